@@ -1,0 +1,170 @@
+// Package xmlscan reads XML in one pass, strictly, without building a tree.
+//
+// It exists because encoding/xml accepts a second root, trailing text and
+// duplicate attributes, and is several times too slow for a check that runs
+// four times a conversation (see BenchmarkScan). It skips a DOCTYPE, so it
+// neither fetches nor expands anything.
+package xmlscan
+
+import (
+	"iter"
+	"strings"
+)
+
+const (
+	// MaxDepth bounds the recursion of callers. Business documents nest about 15 deep.
+	MaxDepth = 100
+	// MaxAttributes bounds the search for duplicates in one tag, which is quadratic.
+	MaxAttributes = 256
+	// MaxNamespaces bounds the declarations in scope, which every name searches.
+	MaxNamespaces = 256
+)
+
+// An Error says where a text stops being well-formed, or passes a limit.
+type Error struct {
+	Offset          int
+	Expected, Found string
+	Limit           bool
+}
+
+func (e *Error) Error() string { return "expected " + e.Expected + ", found " + e.Found }
+
+// An Element is a start tag. Its strings share memory with the whole text.
+type Element struct {
+	Space, Local string
+	Offset       int
+}
+
+// A Scanner is a cursor in one text. The first error ends all loops, and
+// Finish reports it.
+type Scanner struct {
+	text       string
+	pos        int
+	open       []frame
+	namespaces []namespace
+	attributes []attribute // of the latest start tag
+	selfClosed bool        // the latest start tag was also its end tag
+	err        *Error
+}
+
+type frame struct {
+	Element
+	name       string // as written, to match the end tag
+	namespaces int    // how many were in scope before it
+}
+
+// Open enters the root element of text, which must be UTF-8 without a byte
+// order mark. If there is none, the Element is zero and Finish says why.
+func Open(text string) (*Scanner, Element) {
+	s := &Scanner{
+		text:       text,
+		open:       make([]frame, 0, 12),
+		namespaces: make([]namespace, 0, 8),
+		attributes: make([]attribute, 0, 8),
+	}
+	s.checkCharacters()
+	s.prolog()
+	if s.err != nil || !s.startTag() {
+		return s, Element{}
+	}
+	return s, s.open[0].Element
+}
+
+// Children enters each child of the current element in turn, and then leaves
+// the element. Whatever the loop's body does not read is checked and skipped.
+func (s *Scanner) Children() iter.Seq[Element] {
+	return func(yield func(Element) bool) {
+		depth := len(s.open)
+		for depth > 0 && s.step(nil) {
+			if !yield(s.open[depth].Element) {
+				s.leave(depth)
+				return
+			}
+			s.leave(depth + 1)
+		}
+	}
+}
+
+// Text leaves the current element and returns its text, without surrounding
+// white space. It reports false if the element has child elements.
+func (s *Scanner) Text() (string, bool) {
+	depth := len(s.open)
+	var t collector
+	if depth == 0 || s.step(&t) {
+		s.leave(depth)
+		return "", false
+	}
+	return strings.Trim(t.String(), " \t\r\n"), s.err == nil
+}
+
+// Attribute returns an unprefixed attribute of the element just entered, or "".
+func (s *Scanner) Attribute(name string) string {
+	for _, a := range s.attributes {
+		if a.prefix == "" && a.local == name {
+			return a.value
+		}
+	}
+	return ""
+}
+
+// Path names the open elements, such as /Order/OrderLine.
+func (s *Scanner) Path() string {
+	var b strings.Builder
+	for _, f := range s.open {
+		b.WriteByte('/')
+		b.WriteString(f.Local)
+	}
+	return b.String()
+}
+
+// Finish checks the rest of the text, and returns the first error, if any.
+func (s *Scanner) Finish() *Error {
+	s.leave(1)
+	s.skipMisc()
+	if s.err == nil && s.pos < len(s.text) {
+		s.unexpected("nothing after the root element")
+	}
+	return s.err
+}
+
+// leave reads on until the element at depth has ended.
+func (s *Scanner) leave(depth int) {
+	for s.err == nil && len(s.open) >= max(depth, 1) {
+		s.step(nil)
+	}
+}
+
+// step reads through the next tag, and reports whether it entered an element.
+func (s *Scanner) step(t *collector) bool {
+	if s.selfClosed {
+		s.pop()
+		return false
+	}
+	for s.err == nil {
+		s.characterData(t)
+		switch {
+		case s.err != nil:
+		case s.pos+1 >= len(s.text):
+			s.fail(len(s.text), "</"+s.open[len(s.open)-1].name+">", endOfText)
+		case s.text[s.pos+1] == '/':
+			s.endTag()
+			return false
+		case s.text[s.pos+1] == '?':
+			s.instruction()
+		case s.text[s.pos+1] != '!':
+			return s.startTag()
+		case s.accept("<![CDATA["):
+			t.addLiteral(s.through("]]>"))
+		default:
+			s.comment()
+		}
+	}
+	return false
+}
+
+func (s *Scanner) pop() {
+	last := len(s.open) - 1
+	s.namespaces = s.namespaces[:s.open[last].namespaces]
+	s.open = s.open[:last]
+	s.selfClosed = false
+}

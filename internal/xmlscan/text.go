@@ -1,0 +1,124 @@
+package xmlscan
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// checkCharacters runs first, so that all other code can search for ASCII.
+func (s *Scanner) checkCharacters() {
+	text := s.text
+	for i := 0; i < len(text); i++ {
+		if text[i]-' ' < utf8.RuneSelf-' ' {
+			continue
+		}
+		r, size := utf8.DecodeRuneInString(text[i:])
+		if r == utf8.RuneError && size == 1 {
+			s.fail(i, "UTF-8, or a declaration that names the encoding", fmt.Sprintf("the byte 0x%02X", text[i]))
+			return
+		}
+		if !isCharacter(r) {
+			s.fail(i, "a character that XML allows", fmt.Sprintf("%U", r))
+			return
+		}
+		i += size - 1
+	}
+}
+
+func isCharacter(r rune) bool {
+	if r < ' ' {
+		return r == '\t' || r == '\n' || r == '\r'
+	}
+	return utf8.ValidRune(r) && r != 0xFFFE && r != 0xFFFF
+}
+
+// characterData reads up to the next "<".
+func (s *Scanner) characterData(t *collector) {
+	if t == nil {
+		if s.skipSpace(); s.at("<") {
+			return
+		}
+	}
+	raw, _, _ := strings.Cut(s.text[s.pos:], "<")
+	if i := strings.Index(raw, "]]>"); i >= 0 {
+		s.fail(s.pos+i, `"]]&gt;" in text`, `"]]>"`)
+	}
+	s.unescape(raw, s.pos, t)
+	s.pos += len(raw)
+}
+
+// unescape checks the references in raw, which starts at offset, and adds its value to t.
+func (s *Scanner) unescape(raw string, offset int, t *collector) {
+	for rest := raw; ; {
+		literal, after, found := strings.Cut(rest, "&")
+		t.addLiteral(literal)
+		if !found {
+			return
+		}
+		name, next, closed := strings.Cut(after, ";")
+		r, known := reference(name)
+		if !closed || !known {
+			s.pos = offset + len(raw) - len(after) - 1
+			s.unexpected("&amp; &lt; &gt; &quot; &apos; or a character's number (a DOCTYPE's entities are not expanded)")
+			s.pos = offset
+			return
+		}
+		if t != nil {
+			t.add(string(r))
+		}
+		rest = next
+	}
+}
+
+func reference(name string) (rune, bool) {
+	switch name {
+	case "amp":
+		return '&', true
+	case "lt":
+		return '<', true
+	case "gt":
+		return '>', true
+	case "quot":
+		return '"', true
+	case "apos":
+		return '\'', true
+	}
+	digits, numeric := strings.CutPrefix(name, "#")
+	base := 10
+	if hex, ok := strings.CutPrefix(digits, "x"); ok {
+		digits, base = hex, 16
+	}
+	n, err := strconv.ParseUint(digits, base, 21)
+	return rune(n), numeric && err == nil && isCharacter(rune(n))
+}
+
+// A collector joins pieces of text, and copies only if there is more than one.
+// A nil collector discards them.
+type collector struct {
+	first  string
+	joined []byte
+}
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+func (c *collector) addLiteral(piece string) {
+	if c == nil {
+		return
+	}
+	if strings.IndexByte(piece, '\r') >= 0 {
+		piece = lineEnds.Replace(piece)
+	}
+	c.add(piece)
+}
+
+func (c *collector) add(piece string) {
+	if c.first == "" {
+		c.first = piece
+		return
+	}
+	c.joined = append(c.joined, piece...)
+}
+
+func (c *collector) String() string { return c.first + string(c.joined) }

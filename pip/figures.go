@@ -1,0 +1,71 @@
+package pip
+
+// These types are a document's amounts as rule sets see them, whatever its family.
+
+// A figure is a number in a document. An absent one is 0.
+type figure struct {
+	decimal
+	present bool
+	offset  int
+}
+
+func (f figure) or(fallback decimal) decimal {
+	if f.present {
+		return f.decimal
+	}
+	return fallback
+}
+
+func (f figure) String() string {
+	if !f.present {
+		return "none"
+	}
+	return f.decimal.String()
+}
+
+// adjustments are the sums of the allowances and of the charges at one level.
+type adjustments struct{ allowances, charges decimal }
+
+// A line is judged as soon as it is read, so that memory does not grow with their number.
+type line struct {
+	adjustments
+	at                            place // of the amount, or of the line if that is absent
+	amount                        figure
+	quantity, price, baseQuantity figure
+}
+
+// A taxTotal is the tax in one currency, and is judged as soon as it is read too.
+type taxTotal struct {
+	at           place
+	amount       figure
+	currency     string
+	subtotals    decimal
+	hasSubtotals bool
+}
+
+// totals are the sums that a document states.
+type totals struct {
+	at                         place // zero if the document states none
+	lines                      figure
+	allowances, charges        figure
+	taxExclusive, taxInclusive figure
+	prepaid, rounding, payable figure
+}
+
+func (t *totals) stated() bool { return t.at.path != "" }
+
+// placeOf names f, or where it should have been.
+func (t *totals) placeOf(name string, f figure) place {
+	return place{t.at.path + "/" + name, max(f.offset, t.at.offset)}
+}
+
+// A summary is what remains of a document once it has been read to its end.
+type summary struct {
+	adjustments
+	totals             totals
+	lineSum            decimal
+	lines, lineAmounts int // how many lines there are, and how many state an amount
+	currency           string
+	tax                decimal // in that currency
+	taxTotals          int     // how many state it
+}

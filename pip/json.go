@@ -1,0 +1,85 @@
+package pip
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/synservice/synservice/internal/xmlscan"
+)
+
+const (
+	// maxDepth is XML's, so that users have one limit to know.
+	maxDepth = xmlscan.MaxDepth
+	// maxMembers bounds the names of one object, which are all held in memory
+	// to find duplicates. Arrays have no such limit.
+	maxMembers = 500_000
+)
+
+// json checks a text that starts with "{".
+func (c *check) json() *Document {
+	dec := jsontext.NewDecoder(strings.NewReader(c.text))
+	here := func() place { return jsonPlace(dec.StackPointer(), dec.InputOffset()) }
+	doc := new(Document)
+	missing := slices.Clone(c.action.JSON.Required)
+	member := "" // the name in the outermost object whose value comes next
+	for {
+		outer := dec.StackDepth()
+		token, err := dec.ReadToken()
+		if err != nil {
+			c.malformedJSON(err, here())
+			return nil
+		}
+		depth := dec.StackDepth()
+		if depth == 0 {
+			break
+		}
+		kind, tokens := dec.StackIndex(depth)
+		switch {
+		case depth > maxDepth:
+			c.only(ruleLimit, here(), fmt.Sprintf("at most %d levels of nesting", maxDepth), "more")
+			return nil
+		case kind == '{' && tokens > 2*maxMembers:
+			c.only(ruleLimit, here(), fmt.Sprintf("at most %d members in an object", maxMembers), "more")
+			return nil
+		case outer != 1:
+		case depth == 1 && tokens%2 == 1:
+			member = token.String()
+		case token.Kind() != 'n':
+			missing = slices.DeleteFunc(missing, func(name string) bool { return name == member })
+			if member == "id" && (token.Kind() == '"' || token.Kind() == '0') {
+				doc.id = token.String()
+			}
+		}
+	}
+	if rest := strings.TrimLeft(c.text[dec.InputOffset():], " \t\r\n"); rest != "" {
+		c.only(ruleWellFormed, place{offset: len(c.text) - len(rest)}, "nothing after the object", quote(rest))
+		return nil
+	}
+	for _, name := range missing {
+		c.add(ruleRequired, place{path: "/" + name}, "a value", "none")
+	}
+	return doc
+}
+
+func (c *check) malformedJSON(err error, at place) {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		at, err = jsonPlace(syntax.JSONPointer, syntax.ByteOffset), syntax.Err
+	}
+	found := err.Error()
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		found = "the end of the document"
+	}
+	c.only(ruleWellFormed, at, "valid JSON", found)
+}
+
+// jsonPlace escapes the pointer, since the sender's names may hold control characters.
+func jsonPlace(pointer jsontext.Pointer, offset int64) place {
+	quoted := strconv.Quote(clip(string(pointer)))
+	return place{quoted[1 : len(quoted)-1], int(offset)}
+}

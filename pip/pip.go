@@ -1,0 +1,74 @@
+// Package pip defines conversations, and validates the documents that travel in them.
+//
+// A [PIP] is data: roles, time limits, and the documents that each direction
+// accepts. [PIP.Check] is base validation: syntax, the right document,
+// required fields and data types. [Document.Validate] and [Document.Answers]
+// are content validation. Every verdict is a function of the bytes alone.
+//
+// All values are safe for concurrent use as long as nobody modifies them.
+package pip
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// maxCodeLength keeps a code short enough for subjects and file names.
+const maxCodeLength = 32
+
+// A Code names a PIP, such as 3A4.
+type Code string
+
+// ParseCode upper-cases s, which must be 1 to 32 of A-Z, 0-9, "_" and "-".
+func ParseCode(s string) (Code, error) {
+	const allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
+	if s == "" || len(s) > maxCodeLength || strings.Trim(s, allowed) != "" {
+		return "", fmt.Errorf(`%s is not a PIP code: use 1 to %d of A-Z, 0-9, "_" and "-", such as 3A4`, quote(s), maxCodeLength)
+	}
+	return Code(strings.ToUpper(s)), nil
+}
+
+// Limits are a conversation's deadlines and retries.
+type Limits struct {
+	// TimeToAck is how long a sender waits for a signal before it resends.
+	TimeToAck time.Duration
+	// TimeToPerform is how long the initiator waits for the response. It is 0
+	// in a single-action PIP.
+	TimeToPerform time.Duration
+	// TimeToValidate is how long the last receiver has for content validation.
+	TimeToValidate time.Duration
+	// Retries counts the sends after the first.
+	Retries int
+}
+
+// A Direction tells a conversation's two actions apart.
+type Direction int
+
+const (
+	// Request goes from the initiator to the responder.
+	Request Direction = iota
+	// Response goes back, in a two-action PIP.
+	Response
+)
+
+func (d Direction) String() string {
+	if d == Response {
+		return "response"
+	}
+	return "request"
+}
+
+// A PIP is the definition of a conversation. Get one from a [Catalogue].
+type PIP struct {
+	Code Code
+	Name string
+	// Initiator and Responder are roles, such as buyer and seller, not parties.
+	Initiator, Responder string
+	Limits               Limits
+
+	request, response *action
+}
+
+// TwoAction reports whether the request is answered by a document of its own.
+func (p *PIP) TwoAction() bool { return p.response != nil }

@@ -1,0 +1,130 @@
+package pip
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A RuleSet names rules of content validation. A set passes any document that
+// it does not judge.
+type RuleSet string
+
+const (
+	// EN16931 is the arithmetic of that standard's totals, BR-CO-10 to BR-CO-16,
+	// for UBL invoices and credit notes. It is not the whole standard.
+	EN16931 RuleSet = "en16931"
+	// Peppol is Peppol's line arithmetic for UBL invoices, credit notes and
+	// orders, and its sum of an order's lines. It is not the whole standard.
+	Peppol RuleSet = "peppol"
+	// Amounts is the arithmetic of lines and their sum for UBL orders, order
+	// responses, invoices and credit notes, wherever the figures are present.
+	Amounts RuleSet = "amounts"
+)
+
+// A documentKind is a document's business meaning, whatever its family.
+type documentKind int
+
+const (
+	invoice     documentKind = iota + 1 // or a credit note
+	order                               // as first placed
+	orderUpdate                         // a response to an order, or a change
+)
+
+// rules are one set's rules for one kind of document. Any of them may be nil.
+type rules struct {
+	line     func(*report, *line)
+	taxTotal func(*report, *taxTotal)
+	summary  func(*report, *summary)
+}
+
+var ruleSets = map[RuleSet]map[documentKind]rules{
+	EN16931: {invoice: {taxTotal: en16931Tax, summary: en16931Totals}},
+	Peppol: {
+		invoice: {line: lineRule("PEPPOL-EN16931-R120")},
+		order:   {line: lineRule("PEPPOL-T01-R024"), summary: peppolOrderTotal},
+	},
+	Amounts: {invoice: amountsRules, order: amountsRules, orderUpdate: amountsRules},
+}
+
+// ParseRuleSets turns names, in either letter case, into rule sets, each once.
+func ParseRuleSets(names ...string) ([]RuleSet, error) {
+	var sets []RuleSet
+	for _, name := range names {
+		set := RuleSet(strings.ToLower(strings.TrimSpace(name)))
+		if err := set.check(); err != nil {
+			return nil, err
+		}
+		if !slices.Contains(sets, set) {
+			sets = append(sets, set)
+		}
+	}
+	return sets, nil
+}
+
+func (set RuleSet) check() error {
+	if _, ok := ruleSets[set]; ok {
+		return nil
+	}
+	var known []string
+	for _, name := range slices.Sorted(maps.Keys(ruleSets)) {
+		known = append(known, string(name))
+	}
+	return fmt.Errorf("unknown rule set %s: use %s", quote(string(set)), oneOf(known))
+}
+
+// Validate is content validation by the given rule sets. It returns nil or an
+// [*InvalidError]. A set that [ParseRuleSets] would refuse is the caller's
+// mistake and no verdict, so it gives a plain error.
+func (d *Document) Validate(sets ...RuleSet) error {
+	for _, set := range sets {
+		if err := set.check(); err != nil {
+			return err
+		}
+	}
+	if d.content == nil || len(sets) == 0 {
+		return nil
+	}
+	return d.content.validate(sets)
+}
+
+// A judge applies all chosen rules in one reading of a document.
+type judge struct {
+	report
+	rules []rules
+}
+
+func newJudge(text string, kind documentKind, sets []RuleSet) *judge {
+	j := &judge{report: report{text: text}}
+	for i, set := range sets {
+		if r, ok := ruleSets[set][kind]; ok && !slices.Contains(sets[:i], set) {
+			j.rules = append(j.rules, r)
+		}
+	}
+	return j
+}
+
+func (j *judge) line(l *line) {
+	for _, r := range j.rules {
+		if r.line != nil {
+			r.line(&j.report, l)
+		}
+	}
+}
+
+func (j *judge) taxTotal(t *taxTotal) {
+	for _, r := range j.rules {
+		if r.taxTotal != nil {
+			r.taxTotal(&j.report, t)
+		}
+	}
+}
+
+func (j *judge) summary(s *summary) {
+	for _, r := range j.rules {
+		if r.summary != nil {
+			r.summary(&j.report, s)
+		}
+	}
+}

@@ -1,0 +1,134 @@
+package pip
+
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/synservice/synservice/internal/xmlscan"
+)
+
+const (
+	ublBasic     = "urn:oasis:names:specification:ubl:schema:xsd:CommonBasicComponents-2"
+	ublAggregate = "urn:oasis:names:specification:ubl:schema:xsd:CommonAggregateComponents-2"
+)
+
+func ublNamespace(root string) string {
+	return "urn:oasis:names:specification:ubl:schema:xsd:" + root + "-2"
+}
+
+func isUBL(root xmlscan.Element) bool { return root.Space == ublNamespace(root.Local) }
+
+// ublChildren leaves out the elements of other vocabularies, such as extensions.
+func ublChildren(s *xmlscan.Scanner) iter.Seq[xmlscan.Element] {
+	return func(yield func(xmlscan.Element) bool) {
+		for el := range s.Children() {
+			if (el.Space == ublBasic || el.Space == ublAggregate) && !yield(el) {
+				return
+			}
+		}
+	}
+}
+
+// ublType needs no schema, since UBL ends each field's name with its type.
+// It returns nil for text, codes and ids.
+func ublType(name string) *dataType {
+	is := func(suffix string) bool { return strings.HasSuffix(name, suffix) }
+	switch {
+	case name == "TimeAmount": // text, and the one exception in UBL 2.1
+		return nil
+	case is("Amount"), is("Quantity"), is("Percent"), is("Numeric"), is("Measure"), is("Rate"):
+		return decimalType
+	case is("Date"):
+		return dateType
+	case is("Time"):
+		return timeType
+	case is("Indicator"):
+		return booleanType
+	}
+	return nil
+}
+
+// ubl checks the children of root, which s has just entered.
+func (c *check) ubl(s *xmlscan.Scanner, root xmlscan.Element, required []string) *Document {
+	doc := &Document{content: ublContent(c.text)}
+	seen := make([]bool, len(required))
+	for el := range ublChildren(s) {
+		i := slices.Index(required, el.Local)
+		isID := el.Local == "ID"
+		if el.Space == ublBasic && (i >= 0 || isID) {
+			switch value := c.ublValue(s, el); {
+			case i >= 0 && seen[i]:
+				c.add(ruleOnce, childPlace(s, el), "one "+el.Local, "a second")
+			case value == "" && ublType(el.Local) == nil:
+				c.add(ruleRequired, childPlace(s, el), "a value", "none")
+			case isID:
+				doc.id = strings.Clone(value)
+			}
+		} else if c.ublElement(s, el); isID || ublType(el.Local) != nil {
+			continue // a field's name in the aggregates' namespace is not that field
+		}
+		if i >= 0 {
+			seen[i] = true
+		}
+	}
+	for i, name := range required {
+		if !seen[i] {
+			c.add(ruleRequired, place{"/" + root.Local, root.Offset}, "the UBL element "+name, "none")
+		}
+	}
+	return doc
+}
+
+// ublElement checks the data types in el and below it.
+func (c *check) ublElement(s *xmlscan.Scanner, el xmlscan.Element) {
+	if el.Space == ublAggregate {
+		for child := range ublChildren(s) {
+			c.ublElement(s, child)
+		}
+	} else if ublType(el.Local) != nil {
+		c.ublValue(s, el)
+	}
+}
+
+// ublValue reads a field, and checks its data type.
+func (c *check) ublValue(s *xmlscan.Scanner, el xmlscan.Element) string {
+	value, simple := s.Text()
+	if t := ublType(el.Local); t != nil && !t.valid(value) {
+		found := quote(value)
+		if !simple {
+			found = "child elements"
+		}
+		c.add(ruleDataType, childPlace(s, el), t.expected, found)
+	}
+	return value
+}
+
+// childPlace is the place of an element that s has just left.
+func childPlace(s *xmlscan.Scanner, el xmlscan.Element) place {
+	return place{s.Path() + "/" + el.Local, el.Offset}
+}
+
+// ublContent is the text of a base-valid UBL document.
+type ublContent string
+
+func (text ublContent) answers(requestID string) error {
+	r := report{text: string(text)}
+	s, _ := xmlscan.Open(r.text)
+	for el := range ublChildren(s) {
+		if el.Local != "OrderReference" {
+			continue
+		}
+		for field := range ublChildren(s) {
+			if field.Local != "ID" {
+				continue
+			}
+			id, _ := s.Text()
+			if id == requestID {
+				return nil // one response may answer several orders
+			}
+			r.add(ruleAnswers, childPlace(s, field), "the request's id "+quote(requestID), quote(id))
+		}
+	}
+	return r.err()
+}
