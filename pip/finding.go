@@ -78,9 +78,17 @@ type report struct {
 	invalid InvalidError
 }
 
-func (r *report) add(rule string, at place, expected, found string) {
-	if len(r.invalid.Findings) == maxFindings {
+// omit counts a finding if there is no room for it, and reports whether it did.
+func (r *report) omit() bool {
+	full := len(r.invalid.Findings) == maxFindings
+	if full {
 		r.invalid.Omitted++
+	}
+	return full
+}
+
+func (r *report) add(rule string, at place, expected, found string) {
+	if r.omit() {
 		return
 	}
 	where := fmt.Sprintf("line %d", 1+strings.Count(r.text[:at.offset], "\n"))

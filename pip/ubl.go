@@ -94,7 +94,8 @@ func (c *check) ublElement(s *xmlscan.Scanner, el xmlscan.Element) {
 // ublValue reads a field, and checks its data type.
 func (c *check) ublValue(s *xmlscan.Scanner, el xmlscan.Element) string {
 	value, simple := s.Text()
-	if t := ublType(el.Local); t != nil && !t.valid(value) {
+	// A path can be long, so it is built only for a finding that will be kept.
+	if t := ublType(el.Local); t != nil && !t.valid(value) && !c.omit() {
 		found := quote(value)
 		if !simple {
 			found = "child elements"

@@ -1,12 +1,26 @@
 package xmlscan
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
-const xmlNamespace = "http://www.w3.org/XML/1998/namespace"
+type namespace struct {
+	prefix, uri string
+	id          int // equal for equal URIs, which may be too long to compare often
+}
 
-type namespace struct{ prefix, uri string }
+// These ids stand beside those of declarations, which start at 1.
+var (
+	noNamespace    = namespace{}
+	xmlNamespace   = namespace{"xml", "http://www.w3.org/XML/1998/namespace", -1}
+	xmlnsNamespace = namespace{"xmlns", "http://www.w3.org/2000/xmlns/", -2}
+)
 
-type attribute struct{ prefix, local, space, value string }
+type attribute struct {
+	prefix, local, value string
+	space                int
+}
 
 func (s *Scanner) startTag() bool {
 	start, inScope := s.pos, len(s.namespaces)
@@ -33,7 +47,7 @@ func (s *Scanner) startTag() bool {
 		}
 		s.attribute()
 	}
-	space := s.resolve(prefix, start)
+	space := s.resolve(prefix, start).uri
 	s.checkAttributes(start)
 	if s.err != nil {
 		s.selfClosed = false
@@ -94,13 +108,15 @@ func (s *Scanner) declare(prefix, uri string, offset int) {
 	if len(s.namespaces) == MaxNamespaces {
 		s.exceed(offset, MaxNamespaces, "namespace declarations in scope")
 	}
-	s.namespaces = append(s.namespaces, namespace{prefix, uri})
+	s.namespaces = append(s.namespaces, namespace{prefix: prefix, uri: uri})
+	first := slices.IndexFunc(s.namespaces, func(n namespace) bool { return n.uri == uri })
+	s.namespaces[len(s.namespaces)-1].id = first + 1
 }
 
-func (s *Scanner) resolve(prefix string, offset int) string {
+func (s *Scanner) resolve(prefix string, offset int) namespace {
 	for i := len(s.namespaces) - 1; i >= 0; i-- {
 		if s.namespaces[i].prefix == prefix {
-			return s.namespaces[i].uri
+			return s.namespaces[i]
 		}
 	}
 	if prefix == "xml" {
@@ -109,7 +125,7 @@ func (s *Scanner) resolve(prefix string, offset int) string {
 	if prefix != "" {
 		s.fail(offset, "a declaration xmlns:"+prefix, "none")
 	}
-	return ""
+	return noNamespace
 }
 
 // checkAttributes runs after the whole tag, since a prefix may be declared
@@ -117,8 +133,10 @@ func (s *Scanner) resolve(prefix string, offset int) string {
 func (s *Scanner) checkAttributes(offset int) {
 	for i := range s.attributes {
 		a := &s.attributes[i]
-		if a.space = a.prefix; a.prefix != "" && a.prefix != "xmlns" {
-			a.space = s.resolve(a.prefix, offset)
+		if a.prefix == "xmlns" {
+			a.space = xmlnsNamespace.id
+		} else if a.prefix != "" {
+			a.space = s.resolve(a.prefix, offset).id
 		}
 		for _, b := range s.attributes[:i] {
 			if a.local == b.local && a.space == b.space {

@@ -1,0 +1,106 @@
+package pip_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/synservice/synservice/pip"
+)
+
+const confirmation = `<OrderResponse xmlns="urn:oasis:names:specification:ubl:schema:xsd:OrderResponse-2"
+    xmlns:a="urn:oasis:names:specification:ubl:schema:xsd:CommonAggregateComponents-2"
+    xmlns:b="urn:oasis:names:specification:ubl:schema:xsd:CommonBasicComponents-2">
+  <b:ID>C-7</b:ID>
+  <b:IssueDate>2026-01-31</b:IssueDate>
+  <a:OrderReference><b:ID>PO-1</b:ID></a:OrderReference>
+  <a:OrderLine><a:LineItem>
+    <b:Quantity>15</b:Quantity>
+    <b:LineExtensionAmount currencyID="EUR">178.50</b:LineExtensionAmount>
+    <a:Price><b:PriceAmount currencyID="EUR">12.50</b:PriceAmount></a:Price>
+  </a:LineItem></a:OrderLine>
+</OrderResponse>`
+
+func checked(d pip.Direction, body string) *pip.Document {
+	p, err := pip.Builtin().Lookup("3A4")
+	if err != nil {
+		log.Fatal(err)
+	}
+	doc, err := p.Check(context.Background(), d, []byte(body))
+	if err != nil {
+		log.Fatal(err)
+	}
+	return doc
+}
+
+func ExampleBuiltin() {
+	for _, p := range pip.Builtin().All() {
+		fmt.Println(p.Code, p.Name, p.Limits.TimeToAck, p.TwoAction())
+	}
+	// Output:
+	// 3A2 Request Price and Availability 24h0m0s true
+	// 3A4 Request Purchase Order 2h0m0s true
+	// 3B12 Request Shipping Order 2h0m0s true
+	// 3C3 Notify of Invoice 2h0m0s false
+}
+
+func ExampleCatalogue_Lookup() {
+	_, err := pip.Builtin().Lookup("3A5")
+	fmt.Println(err)
+	// Output: unknown PIP "3A5": use 3A2, 3A4, 3B12 or 3C3
+}
+
+func ExampleParseCode() {
+	fmt.Println(pip.ParseCode("3a4"))
+	// Output: 3A4 <nil>
+}
+
+func ExamplePIP_Check() {
+	p, err := pip.Builtin().Lookup("3A4")
+	if err != nil {
+		log.Fatal(err)
+	}
+	doc, err := p.Check(context.Background(), pip.Response, []byte(confirmation))
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(doc.ID())
+
+	_, err = p.Check(context.Background(), pip.Request, []byte(confirmation))
+	fmt.Println(err)
+	// Output:
+	// C-7
+	// invalid document: document-type at /OrderResponse, line 1: expected a UBL Order or a JSON object as the request of PIP 3A4, found a UBL OrderResponse; correct the document and send it again
+}
+
+func ExampleDocument_Validate() {
+	err := checked(pip.Response, confirmation).Validate(pip.Amounts)
+	if invalid, ok := errors.AsType[*pip.InvalidError](err); ok {
+		fmt.Println(invalid.Findings[0])
+	}
+	// Output: line-amount at /OrderResponse/OrderLine/LineItem/LineExtensionAmount, line 9: expected 187.50 (15 x 12.50), found 178.50
+}
+
+func ExampleDocument_Answers() {
+	response := checked(pip.Response, confirmation)
+	fmt.Println(response.Answers(checked(pip.Request, `{"id": "PO-1"}`)))
+	fmt.Println(response.Answers(checked(pip.Request, `{"id": "PO-2"}`)))
+	// Output:
+	// <nil>
+	// invalid document: answers at /OrderResponse/OrderReference/ID, line 6: expected the request's id "PO-2", found "PO-1"; correct the document and send it again
+}
+
+func ExampleParseRuleSets() {
+	fmt.Println(pip.ParseRuleSets("EN16931", "peppol"))
+	_, err := pip.ParseRuleSets("pepol")
+	fmt.Println(err)
+	// Output:
+	// [en16931 peppol] <nil>
+	// unknown rule set "pepol": use amounts, en16931 or peppol
+}
+
+func ExampleExtension() {
+	fmt.Println(pip.Extension([]byte(confirmation)), pip.Extension([]byte(" {}")), pip.Extension([]byte("hello")))
+	// Output: xml json bin
+}
