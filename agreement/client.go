@@ -1,0 +1,174 @@
+package agreement
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/queues"
+	"github.com/synservice/synservice/queues/machine"
+)
+
+// A Client speaks for one party or listener. It is safe for concurrent use, and concurrent outcomes share a message.
+type Client struct {
+	nc        *nats.Conn
+	party     Party
+	ns        subject.Namespace
+	outcomes  *queues.Writer
+	bookmarks *queues.Writer
+	waiters   *waiters
+}
+
+// An Option changes how a Client works.
+type Option func(*Client) error
+
+// WithNamespace selects a service that runs under another namespace than "syn".
+func WithNamespace(namespace string) Option {
+	return func(c *Client) (err error) {
+		c.ns, err = subject.ParseNamespace(namespace)
+		return err
+	}
+}
+
+// NewClient returns a client on a connection that the caller keeps.
+// Connect with nats.MaxReconnects(-1), so that a wait outlasts a long outage.
+func NewClient(nc *nats.Conn, party Party, options ...Option) (*Client, error) {
+	party, err := ParseParty(string(party))
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{nc: nc, party: party}
+	for _, option := range options {
+		if err := option(c); err != nil {
+			return nil, err
+		}
+	}
+	js, err := jetstream.New(nc)
+	if err != nil {
+		return nil, err
+	}
+	c.outcomes = queues.NewWriter(js, c.ns.Outcome(string(party)))
+	c.bookmarks = queues.NewWriter(js, c.ns.Bookmark(string(party)))
+	if c.waiters, err = startWaiters(c); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close ends the client's waits as pending. It leaves the connection open.
+func (c *Client) Close() { c.waiters.stop() }
+
+// Agree submits o and waits for the result, through any outage, until ctx ends.
+//
+// A nil error means that there is a result, which may be failure. An error is never a result:
+//   - [*PendingError]: o is stored, and ctx ended first.
+//   - [*Refusal]: o was not counted.
+//   - any other: o may or may not be stored.
+//
+// It is always safe to call Agree again with the same outcome, from any process.
+func (c *Client) Agree(ctx context.Context, o Outcome) (Result, error) {
+	s, err := c.prepare(o)
+	if err != nil {
+		return Result{}, err
+	}
+	w := c.waiters.add(s)
+	defer c.waiters.remove(w)
+	at, err := c.store(ctx, c.outcomes, s.data)
+	if err != nil {
+		return Result{}, err
+	}
+	c.waiters.stored(w, at, firstLookup)
+	return c.waiters.wait(ctx, w)
+}
+
+// A Submission is an outcome that is stored.
+type Submission struct {
+	client  *Client
+	outcome Outcome
+	key     Key
+	data    []byte
+	at      machine.Position
+}
+
+// Submit returns once o is stored, which may be before it is counted.
+// After an error other than a [*Refusal], o may or may not be stored: submit it again.
+func (c *Client) Submit(ctx context.Context, o Outcome) (*Submission, error) {
+	s, err := c.prepare(o)
+	if err != nil {
+		return nil, err
+	}
+	if s.at, err = c.store(ctx, c.outcomes, s.data); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Key is the key of the agreement.
+func (s *Submission) Key() Key { return s.key }
+
+// Wait waits for the result, as [Client.Agree] does.
+func (s *Submission) Wait(ctx context.Context) (Result, error) {
+	w := s.client.waiters.add(s)
+	defer s.client.waiters.remove(w)
+	s.client.waiters.stored(w, s.at, 0)
+	return s.client.waiters.wait(ctx, w)
+}
+
+// Check asks the service once. Without a result, or without an answer, it returns a [*PendingError].
+func (s *Submission) Check(ctx context.Context) (Result, error) {
+	fates, err := s.client.lookup(ctx, []wire.Submitted{s.submitted(s.at)})
+	if err != nil || len(fates) == 0 {
+		return Result{}, &PendingError{Key: s.key, cause: err}
+	}
+	end, status := s.read(fates[0])
+	if end == nil {
+		return Result{}, &PendingError{Key: s.key, Status: status}
+	}
+	return end.result, end.err
+}
+
+func (c *Client) prepare(o Outcome) (*Submission, error) {
+	o, err := o.Canonical(c.party)
+	if err != nil {
+		return nil, err
+	}
+	data, err := o.MarshalJSON()
+	return &Submission{client: c, outcome: o, key: o.Terms().Key(), data: data}, err
+}
+
+func (c *Client) store(ctx context.Context, w *queues.Writer, data []byte) (machine.Position, error) {
+	at, err := w.Append(ctx, data)
+	if errors.Is(err, queues.ErrNoQueue) {
+		return at, wire.NoService(c.nc.ConnectedUrlRedacted())
+	} else if err != nil {
+		return at, fmt.Errorf("the broker has not confirmed that it is stored: %w", err)
+	}
+	return at, nil
+}
+
+func (c *Client) query(question string) string { return c.ns.Query(string(c.party), question) }
+
+func (c *Client) lookup(ctx context.Context, outcomes []wire.Submitted) ([]wire.Fate, error) {
+	return wire.Lookup.Ask(ctx, c.nc, c.query(string(wire.Lookup)), outcomes)
+}
+
+// Status returns the agreements with this id in which the client is a party, or whose result it has as a listener.
+func (c *Client) Status(ctx context.Context, id string) ([]Status, error) {
+	id, err := ParseID(id)
+	if err != nil {
+		return nil, err
+	}
+	var all []Status
+	err = wire.Pages(func(after string) (wire.Page, error) {
+		return wire.Status.Insist(ctx, c.nc, c.query(string(wire.Status)), wire.StatusRequest{ID: id, After: after})
+	}, func(s Status) error {
+		all = append(all, s)
+		return nil
+	})
+	return all, err
+}

@@ -1,0 +1,111 @@
+package agreement
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/nats-io/nats.go"
+
+	"github.com/synservice/synservice/internal/wire"
+)
+
+// feedPoll is how long a watcher that missed a live result stays ignorant of it.
+const feedPoll = time.Second
+
+// A Position is the place of a result in one recipient's feed. Positions count from 1, without gaps.
+type Position uint64
+
+// An Item is a result in a feed.
+type Item struct {
+	Position Position
+	Result   Result
+}
+
+// Watch yields the client's results after the given position, in order, and then waits for more.
+// Position 0 is before the first. A database that commits the position with its own row gets each result once.
+//
+// Once it has reached the service it outlasts any outage. It ends with one error: ctx's, or a fault that will not pass.
+func (c *Client) Watch(ctx context.Context, after Position) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		if err := c.watch(ctx, after, func(item Item) bool { return yield(item, nil) }); err != nil {
+			yield(Item{}, err)
+		}
+	}
+}
+
+func (c *Client) watch(ctx context.Context, after Position, yield func(Item) bool) error {
+	news := make(chan struct{}, 1)
+	sub, err := c.nc.Subscribe(c.ns.Result(string(c.party)), func(*nats.Msg) {
+		select {
+		case news <- struct{}{}:
+		default:
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = sub.Unsubscribe() }()
+
+	for ask, reached := wire.Feed.Insist, false; ; ask, reached = wire.Feed.Ask, true {
+		page, err := ask(ctx, c.nc, c.query(string(wire.Feed)), wire.FeedRequest{After: uint64(after)})
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil && (!reached || wire.IsFinal(err)) {
+			return err
+		}
+		for _, raw := range page.Results {
+			result, err := ParseResult(raw)
+			if err != nil {
+				return err
+			}
+			if after++; !yield(Item{after, result}) {
+				return nil
+			}
+		}
+		if uint64(after) < page.Last {
+			continue
+		}
+		select {
+		case <-news:
+		case <-time.After(feedPoll):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Bookmark returns the position that was last stored under a name, or 0.
+func (c *Client) Bookmark(ctx context.Context, name string) (Position, error) {
+	mark, err := newMark(name, 0)
+	if err != nil {
+		return 0, err
+	}
+	mark, err = wire.Bookmark.Insist(ctx, c.nc, c.query(string(wire.Bookmark)), mark)
+	return Position(mark.Position), err
+}
+
+// SetBookmark stores a position under a name, for a reader with no database of its own. A bookmark never moves back.
+// A reader that stops between a result and its bookmark sees that result again.
+func (c *Client) SetBookmark(ctx context.Context, name string, position Position) error {
+	mark, err := newMark(name, position)
+	if err != nil {
+		return err
+	}
+	data, err := json.Marshal(mark)
+	if err != nil {
+		return err
+	}
+	_, err = c.store(ctx, c.bookmarks, data)
+	return err
+}
+
+func newMark(name string, position Position) (wire.Mark, error) {
+	parsed, err := ParseParty(name)
+	if err != nil {
+		return wire.Mark{}, fmt.Errorf("bookmark: %w", err)
+	}
+	return wire.Mark{Name: string(parsed), Position: uint64(position)}, nil
+}

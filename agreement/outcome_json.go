@@ -1,0 +1,118 @@
+package agreement
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/internal/wire"
+)
+
+const wireVersion = 1
+
+type outcomeJSON struct {
+	Version  int     `json:"version,omitzero"`
+	ID       string  `json:"id"`
+	Scope    string  `json:"scope,omitzero"`
+	Parties  []Party `json:"parties"`
+	Rule     Rule    `json:"rule,omitzero"`
+	Outcome  Verdict `json:"outcome"`
+	Timeout  string  `json:"timeout,omitzero"`
+	Deadline string  `json:"deadline,omitzero"`
+	Digest   string  `json:"digest,omitzero"`
+	Reason   string  `json:"reason,omitzero"`
+	Notify   []Party `json:"notify,omitzero"`
+}
+
+const outcomeFields = "id, parties, outcome, scope, rule, timeout, deadline, digest, reason, notify and version"
+
+// MarshalJSON returns o as it is published.
+func (o Outcome) MarshalJSON() ([]byte, error) {
+	j := outcomeJSON{ID: o.ID, Scope: o.Scope, Parties: o.Parties, Outcome: o.Outcome, Digest: o.Digest, Reason: o.Reason, Notify: o.Notify}
+	if o.Rule != All {
+		j.Rule = o.Rule
+	}
+	if o.Timeout != 0 {
+		j.Timeout = wire.Duration(o.Timeout).String()
+	}
+	if !o.Deadline.IsZero() {
+		j.Deadline = o.Deadline.UTC().Format(time.RFC3339Nano)
+	}
+	return json.Marshal(&j)
+}
+
+// UnmarshalJSON reads a published outcome. An unknown field is an error: a misspelt timeout must not pass for none.
+// An error is a [*Refusal].
+func (o *Outcome) UnmarshalJSON(data []byte) error {
+	var j outcomeJSON
+	if err := json.Unmarshal(data, &j, json.RejectUnknownMembers(true)); err != nil || j.Version < 0 || j.Version > wireVersion {
+		return explainJSON(data, err)
+	}
+	*o = Outcome{ID: j.ID, Scope: j.Scope, Parties: j.Parties, Rule: j.Rule, Outcome: j.Outcome, Digest: j.Digest, Reason: j.Reason, Notify: j.Notify}
+	if err := o.parseTimes(j.Timeout, j.Deadline); err != nil {
+		id, _ := ParseID(j.ID)
+		return &Refusal{Code: CodeInvalid, Message: err.Error(), ID: id}
+	}
+	return nil
+}
+
+func (o *Outcome) parseTimes(timeout, deadline string) (err error) {
+	if timeout != "" {
+		if o.Timeout, err = wire.ParseDuration(timeout); err != nil {
+			return fmt.Errorf("timeout %w", err)
+		}
+		if o.Timeout == 0 {
+			return errTimeout(0)
+		}
+	}
+	if deadline != "" {
+		if o.Deadline, err = time.Parse(time.RFC3339, strings.TrimSpace(deadline)); err != nil || o.Deadline.IsZero() {
+			return fmt.Errorf("deadline %.40q is not a time with a zone: write it as 2026-03-02T11:00:00Z", deadline)
+		}
+	}
+	return nil
+}
+
+// explainJSON turns a decoder's error into the cause and its remedy.
+func explainJSON(data []byte, err error) *Refusal {
+	var readable struct {
+		ID      jsontext.Value `json:"id"`
+		Version int            `json:"version"`
+	}
+	_ = json.Unmarshal(data, &readable, jsontext.AllowDuplicateNames(true)) // whatever came before the fault is kept
+	var id string
+	if json.Unmarshal(readable.ID, &id) == nil {
+		id, _ = ParseID(id)
+	}
+	refuse := func(code Code, format string, args ...any) *Refusal {
+		return &Refusal{Code: code, Message: text.Clip(text.Line(fmt.Sprintf(format, args...)), 400), ID: id}
+	}
+
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](new(jsontext.Value(data).Clone()).Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false))); ok {
+		return refuse(CodeMalformed, "not valid JSON at byte %d (%v): send one object, or an array of objects", syntax.ByteOffset, syntax.Err)
+	}
+	semantic, ok := errors.AsType[*json.SemanticError](err)
+	if readable.Version < 0 || readable.Version > wireVersion || !ok {
+		return refuse(CodeVersion, "version %d is not known here: send version %d, or upgrade the service", readable.Version, wireVersion)
+	}
+	field, _, _ := strings.Cut(strings.TrimPrefix(string(semantic.JSONPointer), "/"), "/")
+	switch {
+	case errors.Is(err, json.ErrUnknownName):
+		return refuse(CodeUnknownField, "unknown field %.70q: the fields are %s", semantic.JSONPointer.LastToken(), outcomeFields)
+	case field == "":
+		return refuse(CodeMalformed, "an outcome must be a JSON object: send one, or an array of one or more")
+	case field == "parties" || field == "notify":
+		return refuse(CodeInvalid, `%s must be an array of names, such as ["buyer", "seller"]`, field)
+	case field == "timeout":
+		return refuse(CodeInvalid, `timeout must be a string with a unit, such as "90s" or "PT2H"`)
+	case field == "version":
+		return refuse(CodeInvalid, "version must be the number %d", wireVersion)
+	default:
+		return refuse(CodeInvalid, "%s must be a string: put it in quotes", field)
+	}
+}

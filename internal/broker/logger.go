@@ -1,0 +1,27 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+)
+
+// logger takes the server's log into ours. Its notices are our debug level: they are many, and about itself.
+type logger struct {
+	log   *slog.Logger
+	fatal chan error
+}
+
+func (l *logger) Tracef(string, ...any)              {}
+func (l *logger) Debugf(string, ...any)              {}
+func (l *logger) Noticef(format string, args ...any) { l.log.Debug(fmt.Sprintf(format, args...)) }
+func (l *logger) Warnf(format string, args ...any)   { l.log.Warn(fmt.Sprintf(format, args...)) }
+func (l *logger) Errorf(format string, args ...any)  { l.log.Error(fmt.Sprintf(format, args...)) }
+
+// Fatalf is how the server reports that it cannot start.
+func (l *logger) Fatalf(format string, args ...any) {
+	select {
+	case l.fatal <- errors.New("the embedded broker cannot start: " + fmt.Sprintf(format, args...)):
+	default:
+	}
+}

@@ -1,0 +1,164 @@
+// Package decide is the SynService's state machine. A result is a function of the outcome log alone:
+// every default and limit here is a constant, never configuration.
+package decide
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/refusal"
+	"github.com/synservice/synservice/internal/stored"
+	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/queues/machine"
+)
+
+// The feeds of all results. A recipient's feed has its name, which is lower-case.
+const (
+	FeedDecided = "DECIDED"
+	FeedSuccess = "SUCCESS"
+	FeedFailure = "FAILURE"
+)
+
+// Machine decides agreements.
+type Machine struct{ Namespace subject.Namespace }
+
+// Step implements [machine.Machine].
+func (m Machine) Step(tx *machine.Tx, in machine.Input) {
+	name, isOutcome := strings.CutPrefix(in.Subject, m.Namespace.Outcome(""))
+	if !isOutcome {
+		name = strings.TrimPrefix(in.Subject, m.Namespace.Bookmark(""))
+	}
+	sender, err := agreement.ParseParty(name)
+	switch {
+	case err != nil:
+		sender, err = agreement.Party(name), fmt.Errorf("the subject must end in the sender's name: %w", err)
+	case isOutcome:
+		err = m.outcome(tx, in, sender)
+	default:
+		err = setBookmark(tx, sender, in.Data)
+	}
+	if err != nil {
+		m.refuse(tx, in.Position, sender, err)
+	}
+}
+
+func (m Machine) refuse(tx *machine.Tx, at machine.Position, sender agreement.Party, err error) {
+	r, ok := errors.AsType[*agreement.Refusal](err)
+	if !ok {
+		r = &agreement.Refusal{Code: agreement.CodeInvalid, Message: err.Error()}
+	}
+	r.Party = sender
+	data := refusal.Keep(tx, at, *r)
+	// A bad name may still be a subject that its sender listens on, unless the broker would reject it.
+	if len(sender) <= 255 && !strings.ContainsAny(string(sender), "*>") {
+		tx.Announce(m.Namespace.Refused(string(sender)), data)
+	}
+}
+
+func (m Machine) outcome(tx *machine.Tx, in machine.Input, sender agreement.Party) error {
+	var o agreement.Outcome
+	if err := o.UnmarshalJSON(in.Data); err != nil {
+		return err
+	}
+	o, err := o.Canonical(sender)
+	if err != nil {
+		return err
+	}
+	key := o.Terms().Key()
+	refuse := func(code agreement.Code, format string, args ...any) error {
+		return &agreement.Refusal{Code: code, Message: fmt.Sprintf(format, args...), ID: o.ID, Key: key}
+	}
+	if o.Deadline.Sub(tx.Now()) > agreement.MaxTimeout {
+		return refuse(agreement.CodeInvalid, "deadline %s is more than 366 days away: name an earlier one", o.Deadline.Format(time.RFC3339))
+	}
+
+	a := m.load(tx, EntryKey(o.ID, key))
+	if a.Result == nil && len(a.Votes) == 0 {
+		a.Scope, a.Parties, a.Rule = o.Scope, o.Parties, o.Rule
+	}
+	first, spoke := a.voteOf(sender)
+	if spoke && (first.Outcome != o.Outcome || first.Digest != o.Digest) {
+		m.refuse(tx, in.Position, sender, refuse(agreement.CodeConflict, "%s has already said %s, and its first outcome stands", sender, first.describe()))
+		a.tell(sender)
+		return nil
+	}
+	added, ok := a.addListeners(o.Notify)
+	if !ok {
+		return refuse(agreement.CodeLimit, "the agreement would have more than %d listeners: name fewer", maxListeners)
+	}
+	if a.Result != nil {
+		a.answer(sender, o, spoke, added)
+		return nil
+	}
+	if !spoke {
+		a.count(sender, o)
+	}
+	if !spoke || len(added) > 0 {
+		a.settle()
+	}
+	return nil
+}
+
+// Expire implements [machine.Machine].
+func (m Machine) Expire(tx *machine.Tx, key machine.Key) {
+	a := m.load(tx, key)
+	// The time of the deadline, not of the tick, so that the result does not depend on when a service ran.
+	a.decide(agreement.Timeout, a.Deadline)
+}
+
+func (m Machine) load(tx *machine.Tx, key machine.Key) *step {
+	s := &step{record: &record{}, tx: tx, ns: m.Namespace, key: key}
+	if entry, ok := tx.Get(key); ok {
+		var err error
+		s.record, err = stored.Decode[record](entry.Value)
+		tx.Fail(err)
+	}
+	if s.Result != nil {
+		tx.Fail(s.unpack())
+	}
+	return s
+}
+
+// EntryKey is where an agreement is kept. Agreements with one id form a group.
+func EntryKey(id string, key agreement.Key) machine.Key {
+	return machine.Key{Group: id, Name: string(key)}
+}
+
+// IsAgreement tells an agreement's entry from a bookmark's or a refusal's.
+func IsAgreement(key machine.Key) bool { return key.Group != "" && key.Group[0] >= ' ' }
+
+// BookmarkKey is where a party's named position is kept.
+func BookmarkKey(party agreement.Party, name string) machine.Key {
+	return machine.Key{Group: "\x01" + string(party), Name: name}
+}
+
+// Bookmark reads the entry at a BookmarkKey.
+func Bookmark(entry machine.Entry) (uint64, error) {
+	position, err := stored.Decode[uint64](entry.Value)
+	return *position, err
+}
+
+func setBookmark(tx *machine.Tx, sender agreement.Party, data []byte) error {
+	var mark wire.Mark
+	if err := json.Unmarshal(data, &mark, json.RejectUnknownMembers(true)); err != nil {
+		return errors.New(`a bookmark must look like {"name": "erp", "position": 17}`)
+	}
+	name, err := agreement.ParseParty(mark.Name)
+	if err != nil {
+		return fmt.Errorf("bookmark: %w", err)
+	}
+	key := BookmarkKey(sender, string(name))
+	if entry, ok := tx.Get(key); ok {
+		old, err := Bookmark(entry)
+		tx.Fail(err)
+		mark.Position = max(mark.Position, old)
+	}
+	tx.Put(key, machine.Entry{Value: stored.Encode(&mark.Position)})
+	return nil
+}

@@ -1,0 +1,124 @@
+package decide
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/stored"
+	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/queues/machine"
+)
+
+const (
+	// maxListeners keeps the largest result and all of its deliveries inside one commit.
+	maxListeners = 1024
+	// lateReasonBytes keeps late outcomes from outgrowing that commit.
+	lateReasonBytes = 200
+)
+
+// A step is one agreement inside one transaction.
+type step struct {
+	*record
+	tx  *machine.Tx
+	ns  subject.Namespace
+	key machine.Key
+}
+
+func (s *step) now() stored.Time { return stored.At(s.tx.Now()) }
+
+// addListeners returns those of names that did not yet get this agreement's result.
+func (s *step) addListeners(names []agreement.Party) (added []agreement.Party, ok bool) {
+	for _, name := range names {
+		if !slices.Contains(s.Parties, name) && !slices.Contains(s.Listeners, name) {
+			added = append(added, name)
+		}
+	}
+	s.Listeners = append(s.Listeners, added...)
+	return added, len(s.Listeners) <= maxListeners
+}
+
+func (s *step) count(sender agreement.Party, o agreement.Outcome) {
+	s.Votes = append(s.Votes, vote{sender, o.Outcome, s.now(), o.Digest, o.Reason})
+	deadline := stored.At(o.Deadline)
+	if o.Timeout != 0 {
+		deadline = s.now().Add(o.Timeout)
+	}
+	switch {
+	case deadline != 0 && (!s.Named || deadline < s.Deadline):
+		s.Deadline, s.Named = deadline, true
+	case s.Deadline == 0:
+		s.Deadline = s.now().Add(agreement.DefaultTimeout)
+	}
+}
+
+// settle decides the agreement if it can, and stores it.
+func (s *step) settle() {
+	last := s.Votes[len(s.Votes)-1]
+	switch {
+	case s.Deadline <= s.now() && !s.tx.Held(): // the outcome named a time that had passed
+		s.decide(agreement.Timeout, s.now())
+	case last.Outcome == agreement.Failure:
+		s.decide(agreement.Refused, s.now())
+	case last.Digest != s.Votes[0].Digest:
+		s.decide(agreement.DigestMismatch, s.now())
+	case len(s.Votes) == len(s.Parties):
+		s.decide(agreement.Agreed, s.now())
+	default:
+		s.tx.Put(s.key, machine.Entry{Value: stored.Encode(s.record), Due: s.Deadline.Time()})
+	}
+}
+
+func (s *step) decide(reason agreement.Reason, at stored.Time) {
+	result := agreement.Result{
+		Key: agreement.Key(s.key.Name), Terms: s.terms(s.key.Group), Result: agreement.Failure, Reason: reason,
+		Outcomes: byParty(s.Votes), Deadline: s.Deadline.Time(), DecidedAt: at.Time(),
+	}
+	result.Missing = s.missing(result.Outcomes)
+	feeds := append(make([]string, 0, 2+len(s.Parties)+len(s.Listeners)), FeedDecided, FeedFailure)
+	if reason == agreement.Agreed {
+		result.Result, feeds[1] = agreement.Success, FeedSuccess
+	}
+	var err error
+	s.Result, err = json.Marshal(&result, json.Deterministic(true))
+	s.tx.Fail(err)
+	s.close(feeds, s.Parties, s.Listeners)
+}
+
+// answer deals with an outcome that comes after the result.
+func (s *step) answer(sender agreement.Party, o agreement.Outcome, counted bool, added []agreement.Party) {
+	late := !counted && !slices.ContainsFunc(s.Late, func(v vote) bool { return v.Party == sender })
+	if late {
+		s.Late = append(s.Late, vote{sender, o.Outcome, s.now(), o.Digest, text.Clip(o.Reason, lateReasonBytes)})
+	}
+	if late || len(added) > 0 {
+		s.close(nil, added)
+	}
+	s.tell(sender)
+}
+
+// close stores the decided agreement, and gives its result to new recipients.
+func (s *step) close(feeds []string, recipients ...[]agreement.Party) {
+	for _, names := range recipients {
+		for _, name := range names {
+			feeds = append(feeds, string(name))
+			s.tell(name)
+		}
+	}
+	closed := record{Listeners: s.Listeners, Result: s.Result, Late: s.Late}
+	s.tx.Put(s.key, machine.Entry{Value: stored.Encode(&closed), Closed: true}, feeds...)
+}
+
+// tell sends the result, if there is one. A conversation manager reads only its mailbox, so it gets it there too.
+func (s *step) tell(name agreement.Party) {
+	if s.Result == nil {
+		return
+	}
+	s.tx.Announce(s.ns.Result(string(name)), s.Result)
+	if strings.HasPrefix(s.Scope, "pip/") && len(s.Parties) == 2 && slices.Contains(s.Parties, name) {
+		s.tx.Send(machine.Output{Subject: s.ns.Mail(string(name), subject.Hub), Data: s.Result})
+	}
+}

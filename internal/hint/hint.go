@@ -1,0 +1,25 @@
+// Package hint attaches a remedy to an error, for the commands to print below the fact.
+package hint
+
+import (
+	"errors"
+	"fmt"
+)
+
+type hinted struct {
+	error
+	hint string
+}
+
+func (h hinted) Unwrap() error { return h.error }
+
+// Wrap returns err with a remedy. The error's own text does not change.
+func Wrap(err error, format string, args ...any) error {
+	return hinted{err, fmt.Sprintf(format, args...)}
+}
+
+// Of returns the outermost remedy in err's chain, or "".
+func Of(err error) string {
+	h, _ := errors.AsType[hinted](err)
+	return h.hint
+}

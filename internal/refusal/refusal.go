@@ -1,0 +1,27 @@
+// Package refusal keeps a machine's refused input: the reason in an entry, and the bytes by reference.
+package refusal
+
+import (
+	"github.com/go-json-experiment/json"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/queues/machine"
+)
+
+// Feed lists a machine's refusals in order. Each value is an [agreement.Refusal] in JSON.
+const Feed = "REFUSED"
+
+// Key is where the refusal of the input at a position is kept. No id starts with a control character.
+func Key(at machine.Position) machine.Key { return machine.Key{Group: "\x00" + at.String()} }
+
+// Keep records that the input at a position is refused, and returns the refusal as JSON.
+func Keep(tx *machine.Tx, at machine.Position, r agreement.Refusal) []byte {
+	r.At, r.Position = tx.Now(), at.String()
+	r.Party = agreement.Party(text.Clip(text.Line(string(r.Party)), 255))
+	r.Message = text.Clip(text.Line(r.Message), agreement.MaxReasonBytes)
+	data, err := json.Marshal(&r)
+	tx.Fail(err)
+	tx.Put(Key(at), machine.Entry{Value: data, Closed: true}, Feed)
+	return data
+}

@@ -1,0 +1,126 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/nats-io/nats.go"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/queues/machine"
+)
+
+// maxAnswering bounds the questions of one asker that are in progress. Further ones are told to try again.
+const maxAnswering = 32
+
+// operator is the asker of questions on the operator's subjects.
+const operator agreement.Party = ""
+
+type handler func(ctx context.Context, asker agreement.Party, request []byte) []byte
+
+type handlers map[string]handler
+
+func handle[Request, Answer any](s *Service, hs handlers, q wire.Question[Request, Answer], fn func(context.Context, agreement.Party, Request) (Answer, error)) {
+	hs[string(q)] = func(ctx context.Context, asker agreement.Party, data []byte) []byte {
+		var request Request
+		if err := json.Unmarshal(data, &request); err != nil {
+			return problem(wire.Finalf("unreadable question: %v", err))
+		}
+		answer, err := fn(ctx, asker, request)
+		if errors.Is(err, machine.ErrDamaged) {
+			s.Logger.Error("a stored record cannot be read", "error", err)
+			err = wire.Finalf("%v", err)
+		}
+		if err == nil {
+			data, err = json.Marshal(wire.Reply[Answer]{Answer: answer})
+		}
+		if err != nil {
+			return problem(err)
+		}
+		return data
+	}
+}
+
+func problem(err error) []byte {
+	data, _ := json.Marshal(wire.Reply[struct{}]{Error: &wire.Problem{Message: strings.ToValidUTF8(err.Error(), "?"), Final: wire.IsFinal(err)}})
+	return data
+}
+
+// answer serves questions for as long as this replica leads.
+func (s *Service) answer(ctx context.Context) {
+	forParties, forOperator := handlers{}, handlers{}
+	handle(s, forParties, wire.Lookup, s.lookup)
+	handle(s, forParties, wire.Status, s.status)
+	handle(s, forParties, wire.Feed, s.feed)
+	handle(s, forParties, wire.Bookmark, s.bookmark)
+	handle(s, forParties, wire.Mailbox, s.mailbox)
+	handle(s, forParties, wire.Fetch, s.fetch)
+	handle(s, forOperator, wire.Status, s.status)
+	handle(s, forOperator, wire.List, s.list)
+	handle(s, forOperator, wire.Refused, s.refused)
+	handle(s, forOperator, wire.Input, s.input)
+
+	d := &desk{busy: map[agreement.Party]int{}}
+	for subject, hear := range map[string]nats.MsgHandler{
+		s.Namespace.Query("*", "*"): func(msg *nats.Msg) {
+			if asker, err := agreement.ParseParty(strings.Split(msg.Subject, ".")[2]); err != nil {
+				_ = msg.Respond(problem(wire.Finalf("%v", err)))
+			} else {
+				d.serve(ctx, forParties, asker, msg)
+			}
+		},
+		s.Namespace.Operator("*"): func(msg *nats.Msg) { d.serve(ctx, forOperator, operator, msg) },
+	} {
+		sub, err := s.nc.Subscribe(subject, hear)
+		if err != nil {
+			return // the connection is closed, which also ends the runner
+		}
+		defer func() { _ = sub.Unsubscribe() }()
+	}
+	_ = s.nc.FlushTimeout(time.Second) // so that "ready" means that the broker knows of the subscriptions
+	s.answering.Store(true)
+	defer s.answering.Store(false)
+	s.Logger.Info("deciding agreements", "namespace", s.Namespace.String(), "open", s.runner.State().OpenCount())
+	<-ctx.Done()
+}
+
+// A desk answers questions concurrently, and keeps one asker from crowding out the others.
+type desk struct {
+	mu   sync.Mutex
+	busy map[agreement.Party]int
+}
+
+func (d *desk) serve(ctx context.Context, hs handlers, asker agreement.Party, msg *nats.Msg) {
+	// A reply that cannot be sent is a timeout to the asker, who asks again.
+	respond := func(data []byte) { _ = msg.Respond(data) }
+	question := msg.Subject[strings.LastIndexByte(msg.Subject, '.')+1:]
+	h := hs[question]
+	if h == nil {
+		respond(problem(wire.Finalf("unknown question %.40q", question)))
+		return
+	}
+	if d.add(asker, 1) > maxAnswering {
+		d.add(asker, -1)
+		respond(problem(errors.New("too many questions at once: try again")))
+		return
+	}
+	go func() {
+		defer d.add(asker, -1)
+		respond(h(ctx, asker, msg.Data))
+	}()
+}
+
+func (d *desk) add(asker agreement.Party, delta int) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	n := d.busy[asker] + delta
+	if d.busy[asker] = n; n == 0 {
+		delete(d.busy, asker)
+	}
+	return n
+}

@@ -1,0 +1,150 @@
+package service
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/decide"
+	"github.com/synservice/synservice/internal/documents"
+	"github.com/synservice/synservice/internal/refusal"
+	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/queues/machine"
+)
+
+// freshWait is how long a question waits for the service to read what was stored before it.
+// After that it is answered from what is committed, which is never wrong, only behind.
+const freshWait = time.Second
+
+func (s *Service) freshen(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, freshWait)
+	defer cancel()
+	return s.runner.Sync(ctx)
+}
+
+func (s *Service) lookup(ctx context.Context, asker agreement.Party, outcomes []wire.Submitted) ([]wire.Fate, error) {
+	unread := func(o wire.Submitted) bool { return o.At.Compare(s.runner.State().Head().Cursor) >= 0 }
+	// After a restore the log may end before an outcome that was once stored. That shows only after a full sync.
+	synced := slices.ContainsFunc(outcomes, unread) && s.freshen(ctx) == nil
+	var fates []wire.Fate
+	size := 0
+	for _, o := range outcomes {
+		if unread(o) && !synced {
+			fates = append(fates, wire.Fate{})
+			continue
+		}
+		fate, err := s.fate(asker, o)
+		if err != nil {
+			return nil, err
+		}
+		if size += len(fate.Result) + len(fate.Open) + len(fate.Refusal); size > pageBytes && len(fates) > 0 {
+			break
+		}
+		fates = append(fates, fate)
+	}
+	return fates, nil
+}
+
+func (s *Service) fate(asker agreement.Party, o wire.Submitted) (wire.Fate, error) {
+	state := s.runner.State()
+	entry, ok, err := state.Get(refusal.Key(o.At))
+	if err != nil {
+		return wire.Fate{}, err
+	}
+	if r := new(agreement.Refusal); ok && json.Unmarshal(entry.Value, r) == nil && r.Party == asker && r.ID == o.ID {
+		return wire.Fate{Refusal: entry.Value}, nil
+	}
+	key := decide.EntryKey(o.ID, agreement.Key(o.Key))
+	if entry, ok, err = state.Get(key); err != nil || !ok || !decide.IsAgreement(key) {
+		return wire.Fate{Lost: true}, err
+	}
+	status, err := decide.Status(machine.Change{Key: key, Entry: entry})
+	if err != nil || !visible(status, asker) {
+		return wire.Fate{Lost: true}, err
+	}
+	if entry.Closed {
+		result, err := decide.Result(entry)
+		return wire.Fate{Result: result}, err
+	}
+	if _, spoke := status.Outcomes[asker]; !spoke {
+		return wire.Fate{Lost: true}, nil
+	}
+	open, err := json.Marshal(&status)
+	return wire.Fate{Open: open}, err
+}
+
+func visible(status agreement.Status, asker agreement.Party) bool {
+	return asker == operator || slices.Contains(status.Parties, asker) ||
+		status.State != agreement.StateOpen && slices.Contains(status.Listeners, asker)
+}
+
+func (s *Service) status(ctx context.Context, asker agreement.Party, request wire.StatusRequest) (wire.Page, error) {
+	id, err := agreement.ParseID(request.ID)
+	if err != nil {
+		return wire.Page{}, wire.Finalf("%v", err)
+	}
+	_ = s.freshen(ctx)
+	group, err := s.runner.State().Group(id)
+	if err != nil {
+		return wire.Page{}, err
+	}
+	p := pager{asker: asker}
+	for _, c := range group {
+		if c.Key.Name > request.After && !p.addAgreement(c, c.Key.Name) {
+			break
+		}
+	}
+	return p.Page, p.err
+}
+
+func (s *Service) feed(ctx context.Context, asker agreement.Party, request wire.FeedRequest) (wire.FeedPage, error) {
+	state := s.runner.State()
+	// A stale replica is behind, so only one that has read its whole input may call a position impossible.
+	if request.After > state.FeedLength(string(asker)) && s.freshen(ctx) == nil {
+		if last := state.FeedLength(string(asker)); request.After > last {
+			return wire.FeedPage{}, wire.Finalf("position %d is beyond the feed of %s, which ends at %d: it comes from another feed, or from before a restore", request.After, asker, last)
+		}
+	}
+	var p pager
+	err := state.Feed(string(asker), request.After, func(_ uint64, c machine.Change) bool {
+		var result []byte
+		result, p.err = decide.Result(c.Entry)
+		return p.add(result, "")
+	})
+	if err != nil {
+		return wire.FeedPage{}, err
+	}
+	return wire.FeedPage{Results: p.Items, Last: state.FeedLength(string(asker))}, p.err
+}
+
+func (s *Service) bookmark(ctx context.Context, asker agreement.Party, mark wire.Mark) (wire.Mark, error) {
+	_ = s.freshen(ctx)
+	entry, ok, err := s.runner.State().Get(decide.BookmarkKey(asker, mark.Name))
+	if mark.Position = 0; ok {
+		mark.Position, err = decide.Bookmark(entry)
+	}
+	return mark, err
+}
+
+func (s *Service) mailbox(ctx context.Context, _ agreement.Party, request wire.MailboxRequest) (wire.Placement, error) {
+	party, err := agreement.ParseParty(request.Party)
+	if err != nil {
+		return wire.Placement{}, wire.Finalf("%v", err)
+	}
+	return wire.Placement{Replicas: s.Replicas}, s.createMailbox(ctx, s.Namespace.Mail(string(party), subject.Hub))
+}
+
+// fetch carries a large document from its sender's store to its recipient's, so that no two parties share one.
+func (s *Service) fetch(ctx context.Context, asker agreement.Party, request wire.FetchRequest) (struct{}, error) {
+	from, err := agreement.ParseParty(request.From)
+	if err != nil {
+		return struct{}{}, wire.Finalf("%v", err)
+	}
+	source := documents.Store{JS: s.js, Bucket: s.Namespace.Documents(string(from))}
+	target := documents.Store{JS: s.js, Bucket: s.Namespace.Documents(string(asker)), Replicas: s.Replicas}
+	return struct{}{}, source.Copy(ctx, documents.Outgoing(asker, request.Digest), target, documents.Incoming(from, request.Digest))
+}

@@ -1,0 +1,78 @@
+// Package service is the SynService: the deciding machine on a queue, and the answers to questions about it.
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/internal/decide"
+	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/queues"
+)
+
+// Config says where a service runs.
+type Config struct {
+	Namespace subject.Namespace
+	Replicas  int // of the streams that it creates
+	Logger    *slog.Logger
+}
+
+// A Service is one replica of the SynService.
+type Service struct {
+	Config
+	nc        *nats.Conn
+	js        jetstream.JetStream
+	runner    *queues.Runner
+	answering atomic.Bool
+	running   atomic.Bool
+}
+
+// Open recovers the service's state. Call Run next.
+func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
+	js, err := jetstream.New(nc)
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{Config: config, nc: nc, js: js}
+	s.runner, err = queues.Open(ctx, js, queues.Config{
+		Queue:   config.Namespace.HubQueue(config.Replicas),
+		Machine: decide.Machine{Namespace: config.Namespace},
+		Missing: s.createMailbox,
+		Leading: s.answer,
+		Logger:  config.Logger,
+	})
+	return s, err
+}
+
+// Run works until ctx ends. It returns an error only for a fault that needs a person.
+func (s *Service) Run(ctx context.Context) error {
+	s.running.Store(true)
+	defer s.running.Store(false)
+	return s.runner.Run(ctx)
+}
+
+// Ready returns nil while this replica works or stands by, and otherwise the reason.
+func (s *Service) Ready() error {
+	if err := s.runner.Err(); err != nil {
+		return err
+	}
+	if !s.running.Load() || s.runner.Senior() && !s.answering.Load() {
+		return errors.New("starting")
+	}
+	return nil
+}
+
+// createMailbox lets a party be written to before its manager has ever run.
+func (s *Service) createMailbox(ctx context.Context, mail string) error {
+	party, _, ok := s.Namespace.ParseMail(mail)
+	if !ok {
+		return fmt.Errorf("%s is no mailbox", mail)
+	}
+	return queues.CreateInput(ctx, s.js, s.Namespace.PartyQueue(party, s.Replicas))
+}

@@ -1,0 +1,174 @@
+package machine
+
+import (
+	"fmt"
+	"time"
+)
+
+const (
+	// MaxStepBytes is the most that one step may write, so that it fits one message of NATS's default 1 MiB.
+	MaxStepBytes = 960 << 10
+	// batchBytes ends a group commit. Reading one closed entry reads its whole record, so records stay small.
+	batchBytes = 256 << 10
+	// batchSteps ends a group commit of steps that write little, which bounds its delay and its announcements.
+	batchSteps = 8192
+	// maxDelivered keeps the notes of delivery within the room that MaxStepBytes leaves.
+	maxDelivered = 4096
+)
+
+// A Batch gathers steps into one commit. It does not change the State: [State.Apply] does, once the record is stored.
+type Batch struct {
+	state   *State
+	machine Machine
+	tx      Tx
+
+	record        Record
+	announcements []Announcement
+	changed       map[Key]int // index in record.Changes
+	bytes, steps  int
+
+	stored    deadline // the state's first deadline that this batch has not yet overtaken
+	hasStored bool
+	soonest   time.Time // no open change in this batch is due before this; zero if none is due
+}
+
+// Begin starts the next commit.
+func (s *State) Begin(m Machine) *Batch {
+	head := s.Head()
+	head.Sequence++
+	b := &Batch{state: s, machine: m, record: Record{Head: head}, changed: map[Key]int{}}
+	b.tx.batch = b
+	b.stored, b.hasStored = s.firstDeadline()
+	return b
+}
+
+// Read steps through msg from the cursor on, and expires what is due before each element.
+// If it returns false the batch is full: commit it, and give the same message to the next one.
+// After an error the batch must be dropped.
+func (b *Batch) Read(msg Message) (bool, error) {
+	cursor := &b.record.Cursor
+	if msg.Sequence < cursor.Sequence {
+		return true, nil
+	}
+	if msg.Sequence > cursor.Sequence {
+		return false, fmt.Errorf("%w: input %d is missing", ErrDamaged, cursor.Sequence)
+	}
+	if msg.Time.After(b.record.Time) {
+		b.record.Time = msg.Time.UTC()
+	}
+	if msg.Control == Hold || msg.Control == Resume {
+		b.record.Held = msg.Control == Hold
+	}
+	for {
+		if done, err := b.expire(); !done {
+			return false, err
+		}
+		if cursor.Element >= len(msg.Elements) {
+			*cursor = Position{Sequence: msg.Sequence + 1}
+			return true, nil
+		}
+		b.tx.reset()
+		b.machine.Step(&b.tx, Input{msg.Subject, msg.Elements[cursor.Element], *cursor})
+		if kept, err := b.keep(); !kept {
+			return false, err
+		}
+		cursor.Element++
+	}
+}
+
+// Delivered notes that outputs have reached their queues, and returns the ids that must wait for another batch.
+func (b *Batch) Delivered(ids []uint64) []uint64 {
+	n := min(len(ids), maxDelivered-len(b.record.delivered))
+	b.record.delivered = append(b.record.delivered, ids[:n]...)
+	return ids[n:]
+}
+
+// Seal returns the record to store, and what to announce once it is stored.
+func (b *Batch) Seal() (*Record, []Announcement) {
+	record := b.record
+	return &record, b.announcements
+}
+
+func (b *Batch) expire() (bool, error) {
+	for !b.record.Held {
+		next, ok := b.nextDue()
+		if !ok {
+			break
+		}
+		b.tx.reset()
+		b.machine.Expire(&b.tx, next.key)
+		if e, _ := b.tx.Get(next.key); !e.Due.IsZero() && e.Due.UnixNano() <= next.at {
+			b.tx.Fail(fmt.Errorf("%w: Expire left %v due", ErrMachine, next.key))
+		}
+		if kept, err := b.keep(); !kept {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// nextDue returns the first deadline up to log time, in (deadline, key) order over the state and this batch.
+func (b *Batch) nextDue() (next deadline, ok bool) {
+	now := b.record.Time
+	for b.hasStored && b.stored.at <= now.UnixNano() {
+		if _, overtaken := b.changed[b.stored.key]; !overtaken {
+			next, ok = b.stored, true
+			break
+		}
+		b.stored, b.hasStored = b.state.deadlineAfter(b.stored)
+	}
+	if b.soonest.IsZero() || b.soonest.After(now) {
+		return next, ok
+	}
+	b.soonest = time.Time{}
+	for _, c := range b.record.Changes {
+		b.noteDue(c.Entry.Due)
+		if c.Entry.Due.IsZero() || c.Entry.Due.After(now) {
+			continue
+		}
+		if d := (deadline{c.Entry.Due.UnixNano(), c.Key}); !ok || d.less(next) {
+			next, ok = d, true
+		}
+	}
+	return next, ok
+}
+
+func (b *Batch) noteDue(due time.Time) {
+	if !due.IsZero() && (b.soonest.IsZero() || due.Before(b.soonest)) {
+		b.soonest = due
+	}
+}
+
+// keep adds the last step to the record, unless the record is full.
+func (b *Batch) keep() (bool, error) {
+	tx := &b.tx
+	if tx.err != nil {
+		return false, tx.err
+	}
+	size := tx.size()
+	if size > MaxStepBytes {
+		return false, fmt.Errorf("%w: one step wrote %d bytes, and the limit is %d", ErrMachine, size, MaxStepBytes)
+	}
+	if b.steps > 0 && (b.bytes+size > batchBytes || b.steps == batchSteps) {
+		return false, nil
+	}
+	b.steps++
+	b.bytes += size
+	r := &b.record
+	for _, c := range tx.changes {
+		b.noteDue(c.Entry.Due)
+		if i, ok := b.changed[c.Key]; ok {
+			b.bytes -= r.Changes[i].size()
+			r.Changes[i] = c
+			continue
+		}
+		b.changed[c.Key] = len(r.Changes)
+		r.Changes = append(r.Changes, c)
+	}
+	for _, f := range tx.feeds {
+		r.feeds = append(r.feeds, feedItem{f.feed, b.changed[tx.changes[f.change].Key]})
+	}
+	r.outputs = append(r.outputs, tx.outputs...)
+	b.announcements = append(b.announcements, tx.announcements...)
+	return true, nil
+}

@@ -1,0 +1,93 @@
+// Package machine is the pure half of a queued transaction:
+//
+//	read input in order -> step(state, input, log time) -> record {cursor, changes, outputs}
+//
+// It has no clock, no goroutine and no broker. Package queues runs a [Machine] on JetStream;
+// [Memory] runs the same code in a test.
+package machine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// A Machine is a deterministic state machine. It keeps nothing itself: all state goes through the [Tx].
+// A step may be run and thrown away any number of times before one run of it is committed.
+type Machine interface {
+	// Step takes one element of input. It must get past any input, however bad.
+	Step(tx *Tx, in Input)
+	// Expire is called when log time reaches an entry's Due. It must close the entry, or move or clear Due.
+	Expire(tx *Tx, key Key)
+}
+
+// A Key names an entry. The entries of one Group can be listed together, open or closed.
+type Key struct{ Group, Name string }
+
+func (k Key) compare(o Key) int {
+	if c := strings.Compare(k.Group, o.Group); c != 0 {
+		return c
+	}
+	return strings.Compare(k.Name, o.Name)
+}
+
+// An Entry is one piece of a machine's state. Open entries live in memory.
+// A closed one costs 16 bytes of index, and is read from the journal on demand.
+type Entry struct {
+	Value  []byte    // never modified once stored
+	Due    time.Time // when Expire is called; zero for never
+	Work   Work      // application code that the entry waits for; zero for none
+	Closed bool
+}
+
+// Work asks for application code to run outside the step, until its answer has changed the entry's Work.
+// Changing or clearing it cancels a run that has begun.
+type Work struct {
+	Kind string // selects the processes that can take it
+	ID   string // tells one request of a kind from the next
+}
+
+// An Output is an element for another queue's input. It is relayed after the commit, at least once.
+type Output struct {
+	Subject string
+	Data    []byte
+	// Receipt, if set, comes back as input once Data is stored. Its log time is no earlier than that.
+	Receipt []byte
+}
+
+// An Announcement is a plain publish after the commit. It is not journalled, and can be missed.
+type Announcement struct {
+	Subject string
+	Data    []byte
+}
+
+// A Position is the place of one element in the input: its message, and its index there.
+type Position struct {
+	Sequence uint64 `json:"sequence"`
+	Element  int    `json:"element"`
+}
+
+// Compare orders positions as the input does.
+func (p Position) Compare(o Position) int {
+	return cmp.Or(cmp.Compare(p.Sequence, o.Sequence), cmp.Compare(p.Element, o.Element))
+}
+
+func (p Position) String() string { return fmt.Sprintf("%d.%d", p.Sequence, p.Element) }
+
+// An Input is one element of one stored message.
+type Input struct {
+	Subject  string
+	Data     []byte
+	Position Position
+}
+
+var (
+	// ErrDamaged means that stored history is missing or unreadable. Going on could change a decision.
+	ErrDamaged = errors.New("the store is damaged")
+	// ErrNewer means that a later release wrote the store.
+	ErrNewer = errors.New("the store was written by a newer release")
+	// ErrMachine means that a Machine broke its contract.
+	ErrMachine = errors.New("faulty state machine")
+)

@@ -1,0 +1,79 @@
+package machine
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Control is a message from a queue's owner that no step sees.
+type Control string
+
+const (
+	// Tick only moves log time on.
+	Tick Control = "tick"
+	// Hold suspends expiry, starting with whatever its own timestamp would have expired.
+	Hold Control = "hold"
+	// Resume ends a Hold.
+	Resume Control = "resume"
+)
+
+// A Message is one stored message of the input.
+type Message struct {
+	Sequence uint64
+	Time     time.Time // the broker's timestamp, which can go backwards
+	Subject  string
+	Control  Control // if set, there are no elements
+	Elements [][]byte
+}
+
+// Split returns the elements of a JSON array. Anything else, malformed or empty arrays included,
+// is one element, so that a step sees it and can say why it is refused.
+func Split(data []byte) [][]byte {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	whole := [][]byte{data}
+	// One bad element must not spoil its neighbours, so only the array's structure is judged here.
+	dec := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if dec.PeekKind() != '[' {
+		return whole
+	}
+	if _, err := dec.ReadToken(); err != nil {
+		return whole
+	}
+	var elements [][]byte
+	for dec.PeekKind() != ']' {
+		value, err := dec.ReadValue()
+		if err != nil {
+			return whole
+		}
+		end := int(dec.InputOffset())
+		elements = append(elements, data[end-len(value):end:end])
+	}
+	if _, err := dec.ReadToken(); err != nil || len(elements) == 0 {
+		return whole
+	}
+	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
+		return whole
+	}
+	return elements
+}
+
+// Pack joins JSON objects into one message, which Split takes apart again.
+func Pack(elements [][]byte) []byte {
+	if len(elements) == 1 {
+		return elements[0]
+	}
+	size := 1
+	for _, e := range elements {
+		size += len(e) + 1
+	}
+	packed := append(make([]byte, 0, size), '[')
+	for _, e := range elements {
+		packed = append(append(packed, e...), ',')
+	}
+	packed[len(packed)-1] = ']'
+	return packed
+}

@@ -1,0 +1,176 @@
+package machine
+
+import (
+	"bytes"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/tidwall/btree"
+)
+
+// An Archive returns the journal's record with this sequence.
+type Archive func(sequence uint64) (*Record, error)
+
+// State is a machine's committed state: the journal's records, applied in order.
+// One goroutine applies records, and any number may read.
+type State struct {
+	archive Archive
+
+	mu sync.RWMutex
+	tables
+	deadlines *btree.BTreeG[deadline]
+}
+
+// tables is the part of the state that a checkpoint holds.
+type tables struct {
+	head       Head
+	open       *btree.BTreeG[Change]
+	closed     *btree.BTreeG[pointer]
+	feeds      map[string]feed
+	outbox     *btree.BTreeG[Undelivered]
+	lastOutput uint64
+}
+
+// An Undelivered is a committed output that is not yet known to have arrived.
+type Undelivered struct {
+	Output
+	ID    uint64    // rises by one with each output
+	Since time.Time // log time of its commit
+}
+
+type deadline struct {
+	at  int64
+	key Key
+}
+
+func (d deadline) less(o deadline) bool {
+	return d.at < o.at || d.at == o.at && d.key.compare(o.key) < 0
+}
+
+// NewState returns the state before the first record.
+func NewState(archive Archive) *State {
+	unlocked := btree.Options{NoLocks: true}
+	return &State{
+		archive:   archive,
+		deadlines: btree.NewBTreeGOptions(deadline.less, unlocked),
+		tables: tables{
+			head:   Head{Cursor: Position{Sequence: 1}},
+			open:   btree.NewBTreeGOptions(func(a, b Change) bool { return a.Key.compare(b.Key) < 0 }, unlocked),
+			closed: btree.NewBTreeGOptions(pointer.less, unlocked),
+			outbox: btree.NewBTreeGOptions(func(a, b Undelivered) bool { return a.ID < b.ID }, unlocked),
+			feeds:  map[string]feed{},
+		},
+	}
+}
+
+// Apply takes the journal's next record. It runs no step.
+func (s *State) Apply(r *Record) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r.Sequence != s.head.Sequence+1 {
+		return fmt.Errorf("%w: journal record %d follows record %d", ErrDamaged, r.Sequence, s.head.Sequence)
+	}
+	s.head = r.Head
+	for _, c := range r.Changes {
+		s.change(c)
+	}
+	for _, item := range r.feeds {
+		s.feeds[item.feed] = s.feeds[item.feed].add(r.Sequence)
+	}
+	for _, o := range r.outputs {
+		s.lastOutput++
+		s.outbox.Set(Undelivered{o.clone(), s.lastOutput, r.Time})
+	}
+	for _, id := range r.delivered {
+		s.outbox.Delete(Undelivered{ID: id})
+	}
+	return nil
+}
+
+// clone keeps one waiting output from pinning a whole record in memory.
+func (o Output) clone() Output {
+	return Output{o.Subject, bytes.Clone(o.Data), bytes.Clone(o.Receipt)}
+}
+
+func (s *State) change(c Change) {
+	var old Change
+	if c.Entry.Closed {
+		old, _ = s.open.Delete(c)
+		s.closed.Set(pointer{hashKey(c.Key), s.head.Sequence})
+	} else {
+		c.Entry.Value = bytes.Clone(c.Entry.Value)
+		old, _ = s.open.Set(c)
+	}
+	if old.Entry.Due.Equal(c.Entry.Due) {
+		return
+	}
+	if !old.Entry.Due.IsZero() {
+		s.deadlines.Delete(deadline{old.Entry.Due.UnixNano(), c.Key})
+	}
+	if !c.Entry.Due.IsZero() {
+		s.deadlines.Set(deadline{c.Entry.Due.UnixNano(), c.Key})
+	}
+}
+
+// Head says how far the state has come.
+func (s *State) Head() Head {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.head
+}
+
+// Open returns up to limit open entries in key order, from the first one after the given key.
+func (s *State) Open(after Key, limit int) []Change {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var page []Change
+	s.open.Ascend(Change{Key: after}, func(c Change) bool {
+		if c.Key != after {
+			page = append(page, c)
+		}
+		return len(page) < limit
+	})
+	return page
+}
+
+// OpenCount is the number of open entries.
+func (s *State) OpenCount() int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.open.Len()
+}
+
+// Undelivered returns up to limit waiting outputs, oldest first, from the first one after the given id.
+func (s *State) Undelivered(after uint64, limit int) []Undelivered {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var page []Undelivered
+	s.outbox.Ascend(Undelivered{ID: after + 1}, func(u Undelivered) bool {
+		page = append(page, u)
+		return len(page) < limit
+	})
+	return page
+}
+
+// NextDue returns the time at which a tick would expire something.
+func (s *State) NextDue() (time.Time, bool) {
+	d, ok := s.firstDeadline()
+	return time.Unix(0, d.at).UTC(), ok && !s.Head().Held
+}
+
+func (s *State) firstDeadline() (deadline, bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.deadlines.Min()
+}
+
+func (s *State) deadlineAfter(after deadline) (next deadline, ok bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	s.deadlines.Ascend(after, func(d deadline) bool {
+		next, ok = d, d != after
+		return !ok
+	})
+	return next, ok
+}

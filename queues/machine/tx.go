@@ -1,0 +1,84 @@
+package machine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// A Tx is what one step may read and write. Its writes are committed together or not at all.
+type Tx struct {
+	batch         *Batch
+	changes       []Change
+	feeds         []feedItem
+	outputs       []Output
+	announcements []Announcement
+	err           error
+}
+
+// Now is log time: the running maximum of the broker's timestamps in the input.
+func (tx *Tx) Now() time.Time { return tx.batch.record.Time }
+
+// Held reports whether expiry is suspended, so that open entries may be overdue.
+func (tx *Tx) Held() bool { return tx.batch.record.Held }
+
+// Get returns an entry, open or closed. If a closed one cannot be read, the step is thrown away.
+func (tx *Tx) Get(key Key) (Entry, bool) {
+	for _, c := range slices.Backward(tx.changes) {
+		if c.Key == key {
+			return c.Entry, true
+		}
+	}
+	if i, ok := tx.batch.changed[key]; ok {
+		return tx.batch.record.Changes[i].Entry, true
+	}
+	entry, ok, err := tx.batch.state.Get(key)
+	tx.Fail(err)
+	return entry, ok
+}
+
+// Put stores an entry. A closed one has no Due and no Work.
+// The entry, as this commit leaves it, is added to each of the named feeds.
+func (tx *Tx) Put(key Key, entry Entry, feeds ...string) {
+	if entry.Closed {
+		entry.Due, entry.Work = time.Time{}, Work{}
+	}
+	for _, feed := range feeds {
+		tx.feeds = append(tx.feeds, feedItem{feed, len(tx.changes)})
+	}
+	tx.changes = append(tx.changes, Change{key, entry})
+}
+
+// Send relays an output after the commit.
+func (tx *Tx) Send(out Output) { tx.outputs = append(tx.outputs, out) }
+
+// Announce publishes data on a live subject after the commit.
+func (tx *Tx) Announce(subject string, data []byte) {
+	tx.announcements = append(tx.announcements, Announcement{subject, data})
+}
+
+// Fail throws the step away if err is not nil. It is for state that cannot be read, never for bad input:
+// the machine does not get past this step.
+func (tx *Tx) Fail(err error) { tx.err = cmp.Or(tx.err, err) }
+
+func (tx *Tx) reset() {
+	*tx = Tx{
+		batch: tx.batch, changes: tx.changes[:0], feeds: tx.feeds[:0],
+		outputs: tx.outputs[:0], announcements: tx.announcements[:0],
+	}
+}
+
+// size is an upper bound on what the step adds to the record.
+func (tx *Tx) size() int {
+	n := 0
+	for _, c := range tx.changes {
+		n += c.size()
+	}
+	for _, f := range tx.feeds {
+		n += len(f.feed) + itemOverhead
+	}
+	for _, o := range tx.outputs {
+		n += len(o.Subject) + len(o.Data) + len(o.Receipt) + itemOverhead
+	}
+	return n
+}

@@ -1,0 +1,181 @@
+package queues
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/nats-io/nats.go"
+)
+
+const (
+	beatEvery = 400 * time.Millisecond
+	// deadAfter is the silence after which a replica is replaced.
+	deadAfter = 2 * time.Second
+	// greeting is how long a newcomer waits for the others to answer.
+	greeting = 250 * time.Millisecond
+)
+
+// members is the lease: replicas beat on a live subject, the longest-serving one steps, and each kind of work
+// goes to the longest-serving one that takes it. Nothing is stored. A wrong view wastes work and does no harm.
+type members struct {
+	nc      *nats.Conn
+	subject string
+	sub     *nats.Subscription
+	self    beat
+	changed signal
+
+	mu     sync.Mutex
+	others map[string]member
+}
+
+type beat struct {
+	ID      string   `json:"id"`
+	Since   int64    `json:"since"`
+	Kinds   []string `json:"kinds,omitempty"`
+	Leaving bool     `json:"leaving,omitzero"`
+}
+
+type member struct {
+	beat
+	heard time.Time
+}
+
+func (b beat) seniorTo(o beat) bool { return b.Since < o.Since || b.Since == o.Since && b.ID < o.ID }
+
+func (b beat) takes(kind string) bool {
+	return slices.ContainsFunc(b.Kinds, func(prefix string) bool { return strings.HasPrefix(kind, prefix) })
+}
+
+func join(nc *nats.Conn, subject string, kinds []string) (*members, error) {
+	m := &members{nc: nc, subject: subject, others: map[string]member{}}
+	m.self = beat{ID: rand.Text(), Since: time.Now().UnixNano(), Kinds: kinds}
+
+	// Asking before subscribing lets the server say at once that nobody is there.
+	reply, err := nc.Request(subject, nil, greeting)
+	if err == nil {
+		var known []beat
+		if json.Unmarshal(reply.Data, &known) == nil {
+			for _, b := range known {
+				m.others[b.ID] = member{b, time.Now()}
+				m.self.Since = max(m.self.Since, b.Since+1) // a slow clock must not make a newcomer senior
+			}
+		}
+	} else if errors.Is(err, nats.ErrConnectionClosed) {
+		return nil, err
+	}
+	if m.sub, err = nc.Subscribe(subject, m.hear); err != nil {
+		return nil, err
+	}
+	m.send(m.self)
+	return m, nil
+}
+
+func (m *members) send(b beat) {
+	if data, err := json.Marshal(b); err == nil && m.nc.IsConnected() {
+		_ = m.nc.Publish(m.subject, data) // a lost beat is made up for by the next
+	}
+}
+
+func (m *members) hear(msg *nats.Msg) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if msg.Reply != "" {
+		known := []beat{m.self}
+		for _, o := range m.others {
+			known = append(known, o.beat)
+		}
+		if data, err := json.Marshal(known); err == nil {
+			_ = msg.Respond(data) // the newcomer also hears the next beat
+		}
+		return
+	}
+	var b beat
+	if json.Unmarshal(msg.Data, &b) != nil || b.ID == m.self.ID {
+		return
+	}
+	_, known := m.others[b.ID]
+	if b.Leaving {
+		delete(m.others, b.ID)
+	} else {
+		m.others[b.ID] = member{b, time.Now()}
+	}
+	if !known && !b.Leaving {
+		m.send(m.self)
+	}
+	if known == b.Leaving {
+		m.changed.raise()
+	}
+}
+
+func (m *members) run(ctx context.Context) {
+	for last := time.Now(); sleep(ctx, beatEvery); last = time.Now() {
+		m.send(m.self)
+		// A process that was frozen or cut off has not been listening, so the others' silence means nothing.
+		deaf := time.Since(last) > 2*beatEvery || !m.nc.IsConnected()
+		m.mu.Lock()
+		before := len(m.others)
+		maps.DeleteFunc(m.others, func(id string, o member) bool {
+			if deaf {
+				m.others[id] = member{o.beat, time.Now()}
+			}
+			return !deaf && time.Since(o.heard) > deadAfter
+		})
+		if len(m.others) != before {
+			m.changed.raise()
+		}
+		m.mu.Unlock()
+	}
+}
+
+func (m *members) leave() {
+	_ = m.sub.Unsubscribe() // fails only if the connection is closed already
+	m.send(beat{ID: m.self.ID, Leaving: true})
+	if m.nc.IsConnected() {
+		_ = m.nc.FlushTimeout(greeting) // otherwise the others notice the silence
+	}
+}
+
+func (m *members) senior() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, o := range m.others {
+		if o.seniorTo(m.self) {
+			return false
+		}
+	}
+	return true
+}
+
+// await returns when this replica's seniority is as given, or ctx ends.
+func (m *members) await(ctx context.Context, senior bool) {
+	for changed := m.changed.next(); m.senior() != senior; changed = m.changed.next() {
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// taker returns the id of the replica that does this kind of work, or "".
+func (m *members) taker(kind string) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var best beat
+	if m.self.takes(kind) {
+		best = m.self
+	}
+	for _, o := range m.others {
+		if o.takes(kind) && (best.ID == "" || o.seniorTo(best)) {
+			best = o.beat
+		}
+	}
+	return best.ID
+}

@@ -1,0 +1,127 @@
+// Package queues runs state machines as queued transactions on NATS JetStream:
+//
+//	read input in stream order -> step -> commit {cursor, changed state, outputs} -> deliver
+//
+// A commit is one message, appended to the queue's journal on condition that the journal ends where the
+// writer thinks it does. So taking input, changing state and giving output happen together or not at all,
+// and a stale replica's commit is refused whole. No consumer ack, message id or lease is relied on.
+//
+// Write the machine with package [machine], [Open] a [Runner] for it in any number of processes,
+// and give it input with a [Writer] or any NATS client.
+package queues
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/internal/hint"
+)
+
+// A Queue names a machine's three streams: NAME_input, NAME_journal and NAME_checkpoints.
+type Queue struct {
+	// Name is made of letters, digits, "-" and "_".
+	Name string
+	// Subjects are those of the input. A message there is one JSON value, or an array of them.
+	Subjects []string
+	// Replicas is how many servers hold each stream. It counts only when the streams are created.
+	Replicas int
+}
+
+// maxMessage is NATS's default max_payload, which commits are sized for.
+const maxMessage = 1 << 20
+
+// shortestWindow is the least that the server accepts. Message ids are never used here,
+// and a longer window would let one writer's id suppress another's message.
+const shortestWindow = 100 * time.Millisecond
+
+// subject lies outside every namespace of users' subjects, because a core subscriber would hear a commit
+// even if the stream then refused it.
+func (q Queue) subject(part string) string { return "_queues." + q.Name + "." + part }
+
+func (q Queue) controlSubject() string { return q.subject("control") }
+
+// Streams returns the settings of the input, the journal and the checkpoints, in that order.
+func (q Queue) Streams() [3]jetstream.StreamConfig {
+	stream := func(suffix string, subjects ...string) jetstream.StreamConfig {
+		return jetstream.StreamConfig{
+			Name: q.Name + "_" + suffix, Subjects: subjects, Replicas: max(q.Replicas, 1),
+			Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, DenyDelete: true, Duplicates: shortestWindow,
+		}
+	}
+	journal := stream("journal", q.subject("journal"))
+	journal.DenyPurge = true
+	return [3]jetstream.StreamConfig{
+		stream("input", append([]string{q.controlSubject(), q.Self()}, q.Subjects...)...),
+		journal,
+		stream("checkpoints", q.subject("checkpoint.*")),
+	}
+}
+
+type streams struct{ input, journal, checkpoints jetstream.Stream }
+
+// CreateInput makes sure that q can take input before its machine has ever run.
+func CreateInput(ctx context.Context, js jetstream.JetStream, q Queue) error {
+	_, err := openStream(ctx, js, q.Streams()[0], true)
+	return err
+}
+
+func (q Queue) open(ctx context.Context, js jetstream.JetStream, create bool) (s streams, err error) {
+	if limit := js.Conn().MaxPayload(); limit > 0 && limit < maxMessage {
+		return s, hint.Wrap(fmt.Errorf("%w: the server's max_payload is %d bytes", ErrUnsafe, limit), "set max_payload to 1MB or more")
+	}
+	configs := q.Streams()
+	for i, stream := range []*jetstream.Stream{&s.input, &s.journal, &s.checkpoints} {
+		if *stream, err = openStream(ctx, js, configs[i], create); err != nil {
+			return s, err
+		}
+	}
+	return s, nil
+}
+
+func openStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig, create bool) (jetstream.Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := js.Stream(ctx, config.Name)
+	if create && errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = js.CreateStream(ctx, config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("stream %s: %w", config.Name, err)
+	}
+	return stream, checkSafe(stream.CachedInfo().Config)
+}
+
+// ErrUnsafe means that the server or a stream has a setting under which stored work could be lost or forged.
+var ErrUnsafe = errors.New("unsafe setting")
+
+func checkSafe(c jetstream.StreamConfig) error {
+	for _, rule := range []struct {
+		broken  bool
+		setting string
+	}{
+		{c.Storage != jetstream.FileStorage, "storage must be file"},
+		{c.Retention != jetstream.LimitsPolicy, "retention must be limits"},
+		{c.MaxAge != 0, "max_age must be 0"},
+		{c.MaxMsgsPerSubject > 0, "max_msgs_per_subject must be unlimited"},
+		{c.Discard != jetstream.DiscardNew, "discard must be new"},
+		{c.MaxMsgSize > 0 && c.MaxMsgSize < maxMessage, "max_msg_size must be 1 MiB or more"},
+		{c.NoAck, "no_ack must be off"},
+		{c.AllowRollup, "allow_rollup_hdrs must be off"},
+		{c.AllowDirect, "allow_direct must be off"},
+		{c.AllowMsgTTL, "allow_msg_ttl must be off"},
+		{c.AllowMsgSchedules, "allow_msg_schedules must be off"},
+		{c.AllowAtomicPublish, "allow_atomic must be off"},
+		{c.PersistMode == jetstream.AsyncPersistMode, "persist_mode must be default"},
+		{c.Mirror != nil || len(c.Sources) > 0, "it must have no mirror and no sources"},
+		{c.SubjectTransform != nil, "it must have no subject_transform"},
+	} {
+		if rule.broken {
+			return hint.Wrap(fmt.Errorf("%w of stream %s: %s", ErrUnsafe, c.Name, rule.setting), "change it with: nats stream edit %s", c.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,194 @@
+package queues
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/synservice/synservice/queues/machine"
+)
+
+const (
+	// maxRunning bounds the calls of Work in progress for each kind, so that a backlog costs no memory.
+	maxRunning = 512
+	// longestWorkPause is the wait between tries at work that keeps failing.
+	longestWorkPause = 10 * time.Second
+)
+
+// A dispatcher runs the work that open entries ask for, in this process.
+type dispatcher struct {
+	*Runner
+	wake chan struct{}
+
+	mu      sync.Mutex
+	jobs    map[machine.Key]*job // the work that each entry wants now
+	queued  map[string][]*job    // by kind
+	running map[string]int       // by kind
+	busy    map[machine.Key]bool // an entry's next work waits until its cancelled one has returned
+}
+
+type job struct {
+	key      machine.Key
+	entry    machine.Entry
+	failures int
+	cancel   context.CancelFunc
+}
+
+func newDispatcher(r *Runner) *dispatcher {
+	d := &dispatcher{
+		Runner: r, wake: make(chan struct{}, 1), jobs: map[machine.Key]*job{},
+		queued: map[string][]*job{}, running: map[string]int{}, busy: map[machine.Key]bool{},
+	}
+	if len(r.config.Kinds) > 0 {
+		d.observe(r.state.Open(machine.Key{}, math.MaxInt))
+	}
+	return d
+}
+
+func (d *dispatcher) observe(changes []machine.Change) {
+	if len(d.config.Kinds) == 0 {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, c := range changes {
+		if j := d.jobs[c.Key]; j != nil {
+			if j.entry.Work == c.Entry.Work {
+				j.entry = c.Entry
+				continue
+			}
+			delete(d.jobs, c.Key)
+			if j.cancel != nil {
+				j.cancel()
+			}
+		}
+		if kind := c.Entry.Work.Kind; kind != "" && d.members.self.takes(kind) {
+			d.jobs[c.Key] = &job{key: c.Key, entry: c.Entry}
+			if !d.busy[c.Key] {
+				d.enqueue(d.jobs[c.Key])
+			}
+		}
+	}
+}
+
+func (d *dispatcher) enqueue(j *job) {
+	d.queued[j.entry.Work.Kind] = append(d.queued[j.entry.Work.Kind], j)
+	d.poke()
+}
+
+func (d *dispatcher) poke() {
+	select {
+	case d.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (d *dispatcher) run(ctx context.Context) {
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	for ctx.Err() == nil {
+		changed := d.members.changed.next()
+		picked := d.pick()
+		if len(picked) == 0 {
+			select {
+			case <-d.wake:
+			case <-changed:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		// What is waiting in the input may cancel this work: an order may have died while we were away.
+		for failures := 0; d.Sync(ctx) != nil; failures++ {
+			if !pause(ctx, failures, longestPause) {
+				return
+			}
+		}
+		for _, j := range picked {
+			calls.Go(func() { d.call(ctx, j) })
+		}
+	}
+}
+
+// pick takes the jobs that may start, and counts them as running.
+func (d *dispatcher) pick() (picked []*job) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for kind, queue := range d.queued {
+		mine := d.members.taker(kind) == d.members.self.ID
+		for len(queue) > 0 {
+			if j := queue[0]; d.jobs[j.key] == j {
+				if !mine || d.running[kind] == maxRunning {
+					break
+				}
+				d.running[kind]++
+				d.busy[j.key] = true
+				picked = append(picked, j)
+			}
+			queue[0], queue = nil, queue[1:]
+		}
+		if d.queued[kind] = queue; len(queue) == 0 {
+			delete(d.queued, kind)
+		}
+	}
+	return picked
+}
+
+func (d *dispatcher) call(ctx context.Context, j *job) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	d.mu.Lock()
+	wanted, entry := d.jobs[j.key] == j, j.entry
+	j.cancel = cancel
+	d.mu.Unlock()
+
+	if wanted {
+		if err := d.answer(ctx, j.key, entry); err != nil && ctx.Err() == nil {
+			d.log.Warn("work failed; trying again", "kind", entry.Work.Kind, "id", j.key.Group, "error", err)
+		}
+	}
+	d.mu.Lock()
+	d.running[entry.Work.Kind]--
+	wanted = d.jobs[j.key] == j
+	d.poke()
+	d.mu.Unlock()
+
+	if wanted {
+		pause(ctx, j.failures+3, longestWorkPause)
+		j.failures++
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.busy, j.key)
+	if next := d.jobs[j.key]; next != nil {
+		d.enqueue(next)
+	}
+}
+
+// answer does the work once, and returns when its answer has been stored and read.
+func (d *dispatcher) answer(ctx context.Context, key machine.Key, entry machine.Entry) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
+		}
+	}()
+	answer, err := d.config.Work(ctx, key, entry)
+	if err != nil {
+		return err
+	}
+	// Work that is done is worth storing even during a shutdown.
+	grace, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(requestTimeout, cancel) })()
+	for failures := 0; ; failures++ {
+		at, err := d.Append(grace, answer)
+		if err == nil {
+			return d.Reach(ctx, at.Sequence)
+		}
+		if len(answer) > maxMessage || !pause(ctx, failures, longestPause) {
+			return err
+		}
+	}
+}
