@@ -2,6 +2,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,7 +53,7 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	log := &logger{log: config.Logger.With("from", "nats"), fatal: make(chan error, 1)}
+	log := &logger{log: cmp.Or(config.Logger, slog.Default()).With("from", "nats"), fatal: make(chan error, 1)}
 	s.SetLogger(log, false, false)
 	b := &Broker{s, lock}
 	s.Start()
@@ -121,6 +122,9 @@ func splitAddress(address string) (host string, port int, err error) {
 
 // URL is where clients connect.
 func (b *Broker) URL() string { return b.server.ClientURL() }
+
+// Leads reports whether this node leads its cluster's JetStream, and knows of so many nodes.
+func (b *Broker) Leads(nodes int) bool { return len(b.server.JetStreamClusterPeers()) >= nodes }
 
 // Connect returns a connection inside the process.
 func (b *Broker) Connect(options ...nats.Option) (*nats.Conn, error) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -47,7 +48,10 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
 		Leading: s.answer,
 		Logger:  config.Logger,
 	})
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 // Run works until ctx ends. It returns an error only for a fault that needs a person.
@@ -66,6 +70,21 @@ func (s *Service) Ready() error {
 		return errors.New("starting")
 	}
 	return nil
+}
+
+// AwaitReady returns once Ready would return nil. If ctx ends first, it returns what is in the way.
+func (s *Service) AwaitReady(ctx context.Context) error {
+	for {
+		err := s.Ready()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(2 * time.Millisecond):
+		case <-ctx.Done():
+			return errors.Join(context.Cause(ctx), err)
+		}
+	}
 }
 
 // createMailbox lets a party be written to before its manager has ever run.
