@@ -13,8 +13,8 @@ import (
 	"github.com/synservice/synservice/queues/machine"
 )
 
-// minBacklog is the least journal that is worth a checkpoint. A test lowers it.
-var minBacklog = 4 << 20
+// minBacklog is the least journal that is worth a checkpoint.
+const minBacklog = 4 << 20
 
 // backlog decides when to write a checkpoint: once the journal since the last one is as large as that one was.
 // So checkpoints at most double what is written, and recovery reads about twice the state.

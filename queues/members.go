@@ -33,6 +33,7 @@ type members struct {
 
 	mu     sync.Mutex
 	others map[string]member
+	left   bool
 }
 
 type beat struct {
@@ -86,6 +87,9 @@ func (m *members) send(b beat) {
 func (m *members) hear(msg *nats.Msg) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.left {
+		return // an answer now would look like a return
+	}
 	if msg.Reply != "" {
 		known := []beat{m.self}
 		for _, o := range m.others {
@@ -135,6 +139,9 @@ func (m *members) run(ctx context.Context) {
 }
 
 func (m *members) leave() {
+	m.mu.Lock()
+	m.left = true
+	m.mu.Unlock()
 	_ = m.sub.Unsubscribe() // fails only if the connection is closed already
 	m.send(beat{ID: m.self.ID, Leaving: true})
 	if m.nc.IsConnected() {

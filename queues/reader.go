@@ -25,8 +25,8 @@ type Reader struct {
 	inputs  *cache[machine.Message]
 	backlog backlog
 
-	applied func([]machine.Change)
-	changed signal
+	applying func([]machine.Change)
+	changed  signal
 
 	mu      sync.Mutex
 	watches map[machine.Key]*watch
@@ -101,9 +101,13 @@ func (r *Reader) recover(ctx context.Context, create bool) (err error) {
 	if err != nil {
 		return err
 	}
-	if cursor := r.state.Head().Cursor; cursor.Compare(machine.Position{Sequence: end + 1}) > 0 {
+	cursor := r.state.Head().Cursor
+	if cursor.Compare(machine.Position{Sequence: end + 1}) > 0 {
 		return hint.Wrap(fmt.Errorf("%w: the journal of %s is ahead of its input: it has read to %v, and the input ends at %d",
 			machine.ErrDamaged, r.queue.Name, cursor, end), "restore both streams from the same backup")
+	}
+	if cursor.Sequence <= end {
+		return checkReadable(ctx, r.streams.input, cursor.Sequence)
 	}
 	return nil
 }
@@ -144,13 +148,14 @@ func (r *Reader) applyStored(m stored) error {
 
 func (r *Reader) apply(record *machine.Record, size int) error {
 	r.records.add(record.Sequence, record, 2*size)
+	// Work is cancelled before the cursor moves, so whoever has seen the cursor cannot start it.
+	if r.applying != nil {
+		r.applying(record.Changes)
+	}
 	if err := r.state.Apply(record); err != nil {
 		return err
 	}
 	r.backlog.add(size)
-	if r.applied != nil {
-		r.applied(record.Changes)
-	}
 	r.mu.Lock()
 	if len(r.watches) > 0 {
 		for _, c := range record.Changes {

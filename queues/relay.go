@@ -74,8 +74,9 @@ func (r *relay) drain(ctx context.Context, subject string) {
 			r.helpers.Go(func() { r.confirm(ctx, done) })
 			continue
 		}
-		if errors.Is(err, jetstream.ErrNoStreamResponse) && r.config.Missing != nil {
-			err = errors.Join(ErrNoQueue, r.config.Missing(ctx, subject))
+		// If anyone merely listens on the subject, a missing queue shows as silence.
+		if r.config.Missing != nil && (errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, context.DeadlineExceeded)) {
+			err = errors.Join(err, r.config.Missing(ctx, subject))
 		}
 		if failures++; failures == 8 {
 			r.log.Warn("cannot deliver for now; trying again", "subject", subject, "waiting", len(lane), "error", err)
@@ -92,8 +93,10 @@ func (r *relay) send(ctx context.Context, lane []machine.Undelivered) (int, erro
 		data := u.Data
 		if r.config.Prepare != nil {
 			var err error
-			if data, err = r.config.Prepare(ctx, u.Output); err != nil {
+			if data, err = r.config.Prepare(ctx, u.Output); err != nil && len(elements) == 0 {
 				return 0, err
+			} else if err != nil {
+				break
 			}
 		}
 		if size += len(data) + 1; size > packBytes && len(elements) > 0 {

@@ -28,7 +28,7 @@ type Config struct {
 
 	// Prepare turns an output's data into what is sent, so that the journal can hold a document by reference.
 	Prepare func(ctx context.Context, out machine.Output) ([]byte, error)
-	// Missing is called when no queue takes an output's subject, before it is tried again.
+	// Missing is called when no queue seems to take an output's subject, before it is tried again. The queue may exist.
 	Missing func(ctx context.Context, subject string) error
 	// Leading runs while this replica is the one that steps. Its ctx ends when that is over.
 	Leading func(ctx context.Context)
@@ -69,7 +69,7 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config) (*Runner, 
 		return nil, err
 	}
 	r.work = newDispatcher(r)
-	r.applied = r.work.observe
+	r.applying = r.work.observe
 	return r, nil
 }
 
@@ -227,14 +227,19 @@ func (r *Runner) Reach(ctx context.Context, sequence uint64) error {
 
 // Sync returns once all input stored before the call has been read, and all that was due then has expired.
 func (r *Runner) Sync(ctx context.Context) error {
-	var end uint64
-	var err error
-	if due, ok := r.state.NextDue(); ok && !due.After(time.Now()) {
-		end, err = Control(ctx, r.js, r.queue, machine.Tick)
-	} else {
-		end, err = lastSequence(ctx, r.streams.input)
-	}
+	start := time.Now()
+	end, err := lastSequence(ctx, r.streams.input)
 	if err != nil {
+		return err
+	}
+	if err := r.Reach(ctx, end); err != nil {
+		return err
+	}
+	// Only now are all deadlines known: the unread input may have set one that has passed.
+	if due, ok := r.state.NextDue(); !ok || due.After(start) {
+		return nil
+	}
+	if end, err = Control(ctx, r.js, r.queue, machine.Tick); err != nil {
 		return err
 	}
 	return r.Reach(ctx, end)

@@ -178,6 +178,9 @@ func (d *dispatcher) answer(ctx context.Context, key machine.Key, entry machine.
 	if err != nil {
 		return err
 	}
+	if err := checkElement(answer); err != nil {
+		return err
+	}
 	// Work that is done is worth storing even during a shutdown.
 	grace, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
@@ -187,7 +190,7 @@ func (d *dispatcher) answer(ctx context.Context, key machine.Key, entry machine.
 		if err == nil {
 			return d.Reach(ctx, at.Sequence)
 		}
-		if len(answer) > maxMessage || !pause(ctx, failures, longestPause) {
+		if !pause(ctx, failures, longestPause) {
 			return err
 		}
 	}

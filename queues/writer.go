@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/queues/machine"
@@ -57,8 +58,8 @@ func (w *Writer) Append(ctx context.Context, element []byte) (machine.Position, 
 	if err := ctx.Err(); err != nil {
 		return machine.Position{}, err
 	}
-	if len(element) > maxMessage {
-		return machine.Position{}, fmt.Errorf("an element of %d bytes exceeds the limit of %d", len(element), maxMessage)
+	if err := checkElement(element); err != nil {
+		return machine.Position{}, err
 	}
 	p, index := w.enqueue(element)
 	select {
@@ -68,6 +69,17 @@ func (w *Writer) Append(ctx context.Context, element []byte) (machine.Position, 
 		p.callers.Add(-1)
 		return machine.Position{}, ctx.Err()
 	}
+}
+
+// checkElement keeps one caller's mistake from spoiling the message that it would share with others.
+func checkElement(element []byte) error {
+	if len(element) > maxMessage {
+		return fmt.Errorf("an element of %d bytes exceeds the limit of %d", len(element), maxMessage)
+	}
+	if v := jsontext.Value(element); v.Kind() != '{' || !v.IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
+		return fmt.Errorf("an element must be one JSON object, not %.40q", element)
+	}
+	return nil
 }
 
 func (w *Writer) enqueue(element []byte) (*pack, int) {
