@@ -144,7 +144,7 @@ func (c *Client) prepare(o Outcome) (*Submission, error) {
 func (c *Client) store(ctx context.Context, w *queues.Writer, data []byte) (machine.Position, error) {
 	at, err := w.Append(ctx, data)
 	if errors.Is(err, queues.ErrNoQueue) {
-		return at, wire.NoService(c.nc.ConnectedUrlRedacted())
+		return at, wire.NoService(wire.Address(c.nc))
 	} else if err != nil {
 		return at, fmt.Errorf("the broker has not confirmed that it is stored: %w", err)
 	}

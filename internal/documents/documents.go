@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -14,8 +15,12 @@ import (
 	"github.com/synservice/synservice/pip"
 )
 
-// chunkBytes is large, because each chunk is a synced write.
-const chunkBytes = 512 << 10
+const (
+	// chunkBytes is large, because each chunk is a synced write.
+	chunkBytes = 512 << 10
+	// transferTimeout replaces nats.go's 5 s for a whole object, in which a large one might never get through.
+	transferTimeout = time.Minute
+)
 
 // ErrMissing means that the store has no such document.
 var ErrMissing = errors.New("the document is not in the object store")
@@ -40,6 +45,8 @@ type Store struct {
 
 // Put stores a document, unless it is there.
 func (s Store) Put(ctx context.Context, name Name, body []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
 	return s.put(ctx, name, bytes.NewReader(body))
 }
 
@@ -52,8 +59,8 @@ func (s Store) put(ctx context.Context, name Name, r io.Reader) error {
 		return fmt.Errorf("object store %s: %w", s.Bucket, err)
 	}
 	// The name holds the digest. Writing it again would pull the chunks from under a reader.
-	if _, err := bucket.GetInfo(ctx, string(name)); err == nil {
-		return nil
+	if _, err := bucket.GetInfo(ctx, string(name)); !errors.Is(err, jetstream.ErrObjectNotFound) {
+		return err
 	}
 	_, err = bucket.Put(ctx, jetstream.ObjectMeta{Name: string(name), Opts: &jetstream.ObjectMetaOptions{ChunkSize: chunkBytes}}, r)
 	return err
@@ -82,20 +89,38 @@ func (s Store) open(ctx context.Context, name Name) (jetstream.ObjectResult, int
 
 // Get returns a document.
 func (s Store) Get(ctx context.Context, name Name) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
 	object, size, err := s.open(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	body := make([]byte, size)
-	_, err = io.ReadFull(object, body)
-	return body, errors.Join(err, object.Close())
+	body := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	_, err = body.ReadFrom(&boundedReader{object, size})
+	return body.Bytes(), errors.Join(err, object.Close())
 }
 
 // Copy streams a document into another store.
 func (s Store) Copy(ctx context.Context, name Name, target Store, as Name) error {
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
 	object, size, err := s.open(ctx, name)
 	if err != nil {
 		return err
 	}
-	return errors.Join(target.put(ctx, as, io.LimitReader(object, int64(size))), object.Close())
+	return errors.Join(target.put(ctx, as, &boundedReader{object, size}), object.Close())
+}
+
+// A boundedReader reads an object to its end, where its checksum is verified, and fails if it is longer than it claims.
+type boundedReader struct {
+	io.Reader
+	left int
+}
+
+func (b *boundedReader) Read(p []byte) (int, error) {
+	n, err := b.Reader.Read(p)
+	if b.left -= n; b.left < 0 {
+		return 0, errors.New("the document is longer than its store says")
+	}
+	return n, err
 }

@@ -3,6 +3,7 @@ package hubtest
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -21,6 +22,14 @@ import (
 
 // Patience bounds every wait, so that a hang fails its test and not the whole run. It says nothing about speed.
 const Patience = 60 * time.Second
+
+// Main is a TestMain for tests that mostly wait: it runs more of them at once than there are cores.
+func Main(m *testing.M) {
+	if err := flag.Set("test.parallel", "8"); err != nil { // the command line is parsed later, and wins
+		panic(err)
+	}
+	m.Run()
+}
 
 // Context ends with the test, or after Patience.
 func Context(t testing.TB) context.Context {

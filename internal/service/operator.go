@@ -62,7 +62,11 @@ func (s *Service) list(ctx context.Context, _ agreement.Party, request wire.List
 	var p pager
 	state := s.runner.State()
 	position, err := strconv.ParseUint(request.After, 10, 64)
-	if inOpen := err != nil; inOpen && (feed == "" || feed == decide.FeedDecided) {
+	inOpen := err != nil
+	if inOpen {
+		position = 0 // an id of many digits parses as the largest number
+	}
+	if inOpen && (feed == "" || feed == decide.FeedDecided) {
 		var after machine.Key
 		after.Group, after.Name, _ = strings.Cut(request.After, "\n")
 		for page := state.Open(after, 256); len(page) > 0; page = state.Open(page[len(page)-1].Key, 256) {

@@ -2,6 +2,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.Logger = cmp.Or(config.Logger, slog.Default())
 	s := &Service{Config: config, nc: nc, js: js}
 	s.runner, err = queues.Open(ctx, js, queues.Config{
 		Queue:   config.Namespace.HubQueue(config.Replicas),

@@ -2,9 +2,11 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -145,6 +147,11 @@ func NoService(url string) error {
 	return hint.Wrap(fmt.Errorf("%w at %s", ErrNoService, url), `start one with "synservice serve", or pass --server`)
 }
 
+// Address says where a connection leads, without any password, even while it is down.
+func Address(nc *nats.Conn) string {
+	return cmp.Or(nc.ConnectedUrlRedacted(), strings.Join(nc.Servers(), ","))
+}
+
 const (
 	// askTimeout gives up on a question that a dying service swallowed.
 	askTimeout = 3 * time.Second
@@ -169,7 +176,7 @@ func (q Question[Request, Answer]) Ask(ctx context.Context, nc *nats.Conn, subje
 	defer cancel()
 	msg, err := nc.RequestWithContext(limited, subject, data)
 	if errors.Is(err, nats.ErrNoResponders) || err != nil && limited.Err() != nil && ctx.Err() == nil {
-		return reply.Answer, NoService(nc.ConnectedUrlRedacted())
+		return reply.Answer, NoService(Address(nc))
 	} else if err != nil {
 		return reply.Answer, err
 	}
