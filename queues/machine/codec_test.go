@@ -1,0 +1,111 @@
+package machine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+)
+
+func fullRecord() *Record {
+	return &Record{
+		Head: Head{Sequence: 300, Cursor: Position{7, 4999}, Time: start.Add(1), Held: true},
+		Changes: []Change{
+			{Key{"PO/ü", "k"}, Entry{Value: []byte{0, 255}, Due: second(5), Work: Work{"validate", "1"}}},
+			{Key{Group: "\x00"}, Entry{Closed: true}},
+		},
+		feeds:     []feedItem{{"buyer", 1}},
+		outputs:   []Output{{"a.b", []byte("{}"), []byte("r")}, {Subject: "c"}},
+		delivered: []uint64{1, 1 << 63},
+	}
+}
+
+func TestRecordSurvivesItsStoredForm(t *testing.T) {
+	for _, want := range []*Record{{}, fullRecord()} {
+		if diff := cmp.Diff(want, must(DecodeRecord(want.Encode())), cmp.AllowUnexported(Record{}, feedItem{}), cmpopts.EquateEmpty()); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
+
+func TestEveryFlippedBitAndEveryCutIsDamage(t *testing.T) {
+	data := fullRecord().Encode()
+	damaged := func(what string, frame []byte) {
+		if _, err := DecodeRecord(frame); !errors.Is(err, ErrDamaged) {
+			t.Errorf("%s: got %v, want ErrDamaged", what, err)
+		}
+	}
+	for bit := range 8 * len(data) {
+		flipped := slices.Clone(data)
+		flipped[bit/8] ^= 1 << (bit % 8)
+		damaged(fmt.Sprint("bit ", bit), flipped)
+	}
+	body := data[:len(data)-4]
+	for n := range body {
+		damaged(fmt.Sprint("cut at ", n), data[:n])
+		damaged(fmt.Sprint("cut and sealed at ", n), encoder(slices.Clone(body[:n])).seal())
+	}
+	damaged("a byte too many", encoder(append(slices.Clone(body), 0)).seal())
+	stray := fullRecord()
+	stray.feeds[0].change = len(stray.Changes)
+	damaged("a feed item without its change", stray.Encode())
+}
+
+func TestNewerFormatIsRefusedAsSuch(t *testing.T) {
+	frame := encoder{formatVersion + 1, 42}.seal()
+	if _, err := DecodeRecord(frame); !errors.Is(err, ErrNewer) {
+		t.Errorf("record: got %v", err)
+	}
+	if err := NewState(nil).Load(frame); !errors.Is(err, ErrNewer) {
+		t.Errorf("checkpoint: got %v", err)
+	}
+}
+
+func TestCheckpointRestoresTheStateOfItsMoment(t *testing.T) {
+	m := NewMemory(scripted{})
+	for i := range 4200 { // more marks than one item holds
+		give(m, 0, command{Name: fmt.Sprint(i), Pad: 300, Due: 100 + i%7, Closed: i%3 == 0, Work: "w", Feed: "f"})
+	}
+	give(m, 1, command{Name: "huge", Pad: MaxStepBytes - 200, Value: "{}", Send: "out"})
+	view := func(s *State) string {
+		due, _ := s.NextDue()
+		closed, _, err := s.Get(Key{Name: "3"})
+		var open []any
+		for _, c := range s.Open(Key{}, 1e6) {
+			open = append(open, c.Key, len(c.Entry.Value), c.Entry.Due.Unix(), c.Entry.Work)
+		}
+		return fmt.Sprint(s.Head(), s.lastOutput, s.closed.Len(), due, closed, err, s.Undelivered(0, 9), feedOf(t, s, "f", 0), open)
+	}
+	want, parts := view(m.State), m.State.Checkpoint()
+	moment := len(m.journal)
+	give(m, 102, command{Name: "later", Feed: "f", Send: "out"})
+
+	restored, count := NewState(m.State.archive), 0
+	for part := range parts {
+		if count++; len(part) > 1<<20-1024 {
+			t.Errorf("part %d has %d bytes", count, len(part))
+		}
+		same(t, restored.Load(part), "<nil>")
+	}
+	if count < 3 {
+		t.Errorf("%d parts, want several", count)
+	}
+	same(t, view(restored), want)
+	for _, r := range m.journal[moment:] {
+		same(t, restored.Apply(r), "<nil>")
+	}
+	same(t, view(restored), view(m.State))
+}
+
+func TestDamagedCheckpointIsRefused(t *testing.T) {
+	part := slices.Collect(NewState(nil).Checkpoint())[0]
+	part[1] ^= 1
+	for _, frame := range [][]byte{part, encoder{formatVersion, 99}.seal(), encoder{formatVersion, itemOpen, 200}.seal()} {
+		if err := NewState(nil).Load(frame); !errors.Is(err, ErrDamaged) {
+			t.Errorf("%x: got %v, want ErrDamaged", frame, err)
+		}
+	}
+}
