@@ -97,7 +97,7 @@ func ExampleParseRuleSets() {
 	fmt.Println(err)
 	// Output:
 	// [en16931 peppol] <nil>
-	// unknown rule set "pepol": use amounts, en16931 or peppol
+	// unknown rule set "pepol": use amounts, answers, en16931 or peppol
 }
 
 func ExampleExtension() {

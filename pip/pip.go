@@ -42,6 +42,12 @@ type Limits struct {
 	Retries int
 }
 
+// MarshalJSON writes the limits as they are named on the wire, with durations such as "2h0m0s".
+func (l Limits) MarshalJSON() ([]byte, error) {
+	return fmt.Appendf(nil, `{"time_to_ack":%q,"time_to_perform":%q,"time_to_validate":%q,"retries":%d}`,
+		l.TimeToAck, l.TimeToPerform, l.TimeToValidate, l.Retries), nil
+}
+
 // A Direction tells a conversation's two actions apart.
 type Direction int
 

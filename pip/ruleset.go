@@ -21,6 +21,8 @@ const (
 	// Amounts is the arithmetic of lines and their sum for UBL orders, order
 	// responses, invoices and credit notes, wherever the figures are present.
 	Amounts RuleSet = "amounts"
+	// Answers is [Document.Answers]. It needs the request too, so a conversation applies it, and Validate does not.
+	Answers RuleSet = "answers"
 )
 
 // A documentKind is a document's business meaning, whatever its family.
@@ -46,6 +48,7 @@ var ruleSets = map[RuleSet]map[documentKind]rules{
 		order:   {line: lineRule("PEPPOL-T01-R024"), summary: peppolOrderTotal},
 	},
 	Amounts: {invoice: amountsRules, order: amountsRules, orderUpdate: amountsRules},
+	Answers: nil,
 }
 
 // ParseRuleSets turns names, in either letter case, into rule sets, each once.

@@ -1,0 +1,171 @@
+package conversation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/pip"
+)
+
+// A Mode says how the parties agree on a conversation's end.
+type Mode string
+
+const (
+	// Full agrees that every message was timely and well-formed, and then that the last one's content is valid.
+	Full Mode = "full"
+	// Communication agrees on the first only. It is faster, and the application may meet invalid content.
+	Communication Mode = "communication"
+	// None agrees on nothing, so the parties can end with different answers. It exists to show that.
+	None Mode = "none"
+)
+
+// ParseMode reads a mode in either letter case. Empty means Full.
+func ParseMode(s string) (Mode, error) {
+	mode, err := protocol.ParseMode(s)
+	return Mode(mode), err
+}
+
+// A Ref identifies a conversation, in the same way at both parties.
+type Ref struct {
+	ID        string          `json:"id"`
+	PIP       pip.Code        `json:"pip"`
+	Initiator agreement.Party `json:"initiator"`
+	Responder agreement.Party `json:"responder"`
+}
+
+func (r Ref) String() string {
+	return fmt.Sprintf("%s (%s, %s to %s)", r.ID, r.PIP, r.Initiator, r.Responder)
+}
+
+// A Conversation is one party's view of a conversation at one moment.
+type Conversation struct {
+	Ref
+	// With is the other party.
+	With    agreement.Party   `json:"with"`
+	Sync    Mode              `json:"sync"`
+	Limits  pip.Limits        `json:"limits"`
+	Notify  []agreement.Party `json:"notify,omitempty"`
+	RetryOf string            `json:"retry_of,omitempty"`
+
+	// State is the same at both parties once it is not open, except in mode None.
+	State agreement.State `json:"state"`
+	// Reason says why it failed.
+	Reason string `json:"reason,omitempty"`
+	// Result is that of the final agreement, or nil.
+	Result *agreement.Result `json:"-"`
+	// Overruled means that this party said success, and the result is failure.
+	Overruled bool `json:"overruled,omitzero"`
+
+	// Awaiting says what the conversation waits for, and Until is the deadline for that, if it has one.
+	Awaiting string    `json:"awaiting,omitempty"`
+	Until    time.Time `json:"until,omitzero"`
+	// InDoubt means that this party has said its last success, and must wait for the result.
+	InDoubt bool `json:"in_doubt,omitzero"`
+	// Rejection is the other party's reason, while this party's document awaits its correction.
+	Rejection string `json:"rejection,omitempty"`
+	// Handed means that the application has taken the end, so that Ended is not called again.
+	Handed bool `json:"handed,omitzero"`
+
+	Request  DocumentInfo `json:"request,omitzero"`
+	Response DocumentInfo `json:"response,omitzero"`
+	Timeline []Event      `json:"timeline"`
+
+	ledger *Ledger
+	stored *protocol.Conversation
+}
+
+// DocumentInfo identifies a document's bytes. It is zero while there is no document.
+type DocumentInfo struct {
+	Digest string `json:"sha256"`
+	Size   int    `json:"size"`
+}
+
+// An EventType says what happened in an [Event], or what an [Envelope] holds. Later releases may add types.
+type EventType string
+
+// The types.
+const (
+	EventRequest  EventType = "request"
+	EventResponse EventType = "response"
+	EventAck      EventType = "ack"
+	EventNAck     EventType = "nack"
+	EventRefuse   EventType = "refuse"
+	EventDecision EventType = "decision" // of this party's application
+	EventOutcome  EventType = "outcome"
+	EventResult   EventType = "result"
+)
+
+// An Event is one line of a timeline.
+type Event struct {
+	At   time.Time `json:"at"`
+	Type EventType `json:"type"`
+	// By is who sent or said it. It is empty for a result.
+	By      agreement.Party `json:"by,omitempty"`
+	Attempt int             `json:"attempt,omitzero"`
+	// Sync is "communication" or "application", for an outcome or a result.
+	Sync string `json:"sync,omitempty"`
+	// Value is "success" or "failure" there, and "accepted", "rejected", "refused" or "parked" for a decision.
+	Value  string `json:"value,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+func (l *Ledger) view(s *protocol.Conversation) *Conversation {
+	c := &Conversation{
+		Ref: Ref(s.Ref), With: s.Other(), Sync: Mode(s.Terms.Mode), Limits: s.Terms.Limits(), Notify: s.Terms.Notify, RetryOf: s.Terms.RetryOf,
+		State: agreement.StateOpen, Reason: s.Why, Handed: s.Handed, ledger: l, stored: s,
+		Request: DocumentInfo{string(s.In.Digest), s.In.Size}, Response: DocumentInfo{string(s.Out.Digest), s.Out.Size},
+	}
+	if s.Initiates() {
+		c.Request, c.Response = c.Response, c.Request
+	}
+	if s.End != "" {
+		c.State = agreement.State(s.End)
+	}
+	if s.Result != nil {
+		if result, err := agreement.ParseResult(s.Result); err == nil { // it was parsed before it was stored
+			c.Result = &result
+		}
+	}
+	c.Awaiting, c.Until = s.Awaiting()
+	c.InDoubt = s.End == "" && s.LastWord() == agreement.Success
+	c.Overruled = s.End == agreement.Failure && s.LastWord() == agreement.Success
+	if s.AwaitsCorrection() {
+		c.Rejection = s.Out.Reason
+	}
+	for _, e := range s.Events {
+		event := Event{At: e.At.Time(), Type: EventType(e.Type), Attempt: e.Attempt, Sync: string(e.Sync), Value: e.Value, Reason: e.Reason}
+		if e.Mine {
+			event.By = s.Self
+		} else if e.Type != protocol.EventResult {
+			event.By = s.Other()
+		}
+		c.Timeline = append(c.Timeline, event)
+	}
+	return c
+}
+
+// Succeeded reports whether the conversation has ended in success.
+func (c *Conversation) Succeeded() bool { return c.State == agreement.StateSuccess }
+
+// Agreed returns the other party's document, byte for byte. It returns nil unless the conversation has succeeded,
+// and for the sender of a single action.
+func (c *Conversation) Agreed(ctx context.Context) ([]byte, error) {
+	if !c.Succeeded() || c.stored.In.Signal != protocol.Ack {
+		return nil, nil
+	}
+	return c.ledger.document(ctx, c.stored, false)
+}
+
+// Document returns the request or the response, agreed or not, for people to look at. It is nil if there is none.
+func (c *Conversation) Document(ctx context.Context, d pip.Direction) ([]byte, error) {
+	own := c.stored.Initiates() == (d == pip.Request)
+	body, err := c.ledger.document(ctx, c.stored, own)
+	if !own && errors.Is(err, errDigest) { // it was rejected for that
+		return nil, nil
+	}
+	return body, err
+}

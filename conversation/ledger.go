@@ -1,0 +1,169 @@
+package conversation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/go-json-experiment/json"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/documents"
+	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/internal/refusal"
+	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/queues"
+	"github.com/synservice/synservice/queues/machine"
+)
+
+// ErrUnknown means that the party has no such conversation.
+var ErrUnknown = errors.New("no such conversation")
+
+// A Ledger is a party's conversations as its managers have committed them. Mail that none has read is not in it.
+type Ledger struct {
+	nc     *nats.Conn
+	ns     subject.Namespace
+	party  agreement.Party
+	store  documents.Store
+	reader *queues.Reader // nil if no manager has ever run
+}
+
+// Read returns the ledger as it is now, and runs no manager. Of the configuration it uses Party and Namespace.
+func Read(ctx context.Context, nc *nats.Conn, config Config) (*Ledger, error) {
+	l, err := newLedger(nc, config)
+	if err != nil {
+		return nil, err
+	}
+	if l.reader, err = queues.Read(ctx, l.store.JS, l.queue()); err != nil && !errors.Is(err, queues.ErrNeverRan) {
+		return nil, err
+	}
+	return l, nil
+}
+
+func newLedger(nc *nats.Conn, config Config) (l *Ledger, err error) {
+	l = &Ledger{nc: nc}
+	if l.party, err = agreement.ParseParty(string(config.Party)); err != nil {
+		return nil, fmt.Errorf("party: %w", err)
+	}
+	if l.ns, err = subject.ParseNamespace(config.Namespace); err != nil {
+		return nil, err
+	}
+	l.store.Bucket = l.ns.Documents(string(l.party))
+	l.store.JS, err = jetstream.New(nc)
+	return l, err
+}
+
+func (l *Ledger) queue() queues.Queue { return l.ns.PartyQueue(string(l.party), l.store.Replicas) }
+
+func (l *Ledger) query(question string) string { return l.ns.Query(string(l.party), question) }
+
+func (l *Ledger) state() *machine.State {
+	if l.reader == nil {
+		return machine.NewState(nil)
+	}
+	return l.reader.State()
+}
+
+func (l *Ledger) load(ref Ref) (*protocol.Conversation, error) {
+	canonical, err := protocol.Ref(ref).Canonical()
+	if err != nil {
+		return nil, err
+	}
+	entry, ok, err := l.state().Get(canonical.Key())
+	if err != nil {
+		return nil, err
+	} else if !ok {
+		return nil, fmt.Errorf("%w: %s", ErrUnknown, ref)
+	}
+	return protocol.Load(l.party, canonical.Key(), entry)
+}
+
+// Get returns one conversation, or [ErrUnknown].
+func (l *Ledger) Get(ref Ref) (*Conversation, error) {
+	c, err := l.load(ref)
+	if err != nil {
+		return nil, err
+	}
+	return l.view(c), nil
+}
+
+// Find returns the conversations with an id. Several parties and PIPs may use the same one.
+func (l *Ledger) Find(id string) ([]*Conversation, error) {
+	id, err := agreement.ParseID(id)
+	if err != nil {
+		return nil, err
+	}
+	group, err := l.state().Group(id)
+	var found []*Conversation
+	for _, change := range group {
+		c, err := protocol.Load(l.party, change.Key, change.Entry)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, l.view(c))
+	}
+	return found, err
+}
+
+// Open yields the conversations that have not ended, by id. An error is the last thing that it yields.
+func (l *Ledger) Open() iter.Seq2[*Conversation, error] {
+	const pageSize = 256
+	return func(yield func(*Conversation, error) bool) {
+		state := l.state()
+		for page := state.Open(machine.Key{}, pageSize); len(page) > 0; page = state.Open(page[len(page)-1].Key, pageSize) {
+			for _, change := range page {
+				c, err := protocol.Load(l.party, change.Key, change.Entry)
+				if err != nil {
+					yield(nil, err)
+					return
+				}
+				if c.End == "" && !yield(l.view(c), nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Ended yields the other conversations, in the order in which they ended.
+func (l *Ledger) Ended() iter.Seq2[*Conversation, error] {
+	return feed(l, protocol.FeedEnded, func(change machine.Change) (*Conversation, error) {
+		ref, _ := protocol.RefOf(change.Key)
+		return l.Get(Ref(ref))
+	})
+}
+
+// Refused yields the mail and the commands that were not obeyed, oldest first, each with its reason.
+func (l *Ledger) Refused() iter.Seq2[*agreement.Refusal, error] {
+	return feed(l, refusal.Feed, func(change machine.Change) (*agreement.Refusal, error) {
+		r := new(agreement.Refusal)
+		return r, json.Unmarshal(change.Entry.Value, r)
+	})
+}
+
+func feed[T any](l *Ledger, name string, read func(machine.Change) (*T, error)) iter.Seq2[*T, error] {
+	return func(yield func(*T, error) bool) {
+		if err := l.state().Feed(name, 0, func(_ uint64, change machine.Change) bool {
+			item, err := read(change)
+			return yield(item, err) && err == nil
+		}); err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// refusal returns why the input at a position was not obeyed, or nil if it was.
+func (l *Ledger) refusal(at machine.Position) error {
+	entry, refused, err := l.state().Get(refusal.Key(at))
+	if err != nil || !refused {
+		return err
+	}
+	r := new(agreement.Refusal)
+	if err := json.Unmarshal(entry.Value, r); err != nil {
+		return err
+	}
+	return r
+}

@@ -1,0 +1,202 @@
+// Package conversation exchanges business documents so that both parties end with the same answer.
+//
+// A [Manager] holds one party's side of every conversation. It sends and resends, acknowledges, keeps the
+// deadlines, and agrees on the end with the other party through the SynService. Its state is in the broker, so
+// a process can stop at any moment, and any number of processes can run one party's manager side by side.
+//
+// To send, call [Manager.Send]. To receive, give [Open] a Handle function, and act in Ended.
+package conversation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/pip"
+	"github.com/synservice/synservice/queues"
+	"github.com/synservice/synservice/queues/machine"
+)
+
+// flushWait bounds how long a closing manager stays to deliver. What is left goes with the party's next manager.
+const flushWait = 2 * time.Second
+
+// Config says whose manager this is, and what its application does. Only Party is required.
+//
+// The functions run concurrently, and outside any transaction. After a crash one may be called again for the same
+// document. An error that is not a verdict, a panic included, is a passing fault: the call is repeated later.
+// Their ctx ends when the conversation no longer wants the answer.
+type Config struct {
+	Party     agreement.Party
+	Namespace string         // of the service; empty means "syn"
+	Catalogue *pip.Catalogue // nil means the built-in PIPs
+
+	// Handle is content validation. It returns the response where [Received.NeedsResponse], and nil to accept
+	// a last action. Its verdicts are [Reject], [Refuse], a [*pip.InvalidError] and [ErrLater].
+	// Nothing is agreed yet, so it must not act on the document. A manager without Handle only sends.
+	Handle func(ctx context.Context, doc *Received) (response []byte, err error)
+	// Admit may turn a document away before it is validated and acknowledged, with [Refuse] or [Reject].
+	Admit func(ctx context.Context, doc *Received) error
+	// Ended is told of each conversation's end, at least once. Act here, on [Conversation.Agreed].
+	Ended func(ctx context.Context, c *Conversation) error
+	// PIPs limits those functions to some PIPs, so that another program of the same party can serve the rest.
+	PIPs []pip.Code
+
+	// Disturb is for rehearsals and tests. It says how many copies of an outgoing message arrive: 0 loses it.
+	Disturb func(Envelope) int
+
+	Logger *slog.Logger
+}
+
+// A Manager is one running replica of a party's conversation manager. It is safe for concurrent use.
+type Manager struct {
+	*Ledger
+	config Config
+	runner *queues.Runner
+	stop   context.CancelFunc
+	done   chan struct{}
+	fault  error // set before done is closed
+}
+
+// Open recovers the party's conversations and goes on with them, until Close. ctx bounds only the start.
+// The caller keeps the connection. Connect with nats.MaxReconnects(-1), so that the manager outlasts any outage.
+func Open(ctx context.Context, nc *nats.Conn, config Config) (*Manager, error) {
+	if config.Admit != nil && config.Handle == nil {
+		return nil, errors.New("a manager with Admit needs Handle too")
+	}
+	ledger, err := newLedger(nc, config)
+	if err != nil {
+		return nil, err
+	}
+	config.Catalogue = cmp.Or(config.Catalogue, pip.Builtin())
+	m := &Manager{Ledger: ledger, config: config, done: make(chan struct{})}
+	kinds, err := m.kinds()
+	if err != nil {
+		return nil, err
+	}
+	if m.store.Replicas, err = m.placement(ctx); err != nil {
+		return nil, err
+	}
+	js := m.store.JS
+	if config.Disturb != nil {
+		js = disturbed{js, m.ns, config.Disturb}
+	}
+	m.runner, err = queues.Open(ctx, js, queues.Config{
+		Queue:   m.queue(),
+		Machine: protocol.Machine{Namespace: m.ns, Party: m.party},
+		Kinds:   kinds,
+		Work:    m.work,
+		Prepare: m.prepare,
+		Missing: m.createMailbox,
+		Logger:  config.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	m.reader = m.runner.Reader
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	m.stop = stop
+	go func() {
+		defer close(m.done)
+		m.fault = m.runner.Run(running)
+	}()
+	return m, nil
+}
+
+// kinds lists the work that this process takes.
+func (m *Manager) kinds() ([]string, error) {
+	var kinds []string
+	for _, p := range m.config.Catalogue.All() {
+		if p.TwoAction() {
+			kinds = append(kinds, protocol.TaskOwn.Kind(p.Code))
+		}
+	}
+	codes := []pip.Code{""}
+	if len(m.config.PIPs) > 0 {
+		codes = nil
+	}
+	for _, code := range m.config.PIPs {
+		p, err := m.config.Catalogue.Lookup(code)
+		if err != nil {
+			return nil, err
+		}
+		codes = append(codes, p.Code)
+	}
+	for _, code := range codes {
+		if m.config.Handle != nil {
+			kinds = append(kinds, protocol.TaskCheck.Kind(code), protocol.TaskHandle.Kind(code))
+		}
+		if m.config.Handle != nil || m.config.Ended != nil {
+			kinds = append(kinds, protocol.TaskEnd.Kind(code))
+		}
+	}
+	return kinds, nil
+}
+
+// placement learns how many servers hold the party's streams. Only a party's first start needs the service for that.
+func (m *Manager) placement(ctx context.Context) (int, error) {
+	probe, cancel := context.WithTimeout(ctx, flushWait)
+	defer cancel()
+	if stream, err := m.store.JS.Stream(probe, m.queue().Streams()[0].Name); err == nil {
+		return stream.CachedInfo().Config.Replicas, nil
+	} else if errors.Is(err, jetstream.ErrJetStreamNotEnabled) && m.nc.ConnectedClusterName() == "" {
+		return 0, wire.NoService(m.nc.ConnectedUrlRedacted())
+	}
+	placement, err := wire.Mailbox.Insist(ctx, m.nc, m.query(string(wire.Mailbox)), wire.MailboxRequest{Party: string(m.party)})
+	return placement.Replicas, err
+}
+
+func (m *Manager) createMailbox(ctx context.Context, subject string) error {
+	to, _, ok := m.ns.ParseMail(subject)
+	if !ok {
+		return wire.NoService(m.nc.ConnectedUrlRedacted())
+	}
+	_, err := wire.Mailbox.Ask(ctx, m.nc, m.query(string(wire.Mailbox)), wire.MailboxRequest{Party: to})
+	return err
+}
+
+func (m *Manager) prepare(ctx context.Context, out machine.Output) ([]byte, error) {
+	return protocol.Prepare(out.Data, func(at machine.Position) ([]byte, error) { return m.reader.Input(ctx, at) })
+}
+
+// Done is closed when the manager has stopped: by Close, or by a fault that needs a person, which Close returns.
+func (m *Manager) Done() <-chan struct{} { return m.done }
+
+// Ready returns nil while the manager works or stands by, and otherwise the reason.
+func (m *Manager) Ready() error { return m.runner.Err() }
+
+// Close delivers what it can within two seconds, and stops. Conversations go on with the party's next manager.
+func (m *Manager) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), flushWait)
+	defer cancel()
+	if m.runner.Senior() && m.nc.IsConnected() {
+		_ = m.runner.Flush(ctx) // the journal keeps whatever is left
+	}
+	m.stop()
+	<-m.done
+	return m.fault
+}
+
+// command stores c, and returns once it has been read. A command that was not obeyed gives an [*agreement.Refusal].
+func (m *Manager) command(ctx context.Context, c protocol.Command, document []byte) error {
+	element, err := m.encode(ctx, c, document)
+	if err != nil {
+		return err
+	}
+	at, err := m.runner.Append(ctx, element)
+	if err != nil {
+		return fmt.Errorf("the broker has not confirmed that it is stored: %w", err)
+	}
+	if err := m.runner.Reach(ctx, at.Sequence); err != nil {
+		return &PendingError{cause: err}
+	}
+	return m.refusal(at)
+}

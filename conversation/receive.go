@@ -1,0 +1,135 @@
+package conversation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/pip"
+)
+
+// Received is a document that has come in, and is not agreed yet.
+type Received struct {
+	Ref
+	From      agreement.Party
+	Direction pip.Direction
+	Body      []byte // byte for byte as it was sent
+
+	Sync    Mode
+	Limits  pip.Limits
+	RetryOf string
+	// NeedsResponse is set for the request of a two-action PIP.
+	NeedsResponse bool
+
+	pip     *pip.PIP
+	request func(context.Context) ([]byte, error)
+}
+
+// Validate applies rule sets. It returns nil, a [*pip.InvalidError] that Handle can return, or a passing fault.
+func (r *Received) Validate(ctx context.Context, sets ...pip.RuleSet) error {
+	if len(sets) == 0 {
+		return nil
+	}
+	document, err := r.pip.Check(ctx, r.Direction, r.Body)
+	if err != nil {
+		return err
+	}
+	if err := document.Validate(sets...); err != nil || r.Direction != pip.Response || !slices.Contains(sets, pip.Answers) {
+		return err
+	}
+	body, err := r.request(ctx)
+	if err != nil {
+		return err
+	}
+	request, err := r.pip.Check(ctx, pip.Request, body)
+	if err != nil {
+		return passing("the request no longer passes base validation", err)
+	}
+	return document.Answers(request)
+}
+
+// ErrLater, from Handle, says that the decision will come through [Manager.Respond] or [Manager.Reject].
+// The conversation waits for it, across restarts, until its deadline.
+var ErrLater = errors.New("the decision will come later")
+
+type verdict struct {
+	decision protocol.Decision
+	reason   string
+}
+
+func (v verdict) Error() string { return string(v.decision) + ": " + v.reason }
+
+// Reject is the verdict that a document is invalid. The other party is shown the reason.
+// A rejected request may be corrected; a rejected last action fails the conversation.
+func Reject(reason string) error { return verdict{protocol.Rejected, reason} }
+
+// Refuse is the verdict that the conversation is not wanted, whatever the document. It ends in failure.
+func Refuse(reason string) error { return verdict{protocol.Refused, reason} }
+
+func isInvalid(err error) bool {
+	_, ok := errors.AsType[*pip.InvalidError](err)
+	return ok
+}
+
+// passing keeps a verdict on one of our own documents from being taken for a verdict on the received one.
+func passing(what string, err error) error { return fmt.Errorf("%s: %s", what, err.Error()) }
+
+// judge turns what application code returned into a decision. Any other error is a passing fault.
+func judge(err error) (verdict, error) {
+	if v, ok := errors.AsType[verdict](err); ok {
+		return v, nil
+	}
+	switch {
+	case err == nil:
+		return verdict{decision: protocol.Accepted}, nil
+	case isInvalid(err):
+		return verdict{protocol.Rejected, err.Error()}, nil
+	}
+	return verdict{}, err
+}
+
+// Respond accepts a received document that awaits its decision: a request with its response, a last action with nil.
+// The first decision stands. Another one, or one that comes too late, gives an [*agreement.Refusal].
+func (m *Manager) Respond(ctx context.Context, ref Ref, response []byte) error {
+	return m.decide(ctx, ref, protocol.Command{Decision: protocol.Accepted}, response)
+}
+
+// Reject rejects a received document that awaits its decision, as Respond accepts one.
+func (m *Manager) Reject(ctx context.Context, ref Ref, reason string) error {
+	return m.decide(ctx, ref, protocol.Command{Decision: protocol.Rejected, Reason: reason}, nil)
+}
+
+func (m *Manager) decide(ctx context.Context, ref Ref, command protocol.Command, response []byte) error {
+	if err := m.runner.Sync(ctx); err != nil {
+		return err
+	}
+	c, err := m.load(ref)
+	if err != nil {
+		return err
+	}
+	if command.Decision == protocol.Accepted {
+		if err := m.checkResponse(ctx, c, response); err != nil {
+			return err
+		}
+	}
+	command.Verb, command.Ref, command.About = protocol.Handled, c.Ref, c.In.Digest
+	return m.command(ctx, command, response)
+}
+
+func (m *Manager) checkResponse(ctx context.Context, c *protocol.Conversation, response []byte) error {
+	if c.Initiates() || !c.Terms.TwoAction() {
+		if response != nil {
+			return fmt.Errorf("the last action of PIP %s takes no response", c.PIP)
+		}
+		return nil
+	}
+	p, err := m.config.Catalogue.Lookup(c.PIP)
+	if err != nil {
+		return err
+	}
+	_, err = p.Check(ctx, pip.Response, response)
+	return err
+}

@@ -1,0 +1,156 @@
+package conversation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/pip"
+	"github.com/synservice/synservice/queues/machine"
+)
+
+// A Request starts a conversation. ID, To, PIP and Document are required.
+type Request struct {
+	// ID is the caller's choice, such as the order number. It makes a repeated Send safe.
+	ID       string
+	To       agreement.Party
+	PIP      pip.Code
+	Document []byte
+
+	Sync Mode // empty means Full
+	// These replace the PIP's limits, where set. The conversation keeps the limits that it began with.
+	// A single-action PIP has no time to perform, and ignores that one.
+	TimeToAck, TimeToPerform, TimeToValidate time.Duration
+	// Notify names listeners. They get the final result, and never a document.
+	Notify []agreement.Party
+	// RetryOf is the id of a failed conversation that this one tries again.
+	RetryOf string
+	// Rules must pass the response. If the party runs a Handle function, that must accept it too.
+	Rules []pip.RuleSet
+	// AwaitCorrection holds back the resend after a NAck for the time to acknowledge. Meanwhile, a Request
+	// with the same ID and another Document corrects this one.
+	AwaitCorrection bool
+}
+
+// A PendingError means that the input is stored, and that the wait ended before the conversation did.
+// Send the same request again, from any process, to go on waiting.
+type PendingError struct {
+	// Conversation is its state when the wait ended, or nil if the input had not been read.
+	Conversation *Conversation
+
+	cause error
+}
+
+func (e *PendingError) Error() string {
+	c := e.Conversation
+	switch {
+	case c == nil:
+		return "stored, and there is no result yet"
+	case c.Rejection != "":
+		return fmt.Sprintf("the request was rejected, and can be corrected until %s: %s", c.Until.Format(time.RFC3339), c.Rejection)
+	case c.Until.IsZero():
+		return "stored, and there is no result yet: waiting for " + c.Awaiting
+	}
+	return fmt.Sprintf("stored, and there is no result yet: waiting for %s until %s", c.Awaiting, c.Until.Format(time.RFC3339))
+}
+
+// Unwrap returns why the wait ended, such as [context.DeadlineExceeded].
+func (e *PendingError) Unwrap() error { return e.cause }
+
+// Send starts a conversation and waits for its end, through any outage, until ctx ends.
+//
+// A nil error means that it has ended, which may be in failure. An error is never a result:
+//   - [*PendingError]: the request is stored, and ctx ended first, or the request awaits its correction.
+//   - [*pip.InvalidError]: the document fails base validation, and was not sent.
+//   - [*agreement.Refusal]: the id stands for another document or mode.
+//   - any other: the request may or may not be stored.
+//
+// It is always safe to call Send again with the same request.
+func (m *Manager) Send(ctx context.Context, r Request) (*Conversation, error) {
+	ref, err := m.Start(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	c, err := m.Wait(ctx, ref)
+	if err == nil && c.Request.Digest != "" && c.Request.Digest != string(protocol.Sum(r.Document)) {
+		return nil, &agreement.Refusal{Code: agreement.CodeConflict, ID: ref.ID, Message: "the request was replaced by a corrected one"}
+	}
+	return c, err
+}
+
+// Start is Send without the wait. Some manager of this party must run until the conversation has ended.
+func (m *Manager) Start(ctx context.Context, r Request) (Ref, error) {
+	ref, err := protocol.Ref{ID: r.ID, PIP: r.PIP, Initiator: m.party, Responder: r.To}.Canonical()
+	if err != nil {
+		return Ref{}, err
+	}
+	p, err := m.config.Catalogue.Lookup(ref.PIP)
+	if err != nil {
+		return Ref{}, err
+	}
+	terms, err := r.terms(p)
+	if err != nil {
+		return Ref{}, err
+	}
+	document, err := p.Check(ctx, pip.Request, r.Document)
+	if err != nil {
+		return Ref{}, err
+	}
+	// An unknown rule set must show now, not when the response is there.
+	if err := document.Validate(r.Rules...); err != nil && !isInvalid(err) {
+		return Ref{}, err
+	}
+	options := protocol.Options{AwaitCorrection: r.AwaitCorrection, Rules: r.Rules, Unattended: !m.runner.Takes(protocol.TaskHandle.Kind(p.Code))}
+	return Ref(ref), m.command(ctx, protocol.Command{Verb: protocol.Start, Ref: ref, Terms: &terms, Options: &options}, r.Document)
+}
+
+func (r Request) terms(p *pip.PIP) (protocol.Terms, error) {
+	if !p.TwoAction() {
+		r.TimeToPerform = 0
+	}
+	terms := protocol.NewTerms(protocol.Mode(r.Sync), pip.Limits{
+		TimeToAck:      cmp.Or(r.TimeToAck, p.Limits.TimeToAck),
+		TimeToPerform:  cmp.Or(r.TimeToPerform, p.Limits.TimeToPerform),
+		TimeToValidate: cmp.Or(r.TimeToValidate, p.Limits.TimeToValidate),
+		Retries:        p.Limits.Retries,
+	})
+	terms.Notify, terms.RetryOf = r.Notify, r.RetryOf
+	terms, err := terms.Canonical()
+	if err == nil && terms.Mode == protocol.None && len(terms.Notify) > 0 {
+		err = errors.New("sync none has no result that listeners could get: choose another mode, or name no listeners")
+	}
+	return terms, err
+}
+
+// Wait waits for a conversation's end, as Send does.
+func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
+	canonical, err := protocol.Ref(ref).Canonical()
+	if err != nil {
+		return nil, err
+	}
+	key := canonical.Key()
+	var c *protocol.Conversation
+	var unreadable error
+	_, err = m.runner.AwaitEntry(ctx, key, func(entry machine.Entry) bool {
+		c, unreadable = protocol.Load(m.party, key, entry)
+		// With no handler at the party, the caller is the application, and must stay for the response's validation.
+		return unreadable != nil || c.AwaitsCorrection() || c.End != "" && (!c.Options.Unattended || c.Task() != protocol.TaskHandle)
+	})
+	switch {
+	case unreadable != nil:
+		return nil, unreadable
+	case c == nil:
+		return nil, &PendingError{cause: err}
+	case c.End == "":
+		return nil, &PendingError{m.view(c), err}
+	}
+	if c.Options.Unattended && c.Task() == protocol.TaskEnd && !m.runner.Takes(protocol.TaskEnd.Kind(c.PIP)) {
+		// If this is lost, the party's next handler is told of the end too.
+		_ = m.command(ctx, protocol.Command{Verb: protocol.Handed, Ref: c.Ref}, nil)
+	}
+	return m.view(c), nil
+}

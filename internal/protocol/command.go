@@ -1,0 +1,69 @@
+package protocol
+
+import (
+	"github.com/synservice/synservice/pip"
+)
+
+// A Verb says what a command does.
+type Verb string
+
+// The verbs.
+const (
+	Start   Verb = "start"   // begins a conversation, or corrects its rejected request
+	Checked Verb = "checked" // base validation's verdict
+	Handled Verb = "handled" // the application's verdict, with the response if one is due
+	Handed  Verb = "handed"  // the application has taken the conversation's end
+	stowed  Verb = "stored"  // an attempt has reached the other party's mailbox
+)
+
+// A Decision is what application code says about a received document.
+type Decision string
+
+// The decisions.
+const (
+	Accepted Decision = "accepted"
+	Rejected Decision = "rejected" // this document; a correction may follow
+	Refused  Decision = "refused"  // the whole conversation
+	Parked   Decision = "parked"   // somebody will answer later
+)
+
+// A Command is input that a party's own processes write.
+type Command struct {
+	Version int  `json:"version,omitzero"`
+	Verb    Verb `json:"do"`
+	Ref
+
+	// About is the received document that a decision is about.
+	About    Digest   `json:"about,omitzero"`
+	Decision Decision `json:"decision,omitzero"`
+	Reason   string   `json:"reason,omitzero"`
+
+	// Digest and Size describe a document to send.
+	Digest  Digest `json:"digest,omitzero"`
+	Size    int    `json:"size,omitzero"`
+	Attempt int    `json:"attempt,omitzero"`
+
+	Terms   *Terms   `json:"terms,omitzero"`
+	Options *Options `json:"options,omitzero"`
+}
+
+// Options are the initiator's own choices, which the responder does not learn.
+type Options struct {
+	// AwaitCorrection lets the time to acknowledge pass after a NAck, before the same bytes go again.
+	AwaitCorrection bool `json:"await_correction,omitzero" cbor:"1,keyasint,omitempty"`
+	// Unattended means that the party ran no handler at the start, so that Rules alone may accept the response.
+	Unattended bool          `json:"unattended,omitzero" cbor:"2,keyasint,omitempty"`
+	Rules      []pip.RuleSet `json:"rules,omitempty" cbor:"3,keyasint,omitempty"`
+}
+
+// Encode returns the command as an element of input. It carries the document if that fits.
+func (c Command) Encode(document []byte) []byte {
+	if len(document) > InlineBytes {
+		document = nil
+	}
+	c.Reason = clipReason(c.Reason)
+	return marshal(&struct {
+		Command
+		Document []byte `json:"document,omitzero"`
+	}{c, document})
+}
