@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -60,7 +61,11 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 	for !s.ReadyForConnections(time.Millisecond) {
 		select {
 		case err = <-log.fatal:
-			err = hint.Wrap(err, "choose another address with --listen, or use the server that is there with --server")
+			if strings.Contains(err.Error(), "JetStream") {
+				err = hint.Wrap(err, "check the folder %s, or choose another with --data", config.Dir)
+			} else {
+				err = hint.Wrap(err, "choose another address with --listen, or use the server that is there with --server")
+			}
 		case <-ctx.Done():
 			err = ctx.Err()
 		case <-time.After(time.Millisecond):

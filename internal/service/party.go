@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -122,7 +123,10 @@ func (s *Service) feed(ctx context.Context, asker agreement.Party, request wire.
 }
 
 func (s *Service) bookmark(ctx context.Context, asker agreement.Party, mark wire.Mark) (wire.Mark, error) {
-	_ = s.freshen(ctx)
+	// An old bookmark would make its reader repeat what it has finished.
+	if err := s.freshen(ctx); err != nil {
+		return mark, fmt.Errorf("the service is catching up: try again (%w)", err)
+	}
 	entry, ok, err := s.runner.State().Get(decide.BookmarkKey(asker, mark.Name))
 	if mark.Position = 0; ok {
 		mark.Position, err = decide.Bookmark(entry)

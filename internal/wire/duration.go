@@ -3,6 +3,7 @@ package wire
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 	"time"
 
@@ -12,14 +13,18 @@ import (
 // A Duration is written in Go's form (90s), and read in that or ISO 8601's (PT2H).
 type Duration time.Duration
 
+// isoForm has each unit at most once. The parser alone would read PT1H2H as two hours.
+var isoForm = regexp.MustCompile(`^-?P([\d.]+Y)?([\d.]+M)?([\d.]+W)?([\d.]+D)?(T([\d.]+H)?([\d.]+M)?([\d.]+S)?)?$`)
+
 // ParseDuration reads either form.
 func ParseDuration(s string) (time.Duration, error) {
 	s = strings.TrimSpace(s)
 	if d, err := time.ParseDuration(s); err == nil {
 		return d, nil
 	}
-	d, err := iso.Parse(strings.ToUpper(s))
-	if err != nil || !strings.ContainsAny(s, "0123456789") {
+	upper := strings.ToUpper(s)
+	d, err := iso.Parse(upper)
+	if err != nil || !isoForm.MatchString(upper) || strings.HasSuffix(upper, "P") || strings.HasSuffix(upper, "T") {
 		return 0, fmt.Errorf("%.40q is not a duration: write it as 90s, 2h30m, PT2H or P3D", s)
 	}
 	if d.Years != 0 || d.Months != 0 {
