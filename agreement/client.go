@@ -63,7 +63,7 @@ func NewClient(nc *nats.Conn, party Party, options ...Option) (*Client, error) {
 // Close ends the client's waits as pending. It leaves the connection open.
 func (c *Client) Close() { c.waiters.stop() }
 
-// Agree submits o and waits for the result, through any outage, until ctx ends.
+// Agree submits o and waits for the result until ctx ends. Once o is stored, the wait outlasts any outage.
 //
 // A nil error means that there is a result, which may be failure. An error is never a result:
 //   - [*PendingError]: o is stored, and ctx ended first.

@@ -109,7 +109,7 @@ func (o *Outcome) cleanRest() (err error) {
 	case o.Timeout != 0 && !o.Deadline.IsZero():
 		return errors.New("timeout and deadline are both given: keep one")
 	case !o.Deadline.IsZero() && (o.Deadline.Year() < 2000 || o.Deadline.Year() > 2200):
-		return fmt.Errorf("deadline %s is not a time at which an agreement can end", o.Deadline.Format(time.RFC3339))
+		return fmt.Errorf("deadline %s is not a time at which an agreement can end: name one in the future, within 366 days", o.Deadline.Format(time.RFC3339))
 	case len(o.Digest) > MaxDigestBytes || text.Line(o.Digest) != o.Digest:
 		return fmt.Errorf("digest must be one line of at most %d bytes: send a hash, not the document", MaxDigestBytes)
 	case len(o.Reason) > MaxReasonBytes:

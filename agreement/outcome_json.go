@@ -49,8 +49,8 @@ func (o Outcome) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON reads a published outcome. An unknown field is an error: a misspelt timeout must not pass for none.
 // An error is a [*Refusal].
 func (o *Outcome) UnmarshalJSON(data []byte) error {
-	var j outcomeJSON
-	if err := json.Unmarshal(data, &j, json.RejectUnknownMembers(true)); err != nil || j.Version < 0 || j.Version > wireVersion {
+	var j *outcomeJSON // stays nil for null
+	if err := json.Unmarshal(data, &j, json.RejectUnknownMembers(true)); err != nil || j == nil || j.Version < 0 || j.Version > wireVersion {
 		return explainJSON(data, err)
 	}
 	*o = Outcome{ID: j.ID, Scope: j.Scope, Parties: j.Parties, Rule: j.Rule, Outcome: j.Outcome, Digest: j.Digest, Reason: j.Reason, Notify: j.Notify}
@@ -82,7 +82,7 @@ func (o *Outcome) parseTimes(timeout, deadline string) (err error) {
 func explainJSON(data []byte, err error) *Refusal {
 	var readable struct {
 		ID      jsontext.Value `json:"id"`
-		Version int            `json:"version"`
+		Version jsontext.Value `json:"version"`
 	}
 	_ = json.Unmarshal(data, &readable, jsontext.AllowDuplicateNames(true)) // whatever came before the fault is kept
 	var id string
@@ -96,14 +96,17 @@ func explainJSON(data []byte, err error) *Refusal {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](new(jsontext.Value(data).Clone()).Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false))); ok {
 		return refuse(CodeMalformed, "not valid JSON at byte %d (%v): send one object, or an array of objects", syntax.ByteOffset, syntax.Err)
 	}
-	semantic, ok := errors.AsType[*json.SemanticError](err)
-	if readable.Version < 0 || readable.Version > wireVersion || !ok {
-		return refuse(CodeVersion, "version %d is not known here: send version %d, or upgrade the service", readable.Version, wireVersion)
+	if version := 0; json.Unmarshal(readable.Version, &version) == nil && (version < 0 || version > wireVersion) {
+		return refuse(CodeVersion, "version %d is not known here: send version %d, or upgrade the service", version, wireVersion)
 	}
-	field, _, _ := strings.Cut(strings.TrimPrefix(string(semantic.JSONPointer), "/"), "/")
+	var pointer jsontext.Pointer
+	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
+		pointer = semantic.JSONPointer
+	}
+	field, _, _ := strings.Cut(strings.TrimPrefix(string(pointer), "/"), "/")
 	switch {
 	case errors.Is(err, json.ErrUnknownName):
-		return refuse(CodeUnknownField, "unknown field %.70q: the fields are %s", semantic.JSONPointer.LastToken(), outcomeFields)
+		return refuse(CodeUnknownField, "unknown field %.70q: the fields are %s", pointer.LastToken(), outcomeFields)
 	case field == "":
 		return refuse(CodeMalformed, "an outcome must be a JSON object: send one, or an array of one or more")
 	case field == "parties" || field == "notify":

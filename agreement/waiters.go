@@ -122,6 +122,10 @@ func (ws *waiters) wait(ctx context.Context, w *waiter) (Result, error) {
 		cause = ctx.Err()
 	case <-ws.ctx.Done():
 	}
+	if len(w.ended) > 0 { // select takes any case that is ready
+		end := <-w.ended
+		return end.result, end.err
+	}
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	return Result{}, &PendingError{Key: w.key, Status: w.status, cause: cause}
