@@ -148,7 +148,7 @@ func (m *Manager) placement(ctx context.Context) (int, error) {
 	if stream, err := m.store.JS.Stream(probe, m.queue().Streams()[0].Name); err == nil {
 		return stream.CachedInfo().Config.Replicas, nil
 	} else if errors.Is(err, jetstream.ErrJetStreamNotEnabled) && m.nc.ConnectedClusterName() == "" {
-		return 0, wire.NoService(m.nc.ConnectedUrlRedacted())
+		return 0, wire.NoService(wire.Address(m.nc))
 	}
 	placement, err := wire.Mailbox.Insist(ctx, m.nc, m.query(string(wire.Mailbox)), wire.MailboxRequest{Party: string(m.party)})
 	return placement.Replicas, err
@@ -157,7 +157,7 @@ func (m *Manager) placement(ctx context.Context) (int, error) {
 func (m *Manager) createMailbox(ctx context.Context, subject string) error {
 	to, _, ok := m.ns.ParseMail(subject)
 	if !ok {
-		return wire.NoService(m.nc.ConnectedUrlRedacted())
+		return wire.NoService(wire.Address(m.nc))
 	}
 	_, err := wire.Mailbox.Ask(ctx, m.nc, m.query(string(wire.Mailbox)), wire.MailboxRequest{Party: to})
 	return err

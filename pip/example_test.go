@@ -71,7 +71,7 @@ func ExamplePIP_Check() {
 	fmt.Println(err)
 	// Output:
 	// C-7
-	// invalid document: document-type at /OrderResponse, line 1: expected a UBL Order or a JSON object as the request of PIP 3A4, found a UBL OrderResponse; correct the document and send it again
+	// invalid document: document-type at /OrderResponse, line 1: expected a UBL Order or a JSON object as the request of PIP 3A4, found a UBL OrderResponse
 }
 
 func ExampleDocument_Validate() {
@@ -88,7 +88,7 @@ func ExampleDocument_Answers() {
 	fmt.Println(response.Answers(checked(pip.Request, `{"id": "PO-2"}`)))
 	// Output:
 	// <nil>
-	// invalid document: answers at /OrderResponse/OrderReference/ID, line 6: expected the request's id "PO-2", found "PO-1"; correct the document and send it again
+	// invalid document: answers at /OrderResponse/OrderReference/ID, line 6: expected the request's id "PO-2", found "PO-1"
 }
 
 func ExampleParseRuleSets() {

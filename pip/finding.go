@@ -54,16 +54,14 @@ type InvalidError struct {
 
 // Error gives all findings on one line.
 func (e *InvalidError) Error() string {
-	var b strings.Builder
-	b.WriteString("invalid document: ")
+	var parts []string
 	for _, f := range e.Findings {
-		b.WriteString(f.String() + "; ")
+		parts = append(parts, f.String())
 	}
 	if e.Omitted > 0 {
-		fmt.Fprintf(&b, "and %d more; ", e.Omitted)
+		parts = append(parts, fmt.Sprintf("and %d more", e.Omitted))
 	}
-	b.WriteString("correct the document and send it again")
-	return b.String()
+	return "invalid document: " + strings.Join(parts, "; ")
 }
 
 // A place is a path and an offset in a text. Its line is counted only for a finding.

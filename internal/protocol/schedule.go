@@ -131,5 +131,5 @@ func (c *Conversation) LastWord() agreement.Verdict {
 	if c.Terms.Mode == None {
 		return c.End
 	}
-	return c.vote(c.Terms.Mode.final()).Outcome
+	return c.vote(c.Terms.Mode.Final()).Outcome
 }

@@ -57,7 +57,7 @@ func (s *step) addListeners(names []agreement.Party) error {
 		return err
 	}
 	s.Terms.Notify, s.changed = all, true
-	if final := s.Terms.Mode.final(); final != "" && s.vote(final).Outcome != "" {
+	if final := s.Terms.Mode.Final(); final != "" && s.vote(final).Outcome != "" {
 		s.publish(final)
 	}
 	return nil
@@ -111,7 +111,7 @@ func (s *step) retry() {
 	case s.Out.Signal == NAck:
 		s.fail(fmt.Sprintf("%s rejected the %s: %s", s.Other(), own, s.Out.Reason))
 	default:
-		s.fail(fmt.Sprintf("%s did not acknowledge the %s: %d sent, with %v for each", s.Other(), own, s.Out.Attempt, s.Terms.TimeToAck))
+		s.fail(fmt.Sprintf("%s did not acknowledge the %s (%d sent, %v each)", s.Other(), own, s.Out.Attempt, s.Terms.TimeToAck))
 	}
 }
 

@@ -61,7 +61,7 @@ func (s *step) publish(sync Sync) {
 	if vote.Outcome == agreement.Success {
 		o.Digest = s.OutcomeDigest()
 	}
-	if sync == s.Terms.Mode.final() {
+	if sync == s.Terms.Mode.Final() {
 		o.Notify = s.Terms.Notify
 	}
 	data, err := o.MarshalJSON()
@@ -86,7 +86,7 @@ func (m Machine) result(tx *machine.Tx, data []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	ref, mode, sync, ok := parseScope(result.Terms)
+	ref, mode, sync, ok := ParseScope(result.Terms)
 	if !ok || ref.Initiator != m.Party && ref.Responder != m.Party {
 		return result.ID, errors.New("the result belongs to no conversation")
 	}
@@ -108,7 +108,7 @@ func (s *step) decided(sync Sync, result agreement.Result) {
 	why := Explain(result)
 	s.vote(sync).Result = result.Result
 	s.note(Event{Type: EventResult, Sync: sync, Value: string(result.Result), Reason: why})
-	if sync == s.Terms.Mode.final() {
+	if sync == s.Terms.Mode.Final() {
 		if s.Initiates() && len(s.Terms.Notify) > 0 && !result.Succeeded() {
 			s.say(sync, agreement.Failure, why) // the responder may never have learnt of the listeners
 		}

@@ -56,8 +56,8 @@ const (
 	Application   Sync = "application"
 )
 
-// final is the sync on which applications act. Mode none has none.
-func (m Mode) final() Sync {
+// Final is the sync on which applications act. Mode none has none.
+func (m Mode) Final() Sync {
 	return map[Mode]Sync{Full: Application, CommunicationOnly: Communication}[m]
 }
 
@@ -102,8 +102,8 @@ func (r Ref) Scope(mode Mode, sync Sync) string {
 	return "pip/" + string(r.PIP) + "/" + string(r.Initiator) + "/" + string(mode) + "/" + string(sync)
 }
 
-// parseScope finds the conversation that an agreement belongs to.
-func parseScope(t agreement.Terms) (ref Ref, mode Mode, sync Sync, ok bool) {
+// ParseScope finds the conversation that an agreement belongs to.
+func ParseScope(t agreement.Terms) (ref Ref, mode Mode, sync Sync, ok bool) {
 	parts := strings.Split(t.Scope, "/")
 	if len(parts) != 5 || len(t.Parties) != 2 || t.Rule != agreement.All {
 		return ref, mode, sync, false

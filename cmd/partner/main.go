@@ -1,0 +1,11 @@
+// Partner takes part in agreements and conversations for one party.
+package main
+
+import (
+	"os"
+
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/cli/partner"
+)
+
+func main() { os.Exit(cli.Run(partner.Command())) }

@@ -1,0 +1,35 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/synservice/synservice/internal/hint"
+)
+
+// OpenFlag lets a server without credentials listen beyond loopback.
+const OpenFlag = "allow-anyone-on-the-network"
+
+// CheckLoopback refuses an address that other hosts could reach.
+func CheckLoopback(flag, address string) error {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return Usagef("--%s %q is not an address: write HOST:PORT, such as 127.0.0.1:4222", flag, address)
+	}
+	if ip, err := netip.ParseAddr(host); host == "localhost" || err == nil && ip.IsLoopback() {
+		return nil
+	}
+	return hint.Wrap(Usagef("--%s %s reaches beyond this machine, and without credentials anyone there could speak for any party", flag, address),
+		"listen on 127.0.0.1, or pass --%s", OpenFlag)
+}
+
+// Listen opens the address of an --http flag.
+func Listen(ctx context.Context, address string) (net.Listener, error) {
+	l, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, hint.Wrap(fmt.Errorf("cannot serve HTTP: %w", err), "choose another address with --http")
+	}
+	return l, nil
+}

@@ -1,0 +1,129 @@
+package operator
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/internal/wire"
+)
+
+func (p program) status() *cobra.Command {
+	return &cobra.Command{
+		Use:   "status ID",
+		Short: "Show every agreement with an id: who spoke, who is awaited, why it ended so",
+		Args:  cli.Args("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := agreement.ParseID(args[0])
+			if err != nil {
+				return cli.ExitUsage.With(err)
+			}
+			d, err := p.desk()
+			if err != nil {
+				return err
+			}
+			defer d.Close()
+			var list []agreement.Status
+			err = wire.Pages(func(after string) (wire.Page, error) {
+				return ask(cmd.Context(), d, wire.Status, wire.StatusRequest{ID: id, After: after})
+			}, func(s agreement.Status) error {
+				if list = append(list, s); p.JSON {
+					return cli.PrintJSON(cmd.OutOrStdout(), s)
+				}
+				return nil
+			})
+			switch {
+			case err == nil && len(list) == 0:
+				return hint.Wrap(fmt.Errorf("no agreement has the id %q", id),
+					`an agreement begins with its first outcome; "synservice refused" lists the outcomes that did not count`)
+			case err != nil || p.JSON:
+				return err
+			}
+			return cli.PrintAgreements(cmd.OutOrStdout(), list)
+		},
+	}
+}
+
+func (p program) list() *cobra.Command {
+	var state string
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List agreements: the open ones by id, then the others in the order of their results",
+		Args:  cli.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			state, err := cli.ParseState(state)
+			if err != nil {
+				return err
+			}
+			header := []string{"ID", "STATE", "REASON", "DECIDED OR DUE", "PARTIES", "SCOPE"}
+			return listing(p, cmd, wire.List, string(state), header, func(s agreement.Status) []string {
+				at, reason := s.DecidedAt, string(s.Reason)
+				if s.State == agreement.StateOpen {
+					at, reason = s.Deadline, "awaits "+text.Clip(text.Join(s.Missing, ","), 60)
+				}
+				return []string{s.ID, string(s.State), reason, cli.Time(at), text.Clip(text.Join(s.Parties, ","), 60), s.Scope}
+			})
+		},
+	}
+	cmd.Flags().StringVar(&state, "state", "", "only those that are `open|success|failure`")
+	return cmd
+}
+
+func (p program) refused() *cobra.Command {
+	return &cobra.Command{
+		Use:   "refused [POSITION]",
+		Short: "List the input that did not count, or print one piece of it byte for byte",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				return p.printInput(cmd, args[0])
+			}
+			header := []string{"POSITION", "AT", "PARTY", "ID", "CODE", "MESSAGE"}
+			return listing(p, cmd, wire.Refused, "", header, func(r agreement.Refusal) []string {
+				return []string{r.Position, cli.Time(r.At), string(r.Party), r.ID, string(r.Code), r.Message}
+			})
+		},
+	}
+}
+
+func (p program) printInput(cmd *cobra.Command, position string) error {
+	var request wire.InputRequest
+	if _, err := fmt.Sscanf(strings.TrimSpace(position), "%d.%d", &request.At.Sequence, &request.At.Element); err != nil {
+		return cli.Usagef("%.40q is not a position: take one from the list, such as 17.0", position)
+	}
+	d, err := p.desk()
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	for {
+		part, err := ask(cmd.Context(), d, wire.Input, request)
+		if err != nil {
+			return err
+		}
+		if _, err := cmd.OutOrStdout().Write(part.Data); err != nil || !part.More {
+			return err
+		}
+		request.Offset += len(part.Data)
+	}
+}
+
+func listing[Item any](p program, cmd *cobra.Command, q wire.Question[wire.ListRequest, wire.Page], state string, header []string, row func(Item) []string) error {
+	d, err := p.desk()
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	out := cli.NewListing(cmd, p.JSON, header, row)
+	if err := wire.Pages(func(after string) (wire.Page, error) {
+		return ask(cmd.Context(), d, q, wire.ListRequest{State: state, After: after})
+	}, out.Add); err != nil {
+		return err
+	}
+	return out.Close()
+}

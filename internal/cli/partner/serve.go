@@ -1,0 +1,50 @@
+package partner
+
+import (
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/station"
+	"github.com/synservice/synservice/pip"
+)
+
+func (p *program) serve() *cobra.Command {
+	var config station.Config
+	var rules []string
+	cmd := &cobra.Command{
+		Use:   "serve --dir DIR",
+		Short: "Run this party's manager, and exchange documents through folders or a command",
+		Long: `Run this party's manager. Under DIR, each as <party>/<pip>/<id>.<ext>:
+
+  outbox/             drop a document here to send it
+  pending/            requests that await an answer; withdrawn when they die
+  respond/, reject/   drop the response, or the reason, under the request's name
+  agreed/             received documents, once the result is success, and nothing else
+  sent/, failed/      own documents that were agreed; whatever failed, with the reason beside it
+
+--exec runs through "sh -c", with the received document on stdin, and SYN_SENDER, SYN_PIP and SYN_ID set.
+Exit 0 accepts it, and for a two-action request stdout is the response. Exit 3 rejects it, with stderr as the
+reason. Anything else is a passing fault, and is tried again. The document is not agreed yet: act on agreed/.`,
+		Example: "  partner serve --party seller --dir seller --exec ./confirm.sh",
+		Args:    cli.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if config.Rules, err = pip.ParseRuleSets(rules...); err != nil {
+				return cli.ExitUsage.With(err)
+			}
+			s, err := p.connect()
+			if err != nil {
+				return err
+			}
+			defer s.Close()
+			config.Manager = s.config(p.Logger(cmd, slog.LevelInfo))
+			return station.Serve(cmd.Context(), s.Conn, config)
+		},
+	}
+	cmd.Flags().StringVar(&config.Dir, "dir", "", "the `DIR` that holds the folders")
+	cmd.Flags().StringVar(&config.Exec, "exec", "", "`COMMAND` that validates each received document, and responds")
+	cmd.Flags().StringSliceVar(&rules, "rules", nil, "rule `SETS` that received documents must pass")
+	cli.Require(cmd, "dir")
+	return cmd
+}

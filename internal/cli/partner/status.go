@@ -1,0 +1,211 @@
+package partner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/pip"
+)
+
+// A view is a conversation with the fields that a result has too, so that scripts can read both alike.
+type view struct {
+	*conversation.Conversation
+	Parties  []agreement.Party `json:"parties"`
+	Verdict  agreement.Verdict `json:"result,omitzero"`
+	Deadline time.Time         `json:"deadline,omitzero"`
+}
+
+func newView(c *conversation.Conversation) view {
+	v := view{Conversation: c, Parties: []agreement.Party{c.Initiator, c.Responder}, Deadline: c.Until}
+	slices.Sort(v.Parties)
+	if c.State != agreement.StateOpen {
+		v.Verdict = agreement.Verdict(c.State)
+	}
+	return v
+}
+
+func (p *program) status() *cobra.Command {
+	var document string
+	cmd := &cobra.Command{
+		Use:   "status ID",
+		Short: "Show this party's conversations and agreements with an id, step by step",
+		Args:  cli.Args("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := agreement.ParseID(args[0])
+			if err != nil {
+				return cli.ExitUsage.With(err)
+			}
+			if document != "" && document != pip.Request.String() && document != pip.Response.String() {
+				return cli.Usagef("--document must be request or response")
+			}
+			s, err := p.connect()
+			if err != nil {
+				return err
+			}
+			defer s.Close()
+			conversations, agreements, err := find(cmd, s, id)
+			switch {
+			case err != nil:
+				return err
+			case len(conversations)+len(agreements) == 0:
+				return hint.Wrap(fmt.Errorf("%s has no conversation or agreement with the id %q", s.party, id),
+					`check --party; a request shows once "partner serve" has read it`)
+			case document != "":
+				return printDocument(cmd, conversations, document)
+			}
+			return p.printStatus(cmd.OutOrStdout(), conversations, agreements)
+		},
+	}
+	cmd.Flags().StringVar(&document, "document", "", "print the `request|response` itself, agreed or not")
+	return cmd
+}
+
+// find returns the party's conversations with an id, and its agreements that belong to none of them.
+func find(cmd *cobra.Command, s session, id string) ([]*conversation.Conversation, []agreement.Status, error) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), storeWait)
+	defer cancel()
+	client, err := s.client()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer client.Close()
+	agreements, silent := client.Status(ctx, id)
+	ledger, err := conversation.Read(ctx, s.Conn, s.config(nil))
+	if err != nil {
+		return nil, nil, errors.Join(silent, err)
+	}
+	conversations, err := ledger.Find(id)
+	if err != nil || len(conversations) == 0 {
+		return nil, agreements, errors.Join(err, silent)
+	}
+	if silent != nil {
+		cmd.PrintErrln("warning: this is the party's own record only:", silent)
+	}
+	for _, c := range conversations {
+		agreements = slices.DeleteFunc(agreements, func(a agreement.Status) bool { return absorb(c, a) })
+	}
+	return conversations, agreements, nil
+}
+
+// absorb reports whether a is one of c's syncs. It takes over a final result that no manager has read yet.
+func absorb(c *conversation.Conversation, a agreement.Status) bool {
+	ref, mode, sync, ok := protocol.ParseScope(a.Terms)
+	if !ok || conversation.Ref(ref) != c.Ref || conversation.Mode(mode) != c.Sync {
+		return false
+	}
+	if c.State == agreement.StateOpen && a.State != agreement.StateOpen && sync == mode.Final() {
+		c.State, c.Awaiting, c.Until = a.State, "", time.Time{}
+		c.Reason = protocol.Explain(agreement.Result{Terms: a.Terms, Reason: a.Reason, Outcomes: a.Outcomes, Missing: a.Missing})
+		c.Overruled, c.InDoubt = c.InDoubt && a.State == agreement.StateFailure, false
+		c.Timeline = append(c.Timeline, conversation.Event{At: a.DecidedAt, Type: conversation.EventResult, Sync: string(sync), Value: string(a.State), Reason: c.Reason})
+	}
+	return true
+}
+
+func printDocument(cmd *cobra.Command, list []*conversation.Conversation, which string) error {
+	if len(list) != 1 {
+		return fmt.Errorf("%d conversations have this id, and --document needs exactly one", len(list))
+	}
+	direction := pip.Request
+	if which == pip.Response.String() {
+		direction = pip.Response
+	}
+	body, err := list[0].Document(cmd.Context(), direction)
+	if err == nil && body == nil {
+		return fmt.Errorf("%s has no %s", list[0].Ref, direction)
+	} else if err == nil {
+		_, err = cmd.OutOrStdout().Write(body)
+	}
+	return err
+}
+
+func (p *program) printStatus(w io.Writer, conversations []*conversation.Conversation, agreements []agreement.Status) error {
+	if p.JSON {
+		var errs []error
+		for _, c := range conversations {
+			errs = append(errs, cli.PrintJSON(w, newView(c)))
+		}
+		for _, a := range agreements {
+			errs = append(errs, cli.PrintJSON(w, a))
+		}
+		return errors.Join(errs...)
+	}
+	t := cli.NewTable(w)
+	for i, c := range conversations {
+		printConversation(t, c)
+		if i < len(conversations)-1 || len(agreements) > 0 {
+			t.Row()
+		}
+	}
+	if err := t.Flush(); err != nil {
+		return err
+	}
+	return cli.PrintAgreements(w, agreements)
+}
+
+func printConversation(t cli.Table, c *conversation.Conversation) {
+	const indent = " "
+	state := string(c.State)
+	if c.InDoubt {
+		state = "in doubt"
+	}
+	t.Row(fmt.Sprintf("%s: %s", c.Ref, state))
+	for _, field := range [][2]string{
+		{"reason:", c.Reason},
+		{"waiting for:", awaiting(c)},
+		{"sync:", string(c.Sync)},
+		{"retry of:", c.RetryOf},
+		{"listeners:", text.Join(c.Notify, ", ")},
+		{"request:", describeDocument(c.Request)},
+		{"response:", describeDocument(c.Response)},
+	} {
+		if field[1] != "" {
+			t.Row(indent, field[0], field[1])
+		}
+	}
+	if c.Overruled {
+		t.Row(indent, "overruled:", "our own outcome was success, and the result is failure")
+	}
+	t.Row()
+	for _, e := range c.Timeline {
+		t.Row(indent, e.At.UTC().Format("2006-01-02T15:04:05.000Z"), string(e.By), describeEvent(e))
+	}
+}
+
+func describeDocument(d conversation.DocumentInfo) string {
+	if d.Digest == "" {
+		return ""
+	}
+	return fmt.Sprintf("%d bytes, SHA-256 %s", d.Size, d.Digest)
+}
+
+func describeEvent(e conversation.Event) string {
+	var what string
+	switch e.Type {
+	case conversation.EventRequest, conversation.EventResponse:
+		what = fmt.Sprintf("%s, attempt %d", e.Type, e.Attempt)
+	case conversation.EventOutcome, conversation.EventResult:
+		what = fmt.Sprintf("%s %s: %s", e.Sync, e.Type, e.Value)
+	case conversation.EventDecision:
+		what = "application: " + e.Value
+	default:
+		what = fmt.Sprintf("%s of attempt %d", strings.NewReplacer("nack", "NAck", "ack", "Ack", "refuse", "refusal").Replace(string(e.Type)), e.Attempt)
+	}
+	if e.Reason != "" {
+		what += " (" + e.Reason + ")"
+	}
+	return what
+}

@@ -1,0 +1,116 @@
+// Package cli is what the two programs have in common: exit codes, flags, and the way they print.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/text"
+)
+
+// An Exit ends a command with a code, once the command has said all that there is to say.
+type Exit int
+
+// The codes other than 0.
+const (
+	ExitError   Exit = 1
+	ExitUsage   Exit = 2
+	ExitFailure Exit = 3 // an agreed failure, or an invalid document
+	ExitPending Exit = 4 // stored, and no result yet
+)
+
+func (e Exit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
+type coded struct {
+	error
+	code Exit
+}
+
+func (c coded) Unwrap() error { return c.error }
+
+// With gives an error another code than ExitError.
+func (e Exit) With(err error) error {
+	if err == nil {
+		return nil
+	}
+	return coded{err, e}
+}
+
+// Usagef is an error in the command line.
+func Usagef(format string, args ...any) error { return ExitUsage.With(fmt.Errorf(format, args...)) }
+
+// Run executes a program, and returns its exit code. The first interrupt ends the command's context; a second one kills.
+func Run(root *cobra.Command) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+
+	root.SilenceErrors, root.SilenceUsage = true, true
+	began := false
+	noteStart(root, &began)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if code, silent := errors.AsType[Exit](err); silent {
+		return int(code)
+	}
+	code, remedy := ExitError, hint.Of(err)
+	if c, ok := errors.AsType[coded](err); ok {
+		code = c.code
+	} else if !began {
+		code = ExitUsage
+	}
+	if code == ExitUsage && remedy == "" {
+		remedy = fmt.Sprintf("see %q", cmd.CommandPath()+" --help")
+	}
+	root.PrintErrln("error:", text.Plain(err.Error()))
+	if remedy != "" {
+		root.PrintErrln("hint:", remedy)
+	}
+	return int(code)
+}
+
+// noteStart tells cobra's own complaints, which are all about usage, from a command's errors.
+func noteStart(cmd *cobra.Command, began *bool) {
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			*began = true
+			return run(cmd, args)
+		}
+	} else if cmd.HasParent() && cmd.HasSubCommands() {
+		// Left alone, cobra answers a misspelt subcommand of a group with help and exit code 0.
+		cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	}
+	for _, sub := range cmd.Commands() {
+		noteStart(sub, began)
+	}
+}
+
+// Args demands exactly the named arguments.
+func Args(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return fmt.Errorf("%s is missing", strings.Join(names[len(args):], " and "))
+		case len(args) > len(names):
+			return fmt.Errorf("unexpected argument %.70q", args[len(names)])
+		}
+		return nil
+	}
+}
+
+// Require makes flags mandatory.
+func Require(cmd *cobra.Command, flags ...string) {
+	for _, name := range flags {
+		cobra.CheckErr(cmd.MarkFlagRequired(name))
+	}
+}

@@ -1,0 +1,53 @@
+// Package files reads and writes the files that users name.
+package files
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/google/renameio/v2/maybe"
+
+	"github.com/synservice/synservice/pip"
+)
+
+// ErrTooLarge means that a document is past [pip.MaxDocumentBytes].
+var ErrTooLarge = fmt.Errorf("a document may have at most %d MiB (%d bytes)", pip.MaxDocumentBytes>>20, pip.MaxDocumentBytes)
+
+// ReadDocument reads a file, or stdin for "-". A file that is too large is refused without being read.
+func ReadDocument(name string, stdin io.Reader) (body []byte, err error) {
+	size := int64(0)
+	if name != "-" {
+		f, openErr := os.Open(name)
+		if openErr != nil {
+			return nil, openErr
+		}
+		defer func() { err = errors.Join(err, f.Close()) }()
+		info, err := f.Stat()
+		if err != nil {
+			return nil, err
+		}
+		stdin, size = f, info.Size()
+	}
+	if size > pip.MaxDocumentBytes {
+		return nil, fmt.Errorf("%s has %d bytes, and %w", name, size, ErrTooLarge)
+	}
+	buffer := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	if _, err := buffer.ReadFrom(io.LimitReader(stdin, pip.MaxDocumentBytes+1)); err != nil {
+		return nil, err
+	}
+	if buffer.Len() > pip.MaxDocumentBytes {
+		return nil, fmt.Errorf("%s is too long: %w", name, ErrTooLarge)
+	}
+	return buffer.Bytes(), nil
+}
+
+// Replace writes a file so that a reader sees all of it or none. A device, a pipe or a link is written through.
+func Replace(name string, data []byte) error {
+	if info, err := os.Lstat(name); err == nil && !info.Mode().IsRegular() {
+		return os.WriteFile(name, data, 0o666)
+	}
+	return maybe.WriteFile(name, data, 0o666)
+}

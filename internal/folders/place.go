@@ -1,0 +1,193 @@
+package folders
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+)
+
+// A receipt says that a file has been staged. If the staged file is gone, it was renamed into its folder,
+// even if the ERP has taken it from there since. That makes a delivery exactly once.
+type receipt struct {
+	Ref     conversation.Ref `json:"ref"`
+	Purpose string           `json:"purpose"`
+	Target  string           `json:"target"`
+}
+
+const (
+	receiptExt = ".json"
+	stagedExt  = ".staged"
+)
+
+func digestOf(body []byte) string {
+	sum := sha256.Sum256(body)
+	return hex.EncodeToString(sum[:])
+}
+
+func (f *Folders) receiptPath(r receipt, version string) string {
+	return f.path(string(placed), tag(r.Ref)+"-"+r.Purpose+"-"+version+receiptExt)
+}
+
+// place makes body appear under a free name, once for each receipt and version.
+func (f *Folders) place(r receipt, version string, target name, body []byte) error {
+	file := f.receiptPath(r, version)
+	staged := strings.TrimSuffix(file, receiptExt) + stagedExt
+	if issued, err := exists(file); err != nil {
+		return err
+	} else if !issued {
+		if err := writeSynced(staged, body); err != nil {
+			return err
+		}
+	} else if waiting, err := exists(staged); err != nil || !waiting {
+		return err
+	}
+	return f.move(staged, target, func(path string) error {
+		r.Target = path
+		data, err := json.Marshal(&r)
+		if err != nil {
+			return err
+		}
+		if err := writeSynced(file+stagedExt, data); err != nil {
+			return err
+		}
+		return rename(file+stagedExt, file)
+	})
+}
+
+// move renames a file to the first free variant of target. It calls before with that path first.
+func (f *Folders) move(from string, target name, before func(path string) error) error {
+	if err := f.makeDir(target.dir); err != nil {
+		return err
+	}
+	f.naming.Lock()
+	defer f.naming.Unlock()
+	for i := 0; ; i++ {
+		path := target.variant(i)
+		taken, err := exists(f.path(path))
+		if err != nil {
+			return err
+		}
+		if taken {
+			continue
+		}
+		if err := before(path); err != nil {
+			return err
+		}
+		return rename(from, f.path(path))
+	}
+}
+
+// makeDir creates a folder so that it outlasts a power cut.
+func (f *Folders) makeDir(dir string) error {
+	if there, err := exists(f.path(dir)); there || err != nil {
+		return err
+	}
+	if parent := filepath.Dir(dir); parent != dir {
+		if err := f.makeDir(parent); err != nil {
+			return err
+		}
+	}
+	if err := os.Mkdir(f.path(dir), 0o777); err != nil && !errors.Is(err, os.ErrExist) {
+		return err
+	}
+	return syncDir(filepath.Dir(f.path(dir)))
+}
+
+// withdraw removes a conversation's request from pending/.
+func (f *Folders) withdraw(c *conversation.Conversation) error {
+	file := f.receiptPath(receipt{Ref: c.Ref, Purpose: string(pending)}, c.Request.Digest)
+	r, err := readReceipt(file)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	f.naming.Lock()
+	defer f.naming.Unlock()
+	// The ERP may have taken the request, and another with a like name may be there now.
+	if body, err := os.ReadFile(f.path(r.Target)); err == nil && digestOf(body) == c.Request.Digest {
+		if err := os.Remove(f.path(r.Target)); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return err
+		}
+	}
+	if err := os.Remove(file); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// sweep removes the receipts of conversations that will not be handed over again.
+func (f *Folders) sweep(ledger *conversation.Ledger) error {
+	entries, err := os.ReadDir(f.path(string(placed)))
+	for _, entry := range entries {
+		// Requests can wait for days, and withdraw removes their receipts.
+		if filepath.Ext(entry.Name()) != receiptExt || strings.Contains(entry.Name(), "-"+string(pending)+"-") {
+			continue
+		}
+		file := f.path(string(placed), entry.Name())
+		r, readErr := readReceipt(file)
+		if readErr != nil {
+			err = errors.Join(err, readErr)
+			continue
+		}
+		if c, getErr := ledger.Get(r.Ref); getErr == nil && c.State != agreement.StateOpen && c.Handed {
+			err = errors.Join(err, os.Remove(file))
+		}
+	}
+	return err
+}
+
+func readReceipt(file string) (r receipt, err error) {
+	data, err := os.ReadFile(file)
+	if err == nil {
+		err = json.Unmarshal(data, &r)
+	}
+	return r, err
+}
+
+func exists(path string) (bool, error) {
+	_, err := os.Lstat(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func writeSynced(path string, data []byte) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+func rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	if filepath.Dir(from) == filepath.Dir(to) {
+		return syncDir(filepath.Dir(to))
+	}
+	return errors.Join(syncDir(filepath.Dir(to)), syncDir(filepath.Dir(from)))
+}
+
+func syncDir(dir string) error {
+	if runtime.GOOS == "windows" { // a folder cannot be synced there
+		return nil
+	}
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Sync(), d.Close())
+}

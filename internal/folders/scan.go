@@ -1,0 +1,160 @@
+package folders
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/synservice/synservice/conversation"
+)
+
+const (
+	// scanEvery is a poll, because network shares give no notice of new files.
+	scanEvery = 250 * time.Millisecond
+	// quiet is how long a file must stay unchanged before it is read.
+	quiet = time.Second
+	// patience is that time for a file that may be cut short: one that is not well-formed, or whose end cannot be told.
+	patience = 10 * time.Second
+	// takers lets that many files share each synced write.
+	takers = 16
+	// sweepEvery is in scans.
+	sweepEvery = 20
+)
+
+// Programs give these endings to files that they have not finished.
+var unfinished = []string{".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".swp", "~"}
+
+// ignored names are those of unfinished files, and of what editors and file managers leave behind.
+func ignored(file string) bool {
+	file = strings.ToLower(file)
+	return strings.HasPrefix(file, ".") || strings.HasPrefix(file, "~$") || file == "thumbs.db" || file == "desktop.ini" ||
+		slices.ContainsFunc(unfinished, func(ending string) bool { return strings.HasSuffix(file, ending) })
+}
+
+// A sighting is a dropped file as it was when it last changed. The time is ours: a copied file keeps its old one.
+type sighting struct {
+	size     int64
+	modified time.Time
+	since    time.Time
+	wait     time.Duration
+}
+
+// A scanner takes the files that users drop.
+type scanner struct {
+	*Folders
+	manager *conversation.Manager
+	policy  Policy
+	seen    map[string]sighting
+	fault   string
+}
+
+// Run takes what is dropped into outbox/, respond/ and reject/, until ctx ends.
+func (f *Folders) Run(ctx context.Context, manager *conversation.Manager, policy Policy) {
+	s := &scanner{Folders: f, manager: manager, policy: policy}
+	ticker := time.NewTicker(scanEvery)
+	defer ticker.Stop()
+	for scans := 0; ctx.Err() == nil; scans++ {
+		err := errors.Join(s.claimDropped(ctx), s.takeClaimed(ctx))
+		if scans%sweepEvery == 0 {
+			err = errors.Join(err, f.sweep(manager.Ledger))
+		}
+		if err == nil {
+			s.fault = ""
+		} else if ctx.Err() == nil && err.Error() != s.fault {
+			s.fault = err.Error()
+			f.log.Warn("cannot take a file for now; trying again", "error", err)
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// walk calls visit with each file under a folder, by its path from root.
+func walk(root string, folder folder, visit func(path string, entry fs.DirEntry) error) (errs error) {
+	// Through DirFS the folder itself may be a link.
+	_ = fs.WalkDir(os.DirFS(root), string(folder), func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			errs = errors.Join(errs, err)
+		case entry.IsDir() && ignored(entry.Name()):
+			return fs.SkipDir
+		case !entry.IsDir() && !ignored(entry.Name()):
+			errs = errors.Join(errs, visit(path, entry))
+		}
+		return nil
+	})
+	return errs
+}
+
+// claimDropped moves finished files out of their writer's reach. From then on a crash cannot lose one,
+// and a new file of the same name is not mistaken for it.
+func (s *scanner) claimDropped(ctx context.Context) (err error) {
+	seen, batch := map[string]sighting{}, filepath.Join(string(claimed), time.Now().UTC().Format("20060102T150405.000-")+rand.Text())
+	for _, folder := range []folder{outbox, respond, reject} {
+		err = errors.Join(err, walk(s.dir, folder, func(path string, entry fs.DirEntry) error {
+			info, err := entry.Info()
+			if err != nil {
+				return nil // it has been taken back
+			}
+			now := s.seen[path]
+			if now.size != info.Size() || !now.modified.Equal(info.ModTime()) || now.since.IsZero() {
+				now = sighting{info.Size(), info.ModTime(), time.Now(), quiet}
+			}
+			ripe := time.Since(now.since) >= now.wait && !(info.Mode().IsRegular() && openForWriting(s.path(path)))
+			if ripe && now.wait == quiet && info.Mode().IsRegular() && s.mayBeCutShort(ctx, path) {
+				now.wait, ripe = patience, false
+			}
+			if !ripe {
+				seen[path] = now
+				return nil
+			}
+			if err := s.makeDir(filepath.Dir(filepath.Join(batch, path))); err != nil {
+				return err
+			}
+			return rename(s.path(path), s.path(batch, path))
+		}))
+	}
+	s.seen = seen
+	return err
+}
+
+// takeClaimed acts on claimed files, oldest first, and removes each once its command is stored.
+func (s *scanner) takeClaimed(ctx context.Context) error {
+	batches, err := os.ReadDir(s.path(string(claimed)))
+	for _, batch := range batches {
+		root := s.path(string(claimed), batch.Name())
+		var group errgroup.Group
+		group.SetLimit(takers)
+		var walkErr error
+		for _, folder := range []folder{outbox, respond, reject} {
+			walkErr = errors.Join(walkErr, walk(root, folder, func(path string, entry fs.DirEntry) error {
+				take := func() error { return s.take(ctx, filepath.Join(root, path), path) }
+				if info, err := entry.Info(); err == nil && info.Size() > largeBytes {
+					return take()
+				}
+				group.Go(take)
+				return nil
+			}))
+		}
+		batchErr := errors.Join(walkErr, group.Wait())
+		if batchErr == nil {
+			batchErr = os.RemoveAll(root)
+		}
+		err = errors.Join(err, batchErr)
+	}
+	return err
+}
+
+// largeBytes is the size from which files are taken one at a time, to bound memory.
+const largeBytes = 1 << 20

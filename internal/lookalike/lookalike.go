@@ -1,0 +1,34 @@
+// Package lookalike explains agreements that have one id and other terms, the likeliest mistake of an integration.
+package lookalike
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/synservice/synservice/agreement"
+)
+
+// Differences names the terms in which agreements differ: "parties", "scope" and "rule".
+// The syncs of one conversation are meant to be separate, and count as one.
+func Differences(list []agreement.Status) (fields []string) {
+	for _, field := range []struct {
+		name    string
+		differs func(a, b agreement.Terms) bool
+	}{
+		{"parties", func(a, b agreement.Terms) bool { return !slices.Equal(a.Parties, b.Parties) }},
+		{"scope", func(a, b agreement.Terms) bool { return withoutSync(a.Scope) != withoutSync(b.Scope) }},
+		{"rule", func(a, b agreement.Terms) bool { return a.Rule != b.Rule }},
+	} {
+		if slices.ContainsFunc(list, func(s agreement.Status) bool { return field.differs(s.Terms, list[0].Terms) }) {
+			fields = append(fields, field.name)
+		}
+	}
+	return fields
+}
+
+func withoutSync(scope string) string {
+	if strings.HasPrefix(scope, "pip/") {
+		return scope[:strings.LastIndexByte(scope, '/')]
+	}
+	return scope
+}
