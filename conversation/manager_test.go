@@ -1,0 +1,194 @@
+package conversation_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/pip"
+)
+
+func padded(size int) []byte {
+	return fmt.Appendf(nil, `{"pad": "%s"}`, strings.Repeat("x", size-len(`{"pad": ""}`)))
+}
+
+func TestDocumentsTravelByteForByteOnBothSidesOfTheInlineLimit(t *testing.T) {
+	w := newWorld(t)
+	w.open(conversation.Config{Party: "seller", Handle: func(_ context.Context, doc *conversation.Received) ([]byte, error) {
+		return bytes.ReplaceAll(doc.Body, []byte("x"), []byte("y")), nil
+	}})
+	buyer := w.buyer()
+	for _, size := range []int{protocol.InlineBytes, protocol.InlineBytes + 1, 3 << 20} {
+		r := orderRequest()
+		r.ID, r.Document = fmt.Sprint(size), padded(size)
+		got := must(must(buyer.Send(w.ctx, r)).Agreed(w.ctx))
+		if !bytes.Equal(got, bytes.ReplaceAll(r.Document, []byte("x"), []byte("y"))) {
+			t.Errorf("a request of %d bytes got a response of %d other bytes", size, len(got))
+		}
+	}
+}
+
+func TestAConversationRunsOnThreeServers(t *testing.T) {
+	t.Parallel()
+	w, app := world{hubtest.Cluster(t), t, hubtest.Context(t)}, new(erp)
+	w.StartService()
+	seller, buyer := w.open(app.config("seller", nil)), w.buyer()
+	w.ends(must(buyer.Send(w.ctx, orderRequest())).Ref, success, buyer, seller)
+	app.want(t, 1, 1)
+}
+
+func TestAParkedRequestIsAnsweredAfterARestart(t *testing.T) {
+	w, app := newWorld(t), new(erp)
+	later := app.config("seller", func(*conversation.Received) error { return conversation.ErrLater })
+	seller, buyer := w.open(later), w.buyer()
+	ref := must(buyer.Start(w.ctx, orderRequest()))
+	w.until(seller, ref, "it is parked", func(c *conversation.Conversation) bool { return len(events(c, conversation.EventDecision)) > 0 })
+	w.close(seller)
+
+	seller = w.open(later)
+	if err := seller.Respond(w.ctx, ref, []byte("yes")); len(as[*pip.InvalidError](t, err).Findings) == 0 {
+		t.Error("an invalid response has no finding")
+	}
+	must(0, seller.Respond(w.ctx, ref, confirmation))
+	if err := seller.Reject(w.ctx, ref, "on second thoughts"); as[*agreement.Refusal](t, err).Code != agreement.CodeConflict {
+		t.Errorf("a second decision gave %v", err)
+	}
+	must(buyer.Wait(w.ctx, ref))
+	w.ends(ref, success, buyer, seller)
+	app.want(t, 1, 1)
+}
+
+func TestARejectedRequestIsCorrected(t *testing.T) {
+	w, app := newWorld(t), new(erp)
+	seller := w.open(app.config("seller", func(doc *conversation.Received) error {
+		if bytes.Contains(doc.Body, []byte("unobtainium")) {
+			return conversation.Reject("no such item")
+		}
+		return nil
+	}))
+	buyer, r := w.buyer(), orderRequest()
+	r.Document, r.AwaitCorrection = []byte(`{"item": "unobtainium"}`), true
+	_, err := buyer.Send(w.ctx, r)
+	if c := as[*conversation.PendingError](t, err).Conversation; c.Rejection != "no such item" {
+		t.Fatalf("the buyer has %+v", c)
+	}
+	w.ends(must(buyer.Send(w.ctx, orderRequest())).Ref, success, buyer, seller)
+	if app.want(t, 2, 1); app.agreed[0] != string(order) {
+		t.Errorf("%s was agreed", app.agreed[0])
+	}
+}
+
+func TestAManagerWithoutAHandlerNeverAccepts(t *testing.T) {
+	w := newWorld(t)
+	seller, buyer, r := w.open(conversation.Config{Party: "seller"}), w.buyer(), invoiceRequest()
+	r.TimeToAck = shortAck
+	c := must(buyer.Send(w.ctx, r))
+	if theirs := must(seller.Wait(w.ctx, c.Ref)); c.State != failure || theirs.State != failure || len(events(theirs, conversation.EventAck)) > 0 {
+		t.Errorf("the buyer has %s, and the seller %+v", c.State, theirs)
+	}
+}
+
+func TestThePartysHandlerJudgesAResponseThatAnotherProcessAskedFor(t *testing.T) {
+	w, app := newWorld(t), new(erp)
+	w.open(new(erp).config("seller", nil))
+	w.open(app.config("buyer", func(*conversation.Received) error { return conversation.Reject("too dear") }))
+	c := must(w.buyer().Send(w.ctx, orderRequest()))
+	if c.State != failure || !strings.Contains(c.Reason, "too dear") || must(c.Agreed(w.ctx)) != nil {
+		t.Errorf("the buyer has %+v", c)
+	}
+	app.want(t, 1, 0)
+}
+
+func TestASlowHandlerBlocksNothingAndAFailureCancelsIt(t *testing.T) {
+	w := newWorld(t)
+	began, cancelled := make(chan struct{}), make(chan struct{})
+	w.open(conversation.Config{Party: "seller", Handle: func(ctx context.Context, doc *conversation.Received) ([]byte, error) {
+		if doc.ID == "slow" {
+			close(began)
+			<-ctx.Done()
+			close(cancelled)
+		}
+		return confirmation, ctx.Err()
+	}})
+	buyer, slow := w.buyer(), orderRequest()
+	slow.ID = "slow"
+	ref := must(buyer.Start(w.ctx, slow))
+	hubtest.Receive(t, "the slow handler", began)
+	if c := must(buyer.Send(w.ctx, orderRequest())); !c.Succeeded() {
+		t.Errorf("the other order failed: %s", c.Reason)
+	}
+	client := must(agreement.NewClient(w.Connect(), "buyer"))
+	defer client.Close()
+	must(client.Agree(w.ctx, agreement.Outcome{
+		ID: ref.ID, Scope: "pip/3A4/buyer/full/communication", Parties: []agreement.Party{"buyer", "seller"}, Outcome: agreement.Failure,
+	}))
+	hubtest.Receive(t, "the handler's cancellation", cancelled)
+}
+
+func TestALookAlikeResultMovesNothing(t *testing.T) {
+	w := newWorld(t)
+	buyer := w.buyer()
+	ref := must(buyer.Start(w.ctx, invoiceRequest()))
+	for sender, scope := range map[agreement.Party]string{"stranger": "pip/3C3/buyer/full/application", "seller": "pip/3C3/buyer/communication/communication"} {
+		client := must(agreement.NewClient(w.Connect(), sender))
+		defer client.Close()
+		must(client.Agree(w.ctx, agreement.Outcome{ID: ref.ID, Scope: scope, Parties: []agreement.Party{"buyer", sender}, Outcome: agreement.Failure}))
+	}
+	w.open(new(erp).config("seller", nil))
+	if c := must(buyer.Wait(w.ctx, ref)); !c.Succeeded() {
+		t.Errorf("the conversation failed: %s", c.Reason)
+	}
+}
+
+func TestBadMailIsKeptAndBlocksNothing(t *testing.T) {
+	w := newWorld(t)
+	seller := w.open(new(erp).config("seller", nil))
+	must(w.Connect().Request("syn.mail.seller.buyer", []byte(`<Order/>`), hubtest.Patience))
+	w.ends(must(w.buyer().Send(w.ctx, orderRequest())).Ref, success, seller)
+	var refusals []agreement.Refusal
+	for r, err := range seller.Refused() {
+		refusals = append(refusals, *must(r, err))
+	}
+	if len(refusals) != 1 || refusals[0].Code != agreement.CodeMalformed || refusals[0].Party != "buyer" {
+		t.Errorf("the refusals are %+v", refusals)
+	}
+}
+
+func TestMistakesInARequestSendNothing(t *testing.T) {
+	w := newWorld(t)
+	buyer := w.buyer()
+	for want, spoil := range map[string]func(*conversation.Request){
+		"id is required":      func(r *conversation.Request) { r.ID = " " },
+		"with itself":         func(r *conversation.Request) { r.To = "Buyer" },
+		"unknown PIP":         func(r *conversation.Request) { r.PIP = "9Z9" },
+		"unknown sync mode":   func(r *conversation.Request) { r.Sync = "half" },
+		"unknown rule set":    func(r *conversation.Request) { r.Rules = []pip.RuleSet{"pepol"} },
+		"time to acknowledge": func(r *conversation.Request) { r.TimeToAck = -1 },
+		"invalid document":    func(r *conversation.Request) { r.Document = []byte("an order") },
+		"name no listeners":   func(r *conversation.Request) { r.Sync, r.Notify = conversation.None, []agreement.Party{"shipper"} },
+	} {
+		r := orderRequest()
+		spoil(&r)
+		if _, err := buyer.Send(w.ctx, r); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+	for c := range buyer.Open() {
+		t.Errorf("%s was started", c.Ref)
+	}
+}
+
+func TestOpeningWithoutAServiceSaysSo(t *testing.T) {
+	t.Parallel()
+	_, err := conversation.Open(hubtest.Context(t), hubtest.Broker(t).Connect(), conversation.Config{Party: "buyer"})
+	if !errors.Is(err, agreement.ErrNoService) {
+		t.Errorf("got %v", err)
+	}
+}
