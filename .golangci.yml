@@ -16,6 +16,12 @@ linters:
     - unconvert
     - usestdlibvars
     - wastedassign
+  exclusions:
+    rules:
+      # Examples read as users write them, and a test's helper may return an error only for a closer look.
+      - path: _test\.go$
+        linters: [errcheck]
+        text: "Close` is not checked|refusesToOpen|^Error return value is not checked"
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -20,7 +19,7 @@ func connect() (nc *nats.Conn, done func()) {
 	return nc, func() {
 		nc.Close()
 		if err := h.Close(); err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 	}
 }
@@ -39,7 +38,7 @@ func ExampleClient_Agree() {
 				ID: "PO-1", Parties: []agreement.Party{"buyer", "seller"}, Outcome: agreement.Success, Timeout: 2 * time.Hour,
 			})
 			if err != nil {
-				log.Fatal(err) // never a result: ask again
+				panic(err) // never a result: ask again
 			}
 			lines <- fmt.Sprint(result.ID, ": ", result.Result)
 		}()
@@ -95,11 +94,11 @@ func ExampleClient_Watch() {
 	for range 2 { // two runs of a program that takes one result and leaves
 		for item, err := range shipper.Watch(ctx, must(shipper.Bookmark(ctx, "dispatch"))) {
 			if err != nil {
-				log.Fatal(err)
+				panic(err)
 			}
 			fmt.Println(item.Position, item.Result.ID, item.Result.Result)
 			if err := shipper.SetBookmark(ctx, "dispatch", item.Position); err != nil {
-				log.Fatal(err)
+				panic(err)
 			}
 			break
 		}

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
@@ -158,18 +155,4 @@ func losing(kind conversation.EventType, n int) func(conversation.Envelope) int 
 		}
 		return 1
 	}
-}
-
-// awaitMail waits until the last message in a party's mailbox holds some text.
-func (w world) awaitMail(party, text string) {
-	w.t.Helper()
-	js := must(jetstream.New(w.Connect()))
-	hubtest.Eventually(w.t, party+" has mail", func() bool {
-		stream, err := js.Stream(w.ctx, "syn_party_"+party+"_input")
-		if err != nil {
-			return false
-		}
-		msg, err := stream.GetLastMsgForSubject(w.ctx, "syn.mail."+party+".*")
-		return err == nil && strings.Contains(string(msg.Data), text)
-	})
 }

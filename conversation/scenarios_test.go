@@ -219,7 +219,7 @@ func TestAReturningReceiverDoesNothingWithAStaleOrder(t *testing.T) {
 	if sends := len(events(c, conversation.EventRequest)); sends != 4 || c.State != failure {
 		t.Errorf("%s after %d sends, want failure after 4", c.State, sends)
 	}
-	w.awaitMail("seller", `"result":"failure"`)
+	hubtest.AwaitResultMail(t, w.URL(), "seller")
 
 	seller := w.open(app.config("seller", nil))
 	w.ends(ref, failure, seller)

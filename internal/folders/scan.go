@@ -111,7 +111,7 @@ func (s *scanner) claimDropped(ctx context.Context) (err error) {
 			if now.size != info.Size() || !now.modified.Equal(info.ModTime()) || now.since.IsZero() {
 				now = sighting{info.Size(), info.ModTime(), time.Now(), quiet}
 			}
-			ripe := time.Since(now.since) >= now.wait && !(info.Mode().IsRegular() && openForWriting(s.path(path)))
+			ripe := time.Since(now.since) >= now.wait && (!info.Mode().IsRegular() || !openForWriting(s.path(path)))
 			if ripe && now.wait == quiet && info.Mode().IsRegular() && s.mayBeCutShort(ctx, path) {
 				now.wait, ripe = patience, false
 			}

@@ -15,9 +15,11 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/broker"
 	"github.com/synservice/synservice/internal/service"
+	"github.com/synservice/synservice/internal/subject"
 )
 
 // Patience bounds every wait, so that a hang fails its test and not the whole run. It says nothing about speed.
@@ -57,7 +59,7 @@ type node struct {
 // Broker starts one broker, and no service.
 func Broker(t testing.TB) *Hub {
 	t.Helper()
-	return start(t, []broker.Config{{Listen: freeAddress(t)}})
+	return start(t, []broker.Config{{Listen: FreeAddress(t)}})
 }
 
 // Start starts one broker and a service.
@@ -71,11 +73,11 @@ func Start(t testing.TB) *Hub {
 // Cluster starts three brokers, and no service. It returns once JetStream has a leader.
 func Cluster(t testing.TB) *Hub {
 	t.Helper()
-	routes := []string{freeAddress(t), freeAddress(t), freeAddress(t)}
+	routes := []string{FreeAddress(t), FreeAddress(t), FreeAddress(t)}
 	var configs []broker.Config
 	for i, route := range routes {
 		configs = append(configs, broker.Config{
-			Name: fmt.Sprint("node", i), Listen: freeAddress(t), ClusterListen: route, Peers: slices.Delete(slices.Clone(routes), i, i+1),
+			Name: fmt.Sprint("node", i), Listen: FreeAddress(t), ClusterListen: route, Peers: slices.Delete(slices.Clone(routes), i, i+1),
 		})
 	}
 	h := start(t, configs)
@@ -100,8 +102,8 @@ func start(t testing.TB, configs []broker.Config) *Hub {
 
 var taken sync.Map
 
-// freeAddress picks below the ports that the system hands out, so that nothing takes one while its node restarts.
-func freeAddress(t testing.TB) string {
+// FreeAddress picks below the ports that the system hands out, so that nothing takes one while its node restarts.
+func FreeAddress(t testing.TB) string {
 	t.Helper()
 	for range 100 {
 		address := fmt.Sprint("127.0.0.1:", 12000+rand.IntN(20000))
@@ -214,4 +216,21 @@ func Receive[T any](t testing.TB, what string, ch <-chan T) (value T) {
 		t.Fatalf("gave up waiting for %s", what)
 	}
 	return value
+}
+
+// AwaitResultMail waits until the service has put a result into the mailbox of a party, which may be offline.
+func AwaitResultMail(t testing.TB, url, party string) {
+	t.Helper()
+	js, err := jetstream.New(connect(t, url))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var ns subject.Namespace
+	Eventually(t, party+" has a result in its mailbox", func() bool {
+		stream, err := js.Stream(t.Context(), ns.PartyQueue(party, 0).Streams()[0].Name)
+		if err == nil {
+			_, err = stream.GetLastMsgForSubject(t.Context(), ns.Mail(party, subject.Hub))
+		}
+		return err == nil
+	})
 }

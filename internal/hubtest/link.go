@@ -149,7 +149,7 @@ func (l *Link) accept() {
 }
 
 func (l *Link) pump(to, from net.Conn) {
-	defer to.Close()
+	defer func() { _ = to.Close() }()
 	for r := bufio.NewReader(from); ; {
 		frame, m, err := readFrame(r)
 		if err != nil {

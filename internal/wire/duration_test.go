@@ -8,7 +8,7 @@ import (
 
 func TestDurationIsReadInGosFormAndInISO8601s(t *testing.T) {
 	for given, want := range map[string]string{
-		"90s": "1m30s", " 2h ": "2h", "2h30m": "2h30m", "10m": "10m", "1h0m10s": "1h0m10s", "100ms": "100ms", "0": "0s",
+		"90s": "1m30s", "\t2h\r\n": "2h", "2h30m": "2h30m", "10m": "10m", "1h0m10s": "1h0m10s", "100ms": "100ms", "0": "0s",
 		"PT2H": "2h", "pt5m": "5m", "P1W": "168h", "P1DT1H": "25h", "PT0.5S": "500ms", "PT1.5H": "1h30m", "-PT1H": "-1h",
 	} {
 		if d, err := wire.ParseDuration(given); err != nil || wire.Duration(d).String() != want {

@@ -2,6 +2,7 @@ package xmlscan
 
 import (
 	"encoding/xml"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -125,7 +126,7 @@ func FuzzScan(f *testing.F) {
 		var want []string
 		for dec := xml.NewDecoder(strings.NewReader(text)); ; {
 			token, err := dec.Token()
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				break
 			} else if err != nil {
 				t.Fatalf("accepted, but encoding/xml says: %v", err)
@@ -159,7 +160,7 @@ func BenchmarkScan(b *testing.B) {
 			for err == nil {
 				_, err = dec.Token()
 			}
-			if err != io.EOF {
+			if !errors.Is(err, io.EOF) {
 				b.Fatal(err)
 			}
 		}

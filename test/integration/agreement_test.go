@@ -1,0 +1,127 @@
+package integration
+
+import (
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/synservice/synservice/internal/hubtest"
+)
+
+const (
+	buyerSays  = "partner outcome success --party buyer --with seller --id "
+	sellerSays = "partner outcome success --party seller --with buyer --id "
+)
+
+func TestStoredNeverReadsAsSucceeded(t *testing.T) {
+	s := startSite(t)
+	if pending := s.run(4, buyerSays+"PO-1 --wait 0 --json").says("waiting for seller until 20").lines()[0]; pending.Result != "" || pending.Deadline == "" {
+		t.Errorf("a pending outcome printed %+v", pending)
+	}
+	s.run(3, buyerSays+"PO-2 --timeout PT0.2S").prints("timeout")
+	s.run(3, sellerSays+"PO-2 --wait 0").prints("timeout")
+	s.run(0, "synservice status PO-2").prints("failure (timeout)", "late, and not counted")
+}
+
+func TestAWaitingPartyOutlastsAKilledHub(t *testing.T) {
+	s := startSite(t)
+	buyer := s.start(buyerSays + "PO-1 --json").says("waiting for seller")
+	s.hub.kill()
+	s.startHub()
+	if seller := s.run(0, sellerSays+"PO-1 --json"); buyer.exits(0).stdout.String() != seller.stdout.String() {
+		t.Errorf("the buyer got %s, and the seller %s", buyer.stdout.String(), seller.stdout.String())
+	}
+	s.run(1, "partner outcome failure --party buyer --with seller --id PO-1").says("conflict")
+}
+
+func TestAStandbyServiceTakesOver(t *testing.T) {
+	s := startSite(t)
+	const serve = "synservice serve --namespace other --http ''"
+	first := s.serve(serve).says("sync_interval")
+	s.serve(serve)
+	s.run(4, buyerSays+"PO-1 --namespace other --wait 0")
+	first.kill()
+	s.run(0, sellerSays+"PO-1 --namespace other")
+	s.run(1, "synservice status PO-1").says("no agreement")
+}
+
+func TestStatusNamesWhatSetsLookAlikesApart(t *testing.T) {
+	s := startSite(t)
+	s.run(4, buyerSays+"PO-1 --wait 0")
+	s.run(4, sellerSays+"PO-1 --wait 0 --scope orders")
+	s.run(3, "partner outcome failure --party buyer --with seller --id PO-2 --reason 'no stock'").prints("no stock")
+	s.run(0, "synservice status PO-1").prints("awaited", "differ in scope")
+	for state, want := range map[string]int{"open": 2, "failure": 1, "success": 0, "''": 3} {
+		if got := s.run(0, "synservice list --json --state "+state).lines(); len(got) != want {
+			t.Errorf("state %s lists %v, want %d", state, got, want)
+		}
+	}
+}
+
+func TestAWatchResumesByPositionOrByName(t *testing.T) {
+	s := startSite(t)
+	for _, id := range []string{"A", "B", "C"} {
+		s.run(3, "partner outcome failure --party buyer --with seller --notify shipper --id "+id)
+	}
+	var ids []string
+	for _, flags := range []string{"--name erp --count 2", "--name erp --count 1", "--after 1 --count 1"} {
+		for _, l := range s.run(0, "partner watch --party shipper --json "+flags).lines() {
+			ids = append(ids, l.ID)
+		}
+	}
+	if want := []string{"A", "B", "C", "B"}; !slices.Equal(ids, want) {
+		t.Errorf("got %v, want %v", ids, want)
+	}
+	s.start("partner watch --party shipper").prints("3  failure: C").stop()
+}
+
+func TestAPlainClientTakesPartAndItsMistakesAreKept(t *testing.T) {
+	s := startSite(t)
+	nc := must(nats.Connect(s.listen))
+	defer nc.Close()
+	results, refusals := must(nc.SubscribeSync("syn.result.buyer")), must(nc.SubscribeSync("syn.refused.buyer"))
+	const misspelt = `{"id": "PO-1", "parties": ["buyer", "seller"], "outcome": "success", "timout": "2h"}`
+	for _, outcome := range []string{misspelt, strings.Replace(misspelt, "timout", "timeout", 1)} {
+		must(nc.Request("syn.outcome.buyer", []byte(outcome), hubtest.Patience))
+	}
+	printed := s.run(0, sellerSays+"PO-1 --json").stdout.String()
+	if heard := must(results.NextMsg(hubtest.Patience)); string(heard.Data)+"\n" != printed {
+		t.Errorf("the buyer heard %s, and the seller %s", heard.Data, printed)
+	}
+	if refusal := must(refusals.NextMsg(hubtest.Patience)); !strings.Contains(string(refusal.Data), "timout") {
+		t.Errorf("the refusal is %s", refusal.Data)
+	}
+	position := strings.Fields(strings.Split(s.run(0, "synservice refused").stdout.String(), "\n")[1])[0]
+	s.run(0, "synservice refused "+position).prints(misspelt)
+}
+
+func (s *site) get(path string) (int, string) {
+	response := must(http.Get("http://" + s.http + path))
+	defer response.Body.Close()
+	return response.StatusCode, string(must(io.ReadAll(response.Body)))
+}
+
+func TestTheHubIsHealthyAndStopsCleanly(t *testing.T) {
+	s := startSite(t)
+	for _, path := range []string{"/healthz", "/readyz"} {
+		if code, body := s.get(path); code != http.StatusOK {
+			t.Errorf("%s: %d %s", path, code, body)
+		}
+	}
+	s.hub.stop()
+}
+
+func TestAServiceWithoutItsBrokerIsNotReady(t *testing.T) {
+	s := startSite(t)
+	s.http = hubtest.FreeAddress(t)
+	s.serve("synservice serve --http " + s.http)
+	s.hub.kill()
+	hubtest.Eventually(t, "/readyz fails", func() bool { code, _ := s.get("/readyz"); return code == http.StatusServiceUnavailable })
+	if code, _ := s.get("/healthz"); code != http.StatusOK {
+		t.Errorf("/healthz: %d", code)
+	}
+}
