@@ -180,8 +180,8 @@ func TestMistakesInARequestSendNothing(t *testing.T) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
-	for c := range buyer.Open() {
-		t.Errorf("%s was started", c.Ref)
+	for c, err := range buyer.Open() {
+		t.Errorf("%s was started", must(c, err).Ref)
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/protocol"
-	"github.com/synservice/synservice/internal/wire"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -126,7 +125,7 @@ func (w *world) start(n *node, args []string) {
 		case "notify":
 			terms.Notify = []agreement.Party{agreement.Party(value)}
 		case "ack":
-			must(0, (*wire.Duration)(&terms.TimeToAck).Set(value))
+			must(0, terms.TimeToAck.Set(value))
 		default:
 			terms.Mode = protocol.Mode(name)
 		}

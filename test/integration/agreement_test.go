@@ -100,7 +100,10 @@ func TestAPlainClientTakesPartAndItsMistakesAreKept(t *testing.T) {
 }
 
 func (s *site) get(path string) (int, string) {
-	response := must(http.Get("http://" + s.http + path))
+	response, err := http.Get("http://" + s.http + path)
+	if err != nil {
+		s.t.Fatal(err)
+	}
 	defer response.Body.Close()
 	return response.StatusCode, string(must(io.ReadAll(response.Body)))
 }
