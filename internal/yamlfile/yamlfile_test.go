@@ -1,0 +1,54 @@
+package yamlfile_test
+
+import (
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/synservice/synservice/internal/yamlfile"
+)
+
+type file struct {
+	Name  string `yaml:"name"`
+	Items []struct {
+		Count int      `yaml:"count"`
+		Tags  []string `yaml:"tags"`
+	} `yaml:"items"`
+}
+
+const clean = "name: Müller\nitems:\n  - count: 1\n  - tags: [a]\n    count: 2\n"
+
+func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, saved := range []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), utf16, clean + "---\n"} {
+		got, root, err := yamlfile.Decode[file]([]byte(saved))
+		if err != nil || got.Name != "Müller" || len(got.Items) != 2 {
+			t.Fatalf("%q gave %+v, %v", saved, got, err)
+		}
+		if err := root.Key("items").Index(1).Key("count").Errorf("too many"); err.Error() != "line 5: too many" {
+			t.Errorf("%q: %v", saved, err)
+		}
+	}
+}
+
+func TestMistakesNameTheirLine(t *testing.T) {
+	for source, want := range map[string]string{
+		"name: a\nitems:\n  - cuont: 1":  `line 3: unknown key "cuont": use count, tags`,
+		"name: a\nitems:\n  - tags: a":   "line 3: a list, such as [a, b], is expected here",
+		"name: a\nitems:\n  - count: x":  "line 3: a whole number is expected here",
+		"name: a\nname: b":               `line 2: mapping key "name" already defined at line 1`,
+		"name: a\nitems:\n\t- count: 1":  "line 3: found character that cannot start any token: indent with spaces",
+		"name: a: b":                     "line 1: mapping values are not allowed",
+		"name: a\n---\nname: b":          "line 2: a second document",
+		"items: []\nname: M\xfcller":     "line 2: the file is neither UTF-8",
+		"name: a\nitems:\n  - tags: [*]": "line 3: did not find expected alphabetic or numeric character: put a *",
+	} {
+		if _, _, err := yamlfile.Decode[file]([]byte(source)); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%q gave %v, want %s", source, err, want)
+		}
+	}
+}
