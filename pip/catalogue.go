@@ -2,14 +2,17 @@ package pip
 
 import (
 	_ "embed"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/synservice/synservice/internal/yamlfile"
 )
 
 //go:embed catalogue.yaml
-var builtinYAML string
+var builtinYAML []byte
 
 // A Catalogue is a set of PIPs.
 type Catalogue struct {
@@ -17,7 +20,7 @@ type Catalogue struct {
 }
 
 var builtin = sync.OnceValue(func() *Catalogue {
-	c, err := parseCatalogue(builtinYAML)
+	c, err := new(Catalogue).Extend(builtinYAML, "")
 	if err != nil {
 		panic("pip: the embedded catalogue is broken: " + err.Error())
 	}
@@ -30,10 +33,8 @@ func Builtin() *Catalogue { return builtin() }
 
 // Lookup finds a PIP by its code, in either letter case.
 func (c *Catalogue) Lookup(code Code) (*PIP, error) {
-	for _, p := range c.pips {
-		if strings.EqualFold(string(p.Code), string(code)) {
-			return p, nil
-		}
+	if i := c.index(code); i >= 0 {
+		return c.pips[i], nil
 	}
 	known := make([]string, len(c.pips))
 	for i, p := range c.pips {
@@ -42,5 +43,53 @@ func (c *Catalogue) Lookup(code Code) (*PIP, error) {
 	return nil, fmt.Errorf("unknown PIP %s: use %s", quote(string(code)), oneOf(known))
 }
 
+func (c *Catalogue) index(code Code) int {
+	return slices.IndexFunc(c.pips, func(p *PIP) bool { return strings.EqualFold(string(p.Code), string(code)) })
+}
+
 // All returns the PIPs in the order of their definitions.
 func (c *Catalogue) All() []*PIP { return slices.Clone(c.pips) }
+
+// Extend returns a new catalogue: c, and the entries under the top-level key
+// "pips" of a YAML file. Other top-level keys are the caller's. An entry with a
+// known code changes only the keys that it gives, and a new code defines a PIP.
+//
+// Schemas are compiled now, and relative paths to them start at dir. Each
+// mistake is reported as "line N: cause: remedy".
+func (c *Catalogue) Extend(file []byte, dir string) (*Catalogue, error) {
+	entries, root, err := yamlfile.Decode[catalogueFile](file)
+	if err != nil {
+		return nil, err
+	}
+	extended := &Catalogue{pips: c.All()}
+	given := map[Code]bool{}
+	var mistakes []error
+	for i, entry := range entries.PIPs {
+		at := root.Key("pips").Index(i)
+		code, err := entry.code(at)
+		switch {
+		case err != nil:
+		case given[code]:
+			err = at.Errorf("PIP %s has a second entry here: merge the two", code)
+		default:
+			given[code] = true
+			err = extended.put(code, entry, at, dir)
+		}
+		mistakes = append(mistakes, err)
+	}
+	if err := errors.Join(mistakes...); err != nil {
+		return nil, err
+	}
+	return extended, nil
+}
+
+func (c *Catalogue) put(code Code, entry *definition, at yamlfile.Place, dir string) error {
+	i := c.index(code)
+	if i < 0 {
+		i = len(c.pips)
+		c.pips = append(c.pips, &PIP{Code: code, Limits: defaultLimits})
+	}
+	changed := *c.pips[i]
+	c.pips[i] = &changed
+	return entry.apply(&changed, at, dir)
+}

@@ -1,6 +1,38 @@
-# Names, roles and limits are RosettaNet's (V11). The pairing with UBL is ours.
-# Under ubl, each root element lists the children that it must have.
+# Names, roles and limits are RosettaNet's (V11), except that 0A1's are a gateway's defaults.
+# The pairing with UBL is ours. Each root element lists the children that it must have; a
+# RosettaNet document must have its id too. docs/documents.md describes the form.
 pips:
+  - code: 0A1
+    name: Notification of Failure
+    initiator: either party
+    responder: the other party
+    time-to-ack: 2h
+    retries: 3
+    request:
+      rosettanet:
+        FailureNotification: []
+      json: {}
+
+  - code: 3A1
+    name: Request Quote
+    initiator: buyer
+    responder: seller
+    time-to-ack: 2h
+    time-to-perform: 24h
+    retries: 3
+    request:
+      ubl:
+        RequestForQuotation: [ID, IssueDate]
+      rosettanet:
+        QuoteRequest: []
+      json: {}
+    response:
+      ubl:
+        Quotation: [ID, IssueDate]
+      rosettanet:
+        QuoteConfirmation: []
+      json: {}
+
   - code: 3A2
     name: Request Price and Availability
     initiator: customer
@@ -9,8 +41,12 @@ pips:
     time-to-perform: 24h
     retries: 3
     request:
+      rosettanet:
+        PriceAndAvailabilityRequest: []
       json: {}
     response:
+      rosettanet:
+        PriceAndAvailabilityResponse: []
       json: {}
 
   - code: 3A4
@@ -23,10 +59,80 @@ pips:
     request:
       ubl:
         Order: [ID, IssueDate]
+      rosettanet:
+        PurchaseOrderRequest: [PurchaseOrder]
       json: {}
     response:
       ubl:
         OrderResponse: [ID, IssueDate, OrderReference]
+      rosettanet:
+        PurchaseOrderConfirmation: []
+      json: {}
+
+  - code: 3A7
+    name: Notify of Purchase Order Update
+    initiator: seller
+    responder: buyer
+    time-to-ack: 2h
+    retries: 3
+    request:
+      ubl:
+        OrderResponse: [ID, IssueDate, OrderReference]
+      rosettanet:
+        PurchaseOrderUpdateNotification: []
+      json: {}
+
+  - code: 3A8
+    name: Request Purchase Order Change
+    initiator: buyer
+    responder: seller
+    time-to-ack: 2h
+    time-to-perform: 24h
+    retries: 3
+    request:
+      ubl:
+        OrderChange: [IssueDate, OrderReference]
+      rosettanet:
+        PurchaseOrderChangeRequest: []
+      json: {}
+    response:
+      ubl:
+        OrderResponse: [ID, IssueDate, OrderReference]
+      rosettanet:
+        PurchaseOrderChangeConfirmation: []
+      json: {}
+
+  - code: 3A9
+    name: Request Purchase Order Cancellation
+    initiator: buyer
+    responder: seller
+    time-to-ack: 2h
+    time-to-perform: 24h
+    retries: 3
+    request:
+      ubl:
+        OrderCancellation: [ID, IssueDate, OrderReference]
+      rosettanet:
+        PurchaseOrderCancellationRequest: []
+      json: {}
+    response:
+      ubl:
+        OrderResponse: [ID, IssueDate, OrderReference]
+      rosettanet:
+        PurchaseOrderCancellationConfirmation: []
+      json: {}
+
+  - code: 3B2
+    name: Notify of Advance Shipment
+    initiator: shipper
+    responder: receiver
+    time-to-ack: 30m
+    retries: 3
+    request:
+      ubl:
+        DespatchAdvice: [ID, IssueDate]
+      rosettanet:
+        AdvanceShipmentNotification: []
       json: {}
 
   - code: 3B12
@@ -37,8 +143,23 @@ pips:
     time-to-perform: 4h
     retries: 3
     request:
+      rosettanet:
+        ShippingOrderRequest: []
       json: {}
     response:
+      rosettanet:
+        ShippingOrderConfirmation: []
+      json: {}
+
+  - code: 3B13
+    name: Notify of Shipping Order Confirmation
+    initiator: shipping provider
+    responder: shipper
+    time-to-ack: 2h
+    retries: 3
+    request:
+      rosettanet:
+        ShippingOrderConfirmationNotification: []
       json: {}
 
   - code: 3C3
@@ -51,4 +172,43 @@ pips:
       ubl:
         Invoice: [ID, IssueDate, LegalMonetaryTotal]
         CreditNote: [ID, IssueDate, LegalMonetaryTotal]
+      rosettanet:
+        InvoiceNotification: [Invoice]
+      json: {}
+
+  - code: 3C4
+    name: Notify of Invoice Reject
+    initiator: buyer
+    responder: seller
+    time-to-ack: 2h
+    retries: 3
+    request:
+      rosettanet:
+        InvoiceRejectNotification: []
+      json: {}
+
+  - code: 3C6
+    name: Notify of Remittance Advice
+    initiator: payer
+    responder: payee
+    time-to-ack: 2h
+    retries: 3
+    request:
+      ubl:
+        RemittanceAdvice: [ID, IssueDate]
+      rosettanet:
+        RemittanceAdviceNotification: []
+      json: {}
+
+  - code: 4B2
+    name: Notify of Shipment Receipt
+    initiator: consignee
+    responder: information user
+    time-to-ack: 2h
+    retries: 3
+    request:
+      ubl:
+        ReceiptAdvice: [ID, IssueDate]
+      rosettanet:
+        ShipmentReceiptNotification: []
       json: {}

@@ -2,104 +2,130 @@ package pip
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
+	"strconv"
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/synservice/synservice/internal/duration"
+	"github.com/synservice/synservice/internal/yamlfile"
 )
 
-// defaultTimeToValidate gives a clerk a working day.
-const defaultTimeToValidate = 24 * time.Hour
+// These bounds are those of a conversation's terms. They are checked here too,
+// so that a mistake shows with its line, and not at the first send.
+const (
+	maxRetries = 15
+	minLimit   = time.Millisecond
+	maxLimit   = 365 * 24 * time.Hour
+)
 
-// A definition is a PIP as YAML has it.
+// defaultLimits give a clerk a working day, and retry as RosettaNet does.
+var defaultLimits = Limits{TimeToValidate: 24 * time.Hour, Retries: 3}
+
+// failureNotice is the PIP whose documents managers write themselves.
+const failureNotice Code = "0A1"
+
+type catalogueFile struct {
+	PIPs   []*definition        `yaml:"pips"`
+	Others map[string]yaml.Node `yaml:",inline"`
+}
+
+// A definition is a PIP as YAML has it. What is zero was not given.
 type definition struct {
-	Code           string        `yaml:"code"`
-	Name           string        `yaml:"name"`
-	Initiator      string        `yaml:"initiator"`
-	Responder      string        `yaml:"responder"`
-	TimeToAck      time.Duration `yaml:"time-to-ack"`
-	TimeToPerform  time.Duration `yaml:"time-to-perform"`
-	TimeToValidate time.Duration `yaml:"time-to-validate"`
-	Retries        int           `yaml:"retries"`
-	Request        *action       `yaml:"request"`
-	Response       *action       `yaml:"response"`
+	Code           string            `yaml:"code"`
+	Name           string            `yaml:"name"`
+	Initiator      string            `yaml:"initiator"`
+	Responder      string            `yaml:"responder"`
+	TimeToAck      string            `yaml:"time-to-ack"`
+	TimeToPerform  string            `yaml:"time-to-perform"`
+	TimeToValidate string            `yaml:"time-to-validate"`
+	Retries        string            `yaml:"retries"` // as an int, 1.5 would be read as 1
+	Request        *actionDefinition `yaml:"request"`
+	Response       *actionDefinition `yaml:"response"`
 }
 
-// An action says which documents one direction accepts, with a field for each family.
-type action struct {
-	UBL  map[string][]string `yaml:"ubl"` // the required children of each root
-	JSON *jsonShape          `yaml:"json"`
-}
-
-type jsonShape struct {
-	Required []string `yaml:"required"` // members of the outermost object
-}
-
-// accepted describes the action's documents to a person.
-func (a *action) accepted() []string {
-	var names []string
-	for _, root := range slices.Sorted(maps.Keys(a.UBL)) {
-		names = append(names, "a UBL "+root)
+func (d *definition) code(at yamlfile.Place) (Code, error) {
+	if d == nil || d.Code == "" {
+		return "", at.Errorf("this PIP has no code: add one, such as code: 3A4")
 	}
-	if a.JSON != nil {
-		names = append(names, "a JSON object")
-	}
-	return names
-}
-
-func parseCatalogue(text string) (*Catalogue, error) {
-	var file struct {
-		PIPs []definition `yaml:"pips"`
-	}
-	dec := yaml.NewDecoder(strings.NewReader(text))
-	dec.KnownFields(true)
-	if err := dec.Decode(&file); err != nil {
-		return nil, err
-	}
-	c := new(Catalogue)
-	for _, def := range file.PIPs {
-		p, err := def.pip()
-		if err != nil {
-			return nil, fmt.Errorf("PIP %s: %w", def.Code, err)
-		}
-		if _, err := c.Lookup(p.Code); err == nil {
-			return nil, fmt.Errorf("PIP %s is defined twice: remove one definition", p.Code)
-		}
-		c.pips = append(c.pips, p)
-	}
-	return c, nil
-}
-
-func (d definition) pip() (*PIP, error) {
 	code, err := ParseCode(d.Code)
-	switch {
-	case err != nil:
-		return nil, err
-	case d.Name == "" || d.Initiator == "" || d.Responder == "":
-		return nil, errors.New("give it a name, an initiator and a responder")
-	case d.TimeToAck <= 0:
-		return nil, errors.New("give it a positive time-to-ack, such as 2h")
-	case d.TimeToPerform < 0 || d.TimeToValidate < 0 || d.Retries < 0:
-		return nil, errors.New("a limit is negative: use a positive one, or leave it out")
-	case (d.Response != nil) != (d.TimeToPerform > 0):
-		return nil, errors.New("give it both a response and a time-to-perform, or neither")
-	case d.Request == nil || d.Request.accepted() == nil:
-		return nil, errors.New("its request accepts no document: add ubl or json")
-	case d.Response != nil && d.Response.accepted() == nil:
-		return nil, errors.New("its response accepts no document: add ubl or json")
+	return code, at.Key("code").Wrap(err)
+}
+
+// apply changes p, which is either a known PIP or has only a code and the default limits.
+func (d *definition) apply(p *PIP, at yamlfile.Place, dir string) (err error) {
+	if p.Code == failureNotice && p.request != nil && (d.Request != nil || d.Response != nil) {
+		return at.Errorf("the documents of PIP %s are fixed, since partners send it by themselves: change only its limits", p.Code)
 	}
-	return &PIP{
-		Code: code, Name: d.Name, Initiator: d.Initiator, Responder: d.Responder,
-		Limits: Limits{
-			TimeToAck:      d.TimeToAck,
-			TimeToPerform:  d.TimeToPerform,
-			TimeToValidate: cmp.Or(d.TimeToValidate, defaultTimeToValidate),
-			Retries:        d.Retries,
-		},
-		request: d.Request, response: d.Response,
-	}, nil
+	p.Name, p.Initiator, p.Responder = cmp.Or(d.Name, p.Name), cmp.Or(d.Initiator, p.Initiator), cmp.Or(d.Responder, p.Responder)
+	if err := d.applyLimits(&p.Limits, at); err != nil {
+		return err
+	}
+	if p.request, err = d.Request.apply(p.request, p.Code, at.Key("request"), dir); err != nil {
+		return err
+	}
+	if p.response, err = d.Response.apply(p.response, p.Code, at.Key("response"), dir); err != nil {
+		return err
+	}
+	return p.checkComplete(at)
+}
+
+func (d *definition) applyLimits(l *Limits, at yamlfile.Place) error {
+	for _, limit := range []struct {
+		key, given string
+		value      *time.Duration
+	}{
+		{"time-to-ack", d.TimeToAck, &l.TimeToAck},
+		{"time-to-perform", d.TimeToPerform, &l.TimeToPerform},
+		{"time-to-validate", d.TimeToValidate, &l.TimeToValidate},
+	} {
+		if limit.given == "" {
+			continue
+		}
+		value, err := duration.Parse(limit.given)
+		if err != nil {
+			return at.Key(limit.key).Wrap(err)
+		}
+		if value < minLimit || value > maxLimit {
+			return at.Key(limit.key).Errorf("%s is %s: use 1ms to 365 days", limit.key, limit.given)
+		}
+		*limit.value = value
+	}
+	blamed := "time-to-ack"
+	if d.Retries != "" {
+		n, err := strconv.Atoi(d.Retries)
+		if err != nil || n < 0 || n > maxRetries {
+			return at.Key("retries").Errorf("retries is %s: use a whole number from 0 to %d", quote(d.Retries), maxRetries)
+		}
+		l.Retries, blamed = n, "retries"
+	}
+	if sends := l.Retries + 1; l.TimeToAck > maxLimit/time.Duration(sends) {
+		return at.Key(blamed).Errorf("%d sends that wait %s each take more than 365 days: lower time-to-ack or retries",
+			sends, duration.Duration(l.TimeToAck))
+	}
+	return nil
+}
+
+func (p *PIP) checkComplete(at yamlfile.Place) error {
+	var missing []string
+	for _, key := range []struct {
+		name  string
+		given bool
+	}{
+		{"name", p.Name != ""}, {"initiator", p.Initiator != ""}, {"responder", p.Responder != ""},
+		{"time-to-ack", p.Limits.TimeToAck > 0}, {"request", p.request != nil},
+	} {
+		if !key.given {
+			missing = append(missing, key.name)
+		}
+	}
+	switch performs := p.Limits.TimeToPerform > 0; {
+	case missing != nil:
+		return at.Errorf("PIP %s is new, and has no %s: complete it, or correct the code", p.Code, oneOf(missing))
+	case performs && !p.TwoAction():
+		return at.Key("time-to-perform").Errorf("PIP %s has a time-to-perform and no response: give it both, or neither", p.Code)
+	case !performs && p.TwoAction():
+		return at.Key("response").Errorf("PIP %s has a response and no time-to-perform: give it both, or neither", p.Code)
+	}
+	return nil
 }

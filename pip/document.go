@@ -65,7 +65,7 @@ func (p *PIP) Check(ctx context.Context, d Direction, body []byte) (*Document, e
 		c.wrongType(place{}, "an empty document")
 	case start[0] == '<':
 		doc = c.xml()
-	case start[0] == '{' && c.action.JSON != nil:
+	case start[0] == '{' && c.action.json != nil:
 		doc = c.json()
 	default:
 		c.wrongType(place{}, "text that starts with "+quote(start))
@@ -95,11 +95,11 @@ func (c *check) xml() *Document {
 	s, root := xmlscan.Open(c.text)
 	var doc *Document
 	at := place{s.Path(), root.Offset}
-	switch required, accepted := c.action.UBL[root.Local]; {
-	case accepted && isUBL(root):
-		doc = c.ubl(s, root, required)
-	case accepted:
-		c.add(ruleDocumentType, at, "the namespace "+ublNamespace(root.Local), quote(root.Space))
+	switch form := c.action.root(root.Space, root.Local); {
+	case form != nil && form.family == familyUBL:
+		doc = c.ubl(s, root, form.required)
+	case form != nil:
+		doc = new(Document)
 	case isUBL(root):
 		c.wrongType(at, "a UBL "+root.Local)
 	default:

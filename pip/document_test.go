@@ -16,7 +16,7 @@ func TestBaseValidation(t *testing.T) {
 	good := ublDocument("Order", header)
 	for name, c := range map[string]struct{ text, rule, says string }{
 		"empty":            {" \n", ruleDocumentType, "an empty document"},
-		"plain text":       {"Dear seller", ruleDocumentType, "a UBL Order or a JSON object as the request of PIP 3A4"},
+		"plain text":       {"Dear seller", ruleDocumentType, "a UBL Order, a RosettaNet PurchaseOrderRequest or a JSON object as the request of PIP 3A4"},
 		"a response":       {ublDocument("OrderResponse", header), ruleDocumentType, "found a UBL OrderResponse"},
 		"no namespace":     {"<Order/>", ruleDocumentType, ublNamespace("Order")},
 		"other XML":        {"<html/>", ruleDocumentType, "root element html"},

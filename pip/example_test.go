@@ -35,20 +35,20 @@ func checked(d pip.Direction, body string) *pip.Document {
 }
 
 func ExampleBuiltin() {
-	for _, p := range pip.Builtin().All() {
+	for _, p := range pip.Builtin().All()[:4] {
 		fmt.Println(p.Code, p.Name, p.Limits.TimeToAck, p.TwoAction())
 	}
 	// Output:
+	// 0A1 Notification of Failure 2h0m0s false
+	// 3A1 Request Quote 2h0m0s true
 	// 3A2 Request Price and Availability 24h0m0s true
 	// 3A4 Request Purchase Order 2h0m0s true
-	// 3B12 Request Shipping Order 2h0m0s true
-	// 3C3 Notify of Invoice 2h0m0s false
 }
 
 func ExampleCatalogue_Lookup() {
 	_, err := pip.Builtin().Lookup("3A5")
 	fmt.Println(err)
-	// Output: unknown PIP "3A5": use 3A2, 3A4, 3B12 or 3C3
+	// Output: unknown PIP "3A5": use 0A1, 3A1, 3A2, 3A4, 3A7, 3A8, 3A9, 3B2, 3B12, 3B13, 3C3, 3C4, 3C6 or 4B2
 }
 
 func ExampleParseCode() {
@@ -71,7 +71,7 @@ func ExamplePIP_Check() {
 	fmt.Println(err)
 	// Output:
 	// C-7
-	// invalid document: document-type at /OrderResponse, line 1: expected a UBL Order or a JSON object as the request of PIP 3A4, found a UBL OrderResponse
+	// invalid document: document-type at /OrderResponse, line 1: expected a UBL Order, a RosettaNet PurchaseOrderRequest or a JSON object as the request of PIP 3A4, found a UBL OrderResponse
 }
 
 func ExampleDocument_Validate() {

@@ -26,7 +26,7 @@ func (c *check) json() *Document {
 	dec := jsontext.NewDecoder(strings.NewReader(c.text))
 	here := func() place { return jsonPlace(dec.StackPointer(), dec.InputOffset()) }
 	doc := new(Document)
-	missing := slices.Clone(c.action.JSON.Required)
+	missing := slices.Clone(c.action.json.required)
 	member := "" // the name in the outermost object whose value comes next
 	for {
 		outer := dec.StackDepth()

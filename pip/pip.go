@@ -78,3 +78,19 @@ type PIP struct {
 
 // TwoAction reports whether the request is answered by a document of its own.
 func (p *PIP) TwoAction() bool { return p.response != nil }
+
+// Accepts describes the documents of one direction, such as "a UBL Order". It
+// is nil for the response of a single-action PIP.
+func (p *PIP) Accepts(d Direction) []string {
+	if a := p.action(d); a != nil {
+		return a.accepted()
+	}
+	return nil
+}
+
+func (p *PIP) action(d Direction) *action {
+	if d == Response {
+		return p.response
+	}
+	return p.request
+}

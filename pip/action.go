@@ -1,0 +1,104 @@
+package pip
+
+import (
+	"regexp"
+	"slices"
+)
+
+// A family is a kind of document, named as in YAML.
+type family string
+
+const (
+	familyUBL        family = "ubl"
+	familyRosettaNet family = "rosettanet"
+	familyXML        family = "xml" // a user's own vocabulary
+	familyJSON       family = "json"
+	familyOpaque     family = "opaque"
+)
+
+// An action says which documents one direction of a PIP accepts.
+type action struct {
+	roots  []xmlRoot
+	json   *jsonShape
+	opaque bool
+}
+
+// An xmlRoot is one accepted type of XML document.
+type xmlRoot struct {
+	family    family
+	name      string
+	namespace string   // "" for RosettaNet, whose namespaces carry a version
+	dtdName   string   // RosettaNet's name for it before V11
+	required  []string // paths below the root; in UBL, children
+	id        string   // the path of the id, in a user's own vocabulary
+}
+
+type jsonShape struct {
+	required []string // members of the outermost object
+}
+
+var v11Namespace = regexp.MustCompile(`^urn:rosettanet:specification:interchange:([^:]+):xsd:schema:\d+(\.\d+)+$`)
+
+// nameIn returns what the root is called in a namespace, or "" if it is not at home there.
+func (r *xmlRoot) nameIn(namespace string) string {
+	switch {
+	case r.family != familyRosettaNet:
+		if namespace == r.namespace {
+			return r.name
+		}
+	case namespace == "":
+		return r.dtdName
+	default:
+		if m := v11Namespace.FindStringSubmatch(namespace); m != nil && m[1] == r.name {
+			return r.name
+		}
+	}
+	return ""
+}
+
+func (r *xmlRoot) String() string {
+	switch r.family {
+	case familyUBL:
+		return "a UBL " + r.name
+	case familyRosettaNet:
+		return "a RosettaNet " + r.name
+	default:
+		return "an XML " + r.name
+	}
+}
+
+// root returns nil if the action does not accept this root element.
+func (a *action) root(namespace, name string) *xmlRoot {
+	for i := range a.roots {
+		if r := &a.roots[i]; name != "" && r.nameIn(namespace) == name {
+			return r
+		}
+	}
+	return nil
+}
+
+// putRoot adds a root, or replaces the one of that name.
+func (a *action) putRoot(r xmlRoot) {
+	i := slices.IndexFunc(a.roots, func(old xmlRoot) bool {
+		return old.family == r.family && old.namespace == r.namespace && old.name == r.name
+	})
+	if i < 0 {
+		a.roots = append(a.roots, r)
+	} else {
+		a.roots[i] = r
+	}
+}
+
+// accepted describes the action's documents to a person.
+func (a *action) accepted() (names []string) {
+	for _, r := range a.roots {
+		names = append(names, r.String())
+	}
+	if a.json != nil {
+		names = append(names, "a JSON object")
+	}
+	if a.opaque {
+		names = append(names, "opaque bytes")
+	}
+	return names
+}

@@ -1,0 +1,133 @@
+package pip
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/synservice/synservice/internal/yamlfile"
+)
+
+// An actionDefinition is a request or a response as YAML has it.
+type actionDefinition struct {
+	UBL        map[string][]string `yaml:"ubl"` // what each root requires
+	RosettaNet map[string][]string `yaml:"rosettanet"`
+	XML        []xmlDefinition     `yaml:"xml"`
+	JSON       *jsonDefinition     `yaml:"json"`
+	Opaque     *bool               `yaml:"opaque"`
+	Only       []family            `yaml:"only"`
+}
+
+type xmlDefinition struct {
+	Root      string   `yaml:"root"`
+	Namespace string   `yaml:"namespace"`
+	ID        string   `yaml:"id"`
+	Required  []string `yaml:"required"`
+}
+
+type jsonDefinition struct {
+	Required []string `yaml:"required"`
+}
+
+var (
+	localName = regexp.MustCompile(`^[\pL_][\pL\pM\pN._-]*$`)
+	dtdPrefix = regexp.MustCompile(`^Pip\d[A-Z]\d+`)
+)
+
+// apply returns a changed copy of old, which is nil in a new action.
+func (d *actionDefinition) apply(old *action, code Code, at yamlfile.Place, dir string) (*action, error) {
+	if d == nil {
+		return old, nil
+	}
+	a := *cmp.Or(old, new(action))
+	a.roots = slices.Clone(a.roots)
+	if err := d.applyRoots(&a, code, at); err != nil {
+		return nil, err
+	}
+	if d.JSON != nil {
+		a.json = new(*cmp.Or(a.json, new(jsonShape)))
+		if d.JSON.Required != nil {
+			a.json.required = d.JSON.Required
+		}
+	}
+	if d.Opaque != nil {
+		a.opaque = *d.Opaque
+	}
+	if err := d.applyOnly(&a, at.Key("only")); err != nil {
+		return nil, err
+	}
+	if a.accepted() == nil {
+		return nil, at.Errorf(`this action accepts no document: add ubl, rosettanet, xml, "json: {}" or "opaque: true"`)
+	}
+	return &a, nil
+}
+
+func (d *actionDefinition) applyRoots(a *action, code Code, at yamlfile.Place) error {
+	for _, name := range slices.Sorted(maps.Keys(d.UBL)) {
+		if err := checkNames(append([]string{name}, d.UBL[name]...)); err != nil {
+			return at.Key("ubl").Key(name).Wrap(err)
+		}
+		a.putRoot(xmlRoot{family: familyUBL, name: name, namespace: ublNamespace(name), required: d.UBL[name]})
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.RosettaNet)) {
+		if err := checkRoot(name, d.RosettaNet[name]); err != nil {
+			return at.Key("rosettanet").Key(name).Wrap(err)
+		}
+		// A PIP of one's own can carry RosettaNet's documents under their full names.
+		prefix := cmp.Or(dtdPrefix.FindString(name), "Pip"+string(code))
+		short := strings.TrimPrefix(name, prefix)
+		a.putRoot(xmlRoot{family: familyRosettaNet, name: short, dtdName: prefix + short, required: d.RosettaNet[name]})
+	}
+	for i, x := range d.XML {
+		at := at.Key("xml").Index(i)
+		if x.Root == "" {
+			return at.Errorf("this XML document has no root: add the name of its outermost element, such as root: StockReport")
+		}
+		required := x.Required
+		if x.ID != "" && !slices.Contains(required, x.ID) {
+			required = append(required, x.ID)
+		}
+		if err := checkRoot(x.Root, required); err != nil {
+			return at.Wrap(err)
+		}
+		a.putRoot(xmlRoot{family: familyXML, name: x.Root, namespace: x.Namespace, required: required, id: x.ID})
+	}
+	return nil
+}
+
+func (d *actionDefinition) applyOnly(a *action, at yamlfile.Place) error {
+	if d.Only == nil {
+		return nil
+	}
+	for i, f := range d.Only {
+		if !slices.Contains([]family{familyUBL, familyRosettaNet, familyXML, familyJSON, familyOpaque}, f) {
+			return at.Index(i).Errorf("unknown family %s: use ubl, rosettanet, xml, json or opaque", quote(string(f)))
+		}
+	}
+	a.roots = slices.DeleteFunc(a.roots, func(r xmlRoot) bool { return !slices.Contains(d.Only, r.family) })
+	if !slices.Contains(d.Only, familyJSON) {
+		a.json = nil
+	}
+	a.opaque = a.opaque && slices.Contains(d.Only, familyOpaque)
+	return nil
+}
+
+func checkRoot(name string, paths []string) error {
+	names := []string{name}
+	for _, path := range paths {
+		names = append(names, strings.Split(path, "/")...)
+	}
+	return checkNames(names)
+}
+
+func checkNames(names []string) error {
+	for _, name := range names {
+		if !localName.MatchString(name) {
+			return fmt.Errorf("%s is not an element's name: write it without a prefix or a leading /, such as IssueDate", quote(name))
+		}
+	}
+	return nil
+}
