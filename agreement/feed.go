@@ -30,13 +30,22 @@ type Item struct {
 // Once it has reached the service it outlasts any outage. It ends with one error: ctx's, or a fault that will not pass.
 func (c *Client) Watch(ctx context.Context, after Position) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
-		if err := c.watch(ctx, after, func(item Item) bool { return yield(item, nil) }); err != nil {
+		if err := c.watch(ctx, after, true, func(item Item) bool { return yield(item, nil) }); err != nil {
 			yield(Item{}, err)
 		}
 	}
 }
 
-func (c *Client) watch(ctx context.Context, after Position, yield func(Item) bool) error {
+// Results is Watch without the wait: it ends where the feed does, or with the first error.
+func (c *Client) Results(ctx context.Context, after Position) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		if err := c.watch(ctx, after, false, func(item Item) bool { return yield(item, nil) }); err != nil {
+			yield(Item{}, err)
+		}
+	}
+}
+
+func (c *Client) watch(ctx context.Context, after Position, follow bool, yield func(Item) bool) error {
 	news := make(chan struct{}, 1)
 	sub, err := c.nc.Subscribe(c.ns.Result(string(c.party)), func(*nats.Msg) {
 		select {
@@ -54,7 +63,7 @@ func (c *Client) watch(ctx context.Context, after Position, yield func(Item) boo
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if err != nil && (!reached || wire.IsFinal(err)) {
+		if err != nil && (!reached || !follow || wire.IsFinal(err)) {
 			return err
 		}
 		for _, raw := range page.Results {
@@ -68,6 +77,9 @@ func (c *Client) watch(ctx context.Context, after Position, yield func(Item) boo
 		}
 		if uint64(after) < page.Last {
 			continue
+		}
+		if !follow {
+			return nil
 		}
 		select {
 		case <-news:

@@ -50,6 +50,8 @@ type Conversation struct {
 	Limits  pip.Limits        `json:"limits"`
 	Notify  []agreement.Party `json:"notify,omitempty"`
 	RetryOf string            `json:"retry_of,omitempty"`
+	// Began is when this party first heard of it.
+	Began time.Time `json:"began"`
 
 	// State is the same at both parties once it is not open, except in mode None.
 	State agreement.State `json:"state"`
@@ -57,6 +59,9 @@ type Conversation struct {
 	Reason string `json:"reason,omitempty"`
 	// Result is that of the final agreement, or nil.
 	Result *agreement.Result `json:"-"`
+	// Reported is why the last action's receiver found its content invalid after the success, in mode Communication.
+	// It has said so with PIP 0A1.
+	Reported string `json:"reported_with_0a1,omitempty"`
 	// Overruled means that this party said success, and the result is failure.
 	Overruled bool `json:"overruled,omitzero"`
 
@@ -95,6 +100,7 @@ const (
 	EventNAck     EventType = "nack"
 	EventRefuse   EventType = "refuse"
 	EventDecision EventType = "decision" // of this party's application
+	EventReport   EventType = "report"   // of invalid content, with PIP 0A1
 	EventOutcome  EventType = "outcome"
 	EventResult   EventType = "result"
 )
@@ -116,7 +122,7 @@ type Event struct {
 func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 	c := &Conversation{
 		Ref: Ref(s.Ref), With: s.Other(), Sync: Mode(s.Terms.Mode), Limits: s.Terms.Limits(), Notify: s.Terms.Notify, RetryOf: s.Terms.RetryOf,
-		State: agreement.StateOpen, Reason: s.Why, Handed: s.Handed, ledger: l, stored: s,
+		Began: s.Began(), State: agreement.StateOpen, Reason: s.Why, Reported: s.Reported, Handed: s.Handed, ledger: l, stored: s,
 		Request: DocumentInfo{string(s.In.Digest), s.In.Size}, Response: DocumentInfo{string(s.Out.Digest), s.Out.Size},
 	}
 	if s.Initiates() {

@@ -22,25 +22,36 @@ import (
 // ErrUnknown means that the party has no such conversation.
 var ErrUnknown = errors.New("no such conversation")
 
-// A Ledger is a party's conversations as its managers have committed them. Mail that none has read is not in it.
+// A Ledger is a party's conversations, as its managers have committed them.
 type Ledger struct {
 	nc     *nats.Conn
 	ns     subject.Namespace
 	party  agreement.Party
 	store  documents.Store
-	reader *queues.Reader // nil if no manager has ever run
+	reader *queues.Reader // nil if the party has no mailbox
 }
 
-// Read returns the ledger as it is now, and runs no manager. Of the configuration it uses Party and Namespace.
+// Read returns the ledger as it is now. Waiting mail is read first, and overdue steps are taken as any manager would,
+// but no application code runs. Of the configuration it uses Party, Namespace and Logger.
 func Read(ctx context.Context, nc *nats.Conn, config Config) (*Ledger, error) {
-	l, err := newLedger(nc, config)
+	m, err := newManager(nc, Config{Party: config.Party, Namespace: config.Namespace, Logger: config.Logger})
 	if err != nil {
 		return nil, err
 	}
-	if l.reader, err = queues.Read(ctx, l.store.JS, l.queue()); err != nil && !errors.Is(err, queues.ErrNeverRan) {
+	mailbox, err := m.store.JS.Stream(ctx, m.queue().Streams()[0].Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) { // a misspelt name must not get a mailbox
+		return m.Ledger, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("the mailbox of %s: %w", m.party, err)
+	}
+	m.store.Replicas = mailbox.CachedInfo().Config.Replicas
+	if err := m.start(ctx, nil); err != nil {
 		return nil, err
 	}
-	return l, nil
+	if err := errors.Join(m.runner.Sync(ctx), m.Close()); err != nil {
+		return nil, err
+	}
+	return m.Ledger, nil
 }
 
 func newLedger(nc *nats.Conn, config Config) (l *Ledger, err error) {
@@ -138,10 +149,12 @@ func (l *Ledger) Ended() iter.Seq2[*Conversation, error] {
 
 // Refused yields the mail and the commands that were not obeyed, oldest first, each with its reason.
 func (l *Ledger) Refused() iter.Seq2[*agreement.Refusal, error] {
-	return feed(l, refusal.Feed, func(change machine.Change) (*agreement.Refusal, error) {
-		r := new(agreement.Refusal)
-		return r, json.Unmarshal(change.Entry.Value, r)
-	})
+	return feed(l, refusal.Feed, func(change machine.Change) (*agreement.Refusal, error) { return readRefusal(change.Entry) })
+}
+
+func readRefusal(entry machine.Entry) (*agreement.Refusal, error) {
+	r := new(agreement.Refusal)
+	return r, json.Unmarshal(entry.Value, r)
 }
 
 func feed[T any](l *Ledger, name string, read func(machine.Change) (*T, error)) iter.Seq2[*T, error] {
@@ -161,8 +174,8 @@ func (l *Ledger) refusal(at machine.Position) error {
 	if err != nil || !refused {
 		return err
 	}
-	r := new(agreement.Refusal)
-	if err := json.Unmarshal(entry.Value, r); err != nil {
+	r, err := readRefusal(entry)
+	if err != nil {
 		return err
 	}
 	return r

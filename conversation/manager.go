@@ -17,9 +17,11 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/internal/refusal"
 	"github.com/synservice/synservice/internal/wire"
 	"github.com/synservice/synservice/pip"
 	"github.com/synservice/synservice/queues"
@@ -28,6 +30,9 @@ import (
 
 // flushWait bounds how long a closing manager stays to deliver. What is left goes with the party's next manager.
 const flushWait = 2 * time.Second
+
+// largeBytes bounds the large documents that are worked on at once. One of the largest size leaves room for others.
+const largeBytes = pip.MaxDocumentBytes * 3 / 2
 
 // Config says whose manager this is, and what its application does. Only Party is required.
 //
@@ -41,7 +46,7 @@ type Config struct {
 
 	// Handle is content validation. It returns the response where [Received.NeedsResponse], and nil to accept
 	// a last action. Its verdicts are [Reject], [Refuse], a [*pip.InvalidError] and [ErrLater].
-	// Nothing is agreed yet, so it must not act on the document. A manager without Handle only sends.
+	// Nothing is agreed yet, so it must not act on the document. A manager without Handle only sends: see [Manager.Wait].
 	Handle func(ctx context.Context, doc *Received) (response []byte, err error)
 	// Admit may turn a document away before it is validated and acknowledged, with [Refuse] or [Reject].
 	Admit func(ctx context.Context, doc *Received) error
@@ -61,6 +66,7 @@ type Manager struct {
 	*Ledger
 	config Config
 	runner *queues.Runner
+	large  *semaphore.Weighted
 	stop   context.CancelFunc
 	done   chan struct{}
 	fault  error // set before done is closed
@@ -72,12 +78,10 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Manager, error) {
 	if config.Admit != nil && config.Handle == nil {
 		return nil, errors.New("a manager with Admit needs Handle too")
 	}
-	ledger, err := newLedger(nc, config)
+	m, err := newManager(nc, config)
 	if err != nil {
 		return nil, err
 	}
-	config.Catalogue = cmp.Or(config.Catalogue, pip.Builtin())
-	m := &Manager{Ledger: ledger, config: config, done: make(chan struct{})}
 	kinds, err := m.kinds()
 	if err != nil {
 		return nil, err
@@ -85,9 +89,22 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Manager, error) {
 	if m.store.Replicas, err = m.placement(ctx); err != nil {
 		return nil, err
 	}
+	if err := m.start(ctx, kinds); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+func newManager(nc *nats.Conn, config Config) (*Manager, error) {
+	ledger, err := newLedger(nc, config)
+	config.Catalogue, config.Logger = cmp.Or(config.Catalogue, pip.Builtin()), cmp.Or(config.Logger, slog.Default())
+	return &Manager{Ledger: ledger, config: config, large: semaphore.NewWeighted(largeBytes), done: make(chan struct{})}, err
+}
+
+func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
 	js := m.store.JS
-	if config.Disturb != nil {
-		js = disturbed{js, m.ns, config.Disturb}
+	if m.config.Disturb != nil {
+		js = disturbed{js, m.ns, m.config.Disturb}
 	}
 	m.runner, err = queues.Open(ctx, js, queues.Config{
 		Queue:   m.queue(),
@@ -96,10 +113,11 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Manager, error) {
 		Work:    m.work,
 		Prepare: m.prepare,
 		Missing: m.createMailbox,
-		Logger:  config.Logger,
+		Leading: m.logRefusals,
+		Logger:  m.config.Logger,
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	m.reader = m.runner.Reader
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -108,17 +126,12 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Manager, error) {
 		defer close(m.done)
 		m.fault = m.runner.Run(running)
 	}()
-	return m, nil
+	return nil
 }
 
 // kinds lists the work that this process takes.
 func (m *Manager) kinds() ([]string, error) {
 	var kinds []string
-	for _, p := range m.config.Catalogue.All() {
-		if p.TwoAction() {
-			kinds = append(kinds, protocol.TaskOwn.Kind(p.Code))
-		}
-	}
 	codes := []pip.Code{""}
 	if len(m.config.PIPs) > 0 {
 		codes = nil
@@ -165,6 +178,21 @@ func (m *Manager) createMailbox(ctx context.Context, subject string) error {
 
 func (m *Manager) prepare(ctx context.Context, out machine.Output) ([]byte, error) {
 	return protocol.Prepare(out.Data, func(at machine.Position) ([]byte, error) { return m.reader.Input(ctx, at) })
+}
+
+// logRefusals tells of mail that is not obeyed. A refused command is its caller's error.
+func (m *Manager) logRefusals(ctx context.Context) {
+	state := m.state()
+	for seen := state.FeedLength(refusal.Feed); m.runner.Await(ctx, func() bool { return state.FeedLength(refusal.Feed) > seen }) == nil; {
+		from := seen
+		seen = state.FeedLength(refusal.Feed)
+		_ = state.Feed(refusal.Feed, from, func(position uint64, c machine.Change) bool { // "partner refused" has what is missed
+			if r, err := readRefusal(c.Entry); err == nil && r.Party != m.party {
+				m.config.Logger.Warn("mail is refused, and kept", "from", r.Party, "id", r.ID, "code", r.Code, "reason", r.Message)
+			}
+			return position < seen
+		})
+	}
 }
 
 // Done is closed when the manager has stopped: by Close, or by a fault that needs a person, which Close returns.

@@ -192,3 +192,74 @@ func TestOpeningWithoutAServiceSaysSo(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAnUnrelatedSenderNeverAcceptsInPlaceOfTheHandler(t *testing.T) {
+	w, app := newWorld(t), new(erp)
+	unrelated := w.buyer()
+	ref := must(unrelated.Start(w.ctx, orderRequest()))
+	buyer := w.open(app.config("buyer", func(*conversation.Received) error { return conversation.Reject("too dear") }))
+	w.open(new(erp).config("seller", nil))
+	w.ends(ref, failure, buyer)
+	app.want(t, 1, 0)
+}
+
+func TestAWaitingSenderAcknowledgesForAHandlerThatIsDownAndAcceptsNothing(t *testing.T) {
+	w, app := newWorld(t), new(erp)
+	handler := w.open(app.config("buyer", nil))
+	ref := must(handler.Start(w.ctx, orderRequest()))
+	w.close(handler)
+	sender, ended := w.buyer(), make(chan *conversation.Conversation, 1)
+	go func() { c, _ := sender.Wait(w.ctx, ref); ended <- c }()
+	w.open(new(erp).config("seller", nil))
+	w.until(sender, ref, "only the handler is missing", func(c *conversation.Conversation) bool { return strings.HasPrefix(c.Awaiting, "the handler") })
+
+	w.open(app.config("buyer", func(*conversation.Received) error { return conversation.Reject("too dear") }))
+	if c := hubtest.Receive(t, "the end", ended); c.State != failure || !strings.Contains(c.Reason, "too dear") {
+		t.Errorf("the buyer has %+v", c)
+	}
+}
+
+func TestInvalidContentAfterASuccessIsReportedToBothSidesOnce(t *testing.T) {
+	w := newWorld(t)
+	rejecting := func(*conversation.Received) error { return conversation.Reject("the sum is wrong") }
+	seller, buyer := w.open(new(erp).config("seller", rejecting)), w.open(new(erp).config("buyer", rejecting))
+	// Two PIPs with one id, and a buyer that rejects the notifications too.
+	for _, code := range []pip.Code{"3C3", "3B2"} {
+		ref := must(buyer.Send(w.ctx, conversation.Request{ID: "X-1", To: "seller", PIP: code, Document: order, Sync: conversation.Communication})).Ref
+		for _, m := range []*conversation.Manager{buyer, seller} {
+			if c := w.until(m, ref, "the report", func(c *conversation.Conversation) bool { return c.Reported != "" }); !c.Succeeded() || c.Reported != "the sum is wrong" {
+				t.Errorf("got %+v", c)
+			}
+		}
+	}
+	notifications := func() (n int) {
+		for c, err := range buyer.Ended() {
+			if must(c, err).PIP == "0A1" && c.Handed && strings.Contains(string(must(c.Agreed(w.ctx))), `"reason":"the sum is wrong"`) {
+				n++
+			}
+		}
+		return n
+	}
+	hubtest.Eventually(t, "both notifications are handed over", func() bool { return notifications() == 2 })
+	for c, err := range buyer.Open() {
+		t.Errorf("%s was started", must(c, err).Ref)
+	}
+}
+
+func TestOnlyAFailureIsTriedAgain(t *testing.T) {
+	w := newWorld(t)
+	buyer, retry := w.buyer(), orderRequest()
+	retry.ID, retry.RetryOf = "PO-2", "PO-1"
+	refused := func(want string) {
+		t.Helper()
+		if _, err := buyer.Start(w.ctx, retry); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	refused("no such conversation")
+	ref := must(buyer.Start(w.ctx, orderRequest()))
+	refused("may still succeed")
+	w.open(new(erp).config("seller", nil))
+	must(buyer.Wait(w.ctx, ref))
+	refused("has succeeded")
+}

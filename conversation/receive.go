@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/protocol"
@@ -21,6 +22,7 @@ type Received struct {
 	Sync    Mode
 	Limits  pip.Limits
 	RetryOf string
+	Began   time.Time // as in [Conversation]
 	// NeedsResponse is set for the request of a two-action PIP.
 	NeedsResponse bool
 
@@ -116,7 +118,7 @@ func (m *Manager) decide(ctx context.Context, ref Ref, command protocol.Command,
 		}
 	}
 	command.Verb, command.Ref, command.About = protocol.Handled, c.Ref, c.In.Digest
-	return m.command(ctx, command, response)
+	return m.command(ctx, m.withReport(c, command), response)
 }
 
 func (m *Manager) checkResponse(ctx context.Context, c *protocol.Conversation, response []byte) error {

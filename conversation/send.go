@@ -10,7 +10,6 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/protocol"
 	"github.com/synservice/synservice/pip"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // A Request starts a conversation. ID, To, PIP and Document are required.
@@ -82,7 +81,7 @@ func (m *Manager) Send(ctx context.Context, r Request) (*Conversation, error) {
 	return c, err
 }
 
-// Start is Send without the wait. Some manager of this party must run until the conversation has ended.
+// Start is Send without the wait. Until the conversation has ended, the party must Wait, or run a manager with Handle.
 func (m *Manager) Start(ctx context.Context, r Request) (Ref, error) {
 	ref, err := protocol.Ref{ID: r.ID, PIP: r.PIP, Initiator: m.party, Responder: r.To}.Canonical()
 	if err != nil {
@@ -96,6 +95,9 @@ func (m *Manager) Start(ctx context.Context, r Request) (Ref, error) {
 	if err != nil {
 		return Ref{}, err
 	}
+	if err := m.checkRetry(ctx, ref, terms.RetryOf); err != nil {
+		return Ref{}, err
+	}
 	document, err := p.Check(ctx, pip.Request, r.Document)
 	if err != nil {
 		return Ref{}, err
@@ -106,6 +108,30 @@ func (m *Manager) Start(ctx context.Context, r Request) (Ref, error) {
 	}
 	options := protocol.Options{AwaitCorrection: r.AwaitCorrection, Rules: r.Rules, Unattended: !m.runner.Takes(protocol.TaskHandle.Kind(p.Code))}
 	return Ref(ref), m.command(ctx, protocol.Command{Verb: protocol.Start, Ref: ref, Terms: &terms, Options: &options}, r.Document)
+}
+
+// checkRetry keeps a second order from following one that has succeeded, or still may.
+func (m *Manager) checkRetry(ctx context.Context, ref protocol.Ref, oldID string) error {
+	if oldID == "" {
+		return nil
+	}
+	if oldID == ref.ID {
+		return errors.New("a retry needs a new id, since a result never changes")
+	}
+	if err := m.runner.Sync(ctx); err != nil {
+		return err
+	}
+	ref.ID = oldID
+	old, err := m.load(Ref(ref))
+	switch {
+	case err != nil:
+		return fmt.Errorf("retry of: %w", err)
+	case old.End == "":
+		return fmt.Errorf("%s has not failed, and may still succeed: wait for its result", Ref(ref))
+	case old.End == agreement.Success && old.Reported == "":
+		return fmt.Errorf("%s has succeeded, so there is nothing to try again", Ref(ref))
+	}
+	return nil
 }
 
 func (r Request) terms(p *pip.PIP) (protocol.Terms, error) {
@@ -124,33 +150,4 @@ func (r Request) terms(p *pip.PIP) (protocol.Terms, error) {
 		err = errors.New("sync none has no result that listeners could get: choose another mode, or name no listeners")
 	}
 	return terms, err
-}
-
-// Wait waits for a conversation's end, as Send does.
-func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
-	canonical, err := protocol.Ref(ref).Canonical()
-	if err != nil {
-		return nil, err
-	}
-	key := canonical.Key()
-	var c *protocol.Conversation
-	var unreadable error
-	_, err = m.runner.AwaitEntry(ctx, key, func(entry machine.Entry) bool {
-		c, unreadable = protocol.Load(m.party, key, entry)
-		// With no handler at the party, the caller is the application, and must stay for the response's validation.
-		return unreadable != nil || c.AwaitsCorrection() || c.End != "" && (!c.Options.Unattended || c.Task() != protocol.TaskHandle)
-	})
-	switch {
-	case unreadable != nil:
-		return nil, unreadable
-	case c == nil:
-		return nil, &PendingError{cause: err}
-	case c.End == "":
-		return nil, &PendingError{m.view(c), err}
-	}
-	if c.Options.Unattended && c.Task() == protocol.TaskEnd && !m.runner.Takes(protocol.TaskEnd.Kind(c.PIP)) {
-		// If this is lost, the party's next handler is told of the end too.
-		_ = m.command(ctx, protocol.Command{Verb: protocol.Handed, Ref: c.Ref}, nil)
-	}
-	return m.view(c), nil
 }

@@ -17,6 +17,12 @@ func (m *Manager) work(ctx context.Context, key machine.Key, entry machine.Entry
 	if err != nil {
 		return nil, err
 	}
+	if size := int64(max(c.In.Size, c.Out.Size)); size > protocol.InlineBytes {
+		if err := m.large.Acquire(ctx, size); err != nil {
+			return nil, err
+		}
+		defer m.large.Release(size)
+	}
 	command := protocol.Command{Ref: c.Ref, About: c.In.Digest}
 	var response []byte
 	switch c.Task() {
@@ -38,7 +44,17 @@ func (m *Manager) work(ctx context.Context, key machine.Key, entry machine.Entry
 		return nil, err
 	}
 	command.Decision, command.Reason = v.decision, v.reason
-	return m.encode(ctx, command, response)
+	return m.encode(ctx, m.withReport(c, command), response)
+}
+
+// withReport adds the limits of the notification of failure that a rejection causes in mode communication.
+func (m *Manager) withReport(c *protocol.Conversation, command protocol.Command) protocol.Command {
+	if c.Terms.Mode == protocol.CommunicationOnly && command.Decision != protocol.Accepted {
+		if p, err := m.config.Catalogue.Lookup(protocol.FailurePIP); err == nil { // every catalogue extends the built-in one
+			command.Terms = new(protocol.NewTerms(protocol.CommunicationOnly, p.Limits))
+		}
+	}
+	return command
 }
 
 // serves reports whether this process's functions are meant for a conversation.
@@ -52,7 +68,7 @@ func (m *Manager) serves(c *protocol.Conversation) bool {
 func (m *Manager) received(ctx context.Context, c *protocol.Conversation, p *pip.PIP) (*Received, error) {
 	r := &Received{
 		Ref: Ref(c.Ref), From: c.Other(), Direction: pip.Request, NeedsResponse: !c.ReceivesLast(),
-		Sync: Mode(c.Terms.Mode), Limits: c.Terms.Limits(), RetryOf: c.Terms.RetryOf, pip: p,
+		Sync: Mode(c.Terms.Mode), Limits: c.Terms.Limits(), RetryOf: c.Terms.RetryOf, Began: c.Began(), pip: p,
 	}
 	if c.Initiates() {
 		r.Direction = pip.Response
@@ -92,7 +108,7 @@ func (m *Manager) check(ctx context.Context, c *protocol.Conversation) error {
 // handle is content validation, and gets the response if one is due.
 func (m *Manager) handle(ctx context.Context, c *protocol.Conversation) ([]byte, error) {
 	if !m.serves(c) && len(c.Options.Rules) == 0 {
-		return nil, nil // only an unattended conversation gets here
+		return nil, nil // the caller of Wait stands in
 	}
 	p, err := m.config.Catalogue.Lookup(c.PIP)
 	if err != nil {

@@ -56,3 +56,10 @@ func ParseState(s string) (agreement.State, error) {
 	}
 	return "", Usagef("unknown state %.40q: use open, success or failure", s)
 }
+
+// NewRefusals returns a listing of refused input.
+func NewRefusals(cmd *cobra.Command, json bool) *Listing[agreement.Refusal] {
+	return NewListing(cmd, json, []string{"POSITION", "AT", "PARTY", "ID", "CODE", "MESSAGE"}, func(r agreement.Refusal) []string {
+		return []string{r.Position, Time(r.At), string(r.Party), r.ID, string(r.Code), r.Message}
+	})
+}

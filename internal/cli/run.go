@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -54,6 +55,13 @@ func Run(root *cobra.Command) int {
 	context.AfterFunc(ctx, stop)
 
 	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if bad, ok := errors.AsType[*strconv.NumError](err); ok {
+			flag, _, _ := strings.Cut(err.Error(), ": strconv")
+			return fmt.Errorf("%s: %q is not a whole number that it takes", flag, bad.Num)
+		}
+		return err
+	})
 	began := false
 	noteStart(root, &began)
 	cmd, err := root.ExecuteContextC(ctx)

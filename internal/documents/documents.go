@@ -4,8 +4,10 @@ package documents
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"time"
 
@@ -66,61 +68,83 @@ func (s Store) put(ctx context.Context, name Name, r io.Reader) error {
 	return err
 }
 
-func (s Store) open(ctx context.Context, name Name) (jetstream.ObjectResult, int, error) {
+func (s Store) open(ctx context.Context, name Name) (*chunks, error) {
 	bucket, err := s.JS.ObjectStore(ctx, s.Bucket)
-	var object jetstream.ObjectResult
+	var info *jetstream.ObjectInfo
 	if err == nil {
-		object, err = bucket.Get(ctx, string(name))
+		info, err = bucket.GetInfo(ctx, string(name))
 	}
-	if errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrObjectNotFound) {
-		return nil, 0, ErrMissing
-	} else if err != nil {
-		return nil, 0, err
+	switch {
+	case errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrObjectNotFound):
+		return nil, ErrMissing
+	case err != nil:
+		return nil, err
+	case info.Size > pip.MaxDocumentBytes:
+		return nil, fmt.Errorf("document %s has %d bytes, and the limit is %d", name, info.Size, pip.MaxDocumentBytes)
 	}
-	info, err := object.Info()
-	if err == nil && info.Size > pip.MaxDocumentBytes {
-		err = fmt.Errorf("document %s has %d bytes, and the limit is %d", name, info.Size, pip.MaxDocumentBytes)
-	}
-	if err != nil {
-		return nil, 0, errors.Join(err, object.Close())
-	}
-	return object, int(info.Size), nil
+	stream, err := s.JS.Stream(ctx, "OBJ_"+s.Bucket)
+	next := uint64(1)
+	return &chunks{info: info, left: int(info.Size), sum: sha256.New(), fetch: func() ([]byte, error) {
+		msg, err := stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject("$O."+s.Bucket+".C."+info.NUID))
+		if err != nil {
+			return nil, fmt.Errorf("document %s: %w", name, err)
+		}
+		next = msg.Sequence + 1
+		return msg.Data, nil
+	}}, err
 }
 
 // Get returns a document.
 func (s Store) Get(ctx context.Context, name Name) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
-	object, size, err := s.open(ctx, name)
+	object, err := s.open(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	body := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	_, err = body.ReadFrom(&boundedReader{object, size})
-	return body.Bytes(), errors.Join(err, object.Close())
+	body := bytes.NewBuffer(make([]byte, 0, object.left+bytes.MinRead))
+	_, err = body.ReadFrom(object)
+	return body.Bytes(), err
 }
 
 // Copy streams a document into another store.
 func (s Store) Copy(ctx context.Context, name Name, target Store, as Name) error {
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
-	object, size, err := s.open(ctx, name)
+	object, err := s.open(ctx, name)
 	if err != nil {
 		return err
 	}
-	return errors.Join(target.put(ctx, as, &boundedReader{object, size}), object.Close())
+	return target.put(ctx, as, object)
 }
 
-// A boundedReader reads an object to its end, where its checksum is verified, and fails if it is longer than it claims.
-type boundedReader struct {
-	io.Reader
-	left int
+// chunks reads an object one chunk at a time, and verifies it at its end.
+// nats.go's own reader is not used: it cannot be cancelled while it waits, and it prefetches the whole object.
+type chunks struct {
+	info  *jetstream.ObjectInfo
+	fetch func() ([]byte, error)
+	chunk []byte
+	left  int
+	sum   hash.Hash
 }
 
-func (b *boundedReader) Read(p []byte) (int, error) {
-	n, err := b.Reader.Read(p)
-	if b.left -= n; b.left < 0 {
-		return 0, errors.New("the document is longer than its store says")
+func (c *chunks) Read(p []byte) (n int, err error) {
+	if len(c.chunk) == 0 && c.left == 0 {
+		if jetstream.GetObjectDigestValue(c.sum) != c.info.Digest {
+			return 0, jetstream.ErrDigestMismatch
+		}
+		return 0, io.EOF
 	}
-	return n, err
+	if len(c.chunk) == 0 {
+		if c.chunk, err = c.fetch(); err != nil {
+			return 0, err
+		}
+		if c.left -= len(c.chunk); c.left < 0 {
+			return 0, errors.New("the document is longer than its store says")
+		}
+		c.sum.Write(c.chunk)
+	}
+	n = copy(p, c.chunk)
+	c.chunk = c.chunk[n:]
+	return n, nil
 }

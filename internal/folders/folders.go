@@ -79,6 +79,16 @@ func (f *Folders) checkOwner() error {
 	return err
 }
 
+// Prepare creates the folders of outbox/ that will be needed, so that an ERP need not.
+func (f *Folders) Prepare(wanted map[agreement.Party][]pip.Code) (err error) {
+	for party, codes := range wanted {
+		for _, code := range codes {
+			err = errors.Join(err, f.makeDir(filepath.Join(string(outbox), string(party), string(code))))
+		}
+	}
+	return err
+}
+
 // Close frees the folders.
 func (f *Folders) Close() error { return f.lock.Close() }
 
@@ -90,7 +100,7 @@ func (f *Folders) path(parts ...string) string {
 func (f *Folders) Park(doc *conversation.Received) error {
 	receipt := receipt{Ref: doc.Ref, Purpose: string(pending)}
 	target := f.nameFor(pending, doc.Ref, pip.Extension(doc.Body))
-	if err := f.place(receipt, digestOf(doc.Body), target, doc.Body); err != nil {
+	if err := f.place(receipt, pendingVersion(doc.Began, digestOf(doc.Body)), target, doc.Body); err != nil {
 		return err
 	}
 	// So that the clerk need not make them.
@@ -104,11 +114,10 @@ func (f *Folders) Park(doc *conversation.Received) error {
 
 // Ended files a conversation's documents, each exactly once, however often it is called.
 func (f *Folders) Ended(ctx context.Context, c *conversation.Conversation) error {
-	if err := f.withdraw(c); err != nil {
+	if err := errors.Join(f.withdraw(c), f.forgetPending(c)); err != nil {
 		return err
 	}
-	// An id can be used again with a hub that was set up anew. Its end then has another time.
-	version := fmt.Sprint(c.Timeline[0].At.UnixNano())
+	version := versionOf(c.Began)
 	put := func(folder folder, purpose, prefix string, body []byte, err error) error {
 		if err != nil || body == nil {
 			return err
@@ -116,6 +125,13 @@ func (f *Folders) Ended(ctx context.Context, c *conversation.Conversation) error
 		return f.place(receipt{Ref: c.Ref, Purpose: purpose}, version, f.nameFor(folder, c.Ref, prefix+pip.Extension(body)), body)
 	}
 	if c.Succeeded() {
+		// Before the document, so that the ERP does not book what it is about to be warned of.
+		if c.Reported != "" {
+			warning := fmt.Appendf(nil, "the result is success, but the content was reported as invalid with PIP 0A1: %s\n", c.Reported)
+			if err := f.place(receipt{Ref: c.Ref, Purpose: "reason"}, version, f.nameFor(failed, c.Ref, reasonExt), warning); err != nil {
+				return err
+			}
+		}
 		body, err := c.Agreed(ctx)
 		if err := put(agreed, "agreed", "", body, err); err != nil {
 			return err

@@ -7,7 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -32,6 +35,12 @@ func digestOf(body []byte) string {
 	sum := sha256.Sum256(body)
 	return hex.EncodeToString(sum[:])
 }
+
+// versionOf tells a conversation from one with the same id on a hub that has since been set up anew.
+func versionOf(began time.Time) string { return strconv.FormatInt(began.UnixNano(), 10) }
+
+// pendingVersion also tells a corrected request from the rejected one.
+func pendingVersion(began time.Time, digest string) string { return versionOf(began) + "-" + digest }
 
 func (f *Folders) receiptPath(r receipt, version string) string {
 	return f.path(string(placed), tag(r.Ref)+"-"+r.Purpose+"-"+version+receiptExt)
@@ -102,34 +111,49 @@ func (f *Folders) makeDir(dir string) error {
 	return syncDir(filepath.Dir(f.path(dir)))
 }
 
-// withdraw removes a conversation's request from pending/.
+// withdraw removes a conversation's request from pending/. Its receipt stays, since Park may still be called.
 func (f *Folders) withdraw(c *conversation.Conversation) error {
-	file := f.receiptPath(receipt{Ref: c.Ref, Purpose: string(pending)}, c.Request.Digest)
-	r, err := readReceipt(file)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
+	r, err := readReceipt(f.receiptPath(receipt{Ref: c.Ref, Purpose: string(pending)}, pendingVersion(c.Began, c.Request.Digest)))
+	if err != nil {
+		return ignoreMissing(err)
 	}
 	f.naming.Lock()
 	defer f.naming.Unlock()
 	// The ERP may have taken the request, and another with a like name may be there now.
-	if body, err := os.ReadFile(f.path(r.Target)); err == nil && digestOf(body) == c.Request.Digest {
-		if err := os.Remove(f.path(r.Target)); err != nil && !errors.Is(err, os.ErrNotExist) {
-			return err
-		}
+	if body, err := os.ReadFile(f.path(r.Target)); err != nil || digestOf(body) != c.Request.Digest {
+		return ignoreMissing(err)
 	}
-	if err := os.Remove(file); !errors.Is(err, os.ErrNotExist) {
+	return ignoreMissing(os.Remove(f.path(r.Target)))
+}
+
+// forgetPending removes the receipts of an ended conversation's requests.
+func (f *Folders) forgetPending(c *conversation.Conversation) error {
+	file := f.receiptPath(receipt{Ref: c.Ref, Purpose: string(pending)}, pendingVersion(c.Began, c.Request.Digest))
+	err := errors.Join(ignoreMissing(os.Remove(strings.TrimSuffix(file, receiptExt)+stagedExt)), ignoreMissing(os.Remove(file)))
+	if !slices.ContainsFunc(c.Timeline, func(e conversation.Event) bool { return e.Type == conversation.EventNAck }) {
 		return err
 	}
-	return nil
+	entries, listErr := os.ReadDir(f.path(string(placed)))
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), tag(c.Ref)+"-"+string(pending)+"-") {
+			err = errors.Join(err, os.Remove(f.path(string(placed), entry.Name())))
+		}
+	}
+	return errors.Join(err, listErr)
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	return err
 }
 
 // sweep removes the receipts of conversations that will not be handed over again.
 func (f *Folders) sweep(ledger *conversation.Ledger) error {
 	entries, err := os.ReadDir(f.path(string(placed)))
 	for _, entry := range entries {
-		// Requests can wait for days, and withdraw removes their receipts.
+		// Requests can wait for days, and forgetPending removes their receipts.
 		if filepath.Ext(entry.Name()) != receiptExt || strings.Contains(entry.Name(), "-"+string(pending)+"-") {
 			continue
 		}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/policy"
 )
 
 const (
@@ -51,13 +52,13 @@ type sighting struct {
 type scanner struct {
 	*Folders
 	manager *conversation.Manager
-	policy  Policy
+	policy  *policy.Policy
 	seen    map[string]sighting
 	fault   string
 }
 
 // Run takes what is dropped into outbox/, respond/ and reject/, until ctx ends.
-func (f *Folders) Run(ctx context.Context, manager *conversation.Manager, policy Policy) {
+func (f *Folders) Run(ctx context.Context, manager *conversation.Manager, policy *policy.Policy) {
 	s := &scanner{Folders: f, manager: manager, policy: policy}
 	ticker := time.NewTicker(scanEvery)
 	defer ticker.Stop()
@@ -114,6 +115,7 @@ func (s *scanner) claimDropped(ctx context.Context) (err error) {
 			ripe := time.Since(now.since) >= now.wait && (!info.Mode().IsRegular() || !openForWriting(s.path(path)))
 			if ripe && now.wait == quiet && info.Mode().IsRegular() && s.mayBeCutShort(ctx, path) {
 				now.wait, ripe = patience, false
+				s.log.Info("waiting to see whether a file is complete", "file", path, "for", patience)
 			}
 			if !ripe {
 				seen[path] = now

@@ -18,13 +18,6 @@ import (
 	"github.com/synservice/synservice/pip"
 )
 
-// Policy is what the folders need of the party's configuration.
-type Policy struct {
-	Catalogue *pip.Catalogue
-	// Request returns how a PIP is sent to a party, or why it is not.
-	Request func(to agreement.Party, code pip.Code) (conversation.Request, error)
-}
-
 // A drop is what a dropped file's path says.
 type drop struct {
 	folder  folder

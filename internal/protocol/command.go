@@ -43,6 +43,7 @@ type Command struct {
 	Size    int    `json:"size,omitzero"`
 	Attempt int    `json:"attempt,omitzero"`
 
+	// Terms are those of a start, or of the notification that a rejection may need.
 	Terms   *Terms   `json:"terms,omitzero"`
 	Options *Options `json:"options,omitzero"`
 }

@@ -1,6 +1,8 @@
 package protocol
 
 import (
+	"time"
+
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/queues/machine"
@@ -28,6 +30,8 @@ type Conversation struct {
 	Handed bool              `cbor:"12,keyasint,omitempty"`
 
 	Events []Event `cbor:"13,keyasint,omitempty"`
+	// Reported is why the last action's content was found invalid after a success, in mode communication.
+	Reported string `cbor:"14,keyasint,omitempty"`
 }
 
 // A Document is held by reference: At is the input that carried it.
@@ -81,6 +85,7 @@ type Vote struct {
 // Events that are not messages.
 const (
 	EventDecision Type = "decision"
+	EventReport   Type = "report"
 	EventOutcome  Type = "outcome"
 	EventResult   Type = "result"
 )
@@ -107,6 +112,9 @@ func Load(self agreement.Party, key machine.Key, entry machine.Entry) (*Conversa
 	c.Self = self
 	return c, err
 }
+
+// Began is the time of the first event, which every stored conversation has.
+func (c *Conversation) Began() time.Time { return c.Events[0].At.Time() }
 
 // Initiates reports whether this party sends the request.
 func (c *Conversation) Initiates() bool { return c.Self == c.Initiator }

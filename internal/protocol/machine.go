@@ -63,6 +63,11 @@ func (m Machine) message(tx *machine.Tx, in machine.Input, from agreement.Party)
 		return msg.ID, &agreement.Refusal{Code: agreement.CodeNotAParty, Message: fmt.Sprintf(
 			"a %s from %.70s to %s has no place in a conversation of %s with %s", msg.Type, from, m.Party, msg.Initiator, msg.Responder)}
 	}
+	if msg.Type == Request && msg.PIP == FailurePIP && msg.Terms.About != nil {
+		if about, err := msg.Terms.About.canonical(); err == nil {
+			m.reported(tx, from, *about)
+		}
+	}
 	s := m.load(tx, msg.Ref)
 	defer s.save()
 	switch {
@@ -89,7 +94,9 @@ func (m Machine) command(tx *machine.Tx, in machine.Input) (string, error) {
 	if err != nil {
 		return c.ID, err
 	}
-	c.Reason = clipReason(c.Reason)
+	if c.Reason = clipReason(c.Reason); c.Verb == Start && c.Terms != nil && c.Terms.About != nil {
+		c.Ref = m.reportRef(tx, c)
+	}
 	s := m.load(tx, c.Ref)
 	defer s.save()
 	document := Document{c.Digest, c.Size, in.Position.Sequence, in.Position.Element}
@@ -174,7 +181,7 @@ func (s *step) now() stored.Time { return stored.At(s.tx.Now()) }
 // note adds to the timeline. Messages stop being noted when the conversation has ended or the timeline is full.
 func (s *step) note(e Event) {
 	e.At = s.now()
-	if e.Sync != "" || e.Type == EventDecision || s.End == "" && len(s.Events) < maxEvents {
+	if e.Sync != "" || e.Type == EventDecision || e.Type == EventReport || s.End == "" && len(s.Events) < maxEvents {
 		s.Events, s.changed = append(s.Events, e), true
 	}
 }

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -63,6 +64,7 @@ func (s *step) action(msg Message, at machine.Position) error {
 		}
 		if s.In.Signal != "" {
 			s.signal(s.In.Signal, msg.Digest, msg.Attempt, s.In.Reason)
+			s.giveUpWithoutSync()
 		}
 		return nil
 	}
@@ -94,6 +96,15 @@ func (s *step) answer(t Type, reason string) {
 	s.signal(t, s.In.Digest, s.In.Attempt, reason)
 	if t == Refuse {
 		s.fail("refused the conversation: " + reason)
+	}
+	s.giveUpWithoutSync()
+}
+
+// giveUpWithoutSync ends it when the last attempt is rejected. In the other modes the sender's failure does that.
+func (s *step) giveUpWithoutSync() {
+	if s.Terms.Mode == None && s.talking() && s.In.Signal == NAck && s.In.Attempt > s.Terms.Retries {
+		_, theirs := s.actions()
+		s.fail(fmt.Sprintf("rejected the %s: %s", theirs, s.In.Reason))
 	}
 }
 
@@ -142,8 +153,8 @@ func (s *step) handled(c Command, response Document) error {
 		s.answer(Refuse, c.Reason)
 	case !s.ReceivesLast():
 		s.answer(NAck, c.Reason)
-	case s.Terms.Mode == CommunicationOnly:
-		s.In.Reason = c.Reason
+	case s.Terms.Mode == CommunicationOnly && c.Decision != Accepted:
+		s.report(c.Terms, cmp.Or(c.Reason, "no reason was given"))
 	case c.Decision == Accepted:
 		s.conclude(agreement.Success, "")
 	default:

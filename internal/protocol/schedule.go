@@ -18,8 +18,6 @@ const (
 	TaskCheck  Task = "check"
 	TaskHandle Task = "handle"
 	TaskEnd    Task = "end"
-	// TaskOwn stands for check and handle in the kinds of an unattended conversation, which any manager takes.
-	TaskOwn Task = "own"
 )
 
 // Kind is the kind of work for a task. Without a code, it is the prefix for every PIP.
@@ -48,11 +46,7 @@ func (c *Conversation) work() machine.Work {
 	if task == "" {
 		return machine.Work{}
 	}
-	kind := task
-	if c.Options.Unattended && task != TaskEnd {
-		kind = TaskOwn
-	}
-	return machine.Work{Kind: kind.Kind(c.PIP), ID: fmt.Sprint(task, len(c.In.Replaced))}
+	return machine.Work{Kind: task.Kind(c.PIP), ID: fmt.Sprint(len(c.In.Replaced))}
 }
 
 // A timer is one of the deadlines that a conversation can have.
@@ -97,7 +91,7 @@ func (c *Conversation) Awaiting() (what string, until time.Time) {
 	case c.checking():
 		what = fmt.Sprintf("a manager of %s to check the %s", c.Self, theirs)
 	case c.Deciding() && c.ReceivesLast():
-		what = fmt.Sprintf("%s to validate the %s", c.Self, theirs)
+		what = fmt.Sprintf("the handler of %s to validate the %s", c.Self, theirs)
 	case c.Deciding():
 		what = fmt.Sprintf("%s to respond", c.Self)
 	case c.End != "":

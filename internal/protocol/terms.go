@@ -127,6 +127,7 @@ type Terms struct {
 	Retries        int               `json:"retries" cbor:"5,keyasint,omitempty"`
 	Notify         []agreement.Party `json:"notify,omitempty" cbor:"6,keyasint,omitempty"`
 	RetryOf        string            `json:"retry_of,omitempty" cbor:"7,keyasint,omitempty"`
+	About          *Report           `json:"about,omitzero" cbor:"8,keyasint,omitempty"`
 }
 
 // NewTerms returns the terms with these limits.
@@ -173,6 +174,11 @@ func (t Terms) Canonical() (Terms, error) {
 	if t.RetryOf != "" {
 		if t.RetryOf, err = agreement.ParseID(t.RetryOf); err != nil {
 			return t, fmt.Errorf("retry of: %w", err)
+		}
+	}
+	if t.About != nil {
+		if t.About, err = t.About.canonical(); err != nil {
+			return t, fmt.Errorf("about: %w", err)
 		}
 	}
 	t.Notify, err = listeners(t.Notify)

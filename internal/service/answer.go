@@ -28,7 +28,7 @@ type handlers map[string]handler
 func handle[Request, Answer any](s *Service, hs handlers, q wire.Question[Request, Answer], fn func(context.Context, agreement.Party, Request) (Answer, error)) {
 	hs[string(q)] = func(ctx context.Context, asker agreement.Party, data []byte) []byte {
 		var request Request
-		if err := json.Unmarshal(data, &request); err != nil {
+		if err := json.Unmarshal(data, &request, json.RejectUnknownMembers(true)); err != nil {
 			return problem(wire.Finalf("unreadable question: %v", err))
 		}
 		answer, err := fn(ctx, asker, request)

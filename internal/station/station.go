@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/nats-io/nats.go"
@@ -14,18 +15,21 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/folders"
 	"github.com/synservice/synservice/internal/handler"
+	"github.com/synservice/synservice/internal/policy"
 	"github.com/synservice/synservice/pip"
 )
 
-// maxHandlers bounds the commands that run at once for one counterpart and PIP. A slow one holds up nobody else.
+// maxHandlers bounds the handlers that run at once for one counterpart and PIP. A slow one holds up nobody else.
 const maxHandlers = 32
 
 // Config says what a station does.
 type Config struct {
 	Manager conversation.Config
+	Policy  *policy.Policy
 	Dir     string
-	Exec    string
-	Rules   []pip.RuleSet
+	// Exec is the handler where the policy names none, and Rules apply besides the policy's.
+	Exec  string
+	Rules []pip.RuleSet
 }
 
 type station struct {
@@ -50,7 +54,11 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 	}
 	defer func() { err = errors.Join(err, s.folders.Close()) }()
 
-	config.Manager.Handle, config.Manager.Ended = s.handle, s.ended
+	if err := s.folders.Prepare(config.Policy.Folders()); err != nil {
+		return err
+	}
+	config.Manager.Catalogue, config.Manager.Handle, config.Manager.Ended = config.Policy.Catalogue, s.handle, s.ended
+	config.Manager.Admit = func(_ context.Context, doc *conversation.Received) error { return config.Policy.Admit(doc) }
 	manager, err := conversation.Open(ctx, nc, config.Manager)
 	if ctx.Err() != nil && err != nil {
 		return nil
@@ -65,30 +73,42 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 		<-manager.Done()
 		stop()
 	}()
-	s.folders.Run(scanning, manager, folders.Policy{
-		Catalogue: pip.Builtin(),
-		Request:   func(agreement.Party, pip.Code) (conversation.Request, error) { return conversation.Request{}, nil },
-	})
+	s.folders.Run(scanning, manager, config.Policy)
 	return manager.Close()
 }
 
 func (s *station) handle(ctx context.Context, doc *conversation.Received) ([]byte, error) {
 	s.log.Info("received", "from", doc.From, "pip", doc.PIP, "id", doc.ID, "action", doc.Direction.String())
-	if err := doc.Validate(ctx, s.Rules...); err != nil {
+	h := s.Policy.Handling(doc)
+	if err := doc.Validate(ctx, slices.Concat(s.Rules, h.Rules)...); err != nil {
 		return nil, err
 	}
-	switch {
-	case s.Exec != "":
-		slots := s.slotsOf(lane{doc.From, doc.PIP})
-		if err := slots.Acquire(ctx, 1); err != nil {
-			return nil, err
-		}
-		defer slots.Release(1)
-		return handler.Command(ctx, s.Exec, doc)
-	case doc.NeedsResponse:
+	if !h.Folders && h.Command == "" && h.URL == "" {
+		h.Command = s.Exec
+	}
+	response, err := s.call(ctx, h, doc)
+	if errors.Is(err, conversation.ErrLater) {
 		return nil, s.folders.Park(doc)
 	}
-	return nil, nil
+	return response, err
+}
+
+func (s *station) call(ctx context.Context, h policy.Handling, doc *conversation.Received) ([]byte, error) {
+	if h.Command == "" && h.URL == "" {
+		if doc.NeedsResponse {
+			return nil, conversation.ErrLater
+		}
+		return nil, nil
+	}
+	slots := s.slotsOf(lane{doc.From, doc.PIP})
+	if err := slots.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer slots.Release(1)
+	if h.URL != "" {
+		return handler.Post(ctx, h.URL, h.Headers, doc)
+	}
+	return handler.Command(ctx, h.Command, doc)
 }
 
 func (s *station) slotsOf(l lane) *semaphore.Weighted {
@@ -104,7 +124,9 @@ func (s *station) ended(ctx context.Context, c *conversation.Conversation) error
 	if err := s.folders.Ended(ctx, c); err != nil {
 		return err
 	}
-	if c.Succeeded() {
+	if c.Reported != "" {
+		s.log.Warn("success, but invalid content was reported with PIP 0A1", "with", c.With, "pip", c.PIP, "id", c.ID, "reason", c.Reported)
+	} else if c.Succeeded() {
 		s.log.Info("success", "with", c.With, "pip", c.PIP, "id", c.ID)
 	} else {
 		s.log.Warn("failure", "with", c.With, "pip", c.PIP, "id", c.ID, "reason", c.Reason)

@@ -68,6 +68,9 @@ func (p Place) Index(i int) Place {
 	return Place{line: p.line}
 }
 
+// Exists reports whether the file has this entry, even with no value.
+func (p Place) Exists() bool { return p.node != nil }
+
 // Wrap puts the line before an error. Nil stays nil.
 func (p Place) Wrap(err error) error {
 	if err == nil {

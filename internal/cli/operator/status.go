@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -40,7 +41,7 @@ func (p program) status() *cobra.Command {
 			switch {
 			case err == nil && len(list) == 0:
 				return hint.Wrap(fmt.Errorf("no agreement has the id %q", id),
-					`an agreement begins with its first outcome; "synservice refused" lists the outcomes that did not count`)
+					`a conversation shows here once one side has finished, and in "partner status" from its start; "synservice refused" lists outcomes that did not count`)
 			case err != nil || p.JSON:
 				return err
 			}
@@ -61,13 +62,13 @@ func (p program) list() *cobra.Command {
 				return err
 			}
 			header := []string{"ID", "STATE", "REASON", "DECIDED OR DUE", "PARTIES", "SCOPE"}
-			return listing(p, cmd, wire.List, string(state), header, func(s agreement.Status) []string {
+			return listing(cmd.Context(), p, wire.List, string(state), cli.NewListing(cmd, p.JSON, header, func(s agreement.Status) []string {
 				at, reason := s.DecidedAt, string(s.Reason)
 				if s.State == agreement.StateOpen {
 					at, reason = s.Deadline, "awaits "+text.Clip(text.Join(s.Missing, ","), 60)
 				}
 				return []string{s.ID, string(s.State), reason, cli.Time(at), text.Clip(text.Join(s.Parties, ","), 60), s.Scope}
-			})
+			}))
 		},
 	}
 	cmd.Flags().StringVar(&state, "state", "", "only those that are `open|success|failure`")
@@ -83,10 +84,7 @@ func (p program) refused() *cobra.Command {
 			if len(args) == 1 {
 				return p.printInput(cmd, args[0])
 			}
-			header := []string{"POSITION", "AT", "PARTY", "ID", "CODE", "MESSAGE"}
-			return listing(p, cmd, wire.Refused, "", header, func(r agreement.Refusal) []string {
-				return []string{r.Position, cli.Time(r.At), string(r.Party), r.ID, string(r.Code), r.Message}
-			})
+			return listing(cmd.Context(), p, wire.Refused, "", cli.NewRefusals(cmd, p.JSON))
 		},
 	}
 }
@@ -113,15 +111,14 @@ func (p program) printInput(cmd *cobra.Command, position string) error {
 	}
 }
 
-func listing[Item any](p program, cmd *cobra.Command, q wire.Question[wire.ListRequest, wire.Page], state string, header []string, row func(Item) []string) error {
+func listing[Item any](ctx context.Context, p program, q wire.Question[wire.ListRequest, wire.Page], state string, out *cli.Listing[Item]) error {
 	d, err := p.desk()
 	if err != nil {
 		return err
 	}
 	defer d.Close()
-	out := cli.NewListing(cmd, p.JSON, header, row)
 	if err := wire.Pages(func(after string) (wire.Page, error) {
-		return ask(cmd.Context(), d, q, wire.ListRequest{State: state, After: after})
+		return ask(ctx, d, q, wire.ListRequest{State: state, After: after})
 	}, out.Add); err != nil {
 		return err
 	}

@@ -49,6 +49,9 @@ All parties must name the same id, scope, parties and rule. Running the same com
 			if err != nil {
 				return err
 			}
+			if !o.Deadline.IsZero() && o.Deadline.Before(time.Now()) {
+				cmd.PrintErrf("warning: the deadline %s has passed: unless there is a result, it is failure now\n", cli.Time(o.Deadline))
+			}
 			return p.agree(cmd, o, f.wait)
 		},
 	}
@@ -165,6 +168,9 @@ func (p *program) printPending(cmd *cobra.Command, o agreement.Outcome, pending 
 		} else if o.Deadline.IsZero() {
 			status.Deadline = time.Now().Add(agreement.DefaultTimeout).UTC()
 		}
+	}
+	if o.Timeout != 0 && time.Until(status.Deadline) > o.Timeout+time.Minute || !o.Deadline.IsZero() && status.Deadline.After(o.Deadline) {
+		cmd.PrintErrln("warning: this outcome was stored before, and keeps the deadline that it had then")
 	}
 	awaited := "the service"
 	if len(status.Missing) > 0 {

@@ -1,6 +1,7 @@
 package partner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,8 +17,8 @@ import (
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/files"
 	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/policy"
 	"github.com/synservice/synservice/internal/protocol"
-	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -45,11 +46,14 @@ Running the same command again is always safe: it joins the same conversation.`,
 			if err != nil {
 				return err
 			}
-			catalogue := pip.Builtin()
-			if err := f.prepare(cmd, id.party, catalogue, args[0]); err != nil {
+			policy, err := p.policy()
+			if err != nil {
 				return err
 			}
-			return p.converse(cmd, f, catalogue)
+			if err := f.prepare(cmd, id.party, policy, args[0]); err != nil {
+				return err
+			}
+			return p.converse(cmd, f, policy.Catalogue)
 		},
 	}
 	flags := cmd.Flags()
@@ -66,40 +70,69 @@ Running the same command again is always safe: it joins the same conversation.`,
 	flags.BoolVar(&f.AwaitCorrection, "await-correction", false, "after a NAck, exit with code 4 and leave the time to acknowledge for sending a corrected FILE under the same id")
 	flags.StringVar(&f.out, "out", "", "write the agreed response to this `FILE`")
 	f.wait.add(cmd)
+	p.addConfigFlag(cmd)
 	cli.Require(cmd, "to", "pip", "id")
 	return cmd
 }
 
 // prepare finds every mistake that needs no server.
-func (f *sendFlags) prepare(cmd *cobra.Command, party agreement.Party, catalogue *pip.Catalogue, file string) error {
+func (f *sendFlags) prepare(cmd *cobra.Command, party agreement.Party, policy *policy.Policy, file string) error {
 	ref, err := protocol.Ref{ID: f.ID, PIP: f.PIP, Initiator: party, Responder: f.To}.Canonical()
 	if err != nil {
 		return cli.ExitUsage.With(err)
 	}
-	definition, err := catalogue.Lookup(ref.PIP)
+	definition, err := policy.Catalogue.Lookup(ref.PIP)
 	if err != nil {
 		return cli.ExitUsage.With(err)
 	}
-	if f.Sync, err = conversation.ParseMode(string(f.Sync)); err != nil {
+	configured, err := policy.Request(ref.Responder, ref.PIP)
+	if err != nil {
+		return err
+	}
+	if f.Sync, err = conversation.ParseMode(string(cmp.Or(f.Sync, configured.Sync))); err != nil {
 		return cli.ExitUsage.With(err)
 	}
 	if f.Rules, err = pip.ParseRuleSets(f.rules...); err != nil {
 		return cli.ExitUsage.With(err)
 	}
-	f.ID, f.PIP, f.To, f.Notify = ref.ID, ref.PIP, ref.Responder, names(f.notify)
-	f.TimeToAck, f.TimeToPerform, f.TimeToValidate = time.Duration(f.ack), time.Duration(f.perform), time.Duration(f.validate)
+	f.ID, f.PIP, f.To, f.Notify = ref.ID, ref.PIP, ref.Responder, append(names(f.notify), configured.Notify...)
+	f.Rules, f.AwaitCorrection = append(f.Rules, configured.Rules...), f.AwaitCorrection || configured.AwaitCorrection
+	f.TimeToAck = cmp.Or(time.Duration(f.ack), configured.TimeToAck)
+	f.TimeToPerform = cmp.Or(time.Duration(f.perform), configured.TimeToPerform)
+	f.TimeToValidate = cmp.Or(time.Duration(f.validate), configured.TimeToValidate)
 	if f.Sync == conversation.None && len(f.Notify) > 0 {
 		cmd.PrintErrln("warning: sync none has no result, so the listeners get nothing")
 		f.Notify = nil
 	}
+	if err := f.checkLimits(definition); err != nil {
+		return cli.ExitUsage.With(err)
+	}
 	if err := f.checkOut(cmd, definition); err != nil {
 		return err
 	}
-	if f.Document, err = files.ReadDocument(file, cmd.InOrStdin()); err != nil {
-		return err
+	if f.Document, err = files.ReadDocument(file, cmd.InOrStdin()); errors.Is(err, files.ErrTooLarge) {
+		return cli.ExitFailure.With(hint.Wrap(err, "nothing was sent"))
+	} else if err != nil {
+		return hint.Wrap(err, "name the document's file, or - for stdin")
 	}
 	_, err = definition.Check(cmd.Context(), pip.Request, f.Document)
 	return unsent(file, err)
+}
+
+// limits returns base with the limits that were given.
+func (f *sendFlags) limits(base pip.Limits) pip.Limits {
+	base.TimeToAck, base.TimeToValidate = cmp.Or(f.TimeToAck, base.TimeToAck), cmp.Or(f.TimeToValidate, base.TimeToValidate)
+	if base.TimeToPerform != 0 {
+		base.TimeToPerform = cmp.Or(f.TimeToPerform, base.TimeToPerform)
+	}
+	return base
+}
+
+func (f *sendFlags) checkLimits(definition *pip.PIP) error {
+	terms := protocol.NewTerms(protocol.Full, f.limits(definition.Limits))
+	terms.Notify, terms.RetryOf = f.Notify, f.RetryOf
+	_, err := terms.Canonical()
+	return err
 }
 
 func (f *sendFlags) checkOut(cmd *cobra.Command, definition *pip.PIP) error {
@@ -168,6 +201,9 @@ func (f sendFlags) hold(cmd *cobra.Command, storing context.Context, m *conversa
 	} else if err != nil {
 		return nil, err
 	}
+	if c, err := m.Get(ref); err == nil && c.Request.Digest != "" && c.Limits != f.limits(c.Limits) {
+		cmd.PrintErrf("warning: %s keeps the limits that it began with\n", f.ID)
+	}
 	waiting, cancel := f.wait.context(cmd.Context())
 	defer cancel()
 	defer time.AfterFunc(quietWait, func() {
@@ -180,66 +216,4 @@ func (f sendFlags) hold(cmd *cobra.Command, storing context.Context, m *conversa
 		return nil, orStatus(&agreement.Refusal{Code: agreement.CodeConflict, Message: "the request was replaced by a corrected one"}, f.ID)
 	}
 	return c, err
-}
-
-func awaiting(c *conversation.Conversation) string {
-	if c.Until.IsZero() {
-		return c.Awaiting
-	}
-	return c.Awaiting + " until " + cli.Time(c.Until)
-}
-
-func (p *program) printOpen(cmd *cobra.Command, c *conversation.Conversation) error {
-	cmd.PrintErrf("pending: %s is stored, and has no result yet: waiting for %s\n", c.ID, awaiting(c))
-	switch {
-	case c.Rejection != "":
-		cmd.PrintErrf("%s rejected it: %s\n", c.With, text.Plain(c.Rejection))
-		cmd.PrintErrln("hint: send the corrected document under the same id")
-	case c.InDoubt:
-		cmd.PrintErrln("hint: run the same command again to keep waiting")
-	default:
-		cmd.PrintErrf("hint: a manager of %s must run before the deadline: run the same command again, or \"partner serve\"\n", c.Initiator)
-	}
-	if p.JSON {
-		if err := cli.PrintJSON(cmd.OutOrStdout(), newView(c)); err != nil {
-			return err
-		}
-	}
-	return cli.ExitPending
-}
-
-func (p *program) printEnd(cmd *cobra.Command, f sendFlags, c *conversation.Conversation) error {
-	if f.out != "" && c.Succeeded() {
-		response, err := c.Agreed(cmd.Context())
-		if err == nil {
-			err = files.Replace(f.out, response)
-		}
-		if err != nil {
-			return hint.Wrap(fmt.Errorf("%s has succeeded, but its response is not written: %w", c.ID, err), "run the same command again to get it")
-		}
-	}
-	var err error
-	switch {
-	case p.JSON && c.Result != nil:
-		return p.printResult(cmd, *c.Result)
-	case p.JSON:
-		err = cli.PrintJSON(cmd.OutOrStdout(), newView(c))
-	default:
-		_, err = fmt.Fprintln(cmd.OutOrStdout(), endLine(c))
-	}
-	if err != nil || c.Succeeded() {
-		return err
-	}
-	return cli.ExitFailure
-}
-
-func endLine(c *conversation.Conversation) string {
-	line := fmt.Sprintf("%s: %s", c.State, c.Ref)
-	if c.Reason != "" {
-		line += ": " + text.Line(c.Reason)
-	}
-	if c.Sync == conversation.None {
-		line += fmt.Sprintf(" (our own view: with sync none, %s may have another)", c.With)
-	}
-	return line
 }

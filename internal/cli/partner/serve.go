@@ -2,6 +2,7 @@ package partner
 
 import (
 	"log/slog"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -33,6 +34,12 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 			if config.Rules, err = pip.ParseRuleSets(rules...); err != nil {
 				return cli.ExitUsage.With(err)
 			}
+			if cmd.Flags().Changed("exec") && strings.TrimSpace(config.Exec) == "" {
+				return cli.Usagef("--exec is empty: name a command, or leave it out")
+			}
+			if config.Policy, err = p.policy(); err != nil {
+				return err
+			}
 			s, err := p.connect()
 			if err != nil {
 				return err
@@ -45,6 +52,7 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 	cmd.Flags().StringVar(&config.Dir, "dir", "", "the `DIR` that holds the folders")
 	cmd.Flags().StringVar(&config.Exec, "exec", "", "`COMMAND` that validates each received document, and responds")
 	cmd.Flags().StringSliceVar(&rules, "rules", nil, "rule `SETS` that received documents must pass")
+	p.addConfigFlag(cmd)
 	cli.Require(cmd, "dir")
 	return cmd
 }

@@ -62,7 +62,7 @@ func (p *program) status() *cobra.Command {
 				return err
 			case len(conversations)+len(agreements) == 0:
 				return hint.Wrap(fmt.Errorf("%s has no conversation or agreement with the id %q", s.party, id),
-					`check --party; a request shows once "partner serve" has read it`)
+					`check --party; "partner list" shows the conversations`)
 			case document != "":
 				return printDocument(cmd, conversations, document)
 			}
@@ -83,7 +83,7 @@ func find(cmd *cobra.Command, s session, id string) ([]*conversation.Conversatio
 	}
 	defer client.Close()
 	agreements, silent := client.Status(ctx, id)
-	ledger, err := conversation.Read(ctx, s.Conn, s.config(nil))
+	ledger, err := s.ledger(ctx)
 	if err != nil {
 		return nil, nil, errors.Join(silent, err)
 	}
@@ -95,27 +95,20 @@ func find(cmd *cobra.Command, s session, id string) ([]*conversation.Conversatio
 		cmd.PrintErrln("warning: this is the party's own record only:", silent)
 	}
 	for _, c := range conversations {
-		agreements = slices.DeleteFunc(agreements, func(a agreement.Status) bool { return absorb(c, a) })
+		agreements = slices.DeleteFunc(agreements, func(a agreement.Status) bool { return isSyncOf(c, a.Terms) })
 	}
 	return conversations, agreements, nil
 }
 
-// absorb reports whether a is one of c's syncs. It takes over a final result that no manager has read yet.
-func absorb(c *conversation.Conversation, a agreement.Status) bool {
-	ref, mode, sync, ok := protocol.ParseScope(a.Terms)
-	if !ok || conversation.Ref(ref) != c.Ref || conversation.Mode(mode) != c.Sync {
-		return false
-	}
-	if c.State == agreement.StateOpen && a.State != agreement.StateOpen && sync == mode.Final() {
-		c.State, c.Awaiting, c.Until = a.State, "", time.Time{}
-		c.Reason = protocol.Explain(agreement.Result{Terms: a.Terms, Reason: a.Reason, Outcomes: a.Outcomes, Missing: a.Missing})
-		c.Overruled, c.InDoubt = c.InDoubt && a.State == agreement.StateFailure, false
-		c.Timeline = append(c.Timeline, conversation.Event{At: a.DecidedAt, Type: conversation.EventResult, Sync: string(sync), Value: string(a.State), Reason: c.Reason})
-	}
-	return true
+func isSyncOf(c *conversation.Conversation, terms agreement.Terms) bool {
+	ref, mode, _, ok := protocol.ParseScope(terms)
+	return ok && conversation.Ref(ref) == c.Ref && conversation.Mode(mode) == c.Sync
 }
 
 func printDocument(cmd *cobra.Command, list []*conversation.Conversation, which string) error {
+	if len(list) > 1 { // a notification of failure has the id of the conversation that it is about
+		list = slices.DeleteFunc(list, func(c *conversation.Conversation) bool { return c.PIP == protocol.FailurePIP })
+	}
 	if len(list) != 1 {
 		return fmt.Errorf("%d conversations have this id, and --document needs exactly one", len(list))
 	}
@@ -156,16 +149,20 @@ func (p *program) printStatus(w io.Writer, conversations []*conversation.Convers
 	return cli.PrintAgreements(w, agreements)
 }
 
+func stateOf(c *conversation.Conversation) string {
+	if c.InDoubt {
+		return "in doubt"
+	}
+	return string(c.State)
+}
+
 func printConversation(t cli.Table, c *conversation.Conversation) {
 	const indent = " "
-	state := string(c.State)
-	if c.InDoubt {
-		state = "in doubt"
-	}
-	t.Row(fmt.Sprintf("%s: %s", c.Ref, state))
+	t.Row(fmt.Sprintf("%s: %s", c.Ref, stateOf(c)))
 	for _, field := range [][2]string{
 		{"reason:", c.Reason},
 		{"waiting for:", awaiting(c)},
+		{"invalid content:", c.Reported},
 		{"sync:", string(c.Sync)},
 		{"retry of:", c.RetryOf},
 		{"listeners:", text.Join(c.Notify, ", ")},
@@ -199,6 +196,8 @@ func describeEvent(e conversation.Event) string {
 		what = fmt.Sprintf("%s, attempt %d", e.Type, e.Attempt)
 	case conversation.EventOutcome, conversation.EventResult:
 		what = fmt.Sprintf("%s %s: %s", e.Sync, e.Type, e.Value)
+	case conversation.EventReport:
+		what = "reports invalid content with PIP 0A1"
 	case conversation.EventDecision:
 		what = "application: " + e.Value
 	default:

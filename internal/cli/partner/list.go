@@ -1,0 +1,133 @@
+package partner
+
+import (
+	"context"
+	"iter"
+	"log/slog"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/text"
+)
+
+func (s session) ledger(ctx context.Context) (*conversation.Ledger, error) {
+	ctx, cancel := context.WithTimeout(ctx, storeWait)
+	defer cancel()
+	return conversation.Read(ctx, s.Conn, s.config(slog.New(slog.DiscardHandler)))
+}
+
+// conversations yields the ended ones in order, and then the open ones, which are thus the last on the screen.
+func conversations(ledger *conversation.Ledger, state agreement.State) iter.Seq2[*conversation.Conversation, error] {
+	return func(yield func(*conversation.Conversation, error) bool) {
+		lists := []iter.Seq2[*conversation.Conversation, error]{ledger.Ended(), ledger.Open()}
+		if state == agreement.StateOpen {
+			lists = lists[1:]
+		}
+		for _, list := range lists {
+			for c, err := range list {
+				if (err != nil || state == "" || c.State == state) && !yield(c, err) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// A filter picks conversations by the flags --with and --pip.
+type filter struct{ with, pip string }
+
+func (f *filter) add(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.with, "with", "", "only conversations with this `PARTY`")
+	cmd.Flags().StringVar(&f.pip, "pip", "", "only conversations of the PIP with this `CODE`")
+}
+
+func (f filter) passes(c *conversation.Conversation) bool {
+	return (f.with == "" || strings.EqualFold(f.with, string(c.With))) && (f.pip == "" || strings.EqualFold(f.pip, string(c.PIP)))
+}
+
+func (p *program) list() *cobra.Command {
+	var state string
+	var only filter
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List this party's conversations, and what each waits for",
+		Long:  `List this party's conversations. "partner status ID" shows one's timeline, and --json has all timelines.`,
+		Args:  cli.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			state, err := cli.ParseState(state)
+			if err != nil {
+				return err
+			}
+			return p.withLedger(cmd, func(ledger *conversation.Ledger) error {
+				out := cli.NewListing(cmd, p.JSON, []string{"ID", "PIP", "WITH", "STATE", "LAST STEP", "DETAIL"}, listRow)
+				for c, err := range conversations(ledger, state) {
+					if err == nil && only.passes(c) {
+						err = out.Add(newView(c))
+					}
+					if err != nil {
+						return err
+					}
+				}
+				return out.Close()
+			})
+		},
+	}
+	cmd.Flags().StringVar(&state, "state", "", "only those that are `open|success|failure`")
+	only.add(cmd)
+	return cmd
+}
+
+func (p *program) withLedger(cmd *cobra.Command, use func(*conversation.Ledger) error) error {
+	s, err := p.connect()
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	ledger, err := s.ledger(cmd.Context())
+	if err != nil {
+		return err
+	}
+	return use(ledger)
+}
+
+func listRow(v view) []string {
+	with, detail := "from "+string(v.With), v.Reason
+	if v.With == v.Responder {
+		with = "to " + string(v.With)
+	}
+	switch {
+	case v.Reported != "":
+		detail = "reported with 0A1: " + v.Reported
+	case v.Overruled:
+		detail = "overruled: " + v.Reason
+	case v.Awaiting != "":
+		detail = "waiting for " + awaiting(v.Conversation)
+	}
+	return []string{v.ID, string(v.PIP), with, stateOf(v.Conversation), cli.Time(v.Timeline[len(v.Timeline)-1].At), text.Clip(detail, 120)}
+}
+
+func (p *program) refused() *cobra.Command {
+	return &cobra.Command{
+		Use:   "refused",
+		Short: "List the mail and the commands that this party's manager did not obey, with the reasons",
+		Args:  cli.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return p.withLedger(cmd, func(ledger *conversation.Ledger) error {
+				out := cli.NewRefusals(cmd, p.JSON)
+				for r, err := range ledger.Refused() {
+					if err == nil {
+						err = out.Add(*r)
+					}
+					if err != nil {
+						return err
+					}
+				}
+				return out.Close()
+			})
+		},
+	}
+}

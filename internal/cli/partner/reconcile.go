@@ -1,0 +1,136 @@
+package partner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/files"
+	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/internal/reconcile"
+	"github.com/synservice/synservice/internal/text"
+)
+
+type reconcileFlags struct {
+	reconcile.Format
+	success, failure, open []string
+	only                   filter
+	partial, check         bool
+}
+
+func (p *program) reconcile() *cobra.Command {
+	var f reconcileFlags
+	cmd := &cobra.Command{
+		Use:   "reconcile FILE",
+		Short: "Compare a CSV export of ids and statuses with the results, and list the differences",
+		Long: `Compare a CSV export of ids and statuses with the results, and list the differences.
+
+The file needs the columns id and status. Columns named party and pip tell apart conversations with one id.`,
+		Example: "  partner reconcile orders.csv --party seller --pip 3A4 --success confirmed --failure void",
+		Args:    cli.Args("FILE"),
+		RunE:    func(cmd *cobra.Command, args []string) error { return p.runReconcile(cmd, f, args[0]) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.IDColumn, "id-column", "", "`NAME` of the column with the ids")
+	flags.StringVar(&f.StatusColumn, "status-column", "", "`NAME` of the column with the statuses")
+	flags.StringSliceVar(&f.success, "success", nil, "`WORDS` that mean success, besides success, done, ok and the like")
+	flags.StringSliceVar(&f.failure, "failure", nil, "`WORDS` that mean failure, besides failure, failed and error")
+	flags.StringSliceVar(&f.open, "open", nil, "`WORDS` that mean no result yet, besides open and pending")
+	flags.BoolVar(&f.partial, "partial", false, "do not list successes that the file lacks")
+	flags.BoolVar(&f.check, "check", false, "exit with code 3 if there is a difference")
+	f.only.add(cmd)
+	return cmd
+}
+
+func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string) error {
+	data, err := files.ReadDocument(file, cmd.InOrStdin())
+	if err != nil {
+		return err
+	}
+	f.Words = map[agreement.State][]string{agreement.StateSuccess: f.success, agreement.StateFailure: f.failure, agreement.StateOpen: f.open}
+	bookings, err := f.Read(data)
+	if err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	s, err := p.connect()
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	facts, err := s.facts(cmd.Context(), f.only, bookings)
+	if err != nil {
+		return err
+	}
+	differences := slices.DeleteFunc(reconcile.Compare(bookings, facts), func(d reconcile.Difference) bool { return f.partial && d.Kind == reconcile.NotBooked })
+	defer cmd.PrintErrf("rows compared: %d; differences: %d\n", len(bookings), len(differences))
+	if len(differences) == 0 {
+		return nil
+	}
+	out := cli.NewListing(cmd, p.JSON, []string{"LINE", "ID", "BOOKED", "RESULT", "DETAIL"}, func(d reconcile.Difference) []string {
+		return []string{strings.TrimPrefix(fmt.Sprint(d.Line), "0"), d.ID, cmp.Or(d.Booked, "-"), cmp.Or(string(d.State), "-"), text.Clip(d.Detail, 120)}
+	})
+	for _, d := range differences {
+		if err := out.Add(d); err != nil {
+			return err
+		}
+	}
+	if err := out.Close(); err != nil || !f.check {
+		return err
+	}
+	return cli.ExitFailure
+}
+
+// facts returns the party's conversations, its other results, and its open agreements among the bookings.
+func (s session) facts(ctx context.Context, only filter, bookings []reconcile.Booking) (facts []reconcile.Fact, err error) {
+	ledger, err := s.ledger(ctx)
+	if err != nil {
+		return nil, err
+	}
+	known := map[string]bool{}
+	for c, err := range conversations(ledger, "") {
+		if err != nil {
+			return nil, err
+		}
+		// A notification of failure has the id of what it is about, and is booked nowhere.
+		if known[c.ID] = true; only.passes(c) && (c.PIP != protocol.FailurePIP || only.pip != "") {
+			facts = append(facts, reconcile.Fact{ID: c.ID, With: []agreement.Party{c.With}, PIP: c.PIP, State: c.State, Reason: cmp.Or(c.Reason, c.Awaiting)})
+		}
+	}
+	client, err := s.client()
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	add := func(t agreement.Terms, state agreement.State, reason string) {
+		ref, _, _, isSync := protocol.ParseScope(t)
+		with := slices.ContainsFunc(t.Parties, func(p agreement.Party) bool { return strings.EqualFold(only.with, string(p)) })
+		if known[t.ID] = true; (!isSync || !slices.Contains(t.Parties, s.party)) && (only.with == "" || with) && (only.pip == "" || strings.EqualFold(only.pip, string(ref.PIP))) {
+			facts = append(facts, reconcile.Fact{ID: t.ID, With: t.Parties, PIP: ref.PIP, State: state, Reason: reason})
+		}
+	}
+	for item, err := range client.Results(ctx, 0) {
+		if err != nil {
+			return nil, err
+		}
+		add(item.Result.Terms, agreement.State(item.Result.Result), protocol.Explain(item.Result))
+	}
+	for _, b := range bookings {
+		if known[b.ID] {
+			continue
+		}
+		list, err := client.Status(ctx, b.ID)
+		if err != nil {
+			return nil, err
+		}
+		for _, a := range list {
+			add(a.Terms, a.State, "")
+		}
+	}
+	return facts, nil
+}

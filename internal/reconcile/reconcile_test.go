@@ -1,0 +1,83 @@
+package reconcile_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/reconcile"
+)
+
+const (
+	success = agreement.StateSuccess
+	failure = agreement.StateFailure
+)
+
+func TestAnExportReadsTheSameHoweverItWasSaved(t *testing.T) {
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("ID\tStatus\r\nPO,1\tDone\r\n007\tfailed\r\n")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, saved := range []string{
+		"id,status\n\"PO,1\",success\n007,failure\n",
+		"\"PO,1\",success\n007,failure",
+		"\ufeffStatus;Customer;ID\r\nOK;M\xfcller;PO,1\r\n;;\r\nERROR;\"a\nb\";\"=\"\"007\"\"\"\r\n",
+		"sep=;\r\nOrder;Status\r\n PO,1 ; done \r\n007;failed\r\n",
+		"id;status\rPO,1;done\r007;failed\r",
+		utf16,
+	} {
+		bookings, err := reconcile.Format{}.Read([]byte(saved))
+		var got []string
+		for _, b := range bookings {
+			got = append(got, fmt.Sprint(b.ID, " ", b.State))
+		}
+		if err != nil || !cmp.Equal(got, []string{"PO,1 success", "007 failure"}) {
+			t.Errorf("%q gave %q, %v", saved, got, err)
+		}
+	}
+}
+
+func TestWhatIsAmbiguousIsNamed(t *testing.T) {
+	for saved, want := range map[string]string{
+		"":                               "empty",
+		"PK\x03\x04":                     "workbook",
+		"Nr,Kunde,Stand\n1,a,done":       "--id-column",
+		"id,status\n1,done\n2,shipped":   `line 3: unknown status "shipped"`,
+		"id,status\nM\xfcller-1,done":    "line 2: the id or the status is not UTF-8",
+		"id,status\n,done":               "line 2: id is required",
+		"id,status\n\"1,done\n2,done\n":  "line 2",
+		"i\x00d\x00,\x00s\x00t\x00a\x00": "UTF-16 without",
+	} {
+		if _, err := (reconcile.Format{}).Read([]byte(saved)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gave %v, want %q", saved, err, want)
+		}
+	}
+	own := reconcile.Format{IDColumn: "nr", StatusColumn: "stand", Words: map[agreement.State][]string{failure: {"Storniert", "done"}}}
+	if got, err := own.Read([]byte("Nr,Kunde,Stand\n1,a,storniert\n2,a,done")); err != nil || got[0].State != failure || got[1].State != failure {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestDifferences(t *testing.T) {
+	bookings, err := reconcile.Format{}.Read([]byte("id,status,party\nsame,done\nwrong,done\n34,done\n1.2E+11,done\ntwice,done\ntwice,done,Acme\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, d := range reconcile.Compare(bookings, []reconcile.Fact{
+		{ID: "same", State: success}, {ID: "wrong", State: failure, Reason: "timeout"}, {ID: "0034", State: success}, {ID: "lost", State: failure},
+		{ID: "twice", State: success, With: []agreement.Party{"acme"}}, {ID: "twice", State: failure, With: []agreement.Party{"globex"}},
+	}) {
+		got = append(got, fmt.Sprintf("%d %s %s %.22s", d.Line, d.ID, d.Kind, d.Detail))
+	}
+	if diff := cmp.Diff([]string{
+		"3 wrong differs timeout", "4 34 unknown there is 0034: a sprea", "5 1.2E+11 unknown a spreadsheet has turn",
+		"6 twice ambiguous 2 with this id have en", "0 0034 not-booked agreed, and not in the",
+	}, got); diff != "" {
+		t.Error(diff)
+	}
+}
