@@ -41,7 +41,7 @@ func (s *Scanner) skipMisc() {
 	}
 }
 
-// doctype finds the end of a DOCTYPE, and interprets nothing in it.
+// doctype finds the end of a DOCTYPE, and interprets only its entities.
 func (s *Scanner) doctype() {
 	for subset := false; s.err == nil; {
 		switch {
@@ -53,6 +53,8 @@ func (s *Scanner) doctype() {
 			s.comment()
 		case s.at("<?"):
 			s.instruction()
+		case subset && s.accept("<!ENTITY"):
+			s.declareEntity()
 		case s.accept("["):
 			subset = true
 		case s.accept("]"):

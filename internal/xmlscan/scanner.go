@@ -2,8 +2,8 @@
 //
 // It exists because encoding/xml accepts a second root, trailing text and
 // duplicate attributes, and is several times too slow for a check that runs
-// four times a conversation (see BenchmarkScan). It skips a DOCTYPE, so it
-// neither fetches nor expands anything.
+// four times a conversation (see BenchmarkScan). It fetches nothing: of a
+// DOCTYPE it reads only the entities that stand for plain text.
 package xmlscan
 
 import (
@@ -44,6 +44,7 @@ type Scanner struct {
 	namespaces []namespace
 	attributes []attribute // of the latest start tag
 	selfClosed bool        // the latest start tag was also its end tag
+	entities   entities
 	err        *Error
 }
 
@@ -87,14 +88,24 @@ func (s *Scanner) Children() iter.Seq[Element] {
 
 // Text leaves the current element and returns its text, without surrounding
 // white space. It reports false if the element has child elements.
-func (s *Scanner) Text() (string, bool) {
+func (s *Scanner) Text() (string, bool) { return s.Content(func(Element) {}) }
+
+// Content is Text for an element that may turn out to have children, which it
+// enters as Children does.
+func (s *Scanner) Content(visit func(Element)) (string, bool) {
 	depth := len(s.open)
-	var t collector
-	if depth == 0 || s.step(&t) {
-		s.leave(depth)
+	if depth == 0 {
 		return "", false
 	}
-	return strings.Trim(t.String(), " \t\r\n"), s.err == nil
+	var t collector
+	if !s.step(&t) {
+		return strings.Trim(t.String(), " \t\r\n"), s.err == nil
+	}
+	for entered := true; entered; entered = s.step(nil) {
+		visit(s.open[depth].Element)
+		s.leave(depth + 1)
+	}
+	return "", false
 }
 
 // Attribute returns an unprefixed attribute of the element just entered, or "".

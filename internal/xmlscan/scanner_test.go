@@ -23,6 +23,7 @@ var wellFormed = []string{
 	`<!DOCTYPE a [<!ENTITY e "]>"><!-- it's ]> --><!ELEMENT a ANY>]><a/>`,
 	`<p:a p:x="1" x = '"' xmlns:p="u" xml:lang="sv"><p:b xmlns:p="v"/><p:c/></p:a>`,
 	`<a x="&lt;&#x41;">&amp;&#229;<![CDATA[<&]]>]] ></a>`,
+	`<!DOCTYPE a [<!ENTITY % p "x"><!ENTITY unused SYSTEM "other.xml"><!ENTITY e "1">]><a x="&e;">&e;</a>`,
 	`<größe é-1.b="ü">日本</größe>`,
 }
 
@@ -34,6 +35,8 @@ var malformed = []string{
 	`<p:a/>`, `<a p:x="1"/>`, `<a xmlns:p=""/>`, `<a><b xmlns:p="u"/><p:c/></a>`, `<p:q:a xmlns:p="u"/>`,
 	`<a>R&D</a>`, `<a>&nbsp;</a>`, `<a>&#0;</a>`, `<a>&#xD800;</a>`, `<a>&#x110000;</a>`, `<a>&65;</a>`, `<a>]]></a>`,
 	`<!DOCTYPE a [<!ENTITY e SYSTEM "other.xml">]><a>&e;</a>`, `<!DOCTYPE a [`,
+	`<!DOCTYPE a [<!ENTITY e "<b/>">]><a>&e;</a>`, `<!DOCTYPE a [<!ENTITY e "&#60;">]><a>&e;</a>`,
+	`<!DOCTYPE a [<!ENTITY e "&f;">]><a>&e;</a>`, `<!DOCTYPE a [<!ENTITY % e "1">]><a>&e;</a>`, `<!DOCTYPE a [<!ENTITY e "1">]><a>&e</a>`,
 	`<a><!-- a -- b --></a>`, `<a><!-- </a>`, `<a><![CDATA[</a>`, `<a><!ELEMENT a></a>`,
 	`<a><?xml version="1.0"?></a>`, `<?xml?><a/>`, `<?p<a/>`,
 	"<a>\x00</a>", "<a>\xe5</a>", "<a>\uffff</a>",
@@ -60,6 +63,18 @@ func TestLimits(t *testing.T) {
 		return s
 	}
 	for limit, build := range map[*int]func(int) string{
+		new(MaxEntities): func(n int) string { return "<!DOCTYPE a [" + numbered(`<!ENTITY e%d "">`, n) + "]><a/>" },
+		new(MaxExpansion): func(n int) string {
+			return `<!DOCTYPE a [<!ENTITY k "` + strings.Repeat("x", 1024) + `"><!ENTITY e "">]><a>` +
+				strings.Repeat("&k;", n/1024) + strings.Repeat("&e;", n%1024) + "</a>"
+		},
+		new(MaxEntityDepth): func(n int) string {
+			text := `<!DOCTYPE a [<!ENTITY e1 "x">`
+			for i := 1; i < n; i++ {
+				text += fmt.Sprintf(`<!ENTITY e%d "&e%d;">`, i+1, i)
+			}
+			return text + fmt.Sprintf("]><a>&e%d;</a>", n)
+		},
 		new(MaxDepth):      func(n int) string { return strings.Repeat("<a>", n) + strings.Repeat("</a>", n) },
 		new(MaxAttributes): func(n int) string { return "<a" + numbered(` x%d=""`, n) + "/>" },
 		new(MaxNamespaces): func(n int) string { return `<a xmlns="u"><b` + numbered(` xmlns:p%d="u"`, n-1) + "/></a>" },
@@ -96,6 +111,29 @@ func TestReading(t *testing.T) {
 	}
 }
 
+func TestEntities(t *testing.T) {
+	const text = `<?xml version="1.0" encoding="ISO-8859-1"?>
+<!DOCTYPE a SYSTEM "a.dtd" [<!ENTITY lt2 "&#38;#60;"><!ENTITY e '&#229;"&lt2;'><!ENTITY e "ignored">]>
+<a k="&e;">&e;<![CDATA[&e;]]><!--&e;--><?p &e;?></a>`
+	var standalone strings.Builder
+	if err := WriteStandalone(&standalone, text); err != nil {
+		t.Fatal(err)
+	}
+	if want := "\n\n" + `<a k="&#229;&#34;&#60;">&#229;&#34;&#60;<![CDATA[&e;]]><!--&e;--><?p &e;?></a>`; standalone.String() != want {
+		t.Errorf("standalone = %q, want %q", standalone.String(), want)
+	}
+	for _, text := range []string{text, standalone.String()} {
+		s, _ := Open(text)
+		attribute := s.Attribute("k")
+		if value, _ := s.Text(); attribute != `å"<` || value != `å"<&e;` {
+			t.Errorf("read %q and %q in %s", attribute, value, text)
+		}
+	}
+	if err := scan(`<!DOCTYPE a [<!ENTITY e "&e;&e;">]><a>&e;</a>`); err == nil || !err.Limit {
+		t.Errorf("a loop gave %v", err)
+	}
+}
+
 // FuzzScan holds the scanner to encoding/xml: what we accept has the same elements there.
 func FuzzScan(f *testing.F) {
 	for _, text := range slices.Concat(wellFormed, malformed) {
@@ -117,6 +155,10 @@ func FuzzScan(f *testing.F) {
 				t.Fatalf("offset %d is outside the text", err.Offset)
 			}
 			return
+		}
+		var standalone strings.Builder
+		if err := WriteStandalone(&standalone, text); err != nil || scan(standalone.String()) != nil {
+			t.Fatalf("standalone = %q, %v", standalone.String(), err)
 		}
 		// encoding/xml has older rules for names, one version, and its own reading of a DOCTYPE.
 		if strings.Contains(text, "<!DOCTYPE") || strings.Contains(text, "<?xml") ||

@@ -51,22 +51,26 @@ func (s *Scanner) characterData(t *collector) {
 
 // unescape checks the references in raw, which starts at offset, and adds its value to t.
 func (s *Scanner) unescape(raw string, offset int, t *collector) {
-	for rest := raw; ; {
+	for rest := raw; s.err == nil; {
 		literal, after, found := strings.Cut(rest, "&")
 		t.addLiteral(literal)
 		if !found {
 			return
 		}
-		name, next, closed := strings.Cut(after, ";")
-		r, known := reference(name)
-		if !closed || !known {
-			s.pos = offset + len(raw) - len(after) - 1
-			s.unexpected("&amp; &lt; &gt; &quot; &apos; or a character's number (a DOCTYPE's entities are not expanded)")
-			s.pos = offset
-			return
+		at := offset
+		if s.entities.depth == 0 {
+			at += len(raw) - len(after) - 1
 		}
-		if t != nil {
-			t.add(string(r))
+		name, next, closed := strings.Cut(after, ";")
+		if r, ok := reference(name); closed && ok {
+			if t != nil {
+				t.add(string(r))
+			}
+		} else if e, ok := s.entities.declared[name]; closed && ok {
+			s.expand(name, e, at, t)
+		} else {
+			s.fail(at, "&amp; &lt; &gt; &quot; &apos; a character's number, or an entity that this file defines",
+				fmt.Sprintf("%.24q", rest[len(literal):]))
 		}
 		rest = next
 	}
@@ -86,12 +90,15 @@ func reference(name string) (rune, bool) {
 		return '\'', true
 	}
 	digits, numeric := strings.CutPrefix(name, "#")
+	if !numeric {
+		return 0, false
+	}
 	base := 10
 	if hex, ok := strings.CutPrefix(digits, "x"); ok {
 		digits, base = hex, 16
 	}
 	n, err := strconv.ParseUint(digits, base, 21)
-	return rune(n), numeric && err == nil && isCharacter(rune(n))
+	return rune(n), err == nil && isCharacter(rune(n))
 }
 
 // A collector joins pieces of text, and copies only if there is more than one.

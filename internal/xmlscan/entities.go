@@ -1,0 +1,81 @@
+package xmlscan
+
+import (
+	"regexp"
+	"strings"
+)
+
+const (
+	// MaxEntities bounds the memory for a DOCTYPE. HTML's sets of characters, the largest in use, have about 2,200.
+	MaxEntities = 4096
+	// MaxEntityDepth bounds entities inside entities, and so ends a loop.
+	MaxEntityDepth = 8
+	// MaxExpansion bounds the bytes that all references in a text stand for, so that a small text cannot become a huge one.
+	MaxExpansion = 4 << 20
+)
+
+// entities are what a DOCTYPE's internal subset declares.
+type entities struct {
+	declared map[string]entity
+	expanded int // bytes, so far
+	depth    int
+}
+
+type entity struct {
+	literal  string // as written
+	external bool
+}
+
+// declareEntity reads the name and the value after "<!ENTITY", and leaves the rest to its caller.
+func (s *Scanner) declareEntity() {
+	if s.skipSpace(); s.accept("%") {
+		return
+	}
+	start, name := s.pos, s.name()
+	s.skipSpace()
+	e := entity{external: !s.at(`"`) && !s.at("'")}
+	if !e.external {
+		e.literal = s.quoted()
+	}
+	switch _, again := s.entities.declared[name]; {
+	case again: // the first one binds
+	case len(s.entities.declared) == MaxEntities:
+		s.exceed(start, MaxEntities, "entities in a DOCTYPE")
+	case s.entities.declared == nil:
+		s.entities.declared = map[string]entity{name: e}
+	default:
+		s.entities.declared[name] = e
+	}
+}
+
+var characterReference = regexp.MustCompile(`&#\w+;`)
+
+// expand adds an entity's text to t. An error is placed at offset, where the reference is.
+func (s *Scanner) expand(name string, e entity, offset int, t *collector) {
+	s.entities.expanded += max(len(e.literal), 1)
+	switch {
+	case e.external:
+		s.fail(offset, "the text itself, since an external entity is never read", "&"+name+";")
+	case s.entities.expanded > MaxExpansion:
+		s.exceed(offset, MaxExpansion, "bytes from entities")
+	case s.entities.depth == MaxEntityDepth:
+		s.exceed(offset, MaxEntityDepth, "levels of entities inside entities")
+	}
+	if s.err != nil {
+		return
+	}
+	// XML replaces characters' numbers once in the declaration, and reads the result again at each use.
+	replacement := characterReference.ReplaceAllStringFunc(e.literal, func(written string) string {
+		if r, ok := reference(written[1 : len(written)-1]); ok {
+			return string(r)
+		}
+		return written
+	})
+	if strings.Contains(replacement, "<") {
+		s.fail(offset, "the markup itself, since only entities of plain text are expanded", "&"+name+";")
+		return
+	}
+	s.entities.depth++
+	s.unescape(replacement, offset, t)
+	s.entities.depth--
+}
