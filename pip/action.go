@@ -21,6 +21,7 @@ type action struct {
 	roots  []xmlRoot
 	json   *jsonShape
 	opaque bool
+	xsds   []*xsd
 }
 
 // An xmlRoot is one accepted type of XML document.
@@ -35,6 +36,7 @@ type xmlRoot struct {
 
 type jsonShape struct {
 	required []string // members of the outermost object
+	schema   *jsonSchema
 }
 
 var v11Namespace = regexp.MustCompile(`^urn:rosettanet:specification:interchange:([^:]+):xsd:schema:\d+(\.\d+)+$`)
@@ -75,6 +77,13 @@ func (a *action) root(namespace, name string) *xmlRoot {
 		}
 	}
 	return nil
+}
+
+// carries reports whether a document with this [Extension] travels unread. One
+// that looks like an accepted syntax does not, or a broken order would pass as bytes.
+func (a *action) carries(format string) bool {
+	read := format == "xml" && len(a.roots) > 0 || format == "json" && a.json != nil
+	return a.opaque && !read
 }
 
 // putRoot adds a root, or replaces the one of that name.

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/synservice/synservice/internal/yamlfile"
 )
@@ -19,6 +22,7 @@ type actionDefinition struct {
 	JSON       *jsonDefinition     `yaml:"json"`
 	Opaque     *bool               `yaml:"opaque"`
 	Only       []family            `yaml:"only"`
+	XSD        fileList            `yaml:"xsd"`
 }
 
 type xmlDefinition struct {
@@ -30,6 +34,18 @@ type xmlDefinition struct {
 
 type jsonDefinition struct {
 	Required []string `yaml:"required"`
+	Schema   string   `yaml:"schema"`
+}
+
+// A fileList is one path, or a list of them.
+type fileList []string
+
+func (l *fileList) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind == yaml.ScalarNode {
+		*l = fileList{node.Value}
+		return nil
+	}
+	return node.Decode((*[]string)(l))
 }
 
 var (
@@ -47,11 +63,8 @@ func (d *actionDefinition) apply(old *action, code Code, at yamlfile.Place, dir 
 	if err := d.applyRoots(&a, code, at); err != nil {
 		return nil, err
 	}
-	if d.JSON != nil {
-		a.json = new(*cmp.Or(a.json, new(jsonShape)))
-		if d.JSON.Required != nil {
-			a.json.required = d.JSON.Required
-		}
+	if err := d.JSON.apply(&a, at.Key("json"), dir); err != nil {
+		return nil, err
 	}
 	if d.Opaque != nil {
 		a.opaque = *d.Opaque
@@ -62,7 +75,52 @@ func (d *actionDefinition) apply(old *action, code Code, at yamlfile.Place, dir 
 	if a.accepted() == nil {
 		return nil, at.Errorf(`this action accepts no document: add ubl, rosettanet, xml, "json: {}" or "opaque: true"`)
 	}
-	return &a, nil
+	return &a, d.applyXSD(&a, at.Key("xsd"), dir)
+}
+
+func (d *jsonDefinition) apply(a *action, at yamlfile.Place, dir string) (err error) {
+	if d == nil {
+		return nil
+	}
+	a.json = new(*cmp.Or(a.json, new(jsonShape)))
+	if d.Required != nil {
+		a.json.required = d.Required
+	}
+	if d.Schema != "" {
+		a.json.schema, err = loadJSONSchema(resolve(dir, d.Schema))
+	}
+	return at.Key("schema").Wrap(err)
+}
+
+func (d *actionDefinition) applyXSD(a *action, at yamlfile.Place, dir string) error {
+	if d.XSD != nil {
+		a.xsds = nil
+	}
+	for i, file := range d.XSD {
+		x, err := loadXSD(resolve(dir, file))
+		switch {
+		case err != nil:
+			return at.Index(i).Wrap(err)
+		case !slices.ContainsFunc(a.roots, x.describes):
+			return at.Index(i).Errorf("%s describes the namespace %q, and this action accepts %s: name the schema of one of those",
+				file, x.namespace, oneOf(a.accepted()))
+		case slices.ContainsFunc(a.xsds, func(other *xsd) bool { return other.namespace == x.namespace }):
+			return at.Index(i).Errorf("%s is a second schema for the namespace %q: name one that includes both", file, x.namespace)
+		}
+		a.xsds = append(a.xsds, x)
+	}
+	return nil
+}
+
+// resolve makes a path absolute where it can, since the process may change its folder.
+func resolve(dir, path string) string {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	if absolute, err := filepath.Abs(path); err == nil {
+		return absolute
+	}
+	return path
 }
 
 func (d *actionDefinition) applyRoots(a *action, code Code, at yamlfile.Place) error {

@@ -10,6 +10,9 @@ import (
 // a binary float that was printed in full.
 const maxDigits = 100
 
+// maxExponentDigits does the same for exponents. It holds any binary float's.
+const maxExponentDigits = 3
+
 // A dataType is one of XML Schema's simple types.
 type dataType struct {
 	expected string
@@ -21,6 +24,10 @@ var (
 	dateType    = &dataType{"a date such as 2026-01-31", func(s string) bool { return parses(time.DateOnly, s) }}
 	timeType    = &dataType{"a time such as 14:30:00", isTime}
 	booleanType = &dataType{"true or false", func(s string) bool { return isTrue(s) || s == "false" || s == "0" }}
+
+	numberType   = &dataType{fmt.Sprintf("a number such as 1234.50 or 1.2345E3, of at most %d digits and %d in the exponent", maxDigits, maxExponentDigits), isNumber}
+	dateTimeType = &dataType{"a date and time such as 2026-01-31T14:30:00Z", isDateTime}
+	stampType    = &dataType{"a stamp such as 20260131Z or 20260131T143000.000Z", isStamp}
 )
 
 func isTrue(s string) bool { return s == "true" || s == "1" }
@@ -32,6 +39,34 @@ func isDecimal(s string) bool {
 	whole, fraction, _ := strings.Cut(s, ".")
 	digits := len(whole) + len(fraction)
 	return 0 < digits && digits <= maxDigits && allDigits(whole) && allDigits(fraction)
+}
+
+func isNumber(s string) bool {
+	e := strings.IndexAny(s, "eE")
+	if e < 0 {
+		return isDecimal(s)
+	}
+	exponent := s[e+1:]
+	return isDecimal(s[:e]) && isDecimal(exponent) && !strings.Contains(exponent, ".") &&
+		len(strings.TrimLeft(exponent, "+-")) <= maxExponentDigits
+}
+
+func isDateTime(s string) bool {
+	date, clock, _ := strings.Cut(s, "T")
+	_, err := time.Parse(time.DateOnly, date)
+	return err == nil && isTime(clock)
+}
+
+// isStamp takes a date or an instant in either of ISO 8601's forms. RosettaNet's
+// DTDs ask for the compact one but cannot enforce it, and both are unambiguous.
+// An empty stamp is a mapper's way to leave it out.
+func isStamp(s string) bool {
+	compact := func(layout string) bool {
+		_, err := time.Parse(layout, s)
+		return err == nil
+	}
+	return s == "" || isDateTime(s) || dateType.valid(s) || compact("20060102T150405Z0700") ||
+		parses("20060102T150405", s) || parses("20060102", s)
 }
 
 func allDigits(s string) bool {

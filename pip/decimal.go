@@ -25,8 +25,9 @@ func must(_ apd.Condition, err error) {
 	}
 }
 
+// parseDecimal takes an exponent too, and is exact all the same.
 func parseDecimal(s string) (d decimal, ok bool) {
-	if !isDecimal(s) {
+	if !isNumber(s) {
 		return d, false
 	}
 	_, _, err := d.SetString(s)

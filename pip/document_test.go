@@ -32,6 +32,8 @@ func TestBaseValidation(t *testing.T) {
 		"Latin-1 as UTF-8": {strings.Replace(good, "PO", "\xc5", 1), ruleWellFormed, "0xC5"},
 		"unknown encoding": {`<?xml version="1.0" encoding="runes"?>` + good, ruleEncoding, "runes"},
 		"untrue UTF-16":    {`<?xml version="1.0" encoding="utf-16"?>` + good, ruleEncoding, "8-bit"},
+		"UTF-32":           {"\xff\xfe\x00\x00<\x00\x00\x00", ruleEncoding, "UTF-32"},
+		"a PDF":            {"%PDF-1.7", ruleDocumentType, "found PDF"},
 		"a JSON array":     {`[]`, ruleDocumentType, "a JSON object"},
 		"JSON cut short":   {`{"a": [1`, ruleWellFormed, "the end of the document"},
 		"a duplicate key":  {"{\"a\": {\"b\": 1,\n\"b\": 2}}", ruleWellFormed, "/a/b, line 2"},
@@ -82,6 +84,9 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"CRLF":             {strings.ReplaceAll(declared("utf-8"), "\n", "\r\n"), unicode.UTF8, "xml"},
 		"UTF-16LE":         {declared("UTF-16"), little, "xml"},
 		"UTF-16BE":         {order, big, "xml"},
+		"UTF-16LE, no BOM": {declared("UTF-16"), unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), "xml"},
+		"UTF-16BE, no BOM": {declared("UTF-16BE"), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), "xml"},
+		"an entity":        {`<!DOCTYPE Order [<!ENTITY euro "&#8364;">]>` + strings.Replace(order, "€", "&euro;", 1), unicode.UTF8, "xml"},
 		"Windows-1252":     {declared("windows-1252"), charmap.Windows1252, "xml"},
 		"Latin-9":          {declared("ISO-8859-15"), charmap.ISO8859_15, "xml"},
 		"other prefixes":   {strings.ReplaceAll(order, "cbc", "ns2"), unicode.UTF8, "xml"},
@@ -90,10 +95,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"JSON in UTF-16LE": {object, little, "json"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			body, err := c.encoding.NewEncoder().String(c.text)
-			if err != nil {
-				t.Fatal(err)
-			}
+			body := encoded(t, c.encoding, c.text)
 			if got := mustCheck(t, "3A4", Request, body).ID(); got != id {
 				t.Errorf("id = %q, want %q", got, id)
 			}
@@ -121,6 +123,31 @@ func TestAnswers(t *testing.T) {
 	wantRules(t, response("35").Answers(mustCheck(t, "3A4", Request, `{}`)))
 }
 
+func TestAResponseToAChangeNamesTheOrder(t *testing.T) {
+	naming := func(root, reference, id string) string {
+		return ublDocument(root, header, cac(reference, cbc("ID", id)))
+	}
+	for code, root := range map[Code]string{"3A8": "OrderChange", "3A9": "OrderCancellation"} {
+		request := mustCheck(t, code, Request, naming(root, "OrderReference", "PO-0"))
+		wantRules(t, mustCheck(t, code, Response, naming("OrderResponse", "OrderReference", "PO-0")).Answers(request))
+		wantRules(t, mustCheck(t, code, Response, naming("OrderResponse", "OrderReference", "PO-2")).Answers(request), ruleAnswers)
+	}
+	request := mustCheck(t, "3A1", Request, ublDocument("RequestForQuotation", header))
+	wantRules(t, mustCheck(t, "3A1", Response, naming("Quotation", "RequestForQuotationDocumentReference", "PO-1")).Answers(request))
+	wantRules(t, mustCheck(t, "3A1", Response, naming("Quotation", "RequestForQuotationDocumentReference", "PO-2")).Answers(request), ruleAnswers)
+}
+
+func TestReviewGivesAllFindingsAtOnce(t *testing.T) {
+	request := mustCheck(t, "3A4", Request, `{"id": "PO-2"}`)
+	review := func(children ...string) error {
+		body := ublDocument("OrderResponse", cac("OrderReference", cbc("ID", "PO-1")), strings.Join(children, ""))
+		return lookup(t, "3A4").Review(t.Context(), Response, []byte(body), request, Amounts)
+	}
+	wantRules(t, review(cbc("ID", "1"), orderLine("3", "10", "31")), ruleRequired, "line-amount", ruleAnswers)
+	wantRules(t, review(header, orderLine("3", "10", "3,1")), ruleDataType)
+	wantRules(t, review(header, orderLine("3", "10", "31"), "<"), ruleWellFormed)
+}
+
 func TestCancellationIsNoVerdict(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -133,38 +160,17 @@ func TestCancellationIsNoVerdict(t *testing.T) {
 func FuzzDocuments(f *testing.F) {
 	f.Add([]byte(invoiceWith(invoiceLine("3", "1.5", "4.5"), totalsOf("4.50", "4.50", "4.50"))))
 	f.Add([]byte(`{"id": 1, "a": [{}]}`))
+	for _, d := range dialects {
+		f.Add([]byte(d.document("3 EUR", d.line("3", "1e0 EUR", "3 EUR"))))
+	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		doc, err := lookup(t, "3C3").Check(t.Context(), Request, body)
-		if err == nil {
-			err = doc.Validate(EN16931, Peppol, Amounts)
+		before := string(body)
+		err := lookup(t, "3C3").Review(t.Context(), Request, body, &Document{id: "1"}, EN16931, Peppol, Amounts, RosettaNet)
+		if string(body) != before {
+			t.Errorf("the body became %q", body)
 		}
 		if n := len(findings(t, err)); n > maxFindings || err != nil && n == 0 {
 			t.Errorf("%d findings in %v", n, err)
 		}
 	})
-}
-
-func BenchmarkCheck(b *testing.B) {
-	for _, size := range []int{5 << 10, MaxDocumentBytes} {
-		b.Run(fmt.Sprintf("%dKiB", size>>10), func(b *testing.B) {
-			p, body := lookup(b, "3A4"), []byte(orderOf(size))
-			b.SetBytes(int64(size))
-			b.ReportAllocs()
-			for b.Loop() {
-				if _, err := p.Check(b.Context(), Request, body); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
-	}
-}
-
-func BenchmarkValidate(b *testing.B) {
-	doc := mustCheck(b, "3A4", Request, orderOf(5<<10))
-	b.ReportAllocs()
-	for b.Loop() {
-		if err := doc.Validate(Amounts); err != nil {
-			b.Fatal(err)
-		}
-	}
 }

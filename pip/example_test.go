@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"strings"
 
 	"github.com/synservice/synservice/pip"
 )
@@ -49,6 +50,55 @@ func ExampleCatalogue_Lookup() {
 	_, err := pip.Builtin().Lookup("3A5")
 	fmt.Println(err)
 	// Output: unknown PIP "3A5": use 0A1, 3A1, 3A2, 3A4, 3A7, 3A8, 3A9, 3B2, 3B12, 3B13, 3C3, 3C4, 3C6 or 4B2
+}
+
+func ExampleCatalogue_Extend() {
+	catalogue, err := pip.Builtin().Extend([]byte(`
+pips:
+  - code: 3A4
+    time-to-ack: PT10M
+  - code: DRAWING
+    name: Send a Drawing
+    initiator: designer
+    responder: maker
+    time-to-ack: 1h
+    request: {opaque: true}
+`), ".")
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, code := range []pip.Code{"3A4", "DRAWING"} {
+		p, err := catalogue.Lookup(code)
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Printf("%s %v %q\n", p.Code, p.Limits.TimeToAck, p.Accepts(pip.Request))
+	}
+
+	_, err = catalogue.Extend([]byte("pips:\n  - {code: 3A4, retries: 99}"), ".")
+	fmt.Println(err)
+	// Output:
+	// 3A4 10m0s ["a UBL Order" "a RosettaNet PurchaseOrderRequest" "a JSON object"]
+	// DRAWING 1h0m0s ["opaque bytes"]
+	// line 2: retries is "99": use a whole number from 0 to 15
+}
+
+func ExamplePIP_Review() {
+	p, err := pip.Builtin().Lookup("3A4")
+	if err != nil {
+		log.Fatal(err)
+	}
+	undated := strings.Replace(confirmation, "<b:IssueDate>2026-01-31</b:IssueDate>", "", 1)
+	err = p.Review(context.Background(), pip.Response, []byte(undated), checked(pip.Request, `{"id": "PO-2"}`), pip.Amounts)
+	if invalid, ok := errors.AsType[*pip.InvalidError](err); ok {
+		for _, f := range invalid.Findings {
+			fmt.Println(f.Rule)
+		}
+	}
+	// Output:
+	// required
+	// line-amount
+	// answers
 }
 
 func ExampleParseCode() {
@@ -97,7 +147,7 @@ func ExampleParseRuleSets() {
 	fmt.Println(err)
 	// Output:
 	// [en16931 peppol] <nil>
-	// unknown rule set "pepol": use amounts, answers, en16931 or peppol
+	// unknown rule set "pepol": use amounts, answers, en16931, peppol or rosettanet
 }
 
 func ExampleExtension() {

@@ -1,5 +1,7 @@
 package pip
 
+import "github.com/synservice/synservice/internal/xmlscan"
+
 // These types are a document's amounts as rule sets see them, whatever its family.
 
 // A figure is a number in a document. An absent one is 0.
@@ -21,6 +23,19 @@ func (f figure) String() string {
 		return "none"
 	}
 	return f.decimal.String()
+}
+
+// readFigure refuses a second value, since an application might book the one that we did not judge.
+func (r *report) readFigure(s *xmlscan.Scanner, el xmlscan.Element, t *dataType, f *figure) {
+	text, _ := s.Text()
+	switch value, ok := parseDecimal(text); {
+	case f.present:
+		r.add(ruleOnce, childPlace(s, el), "one "+el.Local, "a second")
+	case !ok || !t.valid(text):
+		r.add(ruleDataType, childPlace(s, el), t.expected, quote(text))
+	default:
+		*f = figure{value, true, el.Offset}
+	}
 }
 
 // adjustments are the sums of the allowances and of the charges at one level.
@@ -45,7 +60,8 @@ type taxTotal struct {
 
 // totals are the sums that a document states.
 type totals struct {
-	at                         place // zero if the document states none
+	at                         place  // zero if the document states none
+	linesName                  string // the path of lines, below at
 	lines                      figure
 	allowances, charges        figure
 	taxExclusive, taxInclusive figure
@@ -68,4 +84,12 @@ type summary struct {
 	currency           string
 	tax                decimal // in that currency
 	taxTotals          int     // how many state it
+}
+
+func (s *summary) addLine(l *line) {
+	s.lines++
+	if l.amount.present {
+		s.lineAmounts++
+		s.lineSum = s.lineSum.plus(l.amount.decimal)
+	}
 }

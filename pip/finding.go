@@ -2,6 +2,7 @@ package pip
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -22,6 +23,7 @@ const (
 	ruleRequired     = "required"
 	ruleOnce         = "once"
 	ruleDataType     = "data-type"
+	ruleSchema       = "schema"
 	ruleAnswers      = "answers"
 )
 
@@ -100,6 +102,10 @@ func (r *report) add(rule string, at place, expected, found string) {
 func (r *report) only(rule string, at place, expected, found string) {
 	r.invalid = InvalidError{}
 	r.add(rule, at, expected, found)
+}
+
+func (r *report) has(rule string) bool {
+	return slices.ContainsFunc(r.invalid.Findings, func(f Finding) bool { return f.Rule == rule })
 }
 
 func (r *report) err() error {

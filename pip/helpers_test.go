@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/text/encoding"
 )
 
 const header = `<cbc:ID>PO-1</cbc:ID><cbc:IssueDate>2026-01-31</cbc:IssueDate>`
@@ -20,6 +22,15 @@ func cac(name string, children ...string) string {
 }
 
 func cbc(name, value string) string { return "<cbc:" + name + ">" + value + "</cbc:" + name + ">" }
+
+func encoded(t testing.TB, enc encoding.Encoding, text string) string {
+	t.Helper()
+	body, err := enc.NewEncoder().String(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return body
+}
 
 func lookup(t testing.TB, code Code) *PIP {
 	t.Helper()

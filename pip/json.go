@@ -1,12 +1,14 @@
 package pip
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -22,8 +24,22 @@ const (
 )
 
 // json checks a text that starts with "{".
-func (c *check) json() *Document {
-	dec := jsontext.NewDecoder(strings.NewReader(c.text))
+func (c *check) json() (*Document, error) {
+	doc := c.jsonObject()
+	if schema := c.action.json.schema; schema != nil && c.err() == nil {
+		return doc, schema.validate(&c.report)
+	}
+	return doc, nil
+}
+
+// jsonTokens reads text in place. From any reader but a bytes.Buffer the decoder
+// would copy, and one long string would cost several times its size.
+func jsonTokens(text string) *jsontext.Decoder {
+	return jsontext.NewDecoder(bytes.NewBuffer(unsafe.Slice(unsafe.StringData(text), len(text))))
+}
+
+func (c *check) jsonObject() *Document {
+	dec := jsonTokens(c.text)
 	here := func() place { return jsonPlace(dec.StackPointer(), dec.InputOffset()) }
 	doc := new(Document)
 	missing := slices.Clone(c.action.json.required)
@@ -47,6 +63,9 @@ func (c *check) json() *Document {
 		case kind == '{' && tokens > 2*maxMembers:
 			c.only(ruleLimit, here(), fmt.Sprintf("at most %d members in an object", maxMembers), "more")
 			return nil
+		case c.action.json.schema != nil && token.Kind() == '0' && !isNumber(token.String()):
+			c.only(ruleLimit, here(), numberType.expected, quote(token.String())) // a schema computes with it exactly
+			return nil
 		case outer != 1:
 		case depth == 1 && tokens%2 == 1:
 			member = token.String()
@@ -57,7 +76,7 @@ func (c *check) json() *Document {
 			}
 		}
 	}
-	if rest := strings.TrimLeft(c.text[dec.InputOffset():], " \t\r\n"); rest != "" {
+	if rest := strings.TrimLeft(c.text[dec.InputOffset():], whiteSpace); rest != "" {
 		c.only(ruleWellFormed, place{offset: len(c.text) - len(rest)}, "nothing after the object", quote(rest))
 		return nil
 	}

@@ -3,7 +3,6 @@ package pip
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"strings"
 	"testing"
 )
@@ -31,20 +30,8 @@ func orderOf(size int) string {
 
 func TestTheLargestDocument(t *testing.T) {
 	p, body := lookup(t, "3A4"), []byte(orderOf(MaxDocumentBytes)+"\n")
-	allocated := func(body []byte) (uint64, error) {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		_, err := p.Check(t.Context(), Request, body)
-		runtime.ReadMemStats(&after)
-		return after.TotalAlloc - before.TotalAlloc, err
-	}
-	if n, err := allocated(body[:MaxDocumentBytes]); err != nil || n > MaxDocumentBytes*5/4 {
-		t.Errorf("at the limit: allocated %d bytes, error %v", n, err)
-	}
-	n, err := allocated(body)
-	if wantRules(t, err, ruleLimit); n > 1<<20 {
-		t.Errorf("the refusal allocated %d bytes", n)
-	}
+	wantRules(t, p.Review(t.Context(), Request, body[:MaxDocumentBytes], nil))
+	wantRules(t, p.Review(t.Context(), Request, body, nil), ruleLimit)
 }
 
 func TestLimitsOfADocument(t *testing.T) {

@@ -44,8 +44,8 @@ func TestOfficialUnitCases(t *testing.T) {
 			if text == "" || rule == "" {
 				t.Fatalf("%s, case %d: no fragment or no rule", file, i+1)
 			}
-			// A fragment lacks the required fields, so it bypasses Check.
-			err := ublContent(text).validate([]RuleSet{EN16931, Peppol})
+			// A fragment lacks the required fields, at which Check would stop.
+			err := lookup(t, "3C3").Review(t.Context(), Request, []byte(text), nil, EN16931, Peppol)
 			if broken := slices.Contains(brokenRules(t, err), rule); broken != (c.Error != "") {
 				t.Errorf("%s, case %d: %s broken = %t: %v", file, i+1, rule, broken, err)
 			}
@@ -76,5 +76,6 @@ func TestPublishedDocuments(t *testing.T) {
 	wantRules(t, example2.Validate(EN16931))
 	wantRules(t, example2.Validate(Peppol), "PEPPOL-EN16931-R120")
 
+	wantRules(t, checkErr(t, "3B2", Request, sample(t, "oasis/UBL-DespatchAdvice-2.0-Example.xml")))
 	wantRules(t, checkErr(t, "3C3", Request, sample(t, "oasis/UBL-DespatchAdvice-2.0-Example.xml")), ruleDocumentType)
 }

@@ -2,8 +2,9 @@
 //
 // A [PIP] is data: roles, time limits, and the documents that each direction
 // accepts. [PIP.Check] is base validation: syntax, the right document,
-// required fields and data types. [Document.Validate] and [Document.Answers]
-// are content validation. Every verdict is a function of the bytes alone.
+// required fields, data types and any schemas. [Document.Validate] and
+// [Document.Answers] are content validation. Every verdict is a function of the
+// bytes and the catalogue alone.
 //
 // All values are safe for concurrent use as long as nobody modifies them.
 package pip

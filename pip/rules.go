@@ -98,7 +98,7 @@ var amountsRules = rules{
 		if t := &s.totals; t.lines.present && s.lines > 0 && s.lineAmounts == s.lines {
 			// The total may be the exact sum, or that rounded to cents.
 			if t.lines.compare(s.lineSum) != 0 {
-				r.equal("line-total", t.placeOf("LineExtensionAmount", t.lines), t.lines, s.lineSum.r2(), sumOfLines)
+				r.equal("line-total", t.placeOf(t.linesName, t.lines), t.lines, s.lineSum.r2(), sumOfLines)
 			}
 		}
 	},

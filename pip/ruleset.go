@@ -21,6 +21,9 @@ const (
 	// Amounts is the arithmetic of lines and their sum for UBL orders, order
 	// responses, invoices and credit notes, wherever the figures are present.
 	Amounts RuleSet = "amounts"
+	// RosettaNet is the arithmetic of lines and their sum, in one currency, for
+	// RosettaNet's purchase orders and invoices, wherever the figures are present.
+	RosettaNet RuleSet = "rosettanet"
 	// Answers is [Document.Answers]. It needs the request too, so a conversation applies it, and Validate does not.
 	Answers RuleSet = "answers"
 )
@@ -29,9 +32,10 @@ const (
 type documentKind int
 
 const (
-	invoice     documentKind = iota + 1 // or a credit note
-	order                               // as first placed
-	orderUpdate                         // a response to an order, or a change
+	invoice            documentKind = iota + 1 // or a credit note
+	order                                      // as first placed
+	orderUpdate                                // a response to an order, or a change
+	rosettaNetDocument                         // any of RosettaNet's
 )
 
 // rules are one set's rules for one kind of document. Any of them may be nil.
@@ -47,8 +51,9 @@ var ruleSets = map[RuleSet]map[documentKind]rules{
 		invoice: {line: lineRule("PEPPOL-EN16931-R120")},
 		order:   {line: lineRule("PEPPOL-T01-R024"), summary: peppolOrderTotal},
 	},
-	Amounts: {invoice: amountsRules, order: amountsRules, orderUpdate: amountsRules},
-	Answers: nil,
+	Amounts:    {invoice: amountsRules, order: amountsRules, orderUpdate: amountsRules},
+	RosettaNet: {rosettaNetDocument: amountsRules},
+	Answers:    nil,
 }
 
 // ParseRuleSets turns names, in either letter case, into rule sets, each once.
@@ -81,25 +86,31 @@ func (set RuleSet) check() error {
 // [*InvalidError]. A set that [ParseRuleSets] would refuse is the caller's
 // mistake and no verdict, so it gives a plain error.
 func (d *Document) Validate(sets ...RuleSet) error {
+	if err := checkSets(sets); err != nil || d.content == nil || len(sets) == 0 {
+		return err
+	}
+	r := report{text: d.content.text()}
+	d.content.validate(&r, sets)
+	return r.err()
+}
+
+func checkSets(sets []RuleSet) error {
 	for _, set := range sets {
 		if err := set.check(); err != nil {
 			return err
 		}
 	}
-	if d.content == nil || len(sets) == 0 {
-		return nil
-	}
-	return d.content.validate(sets)
+	return nil
 }
 
 // A judge applies all chosen rules in one reading of a document.
 type judge struct {
-	report
+	*report
 	rules []rules
 }
 
-func newJudge(text string, kind documentKind, sets []RuleSet) *judge {
-	j := &judge{report: report{text: text}}
+func newJudge(findings *report, kind documentKind, sets []RuleSet) *judge {
+	j := &judge{report: findings}
 	for i, set := range sets {
 		if r, ok := ruleSets[set][kind]; ok && !slices.Contains(sets[:i], set) {
 			j.rules = append(j.rules, r)
@@ -111,7 +122,7 @@ func newJudge(text string, kind documentKind, sets []RuleSet) *judge {
 func (j *judge) line(l *line) {
 	for _, r := range j.rules {
 		if r.line != nil {
-			r.line(&j.report, l)
+			r.line(j.report, l)
 		}
 	}
 }
@@ -119,7 +130,7 @@ func (j *judge) line(l *line) {
 func (j *judge) taxTotal(t *taxTotal) {
 	for _, r := range j.rules {
 		if r.taxTotal != nil {
-			r.taxTotal(&j.report, t)
+			r.taxTotal(j.report, t)
 		}
 	}
 }
@@ -127,7 +138,7 @@ func (j *judge) taxTotal(t *taxTotal) {
 func (j *judge) summary(s *summary) {
 	for _, r := range j.rules {
 		if r.summary != nil {
-			r.summary(&j.report, s)
+			r.summary(j.report, s)
 		}
 	}
 }

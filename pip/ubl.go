@@ -58,9 +58,9 @@ func (c *check) ubl(s *xmlscan.Scanner, root xmlscan.Element, required []string)
 		isID := el.Local == "ID"
 		if el.Space == ublBasic && (i >= 0 || isID) {
 			switch value := c.ublValue(s, el); {
-			case i >= 0 && seen[i]:
+			case isID && doc.id != "", i >= 0 && seen[i] && el.Local == "IssueDate":
 				c.add(ruleOnce, childPlace(s, el), "one "+el.Local, "a second")
-			case value == "" && ublType(el.Local) == nil:
+			case value == "" && i >= 0 && ublType(el.Local) == nil:
 				c.add(ruleRequired, childPlace(s, el), "a value", "none")
 			case isID:
 				doc.id = strings.Clone(value)
@@ -73,7 +73,7 @@ func (c *check) ubl(s *xmlscan.Scanner, root xmlscan.Element, required []string)
 		}
 	}
 	for i, name := range required {
-		if !seen[i] {
+		if !seen[i] && !slices.Contains(required[:i], name) {
 			c.add(ruleRequired, place{"/" + root.Local, root.Offset}, "the UBL element "+name, "none")
 		}
 	}
@@ -113,23 +113,26 @@ func childPlace(s *xmlscan.Scanner, el xmlscan.Element) place {
 // ublContent is the text of a base-valid UBL document.
 type ublContent string
 
-func (text ublContent) answers(requestID string) error {
-	r := report{text: string(text)}
-	s, _ := xmlscan.Open(r.text)
+func (c ublContent) text() string { return string(c) }
+
+func (c ublContent) amends() bool {
+	_, root := xmlscan.Open(string(c))
+	return root.Local == "OrderChange" || root.Local == "OrderCancellation"
+}
+
+func (c ublContent) references(yield func(string, place) bool) {
+	s, _ := xmlscan.Open(string(c))
 	for el := range ublChildren(s) {
-		if el.Local != "OrderReference" {
+		if el.Local != "OrderReference" && el.Local != "RequestForQuotationDocumentReference" {
 			continue
 		}
 		for field := range ublChildren(s) {
 			if field.Local != "ID" {
 				continue
 			}
-			id, _ := s.Text()
-			if id == requestID {
-				return nil // one response may answer several orders
+			if id, _ := s.Text(); !yield(id, childPlace(s, field)) {
+				return
 			}
-			r.add(ruleAnswers, childPlace(s, field), "the request's id "+quote(requestID), quote(id))
 		}
 	}
-	return r.err()
 }

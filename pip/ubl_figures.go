@@ -10,14 +10,12 @@ var ublKinds = map[string]documentKind{
 	"OrderChange":   orderUpdate,
 }
 
-func (text ublContent) validate(sets []RuleSet) error {
-	s, root := xmlscan.Open(string(text))
-	r := ublReader{s: s, judge: newJudge(string(text), ublKinds[root.Local], sets)}
-	if len(r.judge.rules) == 0 {
-		return nil
+func (c ublContent) validate(findings *report, sets []RuleSet) {
+	s, root := xmlscan.Open(string(c))
+	r := ublReader{s: s, judge: newJudge(findings, ublKinds[root.Local], sets)}
+	if len(r.judge.rules) > 0 {
+		r.judge.summary(r.document())
 	}
-	r.judge.summary(r.document())
-	return r.judge.err()
 }
 
 // A ublReader hands a document's figures to a judge. Each method reads the
@@ -74,11 +72,7 @@ func (r ublReader) line(el xmlscan.Element, sum *summary) {
 		}
 	}
 	r.judge.line(&l)
-	sum.lines++
-	if l.amount.present {
-		sum.lineAmounts++
-		sum.lineSum = sum.lineSum.plus(l.amount.decimal)
-	}
+	sum.addLine(&l)
 }
 
 // price ignores the allowances inside it, which PriceAmount already reflects.
@@ -133,7 +127,7 @@ func (r ublReader) taxTotal(el xmlscan.Element) taxTotal {
 }
 
 func (r ublReader) totals(el xmlscan.Element, t *totals) {
-	t.at = place{r.s.Path(), el.Offset}
+	t.at, t.linesName = place{r.s.Path(), el.Offset}, "LineExtensionAmount"
 	for field := range ublChildren(r.s) {
 		switch field.Local {
 		case "LineExtensionAmount":
@@ -156,15 +150,4 @@ func (r ublReader) totals(el xmlscan.Element, t *totals) {
 	}
 }
 
-// figure refuses a second value, since an application might book the one that we did not judge.
-func (r ublReader) figure(el xmlscan.Element, f *figure) {
-	text, _ := r.s.Text()
-	switch value, ok := parseDecimal(text); {
-	case f.present:
-		r.judge.add(ruleOnce, childPlace(r.s, el), "one "+el.Local, "a second")
-	case !ok:
-		r.judge.add(ruleDataType, childPlace(r.s, el), decimalType.expected, quote(text))
-	default:
-		*f = figure{value, true, el.Offset}
-	}
-}
+func (r ublReader) figure(el xmlscan.Element, f *figure) { r.judge.readFigure(r.s, el, decimalType, f) }

@@ -1,0 +1,156 @@
+package pip
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
+	"github.com/synservice/synservice/internal/text"
+)
+
+// A jsonSchema is a compiled JSON Schema.
+type jsonSchema struct {
+	compiled *jsonschema.Schema
+	name     string
+}
+
+func loadJSONSchema(path string) (*jsonSchema, error) {
+	if _, err := os.Stat(path); err != nil {
+		return nil, fmt.Errorf("the JSON Schema cannot be read (%w): correct the path, which starts at this file's folder", err)
+	}
+	compiler := jsonschema.NewCompiler()
+	compiler.UseLoader(schemaFiles{})
+	compiler.AssertFormat() // whoever writes format: date means it
+	location := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
+	compiled, err := compiler.Compile(location.String())
+	if err != nil {
+		return nil, fmt.Errorf("the JSON Schema %s is broken (%s): correct it", path, text.Line(err.Error()))
+	}
+	return &jsonSchema{compiled, filepath.Base(path)}, nil
+}
+
+// schemaFiles loads a schema, and those that it refers to, as people save them and never from the network.
+type schemaFiles struct{}
+
+func (schemaFiles) Load(location string) (any, error) {
+	path, err := jsonschema.FileLoader{}.ToFile(location)
+	if err != nil {
+		return nil, errors.New("nothing is fetched, so refer to a copy in a file")
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	source, err := text.Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	return jsonschema.UnmarshalJSON(strings.NewReader(source))
+}
+
+// validate adds the findings about r's well-formed text. An error is no verdict.
+func (s *jsonSchema) validate(r *report) error {
+	tree, err := jsonschema.UnmarshalJSON(strings.NewReader(r.text))
+	if err == nil {
+		err = s.compiled.Validate(tree)
+	}
+	invalid, ok := errors.AsType[*jsonschema.ValidationError](err)
+	if !ok {
+		return err
+	}
+	breaches := map[jsontext.Pointer][]jsonschema.ErrorKind{}
+	gather(invalid, breaches)
+	// The library knows no lines, and its order is random. Reading the text again gives both.
+	for dec := jsonTokens(r.text); len(breaches) > 0; {
+		if len(r.invalid.Findings) == maxFindings {
+			for _, kinds := range breaches {
+				r.invalid.Omitted += len(kinds)
+			}
+			break
+		}
+		token, err := dec.ReadToken()
+		if err != nil {
+			return fmt.Errorf("%s finds fault with a value that is not in the document: %w", s.name, err)
+		}
+		if container, tokens := dec.StackIndex(dec.StackDepth()); container == '{' && tokens%2 == 1 {
+			continue // a member's name
+		}
+		if pointer := dec.StackPointer(); breaches[pointer] != nil {
+			s.report(r, breaches[pointer], jsonPlace(pointer, dec.InputOffset()), describe(token))
+			delete(breaches, pointer)
+		}
+	}
+	return nil
+}
+
+// gather files the causes of e under the values that they concern.
+func gather(e *jsonschema.ValidationError, breaches map[jsontext.Pointer][]jsonschema.ErrorKind) {
+	switch e.ErrorKind.(type) {
+	case *kind.Schema, *kind.Group, *kind.Reference, *kind.AllOf:
+		if len(e.Causes) > 0 {
+			for _, cause := range e.Causes {
+				gather(cause, breaches)
+			}
+			return
+		}
+	}
+	var pointer jsontext.Pointer
+	for _, token := range e.InstanceLocation {
+		pointer = pointer.AppendToken(token)
+	}
+	breaches[pointer] = append(breaches[pointer], e.ErrorKind)
+}
+
+func (s *jsonSchema) report(r *report, kinds []jsonschema.ErrorKind, at place, value string) {
+	var findings []Finding
+	for _, k := range kinds {
+		f := Finding{Found: value}
+		switch k := k.(type) {
+		case *kind.Type:
+			f.Expected = "the type " + oneOf(k.Want)
+		case *kind.Required:
+			for _, name := range k.Missing {
+				findings = append(findings, Finding{Expected: "the member " + quote(name), Found: "none"})
+			}
+			continue
+		case *kind.AdditionalProperties:
+			for _, name := range k.Properties {
+				findings = append(findings, Finding{Expected: "only the members that " + s.name + " names", Found: quote(name)})
+			}
+			continue
+		default:
+			f.Expected = fmt.Sprintf("what %s allows (%s)", s.name, text.Line(k.LocalizedString(message.NewPrinter(language.English))))
+		}
+		findings = append(findings, f)
+	}
+	slices.SortFunc(findings, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(a.Expected, b.Expected), cmp.Compare(a.Found, b.Found))
+	})
+	for _, f := range findings {
+		r.add(ruleSchema, at, f.Expected, f.Found)
+	}
+}
+
+func describe(token jsontext.Token) string {
+	switch token.Kind() {
+	case '{':
+		return "an object"
+	case '[':
+		return "an array"
+	case '"':
+		return quote(token.String())
+	default:
+		return token.String()
+	}
+}

@@ -1,0 +1,116 @@
+package pip
+
+import (
+	"slices"
+
+	"github.com/synservice/synservice/internal/xmlscan"
+)
+
+// A generation says where RosettaNet keeps things, in the era of DTDs or in V11.
+type generation struct {
+	id, answers string
+	types       map[string]*dataType
+	// amount and currency are the children of an element that holds money.
+	amount, currency string
+	roles            map[string]role // by path
+}
+
+// A role is what an element means to the rules about amounts.
+type role int
+
+const (
+	roleLine role = iota + 1
+	roleQuantity
+	rolePrice
+	roleConfirmedPrice // the seller's, where it differs from the requested one
+	roleLineAmount
+	roleTotal
+)
+
+var dtdEra = &generation{
+	id:      "thisDocumentIdentifier/ProprietaryDocumentIdentifier",
+	answers: "requestingDocumentIdentifier/ProprietaryDocumentIdentifier",
+	types: map[string]*dataType{
+		"MonetaryAmount": numberType, "ProductQuantity": numberType,
+		"DateStamp": stampType, "DateTimeStamp": stampType,
+	},
+	amount: "MonetaryAmount", currency: "GlobalCurrencyCode",
+	roles: map[string]role{
+		"PurchaseOrder/ProductLineItem": roleLine,
+		"PurchaseOrder/ProductLineItem/OrderQuantity/requestedQuantity/ProductQuantity": roleQuantity,
+		"PurchaseOrder/ProductLineItem/requestedUnitPrice/FinancialAmount":              rolePrice,
+		"PurchaseOrder/ProductLineItem/unitPrice/FinancialAmount":                       roleConfirmedPrice,
+		"PurchaseOrder/ProductLineItem/totalLineItemAmount/FinancialAmount":             roleLineAmount,
+		"PurchaseOrder/ServiceLineItem":                                                 roleLine,
+		"PurchaseOrder/ServiceLineItem/totalLineItemAmount/FinancialAmount":             roleLineAmount,
+		"PurchaseOrder/totalAmount/FinancialAmount":                                     roleTotal,
+
+		"Invoice/InvoiceLineItem": roleLine,
+		"Invoice/InvoiceLineItem/OrderStatus/PurchaseOrder/ProductLineItem/ProductQuantity":           roleQuantity,
+		"Invoice/InvoiceLineItem/OrderStatus/PurchaseOrder/ProductLineItem/unitPrice/FinancialAmount": rolePrice,
+		"Invoice/InvoiceLineItem/totalLineItemAmount/FinancialAmount":                                 roleLineAmount,
+		"Invoice/totalInvoiceAmount/FinancialAmount":                                                  roleTotal,
+	},
+}
+
+var v11 = &generation{
+	id:      "DocumentHeader/DocumentInformation/DocumentIdentification/Identifier",
+	answers: "DocumentHeader/CorrelationInformation/RequestingDocumentInformation/RequestingDocumentInstanceIdentifier",
+	types: map[string]*dataType{
+		"Amount": numberType, "ProductQuantity": numberType, "RequestedQuantity": numberType,
+		"Creation": dateTimeType,
+	},
+	amount: "Amount", currency: "Currency",
+	roles: map[string]role{
+		"PurchaseOrder/OrderLineItem/ProductLineItem":                                     roleLine,
+		"PurchaseOrder/OrderLineItem/ProductLineItem/OrderQuantity/RequestedQuantity":     roleQuantity,
+		"PurchaseOrder/OrderLineItem/ProductLineItem/RequestedUnitPrice/FinancialAmount":  rolePrice,
+		"PurchaseOrder/OrderLineItem/ProductLineItem/UnitPrice/FinancialAmount":           roleConfirmedPrice,
+		"PurchaseOrder/OrderLineItem/ProductLineItem/TotalLineItemAmount/FinancialAmount": roleLineAmount,
+		"PurchaseOrder/OrderLineItem/ServiceLineItem":                                     roleLine,
+		"PurchaseOrder/OrderLineItem/ServiceLineItem/TotalLineItemAmount/FinancialAmount": roleLineAmount,
+		"PurchaseOrder/TotalAmount/FinancialAmount":                                       roleTotal,
+
+		"Invoice/InvoiceLineItem": roleLine,
+		"Invoice/InvoiceLineItem/OrderStatus/PurchaseOrder/ProductLineItem/ProductQuantity": roleQuantity,
+		"Invoice/InvoiceLineItem/OrderStatus/PurchaseOrder/ProductLineItem/UnitPrice":       rolePrice,
+		"Invoice/InvoiceLineItem/TotalLineItemAmount/FinancialAmount":                       roleLineAmount,
+		"Invoice/TotalInvoiceAmount/FinancialAmount":                                        roleTotal,
+	},
+}
+
+// rosettaNet checks what is below root, which s has just entered.
+func (c *check) rosettaNet(s *xmlscan.Scanner, root xmlscan.Element, required []string) *Document {
+	g := v11
+	if root.Space == "" {
+		g = dtdEra
+	}
+	id := c.fields(s, root, fieldRules{id: g.id, required: slices.Concat([]string{g.id}, required), types: g.types})
+	return &Document{id: id, content: rosettaNetContent{g, c.text}}
+}
+
+// rosettaNetContent is a base-valid RosettaNet document.
+type rosettaNetContent struct {
+	*generation
+	source string
+}
+
+func (c rosettaNetContent) text() string { return c.source }
+
+// amends is false, since RosettaNet's responses always name the document that they answer.
+func (rosettaNetContent) amends() bool { return false }
+
+func (c rosettaNetContent) references(yield func(string, place) bool) {
+	s, _ := xmlscan.Open(c.source)
+	w, more := &walker{Scanner: s}, true
+	w.visit = func(el xmlscan.Element) {
+		if len(w.path) < len(c.answers) {
+			w.descend()
+		} else if more && string(w.path) == c.answers {
+			if id, _ := s.Text(); id != "" {
+				more = yield(id, childPlace(s, el))
+			}
+		}
+	}
+	w.descend()
+}
