@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"runtime"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -20,6 +21,8 @@ import (
 const (
 	// chunkBytes is large, because each chunk is a synced write.
 	chunkBytes = 512 << 10
+	// collectBytes is the size from which a document outweighs the rest of a process.
+	collectBytes = 16 << 20
 	// transferTimeout replaces nats.go's 5 s for a whole object, in which a large one might never get through.
 	transferTimeout = time.Minute
 )
@@ -101,6 +104,9 @@ func (s Store) Get(ctx context.Context, name Name) ([]byte, error) {
 	object, err := s.open(ctx, name)
 	if err != nil {
 		return nil, err
+	}
+	if object.left > collectBytes {
+		runtime.GC() // the copy from the last step is garbage, and the collector would let three pile up
 	}
 	body := bytes.NewBuffer(make([]byte, 0, object.left+bytes.MinRead))
 	_, err = body.ReadFrom(object)
