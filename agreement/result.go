@@ -79,6 +79,8 @@ type Status struct {
 	Missing   []Party          `json:"missing"`
 	Deadline  time.Time        `json:"deadline"`
 	DecidedAt time.Time        `json:"decided_at,omitzero"`
+	// Held means that the deadline is suspended, since the hub was restored and its operator has not resumed it.
+	Held      bool             `json:"held,omitzero"`
 	Late      map[Party]Stored `json:"late,omitempty"` // outcomes that came after the result
 	Listeners []Party          `json:"listeners,omitempty"`
 }

@@ -106,11 +106,11 @@ func (r *Reader) loadCheckpoint(ctx context.Context) (*machine.State, error) {
 	}
 	size := 0
 	err = follow(ctx, r.streams.checkpoints, m.First, func(part stored) error {
-		if part.sequence == end.Sequence {
+		if part.Sequence == end.Sequence {
 			return errEnough
 		}
-		size += len(part.data)
-		return state.Load(part.data)
+		size += len(part.Data)
+		return state.Load(part.Data)
 	})
 	if err != nil {
 		return nil, err

@@ -18,12 +18,12 @@ const (
 	heartbeat = time.Second
 )
 
-type stored struct {
-	sequence uint64
-	time     time.Time
-	subject  string
-	data     []byte
-}
+type stored = *jetstream.RawStreamMsg
+
+// removed is damage to a machine that has yet to read the message, and ErrRemoved to whoever looks it up again.
+type removed struct{ error }
+
+func (r removed) Unwrap() error { return r.error }
 
 // errEnough ends follow without an error.
 var errEnough = errors.New("read enough")
@@ -37,7 +37,7 @@ func follow(ctx context.Context, stream jetstream.Stream, next uint64, take func
 	for failures := 0; ; failures++ {
 		err := consume(ctx, stream, next, func(m stored) bool {
 			refused = take(m)
-			next, failures = m.sequence+1, 0
+			next, failures = m.Sequence+1, 0
 			return refused == nil
 		})
 		switch {
@@ -83,9 +83,9 @@ func consume(ctx context.Context, stream jetstream.Stream, next uint64, take fun
 		if meta.Sequence.Consumer != delivered || meta.Sequence.Stream < next {
 			return errors.New("a delivery was lost")
 		}
-		m := stored{meta.Sequence.Stream, meta.Timestamp, msg.Subject(), msg.Data()}
+		m := &jetstream.RawStreamMsg{Sequence: meta.Sequence.Stream, Time: meta.Timestamp, Subject: msg.Subject(), Header: msg.Headers(), Data: msg.Data()}
 		// The consumer's replica skipped messages. The leader may still have them.
-		for ; next < m.sequence; next++ {
+		for ; next < m.Sequence; next++ {
 			skipped, err := get(ctx, stream, next)
 			if err != nil || !take(skipped) {
 				return err
@@ -118,12 +118,12 @@ func get(ctx context.Context, stream jetstream.Stream, sequence uint64) (stored,
 			if msg, err = stream.GetMsg(ctx, sequence); errors.Is(err, jetstream.ErrMsgNotFound) {
 				err = fmt.Errorf("%w: message %d of stream %s is missing", machine.ErrDamaged, sequence, info.Config.Name)
 			}
+			if sequence < info.State.FirstSeq {
+				err = removed{err}
+			}
 		}
 	}
-	if err != nil {
-		return stored{}, err
-	}
-	return stored{msg.Sequence, msg.Time, msg.Subject, msg.Data}, nil
+	return msg, err
 }
 
 // lastSequence asks the stream's leader where the stream ends.

@@ -62,9 +62,9 @@ func (r *Runner) lead(ctx context.Context) error {
 
 func (l *leader) read(ctx context.Context, next uint64) error {
 	return follow(ctx, l.streams.input, next, func(m stored) error {
-		msg := l.message(m)
+		msg := l.queue.Message(m)
 		if l.config.Prepare != nil || l.config.Work != nil {
-			l.inputs.add(m.sequence, msg, len(m.data))
+			l.inputs.add(m.Sequence, msg, len(m.Data))
 		}
 		select {
 		case l.input <- msg:
@@ -162,7 +162,7 @@ func (r *Runner) readBack(ctx context.Context, sequence uint64, data []byte) err
 			return errors.Join(machine.ErrDamaged, errors.New("the journal has lost records that this process had read"))
 		}
 	}
-	if err == nil && !bytes.Equal(m.data, data) {
+	if err == nil && !bytes.Equal(m.Data, data) {
 		return errFenced
 	}
 	return err

@@ -186,3 +186,9 @@ func (m *members) taker(kind string) string {
 	}
 	return best.ID
 }
+
+// Running reports whether some replica of q answers now.
+func Running(nc *nats.Conn, q Queue) bool {
+	_, err := nc.Request(q.subject("members"), nil, deadAfter)
+	return err == nil
+}

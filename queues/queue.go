@@ -14,6 +14,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -27,7 +29,7 @@ type Queue struct {
 	Name string
 	// Subjects are those of the input. A message there is one JSON value, or an array of them.
 	Subjects []string
-	// Replicas is how many servers hold each stream. It counts only when the streams are created.
+	// Replicas is how many servers hold each stream. Streams that exist with fewer are unsafe.
 	Replicas int
 }
 
@@ -42,7 +44,8 @@ const shortestWindow = 100 * time.Millisecond
 // even if the stream then refused it.
 func (q Queue) subject(part string) string { return "_queues." + q.Name + "." + part }
 
-func (q Queue) controlSubject() string { return q.subject("control") }
+// ControlSubject is the subject of ticks, holds and resumes in the input.
+func (q Queue) ControlSubject() string { return q.subject("control") }
 
 // Streams returns the settings of the input, the journal and the checkpoints, in that order.
 func (q Queue) Streams() [3]jetstream.StreamConfig {
@@ -55,7 +58,7 @@ func (q Queue) Streams() [3]jetstream.StreamConfig {
 	journal := stream("journal", q.subject("journal"))
 	journal.DenyPurge = true
 	return [3]jetstream.StreamConfig{
-		stream("input", append([]string{q.controlSubject(), q.Self()}, q.Subjects...)...),
+		stream("input", append([]string{q.ControlSubject(), q.Self()}, q.Subjects...)...),
 		journal,
 		stream("checkpoints", q.subject("checkpoint.*")),
 	}
@@ -92,13 +95,13 @@ func openStream(ctx context.Context, js jetstream.JetStream, config jetstream.St
 	if err != nil {
 		return nil, fmt.Errorf("stream %s: %w", config.Name, err)
 	}
-	return stream, checkSafe(stream.CachedInfo().Config)
+	return stream, checkSafe(stream.CachedInfo().Config, config)
 }
 
 // ErrUnsafe means that the server or a stream has a setting under which stored work could be lost or forged.
 var ErrUnsafe = errors.New("unsafe setting")
 
-func checkSafe(c jetstream.StreamConfig) error {
+func checkSafe(c, want jetstream.StreamConfig) error {
 	for _, rule := range []struct {
 		broken  bool
 		setting string
@@ -109,6 +112,9 @@ func checkSafe(c jetstream.StreamConfig) error {
 		{c.MaxMsgsPerSubject > 0, "max_msgs_per_subject must be unlimited"},
 		{c.Discard != jetstream.DiscardNew, "discard must be new"},
 		{c.MaxMsgSize > 0 && c.MaxMsgSize < maxMessage, "max_msg_size must be 1 MiB or more"},
+		{c.Replicas < want.Replicas, fmt.Sprintf("replicas must be %d, as asked for", want.Replicas)},
+		{slices.ContainsFunc(want.Subjects, func(s string) bool { return !slices.Contains(c.Subjects, s) }), "subjects must be " + strings.Join(want.Subjects, ", ")},
+		{c.Sealed, "it must not be sealed"},
 		{c.NoAck, "no_ack must be off"},
 		{c.AllowRollup, "allow_rollup_hdrs must be off"},
 		{c.AllowDirect, "allow_direct must be off"},

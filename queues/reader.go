@@ -118,32 +118,15 @@ func (r *Reader) catchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	next := r.state.Head().Sequence + 1
-	if end < next {
-		return nil
-	}
-	// A consumer would wait for ever for a last record that is gone.
-	last, err := get(ctx, r.streams.journal, end)
-	if err != nil {
-		return err
-	}
-	if end == next {
-		return r.applyStored(last)
-	}
-	return follow(ctx, r.streams.journal, next, func(m stored) error {
-		if err := r.applyStored(m); err != nil || m.sequence < end {
-			return err
-		}
-		return errEnough
-	})
+	return Scan(ctx, r.streams.journal, r.state.Head().Sequence+1, end, r.applyStored)
 }
 
 func (r *Reader) applyStored(m stored) error {
-	record, err := machine.DecodeRecord(m.data)
+	record, err := machine.DecodeRecord(m.Data)
 	if err != nil {
-		return fmt.Errorf("record %d of the journal of %s: %w", m.sequence, r.queue.Name, err)
+		return fmt.Errorf("record %d of the journal of %s: %w", m.Sequence, r.queue.Name, err)
 	}
-	return r.apply(record, len(m.data))
+	return r.apply(record, len(m.Data))
 }
 
 func (r *Reader) apply(record *machine.Record, size int) error {
@@ -200,11 +183,11 @@ func (r *Reader) record(sequence uint64) (*machine.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	record, err := machine.DecodeRecord(m.data)
+	record, err := machine.DecodeRecord(m.Data)
 	if err != nil {
 		return nil, err
 	}
-	r.records.add(sequence, record, 2*len(m.data))
+	r.records.add(sequence, record, 2*len(m.Data))
 	return record, nil
 }
 
@@ -213,24 +196,16 @@ func (r *Reader) Input(ctx context.Context, at machine.Position) ([]byte, error)
 	msg, ok := r.inputs.get(at.Sequence)
 	if !ok {
 		m, err := get(ctx, r.streams.input, at.Sequence)
-		if err != nil {
+		if _, gone := errors.AsType[removed](err); gone {
+			return nil, ErrRemoved
+		} else if err != nil {
 			return nil, err
 		}
-		msg = r.message(m)
-		r.inputs.add(m.sequence, msg, len(m.data))
+		msg = r.queue.Message(m)
+		r.inputs.add(m.Sequence, msg, len(m.Data))
 	}
 	if at.Element < 0 || at.Element >= len(msg.Elements) {
 		return nil, fmt.Errorf("the input has no element %v", at)
 	}
 	return msg.Elements[at.Element], nil
-}
-
-func (r *Reader) message(m stored) machine.Message {
-	msg := machine.Message{Sequence: m.sequence, Time: m.time, Subject: m.subject}
-	if m.subject == r.queue.controlSubject() {
-		msg.Control = machine.Control(m.data)
-	} else {
-		msg.Elements = machine.Split(m.data)
-	}
-	return msg
 }

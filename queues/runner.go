@@ -258,5 +258,5 @@ func (r *Runner) Flush(ctx context.Context) error {
 
 // Control appends a tick, a hold or a resume to q's input, and returns its sequence.
 func Control(ctx context.Context, js jetstream.JetStream, q Queue, c machine.Control) (uint64, error) {
-	return publish(ctx, js, q.controlSubject(), []byte(c))
+	return publish(ctx, js, q.ControlSubject(), []byte(c))
 }

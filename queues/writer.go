@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/queues/machine"
 )
 
@@ -126,7 +127,7 @@ func (w *Writer) store(p *pack) (uint64, error) {
 		}
 		limit := patience
 		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == errStoreFailed {
-			limit = firstPatience
+			limit, err = firstPatience, hint.Wrap(fmt.Errorf("the broker cannot store it: %s", refusal.Description), "tell the hub's operator; this is no result, and trying again is safe")
 		}
 		if errors.Is(err, jetstream.ErrNoStreamResponse) {
 			err = ErrNoQueue

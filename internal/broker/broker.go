@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/url"
 	"os"
@@ -25,8 +26,10 @@ import (
 // Config says where a broker keeps its data and listens.
 type Config struct {
 	Dir    string
-	Listen string // HOST:PORT; port 0 takes a free one
+	Listen string // HOST:PORT; port 0 takes a free one; empty for connections inside the process only
 	Logger *slog.Logger
+	// Unsynced is for filling a new folder, which is synced once at the end.
+	Unsynced bool
 
 	// Name, ClusterListen and Peers make the broker a node of a cluster. Peers are the other nodes' ClusterListen.
 	Name          string
@@ -38,6 +41,7 @@ type Config struct {
 type Broker struct {
 	server *server.Server
 	lock   *flock.Flock
+	log    *logger
 }
 
 // Start returns once the broker takes connections. In a cluster, JetStream may have no leader yet.
@@ -50,13 +54,17 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A server that cannot write at its start may skip streams, as if they were not there.
+	if err := CheckRoom(config.Dir); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
 	s, err := server.NewServer(options)
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	log := &logger{log: cmp.Or(config.Logger, slog.Default()).With("from", "nats"), fatal: make(chan error, 1)}
+	log := &logger{log: cmp.Or(config.Logger, slog.Default()).With("from", "nats"), fatal: make(chan error, 1), unwritable: make(chan error, 1)}
 	s.SetLogger(log, false, false)
-	b := &Broker{s, lock}
+	b := &Broker{s, lock, log}
 	s.Start()
 	for !s.ReadyForConnections(time.Millisecond) {
 		select {
@@ -95,7 +103,12 @@ func Lock(dir string) (*flock.Flock, error) {
 }
 
 func (c Config) options() (*server.Options, error) {
-	o := &server.Options{ServerName: c.Name, JetStream: true, StoreDir: c.Dir, SyncAlways: true, NoSigs: true, DisableJetStreamBanner: true}
+	o := &server.Options{ServerName: c.Name, JetStream: true, StoreDir: c.Dir, SyncAlways: !c.Unsynced, NoSigs: true, DisableJetStreamBanner: true}
+	// The default is a share of what is free at the start, which would stay when the disk is enlarged.
+	o.JetStreamMaxStore = math.MaxInt64 / 4
+	if o.DontListen = c.Listen == ""; o.DontListen {
+		return o, nil
+	}
 	var err error
 	if o.Host, o.Port, err = splitAddress(c.Listen); err != nil || c.ClusterListen == "" {
 		return o, err
@@ -124,6 +137,9 @@ func splitAddress(address string) (host string, port int, err error) {
 	}
 	return host, int(number), nil
 }
+
+// Unwritable tells when a write to the disk has failed. The server then refuses that stream's writes until its restart.
+func (b *Broker) Unwritable() <-chan error { return b.log.unwritable }
 
 // URL is where clients connect.
 func (b *Broker) URL() string { return b.server.ClientURL() }

@@ -108,6 +108,9 @@ func printAgreement(t Table, s agreement.Status) {
 	} else {
 		t.Row(fmt.Sprintf("%s: %s (%s) at %s", s.ID, s.State, s.Reason, Time(s.DecidedAt)))
 	}
+	if s.Held {
+		t.Row(indent, "held:", `the hub was restored, and nothing expires until "synservice resume"`)
+	}
 	if s.Scope != "" {
 		t.Row(indent, "scope:", s.Scope)
 	}

@@ -53,13 +53,16 @@ func (s *step) count(sender agreement.Party, o agreement.Outcome) {
 	case s.Deadline == 0:
 		s.Deadline = s.now().Add(agreement.DefaultTimeout)
 	}
+	if s.tx.Held() { // a hold suspends the deadline, and the result must say so
+		s.Deadline = max(s.Deadline, s.now()+1)
+	}
 }
 
 // settle decides the agreement if it can, and stores it.
 func (s *step) settle() {
 	last := s.Votes[len(s.Votes)-1]
 	switch {
-	case s.Deadline <= s.now() && !s.tx.Held(): // the outcome named a time that had passed
+	case s.Deadline <= s.now(): // the outcome named a time that had passed
 		s.decide(agreement.Timeout, s.now())
 	case last.Outcome == agreement.Failure:
 		s.decide(agreement.Refused, s.now())

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"path"
 	"runtime"
 	"time"
 
@@ -64,7 +65,9 @@ func (s Store) put(ctx context.Context, name Name, r io.Reader) error {
 		return fmt.Errorf("object store %s: %w", s.Bucket, err)
 	}
 	// The name holds the digest. Writing it again would pull the chunks from under a reader.
-	if _, err := bucket.GetInfo(ctx, string(name)); !errors.Is(err, jetstream.ErrObjectNotFound) {
+	if info, err := bucket.GetInfo(ctx, string(name)); err == nil {
+		return bucket.UpdateMeta(ctx, string(name), info.ObjectMeta) // which restarts its time of retention
+	} else if !errors.Is(err, jetstream.ErrObjectNotFound) {
 		return err
 	}
 	_, err = bucket.Put(ctx, jetstream.ObjectMeta{Name: string(name), Opts: &jetstream.ObjectMetaOptions{ChunkSize: chunkBytes}}, r)
@@ -85,7 +88,7 @@ func (s Store) open(ctx context.Context, name Name) (*chunks, error) {
 	case info.Size > pip.MaxDocumentBytes:
 		return nil, fmt.Errorf("document %s has %d bytes, and the limit is %d", name, info.Size, pip.MaxDocumentBytes)
 	}
-	stream, err := s.JS.Stream(ctx, "OBJ_"+s.Bucket)
+	stream, err := s.JS.Stream(ctx, s.Stream())
 	next := uint64(1)
 	return &chunks{info: info, left: int(info.Size), sum: sha256.New(), fetch: func() ([]byte, error) {
 		msg, err := stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject("$O."+s.Bucket+".C."+info.NUID))
@@ -123,6 +126,34 @@ func (s Store) Copy(ctx context.Context, name Name, target Store, as Name) error
 	}
 	return target.put(ctx, as, object)
 }
+
+// Prune removes the documents that were last stored before a time, except those with a digest in keep.
+func (s Store) Prune(ctx context.Context, before time.Time, keep map[string]bool) (removed int, err error) {
+	bucket, err := s.JS.ObjectStore(ctx, s.Bucket)
+	var objects []*jetstream.ObjectInfo
+	if err == nil {
+		objects, err = bucket.List(ctx)
+	}
+	if errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrNoObjectsFound) {
+		return 0, nil
+	}
+	for _, object := range objects {
+		if keep[path.Base(object.Name)] || !object.ModTime.Before(before) {
+			continue
+		}
+		// It may have been stored again since the list was made.
+		if object, err = bucket.GetInfo(ctx, object.Name); err == nil && object.ModTime.Before(before) {
+			err, removed = bucket.Delete(ctx, object.Name), removed+1
+		}
+		if err != nil {
+			break
+		}
+	}
+	return removed, err
+}
+
+// Stream is the name of the store's stream.
+func (s Store) Stream() string { return "OBJ_" + s.Bucket }
 
 // chunks reads an object one chunk at a time, and verifies it at its end.
 // nats.go's own reader is not used: it cannot be cancelled while it waits, and it prefetches the whole object.

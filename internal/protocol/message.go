@@ -115,15 +115,21 @@ func attach(envelope []byte, at machine.Position) []byte {
 	return append(fmt.Appendf(nil, "@%d %d\n", at.Sequence, at.Element), envelope...)
 }
 
-// Prepare turns an output's data into what is sent. input returns an element of the manager's own input.
-func Prepare(data []byte, input func(machine.Position) ([]byte, error)) ([]byte, error) {
+// Attachment is the reverse of attach. It reports false for an output that needs no input.
+func Attachment(data []byte) (at machine.Position, envelope []byte, ok bool) {
 	if !bytes.HasPrefix(data, []byte("@")) {
-		return data, nil
+		return at, data, false
 	}
 	mark, envelope, _ := bytes.Cut(data, []byte("\n"))
-	var at machine.Position
-	if _, err := fmt.Sscanf(string(mark), "@%d %d", &at.Sequence, &at.Element); err != nil {
-		return nil, fmt.Errorf("%w: an output has the mark %.40q", machine.ErrDamaged, mark)
+	_, err := fmt.Sscanf(string(mark), "@%d %d", &at.Sequence, &at.Element)
+	return at, envelope, err == nil
+}
+
+// Prepare turns an output's data into what is sent. input returns an element of the manager's own input.
+func Prepare(data []byte, input func(machine.Position) ([]byte, error)) ([]byte, error) {
+	at, envelope, attached := Attachment(data)
+	if !attached {
+		return data, nil
 	}
 	element, err := input(at)
 	if err != nil {

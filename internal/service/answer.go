@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/retention"
 	"github.com/synservice/synservice/internal/wire"
 	"github.com/synservice/synservice/queues/machine"
 )
@@ -86,6 +87,12 @@ func (s *Service) answer(ctx context.Context) {
 	s.answering.Store(true)
 	defer s.answering.Store(false)
 	s.Logger.Info("deciding agreements", "namespace", s.Namespace.String(), "open", s.runner.State().OpenCount())
+	if s.freshen(ctx) == nil && s.runner.State().Head().Held {
+		s.Logger.Warn(`this hub was restored, and nothing expires until you run "synservice resume"`)
+	}
+	if s.Retain > 0 {
+		retention.Run(ctx, s.estate, s.runner.State(), s.Retain, s.Logger)
+	}
 	<-ctx.Done()
 }
 

@@ -22,6 +22,7 @@ const pageBytes = 256 << 10
 type pager struct {
 	wire.Page
 	asker agreement.Party
+	held  bool
 	last  string
 	bytes int
 	err   error
@@ -42,6 +43,7 @@ func (p *pager) addAgreement(c machine.Change, token string) bool {
 	if status, p.err = decide.Status(c); p.err != nil || !visible(status, p.asker) {
 		return p.err == nil
 	}
+	status.Held = p.held && status.State == agreement.StateOpen
 	var item []byte
 	item, p.err = json.Marshal(&status)
 	return p.add(item, token)
@@ -59,8 +61,8 @@ func (s *Service) list(ctx context.Context, _ agreement.Party, request wire.List
 	if request.After == "" {
 		_ = s.freshen(ctx)
 	}
-	var p pager
 	state := s.runner.State()
+	p := pager{held: state.Head().Held}
 	position, err := strconv.ParseUint(request.After, 10, 64)
 	inOpen := err != nil
 	if inOpen {

@@ -93,7 +93,7 @@ func (s *Service) status(ctx context.Context, asker agreement.Party, request wir
 	if err != nil {
 		return wire.Page{}, err
 	}
-	p := pager{asker: asker}
+	p := pager{asker: asker, held: s.runner.State().Head().Held}
 	for _, c := range group {
 		if c.Key.Name > request.After && !p.addAgreement(c, c.Key.Name) {
 			break
@@ -148,7 +148,6 @@ func (s *Service) fetch(ctx context.Context, asker agreement.Party, request wire
 	if err != nil {
 		return struct{}{}, wire.Finalf("%v", err)
 	}
-	source := documents.Store{JS: s.js, Bucket: s.Namespace.Documents(string(from))}
-	target := documents.Store{JS: s.js, Bucket: s.Namespace.Documents(string(asker)), Replicas: s.Replicas}
+	source, target := s.estate.Party(from).Documents(0), s.estate.Party(asker).Documents(s.Replicas)
 	return struct{}{}, source.Copy(ctx, documents.Outgoing(asker, request.Digest), target, documents.Incoming(from, request.Digest))
 }

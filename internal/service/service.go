@@ -11,9 +11,10 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
+	"github.com/synservice/synservice/internal/estate"
 	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/queues"
 )
@@ -22,14 +23,16 @@ import (
 type Config struct {
 	Namespace subject.Namespace
 	Replicas  int // of the streams that it creates
-	Logger    *slog.Logger
+	// Retain is how long closed work keeps its outcomes and documents. Zero is for ever.
+	Retain time.Duration
+	Logger *slog.Logger
 }
 
 // A Service is one replica of the SynService.
 type Service struct {
 	Config
 	nc        *nats.Conn
-	js        jetstream.JetStream
+	estate    *estate.Estate
 	runner    *queues.Runner
 	answering atomic.Bool
 	running   atomic.Bool
@@ -37,13 +40,13 @@ type Service struct {
 
 // Open recovers the service's state. Call Run next.
 func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
-	js, err := jetstream.New(nc)
+	streams, err := estate.New(nc, config.Namespace)
 	if err != nil {
 		return nil, err
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	s := &Service{Config: config, nc: nc, js: js}
-	s.runner, err = queues.Open(ctx, js, queues.Config{
+	s := &Service{Config: config, nc: nc, estate: streams}
+	s.runner, err = queues.Open(ctx, streams.Hub().JS, queues.Config{
 		Queue:   config.Namespace.HubQueue(config.Replicas),
 		Machine: decide.Machine{Namespace: config.Namespace},
 		Missing: s.createMailbox,
@@ -95,5 +98,5 @@ func (s *Service) createMailbox(ctx context.Context, mail string) error {
 	if !ok {
 		return fmt.Errorf("%s is no mailbox", mail)
 	}
-	return queues.CreateInput(ctx, s.js, s.Namespace.PartyQueue(party, s.Replicas))
+	return queues.CreateInput(ctx, s.estate.Party(agreement.Party(party)).JS, s.Namespace.PartyQueue(party, s.Replicas))
 }

@@ -128,3 +128,8 @@ func TestAServiceWithoutItsBrokerIsNotReady(t *testing.T) {
 		t.Errorf("/healthz: %d", code)
 	}
 }
+
+func (s *site) awaitReady() {
+	s.t.Helper()
+	hubtest.Eventually(s.t, "the hub is ready", func() bool { code, _ := s.get("/readyz"); return code == http.StatusOK })
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub"
+	"github.com/synservice/synservice/internal/wire"
 )
 
 type serveFlags struct {
@@ -24,7 +25,9 @@ func (p program) serve() *cobra.Command {
 		Long: `Run the service. The embedded NATS server keeps JetStream in the data folder, and syncs every write.
 
 With --server the service uses that NATS instead, which needs JetStream and "sync_interval: always".
-Any number of services may run on one NATS: one works, and the others stand by.`,
+Any number of services may run on one NATS: one works, and the others stand by.
+
+Three processes with --node, --cluster and --peers form a cluster that outlasts the loss of any one.`,
 		Args: cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error { return p.runServe(cmd, f) },
 	}
@@ -32,14 +35,20 @@ Any number of services may run on one NATS: one works, and the others stand by.`
 	flags.StringVar(&f.Broker.Dir, "data", "synservice-data", "`DIR` of the embedded broker's data")
 	flags.StringVar(&f.Broker.Listen, "listen", "127.0.0.1:4222", "`HOST:PORT` of the embedded broker")
 	flags.StringVar(&f.http, "http", "127.0.0.1:8080", "`HOST:PORT` for /healthz and /readyz; empty for none")
-	flags.IntVar(&f.Service.Replicas, "replicas", 1, "servers that hold each new stream, with --server")
+	flags.StringVar(&f.Broker.Name, "node", "", "this node's `NAME` in a cluster, which must never change")
+	flags.StringVar(&f.Broker.ClusterListen, "cluster", "", "`HOST:PORT` on which this node meets the others")
+	flags.StringSliceVar(&f.Broker.Peers, "peers", nil, "`HOST:PORT,...`: the --cluster addresses of the nodes; this one's may be among them")
+	flags.IntVar(&f.Service.Replicas, "replicas", 0, "servers that hold each stream (default 3 in a cluster, else 1)")
+	flags.Var((*wire.Duration)(&f.Service.Retain), "retain", "remove the outcomes and documents of closed work after this long (default: never)")
+	flags.Lookup("retain").DefValue = ""
+	flags.BoolVar(&f.BrokerOnly, "broker-only", false, "run no service, as a new cluster must while a backup is restored into it")
 	flags.BoolVar(&f.open, cli.OpenFlag, false, "listen beyond loopback, although anyone there can then speak for any party")
 	return cmd
 }
 
 func (p program) runServe(cmd *cobra.Command, f serveFlags) (err error) {
 	given := cmd.Flags().Changed
-	embedded := p.Server == "" && (os.Getenv("NATS_URL") == "" || given("data") || given("listen"))
+	embedded := p.Server == "" && (os.Getenv("NATS_URL") == "" || given("data") || given("listen") || given("cluster"))
 	if err := f.check(embedded, given); err != nil {
 		return err
 	}
@@ -64,19 +73,27 @@ func (p program) runServe(cmd *cobra.Command, f serveFlags) (err error) {
 }
 
 func (f serveFlags) check(embedded bool, given func(string) bool) error {
+	clustered := f.Broker.Name != "" || f.Broker.ClusterListen != "" || len(f.Broker.Peers) > 0
 	switch {
-	case !embedded && given("listen"):
-		return cli.Usagef("--listen is for the embedded broker, and --server uses another: keep one")
-	case embedded && f.Service.Replicas != 1:
-		return cli.Usagef("--replicas needs a cluster: name one with --server")
-	case f.Service.Replicas < 1 || f.Service.Replicas > 5:
+	case !embedded && (given("listen") || clustered):
+		return cli.Usagef("--listen and --cluster are for the embedded broker, and --server uses another: keep one")
+	case clustered && (f.Broker.Name == "" || f.Broker.ClusterListen == "" || len(f.Broker.Peers) < 2):
+		return cli.Usagef("a node of a cluster needs --node, --cluster, and --peers with at least the two others")
+	case embedded && !clustered && f.Service.Replicas > 1:
+		return cli.Usagef("--replicas needs a cluster: join one with --cluster, or name one with --server")
+	case f.Service.Replicas < 0 || f.Service.Replicas > 5:
 		return cli.Usagef("--replicas must be 1 to 5")
+	case given("retain") && f.Service.Retain <= 0:
+		return cli.Usagef("--retain must be above zero: leave it out to keep everything")
+	case f.Broker.Listen == "":
+		return cli.Usagef("--listen is empty: write HOST:PORT, such as 127.0.0.1:4222")
 	case f.open:
 		return nil
 	}
-	err := cli.CheckLoopback("listen", f.Broker.Listen)
-	if err == nil && f.http != "" {
-		err = cli.CheckLoopback("http", f.http)
+	for flag, address := range map[string]string{"listen": f.Broker.Listen, "http": f.http, "cluster": f.Broker.ClusterListen} {
+		if err := cli.CheckLoopback(flag, address); err != nil && address != "" {
+			return err
+		}
 	}
-	return err
+	return nil
 }

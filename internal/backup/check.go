@@ -1,0 +1,90 @@
+package backup
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/decide"
+	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/queues/machine"
+)
+
+// A Plan is a backup that has been read through and found whole.
+type Plan struct {
+	Summary
+	namespace subject.Namespace
+	file      io.ReadSeeker
+	extents   []extent // of each stream
+}
+
+type extent struct{ last, messages uint64 }
+
+// Check reads a whole backup before anything is restored. It refuses one whose journal is ahead of its log.
+func Check(file io.ReadSeeker) (*Plan, error) {
+	f, err := newReader(file)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plan{Summary: Summary{Namespace: f.Namespace.String(), Taken: f.Taken.Time()}, namespace: f.Namespace, file: file}
+	read, open := map[agreement.Party]machine.Position{}, map[machine.Key]time.Time{}
+	err = f.streams(func(s stream) error {
+		e := extent{last: s.First - 1}
+		err := f.messages(func(m message) error {
+			if m.Sequence != e.last+1 && s.Kind != documents {
+				return fmt.Errorf("the backup is damaged: message %d is missing from the %s of %s", e.last+1, s.Kind, s.owner())
+			}
+			if e = (extent{m.Sequence, e.messages + 1}); s.Kind != journal {
+				return nil
+			}
+			record, err := machine.DecodeRecord(m.Data)
+			if err != nil {
+				return fmt.Errorf("record %d of the journal of %s: %w", m.Sequence, s.owner(), err)
+			}
+			if read[s.Party] = record.Cursor; s.Party == "" {
+				noteOpen(open, record.Changes)
+			}
+			return nil
+		})
+		p.extents, p.Messages = append(p.extents, e), p.Messages+e.messages
+		if err != nil || s.Kind != input {
+			return err
+		}
+		if s.Party != "" {
+			p.Parties++
+		}
+		cursor := read[s.Party]
+		if delete(read, s.Party); cursor.Compare(machine.Position{Sequence: e.last + 1}) > 0 {
+			return fmt.Errorf("the journal of %s is ahead of its log: it has read to %v, and the log ends at %d", s.owner(), cursor, e.last)
+		}
+		return nil
+	})
+	if err == nil && len(read) > 0 {
+		err = errors.New("a journal is ahead of its log: the backup has the journal, and no log")
+	}
+	for _, due := range open {
+		if p.Open++; due.Before(time.Now()) {
+			p.Overdue++
+		}
+	}
+	return p, err
+}
+
+func noteOpen(open map[machine.Key]time.Time, changes []machine.Change) {
+	for _, c := range changes {
+		if c.Entry.Closed {
+			delete(open, c.Key)
+		} else if decide.IsAgreement(c.Key) {
+			open[c.Key] = c.Entry.Due
+		}
+	}
+}
+
+func (s stream) owner() string {
+	if s.Party == "" {
+		return "the hub"
+	}
+	return string(s.Party)
+}

@@ -1,0 +1,155 @@
+package backup
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/nats-io/nats-server/v2/server/archive"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/internal/estate"
+	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/stored"
+	"github.com/synservice/synservice/queues/machine"
+)
+
+const (
+	chunkBytes = 256 << 10
+	// chunkTimeout allows for a server that syncs each message of a chunk.
+	chunkTimeout = 2 * time.Minute
+)
+
+// Restore creates the backup's streams, none of which may exist. Each log ends with a hold.
+func (p *Plan) Restore(ctx context.Context, nc *nats.Conn, replicas int, progress func(done, total int64)) error {
+	e, err := estate.New(nc, p.namespace)
+	if err != nil {
+		return err
+	}
+	if _, err := e.Hub().Input(ctx); err == nil {
+		return hint.Wrap(fmt.Errorf("this NATS already has the streams of namespace %s", p.Namespace), "restore into a new one, on which no service has run")
+	} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return err
+	}
+	// The hub's log comes last. Until it is there, its journal is ahead of it, and no service starts on half a restore.
+	var done int64
+	for _, hubLog := range []bool{false, true} {
+		if _, err := p.file.Seek(0, io.SeekStart); err != nil {
+			return err
+		}
+		f, err := newReader(p.file)
+		if err != nil {
+			return err
+		}
+		extents := p.extents
+		if err := f.streams(func(s stream) error {
+			extent, owner := extents[0], e.Party(s.Party)
+			if extents = extents[1:]; s.Party == "" {
+				owner = e.Hub()
+			}
+			if hubLog != (s.Party == "" && s.Kind == input) {
+				return f.messages(func(message) error { return nil })
+			}
+			return load(ctx, owner, s, extent, replicas, func(write func(message) error) error {
+				return f.messages(func(m message) error {
+					done++
+					progress(done, int64(p.Messages))
+					return write(m)
+				})
+			})
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// load gives a stream to JetStream's restore API, which alone keeps sequences and timestamps. Results depend on both.
+func load(ctx context.Context, owner estate.Owner, s stream, e extent, replicas int, messages func(write func(message) error) error) error {
+	var request struct {
+		Config jetstream.StreamConfig `json:"config"`
+		State  jetstream.StreamState  `json:"state"`
+	}
+	if err := json.Unmarshal(s.Config, &request.Config); err != nil {
+		return err
+	}
+	request.Config.Replicas, request.Config.Metadata = replicas, nil
+	var hold []message
+	if s.Kind == input {
+		e = extent{e.last + 1, e.messages + 1}
+		hold = []message{{Sequence: e.last, Time: stored.At(time.Now()), Subject: []byte(owner.Queue.ControlSubject()), Data: []byte(machine.Hold)}}
+	}
+	if e.last > 0 {
+		request.State = jetstream.StreamState{FirstSeq: s.First, LastSeq: e.last, Msgs: e.messages}
+	}
+	body, err := json.Marshal(&request)
+	if err != nil {
+		return err
+	}
+	u := &upload{ctx: ctx, nc: owner.JS.Conn(), stream: request.Config.Name}
+	if u.subject, err = u.call(owner.API("STREAM.RESTORE."+u.stream), body); err != nil {
+		return err
+	}
+	z := s2.NewWriter(u, s2.WriterBlockSize(chunkBytes), s2.WriterConcurrency(1))
+	w := archive.NewWriter(z)
+	write := func(m message) error {
+		err := w.WriteHeader(&archive.Header{Name: string(m.Subject), Sequence: m.Sequence, Timestamp: int64(m.Time), HeaderSize: int64(len(m.Header)), PayloadSize: int64(len(m.Data))})
+		if body := slices.Concat(m.Header, m.Data); err == nil && len(body) > 0 {
+			_, err = w.Write(body)
+		}
+		return err
+	}
+	state, err := json.Marshal(&request.State)
+	if err := errors.Join(err, write(message{Subject: []byte("state.json"), Data: state}), messages(write)); err != nil {
+		return err
+	}
+	for _, m := range append(hold, message{}) { // an empty entry ends the archive
+		if err := write(m); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(w.Close(), z.Close()); err != nil {
+		return err
+	}
+	_, err = u.call(u.subject, nil)
+	return err
+}
+
+type upload struct {
+	ctx             context.Context
+	nc              *nats.Conn
+	stream, subject string
+}
+
+func (u *upload) Write(p []byte) (n int, err error) {
+	if len(p) > 0 { // an empty chunk would end the upload
+		_, err = u.call(u.subject, p)
+	}
+	return len(p), err
+}
+
+func (u *upload) call(subject string, body []byte) (deliverTo string, err error) {
+	ctx, cancel := context.WithTimeout(u.ctx, chunkTimeout)
+	defer cancel()
+	var reply struct {
+		Error     *jetstream.APIError `json:"error"`
+		DeliverTo string              `json:"deliver_subject"`
+	}
+	msg, err := u.nc.RequestWithContext(ctx, subject, body)
+	if err == nil && len(msg.Data) > 0 {
+		err = json.Unmarshal(msg.Data, &reply)
+	}
+	if err == nil && reply.Error != nil {
+		err = reply.Error
+	}
+	if err != nil {
+		return "", fmt.Errorf("restore stream %s: %w", u.stream, err)
+	}
+	return reply.DeliverTo, nil
+}

@@ -1,0 +1,61 @@
+package integration
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/synservice/synservice/internal/hubtest"
+)
+
+// cluster returns the command lines of three nodes, and points the site's programs at all of them.
+func (s *site) cluster() (lines []string) {
+	var clients, routes []string
+	for range 3 {
+		clients, routes = append(clients, hubtest.FreeAddress(s.t)), append(routes, hubtest.FreeAddress(s.t))
+	}
+	for i := range 3 {
+		lines = append(lines, fmt.Sprintf("synservice serve --http '' --node n%d --data n%[1]d --listen %s --cluster %s --peers %s", i, clients[i], routes[i], strings.Join(routes, ",")))
+	}
+	s.listen = strings.Join(clients, ",")
+	s.env = append(s.env, "NATS_URL="+s.listen)
+	return lines
+}
+
+func (s *site) serveAll(lines []string, flags string) (nodes []*process) {
+	for _, line := range lines {
+		nodes = append(nodes, s.start(line+flags))
+	}
+	for _, node := range nodes {
+		node.says("msg=ready")
+	}
+	return nodes
+}
+
+func TestASingleHubMovesToAClusterThatOutlastsANode(t *testing.T) {
+	s := tradingSite(t)
+	feed := s.history()
+	s.run(4, sendInvoice+" --wait 0")
+	s.run(0, "synservice backup hub.backup")
+	s.hub.stop()
+
+	lines := s.cluster()
+	nodes := s.serveAll(lines, " --broker-only")
+	s.run(0, "synservice restore hub.backup --server "+s.listen)
+	for _, node := range nodes {
+		node.stop()
+	}
+	nodes = s.serveAll(lines, "")
+	s.run(0, "synservice resume")
+	if info := s.stream("syn_hub_journal").CachedInfo(); info.Config.Replicas != 3 {
+		t.Errorf("the journal has %d replicas", info.Config.Replicas)
+	}
+
+	nodes[0].kill()
+	s.serve(serveSeller)
+	s.run(0, sendInvoice)
+	if got := s.feed(3); got != feed {
+		t.Errorf("the feed was\n%sand now is\n%s", feed, got)
+	}
+	s.run(0, "synservice audit")
+}
