@@ -111,6 +111,18 @@ func TestXSD(t *testing.T) {
 	}
 }
 
+func TestXSDJudgesALargeDocumentAlike(t *testing.T) {
+	testenv.Tool(t, "xmllint")
+	p := ownAction(t, stockAction, folder(t, stockFiles))
+	const lines = maxTreeBytes/maxStreamedText + 1
+	for _, width := range []int{maxStreamedText, maxStreamedText + 1} {
+		padding := strings.Repeat(strings.Repeat(" ", width-1)+"\n<Count>1</Count>", lines)
+		ending := func(last string) string { return strings.Replace(stock, "</Stock>", padding+last+"</Stock>", 1) }
+		wantFindings(t, requestErr(t, p, ending("")))
+		wantFindings(t, requestErr(t, p, ending("<Sum/>")), fmt.Sprintf("schema at Sum, line %d: expected Count, found Sum", 3+lines))
+	}
+}
+
 func TestXSDReadsFilesAsPeopleSaveThem(t *testing.T) {
 	testenv.Tool(t, "xmllint")
 	p := ownAction(t, stockAction, folder(t, stockFiles))

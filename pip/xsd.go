@@ -24,6 +24,11 @@ const (
 	xmllintInvalid = 3
 	// compileWait bounds the trial of a schema at the start. UBL's, which is large, takes 50 ms.
 	compileWait = time.Minute
+	// maxTreeBytes is the size above which xmllint streams, since its tree takes many times the text.
+	maxTreeBytes = 4 << 20
+	// maxStreamedText is the longest value that it streams. The time for that is
+	// quadratic, and an embedded attachment would take minutes.
+	maxStreamedText = 16 << 10
 )
 
 // An xsd is an XML Schema, which xmllint applies.
@@ -74,9 +79,13 @@ func (a *action) xsd(r xmlRoot, namespace string) (schema *xsd) {
 
 // validate adds xmllint's findings about r's well-formed text. An error is no verdict.
 func (x *xsd) validate(ctx context.Context, r *report) error {
-	// --huge lifts limits that are below ours, and --stream builds no tree. With
-	// a schema given, xmllint ignores a document's xsi:schemaLocation.
-	cmd := exec.CommandContext(ctx, x.program, "--nonet", "--noout", "--huge", "--stream", "--schema", x.path, "-")
+	// --huge lifts limits that are below ours. With a schema given, xmllint
+	// ignores a document's xsi:schemaLocation.
+	args := []string{"--nonet", "--noout", "--huge", "--schema", x.path}
+	if len(r.text) > maxTreeBytes && xmlscan.LongestText(r.text) <= maxStreamedText {
+		args = append(args, "--stream")
+	}
+	cmd := exec.CommandContext(ctx, x.program, append(args, "-")...)
 	output, outputEnd := io.Pipe()
 	input, inputEnd := io.Pipe()
 	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = input, outputEnd, time.Second

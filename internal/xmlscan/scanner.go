@@ -45,6 +45,7 @@ type Scanner struct {
 	attributes []attribute // of the latest start tag
 	selfClosed bool        // the latest start tag was also its end tag
 	entities   entities
+	longest    int // of the stretches between two tags, so far
 	err        *Error
 }
 
@@ -138,6 +139,13 @@ func (s *Scanner) Finish() *Error {
 	return s.err
 }
 
+// LongestText returns the most bytes that stand between two tags of a text.
+func LongestText(text string) int {
+	s, _ := Open(text)
+	s.leave(1)
+	return s.longest
+}
+
 // leave reads on until the element at depth has ended.
 func (s *Scanner) leave(depth int) {
 	for s.err == nil && len(s.open) >= max(depth, 1) {
@@ -151,8 +159,9 @@ func (s *Scanner) step(t *collector) bool {
 		s.pop()
 		return false
 	}
-	for s.err == nil {
+	for start := s.pos; s.err == nil; {
 		s.characterData(t)
+		s.longest = max(s.longest, s.pos-start)
 		switch {
 		case s.err != nil:
 		case s.pos+1 >= len(s.text):

@@ -111,6 +111,13 @@ func TestReading(t *testing.T) {
 	}
 }
 
+func TestLongestText(t *testing.T) {
+	const longest = "1<![CDATA[<b>]]><!--<c>-->&lt;"
+	if got := LongestText("<a><b>123</b><c>" + longest + "</c> </a>"); got != len(longest) {
+		t.Errorf("got %d, want %d", got, len(longest))
+	}
+}
+
 func TestEntities(t *testing.T) {
 	const text = `<?xml version="1.0" encoding="ISO-8859-1"?>
 <!DOCTYPE a SYSTEM "a.dtd" [<!ENTITY lt2 "&#38;#60;"><!ENTITY e '&#229;"&lt2;'><!ENTITY e "ignored">]>

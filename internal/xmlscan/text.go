@@ -1,6 +1,7 @@
 package xmlscan
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -51,6 +52,9 @@ func (s *Scanner) characterData(t *collector) {
 
 // unescape checks the references in raw, which starts at offset, and adds its value to t.
 func (s *Scanner) unescape(raw string, offset int, t *collector) {
+	if s.entities.depth == 0 {
+		t.expect(len(raw))
+	}
 	for rest := raw; s.err == nil; {
 		literal, after, found := strings.Cut(rest, "&")
 		t.addLiteral(literal)
@@ -104,28 +108,40 @@ func reference(name string) (rune, bool) {
 // A collector joins pieces of text, and copies only if there is more than one.
 // A nil collector discards them.
 type collector struct {
-	first  string
-	joined []byte
+	only   string
+	joined strings.Builder
+	coming int // at most this many bytes are known to follow, so that joined grows once
 }
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+func (c *collector) expect(n int) {
+	if c != nil {
+		c.coming = n
+	}
+}
 
+// addLiteral turns each kind of line end into a line feed.
 func (c *collector) addLiteral(piece string) {
-	if c == nil {
-		return
+	for c != nil {
+		line, rest, more := strings.Cut(piece, "\r")
+		if c.add(line); !more {
+			return
+		}
+		c.add("\n")
+		piece = strings.TrimPrefix(rest, "\n")
 	}
-	if strings.IndexByte(piece, '\r') >= 0 {
-		piece = lineEnds.Replace(piece)
-	}
-	c.add(piece)
 }
 
 func (c *collector) add(piece string) {
-	if c.first == "" {
-		c.first = piece
-		return
+	switch {
+	case piece == "":
+	case c.only == "" && c.joined.Len() == 0:
+		c.only = piece
+	default:
+		c.joined.Grow(len(c.only) + max(c.coming, len(piece)))
+		c.joined.WriteString(c.only)
+		c.joined.WriteString(piece)
+		c.only, c.coming = "", 0
 	}
-	c.joined = append(c.joined, piece...)
 }
 
-func (c *collector) String() string { return c.first + string(c.joined) }
+func (c *collector) String() string { return cmp.Or(c.only, c.joined.String()) }
