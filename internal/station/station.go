@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
+	"net/http"
 	"slices"
 	"sync"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/synservice/synservice/agreement"
@@ -16,6 +19,7 @@ import (
 	"github.com/synservice/synservice/internal/folders"
 	"github.com/synservice/synservice/internal/handler"
 	"github.com/synservice/synservice/internal/policy"
+	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -27,6 +31,7 @@ type Config struct {
 	Manager conversation.Config
 	Policy  *policy.Policy
 	Dir     string
+	HTTP    net.Listener // may be nil
 	// Exec is the handler where the policy names none, and Rules apply besides the policy's.
 	Exec  string
 	Rules []pip.RuleSet
@@ -67,14 +72,24 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 	}
 	s.log.Info("ready", "party", config.Manager.Party, "dir", config.Dir)
 
-	scanning, stop := context.WithCancel(ctx)
-	defer stop()
-	go func() {
-		<-manager.Done()
-		stop()
-	}()
-	s.folders.Run(scanning, manager, config.Policy)
-	return manager.Close()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		s.folders.Run(ctx, manager, config.Policy)
+		return nil
+	})
+	group.Go(func() error {
+		select {
+		case <-manager.Done():
+		case <-ctx.Done():
+		}
+		return manager.Close()
+	})
+	if config.HTTP != nil {
+		mux := http.NewServeMux()
+		web.Health(mux, manager.Ready)
+		group.Go(func() error { return web.Serve(ctx, config.HTTP, mux, s.log) })
+	}
+	return group.Wait()
 }
 
 func (s *station) handle(ctx context.Context, doc *conversation.Received) ([]byte, error) {

@@ -25,7 +25,7 @@ func Command() *cobra.Command {
 "synservice demo" shows what that is for. Parties take part with the partner program.`,
 	}
 	p := program{cli.AddGlobals(root)}
-	root.AddCommand(p.demo(), p.serve(), p.status(), p.list(), p.refused(), p.audit(), p.backup(), p.restore(), p.resume(), p.repair())
+	root.AddCommand(p.demo(), p.serve(), p.status(), p.list(), p.refused(), p.audit(), p.backup(), p.restore(), p.resume(), p.repair(), cli.HealthCommand())
 	return root
 }
 

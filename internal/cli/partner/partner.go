@@ -40,7 +40,7 @@ Exit codes: 0 agreed success, or done; 3 agreed failure, or an invalid document;
 	}
 	p := &program{Globals: cli.AddGlobals(root)}
 	root.PersistentFlags().StringVar(&p.party, "party", "", "this party's or listener's `NAME` (SYN_PARTY)")
-	root.AddCommand(p.outcome(), p.watch(), p.send(), p.serve(), p.status(), p.list(), p.refused(), p.reconcile(), p.rehearse(), p.validate(), p.pips())
+	root.AddCommand(p.outcome(), p.watch(), p.send(), p.serve(), p.status(), p.list(), p.refused(), p.reconcile(), p.rehearse(), cli.HealthCommand(), p.validate(), p.pips())
 	return root
 }
 

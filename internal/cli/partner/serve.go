@@ -14,6 +14,8 @@ import (
 func (p *program) serve() *cobra.Command {
 	var config station.Config
 	var rules []string
+	var address string
+	var open bool
 	cmd := &cobra.Command{
 		Use:   "serve --dir DIR",
 		Short: "Run this party's manager, and exchange documents through folders or a command",
@@ -40,6 +42,14 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 			if config.Policy, err = p.policy(); err != nil {
 				return err
 			}
+			if address != "" {
+				if err := cli.CheckLoopback("http", address); err != nil && !open {
+					return err
+				}
+				if config.HTTP, err = cli.Listen(cmd.Context(), address); err != nil {
+					return err
+				}
+			}
 			s, err := p.connect()
 			if err != nil {
 				return err
@@ -52,6 +62,8 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 	cmd.Flags().StringVar(&config.Dir, "dir", "", "the `DIR` that holds the folders")
 	cmd.Flags().StringVar(&config.Exec, "exec", "", "`COMMAND` that validates each received document, and responds")
 	cmd.Flags().StringSliceVar(&rules, "rules", nil, "rule `SETS` that received documents must pass")
+	cmd.Flags().StringVar(&address, "http", "", "`HOST:PORT` for /healthz and /readyz")
+	cmd.Flags().BoolVar(&open, cli.OpenFlag, false, "let --http listen beyond loopback")
 	p.addConfigFlag(cmd)
 	cli.Require(cmd, "dir")
 	return cmd

@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/text"
+)
+
+// DefaultHTTP is where a hub serves HTTP.
+const DefaultHTTP = "127.0.0.1:8080"
+
+const healthTimeout = 2 * time.Second
+
+// HealthCommand asks /readyz, for images that have no curl.
+func HealthCommand() *cobra.Command {
+	var address string
+	cmd := &cobra.Command{
+		Use:   "health",
+		Short: "Exit with 0 if the server at --http is ready",
+		Args:  Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, cancel := context.WithTimeout(cmd.Context(), healthTimeout)
+			defer cancel()
+			if !strings.Contains(address, "://") {
+				address = "http://" + address
+			}
+			request, err := http.NewRequestWithContext(ctx, http.MethodGet, address+"/readyz", nil)
+			if err != nil {
+				return ExitUsage.With(err)
+			}
+			response, err := http.DefaultClient.Do(request)
+			if err != nil {
+				return hint.Wrap(err, "pass the server's --http address")
+			}
+			defer func() { _ = response.Body.Close() }()
+			body, err := io.ReadAll(io.LimitReader(response.Body, 1000))
+			if err == nil && response.StatusCode != http.StatusOK {
+				return fmt.Errorf("%s: %s", response.Status, text.Line(string(body)))
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&address, "http", DefaultHTTP, "the server's `HOST:PORT`, or its URL")
+	return cmd
+}
