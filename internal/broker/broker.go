@@ -82,6 +82,9 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 		b.Close()
 		return nil, err
 	}
+	if config.ClusterListen != "" {
+		go b.shedClients()
+	}
 	return b, nil
 }
 
@@ -114,6 +117,8 @@ func (c Config) options() (*server.Options, error) {
 		return o, err
 	}
 	o.Cluster.Name = "synservice"
+	// By default a silent route is trusted for 90 s.
+	o.Cluster.PingInterval, o.Cluster.MaxPingsOut = time.Second, 3
 	if o.Cluster.Host, o.Cluster.Port, err = splitAddress(c.ClusterListen); err != nil {
 		return nil, err
 	}
