@@ -57,8 +57,12 @@ func (s *step) addListeners(names []agreement.Party) error {
 		return err
 	}
 	s.Terms.Notify, s.changed = all, true
-	if final := s.Terms.Mode.Final(); final != "" && s.vote(final).Outcome != "" {
+	switch final := s.Terms.Mode.Final(); {
+	case final == "":
+	case s.vote(final).Outcome != "":
 		s.publish(final)
+	case s.End != "": // it failed before this party spoke, and only an outcome can name listeners
+		s.say(final, agreement.Failure, s.Why)
 	}
 	return nil
 }
