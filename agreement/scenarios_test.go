@@ -137,7 +137,7 @@ func TestServiceFrozenBeforeItsCommitAddsNoSecondResult(t *testing.T) {
 	link, nc := hub.Link(), hub.Connect()
 	stale := link.Connect()
 	stopStale := hub.StartServiceOn(stale)
-	hub.StartService()
+	stopSuccessor := hub.StartService()
 	heard := make(chan *nats.Msg, 99)
 	must(nc.ChanSubscribe("syn.result.*", heard))
 	buyer, seller := join(t, nc, "buyer"), join(t, nc, "seller")
@@ -151,6 +151,7 @@ func TestServiceFrozenBeforeItsCommitAddsNoSecondResult(t *testing.T) {
 
 	recommitted := link.At(hubtest.Pass, func(m hubtest.Message) bool { return !m.Inbound && strings.Contains(string(m.Data), `"id":"PO-2"`) })
 	link.Mend()
+	stopSuccessor()
 	hubtest.Eventually(t, "the thawed service works again", func() bool {
 		seller.agree(success("PO-2"), agreement.Agreed)
 		select {
@@ -161,6 +162,7 @@ func TestServiceFrozenBeforeItsCommitAddsNoSecondResult(t *testing.T) {
 		}
 	})
 	stopStale()
+	hub.StartService()
 	must(0, stale.Flush())
 	must(0, nc.Flush())
 

@@ -243,10 +243,15 @@ func (ws *waiters) settle(w *waiter, fate wire.Fate) {
 	end, status := w.read(fate)
 	if end != nil {
 		w.end(*end)
-	} else if status != nil {
-		ws.mu.Lock()
-		defer ws.mu.Unlock()
+		return
+	}
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if status != nil {
 		w.status = status
+	} else if !fate.Lost {
+		// The service is behind, so there is an outage, and that is when live results are missed.
+		w.interval = firstLookup
 	}
 }
 

@@ -20,6 +20,7 @@ func TestCommit(t *testing.T) {
 		commitWhoseAckIsLostCountsOnce,
 		staleReplicaIsFencedAndCatchesUp,
 		standbyTakesOverFromOneThatLeaves,
+		replacedReplicaStandsByWhenItReturns,
 		crashInsideAnArrayOf5000LosesAndRepeatsNothing,
 	)
 }
@@ -116,6 +117,18 @@ func standbyTakesOverFromOneThatLeaves(w *world) {
 	if err := first.Reach(w.ctx, 99); !errors.Is(err, queues.ErrStopped) {
 		w.Errorf("waiting on a stopped runner: got %v", err)
 	}
+}
+
+func replacedReplicaStandsByWhenItReturns(w *world) {
+	link := w.hub.Link()
+	first, second := w.startOn(link.Connect(), queues.Config{}), w.start(queues.Config{})
+	hubtest.Eventually(w, "only the first is senior", func() bool { return first.Senior() && !second.Senior() })
+	link.Cut()
+	second.do(command{Name: "a"})
+	link.Mend()
+	hubtest.Eventually(w, "only the second is senior", func() bool { return second.Senior() && !first.Senior() })
+	first.do(command{Name: "a"})
+	w.equal("count", first.count("a"), 2)
 }
 
 func crashInsideAnArrayOf5000LosesAndRepeatsNothing(w *world) {

@@ -1,14 +1,14 @@
 package queues
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/synservice/synservice/queues/machine"
 )
 
 const (
@@ -16,14 +16,11 @@ const (
 	prefetch = 64
 	// heartbeat is how often an idle consumer proves that it lives. Two missed ones replace it.
 	heartbeat = time.Second
+	// pollEvery is the delay of a message while there is no consumer.
+	pollEvery = 100 * time.Millisecond
 )
 
 type stored = *jetstream.RawStreamMsg
-
-// removed is damage to a machine that has yet to read the message, and ErrRemoved to whoever looks it up again.
-type removed struct{ error }
-
-func (r removed) Unwrap() error { return r.error }
 
 // errEnough ends follow without an error.
 var errEnough = errors.New("read enough")
@@ -33,31 +30,94 @@ var errEnough = errors.New("read enough")
 //
 // nats.go's ordered consumer is not used: it skips gaps silently, and is slow to notice a dead server.
 func follow(ctx context.Context, stream jetstream.Stream, next uint64, take func(stored) error) error {
-	var refused error
+	ctx, stop := context.WithCancel(ctx)
+	f := &follower{stream: stream, take: take, stop: stop}
+	f.next.Store(next)
+	var polling sync.WaitGroup
+	if replicated(stream) {
+		polling.Go(func() { f.poll(ctx) })
+	}
+	err := f.consumeAll(ctx)
+	stop()
+	polling.Wait()
+	if errors.Is(f.refused, errEnough) {
+		return nil
+	}
+	return cmp.Or(f.refused, err)
+}
+
+// A follower has two sources, each without gaps: a consumer, and in a cluster the polls that stand in for it.
+type follower struct {
+	stream jetstream.Stream
+	stop   context.CancelFunc
+	next   atomic.Uint64
+	// served means that a consumer exists, and was not last seen behind the polls.
+	served atomic.Bool
+
+	mu      sync.Mutex
+	take    func(stored) error
+	refused error
+}
+
+// offer passes a message on unless the other source was first, and reports whether to go on.
+func (f *follower) offer(m stored, fromConsumer bool) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.refused == nil && m.Sequence == f.next.Load() {
+		f.served.Store(fromConsumer)
+		f.next.Add(1)
+		if f.refused = f.take(m); f.refused != nil {
+			f.stop()
+		}
+	}
+	return f.refused == nil
+}
+
+func (f *follower) consumeAll(ctx context.Context) error {
 	for failures := 0; ; failures++ {
-		err := consume(ctx, stream, next, func(m stored) bool {
-			refused = take(m)
-			next, failures = m.Sequence+1, 0
-			return refused == nil
-		})
-		switch {
-		case errors.Is(refused, errEnough):
-			return nil
-		case refused != nil:
-			return refused
-		case fatal(err):
+		next := f.next.Load()
+		err := f.consume(ctx, next)
+		f.served.Store(false)
+		if f.next.Load() != next {
+			failures = 0
+		}
+		if fatal(err) {
 			return err
-		case !pause(ctx, failures, longestPause):
+		}
+		if !pause(ctx, failures, longestPause) {
 			return ctx.Err()
 		}
 	}
 }
 
-// consume reads through one consumer, until take returns false or anything goes wrong.
-func consume(ctx context.Context, stream jetstream.Stream, next uint64, take func(stored) bool) error {
+// poll asks the stream's leader for the next message while no consumer brings it. A consumer lives on one server,
+// which may be dead or behind, and a new one needs the cluster's own leader, whose election takes up to 9 s.
+func (f *follower) poll(ctx context.Context) {
+	for seen, since := f.next.Load(), time.Now(); sleep(ctx, pollEvery); {
+		if next := f.next.Load(); next != seen {
+			seen, since = next, time.Now()
+		}
+		if f.served.Load() && time.Since(since) < heartbeat {
+			continue
+		}
+		for f.pollOnce(ctx) && !f.served.Load() {
+		}
+		since = time.Now()
+	}
+}
+
+func (f *follower) pollOnce(ctx context.Context) (more bool) {
+	ctx, cancel := context.WithTimeout(ctx, heartbeat)
+	defer cancel()
+	m, err := f.stream.GetMsg(ctx, f.next.Load())
+	return err == nil && f.offer(m, false)
+}
+
+// consume reads through one consumer, until the taker refuses or anything goes wrong.
+func (f *follower) consume(ctx context.Context, next uint64) error {
 	createCtx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	consumer, err := stream.CreateConsumer(createCtx, jetstream.ConsumerConfig{
+	consumer, err := f.stream.CreateConsumer(createCtx, jetstream.ConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: next, AckPolicy: jetstream.AckNonePolicy,
 		MemoryStorage: true, Replicas: 1, InactiveThreshold: 5 * time.Second,
 	})
@@ -70,11 +130,12 @@ func consume(ctx context.Context, stream jetstream.Stream, next uint64, take fun
 	}
 	defer messages.Stop()
 	defer context.AfterFunc(ctx, messages.Stop)()
+	f.served.Store(true)
 
 	for delivered := uint64(1); ; delivered++ {
 		msg, err := messages.Next(jetstream.NextMaxWait(idleCheck))
 		if err != nil {
-			return errors.Join(err, checkReadable(ctx, stream, next))
+			return errors.Join(err, checkReadable(ctx, f.stream, next))
 		}
 		meta, err := msg.Metadata()
 		if err != nil {
@@ -86,12 +147,12 @@ func consume(ctx context.Context, stream jetstream.Stream, next uint64, take fun
 		m := &jetstream.RawStreamMsg{Sequence: meta.Sequence.Stream, Time: meta.Timestamp, Subject: msg.Subject(), Header: msg.Headers(), Data: msg.Data()}
 		// The consumer's replica skipped messages. The leader may still have them.
 		for ; next < m.Sequence; next++ {
-			skipped, err := get(ctx, stream, next)
-			if err != nil || !take(skipped) {
+			skipped, err := get(ctx, f.stream, next)
+			if err != nil || !f.offer(skipped, true) {
 				return err
 			}
 		}
-		if next++; !take(m) {
+		if next++; !f.offer(m, true) {
 			return nil
 		}
 	}
@@ -100,43 +161,3 @@ func consume(ctx context.Context, stream jetstream.Stream, next uint64, take fun
 // idleCheck is how long a silent consumer is trusted. After that it is replaced, since a consumer that
 // cannot read the last messages of its stream is as silent as one that has nothing to read.
 const idleCheck = 30 * time.Second
-
-// checkReadable fails if the stream has come as far as sequence and cannot return it.
-func checkReadable(ctx context.Context, stream jetstream.Stream, sequence uint64) error {
-	_, err := get(ctx, stream, sequence)
-	return err
-}
-
-// get reads one message from the stream's leader.
-func get(ctx context.Context, stream jetstream.Stream, sequence uint64) (stored, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
-	defer cancel()
-	msg, err := stream.GetMsg(ctx, sequence)
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		// A deposed leader may simply be behind. Only a miss below the stream's end is damage.
-		if info, infoErr := stream.Info(ctx); infoErr == nil && info.State.LastSeq >= sequence {
-			if msg, err = stream.GetMsg(ctx, sequence); errors.Is(err, jetstream.ErrMsgNotFound) {
-				err = fmt.Errorf("%w: message %d of stream %s is missing", machine.ErrDamaged, sequence, info.Config.Name)
-			}
-			if sequence < info.State.FirstSeq {
-				err = removed{err}
-			}
-		}
-	}
-	return msg, err
-}
-
-// lastSequence asks the stream's leader where the stream ends.
-func lastSequence(ctx context.Context, stream jetstream.Stream) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	info, err := stream.Info(ctx)
-	if err != nil {
-		return 0, err
-	}
-	// Without a leader any replica answers, with what it happens to have.
-	if info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
-		return 0, fmt.Errorf("stream %s has no leader", info.Config.Name)
-	}
-	return info.State.LastSeq, nil
-}

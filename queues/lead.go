@@ -127,6 +127,7 @@ func (l *leader) commit(ctx context.Context) error {
 	if err := l.apply(record, len(data)); err != nil {
 		return err
 	}
+	l.members.succeed()
 	for _, a := range announcements {
 		if err := l.js.Conn().Publish(a.Subject, a.Data); err != nil {
 			l.log.Debug("an announcement was missed", "subject", a.Subject, "error", err)
@@ -158,7 +159,7 @@ func (r *Runner) store(ctx context.Context, sequence uint64, data []byte) error 
 func (r *Runner) readBack(ctx context.Context, sequence uint64, data []byte) error {
 	m, err := get(ctx, r.streams.journal, sequence)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		if end, endErr := lastSequence(ctx, r.streams.journal); endErr == nil && end+1 < sequence {
+		if end, endErr := confirmedEnd(ctx, r.streams.journal, sequence-1); endErr == nil && end+1 < sequence {
 			return errors.Join(machine.ErrDamaged, errors.New("the journal has lost records that this process had read"))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -15,9 +16,9 @@ import (
 )
 
 const (
-	beatEvery = 400 * time.Millisecond
+	beatEvery = 250 * time.Millisecond
 	// deadAfter is the silence after which a replica is replaced.
-	deadAfter = 2 * time.Second
+	deadAfter = 1500 * time.Millisecond
 	// greeting is how long a newcomer waits for the others to answer.
 	greeting = 250 * time.Millisecond
 )
@@ -28,12 +29,14 @@ type members struct {
 	nc      *nats.Conn
 	subject string
 	sub     *nats.Subscription
-	self    beat
+	self    beat // Since is under mu
 	changed signal
 
-	mu     sync.Mutex
-	others map[string]member
-	left   bool
+	mu sync.Mutex
+	// vacated is the earliest Since of the replicas that fell silent.
+	vacated int64
+	others  map[string]member
+	left    bool
 }
 
 type beat struct {
@@ -48,14 +51,14 @@ type member struct {
 	heard time.Time
 }
 
-func (b beat) seniorTo(o beat) bool { return b.Since < o.Since || b.Since == o.Since && b.ID < o.ID }
+func (b *beat) seniorTo(o beat) bool { return b.Since < o.Since || b.Since == o.Since && b.ID < o.ID }
 
-func (b beat) takes(kind string) bool {
+func (b *beat) takes(kind string) bool {
 	return slices.ContainsFunc(b.Kinds, func(prefix string) bool { return strings.HasPrefix(kind, prefix) })
 }
 
 func join(nc *nats.Conn, subject string, kinds []string) (*members, error) {
-	m := &members{nc: nc, subject: subject, others: map[string]member{}}
+	m := &members{nc: nc, subject: subject, others: map[string]member{}, vacated: math.MaxInt64}
 	m.self = beat{ID: rand.Text(), Since: time.Now().UnixNano(), Kinds: kinds}
 
 	// Asking before subscribing lets the server say at once that nobody is there.
@@ -104,7 +107,7 @@ func (m *members) hear(msg *nats.Msg) {
 	if json.Unmarshal(msg.Data, &b) != nil || b.ID == m.self.ID {
 		return
 	}
-	_, known := m.others[b.ID]
+	old, known := m.others[b.ID]
 	if b.Leaving {
 		delete(m.others, b.ID)
 	} else {
@@ -113,28 +116,43 @@ func (m *members) hear(msg *nats.Msg) {
 	if !known && !b.Leaving {
 		m.send(m.self)
 	}
-	if known == b.Leaving {
+	if known == b.Leaving || known && old.Since != b.Since {
 		m.changed.raise()
 	}
 }
 
 func (m *members) run(ctx context.Context) {
 	for last := time.Now(); sleep(ctx, beatEvery); last = time.Now() {
-		m.send(m.self)
 		// A process that was frozen or cut off has not been listening, so the others' silence means nothing.
 		deaf := time.Since(last) > 2*beatEvery || !m.nc.IsConnected()
 		m.mu.Lock()
+		m.send(m.self)
 		before := len(m.others)
 		maps.DeleteFunc(m.others, func(id string, o member) bool {
 			if deaf {
 				m.others[id] = member{o.beat, time.Now()}
 			}
-			return !deaf && time.Since(o.heard) > deadAfter
+			dead := !deaf && time.Since(o.heard) > deadAfter
+			if dead {
+				m.vacated = min(m.vacated, o.Since)
+			}
+			return dead
 		})
 		if len(m.others) != before {
 			m.changed.raise()
 		}
 		m.mu.Unlock()
+	}
+}
+
+// succeed follows a commit, and takes over the seniority of those that fell silent. So one that returns stands by,
+// instead of displacing a replica that works. One that is cut off thinks the others dead too, but cannot commit.
+func (m *members) succeed() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.vacated <= m.self.Since && m.first() {
+		m.self.Since = m.vacated - 1
+		m.send(m.self)
 	}
 }
 
@@ -152,6 +170,10 @@ func (m *members) leave() {
 func (m *members) senior() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	return m.first()
+}
+
+func (m *members) first() bool {
 	for _, o := range m.others {
 		if o.seniorTo(m.self) {
 			return false
@@ -189,6 +211,6 @@ func (m *members) taker(kind string) string {
 
 // Running reports whether some replica of q answers now.
 func Running(nc *nats.Conn, q Queue) bool {
-	_, err := nc.Request(q.subject("members"), nil, deadAfter)
+	_, err := nc.Request(q.subject("members"), nil, requestTimeout)
 	return err == nil
 }

@@ -97,11 +97,15 @@ func (r *Reader) recover(ctx context.Context, create bool) (err error) {
 	if err := r.catchUp(ctx); err != nil {
 		return err
 	}
-	end, err := lastSequence(ctx, r.streams.input)
+	cursor := r.state.Head().Cursor
+	read := cursor.Sequence
+	if cursor.Element == 0 && read > 0 {
+		read--
+	}
+	end, err := confirmedEnd(ctx, r.streams.input, read)
 	if err != nil {
 		return err
 	}
-	cursor := r.state.Head().Cursor
 	if cursor.Compare(machine.Position{Sequence: end + 1}) > 0 {
 		return hint.Wrap(fmt.Errorf("%w: the journal of %s is ahead of its input: it has read to %v, and the input ends at %d",
 			machine.ErrDamaged, r.queue.Name, cursor, end), "restore both streams from the same backup")

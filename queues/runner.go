@@ -124,7 +124,9 @@ func (r *Runner) takeTurn(ctx context.Context) error {
 	}()
 	var err error
 	if senior {
-		err = r.lead(ctx)
+		if err = r.lead(ctx); !r.members.senior() {
+			r.log.Info("standing by, since another replica works")
+		}
 	} else {
 		r.report(nil)
 		err = follow(ctx, r.streams.journal, r.state.Head().Sequence+1, r.applyStored)
