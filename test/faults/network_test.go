@@ -1,0 +1,138 @@
+//go:build unix
+
+package faults
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"net"
+	"sync"
+
+	"github.com/synservice/synservice/internal/hubtest"
+)
+
+// A network carries the routes between the nodes. Each node is known to the others only by its front, a proxy.
+//
+// NATS gossips the address that a node states in its handshake, and the others would connect there, round the proxy.
+// So the proxy puts the front's port in that place.
+type network struct {
+	routes, fronts [nodeCount]string
+
+	mu      sync.Mutex
+	changed *sync.Cond
+	down    [nodeCount][nodeCount]bool
+}
+
+func newNetwork(r *run) *network {
+	n := &network{}
+	n.changed = sync.NewCond(&n.mu)
+	r.Cleanup(n.mend)
+	for i := range nodeCount {
+		n.routes[i], n.fronts[i] = hubtest.FreeAddress(r), hubtest.FreeAddress(r)
+	}
+	for i := range nodeCount {
+		listener, err := net.Listen("tcp", n.fronts[i])
+		r.must(err)
+		r.Cleanup(func() { _ = listener.Close() })
+		go func() {
+			for {
+				conn, err := listener.Accept()
+				if err != nil {
+					return
+				}
+				go n.carry(conn, i)
+			}
+		}()
+	}
+	return n
+}
+
+// cut silences the link between two nodes, as a pulled cable does: nothing is closed, and what was sent arrives late.
+func (n *network) cut(a, b int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.down[a][b], n.down[b][a] = true, true
+}
+
+func (n *network) mend() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.down = [nodeCount][nodeCount]bool{}
+	n.changed.Broadcast()
+}
+
+// A route is one connection. from equals to until the caller's handshake has named it.
+type route struct {
+	*network
+	from, to int
+}
+
+func (n *network) carry(caller net.Conn, to int) {
+	callee, err := net.Dial("tcp", n.routes[to])
+	if err != nil {
+		_ = caller.Close()
+		return
+	}
+	r := &route{n, to, to}
+	go r.pump(caller, callee)
+	r.pump(callee, caller)
+}
+
+func (r *route) pump(to, from net.Conn) {
+	defer func() {
+		r.awaitLink()
+		_ = to.Close()
+	}()
+	in, out := bufio.NewReader(from), gate{r, to}
+	for handshake := true; handshake; {
+		line, err := in.ReadBytes('\n')
+		if err != nil {
+			return
+		}
+		// Only a message has a body, which is not made of lines.
+		if handshake = !bytes.HasPrefix(line, []byte("RMSG")) && !bytes.HasPrefix(line, []byte("HMSG")); handshake {
+			line = r.disguise(line)
+		}
+		if _, err := out.Write(line); err != nil {
+			return
+		}
+	}
+	_, _ = io.Copy(out, in) // either end may be killed
+}
+
+func (r *route) disguise(line []byte) []byte {
+	field := func(address string) []byte {
+		_, port, _ := net.SplitHostPort(address)
+		return []byte(`"port":` + port + ",")
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := range nodeCount {
+		if bytes.Contains(line, field(r.routes[i])) {
+			if r.from == r.to {
+				r.from = i
+			}
+			return bytes.Replace(line, field(r.routes[i]), field(r.fronts[i]), 1)
+		}
+	}
+	return line
+}
+
+func (r *route) awaitLink() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for r.down[r.from][r.to] {
+		r.changed.Wait()
+	}
+}
+
+type gate struct {
+	route *route
+	conn  net.Conn
+}
+
+func (g gate) Write(p []byte) (int, error) {
+	g.route.awaitLink()
+	return g.conn.Write(p)
+}
