@@ -82,7 +82,8 @@ func (s situation) with(packets ...*packet) situation {
 }
 
 func (e *explorer) hash(s situation) uint64 {
-	b := append(e.buffer[:0], byte(s.losses), byte(s.repeats), byte(s.corrections))
+	b := e.buffer[:0]
+	b = append(b, byte(s.losses), byte(s.repeats), byte(s.corrections))
 	for _, n := range s.nodes {
 		b = binary.AppendUvarint(b, uint64(n.id))
 	}

@@ -55,6 +55,12 @@ func (w *world) latency() time.Duration {
 // outage is how long a fault lasts: as often a blink as a long time.
 func (w *world) outage() time.Duration { return w.upTo(pick(w, time.Second, longestFault)) }
 
+// drift is how far a runner's clock goes wrong, either way.
+func (w *world) drift() time.Duration {
+	ahead := w.outage()
+	return ahead - w.outage()
+}
+
 // moment is a time in the storm. Most are early, when most is going on.
 func (w *world) moment() time.Duration {
 	return w.upTo(pick(w, 2*time.Second, 8*time.Second, stormLength))
@@ -98,7 +104,7 @@ func (w *world) strike() {
 		w.skew += step
 	default:
 		w.note(runnerStepped, r.name)
-		r.skew += w.outage() - w.outage()
+		r.skew += w.drift()
 		if r.leader != nil {
 			r.leader.watchClock()
 		}

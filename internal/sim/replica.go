@@ -41,7 +41,7 @@ func (q *queue) start(name string) {
 	w := q.w
 	r := &replica{queue: q, name: name, state: machine.NewState(q.archive), handles: q.work != nil, jobs: map[machine.Key]*task{}}
 	if w.oneIn(4) {
-		r.skew = w.outage() - w.outage()
+		r.skew = w.drift()
 	}
 	if r.handles && w.fault(w.weather.handlerFault) {
 		w.note(noHandler, name)

@@ -22,12 +22,8 @@ var (
 // coverageSeeds is enough for every kind of event to occur.
 const coverageSeeds = 600
 
-func TestMain(m *testing.M) {
-	debug.SetGCPercent(1600) // the live heap is tiny, so the collector would run all the time
-	os.Exit(m.Run())
-}
-
 func TestSchedules(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(1600)) // the live heap is tiny, so the collector would run all the time
 	var o options
 	if *story {
 		o.trace = os.Stdout
