@@ -1,6 +1,9 @@
 package machine
 
-import "sort"
+import (
+	"fmt"
+	"sort"
+)
 
 // A feed remembers which records added to it, and nothing of what they added.
 type feed struct {
@@ -35,6 +38,9 @@ func (s *State) Feed(name string, after uint64, yield func(position uint64, c Ch
 		return nil
 	}
 	first := sort.Search(len(f.marks), func(i int) bool { return f.marks[i].position > after+1 }) - 1
+	if first < 0 {
+		return fmt.Errorf("%w: the checkpoint does not say where feed %q begins", ErrDamaged, name)
+	}
 	for _, m := range f.marks[first:] {
 		r, err := s.record(m.record)
 		if err != nil {

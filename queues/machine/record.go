@@ -105,7 +105,11 @@ func (e *encoder) head(h Head) {
 }
 
 func (d *decoder) head() Head {
-	return Head{d.uint(), Position{d.uint(), int(d.uint())}, d.time(), d.bool()}
+	h := Head{d.uint(), Position{d.uint(), int(d.uint())}, d.time(), d.bool()}
+	if h.Cursor.Element < 0 {
+		d.fail()
+	}
+	return h
 }
 
 func (e *encoder) change(c Change) {
