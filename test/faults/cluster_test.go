@@ -152,6 +152,13 @@ func (c *cluster) awaitWhole() {
 		n.awaitReady()
 		c.await(n.name+" reaches "+c.next(n).name, func() error { return n.reaches(c.next(n)) })
 	}
+	// Streams take writes while the cluster elects its own leader, but refuse to be read. Only that leader lists them.
+	c.await("the cluster has a leader", func() error {
+		ctx, cancel := context.WithTimeout(c.ctx, 500*time.Millisecond)
+		defer cancel()
+		_, err := c.nodes[0].js.StreamNameBySubject(ctx, "syn.outcome.alice")
+		return err
+	})
 	for _, stream := range c.streams {
 		c.await("every replica is current", func() error {
 			info, err := c.nodes[0].info(stream)

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"io"
 	"net"
+	"regexp"
 	"sync"
 
 	"github.com/synservice/synservice/internal/hubtest"
@@ -22,10 +23,11 @@ type network struct {
 	mu      sync.Mutex
 	changed *sync.Cond
 	down    [nodeCount][nodeCount]bool
+	ids     map[string]int // the nodes by their server ids, which change at each start
 }
 
 func newNetwork(r *run) *network {
-	n := &network{}
+	n := &network{ids: map[string]int{}}
 	n.changed = sync.NewCond(&n.mu)
 	r.Cleanup(n.mend)
 	for i := range nodeCount {
@@ -68,18 +70,28 @@ type route struct {
 	from, to int
 }
 
+var serverID = regexp.MustCompile(`"N[A-Z2-7]{55}"`)
+
 func (n *network) carry(caller net.Conn, to int) {
+	// The caller is known before it hears anything, or half a handshake would cross a cut, and pass for a route.
+	r, calling := &route{n, to, to}, bufio.NewReader(caller)
+	connect, _ := calling.ReadBytes('\n')
+	n.mu.Lock()
+	if from, known := n.ids[string(serverID.Find(connect))]; known {
+		r.from = from
+	}
+	n.mu.Unlock()
+	r.awaitLink()
 	callee, err := net.Dial("tcp", n.routes[to])
 	if err != nil {
 		_ = caller.Close()
 		return
 	}
-	r := &route{n, to, to}
 	go r.pump(caller, callee)
-	r.pump(callee, caller)
+	r.pump(callee, io.MultiReader(bytes.NewReader(connect), calling))
 }
 
-func (r *route) pump(to, from net.Conn) {
+func (r *route) pump(to net.Conn, from io.Reader) {
 	defer func() {
 		r.awaitLink()
 		_ = to.Close()
@@ -110,6 +122,7 @@ func (r *route) disguise(line []byte) []byte {
 	defer r.mu.Unlock()
 	for i := range nodeCount {
 		if bytes.Contains(line, field(r.routes[i])) {
+			r.ids[string(serverID.Find(line))] = i
 			if r.from == r.to {
 				r.from = i
 			}

@@ -46,6 +46,9 @@ func table(all []measurement) string {
 				rejoining = append(rejoining, m.rejoining)
 			}
 		}
+		if len(agreements) == 0 {
+			continue
+		}
 		_, _ = fmt.Fprintf(w, "%s\t%d\t%s\t%s\t%s\t%s\t%s\n", k.name, len(agreements),
 			spread(agreements), spread(election), spread(after), spread(conversations), spread(rejoining))
 	}
