@@ -1,6 +1,7 @@
 package agreement
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -16,12 +17,15 @@ import (
 
 // A Client speaks for one party or listener. It is safe for concurrent use, and concurrent outcomes share a message.
 type Client struct {
-	nc        *nats.Conn
-	party     Party
-	ns        subject.Namespace
-	outcomes  *queues.Writer
-	bookmarks *queues.Writer
-	waiters   *waiters
+	nc         *nats.Conn
+	party      Party
+	ns         subject.Namespace
+	outcomes   *queues.Writer
+	bookmarks  *queues.Writer
+	reinstated *queues.Writer
+	waiters    *waiters
+
+	credentials *Credentials // may be nil
 }
 
 // An Option changes how a Client works.
@@ -54,6 +58,7 @@ func NewClient(nc *nats.Conn, party Party, options ...Option) (*Client, error) {
 	}
 	c.outcomes = queues.NewWriter(js, c.ns.Outcome(string(party)))
 	c.bookmarks = queues.NewWriter(js, c.ns.Bookmark(string(party)))
+	c.reinstated = queues.NewWriter(js, c.ns.Reinstate(string(party)))
 	if c.waiters, err = startWaiters(c); err != nil {
 		return nil, err
 	}
@@ -134,6 +139,9 @@ func (s *Submission) Check(ctx context.Context) (Result, error) {
 
 func (c *Client) prepare(o Outcome) (*Submission, error) {
 	o, err := o.Canonical(c.party)
+	if err == nil && c.credentials != nil {
+		o, err = c.credentials.Sign(o)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -171,4 +179,39 @@ func (c *Client) Status(ctx context.Context, id string) ([]Status, error) {
 		return nil
 	})
 	return all, err
+}
+
+// Result returns the result of an agreement that [Client.Status] shows. Without one, it returns a [*PendingError].
+func (c *Client) Result(ctx context.Context, id string, key Key) (Result, error) {
+	id, err := ParseID(id)
+	if err != nil {
+		return Result{}, err
+	}
+	fates, err := wire.Lookup.Insist(ctx, c.nc, c.query(string(wire.Lookup)), []wire.Submitted{{ID: id, Key: string(key)}})
+	if err != nil {
+		return Result{}, err
+	}
+	if len(fates) == 0 || fates[0].Result == nil {
+		return Result{}, &PendingError{Key: key}
+	}
+	return ParseResult(fates[0].Result)
+}
+
+// Reinstate hands a signed result back to a hub that has lost it in a restore. It returns once the hub has it again.
+// If the hub has decided that agreement anew meanwhile, the new result stands, and the error is a [*Refusal].
+func (c *Client) Reinstate(ctx context.Context, r Result) error {
+	if _, err := c.store(ctx, c.reinstated, r.raw); err != nil {
+		return err
+	}
+	if _, err := c.Status(ctx, r.ID); err != nil { // which waits until the service has read it
+		return err
+	}
+	switch now, err := c.Result(ctx, r.ID, r.Key); {
+	case errors.As(err, new(*PendingError)):
+		return &Refusal{Code: CodeSignature, ID: r.ID, Key: r.Key, Message: "the hub has not taken it: it is not signed by this hub, or has not been read yet"}
+	case err == nil && !bytes.Equal(now.raw, r.raw):
+		return &Refusal{Code: CodeConflict, ID: r.ID, Key: r.Key, Message: fmt.Sprintf("it was %s, and was decided again after the restore: %s stands", r.Result, now.Result)}
+	default:
+		return err
+	}
 }

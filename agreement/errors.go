@@ -22,6 +22,9 @@ const (
 	CodeVersion      Code = "version"       // written for a later release
 	CodeNotAParty    Code = "not-a-party"   // the sender is not named in the terms
 	CodeConflict     Code = "conflict"      // the sender has said something else before, which stands
+	CodeUnknownParty Code = "unknown-party" // the hub has no such party or listener
+	CodeForbidden    Code = "forbidden"     // the operator does not allow it
+	CodeSignature    Code = "signature"     // missing, wrong, or by a key that does not count
 	CodeLimit        Code = "limit"         // a limit of the service
 )
 

@@ -1,6 +1,7 @@
 package agreement
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -15,7 +16,7 @@ import (
 // feedPoll is how long a watcher that missed a live result stays ignorant of it.
 const feedPoll = time.Second
 
-// A Position is the place of a result in one recipient's feed. Positions count from 1, without gaps.
+// A Position is the place of a result in one recipient's feed. Positions count from 1. Only a filter leaves gaps.
 type Position uint64
 
 // An Item is a result in a feed.
@@ -28,26 +29,30 @@ type Item struct {
 // Position 0 is before the first. A database that commits the position with its own row gets each result once.
 //
 // Once it has reached the service it outlasts any outage. It ends with one error: ctx's, or a fault that will not pass.
-func (c *Client) Watch(ctx context.Context, after Position) iter.Seq2[Item, error] {
+func (c *Client) Watch(ctx context.Context, after Position, options ...WatchOption) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
-		if err := c.watch(ctx, after, true, func(item Item) bool { return yield(item, nil) }); err != nil {
+		if err := c.watch(ctx, after, true, options, func(item Item) bool { return yield(item, nil) }); err != nil {
 			yield(Item{}, err)
 		}
 	}
 }
 
 // Results is Watch without the wait: it ends where the feed does, or with the first error.
-func (c *Client) Results(ctx context.Context, after Position) iter.Seq2[Item, error] {
+func (c *Client) Results(ctx context.Context, after Position, options ...WatchOption) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
-		if err := c.watch(ctx, after, false, func(item Item) bool { return yield(item, nil) }); err != nil {
+		if err := c.watch(ctx, after, false, options, func(item Item) bool { return yield(item, nil) }); err != nil {
 			yield(Item{}, err)
 		}
 	}
 }
 
-func (c *Client) watch(ctx context.Context, after Position, follow bool, yield func(Item) bool) error {
+func (c *Client) watch(ctx context.Context, after Position, follow bool, options []WatchOption, yield func(Item) bool) error {
+	filter, err := newFilter(options)
+	if err != nil {
+		return err
+	}
 	news := make(chan struct{}, 1)
-	sub, err := c.nc.Subscribe(c.ns.Result(string(c.party)), func(*nats.Msg) {
+	sub, err := c.nc.Subscribe(c.ns.Result(string(cmp.Or(filter.topic, c.party))), func(*nats.Msg) {
 		select {
 		case news <- struct{}{}:
 		default:
@@ -59,7 +64,7 @@ func (c *Client) watch(ctx context.Context, after Position, follow bool, yield f
 	defer func() { _ = sub.Unsubscribe() }()
 
 	for ask, reached := wire.Feed.Insist, false; ; ask, reached = wire.Feed.Ask, true {
-		page, err := ask(ctx, c.nc, c.query(string(wire.Feed)), wire.FeedRequest{After: uint64(after)})
+		page, err := ask(ctx, c.nc, c.query(string(wire.Feed)), wire.FeedRequest{After: uint64(after), Topic: string(filter.topic)})
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -71,7 +76,7 @@ func (c *Client) watch(ctx context.Context, after Position, follow bool, yield f
 			if err != nil {
 				return err
 			}
-			if after++; !yield(Item{after, result}) {
+			if after++; filter.keeps(c.party, result.Terms) && !yield(Item{after, result}) {
 				return nil
 			}
 		}

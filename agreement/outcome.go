@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/synservice/synservice/internal/keys"
 	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/internal/wire"
 )
@@ -44,7 +45,7 @@ type Outcome struct {
 
 	Outcome Verdict
 	// Timeout runs from the time at which the outcome is stored; Deadline is absolute. Set at most one.
-	// The earliest that any party names holds.
+	// Under rule All the earliest that any party names holds. Any other rule needs the same Deadline from all.
 	Timeout  time.Duration
 	Deadline time.Time
 	// Digest stands for what is agreed on. Successes with different digests end in failure.
@@ -53,11 +54,17 @@ type Outcome struct {
 	Reason string
 	// Notify names listeners, who get the result and have no say.
 	Notify []Party
+	// Signature is set by [Credentials.Sign], which a client [WithCredentials] calls.
+	Signature string
 }
 
 // Terms returns the terms that o names.
 func (o Outcome) Terms() Terms {
-	return Terms{ID: o.ID, Scope: o.Scope, Parties: o.Parties, Rule: o.Rule}
+	t := Terms{ID: o.ID, Scope: o.Scope, Parties: o.Parties, Rule: o.Rule}
+	if o.Rule != All && o.Rule != "" {
+		t.Fixed = Fixed{o.Deadline.UTC(), o.Digest}
+	}
+	return t
 }
 
 // Canonical returns o as the service counts it when it comes from sender. An error is a [*Refusal].
@@ -85,7 +92,9 @@ func (o *Outcome) cleanTerms() (err error) {
 	if n := len(o.Parties); n < 2 || n > MaxParties {
 		return fmt.Errorf("parties must name 2 to %d different parties, the sender included, and names %d", MaxParties, n)
 	}
-	o.Rule, err = parseRule(o.Rule)
+	if o.Rule, err = parseRule(o.Rule, o.Parties); err == nil && o.Rule != All && o.Deadline.IsZero() {
+		err = fmt.Errorf("under rule %.70q the deadline is part of the terms: give all parties the same absolute deadline, and no timeout", o.Rule)
+	}
 	return err
 }
 
@@ -114,6 +123,8 @@ func (o *Outcome) cleanRest() (err error) {
 		return fmt.Errorf("digest must be one line of at most %d bytes: send a hash, not the document", MaxDigestBytes)
 	case len(o.Reason) > MaxReasonBytes:
 		return fmt.Errorf("reason has %d bytes, and the limit is %d", len(o.Reason), MaxReasonBytes)
+	case o.Signature != "" && !keys.LooksSigned(o.Signature):
+		return errors.New("signature must be a JWS in compact form with a detached payload")
 	case len(o.Notify) > MaxNotify:
 		return fmt.Errorf("notify names %d listeners, and the limit is %d", len(o.Notify), MaxNotify)
 	}

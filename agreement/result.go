@@ -20,10 +20,11 @@ const (
 
 // Stored is a party's outcome as the service has it.
 type Stored struct {
-	Outcome Verdict   `json:"outcome"`
-	At      time.Time `json:"at"`
-	Digest  string    `json:"digest,omitzero"`
-	Reason  string    `json:"reason,omitzero"`
+	Outcome   Verdict   `json:"outcome"`
+	At        time.Time `json:"at"`
+	Digest    string    `json:"digest,omitzero"`
+	Reason    string    `json:"reason,omitzero"`
+	Signature string    `json:"signature,omitzero"`
 }
 
 // A Result is the one global outcome of an agreement. It never changes.
@@ -36,6 +37,8 @@ type Result struct {
 	Missing   []Party          `json:"missing"`
 	Deadline  time.Time        `json:"deadline"`
 	DecidedAt time.Time        `json:"decided_at"`
+	// Signature is the hub's, if it has credentials. See [Result.Verify].
+	Signature string `json:"signature,omitzero"`
 
 	raw []byte
 }

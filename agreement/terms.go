@@ -12,11 +12,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/synservice/synservice/internal/rule"
 )
 
 const (
@@ -85,14 +89,29 @@ func parseText(field, s string) (string, error) {
 // A Rule says how outcomes combine.
 type Rule string
 
-// All is the default rule: success needs every party's success before the deadline.
-const All Rule = "all"
+// The rules that name no party. Any other is an expression over parties with "and", "or" and "N of", such as
+// "buyer and 2 of (bank-a, bank-b, bank-c)". Each decides as soon as the missing outcomes cannot change the result.
+const (
+	// All is the default: success needs every party's success before the deadline.
+	All      Rule = rule.All
+	Any      Rule = rule.Any
+	Majority Rule = rule.Majority // more than half
+)
 
-func parseRule(rule Rule) (Rule, error) {
-	if r := strings.TrimSpace(string(rule)); r != "" && !strings.EqualFold(r, string(All)) {
-		return "", fmt.Errorf("unknown rule %.70q: the only rule is %q", rule, All)
+func names(parties []Party) (list []string) {
+	for _, party := range parties {
+		list = append(list, string(party))
 	}
-	return All, nil
+	return list
+}
+
+// parseRule returns a rule's canonical text. Without parties, it may name anyone.
+func parseRule(r Rule, parties []Party) (Rule, error) {
+	if r == All || strings.TrimSpace(string(r)) == "" {
+		return All, nil
+	}
+	_, canonical, err := rule.Parse(string(r), names(parties))
+	return Rule(canonical), err
 }
 
 // Terms identify an agreement. Outcomes with the same id and other terms belong to separate agreements.
@@ -101,6 +120,13 @@ type Terms struct {
 	Scope   string  `json:"scope,omitempty"`
 	Parties []Party `json:"parties"`
 	Rule    Rule    `json:"rule"`
+	Fixed   Fixed   `json:"fixed,omitzero"`
+}
+
+// Fixed belongs to the terms under any rule but All, so that a minority can neither cut an agreement short nor spoil it.
+type Fixed struct {
+	Deadline time.Time `json:"deadline"`
+	Digest   string    `json:"digest,omitempty"`
 }
 
 // A Key is the hash of an agreement's terms, in hex. The promises hold for a key, not for an id.
@@ -118,6 +144,10 @@ func (t Terms) Key() Key {
 	b = binary.BigEndian.AppendUint32(b, uint32(len(t.Parties)))
 	for _, p := range t.Parties {
 		field(string(p))
+	}
+	if t.Rule != All {
+		field(strconv.FormatInt(t.Fixed.Deadline.UnixNano(), 10))
+		field(t.Fixed.Digest)
 	}
 	sum := sha256.Sum256(b)
 	return Key(hex.EncodeToString(sum[:]))

@@ -158,9 +158,9 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 func (c *Conversation) Succeeded() bool { return c.State == agreement.StateSuccess }
 
 // Agreed returns the other party's document, byte for byte. It returns nil unless the conversation has succeeded,
-// and for the sender of a single action.
+// for the sender of a single action, and if a restore of the hub has lost the bytes that the result is about.
 func (c *Conversation) Agreed(ctx context.Context) ([]byte, error) {
-	if !c.Succeeded() || c.stored.In.Signal != protocol.Ack {
+	if !c.Succeeded() || c.stored.In.Signal != protocol.Ack || c.Result != nil && c.Result.Digest() != c.stored.OutcomeDigest() {
 		return nil, nil
 	}
 	return c.ledger.document(ctx, c.stored, false)

@@ -32,14 +32,15 @@ type Ledger struct {
 }
 
 // Read returns the ledger as it is now. Waiting mail is read first, and overdue steps are taken as any manager would,
-// but no application code runs. Of the configuration it uses Party, Namespace and Logger.
+// but no application code runs. Of the configuration it uses Party, Namespace, Credentials and Logger.
 func Read(ctx context.Context, nc *nats.Conn, config Config) (*Ledger, error) {
-	m, err := newManager(nc, Config{Party: config.Party, Namespace: config.Namespace, Logger: config.Logger})
+	m, err := newManager(nc, Config{Party: config.Party, Namespace: config.Namespace, Credentials: config.Credentials, Logger: config.Logger})
 	if err != nil {
 		return nil, err
 	}
 	mailbox, err := m.store.JS.Stream(ctx, m.queue().Streams()[0].Name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) { // a misspelt name must not get a mailbox
+	// A misspelt name must not get a mailbox, and a listener cannot even ask for one.
+	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, nats.ErrNoResponders) && config.Credentials != nil {
 		return m.Ledger, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("the mailbox of %s: %w", m.party, err)

@@ -13,11 +13,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/protocol"
@@ -31,18 +33,27 @@ import (
 // flushWait bounds how long a closing manager stays to deliver. What is left goes with the party's next manager.
 const flushWait = 2 * time.Second
 
+const (
+	// electionWait outlasts the change of leaders in a cluster.
+	electionWait = 20 * time.Second
+	// recipientsWait is how long the hub's word on a recipient is trusted.
+	recipientsWait = 10 * time.Second
+)
+
 // largeBytes bounds the large documents that are worked on at once. One of the largest size leaves room for others.
 const largeBytes = pip.MaxDocumentBytes * 3 / 2
 
-// Config says whose manager this is, and what its application does. Only Party is required.
+// Config says whose manager this is, and what its application does. Only Party, or Credentials, is required.
 //
 // The functions run concurrently, and outside any transaction. After a crash one may be called again for the same
 // document. An error that is not a verdict, a panic included, is a passing fault: the call is repeated later.
 // Their ctx ends when the conversation no longer wants the answer.
 type Config struct {
 	Party     agreement.Party
-	Namespace string         // of the service; empty means "syn"
-	Catalogue *pip.Catalogue // nil means the built-in PIPs
+	Namespace string // of the service; empty means "syn"
+	// Credentials make the manager sign its outcomes. They also stand in for Party and Namespace.
+	Credentials *agreement.Credentials
+	Catalogue   *pip.Catalogue // nil means the built-in PIPs
 
 	// Handle is content validation. It returns the response where [Received.NeedsResponse], and nil to accept
 	// a last action. Its verdicts are [Reject], [Refuse], a [*pip.InvalidError] and [ErrLater].
@@ -64,12 +75,14 @@ type Config struct {
 // A Manager is one running replica of a party's conversation manager. It is safe for concurrent use.
 type Manager struct {
 	*Ledger
-	config Config
-	runner *queues.Runner
-	large  *semaphore.Weighted
-	stop   context.CancelFunc
-	done   chan struct{}
-	fault  error // set before done is closed
+	config   Config
+	runner   *queues.Runner
+	large    *semaphore.Weighted
+	checked  *lru.Cache[string, time.Time]
+	checking singleflight.Group
+	stop     context.CancelFunc
+	done     chan struct{}
+	fault    error // set before done is closed
 }
 
 // Open recovers the party's conversations and goes on with them, until Close. ctx bounds only the start.
@@ -96,9 +109,16 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Manager, error) {
 }
 
 func newManager(nc *nats.Conn, config Config) (*Manager, error) {
+	if creds := config.Credentials; creds != nil {
+		config.Party, config.Namespace = cmp.Or(config.Party, creds.Name), cmp.Or(config.Namespace, creds.Namespace)
+		if !strings.EqualFold(string(config.Party), string(creds.Name)) {
+			return nil, fmt.Errorf("the credentials are those of %s, not of %s", creds.Name, config.Party)
+		}
+	}
 	ledger, err := newLedger(nc, config)
 	config.Catalogue, config.Logger = cmp.Or(config.Catalogue, pip.Builtin()), cmp.Or(config.Logger, slog.Default())
-	return &Manager{Ledger: ledger, config: config, large: semaphore.NewWeighted(largeBytes), done: make(chan struct{})}, err
+	checked, _ := lru.New[string, time.Time](1024) // fails only for a size below 1
+	return &Manager{Ledger: ledger, config: config, checked: checked, large: semaphore.NewWeighted(largeBytes), done: make(chan struct{})}, err
 }
 
 func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
@@ -156,15 +176,41 @@ func (m *Manager) kinds() ([]string, error) {
 
 // placement learns how many servers hold the party's streams. Only a party's first start needs the service for that.
 func (m *Manager) placement(ctx context.Context) (int, error) {
-	probe, cancel := context.WithTimeout(ctx, flushWait)
-	defer cancel()
-	if stream, err := m.store.JS.Stream(probe, m.queue().Streams()[0].Name); err == nil {
-		return stream.CachedInfo().Config.Replicas, nil
-	} else if errors.Is(err, jetstream.ErrJetStreamNotEnabled) && m.nc.ConnectedClusterName() == "" {
-		return 0, wire.NoService(wire.Address(m.nc))
+	for start := time.Now(); ; {
+		probe, cancel := context.WithTimeout(ctx, flushWait)
+		journal, err := m.store.JS.Stream(probe, m.queue().Streams()[1].Name)
+		cancel()
+		clustered := m.nc.ConnectedClusterName() != ""
+		if err == nil {
+			return journal.CachedInfo().Config.Replicas, nil
+		} else if enabled, _ := m.nc.ConnectedServerJetStream(); !enabled && !clustered && m.nc.IsConnected() {
+			return 0, wire.NoService(wire.Address(m.nc))
+		}
+		placement, err := wire.Mailbox.Insist(ctx, m.nc, m.query(string(wire.Mailbox)), wire.MailboxRequest{Party: string(m.party)})
+		if err == nil || wire.IsFinal(err) || !clustered || ctx.Err() != nil || time.Since(start) > electionWait {
+			return placement.Replicas, err
+		}
 	}
-	placement, err := wire.Mailbox.Insist(ctx, m.nc, m.query(string(wire.Mailbox)), wire.MailboxRequest{Party: string(m.party)})
-	return placement.Replicas, err
+}
+
+// checkRecipients refuses at once what the hub would bar. If the service is away, the hub's own checks must do.
+func (m *Manager) checkRecipients(ctx context.Context, to agreement.Party, notify []agreement.Party) error {
+	key := fmt.Sprint(to, notify)
+	if checked, ok := m.checked.Get(key); ok && time.Since(checked) < recipientsWait {
+		return nil
+	}
+	request := wire.MailboxRequest{Party: string(to)}
+	for _, name := range notify {
+		request.Notify = append(request.Notify, string(name))
+	}
+	_, err, _ := m.checking.Do(key, func() (any, error) {
+		return wire.Mailbox.Ask(ctx, m.nc, m.query(string(wire.Mailbox)), request)
+	})
+	if p, ok := errors.AsType[*wire.Problem](err); ok && p.Code != "" {
+		return &agreement.Refusal{Code: agreement.Code(p.Code), Message: p.Message}
+	}
+	m.checked.Add(key, time.Now())
+	return nil
 }
 
 func (m *Manager) createMailbox(ctx context.Context, subject string) error {
@@ -177,6 +223,17 @@ func (m *Manager) createMailbox(ctx context.Context, subject string) error {
 }
 
 func (m *Manager) prepare(ctx context.Context, out machine.Output) ([]byte, error) {
+	if creds := m.config.Credentials; creds != nil && out.Subject == m.ns.Outcome(string(m.party)) {
+		var o agreement.Outcome
+		err := o.UnmarshalJSON(out.Data)
+		if err == nil {
+			o, err = creds.Sign(o)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return o.MarshalJSON()
+	}
 	return protocol.Prepare(out.Data, func(at machine.Position) ([]byte, error) { return m.reader.Input(ctx, at) })
 }
 

@@ -65,7 +65,7 @@ func (e *PendingError) Unwrap() error { return e.cause }
 // A nil error means that it has ended, which may be in failure. An error is never a result:
 //   - [*PendingError]: the request is stored, and ctx ended first, or the request awaits its correction.
 //   - [*pip.InvalidError]: the document fails base validation, and was not sent.
-//   - [*agreement.Refusal]: the id stands for another document or mode.
+//   - [*agreement.Refusal]: the id stands for another document or mode, or the hub bars a recipient.
 //   - any other: the request may or may not be stored.
 //
 // It is always safe to call Send again with the same request.
@@ -105,6 +105,12 @@ func (m *Manager) Start(ctx context.Context, r Request) (Ref, error) {
 	// An unknown rule set must show now, not when the response is there.
 	if err := document.Validate(r.Rules...); err != nil && !isInvalid(err) {
 		return Ref{}, err
+	}
+	// A repeat must get its first answer, even if the recipient has left since.
+	if _, err := m.load(Ref(ref)); errors.Is(err, ErrUnknown) {
+		if err := m.checkRecipients(ctx, ref.Responder, terms.Notify); err != nil {
+			return Ref{}, err
+		}
 	}
 	options := protocol.Options{AwaitCorrection: r.AwaitCorrection, Rules: r.Rules, Unattended: !m.runner.Takes(protocol.TaskHandle.Kind(p.Code))}
 	return Ref(ref), m.command(ctx, protocol.Command{Verb: protocol.Start, Ref: ref, Terms: &terms, Options: &options}, r.Document)

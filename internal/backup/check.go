@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
 	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/internal/trust"
 	"github.com/synservice/synservice/queues/machine"
 )
 
@@ -17,7 +19,8 @@ type Plan struct {
 	Summary
 	namespace subject.Namespace
 	file      io.ReadSeeker
-	extents   []extent // of each stream
+	registry  *trust.Registry // nil without credentials
+	extents   []extent        // of each stream
 }
 
 type extent struct{ last, messages uint64 }
@@ -30,6 +33,7 @@ func Check(file io.ReadSeeker) (*Plan, error) {
 	}
 	p := &Plan{Summary: Summary{Namespace: f.Namespace.String(), Taken: f.Taken.Time()}, namespace: f.Namespace, file: file}
 	read, open := map[agreement.Party]machine.Position{}, map[machine.Key]time.Time{}
+	members := map[machine.Key]machine.Entry{}
 	err = f.streams(func(s stream) error {
 		e := extent{last: s.First - 1}
 		err := f.messages(func(m message) error {
@@ -41,10 +45,10 @@ func Check(file io.ReadSeeker) (*Plan, error) {
 			}
 			record, err := machine.DecodeRecord(m.Data)
 			if err != nil {
-				return fmt.Errorf("record %d of the journal of %s: %w", m.Sequence, s.owner(), err)
+				return p.spoilt(s, fmt.Errorf("record %d of the journal of %s: %w", m.Sequence, s.owner(), err))
 			}
 			if read[s.Party] = record.Cursor; s.Party == "" {
-				noteOpen(open, record.Changes)
+				note(open, members, record.Changes)
 			}
 			return nil
 		})
@@ -57,7 +61,7 @@ func Check(file io.ReadSeeker) (*Plan, error) {
 		}
 		cursor := read[s.Party]
 		if delete(read, s.Party); cursor.Compare(machine.Position{Sequence: e.last + 1}) > 0 {
-			return fmt.Errorf("the journal of %s is ahead of its log: it has read to %v, and the log ends at %d", s.owner(), cursor, e.last)
+			return p.spoilt(s, fmt.Errorf("the journal of %s is ahead of its log: it has read to %v, and the log ends at %d", s.owner(), cursor, e.last))
 		}
 		return nil
 	})
@@ -69,11 +73,36 @@ func Check(file io.ReadSeeker) (*Plan, error) {
 			p.Overdue++
 		}
 	}
+	if err != nil {
+		return nil, err
+	}
+	p.registry, err = decide.Registry(func(group string) (changes []machine.Change, _ error) {
+		for key, entry := range members {
+			if key.Group == group {
+				changes = append(changes, machine.Change{Key: key, Entry: entry})
+			}
+		}
+		return changes, nil
+	})
 	return p, err
 }
 
-func noteOpen(open map[machine.Key]time.Time, changes []machine.Change) {
+// spoilt refuses the backup if the hub's journal is wrong. A party writes its own, and must not spoil the others' backup.
+func (p *Plan) spoilt(s stream, err error) error {
+	if s.Party == "" {
+		return err
+	}
+	if !slices.Contains(p.Damaged, s.Party) {
+		p.Damaged = append(p.Damaged, s.Party)
+	}
+	return nil
+}
+
+func note(open map[machine.Key]time.Time, members map[machine.Key]machine.Entry, changes []machine.Change) {
 	for _, c := range changes {
+		if decide.IsRegistry(c.Key) {
+			members[c.Key] = c.Entry
+		}
 		if c.Entry.Closed {
 			delete(open, c.Key)
 		} else if decide.IsAgreement(c.Key) {

@@ -154,4 +154,6 @@ type Summary struct {
 	// Open and Overdue count the agreements that have no result in it. Only a restore knows them.
 	Open    int `json:"open,omitzero"`
 	Overdue int `json:"overdue,omitzero"`
+	// Damaged are the parties whose own journals need repair.
+	Damaged []agreement.Party `json:"damaged,omitempty"`
 }

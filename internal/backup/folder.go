@@ -10,6 +10,7 @@ import (
 
 	"github.com/synservice/synservice/internal/broker"
 	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/trust"
 )
 
 // RestoreFolder restores into a data folder that holds no hub. The streams appear there all at once, or not at all.
@@ -31,6 +32,11 @@ func (p *Plan) RestoreFolder(ctx context.Context, dir string, progress func(done
 	}
 	if err := broker.SyncAll(staging); err != nil {
 		return err
+	}
+	if p.registry != nil { // first, so that the streams are never there without it
+		if _, err := trust.Folder(dir).Adopt(p.registry); err != nil {
+			return err
+		}
 	}
 	if err := os.Rename(broker.Store(staging), broker.Store(dir)); err != nil {
 		return err

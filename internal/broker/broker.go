@@ -4,6 +4,8 @@ package broker
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -21,6 +23,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/internal/trust"
 )
 
 // Config says where a broker keeps its data and listens.
@@ -30,6 +34,12 @@ type Config struct {
 	Logger *slog.Logger
 	// Unsynced is for filling a new folder, which is synced once at the end.
 	Unsynced bool
+	// Registry, if set, says who gets in.
+	Registry  *trust.Registry
+	Namespace subject.Namespace
+	// Admitting, if set, makes members' logins wait a moment until it is closed.
+	Admitting       <-chan struct{}
+	TLS, ClusterTLS *tls.Config
 
 	// Name, ClusterListen and Peers make the broker a node of a cluster. Peers are the other nodes' ClusterListen.
 	Name          string
@@ -39,14 +49,25 @@ type Config struct {
 
 // A Broker is a running server.
 type Broker struct {
-	server *server.Server
-	lock   *flock.Flock
-	log    *logger
+	server  *server.Server
+	lock    *flock.Flock
+	log     *logger
+	door    *door
+	options *server.Options // without accounts
 }
 
 // Start returns once the broker takes connections. In a cluster, JetStream may have no leader yet.
 func Start(ctx context.Context, config Config) (*Broker, error) {
-	options, err := config.options()
+	door := &door{token: rand.Text(), admitting: config.Admitting}
+	base, err := config.options()
+	if err != nil {
+		return nil, err
+	}
+	base.CustomClientAuthentication, base.AlwaysEnableNonce = door, true
+	options, err := withAccounts(base, config.Registry, config.Namespace)
+	if err == nil {
+		err = door.admit(config.Registry)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +85,8 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 	}
 	log := &logger{log: cmp.Or(config.Logger, slog.Default()).With("from", "nats"), fatal: make(chan error, 1), unwritable: make(chan error, 1)}
 	s.SetLogger(log, false, false)
-	b := &Broker{s, lock, log}
+	door.server = s
+	b := &Broker{s, lock, log, door, base}
 	s.Start()
 	for !s.ReadyForConnections(time.Millisecond) {
 		select {
@@ -95,8 +117,11 @@ func Lock(dir string) (*flock.Flock, error) {
 		return nil, hint.Wrap(fmt.Errorf("cannot create the data folder: %w", err), remedy)
 	}
 	lock := flock.New(filepath.Join(dir, "lock"))
-	locked, err := lock.TryLock()
-	if err != nil {
+	// InUse holds the lock for an instant.
+	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
+	defer cancel()
+	locked, err := lock.TryLockContext(ctx, 10*time.Millisecond)
+	if err != nil && ctx.Err() == nil {
 		return nil, hint.Wrap(fmt.Errorf("cannot lock the data folder: %w", err), remedy)
 	}
 	if !locked {
@@ -105,10 +130,23 @@ func Lock(dir string) (*flock.Flock, error) {
 	return lock, nil
 }
 
+// InUse reports whether a process has taken a data folder.
+func InUse(dir string) bool {
+	lock := flock.New(filepath.Join(dir, "lock"))
+	locked, err := lock.TryRLock()
+	return errors.Join(err, lock.Close()) == nil && !locked
+}
+
+// tlsTimeout allows for a handshake on a busy machine.
+const tlsTimeout = 5 * time.Second
+
 func (c Config) options() (*server.Options, error) {
 	o := &server.Options{ServerName: c.Name, JetStream: true, StoreDir: c.Dir, SyncAlways: !c.Unsynced, NoSigs: true, DisableJetStreamBanner: true}
 	// The default is a share of what is free at the start, which would stay when the disk is enlarged.
 	o.JetStreamMaxStore = math.MaxInt64 / 4
+	if o.TLSConfig = c.TLS; c.TLS != nil {
+		o.TLS, o.TLSTimeout = true, tlsTimeout.Seconds()
+	}
 	if o.DontListen = c.Listen == ""; o.DontListen {
 		return o, nil
 	}
@@ -122,11 +160,21 @@ func (c Config) options() (*server.Options, error) {
 	if o.Cluster.Host, o.Cluster.Port, err = splitAddress(c.ClusterListen); err != nil {
 		return nil, err
 	}
+	if o.Cluster.TLSConfig = c.ClusterTLS; c.ClusterTLS != nil {
+		o.Cluster.TLSTimeout = tlsTimeout.Seconds()
+	}
+	var login *url.Userinfo
+	if c.Registry != nil {
+		if o.Cluster.Password, err = c.Registry.Secret.RoutePassword(); err != nil {
+			return nil, err
+		}
+		o.Cluster.Username, login = "node", url.UserPassword("node", o.Cluster.Password)
+	}
 	for _, peer := range c.Peers {
 		if _, _, err := splitAddress(peer); err != nil {
 			return nil, err
 		}
-		o.Routes = append(o.Routes, &url.URL{Scheme: "nats-route", Host: peer})
+		o.Routes = append(o.Routes, &url.URL{Scheme: "nats-route", User: login, Host: peer})
 	}
 	return o, nil
 }
@@ -154,7 +202,7 @@ func (b *Broker) Leads(nodes int) bool { return len(b.server.JetStreamClusterPee
 
 // Connect returns a connection inside the process.
 func (b *Broker) Connect(options ...nats.Option) (*nats.Conn, error) {
-	return nats.Connect(b.URL(), append(options, nats.InProcessServer(b.server), nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond))...)
+	return nats.Connect(strings.Replace(b.URL(), "tls://", "nats://", 1), append(options, nats.InProcessServer(b.server), nats.Token(b.door.token), nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond))...)
 }
 
 // Close stops the broker and frees its data folder.

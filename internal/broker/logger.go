@@ -16,7 +16,13 @@ type logger struct {
 func (l *logger) Tracef(string, ...any)              {}
 func (l *logger) Debugf(string, ...any)              {}
 func (l *logger) Noticef(format string, args ...any) { l.log.Debug(fmt.Sprintf(format, args...)) }
-func (l *logger) Warnf(format string, args ...any)   { l.log.Warn(fmt.Sprintf(format, args...)) }
+
+// Warnf leaves out the advice to hash passwords: the routes' is random, and is in no configuration file.
+func (l *logger) Warnf(format string, args ...any) {
+	if !strings.HasPrefix(format, "Plaintext passwords") {
+		l.log.Warn(fmt.Sprintf(format, args...))
+	}
+}
 
 // Errorf is the server's only word of a failed write.
 func (l *logger) Errorf(format string, args ...any) {

@@ -2,66 +2,108 @@ package cli
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/keys"
 	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/internal/trust"
 	"github.com/synservice/synservice/internal/wire"
 )
 
 // Globals are the flags that every command of both programs takes.
 type Globals struct {
-	Server    string
-	Creds     string
-	JSON      bool
-	namespace string
+	Server           string
+	JSON             bool
+	creds, namespace string
+	// Credentials returns those of --creds. They are nil if there is no file, or one that is for NATS alone.
+	Credentials func() (*agreement.Credentials, error)
 }
 
 // AddGlobals adds the flags to a program. The environment is read later, so that help shows no password.
 func AddGlobals(root *cobra.Command) *Globals {
 	g := &Globals{}
+	g.Credentials = sync.OnceValues(func() (*agreement.Credentials, error) {
+		if g.CredsFile() == "" {
+			return nil, nil
+		}
+		creds, err := agreement.LoadCredentials(g.CredsFile())
+		if err == nil || errors.Is(err, keys.ErrForeign) {
+			return creds, nil
+		}
+		return nil, hint.Wrap(fmt.Errorf("cannot read the credentials: %w", err), "check --creds and NATS_CREDS")
+	})
 	flags := root.PersistentFlags()
-	flags.StringVar(&g.Server, "server", "", "`URL` of the NATS server; several with commas (NATS_URL; default "+nats.DefaultURL+")")
-	flags.StringVar(&g.Creds, "creds", "", "credentials `FILE` (NATS_CREDS)")
+	flags.StringVar(&g.Server, "server", "", "`URL` of the NATS server; several with commas (NATS_URL; default: the one in --creds, or "+nats.DefaultURL+")")
+	flags.StringVar(&g.creds, "creds", "", "credentials `FILE` (NATS_CREDS)")
 	flags.StringVar(&g.namespace, "namespace", "", "`NAME` that keeps services on one NATS apart (SYN_NAMESPACE; default syn)")
 	flags.BoolVar(&g.JSON, "json", false, "print one JSON object a line")
 	return g
 }
 
+// CredsFile is the name of the credentials file, or "".
+func (g *Globals) CredsFile() string { return cmp.Or(g.creds, os.Getenv("NATS_CREDS")) }
+
+// Kind says whose credentials are given, or is "".
+func (g *Globals) Kind() trust.Kind {
+	data, _ := os.ReadFile(g.CredsFile()) // Credentials reports what is wrong
+	file, _ := keys.ParseFile(data)
+	return trust.Kind(file.Kind)
+}
+
 // Namespace returns the checked namespace.
 func (g *Globals) Namespace() (subject.Namespace, error) {
-	ns, err := subject.ParseNamespace(cmp.Or(g.namespace, os.Getenv("SYN_NAMESPACE")))
+	creds, err := g.Credentials()
+	if err != nil {
+		return "", err
+	}
+	ns, err := subject.ParseNamespace(cmp.Or(g.namespace, os.Getenv("SYN_NAMESPACE"), cmp.Or(creds, new(agreement.Credentials)).Namespace))
 	return ns, ExitUsage.With(err)
 }
 
 // Connect fails at once if no server is there. Once connected, it outlasts any outage.
-func (g *Globals) Connect(name string) (*nats.Conn, error) {
-	server := cmp.Or(g.Server, os.Getenv("NATS_URL"), nats.DefaultURL)
+func (g *Globals) Connect(name string, more ...nats.Option) (*nats.Conn, error) {
+	creds, err := g.Credentials()
+	if err != nil {
+		return nil, err
+	}
+	server := cmp.Or(g.Server, os.Getenv("NATS_URL"), cmp.Or(creds, new(agreement.Credentials)).Server, nats.DefaultURL)
 	options := []nats.Option{
 		nats.Name(name), nats.MaxReconnects(-1), nats.ReconnectWait(100 * time.Millisecond),
 		// A frozen server keeps its socket open, and only missed pings show that it is gone.
 		nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
 	}
-	if creds := cmp.Or(g.Creds, os.Getenv("NATS_CREDS")); creds != "" {
-		options = append(options, nats.UserCredentials(creds))
+	connect := nats.Connect
+	if creds != nil {
+		connect = creds.Connect
+	} else if g.CredsFile() != "" {
+		options = append(options, nats.UserCredentials(g.CredsFile()))
 	}
-	nc, err := nats.Connect(server, options...)
+	nc, err := connect(server, append(options, more...)...)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, unreachable := errors.AsType[*net.OpError](err)
 	switch {
 	case err == nil:
 		return nc, nil
 	case errors.Is(err, nats.ErrNoServers) || unreachable:
 		return nil, wire.NoService(redact(server))
+	case untrusted:
+		return nil, hint.Wrap(fmt.Errorf("%s: %w", redact(server), err), "pass your credentials file with --creds, which holds the hub's CA, and use a host name that the operator has given")
+	case errors.Is(err, nats.ErrAuthorization) && g.CredsFile() != "":
+		return nil, hint.Wrap(fmt.Errorf("%s does not accept the credentials in %s", redact(server), g.CredsFile()), "they may be revoked, replaced, or for another hub: ask its operator")
 	case errors.Is(err, nats.ErrAuthorization):
 		return nil, hint.Wrap(fmt.Errorf("%s does not let us in: %w", redact(server), err), "pass your credentials file with --creds")
 	}

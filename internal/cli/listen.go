@@ -12,17 +12,23 @@ import (
 // OpenFlag lets a server without credentials listen beyond loopback.
 const OpenFlag = "allow-anyone-on-the-network"
 
+// IsLoopback reports whether only this machine can reach an address.
+func IsLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	ip, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && ip.IsLoopback()
+}
+
 // CheckLoopback refuses an address that other hosts could reach.
 func CheckLoopback(flag, address string) error {
-	host, _, err := net.SplitHostPort(address)
-	if err != nil {
+	if _, _, err := net.SplitHostPort(address); err != nil {
 		return Usagef("--%s %q is not an address: write HOST:PORT, such as 127.0.0.1:4222", flag, address)
 	}
-	if ip, err := netip.ParseAddr(host); host == "localhost" || err == nil && ip.IsLoopback() {
+	if IsLoopback(address) {
 		return nil
 	}
 	return hint.Wrap(Usagef("--%s %s reaches beyond this machine, and without credentials anyone there could speak for any party", flag, address),
-		"listen on 127.0.0.1, or pass --%s", OpenFlag)
+		`listen on 127.0.0.1, or use credentials (see "synservice party add"), or pass --%s`, OpenFlag)
 }
 
 // Listen opens the address of an --http flag.

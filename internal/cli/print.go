@@ -60,6 +60,9 @@ func (t Table) Row(cells ...string) {
 // ResultLine describes a result in one line.
 func ResultLine(r agreement.Result) string {
 	line := fmt.Sprintf("%s: %s (%s)", r.Result, r.ID, text.Join(r.Parties, ", "))
+	if r.Rule != agreement.All {
+		line += " under rule " + string(r.Rule)
+	}
 	if r.Scope != "" {
 		line += " in " + r.Scope
 	}
@@ -115,6 +118,9 @@ func printAgreement(t Table, s agreement.Status) {
 		t.Row(indent, "scope:", s.Scope)
 	}
 	t.Row(indent, "rule:", string(s.Rule))
+	if s.Fixed.Digest != "" {
+		t.Row(indent, "digest:", s.Fixed.Digest)
+	}
 	t.Row(indent, "key:", string(s.Key))
 	if len(s.Listeners) > 0 {
 		t.Row(indent, "listeners:", text.Join(s.Listeners, ", "))

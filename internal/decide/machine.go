@@ -30,9 +30,15 @@ type Machine struct{ Namespace subject.Namespace }
 
 // Step implements [machine.Machine].
 func (m Machine) Step(tx *machine.Tx, in machine.Input) {
+	if in.Subject == m.Namespace.Trust() {
+		if err := register(tx, in.Data); err != nil {
+			m.refuse(tx, in.Position, subject.Hub, err)
+		}
+		return
+	}
 	name, isOutcome := strings.CutPrefix(in.Subject, m.Namespace.Outcome(""))
 	if !isOutcome {
-		name = strings.TrimPrefix(in.Subject, m.Namespace.Bookmark(""))
+		name = in.Subject[strings.LastIndexByte(in.Subject, '.')+1:]
 	}
 	sender, err := agreement.ParseParty(name)
 	switch {
@@ -40,6 +46,8 @@ func (m Machine) Step(tx *machine.Tx, in machine.Input) {
 		sender, err = agreement.Party(name), fmt.Errorf("the subject must end in the sender's name: %w", err)
 	case isOutcome:
 		err = m.outcome(tx, in, sender)
+	case in.Subject == m.Namespace.Reinstate(name):
+		err = m.reinstate(tx, sender, in.Data)
 	default:
 		err = setBookmark(tx, sender, in.Data)
 	}
@@ -80,7 +88,12 @@ func (m Machine) outcome(tx *machine.Tx, in machine.Input, sender agreement.Part
 
 	a := m.load(tx, EntryKey(o.ID, key))
 	if a.Result == nil && len(a.Votes) == 0 {
-		a.Scope, a.Parties, a.Rule = o.Scope, o.Parties, o.Rule
+		a.setTerms(o.Terms())
+	}
+	if a.signer != nil {
+		if r, barred := errors.AsType[*agreement.Refusal](a.admit(sender, &o)); barred {
+			return refuse(r.Code, "%s", r.Message)
+		}
 	}
 	first, spoke := a.voteOf(sender)
 	if spoke && (first.Outcome != o.Outcome || first.Digest != o.Digest) {
@@ -113,7 +126,7 @@ func (m Machine) Expire(tx *machine.Tx, key machine.Key) {
 }
 
 func (m Machine) load(tx *machine.Tx, key machine.Key) *step {
-	s := &step{record: &record{}, tx: tx, ns: m.Namespace, key: key}
+	s := &step{record: &record{}, tx: tx, ns: m.Namespace, key: key, signer: signer(tx)}
 	if entry, ok := tx.Get(key); ok {
 		var err error
 		s.record, err = stored.Decode[record](entry.Value)
@@ -154,6 +167,9 @@ func setBookmark(tx *machine.Tx, sender agreement.Party, data []byte) error {
 		return fmt.Errorf("bookmark: %w", err)
 	}
 	key := BookmarkKey(sender, string(name))
+	if _, known := tx.Get(key); !known && countBookmark(tx, sender) > maxBookmarks {
+		return refusef(agreement.CodeLimit, "%s has %d named positions, which is the limit: use one of them", sender, maxBookmarks)
+	}
 	if entry, ok := tx.Get(key); ok {
 		old, err := Bookmark(entry)
 		tx.Fail(err)
@@ -161,4 +177,12 @@ func setBookmark(tx *machine.Tx, sender agreement.Party, data []byte) error {
 	}
 	tx.Put(key, machine.Entry{Value: stored.Encode(&mark.Position)})
 	return nil
+}
+
+// maxBookmarks bounds the memory that one reader's named positions take for ever.
+const maxBookmarks = 1000
+
+// countBookmark counts one more name, under one that no party can have.
+func countBookmark(tx *machine.Tx, sender agreement.Party) int {
+	return countOpened(tx, "BOOKMARKS/"+sender, 1)
 }

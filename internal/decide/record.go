@@ -21,15 +21,20 @@ type record struct {
 	Listeners []agreement.Party `cbor:"7,keyasint,omitempty"`
 	Result    []byte            `cbor:"8,keyasint,omitempty"`
 	Late      []vote            `cbor:"9,keyasint,omitempty"`
+
+	FixedDeadline stored.Time     `cbor:"10,keyasint,omitempty"`
+	FixedDigest   string          `cbor:"11,keyasint,omitempty"`
+	Opener        agreement.Party `cbor:"12,keyasint,omitempty"` // whose limit it counts against
 }
 
 // A vote is an outcome without its terms.
 type vote struct {
-	Party   agreement.Party   `cbor:"1,keyasint"`
-	Outcome agreement.Verdict `cbor:"2,keyasint"`
-	At      stored.Time       `cbor:"3,keyasint"`
-	Digest  string            `cbor:"4,keyasint,omitempty"`
-	Reason  string            `cbor:"5,keyasint,omitempty"`
+	Party     agreement.Party   `cbor:"1,keyasint"`
+	Outcome   agreement.Verdict `cbor:"2,keyasint"`
+	At        stored.Time       `cbor:"3,keyasint"`
+	Digest    string            `cbor:"4,keyasint,omitempty"`
+	Reason    string            `cbor:"5,keyasint,omitempty"`
+	Signature string            `cbor:"6,keyasint,omitempty"`
 }
 
 func (v vote) describe() string {
@@ -52,23 +57,27 @@ func (r *record) unpack() error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", machine.ErrDamaged, err)
 	}
-	r.Scope, r.Parties, r.Rule = result.Scope, result.Parties, result.Rule
+	r.setTerms(result.Terms)
 	for _, party := range result.Parties {
 		if s, ok := result.Outcomes[party]; ok {
-			r.Votes = append(r.Votes, vote{party, s.Outcome, stored.At(s.At), s.Digest, s.Reason})
+			r.Votes = append(r.Votes, vote{party, s.Outcome, stored.At(s.At), s.Digest, s.Reason, s.Signature})
 		}
 	}
 	return nil
 }
 
 func (r *record) terms(id string) agreement.Terms {
-	return agreement.Terms{ID: id, Scope: r.Scope, Parties: r.Parties, Rule: r.Rule}
+	return agreement.Terms{ID: id, Scope: r.Scope, Parties: r.Parties, Rule: r.Rule, Fixed: agreement.Fixed{Deadline: r.FixedDeadline.Time(), Digest: r.FixedDigest}}
+}
+
+func (r *record) setTerms(t agreement.Terms) {
+	r.Scope, r.Parties, r.Rule, r.FixedDeadline, r.FixedDigest = t.Scope, t.Parties, t.Rule, stored.At(t.Fixed.Deadline), t.Fixed.Digest
 }
 
 func byParty(votes []vote) map[agreement.Party]agreement.Stored {
 	m := make(map[agreement.Party]agreement.Stored, len(votes))
 	for _, v := range votes {
-		m[v.Party] = agreement.Stored{Outcome: v.Outcome, At: v.At.Time(), Digest: v.Digest, Reason: v.Reason}
+		m[v.Party] = agreement.Stored{Outcome: v.Outcome, At: v.At.Time(), Digest: v.Digest, Reason: v.Reason, Signature: v.Signature}
 	}
 	return m
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/keys"
+	"github.com/synservice/synservice/internal/rule"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/text"
@@ -26,6 +28,10 @@ type step struct {
 	tx  *machine.Tx
 	ns  subject.Namespace
 	key machine.Key
+
+	signer *keys.Secret    // nil without credentials
+	opener agreement.Party // set if this outcome opens the agreement, and the hub has limits
+	only   agreement.Party // set if no other party may hear of it
 }
 
 func (s *step) now() stored.Time { return stored.At(s.tx.Now()) }
@@ -42,7 +48,7 @@ func (s *step) addListeners(names []agreement.Party) (added []agreement.Party, o
 }
 
 func (s *step) count(sender agreement.Party, o agreement.Outcome) {
-	s.Votes = append(s.Votes, vote{sender, o.Outcome, s.now(), o.Digest, o.Reason})
+	s.Votes = append(s.Votes, vote{sender, o.Outcome, s.now(), o.Digest, o.Reason, o.Signature})
 	deadline := stored.At(o.Deadline)
 	if o.Timeout != 0 {
 		deadline = s.now().Add(o.Timeout)
@@ -64,6 +70,8 @@ func (s *step) settle() {
 	switch {
 	case s.Deadline <= s.now(): // the outcome named a time that had passed
 		s.decide(agreement.Timeout, s.now())
+	case s.Rule != agreement.All:
+		s.settleByRule()
 	case last.Outcome == agreement.Failure:
 		s.decide(agreement.Refused, s.now())
 	case last.Digest != s.Votes[0].Digest:
@@ -71,7 +79,29 @@ func (s *step) settle() {
 	case len(s.Votes) == len(s.Parties):
 		s.decide(agreement.Agreed, s.now())
 	default:
-		s.tx.Put(s.key, machine.Entry{Value: stored.Encode(s.record), Due: s.Deadline.Time()})
+		s.noteOpen()
+	}
+}
+
+// settleByRule decides as soon as the missing outcomes cannot change the result. Since every rule is monotone,
+// it is enough to try them all as failures, and all as successes.
+func (s *step) settleByRule() {
+	names, said := make([]string, len(s.Parties)), map[string]agreement.Verdict{}
+	for i, party := range s.Parties {
+		names[i] = string(party)
+	}
+	for _, v := range s.Votes {
+		said[string(v.Party)] = v.Outcome
+	}
+	combine, _, err := rule.Parse(string(s.Rule), names)
+	s.tx.Fail(err)
+	switch {
+	case combine.Holds(func(party string) bool { return said[party] == agreement.Success }):
+		s.decide(agreement.Agreed, s.now())
+	case !combine.Holds(func(party string) bool { return said[party] != agreement.Failure }):
+		s.decide(agreement.Refused, s.now())
+	default:
+		s.noteOpen()
 	}
 }
 
@@ -81,21 +111,38 @@ func (s *step) decide(reason agreement.Reason, at stored.Time) {
 		Outcomes: byParty(s.Votes), Deadline: s.Deadline.Time(), DecidedAt: at.Time(),
 	}
 	result.Missing = s.missing(result.Outcomes)
-	feeds := append(make([]string, 0, 2+len(s.Parties)+len(s.Listeners)), FeedDecided, FeedFailure)
 	if reason == agreement.Agreed {
-		result.Result, feeds[1] = agreement.Success, FeedSuccess
+		result.Result = agreement.Success
 	}
 	var err error
-	s.Result, err = json.Marshal(&result, json.Deterministic(true))
+	if s.Result, err = json.Marshal(&result, json.Deterministic(true)); err == nil && s.signer != nil {
+		s.Result, err = sign(s.signer, s.Result)
+	}
 	s.tx.Fail(err)
-	s.close(feeds, s.Parties, s.Listeners)
+	s.publish(result.Result)
+}
+
+// publish closes the agreement with its result.
+func (s *step) publish(verdict agreement.Verdict) {
+	feeds := append(make([]string, 0, 2+len(s.Parties)+len(s.Listeners)), FeedDecided, FeedFailure)
+	if verdict == agreement.Success {
+		feeds[1] = FeedSuccess
+	}
+	if s.Opener != "" {
+		countOpened(s.tx, s.Opener, -1)
+	}
+	if s.only != "" {
+		s.close(feeds, []agreement.Party{s.only}, s.Listeners)
+	} else {
+		s.close(feeds, s.Parties, s.Listeners)
+	}
 }
 
 // answer deals with an outcome that comes after the result.
 func (s *step) answer(sender agreement.Party, o agreement.Outcome, counted bool, added []agreement.Party) {
 	late := !counted && !slices.ContainsFunc(s.Late, func(v vote) bool { return v.Party == sender })
 	if late {
-		s.Late = append(s.Late, vote{sender, o.Outcome, s.now(), o.Digest, text.Clip(o.Reason, lateReasonBytes)})
+		s.Late = append(s.Late, vote{sender, o.Outcome, s.now(), o.Digest, text.Clip(o.Reason, lateReasonBytes), ""})
 	}
 	if late || len(added) > 0 {
 		s.close(nil, added)

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/google/renameio/v2/maybe"
 
+	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -50,4 +52,30 @@ func Replace(name string, data []byte) error {
 		return os.WriteFile(name, data, 0o666)
 	}
 	return maybe.WriteFile(name, data, 0o666)
+}
+
+// WriteSecret is Replace for a file that only its owner may read, whatever the mode of one that it replaces.
+func WriteSecret(name string, data []byte) error {
+	return WriteWhole(name, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// WriteWhole replaces a file only once the new one is on disk. Only its owner can read it.
+func WriteWhole(name string, write func(io.Writer) error) error {
+	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file: name one", name)
+	}
+	file, err := os.CreateTemp(filepath.Dir(name), ".synservice-*.part")
+	if err != nil {
+		return hint.Wrap(fmt.Errorf("cannot write %s: %w", name, errors.Unwrap(err)), "name a file in a folder that you can write to")
+	}
+	if err = errors.Join(write(file), file.Sync(), file.Close()); err == nil {
+		err = os.Rename(file.Name(), name)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return nil
 }

@@ -7,6 +7,9 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
@@ -15,6 +18,7 @@ import (
 	"github.com/synservice/synservice/internal/broker"
 	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/service"
+	"github.com/synservice/synservice/internal/trust"
 	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/queues/machine"
 )
@@ -27,6 +31,7 @@ type Config struct {
 	Broker     broker.Config
 	External   *nats.Conn
 	BrokerOnly bool
+	TLS        TLS
 	// HTTP may be nil.
 	HTTP   net.Listener
 	Logger *slog.Logger
@@ -36,12 +41,25 @@ type hub struct {
 	Config
 	service atomic.Pointer[service.Service]
 	fault   atomic.Pointer[error] // of the disk
+
+	// Members that were added while the hub was stopped must be in the log before their outcomes are.
+	opened    chan struct{} // tells the keeper that there is a service
+	admitting chan struct{} // closed by admit once they are
+	admit     func()
 }
 
 // Serve runs a hub until ctx ends, and then returns nil. An error is a fault that needs a person.
 func Serve(ctx context.Context, config Config) error {
 	config.Service.Logger, config.Broker.Logger = config.Logger, config.Logger
-	h := &hub{Config: config}
+	config.Broker.Namespace = config.Service.Namespace
+	if err := config.secure(config.Broker.Registry); err != nil {
+		return err
+	}
+	h := &hub{Config: config, opened: make(chan struct{}, 1), admitting: make(chan struct{})}
+	h.admit = sync.OnceFunc(func() { close(h.admitting) })
+	if r := config.Broker.Registry; r != nil && trust.Folder(config.Broker.Dir).Note().Applied < r.Revision() {
+		h.Broker.Admitting = h.admitting
+	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	if config.HTTP != nil {
 		mux := http.NewServeMux()
@@ -64,8 +82,12 @@ func (h *hub) ready() error {
 	if fault := h.fault.Load(); fault != nil {
 		return *fault
 	}
-	if s := h.service.Load(); s != nil {
-		return s.Ready()
+	select {
+	case <-h.admitting:
+		if s := h.service.Load(); s != nil {
+			return s.Ready()
+		}
+	default:
 	}
 	return errors.New("starting")
 }
@@ -75,13 +97,31 @@ var errRestart = errors.New("the broker must start again")
 func (h *hub) run(ctx context.Context) error {
 	if h.External != nil {
 		h.Logger.Warn("an acknowledgement means on disk only if every server has sync_interval: always, which cannot be checked from here")
-		return h.decide(ctx, h.External)
+		return h.runExternal(ctx)
 	}
 	for {
 		if err := h.runBroker(ctx); !errors.Is(err, errRestart) {
 			return err
 		}
+		var err error
+		if h.Broker.Registry, err = trust.Folder(h.Broker.Dir).Load(); err != nil {
+			return err
+		}
 	}
+}
+
+func (h *hub) runExternal(ctx context.Context) error {
+	if h.Broker.Dir != "" {
+		lock, err := broker.Lock(h.Broker.Dir)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = lock.Close() }()
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return h.keepTrust(ctx, nil, h.External.ConnectedUrlRedacted()) })
+	group.Go(func() error { return h.decide(ctx, h.External, h.External.ConnectedUrlRedacted()) })
+	return group.Wait()
 }
 
 func (h *hub) runBroker(ctx context.Context) error {
@@ -99,13 +139,16 @@ func (h *hub) runBroker(ctx context.Context) error {
 	defer h.service.Store(nil)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return h.watchDisk(ctx, b, nc) })
-	group.Go(func() error { return h.decide(ctx, nc) })
+	group.Go(func() error { return h.keepTrust(ctx, b, reachable(b.URL())) })
+	group.Go(func() error { return h.decide(ctx, nc, b.URL()) })
 	return group.Wait()
 }
 
-func (h *hub) decide(ctx context.Context, nc *nats.Conn) error {
-	attrs := []any{"nats", nc.ConnectedUrlRedacted()}
-	if h.HTTP != nil {
+func (h *hub) decide(ctx context.Context, nc *nats.Conn, url string) error {
+	attrs := []any{"nats", url}
+	if h.HTTP != nil && h.TLS.HTTP {
+		attrs = append(attrs, "http", fmt.Sprint("https://", h.HTTP.Addr()))
+	} else if h.HTTP != nil {
 		attrs = append(attrs, "http", fmt.Sprint("http://", h.HTTP.Addr()))
 	}
 	if h.External == nil {
@@ -126,11 +169,28 @@ func (h *hub) decide(ctx context.Context, nc *nats.Conn) error {
 	}
 	h.service.Store(s)
 	go func() {
-		if s.AwaitReady(ctx) == nil {
+		if s.AwaitReady(ctx) != nil {
+			return
+		}
+		select {
+		case h.opened <- struct{}{}:
+		default:
+		}
+		select {
+		case <-h.admitting:
 			h.Logger.Info("ready", attrs...)
+		case <-ctx.Done():
 		}
 	}()
 	return s.Run(ctx)
+}
+
+// reachable puts this machine's name in place of an address that stands for all of its own.
+func reachable(url string) string {
+	if machine, err := os.Hostname(); err == nil {
+		return strings.NewReplacer("//0.0.0.0:", "//"+machine+":", "//[::]:", "//"+machine+":").Replace(url)
+	}
+	return url
 }
 
 // DefaultReplicas outlasts the loss of one server, where there is a cluster.

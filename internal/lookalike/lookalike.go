@@ -8,7 +8,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 )
 
-// Differences names the terms in which agreements differ: "parties", "scope" and "rule".
+// Differences names the terms in which agreements differ.
 // The syncs of one conversation are meant to be separate, and count as one.
 func Differences(list []agreement.Status) (fields []string) {
 	for _, field := range []struct {
@@ -18,6 +18,8 @@ func Differences(list []agreement.Status) (fields []string) {
 		{"parties", func(a, b agreement.Terms) bool { return !slices.Equal(a.Parties, b.Parties) }},
 		{"scope", func(a, b agreement.Terms) bool { return withoutSync(a.Scope) != withoutSync(b.Scope) }},
 		{"rule", func(a, b agreement.Terms) bool { return a.Rule != b.Rule }},
+		{"deadline", func(a, b agreement.Terms) bool { return a.Rule == b.Rule && !a.Fixed.Deadline.Equal(b.Fixed.Deadline) }},
+		{"digest", func(a, b agreement.Terms) bool { return a.Rule == b.Rule && a.Fixed.Digest != b.Fixed.Digest }},
 	} {
 		if slices.ContainsFunc(list, func(s agreement.Status) bool { return field.differs(s.Terms, list[0].Terms) }) {
 			fields = append(fields, field.name)

@@ -48,7 +48,11 @@ func handle[Request, Answer any](s *Service, hs handlers, q wire.Question[Reques
 }
 
 func problem(err error) []byte {
-	data, _ := json.Marshal(wire.Reply[struct{}]{Error: &wire.Problem{Message: strings.ToValidUTF8(err.Error(), "?"), Final: wire.IsFinal(err)}})
+	p := wire.Problem{Message: strings.ToValidUTF8(err.Error(), "?"), Final: wire.IsFinal(err)}
+	if cause, ok := errors.AsType[*wire.Problem](err); ok {
+		p.Code = cause.Code
+	}
+	data, _ := json.Marshal(wire.Reply[struct{}]{Error: &p})
 	return data
 }
 
@@ -61,6 +65,7 @@ func (s *Service) answer(ctx context.Context) {
 	handle(s, forParties, wire.Bookmark, s.bookmark)
 	handle(s, forParties, wire.Mailbox, s.mailbox)
 	handle(s, forParties, wire.Fetch, s.fetch)
+	handle(s, forParties, wire.Keys, s.keys)
 	handle(s, forOperator, wire.Status, s.status)
 	handle(s, forOperator, wire.List, s.list)
 	handle(s, forOperator, wire.Refused, s.refused)

@@ -12,7 +12,6 @@ import (
 	"github.com/synservice/synservice/internal/decide"
 	"github.com/synservice/synservice/internal/documents"
 	"github.com/synservice/synservice/internal/refusal"
-	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/wire"
 	"github.com/synservice/synservice/queues/machine"
 )
@@ -103,6 +102,10 @@ func (s *Service) status(ctx context.Context, asker agreement.Party, request wir
 }
 
 func (s *Service) feed(ctx context.Context, asker agreement.Party, request wire.FeedRequest) (wire.FeedPage, error) {
+	asker, err := s.feedOf(asker, request.Topic)
+	if err != nil {
+		return wire.FeedPage{}, err
+	}
 	state := s.runner.State()
 	// A stale replica is behind, so only one that has read its whole input may call a position impossible.
 	if request.After > state.FeedLength(string(asker)) && s.freshen(ctx) == nil {
@@ -111,7 +114,7 @@ func (s *Service) feed(ctx context.Context, asker agreement.Party, request wire.
 		}
 	}
 	var p pager
-	err := state.Feed(string(asker), request.After, func(_ uint64, c machine.Change) bool {
+	err = state.Feed(string(asker), request.After, func(_ uint64, c machine.Change) bool {
 		var result []byte
 		result, p.err = decide.Result(c.Entry)
 		return p.add(result, "")
@@ -132,14 +135,6 @@ func (s *Service) bookmark(ctx context.Context, asker agreement.Party, mark wire
 		mark.Position, err = decide.Bookmark(entry)
 	}
 	return mark, err
-}
-
-func (s *Service) mailbox(ctx context.Context, _ agreement.Party, request wire.MailboxRequest) (wire.Placement, error) {
-	party, err := agreement.ParseParty(request.Party)
-	if err != nil {
-		return wire.Placement{}, wire.Finalf("%v", err)
-	}
-	return wire.Placement{Replicas: s.Replicas}, s.createMailbox(ctx, s.Namespace.Mail(string(party), subject.Hub))
 }
 
 // fetch carries a large document from its sender's store to its recipient's, so that no two parties share one.

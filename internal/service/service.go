@@ -34,6 +34,7 @@ type Service struct {
 	nc        *nats.Conn
 	estate    *estate.Estate
 	runner    *queues.Runner
+	registry  registryCache
 	answering atomic.Bool
 	running   atomic.Bool
 }
@@ -61,6 +62,11 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
 
 // Run works until ctx ends. It returns an error only for a fault that needs a person.
 func (s *Service) Run(ctx context.Context) error {
+	sub, err := s.nc.QueueSubscribe(s.Namespace.Consumer("*", "*"), "service", s.consumers())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = sub.Unsubscribe() }()
 	s.running.Store(true)
 	defer s.running.Store(false)
 	return s.runner.Run(ctx)
@@ -98,5 +104,5 @@ func (s *Service) createMailbox(ctx context.Context, mail string) error {
 	if !ok {
 		return fmt.Errorf("%s is no mailbox", mail)
 	}
-	return queues.CreateInput(ctx, s.estate.Party(agreement.Party(party)).JS, s.Namespace.PartyQueue(party, s.Replicas))
+	return s.provision(ctx, agreement.Party(party))
 }

@@ -41,6 +41,17 @@ func (n Namespace) Refused(party string) string { return n.String() + ".refused.
 // Bookmark is where a party stores how far it has read its feed.
 func (n Namespace) Bookmark(party string) string { return n.String() + ".bookmark." + party }
 
+// Reinstate is where a party hands back a signed result after a restore.
+func (n Namespace) Reinstate(party string) string { return n.String() + ".reinstate." + party }
+
+// Trust is where the hub puts changes to its registry into the outcome log.
+func (n Namespace) Trust() string { return n.String() + ".trust" }
+
+// Consumer is where a party's request for a consumer on one of its streams arrives.
+func (n Namespace) Consumer(stream, name string) string {
+	return n.String() + ".consumer." + stream + "." + name
+}
+
 // Query is where a party asks the service a question.
 func (n Namespace) Query(party, question string) string {
 	return n.String() + ".query." + party + "." + question
@@ -64,7 +75,7 @@ func (n Namespace) ParseMail(subject string) (to, from string, ok bool) {
 // HubQueue is the SynService's queue. Its input is the outcome log.
 func (n Namespace) HubQueue(replicas int) queues.Queue {
 	// ">" also keeps what was sent under a name with a dot in it, so that it is refused and not lost.
-	return queues.Queue{Name: n.String() + "_hub", Subjects: []string{n.Outcome(">"), n.Bookmark("*")}, Replicas: replicas}
+	return queues.Queue{Name: n.String() + "_hub", Subjects: []string{n.Outcome(">"), n.Bookmark("*"), n.Reinstate("*"), n.Trust()}, Replicas: replicas}
 }
 
 // PartyQueue is a party's conversation manager's queue. Its input is the party's mailbox.

@@ -28,6 +28,7 @@ const (
 	Bookmark Question[Mark, Mark]                = "bookmark"
 	Mailbox  Question[MailboxRequest, Placement] = "mailbox"
 	Fetch    Question[FetchRequest, struct{}]    = "fetch"
+	Keys     Question[KeysRequest, []string]     = "keys"
 
 	List    Question[ListRequest, Page]  = "list"
 	Refused Question[ListRequest, Page]  = "refused"
@@ -71,6 +72,8 @@ type Page struct {
 // FeedRequest asks for the results after a position.
 type FeedRequest struct {
 	After uint64 `json:"after"`
+	// Topic names another feed than the asker's own.
+	Topic string `json:"topic,omitempty"`
 }
 
 // A FeedPage holds the results from position After+1 on. Last is the position at which the feed ends now.
@@ -88,6 +91,14 @@ type Mark struct {
 // MailboxRequest asks the service to make sure that a party can be written to.
 type MailboxRequest struct {
 	Party string `json:"party"`
+	// Notify is checked too, so that a misspelt listener shows before anything is sent.
+	Notify []string `json:"notify,omitempty"`
+}
+
+// KeysRequest asks for a party's signing keys. With Add, the asker first registers a new one of its own.
+type KeysRequest struct {
+	Party string `json:"party"`
+	Add   string `json:"add,omitempty"`
 }
 
 // Placement says how a party's streams are to be created.
@@ -124,6 +135,8 @@ type Problem struct {
 	Message string `json:"message"`
 	// Final means that asking again will not help.
 	Final bool `json:"final,omitzero"`
+	// Code is set if the question is refused as an outcome could be.
+	Code string `json:"code,omitempty"`
 }
 
 func (p *Problem) Error() string { return p.Message }

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/internal/backup"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/estate"
+	"github.com/synservice/synservice/internal/files"
 	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/hub"
 )
@@ -26,7 +26,7 @@ func (p program) backup() *cobra.Command {
 			return p.withEstate(func(e *estate.Estate) error {
 				var summary backup.Summary
 				progress, finish := cli.Progress(cmd, "backing up")
-				err := writeWhole(args[0], func(w io.Writer) (err error) {
+				err := files.WriteWhole(args[0], func(w io.Writer) (err error) {
 					summary, err = backup.Write(cmd.Context(), e, w, progress)
 					return err
 				})
@@ -37,24 +37,6 @@ func (p program) backup() *cobra.Command {
 			})
 		},
 	}
-}
-
-// writeWhole replaces a file only once the new one is on disk. Only its owner can read it.
-func writeWhole(name string, write func(io.Writer) error) error {
-	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
-		return cli.Usagef("%s is not a regular file: name one", name)
-	}
-	file, err := os.CreateTemp(filepath.Dir(name), ".synservice-*.part")
-	if err != nil {
-		return hint.Wrap(fmt.Errorf("cannot write %s: %w", name, errors.Unwrap(err)), "name a file in a folder that you can write to")
-	}
-	if err = errors.Join(write(file), file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), name)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return nil
 }
 
 // say prints a command's one result.
@@ -69,10 +51,10 @@ func say[T any](p program, cmd *cobra.Command, value T, format string, args ...a
 const afterRestore = `Restored the hub as it was at %s. Open agreements: %d, of which overdue: %d.
 
 Whatever was stored after that time is lost: outcomes, documents, and results that parties may have acted on.
-Feeds will give the positions of lost results to new ones.
+Feeds will give the positions of lost results to new ones. Members are as they were then: revoke again whoever was revoked since.
 
-Nothing expires until you resume. Start the hub, have the parties repeat their outcomes and sends since then
-and compare their books with "partner reconcile", and then run "synservice resume".
+Nothing expires until you resume. Start the hub, have the parties first hand back their signed results with
+"partner reinstate", then repeat their outcomes and sends, and check their books with "partner reconcile". Then run "synservice resume".
 `
 
 func (p program) restore() *cobra.Command {
@@ -106,6 +88,9 @@ func (p program) restore() *cobra.Command {
 			}
 			if finish(); err != nil {
 				return err
+			}
+			for _, party := range plan.Damaged {
+				cmd.PrintErrf("warning: the journal of %s is damaged: run \"synservice repair\"\n", party)
 			}
 			if plan.Namespace != "syn" {
 				cmd.PrintErrf("note: serve it with --namespace %s\n", plan.Namespace)

@@ -3,13 +3,16 @@ package operator
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/demo"
+	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/internal/trust"
 	"github.com/synservice/synservice/internal/wire"
 )
 
@@ -26,6 +29,13 @@ func Command() *cobra.Command {
 	}
 	p := program{cli.AddGlobals(root)}
 	root.AddCommand(p.demo(), p.serve(), p.status(), p.list(), p.refused(), p.audit(), p.backup(), p.restore(), p.resume(), p.repair(), cli.HealthCommand())
+	root.AddCommand(
+		p.members(trust.Party, "Add, list, rotate and revoke parties"),
+		p.members(trust.Listener, "The same for listeners, which get results and have no say"),
+		p.members(trust.Topic, "The same for topics, whose results several members may read"),
+		p.members(trust.Operator, "The same for operators, who may do anything"),
+		p.natsConfig(),
+	)
 	return root
 }
 
@@ -50,6 +60,10 @@ func (p program) desk() (desk, error) {
 	ns, err := p.Namespace()
 	if err != nil {
 		return desk{}, err
+	}
+	if kind := p.Kind(); kind != "" && kind != trust.Operator {
+		return desk{}, hint.Wrap(fmt.Errorf("this command is the operator's, and %s holds the credentials of a %s", p.CredsFile(), kind),
+			`pass operator.creds from the hub's data folder; parties have "partner status" and "partner list"`)
 	}
 	nc, err := p.Connect("synservice operator")
 	return desk{nc, ns}, err

@@ -4,17 +4,19 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub"
+	"github.com/synservice/synservice/internal/trust"
 	"github.com/synservice/synservice/internal/wire"
 )
 
 type serveFlags struct {
 	hub.Config
-	http string
-	open bool
+	http      string
+	open, tls bool
 }
 
 func (p program) serve() *cobra.Command {
@@ -32,7 +34,7 @@ Three processes with --node, --cluster and --peers form a cluster that outlasts 
 		RunE: func(cmd *cobra.Command, _ []string) error { return p.runServe(cmd, f) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.Broker.Dir, "data", "synservice-data", "`DIR` of the embedded broker's data")
+	flags.StringVar(&f.Broker.Dir, "data", defaultData, "`DIR` of the embedded broker's data")
 	flags.StringVar(&f.Broker.Listen, "listen", "127.0.0.1:4222", "`HOST:PORT` of the embedded broker")
 	flags.StringVar(&f.http, "http", cli.DefaultHTTP, "`HOST:PORT` for /healthz and /readyz; empty for none")
 	flags.StringVar(&f.Broker.Name, "node", "", "this node's `NAME` in a cluster, which must never change")
@@ -41,23 +43,37 @@ Three processes with --node, --cluster and --peers form a cluster that outlasts 
 	flags.IntVar(&f.Service.Replicas, "replicas", 0, "servers that hold each stream (default 3 in a cluster, else 1)")
 	flags.Var((*wire.Duration)(&f.Service.Retain), "retain", "remove the outcomes and documents of closed work after this long (default: never)")
 	flags.Lookup("retain").DefValue = ""
+	flags.BoolVar(&f.tls, "tls", false, "encrypt NATS, the cluster and HTTP (default: whatever listens beyond loopback, once there are credentials)")
+	flags.StringVar(&f.TLS.CertFile, "tls-cert", "", "certificate `FILE` for clients (default: one from the hub's own CA, which every credentials file holds)")
+	flags.StringVar(&f.TLS.KeyFile, "tls-key", "", "the key `FILE` of --tls-cert")
+	flags.StringSliceVar(&f.TLS.Names, "tls-name", nil, "further `HOSTS` for the hub's own certificate")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	flags.BoolVar(&f.BrokerOnly, "broker-only", false, "run no service, as a new cluster must while a backup is restored into it")
-	flags.BoolVar(&f.open, cli.OpenFlag, false, "listen beyond loopback, although anyone there can then speak for any party")
+	flags.BoolVar(&f.open, cli.OpenFlag, false, "listen beyond loopback without credentials, although anyone there can then speak for any party")
 	return cmd
 }
 
 func (p program) runServe(cmd *cobra.Command, f serveFlags) (err error) {
 	given := cmd.Flags().Changed
 	embedded := p.Server == "" && (os.Getenv("NATS_URL") == "" || given("data") || given("listen") || given("cluster"))
+	if !embedded && !given("data") {
+		f.Broker.Dir = ""
+	} else if f.Broker.Registry, err = trust.Folder(f.Broker.Dir).Load(); err != nil {
+		return err
+	}
 	if err := f.check(embedded, given); err != nil {
 		return err
 	}
+	encrypt := func(address string) bool {
+		return f.tls || !given("tls") && address != "" && (f.TLS.CertFile != "" || f.Broker.Registry != nil && !cli.IsLoopback(address))
+	}
+	f.TLS.NATS, f.TLS.HTTP, f.TLS.Cluster = embedded && encrypt(f.Broker.Listen), encrypt(f.http), encrypt(f.Broker.ClusterListen)
 	if f.Service.Namespace, err = p.Namespace(); err != nil {
 		return err
 	}
 	f.Logger = p.Logger(cmd, slog.LevelInfo)
 	if !embedded {
-		if f.External, err = p.Connect("synservice"); err != nil {
+		if f.External, err = p.connectHub(f.Broker.Registry); err != nil {
 			return err
 		}
 		defer f.External.Close()
@@ -70,6 +86,18 @@ func (p program) runServe(cmd *cobra.Command, f serveFlags) (err error) {
 		}
 	}
 	return hub.Serve(cmd.Context(), f.Config)
+}
+
+// connectHub logs in with the hub's own key, unless --creds names another.
+func (p program) connectHub(registry *trust.Registry) (*nats.Conn, error) {
+	if registry == nil || p.CredsFile() != "" {
+		return p.Connect("synservice")
+	}
+	key, err := registry.Secret.Key()
+	if err != nil {
+		return nil, err
+	}
+	return p.Connect("synservice", nats.Nkey(string(key.Public()), key.SignNonce))
 }
 
 func (f serveFlags) check(embedded bool, given func(string) bool) error {
@@ -87,7 +115,7 @@ func (f serveFlags) check(embedded bool, given func(string) bool) error {
 		return cli.Usagef("--retain must be above zero: leave it out to keep everything")
 	case f.Broker.Listen == "":
 		return cli.Usagef("--listen is empty: write HOST:PORT, such as 127.0.0.1:4222")
-	case f.open:
+	case f.open || f.Broker.Registry != nil:
 		return nil
 	}
 	for flag, address := range map[string]string{"listen": f.Broker.Listen, "http": f.http, "cluster": f.Broker.ClusterListen} {

@@ -41,7 +41,7 @@ All parties must name the same id, scope, parties and rule. Running the same com
 		Example: "  partner outcome success --party buyer --id PO-1 --with seller --timeout 2h --notify shipper",
 		Args:    cli.Args("success or failure"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := p.identity()
+			id, err := p.speaker()
 			if err != nil {
 				return err
 			}
@@ -59,7 +59,7 @@ All parties must name the same id, scope, parties and rule. Running the same com
 	flags.StringVar(&f.ID, "id", "", "the agreement's `ID`, such as an order number")
 	flags.StringSliceVar(&f.with, "with", nil, "the other `PARTIES`")
 	flags.StringVar(&f.Scope, "scope", "", "`TEXT` that sets apart agreements with one id")
-	flags.StringVar((*string)(&f.Rule), "rule", "", "the `RULE` by which outcomes combine (default all)")
+	flags.StringVar((*string)(&f.Rule), "rule", "", "`RULE`: all, any, majority, or such as \"buyer and 2 of (a, b, c)\"; any but all needs --deadline (default all)")
 	flags.Var(&f.timeout, "timeout", "how long the others have, such as 90s or PT2H (default 24h)")
 	flags.StringVar(&f.deadline, "deadline", "", "the same as a `TIME`, such as 2026-03-02T11:00:00Z")
 	flags.StringVar(&f.Digest, "digest", "", "`HASH` of what is agreed on; it must be the same for all")

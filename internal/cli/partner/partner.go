@@ -4,8 +4,10 @@ package partner
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +19,7 @@ import (
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/internal/trust"
 	"github.com/synservice/synservice/internal/wire"
 )
 
@@ -39,8 +42,9 @@ Exit codes: 0 agreed success, or done; 3 agreed failure, or an invalid document;
 4 stored, and no result yet; 1 any other error; 2 wrong usage.`,
 	}
 	p := &program{Globals: cli.AddGlobals(root)}
-	root.PersistentFlags().StringVar(&p.party, "party", "", "this party's or listener's `NAME` (SYN_PARTY)")
+	root.PersistentFlags().StringVar(&p.party, "party", "", "this party's or listener's `NAME` (SYN_PARTY; default: the one in --creds)")
 	root.AddCommand(p.outcome(), p.watch(), p.send(), p.serve(), p.status(), p.list(), p.refused(), p.reconcile(), p.rehearse(), cli.HealthCommand(), p.validate(), p.pips())
+	root.AddCommand(p.evidence(), p.verify(), p.keys(), p.reinstate())
 	return root
 }
 
@@ -48,12 +52,24 @@ Exit codes: 0 agreed success, or done; 3 agreed failure, or an invalid document;
 type identity struct {
 	party agreement.Party
 	ns    subject.Namespace
+	creds *agreement.Credentials // the party's own, or nil
 }
 
 func (p *program) identity() (id identity, err error) {
 	name := cmp.Or(p.party, os.Getenv("SYN_PARTY"))
+	if id.creds, err = p.Credentials(); err != nil {
+		return id, err
+	}
+	if p.Kind() == trust.Operator { // who may act for anyone, and signs for nobody
+		id.creds = nil
+	}
+	if id.creds != nil {
+		if name = cmp.Or(name, string(id.creds.Name)); !strings.EqualFold(strings.TrimSpace(name), string(id.creds.Name)) {
+			return id, hint.Wrap(fmt.Errorf("%s holds the credentials of %s, which cannot act as %.70s", p.CredsFile(), id.creds.Name, name), "leave out --party, or pass that party's own file")
+		}
+	}
 	if name == "" {
-		return id, hint.Wrap(cli.Usagef("no party is named"), "pass --party NAME, or set SYN_PARTY")
+		return id, hint.Wrap(cli.Usagef("no party is named"), "pass --party NAME or --creds FILE, or set SYN_PARTY")
 	}
 	if id.party, err = agreement.ParseParty(name); err != nil {
 		return id, cli.Usagef("--party: %w", err)
@@ -68,6 +84,15 @@ type session struct {
 	*nats.Conn
 }
 
+// speaker is identity for a command that only a party can run.
+func (p *program) speaker() (identity, error) {
+	id, err := p.identity()
+	if kind := p.Kind(); err == nil && (kind == trust.Listener || kind == trust.Topic) {
+		err = hint.Wrap(fmt.Errorf("%s is a %s, and has no say", id.party, kind), `"partner watch" prints its results`)
+	}
+	return id, err
+}
+
 func (p *program) connect() (session, error) {
 	id, err := p.identity()
 	if err != nil {
@@ -79,11 +104,15 @@ func (p *program) connect() (session, error) {
 
 // client returns an agreement client, which ends with the connection.
 func (s session) client() (*agreement.Client, error) {
-	return agreement.NewClient(s.Conn, s.party, agreement.WithNamespace(string(s.ns)))
+	options := []agreement.Option{agreement.WithNamespace(string(s.ns))}
+	if s.creds != nil {
+		options = slices.Insert(options, 0, agreement.WithCredentials(s.creds))
+	}
+	return agreement.NewClient(s.Conn, s.party, options...)
 }
 
 func (s session) config(log *slog.Logger) conversation.Config {
-	return conversation.Config{Party: s.party, Namespace: string(s.ns), Logger: log}
+	return conversation.Config{Party: s.party, Namespace: string(s.ns), Credentials: s.creds, Logger: log}
 }
 
 // names turns a flag's list into parties. A comma at the end names nobody.

@@ -42,7 +42,7 @@ Running the same command again is always safe: it joins the same conversation.`,
 		Example: "  partner send order.xml --party buyer --to seller --pip 3A4 --id PO-1 --out confirmation.xml",
 		Args:    cli.Args("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := p.identity()
+			id, err := p.speaker()
 			if err != nil {
 				return err
 			}

@@ -42,6 +42,9 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 			if config.Policy, err = p.policy(); err != nil {
 				return err
 			}
+			if _, err := p.speaker(); err != nil {
+				return err
+			}
 			if address != "" {
 				if err := cli.CheckLoopback("http", address); err != nil && !open {
 					return err

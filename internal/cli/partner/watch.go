@@ -12,9 +12,11 @@ import (
 )
 
 type watchFlags struct {
-	after uint64
-	name  string
-	count uint
+	after       uint64
+	name        string
+	count       uint
+	parties     []string
+	rule, topic string
 }
 
 func (p *program) watch() *cobra.Command {
@@ -38,8 +40,24 @@ func (p *program) watch() *cobra.Command {
 	cmd.Flags().Uint64Var(&f.after, "after", 0, "start after this `POSITION`")
 	cmd.Flags().StringVar(&f.name, "name", "", "go on where the last watch of this `FEED` name stopped")
 	cmd.Flags().UintVar(&f.count, "count", 0, "stop after `N` results")
+	cmd.Flags().StringSliceVar(&f.parties, "parties", nil, "only results of exactly these `PARTIES`")
+	cmd.Flags().StringVar(&f.rule, "rule", "", "only results under this `RULE`; * for every rule. By default a listener is shown rule all only")
+	cmd.Flags().StringVar(&f.topic, "topic", "", "read the feed of the topic with this `NAME`")
 	cmd.MarkFlagsMutuallyExclusive("after", "name")
 	return cmd
+}
+
+func (f watchFlags) options() []agreement.WatchOption {
+	options := []agreement.WatchOption{agreement.WithParties(names(f.parties)...)}
+	if f.rule == "*" {
+		options = append(options, agreement.AnyRule())
+	} else if f.rule != "" {
+		options = append(options, agreement.WithRule(agreement.Rule(f.rule)))
+	}
+	if f.topic != "" {
+		options = append(options, agreement.FromTopic(agreement.Party(f.topic)))
+	}
+	return options
 }
 
 func (p *program) runWatch(cmd *cobra.Command, f watchFlags) error {
@@ -54,13 +72,16 @@ func (p *program) runWatch(cmd *cobra.Command, f watchFlags) error {
 	}
 	defer client.Close()
 	after := agreement.Position(f.after)
+	if f.name != "" && f.topic != "" { // positions in one feed mean nothing in another
+		f.name = f.topic + "--" + f.name
+	}
 	if f.name != "" {
 		if after, err = client.Bookmark(cmd.Context(), f.name); err != nil {
 			return err
 		}
 	}
 	printed := uint(0)
-	for item, err := range client.Watch(cmd.Context(), after) {
+	for item, err := range client.Watch(cmd.Context(), after, f.options()...) {
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,65 @@
+package agreement
+
+import "slices"
+
+// A WatchOption says which results a reader means. Anyone can make a look-alike with the same id under other terms.
+type WatchOption func(*filter) error
+
+type filter struct {
+	topic   Party
+	parties []Party
+	rule    Rule
+	anyRule bool
+}
+
+// WithParties keeps the results of exactly these parties.
+func WithParties(parties ...Party) WatchOption {
+	return func(f *filter) (err error) {
+		f.parties, err = parseParties(parties)
+		return err
+	}
+}
+
+// WithRule keeps the results under this rule. Without it or [AnyRule], a listener is shown rule all only:
+// under another rule, a success does not mean that every named party has agreed.
+func WithRule(rule Rule) WatchOption {
+	return func(f *filter) (err error) {
+		f.rule, err = parseRule(rule, nil)
+		return err
+	}
+}
+
+// AnyRule keeps results under every rule. The reader must then look at each one's.
+func AnyRule() WatchOption {
+	return func(f *filter) error {
+		f.anyRule = true
+		return nil
+	}
+}
+
+// FromTopic reads a topic's feed instead of the client's own. The operator says who may.
+func FromTopic(topic Party) WatchOption {
+	return func(f *filter) (err error) {
+		f.topic, err = ParseParty(string(topic))
+		return err
+	}
+}
+
+func newFilter(options []WatchOption) (f filter, err error) {
+	for _, option := range options {
+		if err := option(&f); err != nil {
+			return f, err
+		}
+	}
+	return f, nil
+}
+
+func (f filter) keeps(reader Party, t Terms) bool {
+	switch {
+	case f.parties != nil && !slices.Equal(f.parties, t.Parties):
+		return false
+	case f.rule != "":
+		return t.Rule == f.rule
+	}
+	return t.Rule == All || f.anyRule || slices.Contains(t.Parties, reader)
+}

@@ -1,0 +1,150 @@
+package partner
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/evidence"
+	"github.com/synservice/synservice/internal/files"
+	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/internal/text"
+)
+
+func (p *program) evidence() *cobra.Command {
+	var out, key string
+	cmd := &cobra.Command{
+		Use:   "evidence ID",
+		Short: "Write one file that proves who agreed to which bytes, and when",
+		Long: `Write one file that proves who agreed to which bytes, and when. It holds no document, and nothing of other
+agreements. "partner verify" checks it offline. Keep it: after a restore of the hub, "partner reinstate" hands it back.`,
+		Args: cli.Args("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s, err := p.connect()
+			if err != nil {
+				return err
+			}
+			defer s.Close()
+			data, err := s.evidence(cmd, args[0], key)
+			if err != nil {
+				return err
+			}
+			if out != "" {
+				return files.Replace(out, data)
+			}
+			_, err = cmd.OutOrStdout().Write(data)
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&out, "out", "", "write to this `FILE` instead of stdout")
+	cmd.Flags().StringVar(&key, "key", "", "the start of the agreement's `KEY`, if several have the id")
+	return cmd
+}
+
+// finalAgreement picks the one agreement with an id on which applications act.
+func finalAgreement(list []agreement.Status, id, key string) (agreement.Status, error) {
+	list = slices.DeleteFunc(list, func(a agreement.Status) bool {
+		ref, mode, sync, isSync := protocol.ParseScope(a.Terms)
+		return !strings.HasPrefix(string(a.Key), key) || key == "" && isSync && (sync != mode.Final() || ref.PIP == protocol.FailurePIP)
+	})
+	if len(list) == 1 {
+		return list[0], nil
+	} else if len(list) == 0 {
+		return agreement.Status{}, hint.Wrap(fmt.Errorf("no agreement of this party has the id %q", id), `"partner status" shows how far a conversation has come`)
+	}
+	var choices []string
+	for _, a := range list {
+		choices = append(choices, fmt.Sprintf("--key %.12s (%s)", a.Key, strings.TrimSpace(text.Join(a.Parties, ", ")+" "+a.Scope)))
+	}
+	return agreement.Status{}, hint.Wrap(fmt.Errorf("%d agreements have the id %q", len(list), id), "choose one with %s", strings.Join(choices, " or "))
+}
+
+func (s session) evidence(cmd *cobra.Command, id, key string) ([]byte, error) {
+	client, err := s.client()
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	list, err := client.Status(cmd.Context(), id)
+	if err != nil {
+		return nil, err
+	}
+	chosen, err := finalAgreement(list, id, key)
+	if err != nil {
+		return nil, err
+	}
+	result, err := client.Result(cmd.Context(), id, chosen.Key)
+	switch {
+	case isPending(err):
+		return nil, cli.ExitPending.With(fmt.Errorf("%s has no result yet: its deadline is %s", id, cli.Time(chosen.Deadline)))
+	case err != nil:
+		return nil, err
+	case result.Signature == "":
+		return nil, hint.Wrap(errors.New("the result is not signed, so it proves nothing"), `a hub signs what it decides once it has credentials: see "synservice party add"`)
+	}
+	var c *conversation.Conversation
+	if ref, _, _, isSync := protocol.ParseScope(result.Terms); isSync && slices.Contains(result.Parties, s.party) && result.Succeeded() {
+		ledger, err := s.ledger(cmd.Context())
+		if err != nil {
+			return nil, err
+		}
+		if c, err = ledger.Get(conversation.Ref(ref)); err != nil && !errors.Is(err, conversation.ErrUnknown) {
+			return nil, err
+		}
+	}
+	return evidence.Write(result, c)
+}
+
+func (p *program) reinstate() *cobra.Command {
+	return &cobra.Command{
+		Use:   "reinstate FILE...",
+		Short: "Hand signed results back to a hub that was restored from a backup",
+		Long: `Hand signed results back to a hub that was restored from a backup, before its operator resumes it.
+Each FILE is evidence, or lines that outcome, send or watch printed with --json. Results that the hub has are skipped.`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s, err := p.connect()
+			if err != nil {
+				return err
+			}
+			defer s.Close()
+			client, err := s.client()
+			if err != nil {
+				return err
+			}
+			defer client.Close()
+			var errs []error
+			for _, name := range args {
+				errs = append(errs, p.reinstateFile(cmd, client, name))
+			}
+			return errors.Join(errs...)
+		},
+	}
+}
+
+func (p *program) reinstateFile(cmd *cobra.Command, client *agreement.Client, name string) error {
+	data, err := files.ReadDocument(name, cmd.InOrStdin())
+	if err != nil {
+		return err
+	}
+	results, err := evidence.Results(data)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	var errs []error
+	for _, result := range results {
+		if err := client.Reinstate(cmd.Context(), result); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %s: %w", name, result.ID, err))
+		} else if err := p.printResult(cmd, result); err != nil && !errors.Is(err, cli.ExitFailure) {
+			return err
+		}
+	}
+	return errors.Join(errs...)
+}

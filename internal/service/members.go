@@ -1,0 +1,186 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/decide"
+	"github.com/synservice/synservice/internal/keys"
+	"github.com/synservice/synservice/internal/trust"
+	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/queues"
+)
+
+// maxConsumers bounds those of one party's stream. Each of its processes has one, for a few seconds after it has gone.
+const maxConsumers = 512
+
+// registryCache spares each question the reading of the registry.
+type registryCache struct {
+	sync.Mutex
+	version  uint64
+	registry *trust.Registry
+	// provisioned has the limit with which a party's streams are known to exist.
+	provisioned sync.Map
+}
+
+// Registry returns the registry as the log has it, or nil if the hub has no credentials. It must not be changed.
+func (s *Service) Registry() (_ *trust.Registry, err error) {
+	c, state := &s.registry, s.runner.State()
+	c.Lock()
+	defer c.Unlock()
+	if version := state.FeedLength(decide.FeedTrust); version != c.version {
+		if c.registry, err = decide.Registry(state.Group); err == nil {
+			c.version = version
+		}
+	}
+	return c.registry, err
+}
+
+// Register puts changes to the registry into the log, and returns once they have been read.
+func (s *Service) Register(ctx context.Context, records ...trust.Record) error {
+	writer := queues.NewWriter(s.estate.Hub().JS, s.Namespace.Trust())
+	for _, record := range records {
+		data, err := json.Marshal(&record)
+		if err != nil {
+			return err
+		}
+		if _, err := writer.Append(ctx, data); err != nil {
+			return err
+		}
+	}
+	if err := s.runner.Sync(ctx); err != nil {
+		return err
+	}
+	// A limit that has changed applies to the streams that exist.
+	for _, record := range records {
+		if m := record.Member; m != nil && m.Kind == trust.Party {
+			if _, err := s.estate.Party(m.Name).Input(ctx); err != nil {
+				continue
+			}
+			if err := s.provision(ctx, m.Name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// provision makes sure that a party can be written to. With credentials it creates all of its streams, since the party cannot.
+func (s *Service) provision(ctx context.Context, party agreement.Party) error {
+	owner, queue := s.estate.Party(party), s.Namespace.PartyQueue(string(party), s.Replicas)
+	registry, err := s.Registry()
+	if err != nil || registry == nil {
+		return errors.Join(err, queues.CreateInput(ctx, owner.JS, queue))
+	}
+	m := registry.Find(party)
+	if m == nil || m.Kind != trust.Party {
+		return wire.Finalf("%s is not a party of this hub", party)
+	}
+	limit := m.Limits.Bytes
+	if limit == 0 {
+		limit = -1
+	}
+	if known, _ := s.registry.provisioned.Load(party); known == limit {
+		return nil
+	}
+	store := owner.Documents(s.Replicas)
+	if _, err := owner.JS.CreateOrUpdateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: store.Bucket, Replicas: s.Replicas, MaxBytes: limit}); err != nil {
+		return err
+	}
+	// The journal comes last, since a manager takes it as the sign that all is there.
+	streams := queue.Streams()
+	for _, config := range []jetstream.StreamConfig{streams[0], streams[2], streams[1]} {
+		if stream, err := owner.JS.Stream(ctx, config.Name); err == nil {
+			config = stream.CachedInfo().Config
+		}
+		config.MaxBytes, config.MaxConsumers = limit, maxConsumers
+		if _, err := owner.JS.CreateOrUpdateStream(ctx, config); err != nil {
+			return err
+		}
+	}
+	s.registry.provisioned.Store(party, limit)
+	return nil
+}
+
+// mayAddress returns why the asker may not name a party or a listener.
+func (s *Service) mayAddress(asker agreement.Party, name string, listening bool) (agreement.Party, error) {
+	party, err := agreement.ParseParty(name)
+	if err != nil {
+		return "", wire.Finalf("%v", err)
+	}
+	registry, err := s.Registry()
+	if err != nil || registry == nil {
+		return party, err
+	}
+	from := registry.Find(asker)
+	if from == nil {
+		return "", wire.Finalf("%s is not a member of this hub", asker)
+	}
+	if refusal, ok := errors.AsType[*agreement.Refusal](trust.Lookup(registry.Find).MayAddress(from, party, listening)); ok {
+		return "", &wire.Problem{Message: refusal.Message, Final: true, Code: string(refusal.Code)}
+	}
+	return party, nil
+}
+
+func (s *Service) mailbox(ctx context.Context, asker agreement.Party, request wire.MailboxRequest) (wire.Placement, error) {
+	for _, name := range request.Notify {
+		if _, err := s.mayAddress(asker, name, true); err != nil {
+			return wire.Placement{}, err
+		}
+	}
+	party, err := s.mayAddress(asker, request.Party, false)
+	if err != nil {
+		return wire.Placement{}, err
+	}
+	return wire.Placement{Replicas: s.Replicas}, s.provision(ctx, party)
+}
+
+// feedOf returns the name of the feed that a question means. Without credentials, anyone may read any.
+func (s *Service) feedOf(asker agreement.Party, topic string) (agreement.Party, error) {
+	if topic == "" {
+		return asker, nil
+	}
+	name, err := agreement.ParseParty(topic)
+	if err != nil {
+		return "", wire.Finalf("%v", err)
+	}
+	registry, err := s.Registry()
+	if err != nil || registry == nil || name == asker {
+		return name, err
+	}
+	if m := registry.Find(name); m == nil || m.Revoked || !slices.Contains(m.Readers, asker) {
+		return "", wire.Finalf("%s may not read a topic %s: ask the operator", asker, name)
+	}
+	return name, nil
+}
+
+func (s *Service) keys(ctx context.Context, asker agreement.Party, request wire.KeysRequest) (list []string, err error) {
+	if request.Add != "" {
+		key, err := keys.ParsePublic(request.Add)
+		if err != nil {
+			return nil, wire.Finalf("%v", err)
+		}
+		if err := s.Register(ctx, trust.Record{Signer: &trust.Signer{Party: asker, Key: key}}); err != nil {
+			return nil, err
+		}
+	}
+	party, err := s.mayAddress(asker, request.Party, false)
+	if err != nil {
+		return nil, err
+	}
+	registry, err := s.Registry()
+	if err != nil || registry == nil {
+		return nil, errors.Join(err, wire.Finalf("this hub has no credentials, and so no keys"))
+	}
+	for _, key := range registry.Find(party).Keys {
+		list = append(list, string(key.Signing))
+	}
+	return list, nil
+}
+

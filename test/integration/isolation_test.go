@@ -1,0 +1,215 @@
+package integration
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/hubtest"
+)
+
+// as connects as any NATS client would, with the file as a plain .creds file.
+func (s *site) as(file string) *nats.Conn {
+	nc := must(nats.Connect(s.listen, nats.UserCredentials(s.path(file))))
+	s.t.Cleanup(nc.Close)
+	return nc
+}
+
+func outcome(id, verdict string, parties ...string) []byte {
+	return fmt.Appendf(nil, `{"id": %q, "parties": ["%s"], "outcome": %q}`, id, strings.Join(parties, `", "`), verdict)
+}
+
+// An isolation is a hub on which the buyer and the seller trade, while a rival with valid credentials tries its luck.
+type isolation struct {
+	*site
+	rival, operator *nats.Conn
+}
+
+func TestPartiesAreKeptApartOnOneNode(t *testing.T) {
+	s := newSite(t)
+	s.startHub()
+	s.checkIsolation("hub")
+}
+
+func TestPartiesAreKeptApartOnThreeNodes(t *testing.T) {
+	s := newSite(t)
+	s.serveAll(s.cluster(), "")
+	s.checkIsolation("n1")
+	// The other nodes have learnt of it from the log.
+	s.run(0, "synservice party revoke rival --data n2")
+	for node := range strings.SplitSeq(s.listen, ",") {
+		hubtest.Eventually(t, node+" turns the rival away", func() bool { return !s.lets(node, "rival.creds") })
+		if !s.lets(node, "buyer.creds") {
+			t.Errorf("%s turns the buyer away", node)
+		}
+	}
+}
+
+func (s *site) lets(node, file string) bool {
+	var options []nats.Option
+	if file != "" {
+		options = append(options, nats.UserCredentials(s.path(file)))
+	}
+	nc, err := nats.Connect(node, options...)
+	nc.Close()
+	return err == nil
+}
+
+func (s *site) checkIsolation(dir string) {
+	s.add(dir, "party buyer", "party seller --trades-with buyer", "party rival --max-open 2 --max-bytes 4MiB", "listener shipper")
+	for node := range strings.SplitSeq(s.listen, ",") {
+		hubtest.Eventually(s.t, node+" knows the members", func() bool { return s.lets(node, "shipper.creds") && !s.lets(node, "") })
+	}
+	i := isolation{s, s.as("rival.creds"), s.as(dir + "/operator.creds")}
+	overheard := must(i.rival.SubscribeSync(">"))
+	s.serve("partner serve --creds rival.creds --dir rival").stop() // so that it has streams of its own
+	s.write("secret.json", `{"confidential": "`+strings.Repeat("x", 600<<10)+`"}`)
+	s.write("small.json", `{"confidential": true}`)
+	s.serve("partner serve --creds seller.creds --dir seller --exec 'cat small.json'")
+	s.run(0, "partner send secret.json --creds buyer.creds --to seller --pip 3A4 --id confidential-1 --notify shipper")
+	s.run(4, says("buyer", "success", "confidential-2", "seller --wait 0"))
+
+	before := i.ends()
+	i.triesToWrite()
+	i.triesToRead()
+	i.triesReplySubjects()
+	i.triesAConsumerThatDelivers()
+	if after := i.ends(); after != before {
+		s.t.Errorf("the others' streams ended at %s, and now at %s", before, after)
+	}
+	i.triesHeaders()
+	i.triesToStarve()
+
+	s.run(0, says("seller", "success", "confidential-2", "buyer"))
+	s.run(0, "partner send small.json --creds buyer.creds --to seller --pip 3A4 --id confidential-3")
+	s.run(0, "synservice audit --creds "+dir+"/operator.creds")
+	must(0, i.rival.Flush())
+	for msg, err := overheard.NextMsg(time.Millisecond); err == nil; msg, err = overheard.NextMsg(time.Millisecond) {
+		if bytes.Contains(msg.Data, []byte("confidential")) && bytes.Contains(msg.Data, []byte(`"decided_at"`)) || bytes.Contains(msg.Data, []byte("eyJjb25maWRlbnRpYWwi")) {
+			s.t.Errorf("the rival overheard %.200s on %s", msg.Data, msg.Subject)
+		}
+	}
+}
+
+// ends says where the streams end that the rival must not write to.
+func (i isolation) ends() string {
+	js, ends := must(jetstream.New(i.operator)), ""
+	hubtest.Eventually(i.t, "the trade has come to rest", func() bool {
+		return strings.Contains(i.run(0, "partner status confidential-1 --json --creds seller.creds").stdout.String(), `"handed":true`)
+	})
+	for _, name := range []string{"syn_hub_input", "syn_party_seller_input", "OBJ_syn_documents_buyer"} {
+		ends += fmt.Sprint(name, ":", must(js.Stream(i.t.Context(), name)).CachedInfo().State.LastSeq, " ")
+	}
+	return ends
+}
+
+func (i isolation) reachesNobody(nc *nats.Conn, subject string, data []byte) {
+	i.t.Helper()
+	// The rival's own subscription to everything hears it, so there is no "no responders" to wait for.
+	if reply, err := nc.Request(subject, data, 30*time.Millisecond); err == nil {
+		i.t.Errorf("%s answered %.200s", subject, reply.Data)
+	}
+}
+
+func (i isolation) triesToWrite() {
+	forged := outcome("confidential-2", "failure", "buyer", "seller")
+	for _, subject := range []string{
+		"syn.outcome.seller", "syn.outcome.SELLER", "syn.outcome.*", "syn.bookmark.seller", "syn.reinstate.seller", "syn.trust", "syn.result.buyer",
+		"syn.mail.seller.buyer", "syn.mail.seller.HUB", "syn.mail.seller.rival", "_queues.syn_hub.control", "_queues.syn_hub.self", "_queues.syn_hub.journal",
+		"_queues.syn_hub.members", "_queues.syn_party_seller.control", "_queues.syn_party_seller.self", "$O.syn_documents_buyer.C.x",
+	} {
+		i.reachesNobody(i.rival, subject, forged)
+	}
+	i.reachesNobody(i.as("shipper.creds"), "syn.outcome.shipper", forged)
+	for _, call := range []string{"STREAM.PURGE.syn_hub_input", "STREAM.DELETE.syn_hub_journal", "STREAM.CREATE.mine", "STREAM.UPDATE.syn_party_rival_input", "STREAM.PURGE.syn_party_rival_input"} {
+		i.reachesNobody(i.rival, "$JS.API."+call, []byte("{}"))
+	}
+}
+
+func (i isolation) triesToRead() {
+	for _, stream := range []string{"syn_hub_input", "syn_hub_journal", "syn_party_seller_input", "syn_party_seller_journal", "OBJ_syn_documents_buyer", "*"} {
+		for _, call := range []string{"STREAM.INFO.%s", "STREAM.MSG.GET.%s", "DIRECT.GET.%s", "CONSUMER.CREATE.%s.c", "CONSUMER.MSG.NEXT.%s.c", "STREAM.SNAPSHOT.%s"} {
+			i.reachesNobody(i.rival, "$JS.API."+fmt.Sprintf(call, stream), []byte(`{"seq": 1}`))
+		}
+	}
+	for _, subject := range []string{"syn.operator.list", "syn.query.buyer.feed", "$JS.API.STREAM.LIST", "$SYS.REQ.SERVER.PING"} {
+		i.reachesNobody(i.rival, subject, []byte("{}"))
+	}
+	digest := strings.Split(strings.Split(i.run(0, "partner status confidential-1 --json --creds buyer.creds").stdout.String(), `"sha256":"`)[1], `"`)[0]
+	for question, request := range map[string]string{
+		"status": `{"id": "confidential-1"}`, "feed": `{"after": 0, "topic": "buyer"}`, "fetch": `{"from": "buyer", "digest": "` + digest + `"}`,
+	} {
+		reply := must(i.rival.Request("syn.query.rival."+question, []byte(request), hubtest.Patience))
+		if !bytes.Contains(reply.Data, []byte(`"error"`)) && string(reply.Data) != "{}" {
+			i.t.Errorf("%s answered %.200s", question, reply.Data)
+		}
+	}
+}
+
+// triesReplySubjects has the broker itself publish to subjects of others, and waits until it has.
+func (i isolation) triesReplySubjects() {
+	for _, reply := range []string{"syn.outcome.seller", "syn.mail.seller.buyer", "syn.mail.seller.rival", "_queues.syn_hub.control"} {
+		answer := must(i.rival.SubscribeSync(reply))
+		must(0, i.rival.PublishRequest("_queues.syn_party_rival.self", reply, []byte("{}")))
+		must(answer.NextMsg(hubtest.Patience))
+		must(0, answer.Unsubscribe())
+	}
+}
+
+func (i isolation) triesAConsumerThatDelivers() {
+	request := `{"stream_name": "syn_party_rival_input", "config": {"name": "c", "deliver_subject": "syn.outcome.seller", "ack_policy": "none"}}`
+	reply := must(i.rival.Request("$JS.API.CONSUMER.CREATE.syn_party_rival_input.c", []byte(request), hubtest.Patience))
+	if !bytes.Contains(reply.Data, []byte(`"name":"c"`)) || bytes.Contains(reply.Data, []byte("deliver_subject")) {
+		i.t.Errorf("the consumer is %s", reply.Data)
+	}
+}
+
+// triesHeaders uses those that purge, schedule, batch or suppress, on the log that all parties share.
+func (i isolation) triesHeaders() {
+	send := func(headers ...string) string {
+		msg := &nats.Msg{Subject: "syn.outcome.rival", Data: outcome("own", "failure", "rival", "buyer"), Header: nats.Header{}}
+		for pair := range len(headers) / 2 {
+			msg.Header.Set(headers[2*pair], headers[2*pair+1])
+		}
+		return string(must(i.rival.RequestMsg(msg, hubtest.Patience)).Data)
+	}
+	for _, headers := range [][]string{
+		{"Nats-Rollup", "all"}, {"Nats-TTL", "1s"}, {"Nats-Schedule", "@at 2000-01-01T00:00:00Z", "Nats-Schedule-Target", "syn.outcome.seller"},
+		{"Nats-Batch-Id", "b", "Nats-Batch-Sequence", "1", "Nats-Batch-Commit", "1"},
+	} {
+		if reply := send(headers...); !strings.Contains(reply, `"error"`) {
+			i.t.Errorf("%v was stored: %s", headers, reply)
+		}
+	}
+	send("Nats-Subject", "syn.outcome.seller", "Nats-Sequence", "1")
+	i.run(0, "partner status own --creds buyer.creds").prints("rival  failure")
+
+	// A message id suppresses only a message with the same id, and our clients set none.
+	log := must(must(jetstream.New(i.operator)).Stream(i.t.Context(), "syn_hub_input"))
+	for _, party := range []string{"buyer", "seller"} {
+		if msg := must(log.GetLastMsgForSubject(i.t.Context(), "syn.outcome."+party)); msg.Header.Get(nats.MsgIdHdr) != "" || log.CachedInfo().Config.AllowDirect {
+			i.t.Errorf("the %s's outcome has the headers %v", party, msg.Header)
+		}
+	}
+}
+
+func (i isolation) triesToStarve() {
+	i.run(4, says("rival", "success", "1", "buyer --wait 0"))
+	i.run(4, says("rival", "success", "2", "buyer --wait 0"))
+	i.run(1, says("rival", "success", "3", "buyer --wait 0")).says(string(agreement.CodeLimit))
+	i.run(0, says("buyer", "success", "1", "rival"))
+	i.run(4, says("rival", "success", "3", "buyer --wait 0"))
+
+	block := []byte(`{"pad": "` + strings.Repeat("x", 900<<10) + `"}`)
+	for n := 0; !bytes.Contains(must(i.rival.Request("_queues.syn_party_rival.self", block, hubtest.Patience)).Data, []byte(`"error"`)); n++ {
+		if n > 5 {
+			i.t.Fatal("the rival's mailbox takes more than its limit")
+		}
+	}
+}
