@@ -9,6 +9,7 @@ COPY . .
 RUN ["go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", "/out/bin/", "./cmd/..."]
 # Empty folders, for volumes to take their owner from.
 WORKDIR /out/home/data
+WORKDIR /out/home/trust
 WORKDIR /out/home/tmp
 
 FROM ${RUNTIME}

@@ -1,8 +1,7 @@
-# A cluster of three nodes, and three firms. See docs/operating.md.
+# A cluster of three nodes, and three firms, with credentials and TLS. See docs/operating.md.
 
-x-common: &common
+x-add: &add
   image: ${SYN_IMAGE:-synservice}
-  restart: unless-stopped
 
 x-health: &health
   interval: 2s
@@ -10,14 +9,21 @@ x-health: &health
   retries: 60
 
 x-node: &node
-  <<: *common
+  <<: *add
+  restart: unless-stopped
   healthcheck:
     <<: *health
     test: [CMD, synservice, health]
+  depends_on:
+    add-buyer: {condition: service_completed_successfully}
+    add-seller: {condition: service_completed_successfully}
+    add-shipper: {condition: service_completed_successfully}
 
 x-firm: &firm
-  <<: *common
+  <<: *add
+  restart: unless-stopped
   command: partner serve --dir . --http 127.0.0.1:8080
+  environment: {NATS_CREDS: party.creds}
   healthcheck:
     <<: *health
     test: [CMD, partner, health]
@@ -26,40 +32,49 @@ x-firm: &firm
     node2: {condition: service_healthy}
     node3: {condition: service_healthy}
 
-x-servers: &servers
-  NATS_URL: nats://node1:4222,nats://node2:4222,nats://node3:4222
-
 services:
-  node1:
-    <<: *node
+  # These run once, and give each firm its credentials file.
+  add-buyer:
+    <<: *add
     build:
       context: .
       args: [BUILDER]
-    command: synservice serve --node node1 --data . --listen :4222 --cluster :6222 --peers node1:6222,node2:6222,node3:6222 --allow-anyone-on-the-network
-    volumes: ["node1:/var/lib/synservice/data"]
+    command: synservice party add buyer --if-missing --data ../trust --out party.creds --url node1:4222,node2:4222,node3:4222
+    volumes: ["buyer:/var/lib/synservice/data", "trust:/var/lib/synservice/trust"]
+  add-seller:
+    <<: *add
+    command: synservice party add seller --if-missing --data ../trust --out party.creds --url node1:4222,node2:4222,node3:4222
+    volumes: ["seller:/var/lib/synservice/data", "trust:/var/lib/synservice/trust"]
+  add-shipper:
+    <<: *add
+    command: synservice party add shipper --if-missing --data ../trust --out party.creds --url node1:4222,node2:4222,node3:4222
+    volumes: ["shipper:/var/lib/synservice/data", "trust:/var/lib/synservice/trust"]
+
+  node1:
+    <<: *node
+    command: synservice serve --node node1 --data . --trust-from ../trust --listen :4222 --cluster :6222 --peers node1:6222,node2:6222,node3:6222
+    volumes: ["node1:/var/lib/synservice/data", "trust:/var/lib/synservice/trust:ro"]
   node2:
     <<: *node
-    command: synservice serve --node node2 --data . --listen :4222 --cluster :6222 --peers node1:6222,node2:6222,node3:6222 --allow-anyone-on-the-network
-    volumes: ["node2:/var/lib/synservice/data"]
+    command: synservice serve --node node2 --data . --trust-from ../trust --listen :4222 --cluster :6222 --peers node1:6222,node2:6222,node3:6222
+    volumes: ["node2:/var/lib/synservice/data", "trust:/var/lib/synservice/trust:ro"]
   node3:
     <<: *node
-    command: synservice serve --node node3 --data . --listen :4222 --cluster :6222 --peers node1:6222,node2:6222,node3:6222 --allow-anyone-on-the-network
-    volumes: ["node3:/var/lib/synservice/data"]
+    command: synservice serve --node node3 --data . --trust-from ../trust --listen :4222 --cluster :6222 --peers node1:6222,node2:6222,node3:6222
+    volumes: ["node3:/var/lib/synservice/data", "trust:/var/lib/synservice/trust:ro"]
 
   buyer:
     <<: *firm
-    environment: {<<: *servers, SYN_PARTY: buyer}
     volumes: ["buyer:/var/lib/synservice/data"]
   seller:
     <<: *firm
-    environment: {<<: *servers, SYN_PARTY: seller}
     volumes: ["seller:/var/lib/synservice/data"]
   shipper:
     <<: *firm
-    environment: {<<: *servers, SYN_PARTY: shipper}
     volumes: ["shipper:/var/lib/synservice/data"]
 
 volumes:
+  trust:
   node1:
   node2:
   node3:

@@ -83,7 +83,7 @@ func (f Folder) Update(change func(r *Registry, created bool) error) (r *Registr
 func (f Folder) Adopt(log *Registry) (*Registry, error) {
 	return f.Update(func(r *Registry, created bool) error {
 		if created {
-			r.Secret = log.Secret
+			r.Secret, r.URL = log.Secret, log.URL
 		} else if r.Secret.Seed != log.Secret.Seed {
 			return hint.Wrap(fmt.Errorf("%s: %w", f.File(), ErrOtherHub),
 				"remove it or copy it from another node, and add again the members that were added in this folder")

@@ -150,11 +150,17 @@ func (m members) done(cmd *cobra.Command, name, format string, args ...any) erro
 func (m members) add() *cobra.Command {
 	var out, url string
 	var s settings
+	var ifMissing bool
 	cmd := &cobra.Command{
 		Use:   "add NAME --data DIR --out FILE",
 		Short: "Add one, and write the file that its --creds takes",
 		Args:  cli.Args("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if name, _ := agreement.ParseParty(args[0]); ifMissing {
+				if r, _ := m.folder().Load(); r != nil && r.Find(name) != nil {
+					return m.done(cmd, args[0], "was added before")
+				}
+			}
 			err := m.change(cmd, args[0], true, func(r *trust.Registry, member *trust.Member) error {
 				if _, err := os.Lstat(out); err == nil {
 					return hint.Wrap(fmt.Errorf("%s exists, and may be another member's only key", out), "name a new file with --out")
@@ -175,6 +181,7 @@ func (m members) add() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&out, "out", "", "the credentials `FILE` to write")
 	cmd.Flags().StringVar(&url, "url", "", "the `URL` at which members reach the hub, such as tls://hub.example:4222; it is remembered")
+	cmd.Flags().BoolVar(&ifMissing, "if-missing", false, "do nothing if the name has ever been added, for scripts")
 	if s.add(cmd, m.kind); m.kind != trust.Topic { // a topic can do with readers that have their own files
 		cli.Require(cmd, "out")
 	}

@@ -15,8 +15,8 @@ import (
 
 type serveFlags struct {
 	hub.Config
-	http      string
-	open, tls bool
+	http, join string
+	open, tls  bool
 }
 
 func (p program) serve() *cobra.Command {
@@ -40,6 +40,7 @@ Three processes with --node, --cluster and --peers form a cluster that outlasts 
 	flags.StringVar(&f.Broker.Name, "node", "", "this node's `NAME` in a cluster, which must never change")
 	flags.StringVar(&f.Broker.ClusterListen, "cluster", "", "`HOST:PORT` on which this node meets the others")
 	flags.StringSliceVar(&f.Broker.Peers, "peers", nil, "`HOST:PORT,...`: the --cluster addresses of the nodes; this one's may be among them")
+	flags.StringVar(&f.join, "trust-from", "", "another node's data `DIR`, or one with a copy of its trust.json, from which this node takes the hub's keys")
 	flags.IntVar(&f.Service.Replicas, "replicas", 0, "servers that hold each stream (default 3 in a cluster, else 1)")
 	flags.Var((*wire.Duration)(&f.Service.Retain), "retain", "remove the outcomes and documents of closed work after this long (default: never)")
 	flags.Lookup("retain").DefValue = ""
@@ -56,7 +57,16 @@ Three processes with --node, --cluster and --peers form a cluster that outlasts 
 func (p program) runServe(cmd *cobra.Command, f serveFlags) (err error) {
 	given := cmd.Flags().Changed
 	embedded := p.Server == "" && (os.Getenv("NATS_URL") == "" || given("data") || given("listen") || given("cluster"))
-	if !embedded && !given("data") {
+	if f.join != "" {
+		registry, err := existing(trust.Folder(f.join))
+		if err == nil {
+			_, err = trust.Folder(f.Broker.Dir).Adopt(registry)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !embedded && !given("data") && f.join == "" {
 		f.Broker.Dir = ""
 	} else if f.Broker.Registry, err = trust.Folder(f.Broker.Dir).Load(); err != nil {
 		return err
