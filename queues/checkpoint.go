@@ -92,9 +92,7 @@ func (r *Runner) writeCheckpoint(ctx context.Context, head machine.Head, parts i
 // ErrDamaged is about the checkpoint alone, which is only a shortcut.
 func (r *Reader) loadCheckpoint(ctx context.Context) (*machine.State, error) {
 	state := machine.NewState(r.record)
-	getCtx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	end, err := r.streams.checkpoints.GetLastMsgForSubject(getCtx, r.queue.subject("checkpoint.end"))
+	end, err := r.lastManifest(ctx)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return state, nil
 	} else if err != nil {
@@ -112,11 +110,25 @@ func (r *Reader) loadCheckpoint(ctx context.Context) (*machine.State, error) {
 		size += len(part.Data)
 		return state.Load(part.Data)
 	})
+	if _, gone := errors.AsType[removed](err); gone {
+		// Another replica may have written a newer checkpoint meanwhile, and purged this one.
+		if newer, newerErr := r.lastManifest(ctx); newerErr == nil && newer.Sequence > end.Sequence {
+			return r.loadCheckpoint(ctx)
+		} else if newerErr != nil {
+			return nil, newerErr
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
 	r.backlog.saved(size)
 	return state, r.matchJournal(ctx, state.Head())
+}
+
+func (r *Reader) lastManifest(ctx context.Context) (stored, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return r.streams.checkpoints.GetLastMsgForSubject(ctx, r.queue.subject("checkpoint.end"))
 }
 
 // matchJournal makes sure that a checkpoint was made from this journal, and not from one that a restore replaced.

@@ -47,24 +47,29 @@ func workGoesOnWithoutConsumers(w *world) {
 	w.equal("counts", []int{first.count("a"), second.count("a")}, []int{3, 3})
 }
 
-// deposed lets a leader that was cut off answer in place of the real one.
-type deposed struct {
+// wrapping replaces the stream whose name has a suffix.
+type wrapping struct {
 	jetstream.JetStream
 	suffix string
-	info   func(*jetstream.StreamInfo)
+	wrap   func(jetstream.Stream) jetstream.Stream
+}
+
+func (w wrapping) Stream(ctx context.Context, name string) (jetstream.Stream, error) {
+	stream, err := w.JetStream.Stream(ctx, name)
+	if err != nil || !strings.HasSuffix(name, w.suffix) {
+		return stream, err
+	}
+	return w.wrap(stream), nil
+}
+
+// deposed lets a leader that was cut off answer in place of the real one.
+func (w *world) deposed(suffix string, info func(*jetstream.StreamInfo)) jetstream.JetStream {
+	return wrapping{w.js, suffix, func(s jetstream.Stream) jetstream.Stream { return deposedStream{s, info} }}
 }
 
 type deposedStream struct {
 	jetstream.Stream
 	info func(*jetstream.StreamInfo)
-}
-
-func (d deposed) Stream(ctx context.Context, name string) (jetstream.Stream, error) {
-	stream, err := d.JetStream.Stream(ctx, name)
-	if err != nil || !strings.HasSuffix(name, d.suffix) {
-		return stream, err
-	}
-	return deposedStream{stream, d.info}, nil
 }
 
 func (d deposedStream) Info(ctx context.Context, opts ...jetstream.StreamInfoOpt) (*jetstream.StreamInfo, error) {
@@ -80,12 +85,12 @@ func (d deposedStream) Info(ctx context.Context, opts ...jetstream.StreamInfoOpt
 func leaderWithoutFollowersIsNotHeard(w *world) {
 	w.start(queues.Config{}).do(command{Name: "a"})
 	var asked atomic.Int32
-	reader, err := queues.Read(w.ctx, deposed{w.js, "_journal", func(info *jetstream.StreamInfo) {
+	reader, err := queues.Read(w.ctx, w.deposed("_journal", func(info *jetstream.StreamInfo) {
 		if asked.Add(1) <= 3 {
 			info.State.LastSeq = 0
 			info.Cluster = &jetstream.ClusterInfo{Leader: "old", Replicas: []*jetstream.PeerInfo{{Active: 5 * time.Second}, {}}}
 		}
-	}}, w.queue)
+	}), w.queue)
 	w.check(err)
 	w.equal("records read", reader.State().Head().Sequence, 1)
 }
@@ -93,13 +98,13 @@ func leaderWithoutFollowersIsNotHeard(w *world) {
 func oneStaleAnswerIsNotDamage(w *world) {
 	w.start(queues.Config{}).do(command{Name: "a"})
 	var asked atomic.Int32
-	_, err := queues.Read(w.ctx, deposed{w.js, "_input", func(info *jetstream.StreamInfo) {
+	_, err := queues.Read(w.ctx, w.deposed("_input", func(info *jetstream.StreamInfo) {
 		if asked.Add(1) == 1 {
 			info.State.LastSeq = 0
 		}
-	}}, w.queue)
+	}), w.queue)
 	w.check(err)
-	_, err = queues.Read(w.ctx, deposed{w.js, "_input", func(info *jetstream.StreamInfo) { info.State.LastSeq = 0 }}, w.queue)
+	_, err = queues.Read(w.ctx, w.deposed("_input", func(info *jetstream.StreamInfo) { info.State.LastSeq = 0 }), w.queue)
 	if !errors.Is(err, machine.ErrDamaged) {
 		w.Errorf("an input that stays too short: got %v", err)
 	}

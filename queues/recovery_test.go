@@ -1,8 +1,10 @@
 package queues_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -21,6 +23,7 @@ func TestRecovery(t *testing.T) {
 	onBoth(t,
 		recoveryRunsNoStepAgain,
 		checkpointIsAShortcutAndNoMore,
+		checkpointReplacedDuringTheStartIsNoDamage,
 		gapInTheJournalStopsTheStart,
 		unreadableRecordStopsEveryReplica,
 		purgedInputStopsTheStart,
@@ -67,12 +70,14 @@ func checkpointIsAShortcutAndNoMore(w *world) {
 	r.do(command{Name: "after"})
 	r.stop()
 
-	recordsRead := func() (records int32) {
+	recordsRead := func() (delivered, asked int32) {
 		link := w.hub.Link()
-		var count atomic.Int32
+		var count, gets atomic.Int32
 		link.Filter(func(m hubtest.Message) hubtest.Fault {
 			if m.Inbound && strings.HasSuffix(m.Subject, ".journal") {
 				count.Add(1)
+			} else if strings.HasSuffix(m.Subject, ".MSG.GET."+w.queue.Name+"_journal") {
+				gets.Add(1) // polls may overtake a slow consumer
 			}
 			return hubtest.Pass
 		})
@@ -80,15 +85,48 @@ func checkpointIsAShortcutAndNoMore(w *world) {
 		w.check(err)
 		again := &replica{Runner: &queues.Runner{Reader: reader}, w: w}
 		w.equal("counts", []int{again.count("closed"), again.count("large"), again.count("after")}, []int{1, 5, 2})
-		return count.Load()
+		return count.Load(), gets.Load()
 	}
-	if records := recordsRead(); records > 2 {
+	if records, _ := recordsRead(); records > 2 {
 		w.Errorf("read %d records, though the checkpoint lacks only 2", records)
 	}
 	must(w.js.Publish(w.ctx, ends, []byte("damaged")))
-	if records := recordsRead(); records < 8 {
+	if records, asked := recordsRead(); records+asked < 8 {
 		w.Errorf("read %d records, though the checkpoint is damaged", records)
 	}
+}
+
+// overtaken finds a checkpoint's end, as if just before that checkpoint was replaced.
+type overtaken struct {
+	jetstream.Stream
+	old *atomic.Pointer[jetstream.RawStreamMsg]
+}
+
+func (o overtaken) GetLastMsgForSubject(ctx context.Context, subject string) (*jetstream.RawStreamMsg, error) {
+	if old := o.old.Swap(nil); old != nil {
+		return old, nil
+	}
+	return o.Stream.GetLastMsgForSubject(ctx, subject)
+}
+
+func checkpointReplacedDuringTheStartIsNoDamage(w *world) {
+	r := w.start(queues.Config{})
+	var old atomic.Pointer[jetstream.RawStreamMsg]
+	hubtest.Eventually(w, "a checkpoint is replaced", func() bool {
+		r.do(command{Name: "large", Pad: 900 << 10})
+		checkpoints := w.stream("checkpoints")
+		if end, err := checkpoints.GetLastMsgForSubject(w.ctx, "_queues."+w.queue.Name+".checkpoint.end"); err == nil {
+			old.CompareAndSwap(nil, end)
+		}
+		return old.Load() != nil && checkpoints.CachedInfo().State.FirstSeq > old.Load().Sequence
+	})
+	r.stop()
+
+	var log strings.Builder
+	js := wrapping{w.js, "_checkpoints", func(s jetstream.Stream) jetstream.Stream { return overtaken{s, &old} }}
+	_, err := queues.Open(w.ctx, js, queues.Config{Queue: w.queue, Machine: tally{}, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	w.check(err)
+	w.equal("the log", log.String(), "")
 }
 
 func gapInTheJournalStopsTheStart(w *world) {

@@ -194,10 +194,11 @@ func (n *node) reaches(other *node) error {
 
 // check lets each node lead each stream in turn, so that a replica which has silently parted from the others shows.
 func (c *cluster) check() {
+	streams := append([]string{"syn_hub_checkpoints"}, c.streams...)
 	c.await("the replicas are alike", func() error {
-		first := c.nodes[0].lead(c.streams...)
+		first := c.nodes[0].lead(streams...)
 		for _, n := range c.nodes[1:] {
-			if held := n.lead(c.streams...); !slices.Equal(held, first) {
+			if held := n.lead(streams...); !slices.Equal(held, first) {
 				return fmt.Errorf("%s holds %q, and %s holds %q", c.nodes[0].name, first, n.name, held)
 			}
 		}

@@ -93,7 +93,7 @@ func (s *server) start() {
 		for _, alarm := range []string{"damaged", "panic:", "disk is full or broken"} {
 			if at := s.lastSaid(alarm); at >= 0 {
 				line, _, _ := strings.Cut(string(s.log[bytes.LastIndexByte(s.log[:at], '\n')+1:]), "\n")
-				s.fail("%s raised an alarm: %s", s.name, line)
+				s.Errorf("%s raised an alarm: %s", s.name, line)
 			}
 		}
 	}()
