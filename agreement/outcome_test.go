@@ -77,7 +77,7 @@ func TestRefusalNamesTheCauseAndTheRemedy(t *testing.T) {
 		{`{"id": "PO-1", "parties": ["buyer", "acme.com"], "outcome": "success"}`, "invalid", "PO-1", `"acme.com" is not a name`, "letters, digits"},
 		{`{"id": "PO-1", "parties": ["buyer", "seller"], "outcome": "ok"}`, "invalid", "PO-1", `"ok"`, `"success" or "failure"`},
 		{`{"id": "PO-1", "parties": ["bank", "seller"], "outcome": "success"}`, "not-a-party", "PO-1", "buyer is not among the parties (bank, seller)", "list the sender"},
-		{valid + `"rule": "most"}`, "invalid", "PO-1", `"most"`, `"all"`},
+		{valid + `"rule": "most"}`, "invalid", "PO-1", `"most"`, "write all, any"},
 		{valid + `"timeout": 7200}`, "invalid", "PO-1", "timeout must be a string with a unit", `"90s"`},
 		{valid + `"timeout": "7200"}`, "invalid", "PO-1", "not a duration", "90s"},
 		{valid + `"timeout": "0s"}`, "invalid", "PO-1", "not 0s", "above zero"},
