@@ -1,6 +1,10 @@
 package agreement
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/synservice/synservice/internal/wire"
+)
 
 // A WatchOption says which results a reader means. Anyone can make a look-alike with the same id under other terms.
 type WatchOption func(*filter) error
@@ -9,7 +13,6 @@ type filter struct {
 	topic   Party
 	parties []Party
 	rule    Rule
-	anyRule bool
 }
 
 // WithParties keeps the results of exactly these parties.
@@ -20,27 +23,26 @@ func WithParties(parties ...Party) WatchOption {
 	}
 }
 
-// WithRule keeps the results under this rule. Without it or [AnyRule], a listener is shown rule all only:
+// EveryRule, for [WithRule], keeps results under every rule. The reader must then look at each one's.
+const EveryRule Rule = "*"
+
+// WithRule keeps the results under this rule. Without one, a listener is shown rule all only:
 // under another rule, a success does not mean that every named party has agreed.
 func WithRule(rule Rule) WatchOption {
 	return func(f *filter) (err error) {
-		f.rule, err = parseRule(rule, nil)
+		if f.rule = rule; rule != "" && rule != EveryRule {
+			f.rule, err = parseRule(rule, nil)
+		}
 		return err
-	}
-}
-
-// AnyRule keeps results under every rule. The reader must then look at each one's.
-func AnyRule() WatchOption {
-	return func(f *filter) error {
-		f.anyRule = true
-		return nil
 	}
 }
 
 // FromTopic reads a topic's feed instead of the client's own. The operator says who may.
 func FromTopic(topic Party) WatchOption {
 	return func(f *filter) (err error) {
-		f.topic, err = ParseParty(string(topic))
+		if topic != "" {
+			f.topic, err = ParseParty(string(topic))
+		}
 		return err
 	}
 }
@@ -48,7 +50,7 @@ func FromTopic(topic Party) WatchOption {
 func newFilter(options []WatchOption) (f filter, err error) {
 	for _, option := range options {
 		if err := option(&f); err != nil {
-			return f, err
+			return f, wire.Finalf("%v", err)
 		}
 	}
 	return f, nil
@@ -59,7 +61,7 @@ func (f filter) keeps(reader Party, t Terms) bool {
 	case f.parties != nil && !slices.Equal(f.parties, t.Parties):
 		return false
 	case f.rule != "":
-		return t.Rule == f.rule
+		return t.Rule == f.rule || f.rule == EveryRule
 	}
-	return t.Rule == All || f.anyRule || slices.Contains(t.Parties, reader)
+	return t.Rule == All || slices.Contains(t.Parties, reader)
 }

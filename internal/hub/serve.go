@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/synservice/synservice/internal/api"
 	"github.com/synservice/synservice/internal/broker"
 	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/service"
@@ -64,6 +65,7 @@ func Serve(ctx context.Context, config Config) error {
 	if config.HTTP != nil {
 		mux := http.NewServeMux()
 		web.Health(mux, h.ready)
+		api.Register(mux, h.running)
 		group.Go(func() error { return web.Serve(groupCtx, config.HTTP, mux, config.Logger) })
 	}
 	group.Go(func() error { return h.run(groupCtx) })
@@ -78,18 +80,27 @@ func Serve(ctx context.Context, config Config) error {
 	return err
 }
 
-func (h *hub) ready() error {
+// running returns the service once it knows the members, so that nobody is let in before that.
+func (h *hub) running() (*service.Service, error) {
 	if fault := h.fault.Load(); fault != nil {
-		return *fault
+		return nil, *fault
 	}
 	select {
 	case <-h.admitting:
 		if s := h.service.Load(); s != nil {
-			return s.Ready()
+			return s, nil
 		}
 	default:
 	}
-	return errors.New("starting")
+	return nil, errors.New("starting")
+}
+
+func (h *hub) ready() error {
+	s, err := h.running()
+	if err != nil {
+		return err
+	}
+	return s.Ready()
 }
 
 var errRestart = errors.New("the broker must start again")

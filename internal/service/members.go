@@ -183,4 +183,3 @@ func (s *Service) keys(ctx context.Context, asker agreement.Party, request wire.
 	}
 	return list, nil
 }
-

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/nats-io/nats.go"
 
 	"github.com/synservice/synservice/agreement"
@@ -18,6 +19,9 @@ import (
 	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/queues"
 )
+
+// maxWriters bounds the parties for which Submit keeps a writer. Losing one costs only a shared message.
+const maxWriters = 4096
 
 // Config says where a service runs.
 type Config struct {
@@ -35,6 +39,7 @@ type Service struct {
 	estate    *estate.Estate
 	runner    *queues.Runner
 	registry  registryCache
+	writers   *lru.Cache[agreement.Party, *queues.Writer]
 	answering atomic.Bool
 	running   atomic.Bool
 }
@@ -47,6 +52,9 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	s := &Service{Config: config, nc: nc, estate: streams}
+	if s.writers, err = lru.New[agreement.Party, *queues.Writer](maxWriters); err != nil {
+		return nil, err
+	}
 	s.runner, err = queues.Open(ctx, streams.Hub().JS, queues.Config{
 		Queue:   config.Namespace.HubQueue(config.Replicas),
 		Machine: decide.Machine{Namespace: config.Namespace},

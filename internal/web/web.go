@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/url"
 	"time"
 )
 
@@ -21,7 +22,7 @@ const (
 // Serve answers on l until ctx ends.
 func Serve(ctx context.Context, l net.Listener, handler http.Handler, log *slog.Logger) error {
 	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
+		Handler: guard(l, handler), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
@@ -38,6 +39,23 @@ func Serve(ctx context.Context, l net.Listener, handler http.Handler, log *slog.
 		return server.Close()
 	}
 	return nil
+}
+
+// guard keeps a web page from acting through its visitor's browser. On loopback there may be no credentials,
+// so a name that the page's owner has pointed there is refused too.
+func guard(l net.Listener, handler http.Handler) http.Handler {
+	handler = http.NewCrossOriginProtection().Handler(handler)
+	if address, ok := l.Addr().(*net.TCPAddr); !ok || !address.IP.IsLoopback() {
+		return handler
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		host := (&url.URL{Host: r.Host}).Hostname()
+		if r.TLS == nil && host != "localhost" && net.ParseIP(host) == nil {
+			http.Error(w, "call this server localhost, or by its address; a proxy must set Host so", http.StatusMisdirectedRequest)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	})
 }
 
 // Health adds /healthz, which says that the process lives, and /readyz, which says whether it can work.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,9 +12,7 @@ import (
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/evidence"
 	"github.com/synservice/synservice/internal/files"
-	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/protocol"
-	"github.com/synservice/synservice/internal/text"
 )
 
 func (p *program) evidence() *cobra.Command {
@@ -48,46 +45,17 @@ agreements. "partner verify" checks it offline. Keep it: after a restore of the 
 	return cmd
 }
 
-// finalAgreement picks the one agreement with an id on which applications act.
-func finalAgreement(list []agreement.Status, id, key string) (agreement.Status, error) {
-	list = slices.DeleteFunc(list, func(a agreement.Status) bool {
-		ref, mode, sync, isSync := protocol.ParseScope(a.Terms)
-		return !strings.HasPrefix(string(a.Key), key) || key == "" && isSync && (sync != mode.Final() || ref.PIP == protocol.FailurePIP)
-	})
-	if len(list) == 1 {
-		return list[0], nil
-	} else if len(list) == 0 {
-		return agreement.Status{}, hint.Wrap(fmt.Errorf("no agreement of this party has the id %q", id), `"partner status" shows how far a conversation has come`)
-	}
-	var choices []string
-	for _, a := range list {
-		choices = append(choices, fmt.Sprintf("--key %.12s (%s)", a.Key, strings.TrimSpace(text.Join(a.Parties, ", ")+" "+a.Scope)))
-	}
-	return agreement.Status{}, hint.Wrap(fmt.Errorf("%d agreements have the id %q", len(list), id), "choose one with %s", strings.Join(choices, " or "))
-}
-
 func (s session) evidence(cmd *cobra.Command, id, key string) ([]byte, error) {
 	client, err := s.client()
 	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
-	list, err := client.Status(cmd.Context(), id)
-	if err != nil {
+	result, err := evidence.Find(cmd.Context(), client, id, key)
+	if isPending(err) {
+		return nil, cli.ExitPending.With(fmt.Errorf("%s has no result yet", id))
+	} else if err != nil {
 		return nil, err
-	}
-	chosen, err := finalAgreement(list, id, key)
-	if err != nil {
-		return nil, err
-	}
-	result, err := client.Result(cmd.Context(), id, chosen.Key)
-	switch {
-	case isPending(err):
-		return nil, cli.ExitPending.With(fmt.Errorf("%s has no result yet: its deadline is %s", id, cli.Time(chosen.Deadline)))
-	case err != nil:
-		return nil, err
-	case result.Signature == "":
-		return nil, hint.Wrap(errors.New("the result is not signed, so it proves nothing"), `a hub signs what it decides once it has credentials: see "synservice party add"`)
 	}
 	var c *conversation.Conversation
 	if ref, _, _, isSync := protocol.ParseScope(result.Terms); isSync && slices.Contains(result.Parties, s.party) && result.Succeeded() {

@@ -47,19 +47,6 @@ func (p *program) watch() *cobra.Command {
 	return cmd
 }
 
-func (f watchFlags) options() []agreement.WatchOption {
-	options := []agreement.WatchOption{agreement.WithParties(names(f.parties)...)}
-	if f.rule == "*" {
-		options = append(options, agreement.AnyRule())
-	} else if f.rule != "" {
-		options = append(options, agreement.WithRule(agreement.Rule(f.rule)))
-	}
-	if f.topic != "" {
-		options = append(options, agreement.FromTopic(agreement.Party(f.topic)))
-	}
-	return options
-}
-
 func (p *program) runWatch(cmd *cobra.Command, f watchFlags) error {
 	s, err := p.connect()
 	if err != nil {
@@ -81,7 +68,7 @@ func (p *program) runWatch(cmd *cobra.Command, f watchFlags) error {
 		}
 	}
 	printed := uint(0)
-	for item, err := range client.Watch(cmd.Context(), after, f.options()...) {
+	for item, err := range client.Watch(cmd.Context(), after, agreement.WithParties(names(f.parties)...), agreement.WithRule(agreement.Rule(f.rule)), agreement.FromTopic(agreement.Party(f.topic))) {
 		if err != nil {
 			return err
 		}
