@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -111,7 +112,9 @@ func parse(data []byte, dir string) (*Policy, error) {
 // section reads a mapping whose keys are names, or "*".
 func section[K ~string, Y, V any](r *parser, at yamlfile.Place, entries map[string]Y, name func(string) (K, error), value func(yamlfile.Place, Y) V) map[K]V {
 	parsed := map[K]V{}
-	for _, written := range slices.Sorted(maps.Keys(entries)) {
+	// In the file's order, so that of two like names the second is the mistake.
+	inOrder := func(a, b string) int { return cmp.Or(at.Key(a).Compare(at.Key(b)), cmp.Compare(a, b)) }
+	for _, written := range slices.SortedFunc(maps.Keys(entries), inOrder) {
 		key, err := K(others), error(nil)
 		if written != others {
 			key, err = name(written)

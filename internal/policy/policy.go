@@ -100,6 +100,12 @@ func (p *Policy) Handling(doc *conversation.Received) Handling {
 		d, _ := lookup(c.send, doc.PIP)
 		return d.Handling
 	}
+	if doc.PIP == protocol.FailurePIP {
+		// A handler that was written for business documents might book a complaint, or fail on it.
+		h := c.receive[doc.PIP].Handling
+		h.Folders = h.Command == "" && h.URL == ""
+		return h
+	}
 	r, _ := lookup(c.receive, doc.PIP)
 	return r.Handling
 }

@@ -91,22 +91,24 @@ func TestSettingsReachRequestsAndHandlers(t *testing.T) {
 
 func TestAMistakeIsReportedWithItsLine(t *testing.T) {
 	for want, edit := range map[string][2]string{
-		`line 5: unknown key "conterparts"`:          {"counterparts", "conterparts"},
-		`line 6: "Ac me" is not a name`:              {"Acme", "Ac me"},
-		`line 8: unknown PIP "3a44"`:                 {"3a4:", "3a44:"},
-		`line 9: unknown sync mode "ful"`:            {"[full,", "[ful,"},
-		`line 9: a list`:                             {"[full, communication]", "full"},
-		`line 10: "4" is not a duration`:             {"4h", "4"},
-		`line 10: min is above max`:                  {"P3D", "1h"},
-		`line 11: unknown rule set "pepol"`:          {"peppol", "pepol"},
-		`line 11: unknown key "rule": use sync`:      {"rules: [peppol]", "rule: [peppol]"},
-		`line 12: this is not an HTTP URL`:           {"https://", ""},
-		`line 12: url is empty`:                      {"https://erp.example/orders", ""},
-		`line 8: more than one handler`:              {"rules: [peppol]", "command: cat"},
-		`line 14: "the bank" is not a name`:          {"bank", "the bank"},
-		`line 14: 9000h is not between`:              {"1h}", "9000h}"},
-		`line 16: acme is listed twice`:              {"globex", "acme"},
-		`line 4: `:                                   {"30m", "soon"},
+		`line 5: unknown key "conterparts"`:                         {"counterparts", "conterparts"},
+		`line 6: "Ac me" is not a name`:                             {"Acme", "Ac me"},
+		`line 8: unknown PIP "3a44"`:                                {"3a4:", "3a44:"},
+		`line 9: unknown sync mode "ful"`:                           {"[full,", "[ful,"},
+		`line 9: a list`:                                            {"[full, communication]", "full"},
+		`line 10: "4" is not a duration`:                            {"4h", "4"},
+		`line 10: min is above max`:                                 {"P3D", "1h"},
+		`line 11: unknown rule set "pepol"`:                         {"peppol", "pepol"},
+		`line 11: unknown key "rule": use sync`:                     {"rules: [peppol]", "rule: [peppol]"},
+		`line 12: this is not an HTTP URL`:                          {"https://", ""},
+		`line 12: url is empty`:                                     {"https://erp.example/orders", ""},
+		`line 8: more than one handler`:                             {"rules: [peppol]", "command: cat"},
+		`line 14: "the bank" is not a name`:                         {"bank", "the bank"},
+		`line 14: 9000h is not between`:                             {"1h}", "9000h}"},
+		`line 16: acme is listed twice`:                             {"globex", "acme"},
+		`line 16: acme is listed twice: `:                           {"globex", "ACME"},
+		`line 11: did not find expected key: check the indentation`: {"        rules", "       rules"},
+		`line 4: `: {"30m", "soon"},
 		`line 18: did not find expected alphabetic `: {"      \"*\":\n", "      *:\n"},
 	} {
 		if _, err := parse([]byte(strings.Replace(example, edit[0], edit[1], 1)), "."); err == nil || !strings.HasPrefix(err.Error(), want) {
@@ -124,5 +126,17 @@ func TestTheManualsExampleIsValid(t *testing.T) {
 	source, _, _ := strings.Cut(rest, "```")
 	if h := mustParse(t, source).Handling(request("anyone", "3A2", conversation.Full, 0)); h.Command != "./prices" {
 		t.Errorf("the handling is %+v", h)
+	}
+}
+
+func TestANotificationOfFailureGoesOnlyToItsOwnHandler(t *testing.T) {
+	p := mustParse(t, `counterparts: {acme: {receive: {"*": {command: book}}}, globex: {receive: {0a1: {command: alert}}}}`)
+	for _, p := range []*Policy{p, mustParse(t, "")} {
+		if h := p.Handling(request("acme", "0A1", conversation.Communication, 0)); !h.Folders || h.Command != "" {
+			t.Errorf("without a handler of its own it has %+v", h)
+		}
+	}
+	if h := p.Handling(request("globex", "0A1", conversation.Communication, 0)); h.Folders || h.Command != "alert" {
+		t.Errorf("with a handler of its own it has %+v", h)
 	}
 }

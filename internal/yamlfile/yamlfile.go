@@ -2,12 +2,14 @@
 package yamlfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"reflect"
 	"regexp"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -33,10 +35,10 @@ func Decode[T any](data []byte) (value T, root Place, err error) {
 	if err := nodes.Decode(&document); errors.Is(err, io.EOF) {
 		return value, Place{line: 1}, nil
 	} else if err != nil {
-		return value, root, syntax(err)
+		return value, root, syntax(locate(err, source))
 	}
 	if err := nodes.Decode(&second); err != nil && !errors.Is(err, io.EOF) {
-		return value, root, syntax(err)
+		return value, root, syntax(locate(err, source))
 	} else if err == nil && second.Content[0].Tag != "!!null" {
 		return value, root, fmt.Errorf("line %d: a second document begins here: remove the ---", second.Line)
 	}
@@ -71,6 +73,9 @@ func (p Place) Index(i int) Place {
 // Exists reports whether the file has this entry, even with no value.
 func (p Place) Exists() bool { return p.node != nil }
 
+// Compare orders places by their lines.
+func (p Place) Compare(other Place) int { return cmp.Compare(p.line, other.line) }
+
 // Wrap puts the line before an error. Nil stays nil.
 func (p Place) Wrap(err error) error {
 	if err == nil {
@@ -81,6 +86,27 @@ func (p Place) Wrap(err error) error {
 
 // Errorf returns an error at this place.
 func (p Place) Errorf(format string, args ...any) error { return p.Wrap(fmt.Errorf(format, args...)) }
+
+var brokenBlock = regexp.MustCompile(`did not find expected (key|'-' indicator)$`)
+
+// locate moves an error from the start of the enclosing block, where the library puts it, to the line that causes it.
+// That is the first line with which the start of the file gives the same error.
+func locate(err error, source string) error {
+	problem := brokenBlock.FindString(err.Error())
+	if problem == "" {
+		return err
+	}
+	lines := slices.Collect(strings.Lines(source))
+	line := 1 + sort.Search(len(lines)-1, func(i int) bool {
+		decoder := yaml.NewDecoder(strings.NewReader(strings.Join(lines[:i+1], "")))
+		for {
+			if got := decoder.Decode(new(yaml.Node)); got != nil {
+				return got.Error() == err.Error()
+			}
+		}
+	})
+	return fmt.Errorf("line %d: %s: check the indentation, since the entries of one block must start in the same column", line, problem)
+}
 
 func syntax(err error) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")

@@ -37,11 +37,13 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 
 func TestMistakesNameTheirLine(t *testing.T) {
 	for source, want := range map[string]string{
-		"name: a\nitems:\n  - cuont: 1":  `line 3: unknown key "cuont": use count, tags`,
-		"name: a\nitems:\n  - tags: a":   "line 3: a list, such as [a, b], is expected here",
-		"name: a\nitems:\n  - count: x":  "line 3: a whole number is expected here",
-		"name: a\nname: b":               `line 2: mapping key "name" already defined at line 1`,
-		"name: a\nitems:\n\t- count: 1":  "line 3: found character that cannot start any token: indent with spaces",
+		"name: a\nitems:\n  - cuont: 1":                                `line 3: unknown key "cuont": use count, tags`,
+		"name: a\nitems:\n  - tags: a":                                 "line 3: a list, such as [a, b], is expected here",
+		"name: a\nitems:\n  - count: x":                                "line 3: a whole number is expected here",
+		"name: a\nname: b":                                             `line 2: mapping key "name" already defined at line 1`,
+		"name: a\nitems:\n\t- count: 1":                                "line 3: found character that cannot start any token: indent with spaces",
+		"name: a\nitems:\n  - count: 1\n  - count: 2\n tags: [a]\n#\n": "line 5: did not find expected key: check the indentation",
+		"items:\n  - count: 1\n  - count: 2\n  tags: [a]":              "line 4: did not find expected '-' indicator: check the indentation",
 		"name: a: b":                     "line 1: mapping values are not allowed",
 		"name: a\n---\nname: b":          "line 2: a second document",
 		"items: []\nname: M\xfcller":     "line 2: the file is neither UTF-8",
