@@ -17,6 +17,23 @@ type Fact struct {
 	PIP    pip.Code // empty for a plain agreement
 	State  agreement.State
 	Reason string
+	// Reported is why a success was reported as invalid with PIP 0A1.
+	Reported string
+}
+
+// due is the state that the books should have.
+func (f Fact) due() agreement.State {
+	if f.Reported != "" {
+		return agreement.StateFailure
+	}
+	return f.State
+}
+
+func (f Fact) detail() string {
+	if f.Reported != "" {
+		return "reported with 0A1: " + f.Reported
+	}
+	return f.Reason
 }
 
 // A Kind tells programs how a booking and a fact differ.
@@ -28,6 +45,7 @@ const (
 	Unknown   Kind = "unknown"   // the file has an id that nobody has used
 	Ambiguous Kind = "ambiguous" // several facts have the id, and not all are as booked
 	NotBooked Kind = "not-booked"
+	Twice     Kind = "booked-twice"
 )
 
 // A Difference is one thing for a person to look at.
@@ -53,28 +71,37 @@ func Compare(bookings []Booking, facts []Fact) (differences []Difference) {
 		byNumber[strings.TrimLeft(f.ID, "0")] = f.ID
 	}
 	booked := make([]bool, len(facts))
+	lines := map[string][]int{} // of the bookings so far, by the facts that they mean
 	for _, b := range bookings {
 		var found []Fact
+		var meant string
 		for _, i := range byID[b.ID] {
 			if b.means(facts[i]) {
 				found, booked[i] = append(found, facts[i]), true
+				meant += fmt.Sprint(i, " ")
 			}
+		}
+		// An order and its invoice may share an id, and have a row each.
+		if lines[meant] = append(lines[meant], b.Line); len(found) > 0 && len(lines[meant]) > len(found) {
+			differences = append(differences, Difference{
+				Kind: Twice, ID: b.ID, Line: b.Line, Booked: b.Status, State: found[0].State, Detail: fmt.Sprintf("booked twice: also in line %d", lines[meant][0]),
+			})
 		}
 		d := Difference{Kind: Differs, ID: b.ID, Line: b.Line, Booked: b.Status}
 		switch {
 		case len(found) == 0:
 			d.Kind, d.Detail = Unknown, explainUnknown(b.ID, byNumber[b.ID])
-		case slices.ContainsFunc(found, func(f Fact) bool { return f.State != found[0].State }):
+		case slices.ContainsFunc(found, func(f Fact) bool { return f.due() != found[0].due() }):
 			d.Kind, d.Detail = Ambiguous, fmt.Sprintf("%d with this id have ended differently: add the columns party and pip, or pass --with and --pip", len(found))
-		case found[0].State == b.State:
+		case found[0].due() == b.State:
 			continue
 		default:
-			d.State, d.Detail = found[0].State, found[0].Reason
+			d.State, d.Detail = found[0].State, found[0].detail()
 		}
 		differences = append(differences, d)
 	}
 	for i, f := range facts {
-		if !booked[i] && f.State == agreement.StateSuccess {
+		if !booked[i] && f.due() == agreement.StateSuccess {
 			differences = append(differences, Difference{Kind: NotBooked, ID: f.ID, State: f.State, Detail: "agreed, and not in the file"})
 		}
 	}

@@ -3,13 +3,16 @@ package reconcile
 
 import (
 	"bytes"
-	"encoding/csv"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/text"
@@ -20,6 +23,15 @@ type Format struct {
 	IDColumn, StatusColumn string
 	// Words add to the statuses that are known.
 	Words map[agreement.State][]string
+	// Encoding is that of a file without a byte order mark. Nil means UTF-8.
+	Encoding encoding.Encoding
+}
+
+// An Export is what a file holds.
+type Export struct {
+	Bookings []Booking
+	// Skipped counts the rows that lack an id or a status, such as totals.
+	Skipped int
 }
 
 // A Booking is one row of an export. Party and PIP are empty unless it has such columns.
@@ -54,8 +66,17 @@ func (f Format) state(status string) (agreement.State, bool) {
 
 type columns struct{ id, status, party, pip int }
 
-// columns reads the first row. It reports whether that is a header, and not the first booking.
-func (f Format) columns(row []string) (c columns, header, ok bool) {
+// A fit is how well a row says where the columns are.
+type fit int
+
+const (
+	noFit       fit = iota
+	statusNamed     // one of two columns
+	unnamed         // the row is an id and a known status
+	bothNamed
+)
+
+func (f Format) columns(row []string) (c columns, _ fit) {
 	find := func(given string, usual ...string) int {
 		if given != "" {
 			usual = []string{given}
@@ -69,29 +90,31 @@ func (f Format) columns(row []string) (c columns, header, ok bool) {
 	}
 	c = columns{find(f.IDColumn, "id"), find(f.StatusColumn, "status", "state", "result"), find("", "party", "with"), find("", "pip")}
 	if c.id >= 0 && c.status >= 0 {
-		return c, true, true
+		return c, bothNamed
 	}
 	if len(row) != 2 || f.IDColumn+f.StatusColumn != "" {
-		return c, false, false
+		return c, noFit
 	}
 	if c.status >= 0 { // the other column can only be the id
-		return columns{1 - c.status, c.status, -1, -1}, true, true
+		return columns{1 - c.status, c.status, -1, -1}, statusNamed
 	}
-	_, known := f.state(row[1])
-	return columns{0, 1, -1, -1}, false, known
+	if _, known := f.state(row[1]); known {
+		return columns{0, 1, -1, -1}, unnamed
+	}
+	return c, noFit
 }
 
-// Read reads CSV as spreadsheets save it. The separator is the one with which the first row makes sense.
-func (f Format) Read(data []byte) ([]Booking, error) {
+// decode returns the file's text, with line feeds.
+func (f Format) decode(data []byte) ([]byte, error) {
 	if bytes.HasPrefix(data, []byte("PK\x03\x04")) || bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")) {
 		return nil, errors.New("this is a workbook: save the sheet as CSV")
 	}
-	data, err := text.Unmark(data)
+	data, _, err := transform.Bytes(unicode.BOMOverride(cmp.Or(f.Encoding, encoding.Nop).NewDecoder()), data)
 	if err != nil {
 		return nil, err
 	}
 	if bytes.IndexByte(data, 0) >= 0 {
-		return nil, errors.New("the file is not text, or is UTF-16 without a byte order mark: save it as CSV in UTF-8")
+		return nil, errors.New("the file is not text, or is UTF-16 without a byte order mark: save it as CSV in UTF-8, or pass --encoding utf-16le")
 	}
 	if !bytes.Contains(data, []byte("\n")) { // Excel for Mac ends lines with CR alone
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
@@ -102,47 +125,74 @@ func (f Format) Read(data []byte) ([]Booking, error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, errors.New("the file is empty: export it again")
 	}
+	return data, nil
+}
+
+// headerRows is how far down the header may be. Reports put a title and their criteria above it.
+const headerRows = 20
+
+// A layout is one way to read a file.
+type layout struct {
+	columns
+	fit       fit
+	separator rune
+	above     int // the rows before the first booking
+}
+
+// layout picks the separator and the row that fit best, and of those the first row.
+func (f Format) layout(data []byte) (best layout) {
 	for _, separator := range ",;\t|" {
-		r := csv.NewReader(bytes.NewReader(data))
-		r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = separator, -1, separator != '\t'
-		row, err := next(r)
-		if c, header, ok := f.columns(row); err == nil && ok {
-			if header {
-				row = nil
+		n := 0
+		for r, err := range rows(data, separator) {
+			if n++; err != nil || n > headerRows {
+				break
 			}
-			return f.rows(r, c, row)
-		}
-	}
-	first, _, _ := bytes.Cut(bytes.TrimSpace(data), []byte("\n"))
-	return nil, fmt.Errorf("the first row, %.80q, names no columns for the id and the status: call them id and status, or pass --id-column and --status-column", text.Line(string(first)))
-}
-
-// next skips the rows of empty cells that spreadsheets leave.
-func next(r *csv.Reader) ([]string, error) {
-	for {
-		row, err := r.Read()
-		if err != nil || strings.TrimSpace(strings.Join(row, "")) != "" {
-			return row, err
-		}
-	}
-}
-
-func (f Format) rows(r *csv.Reader, c columns, row []string) (bookings []Booking, err error) {
-	for ; ; row = nil {
-		if row == nil {
-			if row, err = next(r); errors.Is(err, io.EOF) {
-				return bookings, nil
-			} else if err != nil {
-				return nil, err
+			l := layout{separator: separator, above: n}
+			if l.columns, l.fit = f.columns(r.cells); l.fit == unnamed {
+				l.above = 0
+			}
+			// Without a header, nothing tells a title from a booking with an unknown status.
+			if (l.fit != unnamed || n == 1) && (l.fit > best.fit || l.fit == best.fit && l.above < best.above) {
+				best = l
 			}
 		}
-		b, err := f.booking(row, c)
-		if b.Line, _ = r.FieldPos(0); err != nil {
-			return nil, fmt.Errorf("line %d: %w", b.Line, err)
-		}
-		bookings = append(bookings, b)
 	}
+	return best
 }
+
+// Read reads CSV as spreadsheets save it.
+func (f Format) Read(data []byte) (export Export, err error) {
+	if data, err = f.decode(data); err != nil {
+		return export, err
+	}
+	l := f.layout(data)
+	if l.fit == noFit {
+		first, _, _ := bytes.Cut(bytes.TrimSpace(data), []byte("\n"))
+		return export, fmt.Errorf("none of the first %d rows, from %.80q on, names columns for the id and the status: call them id and status, or pass --id-column and --status-column",
+			headerRows, text.Line(string(first)))
+	}
+	for r, err := range rows(data, l.separator) {
+		if err != nil {
+			return Export{}, err
+		}
+		if l.above > 0 {
+			l.above--
+			continue
+		}
+		switch b, err := f.booking(r.cells, l.columns); {
+		case errors.Is(err, errNoBooking):
+			export.Skipped++
+		case err != nil:
+			return Export{}, fmt.Errorf("line %d: %w", r.line, err)
+		default:
+			b.Line = r.line
+			export.Bookings = append(export.Bookings, b)
+		}
+	}
+	return export, nil
+}
+
+var errNoBooking = errors.New("the id or the status is empty")
 
 func (f Format) booking(row []string, c columns) (b Booking, err error) {
 	cell := func(i int) string {
@@ -152,13 +202,16 @@ func (f Format) booking(row []string, c columns) (b Booking, err error) {
 		return strings.TrimSpace(row[i])
 	}
 	b = Booking{ID: cell(c.id), Status: cell(c.status), Party: cell(c.party), PIP: cell(c.pip)}
-	// Only these cells must be readable: a legacy encoding in the others does no harm.
-	if !utf8.ValidString(b.ID + b.Status) {
-		return b, errors.New("the id or the status is not UTF-8: save the file as CSV in UTF-8")
-	}
 	// Exports write ="0034" to keep a spreadsheet from taking an id for a number.
 	if inner, ok := strings.CutPrefix(b.ID, `="`); ok && strings.HasSuffix(inner, `"`) {
 		b.ID = strings.TrimSuffix(inner, `"`)
+	}
+	if b.ID == "" || b.Status == "" {
+		return b, errNoBooking
+	}
+	// Only these cells must be readable: a legacy encoding in the others does no harm.
+	if !utf8.ValidString(b.ID + b.Status) {
+		return b, errors.New("the id or the status is not UTF-8: save the file as CSV in UTF-8, or name its encoding, as in --encoding windows-1252")
 	}
 	if b.ID, err = agreement.ParseID(b.ID); err != nil {
 		return b, err

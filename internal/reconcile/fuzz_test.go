@@ -18,7 +18,7 @@ func FuzzRead(f *testing.F) {
 		f.Add([]byte(seed), uint8(len(seed)))
 	}
 	f.Fuzz(func(t *testing.T, data []byte, separator uint8) {
-		bookings, err := reconcile.Format{}.Read(data)
+		export, err := reconcile.Format{}.Read(data)
 		if err != nil {
 			return
 		}
@@ -26,7 +26,7 @@ func FuzzRead(f *testing.F) {
 		w := csv.NewWriter(&saved)
 		w.Comma = rune(",;\t|"[separator%4])
 		rows, line := [][]string{{"id", "status"}}, 0
-		for _, b := range bookings {
+		for _, b := range export.Bookings {
 			if b.Line <= line || b.ID == "" || b.State == "" {
 				t.Fatalf("after line %d: %+v", line, b)
 			}
@@ -36,8 +36,8 @@ func FuzzRead(f *testing.F) {
 			t.Fatal(err)
 		}
 		again, err := reconcile.Format{}.Read(saved.Bytes())
-		if err != nil || !slices.EqualFunc(bookings, again, func(a, b reconcile.Booking) bool { return a.ID == b.ID && a.State == b.State }) {
-			t.Fatalf("%+v became %+v, %v", bookings, again, err)
+		if err != nil || !slices.EqualFunc(export.Bookings, again.Bookings, func(a, b reconcile.Booking) bool { return a.ID == b.ID && a.State == b.State }) {
+			t.Fatalf("%+v became %+v, %v", export, again, err)
 		}
 	})
 }

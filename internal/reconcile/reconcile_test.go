@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/synservice/synservice/agreement"
@@ -29,10 +30,12 @@ func TestAnExportReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"sep=;\r\nOrder;Status\r\n PO,1 ; done \r\n007;failed\r\n",
 		"id;status\rPO,1;done\r007;failed\r",
 		utf16,
+		"Orders, March\nStatus;open\n\nid;status;note\nPO,1;ok;5\" disk\n=\"007\";failed;\"a;b\"\n",
+		strings.Repeat("title\n", 19) + "Order;Status\nPO,1;ok\n007;failed\nTotal;\n;2",
 	} {
-		bookings, err := reconcile.Format{}.Read([]byte(saved))
+		export, err := reconcile.Format{}.Read([]byte(saved))
 		var got []string
-		for _, b := range bookings {
+		for _, b := range export.Bookings {
 			got = append(got, fmt.Sprint(b.ID, " ", b.State))
 		}
 		if err != nil || !cmp.Equal(got, []string{"PO,1 success", "007 failure"}) {
@@ -43,32 +46,34 @@ func TestAnExportReadsTheSameHoweverItWasSaved(t *testing.T) {
 
 func TestWhatIsAmbiguousIsNamed(t *testing.T) {
 	for saved, want := range map[string]string{
-		"":                               "empty",
-		"PK\x03\x04":                     "workbook",
-		"Nr,Kunde,Stand\n1,a,done":       "--id-column",
-		"id,status\n1,done\n2,shipped":   `line 3: unknown status "shipped"`,
-		"id,status\nM\xfcller-1,done":    "line 2: the id or the status is not UTF-8",
-		"id,status\n,done":               "line 2: id is required",
-		"id,status\n\"1,done\n2,done\n":  "line 2",
-		"i\x00d\x00,\x00s\x00t\x00a\x00": "UTF-16 without",
+		"":                             "empty",
+		"PK\x03\x04":                   "workbook",
+		"Nr,Kunde,Stand\n1,a,done":     "--id-column",
+		"id,status\n1,done\n2,shipped": `line 3: unknown status "shipped"`,
+		"id,status\nM\xfcller-1,done":  "line 2: the id or the status is not UTF-8",
+		"id,status\n\xfc,done":         "--encoding",
+		strings.Repeat("title\n", 20) + "id,status": "first 20 rows",
+		"id,status,a,b\n1,ok,5\" disk,\"x\n2,ok\n":  "line 2: a cell starts with a quote",
+		"id,status\n\"1,done\n2,done\n":             "line 2",
+		"i\x00d\x00,\x00s\x00t\x00a\x00":            "UTF-16 without",
 	} {
 		if _, err := (reconcile.Format{}).Read([]byte(saved)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %q", saved, err, want)
 		}
 	}
 	own := reconcile.Format{IDColumn: "nr", StatusColumn: "stand", Words: map[agreement.State][]string{failure: {"Storniert", "done"}}}
-	if got, err := own.Read([]byte("Nr,Kunde,Stand\n1,a,storniert\n2,a,done")); err != nil || got[0].State != failure || got[1].State != failure {
+	if got, err := own.Read([]byte("Nr,Kunde,Stand\n1,a,storniert\n2,a,done")); err != nil || got.Bookings[0].State != failure || got.Bookings[1].State != failure {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
 func TestDifferences(t *testing.T) {
-	bookings, err := reconcile.Format{}.Read([]byte("id,status,party\nsame,done\nwrong,done\n34,done\n1.2E+11,done\ntwice,done\ntwice,done,Acme\n"))
+	export, err := reconcile.Format{}.Read([]byte("id,status,party\nsame,done\nwrong,done\n34,done\n1.2E+11,done\ntwice,done\ntwice,done,Acme\n"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	var got []string
-	for _, d := range reconcile.Compare(bookings, []reconcile.Fact{
+	for _, d := range reconcile.Compare(export.Bookings, []reconcile.Fact{
 		{ID: "same", State: success}, {ID: "wrong", State: failure, Reason: "timeout"}, {ID: "0034", State: success}, {ID: "lost", State: failure},
 		{ID: "twice", State: success, With: []agreement.Party{"acme"}}, {ID: "twice", State: failure, With: []agreement.Party{"globex"}},
 	}) {
@@ -77,6 +82,32 @@ func TestDifferences(t *testing.T) {
 	if diff := cmp.Diff([]string{
 		"3 wrong differs timeout", "4 34 unknown there is 0034: a sprea", "5 1.2E+11 unknown a spreadsheet has turn",
 		"6 twice ambiguous 2 with this id have en", "0 0034 not-booked agreed, and not in the",
+	}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestALegacyEncodingIsReadAndIncompleteRowsAreCounted(t *testing.T) {
+	for _, saved := range []string{"id,status\nB\xe4\x80,ok\n,ok\nTotal,\n,\n", "\ufeffid,status\nBä€,ok\n,ok\nTotal\n"} {
+		got, err := reconcile.Format{Encoding: charmap.Windows1252}.Read([]byte(saved))
+		if err != nil || len(got.Bookings) != 1 || got.Bookings[0].ID != "Bä€" || got.Skipped != 2 {
+			t.Errorf("%q gave %+v, %v", saved, got, err)
+		}
+	}
+}
+
+func TestAReportedSuccessIsBookedAsAFailureAndNothingTwice(t *testing.T) {
+	export, err := reconcile.Format{}.Read([]byte("id,status\npaid,ok\nvoid,failed\nagain,ok\nshared,ok\nshared,ok\nagain,ok\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := reconcile.Compare(export.Bookings, []reconcile.Fact{
+		{ID: "paid", State: success, Reported: "wrong sum"}, {ID: "void", State: success, Reported: "wrong sum"}, {ID: "left out", State: success, Reported: "wrong sum"},
+		{ID: "again", State: success}, {ID: "shared", State: success, PIP: "3A4"}, {ID: "shared", State: success, PIP: "3C3"},
+	})
+	if diff := cmp.Diff([]reconcile.Difference{
+		{Kind: reconcile.Differs, ID: "paid", Line: 2, Booked: "ok", State: success, Detail: "reported with 0A1: wrong sum"},
+		{Kind: reconcile.Twice, ID: "again", Line: 7, Booked: "ok", State: success, Detail: "booked twice: also in line 4"},
 	}, got); diff != "" {
 		t.Error(diff)
 	}

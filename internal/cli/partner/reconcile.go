@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/cli"
@@ -20,6 +21,7 @@ import (
 type reconcileFlags struct {
 	reconcile.Format
 	success, failure, open []string
+	encoding               string
 	only                   filter
 	partial, check         bool
 }
@@ -31,7 +33,8 @@ func (p *program) reconcile() *cobra.Command {
 		Short: "Compare a CSV export of ids and statuses with the results, and list the differences",
 		Long: `Compare a CSV export of ids and statuses with the results, and list the differences.
 
-The file needs the columns id and status. Columns named party and pip tell apart conversations with one id.`,
+The file needs the columns id and status. Columns named party and pip tell apart conversations with one id.
+A success that was reported as invalid with PIP 0A1 should be booked as a failure.`,
 		Example: "  partner reconcile orders.csv --party seller --pip 3A4 --success confirmed --failure void",
 		Args:    cli.Args("FILE"),
 		RunE:    func(cmd *cobra.Command, args []string) error { return p.runReconcile(cmd, f, args[0]) },
@@ -39,6 +42,7 @@ The file needs the columns id and status. Columns named party and pip tell apart
 	flags := cmd.Flags()
 	flags.StringVar(&f.IDColumn, "id-column", "", "`NAME` of the column with the ids")
 	flags.StringVar(&f.StatusColumn, "status-column", "", "`NAME` of the column with the statuses")
+	flags.StringVar(&f.encoding, "encoding", "", "`NAME` of the file's encoding, such as windows-1252 (default: UTF-8, or as its byte order mark says)")
 	flags.StringSliceVar(&f.success, "success", nil, "`WORDS` that mean success, besides success, done, ok and the like")
 	flags.StringSliceVar(&f.failure, "failure", nil, "`WORDS` that mean failure, besides failure, failed and error")
 	flags.StringSliceVar(&f.open, "open", nil, "`WORDS` that mean no result yet, besides open and pending")
@@ -48,16 +52,25 @@ The file needs the columns id and status. Columns named party and pip tell apart
 	return cmd
 }
 
-func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string) error {
+func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string) (err error) {
+	if f.encoding != "" {
+		if f.Encoding, err = htmlindex.Get(f.encoding); err != nil {
+			return cli.Usagef("unknown --encoding %.40q: use a name such as windows-1252, iso-8859-2 or shift_jis", f.encoding)
+		}
+	}
 	data, err := files.ReadDocument(file, cmd.InOrStdin())
 	if err != nil {
 		return err
 	}
 	f.Words = map[agreement.State][]string{agreement.StateSuccess: f.success, agreement.StateFailure: f.failure, agreement.StateOpen: f.open}
-	bookings, err := f.Read(data)
+	export, err := f.Read(data)
 	if err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
+	if export.Skipped > 0 {
+		cmd.PrintErrf("rows skipped for an empty id or status: %d\n", export.Skipped)
+	}
+	bookings := export.Bookings
 	s, err := p.connect()
 	if err != nil {
 		return err
@@ -99,7 +112,7 @@ func (s session) facts(ctx context.Context, only filter, bookings []reconcile.Bo
 		}
 		// A notification of failure has the id of what it is about, and is booked nowhere.
 		if known[c.ID] = true; only.passes(c) && (c.PIP != protocol.FailurePIP || only.pip != "") {
-			facts = append(facts, reconcile.Fact{ID: c.ID, With: []agreement.Party{c.With}, PIP: c.PIP, State: c.State, Reason: cmp.Or(c.Reason, c.Awaiting)})
+			facts = append(facts, reconcile.Fact{ID: c.ID, With: []agreement.Party{c.With}, PIP: c.PIP, State: c.State, Reason: cmp.Or(c.Reason, c.Awaiting), Reported: c.Reported})
 		}
 	}
 	client, err := s.client()
