@@ -50,6 +50,8 @@ type Conversation struct {
 	Limits  pip.Limits        `json:"limits"`
 	Notify  []agreement.Party `json:"notify,omitempty"`
 	RetryOf string            `json:"retry_of,omitempty"`
+	// RetriedAs is the id of the latest conversation that tries this one again.
+	RetriedAs string `json:"retried_as,omitempty"`
 	// Began is when this party first heard of it.
 	Began time.Time `json:"began"`
 
@@ -74,6 +76,8 @@ type Conversation struct {
 	Rejection string `json:"rejection,omitempty"`
 	// Handed means that the application has taken the end, so that Ended is not called again.
 	Handed bool `json:"handed,omitzero"`
+	// StoodIn means that the Send or Wait which returned this has taken the end itself, so that no Ended gets it.
+	StoodIn bool `json:"-"`
 
 	Request  DocumentInfo `json:"request,omitzero"`
 	Response DocumentInfo `json:"response,omitzero"`
@@ -115,6 +119,7 @@ type Event struct {
 	// Sync is "communication" or "application", for an outcome or a result.
 	Sync string `json:"sync,omitempty"`
 	// Value is "success" or "failure" there, and "accepted", "rejected", "refused" or "parked" for a decision.
+	// It is "undecided" if the time to validate passed in mode Communication.
 	Value  string `json:"value,omitempty"`
 	Reason string `json:"reason,omitempty"`
 }
@@ -122,7 +127,7 @@ type Event struct {
 func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 	c := &Conversation{
 		Ref: Ref(s.Ref), With: s.Other(), Sync: Mode(s.Terms.Mode), Limits: s.Terms.Limits(), Notify: s.Terms.Notify, RetryOf: s.Terms.RetryOf,
-		Began: s.Began(), State: agreement.StateOpen, Reason: s.Why, Reported: s.Reported, Handed: s.Handed, ledger: l, stored: s,
+		Began: s.Began(), State: agreement.StateOpen, Reason: s.Why, Reported: s.Reported, RetriedAs: s.RetriedAs, Handed: s.Handed, ledger: l, stored: s,
 		Request: DocumentInfo{string(s.In.Digest), s.In.Size}, Response: DocumentInfo{string(s.Out.Digest), s.Out.Size},
 	}
 	if s.Initiates() {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
@@ -53,11 +54,12 @@ func TestAParkedRequestIsAnsweredAfterARestart(t *testing.T) {
 	w.close(seller)
 
 	seller = w.open(later)
-	if err := seller.Respond(w.ctx, ref, []byte("yes")); len(as[*pip.InvalidError](t, err).Findings) == 0 {
+	digest := must(seller.Get(ref)).Request.Digest
+	if err := seller.Respond(w.ctx, ref, digest, []byte("yes")); len(as[*pip.InvalidError](t, err).Findings) == 0 {
 		t.Error("an invalid response has no finding")
 	}
-	must(0, seller.Respond(w.ctx, ref, confirmation))
-	if err := seller.Reject(w.ctx, ref, "on second thoughts"); as[*agreement.Refusal](t, err).Code != agreement.CodeConflict {
+	must(0, seller.Respond(w.ctx, ref, digest, confirmation))
+	if err := seller.Reject(w.ctx, ref, digest, "on second thoughts"); as[*agreement.Refusal](t, err).Code != agreement.CodeConflict {
 		t.Errorf("a second decision gave %v", err)
 	}
 	must(buyer.Wait(w.ctx, ref))
@@ -262,4 +264,55 @@ func TestOnlyAFailureIsTriedAgain(t *testing.T) {
 	w.open(new(erp).config("seller", nil))
 	must(buyer.Wait(w.ctx, ref))
 	refused("has succeeded")
+}
+
+func TestOneFailureHasOneRetryAtATime(t *testing.T) {
+	w := newWorld(t)
+	config := new(erp).config("seller", func(doc *conversation.Received) error {
+		if strings.HasPrefix(doc.ID, "bad") {
+			return conversation.Refuse("not today")
+		}
+		return conversation.ErrLater
+	})
+	buyer, seller := w.buyer(), w.open(config)
+	retry := func(id, of string) conversation.Request {
+		r := orderRequest()
+		r.ID, r.RetryOf = id, of
+		return r
+	}
+	refused := func(want string) {
+		t.Helper()
+		for _, of := range []string{"bad-1", "bad-2"} {
+			_, err := buyer.Start(w.ctx, retry("second", of))
+			if r := as[*agreement.Refusal](t, err); r.Code != agreement.CodeConflict || !strings.Contains(r.Message, want) {
+				t.Errorf("a retry of %s gave %v, want %q", of, err, want)
+			}
+		}
+	}
+	first := must(buyer.Send(w.ctx, retry("bad-1", ""))).Ref
+	must(buyer.Send(w.ctx, retry("bad-2", "bad-1")))
+	ref := must(buyer.Start(w.ctx, retry("good", "bad-1")))
+	refused("as good, which may still succeed")
+	c := w.until(seller, ref, "it is parked", func(c *conversation.Conversation) bool { return len(events(c, conversation.EventDecision)) > 0 })
+	must(0, seller.Respond(w.ctx, ref, c.Request.Digest, confirmation))
+	must(buyer.Send(w.ctx, retry("good", "bad-1")))
+	refused("as good, which has succeeded")
+	for _, m := range []*conversation.Manager{buyer, seller} {
+		if c := must(m.Get(first)); c.RetriedAs != "good" {
+			t.Errorf("the counterpart of %s has it retried as %q", c.With, c.RetriedAs)
+		}
+	}
+}
+
+func TestAFaultingHandlerDoesNotWithholdWhatIsAgreed(t *testing.T) {
+	w, app, r := newWorld(t), new(erp), invoiceRequest()
+	seller := w.open(app.config("seller", func(*conversation.Received) error { return errors.New("the ERP is down") }))
+	r.Sync, r.TimeToValidate = conversation.Communication, 200*time.Millisecond
+	ref := must(w.buyer().Send(w.ctx, r)).Ref
+	w.ends(ref, success, seller)
+	c := must(seller.Get(ref))
+	decisions := events(c, conversation.EventDecision)
+	if _, agreed := app.counts(); agreed != 1 || c.Reported != "" || len(decisions) != 1 || decisions[0].Value != "undecided" {
+		t.Errorf("%d documents were handed over, and the seller has %+v", agreed, c)
+	}
 }

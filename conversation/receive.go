@@ -18,6 +18,7 @@ type Received struct {
 	From      agreement.Party
 	Direction pip.Direction
 	Body      []byte // byte for byte as it was sent
+	Digest    string // of Body, for [Manager.Respond] and [Manager.Reject]
 
 	Sync    Mode
 	Limits  pip.Limits
@@ -94,14 +95,15 @@ func judge(err error) (verdict, error) {
 }
 
 // Respond accepts a received document that awaits its decision: a request with its response, a last action with nil.
-// The first decision stands. Another one, or one that comes too late, gives an [*agreement.Refusal].
-func (m *Manager) Respond(ctx context.Context, ref Ref, response []byte) error {
-	return m.decide(ctx, ref, protocol.Command{Decision: protocol.Accepted}, response)
+// The digest, from [Received] or [DocumentInfo], says which document is meant, since a correction may have replaced it.
+// The first decision stands, and may be repeated. Another one, or one that comes too late, gives an [*agreement.Refusal].
+func (m *Manager) Respond(ctx context.Context, ref Ref, digest string, response []byte) error {
+	return m.decide(ctx, ref, protocol.Command{About: protocol.Digest(digest), Decision: protocol.Accepted}, response)
 }
 
 // Reject rejects a received document that awaits its decision, as Respond accepts one.
-func (m *Manager) Reject(ctx context.Context, ref Ref, reason string) error {
-	return m.decide(ctx, ref, protocol.Command{Decision: protocol.Rejected, Reason: reason}, nil)
+func (m *Manager) Reject(ctx context.Context, ref Ref, digest, reason string) error {
+	return m.decide(ctx, ref, protocol.Command{About: protocol.Digest(digest), Decision: protocol.Rejected, Reason: reason}, nil)
 }
 
 func (m *Manager) decide(ctx context.Context, ref Ref, command protocol.Command, response []byte) error {
@@ -117,7 +119,7 @@ func (m *Manager) decide(ctx context.Context, ref Ref, command protocol.Command,
 			return err
 		}
 	}
-	command.Verb, command.Ref, command.About = protocol.Handled, c.Ref, c.In.Digest
+	command.Verb, command.Ref = protocol.Handled, c.Ref
 	return m.command(ctx, m.withReport(c, command), response)
 }
 

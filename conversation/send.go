@@ -28,7 +28,8 @@ type Request struct {
 	Notify []agreement.Party
 	// RetryOf is the id of a failed conversation that this one tries again.
 	RetryOf string
-	// Rules must pass the response. If the party runs a Handle function, that must accept it too.
+	// Rules must pass Document, or it is not sent, and then the response.
+	// If the party runs a Handle function, that must accept the response too.
 	Rules []pip.RuleSet
 	// AwaitCorrection holds back the resend after a NAck for the time to acknowledge. Meanwhile, a Request
 	// with the same ID and another Document corrects this one.
@@ -64,8 +65,9 @@ func (e *PendingError) Unwrap() error { return e.cause }
 //
 // A nil error means that it has ended, which may be in failure. An error is never a result:
 //   - [*PendingError]: the request is stored, and ctx ended first, or the request awaits its correction.
-//   - [*pip.InvalidError]: the document fails base validation, and was not sent.
-//   - [*agreement.Refusal]: the id stands for another document or mode, or the hub bars a recipient.
+//   - [*pip.InvalidError]: the document fails base validation or the Rules, and was not sent.
+//   - [*agreement.Refusal]: the id stands for another document or mode, the hub bars a recipient,
+//     or another retry of the same failure is open or has succeeded.
 //   - any other: the request may or may not be stored.
 //
 // It is always safe to call Send again with the same request.
@@ -102,8 +104,7 @@ func (m *Manager) Start(ctx context.Context, r Request) (Ref, error) {
 	if err != nil {
 		return Ref{}, err
 	}
-	// An unknown rule set must show now, not when the response is there.
-	if err := document.Validate(r.Rules...); err != nil && !isInvalid(err) {
+	if err := document.Validate(r.Rules...); err != nil {
 		return Ref{}, err
 	}
 	// A repeat must get its first answer, even if the recipient has left since.
@@ -117,6 +118,7 @@ func (m *Manager) Start(ctx context.Context, r Request) (Ref, error) {
 }
 
 // checkRetry keeps a second order from following one that has succeeded, or still may.
+// Retries that compete with each other are the state machine's to refuse.
 func (m *Manager) checkRetry(ctx context.Context, ref protocol.Ref, oldID string) error {
 	if oldID == "" {
 		return nil

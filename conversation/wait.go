@@ -23,6 +23,7 @@ func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
 		return nil, err
 	}
 	var c *protocol.Conversation
+	var tookEnd bool
 	for err == nil {
 		var entry machine.Entry
 		var unreadable error
@@ -35,6 +36,7 @@ func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
 			return nil, unreadable
 		case err != nil:
 		case m.mayStandIn(c) && !m.runner.Takes(entry.Work.Kind):
+			tookEnd = c.Task() == protocol.TaskEnd
 			err = m.standIn(ctx, c.Key(), entry.Work)
 		case c.End != "" || c.AwaitsCorrection():
 			err = errWaited
@@ -50,7 +52,9 @@ func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
 	case c.End == "":
 		return nil, &PendingError{m.view(c), err}
 	}
-	return m.view(c), nil
+	ended := m.view(c)
+	ended.StoodIn = tookEnd && c.Handed
+	return ended, nil
 }
 
 var errWaited = errors.New("the wait is over")

@@ -67,7 +67,7 @@ func (m *Manager) serves(c *protocol.Conversation) bool {
 
 func (m *Manager) received(ctx context.Context, c *protocol.Conversation, p *pip.PIP) (*Received, error) {
 	r := &Received{
-		Ref: Ref(c.Ref), From: c.Other(), Direction: pip.Request, NeedsResponse: !c.ReceivesLast(),
+		Ref: Ref(c.Ref), From: c.Other(), Digest: string(c.In.Digest), Direction: pip.Request, NeedsResponse: !c.ReceivesLast(),
 		Sync: Mode(c.Terms.Mode), Limits: c.Terms.Limits(), RetryOf: c.Terms.RetryOf, Began: c.Began(), pip: p,
 	}
 	if c.Initiates() {

@@ -38,10 +38,11 @@ const reasonExt = "reason.txt"
 
 // Folders is one party's DIR, held by one process.
 type Folders struct {
-	dir   string
-	party agreement.Party
-	log   *slog.Logger
-	lock  *flock.Flock
+	dir     string
+	party   agreement.Party
+	log     *slog.Logger
+	lock    *flock.Flock
+	writers *writers
 
 	naming sync.Mutex // between finding a name free and taking it
 }
@@ -60,6 +61,11 @@ func Open(dir string, party agreement.Party, log *slog.Logger) (*Folders, error)
 	} else if !locked {
 		return nil, hint.Wrap(fmt.Errorf("the folder %s is in use by another partner serve", dir), "stop that one, or "+remedy)
 	}
+	var roots []string
+	for _, folder := range dropFolders {
+		roots = append(roots, f.path(string(folder)))
+	}
+	f.writers = watchWriters(roots)
 	if err := f.checkOwner(); err != nil {
 		return nil, errors.Join(hint.Wrap(err, remedy), f.Close())
 	}
@@ -90,7 +96,7 @@ func (f *Folders) Prepare(wanted map[agreement.Party][]pip.Code) (err error) {
 }
 
 // Close frees the folders.
-func (f *Folders) Close() error { return f.lock.Close() }
+func (f *Folders) Close() error { return errors.Join(f.writers.close(), f.lock.Close()) }
 
 func (f *Folders) path(parts ...string) string {
 	return filepath.Join(append([]string{f.dir}, parts...)...)
@@ -114,7 +120,7 @@ func (f *Folders) Park(doc *conversation.Received) error {
 
 // Ended files a conversation's documents, each exactly once, however often it is called.
 func (f *Folders) Ended(ctx context.Context, c *conversation.Conversation) error {
-	if err := errors.Join(f.withdraw(c), f.forgetPending(c)); err != nil {
+	if err := errors.Join(f.withdraw(c, c.Request.Digest), f.forgetPending(c)); err != nil {
 		return err
 	}
 	version := versionOf(c.Began)

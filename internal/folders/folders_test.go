@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -111,17 +110,5 @@ func TestAFolderHasOneProcessAndOneParty(t *testing.T) {
 	must(0, f.Close())
 	if _, err := Open(f.dir, "buyer", nil); err == nil || !strings.Contains(err.Error(), "belongs to the party seller") {
 		t.Errorf("another party got %v", err)
-	}
-}
-
-func TestAFileThatIsOpenForWritingIsKnown(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("skipped: only Linux tells")
-	}
-	file := must(os.Create(filepath.Join(t.TempDir(), "order.xml")))
-	while := openForWriting(file.Name())
-	must(0, file.Close())
-	if after := openForWriting(file.Name()); !while || after {
-		t.Errorf("open for writing: %v while it is, and %v after", while, after)
 	}
 }

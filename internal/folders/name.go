@@ -71,7 +71,7 @@ func (n name) variant(i int) string {
 
 // parseName returns the id in a file's name, and its tag if it has one. A "%" that starts no escape stands for itself.
 func parseName(file string) (id, tag string) {
-	stem := strings.TrimSuffix(file, filepath.Ext(file))
+	stem, _ := splitExt(file)
 	if m := tagged.FindStringSubmatch(stem); m != nil {
 		tag = m[1]
 	}
@@ -82,3 +82,11 @@ func parseName(file string) (id, tag string) {
 }
 
 var tagged = regexp.MustCompile(`~([0-9a-f]{16})(~[0-9]+)?$`)
+
+// An extension starts with a letter and is short, so that INV-2026.001 is an id as a whole.
+var extension = regexp.MustCompile(`\.[A-Za-z][A-Za-z0-9]{0,7}$`)
+
+func splitExt(file string) (stem, ext string) {
+	ext = extension.FindString(file)
+	return strings.TrimSuffix(file, ext), ext
+}

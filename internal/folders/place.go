@@ -111,16 +111,16 @@ func (f *Folders) makeDir(dir string) error {
 	return syncDir(filepath.Dir(f.path(dir)))
 }
 
-// withdraw removes a conversation's request from pending/. Its receipt stays, since Park may still be called.
-func (f *Folders) withdraw(c *conversation.Conversation) error {
-	r, err := readReceipt(f.receiptPath(receipt{Ref: c.Ref, Purpose: string(pending)}, pendingVersion(c.Began, c.Request.Digest)))
+// withdraw removes the request with a digest from pending/. Its receipt stays, since Park may still be called.
+func (f *Folders) withdraw(c *conversation.Conversation, digest string) error {
+	r, err := readReceipt(f.receiptPath(receipt{Ref: c.Ref, Purpose: string(pending)}, pendingVersion(c.Began, digest)))
 	if err != nil {
 		return ignoreMissing(err)
 	}
 	f.naming.Lock()
 	defer f.naming.Unlock()
 	// The ERP may have taken the request, and another with a like name may be there now.
-	if body, err := os.ReadFile(f.path(r.Target)); err != nil || digestOf(body) != c.Request.Digest {
+	if body, err := os.ReadFile(f.path(r.Target)); err != nil || digestOf(body) != digest {
 		return ignoreMissing(err)
 	}
 	return ignoreMissing(os.Remove(f.path(r.Target)))

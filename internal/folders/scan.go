@@ -4,11 +4,13 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -46,6 +48,7 @@ type sighting struct {
 	modified time.Time
 	since    time.Time
 	wait     time.Duration
+	held     bool // by its writer, as the log has said
 }
 
 // A scanner takes the files that users drop.
@@ -63,7 +66,7 @@ func (f *Folders) Run(ctx context.Context, manager *conversation.Manager, policy
 	ticker := time.NewTicker(scanEvery)
 	defer ticker.Stop()
 	for scans := 0; ctx.Err() == nil; scans++ {
-		err := errors.Join(s.claimDropped(ctx), s.takeClaimed(ctx))
+		err := errors.Join(f.writers.refresh(), s.claimDropped(ctx), s.takeClaimed(ctx))
 		if scans%sweepEvery == 0 {
 			err = errors.Join(err, f.sweep(manager.Ledger))
 		}
@@ -80,54 +83,64 @@ func (f *Folders) Run(ctx context.Context, manager *conversation.Manager, policy
 	}
 }
 
-// walk calls visit with each file under a folder, by its path from root.
-func walk(root string, folder folder, visit func(path string, entry fs.DirEntry) error) (errs error) {
-	// Through DirFS the folder itself may be a link.
-	_ = fs.WalkDir(os.DirFS(root), string(folder), func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
-		case err != nil:
-			errs = errors.Join(errs, err)
-		case entry.IsDir() && ignored(entry.Name()):
-			return fs.SkipDir
-		case !entry.IsDir() && !ignored(entry.Name()):
-			errs = errors.Join(errs, visit(path, entry))
-		}
-		return nil
-	})
-	return errs
+// A claim is a dropped file that is out of its writer's reach. From then on a crash cannot lose it,
+// and a new file of the same name is not mistaken for it.
+type claim struct {
+	batch string // the folder of one scan's claims
+	path  string // where it was dropped, from DIR
 }
 
-// claimDropped moves finished files out of their writer's reach. From then on a crash cannot lose one,
-// and a new file of the same name is not mistaken for it.
-func (s *scanner) claimDropped(ctx context.Context) (err error) {
+func (c claim) file() string { return filepath.Join(c.batch, c.path) }
+
+// claimDropped claims the files that are finished.
+func (s *scanner) claimDropped(ctx context.Context) error {
 	seen, batch := map[string]sighting{}, filepath.Join(string(claimed), time.Now().UTC().Format("20060102T150405.000-")+rand.Text())
-	for _, folder := range []folder{outbox, respond, reject} {
-		err = errors.Join(err, walk(s.dir, folder, func(path string, entry fs.DirEntry) error {
-			info, err := entry.Info()
-			if err != nil {
-				return nil // it has been taken back
+	defer func() { s.seen = seen }()
+	return walker{root: s.dir, follow: true, visit: func(path string, entry fs.DirEntry) error {
+		info, err := entry.Info()
+		if err != nil {
+			return nil // it has been taken back
+		}
+		now := s.seen[path]
+		if now.size != info.Size() || !now.modified.Equal(info.ModTime()) || now.since.IsZero() {
+			now = sighting{size: info.Size(), modified: info.ModTime(), since: time.Now(), wait: quiet}
+		}
+		ripe := time.Since(now.since) >= now.wait
+		if ripe && info.Mode().IsRegular() && s.writers.hold(s.path(path)) {
+			if !now.held {
+				s.log.Info("waiting for a file's writer to close it", "file", path)
 			}
-			now := s.seen[path]
-			if now.size != info.Size() || !now.modified.Equal(info.ModTime()) || now.since.IsZero() {
-				now = sighting{info.Size(), info.ModTime(), time.Now(), quiet}
-			}
-			ripe := time.Since(now.since) >= now.wait && (!info.Mode().IsRegular() || !openForWriting(s.path(path)))
-			if ripe && now.wait == quiet && info.Mode().IsRegular() && s.mayBeCutShort(ctx, path) {
-				now.wait, ripe = patience, false
-				s.log.Info("waiting to see whether a file is complete", "file", path, "for", patience)
-			}
-			if !ripe {
-				seen[path] = now
-				return nil
-			}
-			if err := s.makeDir(filepath.Dir(filepath.Join(batch, path))); err != nil {
-				return err
-			}
-			return rename(s.path(path), s.path(batch, path))
-		}))
+			now.held, ripe = true, false
+		}
+		if ripe && now.wait == quiet && info.Mode().IsRegular() && s.mayBeCutShort(ctx, path) {
+			now.wait, ripe = patience, false
+			s.log.Info("waiting to see whether a file is complete", "file", path, "for", patience)
+		}
+		if ripe {
+			err = s.claim(batch, path)
+		}
+		if !ripe || err != nil {
+			seen[path] = now
+		}
+		return err
+	}}.walk()
+}
+
+// claim moves a file into a batch. An answer is bound to its request first.
+func (s *scanner) claim(batch, path string) error {
+	if err := s.makeDir(filepath.Dir(filepath.Join(batch, path))); err != nil {
+		return err
 	}
-	s.seen = seen
+	c := claim{s.path(batch), path}
+	if d, err := s.parse(path); err == nil && d.folder != outbox {
+		if _, err := s.bind(c, d); err != nil {
+			return err
+		}
+	}
+	err := rename(s.path(path), c.file())
+	if errors.Is(err, syscall.EXDEV) {
+		return fmt.Errorf("%s cannot be taken: its folder must be on the same file system as %s", path, s.dir)
+	}
 	return err
 }
 
@@ -138,17 +151,14 @@ func (s *scanner) takeClaimed(ctx context.Context) error {
 		root := s.path(string(claimed), batch.Name())
 		var group errgroup.Group
 		group.SetLimit(takers)
-		var walkErr error
-		for _, folder := range []folder{outbox, respond, reject} {
-			walkErr = errors.Join(walkErr, walk(root, folder, func(path string, entry fs.DirEntry) error {
-				take := func() error { return s.take(ctx, filepath.Join(root, path), path) }
-				if info, err := entry.Info(); err == nil && info.Size() > largeBytes {
-					return take()
-				}
-				group.Go(take)
-				return nil
-			}))
-		}
+		walkErr := walker{root: root, visit: func(path string, entry fs.DirEntry) error {
+			take := func() error { return s.take(ctx, claim{root, path}) }
+			if info, err := entry.Info(); err == nil && info.Size() > largeBytes {
+				return take()
+			}
+			group.Go(take)
+			return nil
+		}}.walk()
 		batchErr := errors.Join(walkErr, group.Wait())
 		if batchErr == nil {
 			batchErr = os.RemoveAll(root)

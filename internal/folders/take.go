@@ -6,15 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/files"
-	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -32,7 +29,7 @@ type mistake struct{ error }
 func (s *scanner) parse(relative string) (d drop, err error) {
 	parts := strings.Split(relative, "/")
 	d.folder = folder(parts[0])
-	if len(parts) != 4 {
+	if len(parts) != pipDepth+2 {
 		return d, mistake{fmt.Errorf("it must be dropped as %s/<party>/<pip>/<id>.<ext>", d.folder)}
 	}
 	if d.party, err = agreement.ParseParty(parts[1]); err != nil {
@@ -74,77 +71,38 @@ func (s *scanner) mayBeCutShort(ctx context.Context, relative string) bool {
 }
 
 // take obeys a claimed file. One that cannot be obeyed goes to failed/, with the reason.
-func (s *scanner) take(ctx context.Context, file, relative string) error {
-	err := s.obey(ctx, file, relative)
+func (s *scanner) take(ctx context.Context, c claim) error {
+	err := s.obey(ctx, c)
 	_, invalid := errors.AsType[*pip.InvalidError](err)
 	_, refused := errors.AsType[*agreement.Refusal](err)
 	_, mistaken := errors.AsType[mistake](err)
 	switch {
 	case err == nil:
-		return os.Remove(file)
+		return os.Remove(c.file())
 	case !invalid && !refused && !mistaken && !errors.Is(err, files.ErrTooLarge) && !errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("%s: %w", relative, err)
+		return fmt.Errorf("%s: %w", c.path, err)
 	}
-	s.log.Warn("a dropped file goes to failed/", "file", relative, "reason", err)
-	reason := fmt.Sprintf("%s was not taken: %s\n", relative, strings.ReplaceAll(err.Error(), file, "it"))
-	_, inner, _ := strings.Cut(path.Dir(relative), "/")
-	base := path.Base(relative)
-	ext := text.Clip(path.Ext(base), 16)
-	stem := text.Clip(strings.TrimSuffix(base, path.Ext(base)), maxStem)
-	target := name{dir: filepath.Join(string(failed), inner), stem: stem, tag: digestOf([]byte(file))[:16], ext: ext}
-	// The stem must be free for the reason too, or that would replace the reason of another file.
-	if taken, err := exists(s.path(target.dir, stem+"."+reasonExt)); err != nil {
-		return err
-	} else if taken {
-		target.tagged = true
-	}
-	return s.move(file, target, func(path string) error {
-		return files.Replace(s.path(strings.TrimSuffix(path, ext)+"."+reasonExt), []byte(reason))
-	})
+	return s.refuse(c, err)
 }
 
-func (s *scanner) obey(ctx context.Context, file, relative string) error {
-	if info, err := os.Lstat(file); err != nil {
+func (s *scanner) obey(ctx context.Context, c claim) error {
+	if info, err := os.Lstat(c.file()); err != nil {
 		return err
 	} else if !info.Mode().IsRegular() {
 		return mistake{errors.New("it is not a regular file: copy the document itself, not a link to it")}
 	}
-	d, err := s.parse(relative)
+	d, err := s.parse(c.path)
 	if err != nil {
 		return err
 	}
-	body, err := files.ReadDocument(file, nil)
+	body, err := files.ReadDocument(c.file(), nil)
 	if err != nil {
 		return err
 	}
 	if d.folder == outbox {
 		return s.send(ctx, d, body)
 	}
-	c, err := s.request(d)
-	if err != nil {
-		return err
-	}
-	if c.State == agreement.StateFailure {
-		return mistake{fmt.Errorf("the conversation has failed: %s", c.Reason)}
-	}
-	if d.folder == respond {
-		if err := s.manager.Respond(ctx, c.Ref, body); err != nil {
-			return err
-		}
-		return s.withdraw(c)
-	}
-	reason, err := text.Decode(body)
-	if err != nil {
-		return mistake{err}
-	}
-	// First, because a corrected request may need the name at once.
-	if err := s.withdraw(c); err != nil {
-		return err
-	}
-	if reason = text.Plain(reason); reason == "" {
-		reason = "no reason was given"
-	}
-	return s.manager.Reject(ctx, c.Ref, reason)
+	return s.answer(ctx, c, d, body)
 }
 
 func (s *scanner) send(ctx context.Context, d drop, body []byte) error {
@@ -157,28 +115,12 @@ func (s *scanner) send(ctx context.Context, d drop, body []byte) error {
 	if err == nil && earlier.State == agreement.StateFailure && earlier.Handed {
 		return mistake{fmt.Errorf("the conversation with this id has failed, and a result never changes: drop the document under a new id (it failed because: %s)", earlier.Reason)}
 	}
+	repeated := err == nil && earlier.Succeeded()
 	ref, err := s.manager.Start(ctx, request)
-	if err == nil {
+	if err == nil && repeated {
+		s.log.Info("already agreed, so it is not sent again", "to", ref.Responder, "pip", ref.PIP, "id", ref.ID)
+	} else if err == nil {
 		s.log.Info("sending", "to", ref.Responder, "pip", ref.PIP, "id", ref.ID)
 	}
 	return err
-}
-
-// request finds the conversation that an answer belongs to.
-func (s *scanner) request(d drop) (*conversation.Conversation, error) {
-	if !d.pip.TwoAction() {
-		return nil, mistake{fmt.Errorf("PIP %s takes no answer", d.pip.Code)}
-	}
-	if d.tag != "" {
-		for c, err := range s.manager.Open() {
-			if err != nil || tag(c.Ref) == d.tag {
-				return c, err
-			}
-		}
-	}
-	c, err := s.manager.Get(conversation.Ref{ID: d.id, PIP: d.pip.Code, Initiator: d.party, Responder: s.party})
-	if errors.Is(err, conversation.ErrUnknown) {
-		return nil, mistake{fmt.Errorf("no %s request from %s with the id %q awaits an answer: use the name that the request has in pending/", d.pip.Code, d.party, d.id)}
-	}
-	return c, err
 }

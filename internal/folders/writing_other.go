@@ -2,5 +2,11 @@
 
 package folders
 
-// openForWriting cannot tell here. Windows refuses to rename a file that is open, which has the same effect.
-func openForWriting(string) bool { return false }
+// writers cannot tell here. Windows refuses to rename a file that is open, which has the same effect.
+type writers struct{}
+
+func watchWriters([]string) *writers { return &writers{} }
+
+func (*writers) refresh() error   { return nil }
+func (*writers) hold(string) bool { return false }
+func (*writers) close() error     { return nil }

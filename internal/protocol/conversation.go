@@ -32,6 +32,8 @@ type Conversation struct {
 	Events []Event `cbor:"13,keyasint,omitempty"`
 	// Reported is why the last action's content was found invalid after a success, in mode communication.
 	Reported string `cbor:"14,keyasint,omitempty"`
+	// RetriedAs is the id of the latest conversation that tries this one again.
+	RetriedAs string `cbor:"15,keyasint,omitempty"`
 }
 
 // A Document is held by reference: At is the input that carried it.
@@ -67,6 +69,7 @@ type Incoming struct {
 	Decision Decision    `cbor:"8,keyasint,omitempty"` // the application's
 	Due      stored.Time `cbor:"9,keyasint,omitempty"` // of a correction, or of the application's decision
 	Replaced []Rejection `cbor:"10,keyasint,omitempty"`
+	Lapsed   bool        `cbor:"11,keyasint,omitempty"` // the time to validate passed after the success, in mode communication
 }
 
 // A Rejection keeps a NAck final after its document was replaced.
@@ -147,7 +150,7 @@ func (c *Conversation) Deciding() bool {
 	case !c.ReceivesLast():
 		return c.talking()
 	case c.Terms.Mode == CommunicationOnly:
-		return c.End == agreement.Success
+		return c.End == agreement.Success && !c.In.Lapsed
 	case c.Terms.Mode == Full && c.Communication.Result != agreement.Success:
 		return false
 	}

@@ -136,7 +136,7 @@ func (m Machine) Expire(tx *machine.Tx, key machine.Key) {
 	case correctionTimer:
 		s.fail(fmt.Sprintf("the %s was rejected, and no correction came: %s", theirs, s.In.Reason))
 	case validationTimer:
-		s.conclude(agreement.Failure, fmt.Sprintf("the %s was not validated within the time to validate (%v)", theirs, s.Terms.TimeToValidate))
+		s.notValidated()
 	case resultTimer:
 		s.remind()
 	case noTimer:

@@ -24,6 +24,7 @@ func (s *step) request(msg Message, at machine.Position) error {
 		return nil
 	case s.Terms.Mode == "":
 		s.Terms = terms
+		s.noteRetry(terms.RetryOf)
 		if terms.TwoAction() {
 			// The initiator enforces the time to perform. This deadline is for an initiator that is gone.
 			s.PerformBy = s.now().Add(time.Duration(terms.TimeToPerform) + terms.margin())
@@ -132,6 +133,8 @@ func (s *step) handled(c Command, response Document) error {
 	switch {
 	case responds && !c.Digest.valid():
 		return errors.New("a two-action request is accepted with a response")
+	case c.Decision == Rejected && slices.ContainsFunc(s.In.Replaced, func(r Rejection) bool { return r.Digest == c.About }):
+		return nil // said again, after the correction has come
 	case c.About != s.In.Digest:
 		return conflict("the decision is about a %s that has been replaced", theirs)
 	case responds && s.Out.Digest != "":

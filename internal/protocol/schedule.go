@@ -71,6 +71,7 @@ func (c *Conversation) next() (first timer, due stored.Time) {
 	}
 	switch {
 	case c.End != "":
+		consider(validationTimer, c.In.Due, c.Deciding())
 	case c.talking():
 		consider(performTimer, c.PerformBy, c.Initiates() && !c.checking() || !c.Initiates() && c.Out.Attempt == 0)
 		consider(signalTimer, c.Out.Due, c.Out.Signal != Ack)

@@ -21,6 +21,9 @@ func (s *step) start(c Command, request Document) error {
 	s.replacesMarker(terms.Mode)
 	switch {
 	case s.Terms.Mode == "":
+		if err := s.claimRetry(terms.RetryOf); err != nil {
+			return err
+		}
 		s.Terms = terms
 		if c.Options != nil {
 			s.Options = *c.Options

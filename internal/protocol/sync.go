@@ -22,6 +22,18 @@ func (s *step) communicated() {
 
 func (s *step) startValidationClock() { s.In.Due = s.now().Add(time.Duration(s.Terms.TimeToValidate)) }
 
+// notValidated ends the wait for the application. In mode communication the result is there already, and stands.
+func (s *step) notValidated() {
+	_, theirs := s.actions()
+	reason := fmt.Sprintf("the %s was not validated within the time to validate (%v)", theirs, s.Terms.TimeToValidate)
+	if s.Terms.Mode != CommunicationOnly {
+		s.conclude(agreement.Failure, reason)
+		return
+	}
+	s.In.Lapsed = true
+	s.note(Event{Type: EventDecision, Mine: true, Value: "undecided", Reason: reason + ", and is handed over without a decision"})
+}
+
 // fail ends this party's part badly. It is never called once the party has said success.
 func (s *step) fail(reason string) {
 	s.say(Communication, agreement.Failure, reason)
@@ -113,6 +125,9 @@ func (s *step) decided(sync Sync, result agreement.Result) {
 			s.say(sync, agreement.Failure, why) // the responder may never have learnt of the listeners
 		}
 		s.End, s.Why, s.Result = result.Result, why, result.Bytes()
+		if s.Deciding() {
+			s.startValidationClock()
+		}
 		return
 	}
 	switch {

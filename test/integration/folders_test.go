@@ -52,9 +52,8 @@ func TestARequestThatDiesIsWithdrawnAndALateAnswerIsKept(t *testing.T) {
 	s.holdsOnly("seller/pending")
 
 	s.write("seller/respond/buyer/3A4/PO-1.json", confirmation)
-	hubtest.Eventually(t, "the answer is in failed/", func() bool { return len(s.files("seller/failed")) == 4 })
-	s.holds("seller/failed/"+s.files("seller/failed")[2], confirmation)
-	s.explains("seller/failed/"+s.files("seller/failed")[3], "the conversation has failed")
+	s.holds("seller/failed/buyer/3A4/PO-1~not-taken.json", confirmation)
+	s.explains("seller/failed/buyer/3A4/PO-1~not-taken.reason.txt", "the conversation has failed")
 }
 
 func TestAFileThatIsStillBeingWrittenIsNotPickedUp(t *testing.T) {
@@ -93,8 +92,9 @@ func TestWhatCannotBeSentGoesToFailedWithItsReason(t *testing.T) {
 		s.write("buyer/outbox/"+name, `{"other": true}`)
 	}
 	for name, want := range drops {
-		s.holds("buyer/failed/"+name, `{"other": true}`)
-		s.explains("buyer/failed/"+strings.TrimSuffix(name, "json")+"reason.txt", want)
+		stem := "buyer/failed/" + strings.NewReplacer("loose", "~misplaced/loose", ".json", "~not-taken").Replace(name)
+		s.holds(stem+".json", `{"other": true}`)
+		s.explains(stem+".reason.txt", want)
 	}
 }
 
@@ -132,8 +132,10 @@ func TestBothSidesSeeANotificationOfFailure(t *testing.T) {
 	hubtest.Eventually(t, "the buyer's status shows it", func() bool {
 		return strings.Contains(s.run(0, "partner status INV-1 --party buyer").stdout.String(), "PIP 0A1 (the sum is wrong)")
 	})
-	s.serve("partner serve --party buyer --dir buyer")
+	s.serve("partner serve --party buyer --dir buyer --exec 'exit 1'")
 	s.explains("buyer/agreed/seller/0A1/INV-1.json", `"reason":"the sum is wrong"`)
+	s.write("books.csv", "id,status\nINV-1,booked\n")
+	s.run(3, "partner reconcile books.csv --party buyer --check").prints("reported with 0A1: the sum is wrong")
 	s.run(0, "partner list --party seller").prints("reported with 0A1: the sum is wrong")
 }
 
@@ -151,4 +153,27 @@ func TestALargeDocumentGoesThroughAndATooLargeOneIsRefusedAtOnce(t *testing.T) {
 	must(0, os.Truncate(s.path("large.json"), 64<<20+1))
 	s.hub.stop()
 	s.run(3, "partner send large.json --party buyer --to seller --pip 3A4 --id XL").says("64 MiB", "nothing was sent")
+}
+
+func TestALinkedFolderSendsAndARepeatIsAlreadyAgreed(t *testing.T) {
+	s := tradingSite(t)
+	s.serve(serveSeller)
+	buyer := s.serve("partner serve --party buyer --dir buyer")
+	s.write("erp/3C3/INV-2026.001", order)
+	must(0, os.Symlink("../../erp", s.path("buyer/outbox/seller")))
+	s.holds("buyer/sent/seller/3C3/INV-2026.001.json", order)
+	s.write("erp/3C3/INV-2026.001", order)
+	buyer.says("already agreed")
+	s.holdsOnly("buyer/failed")
+}
+
+func TestTheSendersRulesKeepAnInvalidDocumentAtHome(t *testing.T) {
+	s := startSite(t)
+	invoice := s.sample("invoice.xml", "ubl/oasis/UBL-Invoice-2.1-Example.xml")
+	s.run(3, "partner send invoice.xml --party seller --to buyer --pip 3C3 --id I-1 --rules en16931").says("BR-CO-15", "nothing was sent")
+	s.write("seller.yaml", "counterparts: {buyer: {send: {3C3: {rules: [en16931]}}}}")
+	s.serve(serveSeller + " --config seller.yaml")
+	s.write("seller/outbox/buyer/3C3/I-1.xml", invoice)
+	s.explains("seller/failed/buyer/3C3/I-1~not-taken.reason.txt", "BR-CO-15")
+	s.run(1, "partner status I-1 --party seller").says("no conversation")
 }

@@ -65,7 +65,7 @@ Running the same command again is always safe: it joins the same conversation.`,
 	flags.Var(&f.ack, "time-to-ack", "resend after this long without a signal (default: the PIP's)")
 	flags.Var(&f.perform, "time-to-perform", "fail after this long without the response (default: the PIP's)")
 	flags.Var(&f.validate, "time-to-validate", "time for content validation of the last action (default: the PIP's)")
-	flags.StringSliceVar(&f.rules, "rules", nil, "rule `SETS` that the response must pass")
+	flags.StringSliceVar(&f.rules, "rules", nil, "rule `SETS` that FILE must pass to be sent, and that the response must pass")
 	flags.StringVar(&f.RetryOf, "retry-of", "", "the `ID` of the failed conversation that this one tries again")
 	flags.BoolVar(&f.AwaitCorrection, "await-correction", false, "after a NAck, exit with code 4 and leave the time to acknowledge for sending a corrected FILE under the same id")
 	flags.StringVar(&f.out, "out", "", "write the agreed response to this `FILE`")
@@ -115,7 +115,10 @@ func (f *sendFlags) prepare(cmd *cobra.Command, party agreement.Party, policy *p
 	} else if err != nil {
 		return hint.Wrap(err, "name the document's file, or - for stdin")
 	}
-	_, err = definition.Check(cmd.Context(), pip.Request, f.Document)
+	document, err := definition.Check(cmd.Context(), pip.Request, f.Document)
+	if err == nil {
+		err = document.Validate(f.Rules...)
+	}
 	return unsent(file, err)
 }
 
@@ -197,6 +200,9 @@ func (p *program) converse(cmd *cobra.Command, f sendFlags, catalogue *pip.Catal
 func (f sendFlags) hold(cmd *cobra.Command, storing context.Context, m *conversation.Manager) (*conversation.Conversation, error) {
 	ref, err := m.Start(storing, f.Request)
 	if _, refused := errors.AsType[*agreement.Refusal](err); refused {
+		if _, unknown := m.Get(ref); unknown != nil && f.RetryOf != "" { // nothing has begun under the new id
+			return nil, orStatus(err, f.RetryOf)
+		}
 		return nil, orStatus(err, f.ID)
 	} else if err != nil {
 		return nil, err

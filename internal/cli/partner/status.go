@@ -165,6 +165,7 @@ func printConversation(t cli.Table, c *conversation.Conversation) {
 		{"invalid content:", c.Reported},
 		{"sync:", string(c.Sync)},
 		{"retry of:", c.RetryOf},
+		{"retried as:", c.RetriedAs},
 		{"listeners:", text.Join(c.Notify, ", ")},
 		{"request:", describeDocument(c.Request)},
 		{"response:", describeDocument(c.Response)},
