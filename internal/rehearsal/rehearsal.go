@@ -18,7 +18,7 @@ import (
 
 // Behaviour says what goes wrong. The zero value accepts everything at once.
 type Behaviour struct {
-	DropAcks int           // the Acks of this many attempts are lost
+	DropAcks int           // the Acks of this many attempts are lost, and a response is held back meanwhile
 	Delay    time.Duration // before the application's decision
 	Repeat   bool          // every message arrives three times
 	Reject   string        // the reason, if every document is rejected
@@ -65,6 +65,13 @@ func (b Behaviour) handle(ctx context.Context, catalogue *pip.Catalogue, doc *co
 		b.Delay = limit + time.Second
 	} else if strings.Contains(id, "slow") {
 		b.Delay = limit / 2
+	}
+	// A response counts as an Ack, so it must not come before the resend whose Ack gets through.
+	if doc.NeedsResponse && b.DropAcks > doc.Limits.Retries {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	} else if doc.NeedsResponse && b.DropAcks > 0 {
+		b.Delay = max(b.Delay, time.Duration(b.DropAcks)*doc.Limits.TimeToAck+doc.Limits.TimeToAck/2)
 	}
 	select {
 	case <-time.After(b.Delay):

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -20,6 +21,8 @@ func TestTheRehearsalPartnerMisbehavesOnRequest(t *testing.T) {
 		{flags: "plain --pip 3A4", timeline: "response, attempt 1"},
 		{flags: "drop-ack --time-to-ack 2s", timeline: "Ack of attempt 2"},
 		{flags: "drop-acks --time-to-ack 100ms", code: 3, timeline: "request, attempt 4"},
+		{flags: "drop-ack-order --pip 3A4 --time-to-ack 2s", timeline: "request, attempt 2"},
+		{flags: "drop-acks-order --pip 3A4 --time-to-ack 100ms", code: 3, timeline: "request, attempt 4"},
 		{flags: "repeat --pip 3A4", timeline: "application result: success"},
 		{flags: "too-late --pip 3A4 --time-to-perform 300ms", code: 3, timeline: "time to perform"},
 		{flags: "reject", code: 3, timeline: "as the id asks"},
@@ -39,6 +42,8 @@ func TestListRetryAndReconcile(t *testing.T) {
 	s.run(3, send+"reject-1")
 	s.run(0, send+"again-1 --retry-of reject-1")
 	s.run(1, send+"again-2 --retry-of again-1").says("has succeeded")
+	s.run(1, send+"again-2 --retry-of reject-1").says("tried again as again-1")
+	s.run(0, "partner status reject-1 --party buyer").prints("retried as:", "again-1")
 	s.run(4, buyerSays+"plain-1 --wait 0")
 	s.run(0, "partner status again-1 --party seller").prints("retry of:", "reject-1")
 	seller.stop()
@@ -54,6 +59,10 @@ func TestListRetryAndReconcile(t *testing.T) {
 		t.Errorf("the differences are %v", got)
 	}
 	s.run(3, "partner reconcile books.csv --party buyer --check").prints("as the id asks")
+
+	s.write("legacy.csv", "Report\nid,status\nM\xfcller,done\nTotal,\n")
+	s.run(0, "partner reconcile legacy.csv --party buyer --encoding latin1").prints("Müller").says("empty id or status: 1")
+	s.run(2, "partner reconcile legacy.csv --party buyer --encoding latin99").says("unknown --encoding")
 }
 
 func TestRefusedMailIsLoggedAndListed(t *testing.T) {
@@ -65,4 +74,17 @@ func TestRefusedMailIsLoggedAndListed(t *testing.T) {
 	must(nc.Request("syn.mail.seller.buyer", []byte("junk"), hubtest.Patience))
 	seller.says("mail is refused")
 	s.run(0, "partner refused --party seller").prints("buyer", "malformed")
+}
+
+func TestASenderWithoutFoldersIsToldWhereTheResponseIs(t *testing.T) {
+	s := tradingSite(t)
+	s.serve("partner rehearse --party seller")
+	s.run(0, sendOrder).says("partner status PO-1 --document response")
+	quiet := []*process{s.run(0, sendOrder+"b --json"), s.run(0, sendOrder+"c --out got.json"), s.run(0, sendInvoice)}
+	s.serve("partner serve --party buyer --dir buyer")
+	for _, p := range append(quiet, s.run(0, sendOrder+"d")) {
+		if strings.Contains(p.stderr.String(), "--document") {
+			t.Errorf("%s said %s", p.line, p.stderr.String())
+		}
+	}
 }

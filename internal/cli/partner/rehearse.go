@@ -26,7 +26,9 @@ A sender can also ask for a fault, with one of these words in the conversation's
 
   drop-ack    the first Ack is lost        slow       it takes half of the time allowed
   drop-acks   every Ack is lost            too-late   it misses the time to perform or validate
-  repeat      messages arrive three times  reject     it rejects the document`,
+  repeat      messages arrive three times  reject     it rejects the document
+
+A response would count as an Ack, so it is held back while Acks are lost.`,
 		Example: "  partner rehearse --party rehearsal\n  partner send order.xml --party buyer --to rehearsal --pip 3A4 --id test-drop-ack --time-to-ack 2s",
 		Args:    cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
