@@ -3,6 +3,7 @@ package agreement
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +26,8 @@ const (
 	// MaxNotify bounds the listeners that one outcome names.
 	MaxNotify = 64
 )
+
+var traceparent = regexp.MustCompile(`^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
 
 // A Verdict is the value of an outcome or of a result.
 type Verdict string
@@ -56,6 +59,8 @@ type Outcome struct {
 	Notify []Party
 	// Signature is set by [Credentials.Sign], which a client [WithCredentials] calls.
 	Signature string
+	// Traceparent is W3C trace context, which the result passes on. As that standard asks, a malformed one is dropped.
+	Traceparent string
 }
 
 // Terms returns the terms that o names.
@@ -95,11 +100,17 @@ func (o *Outcome) cleanTerms() (err error) {
 	if o.Rule, err = parseRule(o.Rule, o.Parties); err == nil && o.Rule != All && o.Deadline.IsZero() {
 		err = fmt.Errorf("under rule %.70q the deadline is part of the terms: give all parties the same absolute deadline, and no timeout", o.Rule)
 	}
+	if err == nil && o.Rule != All && strings.HasPrefix(o.Scope, "pip/") {
+		err = errors.New(`a scope that starts with "pip/" is a conversation's, whose rule is all: choose another`)
+	}
 	return err
 }
 
 func (o *Outcome) cleanRest() (err error) {
 	given := o.Outcome
+	if o.Traceparent != "" && !traceparent.MatchString(o.Traceparent) {
+		o.Traceparent = ""
+	}
 	o.Outcome = Verdict(strings.ToLower(strings.TrimSpace(string(given))))
 	o.Reason = text.Plain(o.Reason)
 	o.Digest = strings.TrimSpace(o.Digest)

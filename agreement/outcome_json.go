@@ -16,25 +16,26 @@ import (
 const wireVersion = 1
 
 type outcomeJSON struct {
-	Version   int     `json:"version,omitzero"`
-	ID        string  `json:"id"`
-	Scope     string  `json:"scope,omitzero"`
-	Parties   []Party `json:"parties"`
-	Rule      Rule    `json:"rule,omitzero"`
-	Outcome   Verdict `json:"outcome"`
-	Timeout   string  `json:"timeout,omitzero"`
-	Deadline  string  `json:"deadline,omitzero"`
-	Digest    string  `json:"digest,omitzero"`
-	Reason    string  `json:"reason,omitzero"`
-	Notify    []Party `json:"notify,omitzero"`
-	Signature string  `json:"signature,omitzero"`
+	Version     int     `json:"version,omitzero"`
+	ID          string  `json:"id"`
+	Scope       string  `json:"scope,omitzero"`
+	Parties     []Party `json:"parties"`
+	Rule        Rule    `json:"rule,omitzero"`
+	Outcome     Verdict `json:"outcome"`
+	Timeout     string  `json:"timeout,omitzero"`
+	Deadline    string  `json:"deadline,omitzero"`
+	Digest      string  `json:"digest,omitzero"`
+	Reason      string  `json:"reason,omitzero"`
+	Notify      []Party `json:"notify,omitzero"`
+	Signature   string  `json:"signature,omitzero"`
+	Traceparent string  `json:"traceparent,omitzero"`
 }
 
-const outcomeFields = "id, parties, outcome, scope, rule, timeout, deadline, digest, reason, notify, signature and version"
+const outcomeFields = "id, parties, outcome, scope, rule, timeout, deadline, digest, reason, notify, signature, traceparent and version"
 
 // MarshalJSON returns o as it is published.
 func (o Outcome) MarshalJSON() ([]byte, error) {
-	j := outcomeJSON{ID: o.ID, Scope: o.Scope, Parties: o.Parties, Outcome: o.Outcome, Digest: o.Digest, Reason: o.Reason, Notify: o.Notify, Signature: o.Signature}
+	j := outcomeJSON{ID: o.ID, Scope: o.Scope, Parties: o.Parties, Outcome: o.Outcome, Digest: o.Digest, Reason: o.Reason, Notify: o.Notify, Signature: o.Signature, Traceparent: o.Traceparent}
 	if o.Rule != All {
 		j.Rule = o.Rule
 	}
@@ -54,7 +55,7 @@ func (o *Outcome) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &j, json.RejectUnknownMembers(true)); err != nil || j == nil || j.Version < 0 || j.Version > wireVersion {
 		return explainJSON(data, err)
 	}
-	*o = Outcome{ID: j.ID, Scope: j.Scope, Parties: j.Parties, Rule: j.Rule, Outcome: j.Outcome, Digest: j.Digest, Reason: j.Reason, Notify: j.Notify, Signature: j.Signature}
+	*o = Outcome{ID: j.ID, Scope: j.Scope, Parties: j.Parties, Rule: j.Rule, Outcome: j.Outcome, Digest: j.Digest, Reason: j.Reason, Notify: j.Notify, Signature: j.Signature, Traceparent: j.Traceparent}
 	if err := o.parseTimes(j.Timeout, j.Deadline); err != nil {
 		id, _ := ParseID(j.ID)
 		return &Refusal{Code: CodeInvalid, Message: err.Error(), ID: id}

@@ -20,11 +20,12 @@ const (
 
 // Stored is a party's outcome as the service has it.
 type Stored struct {
-	Outcome   Verdict   `json:"outcome"`
-	At        time.Time `json:"at"`
-	Digest    string    `json:"digest,omitzero"`
-	Reason    string    `json:"reason,omitzero"`
-	Signature string    `json:"signature,omitzero"`
+	Outcome     Verdict   `json:"outcome"`
+	At          time.Time `json:"at"`
+	Digest      string    `json:"digest,omitzero"`
+	Reason      string    `json:"reason,omitzero"`
+	Signature   string    `json:"signature,omitzero"`
+	Traceparent string    `json:"traceparent,omitzero"`
 }
 
 // A Result is the one global outcome of an agreement. It never changes.

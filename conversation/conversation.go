@@ -64,6 +64,8 @@ type Conversation struct {
 	// Reported is why the last action's receiver found its content invalid after the success, in mode Communication.
 	// It has said so with PIP 0A1.
 	Reported string `json:"reported_with_0a1,omitempty"`
+	// OtherBytes means that the success was reinstated after a restore, and is not about the documents held here.
+	OtherBytes bool `json:"other_bytes,omitzero"`
 	// Overruled means that this party said success, and the result is failure.
 	Overruled bool `json:"overruled,omitzero"`
 
@@ -127,7 +129,7 @@ type Event struct {
 func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 	c := &Conversation{
 		Ref: Ref(s.Ref), With: s.Other(), Sync: Mode(s.Terms.Mode), Limits: s.Terms.Limits(), Notify: s.Terms.Notify, RetryOf: s.Terms.RetryOf,
-		Began: s.Began(), State: agreement.StateOpen, Reason: s.Why, Reported: s.Reported, RetriedAs: s.RetriedAs, Handed: s.Handed, ledger: l, stored: s,
+		Began: s.Began(), State: agreement.StateOpen, Reason: s.Why, Reported: s.Reported, RetriedAs: s.RetriedAs, OtherBytes: s.OtherBytes, Handed: s.Handed, ledger: l, stored: s,
 		Request: DocumentInfo{string(s.In.Digest), s.In.Size}, Response: DocumentInfo{string(s.Out.Digest), s.Out.Size},
 	}
 	if s.Initiates() {
@@ -163,9 +165,9 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 func (c *Conversation) Succeeded() bool { return c.State == agreement.StateSuccess }
 
 // Agreed returns the other party's document, byte for byte. It returns nil unless the conversation has succeeded,
-// for the sender of a single action, and if a restore of the hub has lost the bytes that the result is about.
+// for the sender of a single action, and with OtherBytes.
 func (c *Conversation) Agreed(ctx context.Context) ([]byte, error) {
-	if !c.Succeeded() || c.stored.In.Signal != protocol.Ack || c.Result != nil && c.Result.Digest() != c.stored.OutcomeDigest() {
+	if !c.Succeeded() || c.OtherBytes {
 		return nil, nil
 	}
 	return c.ledger.document(ctx, c.stored, false)

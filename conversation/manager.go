@@ -144,6 +144,9 @@ func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
 	m.stop = stop
 	go func() {
 		defer close(m.done)
+		if sub, err := m.nc.Subscribe(m.ns.Refused(string(m.party)), m.logRefusedOutcome); err == nil {
+			defer func() { _ = sub.Unsubscribe() }()
+		}
 		m.fault = m.runner.Run(running)
 	}()
 	return nil
@@ -249,6 +252,17 @@ func (m *Manager) logRefusals(ctx context.Context) {
 			}
 			return position < seen
 		})
+	}
+}
+
+// logRefusedOutcome tells why a conversation is about to time out. The outcome is repeated when its result is overdue.
+func (m *Manager) logRefusedOutcome(msg *nats.Msg) {
+	r, err := readRefusal(machine.Entry{Value: msg.Data})
+	if err != nil || r.Code == agreement.CodeConflict {
+		return
+	}
+	if ours, _ := m.Find(r.ID); len(ours) > 0 {
+		m.config.Logger.Warn("the hub has refused an outcome", "id", r.ID, "code", r.Code, "reason", r.Message)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/protocol"
 	"github.com/synservice/synservice/queues/machine"
 )
@@ -51,6 +52,8 @@ func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
 		return nil, &PendingError{Conversation: m.view(c)}
 	case c.End == "":
 		return nil, &PendingError{m.view(c), err}
+	case c.OtherBytes:
+		return nil, &agreement.Refusal{Code: agreement.CodeConflict, ID: c.ID, Message: c.Why}
 	}
 	ended := m.view(c)
 	ended.StoodIn = tookEnd && c.Handed

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/queues/machine"
@@ -120,16 +121,23 @@ func (l *leader) commit(ctx context.Context) error {
 		l.waiting = l.waiting[1:]
 	}
 	record, announcements := batch.Seal()
-	data := record.Encode()
+	data, start := record.Encode(), time.Now()
 	if err := l.store(ctx, record.Sequence, data); err != nil {
 		return err
+	}
+	if l.config.Committed != nil {
+		l.config.Committed(time.Since(start))
 	}
 	if err := l.apply(record, len(data)); err != nil {
 		return err
 	}
 	l.members.succeed()
 	for _, a := range announcements {
-		if err := l.js.Conn().Publish(a.Subject, a.Data); err != nil {
+		msg := nats.Msg{Subject: a.Subject, Data: a.Data}
+		if a.Trace != "" {
+			msg.Header = nats.Header{traceHeader: {a.Trace}}
+		}
+		if err := l.js.Conn().PublishMsg(&msg); err != nil {
 			l.log.Debug("an announcement was missed", "subject", a.Subject, "error", err)
 		}
 	}

@@ -32,6 +32,8 @@ type Config struct {
 	Missing func(ctx context.Context, subject string) error
 	// Leading runs while this replica is the one that steps. Its ctx ends when that is over.
 	Leading func(ctx context.Context)
+	// Committed is told how long each commit took to be stored.
+	Committed func(time.Duration)
 
 	Logger *slog.Logger
 }

@@ -1,6 +1,7 @@
 package queues
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -8,6 +9,8 @@ import (
 
 	"github.com/synservice/synservice/queues/machine"
 )
+
+const traceHeader = "traceparent"
 
 // ErrRemoved means that input has been purged from the start of its stream, as retention does.
 var ErrRemoved = errors.New("retention has removed it")
@@ -36,7 +39,7 @@ func Scan(ctx context.Context, stream jetstream.Stream, first, last uint64, take
 
 // Message returns a stored message of q's input as its machine reads it.
 func (q Queue) Message(m *jetstream.RawStreamMsg) machine.Message {
-	msg := machine.Message{Sequence: m.Sequence, Time: m.Time, Subject: m.Subject}
+	msg := machine.Message{Sequence: m.Sequence, Time: m.Time, Subject: m.Subject, Trace: cmp.Or(m.Header.Get(traceHeader), m.Header.Get("Traceparent"))}
 	if m.Subject == q.ControlSubject() {
 		msg.Control = machine.Control(m.Data)
 	} else {

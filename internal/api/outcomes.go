@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/service"
+	"github.com/synservice/synservice/internal/text"
 )
 
 // maxBody leaves room for the subject within one message of NATS.
@@ -20,23 +22,25 @@ const maxBody = 1<<20 - 1024
 
 // Outcome describes the body. It is read by [agreement.Outcome], exactly as on NATS.
 type Outcome struct {
-	ID        string   `json:"id" maxLength:"255" example:"PO-1"`
-	Parties   []string `json:"parties" minItems:"2" nullable:"false" doc:"All parties, the sender included."`
-	Outcome   string   `json:"outcome" enum:"success,failure"`
-	Scope     string   `json:"scope,omitempty" doc:"Sets apart agreements with one id."`
-	Rule      string   `json:"rule,omitempty" doc:"all (the default), any, majority, or an expression. Any but all needs a deadline."`
-	Timeout   string   `json:"timeout,omitempty" example:"2h" doc:"How long the others have, as 90s or PT2H."`
-	Deadline  string   `json:"deadline,omitempty" format:"date-time"`
-	Digest    string   `json:"digest,omitempty" doc:"Stands for what is agreed on, and must be the same for all."`
-	Reason    string   `json:"reason,omitempty"`
-	Notify    []string `json:"notify,omitempty" doc:"Listeners, which get the result too."`
-	Signature string   `json:"signature,omitempty"`
-	Version   int      `json:"version,omitempty"`
+	ID          string   `json:"id" maxLength:"255" example:"PO-1"`
+	Parties     []string `json:"parties" minItems:"2" nullable:"false" doc:"All parties, the sender included."`
+	Outcome     string   `json:"outcome" enum:"success,failure"`
+	Scope       string   `json:"scope,omitempty" doc:"Sets apart agreements with one id."`
+	Rule        string   `json:"rule,omitempty" doc:"all (the default), any, majority, or an expression. Any but all needs a deadline."`
+	Timeout     string   `json:"timeout,omitempty" example:"2h" doc:"How long the others have, as 90s or PT2H."`
+	Deadline    string   `json:"deadline,omitempty" format:"date-time"`
+	Digest      string   `json:"digest,omitempty" doc:"Stands for what is agreed on, and must be the same for all."`
+	Reason      string   `json:"reason,omitempty"`
+	Notify      []string `json:"notify,omitempty" doc:"Listeners, which get the result too."`
+	Signature   string   `json:"signature,omitempty"`
+	Traceparent string   `json:"traceparent,omitempty" doc:"W3C trace context, unless it is in the header."`
+	Version     int      `json:"version,omitempty"`
 }
 
 type submission struct {
 	Caller
 	Wait    string `query:"wait" example:"30s" doc:"How long to wait for the result, up to 5m. It has no effect on the result."`
+	Trace   string `header:"traceparent"`
 	RawBody []byte
 }
 
@@ -63,6 +67,7 @@ func (a api) submit(ctx context.Context, in *submission) (*reply, error) {
 	if err != nil {
 		return nil, err
 	}
+	o.Traceparent = cmp.Or(o.Traceparent, strings.ToValidUTF8(text.Clip(in.Trace, 64), ""))
 	fate, err := s.Submit(ctx, party, o, wait)
 	switch r := new(agreement.Refusal); {
 	case err != nil:

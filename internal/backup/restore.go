@@ -93,7 +93,10 @@ func load(ctx context.Context, owner estate.Owner, s stream, e extent, replicas 
 		return err
 	}
 	u := &upload{ctx: ctx, nc: owner.JS.Conn(), stream: request.Config.Name}
-	if u.subject, err = u.call(owner.API("STREAM.RESTORE."+u.stream), body); err != nil {
+	if err := estate.Insist(ctx, owner.JS.Conn(), func(context.Context) (err error) {
+		u.subject, err = u.call(owner.API("STREAM.RESTORE."+u.stream), body)
+		return err
+	}); err != nil {
 		return err
 	}
 	z := s2.NewWriter(u, s2.WriterBlockSize(chunkBytes), s2.WriterConcurrency(1))
@@ -117,8 +120,16 @@ func load(ctx context.Context, owner estate.Owner, s stream, e extent, replicas 
 	if err := errors.Join(w.Close(), z.Close()); err != nil {
 		return err
 	}
-	_, err = u.call(u.subject, nil)
-	return err
+	if _, err = u.call(u.subject, nil); err != nil || s.Kind != journal {
+		return err
+	}
+	// A party with credentials cannot create the stream for its checkpoints.
+	checkpoints := owner.Queue.Streams()[2]
+	checkpoints.Replicas, checkpoints.MaxBytes, checkpoints.MaxConsumers = replicas, request.Config.MaxBytes, request.Config.MaxConsumers
+	return estate.Insist(ctx, owner.JS.Conn(), func(ctx context.Context) error {
+		_, err := owner.JS.CreateStream(ctx, checkpoints)
+		return err
+	})
 }
 
 type upload struct {

@@ -100,6 +100,8 @@ func (g *Globals) Connect(name string, more ...nats.Option) (*nats.Conn, error) 
 		return nc, nil
 	case errors.Is(err, nats.ErrNoServers) || unreachable:
 		return nil, wire.NoService(redact(server))
+	case errors.Is(err, nats.ErrSecureConnWanted):
+		return nil, hint.Wrap(fmt.Errorf("%s offers no TLS", redact(server)), "its operator can serve with --tls, or write a nats:// URL into the file with --url")
 	case untrusted:
 		return nil, hint.Wrap(fmt.Errorf("%s: %w", redact(server), err), "pass your credentials file with --creds, which holds the hub's CA, and use a host name that the operator has given")
 	case errors.Is(err, nats.ErrAuthorization) && g.CredsFile() != "":

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net/http"
@@ -36,18 +37,20 @@ func HealthCommand() *cobra.Command {
 			if err != nil {
 				return ExitUsage.With(err)
 			}
-			response, err := http.DefaultClient.Do(request)
+			// It sends nothing and learns only whether the server is up, so any certificate will do.
+			client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+			response, err := client.Do(request)
 			if err != nil {
 				return hint.Wrap(err, "pass the server's --http address")
 			}
 			defer func() { _ = response.Body.Close() }()
 			body, err := io.ReadAll(io.LimitReader(response.Body, 1000))
 			if err == nil && response.StatusCode != http.StatusOK {
-				return fmt.Errorf("%s: %s", response.Status, text.Line(string(body)))
+				return hint.Wrap(fmt.Errorf("%s: %s", response.Status, text.Line(string(body))), "see its log; if it uses TLS, pass --http https://HOST:PORT")
 			}
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&address, "http", DefaultHTTP, "the server's `HOST:PORT`, or its URL")
+	cmd.Flags().StringVar(&address, "http", DefaultHTTP, "the server's `HOST:PORT`, or https://HOST:PORT if it uses TLS")
 	return cmd
 }

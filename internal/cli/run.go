@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/internal/hint"
@@ -76,6 +77,9 @@ func Run(root *cobra.Command) int {
 		code = c.code
 	} else if !began {
 		code = ExitUsage
+	}
+	if errors.Is(err, nats.ErrConnectionClosed) && remedy == "" { // we reconnect for ever, unless we are turned away
+		remedy = "the hub no longer accepts these credentials: ask its operator, and start again with the new file"
 	}
 	if code == ExitUsage && remedy == "" {
 		remedy = fmt.Sprintf("see %q", cmd.CommandPath()+" --help")

@@ -27,17 +27,21 @@ func (s *step) admit(sender agreement.Party, o *agreement.Outcome) error {
 	if from == nil || from.Revoked || from.Kind != trust.Party {
 		return refusef(agreement.CodeForbidden, "%s is not a party of this hub", sender)
 	}
-	if err := s.checkSignature(from, o); err != nil {
-		return err
+	// A repeat gets its first answer, whatever the operator has changed since.
+	_, repeat := s.voteOf(sender)
+	if !repeat {
+		if err := s.checkSignature(from, o); err != nil {
+			return err
+		}
 	}
-	conversation := strings.HasPrefix(o.Scope, "pip/") && o.Rule == agreement.All
+	conversation := strings.HasPrefix(o.Scope, "pip/")
 	var barred error
 	o.Notify = slices.DeleteFunc(o.Notify, func(name agreement.Party) bool {
 		err := find.MayAddress(from, name, true)
 		barred = cmp.Or(barred, err)
 		return err != nil
 	})
-	if barred != nil && !conversation {
+	if barred != nil && !conversation && !repeat && s.Result == nil {
 		return barred
 	}
 	// Who was named in the terms may speak to the end, whatever the operator has changed since.
@@ -48,16 +52,20 @@ func (s *step) admit(sender agreement.Party, o *agreement.Outcome) error {
 		err := find.MayAddress(from, party, false)
 		if refusal, ok := errors.AsType[*agreement.Refusal](err); ok && conversation {
 			o.Outcome, o.Digest, o.Signature, o.Reason = agreement.Failure, "", "", "barred by the hub: "+refusal.Message
-			s.only = sender
+			s.Only = sender
 		} else if err != nil {
 			return err
 		}
 	}
 	waits := o.Outcome == agreement.Success || o.Rule != agreement.All
-	if limit := from.Limits.Open; limit > 0 && waits && countOpened(s.tx, sender, 0) >= limit {
+	// A responder does not choose to open one, so each initiator can use up only a share of its own.
+	s.opener = sender
+	if parts := strings.Split(o.Scope, "/"); conversation && len(parts) > 2 && parts[2] != string(sender) && slices.Contains(o.Parties, agreement.Party(parts[2])) {
+		s.opener += agreement.Party("/" + parts[2])
+	}
+	if limit := from.Limits.Open; limit > 0 && waits && countOpened(s.tx, s.opener, 0) >= limit {
 		return refusef(agreement.CodeLimit, "%s has opened %d agreements that have no result, which is its limit: wait, or ask the operator", sender, limit)
 	}
-	s.opener = sender
 	return nil
 }
 
@@ -99,9 +107,10 @@ func (m Machine) reinstate(tx *machine.Tx, sender agreement.Party, data []byte) 
 		return &agreement.Refusal{Code: agreement.CodeConflict, ID: result.ID, Key: result.Key,
 			Message: fmt.Sprintf("the agreement was decided again after the restore, and that result stands; the earlier one was %s", result.Result)}
 	}
-	s.Scope, s.Parties, s.Result = result.Scope, result.Parties, result.Bytes()
+	s.setTerms(result.Terms)
+	s.Result = result.Bytes()
 	s.addListeners([]agreement.Party{sender})
-	s.publish(result.Result)
+	s.publish(result)
 	return nil
 }
 

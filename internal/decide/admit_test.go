@@ -90,3 +90,43 @@ func TestAStaleRecordRevivesNoKey(t *testing.T) {
 	g.record(trust.Record{Member: &stale})
 	g.want(g.play("buyer success X with seller"), "buyer is refused: forbidden")
 }
+
+func TestAnEditInAFolderThatWasBehindRevivesNothing(t *testing.T) {
+	g := newGuarded(t)
+	behind := *g.registry.Find("buyer")
+	g.change("buyer", func(m *trust.Member) { m.Revoked = true })
+	behind.Limits.Open, behind.Revision = 5, g.registry.Revision()+1
+	g.record(trust.Record{Member: &behind})
+	g.want(g.play("buyer success X with seller"), "buyer is refused: forbidden")
+	g.change("buyer", func(m *trust.Member) { m.Revision += 2; m.Revoked, m.Added = false, m.Revision })
+	g.want(g.play("buyer success X with seller"))
+}
+
+func TestAnInitiatorCannotUseUpItsRespondersLimit(t *testing.T) {
+	g := newGuarded(t)
+	g.change("seller", func(m *trust.Member) { m.Limits.Open = 1 })
+	const asked = " with buyer scope=pip/3C3/buyer/full/communication"
+	g.want(g.play("seller success 1" + asked))
+	g.want(g.play("seller success 2"+asked), "seller is refused: limit")
+	g.want(g.play("seller success own with buyer"))
+}
+
+func TestARepeatOutlastsItsListener(t *testing.T) {
+	g := newGuarded(t)
+	g.registry.Merge(&trust.Member{Name: "shipper", Kind: trust.Listener})
+	g.change("shipper", func(*trust.Member) {})
+	g.want(g.play("buyer success X with seller notify=shipper"))
+	g.change("shipper", func(m *trust.Member) { m.Revoked = true })
+	g.want(g.play("buyer success X with seller notify=shipper"))
+}
+
+func TestABarredPartyThatSpeaksGetsTheResultInItsFeed(t *testing.T) {
+	g := newGuarded(t)
+	g.change("seller", func(m *trust.Member) { m.TradesWith = []agreement.Party{"other"} })
+	const scope = " scope=pip/3C3/buyer/full/application"
+	g.play("buyer success X with seller" + scope)
+	g.want(g.play("feed seller"))
+	g.play("seller success X with buyer" + scope)
+	g.play("seller success X with buyer" + scope)
+	g.want(g.play("feed seller"), "1. X failure (refused; missing seller)")
+}

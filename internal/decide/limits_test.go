@@ -7,8 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
+	"github.com/synservice/synservice/internal/keys"
+	"github.com/synservice/synservice/internal/webhook"
 	"github.com/synservice/synservice/queues/machine"
 )
 
@@ -27,6 +31,7 @@ func largest() agreement.Outcome {
 		ID: strings.Repeat("😀", agreement.MaxIDLength), Scope: strings.Repeat("😀", agreement.MaxIDLength),
 		Parties: longNames("p", agreement.MaxParties), Outcome: agreement.Success,
 		Digest: strings.Repeat(`"`, agreement.MaxDigestBytes), Reason: strings.Repeat(`"`, agreement.MaxReasonBytes),
+		Signature: "x.." + strings.Repeat("x", keys.MaxSignatureBytes-3), Traceparent: "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01",
 	}
 }
 
@@ -35,6 +40,9 @@ func TestLargestAgreementFitsOneCommit(t *testing.T) {
 	s, o := newService(t), largest()
 	s.now = s.now.Add(123456789) // the longest form of a time
 	listeners := slices.Collect(slices.Chunk(longNames("l", maxListeners), agreement.MaxNotify))
+	for _, name := range o.Parties[:webhook.MaxHooks] {
+		must(s.Append(s.now, "_queues.syn_hub.self", must(json.Marshal(webhook.Command{Verb: webhook.Set, Name: name, Hook: &webhook.Hook{}}))))
+	}
 	var effects machine.Effects
 	for i, party := range o.Parties {
 		o.Notify = listeners[i%len(listeners)]
@@ -46,7 +54,7 @@ func TestLargestAgreementFitsOneCommit(t *testing.T) {
 	if got := s.result(effects.Announcements[0].Data); got != "success (agreed)" {
 		t.Error(got)
 	}
-	if commits := s.State.Head().Sequence; commits != agreement.MaxParties {
+	if commits := s.State.Head().Sequence; commits != agreement.MaxParties+webhook.MaxHooks {
 		t.Errorf("%d commits, want one an outcome", commits)
 	}
 }

@@ -3,6 +3,7 @@
 package decide
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/synservice/synservice/internal/refusal"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/internal/webhook"
 	"github.com/synservice/synservice/internal/wire"
 	"github.com/synservice/synservice/queues/machine"
 )
@@ -25,13 +27,28 @@ const (
 	FeedFailure = "FAILURE"
 )
 
+func feedOf(reason agreement.Reason) string { return "REASON/" + string(reason) }
+
+// Reasons counts all results by their reason.
+func Reasons(state *machine.State) map[agreement.Reason]uint64 {
+	counts := map[agreement.Reason]uint64{agreement.Agreed: state.FeedLength(FeedSuccess)}
+	for _, reason := range []agreement.Reason{agreement.Refused, agreement.DigestMismatch, agreement.Timeout} {
+		counts[reason] = state.FeedLength(feedOf(reason))
+	}
+	return counts
+}
+
 // Machine decides agreements.
 type Machine struct{ Namespace subject.Namespace }
 
 // Step implements [machine.Machine].
 func (m Machine) Step(tx *machine.Tx, in machine.Input) {
-	if in.Subject == m.Namespace.Trust() {
-		if err := register(tx, in.Data); err != nil {
+	if trusted := in.Subject == m.Namespace.Trust(); trusted || strings.HasPrefix(in.Subject, "_queues.") {
+		obey := webhook.Step
+		if trusted {
+			obey = register
+		}
+		if err := obey(tx, in.Data); err != nil {
 			m.refuse(tx, in.Position, subject.Hub, err)
 		}
 		return
@@ -74,6 +91,7 @@ func (m Machine) outcome(tx *machine.Tx, in machine.Input, sender agreement.Part
 	if err := o.UnmarshalJSON(in.Data); err != nil {
 		return err
 	}
+	o.Traceparent = cmp.Or(o.Traceparent, in.Trace)
 	o, err := o.Canonical(sender)
 	if err != nil {
 		return err
@@ -120,6 +138,10 @@ func (m Machine) outcome(tx *machine.Tx, in machine.Input, sender agreement.Part
 
 // Expire implements [machine.Machine].
 func (m Machine) Expire(tx *machine.Tx, key machine.Key) {
+	if webhook.IsDelivery(key) {
+		webhook.Expire(tx, key)
+		return
+	}
 	a := m.load(tx, key)
 	// The time of the deadline, not of the tick, so that the result does not depend on when a service ran.
 	a.decide(agreement.Timeout, a.Deadline)

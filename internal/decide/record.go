@@ -25,6 +25,7 @@ type record struct {
 	FixedDeadline stored.Time     `cbor:"10,keyasint,omitempty"`
 	FixedDigest   string          `cbor:"11,keyasint,omitempty"`
 	Opener        agreement.Party `cbor:"12,keyasint,omitempty"` // whose limit it counts against
+	Only          agreement.Party `cbor:"13,keyasint,omitempty"` // the one party that was told, if the others are barred
 }
 
 // A vote is an outcome without its terms.
@@ -35,6 +36,7 @@ type vote struct {
 	Digest    string            `cbor:"4,keyasint,omitempty"`
 	Reason    string            `cbor:"5,keyasint,omitempty"`
 	Signature string            `cbor:"6,keyasint,omitempty"`
+	Trace     string            `cbor:"7,keyasint,omitempty"`
 }
 
 func (v vote) describe() string {
@@ -60,7 +62,7 @@ func (r *record) unpack() error {
 	r.setTerms(result.Terms)
 	for _, party := range result.Parties {
 		if s, ok := result.Outcomes[party]; ok {
-			r.Votes = append(r.Votes, vote{party, s.Outcome, stored.At(s.At), s.Digest, s.Reason, s.Signature})
+			r.Votes = append(r.Votes, vote{party, s.Outcome, stored.At(s.At), s.Digest, s.Reason, s.Signature, s.Traceparent})
 		}
 	}
 	return nil
@@ -77,7 +79,7 @@ func (r *record) setTerms(t agreement.Terms) {
 func byParty(votes []vote) map[agreement.Party]agreement.Stored {
 	m := make(map[agreement.Party]agreement.Stored, len(votes))
 	for _, v := range votes {
-		m[v.Party] = agreement.Stored{Outcome: v.Outcome, At: v.At.Time(), Digest: v.Digest, Reason: v.Reason, Signature: v.Signature}
+		m[v.Party] = agreement.Stored{Outcome: v.Outcome, At: v.At.Time(), Digest: v.Digest, Reason: v.Reason, Signature: v.Signature, Traceparent: v.Trace}
 	}
 	return m
 }

@@ -12,12 +12,15 @@ import (
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/internal/webhook"
 	"github.com/synservice/synservice/queues/machine"
 )
 
 const (
 	// maxListeners keeps the largest result and all of its deliveries inside one commit.
 	maxListeners = 1024
+	// reasonsBytes is shared among the parties, for the same reason. Up to 128 of them keep theirs whole.
+	reasonsBytes = 128 * agreement.MaxReasonBytes
 	// lateReasonBytes keeps late outcomes from outgrowing that commit.
 	lateReasonBytes = 200
 )
@@ -31,7 +34,7 @@ type step struct {
 
 	signer *keys.Secret    // nil without credentials
 	opener agreement.Party // set if this outcome opens the agreement, and the hub has limits
-	only   agreement.Party // set if no other party may hear of it
+
 }
 
 func (s *step) now() stored.Time { return stored.At(s.tx.Now()) }
@@ -48,7 +51,7 @@ func (s *step) addListeners(names []agreement.Party) (added []agreement.Party, o
 }
 
 func (s *step) count(sender agreement.Party, o agreement.Outcome) {
-	s.Votes = append(s.Votes, vote{sender, o.Outcome, s.now(), o.Digest, o.Reason, o.Signature})
+	s.Votes = append(s.Votes, vote{sender, o.Outcome, s.now(), o.Digest, text.Clip(o.Reason, reasonsBytes/len(s.Parties)), o.Signature, o.Traceparent})
 	deadline := stored.At(o.Deadline)
 	if o.Timeout != 0 {
 		deadline = s.now().Add(o.Timeout)
@@ -119,20 +122,22 @@ func (s *step) decide(reason agreement.Reason, at stored.Time) {
 		s.Result, err = sign(s.signer, s.Result)
 	}
 	s.tx.Fail(err)
-	s.publish(result.Result)
+	s.publish(result)
 }
 
 // publish closes the agreement with its result.
-func (s *step) publish(verdict agreement.Verdict) {
-	feeds := append(make([]string, 0, 2+len(s.Parties)+len(s.Listeners)), FeedDecided, FeedFailure)
-	if verdict == agreement.Success {
+func (s *step) publish(result agreement.Result) {
+	feeds := append(make([]string, 0, 3+len(s.Parties)+len(s.Listeners)), FeedDecided, FeedFailure)
+	if result.Succeeded() {
 		feeds[1] = FeedSuccess
+	} else {
+		feeds = append(feeds, feedOf(result.Reason))
 	}
 	if s.Opener != "" {
 		countOpened(s.tx, s.Opener, -1)
 	}
-	if s.only != "" {
-		s.close(feeds, []agreement.Party{s.only}, s.Listeners)
+	if s.Only != "" {
+		s.close(feeds, []agreement.Party{s.Only}, s.Listeners)
 	} else {
 		s.close(feeds, s.Parties, s.Listeners)
 	}
@@ -142,7 +147,10 @@ func (s *step) publish(verdict agreement.Verdict) {
 func (s *step) answer(sender agreement.Party, o agreement.Outcome, counted bool, added []agreement.Party) {
 	late := !counted && !slices.ContainsFunc(s.Late, func(v vote) bool { return v.Party == sender })
 	if late {
-		s.Late = append(s.Late, vote{sender, o.Outcome, s.now(), o.Digest, text.Clip(o.Reason, lateReasonBytes), ""})
+		s.Late = append(s.Late, vote{sender, o.Outcome, s.now(), o.Digest, text.Clip(o.Reason, lateReasonBytes), "", ""})
+	}
+	if late && s.Only != "" && s.Only != sender { // it has shown that it takes part
+		added = append(added, sender)
 	}
 	if late || len(added) > 0 {
 		s.close(nil, added)
@@ -156,9 +164,10 @@ func (s *step) close(feeds []string, recipients ...[]agreement.Party) {
 		for _, name := range names {
 			feeds = append(feeds, string(name))
 			s.tell(name)
+			webhook.Enqueue(s.tx, name, s.key.Group, agreement.Key(s.key.Name), s.Rule == agreement.All || slices.Contains(s.Parties, name))
 		}
 	}
-	closed := record{Listeners: s.Listeners, Result: s.Result, Late: s.Late}
+	closed := record{Listeners: s.Listeners, Result: s.Result, Late: s.Late, Only: s.Only}
 	s.tx.Put(s.key, machine.Entry{Value: stored.Encode(&closed), Closed: true}, feeds...)
 }
 
@@ -167,8 +176,18 @@ func (s *step) tell(name agreement.Party) {
 	if s.Result == nil {
 		return
 	}
-	s.tx.Announce(s.ns.Result(string(name)), s.Result)
+	s.tx.AnnounceTraced(s.ns.Result(string(name)), s.Result, s.traceFor(name))
 	if strings.HasPrefix(s.Scope, "pip/") && len(s.Parties) == 2 && slices.Contains(s.Parties, name) {
 		s.tx.Send(machine.Output{Subject: s.ns.Mail(string(name), subject.Hub), Data: s.Result})
 	}
+}
+
+// traceFor continues a recipient's own trace, or else the first that a party gave.
+func (s *step) traceFor(name agreement.Party) (trace string) {
+	for _, v := range s.Votes {
+		if v.Trace != "" && (trace == "" || v.Party == name) {
+			trace = v.Trace
+		}
+	}
+	return trace
 }

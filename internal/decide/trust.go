@@ -110,7 +110,7 @@ func putJSON[T any](tx *machine.Tx, key machine.Key, v *T) {
 	tx.Put(key, machine.Entry{Value: data}, FeedTrust)
 }
 
-// register takes a change to the registry. The first secret stands, and of a member the latest revision.
+// register takes a change to the registry. The first secret stands, and a member's versions are joined.
 func register(tx *machine.Tx, data []byte) error {
 	r, err := decodeJSON[trust.Record](data)
 	switch {
@@ -127,8 +127,10 @@ func register(tx *machine.Tx, data []byte) error {
 		if name, err := agreement.ParseParty(string(r.Member.Name)); err != nil || name != r.Member.Name {
 			return errors.New("the member's name is not valid")
 		}
-		if old := lookup(tx)(r.Member.Name); old == nil || old.Revision < r.Member.Revision {
+		if old := lookup(tx)(r.Member.Name); old == nil {
 			putJSON(tx, memberKey(r.Member.Name), r.Member)
+		} else if joined := trust.Join(old, r.Member); joined != old {
+			putJSON(tx, memberKey(joined.Name), joined)
 		}
 	case r.Signer != nil:
 		return addSigner(tx, *r.Signer)

@@ -87,16 +87,18 @@ func (o Owner) Journal(ctx context.Context) (jetstream.Stream, error) {
 	return o.Stream(ctx, o.Queue.Streams()[1].Name)
 }
 
-// Stream returns one of the owner's streams. It fails while that has no leader, since any replica may be behind.
-func (o Owner) Stream(ctx context.Context, name string) (jetstream.Stream, error) {
-	stream, err := o.JS.Stream(ctx, name)
-	if err != nil {
-		return nil, fmt.Errorf("stream %s: %w", name, err)
-	}
-	if info := stream.CachedInfo(); info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
-		return nil, fmt.Errorf("stream %s has no leader: try again", name)
-	}
-	return stream, nil
+// Stream returns one of the owner's streams. It waits while that has no leader, since any replica may be behind.
+func (o Owner) Stream(ctx context.Context, name string) (stream jetstream.Stream, err error) {
+	err = Insist(ctx, o.JS.Conn(), func(ctx context.Context) error {
+		if stream, err = o.JS.Stream(ctx, name); err != nil {
+			return fmt.Errorf("stream %s: %w", name, err)
+		}
+		if info := stream.CachedInfo(); info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
+			return fmt.Errorf("stream %s has no leader: try again", name)
+		}
+		return nil
+	})
+	return stream, err
 }
 
 // Documents returns a party's store for large documents.

@@ -81,6 +81,8 @@ func (o Owner) readJournal(ctx context.Context) (read machine.Position, damage e
 
 // Resume lets the owner's deadlines run again after a restore.
 func (o Owner) Resume(ctx context.Context) error {
-	_, err := queues.Control(ctx, o.JS, o.Queue, machine.Resume)
-	return err
+	return Insist(ctx, o.JS.Conn(), func(ctx context.Context) error {
+		_, err := queues.Control(ctx, o.JS, o.Queue, machine.Resume)
+		return err
+	})
 }

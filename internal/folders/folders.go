@@ -130,7 +130,7 @@ func (f *Folders) Ended(ctx context.Context, c *conversation.Conversation) error
 		}
 		return f.place(receipt{Ref: c.Ref, Purpose: purpose}, version, f.nameFor(folder, c.Ref, prefix+pip.Extension(body)), body)
 	}
-	if c.Succeeded() {
+	if c.Succeeded() && !c.OtherBytes {
 		// Before the document, so that the ERP does not book what it is about to be warned of.
 		if c.Reported != "" {
 			warning := fmt.Appendf(nil, "the result is success, but the content was reported as invalid with PIP 0A1: %s\n", c.Reported)

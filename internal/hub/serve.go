@@ -17,8 +17,11 @@ import (
 
 	"github.com/synservice/synservice/internal/api"
 	"github.com/synservice/synservice/internal/broker"
+	"github.com/synservice/synservice/internal/console"
 	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/metrics"
 	"github.com/synservice/synservice/internal/service"
+	"github.com/synservice/synservice/internal/tracing"
 	"github.com/synservice/synservice/internal/trust"
 	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/queues/machine"
@@ -61,15 +64,23 @@ func Serve(ctx context.Context, config Config) error {
 	if r := config.Broker.Registry; r != nil && trust.Folder(config.Broker.Dir).Note().Applied < r.Revision() {
 		h.Broker.Admitting = h.admitting
 	}
+	decided, flush, err := tracing.Start(ctx, config.Logger)
+	if err != nil {
+		return err
+	}
+	defer flush()
+	h.Service.Decided = decided
 	group, groupCtx := errgroup.WithContext(ctx)
 	if config.HTTP != nil {
 		mux := http.NewServeMux()
 		web.Health(mux, h.ready)
+		console.Hub(mux, h.running)
 		api.Register(mux, h.running)
+		h.Service.Committed = (&metrics.Metrics{Service: h.admitted, Ready: h.ready, Dir: h.Broker.Dir}).Register(mux)
 		group.Go(func() error { return web.Serve(groupCtx, config.HTTP, mux, config.Logger) })
 	}
 	group.Go(func() error { return h.run(groupCtx) })
-	err := group.Wait()
+	err = group.Wait()
 	switch {
 	case ctx.Err() != nil:
 		config.Logger.Info("stopped")
@@ -80,17 +91,22 @@ func Serve(ctx context.Context, config Config) error {
 	return err
 }
 
-// running returns the service once it knows the members, so that nobody is let in before that.
+// admitted returns the service once it knows the members, so that nobody is let in before that.
+func (h *hub) admitted() *service.Service {
+	select {
+	case <-h.admitting:
+		return h.service.Load()
+	default:
+		return nil
+	}
+}
+
 func (h *hub) running() (*service.Service, error) {
 	if fault := h.fault.Load(); fault != nil {
 		return nil, *fault
 	}
-	select {
-	case <-h.admitting:
-		if s := h.service.Load(); s != nil {
-			return s, nil
-		}
-	default:
+	if s := h.admitted(); s != nil {
+		return s, nil
 	}
 	return nil, errors.New("starting")
 }

@@ -34,6 +34,8 @@ type Conversation struct {
 	Reported string `cbor:"14,keyasint,omitempty"`
 	// RetriedAs is the id of the latest conversation that tries this one again.
 	RetriedAs string `cbor:"15,keyasint,omitempty"`
+	// OtherBytes means that the result is a success, and that these documents are not the agreed ones.
+	OtherBytes bool `cbor:"16,keyasint,omitempty"`
 }
 
 // A Document is held by reference: At is the input that carried it.
@@ -143,7 +145,7 @@ func (c *Conversation) checking() bool { return c.talking() && c.In.Digest != ""
 
 // Deciding reports whether the application owes a decision on the received document.
 func (c *Conversation) Deciding() bool {
-	if c.In.Signal != Ack || c.In.Decision != "" && c.In.Decision != Parked {
+	if c.OtherBytes || c.In.Signal != Ack || c.In.Decision != "" && c.In.Decision != Parked {
 		return false
 	}
 	switch {

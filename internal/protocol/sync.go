@@ -107,6 +107,9 @@ func (m Machine) result(tx *machine.Tx, data []byte) (string, error) {
 	if s.Terms.Mode == "" && !result.Succeeded() {
 		s.Terms.Mode, s.End, s.Why, s.Handed = mode, agreement.Failure, Explain(result), true
 	}
+	if s.Terms.Mode == "" { // reinstated after a restore; whoever sends it again is told of it again
+		return result.ID, nil
+	}
 	if s.Terms.Mode != mode {
 		return result.ID, errors.New("the result belongs to no conversation with this mode")
 	}
@@ -125,6 +128,9 @@ func (s *step) decided(sync Sync, result agreement.Result) {
 			s.say(sync, agreement.Failure, why) // the responder may never have learnt of the listeners
 		}
 		s.End, s.Why, s.Result = result.Result, why, result.Bytes()
+		if result.Succeeded() && result.Digest() != s.OutcomeDigest() {
+			s.OtherBytes, s.Why = true, "the success is from before a restore of the hub, and is not about the documents that it has now"
+		}
 		if s.Deciding() {
 			s.startValidationClock()
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/decide"
 	"github.com/synservice/synservice/internal/retention"
 	"github.com/synservice/synservice/internal/wire"
 	"github.com/synservice/synservice/queues/machine"
@@ -70,6 +71,12 @@ func (s *Service) answer(ctx context.Context) {
 	handle(s, forOperator, wire.List, s.list)
 	handle(s, forOperator, wire.Refused, s.refused)
 	handle(s, forOperator, wire.Input, s.input)
+	handle(s, forOperator, ChangeWebhooks, s.changeWebhooks)
+	handle(s, forOperator, ListWebhooks, s.listWebhooks)
+	handle(s, forOperator, Undelivered, s.undelivered)
+	if s.Decided != nil {
+		go s.follow(ctx, s.runner.State().FeedLength(decide.FeedDecided))
+	}
 
 	d := &desk{busy: map[agreement.Party]int{}}
 	for subject, hear := range map[string]nats.MsgHandler{

@@ -178,8 +178,13 @@ func (s *Service) keys(ctx context.Context, asker agreement.Party, request wire.
 	if err != nil || registry == nil {
 		return nil, errors.Join(err, wire.Finalf("this hub has no credentials, and so no keys"))
 	}
-	for _, key := range registry.Find(party).Keys {
-		list = append(list, string(key.Signing))
+	// A party that has a key of its own has it so that nobody pins one that the operator has seen.
+	all := registry.Find(party).Keys
+	own := slices.ContainsFunc(all, func(k trust.Key) bool { return k.Connect == "" })
+	for _, key := range all {
+		if key.Connect == "" || !own {
+			list = append(list, string(key.Signing))
+		}
 	}
 	return list, nil
 }

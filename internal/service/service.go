@@ -17,6 +17,7 @@ import (
 	"github.com/synservice/synservice/internal/decide"
 	"github.com/synservice/synservice/internal/estate"
 	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/internal/webhook"
 	"github.com/synservice/synservice/queues"
 )
 
@@ -29,7 +30,10 @@ type Config struct {
 	Replicas  int // of the streams that it creates
 	// Retain is how long closed work keeps its outcomes and documents. Zero is for ever.
 	Retain time.Duration
-	Logger *slog.Logger
+	// Committed and Decided, if set, are told of each commit and each result while this replica leads.
+	Committed func(time.Duration)
+	Decided   func(result []byte)
+	Logger    *slog.Logger
 }
 
 // A Service is one replica of the SynService.
@@ -39,6 +43,7 @@ type Service struct {
 	estate    *estate.Estate
 	runner    *queues.Runner
 	registry  registryCache
+	dates     dateCache
 	writers   *lru.Cache[agreement.Party, *queues.Writer]
 	answering atomic.Bool
 	running   atomic.Bool
@@ -56,11 +61,14 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
 		return nil, err
 	}
 	s.runner, err = queues.Open(ctx, streams.Hub().JS, queues.Config{
-		Queue:   config.Namespace.HubQueue(config.Replicas),
-		Machine: decide.Machine{Namespace: config.Namespace},
-		Missing: s.createMailbox,
-		Leading: s.answer,
-		Logger:  config.Logger,
+		Queue:     config.Namespace.HubQueue(config.Replicas),
+		Machine:   decide.Machine{Namespace: config.Namespace},
+		Missing:   s.createMailbox,
+		Leading:   s.answer,
+		Kinds:     []string{webhook.Kind},
+		Work:      s.sender().Work,
+		Committed: config.Committed,
+		Logger:    config.Logger,
 	})
 	if err != nil {
 		return nil, err

@@ -49,8 +49,10 @@ type Member struct {
 	Kind Kind            `json:"kind"`
 	// Revision orders the versions of a member, so that nodes can merge what they know.
 	Revision int64 `json:"revision"`
-	Revoked  bool  `json:"revoked,omitzero"`
-	Keys     []Key `json:"keys"`
+	// Added is the revision at which it was last admitted. A revocation holds until a later admission.
+	Added   int64 `json:"added"`
+	Revoked bool  `json:"revoked,omitzero"`
+	Keys    []Key `json:"keys"`
 	// TradesWith, if not empty, names the only parties that it deals with.
 	TradesWith []agreement.Party `json:"trades_with,omitempty"`
 	Readers    []agreement.Party `json:"readers,omitempty"` // of a topic
@@ -114,17 +116,37 @@ func (r *Registry) Find(name agreement.Party) *Member {
 	return nil
 }
 
-// Merge takes a member unless a later version is there, and reports whether it did.
-func (r *Registry) Merge(m *Member) bool {
-	switch i, ok := r.index(m.Name); {
-	case !ok:
-		r.Members = slices.Insert(r.Members, i, m)
-	case r.Members[i].Revision < m.Revision:
-		r.Members[i] = m
-	default:
-		return false
+// Join returns the later of two versions of a member, with whatever the other has ended or added among its keys.
+// So an edit in a folder that was behind revives nothing. It changes neither version.
+func Join(a, b *Member) *Member {
+	if a.Revision < b.Revision {
+		a, b = b, a
 	}
-	return true
+	joined := *a
+	joined.Keys, joined.Revoked = slices.Clone(a.Keys), a.Revoked || b.Revoked && b.Added >= a.Added
+	changed := joined.Revoked != a.Revoked
+	for _, key := range b.Keys {
+		i := slices.IndexFunc(joined.Keys, func(k Key) bool { return k.Signing == key.Signing })
+		if i < 0 {
+			joined.Keys, changed = append(joined.Keys, key), true
+		} else if until := joined.Keys[i].Until; !key.Until.IsZero() && (until.IsZero() || key.Until.Before(until)) {
+			joined.Keys[i].Until, changed = key.Until, true
+		}
+	}
+	if !changed {
+		return a
+	}
+	joined.Revision++
+	return &joined
+}
+
+// Merge adds a member, or joins it with the version that is there.
+func (r *Registry) Merge(m *Member) {
+	if i, ok := r.index(m.Name); ok {
+		r.Members[i] = Join(r.Members[i], m)
+	} else {
+		r.Members = slices.Insert(r.Members, i, m)
+	}
 }
 
 // Revision is that of the last change.

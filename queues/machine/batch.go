@@ -68,7 +68,7 @@ func (b *Batch) Read(msg Message) (bool, error) {
 			return true, nil
 		}
 		b.tx.reset()
-		b.machine.Step(&b.tx, Input{msg.Subject, msg.Elements[cursor.Element], *cursor})
+		b.machine.Step(&b.tx, Input{msg.Subject, msg.Elements[cursor.Element], *cursor, msg.Trace})
 		if kept, err := b.keep(); !kept {
 			return false, err
 		}

@@ -61,6 +61,7 @@ type Output struct {
 type Announcement struct {
 	Subject string
 	Data    []byte
+	Trace   string // W3C traceparent, or ""
 }
 
 // A Position is the place of one element in the input: its message, and its index there.
@@ -81,6 +82,7 @@ type Input struct {
 	Subject  string
 	Data     []byte
 	Position Position
+	Trace    string // the message's W3C traceparent header, unchecked
 }
 
 var (

@@ -28,6 +28,7 @@ type Message struct {
 	Subject  string
 	Control  Control // if set, there are no elements
 	Elements [][]byte
+	Trace    string
 }
 
 // Split returns the elements of a JSON array. Anything else, malformed or empty arrays included,

@@ -53,8 +53,11 @@ func (tx *Tx) Put(key Key, entry Entry, feeds ...string) {
 func (tx *Tx) Send(out Output) { tx.outputs = append(tx.outputs, out) }
 
 // Announce publishes data on a live subject after the commit.
-func (tx *Tx) Announce(subject string, data []byte) {
-	tx.announcements = append(tx.announcements, Announcement{subject, data})
+func (tx *Tx) Announce(subject string, data []byte) { tx.AnnounceTraced(subject, data, "") }
+
+// AnnounceTraced is Announce with a W3C traceparent header.
+func (tx *Tx) AnnounceTraced(subject string, data []byte, trace string) {
+	tx.announcements = append(tx.announcements, Announcement{subject, data, trace})
 }
 
 // Fail throws the step away if err is not nil. It is for state that cannot be read, never for bad input:

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -138,6 +139,9 @@ func TestKeysOverlapAndOldEvidenceStillVerifies(t *testing.T) {
 	s.run(0, "synservice party revoke buyer --data hub")
 	s.run(1, says("newest", "success", "PO-1", "seller")).says("revoked")
 	s.run(0, "synservice party list --data hub").prints("revoked")
+	s.run(1, "synservice party add buyer --data hub --out back.creds").says("--again")
+	s.run(0, "synservice party add buyer --data hub --out back.creds --again")
+	s.run(0, says("back", "success", "PO-1", "seller"))
 }
 
 func TestEvidenceProvesWhoAgreedToWhichBytesOffline(t *testing.T) {
@@ -241,4 +245,29 @@ func TestAnExistingNATSWorksWithThePrintedConfiguration(t *testing.T) {
 	s.run(0, sendInvoice+" --creds buyer.creds")
 	s.run(0, "partner evidence INV-1 --creds buyer.creds --out proof")
 	s.run(0, "partner verify proof order.json --creds seller.creds")
+}
+
+func TestAfterARestoreOnlyTheAgreedBytesSucceedAgain(t *testing.T) {
+	s := securedSite(t)
+	const serve, send = "partner serve --creds seller.creds --dir seller", "partner send --creds buyer.creds --to seller --pip 3C3 --json --id "
+	seller := s.serve(serve)
+	s.run(0, send+"before order.json")
+	s.run(0, "synservice backup hub.backup"+asOperator)
+	s.write("kept", s.run(0, send+"same order.json").stdout.String()+s.run(0, send+"other order.json").stdout.String())
+	seller.stop()
+	s.hub.stop()
+	must(0, errors.Join(os.RemoveAll(s.path("hub")), os.RemoveAll(s.path("seller"))))
+	s.run(0, "synservice restore hub.backup --data hub")
+	s.run(0, "synservice operator rotate operator --data hub --out new.creds")
+	s.startHub()
+
+	s.run(0, "partner reinstate kept --party buyer --creds new.creds")
+	s.serve(serve)
+	s.run(0, send+"same order.json")
+	s.run(1, send+"other confirmation.json").says("conflict", "before a restore")
+	s.holds("seller/agreed/buyer/3C3/same.json", order)
+	s.explains("seller/failed/buyer/3C3/other.reason.txt", "before a restore")
+	if _, err := os.Stat(s.path("seller/agreed/buyer/3C3/other.json")); err == nil {
+		t.Error("bytes that nobody agreed on were handed over")
+	}
 }

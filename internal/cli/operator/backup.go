@@ -51,7 +51,9 @@ func say[T any](p program, cmd *cobra.Command, value T, format string, args ...a
 const afterRestore = `Restored the hub as it was at %s. Open agreements: %d, of which overdue: %d.
 
 Whatever was stored after that time is lost: outcomes, documents, and results that parties may have acted on.
-Feeds will give the positions of lost results to new ones. Members are as they were then: revoke again whoever was revoked since.
+Feeds will give the positions of lost results to new ones.
+Members are as they were then: files that were issued since do not work, and whoever was revoked since is back.
+If your own file is lost, "synservice operator rotate operator" writes a new one.
 
 Nothing expires until you resume. Start the hub, have the parties first hand back their signed results with
 "partner reinstate", then repeat their outcomes and sends, and check their books with "partner reconcile". Then run "synservice resume".

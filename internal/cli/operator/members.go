@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -150,7 +151,7 @@ func (m members) done(cmd *cobra.Command, name, format string, args ...any) erro
 func (m members) add() *cobra.Command {
 	var out, url string
 	var s settings
-	var ifMissing bool
+	var ifMissing, again bool
 	cmd := &cobra.Command{
 		Use:   "add NAME --data DIR --out FILE",
 		Short: "Add one, and write the file that its --creds takes",
@@ -165,7 +166,11 @@ func (m members) add() *cobra.Command {
 				if _, err := os.Lstat(out); err == nil {
 					return hint.Wrap(fmt.Errorf("%s exists, and may be another member's only key", out), "name a new file with --out")
 				}
-				member.Revoked, r.URL = false, cmp.Or(withScheme(url), r.URL)
+				if member.Revoked && !again {
+					return hint.Wrap(fmt.Errorf("%s was revoked, and whoever gets that name can read its results and documents", member.Name),
+						"choose another name, or pass --again if it is the same organisation")
+				}
+				member.Revoked, member.Added, r.URL = false, member.Revision, cmp.Or(withScheme(url), r.URL)
 				if err := s.apply(cmd, r, member); err != nil || out == "" {
 					return err
 				}
@@ -182,6 +187,7 @@ func (m members) add() *cobra.Command {
 	cmd.Flags().StringVar(&out, "out", "", "the credentials `FILE` to write")
 	cmd.Flags().StringVar(&url, "url", "", "the `URL` at which members reach the hub, such as tls://hub.example:4222; it is remembered")
 	cmd.Flags().BoolVar(&ifMissing, "if-missing", false, "do nothing if the name has ever been added, for scripts")
+	cmd.Flags().BoolVar(&again, "again", false, "admit a revoked name again, with all of its history")
 	if s.add(cmd, m.kind); m.kind != trust.Topic { // a topic can do with readers that have their own files
 		cli.Require(cmd, "out")
 	}
@@ -195,6 +201,9 @@ func (m members) set() *cobra.Command {
 		Short: "Change what one may do",
 		Args:  cli.Args("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if !slices.ContainsFunc(settingFlags, cmd.Flags().Changed) {
+				return cli.Usagef("no setting is given")
+			}
 			if err := m.change(cmd, args[0], false, func(r *trust.Registry, member *trust.Member) error { return s.apply(cmd, r, member) }); err != nil {
 				return err
 			}
@@ -216,7 +225,10 @@ func (m members) rotate() *cobra.Command {
 			until := time.Now().Add(max(time.Duration(overlap), 0))
 			if err := m.change(cmd, args[0], false, func(r *trust.Registry, member *trust.Member) error {
 				if member.Revoked {
-					return hint.Wrap(fmt.Errorf("%s is revoked", member.Name), `"synservice %s add" admits it again`, m.kind)
+					return hint.Wrap(fmt.Errorf("%s is revoked", member.Name), `"synservice %s add --again" admits it again`, m.kind)
+				}
+				if slices.ContainsFunc(member.ValidKeys(time.Now()), func(k trust.Key) bool { return k.Connect == "" }) {
+					cmd.PrintErrf("note: %s signs with a key of its own, and should run \"partner keys --new\" on the new file\n", member.Name)
 				}
 				member.Retire(until)
 				return m.issue(r, member, out)

@@ -4,6 +4,7 @@ package operator
 import (
 	"context"
 	"fmt"
+	"net"
 
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
@@ -34,20 +35,36 @@ func Command() *cobra.Command {
 		p.members(trust.Listener, "The same for listeners, which get results and have no say"),
 		p.members(trust.Topic, "The same for topics, whose results several members may read"),
 		p.members(trust.Operator, "The same for operators, who may do anything"),
-		p.natsConfig(),
+		p.natsConfig(), p.webhook(),
 	)
 	return root
 }
 
 func (p program) demo() *cobra.Command {
-	return &cobra.Command{
+	var keep bool
+	var address string
+	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Run a purchase and two faults on a hub of its own",
 		Args:  cli.Args(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return demo.Run(cmd.Context(), cmd.OutOrStdout(), p.JSON)
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			var l net.Listener
+			switch {
+			case !keep && cmd.Flags().Changed("http"):
+				return cli.Usagef("--http needs --keep")
+			case !cli.IsLoopback(address):
+				return cli.Usagef("--http %q: the demo has no credentials, so name a loopback address, such as 127.0.0.1:8080", address)
+			case keep:
+				if l, err = cli.Listen(cmd.Context(), address); err != nil {
+					return err
+				}
+			}
+			return demo.Run(cmd.Context(), cmd.OutOrStdout(), p.JSON, l)
 		},
 	}
+	cmd.Flags().BoolVar(&keep, "keep", false, "then serve the consoles on the demo's data, until interrupted")
+	cmd.Flags().StringVar(&address, "http", "127.0.0.1:0", "`HOST:PORT` of the hub's console; port 0 picks a free one")
+	return cmd
 }
 
 // A desk asks a running service the operator's questions.

@@ -20,6 +20,8 @@ import (
 // minBytes holds a few of the largest messages. With less, a manager could not even commit.
 const minBytes = 4 << 20
 
+var settingFlags = []string{"trades-with", "readers", "must-sign", "max-open", "max-bytes", "max-connections"}
+
 // settings are the flags of add and set. Only those that are given change anything.
 type settings struct {
 	tradesWith, readers []string

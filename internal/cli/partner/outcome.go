@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -72,6 +73,7 @@ All parties must name the same id, scope, parties and rule. Running the same com
 
 func (f outcomeFlags) outcome(party agreement.Party, verdict string) (o agreement.Outcome, err error) {
 	o = f.Outcome
+	o.Traceparent = os.Getenv("TRACEPARENT")
 	o.Outcome, o.Timeout = agreement.Verdict(verdict), time.Duration(f.timeout)
 	o.Parties, o.Notify = append(names(f.with), party), names(f.notify)
 	if f.deadline != "" {

@@ -131,6 +131,11 @@ func (s session) facts(ctx context.Context, only filter, bookings []reconcile.Bo
 		if err != nil {
 			return nil, err
 		}
+		// Under another rule than all, anyone can make a success that names us.
+		if r := item.Result; r.Succeeded() && slices.Contains(r.Parties, s.party) && r.Outcomes[s.party].Outcome != agreement.Success &&
+			!slices.ContainsFunc(bookings, func(b reconcile.Booking) bool { return b.ID == r.ID && b.State == agreement.StateSuccess }) {
+			continue
+		}
 		add(item.Result.Terms, agreement.State(item.Result.Result), protocol.Explain(item.Result))
 	}
 	for _, b := range bookings {

@@ -47,7 +47,9 @@ Exit code 0 means that the evidence holds, whether the result is success or fail
 					return err
 				}
 				role, ok := proof.Identify(body)
-				if !ok {
+				if !ok && len(proof.Documents) == 0 {
+					return cli.ExitFailure.With(fmt.Errorf("%s holds, but names no document: only a party's evidence of a success does", args[0]))
+				} else if !ok {
 					return cli.ExitFailure.With(fmt.Errorf("%s does not prove that %s was agreed on", args[0], name))
 				}
 				matched[role] = name

@@ -1,0 +1,38 @@
+asyncapi: 3.0.0
+info:
+  title: SynService on NATS
+  version: "1"
+  description: Operations are those of the service and of a party's manager. "syn" is the default namespace. See protocol.md.
+defaultContentType: application/json
+servers:
+  local: {host: "127.0.0.1:4222", protocol: nats}
+channels:
+  outcome:
+    address: syn.outcome.{party}
+    description: With a reply subject, the broker confirms that the message is stored.
+    parameters: {party: {description: The sender.}}
+    messages: {outcome: {payload: {$ref: schemas/outcome.json}}}
+  result:
+    address: syn.result.{name}
+    description: A live message can be missed. Repeat the outcome, or read the feed.
+    parameters: {name: {description: A party or a listener.}}
+    messages: {result: {payload: {$ref: schemas/result.json}}}
+  refused:
+    address: syn.refused.{party}
+    parameters: {party: {description: The sender of what was refused.}}
+    messages: {refusal: {payload: {$ref: schemas/refusal.json}}}
+  reinstate:
+    address: syn.reinstate.{party}
+    description: A signed result that the hub has lost in a restore.
+    parameters: {party: {description: The sender.}}
+    messages: {result: {payload: {$ref: schemas/result.json}}}
+  mail:
+    address: syn.mail.{to}.{from}
+    parameters: {to: {description: The mailbox's party.}, from: {description: "The sender, or HUB."}}
+    messages: {mail: {payload: {$ref: schemas/mail.json}}}
+operations:
+  takeOutcome: {action: receive, channel: {$ref: "#/channels/outcome"}}
+  announceResult: {action: send, channel: {$ref: "#/channels/result"}}
+  announceRefusal: {action: send, channel: {$ref: "#/channels/refused"}}
+  takeResultBack: {action: receive, channel: {$ref: "#/channels/reinstate"}}
+  readMail: {action: receive, channel: {$ref: "#/channels/mail"}}

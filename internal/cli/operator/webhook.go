@@ -1,0 +1,173 @@
+package operator
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/files"
+	"github.com/synservice/synservice/internal/service"
+	"github.com/synservice/synservice/internal/webhook"
+	"github.com/synservice/synservice/internal/wire"
+)
+
+const (
+	maxURL = 2000
+	// retriesAtOnce keeps one question within its time, since each is a synced write.
+	retriesAtOnce = 100
+)
+
+func (p program) webhook() *cobra.Command {
+	cmd := &cobra.Command{Use: "webhook", Short: "Have a party's or listener's results posted to a URL"}
+	cmd.AddCommand(p.setWebhook(), p.listWebhooks(), p.removeWebhook(), p.failedWebhooks(), p.retryWebhook())
+	return cmd
+}
+
+// named runs a command whose first argument is a party or a listener.
+func (p program) named(run func(*cobra.Command, desk, agreement.Party, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		name, err := agreement.ParseParty(args[0])
+		if err != nil {
+			return cli.ExitUsage.With(err)
+		}
+		d, err := p.desk()
+		if err != nil {
+			return err
+		}
+		defer d.Close()
+		return run(cmd, d, name, args[1:])
+	}
+}
+
+func (p program) setWebhook() *cobra.Command {
+	var hook webhook.Hook
+	var out string
+	cmd := &cobra.Command{
+		Use:   "set NAME URL --out FILE",
+		Short: "Post NAME's results from now on, and write the new secret that signs them",
+		Args:  cli.Args("NAME", "URL"),
+		RunE: p.named(func(cmd *cobra.Command, d desk, name agreement.Party, args []string) error {
+			hook.URL = strings.TrimSpace(args[0])
+			if u, err := url.Parse(hook.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || len(hook.URL) > maxURL {
+				return cli.Usagef("this is not an HTTP URL of at most %d bytes: write it as https://erp.example/results", maxURL)
+			}
+			secret := make([]byte, 32)
+			_, _ = rand.Read(secret) // it never fails
+			hook.Secret = "whsec_" + base64.StdEncoding.EncodeToString(secret)
+			// The file first, so that no secret is in force that nobody has.
+			if err := files.WriteSecret(out, []byte(hook.Secret+"\n")); err != nil {
+				return err
+			}
+			if _, err := ask(cmd.Context(), d, service.ChangeWebhooks, []webhook.Command{{Verb: webhook.Set, Name: name, Hook: &hook}}); err != nil {
+				return err
+			}
+			return say(p, cmd, map[string]agreement.Party{"set": name}, "webhook of %s: set; give it the secret in %s\n", name, out)
+		}),
+	}
+	cmd.Flags().StringVar(&out, "out", "", "the `FILE` for the secret")
+	cmd.Flags().BoolVar(&hook.EveryRule, "every-rule", false, "also give a listener results under other rules than all")
+	cli.Require(cmd, "out")
+	return cmd
+}
+
+func (p program) removeWebhook() *cobra.Command {
+	return &cobra.Command{
+		Use:   "remove NAME",
+		Short: "Stop posting NAME's results; its feed still has them",
+		Args:  cli.Args("NAME"),
+		RunE: p.named(func(cmd *cobra.Command, d desk, name agreement.Party, _ []string) error {
+			if _, err := ask(cmd.Context(), d, service.ChangeWebhooks, []webhook.Command{{Verb: webhook.Remove, Name: name}}); err != nil {
+				return err
+			}
+			return say(p, cmd, map[string]agreement.Party{"removed": name}, "webhook of %s: removed\n", name)
+		}),
+	}
+}
+
+func (p program) listWebhooks() *cobra.Command {
+	return &cobra.Command{
+		Use:   "list",
+		Short: "List the webhooks",
+		Args:  cli.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			d, err := p.desk()
+			if err != nil {
+				return err
+			}
+			defer d.Close()
+			hooks, err := ask(cmd.Context(), d, service.ListWebhooks, struct{}{})
+			out := cli.NewListing(cmd, p.JSON, []string{"NAME", "URL"}, func(h webhook.Listed) []string { return []string{string(h.Name), h.URL} })
+			for i := 0; i < len(hooks) && err == nil; i++ {
+				err = out.Add(hooks[i])
+			}
+			if err != nil {
+				return err
+			}
+			return out.Close()
+		},
+	}
+}
+
+func (p program) failedWebhooks() *cobra.Command {
+	return &cobra.Command{
+		Use:   "failed",
+		Short: "List the results that have not arrived",
+		Args:  cli.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			header := []string{"NAME", "ID", "ATTEMPTS", "NEXT", "ERROR"}
+			return listing(cmd.Context(), p, service.Undelivered, "", cli.NewListing(cmd, p.JSON, header, func(f webhook.Failure) []string {
+				next := "now"
+				if f.GivenUp {
+					next = "given up"
+				} else if !f.Next.IsZero() {
+					next = cli.Time(f.Next)
+				}
+				return []string{string(f.Name), f.ID, fmt.Sprint(f.Attempts), next, f.Error}
+			}))
+		},
+	}
+}
+
+func (p program) retryWebhook() *cobra.Command {
+	var id string
+	cmd := &cobra.Command{
+		Use:   "retry NAME",
+		Short: "Send NAME's failed deliveries again, now",
+		Args:  cli.Args("NAME"),
+		RunE: p.named(func(cmd *cobra.Command, d desk, name agreement.Party, _ []string) error {
+			n, err := retry(cmd.Context(), d, func(f webhook.Failure) bool { return f.Name == name && (id == "" || f.ID == id) })
+			if err != nil {
+				return err
+			}
+			return say(p, cmd, map[string]int{"retried": n}, "sent again: %d\n", n)
+		}),
+	}
+	cmd.Flags().StringVar(&id, "id", "", "only those with this `ID`")
+	return cmd
+}
+
+func retry(ctx context.Context, d desk, wanted func(webhook.Failure) bool) (int, error) {
+	var commands []webhook.Command
+	err := wire.Pages(func(after string) (wire.Page, error) {
+		return ask(ctx, d, service.Undelivered, wire.ListRequest{After: after})
+	}, func(f webhook.Failure) error {
+		if wanted(f) {
+			commands = append(commands, webhook.Command{Verb: webhook.Retry, Name: f.Name, Key: f.Key})
+		}
+		return nil
+	})
+	for some := range slices.Chunk(commands, retriesAtOnce) {
+		if err == nil {
+			_, err = ask(ctx, d, service.ChangeWebhooks, some)
+		}
+	}
+	return len(commands), err
+}

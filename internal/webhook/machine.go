@@ -1,0 +1,175 @@
+// Package webhook posts results to URLs that the operator has set. Each delivery is an entry of the service's
+// state machine, so that its attempts and their times outlast any restart.
+package webhook
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/stored"
+	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/queues/machine"
+)
+
+const (
+	// MaxHooks keeps all deliveries of the largest result inside one commit.
+	MaxHooks = 256
+	// Kind is the prefix of the kinds of work that Sender does.
+	Kind = "webhook/"
+	// feedFailed lists deliveries as they were given up.
+	feedFailed = "UNDELIVERED"
+)
+
+// pauses are the waits after each failed attempt: three days in all.
+var pauses = []time.Duration{
+	time.Second, 5 * time.Second, 30 * time.Second, 5 * time.Minute, 30 * time.Minute,
+	2 * time.Hour, 5 * time.Hour, 10 * time.Hour, 14 * time.Hour, 20 * time.Hour, 24 * time.Hour,
+}
+
+// A Hook is where one party's or listener's results go.
+type Hook struct {
+	URL    string `json:"url" cbor:"1,keyasint"`
+	Secret string `json:"secret" cbor:"2,keyasint"`
+	// EveryRule also gives a listener the results under other rules than all.
+	EveryRule bool `json:"every_rule,omitzero" cbor:"3,keyasint,omitempty"`
+}
+
+type delivery struct {
+	Attempts  int    `cbor:"1,keyasint,omitempty"` // since it was last sent again
+	Total     int    `cbor:"2,keyasint,omitempty"`
+	Error     string `cbor:"3,keyasint,omitempty"`
+	Delivered bool   `cbor:"4,keyasint,omitempty"`
+}
+
+// A Verb says what a Command does.
+type Verb string
+
+// The verbs.
+const (
+	Set      Verb = "set"
+	Remove   Verb = "remove"
+	Retry    Verb = "retry"
+	answered Verb = "answered"
+)
+
+// A Command is the operator's, or the answer to an attempt. Only the hub can write one.
+type Command struct {
+	Verb Verb            `json:"webhook"`
+	Name agreement.Party `json:"name"`
+	Hook *Hook           `json:"hook,omitzero"`
+
+	Key     agreement.Key `json:"key,omitzero"`
+	Attempt int           `json:"attempt,omitzero"`
+	Error   string        `json:"error,omitzero"`
+	Gone    bool          `json:"gone,omitzero"` // no further attempt can help
+}
+
+const (
+	hookGroup     = "\x05"
+	deliveryGroup = "\x06"
+)
+
+func hookKey(name agreement.Party) machine.Key {
+	return machine.Key{Group: hookGroup, Name: string(name)}
+}
+
+func deliveryKey(name agreement.Party, key agreement.Key) machine.Key {
+	return machine.Key{Group: deliveryGroup + string(key), Name: string(name)}
+}
+
+// idKey holds an agreement's id once, however many deliveries need it to find their result.
+func idKey(key agreement.Key) machine.Key { return machine.Key{Group: "\x07" + string(key)} }
+
+var countKey = machine.Key{Group: "\x08"}
+
+// IsDelivery tells the entries that Expire takes.
+func IsDelivery(key machine.Key) bool { return strings.HasPrefix(key.Group, deliveryGroup) }
+
+func get[T any](tx *machine.Tx, key machine.Key) (*T, machine.Entry) {
+	entry, ok := tx.Get(key)
+	if !ok || len(entry.Value) == 0 {
+		return nil, entry
+	}
+	v, err := stored.Decode[T](entry.Value)
+	tx.Fail(err)
+	return v, entry
+}
+
+// Enqueue starts a result's delivery to a recipient, if that has a hook and would be shown it.
+func Enqueue(tx *machine.Tx, name agreement.Party, id string, key agreement.Key, shownByDefault bool) {
+	if hook, _ := get[Hook](tx, hookKey(name)); hook == nil || !shownByDefault && !hook.EveryRule {
+		return
+	}
+	if _, known := tx.Get(idKey(key)); !known {
+		tx.Put(idKey(key), machine.Entry{Value: []byte(id), Closed: true})
+	}
+	attempt(tx, deliveryKey(name, key), &delivery{})
+}
+
+func attempt(tx *machine.Tx, key machine.Key, d *delivery) {
+	tx.Put(key, machine.Entry{Value: stored.Encode(d), Work: machine.Work{Kind: Kind + key.Name, ID: fmt.Sprint(d.Total)}})
+}
+
+// Expire makes the next attempt.
+func Expire(tx *machine.Tx, key machine.Key) {
+	if d, _ := get[delivery](tx, key); d != nil {
+		attempt(tx, key, d)
+	}
+}
+
+// Step obeys a command.
+func Step(tx *machine.Tx, data []byte) error {
+	var c Command
+	if json.Unmarshal(data, &c) != nil || len(data) > 1<<14 { // the error could quote a secret
+		return errors.New("this is no command for a webhook")
+	}
+	key := deliveryKey(c.Name, c.Key)
+	switch d, entry := get[delivery](tx, key); {
+	case c.Verb == Set && c.Hook != nil || c.Verb == Remove:
+		return change(tx, c)
+	case d == nil || d.Delivered:
+	case c.Verb == Retry && entry.Work.Kind == "":
+		d.Attempts = 0
+		attempt(tx, key, d)
+	case c.Verb == answered && entry.Work.Kind != "" && c.Attempt == d.Total:
+		settle(tx, key, d, c)
+	}
+	return nil
+}
+
+func change(tx *machine.Tx, c Command) error {
+	count, _ := get[int](tx, countKey)
+	if count == nil {
+		count = new(int)
+	}
+	if old, _ := get[Hook](tx, hookKey(c.Name)); old != nil {
+		*count--
+	}
+	entry := machine.Entry{Closed: true}
+	if c.Verb == Set {
+		if *count++; *count > MaxHooks {
+			return &agreement.Refusal{Code: agreement.CodeLimit, Message: fmt.Sprintf("a hub has at most %d webhooks: remove one", MaxHooks)}
+		}
+		entry = machine.Entry{Value: stored.Encode(c.Hook)}
+	}
+	tx.Put(hookKey(c.Name), entry)
+	tx.Put(countKey, machine.Entry{Value: stored.Encode(count)})
+	return nil
+}
+
+func settle(tx *machine.Tx, key machine.Key, d *delivery, c Command) {
+	d.Attempts, d.Total, d.Error, d.Delivered = d.Attempts+1, d.Total+1, text.Clip(text.Line(c.Error), 200), c.Error == ""
+	switch entry := (machine.Entry{Value: stored.Encode(d), Closed: true}); {
+	case d.Delivered:
+		tx.Put(key, entry)
+	case c.Gone || d.Attempts > len(pauses):
+		tx.Put(key, entry, feedFailed)
+	default:
+		tx.Put(key, machine.Entry{Value: entry.Value, Due: tx.Now().Add(pauses[d.Attempts-1])})
+	}
+}

@@ -1,0 +1,93 @@
+package integration
+
+import (
+	"bytes"
+	"encoding/hex"
+	"net/http"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/synservice/synservice/internal/hubtest"
+)
+
+func TestMetricsAreTheOperatorsAndHaveWhatTheAlertsUse(t *testing.T) {
+	s := securedSite(t)
+	s.run(4, says("buyer", "success", "open", "seller --wait 0"))
+	s.run(3, says("buyer", "success", "late", "seller --timeout 1ms"))
+	s.call("/metrics", "").is(http.StatusUnauthorized)
+	s.call("/metrics", "", "Authorization", s.token("buyer.creds")).is(http.StatusUnauthorized)
+	metrics := s.call("/metrics", "", "Authorization", s.token("hub/operator.creds"))
+	metrics.is(http.StatusOK, "synservice_open_agreements 1\n", `synservice_results_total{reason="timeout"} 1`, `synservice_results_total{reason="agreed"} 0`, "synservice_leading 1\n")
+	used := regexp.MustCompile(`synservice_\w+`).FindAllString(string(must(os.ReadFile("../../docs/alerts.yaml"))), -1)
+	if metrics.is(http.StatusOK, used...); len(used) < 10 {
+		t.Errorf("the alerts use only %v", used)
+	}
+}
+
+func TestTraceContextPassesFromOutcomeToResultAndIsExported(t *testing.T) {
+	s := newSite(t)
+	url, next := endpoint(t)
+	s.env = append(s.env, "OTEL_EXPORTER_OTLP_ENDPOINT="+url, "OTEL_BSP_SCHEDULE_DELAY=10")
+	s.startHub()
+	const buyers, sellers = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01", "00-1af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-00"
+	nc := s.connect()
+	results := must(nc.SubscribeSync("syn.result.buyer"))
+	must(nc.RequestMsg(&nats.Msg{Subject: "syn.outcome.buyer", Data: outcome("PO-1", "success", "buyer", "seller"), Header: nats.Header{"traceparent": {buyers}}}, hubtest.Patience))
+	s.call("/v1/parties/seller/outcomes", string(outcome("PO-1", "success", "buyer", "seller")), "traceparent", sellers).is(http.StatusOK, buyers, sellers)
+	if got := must(results.NextMsg(hubtest.Patience)).Header.Get("traceparent"); got != buyers {
+		t.Errorf("the buyer's result continues %q", got)
+	}
+	if spans := next(http.StatusOK); spans.path != "/v1/traces" || !bytes.Contains(spans.body, must(hex.DecodeString(buyers[3:35]))) || !bytes.Contains(spans.body, []byte("PO-1")) {
+		t.Errorf("the export is %q", spans)
+	}
+	s.run(0, "synservice audit")
+}
+
+func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
+	s := securedSite(t)
+	s.write("unknown.json", `{"item": "unobtainium"}`)
+	var document struct {
+		Channels map[string]struct {
+			Address  string
+			Messages map[string]struct{ Payload map[string]string }
+		}
+	}
+	must(0, yaml.Unmarshal(must(os.ReadFile("../../docs/asyncapi.yaml")), &document))
+	operator := s.as("hub/operator.creds")
+	heard := map[string]*nats.Subscription{}
+	for name, channel := range document.Channels {
+		heard[name] = must(operator.SubscribeSync(regexp.MustCompile(`\{\w+\}`).ReplaceAllString(channel.Address, "*")))
+	}
+	must(0, operator.Flush())
+
+	seller := s.serve("partner serve --creds seller.creds --dir seller --exec 'grep -q bearing || exit 3; cat confirmation.json'")
+	s.run(0, sendOrder+" --creds buyer.creds --notify shipper")
+	s.run(3, "partner send unknown.json --creds buyer.creds --to seller --pip 3A4 --id PO-2")
+	s.write("kept", s.run(3, says("buyer", "failure", "A", "seller --rule majority --digest aa --deadline 2020-01-01T00:00:00Z --reason no --json")).stdout.String())
+	s.run(1, says("buyer", "success", "B", "nobody"))
+	s.run(0, "partner reinstate kept --creds buyer.creds")
+	seller.stop()
+	must(0, operator.Flush())
+
+	for name, channel := range document.Channels {
+		for _, message := range channel.Messages {
+			schema := must(jsonschema.NewCompiler().Compile("../../docs/" + message.Payload["$ref"]))
+			count, _, _ := heard[name].Pending()
+			if count == 0 || schema.Validate(must(jsonschema.UnmarshalJSON(strings.NewReader(`{"id": "X"}`)))) == nil {
+				t.Errorf("%s: %d messages were heard, or its schema takes anything", name, count)
+			}
+			for range count {
+				data := must(heard[name].NextMsg(hubtest.Patience)).Data
+				if err := schema.Validate(must(jsonschema.UnmarshalJSON(bytes.NewReader(data)))); err != nil {
+					t.Errorf("%s: %.300s: %v", name, data, err)
+				}
+			}
+		}
+	}
+}

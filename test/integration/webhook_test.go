@@ -1,0 +1,81 @@
+package integration
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/synservice/synservice/internal/hubtest"
+)
+
+type post struct {
+	path   string
+	header http.Header
+	body   []byte
+}
+
+// endpoint answers each request with the status that the test gives it.
+func endpoint(t *testing.T) (url string, next func(status int) post) {
+	posts, statuses := make(chan post), make(chan int)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		select {
+		case posts <- post{r.URL.Path, r.Header, body}:
+			w.Header().Set("Location", "/elsewhere")
+			w.WriteHeader(<-statuses)
+		case <-r.Context().Done():
+		}
+	}))
+	t.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+	return server.URL, func(status int) post {
+		t.Helper()
+		p := hubtest.Receive(t, "a request", posts)
+		statuses <- status
+		return p
+	}
+}
+
+func (s *site) eventuallyPrints(line, text string) {
+	s.t.Helper()
+	hubtest.Eventually(s.t, line+" prints "+text, func() bool { return strings.Contains(s.run(0, line).stdout.String(), text) })
+}
+
+func TestAWebhookIsSignedAndRetriedAcrossARestartWithOneID(t *testing.T) {
+	s := securedSite(t)
+	url, next := endpoint(t)
+	s.run(1, "synservice webhook set shipper "+url+" --out secret --creds shipper.creds").says("operator")
+	s.run(1, "synservice webhook set shiper "+url+" --out secret"+asOperator).says("does not know shiper")
+	s.run(0, "synservice webhook set shipper '"+url+"/results?token=hidden' --out secret"+asOperator)
+	if listed := s.run(0, "synservice webhook list"+asOperator).prints(url + "/results").stdout.String(); strings.Contains(listed, "hidden") {
+		t.Errorf("the list shows a token: %s", listed)
+	}
+	result := s.run(3, says("buyer", "failure", "PO-1", "seller --notify shipper --json")).stdout.String()
+
+	first := next(http.StatusTemporaryRedirect)
+	s.eventuallyPrints("synservice webhook failed"+asOperator, "status 307")
+	s.hub.kill()
+	s.startHub()
+	next(http.StatusGone)
+	s.eventuallyPrints("synservice webhook failed"+asOperator, "given up")
+	s.run(0, "synservice webhook retry shipper"+asOperator).prints("sent again: 1")
+	last := next(http.StatusNoContent)
+	hubtest.Eventually(t, "nothing is undelivered", func() bool { return s.run(0, "synservice webhook failed"+asOperator).stdout.String() == "" })
+
+	if err := must(standardwebhooks.NewWebhook(strings.TrimSpace(s.read("secret")))).Verify(last.body, last.header); err != nil {
+		t.Error(err)
+	}
+	if last.path != "/results" || string(last.body) != string(first.body) || last.header.Get("Webhook-Id") != first.header.Get("Webhook-Id") {
+		t.Errorf("the first attempt was %+v, and the last %+v", first, last)
+	}
+	if !strings.HasPrefix(string(last.body), `{"specversion":"1.0"`) || !strings.HasSuffix(string(last.body), `"data":`+strings.TrimSpace(result)+"}") {
+		t.Errorf("the event is %s, and the result %s", last.body, result)
+	}
+	s.run(0, "synservice audit"+asOperator)
+}
