@@ -74,9 +74,10 @@ func TestRulesDecideAsEarlyAsBruteForce(t *testing.T) {
 	random, checked := rand.New(rand.NewPCG(1, 2)), 0
 	for n := range 1500 {
 		text, holds := randomRule(random, 1+n%3)
-		if n%10 == 0 {
+		switch n % 10 {
+		case 0:
 			text, holds = "majority", func(s uint) bool { return bits.OnesCount(s) >= 3 }
-		} else if n%10 == 1 {
+		case 1:
 			text, holds = "any", func(s uint) bool { return s != 0 }
 		}
 		s := newService(t)
