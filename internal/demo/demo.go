@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
@@ -21,8 +22,9 @@ const (
 
 // Run prints the demo, as text or as one JSON object for each conversation.
 // It fails if two sides of a synced conversation disagree.
-func Run(ctx context.Context, w io.Writer, json bool) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// With a listener, it then serves consoles on its data until life ends.
+func Run(life context.Context, w io.Writer, json bool, l net.Listener) (err error) {
+	ctx, cancel := context.WithTimeout(life, patience)
 	defer cancel()
 	h, err := hub.StartTemporary(ctx)
 	if err != nil {
@@ -47,7 +49,10 @@ func Run(ctx context.Context, w io.Writer, json bool) (err error) {
 			return err
 		}
 	}
-	return r.conclude()
+	if err := r.conclude(); err != nil || l == nil {
+		return err
+	}
+	return keep(life, l, h, &f, r)
 }
 
 func purchase(ctx context.Context, f *firms, r *report) error {

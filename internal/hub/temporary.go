@@ -18,6 +18,7 @@ type Temporary struct {
 	dir     string
 	broker  *broker.Broker
 	nc      *nats.Conn
+	service *service.Service
 	stop    context.CancelFunc
 	stopped context.Context // ends when the service has, with its error as the cause
 }
@@ -49,7 +50,7 @@ func (h *Temporary) start(ctx context.Context) (err error) {
 	}
 	running, stop := context.WithCancel(context.Background())
 	stopped, ended := context.WithCancelCause(context.Background())
-	h.stop, h.stopped = stop, stopped
+	h.service, h.stop, h.stopped = s, stop, stopped
 	go func() { ended(s.Run(running)) }()
 
 	ctx, cancel := context.WithCancel(ctx)
@@ -60,6 +61,9 @@ func (h *Temporary) start(ctx context.Context) (err error) {
 
 // URL is where clients connect.
 func (h *Temporary) URL() string { return h.broker.URL() }
+
+// Service is the one that runs there.
+func (h *Temporary) Service() *service.Service { return h.service }
 
 // Close stops the hub and removes all that it stored. It returns the fault that stopped the service, if one did.
 func (h *Temporary) Close() error {

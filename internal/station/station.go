@@ -16,6 +16,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/console"
 	"github.com/synservice/synservice/internal/folders"
 	"github.com/synservice/synservice/internal/handler"
 	"github.com/synservice/synservice/internal/policy"
@@ -32,6 +33,8 @@ type Config struct {
 	Policy  *policy.Policy
 	Dir     string
 	HTTP    net.Listener // may be nil
+	// Token, unless empty, is what the console demands at its log-in.
+	Token string
 	// Exec is the handler where the policy names none, and Rules apply besides the policy's.
 	Exec  string
 	Rules []pip.RuleSet
@@ -87,6 +90,7 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 	if config.HTTP != nil {
 		mux := http.NewServeMux()
 		web.Health(mux, manager.Ready)
+		console.Partner(mux, config.Manager.Party, manager.Ledger, config.Token)
 		group.Go(func() error { return web.Serve(ctx, config.HTTP, mux, s.log) })
 	}
 	return group.Wait()
@@ -139,11 +143,12 @@ func (s *station) ended(ctx context.Context, c *conversation.Conversation) error
 	if err := s.folders.Ended(ctx, c); err != nil {
 		return err
 	}
-	if c.Reported != "" {
+	switch {
+	case c.Reported != "":
 		s.log.Warn("success, but invalid content was reported with PIP 0A1", "with", c.With, "pip", c.PIP, "id", c.ID, "reason", c.Reported)
-	} else if c.Succeeded() {
+	case c.Succeeded() && !c.OtherBytes:
 		s.log.Info("success", "with", c.With, "pip", c.PIP, "id", c.ID)
-	} else {
+	default:
 		s.log.Warn("failure", "with", c.With, "pip", c.PIP, "id", c.ID, "reason", c.Reason)
 	}
 	return nil

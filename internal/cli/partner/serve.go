@@ -1,12 +1,15 @@
 package partner
 
 import (
+	"fmt"
 	"log/slog"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/keys"
 	"github.com/synservice/synservice/internal/station"
 	"github.com/synservice/synservice/pip"
 )
@@ -49,6 +52,9 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 				if err := cli.CheckLoopback("http", address); err != nil && !open {
 					return err
 				}
+				if config.Token, err = p.token(); err != nil {
+					return err
+				}
 				if config.HTTP, err = cli.Listen(cmd.Context(), address); err != nil {
 					return err
 				}
@@ -65,9 +71,25 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 	cmd.Flags().StringVar(&config.Dir, "dir", "", "the `DIR` that holds the folders")
 	cmd.Flags().StringVar(&config.Exec, "exec", "", "`COMMAND` that validates each received document, and responds")
 	cmd.Flags().StringSliceVar(&rules, "rules", nil, "rule `SETS` that received documents must pass")
-	cmd.Flags().StringVar(&address, "http", "", "`HOST:PORT` for /healthz and /readyz")
+	cmd.Flags().StringVar(&address, "http", "", "`HOST:PORT` for the console, /healthz and /readyz")
 	cmd.Flags().BoolVar(&open, cli.OpenFlag, false, "let --http listen beyond loopback")
 	p.addConfigFlag(cmd)
 	cli.Require(cmd, "dir")
 	return cmd
+}
+
+// token returns the one in the credentials file, or "" if there is no file of ours.
+func (p *program) token() (string, error) {
+	if creds, err := p.Credentials(); err != nil || creds == nil {
+		return "", err
+	}
+	data, err := os.ReadFile(p.CredsFile())
+	if err != nil {
+		return "", err
+	}
+	file, err := keys.ParseFile(data)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", p.CredsFile(), err)
+	}
+	return file.Connect.Token(), nil
 }

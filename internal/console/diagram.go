@@ -1,0 +1,96 @@
+package console
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+)
+
+// A lane is a column of the diagram. The style sheet places a step by the names of its two lanes.
+type lane string
+
+const (
+	initiatorLane lane = "initiator"
+	responderLane lane = "responder"
+	hubLane       lane = "hub"
+)
+
+// A step is an arrow of a sequence diagram, or a note if it stays in one lane.
+type step struct {
+	At       time.Time
+	From, To lane
+	// Who is the arrow in words, for those who cannot see it.
+	Who           string
+	Label, Reason string
+	// Kind is action, signal, sync or note. Tone is empty, success, failure or resend.
+	Kind, Tone string
+}
+
+// diagram draws a conversation as self has recorded it.
+func diagram(c *conversation.Conversation, self agreement.Party) []step {
+	lanes := map[agreement.Party]lane{c.Initiator: initiatorLane, c.Responder: responderLane, "": hubLane}
+	name := map[lane]string{initiatorLane: string(c.Initiator), responderLane: string(c.Responder), hubLane: "the hub"}
+	across := map[lane]lane{initiatorLane: responderLane, responderLane: initiatorLane}
+	var steps []step
+	for _, e := range withOthersOutcome(c) {
+		s := step{At: e.At, From: lanes[e.By], To: across[lanes[e.By]], Reason: e.Reason, Kind: "signal"}
+		switch e.Type {
+		case conversation.EventRequest, conversation.EventResponse:
+			s.Kind, s.Label = "action", string(e.Type)
+			if e.Attempt > 1 {
+				s.Tone, s.Label = "resend", fmt.Sprintf("%s again, attempt %d", e.Type, e.Attempt)
+			}
+		case conversation.EventAck:
+			s.Label = "Ack" + ofAttempt(e)
+		case conversation.EventNAck:
+			s.Tone, s.Label = "failure", "NAck"+ofAttempt(e)
+		case conversation.EventRefuse:
+			s.Tone, s.Label = "failure", "refusal"
+		case conversation.EventReport:
+			s.Kind, s.Tone, s.Label = "action", "failure", "invalid content, PIP 0A1"
+		case conversation.EventOutcome:
+			s.To, s.Kind, s.Tone, s.Label = hubLane, "sync", e.Value, fmt.Sprintf("%s outcome: %s", e.Sync, e.Value)
+			if e.Sync == "" { // mode none tells nobody
+				s.To, s.Kind, s.Label = s.From, "note", "outcome: "+e.Value
+			}
+		case conversation.EventResult:
+			s.To, s.Kind, s.Tone, s.Label = lanes[self], "sync", e.Value, fmt.Sprintf("%s result: %s", e.Sync, e.Value)
+		default:
+			s.To, s.Kind, s.Label = s.From, "note", "application: "+e.Value
+		}
+		if s.Who = name[s.From]; s.To != s.From {
+			s.Who += " to " + name[s.To]
+		}
+		steps = append(steps, s)
+	}
+	return steps
+}
+
+func ofAttempt(e conversation.Event) string {
+	if e.Attempt > 1 {
+		return fmt.Sprint(" of attempt ", e.Attempt)
+	}
+	return ""
+}
+
+// withOthersOutcome adds what the other party told the hub, which this one knows only from the final result.
+func withOthersOutcome(c *conversation.Conversation) []conversation.Event {
+	if c.Result == nil {
+		return c.Timeline
+	}
+	o, spoke := c.Result.Outcomes[c.With]
+	final := conversation.Event{At: o.At, Type: conversation.EventOutcome, By: c.With, Sync: "application", Value: string(o.Outcome), Reason: o.Reason}
+	if c.Sync == conversation.Communication {
+		final.Sync = "communication"
+	}
+	at := slices.IndexFunc(c.Timeline, func(e conversation.Event) bool {
+		return e.At.After(o.At) || e.Type == conversation.EventResult && e.Sync == final.Sync
+	})
+	if !spoke || at < 0 {
+		return c.Timeline
+	}
+	return slices.Insert(slices.Clone(c.Timeline), at, final)
+}

@@ -1,0 +1,142 @@
+package console
+
+import (
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/service"
+	"github.com/synservice/synservice/internal/trust"
+	"github.com/synservice/synservice/pip"
+)
+
+// maxScan bounds the ended conversations that one page looks at. The next page goes on from there.
+const maxScan = 1000
+
+// Partner adds a party's console at /. Unless token is empty, visitors must log in with it.
+func Partner(mux *http.ServeMux, party agreement.Party, ledger *conversation.Ledger, token string) {
+	s := &site{
+		Name: string(party), Search: "/", Links: []link{{"/", "Conversations"}},
+		authenticate: func(offered string) (*trust.Member, error) {
+			if token == "" {
+				return nil, nil
+			}
+			if subtle.ConstantTimeCompare([]byte(offered), []byte(token)) != 1 {
+				return nil, service.ErrUnknownToken
+			}
+			return &trust.Member{Name: party, Kind: trust.Party}, nil
+		},
+	}
+	s.register(mux)
+	p := partner{party, ledger}
+	handle(mux, s, "/{$}", newLayout[conversationSearch]("conversations"), p.search)
+	handle(mux, s, "/conversation", newLayout[conversationPage]("conversation"), p.read)
+}
+
+type partner struct {
+	party  agreement.Party
+	ledger *conversation.Ledger
+}
+
+type conversationSearch struct {
+	query
+	Open, Ended table[*conversation.Conversation]
+}
+
+func (s *conversationSearch) matches(c *conversation.Conversation) bool {
+	return (s.filter.State == "" || s.filter.State == c.State) && (s.filter.Party == "" || s.filter.Party == c.With)
+}
+
+func (p partner) search(r *http.Request, _ *trust.Member) (_ string, s conversationSearch, err error) {
+	switch s.query = readQuery(r); {
+	case s.Problem != "":
+	case s.ID != "":
+		err = s.find(p.ledger)
+	default:
+		err = errors.Join(s.listOpen(p.ledger), s.listEnded(p.ledger))
+	}
+	return "Conversations", s, err
+}
+
+func (s *conversationSearch) find(ledger *conversation.Ledger) error {
+	found, err := ledger.Find(s.ID)
+	for _, c := range found {
+		switch {
+		case !s.matches(c):
+		case c.State == agreement.StateOpen:
+			s.Open.Rows = append(s.Open.Rows, c)
+		default:
+			s.Ended.Rows = append(s.Ended.Rows, c)
+		}
+	}
+	return err
+}
+
+func (s *conversationSearch) listOpen(ledger *conversation.Ledger) error {
+	limit := s.openLimit()
+	if limit == 0 {
+		return nil
+	}
+	skip, _ := strconv.Atoi(s.cursor)
+	seen := 0
+	for c, err := range ledger.Open() {
+		if err != nil {
+			return err
+		}
+		if seen++; seen <= skip || !s.matches(c) {
+			continue
+		}
+		if len(s.Open.Rows) == limit {
+			s.Open.Next = s.next(agreement.StateOpen, fmt.Sprint(seen-1))
+			break
+		}
+		s.Open.Rows = append(s.Open.Rows, c)
+	}
+	return nil
+}
+
+func (s *conversationSearch) listEnded(ledger *conversation.Ledger) error {
+	if s.filter.State == agreement.StateOpen {
+		return nil
+	}
+	from, _ := strconv.ParseUint(s.cursor, 10, 64)
+	scanned := 0
+	return ledger.Recent(from, func(number uint64, c *conversation.Conversation) bool {
+		if scanned++; scanned > maxScan || s.matches(c) && len(s.Ended.Rows) == pageSize {
+			s.Ended.Next = s.next(s.filter.State, fmt.Sprint(number))
+		} else if s.matches(c) {
+			s.Ended.Rows = append(s.Ended.Rows, c)
+		}
+		return s.Ended.Next == ""
+	})
+}
+
+type conversationPage struct {
+	*conversation.Conversation
+	Steps []step
+}
+
+func (p partner) read(r *http.Request, _ *trust.Member) (string, conversationPage, error) {
+	want := conversation.Ref{
+		ID: r.FormValue("id"), PIP: pip.Code(r.FormValue("pip")),
+		Initiator: agreement.Party(r.FormValue("initiator")), Responder: agreement.Party(r.FormValue("responder")),
+	}
+	unknown := mistake{http.StatusNotFound, "There is no such conversation."}
+	if _, err := agreement.ParseID(want.ID); err != nil {
+		return "", conversationPage{}, unknown
+	}
+	found, err := p.ledger.Find(want.ID)
+	if err != nil {
+		return "", conversationPage{}, err
+	}
+	for _, c := range found {
+		if c.Ref == want {
+			return c.ID, conversationPage{c, diagram(c, p.party)}, nil
+		}
+	}
+	return "", conversationPage{}, unknown
+}
