@@ -56,18 +56,23 @@ func (e *Estate) Owners(ctx context.Context) ([]Owner, error) {
 	}
 	var parties []string
 	prefix, suffix, _ := strings.Cut(e.Party("*").Queue.Streams()[0].Name, "*")
-	names := e.js.StreamNames(ctx, jetstream.WithStreamListSubject(e.Namespace.Mail("*", "*")))
-	for name := range names.Name() {
-		if party, ok := strings.CutPrefix(strings.TrimSuffix(name, suffix), prefix); ok {
-			parties = append(parties, party)
+	// The list comes from the cluster's own leader, whose election may outlast those of the streams.
+	err := Insist(ctx, e.js.Conn(), func(ctx context.Context) error {
+		parties = nil
+		names := e.js.StreamNames(ctx, jetstream.WithStreamListSubject(e.Namespace.Mail("*", "*")))
+		for name := range names.Name() {
+			if party, ok := strings.CutPrefix(strings.TrimSuffix(name, suffix), prefix); ok {
+				parties = append(parties, party)
+			}
 		}
-	}
+		return names.Err()
+	})
 	slices.Sort(parties)
 	owners := []Owner{e.Hub()}
 	for _, party := range parties {
 		owners = append(owners, e.Party(agreement.Party(party)))
 	}
-	return owners, names.Err()
+	return owners, err
 }
 
 func (o Owner) String() string {

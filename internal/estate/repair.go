@@ -40,7 +40,8 @@ func (o Owner) Repair(ctx context.Context, rebuild bool) (cause, err error) {
 	// Checkpoints first: one that outlived its journal would be taken for its state.
 	streams := o.Queue.Streams()
 	for _, name := range []string{streams[2].Name, streams[1].Name} {
-		if err := o.JS.DeleteStream(ctx, name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		err := Insist(ctx, o.JS.Conn(), func(ctx context.Context) error { return o.JS.DeleteStream(ctx, name) })
+		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return nil, err
 		}
 	}

@@ -99,7 +99,7 @@ func TestDeadlineExpiresBeforeInputOfTheSameInstant(t *testing.T) {
 	m := NewMemory(scripted{})
 	give(m, 0, command{Name: "a", Due: 5})
 	same(t, announced(must(m.Control(second(5).Add(-1), Tick)), "expire"), "[]")
-	same(t, fmt.Sprintf("%s", give(m, 5, command{}).Announcements), "[{expire a} {step 3.0}]")
+	same(t, fmt.Sprintf("%s", give(m, 5, command{}).Announcements), "[{expire a } {step 3.0 }]")
 }
 
 func TestExpiryGoesOnAcrossCommitsInOrderOfDeadlineAndKey(t *testing.T) {
