@@ -38,12 +38,16 @@ def main(hub, party, file):
     # No column is unique: the position alone keeps a result from coming twice.
     db.execute("CREATE TABLE IF NOT EXISTS results (key TEXT, id TEXT, result TEXT, reason TEXT)")
     db.execute("CREATE TABLE IF NOT EXISTS feed AS SELECT 0 AS position")
+    (after,) = db.execute("SELECT position FROM feed").fetchone()
+    print(f"reading after position {after}", file=sys.stderr)
     while True:
-        (after,) = db.execute("SELECT position FROM feed").fetchone()
         for r in fetch(hub, party, after):
             with db:
+                # The position moves only from where this copy left it, so that two copies cannot both add the row.
+                if db.execute("UPDATE feed SET position = ? WHERE position = ?", (r["position"], after)).rowcount == 0:
+                    sys.exit(f"error: another copy is reading into {file}")
                 db.execute("INSERT INTO results VALUES (?, ?, ?, ?)", (r["key"], r["id"], r["result"], r["reason"]))
-                db.execute("UPDATE feed SET position = ?", (r["position"],))
+            after = r["position"]
             print(r["position"], r["result"], json.dumps(r["id"]), flush=True)
 
 

@@ -175,4 +175,15 @@ func TestThePythonExampleGetsEachResultOnceHoweverItIsKilled(t *testing.T) {
 	if rows := count(); rows != [2]int{results, results} {
 		t.Errorf("%d rows for %d ids, want %d", rows[0], rows[1], results)
 	}
+
+	// A copy that is started while the old one still runs waits at the same position.
+	copies := []*process{s.start(read), s.start(read)}
+	for _, p := range copies {
+		p.says(fmt.Sprint("after position ", results))
+	}
+	s.call("/v1/parties/buyer/outcomes", string(outcome("last", "failure", "buyer", "seller"))).is(http.StatusOK)
+	hubtest.Eventually(t, "one copy gives way", func() bool { return copies[0].ended() || copies[1].ended() })
+	if rows := count(); rows != [2]int{results + 1, results + 1} {
+		t.Errorf("two copies made %d rows for %d ids, want %d", rows[0], rows[1], results+1)
+	}
 }
