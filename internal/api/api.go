@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"reflect"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -17,6 +16,7 @@ import (
 	"github.com/synservice/synservice/internal/duration"
 	"github.com/synservice/synservice/internal/service"
 	"github.com/synservice/synservice/internal/trust"
+	"github.com/synservice/synservice/internal/web"
 )
 
 // maxWait bounds how long a request is held. Proxies cut longer ones, and repeating one is safe.
@@ -26,6 +26,7 @@ const contentJSON = "application/json"
 
 type api struct {
 	huma.API
+	mux *http.ServeMux
 	// service returns the running service, or why there is none.
 	service func() (*service.Service, error)
 }
@@ -40,7 +41,10 @@ func Register(mux *http.ServeMux, running func() (*service.Service, error)) {
 		"token": {Type: "http", Scheme: "bearer", Description: "The token in the party's credentials file. A hub without credentials needs none."},
 	}
 	config.Security = []map[string][]string{{"token": {}}, {}}
-	a := api{humago.New(mux, config), running}
+	config.Transformers = []huma.Transformer{asProblem}
+	a := api{humago.New(mux, config), mux, running}
+	a.UseMiddleware(a.checkQuery)
+	mux.Handle("/v1/", noSuchPath)
 	a.outcomes()
 	a.results()
 	a.agreements()
@@ -58,11 +62,7 @@ func (a api) admit(c Caller) (*service.Service, agreement.Party, error) {
 	if err != nil {
 		return nil, "", unavailable(err)
 	}
-	scheme, token, _ := strings.Cut(c.Authorization, " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		token = ""
-	}
-	member, err := s.Authenticate(strings.TrimSpace(token))
+	member, err := s.Authenticate(web.Bearer(c.Authorization))
 	if errors.Is(err, service.ErrUnknownToken) {
 		return nil, "", huma.ErrorWithHeaders(problem(http.StatusUnauthorized, "unauthorized",
 			err.Error()+`: send "Authorization: Bearer" with the token in your credentials file`), http.Header{"WWW-Authenticate": {"Bearer"}})
@@ -90,7 +90,17 @@ func (a api) withClient(c Caller, ask func(*agreement.Client) (*reply, error)) (
 		return nil, unavailable(err)
 	}
 	defer client.Close()
-	return ask(client)
+	r, err := ask(client)
+	if err != nil {
+		return nil, err
+	}
+	return r, a.readmit(c)
+}
+
+// readmit is for the end of a wait, so that a token which was revoked meanwhile gets nothing.
+func (a api) readmit(c Caller) error {
+	_, _, err := a.admit(c)
+	return err
 }
 
 func parseWait(wait string) (time.Duration, error) {
@@ -128,11 +138,12 @@ func response[T any](a api, description string) *huma.Response {
 func route[In any](a api, op huma.Operation, answers map[int]*huma.Response, handler func(context.Context, *In) (*reply, error)) *huma.Operation {
 	op.Path = "/v1/parties/{party}/" + op.Path
 	huma.Register(a.API, op, handler)
+	a.mux.Handle(op.Path, onlyMethod(op.Method))
 	described := a.OpenAPI().Paths[op.Path].Get
 	if op.Method == http.MethodPost {
 		described = a.OpenAPI().Paths[op.Path].Post
 	}
-	described.Responses = map[string]*huma.Response{"default": {Description: "No result.", Content: content[Problem](a, contentProblem)}}
+	described.Responses = map[string]*huma.Response{"default": {Description: "No result.", Content: content[web.Problem](a, web.ContentProblem)}}
 	for status, r := range answers {
 		described.Responses[strconv.Itoa(status)] = r
 	}

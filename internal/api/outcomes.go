@@ -69,6 +69,11 @@ func (a api) submit(ctx context.Context, in *submission) (*reply, error) {
 	}
 	o.Traceparent = cmp.Or(o.Traceparent, strings.ToValidUTF8(text.Clip(in.Trace, 64), ""))
 	fate, err := s.Submit(ctx, party, o, wait)
+	if err == nil && wait > 0 {
+		if err := a.readmit(in.Caller); err != nil {
+			return nil, err
+		}
+	}
 	switch r := new(agreement.Refusal); {
 	case err != nil:
 		return nil, unavailable(err)

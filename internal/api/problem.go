@@ -3,31 +3,36 @@ package api
 import (
 	"cmp"
 	"net/http"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/internal/wire"
 )
 
-const contentProblem = "application/problem+json"
-
-// A Problem is an error as RFC 9457 has it. It is never a result.
-type Problem struct {
-	Title  string         `json:"title"`
-	Status int            `json:"status"`
-	Detail string         `json:"detail" doc:"The cause and the remedy, for people."`
-	Code   agreement.Code `json:"code,omitempty" doc:"A stable name for programs, such as conflict or unknown-field."`
+func problem(status int, code agreement.Code, detail string) error {
+	return web.NewProblem(status, code, detail)
 }
 
-func (p *Problem) Error() string { return p.Detail }
-
-// GetStatus and ContentType make huma send it as it is.
-func (p *Problem) GetStatus() int { return p.Status }
-
-// ContentType is the same for every format that was asked for.
-func (p *Problem) ContentType(string) string { return contentProblem }
-
-func problem(status int, code agreement.Code, detail string) error {
-	return &Problem{http.StatusText(status), status, detail, code}
+// asProblem gives huma's own errors the one form that /openapi.json describes.
+func asProblem(_ huma.Context, _ string, body any) (any, error) {
+	model, ok := body.(*huma.ErrorModel)
+	if !ok {
+		return body, nil
+	}
+	var causes []string
+	for _, e := range model.Errors {
+		causes = append(causes, strings.TrimPrefix(strings.TrimPrefix(e.Location, "query.")+": "+e.Message, ": "))
+	}
+	code := agreement.CodeMalformed
+	if model.Status == http.StatusUnprocessableEntity {
+		code = agreement.CodeInvalid
+	} else if model.Status >= http.StatusInternalServerError {
+		code = "unavailable"
+	}
+	return web.NewProblem(model.Status, code, cmp.Or(strings.Join(causes, "; "), model.Detail)), nil
 }
 
 func invalid(err error) error {

@@ -9,7 +9,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
+
+	"github.com/synservice/synservice/agreement"
 )
 
 const (
@@ -44,14 +47,16 @@ func Serve(ctx context.Context, l net.Listener, handler http.Handler, log *slog.
 // guard keeps a web page from acting through its visitor's browser. On loopback there may be no credentials,
 // so a name that the page's owner has pointed there is refused too.
 func guard(l net.Listener, handler http.Handler) http.Handler {
-	handler = http.NewCrossOriginProtection().Handler(handler)
+	protection := http.NewCrossOriginProtection()
+	protection.SetDenyHandler(NewProblem(http.StatusForbidden, agreement.CodeForbidden, "a page of another site cannot write here: send the request from a server"))
+	handler = protection.Handler(handler)
 	if address, ok := l.Addr().(*net.TCPAddr); !ok || !address.IP.IsLoopback() {
 		return handler
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		host := (&url.URL{Host: r.Host}).Hostname()
 		if r.TLS == nil && host != "localhost" && net.ParseIP(host) == nil {
-			http.Error(w, "call this server localhost, or by its address; a proxy must set Host so", http.StatusMisdirectedRequest)
+			NewProblem(http.StatusMisdirectedRequest, "misdirected", "call this server localhost, or by its address; a proxy must set Host so").ServeHTTP(w, r)
 			return
 		}
 		handler.ServeHTTP(w, r)
@@ -68,4 +73,12 @@ func Health(mux *http.ServeMux, ready func() error) {
 		}
 		_, _ = fmt.Fprintln(w, "ready")
 	})
+}
+
+// Bearer returns the token in an Authorization header, or "".
+func Bearer(header string) string {
+	if scheme, token, _ := strings.Cut(header, " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
 }

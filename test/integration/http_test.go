@@ -110,19 +110,31 @@ func TestHTTPErrorsAreProblemsAndBadInputIsKept(t *testing.T) {
 		{"outcomes", string(outcome("PO-1", "failure", "buyer", "seller")), 409, "conflict"},
 		{"outcomes?wait=soon", success, 422, "not a duration"},
 		{"outcomes", strings.Repeat(" ", 1<<20), 413, "too large"},
-		{"results?after=x", "", 422, "after"},
+		{"outcomes", "", 405, "POST"},
+		{"outcome", success, 404, "/openapi.json"},
+		{"agreements", "", 422, `"detail":"id: `},
+		{"results?after=x", "", 422, `"detail":"after: `},
+		{"results?aftr=1", "", 422, "the parameters are after, "},
+		{"results?parties=buyer&parties=seller", "", 422, "more than once"},
 		{"results?after=9", "", 422, "beyond the feed"},
 		{"results?rule=a+and", "", 422, "it ends where"},
 		{"evidence?id=PO-9", "", 404, "PO-9"},
 		{"evidence?id=PO-1", "", 409, "pending"},
 	} {
-		if a := s.call(buyer+c.path, c.body).is(c.status, c.want); a.contentType != "application/problem+json" {
-			t.Errorf("%s: the content type is %q", c.path, a.contentType)
-		}
+		s.isProblem(s.call(buyer+c.path, c.body).is(c.status, c.want))
 	}
 	s.run(0, "synservice refused").prints("malformed", "outcom")
-	s.call(buyer+"outcomes", success, "Sec-Fetch-Site", "cross-site").is(http.StatusForbidden)
-	s.call(buyer+"results", "", "Host", "rebound.example").is(http.StatusMisdirectedRequest)
+	s.isProblem(s.call(buyer+"outcomes", success, "Sec-Fetch-Site", "cross-site").is(http.StatusForbidden))
+	s.isProblem(s.call(buyer+"results", "", "Host", "rebound.example").is(http.StatusMisdirectedRequest))
+}
+
+func (s *site) isProblem(a answer) {
+	s.t.Helper()
+	if a.contentType != "application/problem+json" {
+		s.t.Errorf("%s has the content type %q", a.body, a.contentType)
+		return
+	}
+	s.fits(a.is(a.status, `"code":`), "Problem")
 }
 
 func (s *site) token(file string) string {
@@ -151,6 +163,23 @@ func TestIdentityAndLimitsAreTheSameOverHTTP(t *testing.T) {
 	s.run(0, "partner verify proof --creds shipper.creds")
 	s.run(0, "synservice party revoke buyer --data hub")
 	post("buyer", "buyer.creds", "PO-1", "success").is(http.StatusUnauthorized)
+}
+
+func TestARequestThatWaitsGetsNothingOnceItsTokenIsRevoked(t *testing.T) {
+	s := securedSite(t)
+	token := s.token("buyer.creds")
+	var waiting sync.WaitGroup
+	var feed, result answer
+	waiting.Go(func() { feed = s.call("/v1/parties/buyer/results?wait=1m", "", "Authorization", token) })
+	waiting.Go(func() {
+		result = s.call("/v1/parties/buyer/outcomes?wait=1m", string(outcome("PO-1", "success", "buyer", "seller")), "Authorization", token)
+	})
+	s.eventuallyPrints("synservice list"+asOperator, "PO-1")
+	s.run(0, "synservice party revoke buyer --data hub")
+	s.run(3, says("seller", "failure", "PO-1", "buyer"))
+	waiting.Wait()
+	feed.is(http.StatusUnauthorized)
+	result.is(http.StatusUnauthorized)
 }
 
 func TestThePythonExampleGetsEachResultOnceHoweverItIsKilled(t *testing.T) {
