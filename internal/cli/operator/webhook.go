@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
+	"io"
 	"net/url"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/files"
+	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/service"
 	"github.com/synservice/synservice/internal/webhook"
 	"github.com/synservice/synservice/internal/wire"
@@ -62,11 +64,18 @@ func (p program) setWebhook() *cobra.Command {
 			secret := make([]byte, 32)
 			_, _ = rand.Read(secret) // it never fails
 			hook.Secret = "whsec_" + base64.StdEncoding.EncodeToString(secret)
-			// The file first, so that no secret is in force that nobody has.
-			if err := files.WriteSecret(out, []byte(hook.Secret+"\n")); err != nil {
+			// The hub is told only if the file can be written, and the old secret stays unless the hub has the new one.
+			err := files.WriteWhole(out, func(w io.Writer) error {
+				if _, err := fmt.Fprintln(w, hook.Secret); err != nil {
+					return err
+				}
+				_, err := ask(cmd.Context(), d, service.ChangeWebhooks, []webhook.Command{{Verb: webhook.Set, Name: name, Hook: &hook}})
+				if err != nil && !wire.IsFinal(err) {
+					return fmt.Errorf("the hub may or may not have the new secret, so run this command again: %w", err)
+				}
 				return err
-			}
-			if _, err := ask(cmd.Context(), d, service.ChangeWebhooks, []webhook.Command{{Verb: webhook.Set, Name: name, Hook: &hook}}); err != nil {
+			})
+			if err != nil {
 				return err
 			}
 			return say(p, cmd, map[string]agreement.Party{"set": name}, "webhook of %s: set; give it the secret in %s\n", name, out)
@@ -78,12 +87,22 @@ func (p program) setWebhook() *cobra.Command {
 	return cmd
 }
 
+func hasWebhook(ctx context.Context, d desk, name agreement.Party) (bool, error) {
+	hooks, err := ask(ctx, d, service.ListWebhooks, struct{}{})
+	return slices.ContainsFunc(hooks, func(h webhook.Listed) bool { return h.Name == name }), err
+}
+
 func (p program) removeWebhook() *cobra.Command {
 	return &cobra.Command{
 		Use:   "remove NAME",
 		Short: "Stop posting NAME's results; its feed still has them",
 		Args:  cli.Args("NAME"),
 		RunE: p.named(func(cmd *cobra.Command, d desk, name agreement.Party, _ []string) error {
+			if has, err := hasWebhook(cmd.Context(), d, name); err != nil {
+				return err
+			} else if !has {
+				return say(p, cmd, map[string]agreement.Party{"absent": name}, "webhook of %s: there is none\n", name)
+			}
 			if _, err := ask(cmd.Context(), d, service.ChangeWebhooks, []webhook.Command{{Verb: webhook.Remove, Name: name}}); err != nil {
 				return err
 			}
@@ -143,6 +162,11 @@ func (p program) retryWebhook() *cobra.Command {
 		Short: "Send NAME's failed deliveries again, now",
 		Args:  cli.Args("NAME"),
 		RunE: p.named(func(cmd *cobra.Command, d desk, name agreement.Party, _ []string) error {
+			if has, err := hasWebhook(cmd.Context(), d, name); err != nil {
+				return err
+			} else if !has {
+				return hint.Wrap(fmt.Errorf("%s has no webhook", name), `"synservice webhook list" shows who has one`)
+			}
 			n, err := retry(cmd.Context(), d, func(f webhook.Failure) bool { return f.Name == name && (id == "" || f.ID == id) })
 			if err != nil {
 				return err
