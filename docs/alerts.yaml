@@ -1,33 +1,52 @@
-# Example rules for Prometheus. operating.md says what to do about each.
+# Example rules for Prometheus, for a scrape job named synservice.
 groups:
   - name: synservice
     rules:
       - alert: NoServiceIsWorking
         expr: max(synservice_leading) == 0 or absent(synservice_leading)
         for: 30s
+        annotations: {description: "Nothing is decided. Ask each node's /readyz why."}
+      - alert: NodeIsDown
+        expr: up{job="synservice"} == 0
+        for: 2m
+        annotations: {description: "Start the node. A cluster of three does not outlast the loss of a second."}
       - alert: NodeIsNotReady
         expr: synservice_ready == 0
         for: 2m
+        annotations: {description: "The node's /readyz says why."}
       - alert: OutcomesAreNotRead
         expr: synservice_lag_seconds > 10
         for: 1m
+        annotations: {description: "Results are late, but outcomes still count. Look at the working node's log and load."}
       - alert: AMailboxTakesNoResults
         expr: synservice_oldest_undelivered_seconds > 300
+        annotations: {description: "The log names the party. Raise its --max-bytes."}
       - alert: CommitsAreSlow
         expr: histogram_quantile(0.99, rate(synservice_commit_seconds_bucket[5m])) > 0.25
         for: 10m
+        annotations: {description: "Look at the disk, and in a cluster at the network."}
       - alert: ManyTimeouts
         expr: max(rate(synservice_results_total{reason="timeout"}[30m])) > 0.1 * max(sum by (instance) (rate(synservice_results_total[30m])))
         for: 15m
+        annotations: {description: "The console's failures show who is missing."}
       - alert: OpenAgreementsPileUp
         expr: synservice_open_agreements > 2 * avg_over_time(synservice_open_agreements[7d]) + 1000
         for: 1h
+        annotations: {description: "The console's open agreements show who is awaited."}
       - alert: DiskIsFillingUp
         expr: synservice_disk_free_bytes / synservice_disk_size_bytes < 0.1
+        annotations: {description: "Add space, or set --retain."}
       - alert: AClockIsWrong
         expr: synservice_clock_ahead_seconds > 5
+        annotations: {description: "Deadlines can fall early. Mend the clocks."}
       - alert: RestoredHubIsNotResumed
         expr: synservice_held == 1
         for: 4h
+        annotations: {description: "Nothing expires until you run synservice resume."}
+      - alert: AWebhookKeepsFailing
+        expr: synservice_webhook_failing > 0
+        for: 30m
+        annotations: {description: "synservice webhook failed says whose, and why."}
       - alert: AWebhookWasGivenUp
         expr: increase(synservice_webhook_given_up_total[1h]) > 0
+        annotations: {description: "Mend the receiver, and run synservice webhook retry."}

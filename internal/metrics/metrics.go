@@ -13,6 +13,7 @@ import (
 
 	"github.com/synservice/synservice/internal/service"
 	"github.com/synservice/synservice/internal/trust"
+	"github.com/synservice/synservice/internal/web"
 )
 
 // scrapeWait keeps a silent broker from using up Prometheus's ten seconds.
@@ -43,7 +44,7 @@ func (m *Metrics) Register(mux *http.ServeMux) (committed func(time.Duration)) {
 			http.Error(w, "starting", http.StatusServiceUnavailable)
 			return
 		}
-		if member, err := s.Authenticate(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")); err != nil || member != nil && member.Kind != trust.Operator {
+		if member, err := s.Authenticate(web.Bearer(r.Header.Get("Authorization"))); err != nil || member != nil && member.Kind != trust.Operator {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			http.Error(w, "send the token in an operator's credentials file", http.StatusUnauthorized)
 			return
@@ -89,6 +90,7 @@ func (m *Metrics) collect(out chan<- prometheus.Metric) {
 	report("open_agreements", "Agreements without a result.", float64(g.Open), nil)
 	report("refused_total", "Input that did not count.", float64(g.Refused), nil)
 	report("webhook_pending", "Results that are still to be posted.", float64(g.Posting), nil)
+	report("webhook_failing", "Those of them whose last attempt has failed.", float64(g.Failing), nil)
 	report("webhook_given_up_total", "Deliveries that were given up.", float64(g.Unposted), nil)
 	for reason, n := range g.Results {
 		report("results_total", "Results, by reason.", float64(n), prometheus.Labels{"reason": string(reason)})

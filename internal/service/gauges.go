@@ -21,8 +21,10 @@ type Gauges struct {
 	// Undelivered is the age of the oldest output that has not reached its mailbox.
 	Undelivered time.Duration
 	// Ahead is how far log time is ahead of this machine's clock.
-	Ahead             time.Duration
-	Open, Posting     int
+	Ahead time.Duration
+	Open  int
+	// Posting counts the deliveries to webhooks that go on, and Failing those of them whose last attempt has failed.
+	Posting, Failing  int
 	Results           map[agreement.Reason]uint64
 	Refused, Unposted uint64
 }
@@ -47,6 +49,9 @@ func (s *Service) Gauges(ctx context.Context) Gauges {
 			}
 			if webhook.IsDelivery(c.Key) {
 				g.Posting++
+				if webhook.HasFailed(c.Entry) {
+					g.Failing++
+				}
 			}
 		}
 	}

@@ -62,7 +62,7 @@ func (s *Sender) Work(ctx context.Context, key machine.Key, entry machine.Entry)
 	}
 	if result == nil || len(hook.Value) == 0 {
 		c.Error, c.Gone = "the webhook was removed, or its member revoked", true
-	} else if status, err := s.post(ctx, hook, result); ctx.Err() != nil {
+	} else if status, err := s.post(ctx, c.Name, hook, result); ctx.Err() != nil {
 		return nil, ctx.Err()
 	} else if err != nil {
 		c.Error = err.Error()
@@ -85,14 +85,15 @@ type event struct {
 	Data        jsontext.Value `json:"data"`
 }
 
-func (s *Sender) post(ctx context.Context, entry machine.Entry, result []byte) (status int, err error) {
+func (s *Sender) post(ctx context.Context, name agreement.Party, entry machine.Entry, result []byte) (status int, err error) {
 	hook, err := stored.Decode[Hook](entry.Value)
 	r, parseErr := agreement.ParseResult(result)
 	signer, signerErr := standardwebhooks.NewWebhook(hook.Secret)
 	if err := errors.Join(err, parseErr, signerErr); err != nil {
 		return 0, err
 	}
-	e := event{"1.0", "result_" + string(r.Key), s.Source, "synservice.result.v1", r.ID, r.DecidedAt, "application/json", "", result}
+	e := event{"1.0", "result_" + string(r.Key), s.Source, "synservice.result.v1", r.ID, r.DecidedAt, "application/json", r.Outcomes[name].Traceparent, result}
+	// A recipient without a trace of its own joins the first party's that has one.
 	for _, party := range r.Parties {
 		e.Traceparent = cmp.Or(e.Traceparent, r.Outcomes[party].Traceparent)
 	}
@@ -107,6 +108,9 @@ func (s *Sender) post(ctx context.Context, entry machine.Entry, result []byte) (
 	request.Header.Set(standardwebhooks.HeaderWebhookID, e.ID)
 	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
 	request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
+	if e.Traceparent != "" {
+		request.Header.Set("traceparent", e.Traceparent)
+	}
 	response, err := client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return 0, failed.Err // the whole error repeats the URL, which may hold a token

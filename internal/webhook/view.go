@@ -104,3 +104,9 @@ func Failures(state *machine.State, after string, yield func(f Failure, after st
 
 // GivenUp counts the times that a delivery was given up.
 func GivenUp(state *machine.State) uint64 { return state.FeedLength(feedFailed) }
+
+// HasFailed reports whether a delivery's last attempt has failed.
+func HasFailed(entry machine.Entry) bool {
+	d, err := stored.Decode[delivery](entry.Value)
+	return err == nil && d.Error != ""
+}

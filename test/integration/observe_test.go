@@ -16,6 +16,8 @@ import (
 	"github.com/synservice/synservice/internal/hubtest"
 )
 
+const buyersTrace, sellersTrace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01", "00-1af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-00"
+
 func TestMetricsAreTheOperatorsAndHaveWhatTheAlertsUse(t *testing.T) {
 	s := securedSite(t)
 	s.run(4, says("buyer", "success", "open", "seller --wait 0"))
@@ -30,20 +32,36 @@ func TestMetricsAreTheOperatorsAndHaveWhatTheAlertsUse(t *testing.T) {
 	}
 }
 
+func TestMetricsShowAFailingWebhookBeforeItIsGivenUp(t *testing.T) {
+	s := securedSite(t)
+	url, next := endpoint(t)
+	s.run(0, "synservice webhook set seller "+url+" --out secret"+asOperator)
+	s.run(3, says("buyer", "failure", "PO-1", "seller"))
+	failing := func(n string) {
+		hubtest.Eventually(t, n+" deliveries are failing", func() bool {
+			// The scheme's letter case does not matter, here as in the API.
+			return strings.Contains(s.call("/metrics", "", "Authorization", "bearer "+s.bareToken("hub/operator.creds")).body, "synservice_webhook_failing "+n+"\n")
+		})
+	}
+	next(http.StatusBadGateway)
+	failing("1")
+	next(http.StatusOK)
+	failing("0")
+}
+
 func TestTraceContextPassesFromOutcomeToResultAndIsExported(t *testing.T) {
 	s := newSite(t)
 	url, next := endpoint(t)
 	s.env = append(s.env, "OTEL_EXPORTER_OTLP_ENDPOINT="+url, "OTEL_BSP_SCHEDULE_DELAY=10")
 	s.startHub()
-	const buyers, sellers = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01", "00-1af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-00"
 	nc := s.connect()
 	results := must(nc.SubscribeSync("syn.result.buyer"))
-	must(nc.RequestMsg(&nats.Msg{Subject: "syn.outcome.buyer", Data: outcome("PO-1", "success", "buyer", "seller"), Header: nats.Header{"traceparent": {buyers}}}, hubtest.Patience))
-	s.call("/v1/parties/seller/outcomes", string(outcome("PO-1", "success", "buyer", "seller")), "traceparent", sellers).is(http.StatusOK, buyers, sellers)
-	if got := must(results.NextMsg(hubtest.Patience)).Header.Get("traceparent"); got != buyers {
+	must(nc.RequestMsg(&nats.Msg{Subject: "syn.outcome.buyer", Data: outcome("PO-1", "success", "buyer", "seller"), Header: nats.Header{"traceparent": {buyersTrace}}}, hubtest.Patience))
+	s.call("/v1/parties/seller/outcomes", string(outcome("PO-1", "success", "buyer", "seller")), "traceparent", sellersTrace).is(http.StatusOK, buyersTrace, sellersTrace)
+	if got := must(results.NextMsg(hubtest.Patience)).Header.Get("traceparent"); got != buyersTrace {
 		t.Errorf("the buyer's result continues %q", got)
 	}
-	if spans := next(http.StatusOK); spans.path != "/v1/traces" || !bytes.Contains(spans.body, must(hex.DecodeString(buyers[3:35]))) || !bytes.Contains(spans.body, []byte("PO-1")) {
+	if spans := next(http.StatusOK); spans.path != "/v1/traces" || !bytes.Contains(spans.body, must(hex.DecodeString(buyersTrace[3:35]))) || !bytes.Contains(spans.body, []byte("PO-1")) {
 		t.Errorf("the export is %q", spans)
 	}
 	s.run(0, "synservice audit")

@@ -79,3 +79,28 @@ func TestAWebhookIsSignedAndRetriedAcrossARestartWithOneID(t *testing.T) {
 	}
 	s.run(0, "synservice audit"+asOperator)
 }
+
+func TestAMisspeltWebhookCommandSaysSoAndKeepsTheSecret(t *testing.T) {
+	s := securedSite(t)
+	url, _ := endpoint(t)
+	s.run(0, "synservice webhook set shipper "+url+" --out secret"+asOperator)
+	secret := s.read("secret")
+	s.run(1, "synservice webhook set shiper "+url+" --out secret"+asOperator)
+	s.holds("secret", secret)
+	s.run(1, "synservice webhook retry shiper"+asOperator).says("shiper has no webhook")
+	s.run(0, "synservice webhook remove shiper"+asOperator).prints("there is none")
+	s.run(0, "synservice webhook remove shipper"+asOperator).prints("removed")
+}
+
+func TestAWebhookContinuesItsRecipientsOwnTrace(t *testing.T) {
+	s := startSite(t)
+	url, next := endpoint(t)
+	s.run(0, "synservice webhook set seller "+url+" --out secret")
+	success := string(outcome("PO-1", "success", "buyer", "seller"))
+	s.call("/v1/parties/buyer/outcomes", success, "traceparent", buyersTrace).is(http.StatusAccepted)
+	s.call("/v1/parties/seller/outcomes", success, "traceparent", sellersTrace).is(http.StatusOK)
+	p := next(http.StatusOK)
+	if attributes, _, _ := strings.Cut(string(p.body), `"data":`); p.header.Get("traceparent") != sellersTrace || !strings.Contains(attributes, sellersTrace) {
+		t.Errorf("the header is %q, and the event %s", p.header.Get("traceparent"), attributes)
+	}
+}
