@@ -64,7 +64,7 @@ func kind(s agreement.Status) string {
 
 // explain says in a sentence where an agreement stands.
 func explain(s agreement.Status) string {
-	switch {
+	switch _, mode, sync, ofConversation := protocol.ParseScope(s.Terms); {
 	case s.State == agreement.StateOpen:
 		return "Waiting for " + names(s.Missing)
 	case s.Reason == agreement.Timeout:
@@ -79,6 +79,8 @@ func explain(s agreement.Status) string {
 			}
 		}
 		return "Refused by " + strings.Join(refusals, "; by ")
+	case mode == protocol.Full && sync == protocol.Communication && ofConversation:
+		return "The messages arrived in time. The application sync has the last word"
 	case s.Rule != agreement.All:
 		return fmt.Sprintf("Agreed under the rule %s", s.Rule)
 	}

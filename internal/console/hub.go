@@ -53,6 +53,8 @@ type agreementSearch struct {
 	Open, Decided table[agreement.Status]
 	// Differences are the terms in which the agreements with the id differ.
 	Differences []string
+	// Refused is recent input with the id, which is often why a party seems silent.
+	Refused table[agreement.Refusal]
 }
 
 func searchAgreements(r *http.Request, v service.View) (string, agreementSearch, error) {
@@ -62,19 +64,10 @@ func searchAgreements(r *http.Request, v service.View) (string, agreementSearch,
 		return title, s, nil
 	}
 	if s.ID != "" {
-		found, err := v.Find(s.ID)
-		s.Differences = lookalike.Differences(found)
-		for _, a := range newestFirst(found) {
-			if !s.filter.Matches(a) {
-				continue
-			}
-			if a.State == agreement.StateOpen {
-				s.Open.Rows = append(s.Open.Rows, a)
-			} else {
-				s.Decided.Rows = append(s.Decided.Rows, a)
-			}
+		if found, err := s.find(v); found || err != nil {
+			return title, s, err
 		}
-		return title, s, err
+		s.filter.Part = s.ID
 	}
 	if limit := s.openLimit(); limit > 0 {
 		open, err := v.Open(s.filter, s.cursor, limit)
@@ -89,6 +82,27 @@ func searchAgreements(r *http.Request, v service.View) (string, agreementSearch,
 	decided, err := v.Decided(s.filter, s.cursor, pageSize)
 	s.Decided = table[agreement.Status]{decided.Items, s.next(s.filter.State, decided.Next)}
 	return title, s, err
+}
+
+// find reports whether an agreement has the whole id.
+func (s *agreementSearch) find(v service.View) (bool, error) {
+	found, err := v.Find(s.ID)
+	s.Differences = lookalike.Differences(found)
+	for _, a := range newestFirst(found) {
+		switch {
+		case !s.filter.Matches(a):
+		case a.State == agreement.StateOpen:
+			s.Open.Rows = append(s.Open.Rows, a)
+		default:
+			s.Decided.Rows = append(s.Decided.Rows, a)
+		}
+	}
+	if err == nil && s.cursor == "" {
+		var refused service.Listing[agreement.Refusal]
+		refused, err = v.Refused(s.ID, "", briefSize)
+		s.Refused.Rows = refused.Items
+	}
+	return len(found) > 0, err
 }
 
 func newestFirst(list []agreement.Status) []agreement.Status {
@@ -151,7 +165,7 @@ func readAgreement(r *http.Request, v service.View) (_ string, p agreementPage, 
 }
 
 func readRefused(r *http.Request, v service.View) (string, table[agreement.Refusal], error) {
-	refused, err := v.Refused(r.FormValue("page"), pageSize)
+	refused, err := v.Refused("", r.FormValue("page"), pageSize)
 	t := table[agreement.Refusal]{Rows: refused.Items}
 	if refused.Next != "" {
 		t.Next = "/refused?page=" + refused.Next

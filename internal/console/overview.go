@@ -61,7 +61,7 @@ func readOverview(_ *http.Request, v service.View) (string, overview, error) {
 		}
 	}
 	failures, failuresErr := v.Decided(service.Filter{State: agreement.StateFailure}, "", briefSize)
-	refused, refusedErr := v.Refused("", briefSize)
+	refused, refusedErr := v.Refused("", "", briefSize)
 	o.Failures.Rows, o.Refused.Rows = failures.Items, refused.Items
 	return "Overview", o, errors.Join(append(errs, openErr, latestErr, failuresErr, refusedErr)...)
 }

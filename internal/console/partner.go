@@ -48,21 +48,26 @@ type conversationSearch struct {
 }
 
 func (s *conversationSearch) matches(c *conversation.Conversation) bool {
-	return (s.filter.State == "" || s.filter.State == c.State) && (s.filter.Party == "" || s.filter.Party == c.With)
+	return s.filter.MatchesID(c.ID) && (s.filter.State == "" || s.filter.State == c.State) && (s.filter.Party == "" || s.filter.Party == c.With)
 }
 
 func (p partner) search(r *http.Request, _ *trust.Member) (_ string, s conversationSearch, err error) {
-	switch s.query = readQuery(r); {
-	case s.Problem != "":
-	case s.ID != "":
-		err = s.find(p.ledger)
-	default:
-		err = errors.Join(s.listOpen(p.ledger), s.listEnded(p.ledger))
+	const title = "Conversations"
+	if s.query = readQuery(r); s.Problem != "" {
+		return title, s, nil
 	}
-	return "Conversations", s, err
+	if s.ID != "" {
+		if found, err := s.find(p.ledger); found || err != nil {
+			return title, s, err
+		}
+		s.filter.Part = s.ID
+	}
+	err = errors.Join(s.listOpen(p.ledger), s.listEnded(p.ledger))
+	return title, s, err
 }
 
-func (s *conversationSearch) find(ledger *conversation.Ledger) error {
+// find reports whether a conversation has the whole id.
+func (s *conversationSearch) find(ledger *conversation.Ledger) (bool, error) {
 	found, err := ledger.Find(s.ID)
 	for _, c := range found {
 		switch {
@@ -73,7 +78,7 @@ func (s *conversationSearch) find(ledger *conversation.Ledger) error {
 			s.Ended.Rows = append(s.Ended.Rows, c)
 		}
 	}
-	return err
+	return len(found) > 0, err
 }
 
 func (s *conversationSearch) listOpen(ledger *conversation.Ledger) error {

@@ -69,6 +69,9 @@ func parseTime(s string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%.40q is not a time from 1970 to 2200: write it as 2026-03-02T09:00", s)
 }
 
+// ByPart reports whether nothing has the whole id, so that the rows are those which contain it.
+func (q query) ByPart() bool { return q.filter.Part != "" }
+
 // Open and ended work have no common order. A search for both shows the start of the open work above its first page.
 func (q query) openLimit() int {
 	switch {

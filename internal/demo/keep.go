@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/api"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/console"
 	"github.com/synservice/synservice/internal/hub"
@@ -28,7 +29,7 @@ var looseEnds = []struct {
 	{shipper, `{"id": "SHIP-2", "parties": ["seller", "shipper"], "outcome": "success", "timout": "1h"}`},
 }
 
-// keep serves the hub's console on l, and the buyer's and the seller's on free ports, until ctx ends.
+// keep serves the hub's console and API on l, and the buyer's and the seller's on free ports, until ctx ends.
 func keep(ctx context.Context, l net.Listener, h *hub.Temporary, f *firms, r *report) error {
 	for _, o := range looseEnds {
 		if _, err := f.connections[0].Request(h.Service().Namespace.Outcome(string(o.from)), []byte(o.body), patience); err != nil {
@@ -44,7 +45,9 @@ func keep(ctx context.Context, l net.Listener, h *hub.Temporary, f *firms, r *re
 	}
 	r.printf("\n%s\n", bold("Consoles"))
 	mux := http.NewServeMux()
-	console.Hub(mux, func() (*service.Service, error) { return h.Service(), nil })
+	running := func() (*service.Service, error) { return h.Service(), nil }
+	console.Hub(mux, running)
+	api.Register(mux, running)
 	serve("hub", l, mux)
 	for _, party := range []agreement.Party{buyer, seller} {
 		l, err := cli.Listen(ctx, "127.0.0.1:0")

@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -43,6 +44,8 @@ func (s *Service) View(member *trust.Member) View {
 
 // A Filter selects agreements. A zero field selects all.
 type Filter struct {
+	// Part is in the id, in any letter case.
+	Part  string
 	Party agreement.Party
 	State agreement.State
 	// From and Before bound the time of the result, or the deadline while there is none.
@@ -52,8 +55,13 @@ type Filter struct {
 // Matches reports whether the filter selects an agreement.
 func (f Filter) Matches(s agreement.Status) bool {
 	at := cmp.Or(s.DecidedAt, s.Deadline)
-	return (f.Party == "" || slices.Contains(s.Parties, f.Party) || slices.Contains(s.Listeners, f.Party)) &&
+	return f.MatchesID(s.ID) && (f.Party == "" || slices.Contains(s.Parties, f.Party) || slices.Contains(s.Listeners, f.Party)) &&
 		(f.State == "" || f.State == s.State) && !at.Before(f.From) && (f.Before.IsZero() || at.Before(f.Before))
+}
+
+// MatchesID reports whether an id has the filter's Part.
+func (f Filter) MatchesID(id string) bool {
+	return f.Part == "" || strings.Contains(strings.ToLower(id), strings.ToLower(f.Part))
 }
 
 // A Listing is one page. If Next is not empty, it is the cursor of the following one, even if this one is short.
@@ -147,12 +155,12 @@ func (v View) Decided(f Filter, cursor string, limit int) (_ Listing[agreement.S
 	})
 }
 
-// Refused lists refused input, newest first.
-func (v View) Refused(cursor string, limit int) (Listing[agreement.Refusal], error) {
+// Refused lists refused input, newest first. An id selects the input that bears it.
+func (v View) Refused(id, cursor string, limit int) (Listing[agreement.Refusal], error) {
 	return listBack(v.state, refusal.Feed, 0, position(cursor), limit, func(list *[]agreement.Refusal, c machine.Change) error {
 		var r agreement.Refusal
 		err := json.Unmarshal(c.Entry.Value, &r)
-		if err == nil && (v.asker == operator || v.asker == r.Party) {
+		if err == nil && (v.asker == operator || v.asker == r.Party) && (id == "" || id == r.ID) {
 			*list = append(*list, r)
 		}
 		return err

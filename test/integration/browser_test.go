@@ -19,12 +19,14 @@ func TestBrowserFindsAnOrderByKeyboardAndShowsBothSides(t *testing.T) {
 	b.shows("Overview", "Due next", "INV-2", "Waiting for buyer", "Recent failures", "Refused input", "SHIP-2", "timout").look("overview")
 	b.tabTo("#find").enter("PO-4711").shows("differ in their parties", "Waiting for seller", "Waiting for buyer, shipper").look("search")
 	b.tabTo("#live a.id").enter("").shows("PO-4711", "Waiting for", "awaited", "Other agreements with this id", "Differs in its parties").look("agreement")
+	b.tabTo("#find").enter("4711").shows("These ids contain it", "PO-4711").look("part")
+	b.do(chromedp.Navigate(consoles["hub"]+"/agreements?id=SHIP-2")).shows("Refused input with this id", "timout").look("search-refused")
 	b.do(chromedp.Navigate(consoles["hub"]+"/refused")).shows("unknown-field", "shipper").look("refused")
 
 	b.do(chromedp.Navigate(consoles["seller"])).shows("Conversations", "Ended", "PO-3", "PO-1").look("conversations")
 	b.tabTo("#find").enter("PO-3").tabTo("#live a.id").enter("")
 	b.shows("PO-3", "failure", "request", "Ack", "response", "response again, attempt 2", "outcome: failure", "result: failure").look("conversation")
-	b.do(chromedp.Navigate(consoles["buyer"]+"/?id=PO-1")).tabTo("#live a.id").enter("")
+	b.do(chromedp.Navigate(consoles["buyer"] + "/?id=PO-1")).tabTo("#live a.id").enter("")
 	b.shows("Agreed with seller", "request", "response", "communication result: success", "application result: success").look("agreed")
 }
 

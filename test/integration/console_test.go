@@ -51,11 +51,11 @@ func (v visitor) read(response *http.Response, err error) answer {
 }
 
 func (v visitor) get(path string) answer {
-	return v.read(v.client.Get(v.base + path)) //nolint:bodyclose // read closes it
+	return v.read(v.client.Get(v.base + path))
 }
 
 func (v visitor) logIn(token, next string) answer {
-	return v.read(v.client.PostForm(v.base+"/login", url.Values{"token": {token}, "next": {next}})) //nolint:bodyclose // read closes it
+	return v.read(v.client.PostForm(v.base+"/login", url.Values{"token": {token}, "next": {next}}))
 }
 
 var (
@@ -103,6 +103,9 @@ func TestTheConsoleSearchesByIDPartyStateAndTimeInPages(t *testing.T) {
 	v.finds("/agreements?state=failure&before="+middle, failed[30:]...)
 	v.finds("/agreements?party=bank", "B-1")
 	v.finds("/agreements?id=+O-7+", "O-7")
+	v.finds("/agreements?id=O-5", "O-5")
+	v.finds("/agreements?id=17", "O-17", "F-17")
+	v.finds("/agreements?id=f-&state=failure", failed...)
 	v.finds("/agreements?state=success")
 	v.get("/").is(http.StatusOK, `id="open">60<`, `id="hour">61<`)
 	v.get("/agreements?from=yesterday").is(http.StatusOK, "is not a time")
@@ -124,13 +127,14 @@ func TestAConsoleWithCredentialsShowsAPartyOnlyItsOwn(t *testing.T) {
 	operator.logIn(s.bareToken("hub/operator.creds"), "//elsewhere.invalid/").is(http.StatusOK, "Overview")
 	operator.finds("/agreements", "PO-2", "R-1", "PO-1")
 	operator.finds("/refused", "PO-3")
+	operator.finds("/agreements?id=PO-3", "PO-3")
 	page := html.UnescapeString(rowID.FindStringSubmatch(operator.get("/agreements?id=PO-1").body)[1])
 	operator.get(page).is(http.StatusOK, "Refused by buyer")
 
 	rival.logIn(s.bareToken("rival.creds"), "/").is(http.StatusOK, `id="open">0<`, `id="hour">1<`)
 	rival.finds("/", "R-1")
 	rival.finds("/agreements?party=seller", "R-1")
-	for _, path := range []string{"/agreements?id=PO-1", "/agreements?party=buyer", "/agreements?state=open", "/refused"} {
+	for _, path := range []string{"/agreements?id=PO-1", "/agreements?id=po", "/agreements?party=buyer", "/agreements?state=open", "/refused"} {
 		rival.finds(path)
 	}
 	rival.get(page).is(http.StatusNotFound)
@@ -144,10 +148,14 @@ func TestAConsoleWithCredentialsShowsAPartyOnlyItsOwn(t *testing.T) {
 	clerk.logIn(s.bareToken("buyer.creds"), "/").is(http.StatusUnauthorized)
 	clerk.logIn(s.bareToken("seller.creds"), "/").is(http.StatusOK)
 	clerk.finds("/?party=buyer", "I-1")
+	clerk.finds("/?id=i-", "I-1")
+	clerk.finds("/?id=x")
 }
 
 func TestTheDemoKeepsItsConsolesRunning(t *testing.T) {
 	consoles := newSite(t).keptDemo()
 	visit(t, consoles["hub"]).get("/agreements?id=PO-1").is(http.StatusOK, "Every party said success in time")
+	visit(t, consoles["hub"]).get("/agreements?id=PO-5").is(http.StatusOK, "The application sync has the last word", "Refused by buyer")
+	visit(t, consoles["hub"]).get("/v1/parties/shipper/results").is(http.StatusOK, `"id":"PO-1"`)
 	visit(t, consoles["seller"]).get("/conversation?id=PO-3&pip=3A4&initiator=buyer&responder=seller").is(http.StatusOK, "attempt 2", "result: failure")
 }
