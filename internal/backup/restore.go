@@ -24,6 +24,7 @@ const (
 	chunkBytes = 256 << 10
 	// chunkTimeout allows for a server that syncs each message of a chunk.
 	chunkTimeout = 2 * time.Minute
+	routeWait    = 5 * time.Second
 )
 
 // Restore creates the backup's streams, none of which may exist. Each log ends with a hold.
@@ -153,6 +154,11 @@ func (u *upload) call(subject string, body []byte) (deliverTo string, err error)
 		DeliverTo string              `json:"deliver_subject"`
 	}
 	msg, err := u.nc.RequestWithContext(ctx, subject, body)
+	// In a cluster, word of the upload's subject can reach our server after the answer that names it.
+	for start := time.Now(); errors.Is(err, nats.ErrNoResponders) && subject == u.subject && time.Since(start) < routeWait; {
+		time.Sleep(10 * time.Millisecond)
+		msg, err = u.nc.RequestWithContext(ctx, subject, body)
+	}
 	if err == nil && len(msg.Data) > 0 {
 		err = json.Unmarshal(msg.Data, &reply)
 	}
