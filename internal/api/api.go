@@ -43,12 +43,17 @@ func Register(mux *http.ServeMux, running func() (*service.Service, error)) {
 	config.Security = []map[string][]string{{"token": {}}, {}}
 	config.Transformers = []huma.Transformer{asProblem}
 	a := api{humago.New(mux, config), mux, running}
-	a.UseMiddleware(a.checkQuery)
+	a.UseMiddleware(a.shed(), a.checkQuery)
 	mux.Handle("/v1/", noSuchPath)
 	a.outcomes()
 	a.results()
 	a.agreements()
 	a.evidence()
+	for name, schema := range a.OpenAPI().Components.Schemas.Map() {
+		if name != "Outcome" { // later releases may add members to what they answer
+			schema.AdditionalProperties = true
+		}
+	}
 }
 
 // A Caller names the member that a request is for, and proves that it may. It is exported for huma's sake.

@@ -77,6 +77,8 @@ func (a api) submit(ctx context.Context, in *submission) (*reply, error) {
 	switch r := new(agreement.Refusal); {
 	case err != nil:
 		return nil, unavailable(err)
+	case fate.Lost:
+		return nil, unavailable(errors.New("the hub has lost the outcome in a restore"))
 	case fate.Result != nil:
 		return answer(http.StatusOK, fate.Result), nil
 	case fate.Open != nil:

@@ -98,7 +98,7 @@ func (s *Service) answer(ctx context.Context) {
 	_ = s.nc.FlushTimeout(time.Second) // so that "ready" means that the broker knows of the subscriptions
 	s.answering.Store(true)
 	defer s.answering.Store(false)
-	s.Logger.Info("deciding agreements", "namespace", s.Namespace.String(), "open", s.runner.State().OpenCount())
+	s.Logger.Info("deciding agreements", "namespace", s.Namespace.String())
 	if s.freshen(ctx) == nil && s.runner.State().Head().Held {
 		s.Logger.Warn(`this hub was restored, and nothing expires until you run "synservice resume"`)
 	}

@@ -1,0 +1,47 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"testing/synctest"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+)
+
+func TestRequestsThatWaitAreTurnedAwayBeforeOthersAre(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mux, release := http.NewServeMux(), make(chan struct{})
+		a := api{API: humago.New(mux, huma.DefaultConfig("", ""))}
+		a.UseMiddleware(a.shed())
+		huma.Get(a.API, "/hold", func(context.Context, *struct{}) (*struct{}, error) { <-release; return nil, nil })
+		huma.Get(a.API, "/pass", func(context.Context, *struct{}) (*struct{}, error) { return nil, nil })
+		status := func(path string) int {
+			w := httptest.NewRecorder()
+			mux.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
+			return w.Code
+		}
+		expect := func(waiting, other int) {
+			t.Helper()
+			synctest.Wait()
+			if a, b := status("/pass?wait=1s"), status("/pass"); a != waiting || b != other {
+				t.Errorf("got %d with a wait and %d without, want %d and %d", a, b, waiting, other)
+			}
+		}
+		hold := func(n int, path string) {
+			for range n {
+				go status(path)
+			}
+		}
+		hold(4095, "/hold?wait=1s")
+		expect(http.StatusNoContent, http.StatusNoContent)
+		hold(1, "/hold?wait=1s")
+		expect(http.StatusServiceUnavailable, http.StatusNoContent)
+		hold(busyBytes/requestBytes-4096, "/hold")
+		expect(http.StatusServiceUnavailable, http.StatusServiceUnavailable)
+		close(release)
+		expect(http.StatusNoContent, http.StatusNoContent)
+	})
+}
