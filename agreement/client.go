@@ -81,14 +81,22 @@ func (c *Client) Agree(ctx context.Context, o Outcome) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	if err := ctx.Err(); err != nil {
+		return Result{}, c.unconfirmed(err)
+	}
 	w := c.waiters.add(s)
 	defer c.waiters.remove(w)
-	at, err := c.store(ctx, c.outcomes, s.data)
+	pending, err := c.outcomes.Start(s.data)
 	if err != nil {
-		return Result{}, err
+		return Result{}, c.unconfirmed(err)
 	}
-	c.waiters.stored(w, at, firstLookup)
-	return c.waiters.wait(ctx, w)
+	// The result mostly comes after the confirmation, so waiting for it first saves a wake-up.
+	c.waiters.storing(w, pending)
+	result, err := c.waiters.wait(ctx, w)
+	if _, err := pending.Wait(ctx); err != nil {
+		return Result{}, c.unconfirmed(err)
+	}
+	return result, err
 }
 
 // A Submission is an outcome that is stored.
@@ -151,12 +159,17 @@ func (c *Client) prepare(o Outcome) (*Submission, error) {
 
 func (c *Client) store(ctx context.Context, w *queues.Writer, data []byte) (machine.Position, error) {
 	at, err := w.Append(ctx, data)
-	if errors.Is(err, queues.ErrNoQueue) {
-		return at, wire.NoService(wire.Address(c.nc))
-	} else if err != nil {
-		return at, fmt.Errorf("the broker has not confirmed that it is stored: %w", err)
+	if err != nil {
+		return at, c.unconfirmed(err)
 	}
 	return at, nil
+}
+
+func (c *Client) unconfirmed(err error) error {
+	if errors.Is(err, queues.ErrNoQueue) {
+		return wire.NoService(wire.Address(c.nc))
+	}
+	return fmt.Errorf("the broker has not confirmed that it is stored: %w", err)
 }
 
 func (c *Client) query(question string) string { return c.ns.Query(string(c.party), question) }

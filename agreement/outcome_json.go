@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/synservice/synservice/internal/terse"
 	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/internal/wire"
 )
@@ -35,25 +36,40 @@ const outcomeFields = "id, parties, outcome, scope, rule, timeout, deadline, dig
 
 // MarshalJSON returns o as it is published.
 func (o Outcome) MarshalJSON() ([]byte, error) {
-	j := outcomeJSON{ID: o.ID, Scope: o.Scope, Parties: o.Parties, Outcome: o.Outcome, Digest: o.Digest, Reason: o.Reason, Notify: o.Notify, Signature: o.Signature, Traceparent: o.Traceparent}
+	j := terse.Begin(128 + len(o.Scope) + len(o.Digest) + len(o.Reason) + len(o.Signature))
+	j.String("id", o.ID)
+	j.Optional("scope", o.Scope)
+	terse.Strings(&j, "parties", o.Parties)
 	if o.Rule != All {
-		j.Rule = o.Rule
+		j.Optional("rule", string(o.Rule))
 	}
+	j.String("outcome", string(o.Outcome))
 	if o.Timeout != 0 {
-		j.Timeout = wire.Duration(o.Timeout).String()
+		j.String("timeout", wire.Duration(o.Timeout).String())
 	}
 	if !o.Deadline.IsZero() {
-		j.Deadline = o.Deadline.UTC().Format(time.RFC3339Nano)
+		j.Time("deadline", o.Deadline)
 	}
-	return json.Marshal(&j)
+	j.Optional("digest", o.Digest)
+	j.Optional("reason", o.Reason)
+	if o.Notify != nil {
+		terse.Strings(&j, "notify", o.Notify)
+	}
+	j.Optional("signature", o.Signature)
+	j.Optional("traceparent", o.Traceparent)
+	return j.End()
 }
 
 // UnmarshalJSON reads a published outcome. An unknown field is an error: a misspelt timeout must not pass for none.
 // An error is a [*Refusal].
 func (o *Outcome) UnmarshalJSON(data []byte) error {
-	var j *outcomeJSON // stays nil for null
-	if err := json.Unmarshal(data, &j, json.RejectUnknownMembers(true)); err != nil || j == nil || j.Version < 0 || j.Version > wireVersion {
-		return explainJSON(data, err)
+	j, ok := readTerseOutcome(data)
+	if !ok {
+		var other *outcomeJSON // stays nil for null
+		if err := json.Unmarshal(data, &other, json.RejectUnknownMembers(true)); err != nil || other == nil || other.Version < 0 || other.Version > wireVersion {
+			return explainJSON(data, err)
+		}
+		j = *other
 	}
 	*o = Outcome{ID: j.ID, Scope: j.Scope, Parties: j.Parties, Rule: j.Rule, Outcome: j.Outcome, Digest: j.Digest, Reason: j.Reason, Notify: j.Notify, Signature: j.Signature, Traceparent: j.Traceparent}
 	if err := o.parseTimes(j.Timeout, j.Deadline); err != nil {
@@ -61,6 +77,16 @@ func (o *Outcome) UnmarshalJSON(data []byte) error {
 		return &Refusal{Code: CodeInvalid, Message: err.Error(), ID: id}
 	}
 	return nil
+}
+
+func readTerseOutcome(data []byte) (outcomeJSON, bool) {
+	r := terse.Read(data)
+	j := outcomeJSON{
+		ID: r.String("id"), Scope: r.String("scope"), Parties: terse.ReadStrings[Party](&r, "parties"), Rule: Rule(r.String("rule")),
+		Outcome: Verdict(r.String("outcome")), Timeout: r.String("timeout"), Deadline: r.String("deadline"), Digest: r.String("digest"),
+		Reason: r.String("reason"), Notify: terse.ReadStrings[Party](&r, "notify"), Signature: r.String("signature"), Traceparent: r.String("traceparent"),
+	}
+	return j, r.End()
 }
 
 func (o *Outcome) parseTimes(timeout, deadline string) (err error) {
@@ -96,7 +122,7 @@ func explainJSON(data []byte, err error) *Refusal {
 	}
 
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](new(jsontext.Value(data).Clone()).Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false))); ok {
-		return refuse(CodeMalformed, "not valid JSON at byte %d (%v): send one object, or an array of objects", syntax.ByteOffset, syntax.Err)
+		return refuse(CodeMalformed, "not valid JSON at byte %d (%v): send one object", syntax.ByteOffset, syntax.Err)
 	}
 	if version := 0; json.Unmarshal(readable.Version, &version) == nil && (version < 0 || version > wireVersion) {
 		return refuse(CodeVersion, "version %d is not known here: send version %d, or upgrade the service", version, wireVersion)

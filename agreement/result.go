@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/synservice/synservice/internal/terse"
 )
 
 // A Reason says why an agreement ended as it did.
@@ -46,14 +48,51 @@ type Result struct {
 
 // ParseResult reads a result as the service publishes it. It keeps data.
 func ParseResult(data []byte) (Result, error) {
-	r := Result{raw: data}
-	if err := json.Unmarshal(data, &r); err != nil {
-		return Result{}, fmt.Errorf("unreadable result: %w", err)
-	}
-	if r.Result != Success && r.Result != Failure {
-		return Result{}, fmt.Errorf("unreadable result: %.40q is neither success nor failure", r.Result)
+	var r Result
+	if err := r.parse(data); err != nil {
+		return Result{}, err
 	}
 	return r, nil
+}
+
+func (r *Result) parse(data []byte) error {
+	if !r.readTerse(data) {
+		var other Result
+		if err := json.Unmarshal(data, &other); err != nil {
+			return fmt.Errorf("unreadable result: %w", err)
+		}
+		*r = other
+	}
+	r.raw = data
+	if r.Result != Success && r.Result != Failure {
+		return fmt.Errorf("unreadable result: %.40q is neither success nor failure", r.Result)
+	}
+	return nil
+}
+
+func (r *Result) readTerse(data []byte) bool {
+	j := terse.Read(data)
+	r.Key, r.ID, r.Scope = Key(j.String("key")), j.String("id"), j.String("scope")
+	r.Parties, r.Rule = terse.ReadStrings[Party](&j, "parties"), Rule(j.String("rule"))
+	if j.Open("fixed") {
+		r.Fixed = Fixed{j.Time("deadline"), j.String("digest")}
+		j.Close()
+	}
+	r.Result, r.Reason = Verdict(j.String("result")), Reason(j.String("reason"))
+	if j.Open("outcomes") {
+		r.Outcomes = map[Party]Stored{}
+		for party, more := j.OpenNext(); more; party, more = j.OpenNext() {
+			if _, twice := r.Outcomes[Party(party)]; twice {
+				j.Refuse()
+			}
+			r.Outcomes[Party(party)] = Stored{Verdict(j.String("outcome")), j.Time("at"), j.String("digest"), j.String("reason"), j.String("signature"), j.String("traceparent")}
+			j.Close()
+		}
+		j.Close()
+	}
+	r.Missing = terse.ReadStrings[Party](&j, "missing")
+	r.Deadline, r.DecidedAt, r.Signature = j.Time("deadline"), j.Time("decided_at"), j.String("signature")
+	return j.End()
 }
 
 // Succeeded reports whether the result is success.

@@ -73,6 +73,9 @@ func ParseID(id string) (string, error) {
 }
 
 func parseText(field, s string) (string, error) {
+	if len(s) <= MaxIDLength && !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return s, nil // as nearly all are
+	}
 	if !utf8.ValidString(s) {
 		return "", fmt.Errorf("%s is not valid UTF-8", field)
 	}
@@ -150,5 +153,5 @@ func (t Terms) Key() Key {
 		field(t.Fixed.Digest)
 	}
 	sum := sha256.Sum256(b)
-	return Key(hex.EncodeToString(sum[:]))
+	return Key(hex.AppendEncode(buffer[:0], sum[:]))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/queues"
 	"github.com/synservice/synservice/queues/machine"
 )
 
@@ -39,9 +40,10 @@ type waiters struct {
 
 type waiter struct {
 	*Submission
-	ended chan ending
+	ended chan *ending
 
-	at       machine.Position // zero until stored
+	pending  queues.Pending   // zero unless the outcome was on its way when the wait began
+	at       machine.Position // zero until it is known to be stored
 	next     time.Time
 	interval time.Duration
 	status   *Status
@@ -75,13 +77,23 @@ func (ws *waiters) stop() {
 	for _, sub := range ws.subs {
 		_ = sub.Unsubscribe() // fails only if it has ended already
 	}
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for _, same := range ws.byKey {
+		for _, w := range same {
+			w.giveUp(errClosed)
+		}
+	}
 }
 
 func (ws *waiters) add(s *Submission) *waiter {
-	w := &waiter{Submission: s, ended: make(chan ending, 1), interval: firstLookup}
+	w := &waiter{Submission: s, ended: make(chan *ending, 1), interval: firstLookup}
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	ws.byKey[s.key] = append(ws.byKey[s.key], w)
+	if ws.ctx.Err() != nil {
+		w.giveUp(errClosed)
+	}
 	return w
 }
 
@@ -102,6 +114,25 @@ func (ws *waiters) stored(w *waiter, at machine.Position, lookIn time.Duration) 
 	ws.schedule(w, lookIn)
 }
 
+func (ws *waiters) storing(w *waiter, pending queues.Pending) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	w.pending = pending
+	ws.schedule(w, firstLookup)
+}
+
+// isStored reports whether the outcome is stored. If storing has failed, it ends the wait. The caller holds the lock.
+func (w *waiter) isStored() bool {
+	if w.pending != (queues.Pending{}) && w.pending.Done() {
+		var err error
+		if w.at, err = w.pending.Wait(context.Background()); err != nil {
+			w.end(&ending{err: err})
+		}
+		w.pending = queues.Pending{}
+	}
+	return w.at.Sequence != 0
+}
+
 func (ws *waiters) schedule(w *waiter, in time.Duration) {
 	w.next = time.Now().Add(in)
 	if ws.nextScan.IsZero() || w.next.Before(ws.nextScan) {
@@ -114,24 +145,24 @@ func (ws *waiters) schedule(w *waiter, in time.Duration) {
 }
 
 func (ws *waiters) wait(ctx context.Context, w *waiter) (Result, error) {
-	cause := errClosed
+	var end *ending
 	select {
-	case end := <-w.ended:
-		return end.result, end.err
+	case end = <-w.ended:
 	case <-ctx.Done():
-		cause = ctx.Err()
-	case <-ws.ctx.Done():
+		ws.mu.Lock()
+		w.giveUp(ctx.Err()) // a result that has come too is first
+		ws.mu.Unlock()
+		end = <-w.ended
 	}
-	if len(w.ended) > 0 { // select takes any case that is ready
-		end := <-w.ended
-		return end.result, end.err
-	}
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	return Result{}, &PendingError{Key: w.key, Status: w.status, cause: cause}
+	return end.result, end.err
 }
 
-func (w *waiter) end(e ending) {
+// giveUp ends the wait without a result. The caller holds the lock.
+func (w *waiter) giveUp(cause error) {
+	w.end(&ending{err: &PendingError{Key: w.key, Status: w.status, cause: cause}})
+}
+
+func (w *waiter) end(e *ending) {
 	select {
 	case w.ended <- e:
 	default:
@@ -139,15 +170,16 @@ func (w *waiter) end(e ending) {
 }
 
 func (ws *waiters) hearResult(msg *nats.Msg) {
-	result, err := ParseResult(msg.Data)
-	if err != nil {
+	end := new(ending)
+	result := &end.result
+	if result.parse(msg.Data) != nil {
 		return
 	}
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	for _, w := range ws.byKey[result.Key] {
 		if own, counted := result.Outcomes[ws.client.party]; !counted || w.outcome.sameAs(own) {
-			w.end(ending{result: result})
+			w.end(end)
 		} else {
 			ws.schedule(w, 0) // a conflict, whose refusal the look-up brings
 		}
@@ -199,7 +231,7 @@ func (ws *waiters) due() (due []*waiter, questions []wire.Submitted) {
 	}
 	for _, same := range ws.byKey {
 		for _, w := range same {
-			if w.at.Sequence != 0 && !w.next.After(now) {
+			if w.isStored() && !w.next.After(now) {
 				due, questions = append(due, w), append(questions, w.submitted(w.at))
 				w.interval = min(2*w.interval, lastLookup)
 				w.next = now.Add(w.interval)
@@ -214,7 +246,7 @@ func (ws *waiters) lookUp(due []*waiter, questions []wire.Submitted) {
 		fates, err := ws.client.lookup(ws.ctx, questions[:min(len(due), lookupBatch)])
 		if errors.Is(err, nats.ErrConnectionClosed) {
 			for _, w := range due {
-				w.end(ending{err: &PendingError{Key: w.key, cause: err}})
+				w.end(&ending{err: &PendingError{Key: w.key, cause: err}})
 			}
 		}
 		if err != nil || len(fates) == 0 || len(fates) > len(due) {
@@ -242,7 +274,7 @@ func (ws *waiters) settle(w *waiter, fate wire.Fate) {
 	}
 	end, status := w.read(fate)
 	if end != nil {
-		w.end(*end)
+		w.end(end)
 		return
 	}
 	ws.mu.Lock()

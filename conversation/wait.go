@@ -3,6 +3,7 @@ package conversation
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
@@ -24,17 +25,26 @@ func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
 		return nil, err
 	}
 	var c *protocol.Conversation
+	var latest machine.Entry
 	var tookEnd bool
 	for err == nil {
 		var entry machine.Entry
 		var unreadable error
 		entry, err = m.runner.AwaitEntry(ctx, canonical.Key(), func(entry machine.Entry) bool {
+			latest = entry
+			if c != nil && m.onlyWaits(c, entry) {
+				return false
+			}
 			c, unreadable = protocol.Load(m.party, canonical.Key(), entry)
 			return unreadable != nil || c.End != "" || c.AwaitsCorrection() || m.mayStandIn(c)
 		})
 		switch {
 		case unreadable != nil:
 			return nil, unreadable
+		case err != nil && c != nil:
+			if c, unreadable = protocol.Load(m.party, canonical.Key(), latest); unreadable != nil {
+				return nil, unreadable
+			}
 		case err != nil:
 		case m.mayStandIn(c) && !m.runner.Takes(entry.Work.Kind):
 			tookEnd = c.Task() == protocol.TaskEnd
@@ -61,6 +71,12 @@ func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
 }
 
 var errWaited = errors.New("the wait is over")
+
+// onlyWaits spares the decoding of each step, where nothing but the end can concern the caller and the entry shows none.
+func (m *Manager) onlyWaits(earlier *protocol.Conversation, entry machine.Entry) bool {
+	return m.serves(earlier) && earlier.Terms.Mode == protocol.Full && !earlier.Options.AwaitCorrection &&
+		!entry.Closed && !strings.HasPrefix(entry.Work.Kind, protocol.TaskEnd.Kind(""))
+}
 
 func (m *Manager) mayStandIn(c *protocol.Conversation) bool {
 	task := c.Task()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go/jetstream"
@@ -13,15 +14,21 @@ import (
 	"github.com/synservice/synservice/queues/machine"
 )
 
-// minBacklog is the least journal that is worth a checkpoint.
-const minBacklog = 4 << 20
+const (
+	// minBacklog is the least journal that is worth a checkpoint.
+	minBacklog = 4 << 20
+	// backlogFactor lets checkpoints add a third to what is written, and recovery read four times the state.
+	backlogFactor = 3
+	// checkpointPause matters only under full load, where the least backlog comes several times a second.
+	checkpointPause = 5 * time.Second
+)
 
-// backlog decides when to write a checkpoint: once the journal since the last one is as large as that one was.
-// So checkpoints at most double what is written, and recovery reads about twice the state.
+// backlog decides when to write a checkpoint, from the bytes of the last one and of the journal since.
 type backlog struct {
 	mu                  sync.Mutex
 	journal, checkpoint int
 	saving              bool
+	began               time.Time
 }
 
 func (b *backlog) add(record int) {
@@ -35,10 +42,10 @@ func (b *backlog) add(record int) {
 func (b *backlog) due() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.saving || b.journal < max(minBacklog, b.checkpoint) {
+	if b.saving || b.journal < max(minBacklog, backlogFactor*b.checkpoint) || time.Since(b.began) < checkpointPause {
 		return false
 	}
-	b.saving, b.journal = true, 0
+	b.saving, b.journal, b.began = true, 0, time.Now()
 	return true
 }
 

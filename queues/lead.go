@@ -1,64 +1,43 @@
 package queues
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"sync"
-	"time"
-
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/queues/machine"
 )
 
-// deliveryDelay is how long notes of delivery wait for a commit to share, before they get their own.
-const deliveryDelay = 20 * time.Millisecond
-
-var errFenced = errors.New("another replica has committed")
-
-// A leader is one spell of stepping.
+// A leader is one spell of stepping. One goroutine reads, one steps, and one commits,
+// so that the next batch is filled while the disk takes the last.
 type leader struct {
 	*Runner
-	input     chan machine.Message
+	helpers sync.WaitGroup
+	input   chan machine.Message
+	// batches has no buffer. So whoever has sent one knows that all before it are applied, and nil only finds that out.
+	batches chan *machine.Batch
+	wanted  chan struct{} // a batch, even an empty one
+
 	relay     *relay
-	waiting   []machine.Message
 	delivered []uint64
 }
 
 func (r *Runner) lead(ctx context.Context) error {
+	l := &leader{Runner: r, input: make(chan machine.Message, prefetch), batches: make(chan *machine.Batch), wanted: make(chan struct{})}
+	l.relay = newRelay(r, &l.helpers)
 	ctx, cancel := context.WithCancelCause(ctx)
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	defer cancel(nil)
+	defer l.helpers.Wait()
 
-	l := &leader{Runner: r, input: make(chan machine.Message, prefetch), relay: newRelay(r, &helpers)}
-	next := r.state.Head().Cursor.Sequence
-	helpers.Go(func() { cancel(l.read(ctx, next)) })
-	helpers.Go(func() { r.tick(ctx) })
+	first, next := r.state.Begin(r.config.Machine), r.state.Head().Cursor.Sequence
+	l.helpers.Go(func() { cancel(l.read(ctx, next)) })
+	l.helpers.Go(func() { cancel(l.step(ctx, first)) })
+	l.helpers.Go(func() { r.tick(ctx) })
 	if r.config.Leading != nil {
-		helpers.Go(func() { r.config.Leading(ctx) })
+		l.helpers.Go(func() { r.config.Leading(ctx) })
 	}
 	r.report(nil)
 	r.log.Debug("leading", "journal", r.state.Head().Sequence)
-
-	for {
-		l.relay.collect(ctx)
-		if r.backlog.due() {
-			parts, head := r.state.Checkpoint(), r.state.Head()
-			helpers.Go(func() { r.saveCheckpoint(ctx, head, parts) })
-		}
-		if !l.gather(ctx) {
-			return context.Cause(ctx)
-		}
-		if err := l.commit(ctx); err != nil {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			return err
-		}
-	}
+	cancel(l.commitAll(ctx))
+	return context.Cause(ctx)
 }
 
 func (l *leader) read(ctx context.Context, next uint64) error {
@@ -76,103 +55,43 @@ func (l *leader) read(ctx context.Context, next uint64) error {
 	})
 }
 
-// gather waits until there is something to commit, and then takes whatever else is waiting.
-func (l *leader) gather(ctx context.Context) bool {
-	var lonely <-chan time.Time
-	for ready := len(l.waiting) > 0; !ready; {
-		var flushing <-chan struct{}
-		if l.delivered = append(l.delivered, l.relay.takeDelivered()...); len(l.delivered) > 0 {
-			flushing = l.flushing
-			if lonely == nil {
-				lonely = time.After(deliveryDelay)
+// step reads input into a batch until that can be committed, and then goes on with the next.
+func (l *leader) step(ctx context.Context, batch *machine.Batch) error {
+	var rest *machine.Message // that the batch has no room for
+	for wanted := false; ; {
+		for rest != nil || len(l.input) > 0 {
+			if rest == nil {
+				rest = new(<-l.input)
 			}
+			if done, err := batch.Read(*rest); err != nil {
+				return err
+			} else if !done {
+				break
+			}
+			rest = nil
+		}
+		input, batches, offer := l.input, l.batches, batch
+		switch {
+		case rest != nil && batch.Empty(): // a deadline has come
+			input, offer = nil, nil
+		case rest != nil:
+			input = nil
+		case batch.Empty() && !wanted:
+			batches = nil
 		}
 		select {
-		case msg := <-l.input:
-			l.waiting, ready = append(l.waiting, msg), true
-		case <-lonely:
-			ready = true
-		case <-flushing:
-			ready = true
-		case <-l.relay.progress:
+		case msg := <-input:
+			rest = &msg
+		case batches <- offer:
+			if wanted = false; offer == nil {
+				batch = l.state.Begin(l.config.Machine)
+			} else {
+				batch = batch.Next()
+			}
+		case <-l.wanted:
+			wanted = true
 		case <-ctx.Done():
-			return false
+			return ctx.Err()
 		}
 	}
-	for len(l.waiting) < prefetch && len(l.input) > 0 {
-		l.waiting = append(l.waiting, <-l.input)
-	}
-	l.delivered = append(l.delivered, l.relay.takeDelivered()...)
-	return ctx.Err() == nil
-}
-
-func (l *leader) commit(ctx context.Context) error {
-	batch := l.state.Begin(l.config.Machine)
-	l.delivered = batch.Delivered(l.delivered)
-	for len(l.waiting) > 0 {
-		done, err := batch.Read(l.waiting[0])
-		if err != nil {
-			return err
-		}
-		if !done {
-			break
-		}
-		l.waiting[0] = machine.Message{}
-		l.waiting = l.waiting[1:]
-	}
-	record, announcements := batch.Seal()
-	data, start := record.Encode(), time.Now()
-	if err := l.store(ctx, record.Sequence, data); err != nil {
-		return err
-	}
-	if l.config.Committed != nil {
-		l.config.Committed(time.Since(start))
-	}
-	if err := l.apply(record, len(data)); err != nil {
-		return err
-	}
-	l.members.succeed()
-	for _, a := range announcements {
-		msg := nats.Msg{Subject: a.Subject, Data: a.Data}
-		if a.Trace != "" {
-			msg.Header = nats.Header{traceHeader: {a.Trace}}
-		}
-		if err := l.js.Conn().PublishMsg(&msg); err != nil {
-			l.log.Debug("an announcement was missed", "subject", a.Subject, "error", err)
-		}
-	}
-	return nil
-}
-
-// store appends a record to the journal, if the journal ends just before it.
-// A timeout means unknown, so it sends the same bytes until it knows whose record has that place.
-func (r *Runner) store(ctx context.Context, sequence uint64, data []byte) error {
-	for failures := 0; ; failures++ {
-		_, err := publish(ctx, r.js, r.queue.subject("journal"), data, jetstream.WithExpectLastSequence(sequence-1))
-		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
-			err = r.readBack(ctx, sequence, data)
-		}
-		if err == nil {
-			r.report(nil)
-			return nil
-		}
-		if fatal(err) || errors.Is(err, errFenced) || ctx.Err() != nil {
-			return err
-		}
-		r.report(err)
-		pause(ctx, failures, longestPause)
-	}
-}
-
-func (r *Runner) readBack(ctx context.Context, sequence uint64, data []byte) error {
-	m, err := get(ctx, r.streams.journal, sequence)
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		if end, endErr := confirmedEnd(ctx, r.streams.journal, sequence-1); endErr == nil && end+1 < sequence {
-			return errors.Join(machine.ErrDamaged, errors.New("the journal has lost records that this process had read"))
-		}
-	}
-	if err == nil && !bytes.Equal(m.Data, data) {
-		return errFenced
-	}
-	return err
 }

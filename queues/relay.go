@@ -1,6 +1,7 @@
 package queues
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -112,24 +113,10 @@ func (r *relay) send(ctx context.Context, lane []machine.Undelivered) (int, erro
 
 // confirm stores the receipts first: an output that is noted as delivered is never sent again.
 func (r *relay) confirm(ctx context.Context, outputs []machine.Undelivered) {
-	var receipts [][]byte
-	size := 0
-	for i, u := range outputs {
-		if u.Receipt != nil {
-			receipts, size = append(receipts, u.Receipt), size+len(u.Receipt)
+	for failures := 0; r.storeReceipts(ctx, outputs) != nil; failures++ {
+		if !pause(ctx, failures, longestPause) {
+			return
 		}
-		if len(receipts) == 0 || size < packBytes && i < len(outputs)-1 {
-			continue
-		}
-		for failures := 0; ; failures++ {
-			if _, err := publish(ctx, r.js, r.queue.Self(), machine.Pack(receipts)); err == nil {
-				break
-			}
-			if !pause(ctx, failures, longestPause) {
-				return
-			}
-		}
-		receipts, size = nil, 0
 	}
 	r.mu.Lock()
 	for _, u := range outputs {
@@ -140,4 +127,19 @@ func (r *relay) confirm(ctx context.Context, outputs []machine.Undelivered) {
 	case r.progress <- struct{}{}:
 	default:
 	}
+}
+
+// storeReceipts shares its writes with the answers to work.
+func (r *relay) storeReceipts(ctx context.Context, outputs []machine.Undelivered) (err error) {
+	var pending []Pending
+	for _, u := range outputs {
+		if u.Receipt != nil {
+			pending = append(pending, r.self.enqueue(u.Receipt))
+		}
+	}
+	for _, p := range pending {
+		_, waitErr := p.Wait(ctx)
+		err = cmp.Or(err, waitErr)
+	}
+	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -59,17 +60,48 @@ func (w *Writer) Append(ctx context.Context, element []byte) (machine.Position, 
 	if err := ctx.Err(); err != nil {
 		return machine.Position{}, err
 	}
-	if err := checkElement(element); err != nil {
+	pending, err := w.Start(element)
+	if err != nil {
 		return machine.Position{}, err
 	}
-	p, index := w.enqueue(element)
-	select {
-	case <-p.done:
-		return machine.Position{Sequence: p.sequence, Element: index}, p.err
-	case <-ctx.Done():
-		p.callers.Add(-1)
-		return machine.Position{}, ctx.Err()
+	return pending.Wait(ctx)
+}
+
+// Start is Append without the wait. It gives no back-pressure, so a caller must bound what it has pending.
+func (w *Writer) Start(element []byte) (Pending, error) {
+	if err := checkElement(element); err != nil {
+		return Pending{}, err
 	}
+	return w.enqueue(element), nil
+}
+
+// A Pending is an element on its way to the queue.
+type Pending struct {
+	pack  *pack
+	index int
+}
+
+// Done reports whether Wait would return at once.
+func (p Pending) Done() bool {
+	select {
+	case <-p.pack.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Wait returns as Append does. If ctx ends first, the writer may give the element up: do not wait for it again.
+func (p Pending) Wait(ctx context.Context) (machine.Position, error) {
+	if !p.Done() {
+		select {
+		case <-p.pack.done:
+		case <-ctx.Done():
+			p.pack.callers.Add(-1)
+			return machine.Position{}, ctx.Err()
+		}
+	}
+	return machine.Position{Sequence: p.pack.sequence, Element: p.index}, p.pack.err
 }
 
 // checkElement keeps one caller's mistake from spoiling the message that it would share with others.
@@ -83,10 +115,12 @@ func checkElement(element []byte) error {
 	return nil
 }
 
-func (w *Writer) enqueue(element []byte) (*pack, int) {
+func (w *Writer) enqueue(element []byte) Pending {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if n := len(w.waiting); n == 0 || w.waiting[n-1].bytes+len(element) > packBytes {
+		// Callers wait, which is the back-pressure. What they have given up on must not pile up during an outage.
+		w.waiting = slices.DeleteFunc(w.waiting, func(p *pack) bool { return p.callers.Load() == 0 })
 		w.waiting = append(w.waiting, &pack{done: make(chan struct{})})
 	}
 	p := w.waiting[len(w.waiting)-1]
@@ -97,7 +131,7 @@ func (w *Writer) enqueue(element []byte) (*pack, int) {
 		w.sending = true
 		go w.send()
 	}
-	return p, len(p.elements) - 1
+	return Pending{p, len(p.elements) - 1}
 }
 
 func (w *Writer) send() {
@@ -109,10 +143,11 @@ func (w *Writer) send() {
 			return
 		}
 		p := w.waiting[0]
-		w.waiting = w.waiting[1:]
+		w.waiting[0], w.waiting = nil, w.waiting[1:]
 		w.mu.Unlock()
 
 		p.sequence, p.err = w.store(p)
+		p.elements = nil // a caller that waits long for its answer keeps the pack
 		close(p.done)
 	}
 }

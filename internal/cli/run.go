@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/pace"
 	"github.com/synservice/synservice/internal/text"
 )
 
@@ -51,6 +52,7 @@ func Usagef(format string, args ...any) error { return ExitUsage.With(fmt.Errorf
 
 // Run executes a program, and returns its exit code. The first interrupt ends the command's context; a second one kills.
 func Run(root *cobra.Command) int {
+	pace.Set()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)

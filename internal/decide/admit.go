@@ -110,7 +110,7 @@ func (m Machine) reinstate(tx *machine.Tx, sender agreement.Party, data []byte) 
 	s.setTerms(result.Terms)
 	s.Result = result.Bytes()
 	s.addListeners([]agreement.Party{sender})
-	s.publish(result)
+	s.publish(result.Reason)
 	return nil
 }
 

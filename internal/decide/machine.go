@@ -148,11 +148,13 @@ func (m Machine) Expire(tx *machine.Tx, key machine.Key) {
 }
 
 func (m Machine) load(tx *machine.Tx, key machine.Key) *step {
-	s := &step{record: &record{}, tx: tx, ns: m.Namespace, key: key, signer: signer(tx)}
+	s := &step{tx: tx, ns: m.Namespace, key: key, signer: signer(tx)}
 	if entry, ok := tx.Get(key); ok {
 		var err error
 		s.record, err = stored.Decode[record](entry.Value)
 		tx.Fail(err)
+	} else {
+		s.record = &record{Votes: make([]vote, 0, 2)}
 	}
 	if s.Result != nil {
 		tx.Fail(s.unpack())

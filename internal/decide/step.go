@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/keys"
 	"github.com/synservice/synservice/internal/rule"
@@ -34,7 +32,6 @@ type step struct {
 
 	signer *keys.Secret    // nil without credentials
 	opener agreement.Party // set if this outcome opens the agreement, and the hub has limits
-
 }
 
 func (s *step) now() stored.Time { return stored.At(s.tx.Now()) }
@@ -109,29 +106,21 @@ func (s *step) settleByRule() {
 }
 
 func (s *step) decide(reason agreement.Reason, at stored.Time) {
-	result := agreement.Result{
-		Key: agreement.Key(s.key.Name), Terms: s.terms(s.key.Group), Result: agreement.Failure, Reason: reason,
-		Outcomes: byParty(s.Votes), Deadline: s.Deadline.Time(), DecidedAt: at.Time(),
-	}
-	result.Missing = s.missing(result.Outcomes)
-	if reason == agreement.Agreed {
-		result.Result = agreement.Success
-	}
 	var err error
-	if s.Result, err = json.Marshal(&result, json.Deterministic(true)); err == nil && s.signer != nil {
+	if s.Result, err = s.result(s.key, reason, at); err == nil && s.signer != nil {
 		s.Result, err = sign(s.signer, s.Result)
 	}
 	s.tx.Fail(err)
-	s.publish(result)
+	s.publish(reason)
 }
 
 // publish closes the agreement with its result.
-func (s *step) publish(result agreement.Result) {
+func (s *step) publish(reason agreement.Reason) {
 	feeds := append(make([]string, 0, 3+len(s.Parties)+len(s.Listeners)), FeedDecided, FeedFailure)
-	if result.Succeeded() {
+	if reason == agreement.Agreed {
 		feeds[1] = FeedSuccess
 	} else {
-		feeds = append(feeds, feedOf(result.Reason))
+		feeds = append(feeds, feedOf(reason))
 	}
 	if s.Opener != "" {
 		countOpened(s.tx, s.Opener, -1)

@@ -83,7 +83,7 @@ var (
 
 // signer returns the hub's signing key, or nil while it has no credentials.
 func signer(tx *machine.Tx) *keys.Secret {
-	entry, ok := tx.Get(secretKey)
+	entry, ok := tx.GetOpen(secretKey)
 	if !ok {
 		return nil
 	}

@@ -29,7 +29,7 @@ type Conversation struct {
 	Result []byte            `cbor:"11,keyasint,omitempty"`
 	Handed bool              `cbor:"12,keyasint,omitempty"`
 
-	Events []Event `cbor:"13,keyasint,omitempty"`
+	Events Timeline `cbor:"13,keyasint,omitempty"`
 	// Reported is why the last action's content was found invalid after a success, in mode communication.
 	Reported string `cbor:"14,keyasint,omitempty"`
 	// RetriedAs is the id of the latest conversation that tries this one again.
@@ -85,29 +85,6 @@ type Vote struct {
 	Outcome agreement.Verdict `cbor:"1,keyasint,omitempty"`
 	Reason  string            `cbor:"2,keyasint,omitempty"`
 	Result  agreement.Verdict `cbor:"3,keyasint,omitempty"`
-}
-
-// Events that are not messages.
-const (
-	EventDecision Type = "decision"
-	EventReport   Type = "report"
-	EventOutcome  Type = "outcome"
-	EventResult   Type = "result"
-)
-
-// maxEvents keeps a party that repeats itself from growing a conversation. Four attempts each way need 30.
-const maxEvents = 96
-
-// An Event is one line of a timeline.
-type Event struct {
-	_       struct{} `cbor:",toarray"`
-	At      stored.Time
-	Type    Type
-	Mine    bool
-	Attempt int
-	Sync    Sync
-	Value   string // a verdict or a decision
-	Reason  string
 }
 
 // Load reads a conversation's entry.

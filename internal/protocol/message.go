@@ -135,13 +135,12 @@ func Prepare(data []byte, input func(machine.Position) ([]byte, error)) ([]byte,
 	if err != nil {
 		return nil, err
 	}
-	var holder struct {
-		Document jsontext.Value `json:"document"`
+	// The element is a command, which ends in its document. Within a string these quotes would be escaped.
+	i := bytes.Index(element, []byte(`,"document":`))
+	if i < 0 {
+		return nil, fmt.Errorf("input %v holds no document", at)
 	}
-	if err := json.Unmarshal(element, &holder); err != nil {
-		return nil, err
-	}
-	return slices.Concat(envelope[:len(envelope)-1], []byte(`,"document":`), holder.Document, []byte("}")), nil
+	return slices.Concat(envelope[:len(envelope)-1], element[i:]), nil
 }
 
 // Inline returns the document in an action or a command, or nil if that is in the object store.

@@ -115,7 +115,7 @@ func (n *nodes) step(from *node, p *packet) effect {
 		if name, _, ok := ns.ParseMail(out.Subject); ok {
 			to = map[string]int{"buyer": buyer, "seller": seller}[name]
 		}
-		envelope := must(protocol.Prepare(out.Data, func(machine.Position) ([]byte, error) { return []byte(`{"document":""}`), nil }))
+		envelope := must(protocol.Prepare(out.Data, func(machine.Position) ([]byte, error) { return []byte(`{"do":"start","document":""}`), nil }))
 		e.sent = append(e.sent, n.packet(packet{to: to, subject: out.Subject, data: envelope, lossy: to != hub && p.to != hub}))
 		if out.Receipt != nil {
 			e.sent = append(e.sent, n.packet(packet{to: p.to, data: out.Receipt}))

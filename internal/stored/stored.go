@@ -2,7 +2,9 @@
 package stored
 
 import (
+	"bytes"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
@@ -12,13 +14,18 @@ import (
 
 const version = 1
 
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 // Encode returns v's stored form. v's fields carry numbered tags, so that later releases can add more.
 func Encode[T any](v *T) []byte {
-	data, err := cbor.Marshal(v)
-	if err != nil {
+	buffer := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(buffer)
+	buffer.Reset()
+	buffer.WriteByte(version)
+	if err := cbor.MarshalToBuffer(v, buffer); err != nil {
 		panic(err) // only a type that CBOR cannot express, which no test would survive
 	}
-	return append(append(make([]byte, 0, len(data)+1), version), data...)
+	return bytes.Clone(buffer.Bytes())
 }
 
 // Decode is the reverse of Encode.

@@ -102,6 +102,9 @@ func get[T any](tx *machine.Tx, key machine.Key) (*T, machine.Entry) {
 
 // Enqueue starts a result's delivery to a recipient, if that has a hook and would be shown it.
 func Enqueue(tx *machine.Tx, name agreement.Party, id string, key agreement.Key, shownByDefault bool) {
+	if _, set := tx.GetOpen(hookKey(name)); !set {
+		return
+	}
 	if hook, _ := get[Hook](tx, hookKey(name)); hook == nil || !shownByDefault && !hook.EveryRule {
 		return
 	}

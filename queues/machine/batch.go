@@ -30,17 +30,43 @@ type Batch struct {
 	stored    deadline // the state's first deadline that this batch has not yet overtaken
 	hasStored bool
 	soonest   time.Time // no open change in this batch is due before this; zero if none is due
+
+	// A batch from Next reads through to the changes of the one before it, and stops at the first deadline.
+	prior      []Change
+	priorIndex map[Key]int
+	barrier    time.Time
+	began      Position
 }
 
 // Begin starts the next commit.
 func (s *State) Begin(m Machine) *Batch {
 	head := s.Head()
 	head.Sequence++
-	b := &Batch{state: s, machine: m, record: Record{Head: head}, changed: map[Key]int{}}
+	b := &Batch{state: s, machine: m, record: Record{Head: head}, changed: map[Key]int{}, began: head.Cursor}
 	b.tx.batch = b
 	b.stored, b.hasStored = s.firstDeadline()
 	return b
 }
+
+// Next starts the commit after b, so that it can be filled while b is being stored. All commits before b must have been
+// applied, and b must read no more. The new batch takes no input from the next deadline on: that needs [State.Begin].
+func (b *Batch) Next() *Batch {
+	size := len(b.record.Changes) // a commit is mostly about as large as the last one
+	next := &Batch{
+		state: b.state, machine: b.machine, changed: make(map[Key]int, size),
+		record: Record{Head: b.record.Head, Changes: make([]Change, 0, size), feeds: make([]feedItem, 0, len(b.record.feeds))},
+		prior:  b.record.Changes, priorIndex: b.changed, barrier: b.soonest, began: b.record.Cursor,
+	}
+	next.record.Sequence++
+	next.tx.batch = next
+	if first, ok := b.state.firstDeadline(); ok {
+		next.barrier = earlier(next.barrier, time.Unix(0, first.at))
+	}
+	return next
+}
+
+// Empty reports whether the batch has got no further than the one before it.
+func (b *Batch) Empty() bool { return b.steps == 0 && b.record.Cursor == b.began }
 
 // Read steps through msg from the cursor on, and expires what is due before each element.
 // If it returns false the batch is full: commit it, and give the same message to the next one.
@@ -52,6 +78,9 @@ func (b *Batch) Read(msg Message) (bool, error) {
 	}
 	if msg.Sequence > cursor.Sequence {
 		return false, fmt.Errorf("%w: input %d is missing", ErrDamaged, cursor.Sequence)
+	}
+	if !b.barrier.IsZero() && !(msg.Time.Before(b.barrier) && b.record.Time.Before(b.barrier)) {
+		return false, nil
 	}
 	if msg.Time.After(b.record.Time) {
 		b.record.Time = msg.Time.UTC()
@@ -122,7 +151,7 @@ func (b *Batch) nextDue() (next deadline, ok bool) {
 	}
 	b.soonest = time.Time{}
 	for _, c := range b.record.Changes {
-		b.noteDue(c.Entry.Due)
+		b.soonest = earlier(b.soonest, c.Entry.Due)
 		if c.Entry.Due.IsZero() || c.Entry.Due.After(now) {
 			continue
 		}
@@ -133,10 +162,12 @@ func (b *Batch) nextDue() (next deadline, ok bool) {
 	return next, ok
 }
 
-func (b *Batch) noteDue(due time.Time) {
-	if !due.IsZero() && (b.soonest.IsZero() || due.Before(b.soonest)) {
-		b.soonest = due
+// earlier takes zero for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
 	}
+	return a
 }
 
 // keep adds the last step to the record, unless the record is full.
@@ -156,7 +187,7 @@ func (b *Batch) keep() (bool, error) {
 	b.bytes += size
 	r := &b.record
 	for _, c := range tx.changes {
-		b.noteDue(c.Entry.Due)
+		b.soonest = earlier(b.soonest, c.Entry.Due)
 		if i, ok := b.changed[c.Key]; ok {
 			b.bytes -= r.Changes[i].size()
 			r.Changes[i] = c

@@ -35,7 +35,7 @@ func (scripted) Step(tx *Tx, in Input) {
 	}
 	tx.Put(Key{c.Group, c.Name}, entry, strings.Fields(c.Feed)...)
 	if c.Send != "" {
-		tx.Send(Output{Subject: c.Send, Data: []byte(c.Value), Receipt: []byte(c.Name)})
+		tx.Send(Output{Subject: c.Send, Data: []byte(c.Value), Receipt: fmt.Appendf(nil, `{"sent":%q}`, c.Name)})
 	}
 }
 

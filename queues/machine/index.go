@@ -68,6 +68,13 @@ func (s *State) Get(key Key) (Entry, bool, error) {
 	return c.Entry, open, nil
 }
 
+func (s *State) getOpen(key Key) (Entry, bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	c, ok := s.open.Get(Change{Key: key})
+	return c.Entry, ok
+}
+
 // Group returns a group's entries, open and closed, in order of name.
 func (s *State) Group(group string) ([]Change, error) {
 	found := map[string]Change{}

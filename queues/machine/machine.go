@@ -53,7 +53,7 @@ type Work struct {
 type Output struct {
 	Subject string
 	Data    []byte
-	// Receipt, if set, comes back as input once Data is stored. Its log time is no earlier than that.
+	// Receipt, if set, is a JSON object that comes back as input once Data is stored. Its log time is no earlier than that.
 	Receipt []byte
 }
 

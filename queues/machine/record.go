@@ -38,13 +38,18 @@ func (c Change) size() int {
 	return len(c.Key.Group) + len(c.Key.Name) + len(c.Entry.Value) + len(c.Entry.Work.Kind) + len(c.Entry.Work.ID) + itemOverhead
 }
 
+func (o Output) size() int { return len(o.Subject) + len(o.Data) + len(o.Receipt) + itemOverhead }
+
 // Encode returns the record as the journal stores it.
 func (r *Record) Encode() []byte {
 	size := 64 + len(r.feeds)*16
 	for _, c := range r.Changes {
 		size += c.size()
 	}
-	e := newFrame(size)
+	for _, o := range r.outputs {
+		size += o.size()
+	}
+	e := newFrame(size + 8*len(r.delivered))
 	e.head(r.Head)
 	e.count(len(r.Changes))
 	for _, c := range r.Changes {

@@ -99,7 +99,9 @@ func (s *State) change(c Change) {
 		old, _ = s.open.Delete(c)
 		s.closed.Set(pointer{hashKey(c.Key), s.head.Sequence})
 	} else {
-		c.Entry.Value = bytes.Clone(c.Entry.Value)
+		// Copies keep an open entry from pinning the input or the record that it came from.
+		both := c.Key.Group + c.Key.Name
+		c.Key, c.Entry.Value = Key{both[:len(c.Key.Group)], both[len(c.Key.Group):]}, bytes.Clone(c.Entry.Value)
 		old, _ = s.open.Set(c)
 	}
 	if old.Entry.Due.Equal(c.Entry.Due) {

@@ -2,8 +2,11 @@ package machine
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A Tx is what one step may read and write. Its writes are committed together or not at all.
@@ -24,17 +27,39 @@ func (tx *Tx) Held() bool { return tx.batch.record.Held }
 
 // Get returns an entry, open or closed. If a closed one cannot be read, the step is thrown away.
 func (tx *Tx) Get(key Key) (Entry, bool) {
-	for _, c := range slices.Backward(tx.changes) {
-		if c.Key == key {
+	if entry, ok := tx.uncommitted(key); ok {
+		return entry, true
+	}
+	entry, ok, err := tx.batch.state.Get(key)
+	tx.Fail(err)
+	return entry, ok
+}
+
+// GetOpen is Get for an entry that counts only while it is open. It is faster for one that is absent.
+func (tx *Tx) GetOpen(key Key) (Entry, bool) {
+	entry, ok := tx.uncommitted(key)
+	if !ok {
+		entry, ok = tx.batch.state.getOpen(key)
+	}
+	if entry.Closed {
+		return Entry{}, false
+	}
+	return entry, ok
+}
+
+func (tx *Tx) uncommitted(key Key) (Entry, bool) {
+	for i := range slices.Backward(tx.changes) {
+		if c := &tx.changes[i]; c.Key == key {
 			return c.Entry, true
 		}
 	}
 	if i, ok := tx.batch.changed[key]; ok {
 		return tx.batch.record.Changes[i].Entry, true
 	}
-	entry, ok, err := tx.batch.state.Get(key)
-	tx.Fail(err)
-	return entry, ok
+	if i, ok := tx.batch.priorIndex[key]; ok {
+		return tx.batch.prior[i].Entry, true
+	}
+	return Entry{}, false
 }
 
 // Put stores an entry. A closed one has no Due and no Work.
@@ -50,7 +75,13 @@ func (tx *Tx) Put(key Key, entry Entry, feeds ...string) {
 }
 
 // Send relays an output after the commit.
-func (tx *Tx) Send(out Output) { tx.outputs = append(tx.outputs, out) }
+func (tx *Tx) Send(out Output) {
+	// It will share a message with other input, which it must not spoil.
+	if receipt := jsontext.Value(out.Receipt); receipt != nil && (receipt.Kind() != '{' || !receipt.IsValid()) {
+		tx.Fail(fmt.Errorf("%w: a receipt must be one JSON object, not %.40q", ErrMachine, out.Receipt))
+	}
+	tx.outputs = append(tx.outputs, out)
+}
 
 // Announce publishes data on a live subject after the commit.
 func (tx *Tx) Announce(subject string, data []byte) { tx.AnnounceTraced(subject, data, "") }
@@ -81,7 +112,7 @@ func (tx *Tx) size() int {
 		n += len(f.feed) + itemOverhead
 	}
 	for _, o := range tx.outputs {
-		n += len(o.Subject) + len(o.Data) + len(o.Receipt) + itemOverhead
+		n += o.size()
 	}
 	return n
 }

@@ -1,0 +1,78 @@
+// Package terse writes and reads outcomes and results in the one form that this project sends, without reflection,
+// which was a fifth of the cost of an agreement. Fuzzers hold it to what the JSON library does.
+package terse
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// An Object is JSON in the making. Names are written as they are, so they must need no escapes.
+type Object struct {
+	data []byte
+	err  error
+}
+
+// Begin starts an object, with room for so many bytes.
+func Begin(size int) Object { return Object{data: append(make([]byte, 0, size), '{')} }
+
+// End returns the object. An error means that a string was not UTF-8.
+func (o *Object) End() ([]byte, error) { return append(o.data, '}'), o.err }
+
+func (o *Object) separate() {
+	if last := o.data[len(o.data)-1]; last != '{' && last != '[' {
+		o.data = append(o.data, ',')
+	}
+}
+
+func (o *Object) name(name string) {
+	o.separate()
+	o.data = append(append(append(o.data, '"'), name...), '"', ':')
+}
+
+func (o *Object) quote(s string) {
+	var err error
+	o.data, err = jsontext.AppendQuote(o.data, s)
+	o.err = cmp.Or(o.err, err)
+}
+
+// String adds a member.
+func (o *Object) String(name, value string) {
+	o.name(name)
+	o.quote(value)
+}
+
+// Optional adds a member unless it is empty.
+func (o *Object) Optional(name, value string) {
+	if value != "" {
+		o.String(name, value)
+	}
+}
+
+// Time adds an instant, in UTC.
+func (o *Object) Time(name string, t time.Time) {
+	o.name(name)
+	o.data = append(t.UTC().AppendFormat(append(o.data, '"'), time.RFC3339Nano), '"')
+}
+
+// Open starts a member that is an object, and takes the members up to Close.
+func (o *Object) Open(name string) {
+	o.name(name)
+	o.data = append(o.data, '{')
+}
+
+// Close ends what Open has started.
+func (o *Object) Close() { o.data = append(o.data, '}') }
+
+// Strings adds an array.
+func Strings[S ~string](o *Object, name string, values []S) {
+	o.name(name)
+	o.data = append(o.data, '[')
+	for _, v := range values {
+		o.separate()
+		o.quote(string(v))
+	}
+	o.data = append(o.data, ']')
+}
