@@ -29,7 +29,7 @@ func Command() *cobra.Command {
 "synservice demo" shows what that is for. Parties take part with the partner program.`,
 	}
 	p := program{cli.AddGlobals(root)}
-	root.AddCommand(p.demo(), p.serve(), p.status(), p.list(), p.refused(), p.audit(), p.backup(), p.restore(), p.resume(), p.repair(), cli.HealthCommand())
+	root.AddCommand(p.demo(), p.serve(), p.status(), p.list(), p.refused(), p.audit(), p.backup(), p.restore(), p.resume(), p.repair(), p.bench(), cli.HealthCommand())
 	root.AddCommand(
 		p.members(trust.Party, "Add, list, rotate and revoke parties"),
 		p.members(trust.Listener, "The same for listeners, which get results and have no say"),

@@ -1,0 +1,96 @@
+// Bench measures the built synservice against PostgreSQL, and as it grows. It runs on Linux, from this folder.
+// docs/performance.md has the figures and their method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/synservice/synservice/internal/pace"
+)
+
+// A lab is one run's settings, and its temporary folder.
+type lab struct {
+	dir      string
+	rounds   int
+	duration time.Duration
+	// size scales the counts and the length of the soak, so that a short run can show that everything works.
+	size float64
+}
+
+var experiments = map[string]func(lab, context.Context) error{
+	"compare":   lab.compare,
+	"scale":     lab.scale,
+	"deadlines": lab.deadlines,
+	"parties":   lab.parties,
+	"backlog":   lab.backlog,
+	"idle":      lab.idle,
+	"overload":  lab.overload,
+	"soak":      lab.soak,
+}
+
+func main() {
+	var l lab
+	flag.IntVar(&l.rounds, "rounds", 5, "how often each rate is measured")
+	flag.DurationVar(&l.duration, "duration", 3*time.Second, "how long each rate is measured")
+	flag.Float64Var(&l.size, "size", 1, "the share of the full counts and times to use")
+	flag.StringVar(&l.dir, "in", "", "the folder in which to keep the data meanwhile (default: the system's)")
+	flag.Usage = func() {
+		fmt.Fprintf(os.Stderr, "usage: go run . [flags] %s ...\n", strings.Join(slices.Sorted(maps.Keys(experiments)), "|"))
+		flag.PrintDefaults()
+	}
+	flag.Parse()
+	unknown := slices.ContainsFunc(flag.Args(), func(name string) bool { return experiments[name] == nil })
+	if unknown || flag.NArg() == 0 || l.rounds < 1 || l.duration <= 0 || l.size <= 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	if err := l.run(flag.Args()); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+func (l lab) run(names []string) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	pace.Set() // the baselines' clients get what ours get
+	if l.dir, err = os.MkdirTemp(l.dir, "synservice-lab-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(l.dir)) }()
+	build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", l.program(), "./cmd/synservice")
+	if out, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("build synservice (run this in the folder bench): %w\n%s", err, out)
+	}
+	for _, name := range names {
+		fmt.Printf("\n== %s\n", name)
+		if err := experiments[name](l, ctx); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (l lab) program() string {
+	path, _ := filepath.Abs(filepath.Join(l.dir, "synservice")) // fails only without a working folder
+	return path
+}
+
+func (l lab) scaled(n int) int { return max(int(float64(n)*l.size), 2) }
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}

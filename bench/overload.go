@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/synservice/synservice/internal/load"
+)
+
+// overload offers more than a hub can take, in each way that there is, and prints its highest memory.
+func (l lab) overload(ctx context.Context) error {
+	span := time.Duration(10 * float64(time.Second) * l.size)
+	for _, flood := range []struct {
+		name string
+		run  func(*hub, context.Context, time.Duration) (string, error)
+	}{
+		{"50,000 agreements in flight", (*hub).floodClients},
+		{"single outcomes, from a publisher that waits for nothing", publishing(1)},
+		{"arrays of 5,000, from a publisher that waits for nothing", publishing(5000)},
+		{"8,000 requests over HTTP that wait", (*hub).floodHTTP},
+	} {
+		h, err := l.startHub(ctx)
+		if err != nil {
+			return err
+		}
+		seen, err := flood.run(h, ctx, span)
+		began := time.Now()
+		if err == nil {
+			err = h.awaitMetric(ctx, "synservice_lag_messages", 0)
+		}
+		caughtUp := time.Since(began)
+		used, usageErr := h.usage()
+		after, afterErr := h.agreements(ctx, l.plan(512))
+		h.remove()
+		if err := errors.Join(err, usageErr, afterErr); err != nil {
+			return fmt.Errorf("%s: %w", flood.name, err)
+		}
+		fmt.Printf("%s: %s; at most %.0f MB; caught up after %.1f s, and then %.0f a second\n", flood.name, seen, used.peak, caughtUp.Seconds(), after.PerSecond)
+	}
+	return nil
+}
+
+func (h *hub) floodClients(ctx context.Context, span time.Duration) (string, error) {
+	report, err := h.agreements(ctx, load.Plan{Clients: h.scaled(50_000), Duration: span})
+	return fmt.Sprintf("%.0f a second, p99 %.0f ms", report.PerSecond, report.P99), err
+}
+
+// publishing sends refusals, which end their agreements at once, as fast as the connection takes them.
+func publishing(each int) func(*hub, context.Context, time.Duration) (string, error) {
+	return func(h *hub, ctx context.Context, span time.Duration) (string, error) {
+		nc, err := nats.Connect(h.NATS)
+		if err != nil {
+			return "", err
+		}
+		defer nc.Close()
+		sent := 0
+		// Whatever is stored must be decided, so the count bounds the wait for that.
+		for end := time.Now().Add(span); time.Now().Before(end) && sent < h.scaled(3_000_000) && ctx.Err() == nil; {
+			body := []byte("[")
+			for range each {
+				sent++
+				body = fmt.Appendf(body, `{"id":"F-%d","parties":["buyer","seller"],"outcome":"failure"},`, sent)
+			}
+			body[len(body)-1] = ']'
+			if err := nc.Publish("syn.outcome.buyer", body); err != nil {
+				return "", err
+			}
+		}
+		return fmt.Sprintf("%d offered", sent), nc.FlushTimeout(time.Minute)
+	}
+}
+
+func (h *hub) floodHTTP(_ context.Context, span time.Duration) (string, error) {
+	var mu sync.Mutex
+	var requests sync.WaitGroup
+	answers := map[string]int{}
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	for n := range h.scaled(8000) {
+		requests.Go(func() {
+			body := fmt.Sprintf(`{"id":"H-%d","parties":["buyer","seller"],"outcome":"success"}`, n)
+			status := "no answer"
+			if response, err := client.Post(fmt.Sprint(h.HTTP, "/v1/parties/buyer/outcomes?wait=", span), "application/json", strings.NewReader(body)); err == nil {
+				_, _ = io.Copy(io.Discard, response.Body)
+				status, _ = response.Status, response.Body.Close()
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			answers[status]++
+		})
+	}
+	requests.Wait()
+	return strings.TrimPrefix(fmt.Sprint(answers), "map"), nil
+}

@@ -1,0 +1,126 @@
+// Package load keeps a fixed number of operations in flight, and measures them.
+package load
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// ErrWrong marks an operation that ended, with the wrong answer. It is counted, and any other error ends the run.
+var ErrWrong = errors.New("wrong result")
+
+// An Operation does the nth piece of work, and checks its answer. No n is given twice in a run.
+type Operation func(ctx context.Context, n uint64) error
+
+// A Plan says how hard and how long to work.
+type Plan struct {
+	Clients int
+	// Warmup is checked and not timed.
+	Warmup, Duration time.Duration
+	// Limit, unless zero, ends the run after so many operations.
+	Limit uint64
+}
+
+// A Report is what a run measured. Only right answers count towards the rate.
+type Report struct {
+	PerSecond float64 `json:"per_second"`
+	P50       float64 `json:"p50_ms"`
+	P99       float64 `json:"p99_ms"`
+	Wrong     uint64  `json:"wrong"`
+	Count     uint64  `json:"count"`
+	Clients   int     `json:"clients"`
+	Seconds   float64 `json:"seconds"`
+	// FirstWrong describes the first wrong answer.
+	FirstWrong string `json:"first_wrong,omitempty"`
+}
+
+// patience is how long operations may go on after the end of a run.
+const patience = time.Minute
+
+var errStuck = errors.New("some work had no result a minute after the end of the run")
+
+// Run calls client once for each client, and then repeats the operations that it returns until the plan is done.
+// The context that client gets ends after its last operation.
+func Run(ctx context.Context, plan Plan, client func(context.Context) Operation) (Report, error) {
+	start := time.Now().Add(plan.Warmup)
+	end := start.Add(plan.Duration)
+	ctx, cancel := context.WithDeadlineCause(ctx, end.Add(patience), errStuck)
+	defer cancel()
+
+	var next, wrong atomic.Uint64
+	var firstWrong atomic.Pointer[string]
+	var times histogram
+	group, ctx := errgroup.WithContext(ctx)
+	for range plan.Clients {
+		group.Go(func() error {
+			// A context of its own, since waiting on a shared one makes the clients queue for its lock.
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			done, finish := context.WithCancel(context.WithoutCancel(ctx))
+			defer finish()
+			operation := client(done)
+			for began := time.Now(); began.Before(end); {
+				n := next.Add(1)
+				if plan.Limit != 0 && n > plan.Limit {
+					break
+				}
+				err := operation(ctx, n)
+				now := time.Now()
+				switch {
+				case errors.Is(err, ErrWrong):
+					wrong.Add(1)
+					firstWrong.CompareAndSwap(nil, new(err.Error()))
+				case ctx.Err() != nil:
+					return context.Cause(ctx)
+				case err != nil:
+					return err
+				case now.After(start) && !now.After(end):
+					times.add(now.Sub(began))
+				}
+				began = now
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return Report{}, err
+	}
+	seconds := min(time.Since(start), plan.Duration).Seconds()
+	report := Report{
+		PerSecond: math.Round(float64(times.count())/seconds*10) / 10, P50: times.milliseconds(0.5), P99: times.milliseconds(0.99),
+		Wrong: wrong.Load(), Count: times.count(), Clients: plan.Clients, Seconds: seconds,
+	}
+	if first := firstWrong.Load(); first != nil {
+		report.FirstWrong = *first
+	}
+	return report, nil
+}
+
+// A histogram has buckets that are 1% apart, from 1 ns to two hours, so a long run takes no more memory.
+type histogram [3000]atomic.Uint64
+
+func (h *histogram) add(d time.Duration) {
+	h[min(int(math.Round(100*math.Log(float64(max(d, 1))))), len(h)-1)].Add(1)
+}
+
+func (h *histogram) count() (n uint64) {
+	for i := range h {
+		n += h[i].Load()
+	}
+	return n
+}
+
+func (h *histogram) milliseconds(quantile float64) float64 {
+	rank, seen := uint64(math.Ceil(quantile*float64(h.count()))), uint64(0)
+	for i := range h {
+		if seen += h[i].Load(); seen >= rank {
+			return math.Round(math.Exp(float64(i)/100)/1e3) / 1e3
+		}
+	}
+	return 0
+}
