@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/synservice/synservice/internal/bench"
 	"github.com/synservice/synservice/internal/load"
 )
 
@@ -58,8 +59,9 @@ func (l lab) compare(ctx context.Context) error {
 		alone, open := l.ours("--clients 1"), l.ours("--clients 512")
 		secured, signed := l.ours("--clients 512 --credentials"), l.ours("--clients 512 --sign")
 		http, cluster := l.ours("--clients 64 --work http"), l.ours("--clients 512 --replicas 3")
+		apart := &contender{name: "synservice serve as a process of its own, 512 in flight", measure: l.onEmptyHub(bench.Config{Plan: l.plan(512)})}
 		talks := l.ours("--clients 256 --work conversations")
-		all := []*contender{plain[0], alone, batched[0], open, batched[1], cluster, leanest[0], talks, leanest[1], secured, plain[1], http, plain[2], signed}
+		all := []*contender{plain[0], alone, batched[0], open, batched[1], apart, cluster, leanest[0], talks, leanest[1], secured, plain[1], http, plain[2], signed}
 		if err := l.turnAbout(ctx, all); err != nil {
 			return err
 		}
@@ -74,6 +76,7 @@ func (l lab) compare(ctx context.Context) error {
 			target string
 		}{
 			{"512 in flight / batched PostgreSQL, recorded", open.rate() / best(batched), "at least 1.25"},
+			{"the same with the hub apart", apart.rate() / best(batched), "none"},
 			{"512 in flight / batched PostgreSQL, bare", open.rate() / best(leanest), "at least 1.25"},
 			{"signed results / plain PostgreSQL's best", secured.rate() / best(plain), "at least 4"},
 			{"signed outcomes too / plain PostgreSQL's best", signed.rate() / best(plain), "none"},

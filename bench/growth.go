@@ -60,8 +60,20 @@ func (l lab) scale(ctx context.Context) error {
 
 // timeStatus runs the command, start of the process included, for old and for open agreements.
 func (h *hub) timeStatus(ctx context.Context, decided, open int) error {
-	var times []float64
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	client, err := h.client(ctx, "buyer")
+	if err != nil {
+		return err
+	}
+	var times, calls []float64
 	for i := range 100 {
+		asked := time.Now()
+		if found, err := client.Status(ctx, fmt.Sprint("FILL-", 1+rand.IntN(decided))); len(found) != 1 {
+			return fmt.Errorf("status finds %d agreements (%w)", len(found), err)
+		}
+		calls = append(calls, time.Since(asked).Seconds()*1e3)
+
 		id, want := fmt.Sprint("FILL-", 1+rand.IntN(decided)), `"result"`
 		if i%4 == 0 {
 			id, want = fmt.Sprint("OPEN-", 1+rand.IntN(open)), `"open"`
@@ -73,6 +85,7 @@ func (h *hub) timeStatus(ctx context.Context, decided, open int) error {
 		}
 		times = append(times, time.Since(began).Seconds()*1e3)
 	}
+	fmt.Printf("Client.Status, %d times: median %.1f ms, slowest %.1f ms\n", len(calls), median(calls), slices.Max(calls))
 	fmt.Printf("synservice status, %d times: median %.1f ms, slowest %.1f ms (target: under 50)\n", len(times), median(times), slices.Max(times))
 	return nil
 }
@@ -126,7 +139,7 @@ func (l lab) soak(ctx context.Context) error {
 	defer h.remove()
 	plan := l.plan(512)
 	plan.Warmup, plan.Duration = 0, time.Duration(float64(time.Minute)*l.size)
-	fmt.Println("part  a second  p99 ms     decided  resident MB  live heap MB  goroutines  files")
+	fmt.Println("part  a second  p99 ms     decided  resident MB  heap goal MB  goroutines  files")
 	var decided uint64
 	for part := range 15 {
 		report, err := h.agreements(ctx, plan)
@@ -135,7 +148,7 @@ func (l lab) soak(ctx context.Context) error {
 		}
 		decided += report.Count
 		var gauges []float64
-		for _, series := range []string{"process_resident_memory_bytes", "go_gc_heap_live_bytes", "go_goroutines", "process_open_fds"} {
+		for _, series := range []string{"process_resident_memory_bytes", "go_memstats_next_gc_bytes", "go_goroutines", "process_open_fds"} {
 			value, err := h.metric(series)
 			if err != nil {
 				return err

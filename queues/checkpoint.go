@@ -17,8 +17,8 @@ import (
 const (
 	// minBacklog is the least journal that is worth a checkpoint.
 	minBacklog = 4 << 20
-	// backlogFactor lets checkpoints add a third to what is written, and recovery read four times the state.
-	backlogFactor = 3
+	// backlogFactor lets checkpoints add half to what is written, and recovery read three times the state.
+	backlogFactor = 2
 	// checkpointPause matters only under full load, where the least backlog comes several times a second.
 	checkpointPause = 5 * time.Second
 )

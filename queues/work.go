@@ -3,7 +3,6 @@ package queues
 import (
 	"context"
 	"fmt"
-	"math"
 	"runtime/debug"
 	"sync"
 	"time"
@@ -43,7 +42,10 @@ func newDispatcher(r *Runner) *dispatcher {
 		queued: map[string][]*job{}, running: map[string]int{}, busy: map[machine.Key]bool{},
 	}
 	if len(r.config.Kinds) > 0 {
-		d.observe(r.state.Open(machine.Key{}, math.MaxInt))
+		const pageSize = 1024
+		for page := r.state.Open(machine.Key{}, pageSize); len(page) > 0; page = r.state.Open(page[len(page)-1].Key, pageSize) {
+			d.observe(page)
+		}
 	}
 	return d
 }

@@ -18,8 +18,8 @@ func (s *State) Due(from time.Time, skip, limit int) []Change {
 	s.deadlines.Ascend(start, func(d deadline) bool {
 		if d.at == start.at && skip > 0 {
 			skip--
-		} else if c, ok := s.open.Get(Change{Key: d.key}); ok {
-			page = append(page, c)
+		} else if o, ok := s.open.Get(openEntry{key: d.key}); ok {
+			page = append(page, o.change())
 		}
 		return len(page) < limit
 	})

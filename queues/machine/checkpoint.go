@@ -56,7 +56,7 @@ func (t tables) items(yield func([]byte) bool) {
 		return more
 	}
 	emit(itemHead, func() { e.head(t.head); e.uint(t.lastOutput) })
-	t.open.Scan(func(c Change) bool { return emit(itemOpen, func() { e.change(c) }) })
+	t.open.Scan(func(o openEntry) bool { return emit(itemOpen, func() { e.change(o.change()) }) })
 	t.closed.Scan(func(p pointer) bool {
 		return emit(itemClosed, func() { e.uint(p.hash); e.uint(p.record) })
 	})

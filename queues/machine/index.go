@@ -46,7 +46,7 @@ func (s *State) record(sequence uint64) (*Record, error) {
 // Get returns an entry. For a closed one it reads the journal, which can fail.
 func (s *State) Get(key Key) (Entry, bool, error) {
 	s.mu.RLock()
-	c, open := s.open.Get(Change{Key: key})
+	o, open := s.open.Get(openEntry{key: key})
 	var records []uint64
 	if !open {
 		hash := hashKey(key)
@@ -65,25 +65,25 @@ func (s *State) Get(key Key) (Entry, bool, error) {
 			}
 		}
 	}
-	return c.Entry, open, nil
+	return o.change().Entry, open, nil
 }
 
 func (s *State) getOpen(key Key) (Entry, bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	c, ok := s.open.Get(Change{Key: key})
-	return c.Entry, ok
+	o, ok := s.open.Get(openEntry{key: key})
+	return o.change().Entry, ok
 }
 
 // Group returns a group's entries, open and closed, in order of name.
 func (s *State) Group(group string) ([]Change, error) {
 	found := map[string]Change{}
 	s.mu.RLock()
-	s.open.Ascend(Change{Key: Key{Group: group}}, func(c Change) bool {
-		if c.Key.Group == group {
-			found[c.Key.Name] = c
+	s.open.Ascend(openEntry{key: Key{Group: group}}, func(o openEntry) bool {
+		if o.key.Group == group {
+			found[o.key.Name] = o.change()
 		}
-		return c.Key.Group == group
+		return o.key.Group == group
 	})
 	low := hashKey(Key{Group: group}) &^ math.MaxUint32
 	records := s.recordsBetween(low, low|math.MaxUint32)

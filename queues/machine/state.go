@@ -25,7 +25,7 @@ type State struct {
 // tables is the part of the state that a checkpoint holds.
 type tables struct {
 	head       Head
-	open       *btree.BTreeG[Change]
+	open       *btree.BTreeG[openEntry]
 	closed     *btree.BTreeG[pointer]
 	feeds      map[string]feed
 	outbox     *btree.BTreeG[Undelivered]
@@ -56,7 +56,7 @@ func NewState(archive Archive) *State {
 		deadlines: btree.NewBTreeGOptions(deadline.less, unlocked),
 		tables: tables{
 			head:   Head{Cursor: Position{Sequence: 1}},
-			open:   btree.NewBTreeGOptions(func(a, b Change) bool { return a.Key.compare(b.Key) < 0 }, unlocked),
+			open:   btree.NewBTreeGOptions(openEntry.less, unlocked),
 			closed: btree.NewBTreeGOptions(pointer.less, unlocked),
 			outbox: btree.NewBTreeGOptions(func(a, b Undelivered) bool { return a.ID < b.ID }, unlocked),
 			feeds:  map[string]feed{},
@@ -94,24 +94,22 @@ func (o Output) clone() Output {
 }
 
 func (s *State) change(c Change) {
-	var old Change
+	var old, now openEntry
 	if c.Entry.Closed {
-		old, _ = s.open.Delete(c)
+		old, _ = s.open.Delete(openEntry{key: c.Key})
 		s.closed.Set(pointer{hashKey(c.Key), s.head.Sequence})
 	} else {
-		// Copies keep an open entry from pinning the input or the record that it came from.
-		both := c.Key.Group + c.Key.Name
-		c.Key, c.Entry.Value = Key{both[:len(c.Key.Group)], both[len(c.Key.Group):]}, bytes.Clone(c.Entry.Value)
-		old, _ = s.open.Set(c)
+		now = compact(c)
+		old, _ = s.open.Set(now)
 	}
-	if old.Entry.Due.Equal(c.Entry.Due) {
+	if old.dueAt() == now.dueAt() {
 		return
 	}
-	if !old.Entry.Due.IsZero() {
-		s.deadlines.Delete(deadline{old.Entry.Due.UnixNano(), c.Key})
+	if old.dueAt() != 0 {
+		s.deadlines.Delete(deadline{old.due, old.key})
 	}
-	if !c.Entry.Due.IsZero() {
-		s.deadlines.Set(deadline{c.Entry.Due.UnixNano(), c.Key})
+	if now.dueAt() != 0 {
+		s.deadlines.Set(deadline{now.due, now.key})
 	}
 }
 
@@ -127,9 +125,9 @@ func (s *State) Open(after Key, limit int) []Change {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	var page []Change
-	s.open.Ascend(Change{Key: after}, func(c Change) bool {
-		if c.Key != after {
-			page = append(page, c)
+	s.open.Ascend(openEntry{key: after}, func(o openEntry) bool {
+		if o.key != after {
+			page = append(page, o.change())
 		}
 		return len(page) < limit
 	})
