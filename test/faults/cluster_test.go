@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/synservice/synservice/internal/cli"
@@ -70,8 +71,10 @@ func (c *cluster) url() string {
 
 // connect connects as the programs do, until chance picks this node.
 func (c *cluster) connect(n *node) (nc *nats.Conn) {
+	globals := cli.AddGlobals(new(cobra.Command))
+	globals.Server = c.url()
 	c.await("a client is connected to "+n.name, func() (err error) {
-		if nc, err = (&cli.Globals{Server: c.url()}).Connect("faults"); err == nil && nc.ConnectedServerName() != n.name {
+		if nc, err = globals.Connect("faults"); err == nil && nc.ConnectedServerName() != n.name {
 			nc.Close()
 			return errors.New("it reached another")
 		}
