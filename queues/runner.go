@@ -46,6 +46,7 @@ type Runner struct {
 	members *members
 	work    *dispatcher
 
+	led      bool // in its last turn
 	fault    atomic.Pointer[error]
 	flushing chan struct{}
 	stopped  chan struct{}
@@ -126,10 +127,13 @@ func (r *Runner) takeTurn(ctx context.Context) error {
 	}()
 	var err error
 	if senior {
-		if err = r.lead(ctx); !r.members.senior() {
+		r.led = true
+		err = r.lead(ctx)
+	} else {
+		if r.led { // its lead may have ended with a fault, before it heard of the other
 			r.log.Info("standing by, since another replica works")
 		}
-	} else {
+		r.led = false
 		r.report(nil)
 		err = follow(ctx, r.streams.journal, r.state.Head().Sequence+1, r.applyStored)
 	}
