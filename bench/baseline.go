@@ -56,7 +56,11 @@ func (b baseline) measure(ctx context.Context, url string, plan load.Plan) (load
 			_ = conn.Close(context.WithoutCancel(ctx))
 		})
 	}
-	start("drop table if exists agreements;"+b.schema+"; checkpoint", func(ctx context.Context, _ *pgx.Conn) error { <-ctx.Done(); return nil })
+	start(b.schema+"; checkpoint", func(ctx context.Context, conn *pgx.Conn) error {
+		<-ctx.Done()
+		_, err := conn.Exec(context.WithoutCancel(ctx), "drop table agreements") // or it is vacuumed in another's turn
+		return err
+	})
 	var sides []load.Side[string]
 	for _, party := range []string{"buyer", "seller"} {
 		v := &voter{design: b.design, party: party, votes: make(chan vote, plan.Clients), waiting: map[string]chan string{}}

@@ -76,7 +76,7 @@ func (l lab) compare(ctx context.Context) error {
 			target string
 		}{
 			{"512 in flight / batched PostgreSQL, recorded", open.rate() / best(batched), "at least 1.25"},
-			{"the same with the hub apart", apart.rate() / best(batched), "none"},
+			{"the same with the hub apart", apart.rate() / best(batched), "at least 1.25"},
 			{"512 in flight / batched PostgreSQL, bare", open.rate() / best(leanest), "at least 1.25"},
 			{"signed results / plain PostgreSQL's best", secured.rate() / best(plain), "at least 4"},
 			{"signed outcomes too / plain PostgreSQL's best", signed.rate() / best(plain), "none"},

@@ -4,8 +4,6 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
-
-	"github.com/synservice/synservice/agreement"
 )
 
 // A design is a table of agreements. Its vote is one upsert with a NOTIFY for each result, of the rows at %s by party $2.
@@ -39,9 +37,12 @@ var recorded = design{
 			returning *
 		) select count(pg_notify('results', row_to_json(voted)::text)) from voted where result is not null`,
 	read: func(notification string) (string, string, error) {
-		var r agreement.Result
+		var r struct {
+			ID     string `json:"id"`
+			Result string `json:"result"`
+		}
 		err := json.Unmarshal([]byte(notification), &r)
-		return r.ID, string(r.Result), err
+		return r.ID, r.Result, err
 	},
 }
 

@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/synservice/synservice/internal/bench"
 	"github.com/synservice/synservice/internal/pace"
 )
 
@@ -51,6 +52,9 @@ func main() {
 		flag.PrintDefaults()
 	}
 	flag.Parse()
+	for _, name := range []string{"NATS_URL", "NATS_CREDS", "SYN_NAMESPACE"} { // the programs would obey them
+		_ = os.Unsetenv(name)
+	}
 	unknown := slices.ContainsFunc(flag.Args(), func(name string) bool { return experiments[name] == nil })
 	if unknown || flag.NArg() == 0 || l.rounds < 1 || l.duration <= 0 || l.size <= 0 {
 		flag.Usage()
@@ -70,6 +74,9 @@ func (l lab) run(names []string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(l.dir)) }()
+	if bench.InMemory(l.dir) {
+		fmt.Printf("warning: %s is in memory, where syncing is free: name a folder on a disk with -in\n", l.dir)
+	}
 	build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", l.program(), "./cmd/synservice")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build synservice (run this in the folder bench): %w\n%s", err, out)

@@ -11,8 +11,11 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/load"
+	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/queues/machine"
 )
 
 // overload offers more than a hub can take, in each way that there is, and prints its highest memory.
@@ -22,35 +25,30 @@ func (l lab) overload(ctx context.Context) error {
 		name string
 		run  func(*hub, context.Context, time.Duration) (string, error)
 	}{
-		{"50,000 agreements in flight", (*hub).floodClients},
+		{"agreements in flight", (*hub).floodClients},
 		{"single outcomes, from a publisher that waits for nothing", publishing(1)},
 		{"arrays of 5,000, from a publisher that waits for nothing", publishing(5000)},
-		{"8,000 requests over HTTP that wait", (*hub).floodHTTP},
+		{"requests over HTTP that wait", (*hub).floodHTTP},
 	} {
 		h, err := l.startHub(ctx)
 		if err != nil {
 			return err
 		}
 		seen, err := flood.run(h, ctx, span)
-		began := time.Now()
-		if err == nil {
-			err = h.awaitMetric(ctx, "synservice_lag_messages", 0)
-		}
-		caughtUp := time.Since(began)
 		used, usageErr := h.usage()
 		after, afterErr := h.agreements(ctx, l.plan(512))
 		h.remove()
 		if err := errors.Join(err, usageErr, afterErr); err != nil {
 			return fmt.Errorf("%s: %w", flood.name, err)
 		}
-		fmt.Printf("%s: %s; at most %.0f MB; caught up after %.1f s, and then %.0f a second\n", flood.name, seen, used.peak, caughtUp.Seconds(), after.PerSecond)
+		fmt.Printf("%s: %s; at most %.0f MB; afterwards %.0f a second\n", flood.name, seen, used.peak, after.PerSecond)
 	}
 	return nil
 }
 
 func (h *hub) floodClients(ctx context.Context, span time.Duration) (string, error) {
 	report, err := h.agreements(ctx, load.Plan{Clients: h.scaled(50_000), Duration: span})
-	return fmt.Sprintf("%.0f a second, p99 %.0f ms", report.PerSecond, report.P99), err
+	return fmt.Sprintf("%d, at %.0f a second, p99 %.0f ms", report.Clients, report.PerSecond, report.P99), err
 }
 
 // publishing sends refusals, which end their agreements at once, as fast as the connection takes them.
@@ -74,11 +72,33 @@ func publishing(each int) func(*hub, context.Context, time.Duration) (string, er
 				return "", err
 			}
 		}
-		return fmt.Sprintf("%d offered", sent), nc.FlushTimeout(time.Minute)
+		stored, err := h.awaitDecided(ctx, nc, each)
+		return fmt.Sprintf("%d offered, and %d stored and decided", sent, stored), err
 	}
 }
 
-func (h *hub) floodHTTP(_ context.Context, span time.Duration) (string, error) {
+// awaitDecided returns how many outcomes the broker has taken, once each has its result.
+func (h *hub) awaitDecided(ctx context.Context, nc *nats.Conn, each int) (int, error) {
+	js, err := jetstream.New(nc)
+	if err != nil {
+		return 0, err
+	}
+	// A tick goes to the end of the broker's queue, which refuses it while that is full.
+	var last uint64
+	for start := time.Now(); last == 0; time.Sleep(100 * time.Millisecond) {
+		limited, cancel := context.WithTimeout(ctx, 3*time.Minute)
+		ack, err := js.Publish(limited, subject.Namespace("").HubQueue(1).ControlSubject(), []byte(machine.Tick))
+		if cancel(); err == nil {
+			last = ack.Sequence
+		} else if time.Since(start) > 3*time.Minute || ctx.Err() != nil {
+			return 0, err
+		}
+	}
+	stored := int(last-1) * each
+	return stored, h.awaitMetric(ctx, `synservice_results_total{reason="refused"}`, stored)
+}
+
+func (h *hub) floodHTTP(ctx context.Context, span time.Duration) (string, error) {
 	var mu sync.Mutex
 	var requests sync.WaitGroup
 	answers := map[string]int{}
@@ -97,5 +117,9 @@ func (h *hub) floodHTTP(_ context.Context, span time.Duration) (string, error) {
 		})
 	}
 	requests.Wait()
-	return strings.TrimPrefix(fmt.Sprint(answers), "map"), nil
+	accepted, shed := answers["202 Accepted"], answers["503 Service Unavailable"]
+	if accepted+shed != h.scaled(8000) {
+		return "", fmt.Errorf("the answers are %v", answers)
+	}
+	return fmt.Sprintf("%d stored, and %d told to come again", accepted, shed), h.awaitMetric(ctx, "synservice_open_agreements", accepted)
 }

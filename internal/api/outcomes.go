@@ -55,6 +55,7 @@ func (a api) outcomes() {
 }
 
 func (a api) submit(ctx context.Context, in *submission) (*reply, error) {
+	holds(ctx, len(in.RawBody))
 	s, party, err := a.admit(in.Caller)
 	if err != nil {
 		return nil, err

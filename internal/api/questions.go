@@ -19,6 +19,8 @@ import (
 // pageBytes ends a page of results early.
 const pageBytes = 1 << 20
 
+const feedOperation = "feed"
+
 // Item describes a result in a feed.
 type Item struct {
 	agreement.Result
@@ -50,7 +52,7 @@ func (q *feedQuestion) options() []agreement.WatchOption {
 }
 
 func (a api) results() {
-	route(a, huma.Operation{OperationID: "feed", Method: http.MethodGet, Path: "results", Summary: "Read results in order, from a position on"},
+	route(a, huma.Operation{OperationID: feedOperation, Method: http.MethodGet, Path: "results", Summary: "Read results in order, from a position on"},
 		map[int]*huma.Response{http.StatusOK: response[Feed](a, "The next results. There are none if the wait ran out.")},
 		func(ctx context.Context, q *feedQuestion) (*reply, error) {
 			return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) { return q.answer(ctx, client) })
@@ -84,6 +86,7 @@ func (q *feedQuestion) answer(ctx context.Context, client *agreement.Client) (*r
 	}
 	p, after := page{After: q.After}, agreement.Position(q.After)
 	if err = p.fill(client.Results(ctx, after, q.options()...), q.Limit); err == nil && p.Results == nil && wait > 0 {
+		holds(ctx, 0)
 		waiting, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
 		if err = p.fill(client.Watch(waiting, after, q.options()...), 1); waiting.Err() != nil {
@@ -94,6 +97,7 @@ func (q *feedQuestion) answer(ctx context.Context, client *agreement.Client) (*r
 		return nil, unanswered(err)
 	}
 	body, err := json.Marshal(&p, jsontext.PreserveRawStrings(true))
+	holds(ctx, len(body))
 	return answer(http.StatusOK, body), err
 }
 

@@ -1,37 +1,84 @@
 package api
 
 import (
+	"cmp"
+	"context"
 	"net/http"
 	"strconv"
-	"sync/atomic"
+	"strings"
+	"sync"
 
 	"github.com/danielgtaylor/huma/v2"
 )
 
 const (
-	// requestBytes is about what a request in progress takes, besides its body.
+	// requestBytes is about what a request in progress takes, besides its body and its answer.
 	requestBytes = 48 << 10
-	// busyBytes bounds all requests in progress. Those that wait get three quarters, which is about 4,000 of them,
-	// so that the outcomes which they wait for can still come in.
-	busyBytes = 256 << 20
+	// resultBytes allows for a common result, and for its copy in the answer.
+	resultBytes = 2 << 10
+	// busyBytes bounds all requests in progress. Those that wait get three quarters, so that the outcomes which they
+	// wait for can still come in. Those of one party get half of that, which is about 2,000 requests.
+	busyBytes    = 256 << 20
+	waitingBytes = busyBytes / 4 * 3
+	partyBytes   = waitingBytes / 2
 )
 
-// shed is the back-pressure of HTTP: it turns requests away before their bodies are read.
+// A budget is the back-pressure of HTTP: it turns requests away before their bodies are read.
+type budget struct {
+	mu      sync.Mutex
+	total   int
+	byParty map[string]int
+}
+
+// A charge is one request's part of the budget.
+type charge struct {
+	*budget
+	party string
+	bytes int
+}
+
+type chargeKey struct{}
+
+// set changes the charge, and returns what all requests and this party's then take.
+func (c *charge) set(bytes int) (total, party int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.total += bytes - c.bytes
+	party = c.byParty[c.party] + bytes - c.bytes
+	if c.byParty[c.party], c.bytes = party, bytes; party == 0 {
+		delete(c.byParty, c.party)
+	}
+	return c.total, party
+}
+
+// holds replaces the estimate of a request's body or answer by what is known.
+func holds(ctx context.Context, bytes int) {
+	if c, ok := ctx.Value(chargeKey{}).(*charge); ok {
+		c.set(requestBytes + bytes)
+	}
+}
+
+func estimate(ctx huma.Context) int {
+	if ctx.Operation().OperationID == feedOperation {
+		limit, _ := strconv.ParseUint(cmp.Or(ctx.Query("limit"), "100"), 10, 16) // huma refuses a wrong one
+		return min(int(limit)*resultBytes, 2*pageBytes)
+	}
+	if body, err := strconv.Atoi(ctx.Header("Content-Length")); err == nil {
+		return min(body, maxBody)
+	} else if ctx.Method() == http.MethodPost {
+		return maxBody
+	}
+	return 0
+}
+
 func (a api) shed() func(huma.Context, func(huma.Context)) {
-	var busy atomic.Int64
+	b := &budget{byParty: map[string]int{}}
 	return func(ctx huma.Context, next func(huma.Context)) {
-		size, limit := int64(requestBytes), int64(busyBytes)
-		if body, err := strconv.ParseInt(ctx.Header("Content-Length"), 10, 64); err == nil {
-			size += min(body, maxBody)
-		} else if ctx.Method() == http.MethodPost {
-			size += maxBody
-		}
-		if ctx.Query("wait") != "" {
-			limit = limit / 4 * 3
-		}
-		defer busy.Add(-size)
-		if busy.Add(size) <= limit {
-			next(ctx)
+		c := &charge{budget: b, party: strings.ToLower(strings.TrimSpace(ctx.Param("party")))}
+		defer c.set(0)
+		total, party := c.set(requestBytes + estimate(ctx))
+		if wait, _ := parseWait(ctx.Query("wait")); wait == 0 && total <= busyBytes || total <= waitingBytes && party <= partyBytes {
+			next(huma.WithValue(ctx, chargeKey{}, c))
 			return
 		}
 		ctx.SetHeader("Retry-After", "1")

@@ -16,8 +16,8 @@ func TestRequestsThatWaitAreTurnedAwayBeforeOthersAre(t *testing.T) {
 		mux, release := http.NewServeMux(), make(chan struct{})
 		a := api{API: humago.New(mux, huma.DefaultConfig("", ""))}
 		a.UseMiddleware(a.shed())
-		huma.Get(a.API, "/hold", func(context.Context, *struct{}) (*struct{}, error) { <-release; return nil, nil })
-		huma.Get(a.API, "/pass", func(context.Context, *struct{}) (*struct{}, error) { return nil, nil })
+		huma.Get(a.API, "/of/{party}/hold", func(context.Context, *struct{}) (*struct{}, error) { <-release; return nil, nil })
+		huma.Get(a.API, "/of/{party}/pass", func(context.Context, *struct{}) (*struct{}, error) { return nil, nil })
 		status := func(path string) int {
 			w := httptest.NewRecorder()
 			mux.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
@@ -26,7 +26,7 @@ func TestRequestsThatWaitAreTurnedAwayBeforeOthersAre(t *testing.T) {
 		expect := func(waiting, other int) {
 			t.Helper()
 			synctest.Wait()
-			if a, b := status("/pass?wait=1s"), status("/pass"); a != waiting || b != other {
+			if a, b := status("/of/a/pass?wait=1s"), status("/of/a/pass?wait=0s"); a != waiting || b != other {
 				t.Errorf("got %d with a wait and %d without, want %d and %d", a, b, waiting, other)
 			}
 		}
@@ -35,11 +35,19 @@ func TestRequestsThatWaitAreTurnedAwayBeforeOthersAre(t *testing.T) {
 				go status(path)
 			}
 		}
-		hold(4095, "/hold?wait=1s")
+		hold(2047, "/of/a/hold?wait=1s")
 		expect(http.StatusNoContent, http.StatusNoContent)
-		hold(1, "/hold?wait=1s")
+		hold(1, "/of/A/hold?wait=1s")
 		expect(http.StatusServiceUnavailable, http.StatusNoContent)
-		hold(busyBytes/requestBytes-4096, "/hold")
+		hold(2047, "/of/b/hold?wait=1s")
+		if synctest.Wait(); status("/of/c/pass?wait=1s") != http.StatusNoContent {
+			t.Error("two parties have shut out a third too early")
+		}
+		hold(1, "/of/b/hold?wait=1s")
+		if synctest.Wait(); status("/of/c/pass?wait=1s") != http.StatusServiceUnavailable {
+			t.Error("those that wait take more than their part")
+		}
+		hold(busyBytes/requestBytes-4096, "/of/c/hold")
 		expect(http.StatusServiceUnavailable, http.StatusServiceUnavailable)
 		close(release)
 		expect(http.StatusNoContent, http.StatusNoContent)

@@ -14,7 +14,7 @@ import (
 	"github.com/synservice/synservice/internal/load"
 )
 
-// verifyEvery is how many results share one check of the hub's signature, which costs more than making it.
+// verifyEvery is how many results share one check of the signatures, which costs more than making them.
 const verifyEvery = 101
 
 var parties = []agreement.Party{buyer, seller}
@@ -57,7 +57,7 @@ func (j judge) check(n uint64, r agreement.Result, other []byte) error {
 }
 
 func (s Site) overNATS(ctx context.Context, c Config, ids series) (load.Report, error) {
-	j := judge{ids: ids, signed: c.Sign}
+	j := judge{ids: ids, signed: c.Sign, pinned: agreement.Keys{Parties: map[agreement.Party][]agreement.PublicKey{}}}
 	var sides []load.Side[agreement.Result]
 	for _, party := range parties {
 		nc, credentials, err := s.Connect(party)
@@ -68,6 +68,7 @@ func (s Site) overNATS(ctx context.Context, c Config, ids series) (load.Report, 
 		var options []agreement.Option
 		if credentials != nil {
 			if j.pinned.Hub = credentials.Keys().Hub; c.Sign {
+				j.pinned.Parties[party] = credentials.Keys().Parties[party]
 				options = append(options, agreement.WithCredentials(credentials))
 			}
 		}

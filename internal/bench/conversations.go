@@ -90,6 +90,9 @@ func (s Site) conversations(ctx context.Context, c Config, ids series) (report l
 				if !sent.Succeeded() || !received.Succeeded() || !bytes.Equal(sent.Result.Bytes(), received.Result.Bytes()) {
 					return fmt.Errorf("%w: %s ended in %s for the buyer, and in %s for the seller: %s", load.ErrWrong, id, sent.State, received.State, sent.Reason)
 				}
+				if sent.Request != received.Request || sent.Response != received.Response || sent.Response.Size != len(confirmation(id)) {
+					return fmt.Errorf("%w: the documents of %s are not those that were sent", load.ErrWrong, id)
+				}
 				return nil
 			case <-ctx.Done():
 				return ctx.Err()

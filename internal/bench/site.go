@@ -18,6 +18,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/broker"
 	"github.com/synservice/synservice/internal/files"
+	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/hub"
 	"github.com/synservice/synservice/internal/service"
 	"github.com/synservice/synservice/internal/trust"
@@ -94,7 +95,7 @@ func FreeAddress() (string, error) {
 func withHub(ctx context.Context, c Config, work func(context.Context, Site) error) (err error) {
 	dir, err := os.MkdirTemp(c.Dir, "synservice-bench-")
 	if err != nil {
-		return err
+		return hint.Wrap(fmt.Errorf("cannot make a temporary folder: %w", err), "name a folder that you can write to with --in")
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	var site Site

@@ -53,6 +53,7 @@ func Run(ctx context.Context, plan Plan, client func(context.Context) Operation)
 	defer cancel()
 
 	var next, wrong atomic.Uint64
+	var overtime atomic.Int64
 	var firstWrong atomic.Pointer[string]
 	var times histogram
 	group, ctx := errgroup.WithContext(ctx)
@@ -64,7 +65,7 @@ func Run(ctx context.Context, plan Plan, client func(context.Context) Operation)
 			done, finish := context.WithCancel(context.WithoutCancel(ctx))
 			defer finish()
 			operation := client(done)
-			for began := time.Now(); began.Before(end); {
+			for began := time.Now(); began.Before(end) || next.Load() == 0; {
 				n := next.Add(1)
 				if plan.Limit != 0 && n > plan.Limit {
 					break
@@ -81,6 +82,9 @@ func Run(ctx context.Context, plan Plan, client func(context.Context) Operation)
 					return err
 				case now.After(start) && !now.After(end):
 					times.add(now.Sub(began))
+				case now.After(end) && times.count() == 0: // a run that is too short goes on until it has one figure
+					times.add(now.Sub(began))
+					overtime.Store(int64(now.Sub(end)))
 				}
 				began = now
 			}
@@ -90,7 +94,7 @@ func Run(ctx context.Context, plan Plan, client func(context.Context) Operation)
 	if err := group.Wait(); err != nil {
 		return Report{}, err
 	}
-	seconds := min(time.Since(start), plan.Duration).Seconds()
+	seconds := min(time.Since(start), plan.Duration+time.Duration(overtime.Load())).Seconds()
 	report := Report{
 		PerSecond: math.Round(float64(times.count())/seconds*10) / 10, P50: times.milliseconds(0.5), P99: times.milliseconds(0.99),
 		Wrong: wrong.Load(), Count: times.count(), Clients: plan.Clients, Seconds: seconds,

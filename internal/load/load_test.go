@@ -41,6 +41,9 @@ func TestARunEndsAtItsLimitAtAFaultAndWhenWorkIsStuck(t *testing.T) {
 		if report, err := Run(t.Context(), plan, Pair(answer(nil), answer(nil), fine)); err != nil || report.Count != 10 || report.Seconds != 3 {
 			t.Errorf("got %+v, %v", report, err)
 		}
+		if report, err := Run(t.Context(), Plan{Clients: 1, Duration: time.Millisecond}, Pair(answer(nil), answer(nil), fine)); err != nil || report.PerSecond != 1 {
+			t.Errorf("a run that is too short gives %+v, %v", report, err)
+		}
 		if _, err := Run(t.Context(), plan, Pair(answer(nil), answer(broken), fine)); !errors.Is(err, broken) {
 			t.Errorf("got %v, want the seller's fault", err)
 		}

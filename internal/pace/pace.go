@@ -36,9 +36,13 @@ func leaveRoom() {
 		return sample[0].Value.Uint64()
 	}
 	live := read("/gc/heap/live:bytes") + read("/gc/scan/stack:bytes") + read("/gc/scan/globals:bytes")
-	// The percentage also scales Go's least heap of 4 MB.
-	debug.SetGCPercent(max(10, int(100*max(room, read("/gc/scan/total:bytes"))/max(live, 4<<20))))
+	debug.SetGCPercent(percent(live, read("/gc/scan/total:bytes")))
 	afterCollection(leaveRoom)
+}
+
+// percent has a cap, since the next collection applies it at first to a heap that may have grown in a burst.
+func percent(live, scanned uint64) int {
+	return int(min(max(100*max(room, scanned)/max(live, 1), 10), 400))
 }
 
 func afterCollection(f func()) { runtime.AddCleanup(new(*byte), func(f func()) { f() }, f) }

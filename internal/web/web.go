@@ -18,6 +18,8 @@ import (
 const (
 	headerTimeout = 10 * time.Second
 	idleTimeout   = 2 * time.Minute
+	// answerTimeout outlasts the longest wait, and frees the answer that nobody reads.
+	answerTimeout = 6 * time.Minute
 	// shutdownWait is for answers on their way. Requests that wait have been cancelled by then.
 	shutdownWait = 2 * time.Second
 )
@@ -25,7 +27,7 @@ const (
 // Serve answers on l until ctx ends.
 func Serve(ctx context.Context, l net.Listener, handler http.Handler, log *slog.Logger) error {
 	server := &http.Server{
-		Handler: guard(l, handler), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
+		Handler: guard(l, handler), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, WriteTimeout: answerTimeout,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}

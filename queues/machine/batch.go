@@ -79,7 +79,7 @@ func (b *Batch) Read(msg Message) (bool, error) {
 	if msg.Sequence > cursor.Sequence {
 		return false, fmt.Errorf("%w: input %d is missing", ErrDamaged, cursor.Sequence)
 	}
-	if !b.barrier.IsZero() && !(msg.Time.Before(b.barrier) && b.record.Time.Before(b.barrier)) {
+	if !b.barrier.IsZero() && (!msg.Time.Before(b.barrier) || !b.record.Time.Before(b.barrier)) {
 		return false, nil
 	}
 	if msg.Time.After(b.record.Time) {

@@ -3,6 +3,7 @@ package operator
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,7 +28,8 @@ func (p program) bench() *cobra.Command {
 		Use:   "bench",
 		Short: "Measure this machine, on a hub of its own",
 		Long: `Measure this machine. The hub is the one that "serve" runs, with every write synced, in a temporary folder.
-A buyer and a seller use it through the public clients over TCP, and every result is checked.
+A buyer and a seller use it through the public clients over TCP, and every result is checked; of the signatures,
+those on one result in a hundred.
 
 One agreement is two outcomes in, one stored decision, and both parties told. The exit code is 1 if any result is wrong.`,
 		Args: cli.Args(),
@@ -37,6 +39,9 @@ One agreement is two outcomes in, one stored decision, and both parties told. Th
 			}
 			if err := p.checkBench(c); err != nil {
 				return err
+			}
+			if dir := cmp.Or(c.Dir, os.TempDir()); bench.InMemory(dir) {
+				cmd.PrintErrf("warning: %s is in memory, where syncing is free: name a folder on the hub's disk with --in\n", dir)
 			}
 			c.Warmup, c.Credentials = min(c.Duration/5, time.Second), c.Credentials || c.Sign
 			report, err := bench.Run(cmd.Context(), c)
@@ -57,7 +62,7 @@ One agreement is two outcomes in, one stored decision, and both parties told. Th
 	flags.Var((*wire.Duration)(&c.Duration), "duration", "how long to measure, after a warm-up of up to 1s")
 	flags.StringVar((*string)(&c.Work), "work", string(bench.Agreements), "agreements, http, or conversations (3A4 in mode full, with documents of 5 KB)")
 	flags.BoolVar(&c.Credentials, "credentials", false, "give the parties credentials, so that the hub signs its results")
-	flags.BoolVar(&c.Sign, "sign", false, "the same, and the parties sign their outcomes")
+	flags.BoolVar(&c.Sign, "sign", false, "as --credentials, and the parties also sign their outcomes")
 	flags.IntVar(&c.Replicas, "replicas", 1, "1, or 3 for a cluster of three nodes on this machine")
 	flags.StringVar(&c.Dir, "in", "", "the `DIR` in which to make the temporary folder, and so the disk to measure (default: the system's)")
 	return cmd
