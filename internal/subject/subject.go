@@ -85,3 +85,23 @@ func (n Namespace) PartyQueue(party string, replicas int) queues.Queue {
 
 // Documents is the object store that holds a party's large documents.
 func (n Namespace) Documents(party string) string { return n.String() + "_documents_" + party }
+
+// Event is where a party's own programs post events for its processes.
+func (n Namespace) Event(party string) string { return n.String() + ".event." + party }
+
+// Link leads into a party's process engine, from another party's.
+func (n Namespace) Link(to, from string) string { return n.String() + ".link." + to + "." + from }
+
+// ParseLink is the reverse of Link.
+func (n Namespace) ParseLink(subject string) (to, from string, ok bool) {
+	rest, ok := strings.CutPrefix(subject, n.String()+".link.")
+	if !ok {
+		return "", "", false
+	}
+	return strings.Cut(rest, ".")
+}
+
+// EngineQueue holds a party's processes, events and business objects.
+func (n Namespace) EngineQueue(party string, replicas int) queues.Queue {
+	return queues.Queue{Name: n.String() + "_engine_" + party, Subjects: []string{n.Event(party), n.Link(party, "*")}, Replicas: replicas}
+}

@@ -90,7 +90,9 @@ type Mark struct {
 
 // MailboxRequest asks the service to make sure that a party can be written to.
 type MailboxRequest struct {
-	Party string `json:"party"`
+	// Engine asks for the streams of the party's process engine too.
+	Engine bool   `json:"engine,omitzero"`
+	Party  string `json:"party"`
 	// Notify is checked too, so that a misspelt listener shows before anything is sent.
 	Notify []string `json:"notify,omitempty"`
 }
