@@ -106,6 +106,11 @@ func (m *Manager) Reject(ctx context.Context, ref Ref, digest, reason string) er
 	return m.decide(ctx, ref, protocol.Command{About: protocol.Digest(digest), Decision: protocol.Rejected, Reason: reason}, nil)
 }
 
+// Refuse ends a conversation whose received document awaits its decision, so that no correction can follow.
+func (m *Manager) Refuse(ctx context.Context, ref Ref, digest, reason string) error {
+	return m.decide(ctx, ref, protocol.Command{About: protocol.Digest(digest), Decision: protocol.Refused, Reason: reason}, nil)
+}
+
 func (m *Manager) decide(ctx context.Context, ref Ref, command protocol.Command, response []byte) error {
 	if err := m.runner.Sync(ctx); err != nil {
 		return err

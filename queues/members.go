@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"math"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -53,8 +52,14 @@ type member struct {
 
 func (b *beat) seniorTo(o beat) bool { return b.Since < o.Since || b.Since == o.Since && b.ID < o.ID }
 
-func (b *beat) takes(kind string) bool {
-	return slices.ContainsFunc(b.Kinds, func(prefix string) bool { return strings.HasPrefix(kind, prefix) })
+// fit is above zero if b takes a kind, and the higher the longer its prefix is.
+func (b *beat) fit(kind string) (best int) {
+	for _, prefix := range b.Kinds {
+		if strings.HasPrefix(kind, prefix) {
+			best = max(best, len(prefix)+1)
+		}
+	}
+	return best
 }
 
 func join(nc *nats.Conn, subject string, kinds []string) (*members, error) {
@@ -197,14 +202,14 @@ func (m *members) await(ctx context.Context, senior bool) {
 func (m *members) taker(kind string) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var best beat
-	if m.self.takes(kind) {
-		best = m.self
-	}
+	best, bestFit := m.self, m.self.fit(kind)
 	for _, o := range m.others {
-		if o.takes(kind) && (best.ID == "" || o.seniorTo(best)) {
-			best = o.beat
+		if fit := o.fit(kind); fit > bestFit || fit == bestFit && o.seniorTo(best) {
+			best, bestFit = o.beat, fit
 		}
+	}
+	if bestFit == 0 {
+		return ""
 	}
 	return best.ID
 }

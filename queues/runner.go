@@ -23,8 +23,12 @@ type Config struct {
 	// Kinds are prefixes of the kinds of work that this process takes, and Work does it.
 	// Its answer, a JSON object, comes back as input on [Queue.Self]. After an error it is called again, later.
 	// ctx ends when the work is no longer wanted. A crash can make it run twice.
+	// Of several processes, the one with the longest prefix gets the work.
 	Kinds []string
 	Work  func(ctx context.Context, key machine.Key, entry machine.Entry) (answer []byte, err error)
+	// Slots says how much work of a kind may run at once, up to 512, which is also the default. Of the work that waits,
+	// that with the earliest Due goes first. Call [Runner.Wake] when the number has risen.
+	Slots func(kind string) int
 
 	// Prepare turns an output's data into what is sent, so that the journal can hold a document by reference.
 	Prepare func(ctx context.Context, out machine.Output) ([]byte, error)
@@ -164,6 +168,9 @@ func (r *Runner) Senior() bool { return r.members.senior() }
 
 // Takes reports whether any live replica takes this kind of work.
 func (r *Runner) Takes(kind string) bool { return r.members.taker(kind) != "" }
+
+// Wake makes the runner ask [Config.Slots] again.
+func (r *Runner) Wake() { r.work.poke() }
 
 // Err returns what keeps the runner from working now, or nil.
 func (r *Runner) Err() error {

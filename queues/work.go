@@ -3,9 +3,12 @@ package queues
 import (
 	"context"
 	"fmt"
+	"math"
 	"runtime/debug"
 	"sync"
 	"time"
+
+	"github.com/tidwall/btree"
 
 	"github.com/synservice/synservice/queues/machine"
 )
@@ -23,8 +26,9 @@ type dispatcher struct {
 	wake chan struct{}
 
 	mu      sync.Mutex
-	jobs    map[machine.Key]*job // the work that each entry wants now
-	queued  map[string][]*job    // by kind
+	jobs    map[machine.Key]*job           // the work that each entry wants now
+	queued  map[string]*btree.BTreeG[turn] // by kind
+	turns   uint64
 	running map[string]int       // by kind
 	busy    map[machine.Key]bool // an entry's next work waits until its cancelled one has returned
 }
@@ -36,15 +40,25 @@ type job struct {
 	cancel   context.CancelFunc
 }
 
+// A turn is a job's place in its queue: by deadline, and then by arrival.
+type turn struct {
+	due    int64
+	number uint64
+	job    *job
+}
+
+func (t turn) before(o turn) bool { return t.due < o.due || t.due == o.due && t.number < o.number }
+
 func newDispatcher(r *Runner) *dispatcher {
 	d := &dispatcher{
 		Runner: r, wake: make(chan struct{}, 1), jobs: map[machine.Key]*job{},
-		queued: map[string][]*job{}, running: map[string]int{}, busy: map[machine.Key]bool{},
+		queued: map[string]*btree.BTreeG[turn]{}, running: map[string]int{}, busy: map[machine.Key]bool{},
 	}
 	if len(r.config.Kinds) > 0 {
-		const pageSize = 1024
-		for page := r.state.Open(machine.Key{}, pageSize); len(page) > 0; page = r.state.Open(page[len(page)-1].Key, pageSize) {
-			d.observe(page)
+		for c := range r.state.Snapshot(machine.Key{}) {
+			if c.Entry.Work.Kind != "" {
+				d.observe([]machine.Change{c})
+			}
 		}
 	}
 	return d
@@ -67,7 +81,7 @@ func (d *dispatcher) observe(changes []machine.Change) {
 				j.cancel()
 			}
 		}
-		if kind := c.Entry.Work.Kind; kind != "" && d.members.self.takes(kind) {
+		if kind := c.Entry.Work.Kind; kind != "" && d.members.self.fit(kind) > 0 {
 			d.jobs[c.Key] = &job{key: c.Key, entry: c.Entry}
 			if !d.busy[c.Key] {
 				d.enqueue(d.jobs[c.Key])
@@ -77,7 +91,15 @@ func (d *dispatcher) observe(changes []machine.Change) {
 }
 
 func (d *dispatcher) enqueue(j *job) {
-	d.queued[j.entry.Work.Kind] = append(d.queued[j.entry.Work.Kind], j)
+	kind, due := j.entry.Work.Kind, int64(math.MaxInt64)
+	if !j.entry.Due.IsZero() {
+		due = j.entry.Due.UnixNano()
+	}
+	if d.queued[kind] == nil {
+		d.queued[kind] = btree.NewBTreeGOptions(turn.before, btree.Options{NoLocks: true})
+	}
+	d.turns++
+	d.queued[kind].Set(turn{due, d.turns, j})
 	d.poke()
 }
 
@@ -119,23 +141,33 @@ func (d *dispatcher) pick() (picked []*job) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for kind, queue := range d.queued {
-		mine := d.members.taker(kind) == d.members.self.ID
-		for len(queue) > 0 {
-			if j := queue[0]; d.jobs[j.key] == j {
-				if !mine || d.running[kind] == maxRunning {
+		slots := d.slots(kind)
+		for next, ok := queue.Min(); ok; next, ok = queue.Min() {
+			if j := next.job; d.jobs[j.key] == j {
+				if d.running[kind] >= slots {
 					break
 				}
 				d.running[kind]++
 				d.busy[j.key] = true
 				picked = append(picked, j)
 			}
-			queue[0], queue = nil, queue[1:]
+			queue.PopMin()
 		}
-		if d.queued[kind] = queue; len(queue) == 0 {
+		if queue.Len() == 0 {
 			delete(d.queued, kind)
 		}
 	}
 	return picked
+}
+
+func (d *dispatcher) slots(kind string) int {
+	switch {
+	case d.members.taker(kind) != d.members.self.ID:
+		return 0
+	case d.config.Slots != nil:
+		return min(d.config.Slots(kind), maxRunning)
+	}
+	return maxRunning
 }
 
 func (d *dispatcher) call(ctx context.Context, j *job) {

@@ -153,14 +153,14 @@ func change(tx *machine.Tx, c Command) error {
 	if old, _ := get[Hook](tx, hookKey(c.Name)); old != nil {
 		*count--
 	}
-	entry := machine.Entry{Closed: true}
 	if c.Verb == Set {
 		if *count++; *count > MaxHooks {
 			return &agreement.Refusal{Code: agreement.CodeLimit, Message: fmt.Sprintf("a hub has at most %d webhooks: remove one", MaxHooks)}
 		}
-		entry = machine.Entry{Value: stored.Encode(c.Hook)}
+		tx.Put(hookKey(c.Name), machine.Entry{Value: stored.Encode(c.Hook)})
+	} else {
+		tx.Delete(hookKey(c.Name))
 	}
-	tx.Put(hookKey(c.Name), entry)
 	tx.Put(countKey, machine.Entry{Value: stored.Encode(count)})
 	return nil
 }

@@ -60,7 +60,7 @@ func (s *State) Get(key Key) (Entry, bool, error) {
 			return Entry{}, false, err
 		}
 		for i := range r.Changes {
-			if c := &r.Changes[i]; c.Key == key && c.Entry.Closed {
+			if c := &r.Changes[i]; c.Key == key && c.Entry.Closed && !c.Entry.Deleted {
 				return c.Entry, true, nil
 			}
 		}
@@ -95,7 +95,7 @@ func (s *State) Group(group string) ([]Change, error) {
 			return nil, err
 		}
 		for _, c := range r.Changes {
-			if c.Key.Group != group || !c.Entry.Closed {
+			if c.Key.Group != group || !c.Entry.Closed || c.Entry.Deleted {
 				continue
 			}
 			if _, newer := found[c.Key.Name]; !newer {

@@ -40,6 +40,8 @@ type Entry struct {
 	Due    time.Time // when Expire is called; zero for never
 	Work   Work      // application code that the entry waits for; zero for none
 	Closed bool
+	// Deleted shows only in a [Change], after [Tx.Delete]. Closed is set too.
+	Deleted bool
 }
 
 // Work asks for application code to run outside the step, until its answer has changed the entry's Work.

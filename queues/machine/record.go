@@ -122,7 +122,9 @@ func (e *encoder) change(c Change) {
 	e.string(c.Key.Name)
 	e.bytes(c.Entry.Value)
 	e.bool(c.Entry.Closed)
-	if !c.Entry.Closed {
+	if c.Entry.Closed {
+		e.bool(c.Entry.Deleted)
+	} else {
 		e.time(c.Entry.Due)
 		e.string(c.Entry.Work.Kind)
 		e.string(c.Entry.Work.ID)
@@ -131,7 +133,9 @@ func (e *encoder) change(c Change) {
 
 func (d *decoder) change() Change {
 	c := Change{Key{d.string(), d.string()}, Entry{Value: d.bytes(), Closed: d.bool()}}
-	if !c.Entry.Closed {
+	if c.Entry.Closed {
+		c.Entry.Deleted = d.bool()
+	} else {
 		c.Entry.Due, c.Entry.Work = d.time(), Work{d.string(), d.string()}
 	}
 	return c

@@ -3,6 +3,7 @@ package machine
 import (
 	"bytes"
 	"fmt"
+	"iter"
 	"sync"
 	"time"
 
@@ -97,7 +98,9 @@ func (s *State) change(c Change) {
 	var old, now openEntry
 	if c.Entry.Closed {
 		old, _ = s.open.Delete(openEntry{key: c.Key})
-		s.closed.Set(pointer{hashKey(c.Key), s.head.Sequence})
+		if !c.Entry.Deleted {
+			s.closed.Set(pointer{hashKey(c.Key), s.head.Sequence})
+		}
 	} else {
 		now = compact(c)
 		old, _ = s.open.Set(now)
@@ -132,6 +135,16 @@ func (s *State) Open(after Key, limit int) []Change {
 		return len(page) < limit
 	})
 	return page
+}
+
+// Snapshot yields the open entries from a key on, in key order, as they are at this call. It holds up no commit.
+func (s *State) Snapshot(from Key) iter.Seq[Change] {
+	s.mu.Lock()
+	open := s.open.Copy()
+	s.mu.Unlock()
+	return func(yield func(Change) bool) {
+		open.Ascend(openEntry{key: from}, func(o openEntry) bool { return yield(o.change()) })
+	}
 }
 
 // OpenCount is the number of open entries.

@@ -28,7 +28,7 @@ func (tx *Tx) Held() bool { return tx.batch.record.Held }
 // Get returns an entry, open or closed. If a closed one cannot be read, the step is thrown away.
 func (tx *Tx) Get(key Key) (Entry, bool) {
 	if entry, ok := tx.uncommitted(key); ok {
-		return entry, true
+		return entry, !entry.Deleted
 	}
 	entry, ok, err := tx.batch.state.Get(key)
 	tx.Fail(err)
@@ -61,6 +61,9 @@ func (tx *Tx) uncommitted(key Key) (Entry, bool) {
 	}
 	return Entry{}, false
 }
+
+// Delete removes an open entry, and leaves nothing in memory. It is not for a key that was ever closed.
+func (tx *Tx) Delete(key Key) { tx.Put(key, Entry{Closed: true, Deleted: true}) }
 
 // Put stores an entry. A closed one has no Due and no Work.
 // The entry, as this commit leaves it, is added to each of the named feeds.

@@ -1,0 +1,225 @@
+package expr
+
+import (
+	"fmt"
+	"strings"
+
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/traits"
+)
+
+// A Kind is the outermost part of a Type.
+type Kind string
+
+// The kinds. Data has no timestamps and durations, only their texts.
+const (
+	KindString    Kind = "string"
+	KindBool      Kind = "bool"
+	KindInt       Kind = "int"
+	KindDecimal   Kind = "decimal"
+	KindList      Kind = "list"
+	KindObject    Kind = "object"
+	KindTimestamp Kind = "timestamp"
+	KindDuration  Kind = "duration"
+)
+
+// RefField is the one field of a value that is held by reference. It stands for a value of any type.
+const RefField = "$ref"
+
+// A Type describes data. Nil is any type. An object may have more fields than its type names.
+type Type struct {
+	Kind   Kind
+	Item   *Type
+	Fields map[string]Field
+}
+
+// A Field is part of an object's type.
+type Field struct {
+	*Type
+	Optional bool
+}
+
+// The simple types.
+var (
+	String    = &Type{Kind: KindString}
+	Boolean   = &Type{Kind: KindBool}
+	Int       = &Type{Kind: KindInt}
+	Decimal   = &Type{Kind: KindDecimal}
+	Timestamp = &Type{Kind: KindTimestamp}
+)
+
+// ListOf is a list's type.
+func ListOf(item *Type) *Type { return &Type{Kind: KindList, Item: item} }
+
+// ObjectOf is the type of an object that must have these fields.
+func ObjectOf(fields map[string]*Type) *Type {
+	t := &Type{Kind: KindObject, Fields: map[string]Field{}}
+	for name, field := range fields {
+		t.Fields[name] = Field{Type: field}
+	}
+	return t
+}
+
+// String writes t as a definition does.
+func (t *Type) String() string {
+	switch {
+	case t == nil:
+		return "any"
+	case t.Kind == KindList:
+		return "[" + t.Item.String() + "]"
+	case t.Kind != KindObject:
+		return string(t.Kind)
+	}
+	var fields []string
+	for _, name := range sortedKeys(t.Fields) {
+		f := t.Fields[name]
+		if f.Optional {
+			name += "?"
+		}
+		fields = append(fields, name+": "+f.Type.String())
+	}
+	return "{" + strings.Join(fields, ", ") + "}"
+}
+
+// Check says where a value, which is called name, is not of this type.
+func (t *Type) Check(name string, v Value) error {
+	object, isObject := v.(traits.Mapper)
+	if t == nil || isObject && object.Contains(types.String(RefField)) == types.True {
+		return nil
+	}
+	if failed, ok := v.(*types.Err); ok {
+		return fmt.Errorf("%s: %w", name, failed)
+	}
+	switch list, isList := v.(traits.Lister); {
+	case t.Kind == KindList && isList:
+		for i := range list.Size().(types.Int) {
+			if err := t.Item.Check(fmt.Sprintf("%s[%d]", name, i), list.Get(i)); err != nil {
+				return err
+			}
+		}
+	case t.Kind == KindObject && isObject:
+		return t.checkFields(name, object)
+	case t.Kind == KindString && v.Type() == types.StringType, t.Kind == KindBool && v.Type() == types.BoolType:
+	case t.Kind == KindDecimal && kindOf(v) == "number":
+	case t.Kind == KindInt && kindOf(v) == "number" && equal(v, v.ConvertToType(types.IntType)):
+	default:
+		return fmt.Errorf("%s must be %s, and is a %s", name, t, kindOf(v))
+	}
+	return nil
+}
+
+func (t *Type) checkFields(name string, object traits.Mapper) error {
+	for _, key := range sortedKeys(t.Fields) {
+		f := t.Fields[key]
+		value, found := object.Find(types.String(key))
+		if !found && !f.Optional {
+			return fmt.Errorf("%s.%s is missing: it must be %s", name, key, f.Type)
+		}
+		if found && (!f.Optional || value != types.NullValue) {
+			if err := f.Check(name+"."+key, value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Accepts says why no value of another type, which is called name, can be of this one.
+func (t *Type) Accepts(name string, given *Type) error {
+	if t == nil || given == nil {
+		return nil
+	}
+	if written(t.Kind) != written(given.Kind) {
+		return fmt.Errorf("type error: %s must be %s, and is %s", name, t, given)
+	}
+	for _, key := range sortedKeys(t.Fields) {
+		f, found := given.Fields[key]
+		if !found && !t.Fields[key].Optional {
+			return fmt.Errorf("type error: %s lacks the field %s", name, key)
+		}
+		if err := t.Fields[key].Accepts(name+"."+key, f.Type); err != nil {
+			return err
+		}
+	}
+	return t.Item.Accepts("an item of "+name, given.Item)
+}
+
+// written is a kind as JSON has it.
+func written(k Kind) Kind {
+	switch k {
+	case KindInt:
+		return KindDecimal
+	case KindTimestamp, KindDuration:
+		return KindString
+	}
+	return k
+}
+
+// A provider shows objects to the checker as structs, so that it finds a misspelt field. They run as maps.
+type provider struct {
+	types.Provider
+	objects map[string]*Type
+}
+
+func (p *provider) declare(t *Type) *types.Type {
+	if t == nil {
+		return types.DynType
+	}
+	switch t.Kind {
+	case KindString:
+		return types.StringType
+	case KindBool:
+		return types.BoolType
+	case KindInt, KindDecimal:
+		return types.IntType
+	case KindTimestamp:
+		return types.TimestampType
+	case KindDuration:
+		return types.DurationType
+	case KindList:
+		return types.NewListType(p.declare(t.Item))
+	}
+	name := "@" + t.String() // so that like objects have one type
+	if p.objects[name] == nil {
+		p.objects[name] = t
+		for _, f := range t.Fields {
+			p.declare(f.Type)
+		}
+	}
+	return types.NewObjectType(name)
+}
+
+func (p *provider) FindStructType(name string) (*types.Type, bool) {
+	if p.objects[name] != nil {
+		return types.NewTypeTypeWithParam(types.NewObjectType(name)), true
+	}
+	return p.Provider.FindStructType(name)
+}
+
+func (p *provider) FindStructFieldType(name, field string) (*types.FieldType, bool) {
+	if t := p.objects[name]; t != nil {
+		f, ok := t.Fields[field]
+		return &types.FieldType{Type: p.declare(f.Type)}, ok
+	}
+	return p.Provider.FindStructFieldType(name, field)
+}
+
+func fromCEL(t *types.Type, p *provider) *Type {
+	switch t.Kind() {
+	case types.StringKind:
+		return String
+	case types.BoolKind:
+		return Boolean
+	case types.IntKind:
+		return Decimal
+	case types.TimestampKind:
+		return Timestamp
+	case types.DurationKind:
+		return &Type{Kind: KindDuration}
+	case types.ListKind:
+		return ListOf(fromCEL(t.Parameters()[0], p))
+	case types.StructKind:
+		return p.objects[t.TypeName()]
+	}
+	return nil
+}
