@@ -117,12 +117,9 @@ func write(b []byte, v Value) (_ []byte, err error) {
 		return strconv.AppendInt(b, int64(v), 10), nil
 	case decimal:
 		return v.Append(b, 'f'), nil
-	case types.String:
-		return jsontext.AppendQuote(b, string(v))
-	case types.Timestamp:
-		return jsontext.AppendQuote(b, v.UTC().Format(time.RFC3339Nano))
-	case types.Duration:
-		return jsontext.AppendQuote(b, duration.Duration(v.Duration).String())
+	case types.String, types.Timestamp, types.Duration:
+		s, _ := AsText(v)
+		return jsontext.AppendQuote(b, s)
 	case traits.Lister:
 		b = append(b, '[')
 		for item := range items(v) {
@@ -170,8 +167,14 @@ func items(of traits.Iterable) iter.Seq[Value] {
 	}
 }
 
-// AsText returns a string, or a number's digits.
+// AsText returns a string, or what Write gives for a number, a timestamp or a duration.
 func AsText(v Value) (string, error) {
+	switch v := v.(type) {
+	case types.Timestamp:
+		return v.UTC().Format(time.RFC3339Nano), nil
+	case types.Duration:
+		return duration.Duration(v.Duration).String(), nil
+	}
 	if _, isNumber := asDecimal(v); isNumber || v.Type() == types.StringType {
 		return string(v.ConvertToType(types.StringType).(types.String)), nil
 	}
