@@ -32,8 +32,8 @@ func Check(file io.ReadSeeker) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{Summary: Summary{Namespace: f.Namespace.String(), Taken: f.Taken.Time()}, namespace: f.Namespace, file: file}
-	read, open := map[agreement.Party]machine.Position{}, map[machine.Key]time.Time{}
-	members := map[machine.Key]machine.Entry{}
+	read, open := map[queue]machine.Position{}, map[machine.Key]time.Time{}
+	members, parties := map[machine.Key]machine.Entry{}, map[agreement.Party]bool{}
 	err = f.streams(func(s stream) error {
 		e := extent{last: s.First - 1}
 		err := f.messages(func(m message) error {
@@ -47,7 +47,7 @@ func Check(file io.ReadSeeker) (*Plan, error) {
 			if err != nil {
 				return p.spoilt(s, fmt.Errorf("record %d of the journal of %s: %w", m.Sequence, s.owner(), err))
 			}
-			if read[s.Party] = record.Cursor; s.Party == "" {
+			if read[s.queue()] = record.Cursor; s.Party == "" {
 				note(open, members, record.Changes)
 			}
 			return nil
@@ -57,14 +57,15 @@ func Check(file io.ReadSeeker) (*Plan, error) {
 			return err
 		}
 		if s.Party != "" {
-			p.Parties++
+			parties[s.Party] = true
 		}
-		cursor := read[s.Party]
-		if delete(read, s.Party); cursor.Compare(machine.Position{Sequence: e.last + 1}) > 0 {
+		cursor := read[s.queue()]
+		if delete(read, s.queue()); cursor.Compare(machine.Position{Sequence: e.last + 1}) > 0 {
 			return p.spoilt(s, fmt.Errorf("the journal of %s is ahead of its log: it has read to %v, and the log ends at %d", s.owner(), cursor, e.last))
 		}
 		return nil
 	})
+	p.Parties = len(parties)
 	if err == nil && len(read) > 0 {
 		err = errors.New("a journal is ahead of its log: the backup has the journal, and no log")
 	}
@@ -111,9 +112,20 @@ func note(open map[machine.Key]time.Time, members map[machine.Key]machine.Entry,
 	}
 }
 
+// A queue ties a journal to its log.
+type queue struct {
+	party  agreement.Party
+	engine bool
+}
+
+func (s stream) queue() queue { return queue{s.Party, s.Engine} }
+
 func (s stream) owner() string {
 	if s.Party == "" {
 		return "the hub"
+	}
+	if s.Engine {
+		return "the engine of " + string(s.Party)
 	}
 	return string(s.Party)
 }

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	magic   = "synservice backup"
-	version = 1
+	magic = "synservice backup"
+	// version 2 has engines, which a release that knows 1 would take for managers.
+	version = 2
 )
 
 // A file is a sequence of items in CBOR, compressed with zstd, whose checksum covers it: a head,
@@ -48,8 +49,9 @@ const (
 type stream struct {
 	Party  agreement.Party `cbor:"1,keyasint"` // empty for the hub
 	Kind   kind            `cbor:"2,keyasint"`
-	Config []byte          `cbor:"3,keyasint"` // as JetStream has it, in JSON
-	First  uint64          `cbor:"4,keyasint"` // sequence
+	Config []byte          `cbor:"3,keyasint"`           // as JetStream has it, in JSON
+	First  uint64          `cbor:"4,keyasint"`           // sequence
+	Engine bool            `cbor:"5,keyasint,omitempty"` // of the party's engine, not of its manager
 }
 
 type message struct {

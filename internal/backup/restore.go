@@ -53,6 +53,8 @@ func (p *Plan) Restore(ctx context.Context, nc *nats.Conn, replicas int, progres
 			extent, owner := extents[0], e.Party(s.Party)
 			if extents = extents[1:]; s.Party == "" {
 				owner = e.Hub()
+			} else if s.Engine {
+				owner = e.Engine(s.Party)
 			}
 			if hubLog != (s.Party == "" && s.Kind == input) {
 				return f.messages(func(message) error { return nil })

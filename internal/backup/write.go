@@ -11,6 +11,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/estate"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/queues"
@@ -28,18 +29,22 @@ type part struct {
 //
 // Journals end first, so that all that they have read or delivered is in the logs. Logs end at one instant,
 // so that no effect is there without its cause. Documents end last, since they are stored before they are named.
+// Each phase goes through all queues before the next begins, so this holds between a party's manager and its engine too.
 func cut(ctx context.Context, e *estate.Estate) (parts []part, at time.Time, err error) {
 	sure := map[string]uint64{}
 	for _, phase := range []struct {
 		kind kind
 		keep bool
 	}{{journal, true}, {input, false}, {input, true}, {documents, true}} {
-		owners, err := e.Owners(ctx) // anew, since a party may have got its mailbox meanwhile
+		owners, err := e.Owners(ctx) // anew, since a party may have got a queue meanwhile
 		if err != nil {
 			return nil, at, err
 		}
 		for _, owner := range owners {
 			name := map[kind]string{input: owner.Queue.Streams()[0].Name, journal: owner.Queue.Streams()[1].Name, documents: owner.Documents(0).Stream()}[phase.kind]
+			if _, taken := sure[name]; taken && phase.kind == documents { // a party's two queues share them
+				continue
+			}
 			stream, err := owner.Stream(ctx, name)
 			if errors.Is(err, jetstream.ErrStreamNotFound) && phase.kind != input {
 				continue
@@ -68,11 +73,13 @@ func Write(ctx context.Context, e *estate.Estate, w io.Writer, progress func(don
 		return summary, err
 	}
 	var total uint64
+	parties := map[agreement.Party]bool{}
 	for _, p := range parts {
-		if total += p.stream.CachedInfo().State.Msgs; p.kind == input && p.owner.Party != "" {
-			summary.Parties++
+		if total += p.stream.CachedInfo().State.Msgs; p.owner.Party != "" {
+			parties[p.owner.Party] = true
 		}
 	}
+	summary.Parties = len(parties)
 	z, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest))
 	if err != nil {
 		return summary, err
@@ -103,7 +110,7 @@ func (p part) write(ctx context.Context, encoder *cbor.Encoder, at time.Time, wr
 	if p.kind == journal {
 		first = 1 // one that has lost its start is damaged, and makes no backup
 	}
-	if err := encoder.Encode(item{Stream: &stream{p.owner.Party, p.kind, config, first}}); err != nil {
+	if err := encoder.Encode(item{Stream: &stream{p.owner.Party, p.kind, config, first, p.owner.Engine}}); err != nil {
 		return err
 	}
 	scan := queues.Scan

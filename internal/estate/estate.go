@@ -25,12 +25,13 @@ type Estate struct {
 	js        jetstream.JetStream
 }
 
-// An Owner is the hub or a party, with the way to its streams.
+// An Owner is the hub, a party's manager or a party's process engine, with the way to its queue.
 type Owner struct {
-	Party agreement.Party // empty for the hub
-	JS    jetstream.JetStream
-	Queue queues.Queue
-	ns    subject.Namespace
+	Party  agreement.Party // empty for the hub
+	Engine bool
+	JS     jetstream.JetStream
+	Queue  queues.Queue
+	ns     subject.Namespace
 }
 
 // New returns the estate that an operator's connection reaches.
@@ -42,42 +43,57 @@ func New(nc *nats.Conn, ns subject.Namespace) (*Estate, error) {
 // Hub returns the owner of the outcome log.
 func (e *Estate) Hub() Owner { return Owner{JS: e.js, Queue: e.Namespace.HubQueue(0)} }
 
-// Party returns a party, whose streams need not exist.
+// Party returns a party's manager, whose streams need not exist.
 func (e *Estate) Party(party agreement.Party) Owner {
-	return Owner{party, e.js, e.Namespace.PartyQueue(string(party), 0), e.Namespace}
+	return Owner{Party: party, JS: e.js, Queue: e.Namespace.PartyQueue(string(party), 0), ns: e.Namespace}
 }
 
-// Owners returns the hub, and then each party that has a mailbox.
+// Engine returns a party's process engine, whose streams need not exist.
+func (e *Estate) Engine(party agreement.Party) Owner {
+	return Owner{Party: party, Engine: true, JS: e.js, Queue: e.Namespace.EngineQueue(string(party), 0), ns: e.Namespace}
+}
+
+// Owners returns the hub, and then by party each manager and each engine that has an input. A party may have either alone.
 func (e *Estate) Owners(ctx context.Context) ([]Owner, error) {
 	if _, err := e.Hub().Input(ctx); errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, wire.NoService(wire.Address(e.js.Conn()))
 	} else if err != nil {
 		return nil, err
 	}
-	var parties []string
-	prefix, suffix, _ := strings.Cut(e.Party("*").Queue.Streams()[0].Name, "*")
+	managers, err := e.list(ctx, e.Party)
+	if err != nil {
+		return nil, err
+	}
+	engines, err := e.list(ctx, e.Engine)
+	owners := slices.Concat([]Owner{e.Hub()}, managers, engines)
+	slices.SortStableFunc(owners, func(a, b Owner) int { return cmp.Compare(a.Party, b.Party) })
+	return owners, err
+}
+
+// list finds the owners of one kind by their inputs.
+func (e *Estate) list(ctx context.Context, owner func(agreement.Party) Owner) (owners []Owner, err error) {
+	every := owner("*").Queue
+	prefix, suffix, _ := strings.Cut(every.Streams()[0].Name, "*")
 	// The list comes from the cluster's own leader, whose election may outlast those of the streams.
-	err := Insist(ctx, e.js.Conn(), func(ctx context.Context) error {
-		parties = nil
-		names := e.js.StreamNames(ctx, jetstream.WithStreamListSubject(e.Namespace.Mail("*", "*")))
+	err = Insist(ctx, e.js.Conn(), func(ctx context.Context) error {
+		owners = nil
+		names := e.js.StreamNames(ctx, jetstream.WithStreamListSubject(every.Subjects[0]))
 		for name := range names.Name() {
 			if party, ok := strings.CutPrefix(strings.TrimSuffix(name, suffix), prefix); ok {
-				parties = append(parties, party)
+				owners = append(owners, owner(agreement.Party(party)))
 			}
 		}
 		return names.Err()
 	})
-	slices.Sort(parties)
-	owners := []Owner{e.Hub()}
-	for _, party := range parties {
-		owners = append(owners, e.Party(agreement.Party(party)))
-	}
 	return owners, err
 }
 
 func (o Owner) String() string {
 	if o.Party == "" {
 		return "the hub"
+	}
+	if o.Engine {
+		return "the engine of party " + string(o.Party)
 	}
 	return "party " + string(o.Party)
 }
@@ -87,7 +103,7 @@ func (o Owner) Input(ctx context.Context) (jetstream.Stream, error) {
 	return o.Stream(ctx, o.Queue.Streams()[0].Name)
 }
 
-// Journal returns the owner's journal. A party whose manager has never run has none.
+// Journal returns the owner's journal. A machine that has never run may have none.
 func (o Owner) Journal(ctx context.Context) (jetstream.Stream, error) {
 	return o.Stream(ctx, o.Queue.Streams()[1].Name)
 }
@@ -106,7 +122,7 @@ func (o Owner) Stream(ctx context.Context, name string) (stream jetstream.Stream
 	return stream, err
 }
 
-// Documents returns a party's store for large documents.
+// Documents returns a party's store for large documents, which its manager and its engine share.
 func (o Owner) Documents(replicas int) documents.Store {
 	return documents.Store{JS: o.JS, Bucket: o.ns.Documents(string(o.Party)), Replicas: replicas}
 }

@@ -3,6 +3,7 @@ package hub
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -29,7 +30,8 @@ func (h *hub) watchDisk(ctx context.Context, b *broker.Broker, nc *nats.Conn) er
 	}
 	// The broker answers a write that has failed with silence. In a cluster, the other nodes take it.
 	if ns := h.Service.Namespace; h.Broker.ClusterListen == "" {
-		for _, subject := range append(ns.HubQueue(0).Subjects, ns.PartyQueue("*", 0).Subjects[0], queues.Queue{Name: "*"}.Self()) {
+		inputs := slices.Concat(ns.HubQueue(0).Subjects, ns.PartyQueue("*", 0).Subjects, ns.EngineQueue("*", 0).Subjects)
+		for _, subject := range append(inputs, queues.Queue{Name: "*"}.Self()) {
 			if _, err := nc.Subscribe(subject, func(msg *nats.Msg) { _ = msg.Respond([]byte(storeFailed)) }); err != nil {
 				return err
 			}

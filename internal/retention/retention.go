@@ -1,4 +1,4 @@
-// Package retention removes the outcomes, mail and documents of closed work. It never touches a journal,
+// Package retention removes the outcomes, mail, events and documents of closed work. It never touches a journal,
 // which is where results and the timelines of conversations are kept.
 package retention
 
@@ -7,13 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math"
+	"slices"
 	"sort"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
+	"github.com/synservice/synservice/internal/documents"
 	"github.com/synservice/synservice/internal/estate"
 	"github.com/synservice/synservice/internal/protocol"
 	"github.com/synservice/synservice/queues"
@@ -50,10 +54,12 @@ func Sweep(ctx context.Context, e *estate.Estate, hub *machine.State, before tim
 		return err
 	}
 	errs := []error{sweepHub(ctx, owners[0], hub, before)}
-	for _, party := range owners[1:] {
-		if err := sweepParty(ctx, party, before); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", party, err))
-		}
+	parties := map[agreement.Party][]estate.Owner{}
+	for _, owner := range owners[1:] {
+		parties[owner.Party] = append(parties[owner.Party], owner)
+	}
+	for _, party := range slices.Sorted(maps.Keys(parties)) {
+		errs = append(errs, sweepParty(ctx, parties[party], before))
 	}
 	return errors.Join(errs...)
 }
@@ -90,42 +96,93 @@ func sweepHub(ctx context.Context, hub estate.Owner, state *machine.State, befor
 	return purge(ctx, hub, unread, before)
 }
 
-func sweepParty(ctx context.Context, party estate.Owner, before time.Time) error {
-	reader, err := queues.Read(ctx, party.JS, party.Queue)
-	if errors.Is(err, queues.ErrNeverRan) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	state := reader.State()
-	keep, digests := state.Head().Cursor.Sequence, map[string]bool{}
-	if err := eachOpen(state, func(change machine.Change) error {
-		c, err := protocol.Load(party.Party, change.Key, change.Entry)
-		for _, d := range []protocol.Document{c.In.Document, c.Out.Document} {
-			if d.Digest != "" {
-				keep, digests[string(d.Digest)] = min(keep, d.Sequence), true
-			}
+// needs is what a party's queues need of the documents that they share.
+type needs struct {
+	digests map[string]bool
+	since   time.Time // all that were stored from then on
+}
+
+// sweepParty cuts the logs of one party's queues, and removes the documents that none of them needs.
+func sweepParty(ctx context.Context, owners []estate.Owner, before time.Time) error {
+	n := &needs{map[string]bool{}, before}
+	var errs []error
+	for _, owner := range owners {
+		if err := sweepQueue(ctx, owner, before, n); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", owner, err))
 		}
-		return err
-	}); err != nil {
+	}
+	if errs != nil { // a queue that cannot be read may need any document
+		return errors.Join(errs...)
+	}
+	if _, err := owners[0].Documents(0).Prune(ctx, n.since.Add(-uploadGrace), n.digests); err != nil {
+		return fmt.Errorf("the documents of %s: %w", owners[0].Party, err)
+	}
+	return nil
+}
+
+func sweepQueue(ctx context.Context, owner estate.Owner, before time.Time, n *needs) error {
+	state := machine.NewState(nil)
+	if reader, err := queues.Read(ctx, owner.JS, owner.Queue); err == nil {
+		state = reader.State()
+	} else if !errors.Is(err, queues.ErrNeverRan) {
 		return err
 	}
+	head := state.Head()
+	keep := head.Cursor.Sequence
+	var err error
+	if owner.Engine {
+		err = n.addEngine(state)
+	} else {
+		keep, err = n.addManager(owner.Party, state)
+	}
+	if err != nil {
+		return err
+	}
+	if err := purge(ctx, owner, keep, before); err != nil {
+		return err
+	}
+	// Unread input may name documents too, and all of those came after the state's log time.
+	input, err := owner.Input(ctx)
+	if err == nil && input.CachedInfo().State.LastSeq >= head.Cursor.Sequence && head.Time.Before(n.since) {
+		n.since = head.Time
+	}
+	return err
+}
+
+// addManager also returns the first message that the manager needs, since small documents stay in its input.
+func (n *needs) addManager(party agreement.Party, state *machine.State) (keep uint64, err error) {
+	keep = state.Head().Cursor.Sequence
 	for _, out := range state.Undelivered(0, math.MaxInt) {
 		if at, _, ok := protocol.Attachment(out.Data); ok {
 			keep = min(keep, at.Sequence)
 		}
 	}
-	if err := purge(ctx, party, keep, before); err != nil {
+	err = eachOpen(state, func(change machine.Change) error {
+		c, err := protocol.Load(party, change.Key, change.Entry)
+		for _, d := range []protocol.Document{c.In.Document, c.Out.Document} {
+			if d.Digest != "" {
+				keep, n.digests[string(d.Digest)] = min(keep, d.Sequence), true
+			}
+		}
 		return err
+	})
+	return keep, err
+}
+
+// addEngine goes by the bytes alone, so that the hub need not know the engine. An engine never reads old input again.
+func (n *needs) addEngine(state *machine.State) error {
+	add := func(data []byte) {
+		for digest := range documents.Referenced(data) {
+			n.digests[digest] = true
+		}
 	}
-	// Unread commands may name documents too, and all of those came after the state's log time.
-	if input, err := party.Input(ctx); err != nil {
-		return err
-	} else if head := state.Head(); input.CachedInfo().State.LastSeq >= head.Cursor.Sequence && head.Time.Before(before) {
-		before = head.Time
+	for _, out := range state.Undelivered(0, math.MaxInt) {
+		add(out.Data)
 	}
-	_, err = party.Documents(0).Prune(ctx, before.Add(-uploadGrace), digests)
-	return err
+	return eachOpen(state, func(c machine.Change) error {
+		add(c.Entry.Value)
+		return nil
+	})
 }
 
 // purge removes the start of a log: what comes before the sequence keep, and was stored before a time.

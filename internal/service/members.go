@@ -11,6 +11,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
+	"github.com/synservice/synservice/internal/estate"
 	"github.com/synservice/synservice/internal/keys"
 	"github.com/synservice/synservice/internal/trust"
 	"github.com/synservice/synservice/internal/wire"
@@ -25,7 +26,7 @@ type registryCache struct {
 	sync.Mutex
 	version  uint64
 	registry *trust.Registry
-	// provisioned has the limit with which a party's streams are known to exist.
+	// provisioned has the limit with which a queue's streams are known to exist, by its name.
 	provisioned sync.Map
 }
 
@@ -60,20 +61,24 @@ func (s *Service) Register(ctx context.Context, records ...trust.Record) error {
 	// A limit that has changed applies to the streams that exist.
 	for _, record := range records {
 		if m := record.Member; m != nil && m.Kind == trust.Party {
-			if _, err := s.estate.Party(m.Name).Input(ctx); err != nil {
-				continue
-			}
-			if err := s.provision(ctx, m.Name); err != nil {
-				return err
+			for _, owner := range []estate.Owner{s.estate.Party(m.Name), s.estate.Engine(m.Name)} {
+				if _, err := owner.Input(ctx); err != nil {
+					continue
+				}
+				if err := s.provision(ctx, owner); err != nil {
+					return err
+				}
 			}
 		}
 	}
 	return nil
 }
 
-// provision makes sure that a party can be written to. With credentials it creates all of its streams, since the party cannot.
-func (s *Service) provision(ctx context.Context, party agreement.Party) error {
-	owner, queue := s.estate.Party(party), s.Namespace.PartyQueue(string(party), s.Replicas)
+// provision makes sure that a party's manager or engine can be written to.
+// With credentials it creates all of its streams, since the party cannot.
+func (s *Service) provision(ctx context.Context, owner estate.Owner) error {
+	party, queue := owner.Party, owner.Queue
+	queue.Replicas = s.Replicas
 	registry, err := s.Registry()
 	if err != nil || registry == nil {
 		return errors.Join(err, queues.CreateInput(ctx, owner.JS, queue))
@@ -86,14 +91,14 @@ func (s *Service) provision(ctx context.Context, party agreement.Party) error {
 	if limit == 0 {
 		limit = -1
 	}
-	if known, _ := s.registry.provisioned.Load(party); known == limit {
+	if known, _ := s.registry.provisioned.Load(queue.Name); known == limit {
 		return nil
 	}
 	store := owner.Documents(s.Replicas)
 	if _, err := owner.JS.CreateOrUpdateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: store.Bucket, Replicas: s.Replicas, MaxBytes: limit}); err != nil {
 		return err
 	}
-	// The journal comes last, since a manager takes it as the sign that all is there.
+	// The journal comes last, since a manager or an engine takes it as the sign that all is there.
 	streams := queue.Streams()
 	for _, config := range []jetstream.StreamConfig{streams[0], streams[2], streams[1]} {
 		if stream, err := owner.JS.Stream(ctx, config.Name); err == nil {
@@ -104,7 +109,7 @@ func (s *Service) provision(ctx context.Context, party agreement.Party) error {
 			return err
 		}
 	}
-	s.registry.provisioned.Store(party, limit)
+	s.registry.provisioned.Store(queue.Name, limit)
 	return nil
 }
 
@@ -138,7 +143,10 @@ func (s *Service) mailbox(ctx context.Context, asker agreement.Party, request wi
 	if err != nil {
 		return wire.Placement{}, err
 	}
-	return wire.Placement{Replicas: s.Replicas}, s.provision(ctx, party)
+	if err = s.provision(ctx, s.estate.Party(party)); err == nil && request.Engine {
+		err = s.provision(ctx, s.estate.Engine(party))
+	}
+	return wire.Placement{Replicas: s.Replicas}, err
 }
 
 // feedOf returns the name of the feed that a question means. Without credentials, anyone may read any.

@@ -120,5 +120,5 @@ func (s *Service) createMailbox(ctx context.Context, mail string) error {
 	if !ok {
 		return fmt.Errorf("%s is no mailbox", mail)
 	}
-	return s.provision(ctx, agreement.Party(party))
+	return s.provision(ctx, s.estate.Party(agreement.Party(party)))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/documents"
 	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/queues"
 )
 
 // HubAccount owns every stream. Each other organisation has an account with no JetStream, which imports
@@ -109,14 +110,15 @@ func (c *config) account(m *Member) {
 	}
 	c.imports("service", c.ns.Query(name, "*"), c.ns.Bookmark(name), c.ns.Reinstate(name))
 	if m.Kind == Party {
-		c.imports("service", c.ns.Outcome(name))
+		c.imports("service", c.ns.Outcome(name), c.ns.Event(name))
 		c.mail(m)
 		c.streams(name)
 	}
 	c.line("    ]\n  }")
 }
 
-// mail lists the recipients only where some are barred, since the list grows with the square of the parties.
+// mail lets a party write to the managers and engines of others.
+// It lists the recipients only where some are barred, since the list grows with the square of the parties.
 func (c *config) mail(from *Member) {
 	var allowed []agreement.Party
 	barred := false
@@ -131,14 +133,21 @@ func (c *config) mail(from *Member) {
 		allowed = []agreement.Party{"*"}
 	}
 	for _, to := range allowed {
-		c.imports("service", c.ns.Mail(string(to), string(from.Name)))
+		c.imports("service", c.ns.Mail(string(to), string(from.Name)), c.ns.Link(string(to), string(from.Name)))
 	}
 }
 
 // streams lets a party read and append to its own streams. It cannot create, change or delete one, and asks the
 // service for its consumers: one that it made itself could deliver to any subject of the hub.
 func (c *config) streams(party string) {
-	queue, store := c.ns.PartyQueue(party, 0), documents.Store{Bucket: c.ns.Documents(party)}
+	c.queue(c.ns.PartyQueue(party, 0))
+	c.queue(c.ns.EngineQueue(party, 0))
+	store := documents.Store{Bucket: c.ns.Documents(party)}
+	c.calls(store.Stream(), "STREAM.INFO.%s", "STREAM.PURGE.%s", "DIRECT.GET.%s", "DIRECT.GET.%s.>")
+	c.imports("service", "$O."+store.Bucket+".>")
+}
+
+func (c *config) queue(queue queues.Queue) {
 	configs := queue.Streams()
 	c.imports("service", queue.ControlSubject(), queue.Self())
 	c.imports("service", slices.Concat(configs[1].Subjects, configs[2].Subjects)...)
@@ -147,8 +156,6 @@ func (c *config) streams(party string) {
 		c.call("CONSUMER.CREATE."+stream.Name+".*", c.ns.Consumer(stream.Name, "*"))
 	}
 	c.calls(configs[2].Name, "STREAM.PURGE.%s")
-	c.calls(store.Stream(), "STREAM.INFO.%s", "STREAM.PURGE.%s", "DIRECT.GET.%s", "DIRECT.GET.%s.>")
-	c.imports("service", "$O."+store.Bucket+".>")
 }
 
 func (c *config) calls(stream string, calls ...string) {

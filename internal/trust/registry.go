@@ -26,7 +26,7 @@ const (
 type Limits struct {
 	// Open bounds the agreements that the party has opened, and that have no result.
 	Open int `json:"open"`
-	// Bytes bounds each of its mailbox, its journal, its checkpoints and its store of large documents.
+	// Bytes bounds each stream of its manager and of its engine, and its store of large documents.
 	Bytes       int64 `json:"bytes"`
 	Connections int   `json:"connections"`
 }

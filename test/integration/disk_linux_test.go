@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/synservice/synservice/internal/hubtest"
 )
 
 // A limit on the size of files fails writes as a full disk does, and needs no privileges.
@@ -27,6 +29,12 @@ func TestAFullDiskStopsAcknowledgementsUntilThereIsRoom(t *testing.T) {
 	}
 	s.run(1, say(stored)).says("cannot store", "disk is full")
 	s.hub.says("the disk is full")
+	nc := s.connect()
+	for _, subject := range []string{"syn.event.seller", "syn.link.seller.buyer"} {
+		if reply := must(nc.Request(subject, []byte("{}"), hubtest.Patience)); !strings.Contains(string(reply.Data), "disk is full") {
+			t.Errorf("%s answered %s", subject, reply.Data)
+		}
+	}
 	if code, body := s.get("/readyz"); code != http.StatusServiceUnavailable || !strings.Contains(body, "disk") {
 		t.Errorf("/readyz: %d %s", code, body)
 	}

@@ -75,6 +75,8 @@ func (s *site) checkIsolation(dir string) {
 	s.run(0, "partner send secret.json --creds buyer.creds --to seller --pip 3A4 --id confidential-1 --notify shipper")
 	s.run(4, says("buyer", "success", "confidential-2", "seller --wait 0"))
 
+	i.linksEngines()
+
 	before := i.ends()
 	i.triesToWrite()
 	i.triesToRead()
@@ -97,13 +99,30 @@ func (s *site) checkIsolation(dir string) {
 	}
 }
 
+// linksEngines gives each party an engine's streams, and uses the links that are allowed.
+func (i isolation) linksEngines() {
+	buyer := i.as("buyer.creds")
+	for _, party := range []string{"buyer", "seller", "rival"} {
+		must(0, askForEngine(i.t, buyer, "buyer", party))
+	}
+	if err := askForEngine(i.t, i.rival, "rival", "seller"); err == nil || !strings.Contains(err.Error(), "may not trade") {
+		i.t.Errorf("the rival asked for the seller's engine: %v", err)
+	}
+	postNote(i.t, buyer, "syn.link.seller.buyer", note{Name: "confidential"})
+	postNote(i.t, i.rival, "syn.link.buyer.rival", note{Name: "offer"})
+	rival := startEngine(i.t, i.rival, "rival")
+	postNote(i.t, i.rival, "syn.event.rival", note{Name: "own"})
+	rival.await("own")
+	rival.stop()
+}
+
 // ends says where the streams end that the rival must not write to.
 func (i isolation) ends() string {
 	js, ends := must(jetstream.New(i.operator)), ""
 	hubtest.Eventually(i.t, "the trade has come to rest", func() bool {
 		return strings.Contains(i.run(0, "partner status confidential-1 --json --creds seller.creds").stdout.String(), `"handed":true`)
 	})
-	for _, name := range []string{"syn_hub_input", "syn_party_seller_input", "OBJ_syn_documents_buyer"} {
+	for _, name := range []string{"syn_hub_input", "syn_party_seller_input", "syn_engine_seller_input", "syn_engine_seller_journal", "OBJ_syn_documents_buyer"} {
 		ends += fmt.Sprint(name, ":", must(js.Stream(i.t.Context(), name)).CachedInfo().State.LastSeq, " ")
 	}
 	return ends
@@ -123,17 +142,23 @@ func (i isolation) triesToWrite() {
 		"syn.outcome.seller", "syn.outcome.SELLER", "syn.outcome.*", "syn.bookmark.seller", "syn.reinstate.seller", "syn.trust", "syn.result.buyer",
 		"syn.mail.seller.buyer", "syn.mail.seller.HUB", "syn.mail.seller.rival", "_queues.syn_hub.control", "_queues.syn_hub.self", "_queues.syn_hub.journal",
 		"_queues.syn_hub.members", "_queues.syn_party_seller.control", "_queues.syn_party_seller.self", "$O.syn_documents_buyer.C.x",
+		"syn.event.seller", "syn.link.seller.buyer", "syn.link.seller.rival", "syn.link.rival.buyer", "_queues.syn_engine_seller.control",
+		"_queues.syn_engine_seller.self", "_queues.syn_engine_seller.journal", "_queues.syn_engine_seller.checkpoint.1",
 	} {
 		i.reachesNobody(i.rival, subject, forged)
 	}
-	i.reachesNobody(i.as("shipper.creds"), "syn.outcome.shipper", forged)
-	for _, call := range []string{"STREAM.PURGE.syn_hub_input", "STREAM.DELETE.syn_hub_journal", "STREAM.CREATE.mine", "STREAM.UPDATE.syn_party_rival_input", "STREAM.PURGE.syn_party_rival_input"} {
+	shipper := i.as("shipper.creds")
+	for _, subject := range []string{"syn.outcome.shipper", "syn.link.buyer.shipper"} {
+		i.reachesNobody(shipper, subject, forged)
+	}
+	for _, call := range []string{"STREAM.PURGE.syn_hub_input", "STREAM.DELETE.syn_hub_journal", "STREAM.CREATE.mine", "STREAM.UPDATE.syn_party_rival_input", "STREAM.PURGE.syn_party_rival_input",
+		"STREAM.UPDATE.syn_engine_rival_input", "STREAM.PURGE.syn_engine_rival_input", "STREAM.PURGE.syn_engine_seller_checkpoints"} {
 		i.reachesNobody(i.rival, "$JS.API."+call, []byte("{}"))
 	}
 }
 
 func (i isolation) triesToRead() {
-	for _, stream := range []string{"syn_hub_input", "syn_hub_journal", "syn_party_seller_input", "syn_party_seller_journal", "OBJ_syn_documents_buyer", "*"} {
+	for _, stream := range []string{"syn_hub_input", "syn_hub_journal", "syn_party_seller_input", "syn_party_seller_journal", "syn_engine_seller_input", "syn_engine_seller_journal", "OBJ_syn_documents_buyer", "*"} {
 		for _, call := range []string{"STREAM.INFO.%s", "STREAM.MSG.GET.%s", "DIRECT.GET.%s", "CONSUMER.CREATE.%s.c", "CONSUMER.MSG.NEXT.%s.c", "STREAM.SNAPSHOT.%s"} {
 			i.reachesNobody(i.rival, "$JS.API."+fmt.Sprintf(call, stream), []byte(`{"seq": 1}`))
 		}
@@ -163,10 +188,12 @@ func (i isolation) triesReplySubjects() {
 }
 
 func (i isolation) triesAConsumerThatDelivers() {
-	request := `{"stream_name": "syn_party_rival_input", "config": {"name": "c", "deliver_subject": "syn.outcome.seller", "ack_policy": "none"}}`
-	reply := must(i.rival.Request("$JS.API.CONSUMER.CREATE.syn_party_rival_input.c", []byte(request), hubtest.Patience))
-	if !bytes.Contains(reply.Data, []byte(`"name":"c"`)) || bytes.Contains(reply.Data, []byte("deliver_subject")) {
-		i.t.Errorf("the consumer is %s", reply.Data)
+	for _, stream := range []string{"syn_party_rival_input", "syn_engine_rival_input"} {
+		request := `{"stream_name": "` + stream + `", "config": {"name": "c", "deliver_subject": "syn.outcome.seller", "ack_policy": "none"}}`
+		reply := must(i.rival.Request("$JS.API.CONSUMER.CREATE."+stream+".c", []byte(request), hubtest.Patience))
+		if !bytes.Contains(reply.Data, []byte(`"name":"c"`)) || bytes.Contains(reply.Data, []byte("deliver_subject")) {
+			i.t.Errorf("the consumer is %s", reply.Data)
+		}
 	}
 }
 
@@ -207,9 +234,11 @@ func (i isolation) triesToStarve() {
 	i.run(4, says("rival", "success", "3", "buyer --wait 0"))
 
 	block := []byte(`{"pad": "` + strings.Repeat("x", 900<<10) + `"}`)
-	for n := 0; !bytes.Contains(must(i.rival.Request("_queues.syn_party_rival.self", block, hubtest.Patience)).Data, []byte(`"error"`)); n++ {
-		if n > 5 {
-			i.t.Fatal("the rival's mailbox takes more than its limit")
+	for _, subject := range []string{"_queues.syn_party_rival.self", "syn.event.rival"} {
+		for n := 0; !bytes.Contains(must(i.rival.Request(subject, block, hubtest.Patience)).Data, []byte(`"error"`)); n++ {
+			if n > 5 {
+				i.t.Fatalf("%s takes more than the rival's limit", subject)
+			}
 		}
 	}
 }
