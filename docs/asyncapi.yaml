@@ -26,6 +26,11 @@ channels:
     description: A signed result that the hub has lost in a restore.
     parameters: {party: {description: The sender.}}
     messages: {result: {payload: {$ref: schemas/result.json}}}
+  pattern:
+    address: syn.pattern.{party}
+    description: Stores one of the sender's patterns. An empty source removes it.
+    parameters: {party: {description: The author.}}
+    messages: {pattern: {payload: {type: object, required: [name, source], additionalProperties: false, properties: {name: {type: string}, source: {type: string}}}}}
   mail:
     address: syn.mail.{to}.{from}
     parameters: {to: {description: The mailbox's party.}, from: {description: "The sender, or HUB."}}
@@ -35,4 +40,5 @@ operations:
   announceResult: {action: send, channel: {$ref: "#/channels/result"}}
   announceRefusal: {action: send, channel: {$ref: "#/channels/refused"}}
   takeResultBack: {action: receive, channel: {$ref: "#/channels/reinstate"}}
+  takePattern: {action: receive, channel: {$ref: "#/channels/pattern"}}
   readMail: {action: receive, channel: {$ref: "#/channels/mail"}}

@@ -65,6 +65,8 @@ func (m Machine) Step(tx *machine.Tx, in machine.Input) {
 		err = m.outcome(tx, in, sender)
 	case in.Subject == m.Namespace.Reinstate(name):
 		err = m.reinstate(tx, sender, in.Data)
+	case in.Subject == m.Namespace.Pattern(name):
+		err = setPattern(tx, sender, in.Data)
 	default:
 		err = setBookmark(tx, sender, in.Data)
 	}
@@ -167,7 +169,7 @@ func EntryKey(id string, key agreement.Key) machine.Key {
 	return machine.Key{Group: id, Name: string(key)}
 }
 
-// IsAgreement tells an agreement's entry from a bookmark's or a refusal's.
+// IsAgreement tells an agreement's entry from a bookmark's, a pattern's or a refusal's.
 func IsAgreement(key machine.Key) bool { return key.Group != "" && key.Group[0] >= ' ' }
 
 // BookmarkKey is where a party's named position is kept.

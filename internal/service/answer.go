@@ -67,6 +67,8 @@ func (s *Service) answer(ctx context.Context) {
 	handle(s, forParties, wire.Mailbox, s.mailbox)
 	handle(s, forParties, wire.Fetch, s.fetch)
 	handle(s, forParties, wire.Keys, s.keys)
+	handle(s, forParties, wire.Patterns, s.patterns)
+	handle(s, forParties, wire.Receipt, s.receipt)
 	handle(s, forOperator, wire.Status, s.status)
 	handle(s, forOperator, wire.List, s.list)
 	handle(s, forOperator, wire.Refused, s.refused)

@@ -26,6 +26,10 @@ func (s *Service) freshen(ctx context.Context) error {
 	return s.runner.Sync(ctx)
 }
 
+func catchingUp(err error) error {
+	return fmt.Errorf("the service is catching up: try again (%w)", err)
+}
+
 func (s *Service) lookup(ctx context.Context, asker agreement.Party, outcomes []wire.Submitted) ([]wire.Fate, error) {
 	unread := func(o wire.Submitted) bool { return o.At.Compare(s.runner.State().Head().Cursor) >= 0 }
 	// After a restore the log may end before an outcome that was once stored. That shows only after a full sync.
@@ -75,6 +79,20 @@ func (s *Service) fate(asker agreement.Party, o wire.Submitted) (wire.Fate, erro
 	}
 	open, err := json.Marshal(&status)
 	return wire.Fate{Open: open}, err
+}
+
+// receipt answers once the input at a position has been read, with its refusal if it is the asker's and has one.
+func (s *Service) receipt(ctx context.Context, asker agreement.Party, at machine.Position) (wire.Fate, error) {
+	ctx, cancel := context.WithTimeout(ctx, freshWait)
+	defer cancel()
+	if err := s.runner.Reach(ctx, at.Sequence); err != nil {
+		return wire.Fate{}, catchingUp(err)
+	}
+	entry, ok, err := s.runner.State().Get(refusal.Key(at))
+	if r := new(agreement.Refusal); ok && json.Unmarshal(entry.Value, r) == nil && r.Party == asker {
+		return wire.Fate{Refusal: entry.Value}, nil
+	}
+	return wire.Fate{}, err
 }
 
 func visible(status agreement.Status, asker agreement.Party) bool {
@@ -128,7 +146,7 @@ func (s *Service) feed(ctx context.Context, asker agreement.Party, request wire.
 func (s *Service) bookmark(ctx context.Context, asker agreement.Party, mark wire.Mark) (wire.Mark, error) {
 	// An old bookmark would make its reader repeat what it has finished.
 	if err := s.freshen(ctx); err != nil {
-		return mark, fmt.Errorf("the service is catching up: try again (%w)", err)
+		return mark, catchingUp(err)
 	}
 	entry, ok, err := s.runner.State().Get(decide.BookmarkKey(asker, mark.Name))
 	if mark.Position = 0; ok {

@@ -60,7 +60,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
 	if s.writers, err = lru.New[agreement.Party, *queues.Writer](maxWriters); err != nil {
 		return nil, err
 	}
-	s.runner, err = queues.Open(ctx, streams.Hub().JS, queues.Config{
+	queue := queues.Config{
 		Queue:     config.Namespace.HubQueue(config.Replicas),
 		Machine:   decide.Machine{Namespace: config.Namespace},
 		Missing:   s.createMailbox,
@@ -69,7 +69,13 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
 		Work:      s.sender().Work,
 		Committed: config.Committed,
 		Logger:    config.Logger,
-	})
+	}
+	s.runner, err = queues.Open(ctx, streams.Hub().JS, queue)
+	if errors.Is(err, queues.ErrUnsafe) { // perhaps only because the log is from an earlier release
+		if err = s.admitPatterns(ctx); err == nil {
+			s.runner, err = queues.Open(ctx, streams.Hub().JS, queue)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}

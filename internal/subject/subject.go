@@ -41,6 +41,9 @@ func (n Namespace) Refused(party string) string { return n.String() + ".refused.
 // Bookmark is where a party stores how far it has read its feed.
 func (n Namespace) Bookmark(party string) string { return n.String() + ".bookmark." + party }
 
+// Pattern is where a party stores and removes its patterns.
+func (n Namespace) Pattern(party string) string { return n.String() + ".pattern." + party }
+
 // Reinstate is where a party hands back a signed result after a restore.
 func (n Namespace) Reinstate(party string) string { return n.String() + ".reinstate." + party }
 
@@ -75,7 +78,7 @@ func (n Namespace) ParseMail(subject string) (to, from string, ok bool) {
 // HubQueue is the SynService's queue. Its input is the outcome log.
 func (n Namespace) HubQueue(replicas int) queues.Queue {
 	// ">" also keeps what was sent under a name with a dot in it, so that it is refused and not lost.
-	return queues.Queue{Name: n.String() + "_hub", Subjects: []string{n.Outcome(">"), n.Bookmark("*"), n.Reinstate("*"), n.Trust()}, Replicas: replicas}
+	return queues.Queue{Name: n.String() + "_hub", Subjects: []string{n.Outcome(">"), n.Bookmark("*"), n.Reinstate("*"), n.Pattern("*"), n.Trust()}, Replicas: replicas}
 }
 
 // PartyQueue is a party's conversation manager's queue. Its input is the party's mailbox.

@@ -110,7 +110,7 @@ func (c *config) account(m *Member) {
 	}
 	c.imports("service", c.ns.Query(name, "*"), c.ns.Bookmark(name), c.ns.Reinstate(name))
 	if m.Kind == Party {
-		c.imports("service", c.ns.Outcome(name), c.ns.Event(name))
+		c.imports("service", c.ns.Outcome(name), c.ns.Pattern(name), c.ns.Event(name))
 		c.mail(m)
 		c.streams(name)
 	}

@@ -22,13 +22,15 @@ type Question[Request, Answer any] string
 
 // The questions. Parties may ask the first group, about themselves; the operator asks Status and the second.
 const (
-	Lookup   Question[[]Submitted, []Fate]       = "lookup"
-	Status   Question[StatusRequest, Page]       = "status"
-	Feed     Question[FeedRequest, FeedPage]     = "feed"
-	Bookmark Question[Mark, Mark]                = "bookmark"
-	Mailbox  Question[MailboxRequest, Placement] = "mailbox"
-	Fetch    Question[FetchRequest, struct{}]    = "fetch"
-	Keys     Question[KeysRequest, []string]     = "keys"
+	Lookup   Question[[]Submitted, []Fate]          = "lookup"
+	Status   Question[StatusRequest, Page]          = "status"
+	Feed     Question[FeedRequest, FeedPage]        = "feed"
+	Bookmark Question[Mark, Mark]                   = "bookmark"
+	Mailbox  Question[MailboxRequest, Placement]    = "mailbox"
+	Fetch    Question[FetchRequest, struct{}]       = "fetch"
+	Keys     Question[KeysRequest, []string]        = "keys"
+	Patterns Question[PatternsRequest, PatternPage] = "patterns"
+	Receipt  Question[machine.Position, Fate]       = "receipt"
 
 	List    Question[ListRequest, Page]  = "list"
 	Refused Question[ListRequest, Page]  = "refused"

@@ -142,13 +142,13 @@ func (i isolation) triesToWrite() {
 		"syn.outcome.seller", "syn.outcome.SELLER", "syn.outcome.*", "syn.bookmark.seller", "syn.reinstate.seller", "syn.trust", "syn.result.buyer",
 		"syn.mail.seller.buyer", "syn.mail.seller.HUB", "syn.mail.seller.rival", "_queues.syn_hub.control", "_queues.syn_hub.self", "_queues.syn_hub.journal",
 		"_queues.syn_hub.members", "_queues.syn_party_seller.control", "_queues.syn_party_seller.self", "$O.syn_documents_buyer.C.x",
-		"syn.event.seller", "syn.link.seller.buyer", "syn.link.seller.rival", "syn.link.rival.buyer", "_queues.syn_engine_seller.control",
+		"syn.pattern.seller", "syn.event.seller", "syn.link.seller.buyer", "syn.link.seller.rival", "syn.link.rival.buyer", "_queues.syn_engine_seller.control",
 		"_queues.syn_engine_seller.self", "_queues.syn_engine_seller.journal", "_queues.syn_engine_seller.checkpoint.1",
 	} {
 		i.reachesNobody(i.rival, subject, forged)
 	}
 	shipper := i.as("shipper.creds")
-	for _, subject := range []string{"syn.outcome.shipper", "syn.link.buyer.shipper"} {
+	for _, subject := range []string{"syn.outcome.shipper", "syn.pattern.shipper", "syn.link.buyer.shipper"} {
 		i.reachesNobody(shipper, subject, forged)
 	}
 	for _, call := range []string{"STREAM.PURGE.syn_hub_input", "STREAM.DELETE.syn_hub_journal", "STREAM.CREATE.mine", "STREAM.UPDATE.syn_party_rival_input", "STREAM.PURGE.syn_party_rival_input",
