@@ -50,7 +50,7 @@ func FromTopic(topic Party) WatchOption {
 func newFilter(options []WatchOption) (f filter, err error) {
 	for _, option := range options {
 		if err := option(&f); err != nil {
-			return f, wire.Finalf("%v", err)
+			return f, &wire.Problem{Message: err.Error(), Final: true, Code: string(CodeInvalid)}
 		}
 	}
 	return f, nil

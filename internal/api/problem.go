@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"strings"
 
@@ -45,6 +46,9 @@ func unavailable(err error) error {
 
 // unanswered is for a question that has failed.
 func unanswered(err error) error {
+	if p, ok := errors.AsType[*wire.Problem](err); ok && p.Code != "" {
+		return refused(&agreement.Refusal{Code: agreement.Code(p.Code), Message: p.Message})
+	}
 	if wire.IsFinal(err) {
 		return invalid(err)
 	}

@@ -65,7 +65,7 @@ func (s Site) overNATS(ctx context.Context, c Config, ids series) (load.Report, 
 			return load.Report{}, err
 		}
 		defer nc.Close()
-		var options []agreement.Option
+		options := []agreement.Option{agreement.WithNamespace(string(s.Namespace))}
 		if credentials != nil {
 			if j.pinned.Hub = credentials.Keys().Hub; c.Sign {
 				j.pinned.Parties[party] = credentials.Keys().Parties[party]

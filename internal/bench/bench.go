@@ -9,6 +9,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/load"
+	"github.com/synservice/synservice/internal/subject"
 )
 
 const (
@@ -39,6 +40,7 @@ type Config struct {
 	Dir         string
 	Replicas    int
 	Credentials bool
+	Namespace   subject.Namespace
 }
 
 // Run measures a hub of its own.

@@ -62,7 +62,7 @@ func (s Site) conversations(ctx context.Context, c Config, ids series) (report l
 			return report, connectErr
 		}
 		defer nc.Close()
-		config := conversation.Config{Party: party, Credentials: credentials, Handle: answer, Logger: slog.New(slog.DiscardHandler)}
+		config := conversation.Config{Party: party, Namespace: string(s.Namespace), Credentials: credentials, Handle: answer, Logger: slog.New(slog.DiscardHandler)}
 		if party == seller {
 			config.Ended = func(_ context.Context, c *conversation.Conversation) error {
 				if end, ok := awaited.LoadAndDelete(c.ID); ok {

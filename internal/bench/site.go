@@ -21,6 +21,7 @@ import (
 	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/hub"
 	"github.com/synservice/synservice/internal/service"
+	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/trust"
 )
 
@@ -30,6 +31,7 @@ const startWait = time.Minute
 // A Site is a running hub, as its clients see it.
 type Site struct {
 	NATS, HTTP string
+	Namespace  subject.Namespace
 	// Credentials is the folder of each party's NAME.creds, or empty for a hub that demands none.
 	Credentials string
 }
@@ -59,7 +61,7 @@ func (s Site) Admit(data string, parties ...agreement.Party) (*trust.Registry, e
 			member := &trust.Member{Name: party, Kind: trust.Party, Limits: trust.DefaultLimits}
 			r.Touch(member)
 			r.Merge(member)
-			file, err := r.Issue(member, "", "")
+			file, err := r.Issue(member, "", string(s.Namespace))
 			if err == nil {
 				err = files.WriteSecret(s.credentialsFile(party), file)
 			}
@@ -98,7 +100,7 @@ func withHub(ctx context.Context, c Config, work func(context.Context, Site) err
 		return hint.Wrap(fmt.Errorf("cannot make a temporary folder: %w", err), "name a folder that you can write to with --in")
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	var site Site
+	site := Site{Namespace: c.Namespace}
 	var registry *trust.Registry
 	if c.Credentials {
 		site.Credentials = dir
@@ -106,7 +108,7 @@ func withHub(ctx context.Context, c Config, work func(context.Context, Site) err
 			return err
 		}
 	}
-	nodes, err := configure(dir, c.Replicas, registry)
+	nodes, err := configure(dir, c.Namespace, c.Replicas, registry)
 	if err != nil {
 		return err
 	}
@@ -130,7 +132,7 @@ func withHub(ctx context.Context, c Config, work func(context.Context, Site) err
 	return work(ctx, site)
 }
 
-func configure(dir string, replicas int, registry *trust.Registry) (nodes []hub.Config, err error) {
+func configure(dir string, ns subject.Namespace, replicas int, registry *trust.Registry) (nodes []hub.Config, err error) {
 	routes := make([]string, replicas)
 	for i := range routes {
 		if routes[i], err = FreeAddress(); err != nil {
@@ -140,7 +142,7 @@ func configure(dir string, replicas int, registry *trust.Registry) (nodes []hub.
 	for i, route := range routes {
 		name := fmt.Sprint("node", i)
 		node := hub.Config{
-			Service: service.Config{Replicas: replicas}, Logger: slog.New(slog.DiscardHandler),
+			Service: service.Config{Namespace: ns, Replicas: replicas}, Logger: slog.New(slog.DiscardHandler),
 			Broker: broker.Config{Dir: filepath.Join(dir, name), Listen: "127.0.0.1:0"},
 		}
 		if replicas > 1 {

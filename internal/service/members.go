@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -113,6 +114,10 @@ func (s *Service) provision(ctx context.Context, owner estate.Owner) error {
 	return nil
 }
 
+func forbiddenf(format string, args ...any) error {
+	return &wire.Problem{Message: fmt.Sprintf(format, args...), Final: true, Code: string(agreement.CodeForbidden)}
+}
+
 // mayAddress returns why the asker may not name a party or a listener.
 func (s *Service) mayAddress(asker agreement.Party, name string, listening bool) (agreement.Party, error) {
 	party, err := agreement.ParseParty(name)
@@ -163,7 +168,7 @@ func (s *Service) feedOf(asker agreement.Party, topic string) (agreement.Party, 
 		return name, err
 	}
 	if m := registry.Find(name); m == nil || m.Revoked || !slices.Contains(m.Readers, asker) {
-		return "", wire.Finalf("%s may not read a topic %s: ask the operator", asker, name)
+		return "", forbiddenf("%s may not read a topic %s: ask the operator", asker, name)
 	}
 	return name, nil
 }

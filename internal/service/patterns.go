@@ -50,7 +50,7 @@ func (s *Service) authorsFor(asker agreement.Party) ([]decide.Author, error) {
 	}
 	from := registry.Find(asker)
 	if from == nil || from.Kind != trust.Party {
-		return nil, &wire.Problem{Message: fmt.Sprintf("%s is not a party of this hub", asker), Final: true, Code: string(agreement.CodeForbidden)}
+		return nil, forbiddenf("%s is not a party of this hub", asker)
 	}
 	return slices.DeleteFunc(authors, func(a decide.Author) bool {
 		return trust.Lookup(registry.Find).MayAddress(from, a.Name, false) != nil

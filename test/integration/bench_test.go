@@ -2,16 +2,20 @@ package integration
 
 import (
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/synservice/synservice/internal/hubtest"
 )
 
 func TestTheBenchChecksEveryKindOfWorkAndLeavesNothing(t *testing.T) {
 	s := newSite(t)
 	must(0, os.Mkdir(filepath.Join(s.dir, "disk"), 0o777))
-	for _, flags := range []string{"", "--sign", "--work http --credentials", "--work conversations --credentials"} {
+	for _, flags := range []string{"", "--sign", "--work http --credentials", "--work conversations --credentials", "--namespace other --sign", "--namespace other --work conversations"} {
 		var report map[string]float64
 		must(0, json.Unmarshal([]byte(s.run(0, "synservice bench --json --clients 4 --duration 300ms --in disk "+flags).stdout.String()), &report))
 		for _, name := range []string{"per_second", "p50_ms", "p99_ms", "wrong"} {
@@ -23,7 +27,25 @@ func TestTheBenchChecksEveryKindOfWorkAndLeavesNothing(t *testing.T) {
 	if left := must(os.ReadDir(filepath.Join(s.dir, "disk"))); len(left) > 0 {
 		t.Errorf("%v is left", left)
 	}
-	for _, flags := range []string{"--clients 0", "--clients 50001", "--duration 0", "--work chat", "--replicas 2", "--server " + s.listen} {
+	for _, flags := range []string{"--clients 0", "--clients 50001", "--duration 0", "--work chat", "--replicas 2", "--namespace a_b", "--server " + s.listen} {
 		s.run(2, "synservice bench "+flags)
+	}
+}
+
+func TestTheBenchUsesItsNamespaceAndLeavesNothingAfterAHangup(t *testing.T) {
+	s := newSite(t)
+	// Under nohup the bench would inherit that the signal is ignored, unless this process handles it.
+	handled := make(chan os.Signal, 1)
+	signal.Notify(handled, syscall.SIGHUP)
+	must(0, os.Mkdir(s.path("disk"), 0o777))
+	bench := s.start("synservice bench --clients 1 --duration 1h --in disk --namespace other")
+	signal.Stop(handled)
+	hubtest.Eventually(t, "the namespace has a log", func() bool {
+		return len(must(filepath.Glob(s.path("disk/*/node0/jetstream/*/streams/other_hub_input")))) > 0
+	})
+	bench.signal(syscall.SIGHUP)
+	bench.wait()
+	if left := must(os.ReadDir(s.path("disk"))); len(left) > 0 {
+		t.Errorf("%v is left", left)
 	}
 }

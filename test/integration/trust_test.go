@@ -4,11 +4,13 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/synservice/synservice/internal/hubtest"
@@ -165,6 +167,8 @@ func TestEvidenceProvesWhoAgreedToWhichBytesOffline(t *testing.T) {
 	s.run(0, verify+"heard")
 	s.run(0, "partner verify proof --creds buyer.creds").prints("pin its key")
 	s.run(3, verify+"proof confirmation.json").says("confirmation.json")
+	s.run(3, verify+"proof confirmation.json --json").prints(`{"valid":false,"reason":"proof does not prove`)
+	s.run(3, verify+"order.json --json").prints(`{"valid":false,"reason":"order.json proves nothing`)
 	s.run(2, "partner verify proof").says("no key of the hub")
 	s.write("wrong.keys", strings.Replace(s.read("buyer.keys"), "buyer", "seller", 1))
 	s.run(3, "partner verify proof --keys wrong.keys").says("not a pinned key of seller")
@@ -208,6 +212,33 @@ func TestOnlyItsReadersReadATopic(t *testing.T) {
 	s.run(0, "partner watch --creds shipper.creds --topic orders --count 1").prints("PO-1")
 	s.run(1, "partner watch --creds seller.creds --topic orders").says("may not read")
 	s.run(1, "partner watch --creds shipper.creds --topic buyer").says("may not read")
+	s.call("/v1/parties/seller/results?topic=orders", "", "Authorization", s.token("seller.creds")).is(http.StatusForbidden, `"forbidden"`, "may not read")
+}
+
+func TestAWatchWithABadFilterIsAMistakeInTheCommandLine(t *testing.T) {
+	s := startSite(t)
+	for _, flags := range []string{"--rule 'buyer and'", "--parties a.b", "--topic a.b"} {
+		s.run(2, "partner watch --party shipper "+flags)
+	}
+}
+
+func TestTheLastOperatorCannotBeRevoked(t *testing.T) {
+	s := newSite(t)
+	s.add("hub", "party buyer")
+	s.run(1, "synservice operator revoke operator --data hub").says("last operator")
+	s.add("hub", "operator deputy")
+	s.run(0, "synservice operator revoke operator --data hub")
+	s.run(1, "synservice operator revoke deputy --data hub").says("last operator")
+}
+
+func TestTheNATSConfigurationComesAsJSONToo(t *testing.T) {
+	s := newSite(t)
+	s.add("hub", "party buyer")
+	var got map[string]string
+	must(0, json.Unmarshal([]byte(s.run(0, "synservice nats-config --data hub --json").stdout.String()), &got))
+	if want := s.run(0, "synservice nats-config --data hub").stdout.String(); got["config"] != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
 }
 
 func TestAListenerSaysWhichPartiesAndRuleItMeans(t *testing.T) {

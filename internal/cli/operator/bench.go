@@ -2,8 +2,11 @@ package operator
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -40,11 +43,17 @@ One agreement is two outcomes in, one stored decision, and both parties told. Th
 			if err := p.checkBench(c); err != nil {
 				return err
 			}
+			var err error
+			if c.Namespace, err = p.Namespace(); err != nil {
+				return err
+			}
+			ctx, stop := untilHangup(cmd.Context())
+			defer stop()
 			if dir := cmp.Or(c.Dir, os.TempDir()); bench.InMemory(dir) {
 				cmd.PrintErrf("warning: %s is in memory, where syncing is free: name a folder on the hub's disk with --in\n", dir)
 			}
 			c.Warmup, c.Credentials = min(c.Duration/5, time.Second), c.Credentials || c.Sign
-			report, err := bench.Run(cmd.Context(), c)
+			report, err := bench.Run(ctx, c)
 			if err != nil {
 				return err
 			}
@@ -66,6 +75,14 @@ One agreement is two outcomes in, one stored decision, and both parties told. Th
 	flags.IntVar(&c.Replicas, "replicas", 1, "1, or 3 for a cluster of three nodes on this machine")
 	flags.StringVar(&c.Dir, "in", "", "the `DIR` in which to make the temporary folder, and so the disk to measure (default: the system's)")
 	return cmd
+}
+
+// untilHangup lets the bench remove its folder when its terminal closes. Under nohup it goes on.
+func untilHangup(ctx context.Context) (context.Context, context.CancelFunc) {
+	if signal.Ignored(syscall.SIGHUP) {
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }
 
 func (p program) checkBench(c bench.Config) error {

@@ -250,7 +250,12 @@ func (m members) revoke() *cobra.Command {
 		Short: "End all of its keys, and close its connections; its results and its data stay",
 		Args:  cli.Args("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := m.change(cmd, args[0], false, func(_ *trust.Registry, member *trust.Member) error {
+			if err := m.change(cmd, args[0], false, func(r *trust.Registry, member *trust.Member) error {
+				another := func(o *trust.Member) bool { return o.Kind == trust.Operator && !o.Revoked && o.Name != member.Name }
+				if m.kind == trust.Operator && !member.Revoked && !slices.ContainsFunc(r.Members, another) {
+					return hint.Wrap(fmt.Errorf("%s is the last operator, and nobody could back up or audit the hub without one", member.Name),
+						`add another first, or replace a stolen file with "synservice operator rotate --overlap 0"`)
+				}
 				member.Retire(time.Now())
 				member.Revoked = true
 				return nil

@@ -197,10 +197,11 @@ Then run "synservice serve --server URL --data DIR".`,
 				return err
 			}
 			accounts, err := r.Accounts(ns, true)
-			if err == nil {
-				_, err = fmt.Fprint(cmd.OutOrStdout(), "# The servers also need TLS, and jetstream { sync_interval: always }.\n", accounts)
+			if err != nil {
+				return err
 			}
-			return err
+			config := "# The servers also need TLS, and jetstream { sync_interval: always }.\n" + accounts
+			return say(p, cmd, map[string]string{"config": config}, "%s", config)
 		},
 	}
 	cmd.Flags().StringVar(&dir, "data", defaultData, "the hub's data `DIR`")

@@ -3,12 +3,14 @@ package partner
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/wire"
 )
 
 type watchFlags struct {
@@ -69,7 +71,9 @@ func (p *program) runWatch(cmd *cobra.Command, f watchFlags) error {
 	}
 	printed := uint(0)
 	for item, err := range client.Watch(cmd.Context(), after, agreement.WithParties(names(f.parties)...), agreement.WithRule(agreement.Rule(f.rule)), agreement.FromTopic(agreement.Party(f.topic))) {
-		if err != nil {
+		if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Code == string(agreement.CodeInvalid) { // one of the filters
+			return cli.ExitUsage.With(err)
+		} else if err != nil {
 			return err
 		}
 		line := fmt.Sprintf("%d  %s", item.Position, cli.ResultLine(item.Result))
