@@ -46,22 +46,10 @@ func (l *Ledger) document(ctx context.Context, c *protocol.Conversation, own boo
 	case own:
 		body, err = l.store.Get(ctx, documents.Outgoing(c.Other(), string(d.Digest)))
 	default:
-		body, err = l.fetch(ctx, c, d.Digest)
+		body, err = l.store.Fetch(ctx, l.query(string(wire.Fetch)), c.Other(), string(d.Digest))
 	}
 	if err == nil && (len(body) != d.Size || protocol.Sum(body) != d.Digest) {
 		return nil, errDigest
 	}
 	return body, err
-}
-
-func (l *Ledger) fetch(ctx context.Context, c *protocol.Conversation, digest protocol.Digest) ([]byte, error) {
-	name := documents.Incoming(c.Other(), string(digest))
-	if body, err := l.store.Get(ctx, name); !errors.Is(err, documents.ErrMissing) {
-		return body, err
-	}
-	request := wire.FetchRequest{From: string(c.Other()), Digest: string(digest)}
-	if _, err := wire.Fetch.Ask(ctx, l.nc, l.query(string(wire.Fetch)), request); err != nil {
-		return nil, fmt.Errorf("fetch the document: %w", err)
-	}
-	return l.store.Get(ctx, name)
 }

@@ -33,12 +33,8 @@ import (
 // flushWait bounds how long a closing manager stays to deliver. What is left goes with the party's next manager.
 const flushWait = 2 * time.Second
 
-const (
-	// electionWait outlasts the change of leaders in a cluster.
-	electionWait = 20 * time.Second
-	// recipientsWait is how long the hub's word on a recipient is trusted.
-	recipientsWait = 10 * time.Second
-)
+// recipientsWait is how long the hub's word on a recipient is trusted.
+const recipientsWait = 10 * time.Second
 
 // largeBytes bounds the large documents that are worked on at once. One of the largest size leaves room for others.
 const largeBytes = pip.MaxDocumentBytes * 3 / 2
@@ -99,7 +95,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.store.Replicas, err = m.placement(ctx); err != nil {
+	if m.store.Replicas, err = wire.Place(ctx, m.store.JS, m.queue().Streams()[1].Name, m.query(string(wire.Mailbox)), wire.MailboxRequest{Party: string(m.party)}); err != nil {
 		return nil, err
 	}
 	if err := m.start(ctx, kinds); err != nil {
@@ -175,25 +171,6 @@ func (m *Manager) kinds() ([]string, error) {
 		}
 	}
 	return kinds, nil
-}
-
-// placement learns how many servers hold the party's streams. Only a party's first start needs the service for that.
-func (m *Manager) placement(ctx context.Context) (int, error) {
-	for start := time.Now(); ; {
-		probe, cancel := context.WithTimeout(ctx, flushWait)
-		journal, err := m.store.JS.Stream(probe, m.queue().Streams()[1].Name)
-		cancel()
-		clustered := m.nc.ConnectedClusterName() != ""
-		if err == nil {
-			return journal.CachedInfo().Config.Replicas, nil
-		} else if enabled, _ := m.nc.ConnectedServerJetStream(); !enabled && !clustered && m.nc.IsConnected() {
-			return 0, wire.NoService(wire.Address(m.nc))
-		}
-		placement, err := wire.Mailbox.Insist(ctx, m.nc, m.query(string(wire.Mailbox)), wire.MailboxRequest{Party: string(m.party)})
-		if err == nil || wire.IsFinal(err) || !clustered || ctx.Err() != nil || time.Since(start) > electionWait {
-			return placement.Replicas, err
-		}
-	}
 }
 
 // checkRecipients refuses at once what the hub would bar. If the service is away, the hub's own checks must do.

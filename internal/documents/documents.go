@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/wire"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -41,6 +42,9 @@ func Outgoing(to agreement.Party, digest string) Name { return Name("to/" + stri
 func Incoming(from agreement.Party, digest string) Name {
 	return Name("from/" + string(from) + "/" + digest)
 }
+
+// Value names what a party's own processes hold by reference.
+func Value(digest string) Name { return Name("value/" + digest) }
 
 // A Store is one party's bucket, which is created by the first write.
 type Store struct {
@@ -114,6 +118,18 @@ func (s Store) Get(ctx context.Context, name Name) ([]byte, error) {
 	body := bytes.NewBuffer(make([]byte, 0, object.left+bytes.MinRead))
 	_, err = body.ReadFrom(object)
 	return body.Bytes(), err
+}
+
+// Fetch returns a document that another party has addressed to this one. The service, asked at query, brings it here once.
+func (s Store) Fetch(ctx context.Context, query string, from agreement.Party, digest string) ([]byte, error) {
+	name := Incoming(from, digest)
+	if body, err := s.Get(ctx, name); !errors.Is(err, ErrMissing) {
+		return body, err
+	}
+	if _, err := wire.Fetch.Ask(ctx, s.JS.Conn(), query, wire.FetchRequest{From: string(from), Digest: digest}); err != nil {
+		return nil, fmt.Errorf("fetch the document: %w", err)
+	}
+	return s.Get(ctx, name)
 }
 
 // Copy streams a document into another store.

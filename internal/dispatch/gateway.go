@@ -1,0 +1,68 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/synservice/synservice/internal/calls"
+	"github.com/synservice/synservice/internal/engine"
+	"github.com/synservice/synservice/internal/patterns"
+	"github.com/synservice/synservice/queues/machine"
+)
+
+const (
+	// greeting is how long a new replica gives workers and other replicas to say that they are there.
+	greeting = 100 * time.Millisecond
+	// grace is how many more times a pattern is tried whose handlers are absent, before that is a verdict: about 3 s.
+	grace = 5
+)
+
+// admit lets another party start only what the configuration names.
+func (d *dispatcher) admit(_ context.Context, key machine.Key, _ machine.Work) (answer engine.Answer, _ error) {
+	if ref, _ := engine.RefOf(key); !slices.Contains(d.Gateways[ref.From].Accept, ref.Process) {
+		answer.Failure = fmt.Sprintf("%s does not accept %s from %s", d.host.Party(), ref.Process, ref.From)
+	}
+	return answer, nil
+}
+
+func (d *dispatcher) choose(ctx context.Context, key machine.Key, work machine.Work) (answer engine.Answer, err error) {
+	j, err := d.host.Job(key, work)
+	if err != nil {
+		return answer, err
+	}
+	time.Sleep(greeting - time.Since(d.began))
+	c := patterns.Chooser{Party: d.host.Party(), Resources: d.resources(), Values: d.host.Values(), Via: j.Via()}
+	if c.Registry, err = patterns.Read(ctx, d.registry); err == nil {
+		answer, err = c.Choose(ctx, j.State.Choice.Pattern, j.State.Input, j.Plan.Returns)
+	}
+	// Inside a pattern that did fit, an absent handler is one that has gone for a while.
+	if misfit, ok := errors.AsType[*patterns.Misfit](err); ok && (!misfit.Absent || j.State.Trouble.Count >= grace && !j.InPattern()) || errors.Is(err, calls.ErrTooLarge) {
+		return engine.Answer{Failure: err.Error()}, nil
+	} else if err != nil {
+		return engine.Answer{Fault: err.Error()}, nil
+	}
+	return answer, nil
+}
+
+func (d *dispatcher) resources() patterns.Resources {
+	all := d.pool.Capacity()
+	names := slices.AppendSeq(d.pool.Handlers(), maps.Keys(d.Handlers))
+	slices.Sort(names)
+	return patterns.Resources{
+		Handlers: slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == calls.Any || name == patterns.JoinHandler }),
+		Workers:  all.Workers, WorkerSlots: all.Slots, Busy: all.Busy, Latency: d.latencies(), Gateways: d.Gateways,
+		Slots: func(handlers ...string) int {
+			slots := d.slots(engine.CallKind(handlers...))
+			// A handler without a stated bound is taken to compute.
+			if slots == calls.MaxSlots || slots == 0 && len(handlers) == 1 && d.host.Runner().Takes(kindHas+handlers[0]+"/") {
+				return runtime.GOMAXPROCS(0)
+			}
+			return slots
+		},
+	}
+}

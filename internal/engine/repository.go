@@ -1,0 +1,171 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/plan"
+	"github.com/synservice/synservice/internal/stored"
+	"github.com/synservice/synservice/pip"
+	"github.com/synservice/synservice/queues/machine"
+)
+
+const (
+	// ProcessGroup has a [Process] under each name.
+	ProcessGroup = "\x00process"
+	// maxVersions and maxTriggered keep their entries small.
+	maxVersions  = 4096
+	maxTriggered = 64
+)
+
+// A Process is the versions of one definition.
+type Process struct {
+	Digests []string `cbor:"1,keyasint"` // version 1 is the first
+	// Current is the version that starts, or 0 once it has been removed.
+	Current int         `cbor:"2,keyasint"`
+	Since   stored.Time `cbor:"3,keyasint"`
+}
+
+func processKey(name string) machine.Key      { return machine.Key{Group: ProcessGroup, Name: name} }
+func definitionKey(digest string) machine.Key { return machine.Key{Group: "\x00definition" + digest} }
+
+// A trigger names what concerns a process: an event that starts it, or a document that it answers.
+type trigger string
+
+func (t trigger) key() machine.Key { return machine.Key{Group: "\x00trigger", Name: string(t)} }
+
+func eventTrigger(eventType string) trigger { return trigger("event " + eventType) }
+
+// answerTrigger has no party where a task answers anyone.
+func answerTrigger(code pip.Code, from agreement.Party) trigger {
+	return trigger(fmt.Sprintf("answer %s %s", code, from))
+}
+
+func triggers(d *plan.Definition) (all []trigger) {
+	if d.Start != nil && d.Start.Event != nil {
+		all = append(all, eventTrigger(d.Start.Event.Type))
+	}
+	for t := range d.Walk {
+		if t.Kind == plan.Answer {
+			from, _ := agreement.ParseParty(t.Party.Constant())
+			all = append(all, answerTrigger(t.PIP, from))
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+func (r *Reader) triggered(t trigger) []string {
+	if names := loadOpen[[]string](r, t.key()); names != nil {
+		return *names
+	}
+	return nil
+}
+
+// compiled is shared by all machines: a digest stands for one text.
+var compiled, _ = lru.New[string, *plan.Definition](512) // fails only for a size below 1
+
+// Definition returns a stored definition, or nil.
+func (r *Reader) Definition(digest string) *plan.Definition {
+	if d, ok := compiled.Get(digest); ok {
+		return d
+	}
+	files := load[[]plan.File](r, definitionKey(digest))
+	if files == nil {
+		r.fail(fmt.Errorf("%w: definition %s is missing", machine.ErrDamaged, digest))
+		return nil
+	}
+	d, err := plan.Compile(*files)
+	if err != nil {
+		r.fail(fmt.Errorf("%w: definition %s: %w", machine.ErrDamaged, digest, err))
+		return nil
+	}
+	compiled.Add(digest, d)
+	return d
+}
+
+// Process returns the versions of a definition, or nil.
+func (r *Reader) Process(name string) *Process { return loadOpen[Process](r, processKey(name)) }
+
+// current returns the definition that starts under a name, or nil.
+func (r *Reader) current(name string) *plan.Definition {
+	if p := r.Process(name); p != nil && p.Current != 0 {
+		return r.Definition(p.Digests[p.Current-1])
+	}
+	return nil
+}
+
+// keep stores a definition under its digest alone.
+func (s *step) keep(files []plan.File) (*plan.Definition, error) {
+	d, err := plan.Compile(files)
+	if err != nil {
+		return nil, err
+	}
+	if _, known := s.get(definitionKey(d.Digest)); !known {
+		s.put(definitionKey(d.Digest), machine.Entry{Value: stored.Encode(&d.Files), Closed: true})
+	}
+	return d, nil
+}
+
+func (s *step) define(files []plan.File) error {
+	d, err := s.keep(files)
+	if err != nil {
+		return err
+	}
+	p := s.Process(d.Name)
+	if p == nil {
+		p = &Process{}
+	}
+	for _, t := range triggers(d) {
+		if names := s.triggered(t); len(names) >= maxTriggered && !slices.Contains(names, d.Name) {
+			return refuse(agreement.CodeLimit, "%d processes wait for the %s, which is the limit", maxTriggered, t)
+		}
+	}
+	if !slices.Contains(p.Digests, d.Digest) {
+		if len(p.Digests) == maxVersions {
+			return refuse(agreement.CodeLimit, "process %s has %d versions, which is the limit: give it a new name", d.Name, maxVersions)
+		}
+		p.Digests = append(p.Digests, d.Digest)
+	}
+	if p.Current == 0 {
+		p.Since = s.now
+	}
+	s.retrigger(s.current(d.Name), false)
+	s.retrigger(d, true)
+	p.Current = slices.Index(p.Digests, d.Digest) + 1
+	s.put(processKey(d.Name), machine.Entry{Value: stored.Encode(p)})
+	s.follow(Results)
+	s.follow(Conversations)
+	return nil
+}
+
+func (s *step) remove(name string) error {
+	p := s.Process(name)
+	if p == nil {
+		return refuse(CodeUnknown, "there is no process %.70q", name)
+	}
+	s.retrigger(s.current(name), false)
+	p.Current = 0
+	s.put(processKey(name), machine.Entry{Value: stored.Encode(p)})
+	return nil
+}
+
+func (s *step) retrigger(d *plan.Definition, add bool) {
+	if d == nil {
+		return
+	}
+	for _, t := range triggers(d) {
+		names := slices.DeleteFunc(s.triggered(t), func(name string) bool { return name == d.Name })
+		if add {
+			names = append(names, d.Name)
+		}
+		if slices.Sort(names); len(names) == 0 {
+			s.delete(t.key())
+		} else {
+			s.put(t.key(), machine.Entry{Value: stored.Encode(&names)})
+		}
+	}
+}

@@ -1,0 +1,32 @@
+package plan
+
+import (
+	"go.yaml.in/yaml/v3"
+
+	"github.com/synservice/synservice/internal/expr"
+)
+
+// This file has what patterns need of the language.
+
+// ParseType reads a type as a definition writes it. An absent one is nil.
+func ParseType(n *yaml.Node) (*expr.Type, error) {
+	if n.IsZero() {
+		return nil, nil
+	}
+	c := &compiler{}
+	return c.dataType(c.resolve(n)), c.result()
+}
+
+// Names returns the names that a field of a mapping has, as far as they need no computing. v may be nil.
+func (v *Value) Names(name string) (names []string) {
+	for i := 0; v != nil && i < len(v.fields); i++ {
+		if f := v.fields[i]; f.name == name {
+			for _, item := range append([]*Value{f.Value}, f.items...) {
+				if item.Constant() != "" {
+					names = append(names, item.Constant())
+				}
+			}
+		}
+	}
+	return names
+}

@@ -1,0 +1,214 @@
+// Package process runs a party's business processes: order, then invoice or failure, and so on.
+//
+// A process is a set of tasks, each behind a gate. Since both firms' processes branch on the same results, they stay in
+// step. The [Engine] keeps its state in the broker, so a program can stop at any moment, and any number of programs can
+// run one party's engine side by side. docs/processes.md describes the language.
+//
+// [Load] a definition, [Open] an engine with it and with its handlers, and call [Engine.Run].
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/calls"
+	"github.com/synservice/synservice/internal/catalog"
+	"github.com/synservice/synservice/internal/dispatch"
+	"github.com/synservice/synservice/internal/engine"
+	"github.com/synservice/synservice/internal/host"
+	"github.com/synservice/synservice/internal/patterns"
+	"github.com/synservice/synservice/object"
+)
+
+// ErrUnknown means that there is no such process, instance or task.
+var ErrUnknown = errors.New("unknown")
+
+// Config says whose engine this is, and what this program does for it. Only Party, or Credentials, is required.
+type Config struct {
+	Party       agreement.Party
+	Namespace   string // of the service; empty means "syn"
+	Credentials *agreement.Credentials
+
+	// Definitions become the versions that start under their names. Instances keep the version that they began with.
+	Definitions []*Definition
+	// Handlers are by name. The one named "*" takes the calls that nothing else does. A call waits while nothing takes it.
+	Handlers map[string]Handler
+	// Slots bounds how many calls of a handler run at once here. Those with the earliest deadline go first.
+	Slots map[string]int
+	// Timeouts, unless nil, become the party's timeout handler.
+	Timeouts []TimeoutRule
+	// Gateways says what other parties' engines may do. Without it, this program answers none of them.
+	Gateways map[agreement.Party]Gateway
+
+	// Conversations is for the party's manager, which the engine runs. Its Handle gets the documents that no process
+	// takes. Its Party, Namespace, Credentials and Logger are not used.
+	Conversations conversation.Config
+	Logger        *slog.Logger
+}
+
+// A Choice is what the timeout handler does about a task.
+type Choice string
+
+// The choices.
+const (
+	Retry  Choice = "retry"  // start the task again
+	Ignore Choice = "ignore" // go on as if it were done, with no output
+	Abort  Choice = "abort"  // fail the whole instance, and undo its transactions
+)
+
+// A TimeoutRule applies where its condition holds, and no earlier one's does. The condition is in CEL, over process,
+// task, retries, id and input. An empty one always holds.
+type TimeoutRule struct {
+	If string
+	Do Choice
+}
+
+// A Gateway is another party's engine.
+type Gateway struct {
+	// Accept names the patterns and processes that it may start here.
+	Accept []string
+	// Hand names the patterns that may go there when one is expanded here.
+	Hand []string
+	// Patterns makes its patterns in the registry count here. They can call any of this party's handlers.
+	Patterns bool
+	// Timeout is when a map-reduce takes a part back from it. Zero means ten minutes.
+	Timeout time.Duration
+}
+
+// An Engine is one running replica of a party's processes. It is safe for concurrent use.
+//
+// A refusal is an [*agreement.Refusal] or [ErrUnknown]. After any other error a call may or may not have taken effect:
+// it is safe to repeat it.
+type Engine host.Host
+
+// Open recovers the party's instances and goes on with them, until Close. ctx bounds only the start.
+// The caller keeps the connection. Connect with nats.MaxReconnects(-1), so that the engine outlasts any outage.
+func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *Engine, err error) {
+	manager := config.Conversations
+	manager.Party, manager.Namespace, manager.Credentials, manager.Logger = config.Party, config.Namespace, config.Credentials, config.Logger
+	inner := dispatch.Config{Host: host.Config{Manager: manager, Role: host.Resident}, Handlers: internalHandlers(config.Handlers)}
+	if inner.Slots, err = dispatch.Canonical(config.Slots); err != nil {
+		return nil, err
+	}
+	for _, d := range config.Definitions {
+		inner.Definitions = append(inner.Definitions, d.plan)
+	}
+	if config.Timeouts != nil {
+		inner.Timeouts = []engine.TimeoutRule{}
+	}
+	for _, rule := range config.Timeouts {
+		inner.Timeouts = append(inner.Timeouts, engine.TimeoutRule{If: rule.If, Do: string(rule.Do)})
+	}
+	if config.Gateways != nil {
+		inner.Gateways = map[agreement.Party]patterns.Gateway{}
+	}
+	for party, g := range config.Gateways {
+		if party, err = agreement.ParseParty(string(party)); err == nil {
+			inner.Gateways[party], err = patterns.Gateway(g).Canonical()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("gateway: %w", err)
+		}
+	}
+	h, err := dispatch.Open(ctx, nc, inner)
+	return (*Engine)(h), invalid(err)
+}
+
+func (e *Engine) host() *host.Host { return (*host.Host)(e) }
+
+// Close stops the replica, and its manager. Instances go on with the party's next engine.
+func (e *Engine) Close() error { return e.host().Close() }
+
+// Done is closed when the engine has stopped: by Close, or by a fault that needs a person, which Close returns.
+func (e *Engine) Done() <-chan struct{} { return e.host().Done() }
+
+// Ready returns nil while the engine works or stands by, and otherwise the reason.
+func (e *Engine) Ready() error { return e.host().Ready() }
+
+// Objects is the party's business objects. It ends with the engine, so do not close it.
+func (e *Engine) Objects() *object.Store { return (*object.Store)(e) }
+
+// Conversations is the party's manager. It ends with the engine too.
+func (e *Engine) Conversations() *conversation.Manager { return e.host().Manager() }
+
+func (e *Engine) do(ctx context.Context, c engine.Command) error {
+	err := e.host().Do(ctx, c)
+	if r, ok := errors.AsType[*engine.Refused](err); ok && r.Code == engine.CodeUnknown {
+		return host.Unknown(ErrUnknown, r.Message)
+	}
+	return host.Public(err)
+}
+
+// value readies a caller's JSON for the engine. What is large goes by reference.
+func (e *Engine) value(ctx context.Context, what string, data []byte, check func(engine.Data) error) (engine.Data, error) {
+	value, err := engine.Compact(data)
+	if err != nil {
+		return nil, &agreement.Refusal{Code: agreement.CodeMalformed, Message: fmt.Sprintf("%s is %v", what, err)}
+	}
+	if len(value) > calls.InlineBytes && check != nil {
+		if err := check(value); err != nil {
+			return nil, &agreement.Refusal{Code: agreement.CodeInvalid, Message: err.Error()}
+		}
+	}
+	return e.host().Values().Shrink(ctx, value, calls.InlineBytes)
+}
+
+// A Request starts an instance. Process and ID are required.
+type Request struct {
+	Process string
+	// ID is the caller's choice, such as the order number. It makes a repeated start safe, even after the end.
+	ID string
+	// Input is JSON, of up to 64 MiB. Above 56 KiB it is held by reference: expressions can pass it on, and not look inside.
+	Input []byte
+	// Sites gives some of the outermost tasks to other parties' engines, which need the same definition.
+	Sites map[string]agreement.Party
+}
+
+// Start returns once the instance exists. The same id with other input is refused.
+func (e *Engine) Start(ctx context.Context, r Request) (Ref, error) {
+	ref, err := canonical(Ref{ID: r.ID, Process: r.Process})
+	if err != nil {
+		return Ref{}, err
+	}
+	input, err := e.value(ctx, "the input", r.Input, func(input engine.Data) error { return e.host().Peek().CheckStart(ref.Process, input) })
+	if err != nil {
+		return Ref{}, err
+	}
+	return Ref(ref), e.do(ctx, engine.Command{Start: &engine.Start{Ref: ref, Input: input, Sites: r.Sites}})
+}
+
+// Run is Start and Wait.
+func (e *Engine) Run(ctx context.Context, r Request) (*Instance, error) {
+	ref, err := e.Start(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return e.Wait(ctx, ref)
+}
+
+// Cancel makes an instance fail, and undoes its transactions. It returns before that is over: a conversation that has
+// begun, and a call that can be undone, must end first. An instance that has done all its tasks is not cancelled.
+func (e *Engine) Cancel(ctx context.Context, ref Ref, reason string) error {
+	return e.do(ctx, engine.Command{Cancel: &engine.Cancel{Ref: engine.Ref(ref), Reason: reason}})
+}
+
+// AddPatterns stores the patterns of a YAML file in the hub's registry, in place of this party's with the same names.
+func (e *Engine) AddPatterns(ctx context.Context, file []byte) error {
+	values := e.host().Values()
+	registry, err := catalog.New(values.Store.JS.Conn(), values.Namespace, values.Party)
+	if err != nil {
+		return err
+	}
+	added, err := patterns.Parse(file)
+	if err != nil {
+		return err
+	}
+	return patterns.Add(ctx, registry, values.Party, added)
+}
