@@ -7,6 +7,7 @@ package object
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -67,7 +68,7 @@ type Object struct {
 	Ref
 	State State `json:"state"`
 	// Value is JSON, with its numbers as they were written. It is nil for State Deleted.
-	Value []byte `json:"-"`
+	Value json.RawMessage `json:"value,omitzero"`
 	// Version counts the changes of the public image, and Changed is the time of the last.
 	Version int       `json:"version"`
 	Changed time.Time `json:"changed,omitzero"`
@@ -172,7 +173,7 @@ func (s *Store) get(ctx context.Context, transaction string, ref Ref) (*Object, 
 }
 
 func view(ref engine.ObjectRef, stored *engine.Object, transaction string) *Object {
-	o := &Object{Ref: Ref(ref), State: Public, Value: stored.SeenBy(transaction), Version: stored.Version, Changed: stored.Changed.Time()}
+	o := &Object{Ref: Ref(ref), State: Public, Value: json.RawMessage(stored.SeenBy(transaction)), Version: stored.Version, Changed: stored.Changed.Time()}
 	if stored.Written && stored.Lock.Transaction == transaction {
 		o.State = State(engine.ChangeOf(stored.Public, stored.Private))
 	}

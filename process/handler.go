@@ -14,12 +14,14 @@ import (
 	"github.com/synservice/synservice/internal/calls"
 	"github.com/synservice/synservice/internal/dispatch"
 	"github.com/synservice/synservice/internal/engine"
+	"github.com/synservice/synservice/internal/handler"
 	"github.com/synservice/synservice/internal/host"
 )
 
 // A Call is one try at a task.
 type Call struct {
 	Ref
+	Party   agreement.Party
 	Handler string
 	Task    string
 	// Key is the same whenever the same effect is asked for. A crash can make a call come twice, even at once or late:
@@ -54,11 +56,27 @@ func Func[In, Out any](f func(ctx context.Context, call *Call, input In) (Out, e
 	}
 }
 
+// Command runs a line through "sh -c", with the input on stdin, and the call in SYN_KEY, SYN_ID, SYN_TASK and so on.
+// Its stdout is the output. Exit 3 is a failure, with stderr as the reason, and any other exit but 0 a passing fault.
+func Command(line string) Handler { return external(handler.TaskCommand(line)) }
+
+// HTTP posts the input to a URL, with the call in the headers Syn-Key, Syn-Id, Syn-Task and so on. The body of a
+// 200, 201 or 204 is the output. 422 is a failure, with the body as the reason, and anything else a passing fault.
+func HTTP(url string, headers map[string]string) Handler {
+	return external(handler.TaskPost(url, headers))
+}
+
+func external(h calls.Handler) Handler {
+	return func(ctx context.Context, c *Call) ([]byte, error) {
+		return h(ctx, engine.Call{Ref: engine.Ref(c.Ref), Party: c.Party, Handler: c.Handler, Task: c.Task, Key: c.Key, Attempt: c.Attempt, Input: c.Input})
+	}
+}
+
 func internalHandlers(handlers map[string]Handler) calls.Handlers {
 	all := calls.Handlers{}
-	for name, handler := range handlers {
+	for name, h := range handlers {
 		all[name] = func(ctx context.Context, c engine.Call) ([]byte, error) {
-			return handler(ctx, &Call{Ref(c.Ref), c.Handler, c.Task, c.Key, c.Attempt, c.Input})
+			return h(ctx, &Call{Ref(c.Ref), c.Party, c.Handler, c.Task, c.Key, c.Attempt, c.Input})
 		}
 	}
 	return all
@@ -71,23 +89,19 @@ type WorkerConfig struct {
 	Credentials *agreement.Credentials
 	Handlers    map[string]Handler
 	// Slots is how many calls it takes at once. Zero means one.
-	Slots  int
+	Slots int
+	// Inline is the size above which an output goes by reference, past the engine. Zero means the most: 56 KiB.
+	Inline int
 	Logger *slog.Logger
 }
 
 // Work takes calls from the party's engine until ctx ends, and then returns nil. A worker keeps no state,
 // so any number may come and go. If one falls silent for two seconds, its calls go to another.
 func Work(ctx context.Context, nc *nats.Conn, config WorkerConfig) error {
-	values, err := host.Identify(nc, conversation.Config{Party: config.Party, Namespace: config.Namespace, Credentials: config.Credentials})
+	handlers, err := dispatch.Canonical(internalHandlers(config.Handlers))
 	if err != nil {
 		return err
 	}
-	w := &calls.Worker{Values: values, Slots: max(config.Slots, 1), Log: cmp.Or(config.Logger, slog.Default())}
-	if w.Handlers, err = dispatch.Canonical(internalHandlers(config.Handlers)); err != nil {
-		return err
-	}
-	if err := host.Place(ctx, &w.Values); err != nil {
-		return err
-	}
-	return w.Run(ctx)
+	identity := conversation.Config{Party: config.Party, Namespace: config.Namespace, Credentials: config.Credentials}
+	return host.Work(ctx, nc, identity, &calls.Worker{Handlers: handlers, Slots: max(config.Slots, 1), Inline: config.Inline, Log: cmp.Or(config.Logger, slog.Default())})
 }

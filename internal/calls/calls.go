@@ -42,8 +42,11 @@ func (h Handlers) find(name string) Handler {
 	return h[Any]
 }
 
-// Run carries an order out. Whatever happens is in the answer.
-func (h Handlers) Run(ctx context.Context, values Values, o Order) engine.Answer {
+// Run carries an order out. Whatever happens is in the answer. An output of more than inline bytes goes by reference.
+func (h Handlers) Run(ctx context.Context, values Values, o Order, inline int) engine.Answer {
+	if inline <= 0 || inline > InlineBytes {
+		inline = InlineBytes
+	}
 	output, err := h.chain(ctx, values, o)
 	if failure, ok := errors.AsType[*Failure](err); ok {
 		return engine.Answer{Failure: cmp.Or(failure.Reason, "no reason was given")}
@@ -53,7 +56,7 @@ func (h Handlers) Run(ctx context.Context, values Values, o Order) engine.Answer
 		err = o.Returns.Check("output", expr.Read(output))
 	}
 	if err == nil {
-		output, err = values.Shrink(ctx, output, InlineBytes)
+		output, err = values.Shrink(ctx, output, inline)
 	}
 	if err != nil {
 		return engine.Answer{Fault: cmp.Or(err.Error(), "an error without a text")}

@@ -54,7 +54,9 @@ type Worker struct {
 	Values   Values
 	Handlers Handlers
 	Slots    int
-	Log      *slog.Logger
+	// Inline, if above zero, lowers the size from which an output goes by reference.
+	Inline int
+	Log    *slog.Logger
 	// Ready is called once it takes jobs.
 	Ready func()
 
@@ -137,7 +139,7 @@ func (w *Worker) do(ctx context.Context, j job) (stored bool) {
 	if w.slots.Acquire(ctx, 1) != nil {
 		return false
 	}
-	answer := w.Handlers.Run(ctx, w.Values, *j.Order)
+	answer := w.Handlers.Run(ctx, w.Values, *j.Order, w.Inline)
 	w.slots.Release(1)
 	if answer.Fault != "" && ctx.Err() != nil {
 		return false

@@ -181,7 +181,7 @@ func (d *dispatcher) call(ctx context.Context, key machine.Key, work machine.Wor
 	order.Call, order.Returns = j.Call()
 	start := time.Now()
 	if d.here(order.Handlers) {
-		if answer = d.Handlers.Run(ctx, d.host.Values(), order); ctx.Err() == nil {
+		if answer = d.Handlers.Run(ctx, d.host.Values(), order, 0); ctx.Err() == nil {
 			calls.LogFault(d.host.Log(), order, answer)
 			d.measure(order.Handlers, time.Since(start))
 		}

@@ -195,7 +195,7 @@ func (s *step) spread(at address) {
 
 // trigger is the event-based process adapter. The instance's id makes it start once.
 func (s *step) trigger(name string, at address) {
-	e, d := load[Event](s.Reader, at.key()), s.current(name)
+	e, d := load[Event](s.Reader, at.key()), s.Current(name)
 	if e == nil || d == nil || d.Start == nil || d.Start.Event == nil || e.Error != "" || e.At < s.Process(name).Since {
 		return
 	}

@@ -126,8 +126,9 @@ func (r *Reader) Job(key machine.Key, work machine.Work) *Job {
 // A Call is what a handler is given.
 type Call struct {
 	Ref
-	Handler string `json:"handler"`
-	Task    string `json:"task"`
+	Party   agreement.Party `json:"party"`
+	Handler string          `json:"handler"`
+	Task    string          `json:"task"`
 	// Key is the same whenever the same effect is asked for.
 	Key     string `json:"key"`
 	Attempt int    `json:"attempt"`
@@ -140,14 +141,14 @@ func (j *Job) Call() (Call, *expr.Type) {
 		return fmt.Sprintf("%x", hash(string(j.reader.Party), j.Key.Group, j.Key.Name, j.block.Tasks[task].Name, fmt.Sprint(serial)))
 	}
 	if t := j.Plan; t != nil {
-		return Call{Ref: j.Ref(), Task: j.path(t.Index), Key: key(t.Index, j.State.Serial), Attempt: j.State.Retries + 1, Input: j.State.Input}, t.Returns
+		return Call{Ref: j.Ref(), Party: j.reader.Party, Task: j.path(t.Index), Key: key(t.Index, j.State.Serial), Attempt: j.State.Retries + 1, Input: j.State.Input}, t.Returns
 	}
 	e, verb := j.Settling, "commit"
 	if j.undoes(e) {
 		verb = "undo"
 	}
 	original := key(e.Task, e.Serial)
-	return Call{Ref: j.Ref(), Task: j.path(e.Task), Key: original + "-" + verb, Attempt: 1, Input: marshal(struct {
+	return Call{Ref: j.Ref(), Party: j.reader.Party, Task: j.path(e.Task), Key: original + "-" + verb, Attempt: 1, Input: marshal(struct {
 		Key    string `json:"key"`
 		Input  Data   `json:"input"`
 		Output Data   `json:"output"`

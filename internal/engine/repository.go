@@ -90,8 +90,8 @@ func (r *Reader) Definition(digest string) *plan.Definition {
 // Process returns the versions of a definition, or nil.
 func (r *Reader) Process(name string) *Process { return loadOpen[Process](r, processKey(name)) }
 
-// current returns the definition that starts under a name, or nil.
-func (r *Reader) current(name string) *plan.Definition {
+// Current returns the definition that starts under a name, or nil.
+func (r *Reader) Current(name string) *plan.Definition {
 	if p := r.Process(name); p != nil && p.Current != 0 {
 		return r.Definition(p.Digests[p.Current-1])
 	}
@@ -133,7 +133,7 @@ func (s *step) define(files []plan.File) error {
 	if p.Current == 0 {
 		p.Since = s.now
 	}
-	s.retrigger(s.current(d.Name), false)
+	s.retrigger(s.Current(d.Name), false)
 	s.retrigger(d, true)
 	p.Current = slices.Index(p.Digests, d.Digest) + 1
 	s.put(processKey(d.Name), machine.Entry{Value: stored.Encode(p)})
@@ -147,7 +147,7 @@ func (s *step) remove(name string) error {
 	if p == nil {
 		return refuse(CodeUnknown, "there is no process %.70q", name)
 	}
-	s.retrigger(s.current(name), false)
+	s.retrigger(s.Current(name), false)
 	p.Current = 0
 	s.put(processKey(name), machine.Entry{Value: stored.Encode(p)})
 	return nil

@@ -110,7 +110,7 @@ func (s *step) instantiate(c Start) (*Scope, error) {
 
 // CheckStart holds input to the type of a process's current version, if there is one.
 func (r *Reader) CheckStart(process string, input Data) error {
-	if d := r.current(process); d != nil {
+	if d := r.Current(process); d != nil {
 		return CheckInput(d.Root, input)
 	}
 	return nil

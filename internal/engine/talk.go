@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/duration"
 	"github.com/synservice/synservice/internal/expr"
 	"github.com/synservice/synservice/internal/plan"
 	"github.com/synservice/synservice/internal/protocol"
@@ -42,7 +42,7 @@ type ConversationData struct {
 type Sending struct {
 	Document      Data              `json:"document"`
 	Notify        []agreement.Party `json:"notify,omitempty"`
-	TimeToPerform time.Duration     `json:"time_to_perform,omitzero,format:nano"`
+	TimeToPerform duration.Duration `json:"time_to_perform,omitzero"`
 }
 
 // An Offer is a received request that awaits a process's decision.
@@ -166,7 +166,8 @@ func (r *run) beginSend(t *plan.Task, state *Task) (err error) {
 	if s.Document, err = r.value(t.Value); err != nil {
 		return err
 	}
-	if s.TimeToPerform, err = r.duration(t.Perform); err != nil {
+	perform, err := r.duration(t.Perform)
+	if s.TimeToPerform = duration.Duration(perform); err != nil {
 		return err
 	}
 	listeners, err := t.Notify.Texts(r.vars)
@@ -174,7 +175,7 @@ func (r *run) beginSend(t *plan.Task, state *Task) (err error) {
 		listener, nameErr := agreement.ParseParty(name)
 		s.Notify, err = append(s.Notify, listener), cmp.Or(err, nameErr)
 	}
-	if err == nil && (len(s.Notify) > agreement.MaxNotify || t.Perform != nil && (s.TimeToPerform < protocol.MinLimit || s.TimeToPerform > protocol.MaxLimit)) {
+	if err == nil && (len(s.Notify) > agreement.MaxNotify || t.Perform != nil && (perform < protocol.MinLimit || perform > protocol.MaxLimit)) {
 		err = fmt.Errorf("a conversation has at most %d listeners, and a time to perform between 1ms and 365 days", agreement.MaxNotify)
 	}
 	input := marshal(&s)
@@ -296,7 +297,7 @@ func (s *step) offer(o Offer) error {
 func (s *step) instanceFor(c Conversation) (start *Ref, over bool) {
 	open := false
 	for _, name := range s.answerers(c) {
-		ref, d := Ref{ID: c.ID, Process: name, From: c.Initiator}, s.current(name)
+		ref, d := Ref{ID: c.ID, Process: name, From: c.Initiator}, s.Current(name)
 		if _, started := s.get(ref.Key()); !started && d != nil && d.Start != nil && d.Start.Answer != nil && d.Start.Answer.PIP == c.PIP {
 			if from, _ := agreement.ParseParty(d.Start.Answer.Party.Constant()); from == "" || from == c.Initiator {
 				return &ref, false

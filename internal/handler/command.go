@@ -1,8 +1,9 @@
-// Package handler gives received documents to programs that are not written in Go.
+// Package handler gives received documents, and the calls of processes, to programs that are not written in Go.
 package handler
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,16 +24,41 @@ const (
 	pipeWait = time.Second
 )
 
+// A request is what a program is given, whether it is about a document or a task.
+type request struct {
+	body        []byte
+	facts       []fact
+	contentType string // empty to go by the body
+	wantsOutput bool
+	// verdict makes the error for a program's no, and later is the one for HTTP's 202, if that is allowed.
+	verdict func(reason string) error
+	later   error
+}
+
+func (r request) reject(reason string) error { return r.verdict(cmp.Or(reason, "no reason was given")) }
+
+func documentRequest(doc *conversation.Received) request {
+	r := request{body: doc.Body, facts: facts(doc), wantsOutput: doc.NeedsResponse, verdict: conversation.Reject}
+	if doc.NeedsResponse {
+		r.later = conversation.ErrLater
+	}
+	return r
+}
+
 // Command runs line through sh -c, with the document on stdin. Nothing from the other party is part of the line.
 func Command(ctx context.Context, line string, doc *conversation.Received) ([]byte, error) {
+	return documentRequest(doc).run(ctx, line)
+}
+
+func (r request) run(ctx context.Context, line string) ([]byte, error) {
 	stdout, stderr := &capped{limit: pip.MaxDocumentBytes}, &capped{limit: 4 * agreement.MaxReasonBytes}
 	cmd := exec.CommandContext(ctx, "sh", "-c", line)
-	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = bytes.NewReader(doc.Body), stderr, pipeWait
-	if doc.NeedsResponse {
+	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = bytes.NewReader(r.body), stderr, pipeWait
+	if r.wantsOutput {
 		cmd.Stdout = stdout
 	}
 	cmd.Env = os.Environ()
-	for _, f := range facts(doc) {
+	for _, f := range r.facts {
 		cmd.Env = append(cmd.Env, "SYN_"+f.name+"="+f.value)
 	}
 	killTogether(cmd)
@@ -40,22 +66,15 @@ func Command(ctx context.Context, line string, doc *conversation.Received) ([]by
 	err := cmd.Run()
 	said := text.Plain(stderr.data.String())
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == exitReject {
-		return nil, reject(said)
+		return nil, r.reject(said)
 	}
 	switch {
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
 		return nil, fmt.Errorf("the command failed (%w): %s", err, text.Clip(said, agreement.MaxReasonBytes))
 	case stdout.overflowed:
-		return nil, fmt.Errorf("the command's response is too long: %w", files.ErrTooLarge)
+		return nil, fmt.Errorf("the command's output is too long: %w", files.ErrTooLarge)
 	}
 	return stdout.data.Bytes(), nil
-}
-
-func reject(reason string) error {
-	if reason == "" {
-		reason = "no reason was given"
-	}
-	return conversation.Reject(reason)
 }
 
 type fact struct{ name, value string }

@@ -2,6 +2,7 @@ package handler
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -21,17 +22,28 @@ import (
 const httpTimeout = 2 * time.Minute
 
 // A redirect would turn the POST into a GET, whose 200 would accept a document that nobody has seen.
-var client = &http.Client{Timeout: httpTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+var client = &http.Client{Transport: transport(), Timeout: httpTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+
+// transport keeps a connection for each call that runs at once, where the default keeps two.
+func transport() *http.Transport {
+	t := http.DefaultTransport.(*http.Transport).Clone()
+	t.MaxIdleConnsPerHost = t.MaxIdleConns
+	return t
+}
 
 // Post sends the document to an HTTP server. 200, 201 and 204 accept it, and 422 rejects it.
 // 202 gives [conversation.ErrLater] where a response is due.
 func Post(ctx context.Context, address string, headers map[string]string, doc *conversation.Received) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(doc.Body))
+	return documentRequest(doc).post(ctx, address, headers)
+}
+
+func (r request) post(ctx context.Context, address string, headers map[string]string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(r.body))
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Content-Type", contentType(doc.Body))
-	for _, f := range facts(doc) {
+	request.Header.Set("Content-Type", cmp.Or(r.contentType, contentType(r.body)))
+	for _, f := range r.facts {
 		if f.value != "" {
 			request.Header.Set("Syn-"+strings.ReplaceAll(f.name, "_", "-"), strings.ReplaceAll(url.QueryEscape(f.value), "+", "%20"))
 		}
@@ -46,15 +58,15 @@ func Post(ctx context.Context, address string, headers map[string]string, doc *c
 	defer func() { _ = response.Body.Close() }()
 
 	switch status := response.StatusCode; {
-	case status == http.StatusAccepted && doc.NeedsResponse:
-		return nil, conversation.ErrLater
+	case status == http.StatusAccepted && r.later != nil:
+		return nil, r.later
 	case status != http.StatusOK && status != http.StatusCreated && status != http.StatusNoContent:
 		start, _ := io.ReadAll(io.LimitReader(response.Body, 4*agreement.MaxReasonBytes)) // the status has decided
 		if status == http.StatusUnprocessableEntity {
-			return nil, reject(text.Plain(string(start)))
+			return nil, r.reject(text.Plain(string(start)))
 		}
 		return nil, fmt.Errorf("the handler answered %s: %s", response.Status, text.Clip(text.Line(string(start)), 200))
-	case doc.NeedsResponse:
+	case r.wantsOutput:
 		return files.ReadDocument("-", response.Body)
 	}
 	return nil, nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -26,6 +27,9 @@ var errNotOurs = errors.New("no process takes this document, and this program ha
 func (h *Host) managerConfig() conversation.Config {
 	config, own := h.config.Manager, h.config.Manager
 	if h.config.Role < Guest || own.Handle == nil && (len(h.config.PIPs) == 0 || h.runner.Takes(kindServes)) {
+		if own.Handle == nil {
+			config.Admit = nil
+		}
 		return config
 	}
 	if own.Handle == nil {
@@ -183,7 +187,7 @@ func (h *Host) send(ctx context.Context, j *engine.Job) (answer engine.Answer, e
 		request, verdict = h.config.Request(talk.Responder, talk.PIP)
 	}
 	request.ID, request.To, request.PIP, request.Sync = talk.ID, talk.Responder, talk.PIP, conversation.Full
-	request.Notify, request.TimeToPerform, request.AwaitCorrection = append(s.Notify, request.Notify...), cmp.Or(s.TimeToPerform, request.TimeToPerform), false
+	request.Notify, request.TimeToPerform, request.AwaitCorrection = append(s.Notify, request.Notify...), cmp.Or(time.Duration(s.TimeToPerform), request.TimeToPerform), false
 	if request.Document, err = h.documentOf(ctx, s.Document); err != nil {
 		return answer, err
 	}

@@ -92,8 +92,8 @@ type Host struct {
 	fault   error // set before done is closed
 }
 
-// Identify returns the store of the party that a configuration names.
-func Identify(nc *nats.Conn, config conversation.Config) (v calls.Values, err error) {
+// identify returns the store of the party that a configuration names.
+func identify(nc *nats.Conn, config conversation.Config) (v calls.Values, err error) {
 	if creds := config.Credentials; creds != nil {
 		config.Party, config.Namespace = cmp.Or(config.Party, creds.Name), cmp.Or(config.Namespace, creds.Namespace)
 		if !strings.EqualFold(string(config.Party), string(creds.Name)) {
@@ -111,8 +111,19 @@ func Identify(nc *nats.Conn, config conversation.Config) (v calls.Values, err er
 	return v, err
 }
 
-// Place learns how many servers hold the party's streams, which are made if they are missing.
-func Place(ctx context.Context, v *calls.Values) (err error) {
+// Work runs a worker for the party that a configuration names, until ctx ends.
+func Work(ctx context.Context, nc *nats.Conn, config conversation.Config, w *calls.Worker) (err error) {
+	if w.Values, err = identify(nc, config); err != nil {
+		return err
+	}
+	if err := place(ctx, &w.Values); err != nil {
+		return err
+	}
+	return w.Run(ctx)
+}
+
+// place learns how many servers hold the party's streams, which are made if they are missing.
+func place(ctx context.Context, v *calls.Values) (err error) {
 	party := string(v.Party)
 	v.Store.Replicas, err = wire.Place(ctx, v.Store.JS, v.Namespace.EngineQueue(party, 0).Streams()[1].Name,
 		v.Namespace.Query(party, string(wire.Mailbox)), wire.MailboxRequest{Party: party, Engine: true})
@@ -123,7 +134,7 @@ func Place(ctx context.Context, v *calls.Values) (err error) {
 func New(ctx context.Context, nc *nats.Conn, config Config) (_ *Host, err error) {
 	config.Manager.Logger, config.Manager.Catalogue = cmp.Or(config.Manager.Logger, slog.Default()), cmp.Or(config.Manager.Catalogue, pip.Builtin())
 	h := &Host{config: config, nc: nc, started: make(chan struct{}), done: make(chan struct{})}
-	if h.values, err = Identify(nc, config.Manager); err != nil {
+	if h.values, err = identify(nc, config.Manager); err != nil {
 		return nil, err
 	}
 	h.machine = engine.Machine{Namespace: h.values.Namespace, Party: h.values.Party}
@@ -132,7 +143,7 @@ func New(ctx context.Context, nc *nats.Conn, config Config) (_ *Host, err error)
 			return nil, ErrNeverRan
 		}
 	}
-	if err := Place(ctx, &h.values); err != nil {
+	if err := place(ctx, &h.values); err != nil {
 		return nil, err
 	}
 	h.runner, err = queues.Open(ctx, h.values.Store.JS, queues.Config{

@@ -26,6 +26,7 @@ import (
 type file struct {
 	PIPs         yaml.Node                  `yaml:"pips"` // the catalogue reads these
 	Counterparts map[string]counterpartYAML `yaml:"counterparts"`
+	Engine       engineYAML                 `yaml:",inline"`
 }
 
 type counterpartYAML struct {
@@ -106,6 +107,7 @@ func parse(data []byte, dir string) (*Policy, error) {
 	if at.Exists() { // even if it is empty: a list that was commented out must not let everyone in
 		p.counterparts = section(r, at, f.Counterparts, agreement.ParseParty, r.counterpart)
 	}
+	p.Engine = r.engine(root, f.Engine, dir)
 	return p, errors.Join(r.errs...)
 }
 

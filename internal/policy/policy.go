@@ -21,6 +21,7 @@ const others = "*"
 // A Policy is a checked configuration. The zero value, with a catalogue, accepts everything.
 type Policy struct {
 	Catalogue    *pip.Catalogue
+	Engine       Engine
 	counterparts map[agreement.Party]counterpart // nil for anyone
 }
 

@@ -1,4 +1,4 @@
-// Package station is "partner serve": a party's manager, wired to its folders and handlers.
+// Package station is "partner serve": a party's manager and engine, wired to its folders and handlers.
 package station
 
 import (
@@ -17,8 +17,10 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/console"
+	"github.com/synservice/synservice/internal/dispatch"
 	"github.com/synservice/synservice/internal/folders"
 	"github.com/synservice/synservice/internal/handler"
+	"github.com/synservice/synservice/internal/host"
 	"github.com/synservice/synservice/internal/policy"
 	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/pip"
@@ -65,9 +67,10 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 	if err := s.folders.Prepare(config.Policy.Folders()); err != nil {
 		return err
 	}
-	config.Manager.Catalogue, config.Manager.Handle, config.Manager.Ended = config.Policy.Catalogue, s.handle, s.ended
-	config.Manager.Admit = func(_ context.Context, doc *conversation.Received) error { return config.Policy.Admit(doc) }
-	manager, err := conversation.Open(ctx, nc, config.Manager)
+	config.Manager.Handle, config.Manager.Ended = s.handle, s.ended
+	setup := Engine(config.Manager, config.Policy, host.Resident)
+	setup.Host.Validate = s.validate
+	engine, err := dispatch.Open(ctx, nc, setup)
 	if ctx.Err() != nil && err != nil {
 		return nil
 	} else if err != nil {
@@ -77,31 +80,35 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		s.folders.Run(ctx, manager, config.Policy)
+		s.folders.Run(ctx, engine.Manager(), config.Policy)
 		return nil
 	})
 	group.Go(func() error {
 		select {
-		case <-manager.Done():
+		case <-engine.Done():
 		case <-ctx.Done():
 		}
-		return manager.Close()
+		return engine.Close()
 	})
 	if config.HTTP != nil {
 		mux := http.NewServeMux()
-		web.Health(mux, manager.Ready)
-		console.Partner(mux, config.Manager.Party, manager.Ledger, config.Token)
+		web.Health(mux, engine.Ready)
+		console.Partner(mux, config.Manager.Party, engine.Manager().Ledger, config.Token)
 		group.Go(func() error { return web.Serve(ctx, config.HTTP, mux, s.log) })
 	}
 	return group.Wait()
 }
 
-func (s *station) handle(ctx context.Context, doc *conversation.Received) ([]byte, error) {
+func (s *station) validate(ctx context.Context, doc *conversation.Received) error {
 	s.log.Info("received", "from", doc.From, "pip", doc.PIP, "id", doc.ID, "action", doc.Direction.String())
-	h := s.Policy.Handling(doc)
-	if err := doc.Validate(ctx, slices.Concat(s.Rules, h.Rules)...); err != nil {
+	return doc.Validate(ctx, slices.Concat(s.Rules, s.Policy.Handling(doc).Rules)...)
+}
+
+func (s *station) handle(ctx context.Context, doc *conversation.Received) ([]byte, error) {
+	if err := s.validate(ctx, doc); err != nil {
 		return nil, err
 	}
+	h := s.Policy.Handling(doc)
 	if !h.Folders && h.Command == "" && h.URL == "" {
 		h.Command = s.Exec
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 func (p *program) addConfigFlag(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&p.configFile, "config", "", "YAML `FILE` with PIPs and counterparts (SYN_CONFIG)")
+	cmd.Flags().StringVar(&p.configFile, "config", "", "YAML `FILE` with PIPs, counterparts, processes and handlers (SYN_CONFIG)")
 }
 
 func (p *program) policy() (*policy.Policy, error) {

@@ -45,6 +45,7 @@ Exit codes: 0 agreed success, or done; 3 agreed failure, or an invalid document;
 	root.PersistentFlags().StringVar(&p.party, "party", "", "this party's or listener's `NAME` (SYN_PARTY; default: the one in --creds)")
 	root.AddCommand(p.outcome(), p.watch(), p.send(), p.serve(), p.status(), p.list(), p.refused(), p.reconcile(), p.rehearse(), cli.HealthCommand(), p.validate(), p.pips())
 	root.AddCommand(p.evidence(), p.verify(), p.keys(), p.reinstate())
+	root.AddCommand(p.process(), p.task(), p.worker(), p.object(), p.pattern())
 	return root
 }
 

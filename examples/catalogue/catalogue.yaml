@@ -1,0 +1,5 @@
+# It names what is wanted, and nothing of how or where.
+process: catalogue
+input: [any]
+tasks:
+  totals: {pattern: total-invoices}

@@ -1,0 +1,47 @@
+package station
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/calls"
+	"github.com/synservice/synservice/internal/dispatch"
+	"github.com/synservice/synservice/internal/engine"
+	"github.com/synservice/synservice/internal/handler"
+	"github.com/synservice/synservice/internal/host"
+	"github.com/synservice/synservice/internal/patterns"
+	"github.com/synservice/synservice/internal/policy"
+)
+
+// Engine is how a party's engine runs under a configuration. Only a resident makes its processes and timeouts the party's.
+func Engine(manager conversation.Config, p *policy.Policy, role host.Role) dispatch.Config {
+	manager.Catalogue = p.Catalogue
+	manager.Admit = func(_ context.Context, doc *conversation.Received) error { return p.Admit(doc) }
+	config := dispatch.Config{
+		Host: host.Config{Manager: manager, Role: role, Request: p.Request, Validate: func(ctx context.Context, doc *conversation.Received) error {
+			return doc.Validate(ctx, p.Handling(doc).Rules...)
+		}},
+		Timeouts: p.Engine.Timeouts, Gateways: p.Engine.Gateways,
+	}
+	config.Handlers, config.Slots = Handlers(p.Engine.Handlers)
+	if role == host.Resident {
+		config.Definitions, config.Timeouts = p.Engine.Definitions, append([]engine.TimeoutRule{}, p.Engine.Timeouts...)
+		if config.Gateways == nil {
+			config.Gateways = map[agreement.Party]patterns.Gateway{}
+		}
+	}
+	return config
+}
+
+// Handlers returns the configured ones, and how many calls of each may run at once.
+func Handlers(configured map[string]policy.Handler) (calls.Handlers, map[string]int) {
+	handlers, slots := calls.Handlers{}, map[string]int{}
+	for name, h := range configured {
+		if handlers[name], slots[name] = handler.TaskCommand(h.Command), cmp.Or(h.Slots, maxHandlers); h.URL != "" {
+			handlers[name] = handler.TaskPost(h.URL, h.Headers)
+		}
+	}
+	return handlers, slots
+}
