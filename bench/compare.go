@@ -32,7 +32,7 @@ func (l lab) plan(clients int) load.Plan {
 
 func (l lab) ours(flags string) *contender {
 	return &contender{name: "synservice bench " + flags, measure: func(ctx context.Context) (report load.Report, err error) {
-		cmd := exec.CommandContext(ctx, l.program(), append(strings.Fields("bench --json "+flags), "--duration", l.duration.String(), "--in", l.dir)...)
+		cmd := exec.CommandContext(ctx, l.program("synservice"), append(strings.Fields("bench --json "+flags), "--duration", l.duration.String(), "--in", l.dir)...)
 		cmd.Stderr = os.Stderr
 		out, err := cmd.Output()
 		if err != nil {

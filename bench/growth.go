@@ -79,7 +79,7 @@ func (h *hub) timeStatus(ctx context.Context, decided, open int) error {
 			id, want = fmt.Sprint("OPEN-", 1+rand.IntN(open)), `"open"`
 		}
 		began := time.Now()
-		out, err := exec.CommandContext(ctx, h.program(), "status", id, "--json", "--server", h.NATS).CombinedOutput()
+		out, err := exec.CommandContext(ctx, h.program("synservice"), "status", id, "--json", "--server", h.NATS).CombinedOutput()
 		if !strings.Contains(string(out), want) {
 			return fmt.Errorf("status %s: %s (%w)", id, out, err)
 		}

@@ -45,7 +45,7 @@ func (l lab) startHub(ctx context.Context) (*hub, error) {
 
 // start returns how long it took until the hub was ready.
 func (h *hub) start(ctx context.Context) (time.Duration, error) {
-	h.cmd = exec.Command(h.program(), "serve", "--data", h.data, "--listen", strings.TrimPrefix(h.NATS, "nats://"), "--http", strings.TrimPrefix(h.HTTP, "http://"))
+	h.cmd = exec.Command(h.program("synservice"), "serve", "--data", h.data, "--listen", strings.TrimPrefix(h.NATS, "nats://"), "--http", strings.TrimPrefix(h.HTTP, "http://"))
 	h.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	began := time.Now()
 	if err := h.cmd.Start(); err != nil {
@@ -57,7 +57,7 @@ func (h *hub) start(ctx context.Context) (time.Duration, error) {
 	return time.Since(began), err
 }
 
-func (h *hub) kill() { _, _ = h.cmd.Process.Kill(), h.cmd.Wait() } // it ends by the signal
+func (h *hub) kill() { kill(h.cmd) }
 
 // remove frees the disk for the next experiment.
 func (h *hub) remove() {

@@ -39,6 +39,10 @@ var experiments = map[string]func(lab, context.Context) error{
 	"idle":      lab.idle,
 	"overload":  lab.overload,
 	"soak":      lab.soak,
+	"processes": lab.processes,
+	"waiting":   lab.waiting,
+	"objects":   lab.objects,
+	"workers":   lab.workers,
 }
 
 func main() {
@@ -77,7 +81,7 @@ func (l lab) run(names []string) (err error) {
 	if bench.InMemory(l.dir) {
 		fmt.Printf("warning: %s is in memory, where syncing is free: name a folder on a disk with -in\n", l.dir)
 	}
-	build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", l.program(), "./cmd/synservice")
+	build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", l.program("")+"/", "./cmd/...")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build synservice (run this in the folder bench): %w\n%s", err, out)
 	}
@@ -90,8 +94,8 @@ func (l lab) run(names []string) (err error) {
 	return nil
 }
 
-func (l lab) program() string {
-	path, _ := filepath.Abs(filepath.Join(l.dir, "synservice")) // fails only without a working folder
+func (l lab) program(name string) string {
+	path, _ := filepath.Abs(filepath.Join(l.dir, name)) // fails only without a working folder
 	return path
 }
 
