@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -142,32 +141,19 @@ func (l *Ledger) Open() iter.Seq2[*Conversation, error] {
 
 // Ended yields the other conversations, in the order in which they ended.
 func (l *Ledger) Ended() iter.Seq2[*Conversation, error] {
-	return feed(l, protocol.FeedEnded, func(change machine.Change) (*Conversation, error) {
-		ref, _ := protocol.RefOf(change.Key)
-		return l.Get(Ref(ref))
-	})
-}
-
-// Refused yields the mail and the commands that were not obeyed, oldest first, each with its reason.
-func (l *Ledger) Refused() iter.Seq2[*agreement.Refusal, error] {
-	return feed(l, refusal.Feed, func(change machine.Change) (*agreement.Refusal, error) { return readRefusal(change.Entry) })
-}
-
-func readRefusal(entry machine.Entry) (*agreement.Refusal, error) {
-	r := new(agreement.Refusal)
-	return r, json.Unmarshal(entry.Value, r)
-}
-
-func feed[T any](l *Ledger, name string, read func(machine.Change) (*T, error)) iter.Seq2[*T, error] {
-	return func(yield func(*T, error) bool) {
-		if err := l.state().Feed(name, 0, func(_ uint64, change machine.Change) bool {
-			item, err := read(change)
-			return yield(item, err) && err == nil
+	return func(yield func(*Conversation, error) bool) {
+		if err := l.state().Feed(protocol.FeedEnded, 0, func(_ uint64, change machine.Change) bool {
+			ref, _ := protocol.RefOf(change.Key)
+			c, err := l.Get(Ref(ref))
+			return yield(c, err) && err == nil
 		}); err != nil {
 			yield(nil, err)
 		}
 	}
 }
+
+// Refused yields the mail and the commands that were not obeyed, oldest first, each with its reason.
+func (l *Ledger) Refused() iter.Seq2[*agreement.Refusal, error] { return refusal.All(l.state()) }
 
 // refusal returns why the input at a position was not obeyed, or nil if it was.
 func (l *Ledger) refusal(at machine.Position) error {
@@ -175,7 +161,7 @@ func (l *Ledger) refusal(at machine.Position) error {
 	if err != nil || !refused {
 		return err
 	}
-	r, err := readRefusal(entry)
+	r, err := refusal.Read(entry.Value)
 	if err != nil {
 		return err
 	}

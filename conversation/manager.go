@@ -224,7 +224,7 @@ func (m *Manager) logRefusals(ctx context.Context) {
 		from := seen
 		seen = state.FeedLength(refusal.Feed)
 		_ = state.Feed(refusal.Feed, from, func(position uint64, c machine.Change) bool { // "partner refused" has what is missed
-			if r, err := readRefusal(c.Entry); err == nil && r.Party != m.party {
+			if r, err := refusal.Read(c.Entry.Value); err == nil && r.Party != m.party {
 				m.config.Logger.Warn("mail is refused, and kept", "from", r.Party, "id", r.ID, "code", r.Code, "reason", r.Message)
 			}
 			return position < seen
@@ -234,7 +234,7 @@ func (m *Manager) logRefusals(ctx context.Context) {
 
 // logRefusedOutcome tells why a conversation is about to time out. The outcome is repeated when its result is overdue.
 func (m *Manager) logRefusedOutcome(msg *nats.Msg) {
-	r, err := readRefusal(machine.Entry{Value: msg.Data})
+	r, err := refusal.Read(msg.Data)
 	if err != nil || r.Code == agreement.CodeConflict {
 		return
 	}

@@ -19,6 +19,7 @@ func TestWork(t *testing.T) {
 		faultyWorkIsTriedAgain,
 		slowWorkBlocksNothingAndIsCancelledWithItsEntry,
 		workThatDiedWhileNobodyRanIsNeverStarted,
+		workGoesToTheLongestPrefixAndWaitsForASlot,
 	)
 }
 
@@ -98,4 +99,22 @@ func workThatDiedWhileNobodyRanIsNeverStarted(w *world) {
 	r.await("alive", closed)
 	r.stop()
 	w.equal("started", []any{<-started, len(started)}, "[alive 0]")
+}
+
+func workGoesToTheLongestPrefixAndWaitsForASlot(w *world) {
+	done := make(chan string, 9)
+	general := w.start(worker(func(_ context.Context, name string) error { done <- "general " + name; return nil }))
+	var slots atomic.Int32
+	config := worker(func(_ context.Context, name string) error { done <- "special " + name; return nil })
+	config.Kinds, config.Slots = []string{"check/order", "marker"}, func(string) int { return int(slots.Load()) }
+	special := w.start(config)
+	hubtest.Eventually(w, "they know of each other", func() bool { return general.Takes("marker") })
+
+	special.do(command{Name: "never due", Work: "check/order"}, command{Name: "due", Work: "check/order", Due: time.Now().Add(time.Hour)})
+	general.do(command{Name: "other", Work: "check/invoice"})
+	general.await("other", closed)
+	slots.Store(1)
+	special.Wake()
+	general.await("never due", closed)
+	w.equal("order", []string{<-done, <-done, <-done}, "[general other special due special never due]")
 }

@@ -30,8 +30,11 @@ func transfer(s *stage.Stage) {
 				Process: way.process, ID: fmt.Sprint("T-", n+1), Sites: map[string]agreement.Party{way.southsTask: "south"},
 				Input: fmt.Appendf(nil, `{"order": {"from": "N-1", "to": %q, "amount": %s}}`, t.to, t.amount),
 			}))
-			_, _ = fmt.Fprintf(s.Out, "%-8s %6s to %s: %-6s  N-1 has %s, S-1 has %5s  %s\n",
-				way.process, t.amount, t.to, i.State, north.balance("N-1"), south.balance("S-1"), i.Reason)
+			_, _ = fmt.Fprintf(s.Out, "%-8s %6s to %s: %-6s  N-1 has %s, S-1 has %s\n",
+				way.process, t.amount, t.to, i.State, north.balance("N-1"), south.balance("S-1"))
+			if i.Reason != "" {
+				_, _ = fmt.Fprintln(s.Out, "  since", i.Reason)
+			}
 		}
 	}
 }

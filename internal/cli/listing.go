@@ -58,8 +58,8 @@ func ParseState(s string) (agreement.State, error) {
 }
 
 // NewRefusals returns a listing of refused input.
-func NewRefusals(cmd *cobra.Command, json bool) *Listing[agreement.Refusal] {
-	return NewListing(cmd, json, []string{"POSITION", "AT", "PARTY", "ID", "CODE", "MESSAGE"}, func(r agreement.Refusal) []string {
+func NewRefusals(cmd *cobra.Command, json bool) *Listing[*agreement.Refusal] {
+	return NewListing(cmd, json, []string{"POSITION", "AT", "PARTY", "ID", "CODE", "MESSAGE"}, func(r *agreement.Refusal) []string {
 		return []string{r.Position, Time(r.At), string(r.Party), r.ID, string(r.Code), r.Message}
 	})
 }

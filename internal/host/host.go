@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"strings"
 	"sync/atomic"
@@ -21,6 +22,7 @@ import (
 	"github.com/synservice/synservice/internal/calls"
 	"github.com/synservice/synservice/internal/documents"
 	"github.com/synservice/synservice/internal/engine"
+	"github.com/synservice/synservice/internal/refusal"
 	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/wire"
 	"github.com/synservice/synservice/pip"
@@ -283,6 +285,17 @@ func (h *Host) append(ctx context.Context, c engine.Command) error {
 		return fmt.Errorf("it is stored, and no engine has read it yet: %w", err)
 	}
 	return nil
+}
+
+// Refused yields the events and links that were not obeyed, oldest first. An error is the last thing that it yields.
+func (h *Host) Refused(ctx context.Context) iter.Seq2[*agreement.Refusal, error] {
+	return func(yield func(*agreement.Refusal, error) bool) {
+		if err := h.runner.Sync(ctx); err != nil {
+			yield(nil, err)
+			return
+		}
+		refusal.All(h.runner.State())(yield)
+	}
 }
 
 // Public turns the engine's refusal into the one that users know.

@@ -2,6 +2,8 @@
 package refusal
 
 import (
+	"iter"
+
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
@@ -24,4 +26,22 @@ func Keep(tx *machine.Tx, at machine.Position, r agreement.Refusal) []byte {
 	tx.Fail(err)
 	tx.Put(Key(at), machine.Entry{Value: data, Closed: true}, Feed)
 	return data
+}
+
+// Read is the reverse of Keep.
+func Read(data []byte) (*agreement.Refusal, error) {
+	r := new(agreement.Refusal)
+	return r, json.Unmarshal(data, r)
+}
+
+// All yields a machine's refusals, oldest first. An error is the last thing that it yields.
+func All(state *machine.State) iter.Seq2[*agreement.Refusal, error] {
+	return func(yield func(*agreement.Refusal, error) bool) {
+		if err := state.Feed(Feed, 0, func(_ uint64, c machine.Change) bool {
+			r, err := Read(c.Entry.Value)
+			return yield(r, err) && err == nil
+		}); err != nil {
+			yield(nil, err)
+		}
+	}
 }

@@ -16,7 +16,7 @@ type command struct {
 	Group, Name, Value string
 	Pad                int // bytes added to Value
 	Due                int // seconds after start
-	Closed             bool
+	Closed, Delete     bool
 	Work, Feed, Send   string
 }
 
@@ -27,6 +27,10 @@ func (scripted) Step(tx *Tx, in Input) {
 	tx.Announce("step", []byte(in.Position.String()))
 	var c command
 	if json.Unmarshal(in.Data, &c) != nil || c.Name == "" {
+		return
+	}
+	if c.Delete {
+		tx.Delete(Key{c.Group, c.Name})
 		return
 	}
 	entry := Entry{Value: []byte(c.Value + strings.Repeat(".", c.Pad)), Closed: c.Closed, Work: Work{Kind: c.Work}}

@@ -86,3 +86,23 @@ func TestOutputWaitsUntilACommitNotesItsDelivery(t *testing.T) {
 		t.Errorf("got %v, want only the second", left)
 	}
 }
+
+func TestADeletedEntryLeavesNothingBehind(t *testing.T) {
+	m := NewMemory(scripted{})
+	give(m, 1, command{Group: "g", Name: "a", Due: 5}, command{Group: "g", Name: "b", Closed: true})
+	give(m, 2, command{Group: "g", Name: "a", Delete: true}, command{Group: "g", Name: "c", Closed: true})
+	_, found, err := m.State.Get(Key{"g", "a"})
+	_, due := m.State.NextDue()
+	same(t, []any{found, err, due, m.State.OpenCount(), m.State.closed.Len(), len(must(m.State.Group("g")))}, "[false <nil> false 0 2 2]")
+}
+
+func TestASnapshotShowsNoLaterCommit(t *testing.T) {
+	m := NewMemory(scripted{})
+	give(m, 1, command{Name: "a", Value: "1"}, command{Name: "b", Value: "1"}, command{Name: "c", Value: "1"})
+	var seen []string
+	for c := range m.State.Snapshot(Key{Name: "b"}) {
+		give(m, 2, command{Name: "c", Value: "2"}, command{Name: "d", Value: "2"})
+		seen = append(seen, c.Key.Name+string(c.Entry.Value))
+	}
+	same(t, seen, "[b1 c1]")
+}

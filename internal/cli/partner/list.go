@@ -2,6 +2,7 @@ package partner
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"log/slog"
 	"strings"
@@ -11,7 +12,9 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/host"
 	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/internal/trust"
 )
 
 func (s session) ledger(ctx context.Context) (*conversation.Ledger, error) {
@@ -113,21 +116,29 @@ func listRow(v view) []string {
 func (p *program) refused() *cobra.Command {
 	return &cobra.Command{
 		Use:   "refused",
-		Short: "List the mail and the commands that this party's manager did not obey, with the reasons",
+		Short: "List the mail, the events and the commands that were not obeyed, with the reasons",
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return p.withLedger(cmd, func(ledger *conversation.Ledger) error {
-				out := cli.NewRefusals(cmd, p.JSON)
-				for r, err := range ledger.Refused() {
-					if err == nil {
-						err = out.Add(*r)
-					}
-					if err != nil {
-						return err
-					}
+			s, err := p.connect()
+			if err != nil {
+				return err
+			}
+			defer s.Close()
+			ledger, err := s.ledger(cmd.Context())
+			if err != nil {
+				return err
+			}
+			lists := []iter.Seq2[*agreement.Refusal, error]{ledger.Refused()}
+			if kind := p.Kind(); kind != trust.Listener && kind != trust.Topic {
+				h, err := host.Open(cmd.Context(), s.Conn, host.Config{Manager: s.config(slog.New(slog.DiscardHandler)), Existing: true})
+				if err != nil && !errors.Is(err, host.ErrNeverRan) {
+					return err
+				} else if err == nil {
+					defer func() { _ = h.Close() }() // it has only read
+					lists = append(lists, h.Refused(cmd.Context()))
 				}
-				return out.Close()
-			})
+			}
+			return list(cli.NewRefusals(cmd, p.JSON), nil, lists...)
 		},
 	}
 }
