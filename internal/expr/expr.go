@@ -25,11 +25,16 @@ const (
 	maxSource = 4096
 	// maxCost stops an expression after about a tenth of a second, since it runs inside a step.
 	maxCost = 1_000_000
+	// These bound the checker's work, which grows steeply with a type. Macros can stack lists, and each {k: k} can double a type.
+	maxDepth        = 50
+	maxComputedKeys = 8
+	maxContainers   = 64 // in an expression with a macro
 )
 
 var base = sync.OnceValue(func() *cel.Env {
 	env, err := cel.NewEnv(append(numberFunctions(),
-		cel.EnableMacroCallTracking(), cel.ParserExpressionSizeLimit(4*maxSource), cel.DefaultUTCTimeZone(true), ext.Strings(),
+		cel.EnableMacroCallTracking(), cel.ParserExpressionSizeLimit(4*maxSource), cel.ParserRecursionLimit(maxDepth),
+		cel.DefaultUTCTimeZone(true), ext.Strings(),
 	)...)
 	if err != nil {
 		panic(err) // the options are constants
@@ -46,7 +51,7 @@ type Env struct {
 // NewEnv keeps vars.
 func NewEnv(vars map[string]*Type) *Env {
 	return &Env{vars, sync.OnceValues(func() (*cel.Env, error) {
-		p := &provider{Provider: base().CELTypeProvider(), objects: map[string]*Type{}}
+		p := &provider{Provider: base().CELTypeProvider(), objects: map[string]*Type{}, declared: map[*Type]*types.Type{}}
 		options := []cel.EnvOption{cel.CustomTypeProvider(p)}
 		for name, t := range vars {
 			options = append(options, cel.Variable(name, p.declare(t)))
@@ -79,16 +84,17 @@ func (e *Env) Compile(source string) (*Expr, error) {
 	}
 	checked, issues := env.Check(parsed)
 	if issues.Err() != nil {
-		return nil, e.explain(issues)
+		return nil, e.explain(parsed, issues)
 	}
 	x := &Expr{Source: readable(source), Type: fromCEL(checked.OutputType(), env.CELTypeProvider().(*provider))}
+	for _, ident := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.IdentKind)) {
+		if _, ok := e.vars[ident.AsIdent()]; ok && !slices.Contains(x.Reads, ident.AsIdent()) && !isLocal(ident) {
+			x.Reads = append(x.Reads, ident.AsIdent())
+		}
+	}
 	options := []cel.ProgramOption{cel.CustomDecoratorV2(exactly)}
 	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(func(node ast.Expr) {
 		switch node.Kind() {
-		case ast.IdentKind:
-			if _, ok := e.vars[node.AsIdent()]; ok && !slices.Contains(x.Reads, node.AsIdent()) {
-				x.Reads = append(x.Reads, node.AsIdent())
-			}
 		case ast.CallKind:
 			if call := node.AsCall(); call.FunctionName() == "double" {
 				err = errors.New("double is not exact: use decimal")
@@ -106,6 +112,51 @@ func (e *Env) Compile(source string) (*Expr, error) {
 	return x, err
 }
 
+// isLocal reports whether a name is a macro's own, as is x in list.all(x, x > 0).
+func isLocal(ident ast.NavigableExpr) bool {
+	for child := ident; ; {
+		parent, ok := child.Parent()
+		if !ok {
+			return false
+		}
+		if loop := parent.AsComprehension(); parent.Kind() == ast.ComprehensionKind && loop.IterVar() == ident.AsIdent() && loop.IterRange().ID() != child.ID() {
+			return true
+		}
+		child = parent
+	}
+}
+
+var (
+	quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'`)
+	// habits are those of other languages and of word processors.
+	habits = []struct {
+		*regexp.Regexp
+		remedy string
+	}{
+		{regexp.MustCompile(`[“”„‘’]`), `replace the curly quotes with " or '`},
+		{regexp.MustCompile(`\x{a0}`), "replace the no-break space with a plain one"},
+		{regexp.MustCompile(`\$\{|\{\{`), "name a variable without ${ } or {{ }}"},
+		{regexp.MustCompile(`(?i)(^|[\s()])(and|or|not)[\s(]`), "write && for and, || for or, and ! for not"},
+		{regexp.MustCompile(`[^&]&[^&]|[^|]\|[^|]`), "write && and || with two signs"},
+		{regexp.MustCompile(`[^=!<>]=[^=]|<>`), "compare with == or !="},
+		{regexp.MustCompile(`^\s*$`), "the expression is missing"},
+	}
+)
+
+func unreadable(source, message string) error {
+	if strings.Contains(message, "recursion") {
+		message = fmt.Sprintf("it is nested or chained more than %d deep: compute a part in a task of its own", maxDepth)
+	}
+	bare := quoted.ReplaceAllString(source, `""`)
+	for _, habit := range habits {
+		if habit.MatchString(bare) {
+			message = habit.remedy
+			break
+		}
+	}
+	return fmt.Errorf("%.200q cannot be read: %s", source, message)
+}
+
 var (
 	fraction = regexp.MustCompile(`^-?\s*\d*\.?\d+([eE][-+]?\d+)?`)
 	wrapped  = regexp.MustCompile(`decimal\("(-?[\d.eE+-]+)"\)`)
@@ -118,15 +169,28 @@ func parse(source string) (*cel.Ast, error) {
 	}
 	parsed, issues := base().Parse(source)
 	if issues.Err() != nil {
-		return nil, fmt.Errorf("%q cannot be read: %s", source, issues.Errors()[0].Message)
+		return nil, unreadable(source, issues.Errors()[0].Message)
 	}
 	var starts []int
+	computedKeys, containers, macros := 0, 0, len(parsed.NativeRep().SourceInfo().MacroCalls())
 	ast.PreOrderVisit(parsed.NativeRep().Expr(), ast.NewExprVisitor(func(node ast.Expr) {
 		if node.Kind() == ast.LiteralKind && node.AsLiteral().Type() == types.DoubleType {
 			at, _ := parsed.NativeRep().SourceInfo().GetOffsetRange(node.ID())
 			starts = append(starts, len(string([]rune(source)[:at.Start])))
 		}
+		if node.Kind() == ast.ListKind || node.Kind() == ast.MapKind {
+			containers++
+		}
+		if node.Kind() == ast.MapKind && slices.ContainsFunc(node.AsMap().Entries(), func(e ast.EntryExpr) bool { return e.AsMapEntry().Key().Kind() != ast.LiteralKind }) {
+			computedKeys++
+		}
 	}))
+	if macros > 0 && containers > maxContainers {
+		return nil, fmt.Errorf("the expression builds more than %d lists and mappings: compute a part in a task of its own", maxContainers)
+	}
+	if computedKeys > maxComputedKeys {
+		return nil, fmt.Errorf("the expression has more than %d mappings with computed keys: put a fixed key in quotes", maxComputedKeys)
+	}
 	if len(starts) == 0 {
 		return parsed, nil
 	}
@@ -135,8 +199,10 @@ func parse(source string) (*cel.Ast, error) {
 		digits := fraction.FindString(source[start:])
 		source = fmt.Sprintf("%sdecimal(%q)%s", source[:start], strings.Join(strings.Fields(digits), ""), source[start+len(digits):])
 	}
-	parsed, issues = base().Parse(source)
-	return parsed, issues.Err()
+	if parsed, issues = base().Parse(source); issues.Err() != nil {
+		return nil, unreadable(readable(source), issues.Errors()[0].Message)
+	}
+	return parsed, nil
 }
 
 func readable(source string) string {
@@ -149,7 +215,18 @@ var (
 	intWord    = regexp.MustCompile(`\bint\b`)
 )
 
-func (e *Env) explain(issues *cel.Issues) error {
+// typeOf knows variables and their fields. For anything else it gives nil.
+func (e *Env) typeOf(node ast.Expr) *Type {
+	if node.Kind() != ast.SelectKind {
+		return e.vars[node.AsIdent()]
+	}
+	if t := e.typeOf(node.AsSelect().Operand()); t != nil {
+		return t.Fields[node.AsSelect().FieldName()].Type
+	}
+	return nil
+}
+
+func (e *Env) explain(parsed *cel.Ast, issues *cel.Issues) error {
 	message := issues.Errors()[0].Message
 	if m := undeclared.FindStringSubmatch(message); m != nil {
 		return fmt.Errorf("unknown name %q: here there are %s", m[1], strings.Join(sortedKeys(e.vars), ", "))
@@ -157,7 +234,15 @@ func (e *Env) explain(issues *cel.Issues) error {
 	if m := noOverload.FindStringSubmatch(message); m != nil {
 		message = fmt.Sprintf("type error: %s does not apply to %s", m[1], m[2])
 	}
-	message = strings.Replace(message, "undefined field", "unknown field", 1)
+	if field, ok := strings.CutPrefix(message, "undefined field "); ok {
+		message = "unknown field " + field
+		for _, node := range ast.MatchDescendants(ast.NavigateAST(parsed.NativeRep()), ast.KindMatcher(ast.SelectKind)) {
+			if t := e.typeOf(node.AsSelect().Operand()); node.ID() == issues.Errors()[0].ExprID && t != nil && len(t.Fields) > 0 {
+				message += ": there are " + strings.Join(sortedKeys(t.Fields), ", ")
+			}
+		}
+		return errors.New(message)
+	}
 	return errors.New(intWord.ReplaceAllString(strings.ReplaceAll(message, "@{", "{"), "number"))
 }
 
@@ -166,6 +251,9 @@ type Vars func(name string) Value
 
 // ResolveName implements CEL's activation.
 func (v Vars) ResolveName(name string) (any, bool) {
+	if v == nil {
+		return nil, false
+	}
 	value := v(name)
 	return value, value != nil
 }

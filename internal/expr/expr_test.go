@@ -110,3 +110,31 @@ func TestSplitKeepsPrecedenceAndDigits(t *testing.T) {
 		t.Errorf("%+v, %v", x, err)
 	}
 }
+
+func TestAMacrosVariableIsNotRead(t *testing.T) {
+	for source, want := range map[string]string{`[1].all(order, order > loose)`: "loose", `order.lines.all(order, order.price > 0)`: "order"} {
+		if x, err := env.Compile(source); err != nil || strings.Join(x.Reads, " ") != want {
+			t.Errorf("%s gives %+v (%v), want it to read %s", source, x, err, want)
+		}
+	}
+}
+
+func TestTheCheckersWorkIsBounded(t *testing.T) {
+	for _, c := range []struct {
+		limit  int
+		source func(n int) string
+		want   string
+	}{
+		{maxComputedKeys, func(n int) string { return "[1]" + strings.Repeat(".map(k, {k: k})", n) }, "computed keys"},
+		{maxDepth - 1, func(n int) string { return strings.Repeat("[", n) + "1" + strings.Repeat("]", n) }, "more than 50 deep"},
+		{maxContainers - 1, func(n int) string { return "[" + strings.Repeat("[1],", n) + "].all(l, true)" }, "more than 64 lists"},
+		{maxSource, func(n int) string { return `"` + strings.Repeat("x", n-2) + `"` }, "the limit is 4096"},
+	} {
+		if _, err := env.Compile(c.source(c.limit)); err != nil {
+			t.Errorf("at the limit: %v", err)
+		}
+		if _, err := env.Compile(c.source(c.limit + 1)); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("past the limit: %v, want %s", err, c.want)
+		}
+	}
+}

@@ -76,7 +76,7 @@ func (t *Type) String() string {
 		if f.Optional {
 			name += "?"
 		}
-		fields = append(fields, name+": "+f.Type.String())
+		fields = append(fields, name+": "+f.String())
 	}
 	return "{" + strings.Join(fields, ", ") + "}"
 }
@@ -159,6 +159,8 @@ func written(k Kind) Kind {
 type provider struct {
 	types.Provider
 	objects map[string]*Type
+	// declared is complete once the variables are, so checks on several goroutines only read it.
+	declared map[*Type]*types.Type
 }
 
 func (p *provider) declare(t *Type) *types.Type {
@@ -179,14 +181,14 @@ func (p *provider) declare(t *Type) *types.Type {
 	case KindList:
 		return types.NewListType(p.declare(t.Item))
 	}
-	name := "@" + t.String() // so that like objects have one type
-	if p.objects[name] == nil {
-		p.objects[name] = t
+	if p.declared[t] == nil {
+		name := "@" + t.String() // so that like objects have one type
+		p.objects[name], p.declared[t] = t, types.NewObjectType(name)
 		for _, f := range t.Fields {
 			p.declare(f.Type)
 		}
 	}
-	return types.NewObjectType(name)
+	return p.declared[t]
 }
 
 func (p *provider) FindStructType(name string) (*types.Type, bool) {

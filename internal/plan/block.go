@@ -4,6 +4,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -54,6 +55,7 @@ var (
 		"id", "input", "now", "sender", "item", "index", "document", "event", "start",
 		"true", "false", "null", "in", "as", "break", "const", "continue", "else", "for", "function", "if", "import", "let", "loop",
 		"package", "namespace", "return", "var", "void", "while", "int", "uint", "double", "bool", "string", "bytes", "list", "map", "type",
+		"null_type",
 	}
 	blockKeys = []string{"tasks", "done", "fail", "output", "transaction", "parties", "scope"}
 
@@ -91,7 +93,7 @@ func (c *compiler) root(n *yaml.Node, b *Block) {
 func (c *compiler) start(n *yaml.Node, b *Block) *Start {
 	m := c.mapping(n, "event", "source", "key", "if", "id", "answer")
 	if m["answer"] == nil {
-		if m["event"] == nil {
+		if m["event"] == nil && (n.Kind == yaml.MappingNode || n.Tag == "!!null") {
 			c.errorf(n, "start needs an event, or the task whose answer starts the process")
 		}
 		in := (&scope{vars: map[string]*expr.Type{}}).with(map[string]*expr.Type{"event": eventType})
@@ -104,8 +106,8 @@ func (c *compiler) start(n *yaml.Node, b *Block) *Start {
 	return &Start{Answer: t}
 }
 
-// block reads the keys that a process, a compound task and an answer share. It returns what their expressions see.
-func (c *compiler) block(m mapping, b *Block, outside *scope) *scope {
+// block reads the keys that a process, a compound task and an answer share.
+func (c *compiler) block(m mapping, b *Block, outside *scope) {
 	if n := m["transaction"]; n != nil {
 		if b.Transaction = Transaction(c.text(n)); b.Transaction != Saga && b.Transaction != TwoPhase {
 			c.errorf(n, "unknown transaction %q: use saga or two-phase", b.Transaction)
@@ -116,19 +118,23 @@ func (c *compiler) block(m mapping, b *Block, outside *scope) *scope {
 			c.errorf(m[key], "%s needs transaction: two-phase", key)
 		}
 	}
-	b.Parties, b.Scope = c.value(m["parties"], outside), textValue(c, m["scope"], outside, agreement.ParseID)
+	b.Parties, b.Scope = c.parties(m["parties"], outside), textValue(c, m["scope"], outside, agreement.ParseID)
 	entries := c.entries(m["tasks"])
-	if m["tasks"] != nil && (len(entries) == 0 || len(entries) > MaxTasks) {
-		c.errorf(m["tasks"], "there must be from 1 to %d tasks here: group more of them in compound tasks", MaxTasks)
-		entries = nil
+	if n := m["tasks"]; len(entries) > MaxTasks {
+		c.errorf(entries[MaxTasks].key, "there can be at most %d tasks here: group some of them in compound tasks", MaxTasks)
+		return
+	} else if n != nil && len(entries) == 0 {
+		if n.Kind == yaml.MappingNode || n.Tag == "!!null" {
+			c.errorf(n, "there must be at least one task here")
+		}
+		return
 	}
 	before := len(c.mistakes)
 	in := c.tasks(entries, b, outside)
 	b.Done, b.Fail, b.Output = c.gate(m["done"], in), c.gate(m["fail"], in), c.value(m["output"], in)
-	if len(c.mistakes) == before { // a gate with a mistake has lost a part
+	if len(c.mistakes) == before && len(c.misnamed) == 0 { // a gate with a mistake has lost a part
 		c.analyse(b)
 	}
-	return in
 }
 
 func (c *compiler) tasks(entries []entry, b *Block, outside *scope) *scope {
@@ -137,6 +143,9 @@ func (c *compiler) tasks(entries []entry, b *Block, outside *scope) *scope {
 	for i, e := range entries {
 		if name := e.key.Value; slices.Contains(reserved, name) {
 			c.errorf(e.key, "%q has a meaning in expressions: give the task another name", name)
+		} else if mended := strings.NewReplacer("-", "_", " ", "_", ".", "_").Replace(name); mended != name && taskName.MatchString(mended) {
+			c.errorf(e.key, "%q cannot be a task's name, which expressions use: write %s", name, mended)
+			c.misnamed = append(c.misnamed, name)
 		} else if !taskName.MatchString(name) {
 			c.errorf(e.key, "%q cannot be a task's name, which expressions use: use a letter, then up to 47 letters, digits and _", name)
 		}

@@ -121,9 +121,10 @@ func (c *compiler) gate(n *yaml.Node, in *scope) *Gate {
 	if n == nil {
 		return nil
 	}
-	source := strings.TrimPrefix(c.text(n), "=")
+	written := c.text(n)
+	source := strings.TrimPrefix(written, "=")
 	logic, err := expr.Split(source)
-	if source == "" || c.check(n, err) {
+	if written == "" || c.namesMisnamed(source) || c.check(n, err) {
 		return &Gate{}
 	}
 	g := c.logic(n, logic, in)

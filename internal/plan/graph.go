@@ -1,6 +1,10 @@
 package plan
 
-import "github.com/synservice/synservice/internal/expr"
+import (
+	"strings"
+
+	"github.com/synservice/synservice/internal/expr"
+)
 
 // analyse finds a block's loops, and the tasks that can never run.
 func (c *compiler) analyse(b *Block) {
@@ -43,8 +47,10 @@ func (c *compiler) noteCaught(b *Block, g *Gate) {
 		}
 		t := b.Tasks[leaf.Task]
 		if t.Caught = true; leaf.State == TimedOut {
-			if t.TimeoutCaught = true; t.Timeout == nil {
-				c.add(leaf.line, "%s has no timeout, so it never times out", t.Name)
+			if t.TimeoutCaught = true; t.Kind == Each {
+				c.add(leaf.line, "only the items of %s can time out: use %[1]s.failed", t.Name)
+			} else if t.Timeout == nil {
+				c.add(leaf.line, "%s has no timeout, so it never times out: give it one, or use %[1]s.failed", t.Name)
 			}
 		}
 	}
@@ -128,7 +134,8 @@ func (g *Gate) past(pasts map[int]past, back Group) (p past, possible bool) {
 	if g.Tasks&back != 0 {
 		return p, false
 	}
-	if g.Condition != nil && len(g.Condition.Reads) == 0 {
+	// A call may take long, and this runs many times.
+	if g.Condition != nil && len(g.Condition.Reads) == 0 && !strings.Contains(g.Condition.Source, "(") {
 		holds, _ := g.Condition.Holds(nil)
 		return p, holds
 	}

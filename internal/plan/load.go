@@ -16,10 +16,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/synservice/synservice/internal/text"
-	"github.com/synservice/synservice/internal/yamlfile"
 )
 
-// A File is a source as it is stored: UTF-8, with line feeds.
+// A File is a source as it is stored: UTF-8, with line feeds, and no spaces at the ends of lines.
 type File struct {
 	Name string `json:"name" cbor:"1,keyasint"`
 	Text string `json:"text" cbor:"2,keyasint"`
@@ -43,11 +42,19 @@ func (m Mistakes) Error() string {
 	return strings.Join(lines, "\n")
 }
 
+// maxMistakes keeps a refusal small enough to store.
+const maxMistakes = 100
+
 // Load reads a definition, and those that it calls. Faults in them are [Mistakes].
-func Load(name string, read func(name string) ([]byte, error)) (*Definition, error) {
-	c := &compiler{read: read, definition: &Definition{blocks: map[string]*Block{}}, processes: map[string]*Block{}}
+func Load(name string, read func(name string) ([]byte, error)) (_ *Definition, err error) {
+	// A panic in a step would come again at every replay, and the parsers are not ours.
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%s cannot be compiled, through a fault in SynService: %v", name, p)
+		}
+	}()
+	c := &compiler{read: read, folder: path.Dir(name), definition: &Definition{blocks: map[string]*Block{}}, processes: map[string]*Block{}}
 	d := c.definition
-	var err error
 	if d.Root, err = c.process(name); err != nil {
 		return nil, err
 	}
@@ -57,7 +64,11 @@ func Load(name string, read func(name string) ([]byte, error)) (*Definition, err
 	d.Name = d.Root.Name
 	sum := sha256.New()
 	for _, f := range d.Files { // names matter only as far as the texts have them
-		_, _ = fmt.Fprintf(sum, "%s %d %s", d.Name, len(f.Text), f.Text)
+		source := f.Text
+		if isWIDL(f.Name) {
+			source = indentation.ReplaceAllString(source, "")
+		}
+		_, _ = fmt.Fprintf(sum, "%s %d %s", d.Name, len(source), source)
 	}
 	d.Digest = hex.EncodeToString(sum.Sum(nil)[:16])
 	return d, nil
@@ -81,9 +92,11 @@ type compiler struct {
 	read       func(name string) ([]byte, error)
 	definition *Definition
 	processes  map[string]*Block
+	folder     string // of the first file
 	file       string
 	bytes      int
-	nodes      int
+	expanded   size
+	misnamed   []string // tasks that no expression can name
 	mistakes   Mistakes
 }
 
@@ -92,7 +105,13 @@ func (c *compiler) result() error {
 		return nil
 	}
 	slices.SortStableFunc(c.mistakes, func(a, b Mistake) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
-	return slices.Compact(c.mistakes)
+	seen := map[Mistake]bool{}
+	distinct := slices.DeleteFunc(c.mistakes, func(m Mistake) bool {
+		repeated := seen[m]
+		seen[m] = true
+		return repeated
+	})
+	return distinct[:min(len(distinct), maxMistakes)]
 }
 
 // process compiles a file once. An error means that it cannot be read.
@@ -106,7 +125,7 @@ func (c *compiler) process(name string) (*Block, error) {
 	}
 	defer func(caller string) { c.file = caller }(c.file)
 	b := &Block{Process: true}
-	if c.file != "" {
+	if len(c.processes) > 0 {
 		b.Path = name + ":"
 	}
 	c.file, c.processes[name] = name, b
@@ -117,40 +136,61 @@ func (c *compiler) process(name string) (*Block, error) {
 	return b, nil
 }
 
-var lineFirst = regexp.MustCompile(`^line (\d+): (.*)`)
+var (
+	lineFirst   = regexp.MustCompile(`^line (\d+): (.*)`)
+	lineEnd     = regexp.MustCompile(`[ \t]*(\r\n?|\n)`)
+	indentation = regexp.MustCompile(`(?m)^[ \t]+`)
+)
+
+func isWIDL(name string) bool {
+	return slices.Contains([]string{".widl", ".idl"}, strings.ToLower(path.Ext(name)))
+}
+
+// normalise removes what editors add unseen. It leaves its own result as it is, so a stored file keeps its digest.
+func normalise(source string) string {
+	return lineEnd.ReplaceAllString(strings.TrimRight(strings.TrimLeft(source, "\ufeff"), " \t\r\n"), "\n") + "\n"
+}
 
 // parse returns nil after a mistake.
 func (c *compiler) parse(data []byte) (root *yaml.Node, source string) {
-	if c.bytes += len(data); c.bytes > MaxBytes {
-		c.add(1, "the definition has more than %d bytes, with the files that it calls", MaxBytes)
-		return nil, ""
+	// The limit is on what is stored. UTF-16 with CRLF has up to four times as much.
+	var err error
+	if len(data) > 4*MaxBytes {
+		c.bytes += len(data)
+	} else if source, err = text.Decode(data); err == nil {
+		source = normalise(source)
+		c.bytes += len(source)
 	}
-	source, err := text.Decode(data)
-	source = strings.TrimRight(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source), "\n") + "\n"
-	switch extension := strings.ToLower(path.Ext(c.file)); {
+	switch {
+	case c.bytes > MaxBytes:
+		err = fmt.Errorf("the definition has more than %d bytes, with the files that it calls", MaxBytes)
 	case err != nil:
-	case extension == ".widl" || extension == ".idl":
+	case isWIDL(c.file):
 		root, err = translate(source, strings.TrimSuffix(path.Base(c.file), path.Ext(c.file)))
 	default:
-		var document yaml.Node
-		if document, _, err = yamlfile.Decode[yaml.Node]([]byte(source)); err == nil && len(document.Content) == 0 {
-			err = errors.New("the file is empty")
-		} else if err == nil {
-			root = document.Content[0]
-		}
+		root, err = readYAML(source)
 	}
 	if err == nil {
-		return root, source
+		err = c.expanded.add(root, nil)
 	}
-	for message := range strings.SplitSeq(err.Error(), "\n") {
-		line := 1
-		if m := lineFirst.FindStringSubmatch(message); m != nil {
-			line, _ = strconv.Atoi(m[1])
-			message = m[2]
+	if err != nil {
+		for message := range strings.SplitSeq(err.Error(), "\n") {
+			line, rest := cutLine(message)
+			c.add(line, "%s", rest)
 		}
-		c.add(line, "%s", message)
+		return nil, ""
 	}
-	return nil, ""
+	return root, source
+}
+
+// cutLine takes the line off the front of a message.
+func cutLine(message string) (line int, rest string) {
+	m := lineFirst.FindStringSubmatch(message)
+	if m == nil {
+		return 1, message
+	}
+	line, _ = strconv.Atoi(m[1])
+	return line, m[2]
 }
 
 func (c *compiler) add(line int, format string, args ...any) {

@@ -14,8 +14,41 @@ import (
 	"github.com/synservice/synservice/internal/expr"
 )
 
-// maxNodes stops aliases that multiply, or that contain themselves.
-const maxNodes = 20_000
+const (
+	// maxNodes and maxText stop aliases and structs that multiply.
+	maxNodes = 20_000
+	maxText  = 2 * MaxBytes
+	// maxDepth leaves room for some twenty compound tasks inside each other. The work on a type grows with its depth cubed.
+	maxDepth = 64
+)
+
+// A size is that of a definition with its aliases written out.
+type size struct{ nodes, text int }
+
+// add counts n, which lies inside outer. What passes can be walked without further care.
+func (s *size) add(n *yaml.Node, outer []*yaml.Node) error {
+	line := n.Line
+	if n = resolve(n); slices.Contains(outer, n) {
+		return fmt.Errorf("line %d: *%s is inside the value that it stands for: write the value out", line, n.Anchor)
+	}
+	switch s.nodes, s.text = s.nodes+1, s.text+len(n.Value); {
+	case len(outer) >= maxDepth:
+		return fmt.Errorf("line %d: values are nested more than %d deep: move a part to a process of its own", line, maxDepth)
+	case s.nodes > maxNodes:
+		return fmt.Errorf("line %d: the definition has more than %d values, counting each use of an alias or a struct", line, maxNodes)
+	case s.text > maxText:
+		return fmt.Errorf("line %d: the definition has more than %d bytes of text, counting each use of an alias or a struct", line, maxText)
+	}
+	outer = append(outer, n)
+	for i, part := range n.Content {
+		if n.Kind == yaml.MappingNode && i%2 == 0 {
+			s.text += len(part.Value)
+		} else if err := s.add(part, outer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // An entry is one key of a mapping.
 type entry struct{ key, value *yaml.Node }
@@ -24,13 +57,7 @@ type entry struct{ key, value *yaml.Node }
 type mapping map[string]*yaml.Node
 
 // resolve follows an alias.
-func (c *compiler) resolve(n *yaml.Node) *yaml.Node {
-	if c.nodes++; c.nodes > maxNodes {
-		if c.nodes == maxNodes+1 {
-			c.errorf(n, "the definition has more than %d values, counting aliases", maxNodes)
-		}
-		return &yaml.Node{Kind: yaml.MappingNode, Line: n.Line}
-	}
+func resolve(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return n.Alias
 	}
@@ -43,18 +70,18 @@ func (c *compiler) entries(n *yaml.Node) (entries []entry) {
 		return nil
 	}
 	if n.Kind != yaml.MappingNode {
-		c.errorf(n, "a mapping is expected here")
+		c.errorf(n, "a mapping is expected here: write each entry as name: value")
 		return nil
 	}
 	seen := map[string]bool{}
 	for pair := range slices.Chunk(n.Content, 2) {
 		if key := pair[0]; seen[key.Value] {
-			c.errorf(key, "%q is given twice", key.Value)
+			c.errorf(key, "%q is given twice: remove or rename one", key.Value)
 		} else if key.Tag == "!!merge" {
 			c.errorf(key, "<< is not supported: write the keys out")
 		} else {
 			seen[key.Value] = true
-			entries = append(entries, entry{key, c.resolve(pair[1])})
+			entries = append(entries, entry{key, resolve(pair[1])})
 		}
 	}
 	return entries
@@ -62,12 +89,17 @@ func (c *compiler) entries(n *yaml.Node) (entries []entry) {
 
 // mapping refuses keys other than the given ones, and demands those that end in "!".
 func (c *compiler) mapping(n *yaml.Node, keys ...string) mapping {
-	m := mapping{}
+	m, known := mapping{}, strings.ReplaceAll(strings.Join(keys, ", "), "!", "")
+	if n != nil && n.Kind != yaml.MappingNode && n.Tag != "!!null" {
+		c.errorf(n, "a mapping is expected here, with keys from: %s", known)
+		return m
+	}
 	for _, e := range c.entries(n) {
-		if !slices.Contains(keys, e.key.Value) && !slices.Contains(keys, e.key.Value+"!") {
-			c.errorf(e.key, "unknown key %q: use %s", e.key.Value, strings.ReplaceAll(strings.Join(keys, ", "), "!", ""))
+		if name := e.key.Value; !strings.HasSuffix(name, "!") && (slices.Contains(keys, name) || slices.Contains(keys, name+"!")) {
+			m[name] = e.value
+		} else {
+			c.errorf(e.key, "unknown key %q: use %s", name, known)
 		}
-		m[e.key.Value] = e.value
 	}
 	for _, key := range keys {
 		if key, required := strings.CutSuffix(key, "!"); required && m[key] == nil && n != nil {
@@ -86,7 +118,7 @@ func (c *compiler) list(n *yaml.Node) (items []*yaml.Node) {
 		return []*yaml.Node{n}
 	}
 	for _, item := range n.Content {
-		items = append(items, c.resolve(item))
+		items = append(items, resolve(item))
 	}
 	return items
 }
@@ -95,8 +127,6 @@ func (c *compiler) list(n *yaml.Node) (items []*yaml.Node) {
 func (c *compiler) text(n *yaml.Node) string {
 	switch {
 	case n == nil:
-	case strings.HasPrefix(n.Tag, "!") && !strings.HasPrefix(n.Tag, "!!"):
-		c.errorf(n, "YAML takes a leading ! for a tag: put the text in quotes")
 	case n.Kind != yaml.ScalarNode || n.Tag == "!!null" || strings.TrimSpace(n.Value) == "":
 		c.errorf(n, "a single value is expected here")
 	default:
@@ -135,8 +165,13 @@ func (c *compiler) count(n *yaml.Node, most int) int {
 	return count
 }
 
+var inDays = regexp.MustCompile(`(?i)^(\d+) ?([dw])(?:ays?|eeks?)?$`)
+
 // ParseDuration reads a time to wait.
 func ParseDuration(s string) (time.Duration, error) {
+	if m := inDays.FindStringSubmatch(s); m != nil {
+		return 0, fmt.Errorf("%.40q is not a duration: write it as P%.40s%s", s, m[1], strings.ToUpper(m[2]))
+	}
 	d, err := duration.Parse(s)
 	if err == nil && (d < 0 || d > MaxWait) {
 		err = fmt.Errorf("%s is not between zero and ten years", s)
@@ -161,7 +196,7 @@ func (c *compiler) dataType(n *yaml.Node) *expr.Type {
 	case n == nil:
 		return nil
 	case n.Kind == yaml.SequenceNode && len(n.Content) == 1:
-		return expr.ListOf(c.dataType(c.resolve(n.Content[0])))
+		return expr.ListOf(c.dataType(resolve(n.Content[0])))
 	case n.Kind == yaml.MappingNode:
 		t := expr.ObjectOf(nil)
 		for _, e := range c.entries(n) {
@@ -171,7 +206,12 @@ func (c *compiler) dataType(n *yaml.Node) *expr.Type {
 		return t
 	}
 	t, known := simpleTypes[n.Value]
-	if !known {
+	switch {
+	case n.Kind == yaml.SequenceNode:
+		c.errorf(n, "a list's type has one item, such as [int]")
+	case strings.HasSuffix(n.Value, "?"):
+		c.errorf(n, "the ? of an optional field goes after its name, as in note?: string")
+	case !known:
 		c.errorf(n, "unknown type %q: use string, bool, int, decimal, any, a list such as [int], or a mapping of fields", n.Value)
 	}
 	return t

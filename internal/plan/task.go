@@ -2,8 +2,11 @@ package plan
 
 import (
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -100,9 +103,15 @@ func mappingOnly(n *yaml.Node) *yaml.Node {
 
 func (c *compiler) callee(n *yaml.Node) *Block {
 	written := c.text(n)
+	if written == "" {
+		return nil
+	}
 	name := path.Join(path.Dir(c.file), written)
-	if !fs.ValidPath(name) || path.IsAbs(written) {
-		c.errorf(n, "%s is outside the folder of the first definition", written)
+	within, ok := strings.CutPrefix(name, strings.TrimSuffix(c.folder, "/")+"/")
+	if strings.Contains(written, `\`) {
+		c.errorf(n, "%s has a backslash: write a path with /", written)
+	} else if !ok && c.folder != "." || !fs.ValidPath(within) || path.IsAbs(written) {
+		c.errorf(n, "%s is outside the folder of the first definition: move it there, or below", written)
 	} else if b, err := c.process(name); err != nil {
 		c.errorf(n, "process names a file beside this one, and %s cannot be read: %v", written, err)
 	} else {
@@ -141,6 +150,8 @@ func (c *compiler) task(m mapping, t *Task, in *scope) {
 	case Sleep:
 		if t.Value, t.Max = textValue(c, n, in, ParseDuration), c.duration(m["max"]); t.Value.computed != nil && m["max"] == nil {
 			c.errorf(n, "a computed sleep needs a bound: add max, such as 24h")
+		} else if d, err := ParseDuration(t.Value.Constant()); err == nil && t.Max > 0 && d > t.Max {
+			c.errorf(n, "the sleep is longer than its max: shorten it, or remove max")
 		}
 	case Wait:
 		c.wait(n, t, in)
@@ -157,6 +168,9 @@ func (c *compiler) task(m mapping, t *Task, in *scope) {
 	case Process:
 		if t.Body != nil && t.With != nil {
 			c.check(m["with"], t.Body.Input.Accepts("the input of "+t.Body.Name, t.With.Type))
+		}
+		if t.Body != nil {
+			c.check(n, t.Returns.Accepts("the output of "+t.Body.Name, t.Body.Returns))
 		}
 	case Pattern:
 		t.Value, t.Party = textValue(c, n, in, ParseName), textValue(c, m["gateway"], in, agreement.ParseParty)
@@ -181,16 +195,18 @@ func (c *compiler) compensation(m mapping, t *Task, in *scope) {
 func (c *compiler) each(m mapping, t *Task, in *scope) {
 	t.Value, t.Width, t.Body = c.value(m["each"], in), c.value(m["width"], in), inside(in.block, t)
 	c.check(m["each"], expr.ListOf(nil).Accepts("each", t.Value.Type))
-	if t.Width != nil {
+	if t.Width != nil && t.Width.constant == nil {
 		c.check(m["width"], expr.Int.Accepts("width", t.Width.Type))
+	} else if width, err := strconv.Atoi(t.Width.Constant()); t.Width != nil && (err != nil || width < 1 || t.Width.Type != expr.Decimal) {
+		c.errorf(m["width"], "width is how many items run at once: give a whole number from 1")
 	}
 	vars := map[string]*expr.Type{"item": nil, "index": expr.Int}
 	if t.Value.Type != nil {
 		vars["item"] = t.Value.Type.Item
 	}
 	rest := &yaml.Node{Kind: yaml.MappingNode, Line: t.Line}
-	for key, value := range m {
-		if !slices.Contains(outerKeys, key) {
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		if value := m[key]; !slices.Contains(outerKeys, key) {
 			rest.Content = append(rest.Content, &yaml.Node{Value: key, Line: value.Line}, value)
 		}
 	}
@@ -221,7 +237,7 @@ func (c *compiler) conversation(n *yaml.Node, t *Task, in *scope) {
 	var m mapping
 	if t.Kind == Send {
 		m = c.mapping(n, "pip!", "to!", "document!", "id", "notify", "time-to-perform")
-		t.Party, t.Value, t.Notify = textValue(c, m["to"], in, agreement.ParseParty), c.value(m["document"], in), c.value(m["notify"], in)
+		t.Party, t.Value, t.Notify = textValue(c, m["to"], in, agreement.ParseParty), c.value(m["document"], in), c.parties(m["notify"], in)
 		t.Perform = textValue(c, m["time-to-perform"], in, ParseDuration)
 	} else {
 		m = c.mapping(n, "pip!", "from", "id", "accept", "tasks", "done", "fail", "response")

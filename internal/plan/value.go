@@ -2,6 +2,8 @@ package plan
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/expr"
 )
 
@@ -135,6 +138,9 @@ func (c *compiler) value(n *yaml.Node, in *scope) *Value {
 		for _, item := range c.list(n) {
 			v.items = append(v.items, c.value(item, in))
 		}
+		if len(v.items) > 0 && !slices.ContainsFunc(v.items, func(item *Value) bool { return item.Type != v.items[0].Type }) {
+			v.Type.Item = v.items[0].Type
+		}
 	case computed:
 		if v.computed = c.expression(n, source, in); v.computed != nil {
 			v.Type = v.computed.Type
@@ -146,9 +152,54 @@ func (c *compiler) value(n *yaml.Node, in *scope) *Value {
 	case n.Tag == "!!int" || n.Tag == "!!float":
 		if v.constant, v.Type = expr.Read([]byte(n.Value)), expr.Decimal; !jsontext.Value(n.Value).IsValid() {
 			c.errorf(n, "%s could be a number or a text: write a number as JSON does, and a text in quotes", n.Value)
+		} else if _, err := expr.Write(v.constant); err != nil {
+			c.errorf(n, "%v: if it is a text, put it in quotes", err)
 		}
 	default:
+		if m := placeholder.FindStringSubmatch(n.Value); m != nil {
+			c.errorf(n, `%s is not filled in: start the value with =, as in =%s or ="text " + %[2]s`, m[0], strings.TrimSpace(m[1]+m[2]))
+		} else if n.Style == 0 && in.hasPath(n.Value) {
+			c.errorf(n, "%s would be taken as text: write =%[1]s for its value, or put the text in quotes", n.Value)
+		}
 		v.constant, v.Type = expr.Text(n.Value), expr.String
+	}
+	return v
+}
+
+var (
+	placeholder = regexp.MustCompile(`\$\{([^{}]+)\}|\{\{([\w. ]+)\}\}`)
+	fieldPath   = regexp.MustCompile(`^\w+(\.[A-Za-z_]\w*)+$`)
+)
+
+// hasPath reports whether a text is a variable followed by fields that it has, or may have.
+func (s *scope) hasPath(written string) bool {
+	names := strings.Split(written, ".")
+	t, known := s.vars[names[0]]
+	for _, name := range names[1:] {
+		if known && t != nil {
+			var f expr.Field
+			f, known = t.Fields[name]
+			t = f.Type
+		}
+	}
+	return known && fieldPath.MatchString(written)
+}
+
+// parties is a value that gives one party, or a list of them.
+func (c *compiler) parties(n *yaml.Node, in *scope) *Value {
+	v := c.value(n, in)
+	if v == nil {
+		return nil
+	}
+	for _, one := range append([]*Value{v}, v.items...) {
+		if one.constant != nil && one.Type == expr.String {
+			_, err := agreement.ParseParty(one.Constant())
+			c.check(n, err)
+		} else if one == v && v.Type != nil && v.Type.Kind == expr.KindList {
+			c.check(n, expr.String.Accepts("a party", v.Type.Item))
+		} else {
+			c.check(n, expr.String.Accepts("a party", one.Type))
+		}
 	}
 	return v
 }
@@ -156,8 +207,12 @@ func (c *compiler) value(n *yaml.Node, in *scope) *Value {
 // textValue is a value that must give a text, which parse checks now if it can.
 func textValue[T any](c *compiler, n *yaml.Node, in *scope, parse func(string) (T, error)) *Value {
 	v := c.value(n, in)
-	switch {
+	switch _, isDuration := any(parse).(func(string) (time.Duration, error)); {
 	case v == nil:
+	case n.Tag == "!!null":
+		c.errorf(n, "a single value is expected here")
+	case isDuration && v.computed != nil && v.Type == expr.Decimal:
+		c.errorf(n, `type error: %s is a number, and a duration needs a unit: write =string(%[1]s) + "s"`, v.computed.Source)
 	case v.Type != nil && (v.Type.Kind == expr.KindList || v.Type.Kind == expr.KindObject || v.Type.Kind == expr.KindBool):
 		c.errorf(n, "type error: a single value is expected here, not %s", v.Type)
 	case v.constant != nil:
@@ -167,8 +222,19 @@ func textValue[T any](c *compiler, n *yaml.Node, in *scope, parse func(string) (
 	return v
 }
 
+// namesMisnamed spares the user a second mistake, in which check-stock.done is read as a subtraction.
+func (c *compiler) namesMisnamed(source string) bool {
+	return slices.ContainsFunc(c.misnamed, func(name string) bool { return strings.Contains(source, name+".") })
+}
+
 func (c *compiler) expression(n *yaml.Node, source string, in *scope) *expr.Expr {
+	if c.namesMisnamed(source) {
+		return nil
+	}
 	x, err := in.env.Compile(source)
+	if err != nil && n.Style == 0 && strings.Count(source, "(") > strings.Count(source, ")") {
+		err = fmt.Errorf("%q lacks a ): inside [ ] a comma ends the value, unless that is in quotes", source)
+	}
 	if c.check(n, err) {
 		return nil
 	}

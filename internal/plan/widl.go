@@ -3,8 +3,11 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -22,12 +25,17 @@ func translate(source, fileName string) (root *yaml.Node, err error) {
 	}()
 	r := newWIDLReader(source)
 	r.declarations("")
+	r.link()
 	top := r.arrange(fileName)
-	w := &translator{r, &yaml.Node{Kind: yaml.MappingNode, Line: top.line}}
+	w := &translator{r, &yaml.Node{Kind: yaml.MappingNode, Line: top.line}, map[string]bool{}, 0}
 	root = &yaml.Node{Kind: yaml.MappingNode, Line: top.line}
 	put(root, "process", scalar(top.text, top.line))
 	for _, p := range top.op("execute").in {
 		put(w.input, p.name, p.dataType)
+		w.declared[p.name] = true
+	}
+	if at := top.op("execute").at; at != nil {
+		at[0].fail("%s starts with the process: put at on the tasks inside it", top.text)
 	}
 	if w.compound(top, root); len(w.input.Content) > 0 {
 		put(root, "input", w.input)
@@ -61,26 +69,67 @@ type widlEvent struct {
 	op   string
 }
 
+func (e widlEvent) hasOutput() bool { return States[widlStates[e.op]] == Done }
+
 // eventAt reads the event that tokens start with, if they do.
 func (r *widlReader) eventAt(tokens []token) (e widlEvent, ok bool) {
 	if len(tokens) < 5 || tokens[0].text != "[" || tokens[2].text != "," || tokens[4].text != "]" || !widlName.MatchString(tokens[1].text) {
 		return e, false
 	}
-	if e = (widlEvent{r.find(tokens[1].text), strings.ToLower(tokens[3].text)}); e.task == nil {
-		tokens[1].fail("unknown task %q", tokens[1].text)
+	if e = (widlEvent{r.named[tokens[1].text], strings.ToLower(tokens[3].text)}); e.task == nil {
+		tokens[1].fail("unknown task %q: name an interface of this file", tokens[1].text)
 	} else if e.task.operations[e.op] == nil {
-		tokens[3].fail("%s has no operation %s", tokens[1].text, tokens[3].text)
+		tokens[3].fail("%s has no operation %s: declare it there, or name another", tokens[1].text, tokens[3].text)
 	}
 	return e, true
 }
 
-func (r *widlReader) events(op *operation) (events []widlEvent) {
-	for i := range op.gate {
-		if e, ok := r.eventAt(op.gate[i:]); ok {
-			events = append(events, e)
+// link finds the events of every gate, once all tasks are known.
+func (r *widlReader) link() {
+	for _, t := range r.tasks {
+		for _, name := range slices.Sorted(maps.Keys(t.operations)) {
+			op := t.operations[name]
+			if op.at != nil && name != "execute" {
+				op.at[0].fail("at gives a start time, so it can follow only Execute")
+			}
+			for i := range op.gate {
+				if e, ok := r.eventAt(op.gate[i:]); ok {
+					op.events = append(op.events, e)
+				}
+			}
 		}
 	}
-	return events
+}
+
+// startsWithout reports whether t can start before some tasks have given their output. Known has the answers so far.
+func (w *translator) startsWithout(t *widlTask, tasks []*widlTask, known map[*widlTask]bool) bool {
+	if answer, ok := known[t]; ok {
+		return answer
+	}
+	known[t] = false // a way round a loop is no way in
+	gate := t.op("execute").gate
+	if w.steps += len(gate); w.steps > maxSteps {
+		t.fail("there are too many parameters to trace through these gates: group them in structs")
+	}
+	// One level for each open parenthesis.
+	type level struct{ earlier, current bool }
+	levels := []level{{current: true}}
+	for i, word := range gate {
+		top := &levels[len(levels)-1]
+		switch e, isEvent := w.eventAt(gate[i:]); {
+		case isEvent:
+			top.current = top.current && (e.task == t.parent || (!e.hasOutput() || !slices.Contains(tasks, e.task)) && w.startsWithout(e.task, tasks, known))
+		case word.text == "||":
+			*top = level{top.earlier || top.current, true}
+		case word.text == "(":
+			levels = append(levels, level{current: true})
+		case word.text == ")" && len(levels) > 1:
+			levels = levels[:len(levels)-1]
+			levels[len(levels)-1].current = levels[len(levels)-1].current && (top.earlier || top.current)
+		}
+	}
+	known[t] = levels[0].earlier || levels[0].current
+	return known[t]
 }
 
 // arrange finds each task's parent, which WIDL leaves to the gates: the compound task whose Execute enables it,
@@ -93,15 +142,18 @@ func (r *widlReader) arrange(fileName string) *widlTask {
 	if i := slices.IndexFunc(r.tasks, func(t *widlTask) bool { return t.compound() && t.op("execute").gate == nil }); i >= 0 {
 		top = r.tasks[i]
 	}
-	for range r.tasks {
+	for round, changed := 0, true; changed && round < len(r.tasks); round++ {
+		changed = false
 		for _, t := range r.tasks {
-			for _, e := range r.events(t.op("execute")) {
+			before := t.parent
+			for _, e := range t.op("execute").events {
 				if e.task.compound() && e.op == "execute" && e.task != t {
 					t.parent = e.task
 					break
 				}
 				t.parent = cmp.Or(t.parent, e.task.parent)
 			}
+			changed = changed || t.parent != before
 		}
 	}
 	for _, t := range r.tasks {
@@ -112,7 +164,7 @@ func (r *widlReader) arrange(fileName string) *widlTask {
 	for _, t := range r.tasks {
 		for outer, depth := t, 0; outer != top; outer, depth = outer.parent, depth+1 {
 			if depth > len(r.tasks) {
-				t.fail("%s is inside itself", t.text)
+				t.fail("%s is inside itself: the Execute of the outermost compound task must have no gate", t.text)
 			}
 		}
 	}
@@ -121,7 +173,9 @@ func (r *widlReader) arrange(fileName string) *widlTask {
 
 type translator struct {
 	*widlReader
-	input *yaml.Node // the type of the process's input
+	input    *yaml.Node      // the type of the process's input
+	declared map[string]bool // the part of it that the outermost task names
+	steps    int
 }
 
 func (w *translator) children(parent *widlTask) []*widlTask {
@@ -131,7 +185,12 @@ func (w *translator) children(parent *widlTask) []*widlTask {
 func (w *translator) compound(t *widlTask, n *yaml.Node) {
 	tasks := &yaml.Node{Kind: yaml.MappingNode, Line: t.line}
 	children := w.children(t)
-	if slices.ContainsFunc(children, func(child *widlTask) bool { return child.operations["prepare"] != nil }) {
+	if len(children) == 0 {
+		t.fail("%s has no tasks: enable one by [%[1]s, Execute]", t.text)
+	} else if len(children) > MaxTasks {
+		children[MaxTasks].fail("%s can have at most %d tasks: group some of them in compound tasks", t.text, MaxTasks)
+	}
+	if w.twoPhase(t) {
 		put(n, "transaction", scalar(string(TwoPhase), t.line))
 	} else if t.transactional() {
 		put(n, "transaction", scalar(string(Saga), t.line))
@@ -145,36 +204,50 @@ func (w *translator) compound(t *widlTask, n *yaml.Node) {
 		done = prepare
 	}
 	w.gate(n, "done", t, done)
-	if abort := t.op("abort", "fail"); slices.ContainsFunc(w.events(abort), func(e widlEvent) bool { return e.task.parent == t }) {
+	if abort := t.op("abort", "fail"); t.failsFromInside() {
 		w.gate(n, "fail", t, abort)
 	}
-	w.pass(n, "output", t.outputs(), children)
+	pass(n, "output", t.outputs(), func(p parameter) string { return w.result(t, p) })
 }
 
 func (w *translator) task(t *widlTask) *yaml.Node {
 	n, execute, abort := &yaml.Node{Kind: yaml.MappingNode, Line: t.line}, t.op("execute"), t.op("abort", "fail")
-	w.gate(n, "when", t, execute)
-	if at := execute.at; at != nil && widlName.MatchString(at[0].text) {
-		put(n, "at", scalar("="+w.expression(t, at), at[0].line))
-	} else if at != nil {
-		last := at[len(at)-1]
-		put(n, "at", scalar(strings.Trim(w.source[at[0].from:last.from+len(last.text)], `"`), at[0].line))
+	for _, e := range execute.events {
+		if e.task == t.parent && e.op != "execute" {
+			execute.fail("%s is inside %s, so it cannot start when that has ended: enable it by a task beside it", t.text, t.parent.text)
+		} else if e.task != t.parent && e.task.parent != t.parent {
+			execute.fail("%s and %s are in different compound tasks: a task waits only for its parent and for those beside it", t.text, e.task.text)
+		}
 	}
-	if !slices.ContainsFunc(w.events(abort), func(e widlEvent) bool { return e.task.parent == t }) {
+	w.gate(n, "when", t, execute)
+	if at := execute.at; at != nil {
+		last := at[len(at)-1]
+		written := strings.Trim(w.source[at[0].from:last.from+len(last.text)], `"'`)
+		if _, err := ParseStart(written, time.Time{}); err != nil && (widlName.MatchString(at[0].text) || at[0].text == "(") {
+			written = "=" + w.expression(t, execute, at)
+		}
+		put(n, "at", scalar(written, at[0].line))
+	}
+	if !t.failsFromInside() {
 		w.gate(n, "cancel", t, abort)
 	}
-	w.pass(n, "with", execute.in, w.enablers(t))
+	pass(n, "with", execute.in, func(p parameter) string { return w.argument(t, p) })
 	if t.compound() {
 		w.compound(t, n)
 		return n
 	}
 	for _, op := range []*operation{t.op("prepare"), t.op("commit", "done")} {
-		if op.at != nil || slices.ContainsFunc(w.events(op), func(e widlEvent) bool { return e.task != t.parent && e.task != t }) {
+		// An event has five tokens. Any but those and the operators would be a condition.
+		others := slices.DeleteFunc(slices.Clone(op.gate), func(t token) bool { return slices.Contains([]string{"(", ")", "&&", "||"}, t.text) })
+		if len(others) > 5*len(op.events) || slices.ContainsFunc(op.events, func(e widlEvent) bool { return e.task != t.parent && e.task != t }) {
 			op.fail("the handler of %s ends it, so %s can be enabled only by %s itself and by its compound task", t.text, op.text, t.text)
 		}
 	}
 	put(n, "call", scalar(t.text, t.line))
-	if t.operations["abort"] != nil && t.parent.transactional() {
+	if t.operations["prepare"] != nil && t.operations["abort"] == nil {
+		t.fail("%s has Prepare, so it needs Abort too", t.text)
+	}
+	if t.operations["abort"] != nil && w.inTransaction(t) {
 		put(n, "undo", scalar(t.text+"-abort", t.line))
 	}
 	if t.operations["prepare"] != nil {
@@ -188,9 +261,23 @@ func (w *translator) task(t *widlTask) *yaml.Node {
 	return n
 }
 
-func (w *translator) enablers(t *widlTask) (tasks []*widlTask) {
-	for _, e := range w.events(t.op("execute")) {
-		if e.task != t.parent && !slices.Contains(tasks, e.task) {
+// failsFromInside tells an Abort that t's own tasks bring about from one that others force on it.
+func (t *widlTask) failsFromInside() bool {
+	return t.parent == nil || slices.ContainsFunc(t.op("abort", "fail").events, func(e widlEvent) bool { return e.task.parent == t })
+}
+
+func (w *translator) twoPhase(t *widlTask) bool {
+	return slices.ContainsFunc(w.tasks, func(child *widlTask) bool { return child.parent == t && child.operations["prepare"] != nil })
+}
+
+func (w *translator) inTransaction(t *widlTask) bool {
+	return t.parent != nil && (t.parent.transactional() || w.twoPhase(t.parent) || w.inTransaction(t.parent))
+}
+
+// enablers are the tasks whose output t may start with.
+func (t *widlTask) enablers() (tasks []*widlTask) {
+	for _, e := range t.op("execute").events {
+		if e.hasOutput() && !slices.Contains(tasks, e.task) {
 			tasks = append(tasks, e.task)
 		}
 	}
@@ -198,84 +285,142 @@ func (w *translator) enablers(t *widlTask) (tasks []*widlTask) {
 }
 
 // pass gives parameters their values.
-func (w *translator) pass(n *yaml.Node, key string, parameters []parameter, from []*widlTask) {
+func pass(n *yaml.Node, key string, parameters []parameter, origin func(parameter) string) {
 	values := &yaml.Node{Kind: yaml.MappingNode, Line: n.Line}
 	for _, p := range parameters {
-		put(values, p.name, scalar("="+w.origin(p, from), n.Line))
+		put(values, p.name, scalar("="+origin(p), n.Line))
 		put(n, key, values)
 	}
 }
 
-// origin is the expression for a parameter: an output with its name, or else with its struct, of the last of some
-// tasks that is done. If none has one, it comes from the process's input.
-func (w *translator) origin(p parameter, from []*widlTask) (source string) {
-	named := func(out parameter) bool { return out.name == p.name }
-	find := func(tasks []*widlTask, matches func(parameter) bool) {
-		for _, t := range tasks {
-			if i := slices.IndexFunc(t.outputs(), matches); i >= 0 && source == "" {
-				source = t.text + ".output." + t.outputs()[i].name
-			} else if i >= 0 {
-				source = fmt.Sprintf("(%s.done ? %[1]s.output.%s : %s)", t.text, t.outputs()[i].name, source)
+// sources finds the tasks that have an output with a parameter's name, or else with its struct, and those outputs.
+func (w *translator) sources(p parameter, from []*widlTask) (tasks []*widlTask, outputs []string) {
+	find := func(matches func(parameter) bool) {
+		for _, t := range from {
+			if i := slices.IndexFunc(t.outputs(), matches); i >= 0 {
+				tasks, outputs = append(tasks, t), append(outputs, t.text+".output."+t.outputs()[i].name)
 			}
 		}
 	}
-	if find(from, named); source == "" && !has(w.input, p.name) {
-		find(from, func(out parameter) bool { return out.typeName == p.typeName && widlTypes[p.typeName] == "" })
+	if find(func(out parameter) bool { return out.name == p.name }); tasks == nil && !w.declared[p.name] {
+		find(func(out parameter) bool { return out.typeName == p.typeName && widlTypes[p.typeName] == "" })
 	}
-	if source == "" {
-		put(w.input, p.name, p.dataType)
-		return "input." + p.name
+	return tasks, outputs
+}
+
+// lastDone is the expression for the output of the last task that is done. If none is, it is otherwise, which may be "".
+func lastDone(tasks []*widlTask, outputs []string, otherwise string) string {
+	source := otherwise
+	for i, t := range tasks {
+		if source == "" {
+			source = outputs[i]
+		} else if len(source) <= maxText { // beyond which it is refused anyway
+			source = fmt.Sprintf("(%s.done ? %s : %s)", t.text, outputs[i], source)
+		}
 	}
 	return source
 }
 
+// argument is the expression for an input of t. It comes from the tasks that enable t, and from its parent if t can start
+// without them, as the first task of a loop does.
+func (w *translator) argument(t *widlTask, p parameter) string {
+	tasks, outputs := w.sources(p, t.enablers())
+	if tasks != nil && !w.startsWithout(t, tasks, map[*widlTask]bool{}) {
+		return lastDone(tasks, outputs, "")
+	}
+	return lastDone(tasks, outputs, w.inherited(t.parent, p))
+}
+
+// result is the expression for an output of a compound task.
+func (w *translator) result(t *widlTask, p parameter) string {
+	if tasks, outputs := w.sources(p, w.children(t)); tasks != nil {
+		return lastDone(tasks, outputs, "")
+	}
+	return w.inherited(t, p)
+}
+
+// inherited is the input with p's name of the nearest compound task from t outwards. The process takes any that none has.
+func (w *translator) inherited(t *widlTask, p parameter) string {
+	for ; t.parent != nil; t = t.parent {
+		if i := slices.IndexFunc(t.op("execute").in, p.sameName); i >= 0 {
+			return w.argument(t, t.op("execute").in[i])
+		}
+	}
+	put(w.input, p.name, p.dataType)
+	return "input." + p.name
+}
+
+func (p parameter) sameName(other parameter) bool { return p.name == other.name }
+
 // gate leaves out one that names the parent alone: a task always starts, commits and aborts with it.
 func (w *translator) gate(n *yaml.Node, key string, t *widlTask, op *operation) {
-	if source := w.expression(t, op.gate); !slices.Contains([]string{"", "start", "false"}, strings.Trim(source, "() ")) {
+	if source := w.expression(t, op, op.gate); !slices.Contains([]string{"", "start", "false"}, strings.Trim(source, "() ")) {
 		put(n, key, scalar(source, op.gate[0].line))
 	}
 }
 
 // expression turns WIDL's tokens into CEL's, which has the same operators and precedence.
-func (w *translator) expression(t *widlTask, tokens []token) string {
+func (w *translator) expression(t *widlTask, op *operation, tokens []token) string {
 	var b strings.Builder
 	for i := 0; i < len(tokens); i++ {
 		word := tokens[i].text
+		if i > 0 && tokens[i-1].from+len(tokens[i-1].text) < tokens[i].from {
+			b.WriteByte(' ')
+		}
 		if e, ok := w.eventAt(tokens[i:]); ok {
-			if word, i = e.task.text+"."+widlStates[e.op], i+4; e.task == t.parent && (e.op == "abort" || e.op == "fail") {
+			alternative := i > 0 && tokens[i-1].text == "||" || i+5 < len(tokens) && tokens[i+5].text == "||"
+			// That a task runs goes without saying at its end, and is no reason to abort it.
+			running := e.task == t.parent || e.task == t && e.op == "execute" && op != t.operations["execute"]
+			switch i += 4; {
+			case !running:
+				word = e.task.text + "." + widlStates[e.op]
+			case e.op == "abort" || e.op == "fail" || alternative && op == t.op("abort", "fail"):
 				word = "false"
-			} else if e.task == t.parent {
+			default:
 				word = "start"
 			}
 		} else if widlName.MatchString(word) && (i == 0 || tokens[i-1].text != ".") {
-			word = w.variable(t, word)
-		} else if strings.ContainsAny(word, "&|<>=+*/,") && word[0] != '"' {
-			word = " " + word + " "
+			word = w.variable(t, op, word)
 		}
-		b.WriteString(word)
+		if b.WriteString(word); b.Len() > maxText {
+			op.fail("the gate of %s is too long", op.text)
+		}
 	}
 	return b.String()
 }
 
 // variable finds what a name in a condition of t stands for. An unknown one stays, for the checker to report.
-func (w *translator) variable(t *widlTask, name string) string {
+func (w *translator) variable(t *widlTask, op *operation, name string) string {
 	if name == "TRUE" || name == "FALSE" {
 		return strings.ToLower(name)
 	}
-	if t.parent != nil {
-		if i := slices.IndexFunc(t.op("execute").in, func(p parameter) bool { return p.name == name }); i >= 0 {
-			return w.origin(t.op("execute").in[i], w.enablers(t))
+	p := parameter{name: name}
+	if op != t.operations["execute"] { // by now the tasks inside have run
+		if tasks, outputs := w.sources(p, w.children(t)); tasks != nil {
+			return lastDone(tasks, outputs, "")
 		}
 	}
-	for _, tasks := range [][]*widlTask{w.children(t), w.enablers(t)} {
-		for _, other := range tasks {
-			if i := slices.IndexFunc(other.outputs(), func(p parameter) bool { return p.name == name }); i >= 0 {
-				return w.origin(other.outputs()[i], tasks)
-			}
+	if i := slices.IndexFunc(t.op("execute").in, p.sameName); i >= 0 && t.parent != nil {
+		return w.argument(t, t.op("execute").in[i])
+	}
+	from := t.enablers()
+	for _, e := range op.events {
+		if e.hasOutput() && !slices.Contains(from, e.task) {
+			from = append(from, e.task)
+		}
+	}
+	if tasks, outputs := w.sources(p, from); tasks != nil {
+		return lastDone(tasks, outputs, "")
+	}
+	for outer := t; outer != nil; outer = outer.parent {
+		if i := slices.IndexFunc(outer.op("execute").in, p.sameName); i >= 0 {
+			return w.inherited(outer, outer.op("execute").in[i])
 		}
 	}
 	if has(w.input, name) {
 		return "input." + name
+	} else if w.enumerators[name] {
+		return strconv.Quote(name)
 	}
 	return name
 }

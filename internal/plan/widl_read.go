@@ -1,15 +1,25 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
 
 // This file reads WIDL: CORBA IDL with "enabled by".
+
+const (
+	// These keep the translation quick, whose work grows with their squares.
+	maxInterfaces = 1024
+	maxFields     = 256       // of a struct, and parameters of an operation
+	maxTokens     = 1024      // of a gate
+	maxSteps      = 1_000_000 // tokens passed in search of the sources of parameters
+)
 
 type token struct {
 	text       string
@@ -28,6 +38,7 @@ type operation struct {
 	in, out []parameter
 	gate    []token
 	at      []token
+	events  []widlEvent // of the gate
 }
 
 type parameter struct {
@@ -43,11 +54,12 @@ func (t token) fail(format string, args ...any) {
 }
 
 var (
-	widlToken = regexp.MustCompile(`//.*|(?s:/\*.*?\*/)|#.*|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[A-Za-z_]\w*|\d+(?:\.\d+)?|&&|\|\||[<>=!]=|\S`)
+	widlToken = regexp.MustCompile(`//.*|(?s:/\*.*?(?:\*/|$))|#.*|"(?:[^"\\\n]|\\.)*"?|'[^'\n]*'|[A-Za-z_]\w*|\d+(?:\.\d+)?|&&|\|\||[<>=!]=|\S`)
 	widlName  = regexp.MustCompile(`^[A-Za-z_]`)
 	widlTypes = map[string]string{
 		"short": "int", "long": "int", "octet": "int", "float": "decimal", "double": "decimal", "fixed": "decimal",
 		"string": "string", "wstring": "string", "char": "string", "boolean": "bool", "any": "any", "void": "any",
+		"WFL_Data": "any",
 	}
 	// widlStates gives the state that each operation's end stands for.
 	widlStates = map[string]string{
@@ -56,19 +68,32 @@ var (
 )
 
 type widlReader struct {
-	source string
-	tokens []token
-	types  map[string]*yaml.Node
-	tasks  []*widlTask
+	source      string
+	tokens      []token
+	last        token // that was read
+	types       map[string]*yaml.Node
+	tasks       []*widlTask
+	named       map[string]*widlTask
+	enumerators map[string]bool
 }
 
 func newWIDLReader(source string) *widlReader {
-	r := &widlReader{source: source, types: map[string]*yaml.Node{}}
+	r := &widlReader{source: source, types: map[string]*yaml.Node{}, named: map[string]*widlTask{}, enumerators: map[string]bool{}}
 	line, end := 1, 0
 	for _, span := range widlToken.FindAllStringIndex(source, -1) {
 		line, end = line+strings.Count(source[end:span[0]], "\n"), span[0]
-		if s := source[span[0]:span[1]]; !strings.HasPrefix(s, "//") && !strings.HasPrefix(s, "/*") && s[0] != '#' {
-			r.tokens = append(r.tokens, token{s, line, span[0]})
+		switch t := (token{source[span[0]:span[1]], line, span[0]}); {
+		case strings.HasPrefix(t.text, "/*"):
+			if !strings.HasSuffix(t.text[2:], "*/") {
+				t.fail("this comment has no end: add */")
+			}
+		case strings.HasPrefix(t.text, "//") || t.text[0] == '#':
+		case t.text[0] == '"' && !strings.HasSuffix(t.text[1:], `"`):
+			t.fail(`this text has no end: add "`)
+		case t.text[0] >= utf8.RuneSelf:
+			t.fail("%s", cmp.Or(lookalike(t.text), fmt.Sprintf("%q can stand only in a text or a comment", t.text)))
+		default:
+			r.tokens = append(r.tokens, t)
 		}
 	}
 	r.tokens = append(r.tokens, token{"", line, len(source)})
@@ -78,9 +103,9 @@ func newWIDLReader(source string) *widlReader {
 func (r *widlReader) next() token {
 	t := r.tokens[0]
 	if t.text == "" {
-		t.fail("the file ends too early")
+		t.fail("the file ends too early: look for a missing } or ;")
 	}
-	r.tokens = r.tokens[1:]
+	r.tokens, r.last = r.tokens[1:], t
 	return t
 }
 
@@ -93,7 +118,10 @@ func (r *widlReader) skip(text string) bool {
 }
 
 func (r *widlReader) expect(text string) {
-	if t := r.next(); t.text != text {
+	last := r.last
+	if t := r.next(); t.text != text && text == ";" && last.line < t.line {
+		last.fail(`";" is missing at the end of this line`)
+	} else if t.text != text {
 		t.fail("%q is expected here, not %q", text, t.text)
 	}
 }
@@ -123,7 +151,8 @@ func (r *widlReader) declarations(end string) {
 			r.types[r.name().text] = dataType
 		case "enum":
 			r.types[r.name().text] = scalar("string", t.line)
-			for r.next().text != "}" {
+			for r.expect("{"); !r.skip("}"); r.skip(",") {
+				r.enumerators[r.name().text] = true
 			}
 		case "interface":
 			r.task()
@@ -137,14 +166,23 @@ func (r *widlReader) structure() {
 	name := r.name()
 	fields := &yaml.Node{Kind: yaml.MappingNode, Line: name.line}
 	if r.skip(":") {
-		if base := r.types[r.name().text]; base != nil { // WFL_Data has no fields
+		baseName := r.name()
+		if base := r.types[baseName.text]; base != nil && base.Kind == yaml.MappingNode {
 			fields.Content = slices.Clone(base.Content)
+		} else if !strings.EqualFold(baseName.text, "WFL_Data") { // which has no fields
+			baseName.fail("%s is not a struct: name WFL_Data, or a struct that is declared above", baseName.text)
 		}
 	}
 	for r.expect("{"); !r.skip("}"); r.expect(";") {
 		_, dataType := r.dataType()
 		for more := true; more; more = r.skip(",") {
-			put(fields, r.name().text, dataType)
+			field := r.name()
+			if has(fields, field.text) {
+				field.fail("%s has the field %s twice: remove or rename one", name.text, field.text)
+			} else if len(fields.Content) == 2*maxFields {
+				field.fail("a struct has at most %d fields: group some in another struct", maxFields)
+			}
+			put(fields, field.text, dataType)
 		}
 	}
 	r.types[name.text] = fields
@@ -179,8 +217,10 @@ func (r *widlReader) task() {
 	if r.skip(";") { // a forward declaration
 		return
 	}
-	if r.find(t.text) != nil {
-		t.fail("%s is declared twice", t.text)
+	if r.named[t.text] != nil {
+		t.fail("%s is declared twice: remove or rename one", t.text)
+	} else if len(r.tasks) == maxInterfaces {
+		t.fail("a file has at most %d interfaces", maxInterfaces)
 	}
 	r.expect(":")
 	t.base = strings.ToLower(r.name().text)
@@ -192,14 +232,7 @@ func (r *widlReader) task() {
 		}
 		t.operations[name] = op
 	}
-	r.tasks = append(r.tasks, t)
-}
-
-func (r *widlReader) find(name string) *widlTask {
-	if i := slices.IndexFunc(r.tasks, func(t *widlTask) bool { return t.text == name }); i >= 0 {
-		return r.tasks[i]
-	}
-	return nil
+	r.tasks, r.named[t.text] = append(r.tasks, t), t
 }
 
 func (r *widlReader) operation() *operation {
@@ -209,6 +242,9 @@ func (r *widlReader) operation() *operation {
 		direction := r.next()
 		if !slices.Contains([]string{"in", "out", "inout"}, direction.text) {
 			direction.fail("in, out or inout is expected here, not %q", direction.text)
+		}
+		if max(len(op.in), len(op.out)) == maxFields {
+			direction.fail("an operation has at most %d parameters: group some in a struct", maxFields)
 		}
 		var p parameter
 		p.typeName, p.dataType = r.dataType()
@@ -222,7 +258,8 @@ func (r *widlReader) operation() *operation {
 	ended := r.skip(";")
 	if r.skip("enabled") {
 		r.expect("by")
-		op.gate, ended = r.until("at"), false
+		op.gate = r.until("at")
+		ended = r.skip(";")
 	}
 	if r.skip("at") {
 		op.at, ended = r.until(";"), false
@@ -239,6 +276,11 @@ func (r *widlReader) until(word string) (tokens []token) {
 		t := r.next()
 		if t.text == "}" || t.text == ";" {
 			t.fail("an expression that ends in \";\" is expected before %q", t.text)
+		}
+		if n := len(tokens); n > 0 && tokens[n-1].text == ")" && widlTypes[t.text] != "" {
+			tokens[n-1].fail(`";" is missing at the end of this line`)
+		} else if n == maxTokens {
+			t.fail("an expression has at most %d words and signs", maxTokens)
 		}
 		tokens = append(tokens, t)
 	}
