@@ -259,6 +259,7 @@ func TestMistakesHaveTheirLineAndRemedy(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"# nothing":                             "1: the file is empty",
+		"process:\u00a0p\ntasks: {}":            "1: replace the no-break",
 		"hello":                                 "1: a mapping is expected here, with keys from: process,",
 		"tasks: {a: {call: x}}":                 "1: process is missing",
 		tasks("a: {call: x}").Text + "start: e": "4: a mapping is expected here, with keys from: event,",

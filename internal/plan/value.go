@@ -192,12 +192,13 @@ func (c *compiler) parties(n *yaml.Node, in *scope) *Value {
 		return nil
 	}
 	for _, one := range append([]*Value{v}, v.items...) {
-		if one.constant != nil && one.Type == expr.String {
+		switch {
+		case one.constant != nil && one.Type == expr.String:
 			_, err := agreement.ParseParty(one.Constant())
 			c.check(n, err)
-		} else if one == v && v.Type != nil && v.Type.Kind == expr.KindList {
+		case one == v && v.Type != nil && v.Type.Kind == expr.KindList:
 			c.check(n, expr.String.Accepts("a party", v.Type.Item))
-		} else {
+		default:
 			c.check(n, expr.String.Accepts("a party", one.Type))
 		}
 	}

@@ -76,8 +76,8 @@ func (r *yamlReader) line(number int) []rune {
 func (r *yamlReader) explain(err error) error {
 	first, message := cutLine(err.Error())
 	for _, number := range []int{first, first + 1} {
-		line, remedy := string(r.line(number)), ""
-		switch {
+		var remedy string
+		switch line := string(r.line(number)); {
 		case leadingTag.MatchString(line):
 			remedy = tagRemedy
 		case strings.Contains(message, "did not find expected ','") && inFlow.MatchString(line):
@@ -90,6 +90,9 @@ func (r *yamlReader) explain(err error) error {
 			continue
 		}
 		return fmt.Errorf("line %d: %s", number, remedy)
+	}
+	if strings.Contains(string(r.line(first-1)), ":\u00a0") { // which makes the line a text that the next one continues
+		return fmt.Errorf("line %d: %s", first-1, lookalike("\u00a0"))
 	}
 	return err
 }
