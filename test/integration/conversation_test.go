@@ -2,6 +2,7 @@ package integration
 
 import (
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -59,12 +60,20 @@ func TestAnyOtherExitOrAnInvalidResponseIsTriedAgain(t *testing.T) {
 
 func TestAKilledSenderMakesFourSendsAndTheReceiverIgnoresTheStaleOrder(t *testing.T) {
 	s := tradingSite(t)
-	const send = sendOrder + " --time-to-ack 1500ms"
-	s.start(send).says("waiting for seller").kill()
-	s.run(3, send).prints("4 sent")
+	// If the sender is slow to start again, the hub's deadline comes before the fourth send. Then it gets more time.
+	var id string
+	for ack := 1500; ; ack *= 2 {
+		id = "PO-" + strconv.Itoa(ack)
+		send := sendOrder + " --id " + id + " --time-to-ack " + strconv.Itoa(ack) + "ms"
+		s.start(send).says("waiting for seller").kill()
+		if again := s.run(3, send); ack == 6000 || !strings.Contains(again.stdout.String(), "timeout") {
+			again.prints("4 sent")
+			break
+		}
+	}
 	hubtest.AwaitResultMail(t, s.listen, "seller")
 	s.serve(serveSeller + " --exec 'touch handled'")
-	s.holds("seller/failed/buyer/3A4/PO-1.json", order)
+	s.holds("seller/failed/buyer/3A4/"+id+".json", order)
 	s.holdsOnly("seller/agreed")
 	if _, err := os.Stat(s.path("handled")); err == nil {
 		t.Error("the handler ran")

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -110,6 +111,32 @@ func TestARepairLeavesAJournalWhoseLogIsDamagedToo(t *testing.T) {
 	s.run(1, "synservice repair --data hub --rebuild").says("synservice restore", "was not changed")
 }
 
+// backUpWhileOpen writes hub.backup between some outcomes and their deadline. No margin is enough on every machine,
+// so if the deadline comes first, it lets those agreements fail and tries again with new ones and twice the time.
+func (s *site) backUpWhileOpen(backupFlags string, outcomes func(attempt int) []string) (attempt int, deadline time.Time) {
+	s.t.Helper()
+	for margin := 3 * time.Second; margin < hubtest.Patience; margin *= 2 {
+		attempt, deadline = attempt+1, time.Now().Add(margin)
+		var stored []*process
+		for _, outcome := range outcomes(attempt) {
+			p := s.start(outcome + " --wait 0 --deadline " + deadline.Format(time.RFC3339Nano))
+			p.wait()
+			stored = append(stored, p)
+		}
+		if s.run(0, "synservice backup hub.backup"+backupFlags); time.Now().Before(deadline) {
+			for _, p := range stored {
+				p.exits(4)
+			}
+			return attempt, deadline
+		}
+		for _, outcome := range outcomes(attempt) {
+			s.run(3, outcome)
+		}
+	}
+	s.t.Fatal("no backup ended before the deadline")
+	return attempt, deadline
+}
+
 func TestARestoredHubExpiresNothingUntilItIsResumed(t *testing.T) {
 	s := tradingSite(t)
 	feed := s.history()
@@ -117,11 +144,12 @@ func TestARestoredHubExpiresNothingUntilItIsResumed(t *testing.T) {
 	s.write("large.json", large)
 	const sendLarge = "partner send large.json --party buyer --to seller --pip 3C3 --id large"
 	s.run(4, sendLarge+" --wait 0")
-	for _, id := range []string{"finished", "abandoned"} {
-		s.run(4, buyerSays+id+" --wait 0 --timeout 3s")
-	}
-	s.run(0, "synservice backup hub.backup")
-	s.run(3, buyerSays+"abandoned") // the deadlines have passed
+	var finished, abandoned string
+	s.backUpWhileOpen("", func(attempt int) []string {
+		finished, abandoned = fmt.Sprint("finished-", attempt), fmt.Sprint("abandoned-", attempt)
+		return []string{buyerSays + finished, buyerSays + abandoned}
+	})
+	s.run(3, buyerSays+abandoned) // the deadline has passed
 	s.hub.kill()
 
 	s.run(1, "synservice restore hub.backup --data hub").says("already holds a hub")
@@ -132,14 +160,14 @@ func TestARestoredHubExpiresNothingUntilItIsResumed(t *testing.T) {
 	if got := s.feed(3); got != feed {
 		t.Errorf("the feed was\n%sand now is\n%s", feed, got)
 	}
-	s.run(0, "synservice status abandoned").prints("open until", "held")
-	s.run(0, sellerSays+"finished")
+	s.run(0, "synservice status "+abandoned).prints("open until", "held")
+	s.run(0, sellerSays+finished)
 	s.serve(serveSeller)
 	s.run(0, sendLarge)
 	s.holds("seller/agreed/buyer/3C3/large.json", large)
 
 	s.run(0, "synservice resume")
-	s.run(3, buyerSays+"abandoned").prints("timeout")
+	s.run(3, buyerSays+abandoned).prints("timeout")
 	s.run(0, "synservice audit")
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -176,10 +177,12 @@ func TestEvidenceProvesWhoAgreedToWhichBytesOffline(t *testing.T) {
 
 func TestResultsThatAreHandedBackAreReinstatedBeforeAnythingExpires(t *testing.T) {
 	s := securedSite(t)
-	deadline := time.Now().Add(4 * time.Second)
-	s.run(4, says("buyer", "success", "PO-1", "seller --wait 0 --notify shipper --deadline "+deadline.Format(time.RFC3339Nano)))
-	s.run(0, "synservice backup hub.backup"+asOperator)
-	first := s.start(says("seller", "success", "PO-1", "buyer --json"))
+	var id string
+	attempts, deadline := s.backUpWhileOpen(asOperator, func(attempt int) []string {
+		id = "PO-1-" + strconv.Itoa(attempt)
+		return []string{says("buyer", "success", id, "seller --notify shipper")}
+	})
+	first := s.start(says("seller", "success", id, "buyer --json"))
 	code := first.wait() // success, unless the machine is very slow; whichever it is must come back
 	s.write("kept", first.stdout.String())
 	s.run(3, says("buyer", "failure", "PO-2", "seller"))
@@ -191,15 +194,15 @@ func TestResultsThatAreHandedBackAreReinstatedBeforeAnythingExpires(t *testing.T
 	s.run(0, "synservice restore hub.backup --data hub")
 	s.startHub()
 	s.run(1, "synservice resume").says("--creds")
-	s.write("forged", strings.Replace(s.read("kept"), `"PO-1"`, `"PO-3"`, 1))
+	s.write("forged", strings.Replace(s.read("kept"), strconv.Quote(id), `"PO-3"`, 1))
 	s.run(1, "partner reinstate forged --creds seller.creds").says("not signed by this hub")
 	s.run(0, "partner reinstate kept proof --creds seller.creds")
 	s.run(0, "synservice resume --creds lost/operator.creds")
 
-	if again := s.run(code, says("buyer", "success", "PO-1", "seller --json")); again.stdout.String() != s.read("kept") {
+	if again := s.run(code, says("buyer", "success", id, "seller --json")); again.stdout.String() != s.read("kept") {
 		t.Errorf("the buyer gets %s, and the seller had %s", again.stdout.String(), s.read("kept"))
 	}
-	s.write("feed", s.run(0, "partner watch --creds shipper.creds --count 1 --json").prints("PO-1").stdout.String())
+	s.write("feed", s.run(0, "partner watch --creds shipper.creds --json --count "+strconv.Itoa(attempts)).prints(id).stdout.String())
 	s.run(0, "partner reinstate feed --creds shipper.creds")
 	s.run(3, says("buyer", "failure", "PO-2", "seller"))
 	s.run(0, "synservice audit --creds lost/operator.creds")
