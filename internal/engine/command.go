@@ -144,6 +144,7 @@ func (s *step) answer(a *Answer) error {
 		s.errandDone(key, a)
 	case wfGroup:
 		s.wfAnswer(key, a)
+	case followGroup: // its work ends with a Follow
 	default:
 		if r := s.open(scope); r != nil {
 			r.answer(task, a)

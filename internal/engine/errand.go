@@ -67,7 +67,7 @@ func (s *step) putErrand(key machine.Key, e *Errand) {
 	s.put(key, entry)
 }
 
-// say submits an outcome, and returns the wait for its result.
+// say submits an outcome, again and again until its result has come.
 func (s *step) say(o agreement.Outcome) {
 	data, err := o.MarshalJSON()
 	s.fail(err)
@@ -89,7 +89,7 @@ func (s *step) errandDone(key machine.Key, a *Answer) {
 		e.Trouble = Trouble{Until: max(stored.At(a.Until), s.now).Add(remindMargin)}
 		s.putErrand(key, e)
 	default:
-		if s.delete(key); a.Event != nil && a.Event.Check() == nil {
+		if s.delete(key); a.Event != nil && a.Event.checkEnd() == nil {
 			s.post(*a.Event, 0)
 		}
 	}

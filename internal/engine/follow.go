@@ -35,7 +35,9 @@ type Follow struct {
 	Events []Event `json:"events,omitempty"`
 }
 
-func (f Feed) key() machine.Key { return machine.Key{Group: "\x00follow", Name: string(f)} }
+const followGroup = "\x00follow"
+
+func (f Feed) key() machine.Key { return machine.Key{Group: followGroup, Name: string(f)} }
 
 // Following returns nil for a feed that nothing has needed yet.
 func (r *Reader) Following(f Feed) *Following { return loadOpen[Following](r, f.key()) }
@@ -55,6 +57,14 @@ func (e *Event) Weight() int {
 	return len(e.Data) + len(e.Error) + len(e.Key) + len(e.ID) + len(e.Source) + 1024
 }
 
+// checkEnd is Check for the end of an agreement or a conversation, which counts even if its data cannot be kept.
+func (e *Event) checkEnd() error {
+	if e.Check() != nil {
+		e.Data = nil
+	}
+	return e.Check()
+}
+
 func (s *step) followed(c Follow) error {
 	at := s.Following(c.Feed)
 	if at == nil || c.From > at.Position || c.To <= at.Position {
@@ -62,7 +72,7 @@ func (s *step) followed(c Follow) error {
 	}
 	size := 0
 	for i := range c.Events {
-		if err := c.Events[i].Check(); err != nil {
+		if err := c.Events[i].checkEnd(); err != nil {
 			return err
 		}
 		if size += c.Events[i].Weight(); size > 2*MaxFollowBytes {

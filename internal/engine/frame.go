@@ -134,23 +134,26 @@ func (f *Frame) isOpen(g *plan.Gate) bool {
 
 // ready reports whether a task's gate lets it start now: for the first time, or in a new iteration once the last is over.
 func (f *Frame) ready(t *plan.Task) (plan.Cause, bool) {
+	cause, enabled := f.enabled(t)
+	if !enabled || !f.Tasks[t.Index].ended() {
+		return cause, enabled
+	}
+	for member := range (t.Loop &^ plan.Only(t.Index)).All {
+		if _, enabled := f.enabled(f.block.Tasks[member]); enabled || f.Tasks[member].State == plan.Executing {
+			return cause, false
+		}
+	}
+	return cause, true
+}
+
+// enabled is ready, whatever the rest of the task's loop does.
+func (f *Frame) enabled(t *plan.Task) (plan.Cause, bool) {
 	state := &f.Tasks[t.Index]
 	if state.State == plan.Executing || state.ended() && t.Back == 0 {
 		return plan.Cause{}, false
 	}
 	cause, open := t.When.Open(f, t.Back)
-	if !open || !state.ended() {
-		return cause, open
-	}
-	if cause.Tasks&t.Back == 0 {
-		return cause, false
-	}
-	for member := range (t.Loop &^ plan.Only(t.Index)).All {
-		if _, ready := f.ready(f.block.Tasks[member]); ready || f.Tasks[member].State == plan.Executing {
-			return cause, false
-		}
-	}
-	return cause, true
+	return cause, open && (!state.ended() || cause.Tasks&t.Back != 0)
 }
 
 // unhandled returns a task whose failure has opened no gate, or nil.

@@ -18,6 +18,7 @@ const (
 	linkBegin  linkKind = "begin"  // starts an instance at a site
 	linkState  linkKind = "state"  // tells of one task
 	linkEnd    linkKind = "end"    // gives a site the instance's verdict
+	linkHalt   linkKind = "halt"   // asks the home to end the instance as failed
 	linkClosed linkKind = "closed" // says that a site has nothing left to do
 )
 
@@ -33,26 +34,36 @@ type link struct {
 	Via    []agreement.Party          `json:"via,omitempty"`
 	Input  Data                       `json:"input,omitzero"`
 
-	Task    string         `json:"task,omitzero"`
-	State   plan.State     `json:"state,omitzero"`
-	Rounds  map[string]int `json:"rounds,omitempty"`
-	Doom    doom           `json:"doom,omitzero"`
-	Output  Data           `json:"output,omitzero"`
-	Reason  string         `json:"reason,omitzero"`
-	Outline Data           `json:"outline,omitzero"`
+	State   plan.State `json:"state,omitzero"`
+	Output  Data       `json:"output,omitzero"`
+	Reason  string     `json:"reason,omitzero"`
+	Outline Data       `json:"outline,omitzero"`
+
+	// Task is an index, since all sites have the same definition.
+	Task  int  `json:"task,omitzero"`
+	Round int  `json:"round,omitzero"`
+	Doom  doom `json:"doom,omitzero"`
+	Past  past `json:"past,omitzero"`
 }
 
 // Untold is a link that a scope owes. It is written when its turn comes, so that one step sends few.
 type Untold struct {
 	To   agreement.Party `cbor:"1,keyasint"`
 	Kind linkKind        `cbor:"2,keyasint"`
-	Task int             `cbor:"3,keyasint,omitempty"`
 }
 
-func (s *step) mail(to agreement.Party, l link) {
-	data := marshal(&l)
-	s.spent += len(data)
-	s.tx.Send(machine.Output{Subject: s.Namespace.Link(string(to), string(s.Party)), Data: data})
+func (s *step) mail(to agreement.Party, l link) { s.mailAll([]agreement.Party{to}, marshal(&l)) }
+
+// mailAll leaves to a note those for whom the step has no room.
+func (s *step) mailAll(parties []agreement.Party, data Data) {
+	for i, to := range parties {
+		if i > 0 && s.spent+len(data) > stepBudget {
+			s.send(machine.Key{}, note{Kind: noteMail, Parties: parties[i:], Link: data})
+			return
+		}
+		s.spent += len(data)
+		s.tx.Send(machine.Output{Subject: s.Namespace.Link(string(to), string(s.Party)), Data: data})
+	}
 }
 
 // tell sends one link that is owed, and reports whether there was one.
@@ -66,11 +77,11 @@ func (r *run) tell() bool {
 	switch l.From = r.home(); u.Kind {
 	case linkBegin:
 		l.Digest, l.Sites, l.Input = r.Scope.Definition, r.Sites.Of, r.Input
-	case linkState:
-		r.describe(&l, r.block.Tasks[u.Task])
+	case linkHalt:
+		l.Reason = r.Sites.Failure
 	case linkReport:
 		l.Output, l.Outline = r.Output, r.outline()
-	case linkOffer, linkEnd, linkClosed:
+	case linkOffer, linkState, linkEnd, linkClosed:
 	}
 	r.mail(u.To, l)
 	return true
@@ -81,13 +92,13 @@ func (s *step) link(from agreement.Party, data []byte) (id string, err error) {
 		return "", err
 	}
 	// A reference can be fetched only from whoever has sent it.
-	compact, err := Compact(data)
+	data, err = compact(data, maxLinkDepth)
 	if err != nil {
 		return "", refuse(agreement.CodeMalformed, "%v", err)
 	}
-	compact = Reference.ReplaceAll(compact, fmt.Appendf(nil, `{"$$ref":"${1}@%s"}`, from))
+	data = Reference.ReplaceAll(data, fmt.Appendf(nil, `{"$$ref":"${1}@%s"}`, from))
 	var l link
-	if err := json.Unmarshal(compact, &l); l.Version > Version {
+	if err := json.Unmarshal(data, &l); l.Version > Version {
 		return l.ID, refuse(agreement.CodeVersion, "the link has version %d, and this release knows %d", l.Version, Version)
 	} else if err != nil {
 		return l.ID, refuse(agreement.CodeMalformed, "%v", err)
@@ -97,7 +108,7 @@ func (s *step) link(from agreement.Party, data []byte) (id string, err error) {
 	}
 	for _, value := range []*Data{&l.Input, &l.Output, &l.Outline} {
 		// The holder's name may have grown.
-		if *value, _ = Compact(*value); len(*value) > MaxValue+MaxValue/8 {
+		if *value, _ = compact(*value, maxLinkDepth); len(*value) > MaxValue+MaxValue/8 {
 			return l.ID, refuse(agreement.CodeLimit, "a value has %d bytes, and the limit is %d", len(*value), MaxValue)
 		}
 	}

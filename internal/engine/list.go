@@ -32,8 +32,8 @@ type List struct {
 	Failed  []int  `cbor:"8,keyasint,omitempty"` // the first that did
 
 	// Outputs are gathered here until they are too large. Then work reads them from the items' scopes.
-	Outputs map[int]Data `cbor:"9,keyasint,omitempty"`
-	Bytes   int          `cbor:"10,keyasint,omitempty"`
+	Outputs []Data `cbor:"9,keyasint,omitempty"`
+	Bytes   int    `cbor:"10,keyasint,omitempty"`
 
 	// Held means that some item is prepared. Settled counts those that have been committed or undone since.
 	Held    bool `cbor:"11,keyasint,omitempty"`
@@ -78,7 +78,10 @@ func (r *run) advanceList() bool {
 	l := r.List
 	switch {
 	case len(l.Items) > 0 && len(l.Running) < l.Width:
-		item, _ := Compact(l.Items[0])
+		item := l.Items[0]
+		if err := admit(fmt.Sprint("item ", l.Started), &item); err != nil {
+			return r.stop(plan.Failed, err.Error())
+		}
 		if err := r.spawn(r.ItemKey(l.Started), &Scope{Definition: r.Scope.Definition, Block: r.Block, Task: l.Started, Input: item, Binds: "item"}); err != nil {
 			return r.stop(plan.Failed, err.Error())
 		}
@@ -86,9 +89,7 @@ func (r *run) advanceList() bool {
 		return true
 	case l.finished() && !l.spilled():
 		outputs := make([]Data, l.Total)
-		for index, output := range l.Outputs {
-			outputs[index] = output
-		}
+		copy(outputs, l.Outputs)
 		r.Output, l.Outputs = marshal(outputs), nil
 		return r.stop(plan.Done, "")
 	}
@@ -118,12 +119,10 @@ func (r *run) itemChanged(index int, item *Scope) {
 		}
 		return
 	}
-	if l.Bytes += max(len(item.Output), len("null")) + 1; l.spilled() {
+	if l.Bytes += max(len(item.Output), len("null")) + 1; l.spilled() || r.Phase != running {
 		l.Outputs = nil
 	} else if item.Output != nil {
-		if l.Outputs == nil {
-			l.Outputs = map[int]Data{}
-		}
+		l.Outputs = append(l.Outputs, make([]Data, max(index+1-len(l.Outputs), 0))...)
 		l.Outputs[index] = item.Output
 	}
 }
@@ -153,7 +152,7 @@ func (l *List) nextHeld(phase Phase) *Effect {
 func (r *run) answerList(a *Answer) {
 	size := 0
 	for _, item := range a.Items {
-		size += len(item)
+		size += len(item) + 1
 	}
 	switch l := r.List; {
 	case a.Failure != "":

@@ -10,7 +10,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -36,9 +35,6 @@ const (
 	stepBudget = 64 << 10
 	maxReason  = 500
 )
-
-// Data is compact JSON. Nothing at all stands for null.
-type Data = jsontext.Value
 
 // Machine is one party's engine.
 type Machine struct {
@@ -209,32 +205,6 @@ func marshal[T any](v T) Data {
 		panic(err) // our own types, around data that was checked when it came in
 	}
 	return data
-}
-
-// Compact checks data that comes from outside, and returns a copy in the form that the engine keeps.
-func Compact(data []byte) (Data, error) {
-	value := Data(data).Clone()
-	if len(strings.TrimSpace(string(data))) == 0 {
-		return nil, nil
-	}
-	if err := value.Format(); err != nil {
-		return nil, fmt.Errorf("not JSON: %w", err)
-	}
-	if value.Kind() == 'n' {
-		return nil, nil
-	}
-	return value, nil
-}
-
-// admit is Compact for a value that must fit an entry.
-func admit(what string, data *Data) (err error) {
-	if *data, err = Compact(*data); err != nil {
-		return fmt.Errorf("%s is %w", what, err)
-	}
-	if len(*data) > MaxValue {
-		return refuse(agreement.CodeLimit, "%s has %d bytes, and the limit is %d", what, len(*data), MaxValue)
-	}
-	return nil
 }
 
 // earliest takes zero for never.

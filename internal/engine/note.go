@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/queues/machine"
 )
@@ -37,6 +38,7 @@ const (
 	noteEvent                       // Event has come for Task, on Topic
 	noteTrigger                     // Event starts the process named From
 	noteOffer                       // a document has come for Task
+	noteMail                        // send Link to Parties
 )
 
 // An address is a key in a stored value.
@@ -61,6 +63,9 @@ type note struct {
 	Topic  topic    `cbor:"7,keyasint,omitzero"`
 	Page   int      `cbor:"8,keyasint,omitempty"`
 	Reply  *address `cbor:"9,keyasint,omitempty"`
+
+	Link    Data              `cbor:"10,keyasint,omitempty"`
+	Parties []agreement.Party `cbor:"11,keyasint,omitempty"`
 }
 
 func (s *step) send(to machine.Key, n note) {
@@ -90,6 +95,8 @@ func (s *step) readNote(key machine.Key) {
 		s.spread(*n.Event)
 	case n.Kind == notePage:
 		s.spreadPage(*n.Event, n.Topic, n.Page)
+	case n.Kind == noteMail:
+		s.mailAll(n.Parties, n.Link)
 	case n.Kind == noteTrigger:
 		s.trigger(n.From, *n.Event)
 	case to.Group == transactionGroup:

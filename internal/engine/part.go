@@ -12,6 +12,7 @@ import (
 	"github.com/synservice/synservice/internal/expr"
 	"github.com/synservice/synservice/internal/plan"
 	"github.com/synservice/synservice/internal/stored"
+	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/queues/machine"
 )
 
@@ -118,8 +119,9 @@ func (r *run) chosen(t *plan.Task, state *Task, a *Answer) error {
 	if err != nil {
 		return err
 	}
-	if a.Choice != nil {
-		state.Choice, a.Choice.Detail = a.Choice, clip(a.Choice.Detail)
+	if c := a.Choice; c != nil {
+		name := func(s string) string { return text.Clip(s, agreement.MaxNameLength) }
+		state.Choice = &Choice{Pattern: name(c.Pattern), Implementation: name(c.Implementation), Author: agreement.Party(name(string(c.Author))), Detail: clip(c.Detail)}
 	}
 	input := state.Input
 	if a.Output != nil { // a built-in pattern has split it
@@ -230,8 +232,14 @@ func (s *step) partOffered(l link) error {
 	if _, known := s.get(l.Key()); known {
 		return nil
 	}
-	if len(l.Via) > maxVia || slices.ContainsFunc(l.Via, func(p agreement.Party) bool { return len(p) > agreement.MaxNameLength }) {
+	if len(l.Via) > maxVia {
 		return refuse(agreement.CodeLimit, "a part is handed on at most %d times", maxVia)
+	}
+	if len(l.Via) == 0 || l.Via[len(l.Via)-1] != l.From || slices.ContainsFunc(l.Via, func(p agreement.Party) bool {
+		canonical, err := agreement.ParseParty(string(p))
+		return err != nil || canonical != p
+	}) {
+		return refuse(agreement.CodeInvalid, "via lists the parties that a part has come through, and its sender last")
 	}
 	d, err := s.keep([]plan.File{{Name: "part.yaml", Text: fmt.Sprintf("{process: %q, tasks: {part: {pattern: %[1]q}}}", l.Process)}})
 	if err != nil {

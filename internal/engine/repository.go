@@ -19,6 +19,9 @@ const (
 	// maxVersions and maxTriggered keep their entries small.
 	maxVersions  = 4096
 	maxTriggered = 64
+	// maxTriggers and maxFileNames let one step store a definition.
+	maxTriggers  = 64
+	maxFileNames = 16 << 10
 )
 
 // A Process is the versions of one definition.
@@ -98,9 +101,34 @@ func (r *Reader) Current(name string) *plan.Definition {
 	return nil
 }
 
+// compile spares each choice of a pattern, and each part, the compiler.
+func compile(files []plan.File) (*plan.Definition, error) {
+	var texts []string
+	names := 0
+	for _, f := range files {
+		texts, names = append(texts, fmt.Sprint(len(f.Name), len(f.Text)), f.Name, f.Text), names+len(f.Name)
+	}
+	if names > maxFileNames {
+		return nil, refuse(agreement.CodeLimit, "the names of a definition's files have more than %d bytes", maxFileNames)
+	}
+	key := hash(texts...) // shorter than a digest
+	if d, ok := compiled.Get(key); ok {
+		return d, nil
+	}
+	d, err := plan.Compile(files)
+	if err == nil && !slices.Equal(d.Files, files) {
+		// What is stored is what must compile: its text has been tidied, and may have outgrown the limit.
+		d, err = plan.Compile(d.Files)
+	}
+	if err == nil {
+		compiled.Add(key, d)
+	}
+	return d, err
+}
+
 // keep stores a definition under its digest alone.
 func (s *step) keep(files []plan.File) (*plan.Definition, error) {
-	d, err := plan.Compile(files)
+	d, err := compile(files)
 	if err != nil {
 		return nil, err
 	}
@@ -118,6 +146,9 @@ func (s *step) define(files []plan.File) error {
 	p := s.Process(d.Name)
 	if p == nil {
 		p = &Process{}
+	}
+	if len(triggers(d)) > maxTriggers {
+		return refuse(agreement.CodeLimit, "a process answers at most %d pairs of PIP and party: leave out from, or split it", maxTriggers)
 	}
 	for _, t := range triggers(d) {
 		if names := s.triggered(t); len(names) >= maxTriggered && !slices.Contains(names, d.Name) {

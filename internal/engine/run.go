@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/expr"
@@ -14,8 +15,12 @@ import (
 	"github.com/synservice/synservice/queues/machine"
 )
 
-// advanceCost makes a loop that writes nothing use up its step's budget too.
-const advanceCost = 256
+const (
+	// advanceCost stands for the job that an advance may change, and makes a loop that writes nothing use up its step's budget too.
+	advanceCost = 256
+	// deep is the nesting from which a new scope asks whether its instance still runs.
+	deep = 6
+)
 
 // A run is one scope inside one step.
 type run struct {
@@ -59,6 +64,9 @@ func (s *step) start(c Start) (err error) {
 	}
 	if err := admit("the input", &c.Input); err != nil {
 		return err
+	}
+	if c.Part != "" || c.From != "" && len(c.Sites) > 0 {
+		return refuse(agreement.CodeForbidden, "only %.70q itself can hand this over, or start it at several sites", c.From)
 	}
 	if old := load[Scope](s.Reader, c.Key()); old != nil {
 		if !sameData(old.Input, c.Input) {
@@ -156,7 +164,7 @@ func (s *step) cancel(c Cancel) (err error) {
 // settle does all that the scope can do now, and stores it.
 func (r *run) settle() {
 	for r.advance() {
-		if r.spent += advanceCost; r.spent > stepBudget && r.Phase != closed {
+		if r.spent += advanceCost + len(r.Key.Group) + len(r.Key.Name); r.spent > stepBudget && r.Phase != closed {
 			r.send(r.Key, note{Kind: noteResume})
 			break
 		}
@@ -177,18 +185,22 @@ func (r *run) advance() bool {
 		if r.List != nil {
 			return r.advanceList()
 		}
-		return r.readInbox() || r.advanceTasks()
+		return r.judge() || r.hear() || !r.halted() && r.advanceTasks()
 	case stopping:
 		return r.wrapUp()
 	case committing, aborting:
 		return r.close()
-	case expecting, admitting, taking, voting, prepared, closed:
+	case admitting, taking, voting, prepared, closed:
 	}
 	return false
 }
 
 func (r *run) beginScope() {
 	r.Phase, r.Began = running, cmp.Or(r.Began, r.now)
+	if r.abandoned() {
+		r.stop(plan.Failed, "its instance has stopped")
+		return
+	}
 	if r.List != nil {
 		return
 	}
@@ -209,6 +221,16 @@ func (r *run) beginScope() {
 	}
 }
 
+// abandoned lets a cancellation overtake a recursion, which spreads as fast as the notes that follow it.
+// An answer must begin all the same, since it has a request to refuse.
+func (r *run) abandoned() bool {
+	if r.Vote != nil || strings.Count(r.Key.Name, "/") < deep {
+		return false
+	}
+	root := loadOpen[Scope](r.Reader, r.Ref().Key())
+	return root != nil && root.Verdict != ""
+}
+
 func (r *run) beginTimeout() error {
 	if r.block.Timeout == nil || r.follows() {
 		return nil
@@ -219,9 +241,6 @@ func (r *run) beginTimeout() error {
 }
 
 func (r *run) advanceTasks() bool {
-	if r.judge() {
-		return true
-	}
 	busy, stuck := false, r.Deadline == 0
 	for _, t := range r.block.Tasks {
 		state := &r.Tasks[t.Index]
@@ -398,11 +417,11 @@ func (r *run) note(n *note) {
 	case noteChild:
 		r.childChanged(n)
 	case noteCancel:
-		r.stop(plan.Failed, n.Reason)
+		r.halt(n.Reason)
 	case noteCommit:
 		r.Phase = committing
 	case noteAbort:
-		r.Phase, r.Verdict, r.Reason = aborting, plan.Failed, "undone"
+		r.Phase, r.Verdict, r.Reason, r.Output = aborting, plan.Failed, "undone", nil
 	case noteSettled:
 		if r.settles(n.From) {
 			r.settled()
@@ -411,7 +430,7 @@ func (r *run) note(n *note) {
 		r.deliver(n)
 	case noteOffer:
 		r.offered(n.Task)
-	case noteResume, noteSpread, notePage, noteTrigger:
+	case noteResume, noteSpread, notePage, noteTrigger, noteMail:
 	}
 }
 

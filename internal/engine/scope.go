@@ -78,7 +78,6 @@ type Phase int
 // The phases, in order. A scope may leave any out.
 const (
 	fresh      Phase = iota
-	expecting        // another site has spoken of it, and its start has not come
 	admitting        // the configuration is being asked
 	taking           // the hand-over awaits its result
 	running          //
@@ -198,6 +197,8 @@ type Task struct {
 	Deadline stored.Time `cbor:"17,keyasint,omitempty"`
 	Trouble  Trouble     `cbor:"18,keyasint,omitzero"`
 
+	// Since is when its Waits began.
+	Since  stored.Time   `cbor:"26,keyasint,omitempty"`
 	Waits  []Wait        `cbor:"19,keyasint,omitempty"`
 	Talk   *Conversation `cbor:"20,keyasint,omitempty"`
 	Choice *Choice       `cbor:"21,keyasint,omitempty"`
@@ -221,7 +222,7 @@ func (s *Scope) size() int {
 	n := len(s.Input) + len(s.Output)
 	for i := range s.Tasks {
 		t := &s.Tasks[i]
-		if n += len(t.Input) + len(t.Output) + len(t.Outline) + len(t.Draft) + len(t.Question); t.Talk != nil {
+		if n += len(t.Input) + len(t.Output) + len(t.Outline) + len(t.Draft) + len(t.Question) + len(t.Holder); t.Talk != nil {
 			n += len(t.Talk.ID) + 256
 		}
 		if t.Choice != nil {
@@ -236,11 +237,6 @@ func (s *Scope) size() int {
 	}
 	if s.Settling != nil {
 		n += s.Settling.size()
-	}
-	if s.Sites != nil {
-		for _, data := range s.Sites.Inbox {
-			n += len(data.Link) + 96
-		}
 	}
 	return n
 }

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/go-json-experiment/json"
+	"github.com/fxamacker/cbor/v2"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/plan"
@@ -19,21 +19,27 @@ const MaxSites = 16
 // tells the sites that need to know. The party that has started it, its home, hears all and says when it is over.
 type Sites struct {
 	// Of leaves out the tasks that run at home.
-	Of map[string]agreement.Party `cbor:"1,keyasint,omitempty"`
-	// Inbox has what has come, until the instance runs.
-	Inbox []received `cbor:"2,keyasint,omitempty"`
+	Of   placement `cbor:"1,keyasint,omitempty"`
+	Past past      `cbor:"2,keyasint,omitempty"`
 	// Closed has the sites that have nothing left to do. Told means that this one has said so.
 	Closed []agreement.Party `cbor:"3,keyasint,omitempty"`
 	Told   bool              `cbor:"4,keyasint,omitempty"`
+	// Failure is why this site cannot go on.
+	Failure string `cbor:"5,keyasint,omitempty"`
 }
 
-type received struct {
-	From agreement.Party `cbor:"1,keyasint"`
-	Link Data            `cbor:"2,keyasint"`
+// A placement gives tasks their sites.
+type placement map[string]agreement.Party
+
+var sorted, _ = cbor.EncOptions{Sort: cbor.SortCanonical}.EncMode() // fails only for unknown options
+
+// MarshalCBOR gives the same bytes each time, as a step must.
+func (p placement) MarshalCBOR() ([]byte, error) {
+	return sorted.Marshal(map[string]agreement.Party(p))
 }
 
 func newSites(root *plan.Block, of map[string]agreement.Party) (*Sites, error) {
-	s := &Sites{Of: map[string]agreement.Party{}}
+	s := &Sites{Of: placement{}, Past: make(past, len(root.Tasks))}
 	for _, name := range slices.Sorted(maps.Keys(of)) {
 		party, err := agreement.ParseParty(string(of[name]))
 		if err != nil {
@@ -64,35 +70,16 @@ func (r *run) tellSites(kind linkKind) {
 
 func (r *run) tellEnd() { r.tellSites(linkEnd) }
 
-// tellState tells the home, and the sites whose gates or expressions name the task.
-func (r *run) tellState(t *plan.Task) {
-	if r.Sites == nil {
-		return
-	}
-	sites := []agreement.Party{r.home()}
-	for reader := range t.Readers.All {
-		sites = append(sites, r.site(reader))
-	}
-	for _, site := range sites {
-		if u := (Untold{site, linkState, t.Index}); site != r.Party && !slices.Contains(r.Untold, u) {
-			r.Untold = append(r.Untold, u)
-		}
+// halt fails the scope. A site may not do that alone, since its home may have told the others to commit: it asks for it.
+func (r *run) halt(reason string) {
+	if !r.follows() || r.Phase != running {
+		r.stop(plan.Failed, reason)
+	} else if !r.halted() {
+		r.Sites.Failure, r.Untold = clip(reason), append(r.Untold, Untold{To: r.home(), Kind: linkHalt})
 	}
 }
 
-// describe says which iteration a state belongs to: by the rounds of each loop that the task is part of.
-func (r *run) describe(l *link, t *plan.Task) {
-	state := &r.Tasks[t.Index]
-	l.Task, l.State, l.Reason, l.Doom, l.Rounds = t.Name, state.State, state.Reason, state.Doom, map[string]int{t.Name: state.Round}
-	if state.State == plan.Done {
-		l.Output = state.Output
-	}
-	for _, first := range r.block.Tasks {
-		if first.Loop.Has(t.Index) {
-			l.Rounds[first.Name] = r.Tasks[first.Index].Round
-		}
-	}
-}
+func (f *Frame) halted() bool { return f.Sites != nil && f.Sites.Failure != "" }
 
 // awaitsSites keeps a transaction open at its home until every site has committed or undone its part.
 func (r *run) awaitsSites() bool {
@@ -106,44 +93,75 @@ func (f *Frame) openSites() []agreement.Party {
 }
 
 func (s *step) siteLink(from agreement.Party, l link) error {
+	key := l.Key()
 	if l.From == s.Party {
-		l.From = ""
+		key = Ref{ID: l.ID, Process: l.Process}.Key()
 	}
-	scope := load[Scope](s.Reader, l.Key())
-	if scope == nil && l.From != "" {
-		scope = &Scope{Phase: expecting, Began: s.now, Deadline: s.now.Add(DefaultKeep), Sites: &Sites{}}
-	}
-	if scope == nil || scope.Sites == nil {
+	scope := load[Scope](s.Reader, key)
+	switch {
+	case l.Kind == linkBegin:
+		s.begun(l, scope)
+		return nil
+	case l.Kind == linkState && !l.wellFormed(), !slices.Contains([]linkKind{linkState, linkEnd, linkHalt, linkClosed}, l.Kind):
+		return refuse(agreement.CodeMalformed, "this is nothing that one site tells another")
+	case scope == nil && l.From != s.Party && (l.Kind == linkState || l.Kind == linkEnd): // it has overtaken the start
+		s.shelve(key, from, l)
+		return nil
+	case scope == nil || scope.Sites == nil:
 		return refuse(CodeUnknown, "%s has no instance %s of %s that runs at several sites", s.Party, l.ID, l.Process)
 	}
-	r := s.run(l.Key(), scope)
-	switch data := marshal(&l); {
+	r := s.run(key, scope)
+	switch {
 	case r == nil || r.Phase == closed:
 		return nil
-	case l.Kind == linkBegin && r.Phase == expecting:
-		if err := r.begun(l); err != nil {
-			r.stop(plan.Failed, err.Error())
-		}
-	case r.Phase >= running:
-		r.hear(from, l)
-	case r.size()+len(data) > maxScopeData:
-		return refuse(agreement.CodeLimit, "too much has come about %s before its start", l.ID)
+	case l.Kind == linkEnd && r.Phase == running:
+		r.ended(l.State, l.Reason)
+	case l.Kind == linkState && r.Phase >= running && r.hearState(from, l):
+	case l.Kind == linkState || l.Kind == linkEnd:
+		s.shelve(key, from, l)
+		return nil
+	case r.follows() || !slices.Contains(r.Sites.parties(), from):
+		return refuse(agreement.CodeNotAParty, "%s is no site of an instance %s that has its home here", from, l.ID)
 	default:
-		r.Sites.Inbox = append(r.Sites.Inbox, received{from, data})
+		if l.Kind == linkClosed && !slices.Contains(r.Sites.Closed, from) {
+			r.Sites.Closed = append(r.Sites.Closed, from)
+		}
+		r.stop(plan.Failed, fmt.Sprintf("site %s: %s", from, l.Reason))
 	}
 	r.settle()
 	return nil
 }
 
 // begun takes the definition from this party's own repository, never from the sender.
-func (r *run) begun(l link) error {
-	scope, err := r.instantiate(Start{Ref: l.Ref, Digest: cmp.Or(l.Digest, "none"), Input: l.Input, Sites: l.Sites})
-	if err != nil || scope.Sites == nil {
-		return cmp.Or(err, fmt.Errorf("%s has no task here", l.Process))
+func (s *step) begun(l link, old *Scope) {
+	if old != nil {
+		if old.Sites == nil {
+			s.mail(l.From, link{Kind: linkClosed, Ref: l.Ref, Reason: "it has another instance with this id"})
+		}
+		return
 	}
-	r.Scope.Definition, r.Version, r.Input, r.Sites.Of, r.Deadline = scope.Definition, scope.Version, scope.Input, scope.Sites.Of, 0
-	r.Phase, r.block = admitting, r.Reader.Definition(scope.Definition).Root
-	return nil
+	scope, err := s.instantiate(Start{Ref: l.Ref, Digest: cmp.Or(l.Digest, "none"), Input: l.Input, Sites: l.Sites})
+	if err == nil && (scope.Sites == nil || !slices.Contains(scope.Sites.parties(), s.Party)) {
+		err = fmt.Errorf("%s has no task here", l.Process)
+	}
+	if err != nil {
+		scope = &Scope{Began: s.now, Sites: &Sites{}}
+	}
+	scope.Phase = admitting
+	if r := s.run(l.Key(), scope); r != nil {
+		if err != nil {
+			r.stop(plan.Failed, err.Error())
+		}
+		r.settle()
+	}
+}
+
+// ended takes the home's verdict.
+func (r *run) ended(verdict plan.State, reason string) {
+	if verdict != plan.Done {
+		verdict = plan.Failed
+	}
+	r.stop(verdict, reason)
 }
 
 // admitted follows the configuration's word on a start by another party.
@@ -156,72 +174,4 @@ func (r *run) admitted(refusal string) {
 	default:
 		r.Phase = fresh
 	}
-}
-
-func (r *run) readInbox() bool {
-	if r.Sites == nil || len(r.Sites.Inbox) == 0 {
-		return false
-	}
-	var l link
-	next := r.Sites.Inbox[0]
-	r.Sites.Inbox = r.Sites.Inbox[1:]
-	r.Reader.fail(json.Unmarshal(next.Link, &l))
-	r.hear(next.From, l)
-	return true
-}
-
-func (r *run) hear(from agreement.Party, l link) {
-	switch {
-	case r.block == nil || len(r.Tasks) == 0:
-	case l.Kind == linkEnd && l.State == plan.Done:
-		r.stop(plan.Done, "")
-	case l.Kind == linkEnd:
-		r.stop(plan.Failed, l.Reason)
-	case l.Kind == linkClosed && !r.follows() && slices.Contains(r.openSites(), from):
-		r.Sites.Closed = append(r.Sites.Closed, from)
-		r.stop(plan.Failed, fmt.Sprintf("site %s: %s", from, l.Reason))
-	case l.Kind == linkState:
-		if t := r.block.Task(l.Task); t != nil && r.site(t.Index) == from {
-			r.hearState(t, l)
-		}
-	}
-}
-
-func (r *run) hearState(t *plan.Task, l link) {
-	loops := slices.DeleteFunc(slices.Clone(r.block.Tasks), func(first *plan.Task) bool { return !first.Loop.Has(t.Index) })
-	stale := func(t *plan.Task) bool { return l.Rounds[t.Name] < r.Tasks[t.Index].Round }
-	if stale(t) || slices.ContainsFunc(loops, stale) || !slices.Contains([]plan.State{plan.Executing, plan.Done, plan.Failed, plan.TimedOut}, l.State) {
-		return
-	}
-	for _, first := range loops {
-		if round := l.Rounds[first.Name]; round > r.Tasks[first.Index].Round && !r.local(first.Index) && !r.busyIn(first.Loop) {
-			if round > 1 {
-				r.resetLoop(first)
-			}
-			r.Tasks[first.Index].Round = round
-		}
-	}
-	state := &r.Tasks[t.Index]
-	if state.ended() {
-		return
-	}
-	if err := r.fits(min(len(l.Output), MaxValue)); err != nil {
-		r.stop(plan.Failed, err.Error())
-		return
-	}
-	state.State, state.Round, state.Began = l.State, l.Rounds[t.Name], cmp.Or(state.Began, r.now)
-	if state.ended() {
-		r.Ends++
-		state.Output, state.Reason, state.Doom, state.Order, state.Ended = l.Output, l.Reason, l.Doom, r.Ends, r.now
-	}
-}
-
-// busyIn is never true where all sites keep to the protocol: a loop begins anew only when all of it has ended.
-func (r *run) busyIn(loop plan.Group) bool {
-	for task := range loop.All {
-		if r.local(task) && r.Tasks[task].State == plan.Executing {
-			return true
-		}
-	}
-	return false
 }

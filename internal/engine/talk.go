@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 
@@ -23,6 +24,11 @@ type Conversation struct {
 	PIP       pip.Code        `json:"pip" cbor:"2,keyasint"`
 	Initiator agreement.Party `json:"initiator" cbor:"3,keyasint"`
 	Responder agreement.Party `json:"responder" cbor:"4,keyasint"`
+}
+
+func (c Conversation) canonical() (Conversation, error) {
+	ref, err := protocol.Ref(c).Canonical()
+	return Conversation(ref), err
 }
 
 // Wait is for the conversation's end.
@@ -190,7 +196,7 @@ func (r *run) beginSend(t *plan.Task, state *Task) (err error) {
 
 // sent follows the start of a conversation. From here on only its result ends the task.
 func (r *run) sent(t *plan.Task, state *Task, a *Answer) {
-	if a.Event != nil && a.Event.Check() == nil {
+	if a.Event != nil && a.Event.checkEnd() == nil {
 		r.post(*a.Event, 0)
 	}
 	if state.Stage, state.Waits = active, []Wait{state.Talk.Wait()}; t.Undo == "" {
@@ -201,10 +207,11 @@ func (r *run) sent(t *plan.Task, state *Task, a *Answer) {
 
 func (r *run) conversationEnded(t *plan.Task, e *Event) {
 	var data ConversationData
-	if e.Error != "" || json.Unmarshal(e.Data, &data) != nil {
+	if e.Error != "" {
 		r.Tasks[t.Index].Doom = 0 // both parties go by the result
 		r.fail(t, e.Error)
 	} else {
+		_ = json.Unmarshal(e.Data, &data) // a success stands without its document
 		r.succeed(t, data.Document, false)
 	}
 }
@@ -263,7 +270,13 @@ func (r *run) accept() error {
 	return err
 }
 
-func (s *step) offer(o Offer) error {
+func (s *step) offer(o Offer) (err error) {
+	if o.Conversation, err = o.canonical(); err != nil {
+		return err
+	}
+	if o.Responder != s.Party || len(o.Digest) > 2*sha256.Size {
+		return fmt.Errorf("this is no request to %s", s.Party)
+	}
 	if err := admit("the document", &o.Document); err != nil {
 		return err
 	}

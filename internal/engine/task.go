@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/duration"
 	"github.com/synservice/synservice/internal/expr"
 	"github.com/synservice/synservice/internal/plan"
@@ -30,10 +31,11 @@ func (r *run) enter(t *plan.Task, cause plan.Cause) {
 	input, err := r.inputOf(t, cause)
 	if r.Tasks[t.Index].ended() {
 		r.resetLoop(t)
+		r.Sites.countLoop(t)
 	}
 	state := &r.Tasks[t.Index]
 	state.State, state.Round, state.Serial, state.Began = plan.Executing, state.Round+1, state.Serial+1, r.now
-	if err = cmp.Or(err, r.fits(len(input))); err == nil {
+	if err = cmp.Or(err, r.fits(len(input)), r.fits(1)); err == nil { // each round may leave an effect, even without data
 		state.Input = input
 	}
 	if state.Round > maxRounds {
@@ -106,7 +108,13 @@ func (r *run) value(v *plan.Value) (Data, error) {
 	if err != nil || string(data) == "null" {
 		return nil, err
 	}
-	return data, r.fits(len(data))
+	if err := r.fits(len(data)); err != nil {
+		return nil, err
+	}
+	if err := checkDepth(data, maxValueDepth); err != nil {
+		return nil, fmt.Errorf("a value is %w", err)
+	}
+	return data, nil
 }
 
 func (r *run) duration(v *plan.Value) (time.Duration, error) {
@@ -121,6 +129,7 @@ func (r *run) duration(v *plan.Value) (time.Duration, error) {
 func (r *run) beginTask(t *plan.Task) {
 	state := &r.Tasks[t.Index]
 	state.Run++
+	r.spent += len(t.Handlers) * agreement.MaxNameLength // its job names them
 	state.Stage, state.Wake, state.Deadline, state.Trouble, state.Waits, state.Choice, state.Outline = active, 0, 0, Trouble{}, nil, nil, nil
 	timeout, err := r.duration(t.Timeout)
 	if t.Timeout != nil && err == nil {
@@ -211,6 +220,9 @@ func (r *run) succeed(t *plan.Task, output Data, held bool) {
 	state := &r.Tasks[t.Index]
 	state.Output = nil
 	trouble := r.fits(len(output))
+	if state.Stage == reported { // it had room when this party said success
+		trouble = nil
+	}
 	// What the parties have agreed on stands, even if it has no room here.
 	if agreed := t.Kind == plan.Send || t.Kind == plan.Answer; trouble == nil && !agreed && t.Returns != nil {
 		trouble = t.Returns.Check("output", expr.Read(output))
@@ -292,7 +304,7 @@ func (r *run) end(t *plan.Task, reached plan.State, reason string) {
 		state.Output = nil
 	}
 	if reached != plan.TimedOut { // which keeps them, to show what came late
-		state.Waits, state.Deadline = nil, 0
+		state.Waits, state.Since, state.Deadline = nil, 0, 0
 	}
 	r.tellState(t)
 }
@@ -308,7 +320,7 @@ func (r *run) expireTask(t *plan.Task, passed func(*stored.Time) bool) {
 	case state.timer() == 0 || state.Deadline > r.now:
 	case t.Kind == plan.Answer || slices.ContainsFunc(state.Waits, func(w Wait) bool { return t.Kind == plan.Wait && w.followed() }):
 		state.Stage = catchingUp
-	default:
+	case !r.lastLook(t):
 		r.timeOut(t)
 	}
 }
@@ -324,7 +336,9 @@ func (t *Task) timer() stored.Time {
 func (r *run) answerTask(t *plan.Task, a *Answer) {
 	switch state := &r.Tasks[t.Index]; {
 	case state.Stage == catchingUp:
-		r.timeOut(t)
+		if !r.lastLook(t) {
+			r.timeOut(t)
+		}
 	case a.Failure != "":
 		r.fail(t, a.Failure)
 	case state.Stage == choosing:

@@ -13,7 +13,11 @@ import (
 	"github.com/synservice/synservice/queues/machine"
 )
 
-const maxRules = 64
+// maxRules and maxCondition keep the handler to one entry.
+const (
+	maxRules     = 64
+	maxCondition = 4096
+)
 
 // A TimeoutRule is one line of the timeout handler. The first whose condition holds decides.
 type TimeoutRule struct {
@@ -31,6 +35,9 @@ var (
 
 // Check says what is wrong with a rule.
 func (t TimeoutRule) Check() error {
+	if len(t.If) > maxCondition {
+		return fmt.Errorf("a rule's condition has at most %d bytes", maxCondition)
+	}
 	_, err := t.condition()
 	if err == nil && choices[t.Do] == 0 {
 		err = fmt.Errorf("%.40q is not what a timeout handler can do: use retry, ignore or abort", t.Do)

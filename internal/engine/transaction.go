@@ -107,7 +107,10 @@ func (s *step) object(c ObjectCommand) (err error) {
 	if c.Verb == TakeLock {
 		return s.write(c.Transaction, "", c.Object, nil)
 	}
-	if c.Value, err = Compact(c.Value); err != nil || (c.Value == nil) != (c.Verb == Delete) {
+	if c.Value, err = Compact(c.Value); err != nil {
+		return fmt.Errorf("the object is %w", err)
+	}
+	if (c.Value == nil) != (c.Verb == Delete) {
 		return errors.New("an object is a JSON value other than null")
 	}
 	return s.write(c.Transaction, "", c.Object, &c.Value)
@@ -208,14 +211,23 @@ func (s *step) conclude(c ObjectCommand) error {
 	return nil
 }
 
-func (s *step) tie(c ObjectCommand, t *Transaction) error {
+func (s *step) tie(c ObjectCommand, t *Transaction) (err error) {
 	ask := Errand{Verb: Ask, Talk: c.Conversation}
 	var awaits string
 	switch {
 	case c.Conversation != nil:
+		if *ask.Talk, err = ask.Talk.canonical(); err != nil {
+			return err
+		}
+		if ask.Talk.Initiator != s.Party && ask.Talk.Responder != s.Party {
+			return refuse(agreement.CodeNotAParty, "%s has no part in conversation %s, and would never learn of its end", s.Party, ask.Talk.ID)
+		}
 		ask.Wait = c.Conversation.Wait()
 		awaits = fmt.Sprintf("conversation %s (%s, %s to %s)", ask.Talk.ID, ask.Talk.PIP, ask.Talk.Initiator, ask.Talk.Responder)
 	case c.Terms != nil:
+		if c.Terms.ID, err = agreement.ParseID(c.Terms.ID); err != nil {
+			return err
+		}
 		ask.Wait = resultWait(*c.Terms)
 		awaits = clip(fmt.Sprintf("agreement %s of %v", c.Terms.ID, c.Terms.Parties))
 	default:

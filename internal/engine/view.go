@@ -156,8 +156,8 @@ func (f *Frame) awaiting() string {
 		if child := f.reader.Frame(key); child != nil {
 			return child.awaiting()
 		}
-	case f.Phase == expecting:
-		return fmt.Sprintf("its start by %s", f.home())
+	case f.Phase == running && f.Sites != nil && f.Sites.Failure != "":
+		return fmt.Sprintf("%s to end it, since %s", f.home(), f.Sites.Failure)
 	case f.Phase == admitting:
 		return "a program of this party that has its configuration, to admit it"
 	case f.Phase == taking:

@@ -118,7 +118,7 @@ func (r *run) decide(e *Event) {
 	case r.Phase > voting:
 		return
 	case e.Error != "" && r.Verdict != plan.Failed:
-		r.Verdict = ""
+		r.Verdict, r.Output = "", nil
 		r.stop(plan.Failed, e.Error)
 	case e.Error != "" || prepared:
 	case r.Vote.Talk != nil: // somebody else has answered, and the other party goes by that

@@ -111,8 +111,12 @@ func (s *step) spreadPage(event address, t topic, n int) {
 	for _, w := range s.page(t, n).Waiters {
 		s.send(w.To.key(), note{Kind: noteEvent, Task: w.Task, Event: &event, Topic: t})
 	}
-	if n < s.page(t, 0).Last {
-		s.send(machine.Key{}, note{Kind: notePage, Event: &event, Topic: t, Page: n + 1})
+	// A topic that always has a waiter leaves ever more empty pages behind.
+	for last := s.page(t, 0).Last; n < last; n++ {
+		if _, used := s.getOpen(t.page(n + 1)); used {
+			s.send(machine.Key{}, note{Kind: notePage, Event: &event, Topic: t, Page: n + 1})
+			return
+		}
 	}
 }
 
@@ -152,8 +156,9 @@ func (r *run) beginWait(t *plan.Task, state *Task) error {
 		}
 		state.Waits = append(state.Waits, w)
 	}
+	state.Since = r.now
 	for i, try := 0, state.Run; i < len(t.Selectors) && state.State == plan.Executing && state.Stage == active && state.Run == try; i++ {
-		if !r.lookBack(t, i) {
+		if !r.lookBack(t, i, r.now) {
 			r.list(r.Key, t.Index, &state.Waits[i])
 		}
 	}
@@ -161,7 +166,7 @@ func (r *run) beginWait(t *plan.Task, state *Task) error {
 }
 
 // lookBack takes the oldest event that has come before the wait, and has not expired.
-func (r *run) lookBack(t *plan.Task, selector int) bool {
+func (r *run) lookBack(t *plan.Task, selector int, since stored.Time) bool {
 	topic := r.Tasks[t.Index].Waits[selector].topic()
 	count := r.count(topic)
 	if count == 0 {
@@ -172,7 +177,22 @@ func (r *run) lookBack(t *plan.Task, selector int) bool {
 		if slices.Contains(taken, n) {
 			continue
 		}
-		if e := load[Event](r.Reader, topic.event(n)); e != nil && e.expires() > r.now && r.take(t, selector, e, topic.event(n)) {
+		if e := load[Event](r.Reader, topic.event(n)); e != nil && e.expires() > since && r.take(t, selector, e, topic.event(n)) {
+			return true
+		}
+	}
+	return false
+}
+
+// lastLook takes what was stored in time, and is still on its way behind a burst of notes. It reports whether that ends the wait.
+func (r *run) lastLook(t *plan.Task) bool {
+	state := &r.Tasks[t.Index]
+	if t.Kind == plan.Answer {
+		r.offered(t.Index)
+		return state.Stage != catchingUp
+	}
+	for i := 0; t.Kind == plan.Wait && i < len(state.Waits); i++ {
+		if state.Waits[i].Got == nil && r.lookBack(t, i, state.Since) && state.State != plan.Executing {
 			return true
 		}
 	}
@@ -195,10 +215,11 @@ func (r *run) take(t *plan.Task, selector int, e *Event, at machine.Key) bool {
 	w := &state.Waits[selector]
 	n, _ := strconv.Atoi(at.Name)
 	taken := r.taken(at)
-	if w.Got != nil || slices.Contains(taken, n) || state.Stage == catchingUp && e.At >= state.Deadline || !selects(&t.Selectors[selector], w.Source, e, r.vars) {
+	if w.Got != nil || slices.Contains(taken, n) || state.Deadline != 0 && e.At >= state.Deadline || !selects(&t.Selectors[selector], w.Source, e, r.vars) {
 		return false
 	}
 	taken = append(taken[max(len(taken)-lookBack, 0):], n)
+	slices.Sort(taken) // so that those which are forgotten are out of reach
 	r.put(r.takenKey(at), machine.Entry{Value: stored.Encode(&taken), Closed: true})
 	r.unwait(t.Index, w)
 	data := e.data()
