@@ -199,7 +199,11 @@ func (e *Engine) Find(ctx context.Context, id string) (found []*Instance, err er
 	if err != nil {
 		return nil, err
 	}
-	group, err := e.host().Runner().State().Group(id)
+	return find(r, e.host().Runner().State(), id)
+}
+
+func find(r *engine.Reader, state *machine.State, id string) (found []*Instance, err error) {
+	group, err := state.Group(id)
 	for _, c := range group {
 		if _, outermost := engine.RefOf(c.Key); outermost {
 			instance, viewErr := view(r, c.Key, viewDepth)
