@@ -7,6 +7,7 @@ import (
 	"errors"
 	"html/template"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/synservice/synservice/internal/trust"
@@ -41,9 +42,19 @@ type link struct{ Path, Label string }
 type site struct {
 	Name, Search string // Search is the path that takes ?id=
 	Links        []link
+	// moreLinks, unless nil, returns those that are not always of use.
+	moreLinks func() []link
 	// authenticate returns a token's member, nil if none is needed, or service.ErrUnknownToken.
 	authenticate func(token string) (*trust.Member, error)
 	sessions     sessions
+}
+
+// Navigation is the links at the top of a page.
+func (s *site) Navigation() []link {
+	if s.moreLinks == nil {
+		return s.Links
+	}
+	return slices.Concat(s.Links, s.moreLinks())
 }
 
 func (s *site) register(mux *http.ServeMux) {

@@ -11,6 +11,7 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/protocol"
 	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/process"
 )
 
 var functions = template.FuncMap{
@@ -20,8 +21,11 @@ var functions = template.FuncMap{
 	"kind":     kind,
 	"explain":  explain,
 	"standing": standing,
-	"brief":    func(s string) string { return text.Clip(s, 160) },
+	"tone":     tone,
+	"brief":    brief,
 }
+
+func brief(s string) string { return text.Clip(s, 160) }
 
 func names(parties []agreement.Party) string { return text.Join(parties, ", ") }
 
@@ -100,4 +104,17 @@ func standing(c *conversation.Conversation) string {
 		return "Our own view only: without sync, " + string(c.With) + " may see it otherwise"
 	}
 	return "Agreed with " + string(c.With)
+}
+
+// tone is the class that colours the state of an instance or a task.
+func tone(s process.State) string {
+	switch s {
+	case process.Done, process.Committed:
+		return "success"
+	case process.Executing, process.Prepared:
+		return "open"
+	case process.Initial:
+		return "idle"
+	}
+	return "failure"
 }

@@ -9,16 +9,19 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/host"
 	"github.com/synservice/synservice/internal/service"
 	"github.com/synservice/synservice/internal/trust"
 	"github.com/synservice/synservice/pip"
+	"github.com/synservice/synservice/process"
 )
 
 // maxScan bounds the ended conversations that one page looks at. The next page goes on from there.
 const maxScan = 1000
 
 // Partner adds a party's console at /. Unless token is empty, visitors must log in with it.
-func Partner(mux *http.ServeMux, party agreement.Party, ledger *conversation.Ledger, token string) {
+// engine is nil for a party that runs only a manager.
+func Partner(mux *http.ServeMux, party agreement.Party, ledger *conversation.Ledger, engine *host.Host, token string) {
 	s := &site{
 		Name: string(party), Search: "/", Links: []link{{"/", "Conversations"}},
 		authenticate: func(offered string) (*trust.Member, error) {
@@ -32,19 +35,28 @@ func Partner(mux *http.ServeMux, party agreement.Party, ledger *conversation.Led
 		},
 	}
 	s.register(mux)
-	p := partner{party, ledger}
+	p := partner{party: party, ledger: ledger}
+	if engine != nil {
+		p.processes = (*process.Engine)(engine).Browser()
+		s.moreLinks = p.processLinks
+		handle(mux, s, "/processes", newLayout[instanceSearch]("instances"), p.searchInstances)
+		handle(mux, s, "/process", newLayout[instancePage]("instance"), p.readInstance)
+	}
 	handle(mux, s, "/{$}", newLayout[conversationSearch]("conversations"), p.search)
 	handle(mux, s, "/conversation", newLayout[conversationPage]("conversation"), p.read)
 }
 
 type partner struct {
-	party  agreement.Party
-	ledger *conversation.Ledger
+	party     agreement.Party
+	ledger    *conversation.Ledger
+	processes *process.Browser // may be nil
 }
 
 type conversationSearch struct {
 	query
 	Open, Ended table[*conversation.Conversation]
+	// Instances are found only by an id.
+	Instances table[*process.Instance]
 }
 
 func (s *conversationSearch) matches(c *conversation.Conversation) bool {
@@ -57,12 +69,21 @@ func (p partner) search(r *http.Request, _ *trust.Member) (_ string, s conversat
 		return title, s, nil
 	}
 	if s.ID != "" {
-		if found, err := s.find(p.ledger); found || err != nil {
+		// The other fields describe conversations.
+		both := s.Party == "" && s.State == "" && s.cursor == ""
+		if both {
+			if s.Instances.Rows, err = p.instancesWith(s.ID); err != nil {
+				return title, s, err
+			}
+		}
+		if found, err := s.find(p.ledger); found || err != nil || s.Instances.Shown() {
 			return title, s, err
 		}
-		s.filter.Part = s.ID
+		if s.filter.Part = s.ID; both {
+			s.Instances, err = p.instancesContaining(s.ID)
+		}
 	}
-	err = errors.Join(s.listOpen(p.ledger), s.listEnded(p.ledger))
+	err = errors.Join(err, s.listOpen(p.ledger), s.listEnded(p.ledger))
 	return title, s, err
 }
 
@@ -122,7 +143,8 @@ func (s *conversationSearch) listEnded(ledger *conversation.Ledger) error {
 
 type conversationPage struct {
 	*conversation.Conversation
-	Steps []step
+	Steps     []step
+	Instances table[*process.Instance]
 }
 
 func (p partner) read(r *http.Request, _ *trust.Member) (string, conversationPage, error) {
@@ -140,7 +162,9 @@ func (p partner) read(r *http.Request, _ *trust.Member) (string, conversationPag
 	}
 	for _, c := range found {
 		if c.Ref == want {
-			return c.ID, conversationPage{c, diagram(c, p.party)}, nil
+			page := conversationPage{Conversation: c, Steps: diagram(c, p.party)}
+			page.Instances.Rows, err = p.instancesWith(c.ID)
+			return c.ID, page, err
 		}
 	}
 	return "", conversationPage{}, unknown

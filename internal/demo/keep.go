@@ -55,7 +55,7 @@ func keep(ctx context.Context, l net.Listener, h *hub.Temporary, f *firms, r *re
 			return err
 		}
 		mux := http.NewServeMux()
-		console.Partner(mux, party, f.managers[party].Ledger, "")
+		console.Partner(mux, party, f.managers[party].Ledger, nil, "")
 		serve(string(party), l, mux)
 	}
 	r.printf("\nSearch the hub for PO-4711, or open PO-3 at the seller. To take part, pass --server %s to partner.\n", h.URL())

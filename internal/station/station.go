@@ -93,7 +93,7 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 	if config.HTTP != nil {
 		mux := http.NewServeMux()
 		web.Health(mux, engine.Ready)
-		console.Partner(mux, config.Manager.Party, engine.Manager().Ledger, config.Token)
+		console.Partner(mux, config.Manager.Party, engine.Manager().Ledger, engine, config.Token)
 		group.Go(func() error { return web.Serve(ctx, config.HTTP, mux, s.log) })
 	}
 	return group.Wait()
