@@ -146,15 +146,19 @@ func view(r *engine.Reader, key machine.Key, depth int) (*Instance, error) {
 
 // Get returns an instance, or [ErrUnknown].
 func (e *Engine) Get(ctx context.Context, ref Ref) (*Instance, error) {
+	if err := e.host().Runner().Sync(ctx); err != nil {
+		return nil, err
+	}
+	return e.Peek(ref)
+}
+
+// Peek is Get without waiting for what was stored before. It may be a moment behind, and works while the hub is away.
+func (e *Engine) Peek(ref Ref) (*Instance, error) {
 	c, err := canonical(ref)
 	if err != nil {
 		return nil, err
 	}
-	r, err := e.host().Read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return view(r, c.Key(), viewDepth)
+	return view(e.host().Peek(), c.Key(), viewDepth)
 }
 
 // A PendingError means that the wait has ended before the instance has. Wait again, from any process.
@@ -199,11 +203,7 @@ func (e *Engine) Find(ctx context.Context, id string) (found []*Instance, err er
 	if err != nil {
 		return nil, err
 	}
-	return find(r, e.host().Runner().State(), id)
-}
-
-func find(r *engine.Reader, state *machine.State, id string) (found []*Instance, err error) {
-	group, err := state.Group(id)
+	group, err := e.host().Runner().State().Group(id)
 	for _, c := range group {
 		if _, outermost := engine.RefOf(c.Key); outermost {
 			instance, viewErr := view(r, c.Key, viewDepth)

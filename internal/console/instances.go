@@ -103,9 +103,9 @@ func (s *instanceSearch) find(p partner) (bool, error) {
 }
 
 // list shows, as for conversations, the start of the open work above the first page of a search for any state.
-func (s *instanceSearch) list(b *process.Browser, cursor string) (err error) {
-	fill := func(t *table[*process.Instance], read func(process.Query, string, int) (process.Page, error), state process.State, limit int) {
-		page, failed := read(process.Query{IDPart: s.ID, Process: s.Process, State: state}, cursor, limit)
+func (s *instanceSearch) list(b *browser, cursor string) (err error) {
+	fill := func(t *table[*process.Instance], read func(selection, string, int) (found, error), state process.State, limit int) {
+		page, failed := read(selection{IDPart: s.ID, Process: s.Process, State: state}, cursor, limit)
 		if t.Rows, err = page.Instances, errors.Join(err, failed); page.Next != "" {
 			t.Next = "/processes?" + url.Values{"id": {s.ID}, "process": {s.Process}, "state": {string(state)}, "page": {page.Next}}.Encode()
 		}
@@ -137,8 +137,8 @@ func (p partner) instancesContaining(part string) (t table[*process.Instance], _
 	if p.processes == nil {
 		return t, nil
 	}
-	open, openErr := p.processes.Running(process.Query{IDPart: part}, "", briefSize)
-	ended, endedErr := p.processes.Ended(process.Query{IDPart: part}, "", briefSize)
+	open, openErr := p.processes.Running(selection{IDPart: part}, "", briefSize)
+	ended, endedErr := p.processes.Ended(selection{IDPart: part}, "", briefSize)
 	if t.Rows = slices.Concat(open.Instances, ended.Instances); open.Next != "" || ended.Next != "" {
 		t.Next = "/processes?id=" + url.QueryEscape(part)
 	}

@@ -37,7 +37,7 @@ func Partner(mux *http.ServeMux, party agreement.Party, ledger *conversation.Led
 	s.register(mux)
 	p := partner{party: party, ledger: ledger}
 	if engine != nil {
-		p.processes = (*process.Engine)(engine).Browser()
+		p.processes = &browser{engine}
 		s.moreLinks = p.processLinks
 		handle(mux, s, "/processes", newLayout[instanceSearch]("instances"), p.searchInstances)
 		handle(mux, s, "/process", newLayout[instancePage]("instance"), p.readInstance)
@@ -49,7 +49,7 @@ func Partner(mux *http.ServeMux, party agreement.Party, ledger *conversation.Led
 type partner struct {
 	party     agreement.Party
 	ledger    *conversation.Ledger
-	processes *process.Browser // may be nil
+	processes *browser // may be nil
 }
 
 type conversationSearch struct {

@@ -37,7 +37,7 @@ func (d *dispatcher) choose(ctx context.Context, key machine.Key, work machine.W
 	}
 	time.Sleep(greeting - time.Since(d.began))
 	c := patterns.Chooser{Party: d.host.Party(), Resources: d.resources(), Values: d.host.Values(), Via: j.Via()}
-	if c.Registry, err = patterns.Read(ctx, d.registry); err == nil {
+	if c.Registry, err = patterns.Read(ctx, d.registry, c.Authors()...); err == nil {
 		answer, err = c.Choose(ctx, j.State.Choice.Pattern, j.State.Input, j.Plan.Returns)
 	}
 	// Inside a pattern that did fit, an absent handler is one that has gone for a while.

@@ -95,15 +95,20 @@ type fit struct {
 	handlers []string
 }
 
-// Choose returns the answer to a task that names a pattern, whose output must have a type. A verdict is a [*Misfit].
-func (c *Chooser) Choose(ctx context.Context, name string, input engine.Data, returns *expr.Type) (answer engine.Answer, err error) {
+// Authors lists those whose patterns count, in the order in which they are tried.
+func (c *Chooser) Authors() []agreement.Party {
 	authors := []agreement.Party{c.Party}
 	for _, party := range slices.Sorted(maps.Keys(c.Gateways)) {
 		if c.Gateways[party].Patterns {
 			authors = append(authors, party)
 		}
 	}
-	c.trusted, c.fitted = c.Registry.Of(authors...), map[string]*fit{}
+	return authors
+}
+
+// Choose returns the answer to a task that names a pattern, whose output must have a type. A verdict is a [*Misfit].
+func (c *Chooser) Choose(ctx context.Context, name string, input engine.Data, returns *expr.Type) (answer engine.Answer, err error) {
+	c.trusted, c.fitted = c.Registry.Of(c.Authors()...), map[string]*fit{}
 	if input, err = c.Values.Resolve(ctx, input); err != nil {
 		return answer, err
 	}

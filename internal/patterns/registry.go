@@ -20,9 +20,14 @@ type Registry []*Pattern
 var parsed, _ = lru.New[catalog.Entry, *Pattern](4096) // fails only for a size below 1
 
 // Read leaves out what this release cannot read: anyone can store any text.
-func Read(ctx context.Context, client *catalog.Client) (r Registry, err error) {
+// If authors are given, the patterns of others have only their names, so that strangers cause no work.
+func Read(ctx context.Context, client *catalog.Client, authors ...agreement.Party) (r Registry, err error) {
 	entries, err := client.All(ctx)
 	for _, e := range entries {
+		if authors != nil && !slices.Contains(authors, e.Author) {
+			r = append(r, &Pattern{Name: e.Name, Author: e.Author})
+			continue
+		}
 		p, known := parsed.Get(e)
 		if !known {
 			if one, err := Parse([]byte(e.Source)); err == nil && len(one) == 1 && one[0].Name == e.Name {
@@ -101,7 +106,7 @@ func (p *Pattern) standsFor(general *Pattern) error {
 
 // Add stores an author's patterns, unless one of them does not go with the others.
 func Add(ctx context.Context, client *catalog.Client, author agreement.Party, added []*Pattern) error {
-	r, err := Read(ctx, client)
+	r, err := Read(ctx, client, author)
 	if err != nil {
 		return err
 	}

@@ -13,8 +13,12 @@ func ParseType(n *yaml.Node) (*expr.Type, error) {
 	if n.IsZero() {
 		return nil, nil
 	}
+	if err := new(size).add(n, nil); err != nil {
+		line, message := cutLine(err.Error())
+		return nil, Mistakes{{Line: line, Message: message}}
+	}
 	c := &compiler{}
-	return c.dataType(c.resolve(n)), c.result()
+	return c.dataType(resolve(n)), c.result()
 }
 
 // Names returns the names that a field of a mapping has, as far as they need no computing. v may be nil.

@@ -1,4 +1,4 @@
-package process
+package console
 
 import (
 	"math"
@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/synservice/synservice/internal/engine"
+	"github.com/synservice/synservice/internal/host"
+	"github.com/synservice/synservice/process"
 	"github.com/synservice/synservice/queues/machine"
 )
 
@@ -15,39 +17,37 @@ const (
 	maxEndedScan = 1000
 )
 
-// A Query selects instances. An empty field selects all.
-type Query struct {
+// A selection selects instances. An empty field selects all.
+type selection struct {
 	// IDPart is contained in the id, in any letter case.
 	IDPart  string
 	Process string
-	State   State
+	State   process.State
 }
 
-func (q Query) admits(ref engine.Ref) bool {
+func (q selection) admits(ref engine.Ref) bool {
 	return (q.Process == "" || q.Process == ref.Process) && (q.IDPart == "" || strings.Contains(strings.ToLower(ref.ID), strings.ToLower(q.IDPart)))
 }
 
-// A Page is a part of a search. It may be empty although there is more.
-type Page struct {
-	Instances []*Instance
+// found is a part of a search. It may be empty although there is more.
+type found struct {
+	Instances []*process.Instance
 	// Next is where the search goes on, and is empty at its end.
 	Next string
 }
 
-// A Browser reads what this replica has seen so far. It does not wait to catch up, so it may be a moment behind.
-type Browser Engine
+// A browser reads what this replica has seen so far, so that pages also come while the hub is away.
+type browser struct{ host *host.Host }
 
-// Browser is for pages that are shown often, and also while the hub is away.
-func (e *Engine) Browser() *Browser { return (*Browser)(e) }
+func (b *browser) state() *machine.State { return b.host.Runner().State() }
 
-func (b *Browser) read() (*engine.Reader, *machine.State) {
-	h := (*Engine)(b).host()
-	return h.Peek(), h.Runner().State()
+func (b *browser) view(ref engine.Ref) (*process.Instance, error) {
+	return (*process.Engine)(b.host).Peek(process.Ref(ref))
 }
 
 // Any reports whether the party has ever had an instance.
-func (b *Browser) Any() bool {
-	_, state := b.read()
+func (b *browser) Any() bool {
+	state := b.state()
 	for c := range state.Snapshot(engine.FirstInstance) {
 		if _, outermost := engine.RefOf(c.Key); outermost {
 			return true
@@ -56,15 +56,24 @@ func (b *Browser) Any() bool {
 	return state.FeedLength(engine.FeedEnded) > 0
 }
 
-// Find is [Engine.Find] for an id in its canonical form.
-func (b *Browser) Find(id string) ([]*Instance, error) {
-	r, state := b.read()
-	return find(r, state, id)
+// Find returns the instances with an id in its canonical form.
+func (b *browser) Find(id string) (all []*process.Instance, err error) {
+	group, err := b.state().Group(id)
+	for _, c := range group {
+		if ref, outermost := engine.RefOf(c.Key); outermost {
+			instance, err := b.view(ref)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, instance)
+		}
+	}
+	return all, err
 }
 
-// Running is a page of [Engine.Running]. from is empty, or the Next of the page before.
-func (b *Browser) Running(q Query, from string, limit int) (page Page, err error) {
-	r, state := b.read()
+// Running is a page of the instances that have not ended. from is empty, or the Next of the page before.
+func (b *browser) Running(q selection, from string, limit int) (page found, err error) {
+	state := b.state()
 	first, scanned := engine.FirstInstance, 0
 	if name, id, ok := strings.Cut(from, " "); ok {
 		first = machine.Key{Group: id, Name: name}
@@ -80,7 +89,7 @@ func (b *Browser) Running(q Query, from string, limit int) (page Page, err error
 			break
 		}
 		if matches {
-			instance, err := view(r, c.Key, 2)
+			instance, err := b.view(ref)
 			if err != nil {
 				return page, err
 			}
@@ -91,24 +100,24 @@ func (b *Browser) Running(q Query, from string, limit int) (page Page, err error
 }
 
 // openState costs far less than a view.
-func openState(entry machine.Entry) State {
+func openState(entry machine.Entry) process.State {
 	if engine.AtRest(entry) {
-		return Stuck
+		return process.Stuck
 	}
-	return Executing
+	return process.Executing
 }
 
-// Ended is a page of [Engine.Ended]. from is empty, or the Next of the page before.
-func (b *Browser) Ended(q Query, from string, limit int) (page Page, err error) {
-	r, state := b.read()
+// Ended is a page of the others, the latest first. from is empty, or the Next of the page before.
+func (b *browser) Ended(q selection, from string, limit int) (page found, err error) {
+	state := b.state()
 	last, scanned := uint64(math.MaxUint64), 0
 	if n, err := strconv.ParseUint(from, 10, 64); err == nil {
 		last = n
 	}
 	failed := state.FeedBack(engine.FeedEnded, last, func(number uint64, c machine.Change) bool {
-		var instance *Instance
+		var instance *process.Instance
 		if ref, _ := engine.RefOf(c.Key); q.admits(ref) {
-			if instance, err = view(r, c.Key, 0); err != nil {
+			if instance, err = b.view(ref); err != nil {
 				return false
 			}
 		}
