@@ -173,7 +173,7 @@ func (s *step) wfObject(c ObjectCommand, w *WfTransaction) (bool, error) {
 
 // wfClose leaves the object's transaction to a note, which has a step to itself.
 func (s *step) wfClose(id string, w *WfTransaction, state WfState, reason string) {
-	w.State, w.Reason = state, clip(reason)
+	w.State, w.Reason, w.Succeeded = state, clip(reason), w.Succeeded && state == WfCompleted
 	s.putWf(id, w)
 	kind := noteAbort
 	if state == WfCompleted {
