@@ -62,6 +62,9 @@ func (p *party) work(t task) []byte {
 	case protocol.TaskCheck:
 		return p.validate(c)
 	case protocol.TaskHandle:
+		if p.firm != nil {
+			return p.firm.receive(t, c)
+		}
 		return p.handle(c, p.side(c.Ref).temper)
 	default:
 		return encode(protocol.Command{Verb: protocol.Handed, Ref: c.Ref}, "")

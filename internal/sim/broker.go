@@ -59,6 +59,8 @@ type queue struct {
 	outputs uint64
 	relayed map[uint64]bool
 	junk    []machine.Position
+	// readers wait for the next commit.
+	readers []func()
 }
 
 type message struct {
@@ -179,6 +181,10 @@ func (q *queue) compareAndAppend(sequence uint64, data []byte, announcements []m
 		q.w.say("%s journal %d: read up to %v, %d changes, %d outputs", q.name, sequence, c.Cursor, len(c.Changes), len(c.outputs))
 	}
 	q.judge(c)
+	for _, resume := range q.readers {
+		q.w.after(q.w.latency(), resume)
+	}
+	q.readers = nil
 	for _, r := range q.replicas {
 		r.follow()
 	}

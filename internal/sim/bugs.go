@@ -13,5 +13,9 @@ type bugs struct {
 	handOverFirst bool // the application gets a document as agreed once it has accepted it
 	crashRejects  bool // a handler's crash counts as a rejection
 
+	freshKeys  bool // each call of a handler has a new key
+	faultFails bool // a handler's lost answer counts as its failure
+	ownWord    bool // an engine takes its own word for the result
+
 	wrap func(machine.Machine) machine.Machine
 }

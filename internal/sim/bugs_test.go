@@ -3,6 +3,7 @@ package sim
 import (
 	"bytes"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/synservice/synservice/agreement"
@@ -18,7 +19,7 @@ const patience = 2000
 func catches(t *testing.T, o options, want promise) {
 	t.Helper()
 	for seed := uint64(1); seed <= patience; seed++ {
-		if broken := run(seed, o, newTally()); broken != nil && broken.promise == want {
+		if broken := cast(agreements).run(seed, o, newTally()); broken != nil && broken.promise == want {
 			t.Logf("seed %d: %.300s", seed, broken)
 			return
 		}
@@ -52,6 +53,31 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		{"junk is dropped", bugs{wrap: dropJunk}, nothingVanishes},
 	} {
 		t.Run(c.name, func(t *testing.T) { catches(t, options{bugs: c.bugs}, c.want) })
+	}
+}
+
+func TestPlantedBugsInProcessesAreCaught(t *testing.T) {
+	for _, c := range []struct {
+		name string
+		bugs bugs
+		want string
+	}{
+		{"a new key for each call", bugs{freshKeys: true}, "a second effect"},
+		{"a lost answer is a failure", bugs{faultFails: true}, "money"},
+		{"an own acceptance is the result: branches", bugs{ownWord: true}, "different branches"},
+		{"an own acceptance is the result: objects", bugs{ownWord: true}, "is public without"},
+		{"an own outcome is the result: transfers", bugs{ownWord: true}, "money"},
+		{"an own outcome is the result: parts", bugs{ownWord: true}, "disagree about the part"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			for seed := uint64(1); seed <= patience; seed++ {
+				if broken := cast(processes).run(seed, options{bugs: c.bugs}, newTally()); broken != nil && strings.Contains(broken.detail, c.want) {
+					t.Logf("seed %d: %.300s", seed, broken)
+					return
+				}
+			}
+			t.Errorf("%d schedules, and none says %q", patience, c.want)
+		})
 	}
 }
 

@@ -25,14 +25,22 @@ type options struct {
 	strict bool
 }
 
+// A cast adds scenes to the service's.
+type cast func(hub *service) []scene
+
+func agreements(hub *service) []scene {
+	scenes := []scene{newListeners(hub), newTrade(hub)}
+	submitOutcomes(hub)
+	sendJunk(hub.w)
+	return scenes
+}
+
 // run plays one schedule, adds what happened to counts, and returns the first broken promise.
-func run(seed uint64, o options, counts tally) (broken *violation) {
+func (c cast) run(seed uint64, o options, counts tally) (broken *violation) {
 	defer catch(&broken)
 	w := newWorld(seed, o, counts)
 	hub := newService(w)
-	scenes := []scene{hub, newListeners(hub), newTrade(hub)}
-	submitOutcomes(hub)
-	sendJunk(w)
+	scenes := append([]scene{hub}, c(hub)...)
 	w.storm()
 	w.play()
 	for _, q := range w.queues {

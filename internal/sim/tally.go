@@ -10,6 +10,15 @@ func newKind(name string) kind {
 	return kind(len(kindNames) - 1)
 }
 
+// ofProcesses has the kinds that only the scenes of processes make happen.
+var ofProcesses = map[kind]bool{}
+
+func newProcessKind(name string) kind {
+	k := newKind(name)
+	ofProcesses[k] = true
+	return k
+}
+
 // A tally counts by kind.
 type tally []int
 

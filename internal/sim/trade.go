@@ -24,6 +24,8 @@ type party struct {
 	*queue
 	trade *trade
 	party agreement.Party
+	// firm, if there is one, takes the place of the application.
+	firm *firm
 }
 
 // A deal is one conversation, as both applications mean it and as both journals have it.

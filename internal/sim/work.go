@@ -16,7 +16,13 @@ type task struct {
 	machine.Change
 	// backlog is the length of the input when the replica learnt of the work.
 	backlog int
+	// state is the replica's. resume calls again, after work has returned blocked.
+	state  *machine.State
+	resume func()
 }
+
+// blocked is what work returns while it waits for something else.
+var blocked = []byte{}
 
 // observe takes on the work that entries ask for, and drops what they no longer want, as queues/work.go does.
 func (r *replica) observe(changes []machine.Change) {
@@ -30,7 +36,8 @@ func (r *replica) observe(changes []machine.Change) {
 		}
 		delete(r.jobs, c.Key)
 		if c.Entry.Work.Kind != "" && r.senior(true) {
-			j := &task{c, len(r.input)}
+			j := &task{Change: c, backlog: len(r.input), state: r.state}
+			j.resume = func() { r.after(0, func() { r.call(j) }) }
 			r.jobs[c.Key] = j
 			r.dispatch(j)
 		}
@@ -66,6 +73,9 @@ func (r *replica) call(j *task) {
 		}
 	}
 	answer := r.work(*j)
+	if answer != nil && len(answer) == 0 {
+		return
+	}
 	duration := r.w.latency
 	if r.w.fault(2 * r.w.weather.handlerFault) {
 		duration = r.w.outage
