@@ -19,7 +19,7 @@ type past []progress
 
 type progress struct {
 	_ struct{} `cbor:",toarray"`
-	// Changes counts the task's starts and ends, and Loops how often its loop has begun anew.
+	// Changes counts what has been told of the task, and Loops how often its loop has begun anew.
 	Changes int `json:"changes,omitzero"`
 	Loops   int `json:"loops,omitzero"`
 }
@@ -49,6 +49,7 @@ func (r *run) tellState(t *plan.Task) {
 	r.Sites.Past[t.Index].Changes++
 	state := &r.Tasks[t.Index]
 	l := link{Kind: linkState, Ref: r.Ref(), Task: t.Index, Past: r.Sites.Past, State: state.State, Round: state.Round, Reason: state.Reason, Doom: state.Doom}
+	l.Stuck = state.Stuck && state.Deadline == 0 // only this site knows that time will end it
 	if l.From = r.home(); state.State == plan.Done {
 		l.Output = state.Output
 	}
@@ -69,6 +70,11 @@ type shelved struct {
 	Round  int        `cbor:"4,keyasint,omitempty"`
 	Doom   doom       `cbor:"5,keyasint,omitempty"`
 	Past   past       `cbor:"6,keyasint,omitempty"`
+	Stuck  bool       `cbor:"7,keyasint,omitempty"`
+}
+
+func (l *link) news() *shelved {
+	return &shelved{l.State, l.Output, l.Reason, l.Round, l.Doom, l.Past, l.Stuck}
 }
 
 // shelfKey is for one change of a task, or with itself for the instance's end.
@@ -84,7 +90,7 @@ func (s *step) shelve(instance machine.Key, from agreement.Party, l link) {
 		l.State = plan.Failed
 	}
 	if _, known := s.get(key); !known {
-		s.put(key, machine.Entry{Value: stored.Encode(&shelved{l.State, l.Output, l.Reason, l.Round, l.Doom, l.Past}), Closed: true})
+		s.put(key, machine.Entry{Value: stored.Encode(l.news()), Closed: true})
 	}
 }
 
@@ -122,7 +128,7 @@ func (r *run) hearState(from agreement.Party, l link) bool {
 	if !r.inTurn(t, l.Past) {
 		return false
 	}
-	r.apply(t, &shelved{l.State, l.Output, l.Reason, l.Round, l.Doom, l.Past})
+	r.apply(t, l.news())
 	return true
 }
 
@@ -162,7 +168,7 @@ func (r *run) apply(t *plan.Task, l *shelved) {
 	if overtaken && (l.State == plan.Executing || l.State == plan.Done || t.Caught || l.Doom == stopped) {
 		return
 	}
-	if state.State, state.Began = l.State, cmp.Or(state.Began, r.now); state.ended() {
+	if state.State, state.Stuck, state.Began = l.State, l.Stuck && l.State == plan.Executing, cmp.Or(state.Began, r.now); state.ended() {
 		r.Ends++
 		state.Doom, state.Order, state.Ended = l.Doom, r.Ends, r.now
 	}

@@ -43,6 +43,7 @@ type link struct {
 	Task  int  `json:"task,omitzero"`
 	Round int  `json:"round,omitzero"`
 	Doom  doom `json:"doom,omitzero"`
+	Stuck bool `json:"stuck,omitzero"`
 	Past  past `json:"past,omitzero"`
 }
 

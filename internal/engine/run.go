@@ -444,7 +444,10 @@ func (r *run) childChanged(n *note) {
 		r.itemChanged(n.Task, child)
 	case r.Tasks[n.Task].Stage != inside || r.childKey(n.Task).Name != n.From:
 	case child.Phase != closed && child.Phase != prepared:
-		r.Tasks[n.Task].Stuck = child.Stuck
+		if state := &r.Tasks[n.Task]; state.Stuck != child.Stuck {
+			state.Stuck = child.Stuck
+			r.tellState(r.block.Tasks[n.Task])
+		}
 	case child.Verdict == plan.Failed:
 		r.fail(r.block.Tasks[n.Task], child.Reason)
 	case child.Binds == "document":

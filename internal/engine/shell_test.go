@@ -61,6 +61,9 @@ func (p *party) job(j *Job, kind string) *Answer {
 		}
 		return &Answer{}
 	case WorkAdmit:
+		if p.refuses == "to say" {
+			return nil
+		}
 		return &Answer{Failure: p.refuses}
 	case WorkChoose:
 		name := j.State.Choice.Pattern

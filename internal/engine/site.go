@@ -114,7 +114,7 @@ func (s *step) siteLink(from agreement.Party, l link) error {
 	switch {
 	case r == nil || r.Phase == closed:
 		return nil
-	case l.Kind == linkEnd && r.Phase == running:
+	case l.Kind == linkEnd && (r.Phase == running || r.Phase == admitting && l.State != plan.Done):
 		r.ended(l.State, l.Reason)
 	case l.Kind == linkState && r.Phase >= running && r.hearState(from, l):
 	case l.Kind == linkState || l.Kind == linkEnd:
