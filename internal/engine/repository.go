@@ -68,12 +68,18 @@ func (r *Reader) triggered(t trigger) []string {
 	return nil
 }
 
-// compiled is shared by all machines: a digest stands for one text.
-var compiled, _ = lru.New[string, *plan.Definition](512) // fails only for a size below 1
+// A source is a stored definition, or without a machine the hash of some files. A digest leaves out the files' folder,
+// which the paths of blocks have, so one party's copy cannot stand for another's.
+type source struct {
+	Machine
+	digest string
+}
+
+var compiled, _ = lru.New[source, *plan.Definition](1024) // fails only for a size below 1
 
 // Definition returns a stored definition, or nil.
 func (r *Reader) Definition(digest string) *plan.Definition {
-	if d, ok := compiled.Get(digest); ok {
+	if d, ok := compiled.Get(source{r.Machine, digest}); ok {
 		return d
 	}
 	files := load[[]plan.File](r, definitionKey(digest))
@@ -86,7 +92,7 @@ func (r *Reader) Definition(digest string) *plan.Definition {
 		r.fail(fmt.Errorf("%w: definition %s: %w", machine.ErrDamaged, digest, err))
 		return nil
 	}
-	compiled.Add(digest, d)
+	compiled.Add(source{r.Machine, digest}, d)
 	return d
 }
 
@@ -111,7 +117,7 @@ func compile(files []plan.File) (*plan.Definition, error) {
 	if names > maxFileNames {
 		return nil, refuse(agreement.CodeLimit, "the names of a definition's files have more than %d bytes", maxFileNames)
 	}
-	key := hash(texts...) // shorter than a digest
+	key := source{digest: hash(texts...)}
 	if d, ok := compiled.Get(key); ok {
 		return d, nil
 	}
