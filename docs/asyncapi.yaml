@@ -35,7 +35,24 @@ channels:
     address: syn.mail.{to}.{from}
     parameters: {to: {description: The mailbox's party.}, from: {description: "The sender, or HUB."}}
     messages: {mail: {payload: {$ref: schemas/mail.json}}}
+  event:
+    address: syn.event.{party}
+    description: An event for the party's own processes, or an array of them. See processes.md.
+    parameters: {party: {description: The sender.}}
+    messages:
+      event:
+        payload:
+          type: object
+          required: [type, key]
+          additionalProperties: false
+          properties: {version: {const: 1}, type: {type: string}, key: {type: string}, source: {type: string}, id: {type: string}, data: {}, error: {type: string}, keep: {type: string}}
+  link:
+    address: syn.link.{to}.{from}
+    description: From one party's process engine to another's. Only engines write here.
+    parameters: {to: {description: The receiving party.}, from: {description: The sender.}}
 operations:
+  takeEvent: {action: receive, channel: {$ref: "#/channels/event"}}
+  readLink: {action: receive, channel: {$ref: "#/channels/link"}}
   takeOutcome: {action: receive, channel: {$ref: "#/channels/outcome"}}
   announceResult: {action: send, channel: {$ref: "#/channels/result"}}
   announceRefusal: {action: send, channel: {$ref: "#/channels/refused"}}

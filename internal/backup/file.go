@@ -17,9 +17,8 @@ import (
 )
 
 const (
-	magic = "synservice backup"
-	// version 2 has engines, which a release that knows 1 would take for managers.
-	version = 2
+	magic   = "synservice backup"
+	version = 1
 )
 
 // A file is a sequence of items in CBOR, compressed with zstd, whose checksum covers it: a head,

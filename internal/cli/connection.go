@@ -34,6 +34,7 @@ type Globals struct {
 
 // AddGlobals adds the flags to a program. The environment is read later, so that help shows no password.
 func AddGlobals(root *cobra.Command) *Globals {
+	root.Version = version()
 	g := &Globals{}
 	g.Credentials = sync.OnceValues(func() (*agreement.Credentials, error) {
 		if g.CredsFile() == "" {

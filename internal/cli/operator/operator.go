@@ -29,14 +29,16 @@ func Command() *cobra.Command {
 "synservice demo" shows what that is for. Parties take part with the partner program.`,
 	}
 	p := program{cli.AddGlobals(root)}
-	root.AddCommand(p.demo(), p.serve(), p.status(), p.list(), p.refused(), p.audit(), p.backup(), p.restore(), p.resume(), p.repair(), p.bench(), cli.HealthCommand())
-	root.AddCommand(
+	cli.AddGroup(root, "Run", p.demo(), p.serve(), cli.HealthCommand(), p.bench())
+	cli.AddGroup(root, "Look", p.status(), p.list(), p.refused(), p.audit())
+	cli.AddGroup(root, "Members",
 		p.members(trust.Party, "Add, list, rotate and revoke parties"),
-		p.members(trust.Listener, "The same for listeners, which get results and have no say"),
-		p.members(trust.Topic, "The same for topics, whose results several members may read"),
-		p.members(trust.Operator, "The same for operators, who may do anything"),
-		p.natsConfig(), p.webhook(),
+		p.members(trust.Listener, "Manage listeners, which get results and have no say"),
+		p.members(trust.Topic, "Manage topics, whose results several members may read"),
+		p.members(trust.Operator, "Manage operators, who may do anything"),
+		p.webhook(), p.natsConfig(),
 	)
+	cli.AddGroup(root, "Recover", p.backup(), p.restore(), p.resume(), p.repair())
 	return root
 }
 

@@ -1,0 +1,187 @@
+// Package release holds what a release promises to the records in testdata. Lines may be added to a record, with -update.
+// Once a line has been released, it stays.
+package release
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/synservice/synservice/internal/cli/operator"
+	"github.com/synservice/synservice/internal/cli/partner"
+)
+
+var update = flag.Bool("update", false, "write the records anew")
+
+const module = "github.com/synservice/synservice/"
+
+func goList(t *testing.T, args ...string) []string {
+	t.Helper()
+	out, err := exec.Command("go", append([]string{"list", "-C", "../.."}, args...)...).Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.Fields(string(out))
+}
+
+func compare(t *testing.T, name string, lines []string) {
+	t.Helper()
+	slices.Sort(lines)
+	path := filepath.Join("testdata", name)
+	if *update {
+		if err := os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o666); err != nil {
+			t.Fatal(err)
+		}
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	recorded := strings.Split(string(bytes.TrimSpace(bytes.ReplaceAll(data, []byte("\r"), nil))), "\n")
+	for _, line := range recorded {
+		if !slices.Contains(lines, line) {
+			t.Errorf("this is gone, which breaks programs: %s", line)
+		}
+	}
+	for _, line := range lines {
+		if !slices.Contains(recorded, line) {
+			t.Errorf("this is new; if it is to stay for ever, run go test ./test/release -update: %s", line)
+		}
+	}
+}
+
+func TestTheCommandsAndFlagsAreThoseOnRecord(t *testing.T) {
+	var lines []string
+	var walk func(*cobra.Command)
+	walk = func(cmd *cobra.Command) {
+		lines = append(lines, cmd.CommandPath())
+		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
+			lines = append(lines, strings.TrimSpace(fmt.Sprintf("%s --%s %s %s", cmd.CommandPath(), f.Name, f.Value.Type(), f.DefValue)))
+		})
+		for _, sub := range cmd.Commands() {
+			walk(sub)
+		}
+	}
+	walk(operator.Command())
+	walk(partner.Command())
+	compare(t, "commands.txt", lines)
+}
+
+// libraries are the packages that another module can import.
+func libraries(t *testing.T) (names []string) {
+	for _, path := range goList(t, "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./...") {
+		if !strings.Contains(path, "/internal/") {
+			names = append(names, strings.TrimPrefix(path, module))
+		}
+	}
+	return names
+}
+
+func TestTheLibrariesExportWhatIsOnRecord(t *testing.T) {
+	var lines []string
+	for _, name := range libraries(t) {
+		paths, _ := filepath.Glob(filepath.Join("../..", name, "*.go"))
+		documented, exemplified := false, false
+		for _, path := range paths {
+			file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if strings.HasSuffix(path, "_test.go") {
+				exemplified = exemplified || slices.ContainsFunc(file.Comments, func(c *ast.CommentGroup) bool { return strings.HasPrefix(c.Text(), "Output:") })
+				continue
+			}
+			documented = documented || file.Doc != nil
+			for _, line := range exports(file) {
+				lines = append(lines, name+": "+line)
+			}
+		}
+		// Only a test can use syntest, so its example is in its comment.
+		if !documented || !exemplified && name != "syntest" {
+			t.Errorf("package %s needs a doc comment, and an example with output", name)
+		}
+	}
+	compare(t, "api.txt", lines)
+}
+
+func exports(file *ast.File) (lines []string) {
+	ast.FileExports(file)
+	for _, decl := range file.Decls {
+		switch decl := decl.(type) {
+		case *ast.FuncDecl:
+			receiver := ""
+			if decl.Recv != nil {
+				receiver = types.ExprString(decl.Recv.List[0].Type) + "."
+			}
+			if receiver == "" || ast.IsExported(strings.TrimPrefix(receiver, "*")) {
+				lines = append(lines, "func "+receiver+decl.Name.Name+strings.TrimPrefix(types.ExprString(decl.Type), "func"))
+			}
+		case *ast.GenDecl:
+			for _, spec := range decl.Specs {
+				lines = append(lines, specLines(decl.Tok, spec)...)
+			}
+		}
+	}
+	return lines
+}
+
+func specLines(kind token.Token, spec ast.Spec) (lines []string) {
+	switch spec := spec.(type) {
+	case *ast.ValueSpec:
+		for i, name := range spec.Names {
+			if lines = append(lines, kind.String()+" "+name.Name); kind == token.CONST && i < len(spec.Values) {
+				lines[i] += " = " + types.ExprString(spec.Values[i])
+			}
+		}
+	case *ast.TypeSpec:
+		structure, ok := spec.Type.(*ast.StructType)
+		if !ok {
+			return []string{"type " + spec.Name.Name + " " + types.ExprString(spec.Type)}
+		}
+		lines = append(lines, "type "+spec.Name.Name+" struct")
+		for _, field := range structure.Fields.List {
+			rest := types.ExprString(field.Type)
+			if field.Tag != nil {
+				rest += " " + field.Tag.Value
+			}
+			if len(field.Names) == 0 {
+				lines = append(lines, "field "+spec.Name.Name+" embeds "+rest)
+			}
+			for _, name := range field.Names {
+				lines = append(lines, "field "+spec.Name.Name+"."+name.Name+" "+rest)
+			}
+		}
+	}
+	return lines
+}
+
+func TestImportsPointDown(t *testing.T) {
+	heavy := []string{"nats-server", "cel-go", "huma", "cobra", "prometheus", "html/template", module + "internal/engine"}
+	for library, barred := range map[string][]string{
+		"queues":       append(heavy, module+"agreement", module+"pip"),
+		"pip":          append(heavy, "nats.go", module+"agreement"),
+		"agreement":    append(heavy, module+"conversation", module+"pip"),
+		"conversation": heavy,
+		"object":       {"nats-server", "huma", module + "process"},
+		"process":      {"nats-server", "huma", module + "internal/console"},
+	} {
+		for _, path := range goList(t, "-deps", "./"+library) {
+			if slices.ContainsFunc(barred, func(part string) bool { return strings.Contains(path, part) }) {
+				t.Errorf("%s links %s", library, path)
+			}
+		}
+	}
+}
