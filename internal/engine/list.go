@@ -55,11 +55,12 @@ func (r *run) beginList(t *plan.Task) error {
 			return fmt.Errorf("the width must be a whole number from 1 to %d, and is %.40s", maxWidth, string(width))
 		}
 	}
-	if IsReference(items) {
+	switch {
+	case IsReference(items):
 		child.Input, child.List.Total = items, -1
-	} else if items.Kind() != '[' || json.Unmarshal(items, &child.List.Items) != nil {
+	case items.Kind() != '[' || json.Unmarshal(items, &child.List.Items) != nil:
 		return errors.New("each needs a list")
-	} else {
+	default:
 		child.List.Total = len(child.List.Items)
 	}
 	return r.beginChild(t, child)

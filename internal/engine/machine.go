@@ -143,12 +143,12 @@ func (m Machine) Step(tx *machine.Tx, in machine.Input) {
 func (m Machine) Expire(tx *machine.Tx, key machine.Key) {
 	s := m.begin(tx)
 	defer s.finish()
-	switch {
-	case key.Group == noteGroup:
+	switch key.Group {
+	case noteGroup:
 		s.readNote(key)
-	case key.Group == errandGroup:
+	case errandGroup:
 		s.remind(key)
-	case key.Group == wfGroup:
+	case wfGroup:
 		s.wfExpire(key)
 	default:
 		scope, task := splitJob(key)
