@@ -24,7 +24,7 @@ var (
 // These are enough for every kind of event to occur.
 const (
 	coverageSeeds = 600
-	processSeeds  = 400
+	processSeeds  = 1000
 )
 
 func TestSchedules(t *testing.T) {
