@@ -92,17 +92,17 @@ func (e *Env) Compile(source string) (*Expr, error) {
 			x.Reads = append(x.Reads, ident.AsIdent())
 		}
 	}
-	options := []cel.ProgramOption{cel.CustomDecoratorV2(exactly)}
+	options := []cel.ProgramOption{cel.CustomDecoratorV2(exactly), cel.CustomDecoratorV2(inOrder)}
 	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(func(node ast.Expr) {
 		switch node.Kind() {
 		case ast.CallKind:
 			if call := node.AsCall(); call.FunctionName() == "double" {
 				err = errors.New("double is not exact: use decimal")
 			} else if call.IsMemberFunction() { // replace and its like can multiply a text
-				options = append(options[:1], cel.CostLimit(maxCost))
+				options = append(options[:2], cel.CostLimit(maxCost))
 			}
 		case ast.ComprehensionKind:
-			options = append(options[:1], cel.CostLimit(maxCost))
+			options = append(options[:2], cel.CostLimit(maxCost))
 		default:
 		}
 	}))

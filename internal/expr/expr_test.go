@@ -55,7 +55,8 @@ func TestAmountsStayExact(t *testing.T) {
 		`900 in [1.5, order.total]`:                   "true",
 		`[1, {"a": 2}] == [1.0, {"a": 2.00}]`:         "true",
 		`{"b": 1, "a": [null]}`:                       `{"a":[null],"b":1}`,
-		`has(loose.absent)`:                           "false",
+		`loose.map(k, k) + {"d": 1, "c": 1, "b": 1, "a": 1}.map(k, k)`: `["big","huge","text","a","b","c","d"]`,
+		`has(loose.absent)`: "false",
 		`timestamp("2026-03-02T09:00:00Z") + duration("90m")`: `"2026-03-02T10:30:00Z"`,
 	} {
 		if got, err := run(source); got != want || err != nil {

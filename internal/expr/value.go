@@ -2,6 +2,7 @@ package expr
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -13,6 +14,7 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
+	"cel.dev/cel-go/interpreter"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/synservice/synservice/internal/duration"
@@ -45,7 +47,26 @@ func Object(fields map[string]Value) Value {
 	for name, value := range fields {
 		m[types.String(name)] = value
 	}
-	return types.NewRefValMap(types.DefaultTypeAdapter, m)
+	return ordered{types.NewRefValMap(types.DefaultTypeAdapter, m)}
+}
+
+// ordered goes through a mapping in order of key, where CEL's own follows Go's chance. A step must repeat exactly.
+type ordered struct{ traits.Mapper }
+
+func (o ordered) Iterator() traits.Iterator {
+	return List(slices.SortedFunc(items(o.Mapper), func(a, b Value) int {
+		return cmp.Or(cmp.Compare(kindOf(a), kindOf(b)), cmp.Compare(fmt.Sprint(a.Value()), fmt.Sprint(b.Value())))
+	})).(traits.Lister).Iterator()
+}
+
+// inOrder does the same for the mappings that an expression writes out.
+func inOrder(i interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+	if literal, ok := i.(interpreter.InterpretableConstructor); !ok || literal.Type() != types.MapType {
+		return i, nil
+	}
+	return interpreter.NewCall(i.ID(), "ordered", "ordered", []interpreter.InterpretableV2{i}, func(args ...ref.Val) ref.Val {
+		return ordered{args[0].(traits.Mapper)}
+	}), nil
 }
 
 // Read turns JSON into a value. Nothing at all is null.
@@ -84,7 +105,7 @@ func read(dec *jsontext.Decoder) (Value, error) {
 		for i := 1; i < len(list); i += 2 {
 			fields[list[i-1]] = list[i]
 		}
-		return types.NewRefValMap(types.DefaultTypeAdapter, fields), err
+		return ordered{types.NewRefValMap(types.DefaultTypeAdapter, fields)}, err
 	}
 	return types.NullValue, nil
 }
@@ -146,7 +167,6 @@ func writeObject(b []byte, object traits.Mapper) (_ []byte, err error) {
 		}
 		names = append(names, name)
 	}
-	slices.Sort(names)
 	b = append(b, '{')
 	for _, name := range names {
 		if b, err = write(b, name); err == nil {
