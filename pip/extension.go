@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/synservice/synservice/internal/charset"
 )
 
 // ediHeader is the first segment of EDIFACT or X12: a tag, and then a separator.
@@ -33,7 +35,7 @@ func Extension(body []byte) string {
 // opening returns the first characters after any byte order mark and white space.
 func opening(body []byte) []byte {
 	const enough = 16
-	enc, body := signature(body)
+	enc, body := charset.Signature(body)
 	if enc == nil || enc == unicode.UTF8 {
 		body = bytes.TrimLeft(body, whiteSpace)
 		return body[:min(len(body), enough)]
