@@ -41,7 +41,7 @@ func Register(mux *http.ServeMux, running func() (*service.Service, error)) {
 		"token": {Type: "http", Scheme: "bearer", Description: "The token in the party's credentials file. A hub without credentials needs none."},
 	}
 	config.Security = []map[string][]string{{"token": {}}, {}}
-	config.Transformers = []huma.Transformer{asProblem}
+	config.Transformers = []huma.Transformer{web.AsProblem}
 	a := api{humago.New(mux, config), mux, running}
 	a.UseMiddleware(a.shed(), a.checkQuery)
 	mux.Handle("/v1/", noSuchPath)

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
-	"strings"
-
-	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/web"
@@ -15,25 +12,6 @@ import (
 
 func problem(status int, code agreement.Code, detail string) error {
 	return web.NewProblem(status, code, detail)
-}
-
-// asProblem gives huma's own errors the one form that /openapi.json describes.
-func asProblem(_ huma.Context, _ string, body any) (any, error) {
-	model, ok := body.(*huma.ErrorModel)
-	if !ok {
-		return body, nil
-	}
-	var causes []string
-	for _, e := range model.Errors {
-		causes = append(causes, strings.TrimPrefix(strings.TrimPrefix(e.Location, "query.")+": "+e.Message, ": "))
-	}
-	code := agreement.CodeMalformed
-	if model.Status == http.StatusUnprocessableEntity {
-		code = agreement.CodeInvalid
-	} else if model.Status >= http.StatusInternalServerError {
-		code = "unavailable"
-	}
-	return web.NewProblem(model.Status, code, cmp.Or(strings.Join(causes, "; "), model.Detail)), nil
 }
 
 func invalid(err error) error {

@@ -3,6 +3,8 @@ package web
 
 import (
 	"context"
+	"crypto/sha256"
+	"crypto/subtle"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -56,13 +58,30 @@ func guard(l net.Listener, handler http.Handler) http.Handler {
 		return handler
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		host := (&url.URL{Host: r.Host}).Hostname()
-		if r.TLS == nil && host != "localhost" && net.ParseIP(host) == nil {
+		if r.TLS == nil && !byAddress(r) {
 			NewProblem(http.StatusMisdirectedRequest, "misdirected", "call this server localhost, or by its address; a proxy must set Host so").ServeHTTP(w, r)
 			return
 		}
 		handler.ServeHTTP(w, r)
 	})
+}
+
+// byAddress reports whether a request calls the server by a name that nobody else can point at it.
+func byAddress(r *http.Request) bool {
+	host := (&url.URL{Host: r.Host}).Hostname()
+	return host == "localhost" || net.ParseIP(host) != nil
+}
+
+// Local reports whether a request comes from this machine, wherever the server listens.
+func Local(r *http.Request) bool {
+	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
+	return net.ParseIP(peer).IsLoopback() && byAddress(r)
+}
+
+// SameSecret compares in a time that tells nothing of the secret, not even its length. An empty one matches nothing.
+func SameSecret(offered, secret string) bool {
+	a, b := sha256.Sum256([]byte(offered)), sha256.Sum256([]byte(secret))
+	return subtle.ConstantTimeCompare(a[:], b[:]) == 1 && secret != ""
 }
 
 // Health adds /healthz, which says that the process lives, and /readyz, which says whether it can work.
