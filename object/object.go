@@ -103,7 +103,7 @@ func (s *Store) Close() error { return s.host().Close() }
 // Get returns an object's public image, or [ErrUnknown].
 func (s *Store) Get(ctx context.Context, ref Ref) (*Object, error) { return s.get(ctx, "", ref) }
 
-// List yields the public images of a type, or with "" of all, in order of type and id, after the id given.
+// List yields the public images of a type, after the id given, or with "" and "" of all types, in order of type and id.
 // They are all as of one instant, so that a publish shows whole or not at all. An error is the last thing that it yields.
 func (s *Store) List(ctx context.Context, objectType, after string) iter.Seq2[*Object, error] {
 	return s.list(ctx, "", objectType, after)
@@ -186,6 +186,8 @@ func (s *Store) list(ctx context.Context, transaction, objectType, after string)
 		var err error
 		if objectType != "" {
 			_, err = canonical(Ref{objectType, "-"})
+		} else if after != "" {
+			err = invalid(errors.New("a listing can go on after an id only within one type"))
 		}
 		if err == nil {
 			err = s.host().Runner().Sync(ctx)
