@@ -26,6 +26,7 @@ import (
 type file struct {
 	PIPs         yaml.Node                  `yaml:"pips"` // the catalogue reads these
 	Counterparts map[string]counterpartYAML `yaml:"counterparts"`
+	WfXML        wfxmlYAML                  `yaml:"wfxml"`
 	Engine       engineYAML                 `yaml:",inline"`
 }
 
@@ -108,6 +109,9 @@ func parse(data []byte, dir string) (*Policy, error) {
 		p.counterparts = section(r, at, f.Counterparts, agreement.ParseParty, r.counterpart)
 	}
 	p.Engine = r.engine(root, f.Engine, dir)
+	if at := root.Key("wfxml"); at.Exists() {
+		p.WfXML = r.wfxml(at, f.WfXML)
+	}
 	return p, errors.Join(r.errs...)
 }
 

@@ -22,6 +22,7 @@ const others = "*"
 type Policy struct {
 	Catalogue    *pip.Catalogue
 	Engine       Engine
+	WfXML        *WfXML                          // nil for no endpoint
 	counterparts map[agreement.Party]counterpart // nil for anyone
 }
 

@@ -21,9 +21,12 @@ import (
 	"github.com/synservice/synservice/internal/folders"
 	"github.com/synservice/synservice/internal/handler"
 	"github.com/synservice/synservice/internal/host"
+	"github.com/synservice/synservice/internal/partnerapi"
 	"github.com/synservice/synservice/internal/policy"
 	"github.com/synservice/synservice/internal/web"
+	"github.com/synservice/synservice/internal/wfxml"
 	"github.com/synservice/synservice/pip"
+	"github.com/synservice/synservice/process"
 )
 
 // maxHandlers bounds the handlers that run at once for one counterpart and PIP. A slow one holds up nobody else.
@@ -35,7 +38,7 @@ type Config struct {
 	Policy  *policy.Policy
 	Dir     string
 	HTTP    net.Listener // may be nil
-	// Token, unless empty, is what the console demands at its log-in.
+	// Token, unless empty, is what the console and the APIs demand.
 	Token string
 	// Exec is the handler where the policy names none, and Rules apply besides the policy's.
 	Exec  string
@@ -70,11 +73,19 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 	config.Manager.Handle, config.Manager.Ended = s.handle, s.ended
 	setup := Engine(config.Manager, config.Policy, host.Resident)
 	setup.Host.Validate = s.validate
+	var endpoint *wfxml.Endpoint
+	if config.Policy.WfXML != nil {
+		endpoint = wfxml.New(config.Policy.WfXML, config.Token)
+		setup.Host.Services = append(setup.Host.Services, endpoint.Notifier())
+	}
 	engine, err := dispatch.Open(ctx, nc, setup)
 	if ctx.Err() != nil && err != nil {
 		return nil
 	} else if err != nil {
 		return err
+	}
+	if endpoint != nil {
+		endpoint.Attach(engine)
 	}
 	s.log.Info("ready", "party", config.Manager.Party, "dir", config.Dir)
 
@@ -92,6 +103,10 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 	})
 	if config.HTTP != nil {
 		mux := http.NewServeMux()
+		partnerapi.Register(mux, (*process.Engine)(engine), config.Token)
+		if endpoint != nil {
+			mux.Handle(wfxml.Path, endpoint)
+		}
 		web.Health(mux, engine.Ready)
 		console.Partner(mux, config.Manager.Party, engine.Manager().Ledger, config.Token)
 		group.Go(func() error { return web.Serve(ctx, config.HTTP, mux, s.log) })

@@ -71,7 +71,7 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 	cmd.Flags().StringVar(&config.Dir, "dir", "", "the `DIR` that holds the folders")
 	cmd.Flags().StringVar(&config.Exec, "exec", "", "`COMMAND` that validates each received document, and responds")
 	cmd.Flags().StringSliceVar(&rules, "rules", nil, "rule `SETS` that received documents must pass")
-	cmd.Flags().StringVar(&address, "http", "", "`HOST:PORT` for the console, /healthz and /readyz")
+	cmd.Flags().StringVar(&address, "http", "", "`HOST:PORT` for the console, the JSON API, Wf-XML, /healthz and /readyz")
 	cmd.Flags().BoolVar(&open, cli.OpenFlag, false, "let --http listen beyond loopback")
 	p.addConfigFlag(cmd)
 	cli.Require(cmd, "dir")
