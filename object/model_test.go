@@ -243,6 +243,10 @@ func TestNoReaderSeesAPrivateImageOrHalfAPublishWhateverFails(t *testing.T) {
 			}
 		})
 	}
+	go func() { // a failure stops the callers, and then nothing is to be waited for
+		callers.Wait()
+		close(m.ended)
+	}()
 	for n := 0; n < *faults && !t.Failed(); n++ {
 		for range 1 + random.IntN(12) {
 			hubtest.Receive(t, "the end of a transaction", m.ended)
