@@ -14,8 +14,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/load"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/subject"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // overload offers more than a hub can take, in each way that there is, and prints its highest memory.

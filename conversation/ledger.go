@@ -11,11 +11,11 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/documents"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/internal/queues"
 	"github.com/synservice/synservice/internal/refusal"
 	"github.com/synservice/synservice/internal/subject"
-	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // ErrUnknown means that the party has no such conversation.

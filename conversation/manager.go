@@ -22,12 +22,12 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/internal/queues"
 	"github.com/synservice/synservice/internal/refusal"
 	"github.com/synservice/synservice/internal/wire"
 	"github.com/synservice/synservice/pip"
-	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // flushWait bounds how long a closing manager stays to deliver. What is left goes with the party's next manager.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"math"
 
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/protocol"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // Recent calls yield with the conversations that have ended, latest first, until it returns false.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/protocol"
 	"github.com/synservice/synservice/pip"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // work runs the application code that a conversation waits for, and returns its answer as a command.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/synservice/synservice/internal/duration"
 	"github.com/synservice/synservice/internal/engine"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/stored"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // An Event is a fact that processes can wait for, or start on. Type and Key are required.

@@ -13,7 +13,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/engine"
 	"github.com/synservice/synservice/internal/host"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
 )
 
 // viewDepth is how far into compound tasks an instance is shown.

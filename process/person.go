@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"github.com/synservice/synservice/internal/engine"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
 )
 
 // A Question is a task that waits for a person.

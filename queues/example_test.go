@@ -2,70 +2,88 @@ package queues_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log"
+	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/hub"
 	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
 )
 
-// seats gives each seat to the first who asks. Input can be repeated, so a repeat must change nothing.
+// seats holds each seat for the first who asks, until it is paid for or an hour has passed.
+// Input can be repeated, so a repeat must change nothing.
 type seats struct{}
 
-func (seats) Step(tx *machine.Tx, in machine.Input) {
-	var request struct{ Seat, Guest string }
-	if json.Unmarshal(in.Data, &request) != nil {
+func (seats) Step(tx *queues.Tx, _ string, data []byte) {
+	var request struct {
+		Seat, Guest string
+		Paid        bool
+	}
+	if json.Unmarshal(data, &request) != nil {
 		return
 	}
-	key := machine.Key{Group: request.Seat}
-	if _, taken := tx.Get(key); !taken {
-		tx.Put(key, machine.Entry{Value: []byte(request.Guest), Closed: true})
+	key := queues.Key{Group: "seats", Name: request.Seat}
+	switch seat, taken := tx.Get(key); {
+	case !taken && !request.Paid:
+		tx.Put(key, queues.Entry{Value: []byte(request.Guest), Due: tx.Now().Add(time.Hour), Work: queues.Work{Kind: "charge", ID: request.Guest}})
+	case request.Paid && seat.Work.ID == request.Guest:
+		tx.Put(key, queues.Entry{Value: seat.Value, Closed: true})
 	}
 }
 
-func (seats) Expire(*machine.Tx, machine.Key) {} // no entry has a Due
+func (seats) Expire(tx *queues.Tx, key queues.Key) {
+	tx.Delete(key)
+	tx.Announce("seats.free", []byte(key.Name))
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		log.Fatal(err)
+	}
+	return v
+}
 
 func Example() {
-	check := func(err error) {
-		if err != nil {
-			log.Fatal(err)
-		}
-	}
-	ctx, stop := context.WithCancel(context.Background())
-	server, err := hub.StartTemporary(ctx) // any NATS server with JetStream will do
-	check(err)
+	ctx := context.Background()
+	server := must(hub.StartTemporary(ctx)) // any NATS server with JetStream will do
 	defer server.Close()
-	nc, err := nats.Connect(server.URL())
-	check(err)
+	nc := must(nats.Connect(server.URL(), nats.MaxReconnects(-1)))
 	defer nc.Close()
-	js, err := jetstream.New(nc)
-	check(err)
 
-	queue := queues.Queue{Name: "seats", Subjects: []string{"seats.book"}}
-	runner, err := queues.Open(ctx, js, queues.Config{Queue: queue, Machine: seats{}})
-	check(err)
-	ended := make(chan error)
-	go func() { ended <- runner.Run(ctx) }()
+	config := queues.Config{Name: "seats", Subjects: []string{"seats.book"}, Machine: seats{}}
+	runner := must(queues.Open(ctx, nc, config))
+	must(0, runner.Append(ctx, []byte(`{"Seat": "7A", "Guest": "first"}`)))
+	must(nc.Request("seats.book", []byte(`{"Seat": "7A", "Guest": "second"}`), time.Minute))
+	fmt.Printf("held for the %s\n", must(runner.Group(ctx, "seats"))["7A"].Value)
+	must(0, runner.Close())
 
-	writer := queues.NewWriter(js, "seats.book")
-	for _, request := range []string{`{"Seat": "7A", "Guest": "Ada"}`, `{"Seat": "7A", "Guest": "Bob"}`} {
-		at, err := writer.Append(ctx, []byte(request))
-		check(err)
-		check(runner.Reach(ctx, at.Sequence))
+	// The state outlives the runner, and the work has waited for one that takes it.
+	config.Kinds, config.Work = []string{"charge"}, func(_ context.Context, key queues.Key, seat queues.Entry) ([]byte, error) {
+		return fmt.Appendf(nil, `{"Seat": %q, "Guest": %q, "Paid": true}`, key.Name, seat.Value), nil
 	}
-	stop()
-	check(<-ended)
+	runner = must(queues.Open(ctx, nc, config))
+	defer runner.Close()
+	key := queues.Key{Group: "seats", Name: "7A"}
+	must(runner.Await(ctx, key, func(seat queues.Entry) bool { return seat.Closed }))
+	seat, _, err := runner.Get(ctx, key)
+	fmt.Printf("sold to the %s\n", must(seat, err).Value)
+	// Output:
+	// held for the first
+	// sold to the first
+}
 
-	// The state outlives the runner.
-	reader, err := queues.Read(context.Background(), js, queue)
-	check(err)
-	seat, _, err := reader.State().Get(machine.Key{Group: "7A"})
-	check(err)
-	fmt.Printf("7A belongs to %s\n", seat.Value)
-	// Output: 7A belongs to Ada
+func ExampleMemory() {
+	memory, noon := queues.NewMemory(seats{}), time.Date(2026, 3, 2, 12, 0, 0, 0, time.UTC)
+	must(memory.Append(noon, "seats.book", []byte(`{"Seat": "7A", "Guest": "first"}`)))
+	for _, m := range must(memory.Tick(noon.Add(time.Hour))) {
+		fmt.Printf("%s: %s\n", m.Subject, m.Data)
+	}
+	_, taken := memory.Get(queues.Key{Group: "seats", Name: "7A"})
+	fmt.Println("taken:", taken)
+	// Output:
+	// seats.free: 7A
+	// taken: false
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
 	"github.com/synservice/synservice/internal/estate"
-	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/queues"
 )
 
 // maxFindings keeps the report of a wholly wrong journal readable. All are counted.

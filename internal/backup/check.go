@@ -9,9 +9,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/trust"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // A Plan is a backup that has been read through and found whole.

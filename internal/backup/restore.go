@@ -16,8 +16,8 @@ import (
 
 	"github.com/synservice/synservice/internal/estate"
 	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/stored"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/estate"
+	"github.com/synservice/synservice/internal/queues"
 	"github.com/synservice/synservice/internal/stored"
-	"github.com/synservice/synservice/queues"
 )
 
 // A part is what a backup takes of one stream: all up to sure, and beyond it what was stored up to the cut's time.

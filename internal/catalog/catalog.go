@@ -14,9 +14,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/queues"
 	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/wire"
-	"github.com/synservice/synservice/queues"
 )
 
 // An Entry is one author's pattern of one name.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/synservice/synservice/internal/engine"
 	"github.com/synservice/synservice/internal/host"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/process"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // These bound what one page of a search looks at. Open entries are in memory, and ended ones are read from the broker.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/keys"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/internal/trust"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 func refusef(code agreement.Code, format string, args ...any) error {

@@ -12,8 +12,8 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
 	"github.com/synservice/synservice/internal/keys"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/webhook"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 const maxListeners = 1024

@@ -8,10 +8,10 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/internal/trust"
 	"github.com/synservice/synservice/internal/wire"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 const (

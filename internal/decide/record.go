@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/stored"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // A record is an agreement as it is stored. Once there is a result, that holds the terms and the votes.

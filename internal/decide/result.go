@@ -2,9 +2,9 @@ package decide
 
 import (
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/internal/terse"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // result returns the bytes of an [agreement.Result]. An audit writes them again, so they must never change.

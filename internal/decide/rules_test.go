@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
 )
 
 var voters = []agreement.Party{"a", "b", "c", "d", "e"}

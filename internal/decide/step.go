@@ -6,12 +6,12 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/keys"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/rule"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/internal/webhook"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 const (

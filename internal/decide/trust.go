@@ -11,9 +11,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/keys"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/internal/trust"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // FeedTrust lists the changes to the registry. It is in the log, so that an audit needs no configuration.

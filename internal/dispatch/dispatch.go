@@ -17,9 +17,9 @@ import (
 	"github.com/synservice/synservice/internal/catalog"
 	"github.com/synservice/synservice/internal/engine"
 	"github.com/synservice/synservice/internal/host"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/patterns"
 	"github.com/synservice/synservice/internal/plan"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // kindHas is no work. By it the replicas tell each other which handlers they have.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/synservice/synservice/internal/calls"
 	"github.com/synservice/synservice/internal/engine"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/patterns"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/plan"
 	"github.com/synservice/synservice/internal/stored"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // A Command is input that a party's own programs write. One of its pointers is set.

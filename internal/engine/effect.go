@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/plan"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // An Effect is something that a task has done inside a transaction, and that is yet to be committed or undone.

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"strconv"
 
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/stored"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // A Feed is a source of events outside the engine. Work reads it, from the position that the engine has stored.

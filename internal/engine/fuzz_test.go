@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/plan"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 const busy = `process: p

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/plan"
 	"github.com/synservice/synservice/internal/stored"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // This file lets each site learn of tasks in an order in which one engine could have run them, however links travel.

@@ -16,11 +16,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/refusal"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/text"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // Version is that of commands, events and links.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/expr"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/plan"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/internal/text"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // This file has patterns, and the hand-over of one to a gateway. Two agreements go with that: the hand-over, after whose

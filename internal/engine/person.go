@@ -6,8 +6,8 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/expr"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/plan"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // An Act is what a person does with a task.

@@ -11,11 +11,11 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/duration"
 	"github.com/synservice/synservice/internal/expr"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/plan"
 	"github.com/synservice/synservice/internal/protocol"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/pip"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // A Conversation identifies one.

@@ -14,10 +14,10 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/duration"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/plan"
 	"github.com/synservice/synservice/internal/refusal"
 	"github.com/synservice/synservice/pip"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // TestTranscripts plays the stories in testdata. "==" begins one, and indented lines belong to the line above.

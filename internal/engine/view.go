@@ -10,10 +10,10 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/plan"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/internal/text"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // shownItems bounds the items of one list in a view.

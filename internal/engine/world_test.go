@@ -12,9 +12,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/plan"
 	"github.com/synservice/synservice/internal/subject"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 var ns subject.Namespace

@@ -14,9 +14,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/documents"
+	"github.com/synservice/synservice/internal/queues"
 	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/wire"
-	"github.com/synservice/synservice/queues"
 )
 
 // An Estate is the hub's streams and every party's.

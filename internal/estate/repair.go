@@ -8,8 +8,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/hint"
-	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/queues"
 )
 
 // Repair reads the owner's whole journal. If that is damaged, or rebuild is set, it removes the journal and the

@@ -15,10 +15,10 @@ import (
 	"github.com/synservice/synservice/internal/calls"
 	"github.com/synservice/synservice/internal/engine"
 	"github.com/synservice/synservice/internal/expr"
+	"github.com/synservice/synservice/internal/queues"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/pip"
-	"github.com/synservice/synservice/queues"
 )
 
 var errNotOurs = errors.New("no process takes this document, and this program has no other handler")

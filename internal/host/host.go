@@ -22,12 +22,12 @@ import (
 	"github.com/synservice/synservice/internal/calls"
 	"github.com/synservice/synservice/internal/documents"
 	"github.com/synservice/synservice/internal/engine"
+	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/queues"
 	"github.com/synservice/synservice/internal/refusal"
 	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/wire"
 	"github.com/synservice/synservice/pip"
-	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // flushWait bounds how long a closing host stays to deliver.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/synservice/synservice/internal/calls"
 	"github.com/synservice/synservice/internal/engine"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
 )
 
 // kindServes is no work. A replica that takes it has handlers for all of the party's documents.

@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/synservice/synservice/internal/broker"
-	"github.com/synservice/synservice/queues"
+	"github.com/synservice/synservice/internal/queues"
 )
 
 // roomCheck is how often a hub whose disk has failed looks whether it can write again.

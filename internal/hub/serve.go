@@ -19,12 +19,12 @@ import (
 	"github.com/synservice/synservice/internal/broker"
 	"github.com/synservice/synservice/internal/console"
 	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/metrics"
 	"github.com/synservice/synservice/internal/service"
 	"github.com/synservice/synservice/internal/tracing"
 	"github.com/synservice/synservice/internal/trust"
 	"github.com/synservice/synservice/internal/web"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // Config says how a hub is put together.

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/stored"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // A Conversation is one party's side of one run of a PIP, as it is stored.

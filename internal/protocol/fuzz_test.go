@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/protocol"
 	"github.com/synservice/synservice/internal/subject"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // FuzzManager gives the buyer's manager a line at a time: "m" is mail, "h" comes from the service, "c" is a command, and

@@ -10,9 +10,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/pip"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 const (

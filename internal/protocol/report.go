@@ -4,9 +4,9 @@ import (
 	"fmt"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/pip"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // FailurePIP reports invalid content that mode communication has let through.

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/pip"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // A Task is application code that a conversation waits for.

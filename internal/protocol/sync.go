@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/text"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // communicated ends this party's part well. The last action's sender has nothing more to add, and may go offline.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/protocol"
 	"github.com/synservice/synservice/internal/subject"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/text"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // Feed lists a machine's refusals in order. Each value is an [agreement.Refusal] in JSON.

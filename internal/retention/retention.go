@@ -19,9 +19,9 @@ import (
 	"github.com/synservice/synservice/internal/decide"
 	"github.com/synservice/synservice/internal/documents"
 	"github.com/synservice/synservice/internal/estate"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/protocol"
-	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/queues"
 )
 
 const (

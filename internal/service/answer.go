@@ -12,9 +12,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/retention"
 	"github.com/synservice/synservice/internal/wire"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // maxAnswering bounds the questions of one asker that are in progress. Further ones are told to try again.

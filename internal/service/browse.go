@@ -15,9 +15,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/refusal"
 	"github.com/synservice/synservice/internal/trust"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // One page looks at no more than this, however much the hub holds. The next page goes on from there.

@@ -8,10 +8,10 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
 	"github.com/synservice/synservice/internal/keys"
+	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/queues"
 	"github.com/synservice/synservice/internal/trust"
 	"github.com/synservice/synservice/internal/wire"
-	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // readWait is how long Submit waits for an outcome to be read. It outlasts the replacement of a dead service.

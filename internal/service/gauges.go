@@ -7,9 +7,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/refusal"
 	"github.com/synservice/synservice/internal/webhook"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // Gauges are what an operator watches. They come from the committed state, so every replica has the same.

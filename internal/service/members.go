@@ -14,9 +14,9 @@ import (
 	"github.com/synservice/synservice/internal/decide"
 	"github.com/synservice/synservice/internal/estate"
 	"github.com/synservice/synservice/internal/keys"
+	"github.com/synservice/synservice/internal/queues"
 	"github.com/synservice/synservice/internal/trust"
 	"github.com/synservice/synservice/internal/wire"
-	"github.com/synservice/synservice/queues"
 )
 
 // maxConsumers bounds those of one party's stream. Each of its processes has one, for a few seconds after it has gone.

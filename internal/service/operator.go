@@ -10,9 +10,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/refusal"
 	"github.com/synservice/synservice/internal/wire"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // pageBytes ends an answer, unless its first item is larger.

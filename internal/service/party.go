@@ -11,9 +11,9 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
 	"github.com/synservice/synservice/internal/documents"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/refusal"
 	"github.com/synservice/synservice/internal/wire"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // freshWait is how long a question waits for the service to read what was stored before it.

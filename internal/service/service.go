@@ -16,9 +16,9 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
 	"github.com/synservice/synservice/internal/estate"
+	"github.com/synservice/synservice/internal/queues"
 	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/webhook"
-	"github.com/synservice/synservice/queues"
 )
 
 // maxWriters bounds the parties for which Submit keeps a writer. Losing one costs only a shared message.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/wire"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 func TestMain(m *testing.M) { hubtest.Main(m) }

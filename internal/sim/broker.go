@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/queues"
 )
 
 // requestTimeout is when a writer stops waiting for an answer.

@@ -1,6 +1,6 @@
 package sim
 
-import "github.com/synservice/synservice/queues/machine"
+import "github.com/synservice/synservice/internal/machine"
 
 // bugs are put in on purpose, to show that the checks can fail. None of them touches production code.
 type bugs struct {

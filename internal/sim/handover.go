@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/synservice/synservice/internal/engine"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
 )
 
 var (

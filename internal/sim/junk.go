@@ -3,8 +3,8 @@ package sim
 import (
 	"github.com/go-json-experiment/json"
 
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/refusal"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 var junkKept = newKind("junk refused and kept")

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
 )
 
 var (
@@ -15,7 +15,7 @@ var (
 	beforeAnnounce = newKind("crash before announcing")
 )
 
-// A leader is one spell of stepping, as in queues/lead.go.
+// A leader is one spell of stepping, as in internal/queues/lead.go.
 type leader struct {
 	*replica
 	busy bool

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/synservice/synservice/internal/decide"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
 )
 
 var (

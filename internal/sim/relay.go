@@ -3,7 +3,7 @@ package sim
 import (
 	"math"
 
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
 )
 
 var (
@@ -14,7 +14,7 @@ var (
 	mailLate      = newKind("mail delayed, so that later mail overtakes it")
 )
 
-// collect starts on the outputs that were committed since the last call, as queues/relay.go does.
+// collect starts on the outputs that were committed since the last call, as internal/queues/relay.go does.
 func (l *leader) collect() {
 	for _, u := range l.state.Undelivered(l.collected, math.MaxInt) {
 		l.collected = u.ID

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
 )
 
 var (

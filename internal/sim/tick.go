@@ -4,7 +4,7 @@ import "time"
 
 var earlyTick = newKind("tick before the broker's clock is due")
 
-// watchClock appends a tick when a deadline has passed on the runner's own clock, as queues/tick.go does.
+// watchClock appends a tick when a deadline has passed on the runner's own clock, as internal/queues/tick.go does.
 func (l *leader) watchClock() {
 	due, ok := l.state.NextDue()
 	if !ok || l.ticking || l.w.bugs.noTicks {

@@ -3,7 +3,7 @@ package sim
 import (
 	"time"
 
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
 )
 
 var (
@@ -24,7 +24,7 @@ type task struct {
 // blocked is what work returns while it waits for something else.
 var blocked = []byte{}
 
-// observe takes on the work that entries ask for, and drops what they no longer want, as queues/work.go does.
+// observe takes on the work that entries ask for, and drops what they no longer want, as internal/queues/work.go does.
 func (r *replica) observe(changes []machine.Change) {
 	if !r.handles {
 		return

@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/subject"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // maxEvents tells a schedule that never ends from a long one, which has a few thousand.

@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/synservice/synservice/queues"
+	"github.com/synservice/synservice/internal/queues"
 )
 
 // A Namespace keeps one service's subjects and streams apart from another's. The zero value is "syn".

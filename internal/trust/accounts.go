@@ -8,8 +8,8 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/documents"
+	"github.com/synservice/synservice/internal/queues"
 	"github.com/synservice/synservice/internal/subject"
-	"github.com/synservice/synservice/queues"
 )
 
 // HubAccount owns every stream. Each other organisation has an account with no JetStream, which imports

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/stored"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // A Listed is a hook without its secrets.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/engine"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/policy"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // maxObserver is what servers commonly take as a URL. It is stored with each transaction.

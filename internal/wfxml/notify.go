@@ -12,7 +12,7 @@ import (
 
 	"github.com/synservice/synservice/internal/engine"
 	"github.com/synservice/synservice/internal/host"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
 )
 
 const (

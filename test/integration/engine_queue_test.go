@@ -19,12 +19,12 @@ import (
 	"github.com/synservice/synservice/internal/documents"
 	"github.com/synservice/synservice/internal/estate"
 	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/internal/queues"
 	"github.com/synservice/synservice/internal/retention"
 	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/wire"
-	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 // A note is the input of notes.

@@ -17,7 +17,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/hubtest"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
 )
 
 func (s *site) connect() *nats.Conn {

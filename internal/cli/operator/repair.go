@@ -12,7 +12,7 @@ import (
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/estate"
 	"github.com/synservice/synservice/internal/hint"
-	"github.com/synservice/synservice/queues"
+	"github.com/synservice/synservice/internal/queues"
 )
 
 func (p program) repair() *cobra.Command {

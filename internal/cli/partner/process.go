@@ -17,13 +17,13 @@ import (
 	"github.com/synservice/synservice/internal/engine"
 	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/host"
+	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/plan"
 	"github.com/synservice/synservice/internal/policy"
+	"github.com/synservice/synservice/internal/queues"
 	"github.com/synservice/synservice/internal/station"
 	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/process"
-	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
 )
 
 func (p *program) process() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/internal/hubtest"
-	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/queues"
 )
 
 func TestWork(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/synservice/synservice/internal/hubtest"
-	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/queues"
 )
 
 func TestCommit(t *testing.T) {

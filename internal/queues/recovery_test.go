@@ -15,8 +15,8 @@ import (
 
 	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/hubtest"
-	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/queues"
 )
 
 func TestRecovery(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/queues"
 )
 
 func TestLogTime(t *testing.T) {

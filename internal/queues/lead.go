@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
 )
 
 // A leader is one spell of stepping. One goroutine reads, one steps, and one commits,

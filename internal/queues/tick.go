@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
 )
 
 const (

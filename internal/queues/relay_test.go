@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/synservice/synservice/internal/hubtest"
-	"github.com/synservice/synservice/queues"
-	"github.com/synservice/synservice/queues/machine"
+	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/queues"
 )
 
 func TestRelay(t *testing.T) {

@@ -6,8 +6,7 @@
 // writer thinks it does. So taking input, changing state and giving output happen together or not at all,
 // and a stale replica's commit is refused whole. No consumer ack, message id or lease is relied on.
 //
-// Write the machine with package [machine], [Open] a [Runner] for it in any number of processes,
-// and give it input with a [Writer] or any NATS client.
+// Package machine is the pure half. The library of the same name offers a small part of both to users.
 package queues
 
 import (
