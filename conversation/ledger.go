@@ -121,19 +121,15 @@ func (l *Ledger) Find(id string) ([]*Conversation, error) {
 
 // Open yields the conversations that have not ended, by id. An error is the last thing that it yields.
 func (l *Ledger) Open() iter.Seq2[*Conversation, error] {
-	const pageSize = 256
 	return func(yield func(*Conversation, error) bool) {
-		state := l.state()
-		for page := state.Open(machine.Key{}, pageSize); len(page) > 0; page = state.Open(page[len(page)-1].Key, pageSize) {
-			for _, change := range page {
-				c, err := protocol.Load(l.party, change.Key, change.Entry)
-				if err != nil {
-					yield(nil, err)
-					return
-				}
-				if c.End == "" && !yield(l.view(c), nil) {
-					return
-				}
+		for change := range l.state().Snapshot(machine.Key{}) {
+			c, err := protocol.Load(l.party, change.Key, change.Entry)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if c.End == "" && !yield(l.view(c), nil) {
+				return
 			}
 		}
 	}

@@ -136,13 +136,10 @@ func Pattern(state *machine.State, author agreement.Party, name string) (wire.Pa
 
 // openAfter yields the open entries that follow a key in its group.
 func openAfter(state *machine.State, key machine.Key) iter.Seq[machine.Change] {
-	const pageSize = 64
 	return func(yield func(machine.Change) bool) {
-		for page := state.Open(key, pageSize); len(page) > 0; page = state.Open(page[len(page)-1].Key, pageSize) {
-			for _, c := range page {
-				if c.Key.Group != key.Group || !yield(c) {
-					return
-				}
+		for c := range state.Snapshot(key) {
+			if c.Key.Group != key.Group || c.Key != key && !yield(c) {
+				return
 			}
 		}
 	}

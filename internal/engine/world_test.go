@@ -3,7 +3,6 @@ package engine
 import (
 	"bytes"
 	"cmp"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -82,7 +81,7 @@ func (w *world) party(name agreement.Party) *party {
 
 func (p *party) read() *Reader { return p.Read(p.State) }
 
-func (p *party) entries() []machine.Change { return p.State.Open(machine.Key{}, math.MaxInt) }
+func (p *party) entries() []machine.Change { return slices.Collect(p.State.Snapshot(machine.Key{})) }
 
 // input commits one message, or without data a tick. It first shows that the commit's bytes follow from the input alone.
 func (p *party) input(subject string, data []byte) {

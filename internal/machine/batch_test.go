@@ -143,7 +143,7 @@ func TestWhereCommitsEndChangesNothing(t *testing.T) {
 				same(t, s.Apply(r), "<nil>")
 				all = append(all, announcements...)
 			}
-			return fmt.Sprintf("%s %v", all, s.Open(Key{}, 100))
+			return fmt.Sprintf("%s %v", all, slices.Collect(s.Snapshot(Key{})))
 		}
 		if run(func() bool { return true }) != run(func() bool { return random.IntN(8) == 0 }) {
 			t.Errorf("seed %d: grouped commits differ from single ones", seed)

@@ -74,7 +74,7 @@ func TestCheckpointRestoresTheStateOfItsMoment(t *testing.T) {
 		due, _ := s.NextDue()
 		closed, _, err := s.Get(Key{Name: "3"})
 		var open []any
-		for _, c := range s.Open(Key{}, 1e6) {
+		for c := range s.Snapshot(Key{}) {
 			open = append(open, c.Key, len(c.Entry.Value), c.Entry.Due.Unix(), c.Entry.Work)
 		}
 		return fmt.Sprint(s.Head(), s.lastOutput, s.closed.Len(), due, closed, err, s.Undelivered(0, 9), feedOf(t, s, "f", 0), open)

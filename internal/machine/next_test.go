@@ -71,7 +71,7 @@ func TestBatchesThatOverlapTheirCommitsDoWhatSerialOnesDo(t *testing.T) {
 		if !slices.EqualFunc(got, want, func(a, b Announcement) bool { return a.Subject == b.Subject && string(a.Data) == string(b.Data) }) {
 			t.Fatalf("seed %d: the steps differ", seed)
 		}
-		same(t, fmt.Sprint(state.Open(Key{}, 9), state.Head().Time) == fmt.Sprint(serial.State.Open(Key{}, 9), serial.State.Head().Time), "true")
+		same(t, fmt.Sprint(slices.Collect(state.Snapshot(Key{})), state.Head().Time) == fmt.Sprint(slices.Collect(serial.State.Snapshot(Key{})), serial.State.Head().Time), "true")
 	}
 	if overlapped == 0 || stopped == 0 {
 		t.Errorf("%d batches overlapped a commit, and %d stopped at a deadline", overlapped, stopped)

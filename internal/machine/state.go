@@ -123,20 +123,6 @@ func (s *State) Head() Head {
 	return s.head
 }
 
-// Open returns up to limit open entries in key order, from the first one after the given key.
-func (s *State) Open(after Key, limit int) []Change {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	var page []Change
-	s.open.Ascend(openEntry{key: after}, func(o openEntry) bool {
-		if o.key != after {
-			page = append(page, o.change())
-		}
-		return len(page) < limit
-	})
-	return page
-}
-
 // Snapshot yields the open entries from a key on, in key order, as they are at this call. It holds up no commit.
 func (s *State) Snapshot(from Key) iter.Seq[Change] {
 	s.mu.Lock()

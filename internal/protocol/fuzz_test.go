@@ -65,7 +65,7 @@ m[{"type":"ack",THEIRS,"digest":OTHER,"attempt":1},{"version":2},null]`)
 				checkOutput(t, out)
 			}
 		}
-		for _, c := range m.State.Open(machine.Key{}, 100) {
+		for c := range m.State.Snapshot(machine.Key{}) {
 			conversation := must(protocol.Load("buyer", c.Key, c.Entry))
 			if what, _ := conversation.Awaiting(); conversation.Began().IsZero() || what == "" && conversation.End == "" {
 				t.Fatalf("it cannot be shown: %+v", conversation)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -50,7 +51,7 @@ func recoveryRunsNoStepAgain(w *world) {
 
 	var steps atomic.Int32
 	second := w.start(queues.Config{Machine: tally{func() { steps.Add(1) }}})
-	w.equal("open entries", second.State().Open(machine.Key{}, 9), first.State().Open(machine.Key{}, 9))
+	w.equal("open entries", slices.Collect(second.State().Snapshot(machine.Key{})), slices.Collect(first.State().Snapshot(machine.Key{})))
 	second.do(command{Name: "closed", Close: true})
 	w.equal("count and steps", []any{second.count("closed"), steps.Load()}, "[2 1]")
 }

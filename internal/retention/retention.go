@@ -65,12 +65,9 @@ func Sweep(ctx context.Context, e *estate.Estate, hub *machine.State, before tim
 }
 
 func eachOpen(state *machine.State, visit func(machine.Change) error) error {
-	const pageSize = 1024
-	for page := state.Open(machine.Key{}, pageSize); len(page) > 0; page = state.Open(page[len(page)-1].Key, pageSize) {
-		for _, c := range page {
-			if err := visit(c); err != nil {
-				return err
-			}
+	for c := range state.Snapshot(machine.Key{}) {
+		if err := visit(c); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -41,17 +41,14 @@ func (s *Service) Gauges(ctx context.Context) Gauges {
 		g.Undelivered = time.Since(oldest.Since)
 	}
 	// Whatever is no agreement sorts first.
-	const pageSize = 1024
-	for page := state.Open(machine.Key{}, pageSize); len(page) > 0 && !decide.IsAgreement(page[0].Key); page = state.Open(page[len(page)-1].Key, pageSize) {
-		for _, c := range page {
-			if !decide.IsAgreement(c.Key) {
-				g.Open--
-			}
-			if webhook.IsDelivery(c.Key) {
-				g.Posting++
-				if webhook.HasFailed(c.Entry) {
-					g.Failing++
-				}
+	for c := range state.Snapshot(machine.Key{}) {
+		if decide.IsAgreement(c.Key) {
+			break
+		}
+		if g.Open--; webhook.IsDelivery(c.Key) {
+			g.Posting++
+			if webhook.HasFailed(c.Entry) {
+				g.Failing++
 			}
 		}
 	}

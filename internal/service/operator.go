@@ -71,11 +71,9 @@ func (s *Service) list(ctx context.Context, _ agreement.Party, request wire.List
 	if inOpen && (feed == "" || feed == decide.FeedDecided) {
 		var after machine.Key
 		after.Group, after.Name, _ = strings.Cut(request.After, "\n")
-		for page := state.Open(after, 256); len(page) > 0; page = state.Open(page[len(page)-1].Key, 256) {
-			for _, c := range page {
-				if decide.IsAgreement(c.Key) && !p.addAgreement(c, c.Key.Group+"\n"+c.Key.Name) {
-					return p.Page, p.err
-				}
+		for c := range state.Snapshot(after) {
+			if c.Key != after && decide.IsAgreement(c.Key) && !p.addAgreement(c, c.Key.Group+"\n"+c.Key.Name) {
+				return p.Page, p.err
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -255,7 +254,7 @@ func (f *firm) news(r *engine.Reader, feed engine.Feed) ([]byte, *queue) {
 
 // finish checks that only definitions, positions in feeds and unlocked objects are left.
 func (f *firm) finish() {
-	for _, c := range f.truth.Open(machine.Key{}, math.MaxInt) {
+	for c := range f.truth.Snapshot(machine.Key{}) {
 		ref, isObject := engine.ObjectOf(c.Key)
 		lasting := slices.Contains([]string{engine.ProcessGroup, "\x00trigger", "\x00follow", "\x00clock"}, c.Key.Group)
 		if !lasting && (!isObject || f.read().Object(ref).Lock != nil) {

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -157,7 +156,7 @@ func (r *replica) takeTurn() {
 			r.lead()
 		}
 	}
-	r.observe(r.state.Open(machine.Key{}, math.MaxInt))
+	r.observe(slices.Collect(r.state.Snapshot(machine.Key{})))
 }
 
 // follow keeps a standby behind the journal, by a little or by much.

@@ -21,7 +21,7 @@ type Listed struct {
 
 // Hooks returns the hooks by name.
 func Hooks(state *machine.State) (list []Listed, err error) {
-	for _, c := range state.Open(machine.Key{Group: hookGroup}, MaxHooks) {
+	for c := range state.Snapshot(machine.Key{Group: hookGroup}) {
 		if c.Key.Group != hookGroup {
 			break
 		}
@@ -73,16 +73,13 @@ func failure(state *machine.State, c machine.Change) (Failure, error) {
 func Failures(state *machine.State, after string, yield func(f Failure, after string) bool) error {
 	position, err := strconv.ParseUint(after, 10, 64)
 	if key, name, inOpen := strings.Cut(after, "/"); inOpen || after == "" {
-		const pageSize = 256
 		from := deliveryKey(agreement.Party(name), agreement.Key(key))
-		for page := state.Open(from, pageSize); len(page) > 0 && IsDelivery(page[0].Key); page = state.Open(page[len(page)-1].Key, pageSize) {
-			for _, c := range page {
-				if !IsDelivery(c.Key) {
-					break
-				}
-				if f, err := failure(state, c); err != nil || f.Error != "" && !yield(f, string(f.Key)+"/"+string(f.Name)) {
-					return err
-				}
+		for c := range state.Snapshot(from) {
+			if !IsDelivery(c.Key) {
+				break
+			}
+			if f, err := failure(state, c); err != nil || c.Key != from && f.Error != "" && !yield(f, string(f.Key)+"/"+string(f.Name)) {
+				return err
 			}
 		}
 		err = nil

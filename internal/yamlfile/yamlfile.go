@@ -115,6 +115,8 @@ func syntax(err error) error {
 		message += ": indent with spaces, not tabs, and put text that starts with @, % or ` in quotes"
 	case strings.Contains(message, "expected alphabetic or numeric character"):
 		message += `: put a * or an & in quotes`
+	case strings.Contains(message, "did not find expected ','"):
+		message += `: close the bracket, and inside { } or [ ] put text that holds a comma, a bracket or a ? in quotes`
 	case strings.Contains(message, "mapping values are not allowed"):
 		message += `: check the indentation, and put text that holds ": " in quotes`
 	}

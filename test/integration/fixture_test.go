@@ -20,7 +20,7 @@ transaction: saga
 tasks:
   stage: {write: {type: claim, id: =id, value: =input}}
   hold: {when: stage.done, call: hold, undo: release}
-  approve: {when: hold.done, ask: Pay?}
+  approve: {when: hold.done, ask: "Pay?"}
   lines: {when: approve.done, each: =input.lines, set: =item * 2}
   payment: {when: lines.done, wait: paid}
 output: =sum(lines.output)

@@ -29,4 +29,5 @@ func TestTheReadmesCommandsWork(t *testing.T) {
 	}
 	s.holds("confirmation.json", confirmation+"\n")
 	s.read("seller/agreed/buyer/3A4/PO-1.json")
+	s.read("seller/agreed/buyer/3A4/PO-4.json")
 }
