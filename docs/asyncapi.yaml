@@ -30,7 +30,7 @@ channels:
     address: syn.pattern.{party}
     description: Stores one of the sender's patterns. An empty source removes it.
     parameters: {party: {description: The author.}}
-    messages: {pattern: {payload: {type: object, required: [name, source], additionalProperties: false, properties: {name: {type: string}, source: {type: string}}}}}
+    messages: {pattern: {payload: {$ref: schemas/pattern.json}}}
   mail:
     address: syn.mail.{to}.{from}
     parameters: {to: {description: The mailbox's party.}, from: {description: "The sender, or HUB."}}
@@ -39,13 +39,7 @@ channels:
     address: syn.event.{party}
     description: An event for the party's own processes, or an array of them. See processes.md.
     parameters: {party: {description: The sender.}}
-    messages:
-      event:
-        payload:
-          type: object
-          required: [type, key]
-          additionalProperties: false
-          properties: {version: {const: 1}, type: {type: string}, key: {type: string}, source: {type: string}, id: {type: string}, data: {}, error: {type: string}, keep: {type: string}}
+    messages: {event: {payload: {$ref: schemas/event.json}}}
   link:
     address: syn.link.{to}.{from}
     description: From one party's process engine to another's. Only engines write here.

@@ -70,8 +70,8 @@ tasks:
 }
 
 func ExampleMermaid() {
-	chart := process.Mermaid(must(process.Load(files, "trip.yaml")).Tasks())
-	fmt.Println(chart[:strings.Index(chart, "\n  classDef")])
+	chart, _, _ := strings.Cut(process.Mermaid(must(process.Load(files, "trip.yaml")).Tasks()), "classDef") // the colours follow
+	fmt.Println(chart)
 	// Output:
 	// flowchart TD
 	//   t0["reserve<br><i>call</i>"]

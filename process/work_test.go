@@ -110,7 +110,7 @@ func TestCancellingStopsAWorkersCall(t *testing.T) {
 		return nil, ctx.Err()
 	}}})
 	ref := w.start(e, "p", "A", "")
-	hubtest.Receive(t, "the call", events)
+	w.ok(hubtest.Receive(t, "the call", events))
 	w.ok(e.Cancel(w.ctx, ref, "by mistake"))
 	if w.ends(e, ref, "failed cancelled: by mistake"); !errors.Is(hubtest.Receive(t, "its end", events), context.Canceled) {
 		t.Error("the call was not cancelled")

@@ -225,6 +225,12 @@ func TestRetentionKeepsTheDocumentsThatEitherQueueOfAPartyNeeds(t *testing.T) {
 	large := `{"pad": "` + strings.Repeat("x", 1<<20) + `"}`
 	s.write("large.json", large)
 	s.run(4, "partner send large.json --party buyer --to seller --pip 3C3 --id large --wait 0")
+	// The sender may have left its own receipt unread, which would rightly hold back all of the buyer's documents.
+	hubtest.Eventually(t, "the buyer's manager has read its input", func() bool {
+		s.run(0, "partner status large --party buyer")
+		read := must(queues.Read(ctx, all.Hub().JS, all.Party("buyer").Queue)).State().Head().Cursor.Sequence
+		return read > s.stream("syn_party_buyer_input").CachedInfo().State.LastSeq
+	})
 	// Only the passing of time is feigned: an hour from now, the grace for uploads is over.
 	sweep := func() { must(0, retention.Sweep(ctx, all, machine.NewState(nil), time.Now().Add(time.Hour))) }
 	must(0, askForEngine(t, nc, "buyer", "idle")) // whose manager never runs

@@ -90,6 +90,10 @@ func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
 	s.write("kept", s.run(3, says("buyer", "failure", "A", "seller --rule majority --digest aa --deadline 2020-01-01T00:00:00Z --reason no --json")).stdout.String())
 	s.run(1, says("buyer", "success", "B", "nobody"))
 	s.run(0, "partner reinstate kept --creds buyer.creds")
+	s.write("pattern.yaml", "{pattern: sort}")
+	s.run(0, "partner pattern add pattern.yaml --creds buyer.creds")
+	must(s.as("seller.creds").Request("syn.event.seller", []byte(`{"type": "paid", "key": "PO-1", "id": "1", "source": "bank", "data": 1, "error": "no", "keep": "1h"}`), hubtest.Patience))
+	s.run(0, "partner process events --creds seller.creds").prints("paid")
 	seller.stop()
 	must(0, operator.Flush())
 

@@ -42,10 +42,10 @@ func (p *program) definition(cmd *cobra.Command, name string) (*plan.Definition,
 		return d, config, err
 	}
 	for _, m := range mistakes {
-		if p.JSON && cmd.Name() == "check" {
-			err = cli.PrintJSON(cmd.OutOrStdout(), m)
-		} else {
+		if !p.JSON || cmd.Name() != "check" {
 			cmd.PrintErrln(text.Line(plan.Mistakes{m}.Error()))
+		} else if err := cli.PrintJSON(cmd.OutOrStdout(), m); err != nil {
+			return nil, nil, err
 		}
 	}
 	if cmd.Name() == "run" { // where 3 would say that the process has failed
