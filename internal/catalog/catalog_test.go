@@ -56,7 +56,7 @@ func TestEachAuthorChangesOnlyItsOwnPatterns(t *testing.T) {
 		sees(t, seller, "seller/approve=theirs")
 	}
 	// Nothing waits for this to be read.
-	must(nc.Request("syn.pattern.buyer", []byte(`{"name": "approve", "source": "back"}`), hubtest.Patience))
+	must(nc.Request("syn.pattern.buyer", []byte(`{"version": 1, "name": "approve", "source": "back"}`), hubtest.Patience))
 	sees(t, seller, "buyer/approve=back", "seller/approve=theirs")
 }
 

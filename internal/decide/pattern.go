@@ -60,7 +60,9 @@ func getOrZero[T any](tx *machine.Tx, key machine.Key) *T {
 
 func parsePattern(data []byte) (name, text string, err error) {
 	var change wire.PatternChange
-	if err := json.Unmarshal(data, &change, json.RejectUnknownMembers(true)); err != nil || change.Source == nil {
+	if err := json.Unmarshal(data, &change, json.RejectUnknownMembers(true)); change.Version > 1 {
+		return "", "", refusef(agreement.CodeVersion, "the pattern has version %d, and this release knows 1", change.Version)
+	} else if err != nil || change.Source == nil {
 		return "", "", errors.New(`a pattern must look like {"name": "approve", "source": "..."}, and an empty source removes it`)
 	}
 	parsed, err := agreement.ParseParty(change.Name)

@@ -4,7 +4,8 @@ import "time"
 
 // A PatternChange stores its sender's pattern of a name, or with an empty Source removes it.
 type PatternChange struct {
-	Name string `json:"name"`
+	Version int    `json:"version,omitzero"`
+	Name    string `json:"name"`
 	// Source is required, so that a writer that forgets it removes nothing.
 	Source *string `json:"source"`
 }
