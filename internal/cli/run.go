@@ -128,3 +128,13 @@ func Require(cmd *cobra.Command, flags ...string) {
 		cobra.CheckErr(cmd.MarkFlagRequired(name))
 	}
 }
+
+// AddGroup adds commands under a heading of the help, in the order given.
+func AddGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	cobra.EnableCommandSorting = false
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+	}
+	root.AddCommand(commands...)
+}

@@ -1,29 +1,23 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
-
-	"github.com/spf13/cobra"
 )
 
-// version is what the Go toolchain has stamped on the program: a tag, or else the commit.
-func version() string {
-	var stamped string
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {
-		stamped = info.Main.Version
-	}
-	return fmt.Sprintf("%s (%s, %s/%s)", cmp.Or(stamped, "unknown"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
-}
+// Version is that of the release which this source is, or follows.
+const Version = "0.1.0"
 
-// AddGroup adds commands under a heading of the help, in the order given.
-func AddGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
-	cobra.EnableCommandSorting = false
-	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
-	for _, cmd := range commands {
-		cmd.GroupID = title
+// version adds the commit, where the toolchain has stamped it on the program.
+func version() string {
+	commit := ""
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				commit = fmt.Sprintf("commit %.12s, ", setting.Value)
+			}
+		}
 	}
-	root.AddCommand(commands...)
+	return fmt.Sprintf("%s (%s%s, %s/%s)", Version, commit, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

@@ -9,7 +9,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
-	"debug/buildinfo"
 	"errors"
 	"flag"
 	"fmt"
@@ -19,6 +18,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/synservice/synservice/internal/cli"
 )
 
 func main() {
@@ -61,11 +62,10 @@ func archive(target string) (name string, data []byte, err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(root)) }()
 	dir := filepath.Join(root, "synservice")
-	version, err := fill(dir, system, architecture)
-	if err != nil {
+	if err := fill(dir, system, architecture); err != nil {
 		return "", nil, err
 	}
-	name = fmt.Sprintf("synservice_%s_%s_%s", version, system, architecture)
+	name = fmt.Sprintf("synservice_%s_%s_%s", cli.Version, system, architecture)
 	if system == "windows" {
 		data, err = zipped(os.DirFS(root))
 		return name + ".zip", data, err
@@ -74,20 +74,14 @@ func archive(target string) (name string, data []byte, err error) {
 	return name + ".tar.gz", data, err
 }
 
-// fill returns the version that the toolchain has stamped on the programs.
-func fill(dir, system, architecture string) (version string, err error) {
-	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", dir+string(filepath.Separator), "./cmd/...")
+func fill(dir, system, architecture string) error {
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=auto", "-ldflags=-s -w", "-o", dir+string(filepath.Separator), "./cmd/...")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+architecture)
 	if out, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w\n%s", err, out)
-	}
-	programs, _ := filepath.Glob(filepath.Join(dir, "synservice*")) // the pattern is sound
-	info, err := buildinfo.ReadFile(programs[0])
-	if err != nil {
-		return "", err
+		return fmt.Errorf("%w\n%s", err, out)
 	}
 	readme, err := os.ReadFile("README.md")
-	return strings.Trim(info.Main.Version, "()"), errors.Join(err, os.WriteFile(filepath.Join(dir, "README.md"), readme, 0o666),
+	return errors.Join(err, os.WriteFile(filepath.Join(dir, "README.md"), readme, 0o666),
 		os.CopyFS(filepath.Join(dir, "docs"), os.DirFS("docs")), os.CopyFS(filepath.Join(dir, "deploy"), os.DirFS("deploy")))
 }
 
