@@ -239,7 +239,7 @@ func (l lab) workers(ctx context.Context) error {
 		items         int
 		workers       []int
 	}{
-		{"tasks that wait for 0.5 s", fmt.Sprint("sleep ", 0.5*min(10*l.size, 1), "; cat"), l.scaled(48), []int{1, 2, 4, 8}},
+		{"tasks that wait for 1 s", fmt.Sprint("sleep ", min(10*l.size, 1), "; cat"), l.scaled(48), []int{1, 2, 4, 8}},
 		{"tasks that compute", fmt.Sprintf("awk 'BEGIN { for (i = 0; i < %d; i++) x += i }'; cat", l.scaled(20_000_000)), l.scaled(16), []int{1, 2}},
 	} {
 		var alone float64

@@ -88,7 +88,7 @@ func (t *Transaction) Discard(ctx context.Context) error {
 }
 
 // TieToConversation leaves the transaction's end to a conversation of this party, which need not have begun.
-// Write first, or at least before this party accepts: a success publishes whatever is there then.
+// Write first: a tied transaction takes no more writes. A conversation in mode None has no result, and discards it.
 func (t *Transaction) TieToConversation(ctx context.Context, ref conversation.Ref) error {
 	c, err := protocol.Ref(ref).Canonical()
 	if party := t.store.host().Party(); err == nil && c.Initiator != party && c.Responder != party {

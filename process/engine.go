@@ -177,6 +177,11 @@ func (e *Engine) Start(ctx context.Context, r Request) (Ref, error) {
 	if err != nil {
 		return Ref{}, err
 	}
+	for _, site := range r.Sites {
+		if err := e.host().CheckSite(ctx, site); err != nil {
+			return Ref{}, err
+		}
+	}
 	input, err := e.value(ctx, "the input", r.Input, func(input engine.Data) error { return e.host().Peek().CheckStart(ref.Process, input) })
 	if err != nil {
 		return Ref{}, err

@@ -66,9 +66,10 @@ func TestAPatternThatCannotRunSaysWhy(t *testing.T) {
 		}
 	}
 	for file, reason := range map[string]string{
-		"[{pattern: a, is: [b]}, {pattern: b, is: [a]}]": "cycle: a is a b is a a",
-		"{pattern: a, is: [typed], input: {n: string}}":  "type mismatch: a cannot stand for typed",
-		"{pattern: a, implementations: [{command: rm}]}": "must have exactly one of",
+		"[{pattern: a, is: [b]}, {pattern: b, is: [a]}]":      "cycle: a is a b is a a",
+		"{pattern: a, is: [typed], input: {n: string}}":       "type mismatch: a cannot stand for typed",
+		"[{pattern: a, returns: int}, {pattern: b, is: [a]}]": "it must say that it returns int",
+		"{pattern: a, implementations: [{command: rm}]}":      "an implementation has no command",
 	} {
 		if err := e.AddPatterns(w.ctx, []byte(file)); err == nil || !strings.Contains(err.Error(), reason) {
 			t.Errorf("%s gives %v, want %s", file, err, reason)
@@ -162,6 +163,39 @@ func TestASiteRunsOnlyItsOwnCopyOfAProcessThatItAccepts(t *testing.T) {
 	}
 	if calls.effects("work") > 0 {
 		t.Error("a handler was called")
+	}
+}
+
+func TestAStarterCannotMoveATaskThatTheDefinitionHasPlaced(t *testing.T) {
+	w := newWorld(t)
+	const source = "{process: p, tasks: {approve: {site: bank, call: approve}, pay: {when: approve.done, set: paid}}}"
+	home := w.open(process.Config{Handlers: map[string]process.Handler{"approve": echo}}, source)
+	deny := func(context.Context, *process.Call) ([]byte, error) { return nil, process.Fail("denied") }
+	w.open(process.Config{Party: "bank", Handlers: map[string]process.Handler{"approve": deny}, Gateways: gateways{"firm": {Accept: []string{"p"}}}}, source)
+	w.ends(home, w.start(home, "p", "plain", ""), "failed approve: denied")
+	_, err := home.Start(w.ctx, process.Request{Process: "p", ID: "moved", Sites: map[string]agreement.Party{"approve": "firm", "pay": "bank"}})
+	if err == nil || !strings.Contains(err.Error(), "approve must run at bank") {
+		t.Errorf("it gives %v", err)
+	}
+}
+
+func TestADanglingReferenceHoldsUpNoOtherPart(t *testing.T) {
+	w := newWorld(t)
+	submitter := w.open(process.Config{}, "{process: p, tasks: {a: {pattern: work, gateway: near}}}")
+	w.open(process.Config{Party: "near", Handlers: map[string]process.Handler{"work": echo}, Gateways: gateways{"firm": {Accept: []string{"work"}}}})
+	w.start(submitter, "p", "dangling", `{"$ref":"`+strings.Repeat("a", 64)+`@firm"}`)
+	w.ends(submitter, w.start(submitter, "p", "sound", "1"), "done 1")
+}
+
+func TestBuiltInPatternsLoseNothingSilently(t *testing.T) {
+	w := newWorld(t)
+	nothing := func(context.Context, *process.Call) ([]byte, error) { return nil, nil }
+	e := w.open(process.Config{Handlers: map[string]process.Handler{"nothing": nothing}}, "{process: p, tasks: {a: {pattern: pipeline}}}")
+	w.ends(e, w.start(e, "p", "null", `{"items": [1, 2], "stages": ["nothing"]}`), "the last stage of a pipeline must give a list")
+	w.ends(e, w.start(e, "p", "many", `{"items": [`+strings.Repeat("1,", 256)+`1], "batch": 1, "stages": ["nothing"]}`), "257 parts")
+	_, err := process.Open(w.ctx, w.Connect(), process.Config{Party: "firm", Gateways: gateways{"other": {Accept: []string{"pipeline"}}}})
+	if err == nil || !strings.Contains(err.Error(), "every handler") {
+		t.Errorf("accepting a built-in pattern gives %v", err)
 	}
 }
 

@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/host"
 	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/object"
 	"github.com/synservice/synservice/process"
 )
 
@@ -172,5 +175,38 @@ func TestAnAgreedDocumentStartsProcessesOnce(t *testing.T) {
 	}
 	if found := must(e.Find(w.ctx, "bad")); len(found) > 0 {
 		t.Errorf("a failure has started %+v", found[0])
+	}
+}
+
+func TestADocumentThatAnotherHandlerTookIsNotTakenUnjudged(t *testing.T) {
+	w := newWorld(t)
+	plain := w.open(process.Config{Conversations: conversation.Config{Handle: func(context.Context, *conversation.Received) ([]byte, error) { return nil, nil }}})
+	seller := w.open(process.Config{Party: "seller"}).Conversations()
+	for id, mode := range map[string]conversation.Mode{"taken": conversation.Full, "unsynced": conversation.None} {
+		t := plain.Objects().Transaction(id)
+		w.ok(t.Put(w.ctx, object.Ref{Type: "invoice", ID: id}, []byte("1")))
+		w.ok(t.TieToConversation(w.ctx, conversation.Ref{ID: id, PIP: "3C3", Initiator: "seller", Responder: "firm"}))
+		if err := t.Put(w.ctx, object.Ref{Type: "invoice", ID: id}, []byte("2")); err == nil {
+			w.t.Error("a tied transaction has taken a write")
+		}
+		must(seller.Send(w.ctx, conversation.Request{ID: id, To: "firm", PIP: "3C3", Sync: mode, Document: []byte(`{"total": 9999}`)}))
+		if state := must(t.Wait(w.ctx)).State; (state == object.Published) != (mode == conversation.Full) {
+			w.t.Errorf("in mode %s the transaction is %s", mode, state)
+		}
+	}
+	e := w.open(process.Config{}, "{process: p, tasks: {a: {answer: {pip: 3C3, from: seller, accept: document.total < 5}}}}")
+	w.ends(e, w.start(e, "p", "taken", ""), "failed a: another handler had accepted")
+}
+
+func TestALimitAroundAConversationIsAMistake(t *testing.T) {
+	const send = "{send: {pip: 3A4, to: b, document: 1}"
+	for source, want := range map[string]string{
+		"{a: " + send + ", timeout: 1s}}": "only its result ends a conversation",
+		"{a: {timeout: 1s, tasks: {order: " + send + "}}}, b: {when: a.timed_out, set: 1}}": "the parties would part ways",
+	} {
+		_, err := process.Load(fstest.MapFS{"p.yaml": {Data: []byte("{process: p, tasks: " + source + "}")}}, "p.yaml")
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives %v", source, err)
+		}
 	}
 }

@@ -90,6 +90,8 @@ func (h Handlers) chain(ctx context.Context, values Values, o Order) (data engin
 		}
 		if data, err = engine.Compact(output); err != nil {
 			return nil, fmt.Errorf("the output is %w", err)
+		} else if engine.Reference.Match(data) { // it was given none, so this one would reach for another's value
+			return nil, errors.New("the output holds a reference, which only the engine makes")
 		}
 	}
 	return data, nil

@@ -90,7 +90,9 @@ func (v Values) get(ctx context.Context, digest string, holder agreement.Party) 
 func (v Values) Share(ctx context.Context, to agreement.Party, data []byte) error {
 	for _, ref := range engine.Reference.FindAllSubmatch(data, -1) {
 		value, err := v.get(ctx, string(ref[1]), agreement.Party(ref[2]))
-		if err == nil {
+		if errors.Is(err, documents.ErrMissing) || wire.IsFinal(err) {
+			continue // whoever needs it will say so, and later links must not wait behind this one
+		} else if err == nil {
 			err = v.Store.Put(ctx, documents.Outgoing(to, string(ref[1])), value)
 		}
 		if err != nil {

@@ -59,11 +59,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *host.Host, err 
 	d.Handlers[patterns.JoinHandler] = join
 	d.Host.Services = append(slices.Clip(d.Host.Services), d.services()...)
 	for _, definition := range d.Definitions {
-		for t := range definition.Walk {
-			if t.PIP != "" && !slices.Contains(d.Host.PIPs, t.PIP) {
-				d.Host.PIPs = append(d.Host.PIPs, t.PIP)
-			}
-		}
+		d.Host.PIPs = append(d.Host.PIPs, definition.PIPs()...)
 	}
 	h, err := host.New(ctx, nc, d.Host)
 	if err != nil {
@@ -111,7 +107,9 @@ func (d *dispatcher) store(ctx context.Context) error {
 		}
 	}
 	r, err := d.host.Read(ctx)
-	if err != nil || d.Timeouts == nil || slices.Equal(d.Timeouts, r.Timeouts()) {
+	// A guest's rules must not replace those of a resident that runs.
+	overruled := d.Host.Role == host.Guest && d.host.Runner().Takes(engine.WorkAdmit)
+	if err != nil || overruled || d.Timeouts == nil || slices.Equal(d.Timeouts, r.Timeouts()) {
 		return err
 	}
 	return host.Public(d.host.Do(ctx, engine.Command{Timeouts: &d.Timeouts}))

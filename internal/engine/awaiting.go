@@ -41,7 +41,7 @@ func (f *Frame) awaiting() string {
 	case f.Phase == voting && f.Vote.Talk != nil:
 		return "the result of its conversation" + f.reader.errandTrouble(f.Vote.Wait).String()
 	case f.Phase == voting:
-		return fmt.Sprintf("the result of agreement %s among %s%s", f.Vote.Scope, text.Join(f.Vote.Parties, ", "), f.reader.errandTrouble(f.Vote.Wait))
+		return fmt.Sprintf("the result of agreement %s among %s, who must all use that scope%s", f.Vote.Scope, text.Join(f.Vote.Parties, ", "), f.reader.errandTrouble(f.Vote.Wait))
 	case f.Sites != nil && !f.follows() && (f.Phase == committing || f.Phase == aborting):
 		return "sites " + text.Join(f.openSites(), ", ") + " to finish"
 	case f.Phase != running:

@@ -71,7 +71,7 @@ func (s *step) instantiate(c Start) (*Scope, error) {
 		return nil, s.Err
 	}
 	scope := &Scope{Definition: d.Digest, Version: version, Input: c.Input, Began: s.now}
-	if err := CheckInput(d.Root, c.Input); err != nil || len(c.Sites) == 0 {
+	if err := CheckInput(d.Root, c.Input); err != nil || len(c.Sites) == 0 && !slices.ContainsFunc(d.Root.Tasks, func(t *plan.Task) bool { return t.Site != "" }) {
 		return scope, err
 	}
 	var err error
@@ -109,6 +109,8 @@ func (s *step) cancel(c Cancel) (err error) {
 	r := s.run(c.Key(), scope)
 	switch {
 	case r == nil || scope.Verdict == plan.Failed:
+	case scope.Phase == voting:
+		return refuse(agreement.CodeConflict, "%s has said success, so only its result can end it", c.ID)
 	case scope.Verdict != "":
 		return refuse(agreement.CodeConflict, "%s has done all its tasks, and can no longer be cancelled", c.ID)
 	case r.follows():

@@ -39,6 +39,7 @@ const (
 	noteTrigger                     // Event starts the process named From
 	noteOffer                       // a document has come for Task
 	noteMail                        // send Link to Parties
+	noteSweep                       // an instance has ended
 )
 
 // An address is a key in a stored value.
@@ -97,6 +98,8 @@ func (s *step) readNote(key machine.Key) {
 		s.spreadPage(*n.Event, n.Topic, n.Page)
 	case n.Kind == noteMail:
 		s.mailAll(n.Parties, n.Link)
+	case n.Kind == noteSweep:
+		s.sweep(to)
 	case n.Kind == noteTrigger:
 		s.trigger(n.From, *n.Event)
 	case to.Group == transactionGroup:

@@ -165,6 +165,8 @@ func (r *run) useObject(t *plan.Task) error {
 	value, err := r.value(t.Value)
 	if err != nil {
 		return err
+	} else if value == nil {
+		return errors.New("an object is a JSON value other than null")
 	}
 	before := Effect{Task: t.Index, Write: &Image{ref, o.Written, o.Lock != nil, o.Private}}
 	undoable := r.Held || r.Caller != nil

@@ -76,12 +76,20 @@ func (r *run) act(t *plan.Task, p Person) (changed bool, err error) {
 	switch {
 	case !ends && p.Act != Take && p.Act != Save && p.Act != Leave:
 		return false, refuse(agreement.CodeInvalid, "%.40q is nothing that a person can do with a task", p.Act)
+	case r.settlingHandler() != "" && r.Settling.Task == t.Index && p.Act == Complete:
+		r.Trouble = Trouble{}
+		r.settled()
+		return true, nil
+	case r.settlingHandler() != "" && r.Settling.Task == t.Index:
+		return false, refuse(agreement.CodeConflict, "%s awaits handler %s, which cannot fail: do its work by hand, and complete the task", p.Task, r.settlingHandler())
 	case t.Kind != plan.Ask && (t.Kind != plan.Call || !ends) || !r.local(t.Index):
 		return false, refuse(agreement.CodeForbidden, "%s is no task for a person here", p.Task)
 	case state.Holder == p.Name && (p.Act == Complete && state.State == plan.Done && sameData(state.Output, p.Data) || p.Act == Fail && state.State == plan.Failed):
 		return false, nil // said again
 	case state.State != plan.Executing || state.Stage != active:
 		return false, refuse(agreement.CodeConflict, "%s awaits no answer: it is %s", p.Task, cmp.Or(state.State, "not started"))
+	case t.Kind == plan.Call && t.Undo != "" && p.Act == Fail && !p.Force:
+		return false, refuse(agreement.CodeConflict, "%s may have had its effect, which would not be undone: complete it if it has, and force its failure only if it has not", p.Task)
 	case state.Holder != "" && state.Holder != p.Name && !p.Force:
 		return false, refuse(CodeLocked, "%s has taken %s", state.Holder, p.Task)
 	}

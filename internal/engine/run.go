@@ -167,7 +167,7 @@ func (r *run) note(n *note) {
 		r.deliver(n)
 	case noteOffer:
 		r.offered(n.Task)
-	case noteResume, noteSpread, notePage, noteTrigger, noteMail:
+	case noteResume, noteSweep, noteSpread, notePage, noteTrigger, noteMail:
 	}
 }
 

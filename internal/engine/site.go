@@ -49,6 +49,13 @@ func newSites(root *plan.Block, of map[string]agreement.Party) (*Sites, error) {
 			return nil, fmt.Errorf("a site is given for %.70q, which is none of the outermost tasks of %s", name, root.Name)
 		}
 	}
+	for _, t := range root.Tasks {
+		if given := s.Of[t.Name]; t.Site != "" && given != "" && given != t.Site {
+			return nil, refuse(agreement.CodeForbidden, "%s must run at %s, as its definition says", t.Name, t.Site)
+		} else if t.Site != "" {
+			s.Of[t.Name] = t.Site
+		}
+	}
 	if len(s.parties()) > MaxSites {
 		return nil, refuse(agreement.CodeLimit, "an instance runs at no more than %d sites", MaxSites)
 	}

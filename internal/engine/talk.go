@@ -72,6 +72,11 @@ func talkKey(t topic) machine.Key { return t.key("\x00c", 0) }
 // goneKey says that a task has given up on a conversation that had not begun.
 func goneKey(t topic) machine.Key { return t.key("\x00g", 0) }
 
+// usedKey says that a task has had a conversation, so that one order or invoice is not acted on twice.
+func usedKey(c Conversation) machine.Key { return c.Wait().topic().key("\x00u", 0) }
+
+func (s *step) use(c Conversation) { s.put(usedKey(c), machine.Entry{Closed: true}) }
+
 func (r *Reader) talk(c Conversation) *talk { return loadOpen[talk](r, talkKey(c.Wait().topic())) }
 
 func (s *step) putTalk(c Conversation, t *talk) {
@@ -131,8 +136,8 @@ func (r *run) conversation(t *plan.Task, state *Task, otherwise agreement.Party)
 		c.Initiator, c.Responder = other, r.Party
 	}
 	held := cmp.Or(r.talk(c), &talk{})
-	if held.Holder != nil {
-		return nil, fmt.Errorf("another task has conversation %s (%s) with %s: give this one an id of its own", id, t.PIP, other)
+	if _, used := r.get(usedKey(c)); used || held.Holder != nil {
+		return nil, fmt.Errorf("another task, item or round has had conversation %s (%s) with %s: give this one an id of its own", id, t.PIP, other)
 	}
 	state.Talk, held.Holder = &c, &waiter{To: addressOf(r.Key), Task: t.Index}
 	r.putTalk(c, held)
@@ -202,6 +207,7 @@ func (r *run) sent(t *plan.Task, state *Task, a *Answer) {
 	if state.Stage, state.Waits = active, []Wait{state.Talk.Wait()}; t.Undo == "" {
 		state.Input = nil
 	}
+	r.use(*state.Talk)
 	r.await(t.Index, &state.Waits[0])
 }
 
@@ -210,6 +216,8 @@ func (r *run) conversationEnded(t *plan.Task, e *Event) {
 	if e.Error != "" {
 		r.Tasks[t.Index].Doom = 0 // both parties go by the result
 		r.fail(t, e.Error)
+	} else if t.Kind == plan.Answer {
+		r.fail(t, "another handler had accepted the request before this task could judge it: store the process before its requests come")
 	} else {
 		_ = json.Unmarshal(e.Data, &data) // a success stands without its document
 		r.succeed(t, data.Document, false)
@@ -242,6 +250,7 @@ func (r *run) offered(task int) {
 	}
 	r.unwait(task, &state.Waits[0])
 	state.Deadline, state.Trouble = 0, Trouble{}
+	r.use(*state.Talk)
 	vote := &Vote{Wait: state.Talk.Wait(), Talk: state.Talk, Digest: held.Offer.Digest}
 	err := r.beginChild(t, &Scope{Definition: r.Scope.Definition, Block: t.Body.Path, Input: held.Offer.Document, Binds: "document", Vote: vote})
 	if err != nil {
@@ -322,4 +331,22 @@ func (s *step) instanceFor(c Conversation) (start *Ref, over bool) {
 		}
 	}
 	return nil, over && !open
+}
+
+// sweep refuses the requests that came early for an instance, which has ended without taking them.
+func (s *step) sweep(root machine.Key) {
+	f := s.Frame(root)
+	if f == nil {
+		return
+	}
+	for _, t := range s.Definition(f.Definition).Answers() {
+		from, _ := agreement.ParseParty(t.Party.Constant())
+		c := Conversation{root.Group, t.PIP, cmp.Or(from, f.Ref().From), s.Party}
+		if held := s.talk(c); held != nil && held.Offer != nil && held.Holder == nil && s.spent < stepBudget {
+			if _, over := s.instanceFor(c); over {
+				s.turnAway(held, s.tooLate(c.ID))
+				s.putTalk(c, held)
+			}
+		}
+	}
 }

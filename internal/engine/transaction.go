@@ -132,10 +132,14 @@ func (s *step) write(name, owner string, ref ObjectRef, image *Data) error {
 	if name != "" {
 		t = cmp.Or(s.Transaction(name), t)
 	}
-	if t.Ending == Published && slices.Contains(t.Writes, sum) {
-		return nil
-	} else if t.Ending != "" {
+	// A result must publish what was there when it was asked for, and it may have come unseen.
+	switch sealed := t.Ending == Published || t.Ending == "" && t.Tie != nil; {
+	case sealed && image != nil && slices.Contains(t.Writes, sum):
+		return nil // said again
+	case t.Ending != "":
 		return t.ended(name)
+	case sealed:
+		return refuse(agreement.CodeConflict, "transaction %s awaits the result of %s, and takes no more writes: write first, and then tie it", name, t.Awaits)
 	}
 	if err := s.lockedOut(ref, o, name); err != nil {
 		return err
@@ -205,10 +209,18 @@ func (s *step) conclude(c ObjectCommand) error {
 	case t.Ending != "":
 		return t.ended(c.Transaction)
 	case t.Tie != nil:
-		return refuse(agreement.CodeConflict, "transaction %s awaits the result of %s, which alone can end it", c.Transaction, t.Awaits)
+		return refuse(agreement.CodeConflict, "transaction %s awaits the result of %s, which alone can end it; %s", c.Transaction, t.Awaits, wayOut(*t.Tie))
 	}
 	s.endTransaction(c.Transaction, t, want, "")
 	return nil
+}
+
+// wayOut is for a tie to something that will never begin.
+func wayOut(tie Wait) string {
+	if parts := strings.Split(tie.ID, "/"); tie.Type == TypeConversation && len(parts) == 3 {
+		return fmt.Sprintf("if that will never begin, submit an outcome of failure with its id and parties, and the scope pip/%s/%s/full/application", parts[0], parts[1])
+	}
+	return "unless you have said success, submit an outcome of failure with those terms"
 }
 
 func (s *step) tie(c ObjectCommand, t *Transaction) (err error) {
@@ -258,7 +270,7 @@ func (s *step) transactionNote(name string, n *note) {
 	case n.Kind == noteCommit:
 		s.endTransaction(name, t, Published, "")
 	case n.Kind == noteAbort:
-		s.endTransaction(name, t, Discarded, "")
+		s.endTransaction(name, t, Discarded, n.Reason)
 	default:
 		if e := load[Event](s.Reader, n.Event.key()); e != nil && e.Error == "" {
 			s.endTransaction(name, t, Published, "")

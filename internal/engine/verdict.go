@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/synservice/synservice/internal/expr"
 	"github.com/synservice/synservice/internal/plan"
@@ -46,7 +47,8 @@ func (r *run) rest() bool {
 }
 
 func (r *run) failure(t *plan.Task) string {
-	if r.Binds == "item" || r.Part != nil { // the only task, which the user has not named twice
+	// The only task of an item or a part has no name of its own, and a recursion would bury its reason.
+	if r.Binds == "item" || r.Part != nil || strings.HasPrefix(r.Tasks[t.Index].Reason, t.Name+": ") {
 		return r.Tasks[t.Index].Reason
 	}
 	return t.Name + ": " + r.Tasks[t.Index].Reason
@@ -96,7 +98,7 @@ func (r *run) wrapUp() bool {
 	for i := range r.Tasks {
 		if state := &r.Tasks[i]; state.State == plan.Executing && r.local(i) {
 			if waiting = true; state.Doom == 0 || state.Doom == retried || state.Doom == ignored {
-				r.force(r.block.Tasks[i], stopped, "stopped, since "+cmp.Or(r.Reason, r.block.Name+" is done"))
+				r.force(r.block.Tasks[i], stopped, "stopped, since "+strings.TrimPrefix(cmp.Or(r.Reason, r.block.Name+" is done"), "stopped, since "))
 				return true
 			}
 		}
@@ -141,6 +143,9 @@ func (r *run) close() bool {
 		r.unwait(itself, &r.Part.Wait)
 	}
 	r.Phase, r.Ended = closed, r.now
+	if _, outermost := RefOf(r.Key); outermost && r.block != nil && len(r.Reader.Definition(r.Scope.Definition).Answers()) > 0 {
+		r.send(r.Key, note{Kind: noteSweep})
+	}
 	r.tellParent()
 	return true
 }

@@ -206,6 +206,8 @@ func (f *Frame) stateOf(t *plan.Task, state *Task) string {
 	switch {
 	case state.Stuck:
 		return "stuck"
+	case transactional && f.Verdict == plan.Failed && !f.local(t.Index) && !slices.Contains(f.openSites(), f.site(t.Index)):
+		return "aborted"
 	case state.Undone, transactional && state.State == plan.Failed:
 		return "aborted"
 	case state.State != plan.Done || !transactional:

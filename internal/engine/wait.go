@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/machine"
@@ -146,7 +147,7 @@ func (r *run) beginWait(t *plan.Task, state *Task) error {
 		w := Wait{Type: selector.Type}
 		var err error
 		if w.Key, err = selector.Key.Text(r.vars, r.Key.Group); err == nil {
-			w.Key, err = agreement.ParseID(w.Key)
+			w.Key, err = parseKey(w.Type, w.Key)
 		}
 		if err == nil {
 			w.Source, err = selector.Source.Text(r.vars, "")
@@ -163,6 +164,15 @@ func (r *run) beginWait(t *plan.Task, state *Task) error {
 		}
 	}
 	return nil
+}
+
+// parseKey leaves an object's id all of its length.
+func parseKey(eventType, key string) (string, error) {
+	if objectType, id, ok := strings.Cut(key, "/"); ok && eventType == TypeObject {
+		ref, err := ObjectRef{objectType, id}.Canonical()
+		return ref.String(), err
+	}
+	return agreement.ParseID(key)
 }
 
 // lookBack takes the oldest event that has come before the wait, and has not expired.

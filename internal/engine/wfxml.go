@@ -102,6 +102,13 @@ func (s *step) wfCommand(c WfCommand) (err error) {
 		return s.wfTerminate(c.ID, w)
 	}
 	w.State, w.Ran = WfRunning, true
+	// Once the process has agreed on something, it is too late to find that its target can have no state.
+	for _, state := range []string{w.Request.Success, w.Request.Failure} {
+		if _, err := s.withState(c.ID, w.Request, state); err != nil {
+			s.wfClose(c.ID, w, WfAbnormal, err.Error())
+			return nil
+		}
+	}
 	if s.putWf(c.ID, w); w.Request.Process == "" {
 		s.send(wfKey(c.ID), note{Kind: noteResume})
 		return nil
@@ -179,7 +186,7 @@ func (s *step) wfClose(id string, w *WfTransaction, state WfState, reason string
 	if state == WfCompleted {
 		kind = noteCommit
 	}
-	s.send(TransactionKey(id), note{Kind: kind})
+	s.send(TransactionKey(id), note{Kind: kind, Reason: w.Reason})
 }
 
 // wfNote follows a change of the process, or the run of an action without one.
@@ -209,19 +216,30 @@ func (s *step) wfNote(key machine.Key, n *note) {
 	}
 }
 
-// setState leaves an object alone that the transaction has deleted.
-func (s *step) setState(id string, request WfRequest, state string) error {
+// withState returns the target's image with a state, or nil if it stays as it is: the transaction may have deleted it.
+func (s *step) withState(id string, request WfRequest, state string) (Data, error) {
 	o := s.Object(request.Target)
 	image := o.SeenBy(id)
 	if state == "" || image == nil && o.Written {
-		return nil
+		return nil, nil
 	}
 	fields := map[string]Data{}
 	if image != nil && json.Unmarshal(image, &fields) != nil {
-		return errors.New(request.Target.String() + " is no JSON object, so it cannot have a state")
+		return nil, errors.New(request.Target.String() + " is no JSON object, so it cannot have a state")
 	}
 	fields[request.Field] = marshal(state)
-	return s.write(id, "", request.Target, new(marshal(fields)))
+	if image = marshal(fields); len(image) > MaxObject {
+		return nil, errors.New(request.Target.String() + " has no room for its state")
+	}
+	return image, nil
+}
+
+func (s *step) setState(id string, request WfRequest, state string) error {
+	image, err := s.withState(id, request, state)
+	if image == nil {
+		return err
+	}
+	return s.write(id, "", request.Target, &image)
 }
 
 func (s *step) wfAnswer(key machine.Key, a *Answer) {

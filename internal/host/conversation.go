@@ -147,9 +147,11 @@ func (h *Host) conversationEvent(ctx context.Context, c *conversation.Conversati
 	e := &engine.Event{Type: w.Type, Key: w.Key, ID: w.ID, Source: string(c.With), At: endOf(c)}
 	if !c.Succeeded() || c.OtherBytes {
 		e.Error = cmp.Or(c.Reason, "failure")
+	} else if c.Sync == conversation.None {
+		e.Error = "it was held with sync none, so nothing is agreed"
 	}
 	document, err := c.Agreed(ctx)
-	if err == nil {
+	if err == nil && e.Error == "" {
 		data.Document, err = h.values.Shrink(ctx, dataOf(document), calls.InlineBytes)
 	}
 	if err != nil && !errors.Is(err, queues.ErrRemoved) && !errors.Is(err, calls.ErrTooLarge) {

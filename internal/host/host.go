@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -84,6 +85,7 @@ type Host struct {
 	manager *conversation.Manager
 	client  *agreement.Client
 
+	sites   sync.Map // that the hub has let this party reach
 	started chan struct{}
 	closing atomic.Bool
 	stop    context.CancelFunc
@@ -265,6 +267,24 @@ func (h *Host) prepare(ctx context.Context, out machine.Output) ([]byte, error) 
 
 func (h *Host) createEngine(ctx context.Context, subject string) error {
 	to, _, _ := h.machine.Namespace.ParseLink(subject)
-	_, err := wire.Mailbox.Ask(ctx, h.nc, h.machine.Namespace.Query(string(h.machine.Party), string(wire.Mailbox)), wire.MailboxRequest{Party: to, Engine: true})
+	return h.askForEngine(ctx, to)
+}
+
+func (h *Host) askForEngine(ctx context.Context, party string) error {
+	_, err := wire.Mailbox.Ask(ctx, h.nc, h.machine.Namespace.Query(string(h.machine.Party), string(wire.Mailbox)), wire.MailboxRequest{Party: party, Engine: true})
 	return err
+}
+
+// CheckSite refuses at once a party that the hub would bar. If the service is away, the instance waits for the site.
+func (h *Host) CheckSite(ctx context.Context, site agreement.Party) error {
+	if _, known := h.sites.Load(site); known || site == h.Party() {
+		return nil
+	}
+	err := h.askForEngine(ctx, string(site))
+	if p, ok := errors.AsType[*wire.Problem](err); ok && p.Code != "" {
+		return &agreement.Refusal{Code: agreement.Code(p.Code), Message: p.Message}
+	} else if err == nil {
+		h.sites.Store(site, true)
+	}
+	return nil
 }

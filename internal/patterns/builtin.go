@@ -135,6 +135,9 @@ func (c *Chooser) split(ctx context.Context, p parameters, about int) (parts []e
 	if p.Batch > 0 {
 		about = (len(p.Items) + p.Batch - 1) / p.Batch
 	}
+	if p.Batch > 0 && about > maxParts {
+		return nil, &Misfit{Reason: fmt.Sprintf("a batch of %d makes %d parts of %d items, and the limit is %d", p.Batch, about, len(p.Items), maxParts)}
+	}
 	n, size := min(about, len(p.Items), maxParts), 0
 	for i := range n {
 		part, _ := json.Marshal(p.Items[i*len(p.Items)/n : (i+1)*len(p.Items)/n]) // they were read as JSON
@@ -162,7 +165,7 @@ func (c *Chooser) mapReduce(ctx context.Context, p parameters) (source string, p
 	name := strings.ToLower(strings.TrimSpace(p.Map))
 	places := c.gatewaysFor(name)
 	mapper, err := c.part("map", p.Map, nil)
-	here, slots := fmt.Sprintf("pattern: %q", name), 1
+	here, slots := "", 1
 	var mapped *expr.Type
 	if misfit, ok := errors.AsType[*Misfit](err); err != nil && (!ok || !misfit.Absent || len(places) == 0) {
 		return "", nil, "", err
@@ -190,8 +193,10 @@ func (c *Chooser) mapReduce(ctx context.Context, p parameters) (source string, p
     width: %d
     tasks:
       there: {when: 'item.gateway != ""', pattern: %q, gateway: =item.gateway, with: =item.items, timeout: =item.timeout}
-      here: {when: 'item.gateway == "" || there.timed_out || there.failed', %s, with: =item.items}
-`, maxParts, name, here)
+`, maxParts, name)
+		if here != "" {
+			source += fmt.Sprintf(`      here: {when: 'item.gateway == "" || there.timed_out || there.failed', %s, with: =item.items}`+"\n", here)
+		}
 	}
 	return source + fmt.Sprintf("  reduce: {when: maps.done, %s}\n", reducer.task()), parts, detail, nil
 }
@@ -225,6 +230,9 @@ func (c *Chooser) pipeline(ctx context.Context, p parameters) (source string, pa
 	}
 	transfer := time.Duration(len(stages)-1) * (hopTime + time.Duration(size/max(len(parts), 1))*time.Second/bytesPerSecond)
 	together := p.Placement == "together" || p.Placement == "" && (c.Workers <= 1 || computing > 0 && computing < transfer)
+	if p.Placement == "together" && (!plain || c.Slots(chain...) == 0) {
+		return "", nil, "", &Misfit{"the stages cannot run together: each must be a plain call, and one worker must have them all", plain}
+	}
 	// The width is the back-pressure: a batch starts only when an earlier one has left the last stage.
 	if width := min(slots+len(stages), maxParts); together && plain && c.Slots(chain...) > 0 {
 		detail = fmt.Sprintf("%d items in %d batches, %d at a time, all stages together", len(p.Items), len(parts), width)
@@ -242,7 +250,7 @@ func (c *Chooser) pipeline(ctx context.Context, p parameters) (source string, pa
 // Join makes one list of a list of lists.
 func Join(lists engine.Data) (engine.Data, error) {
 	var all [][]engine.Data
-	if json.Unmarshal(lists, &all) != nil {
+	if json.Unmarshal(lists, &all) != nil || slices.ContainsFunc(all, func(list []engine.Data) bool { return list == nil }) {
 		return nil, errors.New("type mismatch: the last stage of a pipeline must give a list")
 	}
 	return json.Marshal(slices.Concat(all...))

@@ -36,6 +36,9 @@ func (g Gateway) Canonical() (_ Gateway, err error) {
 			names[i], err = plan.ParseName(names[i])
 		}
 	}
+	if i := slices.IndexFunc(g.Accept, func(name string) bool { return builtins[name] != nil }); i >= 0 {
+		err = fmt.Errorf("%s would let that party call every handler: accept a pattern of your own that uses it", g.Accept[i])
+	}
 	return g, err
 }
 
@@ -271,6 +274,8 @@ func (c *Chooser) fitParts(f *fit, path []string) error {
 		name, _ := plan.ParseName(t.Value.Constant())
 		gateway, _ := agreement.ParseParty(t.Party.Constant())
 		switch {
+		case t.Kind == plan.Pattern && t.Party != nil && (name == "" || gateway == "") && f.pattern.Author != c.Party:
+			return &Misfit{Reason: "it computes what it hands to whom, which only this party's own patterns may"}
 		case t.Kind != plan.Pattern || name == "":
 		case gateway != "" && gateway != c.Party:
 			if !c.mayHand(name, gateway) {

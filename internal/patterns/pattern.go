@@ -125,6 +125,9 @@ func (y *patternYAML) compile(n *yaml.Node) (p *Pattern, err error) {
 	}
 	for i := range y.Implementations {
 		implementation, err := y.implementation(p, &y.Implementations[i], i)
+		if err == nil && slices.ContainsFunc(p.Implementations, func(other *Implementation) bool { return other != nil && other.Name == implementation.Name }) {
+			err = fmt.Errorf("implementation %s is given twice", implementation.Name)
+		}
 		check(&y.Implementations[i], err)
 		p.Implementations = append(p.Implementations, implementation)
 	}
@@ -145,6 +148,8 @@ func (y *patternYAML) implementation(p *Pattern, n *yaml.Node, index int) (_ *Im
 		switch key := pair[0].Value; key {
 		case "name":
 			i.Name, err = plan.ParseName(pair[1].Value)
+		case "site", "command", "url":
+			err = fmt.Errorf("an implementation has no %s: it names a handler under call, or a gateway", key)
 		case "if":
 			if i.If, err = conditionEnv.Compile(strings.TrimPrefix(pair[1].Value, "=")); err == nil {
 				err = expr.Boolean.Accepts("if", i.If.Type)

@@ -98,6 +98,9 @@ func (r Registry) check(p *Pattern, path []string) error {
 
 // standsFor says why p cannot be used where a more general pattern is asked for.
 func (p *Pattern) standsFor(general *Pattern) error {
+	if p.Returns == nil && general.Returns != nil {
+		return mismatch(fmt.Sprintf("%s cannot stand for %s", p.Name, general.Name), fmt.Errorf("it must say that it returns %s", general.Returns))
+	}
 	if err := cmp.Or(p.Input.Accepts("its input", general.Input), general.Returns.Accepts("its output", p.Returns)); err != nil {
 		return mismatch(fmt.Sprintf("%s cannot stand for %s", p.Name, general.Name), err)
 	}

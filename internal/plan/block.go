@@ -10,6 +10,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/expr"
+	"github.com/synservice/synservice/pip"
 )
 
 // A scope is what the expressions of one block can name.
@@ -103,6 +104,9 @@ func (c *compiler) start(n *yaml.Node, b *Block) *Start {
 	if t == nil || t.Kind != Answer || t.When.Source != "" || t.ID != nil || len(m) > 1 {
 		c.errorf(n, "answer stands alone here, and names a task of this process that answers, and has neither a gate nor an id")
 	}
+	if slices.ContainsFunc(b.Tasks, func(t *Task) bool { return t.Site != "" }) {
+		c.errorf(n, "a process that a request starts runs at one party, so its tasks can have no site")
+	}
 	return &Start{Answer: t}
 }
 
@@ -184,6 +188,17 @@ func (d *Definition) Walk(yield func(*Task) bool) {
 			}
 		}
 	}
+}
+
+// PIPs lists those of a definition's conversations, in order.
+func (d *Definition) PIPs() (codes []pip.Code) {
+	for t := range d.Walk {
+		if t.PIP != "" {
+			codes = append(codes, t.PIP)
+		}
+	}
+	slices.Sort(codes)
+	return slices.Compact(codes)
 }
 
 // Handlers lists the handlers that a definition names, in order.

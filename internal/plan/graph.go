@@ -38,6 +38,33 @@ func (c *compiler) analyse(b *Block) {
 	}
 	c.noteCaught(b, b.Done)
 	c.noteCaught(b, b.Fail)
+	for _, t := range b.Tasks {
+		if t.Kind == Send || t.Kind == Answer || t.Cancel == nil && (t.Timeout == nil || !t.Caught && t.Retries == 0) {
+			continue
+		}
+		if inner := unguarded(t.Body, map[*Block]bool{}); inner != nil {
+			c.add(t.Line, "%s could time out or be cancelled although the conversation of %s succeeds, and the parties would part ways: "+
+				"put the limit on that task, or give it undo in a transaction", t.Name, inner.Name)
+		}
+	}
+}
+
+// unguarded finds a conversation inside a block whose success nothing takes back.
+func unguarded(b *Block, seen map[*Block]bool) *Task {
+	if b == nil || seen[b] {
+		return nil
+	}
+	seen[b] = true
+	for _, t := range b.Tasks {
+		if t.Undo != "" {
+			continue
+		} else if t.Kind == Send || t.Kind == Answer {
+			return t
+		} else if inner := unguarded(t.Body, seen); inner != nil {
+			return inner
+		}
+	}
+	return nil
 }
 
 func (c *compiler) noteCaught(b *Block, g *Gate) {

@@ -5,6 +5,7 @@ package plan
 import (
 	"time"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/expr"
 	"github.com/synservice/synservice/pip"
 )
@@ -28,11 +29,15 @@ type Definition struct {
 	Root   *Block
 	Start  *Start // nil if only a command starts it
 
-	blocks map[string]*Block
+	blocks  map[string]*Block
+	answers []*Task
 }
 
 // Block returns the block with a path, or nil.
 func (d *Definition) Block(path string) *Block { return d.blocks[path] }
+
+// Answers lists the tasks that answer a request under the instance's own id, always in the same order.
+func (d *Definition) Answers() []*Task { return d.answers }
 
 // A Start is the event-based process adapter. It has Event, or else the task whose document starts the process.
 type Start struct {
@@ -106,6 +111,9 @@ type Task struct {
 	Kind  Kind
 	File  string
 	Line  int
+
+	// Site is where it must run, whoever starts the instance.
+	Site agreement.Party
 
 	When, Cancel      *Gate
 	At, With, Timeout *Value

@@ -27,7 +27,7 @@ const (
 var (
 	kinds = []Kind{Call, Set, Ask, Sleep, Wait, Send, Answer, Read, Write, Tasks, Process, Pattern}
 	// outerKeys belong to a whole list where a task has each, and all others to one item.
-	outerKeys = []string{"when", "at", "cancel", "each", "width"}
+	outerKeys = []string{"when", "at", "cancel", "each", "width", "site"}
 	// A conversation keeps its own time limits, and one that has ended cannot be tried again.
 	kindKeys = map[Kind][]string{
 		Call:    {"with", "returns", "timeout", "retry", "undo", "commit"},
@@ -57,7 +57,10 @@ func (c *compiler) taskKeys(e entry, t *Task) mapping {
 		c.errorf(e.key, "task %s must have exactly one of %s", t.Name, text.Join(kinds, ", "))
 		return mapping{}
 	}
-	t.Kind = found[0]
+	if t.Kind = found[0]; t.Kind == Send && (has(e.value, "timeout") || has(e.value, "retry")) {
+		c.errorf(e.key, "only its result ends a conversation, so %s can have neither timeout nor retry: use time-to-perform, and a gate on its failure", t.Name)
+		return mapping{"send": c.mapping(e.value, slices.Concat([]string{"send", "timeout", "retry"}, outerKeys, kindKeys[Send])...)["send"]}
+	}
 	m := c.mapping(e.value, slices.Concat([]string{string(t.Kind)}, outerKeys, kindKeys[t.Kind])...)
 	if m["each"] != nil {
 		t.Kind = Each
@@ -123,6 +126,12 @@ func (c *compiler) callee(n *yaml.Node) *Block {
 func (c *compiler) task(m mapping, t *Task, in *scope) {
 	if t.When, t.Cancel = c.gate(m["when"], in), c.gate(m["cancel"], in); t.When == nil {
 		t.When = &Gate{}
+	}
+	if site := c.text(m["site"]); site != "" {
+		var err error
+		if t.Site, err = agreement.ParseParty(site); !c.check(m["site"], err) && in.block.Path != "" {
+			c.errorf(m["site"], "only an outermost task has a site")
+		}
 	}
 	t.At = textValue(c, m["at"], in, func(s string) (time.Time, error) { return ParseStart(s, time.Time{}) })
 	if t.Kind == Each {
@@ -248,7 +257,9 @@ func (c *compiler) conversation(n *yaml.Node, t *Task, in *scope) {
 		t.Body.Accept = c.condition(m["accept"], c.text(m["accept"]), reading)
 		c.block(m, t.Body, reading)
 	}
-	t.ID = textValue(c, m["id"], in, agreement.ParseID)
+	if t.ID = textValue(c, m["id"], in, agreement.ParseID); t.ID == nil && t.Kind == Answer {
+		c.definition.answers = append(c.definition.answers, t)
+	}
 	if code := c.text(m["pip"]); code != "" {
 		var err error
 		t.PIP, err = pip.ParseCode(code)

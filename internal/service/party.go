@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -162,5 +163,9 @@ func (s *Service) fetch(ctx context.Context, asker agreement.Party, request wire
 		return struct{}{}, wire.Finalf("%v", err)
 	}
 	source, target := s.estate.Party(from).Documents(0), s.estate.Party(asker).Documents(s.Replicas)
-	return struct{}{}, source.Copy(ctx, documents.Outgoing(asker, request.Digest), target, documents.Incoming(from, request.Digest))
+	err = source.Copy(ctx, documents.Outgoing(asker, request.Digest), target, documents.Incoming(from, request.Digest))
+	if errors.Is(err, documents.ErrMissing) {
+		err = wire.Finalf("%v", err)
+	}
+	return struct{}{}, err
 }

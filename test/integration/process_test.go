@@ -73,6 +73,10 @@ esac`)
 	for range 2 {
 		run(0, "fine", "250.00").prints(`{"got":{"nights":2,"rate":250.00}}`)
 	}
+	s.write("next/trip.widl", strings.Replace(s.read("trip.widl"), "250.00", "100.00", 1))
+	s.run(0, "partner process add next/trip.widl --party agency")
+	run(0, "fine", "250.00")
+	s.run(0, "partner process definitions --party agency").prints("2 of 2")
 	run(1, "fine", "1").says("other input")
 	run(3, "declined", "100").says("Charge: the card is declined")
 	run(4, "dear", "250.01").says("stuck", "the gate of Charge", "rate <= 250.00")

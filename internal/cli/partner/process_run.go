@@ -15,7 +15,6 @@ import (
 	"github.com/synservice/synservice/internal/dispatch"
 	"github.com/synservice/synservice/internal/engine"
 	"github.com/synservice/synservice/internal/host"
-	"github.com/synservice/synservice/internal/plan"
 	"github.com/synservice/synservice/internal/queues"
 	"github.com/synservice/synservice/internal/station"
 	"github.com/synservice/synservice/internal/text"
@@ -39,7 +38,8 @@ Running the same command again is safe: it gives the same instance, even after i
 The command runs the party's engine for as long as it waits, beside "partner serve" or without it.
 Tasks call the handlers of --config, of "partner serve" and of workers, or else --exec: it runs through "sh -c",
 with the input on stdin, and SYN_HANDLER, SYN_TASK, SYN_ID and SYN_KEY set. Its stdout is the output, in JSON.
-Exit 3 fails the task, with stderr as the reason. Any other fault is tried again.
+Exit 3 fails the task, with stderr as the reason. Any other fault is tried again. Handlers belong to the party,
+not to one instance: while the command waits, its own may get the calls of other instances too.
 
 Exit codes: 0 done; 3 failed; 4 not ended yet, or stuck.`,
 		Example: `  partner process run purchase.yaml --party buyer --id PO-1 --input '{"total": 120.50}'`,
@@ -88,12 +88,18 @@ func (p *program) runProcess(cmd *cobra.Command, file string, f *runFlags) (err 
 		}
 	}
 	setup := station.Engine(s.config(p.Logger(cmd, slog.LevelWarn)), config, host.Guest)
-	setup.Definitions, request.Process = []*plan.Definition{d}, d.Name
+	setup.Host.PIPs, request.Process = d.PIPs(), d.Name
 	h, err := dispatch.Open(cmd.Context(), s.Conn, setup)
 	if err != nil {
 		return err
 	}
-	err = p.awaitInstance(cmd, (*process.Engine)(h), request, &f.wait)
+	// A repeat must not bring an old version back.
+	if _, err = (*process.Engine)(h).Get(cmd.Context(), process.Ref{Process: d.Name, ID: request.ID}); errors.Is(err, process.ErrUnknown) {
+		err = dispatch.Define(cmd.Context(), h, d)
+	}
+	if err == nil {
+		err = p.awaitInstance(cmd, (*process.Engine)(h), request, &f.wait)
+	}
 	if closeErr := h.Close(); closeErr != nil {
 		return closeErr
 	}

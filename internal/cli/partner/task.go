@@ -77,7 +77,7 @@ func (p *program) taskAct(act process.Act, short, dataFlag string) *cobra.Comman
 	}
 	which.add(cmd)
 	cmd.Flags().StringVar(&reply.Person, "as", "", "your `NAME`")
-	cmd.Flags().BoolVar(&reply.Force, "force", false, "act although somebody else has taken the task")
+	cmd.Flags().BoolVar(&reply.Force, "force", false, "act although somebody else has taken the task, or fail a call whose effect would not be undone")
 	if dataFlag != "" {
 		cmd.Flags().StringVar(&data, dataFlag, "", "`JSON`, @FILE, or - for stdin")
 	}
