@@ -213,6 +213,9 @@ func (c *Client) Result(ctx context.Context, id string, key Key) (Result, error)
 // Reinstate hands a signed result back to a hub that has lost it in a restore. It returns once the hub has it again.
 // If the hub has decided that agreement anew meanwhile, the new result stands, and the error is a [*Refusal].
 func (c *Client) Reinstate(ctx context.Context, r Result) error {
+	if r.Signature == "" {
+		return &Refusal{Code: CodeSignature, ID: r.ID, Key: r.Key, Message: "it has no signature, as only a hub with credentials signs: have the parties repeat their outcomes"}
+	}
 	if _, err := c.store(ctx, c.reinstated, r.raw); err != nil {
 		return err
 	}

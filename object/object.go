@@ -25,10 +25,10 @@ import (
 
 const (
 	// MaxBytes bounds one object.
-	MaxBytes = engine.MaxObject
+	MaxBytes = 128 << 10
 	// MaxObjects and MaxTransactionBytes bound a transaction, which is published in one commit.
-	MaxObjects          = engine.MaxObjects
-	MaxTransactionBytes = engine.MaxTransactionBytes
+	MaxObjects          = 256
+	MaxTransactionBytes = 640 << 10
 )
 
 // ErrUnknown means that there is no such object, or no such transaction.

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/engine"
 	"github.com/synservice/synservice/internal/hubtest"
 	"github.com/synservice/synservice/object"
 )
@@ -133,4 +134,10 @@ func TestMistakesAreRefusedAndWriteNothing(t *testing.T) {
 		t.Errorf("publishing nothing: %v", err)
 	}
 	lists(t, s.List(ctx, "", ""), "")
+}
+
+func TestTheStatedLimitsAreTheEngines(t *testing.T) {
+	if object.MaxBytes != engine.MaxObject || object.MaxObjects != engine.MaxObjects || object.MaxTransactionBytes != engine.MaxTransactionBytes {
+		t.Error("they differ")
+	}
 }

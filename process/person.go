@@ -31,13 +31,13 @@ func (e *Engine) Questions(ctx context.Context) iter.Seq2[*Question, error] {
 // An Act is what a person does with a task.
 type Act string
 
-// The acts. Each but Leave takes the task, and is refused while somebody else has it.
+// The acts. Each but ActLeave takes the task, and is refused while somebody else has it.
 const (
-	Take     Act = "take"
-	Save     Act = "save"     // Data as a draft
-	Leave    Act = "leave"    // for anyone to resume; with Data as a draft
-	Complete Act = "complete" // with Data as the output
-	Reject   Act = "fail"     // for Reason
+	ActTake     Act = "take"
+	ActSave     Act = "save"     // Data as a draft
+	ActLeave    Act = "leave"    // for anyone to resume; with Data as a draft
+	ActComplete Act = "complete" // with Data as the output
+	ActFail     Act = "fail"     // for Reason
 )
 
 // A Reply is a person's word on a task. Ref, Task, Person and Act are required.
@@ -54,7 +54,7 @@ type Reply struct {
 	Force bool
 }
 
-// Reply acts on a task that asks a person. Complete and Reject also answer a call whose handler never will.
+// Reply acts on a task that asks a person. ActComplete and ActFail also answer a call whose handler never will.
 func (e *Engine) Reply(ctx context.Context, r Reply) error {
 	data, err := e.value(ctx, "the data", r.Data, nil)
 	if err != nil {

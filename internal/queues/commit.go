@@ -113,7 +113,7 @@ func (r *Runner) readBack(ctx context.Context, sequence uint64, data []byte) err
 	m, err := get(ctx, r.streams.journal, sequence)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		if end, endErr := confirmedEnd(ctx, r.streams.journal, sequence-1); endErr == nil && end+1 < sequence {
-			return errors.Join(machine.ErrDamaged, errors.New("the journal has lost records that this process had read"))
+			return errJournalShrunk
 		}
 	}
 	if err == nil && !bytes.Equal(m.Data, data) {

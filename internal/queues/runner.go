@@ -83,16 +83,17 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config) (*Runner, 
 // Run works until ctx ends, and then returns nil. It outlasts passing faults, and returns an error
 // only for one that needs a person, such as [machine.ErrDamaged].
 func (r *Runner) Run(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
 	var helpers sync.WaitGroup
 	defer func() {
-		cancel()
+		cancel(nil)
 		helpers.Wait()
 		r.members.leave()
 		close(r.stopped)
 	}()
 	helpers.Go(func() { r.members.run(ctx) })
 	helpers.Go(func() { r.work.run(ctx) })
+	helpers.Go(func() { cancel(r.watchForRestore(ctx)) })
 
 	for failures := 0; ; failures++ {
 		before := r.state.Head().Sequence
@@ -100,9 +101,12 @@ func (r *Runner) Run(ctx context.Context) error {
 		if r.state.Head().Sequence != before || err == nil {
 			failures = 0
 		}
-		switch {
-		case ctx.Err() != nil:
+		if cause := context.Cause(ctx); errors.Is(cause, errJournalShrunk) {
+			err = cause
+		} else if cause != nil {
 			return nil
+		}
+		switch {
 		case fatal(err):
 			r.fault.Store(&err)
 			return err

@@ -4,6 +4,7 @@
 package testenv
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,7 +15,7 @@ import (
 // repository's root. The samples are third parties' files, which we do not ship.
 func Sample(t testing.TB, rel string) string {
 	t.Helper()
-	path := filepath.Join(root(t), "..", "shared", "samples", filepath.FromSlash(rel))
+	path := filepath.Join(cmp.Or(os.Getenv("SYN_SAMPLES"), filepath.Join(root(t), "..", "shared", "samples")), filepath.FromSlash(rel))
 	if _, err := os.Stat(path); err != nil {
 		missing(t, "the sample "+rel, err)
 	}

@@ -277,3 +277,20 @@ func TestUnsafeStreamsAreRefusedAtStart(t *testing.T) {
 	s.run(1, "synservice serve --http ''").says("unsafe", "max_age")
 	s.serve("synservice serve --http '' --namespace other")
 }
+
+func TestAPartnerThatRanThroughARestoreSaysSoAndWorksOnceStartedAgain(t *testing.T) {
+	s := startSite(t)
+	s.write("order.json", order)
+	s.write("confirmation.json", confirmation)
+	const serve = "partner serve --party seller --dir seller --exec 'cat confirmation.json'"
+	seller := s.serve(serve)
+	s.run(0, "synservice backup hub.backup")
+	s.run(0, sendOrder)
+	s.hub.kill()
+	must(0, os.RemoveAll(s.path("hub")))
+	s.run(0, "synservice restore hub.backup --data hub")
+	s.startHub()
+	seller.exits(1).says("if the hub was restored")
+	s.serve(serve)
+	s.run(0, sendOrder)
+}

@@ -55,8 +55,8 @@ Feeds will give the positions of lost results to new ones.
 Members are as they were then: files that were issued since do not work, and whoever was revoked since is back.
 If your own file is lost, "synservice operator rotate operator" writes a new one.
 
-Nothing expires until you resume. Start the hub, have the parties first hand back their signed results with
-"partner reinstate", then repeat their outcomes and sends, and check their books with "partner reconcile". Then run "synservice resume".
+Nothing expires until you resume. Start the hub, and every party's programs anew. With credentials, have the parties first
+hand back their signed results with "partner reinstate". Then have them repeat their outcomes and sends, and check their books with "partner reconcile". Then run "synservice resume".
 `
 
 func (p program) restore() *cobra.Command {
@@ -119,7 +119,7 @@ func (p program) resume() *cobra.Command {
 				if err != nil {
 					return hint.Wrap(err, "running it again is safe")
 				}
-				return say(p, cmd, map[string]bool{"resumed": true}, "resumed: deadlines run again\n")
+				return say(p, cmd, map[string]bool{"resumed": true}, "resumed: no deadline of this hub is on hold now\n")
 			})
 		},
 	}

@@ -36,7 +36,7 @@ Three processes with --node, --cluster and --peers form a cluster that outlasts 
 	flags := cmd.Flags()
 	flags.StringVar(&f.Broker.Dir, "data", defaultData, "`DIR` of the embedded broker's data")
 	flags.StringVar(&f.Broker.Listen, "listen", "127.0.0.1:4222", "`HOST:PORT` of the embedded broker")
-	flags.StringVar(&f.http, "http", cli.DefaultHTTP, "`HOST:PORT` for the HTTP API, /healthz and /readyz; empty for none")
+	flags.StringVar(&f.http, "http", cli.DefaultHTTP, "`HOST:PORT` for the console, the HTTP API, /healthz and /readyz; empty for none")
 	flags.StringVar(&f.Broker.Name, "node", "", "this node's `NAME` in a cluster, which must never change")
 	flags.StringVar(&f.Broker.ClusterListen, "cluster", "", "`HOST:PORT` on which this node meets the others")
 	flags.StringSliceVar(&f.Broker.Peers, "peers", nil, "`HOST:PORT,...`: the --cluster addresses of the nodes; this one's may be among them")

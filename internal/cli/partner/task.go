@@ -17,11 +17,11 @@ func (p *program) task() *cobra.Command {
 		`Take a task, save work on it, leave it for somebody else, and complete or fail it.
 "complete" and "fail" also answer a call whose handler never will.`,
 		p.taskList(),
-		p.taskAct(process.Take, "Take a task, and show its question, its input and any saved work", ""),
-		p.taskAct(process.Save, "Save work on a task, and keep it", "draft"),
-		p.taskAct(process.Leave, "Leave a task for anyone to resume, with the work that is saved", "draft"),
-		p.taskAct(process.Complete, "End a task with its output", "output"),
-		p.taskAct(process.Reject, "Make a task fail", ""))
+		p.taskAct(process.ActTake, "Take a task, and show its question, its input and any saved work", ""),
+		p.taskAct(process.ActSave, "Save work on a task, and keep it", "draft"),
+		p.taskAct(process.ActLeave, "Leave a task for anyone to resume, with the work that is saved", "draft"),
+		p.taskAct(process.ActComplete, "End a task with its output", "output"),
+		p.taskAct(process.ActFail, "Make a task fail", ""))
 }
 
 func (p *program) taskList() *cobra.Command {
@@ -81,7 +81,7 @@ func (p *program) taskAct(act process.Act, short, dataFlag string) *cobra.Comman
 	if dataFlag != "" {
 		cmd.Flags().StringVar(&data, dataFlag, "", "`JSON`, @FILE, or - for stdin")
 	}
-	if act == process.Reject {
+	if act == process.ActFail {
 		cmd.Flags().StringVar(&reply.Reason, "reason", "", "`TEXT` that says why")
 	}
 	cli.Require(cmd, "as")

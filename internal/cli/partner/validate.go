@@ -56,7 +56,7 @@ Exit code 0 means valid. Exit code 3 means invalid, with one finding a line on s
 	flags := cmd.Flags()
 	flags.StringVar(&f.code, "pip", "", "the PIP's `CODE`, such as 3A4")
 	flags.BoolVar(&f.response, "response", false, "FILE is the PIP's response, and not its request")
-	flags.StringSliceVar(&f.rules, "rules", nil, "rule `SETS` that it must pass: en16931, peppol, amounts, rosettanet")
+	flags.StringSliceVar(&f.rules, "rules", nil, "rule `SETS` that it must pass: en16931, peppol, amounts, rosettanet, and for a response answers")
 	flags.StringVar(&f.request, "request", "", "check that it answers the request in this `FILE`; implies --response")
 	p.addConfigFlag(cmd)
 	cli.Require(cmd, "pip")
