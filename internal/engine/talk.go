@@ -213,12 +213,13 @@ func (r *run) sent(t *plan.Task, state *Task, a *Answer) {
 
 func (r *run) conversationEnded(t *plan.Task, e *Event) {
 	var data ConversationData
-	if e.Error != "" {
+	switch {
+	case e.Error != "":
 		r.Tasks[t.Index].Doom = 0 // both parties go by the result
 		r.fail(t, e.Error)
-	} else if t.Kind == plan.Answer {
+	case t.Kind == plan.Answer:
 		r.fail(t, "another handler had accepted the request before this task could judge it: store the process before its requests come")
-	} else {
+	default:
 		_ = json.Unmarshal(e.Data, &data) // a success stands without its document
 		r.succeed(t, data.Document, false)
 	}
