@@ -28,6 +28,7 @@ const (
 )
 
 // Restore creates the backup's streams, none of which may exist. Each log ends with a hold.
+// In a cluster it returns once every replica holds its copy.
 func (p *Plan) Restore(ctx context.Context, nc *nats.Conn, replicas int, progress func(done, total int64)) error {
 	e, err := estate.New(nc, p.namespace)
 	if err != nil {
@@ -40,6 +41,7 @@ func (p *Plan) Restore(ctx context.Context, nc *nats.Conn, replicas int, progres
 	}
 	// The hub's log comes last. Until it is there, its journal is ahead of it, and no service starts on half a restore.
 	var done int64
+	var replicated []restored
 	for _, hubLog := range []bool{false, true} {
 		if _, err := p.file.Seek(0, io.SeekStart); err != nil {
 			return err
@@ -59,28 +61,34 @@ func (p *Plan) Restore(ctx context.Context, nc *nats.Conn, replicas int, progres
 			if hubLog != (s.Party == "" && s.Kind == input) {
 				return f.messages(func(message) error { return nil })
 			}
-			return load(ctx, owner, s, extent, replicas, func(write func(message) error) error {
+			loaded, err := load(ctx, owner, s, extent, replicas, func(write func(message) error) error {
 				return f.messages(func(m message) error {
 					done++
 					progress(done, int64(p.Messages))
 					return write(m)
 				})
 			})
+			if replicas > 1 && loaded.messages > 0 {
+				replicated = append(replicated, loaded)
+			}
+			return err
 		}); err != nil {
 			return err
 		}
 	}
-	return nil
+	return spread(ctx, replicated, replicas)
 }
 
-// load gives a stream to JetStream's restore API, which alone keeps sequences and timestamps. Results depend on both.
-func load(ctx context.Context, owner estate.Owner, s stream, e extent, replicas int, messages func(write func(message) error) error) error {
-	var request struct {
-		Config jetstream.StreamConfig `json:"config"`
-		State  jetstream.StreamState  `json:"state"`
-	}
+type restoreRequest struct {
+	Config jetstream.StreamConfig `json:"config"`
+	State  jetstream.StreamState  `json:"state"`
+}
+
+// load creates one stream of the backup, and beside a journal the stream for its checkpoints.
+func load(ctx context.Context, owner estate.Owner, s stream, e extent, replicas int, messages func(write func(message) error) error) (restored, error) {
+	var request restoreRequest
 	if err := json.Unmarshal(s.Config, &request.Config); err != nil {
-		return err
+		return restored{}, err
 	}
 	request.Config.Replicas, request.Config.Metadata = replicas, nil
 	var hold []message
@@ -91,7 +99,22 @@ func load(ctx context.Context, owner estate.Owner, s stream, e extent, replicas 
 	if e.last > 0 {
 		request.State = jetstream.StreamState{FirstSeq: s.First, LastSeq: e.last, Msgs: e.messages}
 	}
-	body, err := json.Marshal(&request)
+	loaded := restored{owner, request.Config.Name, e.messages}
+	if err := request.send(ctx, owner, messages, hold); err != nil || s.Kind != journal {
+		return loaded, err
+	}
+	// A party with credentials cannot create the stream for its checkpoints.
+	checkpoints := owner.Queue.Streams()[2]
+	checkpoints.Replicas, checkpoints.MaxBytes, checkpoints.MaxConsumers = replicas, request.Config.MaxBytes, request.Config.MaxConsumers
+	return loaded, estate.Insist(ctx, owner.JS.Conn(), func(ctx context.Context) error {
+		_, err := owner.JS.CreateStream(ctx, checkpoints)
+		return err
+	})
+}
+
+// send gives a stream to JetStream's restore API, which alone keeps sequences and timestamps. Results depend on both.
+func (request *restoreRequest) send(ctx context.Context, owner estate.Owner, messages func(write func(message) error) error, hold []message) error {
+	body, err := json.Marshal(request)
 	if err != nil {
 		return err
 	}
@@ -123,16 +146,8 @@ func load(ctx context.Context, owner estate.Owner, s stream, e extent, replicas 
 	if err := errors.Join(w.Close(), z.Close()); err != nil {
 		return err
 	}
-	if _, err = u.call(u.subject, nil); err != nil || s.Kind != journal {
-		return err
-	}
-	// A party with credentials cannot create the stream for its checkpoints.
-	checkpoints := owner.Queue.Streams()[2]
-	checkpoints.Replicas, checkpoints.MaxBytes, checkpoints.MaxConsumers = replicas, request.Config.MaxBytes, request.Config.MaxConsumers
-	return estate.Insist(ctx, owner.JS.Conn(), func(ctx context.Context) error {
-		_, err := owner.JS.CreateStream(ctx, checkpoints)
-		return err
-	})
+	_, err = u.call(u.subject, nil)
+	return err
 }
 
 type upload struct {

@@ -2,9 +2,13 @@ package integration
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/synservice/synservice/internal/broker"
 	"github.com/synservice/synservice/internal/hubtest"
 )
 
@@ -32,6 +36,15 @@ func (s *site) serveAll(lines []string, flags string) (nodes []*process) {
 	return nodes
 }
 
+// stores reports whether a stopped node has any message of the stream on its disk.
+func (s *site) stores(node, stream string) bool {
+	blocks, _ := filepath.Glob(filepath.Join(broker.Store(filepath.Join(s.dir, node)), "*", "streams", stream, "msgs", "*.blk"))
+	return slices.ContainsFunc(blocks, func(block string) bool {
+		info, err := os.Stat(block)
+		return err == nil && info.Size() > 0
+	})
+}
+
 func TestASingleHubMovesToAClusterThatOutlastsANode(t *testing.T) {
 	s := tradingSite(t)
 	feed := s.history()
@@ -43,7 +56,14 @@ func TestASingleHubMovesToAClusterThatOutlastsANode(t *testing.T) {
 	nodes := s.serveAll(lines, " --broker-only")
 	s.run(0, "synservice restore hub.backup --server "+s.listen)
 	for _, node := range nodes {
-		node.stop()
+		node.kill()
+	}
+	for _, node := range []string{"n0", "n1", "n2"} {
+		for _, stream := range []string{"syn_hub_input", "syn_hub_journal", "syn_party_buyer_input", "syn_party_buyer_journal"} {
+			if !s.stores(node, stream) {
+				t.Errorf("restore has returned, and node %s has nothing of %s", node, stream)
+			}
+		}
 	}
 	nodes = s.serveAll(lines, "")
 	s.run(0, "synservice resume")
