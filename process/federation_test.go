@@ -3,6 +3,7 @@ package process_test
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -75,6 +76,29 @@ func TestAPatternThatCannotRunSaysWhy(t *testing.T) {
 			t.Errorf("%s gives %v, want %s", file, err, reason)
 		}
 	}
+}
+
+func TestInsideAPatternOnlyAHandlerThatWasCountedOnIsWaitedFor(t *testing.T) {
+	w := newWorld(t)
+	e := w.open(process.Config{Handlers: map[string]process.Handler{"work": echo}}, "{process: p, tasks: {a: {pattern: =id}}}")
+	other := w.open(process.Config{Handlers: map[string]process.Handler{"fleeting": echo}})
+	w.ok(e.AddPatterns(w.ctx, []byte(`
+- {pattern: picky, implementations: [{name: small, if: size < 2, call: work}, {name: large, call: absent}]}
+- {pattern: by-input, implementations: [{pattern: picky}]}
+- {pattern: by-name, implementations: [{pattern: =input}]}
+- {pattern: patient, implementations: [{tasks: {first: {wait: go}, then: {when: first.done, pattern: fleeting, with: 7}}}]}`)))
+	patient := w.start(e, "p", "patient", "")
+	w.awaits(e, patient, "event go")
+	w.ok(other.Close())
+	w.ok(e.Post(w.ctx, process.Event{Type: "go", Key: "patient"}))
+	byInput, byName := w.start(e, "p", "by-input", "1000"), w.start(e, "p", "by-name", `"nothing"`)
+	w.ends(e, byInput, "picky/large: no handler absent is there")
+	w.ends(e, byName, "unknown pattern nothing")
+	hubtest.Eventually(t, "it has been tried more often than one that fails", func() bool {
+		return regexp.MustCompile(`fault ([6-9]|\d\d)`).MatchString(must(e.Get(w.ctx, patient)).Awaiting)
+	})
+	w.open(process.Config{Handlers: map[string]process.Handler{"fleeting": echo}})
+	w.ends(e, patient, "done 7")
 }
 
 func TestAGatewayTakesOnlyWhatItAcceptsAndMayHandItOn(t *testing.T) {

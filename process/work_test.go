@@ -154,3 +154,22 @@ func TestDocumentsOfAnyKindAndSizeArriveByteForByte(t *testing.T) {
 		t.Error("an invalid document was sent")
 	}
 }
+
+func TestAnAbsentHandlerIsToldFromABusyOne(t *testing.T) {
+	w := newWorld(t)
+	e := w.open(process.Config{}, oneCall)
+	ref := w.start(e, "p", "A", "")
+	busy := map[string]process.Handler{"work": func(ctx context.Context, _ *process.Call) ([]byte, error) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}}
+	const absent = "(no running program or worker has work)"
+	present := func() bool { return must(e.Get(w.ctx, ref)).Awaiting == "a: handler work" }
+	w.awaits(e, ref, absent)
+	stop := w.work(w.Connect(), process.WorkerConfig{Handlers: busy})
+	hubtest.Eventually(t, "a worker counts", present)
+	stop()
+	w.awaits(e, ref, absent)
+	w.open(process.Config{Handlers: busy})
+	hubtest.Eventually(t, "another program counts", present)
+}

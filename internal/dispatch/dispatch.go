@@ -22,9 +22,6 @@ import (
 	"github.com/synservice/synservice/internal/plan"
 )
 
-// kindHas is no work. By it the replicas tell each other which handlers they have.
-const kindHas = "has/"
-
 // Config says what a replica brings to its party's processes.
 type Config struct {
 	// Host has the role Guest or Resident.
@@ -44,7 +41,6 @@ type dispatcher struct {
 	host     *host.Host
 	pool     *calls.Pool
 	registry *catalog.Client
-	began    time.Time
 
 	mu      sync.Mutex
 	latency map[string]time.Duration
@@ -52,7 +48,7 @@ type dispatcher struct {
 
 // Open stores the definitions and the timeout handler, and works until the host is closed.
 func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *host.Host, err error) {
-	d := &dispatcher{Config: config, latency: map[string]time.Duration{}, began: time.Now()}
+	d := &dispatcher{Config: config, latency: map[string]time.Duration{}}
 	if d.Handlers, err = Canonical(config.Handlers); err != nil {
 		return nil, err
 	}
@@ -65,17 +61,10 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *host.Host, err 
 	if err != nil {
 		return nil, err
 	}
-	d.host = h
-	var poolErr, registryErr error
-	d.pool, poolErr = calls.NewPool(nc, h.Queue(), h.Runner().Wake)
-	d.registry, registryErr = catalog.New(nc, h.Values().Namespace, h.Party())
-	if err = errors.Join(poolErr, registryErr); err != nil {
+	d.host, d.pool = h, h.Workers()
+	if d.registry, err = catalog.New(nc, h.Values().Namespace, h.Party()); err != nil {
 		return nil, err
 	}
-	go func() {
-		<-h.Done()
-		d.pool.Close()
-	}()
 	if err = h.Start(ctx, d.store); err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
@@ -132,9 +121,9 @@ func (d *dispatcher) services() []host.Service {
 	call := host.Service{Prefix: engine.WorkCall, Kinds: []string{host.Weak(engine.WorkCall)}, Work: d.call, Slots: d.slots}
 	for name := range d.Handlers {
 		if name == calls.Any {
-			call.Kinds = append(call.Kinds, engine.WorkCall, kindHas)
+			call.Kinds = append(call.Kinds, engine.WorkCall, host.Has(name))
 		} else {
-			call.Kinds = append(call.Kinds, engine.CallKind(name), kindHas+name+"/")
+			call.Kinds = append(call.Kinds, engine.CallKind(name), host.Has(name))
 		}
 	}
 	choose := host.Service{Prefix: engine.WorkChoose, Kinds: []string{host.Weak(engine.WorkChoose)}, Work: d.choose}

@@ -7,20 +7,16 @@ import (
 	"maps"
 	"runtime"
 	"slices"
-	"time"
 
 	"github.com/synservice/synservice/internal/calls"
 	"github.com/synservice/synservice/internal/engine"
+	"github.com/synservice/synservice/internal/host"
 	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/patterns"
 )
 
-const (
-	// greeting is how long a new replica gives workers and other replicas to say that they are there.
-	greeting = 100 * time.Millisecond
-	// grace is how many more times a pattern is tried whose handlers are absent, before that is a verdict: about 3 s.
-	grace = 5
-)
+// grace is how many more times a pattern is tried whose handlers are absent, before that is a verdict: about 3 s.
+const grace = 5
 
 // admit lets another party start only what the configuration names.
 func (d *dispatcher) admit(_ context.Context, key machine.Key, _ machine.Work) (answer engine.Answer, _ error) {
@@ -35,13 +31,17 @@ func (d *dispatcher) choose(ctx context.Context, key machine.Key, work machine.W
 	if err != nil {
 		return answer, err
 	}
-	time.Sleep(greeting - time.Since(d.began))
+	d.host.Greet()
 	c := patterns.Chooser{Party: d.host.Party(), Resources: d.resources(), Values: d.host.Values(), Via: j.Via()}
 	if c.Registry, err = patterns.Read(ctx, d.registry, c.Authors()...); err == nil {
 		answer, err = c.Choose(ctx, j.State.Choice.Pattern, j.State.Input, j.Plan.Returns)
 	}
-	// Inside a pattern that did fit, an absent handler is one that has gone for a while.
-	if misfit, ok := errors.AsType[*patterns.Misfit](err); ok && (!misfit.Absent || j.State.Trouble.Count >= grace && !j.InPattern()) || errors.Is(err, calls.ErrTooLarge) {
+	misfit, final := errors.AsType[*patterns.Misfit](err)
+	if final && misfit.Absent {
+		// Inside a pattern that did fit, an absent handler is one that has gone for a while.
+		final = j.State.Trouble.Count >= grace && (!j.InPattern() || !c.Vouched(j.Plan))
+	}
+	if final || errors.Is(err, calls.ErrTooLarge) {
 		return engine.Answer{Failure: err.Error()}, nil
 	} else if err != nil {
 		return engine.Answer{Fault: err.Error()}, nil
@@ -59,7 +59,7 @@ func (d *dispatcher) resources() patterns.Resources {
 		Slots: func(handlers ...string) int {
 			slots := d.slots(engine.CallKind(handlers...))
 			// A handler without a stated bound is taken to compute.
-			if slots == calls.MaxSlots || slots == 0 && len(handlers) == 1 && d.host.Runner().Takes(kindHas+handlers[0]+"/") {
+			if slots == calls.MaxSlots || slots == 0 && len(handlers) == 1 && d.host.Runner().Takes(host.Has(handlers[0])) {
 				return runtime.GOMAXPROCS(0)
 			}
 			return slots

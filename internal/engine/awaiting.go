@@ -19,13 +19,23 @@ func (t Trouble) String() string {
 	return fmt.Sprintf(" (fault %d: %s)", t.Count, text.Line(t.Last))
 }
 
+// hindrance tells a call that nothing can take from one that is under way.
+func (f *Frame) hindrance(trouble Trouble, handlers ...string) string {
+	if absent := f.reader.Absent; absent != nil {
+		if i := slices.IndexFunc(handlers, absent); i >= 0 {
+			return fmt.Sprintf("%s (no running program or worker has %s)", trouble, handlers[i])
+		}
+	}
+	return trouble.String()
+}
+
 // awaiting is what the scope itself waits for, or "" if that is its tasks.
 func (f *Frame) awaiting() string {
 	switch handler := f.settlingHandler(); {
 	case handler != "" && f.undoes(f.Settling):
-		return fmt.Sprintf("handler %s, to undo %s%s", handler, f.block.Tasks[f.Settling.Task].Name, f.Trouble)
+		return fmt.Sprintf("handler %s, to undo %s%s", handler, f.block.Tasks[f.Settling.Task].Name, f.hindrance(f.Trouble, handler))
 	case handler != "":
-		return fmt.Sprintf("handler %s, to commit %s%s", handler, f.block.Tasks[f.Settling.Task].Name, f.Trouble)
+		return fmt.Sprintf("handler %s, to commit %s%s", handler, f.block.Tasks[f.Settling.Task].Name, f.hindrance(f.Trouble, handler))
 	case f.Settling != nil && f.Settling.Child != "":
 		key := f.Key
 		key.Name += f.Settling.Child
@@ -99,7 +109,7 @@ func (f *Frame) taskAwaits(t *plan.Task, state *Task) string {
 	case t.Kind == plan.Pattern:
 		return fmt.Sprintf("the result of its end at gateway %s%s", state.Choice.Gateway, f.reader.errandTrouble(state.Waits[waitEnd]))
 	case t.Kind == plan.Call:
-		return fmt.Sprintf("handler %s%s", strings.Join(t.Handlers, ", "), state.Trouble)
+		return fmt.Sprintf("handler %s%s", strings.Join(t.Handlers, ", "), f.hindrance(state.Trouble, t.Handlers...))
 	case t.Kind == plan.Ask:
 		return fmt.Sprintf("%s: %s", cmp.Or(state.Holder, "a person"), state.Question)
 	case t.Kind == plan.Send:

@@ -25,7 +25,7 @@ type Effect struct {
 func (e *Effect) size() int {
 	n := len(e.Child) + len(e.Input) + len(e.Output) + 32
 	if e.Write != nil {
-		n += len(e.Write.Type) + len(e.Write.ID) + len(e.Write.Value)
+		n += len(e.Write.Type) + len(e.Write.ID) + len(e.Write.Value) + len(e.Write.Writer)
 	}
 	return n
 }

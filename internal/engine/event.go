@@ -86,6 +86,15 @@ func (t topic) head() machine.Key { return t.key("\x00h", 0) }
 // pointer leads from an id's topic to its event.
 func (t topic) pointer() machine.Key { return t.key("\x00i", 0) }
 
+// roll numbers the events of any key that came while some wait was on this topic, by pointers.
+func (t topic) roll() topic { return topicOf(string(t[:])) }
+
+func (s *step) enrol(roll topic, event address) {
+	n := s.count(roll) + 1
+	s.put(roll.event(n), machine.Entry{Value: stored.Encode(&event), Closed: true})
+	s.put(roll.head(), machine.Entry{Value: stored.Encode(&n), Closed: true})
+}
+
 func (r *Reader) count(t topic) int {
 	if n := load[int](r, t.head()); n != nil {
 		return *n
@@ -169,7 +178,9 @@ func (s *step) post(e Event, n int) {
 	wanted := len(s.triggered(eventTrigger(e.Type))) > 0
 	for _, t := range e.topics() {
 		_, waiting := s.getOpen(t.page(0))
-		wanted = wanted || waiting
+		if wanted = wanted || waiting; waiting && t == topicOf(e.Type, anyKey) {
+			s.enrol(t.roll(), at)
+		}
 	}
 	if wanted {
 		s.send(machine.Key{}, note{Kind: noteSpread, Event: &at})

@@ -152,16 +152,20 @@ func TestAnEventReachesPagesOfWaiters(t *testing.T) {
 }
 
 func TestAnEventInTimeCountsBehindABurstOfNotes(t *testing.T) {
-	w := newWorld(t)
-	a := w.party("a")
-	a.run("tasks: {x: {wait: e, timeout: 1h}}", "")
-	a.do(definition("process: q\ntasks: {x: {set: 1, when: start || x.done}}"))
-	a.startMany("q", 2*maxBurst/stepBudget)
-	a.input(ns.Event("a"), []byte(`{"type":"e","key":"1"}`))
-	a.shows(usual, "executing...")
-	w.now = w.now.Add(2 * time.Hour) // the engine was down
-	a.input("", nil)
-	a.shows(usual, "done ...")
+	for _, key := range []string{"1", anyKey} {
+		w := newWorld(t)
+		a := w.party("a")
+		a.input(ns.Event("a"), []byte(`{"type":"e","key":"0","data":"before"}`))
+		a.run(fmt.Sprintf("output: =x.output.data\ntasks: {x: {wait: {event: e, key: %q}, timeout: 1h}}", key), "")
+		a.do(definition("process: q\ntasks: {x: {set: 1, when: start || x.done}}"))
+		a.startMany("q", 2*maxBurst/stepBudget)
+		a.input(ns.Event("a"), []byte(`{"type":"e","key":"1","data":"first"}`))
+		a.input(ns.Event("a"), []byte(`{"type":"e","key":"1","data":"second"}`))
+		a.shows(usual, "executing...")
+		w.now = w.now.Add(2 * time.Hour) // the engine was down
+		a.input("", nil)
+		a.shows(usual, `done "first"...`)
+	}
 }
 
 func TestLargeListsGoByReference(t *testing.T) {

@@ -55,6 +55,8 @@ type Object struct {
 	// Written means that Private counts. If it is nil then, the object is deleted.
 	Written bool `cbor:"5,keyasint,omitempty"`
 	Private Data `cbor:"6,keyasint,omitempty"`
+	// Writer names the scope that has written Private, if that can take it back.
+	Writer string `cbor:"7,keyasint,omitempty"`
 }
 
 // A Lock keeps other writers from an object.
@@ -122,7 +124,7 @@ func ChangeOf(before, after Data) Change {
 // publishImage makes an image the public one, frees the lock, and posts the change.
 func (s *step) publishImage(ref ObjectRef, o *Object, image Data) {
 	before := o.Public
-	if o.Lock, o.Written, o.Private = nil, false, nil; string(before) == string(image) {
+	if o.Lock, o.Written, o.Private, o.Writer = nil, false, nil, ""; string(before) == string(image) {
 		s.putObject(ref, o)
 		return
 	}
@@ -141,9 +143,10 @@ func (s *step) publishImage(ref ObjectRef, o *Object, image Data) {
 // An Image is an object's private state, as it was before a task wrote it.
 type Image struct {
 	ObjectRef
-	Written bool `cbor:"3,keyasint,omitempty"`
-	Locked  bool `cbor:"4,keyasint,omitempty"`
-	Value   Data `cbor:"5,keyasint,omitempty"`
+	Written bool   `cbor:"3,keyasint,omitempty"`
+	Locked  bool   `cbor:"4,keyasint,omitempty"`
+	Value   Data   `cbor:"5,keyasint,omitempty"`
+	Writer  string `cbor:"6,keyasint,omitempty"`
 }
 
 // useObject reads or writes for a task. Outside a transaction a write is public at once.
@@ -168,17 +171,22 @@ func (r *run) useObject(t *plan.Task) error {
 	} else if value == nil {
 		return errors.New("an object is a JSON value other than null")
 	}
-	before := Effect{Task: t.Index, Write: &Image{ref, o.Written, o.Lock != nil, o.Private}}
+	before := Effect{Task: t.Index, Write: &Image{ref, o.Written, o.Lock != nil, o.Private, o.Writer}}
 	undoable := r.Held || r.Caller != nil
 	if undoable && r.size()+before.size() > maxScopeData {
 		return r.fits(maxScopeData)
+	}
+	if err := r.lockedByBlock(ref, o); err != nil {
+		return err
 	}
 	owner := fmt.Sprintf("process %s, instance %s", r.Ref().Process, r.Key.Group)
 	if err := r.write(r.Scope.Transaction, owner, ref, &value); err != nil {
 		return err
 	}
 	if undoable {
-		r.Effects = append(r.Effects, before)
+		o = r.Object(ref)
+		o.Writer, r.Effects = r.Key.Name, append(r.Effects, before)
+		r.putObject(ref, o)
 	}
 	r.succeed(t, marshal(ref), false)
 	return nil

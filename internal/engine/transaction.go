@@ -154,7 +154,7 @@ func (s *step) write(name, owner string, ref ObjectRef, image *Data) error {
 		t.Bytes -= weight(ref, o)
 	}
 	if image != nil {
-		o.Written, o.Private = true, *image
+		o.Written, o.Private, o.Writer = true, *image, ""
 	}
 	if t.Bytes += weight(ref, o); len(t.Objects) > MaxObjects || t.Bytes > MaxTransactionBytes {
 		return refuse(agreement.CodeLimit, "a transaction holds at most %d objects and %d bytes, so that it is published at once", MaxObjects, MaxTransactionBytes)
@@ -185,7 +185,7 @@ func (s *step) restore(name string, before Image) {
 		return
 	}
 	t.Bytes -= weight(before.ObjectRef, o)
-	if o.Written, o.Private = before.Written, before.Value; before.Locked {
+	if o.Written, o.Private, o.Writer = before.Written, before.Value, before.Writer; before.Locked {
 		t.Bytes += weight(before.ObjectRef, o)
 	} else {
 		o.Lock, t.Objects = nil, slices.DeleteFunc(t.Objects, func(ref ObjectRef) bool { return ref == before.ObjectRef })

@@ -178,6 +178,9 @@ func parseKey(eventType, key string) (string, error) {
 // lookBack takes the oldest event that has come before the wait, and has not expired.
 func (r *run) lookBack(t *plan.Task, selector int, since stored.Time) bool {
 	topic := r.Tasks[t.Index].Waits[selector].topic()
+	if r.Tasks[t.Index].Waits[selector].Key == anyKey {
+		return r.Tasks[t.Index].Waits[selector].Page != 0 && r.lookAtRoll(t, selector, topic.roll(), since)
+	}
 	count := r.count(topic)
 	if count == 0 {
 		return false
@@ -192,6 +195,25 @@ func (r *run) lookBack(t *plan.Task, selector int, since stored.Time) bool {
 		}
 	}
 	return false
+}
+
+// lookAtRoll takes the oldest event of any key that has come since the wait began.
+func (r *run) lookAtRoll(t *plan.Task, selector int, roll topic, since stored.Time) bool {
+	type rolled struct {
+		*Event
+		at machine.Key
+	}
+	var recent []rolled
+	for n := r.count(roll); n > 0 && len(recent) < lookBack; n-- {
+		at := cmp.Or(load[address](r.Reader, roll.event(n)), &address{}).key()
+		e := load[Event](r.Reader, at)
+		if e == nil || e.At < since {
+			break
+		}
+		recent = append(recent, rolled{e, at})
+	}
+	slices.Reverse(recent)
+	return slices.ContainsFunc(recent, func(e rolled) bool { return r.take(t, selector, e.Event, e.at) })
 }
 
 // lastLook takes what was stored in time, and is still on its way behind a burst of notes. It reports whether that ends the wait.

@@ -13,7 +13,11 @@ import (
 )
 
 // Peek reads the state as this replica has it.
-func (h *Host) Peek() *engine.Reader { return h.machine.Read(h.runner.State()) }
+func (h *Host) Peek() *engine.Reader {
+	r := h.machine.Read(h.runner.State())
+	r.Absent = h.absent
+	return r
+}
 
 // Read reads the state once all that was stored before the call is in it.
 func (h *Host) Read(ctx context.Context) (*engine.Reader, error) { return h.Peek(), h.runner.Sync(ctx) }

@@ -84,6 +84,8 @@ type Host struct {
 	runner  *queues.Runner
 	manager *conversation.Manager
 	client  *agreement.Client
+	workers *calls.Pool
+	began   time.Time
 
 	sites   sync.Map // that the hub has let this party reach
 	started chan struct{}
@@ -151,6 +153,11 @@ func New(ctx context.Context, nc *nats.Conn, config Config) (_ *Host, err error)
 		Queue: h.Queue(), Machine: h.machine, Kinds: h.kinds(), Work: h.work, Slots: h.slots,
 		Prepare: h.prepare, Missing: h.createEngine, Logger: config.Manager.Logger,
 	})
+	if err != nil {
+		return nil, err
+	}
+	h.workers, err = calls.NewPool(nc, h.Queue(), h.runner.Wake)
+	h.began = time.Now()
 	return h, err
 }
 
@@ -161,6 +168,7 @@ func (h *Host) Start(ctx context.Context, first func(context.Context) error) (er
 	h.stop = stop
 	go func() {
 		defer close(h.done)
+		defer h.workers.Close()
 		h.fault = h.runner.Run(running)
 	}()
 	if first != nil {

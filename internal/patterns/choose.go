@@ -135,6 +135,27 @@ func (c *Chooser) Choose(ctx context.Context, name string, input engine.Data, re
 	return engine.Answer{Choice: choice, Files: f.Definition.Files}, nil
 }
 
+// Vouched reports whether the choice of the pattern around a task has counted on handlers that have gone since.
+// If what is there would do for that choice still, then it is the task's input that nothing fits. Call it after Choose.
+func (c *Chooser) Vouched(t *plan.Task) bool {
+	name, err := plan.ParseName(t.Value.Constant())
+	if err != nil {
+		return false
+	}
+	return slices.ContainsFunc(partsOf(t, name), func(part string) bool {
+		_, err := c.fit(strings.ToLower(part), nil, []string{})
+		return err != nil
+	})
+}
+
+// partsOf lists the patterns that a task is known to need before it runs.
+func partsOf(t *plan.Task, name string) []string {
+	if builtins[name] == nil {
+		return []string{name}
+	}
+	return slices.Concat(t.With.Names("map"), t.With.Names("reduce"), t.With.Names("stages"))
+}
+
 // fit finds the first implementation of a pattern, or of one that is a kind of it, that can run here.
 // path has the patterns that are being expanded around it. Inside them the input is not known yet.
 func (c *Chooser) fit(name string, input engine.Data, path []string) (*fit, error) {
@@ -292,11 +313,7 @@ func (c *Chooser) fitParts(f *fit, path []string) error {
 }
 
 func (c *Chooser) fitPart(f *fit, t *plan.Task, name string, path []string) error {
-	parts := []string{name}
-	if builtins[name] != nil {
-		parts = slices.Concat(t.With.Names("map"), t.With.Names("reduce"), t.With.Names("stages"))
-	}
-	for _, partName := range parts {
+	for _, partName := range partsOf(t, name) {
 		part, err := c.fit(strings.ToLower(partName), nil, path)
 		if misfit, ok := errors.AsType[*Misfit](err); ok && misfit.Absent && slices.Contains(t.With.Names("map"), partName) && len(c.gatewaysFor(partName)) > 0 {
 			continue
