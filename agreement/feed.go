@@ -19,8 +19,8 @@ const feedPoll = time.Second
 // A Position is the place of a result in one recipient's feed. Positions count from 1. Only a filter leaves gaps.
 type Position uint64
 
-// An Item is a result in a feed.
-type Item struct {
+// A FeedItem is a result in a feed.
+type FeedItem struct {
 	Position Position
 	Result   Result
 }
@@ -29,24 +29,24 @@ type Item struct {
 // Position 0 is before the first. A database that commits the position with its own row gets each result once.
 //
 // Once it has reached the service it outlasts any outage. It ends with one error: ctx's, or a fault that will not pass.
-func (c *Client) Watch(ctx context.Context, after Position, options ...WatchOption) iter.Seq2[Item, error] {
-	return func(yield func(Item, error) bool) {
-		if err := c.watch(ctx, after, true, options, func(item Item) bool { return yield(item, nil) }); err != nil {
-			yield(Item{}, err)
+func (c *Client) Watch(ctx context.Context, after Position, options ...WatchOption) iter.Seq2[FeedItem, error] {
+	return func(yield func(FeedItem, error) bool) {
+		if err := c.watch(ctx, after, true, options, func(item FeedItem) bool { return yield(item, nil) }); err != nil {
+			yield(FeedItem{}, err)
 		}
 	}
 }
 
 // Results is Watch without the wait: it ends where the feed does, or with the first error.
-func (c *Client) Results(ctx context.Context, after Position, options ...WatchOption) iter.Seq2[Item, error] {
-	return func(yield func(Item, error) bool) {
-		if err := c.watch(ctx, after, false, options, func(item Item) bool { return yield(item, nil) }); err != nil {
-			yield(Item{}, err)
+func (c *Client) Results(ctx context.Context, after Position, options ...WatchOption) iter.Seq2[FeedItem, error] {
+	return func(yield func(FeedItem, error) bool) {
+		if err := c.watch(ctx, after, false, options, func(item FeedItem) bool { return yield(item, nil) }); err != nil {
+			yield(FeedItem{}, err)
 		}
 	}
 }
 
-func (c *Client) watch(ctx context.Context, after Position, follow bool, options []WatchOption, yield func(Item) bool) error {
+func (c *Client) watch(ctx context.Context, after Position, follow bool, options []WatchOption, yield func(FeedItem) bool) error {
 	filter, err := newFilter(options)
 	if err != nil {
 		return err
@@ -76,7 +76,7 @@ func (c *Client) watch(ctx context.Context, after Position, follow bool, options
 			if err != nil {
 				return err
 			}
-			if after++; filter.keeps(c.party, result.Terms) && !yield(Item{after, result}) {
+			if after++; filter.keeps(c.party, result.Terms) && !yield(FeedItem{after, result}) {
 				return nil
 			}
 		}

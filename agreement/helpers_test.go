@@ -85,7 +85,7 @@ func (p party) expect(result agreement.Result, err error, want agreement.Reason)
 }
 
 // feed waits for n results after a position.
-func (p party) feed(after agreement.Position, n int) (items []agreement.Item) {
+func (p party) feed(after agreement.Position, n int) (items []agreement.FeedItem) {
 	p.t.Helper()
 	for item, err := range p.Watch(p.ctx, after) {
 		if err != nil {

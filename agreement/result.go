@@ -20,8 +20,8 @@ const (
 	Timeout        Reason = "timeout"
 )
 
-// Stored is a party's outcome as the service has it.
-type Stored struct {
+// A StoredOutcome is a party's outcome as the service has it.
+type StoredOutcome struct {
 	Outcome     Verdict   `json:"outcome"`
 	At          time.Time `json:"at"`
 	Digest      string    `json:"digest,omitzero"`
@@ -34,12 +34,12 @@ type Stored struct {
 type Result struct {
 	Key Key `json:"key"`
 	Terms
-	Result    Verdict          `json:"result"`
-	Reason    Reason           `json:"reason"`
-	Outcomes  map[Party]Stored `json:"outcomes"` // those that were counted
-	Missing   []Party          `json:"missing"`
-	Deadline  time.Time        `json:"deadline"`
-	DecidedAt time.Time        `json:"decided_at"`
+	Result    Verdict                 `json:"result"`
+	Reason    Reason                  `json:"reason"`
+	Outcomes  map[Party]StoredOutcome `json:"outcomes"` // those that were counted
+	Missing   []Party                 `json:"missing"`
+	Deadline  time.Time               `json:"deadline"`
+	DecidedAt time.Time               `json:"decided_at"`
 	// Signature is the hub's, if it has credentials. See [Result.Verify].
 	Signature string `json:"signature,omitzero"`
 
@@ -80,12 +80,12 @@ func (r *Result) readTerse(data []byte) bool {
 	}
 	r.Result, r.Reason = Verdict(j.String("result")), Reason(j.String("reason"))
 	if j.Open("outcomes") {
-		r.Outcomes = map[Party]Stored{}
+		r.Outcomes = map[Party]StoredOutcome{}
 		for party, more := j.OpenNext(); more; party, more = j.OpenNext() {
 			if _, twice := r.Outcomes[Party(party)]; twice {
 				j.Refuse()
 			}
-			r.Outcomes[Party(party)] = Stored{Verdict(j.String("outcome")), j.Time("at"), j.String("digest"), j.String("reason"), j.String("signature"), j.String("traceparent")}
+			r.Outcomes[Party(party)] = StoredOutcome{Verdict(j.String("outcome")), j.Time("at"), j.String("digest"), j.String("reason"), j.String("signature"), j.String("traceparent")}
 			j.Close()
 		}
 		j.Close()
@@ -115,17 +115,17 @@ const (
 type Status struct {
 	Key Key `json:"key"`
 	Terms
-	State     State            `json:"state"`
-	Result    Verdict          `json:"result,omitzero"`
-	Reason    Reason           `json:"reason,omitzero"`
-	Outcomes  map[Party]Stored `json:"outcomes"`
-	Missing   []Party          `json:"missing"`
-	Deadline  time.Time        `json:"deadline"`
-	DecidedAt time.Time        `json:"decided_at,omitzero"`
+	State     State                   `json:"state"`
+	Result    Verdict                 `json:"result,omitzero"`
+	Reason    Reason                  `json:"reason,omitzero"`
+	Outcomes  map[Party]StoredOutcome `json:"outcomes"`
+	Missing   []Party                 `json:"missing"`
+	Deadline  time.Time               `json:"deadline"`
+	DecidedAt time.Time               `json:"decided_at,omitzero"`
 	// Held means that the deadline is suspended, since the hub was restored and its operator has not resumed it.
-	Held      bool             `json:"held,omitzero"`
-	Late      map[Party]Stored `json:"late,omitempty"` // outcomes that came after the result
-	Listeners []Party          `json:"listeners,omitempty"`
+	Held      bool                    `json:"held,omitzero"`
+	Late      map[Party]StoredOutcome `json:"late,omitempty"` // outcomes that came after the result
+	Listeners []Party                 `json:"listeners,omitempty"`
 }
 
 // Status returns the view of a decided agreement.

@@ -187,7 +187,7 @@ func (ws *waiters) hearResult(msg *nats.Msg) {
 }
 
 // sameAs reports whether o repeats a stored outcome. Its timeout, reason and listeners may differ.
-func (o Outcome) sameAs(s Stored) bool { return o.Outcome == s.Outcome && o.Digest == s.Digest }
+func (o Outcome) sameAs(s StoredOutcome) bool { return o.Outcome == s.Outcome && o.Digest == s.Digest }
 
 // hearRefusal only hastens the look-up: the refusal may be of another call's outcome for the same key.
 func (ws *waiters) hearRefusal(msg *nats.Msg) {

@@ -57,7 +57,7 @@ func (l lab) compare(ctx context.Context) error {
 		batched := []*contender{l.theirs(url, baseline{recorded, 1, true}, 512), l.theirs(url, baseline{recorded, 2, true}, 512)}
 		leanest := []*contender{l.theirs(url, baseline{bare, 1, true}, 512), l.theirs(url, baseline{bare, 2, true}, 512)}
 		alone, open := l.ours("--clients 1"), l.ours("--clients 512")
-		secured, signed := l.ours("--clients 512 --credentials"), l.ours("--clients 512 --sign")
+		secured, signed := l.ours("--clients 512 --with-credentials"), l.ours("--clients 512 --sign")
 		http, cluster := l.ours("--clients 64 --work http"), l.ours("--clients 512 --replicas 3")
 		apart := &contender{name: "synservice serve as a process of its own, 512 in flight", measure: l.onEmptyHub(bench.Config{Plan: l.plan(512)})}
 		talks := l.ours("--clients 256 --work conversations")

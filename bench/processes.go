@@ -128,6 +128,12 @@ func (l lab) waiting(ctx context.Context) error {
 		return err
 	}
 	defer func() { kill(serve) }()
+	if err := h.withEngine(ctx, waitingTask, nil, func(*process.Engine) error { return nil }); err != nil {
+		return err
+	}
+	if err := l.reportIdle("partner serve with the process and no instance, idle", serve.Process.Pid); err != nil {
+		return err
+	}
 	if err := h.withEngine(ctx, waitingTask, nil, func(e *process.Engine) error {
 		report, err := load.Run(ctx, counted(512, n), func(context.Context) load.Operation {
 			return func(ctx context.Context, n uint64) error {

@@ -29,6 +29,15 @@ func ParseMode(s string) (Mode, error) {
 	return Mode(mode), err
 }
 
+// A Sync is one of a conversation's two agreements. Mode Full has both.
+type Sync string
+
+// The syncs.
+const (
+	SyncCommunication Sync = "communication"
+	SyncApplication   Sync = "application"
+)
+
 // A Ref identifies a conversation, in the same way at both parties.
 type Ref struct {
 	ID        string          `json:"id"`
@@ -76,10 +85,10 @@ type Conversation struct {
 	InDoubt bool `json:"in_doubt,omitzero"`
 	// Rejection is the other party's reason, while this party's document awaits its correction.
 	Rejection string `json:"rejection,omitempty"`
-	// Handed means that the application has taken the end, so that Ended is not called again.
-	Handed bool `json:"handed,omitzero"`
-	// StoodIn means that the Send or Wait which returned this has taken the end itself, so that no Ended gets it.
-	StoodIn bool `json:"-"`
+	// EndTaken means that the application has taken the end, so that Ended is not called again.
+	EndTaken bool `json:"end_taken,omitzero"`
+	// TookEnd means that the Send or Wait which returned this has taken the end itself, so that no Ended gets it.
+	TookEnd bool `json:"-"`
 
 	Request  DocumentInfo `json:"request,omitzero"`
 	Response DocumentInfo `json:"response,omitzero"`
@@ -118,8 +127,8 @@ type Event struct {
 	// By is who sent or said it. It is empty for a result.
 	By      agreement.Party `json:"by,omitempty"`
 	Attempt int             `json:"attempt,omitzero"`
-	// Sync is "communication" or "application", for an outcome or a result.
-	Sync string `json:"sync,omitempty"`
+	// Sync is set for an outcome or a result.
+	Sync Sync `json:"sync,omitempty"`
 	// Value is "success" or "failure" there, and "accepted", "rejected", "refused" or "parked" for a decision.
 	// It is "undecided" if the time to validate passed in mode Communication.
 	Value  string `json:"value,omitempty"`
@@ -129,7 +138,7 @@ type Event struct {
 func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 	c := &Conversation{
 		Ref: Ref(s.Ref), With: s.Other(), Sync: Mode(s.Terms.Mode), Limits: s.Terms.Limits(), Notify: s.Terms.Notify, RetryOf: s.Terms.RetryOf,
-		Began: s.Began(), State: agreement.StateOpen, Reason: s.Why, Reported: s.Reported, RetriedAs: s.RetriedAs, OtherBytes: s.OtherBytes, Handed: s.Handed, ledger: l, stored: s,
+		Began: s.Began(), State: agreement.StateOpen, Reason: s.Why, Reported: s.Reported, RetriedAs: s.RetriedAs, OtherBytes: s.OtherBytes, EndTaken: s.Handed, ledger: l, stored: s,
 		Request: DocumentInfo{string(s.In.Digest), s.In.Size}, Response: DocumentInfo{string(s.Out.Digest), s.Out.Size},
 	}
 	if s.Initiates() {
@@ -150,7 +159,7 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 		c.Rejection = s.Out.Reason
 	}
 	for _, e := range s.Events {
-		event := Event{At: e.At.Time(), Type: EventType(e.Type), Attempt: e.Attempt, Sync: string(e.Sync), Value: e.Value, Reason: e.Reason}
+		event := Event{At: e.At.Time(), Type: EventType(e.Type), Attempt: e.Attempt, Sync: Sync(e.Sync), Value: e.Value, Reason: e.Reason}
 		if e.Mine {
 			event.By = s.Self
 		} else if e.Type != protocol.EventResult {

@@ -1,45 +1,62 @@
 package conversation
 
 import (
+	"cmp"
 	"context"
+	"iter"
 	"math"
 
 	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/protocol"
 )
 
-// Recent calls yield with the conversations that have ended, latest first, until it returns false.
-// They are numbered from 1 in the order in which they ended. It starts at the number from, or at the latest if that is 0.
-func (l *Ledger) Recent(from uint64, yield func(number uint64, c *Conversation) bool) (err error) {
-	if from == 0 {
-		from = math.MaxUint64
-	}
-	if failed := l.state().FeedBack(protocol.FeedEnded, from, func(number uint64, change machine.Change) bool {
-		ref, _ := protocol.RefOf(change.Key)
-		var c *Conversation
-		c, err = l.Get(Ref(ref))
-		return err == nil && yield(number, c)
-	}); failed != nil {
-		return failed
-	}
-	return err
+// A Position numbers a party's conversations from 1, in the order in which they ended.
+type Position uint64
+
+// A FeedItem is a conversation that has ended. A database that commits the position with its own row gets each once.
+type FeedItem struct {
+	Position Position
+	*Conversation
 }
 
-// EndedAfter waits until more than after conversations have ended, and then calls yield with the later ones in order,
-// numbered as in Recent, until it returns false. A database that commits the number with its own row gets each once.
-func (m *Manager) EndedAfter(ctx context.Context, after uint64, yield func(number uint64, c *Conversation) bool) (err error) {
-	if err := m.runner.Await(ctx, func() bool { return m.state().FeedLength(protocol.FeedEnded) > after }); err != nil {
-		return err
-	}
-	if failed := m.state().Feed(protocol.FeedEnded, after, func(number uint64, change machine.Change) bool {
-		var c *protocol.Conversation
-		c, err = protocol.Load(m.party, change.Key, change.Entry)
-		return err == nil && yield(number, m.view(c))
-	}); failed != nil {
-		return failed
-	}
-	return err
+// Ended yields the conversations that have ended after a position, in order. An error is the last thing that it yields.
+func (l *Ledger) Ended(after Position) iter.Seq2[FeedItem, error] {
+	return l.feed((*machine.State).Feed, after)
 }
 
-// Sync returns once the manager has read all that was stored before the call. Until then, its ledger may be behind.
-func (m *Manager) Sync(ctx context.Context) error { return m.runner.Sync(ctx) }
+// EndedBefore is Ended backwards. Position 0 means from the latest.
+func (l *Ledger) EndedBefore(before Position) iter.Seq2[FeedItem, error] {
+	return l.feed((*machine.State).FeedBack, cmp.Or(before, math.MaxUint64)-1)
+}
+
+func (l *Ledger) feed(read func(*machine.State, string, uint64, func(uint64, machine.Change) bool) error, start Position) iter.Seq2[FeedItem, error] {
+	return func(yield func(FeedItem, error) bool) {
+		if err := read(l.state(), protocol.FeedEnded, uint64(start), func(number uint64, change machine.Change) bool {
+			ref, _ := protocol.RefOf(change.Key)
+			c, err := l.Get(Ref(ref))
+			return yield(FeedItem{Position(number), c}, err) && err == nil
+		}); err != nil {
+			yield(FeedItem{}, err)
+		}
+	}
+}
+
+// Watch is [Ledger.Ended] that waits for more, until ctx ends.
+func (m *Manager) Watch(ctx context.Context, after Position) iter.Seq2[FeedItem, error] {
+	return func(yield func(FeedItem, error) bool) {
+		for at := after; ; {
+			if err := m.runner.Await(ctx, func() bool { return m.state().FeedLength(protocol.FeedEnded) > uint64(at) }); err != nil {
+				yield(FeedItem{}, err)
+				return
+			}
+			for item, err := range m.Ended(at) {
+				if at = item.Position; !yield(item, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
+}
+
+// CatchUp returns once the manager has read all that was stored before the call. Until then, its ledger may be behind.
+func (m *Manager) CatchUp(ctx context.Context) error { return m.runner.Sync(ctx) }

@@ -133,7 +133,7 @@ func (w world) until(m *conversation.Manager, ref conversation.Ref, what string,
 func (w world) ends(ref conversation.Ref, want agreement.State, managers ...*conversation.Manager) {
 	w.t.Helper()
 	for _, m := range managers {
-		if c := w.until(m, ref, "the end is handed over", func(c *conversation.Conversation) bool { return c.Handed }); c.State != want {
+		if c := w.until(m, ref, "the end is handed over", func(c *conversation.Conversation) bool { return c.EndTaken }); c.State != want {
 			w.t.Errorf("the counterpart of %s ended with %s (%s), want %s", c.With, c.State, c.Reason, want)
 		}
 	}

@@ -135,19 +135,6 @@ func (l *Ledger) Open() iter.Seq2[*Conversation, error] {
 	}
 }
 
-// Ended yields the other conversations, in the order in which they ended.
-func (l *Ledger) Ended() iter.Seq2[*Conversation, error] {
-	return func(yield func(*Conversation, error) bool) {
-		if err := l.state().Feed(protocol.FeedEnded, 0, func(_ uint64, change machine.Change) bool {
-			ref, _ := protocol.RefOf(change.Key)
-			c, err := l.Get(Ref(ref))
-			return yield(c, err) && err == nil
-		}); err != nil {
-			yield(nil, err)
-		}
-	}
-}
-
 // Refused yields the mail and the commands that were not obeyed, oldest first, each with its reason.
 func (l *Ledger) Refused() iter.Seq2[*agreement.Refusal, error] { return refusal.All(l.state()) }
 

@@ -235,8 +235,8 @@ func TestInvalidContentAfterASuccessIsReportedToBothSidesOnce(t *testing.T) {
 		}
 	}
 	notifications := func() (n int) {
-		for c, err := range buyer.Ended() {
-			if must(c, err).PIP == "0A1" && c.Handed && strings.Contains(string(must(c.Agreed(w.ctx))), `"reason":"the sum is wrong"`) {
+		for c, err := range buyer.Ended(0) {
+			if must(c, err).PIP == "0A1" && c.EndTaken && strings.Contains(string(must(c.Agreed(w.ctx))), `"reason":"the sum is wrong"`) {
 				n++
 			}
 		}

@@ -66,7 +66,7 @@ func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
 		return nil, &agreement.Refusal{Code: agreement.CodeConflict, ID: c.ID, Message: c.Why}
 	}
 	ended := m.view(c)
-	ended.StoodIn = tookEnd && c.Handed
+	ended.TookEnd = tookEnd && c.Handed
 	return ended, nil
 }
 

@@ -64,7 +64,7 @@ type page struct {
 	After   uint64           `json:"after"`
 }
 
-func (p *page) fill(items iter.Seq2[agreement.Item, error], limit int) error {
+func (p *page) fill(items iter.Seq2[agreement.FeedItem, error], limit int) error {
 	size := 0
 	for item, err := range items {
 		if err != nil {

@@ -3,14 +3,13 @@ package calls
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/documents"
 	"github.com/synservice/synservice/internal/engine"
+	"github.com/synservice/synservice/internal/protocol"
 	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/wire"
 	"github.com/synservice/synservice/pip"
@@ -42,8 +41,7 @@ func (v Values) Shrink(ctx context.Context, data engine.Data, limit int) (engine
 	if err != nil {
 		return nil, err
 	}
-	sum := sha256.Sum256(data)
-	digest := hex.EncodeToString(sum[:])
+	digest := string(protocol.Sum(data))
 	return engine.Refer(digest, v.Party), v.Store.Put(ctx, documents.Value(digest), data)
 }
 
@@ -77,7 +75,7 @@ func (v Values) get(ctx context.Context, digest string, holder agreement.Party) 
 	} else {
 		value, err = v.Store.Fetch(ctx, v.Namespace.Query(string(v.Party), string(wire.Fetch)), holder, digest)
 	}
-	if sum := sha256.Sum256(value); err == nil && (hex.EncodeToString(sum[:]) != digest || !engine.Data(value).IsValid()) {
+	if err == nil && (string(protocol.Sum(value)) != digest || !engine.Data(value).IsValid()) {
 		err = errors.New("it is not what its reference names")
 	}
 	if err != nil {

@@ -20,14 +20,17 @@ const DefaultHTTP = "127.0.0.1:8080"
 
 const healthTimeout = 2 * time.Second
 
-// HealthCommand asks /readyz, for images that have no curl.
-func HealthCommand() *cobra.Command {
+// HealthCommand asks /readyz, for images that have no curl. usual is the server's default address, if it has one.
+func HealthCommand(usual string) *cobra.Command {
 	var address string
 	cmd := &cobra.Command{
 		Use:   "health",
 		Short: "Exit with 0 if the server at --http is ready",
 		Args:  Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if address == "" {
+				return Usagef("pass the address that the server has as its --http")
+			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), healthTimeout)
 			defer cancel()
 			if !strings.Contains(address, "://") {
@@ -51,6 +54,6 @@ func HealthCommand() *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&address, "http", DefaultHTTP, "the server's `HOST:PORT`, or https://HOST:PORT if it uses TLS")
+	cmd.Flags().StringVar(&address, "http", usual, "the server's `HOST:PORT`, or https://HOST:PORT if it uses TLS")
 	return cmd
 }

@@ -141,7 +141,7 @@ func printAgreement(t Table, s agreement.Status) {
 	}
 }
 
-func describe(o agreement.Stored, withDigest bool) string {
+func describe(o agreement.StoredOutcome, withDigest bool) string {
 	said := fmt.Sprintf("%s at %s", o.Outcome, Time(o.At))
 	if withDigest && o.Digest == "" {
 		said += ", with no digest"

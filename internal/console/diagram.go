@@ -82,9 +82,9 @@ func withOthersOutcome(c *conversation.Conversation) []conversation.Event {
 		return c.Timeline
 	}
 	o, spoke := c.Result.Outcomes[c.With]
-	final := conversation.Event{At: o.At, Type: conversation.EventOutcome, By: c.With, Sync: "application", Value: string(o.Outcome), Reason: o.Reason}
+	final := conversation.Event{At: o.At, Type: conversation.EventOutcome, By: c.With, Sync: conversation.SyncApplication, Value: string(o.Outcome), Reason: o.Reason}
 	if c.Sync == conversation.Communication {
-		final.Sync = "communication"
+		final.Sync = conversation.SyncCommunication
 	}
 	at := slices.IndexFunc(c.Timeline, func(e conversation.Event) bool {
 		return e.At.After(o.At) || e.Type == conversation.EventResult && e.Sync == final.Sync

@@ -121,7 +121,7 @@ type agreementPage struct {
 // A voice is what one party has said, if anything.
 type voice struct {
 	Party agreement.Party
-	agreement.Stored
+	agreement.StoredOutcome
 	Late bool
 }
 

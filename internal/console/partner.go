@@ -129,16 +129,21 @@ func (s *conversationSearch) listEnded(ledger *conversation.Ledger) error {
 	if s.filter.State == agreement.StateOpen {
 		return nil
 	}
-	from, _ := strconv.ParseUint(s.cursor, 10, 64)
+	before, _ := strconv.ParseUint(s.cursor, 10, 64)
 	scanned := 0
-	return ledger.Recent(from, func(number uint64, c *conversation.Conversation) bool {
-		if scanned++; scanned > maxScan || s.matches(c) && len(s.Ended.Rows) == pageSize {
-			s.Ended.Next = s.next(s.filter.State, fmt.Sprint(number))
-		} else if s.matches(c) {
-			s.Ended.Rows = append(s.Ended.Rows, c)
+	for item, err := range ledger.EndedBefore(conversation.Position(before)) {
+		if err != nil {
+			return err
 		}
-		return s.Ended.Next == ""
-	})
+		matches := s.matches(item.Conversation)
+		if scanned++; scanned > maxScan || matches && len(s.Ended.Rows) == pageSize {
+			s.Ended.Next = s.next(s.filter.State, fmt.Sprint(item.Position+1))
+			break
+		} else if matches {
+			s.Ended.Rows = append(s.Ended.Rows, item.Conversation)
+		}
+	}
+	return nil
 }
 
 type conversationPage struct {

@@ -76,15 +76,15 @@ func (r *record) setTerms(t agreement.Terms) {
 	r.Scope, r.Parties, r.Rule, r.FixedDeadline, r.FixedDigest = t.Scope, t.Parties, t.Rule, stored.At(t.Fixed.Deadline), t.Fixed.Digest
 }
 
-func byParty(votes []vote) map[agreement.Party]agreement.Stored {
-	m := make(map[agreement.Party]agreement.Stored, len(votes))
+func byParty(votes []vote) map[agreement.Party]agreement.StoredOutcome {
+	m := make(map[agreement.Party]agreement.StoredOutcome, len(votes))
 	for _, v := range votes {
-		m[v.Party] = agreement.Stored{Outcome: v.Outcome, At: v.At.Time(), Digest: v.Digest, Reason: v.Reason, Signature: v.Signature, Traceparent: v.Trace}
+		m[v.Party] = agreement.StoredOutcome{Outcome: v.Outcome, At: v.At.Time(), Digest: v.Digest, Reason: v.Reason, Signature: v.Signature, Traceparent: v.Trace}
 	}
 	return m
 }
 
-func (r *record) missing(outcomes map[agreement.Party]agreement.Stored) (missing []agreement.Party) {
+func (r *record) missing(outcomes map[agreement.Party]agreement.StoredOutcome) (missing []agreement.Party) {
 	for _, party := range r.Parties {
 		if _, ok := outcomes[party]; !ok {
 			missing = append(missing, party)

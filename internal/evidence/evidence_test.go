@@ -43,12 +43,12 @@ func signed(tamper func(*agreement.Result)) []byte {
 	now := time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC)
 	r := agreement.Result{
 		Terms:  agreement.Terms{ID: "PO-ü", Scope: "pip/3C3/buyer/full/application", Parties: []agreement.Party{"buyer", "seller"}, Rule: agreement.All},
-		Result: agreement.Success, Reason: agreement.Agreed, Outcomes: map[agreement.Party]agreement.Stored{}, Deadline: now.Add(time.Hour), DecidedAt: now,
+		Result: agreement.Success, Reason: agreement.Agreed, Outcomes: map[agreement.Party]agreement.StoredOutcome{}, Deadline: now.Add(time.Hour), DecidedAt: now,
 	}
 	r.Key = r.Terms.Key()
 	digest := protocol.NewTerms(protocol.Full, order.Limits).OutcomeDigest(protocol.Digest(order.Request.Digest), "")
 	for party, key := range map[agreement.Party]*keys.Secret{"buyer": buyer, "seller": seller} {
-		r.Outcomes[party] = agreement.Stored{Outcome: agreement.Success, At: now, Digest: digest, Signature: must(key.Sign(agreement.Statement(r.Key, party, agreement.Success, digest)))}
+		r.Outcomes[party] = agreement.StoredOutcome{Outcome: agreement.Success, At: now, Digest: digest, Signature: must(key.Sign(agreement.Statement(r.Key, party, agreement.Success, digest)))}
 	}
 	tamper(&r)
 	r.Signature = must(hub.Sign(must(json.Marshal(&r, json.Deterministic(true)))))
@@ -71,7 +71,7 @@ func TestAnyChangedByteFails(t *testing.T) {
 }
 
 func TestAHubCannotInventASuccess(t *testing.T) {
-	edit := func(change func(*agreement.Result, *agreement.Stored)) func(*agreement.Result) {
+	edit := func(change func(*agreement.Result, *agreement.StoredOutcome)) func(*agreement.Result) {
 		return func(r *agreement.Result) {
 			o := r.Outcomes["seller"]
 			change(r, &o)
@@ -82,15 +82,15 @@ func TestAHubCannotInventASuccess(t *testing.T) {
 		want   string
 		tamper func(*agreement.Result)
 	}{
-		{"is not signed", edit(func(_ *agreement.Result, o *agreement.Stored) { o.Signature = "" })},
-		{"not a pinned key of seller", edit(func(r *agreement.Result, o *agreement.Stored) {
+		{"is not signed", edit(func(_ *agreement.Result, o *agreement.StoredOutcome) { o.Signature = "" })},
+		{"not a pinned key of seller", edit(func(r *agreement.Result, o *agreement.StoredOutcome) {
 			o.Signature = must(hub.Sign(agreement.Statement(r.Key, "seller", o.Outcome, o.Digest)))
 		})},
-		{"does not match", edit(func(r *agreement.Result, o *agreement.Stored) {
+		{"does not match", edit(func(r *agreement.Result, o *agreement.StoredOutcome) {
 			o.Signature = must(seller.Sign(agreement.Statement(r.Key, "seller", agreement.Failure, o.Digest)))
 		})},
-		{"do not meet its rule", edit(func(_ *agreement.Result, o *agreement.Stored) { o.Digest = "aa" })},
-		{"do not meet its rule", edit(func(r *agreement.Result, o *agreement.Stored) { o.At = r.Deadline })},
+		{"do not meet its rule", edit(func(_ *agreement.Result, o *agreement.StoredOutcome) { o.Digest = "aa" })},
+		{"do not meet its rule", edit(func(r *agreement.Result, o *agreement.StoredOutcome) { o.At = r.Deadline })},
 		{"do not meet its rule", func(r *agreement.Result) { delete(r.Outcomes, "seller") }},
 		{"not that of its terms", func(r *agreement.Result) { r.Rule = agreement.Any }},
 		{"does not match", func(r *agreement.Result) { r.ID = "PO-2"; r.Key = r.Terms.Key() }},

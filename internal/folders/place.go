@@ -1,8 +1,6 @@
 package folders
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"os"
 	"path/filepath"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/protocol"
 )
 
 // A receipt says that a file has been staged. If the staged file is gone, it was renamed into its folder,
@@ -31,10 +30,7 @@ const (
 	stagedExt  = ".staged"
 )
 
-func digestOf(body []byte) string {
-	sum := sha256.Sum256(body)
-	return hex.EncodeToString(sum[:])
-}
+func digestOf(body []byte) string { return string(protocol.Sum(body)) }
 
 // versionOf tells a conversation from one with the same id on a hub that has since been set up anew.
 func versionOf(began time.Time) string { return strconv.FormatInt(began.UnixNano(), 10) }
@@ -163,7 +159,7 @@ func (f *Folders) sweep(ledger *conversation.Ledger) error {
 			err = errors.Join(err, readErr)
 			continue
 		}
-		if c, getErr := ledger.Get(r.Ref); getErr == nil && c.State != agreement.StateOpen && c.Handed {
+		if c, getErr := ledger.Get(r.Ref); getErr == nil && c.State != agreement.StateOpen && c.EndTaken {
 			err = errors.Join(err, os.Remove(file))
 		}
 	}

@@ -112,7 +112,7 @@ func (s *scanner) send(ctx context.Context, d drop, body []byte) error {
 	}
 	request.ID, request.To, request.PIP, request.Document = d.id, d.party, d.pip.Code, body
 	earlier, err := s.manager.Get(conversation.Ref{ID: d.id, PIP: d.pip.Code, Initiator: s.party, Responder: d.party})
-	if err == nil && earlier.State == agreement.StateFailure && earlier.Handed {
+	if err == nil && earlier.State == agreement.StateFailure && earlier.EndTaken {
 		return mistake{fmt.Errorf("the conversation with this id has failed, and a result never changes: drop the document under a new id (it failed because: %s)", earlier.Reason)}
 	}
 	repeated := err == nil && earlier.Succeeded()

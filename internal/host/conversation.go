@@ -162,7 +162,7 @@ func (h *Host) conversationEvent(ctx context.Context, c *conversation.Conversati
 }
 
 func (h *Host) endedAlready(ctx context.Context, ref conversation.Ref) (*engine.Event, error) {
-	if err := h.manager.Sync(ctx); err != nil {
+	if err := h.manager.CatchUp(ctx); err != nil {
 		return nil, err
 	}
 	c, err := h.manager.Get(ref)

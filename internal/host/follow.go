@@ -2,7 +2,7 @@ package host
 
 import (
 	"context"
-	"errors"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -41,11 +41,8 @@ func (h *Host) follow(ctx context.Context, feed engine.Feed, wait bool) (*engine
 		return batch, h.followConversations(ctx, at, wait, add)
 	}
 	if wait {
-		for _, err := range h.client.Watch(ctx, agreement.Position(at.Position)) {
-			if err != nil {
-				return nil, err
-			}
-			break
+		if err := awaitFirst(h.client.Watch(ctx, agreement.Position(at.Position))); err != nil {
+			return nil, err
 		}
 	}
 	for item, err := range h.client.Results(ctx, agreement.Position(at.Position)) {
@@ -65,23 +62,32 @@ func (h *Host) follow(ctx context.Context, feed engine.Feed, wait bool) (*engine
 }
 
 func (h *Host) followConversations(ctx context.Context, at *engine.Following, wait bool, add func(uint64, *engine.Event) bool) (err error) {
-	if !wait {
-		var last uint64
-		if err := errors.Join(h.manager.Sync(ctx), h.manager.Recent(0, func(number uint64, _ *conversation.Conversation) bool {
-			last = number
-			return false
-		})); err != nil || last <= at.Position {
+	after := conversation.Position(at.Position)
+	if wait {
+		err = awaitFirst(h.manager.Watch(ctx, after))
+	} else {
+		err = h.manager.CatchUp(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	for item, err := range h.manager.Ended(after) {
+		var e *engine.Event
+		if err == nil && endOf(item.Conversation) >= at.Since {
+			e, err = h.conversationEvent(ctx, item.Conversation)
+		}
+		if err != nil || !add(uint64(item.Position), e) {
 			return err
 		}
 	}
-	failed := h.manager.EndedAfter(ctx, at.Position, func(number uint64, c *conversation.Conversation) bool {
-		var e *engine.Event
-		if endOf(c) >= at.Since {
-			e, err = h.conversationEvent(ctx, c)
-		}
-		return err == nil && add(number, e)
-	})
-	return errors.Join(failed, err)
+	return nil
+}
+
+func awaitFirst[T any](feed iter.Seq2[T, error]) error {
+	for _, err := range feed {
+		return err
+	}
+	return nil
 }
 
 func resultEvent(r agreement.Result) *engine.Event {

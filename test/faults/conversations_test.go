@@ -151,7 +151,7 @@ func (cs *conversations) check() {
 			for _, name := range []party{ref.Initiator, ref.Responder} {
 				if c, err := ledgers[name].Get(ref); err != nil {
 					return fmt.Errorf("%s: %w", name, err)
-				} else if c.State == agreement.StateOpen || c.Succeeded() && !c.Handed {
+				} else if c.State == agreement.StateOpen || c.Succeeded() && !c.EndTaken {
 					return fmt.Errorf("%v is %s at %s, and awaits %q", ref, c.State, name, c.Awaiting)
 				}
 			}

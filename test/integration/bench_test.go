@@ -15,7 +15,7 @@ import (
 func TestTheBenchChecksEveryKindOfWorkAndLeavesNothing(t *testing.T) {
 	s := newSite(t)
 	must(0, os.Mkdir(filepath.Join(s.dir, "disk"), 0o777))
-	for _, flags := range []string{"", "--sign", "--work http --credentials", "--work conversations --credentials", "--namespace other --sign", "--namespace other --work conversations"} {
+	for _, flags := range []string{"", "--sign", "--work http --with-credentials", "--work conversations --with-credentials", "--namespace other --sign", "--namespace other --work conversations"} {
 		var report map[string]float64
 		must(0, json.Unmarshal([]byte(s.run(0, "synservice bench --json --clients 4 --duration 300ms --in disk "+flags).stdout.String()), &report))
 		for _, name := range []string{"per_second", "p50_ms", "p99_ms", "wrong"} {

@@ -120,7 +120,7 @@ func (i isolation) linksEngines() {
 func (i isolation) ends() string {
 	js, ends := must(jetstream.New(i.operator)), ""
 	hubtest.Eventually(i.t, "the trade has come to rest", func() bool {
-		return strings.Contains(i.run(0, "partner status confidential-1 --json --creds seller.creds").stdout.String(), `"handed":true`)
+		return strings.Contains(i.run(0, "partner status confidential-1 --json --creds seller.creds").stdout.String(), `"end_taken":true`)
 	})
 	for _, name := range []string{"syn_hub_input", "syn_party_seller_input", "syn_engine_seller_input", "syn_engine_seller_journal", "OBJ_syn_documents_buyer"} {
 		ends += fmt.Sprint(name, ":", must(js.Stream(i.t.Context(), name)).CachedInfo().State.LastSeq, " ")

@@ -111,7 +111,7 @@ counterparts:
 	// Whatever would be delivered twice has been, once the supplier's manager has noted every end as handed over.
 	hubtest.Eventually(t, "the supplier has nothing left to do", func() bool {
 		work()
-		return strings.Count(s.run(0, "partner list --party supplier --json").stdout.String(), `"handed":true`) == 2*3*orders
+		return strings.Count(s.run(0, "partner list --party supplier --json").stdout.String(), `"end_taken":true`) == 2*3*orders
 	})
 	work()
 	for party, e := range erps {

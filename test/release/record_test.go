@@ -7,9 +7,11 @@ import (
 	"flag"
 	"fmt"
 	"go/ast"
+	"go/importer"
 	"go/parser"
 	"go/token"
 	"go/types"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -93,6 +95,9 @@ func libraries(t *testing.T) (names []string) {
 func TestTheLibrariesExportWhatIsOnRecord(t *testing.T) {
 	var lines []string
 	for _, name := range libraries(t) {
+		for _, line := range constants(t, name) {
+			lines = append(lines, name+": "+line)
+		}
 		paths, _ := filepath.Glob(filepath.Join("../..", name, "*.go"))
 		documented, exemplified := false, false
 		for _, path := range paths {
@@ -115,6 +120,21 @@ func TestTheLibrariesExportWhatIsOnRecord(t *testing.T) {
 		}
 	}
 	compare(t, "api.txt", lines)
+}
+
+// constants has the compiler's types and values, which an expression in the source would not show.
+func constants(t *testing.T, name string) (lines []string) {
+	compiled := goList(t, "-export", "-f", "{{.Export}}", "./"+name)
+	pkg, err := importer.ForCompiler(token.NewFileSet(), "gc", func(string) (io.ReadCloser, error) { return os.Open(compiled[0]) }).Import(module + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range pkg.Scope().Names() {
+		if c, ok := pkg.Scope().Lookup(name).(*types.Const); ok && c.Exported() {
+			lines = append(lines, types.ObjectString(c, types.RelativeTo(pkg))+" = "+c.Val().ExactString())
+		}
+	}
+	return lines
 }
 
 func exports(file *ast.File) (lines []string) {
@@ -141,9 +161,9 @@ func exports(file *ast.File) (lines []string) {
 func specLines(kind token.Token, spec ast.Spec) (lines []string) {
 	switch spec := spec.(type) {
 	case *ast.ValueSpec:
-		for i, name := range spec.Names {
-			if lines = append(lines, kind.String()+" "+name.Name); kind == token.CONST && i < len(spec.Values) {
-				lines[i] += " = " + types.ExprString(spec.Values[i])
+		for _, name := range spec.Names {
+			if kind == token.VAR {
+				lines = append(lines, "var "+name.Name)
 			}
 		}
 	case *ast.TypeSpec:

@@ -70,8 +70,8 @@ One agreement is two outcomes in, one stored decision, and both parties told. Th
 	flags.IntVar(&c.Clients, "clients", 0, "how many are in flight at once (default 512 agreements, 64 over HTTP, or 256 conversations)")
 	flags.Var((*wire.Duration)(&c.Duration), "duration", "how long to measure, after a warm-up of up to 1s")
 	flags.StringVar((*string)(&c.Work), "work", string(bench.Agreements), "agreements, http, or conversations (3A4 in mode full, with documents of 5 KB)")
-	flags.BoolVar(&c.Credentials, "credentials", false, "give the parties credentials, so that the hub signs its results")
-	flags.BoolVar(&c.Sign, "sign", false, "as --credentials, and the parties also sign their outcomes")
+	flags.BoolVar(&c.Credentials, "with-credentials", false, "give the parties credentials, so that the hub signs its results")
+	flags.BoolVar(&c.Sign, "sign", false, "as --with-credentials, and the parties also sign their outcomes")
 	flags.IntVar(&c.Replicas, "replicas", 1, "1, or 3 for a cluster of three nodes on this machine")
 	flags.StringVar(&c.Dir, "in", "", "the `DIR` in which to make the temporary folder, and so the disk to measure (default: the system's)")
 	return cmd
@@ -102,7 +102,7 @@ func (p program) checkBench(c bench.Config) error {
 	case c.Replicas != 1 && c.Replicas != 3:
 		return cli.Usagef("--replicas must be 1 or 3")
 	case c.Sign && c.Work == bench.HTTP:
-		return cli.Usagef("--sign is for the Go clients: use --credentials with --work http")
+		return cli.Usagef("--sign is for the Go clients: use --with-credentials with --work http")
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ func Command() *cobra.Command {
 "synservice demo" shows what that is for. Parties take part with the partner program.`,
 	}
 	p := program{cli.AddGlobals(root)}
-	cli.AddGroup(root, "Run", p.demo(), p.serve(), cli.HealthCommand(), p.bench())
+	cli.AddGroup(root, "Run", p.demo(), p.serve(), cli.HealthCommand(cli.DefaultHTTP), p.bench())
 	cli.AddGroup(root, "Look", p.status(), p.list(), p.refused(), p.audit())
 	cli.AddGroup(root, "Members",
 		p.members(trust.Party, "Add, list, rotate and revoke parties"),

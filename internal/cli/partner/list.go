@@ -26,17 +26,17 @@ func (s session) ledger(ctx context.Context) (*conversation.Ledger, error) {
 // conversations yields the ended ones in order, and then the open ones, which are thus the last on the screen.
 func conversations(ledger *conversation.Ledger, state agreement.State) iter.Seq2[*conversation.Conversation, error] {
 	return func(yield func(*conversation.Conversation, error) bool) {
-		lists := []iter.Seq2[*conversation.Conversation, error]{ledger.Ended(), ledger.Open()}
-		if state == agreement.StateOpen {
-			lists = lists[1:]
+		offer := func(c *conversation.Conversation, err error) bool {
+			return err == nil && state != "" && c.State != state || yield(c, err)
 		}
-		for _, list := range lists {
-			for c, err := range list {
-				if (err != nil || state == "" || c.State == state) && !yield(c, err) {
+		if state != agreement.StateOpen {
+			for item, err := range ledger.Ended(0) {
+				if !offer(item.Conversation, err) {
 					return
 				}
 			}
 		}
+		ledger.Open()(offer)
 	}
 }
 

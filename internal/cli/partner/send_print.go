@@ -51,7 +51,7 @@ func (p *program) printEnd(cmd *cobra.Command, f sendFlags, c *conversation.Conv
 			return hint.Wrap(fmt.Errorf("%s has succeeded, but its response is not written: %w", c.ID, err), "run the same command again to get it")
 		}
 	}
-	if f.out == "" && !p.JSON && c.StoodIn && c.Succeeded() && c.Response.Digest != "" {
+	if f.out == "" && !p.JSON && c.TookEnd && c.Succeeded() && c.Response.Digest != "" {
 		cmd.PrintErrf("hint: the response is in no folder; \"partner status %s --document response\" prints it\n", c.ID)
 	}
 	if c.Reported != "" {
