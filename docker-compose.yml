@@ -26,7 +26,7 @@ x-firm: &firm
   environment: {NATS_CREDS: party.creds}
   healthcheck:
     <<: *health
-    test: [CMD, partner, health]
+    test: [CMD, partner, health, --http, "127.0.0.1:8080"]
   depends_on:
     node1: {condition: service_healthy}
     node2: {condition: service_healthy}
