@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/synservice/synservice/internal/broker"
+	"github.com/synservice/synservice/internal/estate"
 	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/trust"
 )
@@ -55,5 +56,9 @@ func (p *Plan) fill(ctx context.Context, dir string, progress func(done, total i
 		return err
 	}
 	defer nc.Close()
-	return p.Restore(ctx, nc, 1, progress)
+	e, err := estate.New(nc, p.namespace)
+	if err != nil {
+		return err
+	}
+	return p.loadAll(ctx, e, 1, progress)
 }

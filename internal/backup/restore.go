@@ -24,6 +24,8 @@ const (
 	chunkBytes = 256 << 10
 	// chunkTimeout allows for a server that syncs each message of a chunk.
 	chunkTimeout = 2 * time.Minute
+	// beginTimeout is short, since in a cluster one node alone answers, and it may be down.
+	beginTimeout = 15 * time.Second
 	routeWait    = 5 * time.Second
 )
 
@@ -34,11 +36,22 @@ func (p *Plan) Restore(ctx context.Context, nc *nats.Conn, replicas int, progres
 	if err != nil {
 		return err
 	}
-	if _, err := e.Hub().Input(ctx); err == nil {
+	switch _, err := e.Hub().Input(ctx); {
+	case err == nil:
 		return hint.Wrap(fmt.Errorf("this NATS already has the streams of namespace %s", p.Namespace), "restore into a new one, on which no service has run")
-	} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
+	case errors.Is(err, jetstream.ErrStreamNotFound):
+	case nc.ConnectedClusterName() != "" && hint.Of(err) == "":
+		return hint.Wrap(err, "nothing was restored: see that all nodes run, and restore again")
+	default:
 		return err
 	}
+	if err = p.loadAll(ctx, e, replicas, progress); err == nil || hint.Of(err) != "" {
+		return err
+	}
+	return hint.Wrap(err, "a restore needs all nodes, and cannot follow an unfinished one: start all with empty folders and --broker-only, and restore again")
+}
+
+func (p *Plan) loadAll(ctx context.Context, e *estate.Estate, replicas int, progress func(done, total int64)) error {
 	// The hub's log comes last. Until it is there, its journal is ahead of it, and no service starts on half a restore.
 	var done int64
 	var replicated []restored
@@ -120,7 +133,7 @@ func (request *restoreRequest) send(ctx context.Context, owner estate.Owner, mes
 	}
 	u := &upload{ctx: ctx, nc: owner.JS.Conn(), stream: request.Config.Name}
 	if err := estate.Insist(ctx, owner.JS.Conn(), func(context.Context) (err error) {
-		u.subject, err = u.call(owner.API("STREAM.RESTORE."+u.stream), body)
+		u.subject, err = u.call(owner.API("STREAM.RESTORE."+u.stream), body, beginTimeout)
 		return err
 	}); err != nil {
 		return err
@@ -146,7 +159,7 @@ func (request *restoreRequest) send(ctx context.Context, owner estate.Owner, mes
 	if err := errors.Join(w.Close(), z.Close()); err != nil {
 		return err
 	}
-	_, err = u.call(u.subject, nil)
+	_, err = u.call(u.subject, nil, chunkTimeout)
 	return err
 }
 
@@ -158,13 +171,13 @@ type upload struct {
 
 func (u *upload) Write(p []byte) (n int, err error) {
 	if len(p) > 0 { // an empty chunk would end the upload
-		_, err = u.call(u.subject, p)
+		_, err = u.call(u.subject, p, chunkTimeout)
 	}
 	return len(p), err
 }
 
-func (u *upload) call(subject string, body []byte) (deliverTo string, err error) {
-	ctx, cancel := context.WithTimeout(u.ctx, chunkTimeout)
+func (u *upload) call(subject string, body []byte, timeout time.Duration) (deliverTo string, err error) {
+	ctx, cancel := context.WithTimeout(u.ctx, timeout)
 	defer cancel()
 	var reply struct {
 		Error     *jetstream.APIError `json:"error"`

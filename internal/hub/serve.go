@@ -108,6 +108,9 @@ func (h *hub) running() (*service.Service, error) {
 	if s := h.admitted(); s != nil {
 		return s, nil
 	}
+	if h.BrokerOnly {
+		return nil, errors.New("this node runs no service, since it has --broker-only")
+	}
 	return nil, errors.New("starting")
 }
 

@@ -2,11 +2,14 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/broker"
 	"github.com/synservice/synservice/internal/hubtest"
@@ -78,4 +81,16 @@ func TestASingleHubMovesToAClusterThatOutlastsANode(t *testing.T) {
 		t.Errorf("the feed was\n%sand now is\n%s", feed, got)
 	}
 	s.run(0, "synservice audit")
+}
+
+func TestARestoreThatFindsAnUnfinishedOneSaysHowToBeginAgain(t *testing.T) {
+	s := tradingSite(t)
+	s.run(0, "synservice backup hub.backup")
+	s.hub.stop()
+	s.serve("synservice serve --broker-only --data new --http " + s.http + " --listen " + s.listen)
+	if code, body := s.get("/readyz"); code != http.StatusServiceUnavailable || !strings.Contains(body, "--broker-only") {
+		t.Errorf("/readyz: %d %s", code, body)
+	}
+	must(must(jetstream.New(s.connect())).CreateStream(t.Context(), jetstream.StreamConfig{Name: "syn_hub_journal"}))
+	s.run(1, "synservice restore hub.backup --server "+s.listen).says("syn_hub_journal", "cannot follow an unfinished one", "empty folders")
 }
