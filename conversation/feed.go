@@ -3,6 +3,7 @@ package conversation
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"iter"
 	"math"
 
@@ -41,11 +42,15 @@ func (l *Ledger) feed(read func(*machine.State, string, uint64, func(uint64, mac
 	}
 }
 
-// Watch is [Ledger.Ended] that waits for more, until ctx ends.
+// Watch is [Ledger.Ended] that waits for more, until ctx ends. A position beyond the feed is an error.
 func (m *Manager) Watch(ctx context.Context, after Position) iter.Seq2[FeedItem, error] {
 	return func(yield func(FeedItem, error) bool) {
+		if err := m.checkPosition(ctx, after); err != nil {
+			yield(FeedItem{}, err)
+			return
+		}
 		for at := after; ; {
-			if err := m.runner.Await(ctx, func() bool { return m.state().FeedLength(protocol.FeedEnded) > uint64(at) }); err != nil {
+			if err := m.runner.Await(ctx, func() bool { return m.lastPosition() > at }); err != nil {
 				yield(FeedItem{}, err)
 				return
 			}
@@ -56,6 +61,23 @@ func (m *Manager) Watch(ctx context.Context, after Position) iter.Seq2[FeedItem,
 			}
 		}
 	}
+}
+
+func (m *Manager) lastPosition() Position { return Position(m.state().FeedLength(protocol.FeedEnded)) }
+
+// checkPosition refuses a position from which a watcher would silently miss conversations.
+func (m *Manager) checkPosition(ctx context.Context, after Position) error {
+	if after <= m.lastPosition() {
+		return nil
+	}
+	// This replica may only be behind.
+	if err := m.CatchUp(ctx); err != nil {
+		return err
+	}
+	if last := m.lastPosition(); after > last {
+		return fmt.Errorf("position %d is beyond the feed, which ends at %d: it comes from another feed, or from before a restore", after, last)
+	}
+	return nil
 }
 
 // CatchUp returns once the manager has read all that was stored before the call. Until then, its ledger may be behind.

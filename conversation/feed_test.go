@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/synservice/synservice/conversation"
@@ -44,4 +45,15 @@ func TestEndedConversationsAreAFeedThatCanBeReadBothWaysAndWatched(t *testing.T)
 			send("D")
 		}
 	}, "3B", "4D")
+}
+
+func TestAPositionBeyondTheFeedIsAnErrorAndNoSilentWait(t *testing.T) {
+	w := newWorld(t)
+	var errs []error
+	for _, err := range w.open(new(erp).config("buyer", nil)).Watch(w.ctx, 1) {
+		errs = append(errs, err)
+	}
+	if len(errs) != 1 || !strings.Contains(fmt.Sprint(errs[0]), "position 1 is beyond the feed, which ends at 0") {
+		t.Errorf("got %v", errs)
+	}
 }
