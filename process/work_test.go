@@ -155,6 +155,18 @@ func TestDocumentsOfAnyKindAndSizeArriveByteForByte(t *testing.T) {
 	}
 }
 
+func TestAChainOfHandlersSaysThatItNeedsThemInOnePlace(t *testing.T) {
+	w := newWorld(t)
+	e := w.open(process.Config{}, "{process: p, tasks: {a: {call: [one, two]}}}")
+	ref := w.start(e, "p", "A", "")
+	w.work(w.Connect(), process.WorkerConfig{Handlers: new(tally).handlers("one")})
+	w.awaits(e, ref, "(no running program or worker has two)")
+	w.work(w.Connect(), process.WorkerConfig{Handlers: new(tally).handlers("two")})
+	w.awaits(e, ref, "(no one program or worker has them all)")
+	w.work(w.Connect(), process.WorkerConfig{Handlers: new(tally).handlers("one", "two")})
+	w.ends(e, ref, "done")
+}
+
 func TestAnAbsentHandlerIsToldFromABusyOne(t *testing.T) {
 	w := newWorld(t)
 	e := w.open(process.Config{}, oneCall)

@@ -21,12 +21,14 @@ func (t Trouble) String() string {
 
 // hindrance tells a call that nothing can take from one that is under way.
 func (f *Frame) hindrance(trouble Trouble, handlers ...string) string {
-	if absent := f.reader.Absent; absent != nil {
-		if i := slices.IndexFunc(handlers, absent); i >= 0 {
-			return fmt.Sprintf("%s (no running program or worker has %s)", trouble, handlers[i])
-		}
+	absent := f.reader.Absent
+	if absent == nil || !absent(handlers...) {
+		return trouble.String()
 	}
-	return trouble.String()
+	if i := slices.IndexFunc(handlers, func(handler string) bool { return absent(handler) }); i >= 0 {
+		return fmt.Sprintf("%s (no running program or worker has %s)", trouble, handlers[i])
+	}
+	return fmt.Sprintf("%s (no one program or worker has them all)", trouble)
 }
 
 // awaiting is what the scope itself waits for, or "" if that is its tasks.

@@ -46,8 +46,8 @@ type Machine struct {
 type Reader struct {
 	Machine
 	Err error
-	// Absent, if set, reports whether nothing has a handler now. Only views ask, since a step must not depend on it.
-	Absent func(handler string) bool
+	// Absent, if set, reports whether nothing has all these handlers now. Only views ask, since a step must not depend on it.
+	Absent func(handlers ...string) bool
 
 	get, getOpen func(machine.Key) (machine.Entry, bool)
 }

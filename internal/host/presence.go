@@ -27,9 +27,13 @@ func (h *Host) Workers() *calls.Pool { return h.workers }
 // Greet returns once those who were there before this replica have had time to say so.
 func (h *Host) Greet() { time.Sleep(greeting - time.Since(h.began)) }
 
-// absent reports whether no replica and no worker has a handler. While the hub is away, nobody knows.
-func (h *Host) absent(handler string) bool {
-	there := func() bool { return h.runner.Takes(Has(handler)) || h.workers.Capacity(handler).Slots > 0 }
+// absent reports whether no one replica or worker has all of these handlers. While the hub is away, nobody knows.
+func (h *Host) absent(handlers ...string) bool {
+	kinds := make([]string, len(handlers))
+	for i, handler := range handlers {
+		kinds[i] = Has(handler)
+	}
+	there := func() bool { return h.runner.Takes(kinds...) || h.workers.Capacity(handlers...).Slots > 0 }
 	if there() || !h.nc.IsConnected() {
 		return false
 	}

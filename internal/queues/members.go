@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -212,6 +213,20 @@ func (m *members) taker(kind string) string {
 		return ""
 	}
 	return best.ID
+}
+
+func (m *members) takes(kinds []string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	fitsAll := func(b beat) bool {
+		return !slices.ContainsFunc(kinds, func(kind string) bool { return b.fit(kind) == 0 })
+	}
+	for _, o := range m.others {
+		if fitsAll(o.beat) {
+			return true
+		}
+	}
+	return fitsAll(m.self)
 }
 
 // Running reports whether some replica of q answers now.

@@ -170,8 +170,8 @@ func (r *Runner) Append(ctx context.Context, element []byte) (machine.Position, 
 // Senior reports whether this replica is the one that should step. Briefly, two may both think so.
 func (r *Runner) Senior() bool { return r.members.senior() }
 
-// Takes reports whether any live replica takes this kind of work.
-func (r *Runner) Takes(kind string) bool { return r.members.taker(kind) != "" }
+// Takes reports whether some one live replica takes all of these kinds of work.
+func (r *Runner) Takes(kinds ...string) bool { return r.members.takes(kinds) }
 
 // Wake makes the runner ask [Config.Slots] again.
 func (r *Runner) Wake() { r.work.poke() }
