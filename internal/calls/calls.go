@@ -6,13 +6,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/synservice/synservice/internal/engine"
 	"github.com/synservice/synservice/internal/expr"
+	"github.com/synservice/synservice/internal/plan"
 )
 
 // Any is the name of the handler that takes the calls of all that have none.
 const Any = "*"
+
+// ParseName reads the name under which a handler is given, which may be Any.
+func ParseName(written string) (string, error) {
+	if strings.TrimSpace(written) == Any {
+		return Any, nil
+	}
+	return plan.ParseName(written)
+}
 
 // MaxSlots is the most calls of one handler that run at once.
 const MaxSlots = 512

@@ -75,10 +75,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *host.Host, err 
 func Canonical[H any](handlers map[string]H) (map[string]H, error) {
 	named := map[string]H{}
 	for written, handler := range handlers {
-		name, err := plan.ParseName(written)
-		if written == calls.Any {
-			name, err = written, nil
-		}
+		name, err := calls.ParseName(written)
 		if _, twice := named[name]; twice {
 			err = fmt.Errorf("%s is given twice: letter case does not matter", name)
 		}

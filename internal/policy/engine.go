@@ -78,7 +78,7 @@ func (r *parser) engine(root yamlfile.Place, y engineYAML, dir string) (e Engine
 		}
 		r.check(root.Key("processes").Index(i), err)
 	}
-	e.Handlers = section(r, root.Key("handlers"), y.Handlers, plan.ParseName, r.handler)
+	e.Handlers = section(r, root.Key("handlers"), y.Handlers, calls.ParseName, r.handler)
 	for i, written := range y.Timeouts {
 		rule := engine.TimeoutRule{If: written.If, Do: strings.ToLower(strings.TrimSpace(written.Do))}
 		r.check(root.Key("timeouts").Index(i), rule.Check())

@@ -188,3 +188,14 @@ implementations:
 	s.holds("buyer.calls", "\n\n\n\n")
 	s.holds("seller.calls", "\n\n\n\n")
 }
+
+func TestTheHandlerForAllOthersCanBeACommand(t *testing.T) {
+	s := startSite(t)
+	s.write("p.yaml", "{process: p, output: =a.output, tasks: {a: {call: unnamed}}}")
+	worker := s.serve("partner worker --party firm --handler '*=echo 1'")
+	s.run(0, "partner process run p.yaml --party firm --id A").prints("1\n")
+	worker.stop()
+	s.write("firm.yaml", `handlers: {"*": {command: echo 2}}`)
+	s.run(0, "partner process run p.yaml --party firm --id B --config firm.yaml").prints("2\n")
+	s.run(2, "partner worker --party firm --handler 'a b=echo 1'").says(`--handler: `, `"a b"`)
+}

@@ -12,7 +12,6 @@ import (
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/host"
-	"github.com/synservice/synservice/internal/plan"
 	"github.com/synservice/synservice/internal/station"
 )
 
@@ -36,9 +35,12 @@ the output, in JSON. Exit 3 fails the task, with stderr as the reason. Any other
 			}
 			for _, pair := range named {
 				written, line, _ := strings.Cut(pair, "=")
-				name, err := plan.ParseName(written)
-				if err != nil || strings.TrimSpace(line) == "" {
+				if strings.TrimSpace(line) == "" {
 					return cli.Usagef("--handler %.70q is not NAME=COMMAND", pair)
+				}
+				name, err := calls.ParseName(written)
+				if err != nil {
+					return cli.Usagef("--handler: %v", err)
 				}
 				config.Engine.Handle(name, line)
 			}
