@@ -36,6 +36,7 @@ func HealthCommand(usual string) *cobra.Command {
 			if !strings.Contains(address, "://") {
 				address = "http://" + address
 			}
+			address = strings.Replace(address, "://:", "://localhost:", 1) // as a server is told to listen on every address
 			request, err := http.NewRequestWithContext(ctx, http.MethodGet, address+"/readyz", nil)
 			if err != nil {
 				return ExitUsage.With(err)

@@ -115,6 +115,7 @@ func TestTheHubIsHealthyAndStopsCleanly(t *testing.T) {
 			t.Errorf("%s: %d %s", path, code, body)
 		}
 	}
+	s.run(0, "synservice health --http "+s.http[strings.LastIndex(s.http, ":"):])
 	s.hub.stop()
 }
 
