@@ -132,10 +132,7 @@ func (request *restoreRequest) send(ctx context.Context, owner estate.Owner, mes
 		return err
 	}
 	u := &upload{ctx: ctx, nc: owner.JS.Conn(), stream: request.Config.Name}
-	if err := estate.Insist(ctx, owner.JS.Conn(), func(context.Context) (err error) {
-		u.subject, err = u.call(owner.API("STREAM.RESTORE."+u.stream), body, beginTimeout)
-		return err
-	}); err != nil {
+	if err := u.begin(owner, body); err != nil {
 		return err
 	}
 	z := s2.NewWriter(u, s2.WriterBlockSize(chunkBytes), s2.WriterConcurrency(1))
@@ -167,6 +164,19 @@ type upload struct {
 	ctx             context.Context
 	nc              *nats.Conn
 	stream, subject string
+}
+
+func (u *upload) begin(owner estate.Owner, request []byte) error {
+	silent := false
+	err := estate.Insist(u.ctx, u.nc, func(context.Context) (err error) {
+		u.subject, err = u.call(owner.API("STREAM.RESTORE."+u.stream), request, beginTimeout)
+		silent = silent || errors.Is(err, context.DeadlineExceeded)
+		return err
+	})
+	if err != nil && silent { // the repeat only hears that the first try has taken the name
+		return fmt.Errorf("restore stream %s: a node did not answer within %s", u.stream, beginTimeout)
+	}
+	return err
 }
 
 func (u *upload) Write(p []byte) (n int, err error) {
