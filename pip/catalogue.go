@@ -58,6 +58,9 @@ func (c *Catalogue) All() []*PIP { return slices.Clone(c.pips) }
 // mistake is reported as "line N: cause: remedy".
 func (c *Catalogue) Extend(file []byte, dir string) (*Catalogue, error) {
 	entries, root, err := yamlfile.Decode[catalogueFile](file)
+	if err == nil {
+		err = root.Lookalikes()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 # Names, roles and limits are RosettaNet's (V11), except that 0A1's are a gateway's defaults.
 # The pairing with UBL is ours. Each root element lists the children that it must have; a
-# RosettaNet document must have its id too. docs/documents.md describes the form.
+# RosettaNet document must have its id too, unless it is V11 without a header.
+# docs/documents.md describes the form.
 pips:
   - code: 0A1
     name: Notification of Failure
@@ -43,6 +44,7 @@ pips:
     request:
       rosettanet:
         PriceAndAvailabilityRequest: []
+        PriceAndAvailabilityQuery: [] # its name in version 1
       json: {}
     response:
       rosettanet:

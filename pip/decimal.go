@@ -8,8 +8,7 @@ type decimal struct{ apd.Decimal }
 var (
 	one     = decimal{*apd.New(1, 0)}
 	half    = decimal{*apd.New(5, -1)}
-	hundred = decimal{*apd.New(100, 0)}
-	cent    = decimal{*apd.New(1, -2)}
+	percent = decimal{*apd.New(1, -2)}
 
 	// Without a precision apd does not round.
 	exact = &apd.BaseContext
@@ -60,13 +59,15 @@ func (x decimal) abs() (z decimal) {
 	return z
 }
 
-// r2 rounds to cents as XPath does, and so the official rules: halves go
-// towards plus infinity, which is none of apd's modes.
-func (x decimal) r2() (z decimal) {
-	shifted := x.times(hundred).plus(half)
+// round rounds as XPath does, and so the official rules: halves go towards
+// plus infinity, which is none of apd's modes.
+func (x decimal) round(decimals int32) (z decimal) {
+	shifted := x.times(decimal{*apd.New(1, decimals)}).plus(half)
 	must(exact.Floor(&z.Decimal, &shifted.Decimal))
-	return z.times(cent)
+	return z.times(decimal{*apd.New(1, -decimals)})
 }
+
+func (x decimal) r2() decimal { return x.round(cents) }
 
 func (x decimal) compare(y decimal) int { return x.Cmp(&y.Decimal) }
 

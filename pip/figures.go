@@ -47,6 +47,13 @@ type line struct {
 	at                            place // of the amount, or of the line if that is absent
 	amount                        figure
 	quantity, price, baseQuantity figure
+	currency                      string // of the amount
+}
+
+// A taxSubtotal is the tax at one rate, which is in percent.
+type taxSubtotal struct {
+	at                    place // of the amount, or of the subtotal if that is absent
+	taxable, rate, amount figure
 }
 
 // A taxTotal is the tax in one currency, and is judged as soon as it is read too.
@@ -63,6 +70,7 @@ type totals struct {
 	at                         place  // zero if the document states none
 	linesName                  string // the path of lines, below at
 	lines                      figure
+	currency                   string // of lines, if it names one
 	allowances, charges        figure
 	taxExclusive, taxInclusive figure
 	prepaid, rounding, payable figure

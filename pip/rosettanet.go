@@ -9,6 +9,7 @@ import (
 // A generation says where RosettaNet keeps things, in the era of DTDs or in V11.
 type generation struct {
 	id, answers string
+	header      string // the optional element that holds the id, or "" if every document has an id
 	types       map[string]*dataType
 	// amount and currency are the children of an element that holds money.
 	amount, currency string
@@ -54,6 +55,7 @@ var dtdEra = &generation{
 }
 
 var v11 = &generation{
+	header:  "DocumentHeader",
 	id:      "DocumentHeader/DocumentInformation/DocumentIdentification/Identifier",
 	answers: "DocumentHeader/CorrelationInformation/RequestingDocumentInformation/RequestingDocumentInstanceIdentifier",
 	types: map[string]*dataType{
@@ -69,6 +71,7 @@ var v11 = &generation{
 		"PurchaseOrder/OrderLineItem/ProductLineItem/TotalLineItemAmount/FinancialAmount": roleLineAmount,
 		"PurchaseOrder/OrderLineItem/ServiceLineItem":                                     roleLine,
 		"PurchaseOrder/OrderLineItem/ServiceLineItem/TotalLineItemAmount/FinancialAmount": roleLineAmount,
+		"PurchaseOrder/OrderLineItem/ServiceLineItemByOption":                             roleLine,
 		"PurchaseOrder/TotalAmount/FinancialAmount":                                       roleTotal,
 
 		"Invoice/InvoiceLineItem": roleLine,
@@ -85,7 +88,11 @@ func (c *check) rosettaNet(s *xmlscan.Scanner, root xmlscan.Element, required []
 	if root.Space == "" {
 		g = dtdEra
 	}
-	id := c.fields(s, root, fieldRules{id: g.id, required: slices.Concat([]string{g.id}, required), types: g.types})
+	rules := fieldRules{id: g.id, required: slices.Concat([]string{g.id}, required), types: g.types}
+	if !slices.Contains(required, g.id) {
+		rules.header = g.header
+	}
+	id := c.fields(s, root, rules)
 	return &Document{id: id, content: rosettaNetContent{g, c.text}}
 }
 

@@ -64,6 +64,7 @@ func (r *rosettaNetReader) readLine() {
 	if r.confirmedPrice.present {
 		r.line.price = r.confirmedPrice
 	}
+	r.line.currency = r.sum.currency
 	r.judge.line(&r.line)
 	r.sum.addLine(&r.line)
 }

@@ -150,7 +150,7 @@ func TestRosettaNetBaseValidation(t *testing.T) {
 		{"<" + root + " xmlns='u'/>", ruleDocumentType, `expected no namespace, found "u"`},
 		{"<PurchaseOrderRequest/>", ruleDocumentType, "xsd:schema:NN.NN, found none"},
 		{strings.Replace(v11Order, ":PurchaseOrderRequest:", ":QuoteRequest:", 1), ruleDocumentType, "the namespace"},
-		{v11Document("PurchaseOrderRequest", "", order), ruleRequired, "the element DocumentHeader/"},
+		{v11Document("PurchaseOrderRequest", "", "<h:DocumentHeader/>", order), ruleRequired, "the element DocumentHeader/"},
 		{v11Document("PurchaseOrderRequest", "1", order, nest("h:Creation", "2026-01-31")), ruleDataType, "a date and time"},
 	} {
 		err := checkErr(t, "3A4", Request, c.text)
@@ -177,4 +177,18 @@ func TestRosettaNetAnswers(t *testing.T) {
 			wantRules(t, mustCheck(t, "3A9", Response, text).Answers(request), want...)
 		}
 	}
+}
+
+func TestRosettaNetAsItsSchemasAllow(t *testing.T) {
+	if id := mustCheck(t, "3A2", Request, dtdDocument("Pip3A2PriceAndAvailabilityQuery", "Q1")).ID(); id != "Q1" {
+		t.Errorf("id = %q, want Q1", id)
+	}
+	headless := v11Document("InvoiceNotification", "", nest("Invoice/IsRebill", "false"))
+	wantRules(t, checkErr(t, "3C3", Request, headless))
+	strict := ownAction(t, "{rosettanet: {Pip3C3InvoiceNotification: ["+v11.id+"]}}", "")
+	wantRules(t, requestErr(t, strict, headless), ruleRequired)
+
+	d := dialects["V11 order"]
+	service := nest("OrderLineItem/ServiceLineItemByOption", v11Money("OrderPricing/m:FinancialAmount", "50"))
+	wantRules(t, mustCheck(t, "3A4", Request, d.document("150", d.line("", "", "100"), service)).Validate(RosettaNet))
 }

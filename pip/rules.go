@@ -1,9 +1,9 @@
 package pip
 
-import "fmt"
-
-// lineTolerance is Peppol's allowance for prices that were rounded.
-var lineTolerance = cent.plus(cent)
+import (
+	"cmp"
+	"fmt"
+)
 
 const sumOfLines = "the sum of the lines"
 
@@ -46,44 +46,77 @@ func en16931Totals(r *report, s *summary) {
 		r.stated("BR-CO-15", at, t.taxInclusive, t.taxExclusive.plus(s.tax).r2(), "the total without tax + tax")
 	}
 
-	due := t.taxInclusive.minus(t.prepaid.decimal).r2()
-	if !t.payable.present || t.payable.minus(t.rounding.decimal).r2().compare(due) != 0 {
+	// The official rule rounds a side only if something is subtracted from it.
+	due, payable := t.taxInclusive.decimal, t.payable.decimal
+	if t.prepaid.present {
+		due = due.minus(t.prepaid.decimal).r2()
+	}
+	if t.rounding.present {
+		payable = payable.minus(t.rounding.decimal).r2()
+	}
+	if !t.payable.present || payable.compare(due) != 0 {
 		r.add("BR-CO-16", t.placeOf("PayableAmount", t.payable),
 			fmt.Sprintf("%s (the total with tax - prepaid + rounding)", due.plus(t.rounding.decimal)), t.payable.String())
 	}
 }
 
-// lineRule requires amount = quantity x price / base quantity + charges - allowances.
-func lineRule(name string) func(*report, *line) {
-	return func(r *report, l *line) {
-		quantity, base := l.quantity.or(one), l.baseQuantity.decimal
-		if base.IsZero() {
-			base = one
+// en16931Subtotal has the tolerance of the official validator, which leaves room for tax that was rounded line by line.
+// That validator also ignores signs. The rule's text does not, and neither does this.
+func en16931Subtotal(r *report, t *taxSubtotal) {
+	const rule = "BR-CO-17"
+	if t.rate.IsZero() {
+		if t.amount.round(0).compare(decimal{}) != 0 {
+			r.add(rule, t.at, fmt.Sprintf("0 (TaxCategory/Percent is %s)", t.rate), t.amount.String())
 		}
-		adjustment := l.charges.r2().minus(l.allowances.r2())
-		// Both sides are multiplied by the base quantity, since a quotient need not be exact.
-		want := quantity.times(l.price.decimal).plus(adjustment.times(base))
-		if l.amount.times(base).minus(want).abs().compare(lineTolerance.times(base.abs())) <= 0 {
-			return
-		}
-		why := fmt.Sprintf("%s x %s", quantity, l.price.decimal)
-		if base.compare(one) != 0 {
-			why += fmt.Sprintf(" / %s", base)
-		}
-		if !l.charges.IsZero() {
-			why += fmt.Sprintf(" + %s", l.charges.r2())
-		}
-		if !l.allowances.IsZero() {
-			why += fmt.Sprintf(" - %s", l.allowances.r2())
-		}
-		r.add(name, l.at, fmt.Sprintf("%s (%s)", want.over(base).r2(), why), l.amount.String())
+		return
+	}
+	product := t.taxable.times(t.rate.decimal).times(percent)
+	want := product.abs().r2()
+	if product.Sign() < 0 {
+		want = decimal{}.minus(want)
+	}
+	if !t.amount.present || !t.taxable.present || t.amount.minus(want).abs().compare(one) >= 0 {
+		r.add(rule, t.at, fmt.Sprintf("%s (%s%% of %s)", want, t.rate, t.taxable), t.amount.String())
 	}
 }
 
-func peppolOrderTotal(r *report, s *summary) {
+// peppolLine is the line rule in cents, as Peppol has it for every currency.
+func peppolLine(name string) func(*report, *line) {
+	return func(r *report, l *line) { lineRule(r, name, l, cents) }
+}
+
+// lineRule requires amount = quantity x price / base quantity + charges - allowances.
+func lineRule(r *report, name string, l *line, decimals int32) {
+	quantity, base := l.quantity.or(one), l.baseQuantity.decimal
+	if base.IsZero() {
+		base = one
+	}
+	charges, allowances := l.charges.round(decimals), l.allowances.round(decimals)
+	// Both sides are multiplied by the base quantity, since a quotient need not be exact.
+	want := quantity.times(l.price.decimal).plus(charges.minus(allowances).times(base))
+	if l.amount.times(base).minus(want).abs().compare(lineTolerance(decimals).times(base.abs())) <= 0 {
+		return
+	}
+	why := fmt.Sprintf("%s x %s", quantity, l.price.decimal)
+	if base.compare(one) != 0 {
+		why += fmt.Sprintf(" / %s", base)
+	}
+	if !l.charges.IsZero() {
+		why += fmt.Sprintf(" + %s", charges)
+	}
+	if !l.allowances.IsZero() {
+		why += fmt.Sprintf(" - %s", allowances)
+	}
+	r.add(name, l.at, fmt.Sprintf("%s (%s)", want.over(base).round(decimals), why), l.amount.String())
+}
+
+func peppolInvoice(r *report, s *summary) { checkCurrencies(r, s, "PEPPOL-EN16931-R051", true) }
+
+func peppolOrder(r *report, s *summary) {
 	if t := &s.totals; t.stated() {
 		r.equal("PEPPOL-T01-R008", t.placeOf("LineExtensionAmount", t.lines), t.lines, s.lineSum.r2(), sumOfLines)
 	}
+	checkCurrencies(r, s, "PEPPOL-T01-R003", false)
 }
 
 // amountsRules assume nothing for an absent figure, since a response often
@@ -91,14 +124,15 @@ func peppolOrderTotal(r *report, s *summary) {
 var amountsRules = rules{
 	line: func(r *report, l *line) {
 		if l.amount.present && l.quantity.present && l.price.present {
-			lineRule("line-amount")(r, l)
+			lineRule(r, "line-amount", l, decimalsOf(l.currency, l.amount))
 		}
 	},
 	summary: func(r *report, s *summary) {
 		if t := &s.totals; t.lines.present && s.lines > 0 && s.lineAmounts == s.lines {
-			// The total may be the exact sum, or that rounded to cents.
+			// The total may be the exact sum, or that rounded to the minor unit.
 			if t.lines.compare(s.lineSum) != 0 {
-				r.equal("line-total", t.placeOf(t.linesName, t.lines), t.lines, s.lineSum.r2(), sumOfLines)
+				want := s.lineSum.round(decimalsOf(cmp.Or(t.currency, s.currency), t.lines))
+				r.equal("line-total", t.placeOf(t.linesName, t.lines), t.lines, want, sumOfLines)
 			}
 		}
 	},

@@ -12,11 +12,12 @@ import (
 type RuleSet string
 
 const (
-	// EN16931 is the arithmetic of that standard's totals, BR-CO-10 to BR-CO-16,
+	// EN16931 is the arithmetic of that standard's totals, BR-CO-10 to BR-CO-17,
 	// for UBL invoices and credit notes. It is not the whole standard.
 	EN16931 RuleSet = "en16931"
 	// Peppol is Peppol's line arithmetic for UBL invoices, credit notes and
-	// orders, and its sum of an order's lines. It is not the whole standard.
+	// orders, its rule of one currency, and its sum of an order's lines. It is
+	// not the whole standard.
 	Peppol RuleSet = "peppol"
 	// Amounts is the arithmetic of lines and their sum for UBL orders, order
 	// responses, invoices and credit notes, wherever the figures are present.
@@ -40,16 +41,17 @@ const (
 
 // rules are one set's rules for one kind of document. Any of them may be nil.
 type rules struct {
-	line     func(*report, *line)
-	taxTotal func(*report, *taxTotal)
-	summary  func(*report, *summary)
+	line        func(*report, *line)
+	taxSubtotal func(*report, *taxSubtotal)
+	taxTotal    func(*report, *taxTotal)
+	summary     func(*report, *summary)
 }
 
 var ruleSets = map[RuleSet]map[documentKind]rules{
-	EN16931: {invoice: {taxTotal: en16931Tax, summary: en16931Totals}},
+	EN16931: {invoice: {taxSubtotal: en16931Subtotal, taxTotal: en16931Tax, summary: en16931Totals}},
 	Peppol: {
-		invoice: {line: lineRule("PEPPOL-EN16931-R120")},
-		order:   {line: lineRule("PEPPOL-T01-R024"), summary: peppolOrderTotal},
+		invoice: {line: peppolLine("PEPPOL-EN16931-R120"), summary: peppolInvoice},
+		order:   {line: peppolLine("PEPPOL-T01-R024"), summary: peppolOrder},
 	},
 	Amounts:    {invoice: amountsRules, order: amountsRules, orderUpdate: amountsRules},
 	RosettaNet: {rosettaNetDocument: amountsRules},
@@ -123,6 +125,14 @@ func (j *judge) line(l *line) {
 	for _, r := range j.rules {
 		if r.line != nil {
 			r.line(j.report, l)
+		}
+	}
+}
+
+func (j *judge) taxSubtotal(t *taxSubtotal) {
+	for _, r := range j.rules {
+		if r.taxSubtotal != nil {
+			r.taxSubtotal(j.report, t)
 		}
 	}
 }

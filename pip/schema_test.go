@@ -126,7 +126,7 @@ func TestXSDJudgesALargeDocumentAlike(t *testing.T) {
 func TestXSDReadsFilesAsPeopleSaveThem(t *testing.T) {
 	testenv.Tool(t, "xmllint")
 	p := ownAction(t, stockAction, folder(t, stockFiles))
-	declared := func(name string) string { return ` <?xml version="1.0" encoding="` + name + `"?>` + stock }
+	declared := func(name string) string { return `<?xml version="1.0" encoding="` + name + `"?>` + stock }
 	for _, text := range []string{
 		encoded(t, unicode.UTF8BOM, declared("ISO-8859-1")),
 		encoded(t, unicode.UTF16(unicode.BigEndian, unicode.UseBOM), declared("UTF-16")),

@@ -1,6 +1,10 @@
 package pip
 
-import "github.com/synservice/synservice/internal/xmlscan"
+import (
+	"cmp"
+
+	"github.com/synservice/synservice/internal/xmlscan"
+)
 
 var ublKinds = map[string]documentKind{
 	"Invoice":       invoice,
@@ -30,9 +34,9 @@ func (r ublReader) document() *summary {
 	for el := range ublChildren(r.s) {
 		switch el.Local {
 		case "DocumentCurrencyCode":
-			sum.currency, _ = r.s.Text()
+			r.once(el, &sum.currency)
 		case "AllowanceCharge":
-			r.adjustment(&sum.adjustments)
+			r.adjustment(el, &sum.adjustments)
 		case "TaxTotal":
 			tax := r.taxTotal(el)
 			r.judge.taxTotal(&tax)
@@ -61,12 +65,13 @@ func (r ublReader) line(el xmlscan.Element, sum *summary) {
 	for field := range ublChildren(r.s) {
 		switch field.Local {
 		case "LineExtensionAmount":
+			l.currency = cmp.Or(r.s.Attribute("currencyID"), sum.currency)
 			r.figure(field, &l.amount)
 			l.at = childPlace(r.s, field)
 		case "Quantity", "InvoicedQuantity", "CreditedQuantity":
 			r.figure(field, &l.quantity)
 		case "AllowanceCharge":
-			r.adjustment(&l.adjustments)
+			r.adjustment(field, &l.adjustments)
 		case "Price":
 			r.price(&l)
 		}
@@ -87,22 +92,36 @@ func (r ublReader) price(l *line) {
 	}
 }
 
-func (r ublReader) adjustment(sums *adjustments) {
+func (r ublReader) adjustment(el xmlscan.Element, sums *adjustments) {
 	var amount figure
 	var indicator string
 	for field := range ublChildren(r.s) {
 		switch field.Local {
 		case "ChargeIndicator":
-			indicator, _ = r.s.Text()
+			r.once(field, &indicator)
 		case "Amount":
 			r.figure(field, &amount)
 		}
 	}
-	if isTrue(indicator) {
+	switch {
+	case isTrue(indicator):
 		sums.charges = sums.charges.plus(amount.decimal)
-	} else if indicator != "" {
+	case booleanType.valid(indicator):
 		sums.allowances = sums.allowances.plus(amount.decimal)
+	case amount.present:
+		expected := "a ChargeIndicator, to say whether " + amount.String() + " is a charge or an allowance"
+		r.judge.add(ruleRequired, childPlace(r.s, el), expected, "none")
 	}
+}
+
+// once reads a text that decides how figures count. As with a figure, a second one is refused.
+func (r ublReader) once(el xmlscan.Element, value *string) {
+	text, _ := r.s.Text()
+	if *value != "" {
+		r.judge.add(ruleOnce, childPlace(r.s, el), "one "+el.Local, "a second")
+		return
+	}
+	*value = text
 }
 
 func (r ublReader) taxTotal(el xmlscan.Element) taxTotal {
@@ -114,16 +133,32 @@ func (r ublReader) taxTotal(el xmlscan.Element) taxTotal {
 			r.figure(field, &tax.amount)
 			tax.at = childPlace(r.s, field)
 		case "TaxSubtotal":
-			var amount figure
-			for sub := range ublChildren(r.s) {
-				if sub.Local == "TaxAmount" {
-					r.figure(sub, &amount)
-				}
-			}
-			tax.subtotals, tax.hasSubtotals = tax.subtotals.plus(amount.decimal), true
+			sub := r.taxSubtotal(field)
+			r.judge.taxSubtotal(&sub)
+			tax.subtotals, tax.hasSubtotals = tax.subtotals.plus(sub.amount.decimal), true
 		}
 	}
 	return tax
+}
+
+func (r ublReader) taxSubtotal(el xmlscan.Element) taxSubtotal {
+	sub := taxSubtotal{at: place{r.s.Path(), el.Offset}}
+	for field := range ublChildren(r.s) {
+		switch field.Local {
+		case "TaxableAmount":
+			r.figure(field, &sub.taxable)
+		case "TaxAmount":
+			r.figure(field, &sub.amount)
+			sub.at = childPlace(r.s, field)
+		case "TaxCategory":
+			for part := range ublChildren(r.s) {
+				if part.Local == "Percent" {
+					r.figure(part, &sub.rate)
+				}
+			}
+		}
+	}
+	return sub
 }
 
 func (r ublReader) totals(el xmlscan.Element, t *totals) {
@@ -131,6 +166,7 @@ func (r ublReader) totals(el xmlscan.Element, t *totals) {
 	for field := range ublChildren(r.s) {
 		switch field.Local {
 		case "LineExtensionAmount":
+			t.currency = r.s.Attribute("currencyID")
 			r.figure(field, &t.lines)
 		case "AllowanceTotalAmount":
 			r.figure(field, &t.allowances)

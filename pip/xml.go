@@ -32,12 +32,19 @@ func (c *check) xml(ctx context.Context) (*Document, error) {
 		c.only(rule, place{s.Path(), err.Offset}, err.Expected, err.Found)
 		return nil, nil
 	}
-	if c.err() == nil {
-		if schema := c.action.xsd(*form, root.Space); schema != nil {
-			return doc, schema.validate(ctx, &c.report)
-		}
+	if c.err() != nil {
+		return doc, nil
 	}
-	return doc, nil
+	schema := c.action.xsd(*form, root.Space)
+	if schema == nil {
+		return doc, nil
+	}
+	// Whoever asks for a schema has a strict parser. xmllint cannot tell, since it gets no declaration.
+	if rest := strings.TrimLeft(c.text, whiteSpace); len(rest) < len(c.text) && declarationStart.MatchString(rest) {
+		c.add(ruleWellFormed, place{}, "the XML declaration at the very start, since an XSD applies", "white space before it")
+		return doc, nil
+	}
+	return doc, schema.validate(ctx, &c.report)
 }
 
 func (c *check) wrongRoot(root xmlscan.Element, at place) {
@@ -104,6 +111,7 @@ func (w *walker) content() (text string, simple bool) { return w.Content(w.enter
 // fieldRules are base validation for such a vocabulary.
 type fieldRules struct {
 	id       string // one of required, or ""
+	header   string // if not "", id is required only of a document that has this element
 	required []string
 	types    map[string]*dataType // by local name, for elements without children
 }
@@ -111,8 +119,10 @@ type fieldRules struct {
 // fields checks what is below root, which s has just entered, and returns the id.
 func (c *check) fields(s *xmlscan.Scanner, root xmlscan.Element, rules fieldRules) (id string) {
 	seen := make([]bool, len(rules.required))
+	needsID := rules.header == ""
 	w := &walker{Scanner: s}
 	w.visit = func(el xmlscan.Element) {
+		needsID = needsID || string(w.path) == rules.header
 		i := slices.IndexFunc(rules.required, func(path string) bool { return path == string(w.path) })
 		t := rules.types[el.Local]
 		if i < 0 && t == nil {
@@ -137,7 +147,7 @@ func (c *check) fields(s *xmlscan.Scanner, root xmlscan.Element, rules fieldRule
 	}
 	w.descend()
 	for i, path := range rules.required {
-		if !seen[i] && !slices.Contains(rules.required[:i], path) {
+		if !seen[i] && (needsID || path != rules.id) && !slices.Contains(rules.required[:i], path) {
 			c.add(ruleRequired, place{"/" + root.Local, root.Offset}, "the element "+path, "none")
 		}
 	}

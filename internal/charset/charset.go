@@ -3,15 +3,19 @@ package charset
 
 import (
 	"bytes"
-	"io"
+	"fmt"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode/utf8"
 	"unsafe"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/ianaindex"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/synservice/synservice/internal/text"
 )
 
 const whiteSpace = " \t\r\n"
@@ -27,71 +31,83 @@ type Error struct {
 
 func (e *Error) Error() string { return "expected " + e.Expected + ", found " + e.Found }
 
+// Lookup returns the encoding that browsers know by a name, or nil.
+func Lookup(name string) encoding.Encoding {
+	enc, err := htmlindex.Get(name)
+	// Browsers read ASCII as windows-1252, which would give every byte a meaning.
+	if slices.Contains([]string{"us-ascii", "ascii", "ansi_x3.4-1968"}, strings.ToLower(strings.TrimSpace(name))) {
+		enc, err = ianaindex.IANA.Encoding("US-ASCII")
+	}
+	if err != nil || enc == encoding.Replacement {
+		return nil
+	}
+	return enc
+}
+
 // Signature returns the encoding that the first bytes prove, or nil, and the body without its byte order mark.
 func Signature(body []byte) (encoding.Encoding, []byte) {
-	little, big := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
 	// XML and JSON start with one of these and never hold a NUL, so a NUL beside it is UTF-16's other half.
 	starts := func(b byte) bool { return strings.IndexByte("<{"+whiteSpace, b) >= 0 }
 	switch {
 	case len(body) < 2:
-	case bytes.HasPrefix(body, []byte("\xEF\xBB\xBF")):
-		return unicode.UTF8, body[3:]
-	case bytes.HasPrefix(body, []byte("\xFF\xFE")):
-		return little, body[2:]
-	case bytes.HasPrefix(body, []byte("\xFE\xFF")):
-		return big, body[2:]
 	case starts(body[0]) && body[1] == 0:
-		return little, body
+		return text.UTF16LE, body
 	case body[0] == 0 && starts(body[1]):
-		return big, body
+		return text.UTF16BE, body
 	}
-	return nil, body
+	return text.CutMark(body)
 }
 
 // declared returns the encoding that an XML declaration in 8-bit text names, or else UTF-8.
-func declared(body []byte) (encoding.Encoding, error) {
+func declared(body []byte) (enc encoding.Encoding, name string, err error) {
 	m := declaredEncoding.FindSubmatch(body)
 	if m == nil {
-		return unicode.UTF8, nil
+		return unicode.UTF8, "UTF-8", nil
 	}
-	enc, err := htmlindex.Get(string(m[1]))
-	if err != nil || enc == encoding.Replacement {
-		return nil, &Error{"a known encoding, such as UTF-8 or ISO-8859-1", string(m[1]), true}
+	name = string(m[1])
+	if enc = Lookup(name); enc == nil {
+		return nil, "", &Error{"a known encoding, such as UTF-8 or ISO-8859-1", name, true}
 	}
-	if name, _ := htmlindex.Name(enc); strings.HasPrefix(name, "utf-16") {
-		return nil, &Error{"a declaration of the encoding that the file was saved in", "UTF-16 declared in a file of 8-bit text", false}
+	if standard, _ := htmlindex.Name(enc); strings.HasPrefix(standard, "utf-16") {
+		return nil, "", &Error{"a declaration of the encoding that the file was saved in", "UTF-16 declared in a file of 8-bit text", false}
 	}
-	return enc, nil
+	return enc, strings.TrimSpace(name), nil
 }
 
-// Decode returns body as UTF-8. If it is that already, the result shares its
-// memory, and is not repaired, so that the parsers see a wrong byte.
-func Decode(body []byte) (text string, err error) {
+// Mislabelled returns the other encoding that a body declares although it looks like UTF-8, or "".
+func Mislabelled(body []byte) string {
+	enc, name, err := declared(body)
+	if err != nil || enc == unicode.UTF8 || !utf8.Valid(body) || !slices.ContainsFunc(body, beyondASCII) {
+		return ""
+	}
+	return name
+}
+
+func beyondASCII(b byte) bool { return b >= utf8.RuneSelf }
+
+// Decode returns body as UTF-8, and refuses bytes that its encoding does not allow. If it is
+// UTF-8 already, the result shares its memory, and is not checked: the parsers see a wrong byte.
+func Decode(body []byte) (decoded string, err error) {
 	if bytes.HasPrefix(body, []byte("\xFF\xFE\x00\x00")) || bytes.HasPrefix(body, []byte("\x00\x00\xFE\xFF")) {
 		return "", &Error{"UTF-8 or UTF-16", "UTF-32", false}
 	}
+	name := "UTF-16"
 	enc, body := Signature(body)
 	if enc == nil {
-		if enc, err = declared(body); err != nil {
+		if enc, name, err = declared(body); err != nil {
 			return "", err
 		}
 	}
 	if enc == unicode.UTF8 {
 		return unsafe.String(unsafe.SliceData(body), len(body)), nil
 	}
-	// Decoding twice finds the exact size. A growing buffer would cost several times that.
-	var utf8 strings.Builder
-	size, err := io.Copy(io.Discard, decoder(enc, body))
-	if err == nil {
-		utf8.Grow(int(size))
-		_, err = io.Copy(&utf8, decoder(enc, body))
+	decoded, illegal := text.Convert(enc, body)
+	if illegal == 0 {
+		return decoded, nil
 	}
-	if err != nil {
-		return "", &Error{"text in the declared encoding", err.Error(), false}
+	found := fmt.Sprintf("bytes in line %d that are not %s", illegal, name)
+	if Mislabelled(body) != "" {
+		found += `; the file looks like UTF-8, so declare encoding="UTF-8"`
 	}
-	return utf8.String(), nil
-}
-
-func decoder(enc encoding.Encoding, body []byte) io.Reader {
-	return transform.NewReader(bytes.NewReader(body), enc.NewDecoder())
+	return "", &Error{"text in " + name, found, false}
 }

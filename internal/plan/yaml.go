@@ -74,6 +74,9 @@ func (r *yamlReader) line(number int) []rune {
 
 // explain looks for the cause of an error of syntax, which the library may put one line early.
 func (r *yamlReader) explain(err error) error {
+	if errors.As(err, new(*yamlfile.CharacterError)) {
+		return err
+	}
 	first, message := cutLine(err.Error())
 	for _, number := range []int{first, first + 1} {
 		var remedy string
@@ -90,9 +93,6 @@ func (r *yamlReader) explain(err error) error {
 			continue
 		}
 		return fmt.Errorf("line %d: %s", number, remedy)
-	}
-	if strings.Contains(string(r.line(first-1)), ":\u00a0") { // which makes the line a text that the next one continues
-		return fmt.Errorf("line %d: %s", first-1, lookalike("\u00a0"))
 	}
 	return err
 }

@@ -3,16 +3,87 @@ package text
 import (
 	"bytes"
 	"fmt"
+	"io"
+	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
+// The two byte orders of UTF-16, for text whose byte order mark has been removed.
+var (
+	UTF16LE = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	UTF16BE = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+)
+
+// CutMark returns the encoding that a byte order mark names, or nil, and the data without the mark.
+func CutMark(data []byte) (encoding.Encoding, []byte) {
+	switch {
+	case bytes.HasPrefix(data, []byte("\xEF\xBB\xBF")):
+		return unicode.UTF8, data[3:]
+	case bytes.HasPrefix(data, []byte("\xFF\xFE")):
+		return UTF16LE, data[2:]
+	case bytes.HasPrefix(data, []byte("\xFE\xFF")):
+		return UTF16BE, data[2:]
+	}
+	return nil, data
+}
+
+// Convert turns data into UTF-8. If enc does not allow some of its bytes, illegal is their line, and otherwise 0.
+func Convert(enc encoding.Encoding, data []byte) (converted string, illegal int) {
+	converted = convertLossily(enc, data)
+	// The library's decoders never fail: they put U+FFFD for illegal bytes.
+	first := strings.Index(converted, string(utf8.RuneError))
+	if first < 0 {
+		return converted, 0
+	}
+	before := converted[:first]
+	// Unicode's encodings can also hold a real U+FFFD, which gives the same bytes again.
+	if again, err := enc.NewEncoder().String(converted); err == nil {
+		same := 0
+		for same < min(len(again), len(data)) && again[same] == data[same] {
+			same++
+		}
+		if same == len(data) && same == len(again) {
+			return converted, 0
+		}
+		before = convertLossily(enc, data[:same])
+	}
+	return "", 1 + strings.Count(before, "\n")
+}
+
+// convertLossily decodes twice to find the exact size. A growing buffer would cost several times that.
+func convertLossily(enc encoding.Encoding, data []byte) string {
+	var out strings.Builder
+	size, err := io.Copy(io.Discard, transform.NewReader(bytes.NewReader(data), enc.NewDecoder()))
+	out.Grow(int(size))
+	_, _ = io.Copy(&out, transform.NewReader(bytes.NewReader(data), enc.NewDecoder())) // it fails where the first did
+	if err != nil {
+		out.WriteRune(utf8.RuneError)
+	}
+	return out.String()
+}
+
 // Unmark removes a file's byte order mark, and turns UTF-16 that has one into UTF-8. Other bytes stay as they are.
 func Unmark(data []byte) ([]byte, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return data, err
+	enc, data := CutMark(data)
+	if enc == nil || enc == unicode.UTF8 {
+		return data, nil
+	}
+	converted, illegal := Convert(enc, data)
+	if illegal > 0 {
+		return nil, fmt.Errorf("line %d: the file starts as UTF-16, but these bytes are not UTF-16: save it again, as UTF-8", illegal)
+	}
+	return []byte(converted), nil
+}
+
+// LooksWide reports whether data has so many NULs that it is probably UTF-16 or UTF-32. A stray NUL is no sign of that.
+func LooksWide(data []byte) bool {
+	start := data[:min(len(data), 256)]
+	nuls := bytes.Count(start, []byte{0})
+	return nuls > 1 && nuls >= len(start)/4
 }
 
 // Decode reads a text file: UTF-8, or UTF-16 with a byte order mark. Any other encoding would be a guess.
@@ -23,8 +94,12 @@ func Decode(data []byte) (string, error) {
 	}
 	number := 0
 	for line := range bytes.Lines(data) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		number++
+		switch nul := bytes.IndexByte(line, 0) >= 0; {
+		case !utf8.Valid(line), nul && LooksWide(data):
 			return "", fmt.Errorf("line %d: the file is neither UTF-8 nor UTF-16 with a byte order mark: save it as UTF-8", number)
+		case nul:
+			return "", fmt.Errorf("line %d: there is an invisible NUL character (U+0000): remove it", number)
 		}
 	}
 	return string(data), nil

@@ -30,6 +30,16 @@ func Decode[T any](data []byte) (value T, root Place, err error) {
 	if err != nil {
 		return value, root, err
 	}
+	if value, root, err = decode[T](source); err != nil {
+		err = blame(err, source, func(mended string) error {
+			_, _, err := decode[T](mended)
+			return err
+		})
+	}
+	return value, root, err
+}
+
+func decode[T any](source string) (value T, root Place, err error) {
 	var document, second yaml.Node
 	nodes := yaml.NewDecoder(strings.NewReader(source))
 	if err := nodes.Decode(&document); errors.Is(err, io.EOF) {

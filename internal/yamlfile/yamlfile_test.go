@@ -54,3 +54,47 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		}
 	}
 }
+
+func TestALookalikeIsNamedAsTheCause(t *testing.T) {
+	const space, nothing = "replace the no-break or invisible space", "remove the invisible character"
+	for source, want := range map[string]string{
+		"name:\u00a0a\nitems: []":                                         "line 1: " + space,
+		"name: a\nitems:\n  - count: 1\n\u00a0   tags: [a]":               "line 4: " + space,
+		"name: a\nitems:\n\u00a0\u00a0- count: 1\n\u00a0\u00a0- count: 2": "line 3: " + space,
+		"name: a\nitems:\n  -\u00a0count: 1":                              "line 3: " + space,
+		"name: a\u00a0b\nitems:\n  - count: 1\u202f":                      "line 3: " + space,
+		"name: “a” b\nitems:\n\u3000\u3000- count: 1":                     "line 3: " + space,
+		"items: []\nname: a\u00a0":                                        "line 2: " + space,
+		"items: []\nname: a\u00a0# the name":                              "line 2: " + space,
+		"items: []\nna\u00adme: a":                                        "line 2: " + nothing + " (it is U+00AD)",
+		"items: []\nname: a\u200b":                                        "line 2: " + nothing,
+		"items: []\nname: a\n\x1a":                                        "line 3: " + nothing,
+		"items: []\rname: a\x01":                                          "line 2: " + nothing,
+		"items: []\nname: a\x00":                                          "line 2: there is an invisible NUL",
+		"items: []\nname: “a”":                                            "line 2: replace the curly quotes",
+		"items: []\nname: “a: b”":                                         "line 2: replace the curly quotes",
+		"name: a\nitems:\n  – count: 1":                                   "line 3: replace the typographic dash",
+		"items: []\nname： a":                                              "line 2: replace the full-width ：",
+
+		"name: a\u00a0b – “c”\nitems:\n  - cuont: 1":              `line 3: unknown key "cuont"`,
+		"name: a\u00a0b\nitems:\n  - count: 1\n tags: [a\u00a0b]": "line 4: did not find expected key: check the indentation",
+		"\xff\xfea\x00:\x00 \x00\x00\xd8\n\x00":                   "line 1: the file starts as UTF-16",
+	} {
+		_, root, err := yamlfile.Decode[file]([]byte(source))
+		if err == nil {
+			err = root.Lookalikes()
+		}
+		if err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%q gave %v, want %s", source, err, want)
+		}
+	}
+}
+
+func TestALookalikeInTextIsText(t *testing.T) {
+	for _, name := range []string{"Müller’s 10\u00a0kg – “net” weight", "\"\u00a0a\u200b\"", "|\n  \u00a0a:\u00a0b", "a # \u00a0"} {
+		_, root, err := yamlfile.Decode[file]([]byte("name: " + name))
+		if err != nil || root.Lookalikes() != nil {
+			t.Errorf("%q gave %v, %v", name, err, root.Lookalikes())
+		}
+	}
+}

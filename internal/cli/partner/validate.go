@@ -25,6 +25,7 @@ type verdict struct {
 	Valid    bool          `json:"valid"`
 	Findings []pip.Finding `json:"findings"`
 	Omitted  int           `json:"omitted,omitzero"`
+	Warnings []string      `json:"warnings,omitempty"`
 }
 
 func (p *program) validate() *cobra.Command {
@@ -99,7 +100,7 @@ func (f validateFlags) review(cmd *cobra.Command, catalogue *pip.Catalogue, file
 	if invalid, ok := errors.AsType[*pip.InvalidError](err); ok {
 		return verdict{Findings: invalid.Findings, Omitted: invalid.Omitted}, nil
 	}
-	return verdict{Valid: err == nil}, err
+	return verdict{Valid: err == nil, Warnings: pip.Warnings(body)}, err
 }
 
 // readRequest gives no verdict, since exit code 3 speaks of FILE alone.
@@ -118,8 +119,15 @@ func (f validateFlags) readRequest(cmd *cobra.Command, definition *pip.PIP) (*pi
 	return request, err
 }
 
+func warn(cmd *cobra.Command, warnings []string) {
+	for _, warning := range warnings {
+		cmd.PrintErrln("warning:", warning)
+	}
+}
+
 func (p *program) printVerdict(cmd *cobra.Command, file string, v verdict) error {
 	out := cmd.OutOrStdout()
+	warn(cmd, v.Warnings)
 	switch {
 	case p.JSON:
 		return cli.PrintJSON(out, v)
