@@ -12,7 +12,6 @@ import (
 	"math"
 	"net"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -22,6 +21,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"github.com/synservice/synservice/internal/files"
 	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/trust"
@@ -113,7 +113,7 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 // Lock creates a data folder if need be, and takes it for this process.
 func Lock(dir string) (*flock.Flock, error) {
 	const remedy = "choose another folder with --data"
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := files.MkdirAll(dir, 0o700); err != nil {
 		return nil, hint.Wrap(fmt.Errorf("cannot create the data folder: %w", err), remedy)
 	}
 	lock := flock.New(filepath.Join(dir, "lock"))

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/synservice/synservice/internal/files"
 	"github.com/synservice/synservice/internal/hint"
 )
 
@@ -36,17 +37,13 @@ func SyncAll(dir string) error {
 		if err != nil {
 			return err
 		}
-		mode := os.O_RDWR
 		if entry.IsDir() {
-			mode = os.O_RDONLY
+			return files.SyncDir(path)
 		}
-		file, err := os.OpenFile(path, mode, 0)
+		file, err := os.OpenFile(path, os.O_RDWR, 0)
 		if err != nil {
 			return err
 		}
-		if err = file.Sync(); entry.IsDir() { // not every system can sync a folder
-			err = nil
-		}
-		return errors.Join(err, file.Close())
+		return errors.Join(file.Sync(), file.Close())
 	})
 }

@@ -49,9 +49,12 @@ func ReadDocument(name string, stdin io.Reader) (body []byte, err error) {
 // Replace writes a file so that a reader sees all of it or none. A device, a pipe or a link is written through.
 func Replace(name string, data []byte) error {
 	if info, err := os.Lstat(name); err == nil && !info.Mode().IsRegular() {
-		return os.WriteFile(name, data, 0o666)
+		return WriteInPlace(name, data)
 	}
-	return maybe.WriteFile(name, data, 0o666)
+	if err := maybe.WriteFile(name, data, 0o666); err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(name))
 }
 
 // WriteSecret is Replace for a file that only its owner may read, whatever the mode of one that it replaces.
@@ -77,5 +80,5 @@ func WriteWhole(name string, write func(io.Writer) error) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
-	return nil
+	return SyncDir(filepath.Dir(name))
 }

@@ -47,10 +47,7 @@ func (s *scanner) bind(c claim, d drop) (b binding, err error) {
 	if err != nil {
 		return b, err
 	}
-	if err := writeSynced(file+stagedExt, data); err != nil {
-		return b, err
-	}
-	return b, rename(file+stagedExt, file)
+	return b, writeRecord(file, data)
 }
 
 func tooLate(c *conversation.Conversation) error {

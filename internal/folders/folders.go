@@ -52,7 +52,7 @@ func Open(dir string, party agreement.Party, log *slog.Logger) (*Folders, error)
 	const remedy = "choose another folder with --dir"
 	f := &Folders{dir: dir, party: party, log: log, lock: flock.New(filepath.Join(dir, ".state", "lock"))}
 	for _, folder := range []folder{outbox, pending, respond, reject, agreed, sent, failed, placed, claimed} {
-		if err := os.MkdirAll(f.path(string(folder)), 0o777); err != nil {
+		if err := f.makeDir(string(folder)); err != nil {
 			return nil, hint.Wrap(fmt.Errorf("cannot create the folders: %w", err), remedy)
 		}
 	}
@@ -77,7 +77,7 @@ func (f *Folders) checkOwner() error {
 	file := f.path(".state", "party")
 	owner, err := os.ReadFile(file)
 	if errors.Is(err, os.ErrNotExist) || err == nil && len(owner) == 0 {
-		return writeSynced(file, []byte(f.party))
+		return writeRecord(file, []byte(f.party))
 	}
 	if err == nil && string(owner) != string(f.party) {
 		return fmt.Errorf("the folder %s belongs to the party %.70s, not to %s", f.dir, owner, f.party)
@@ -111,7 +111,7 @@ func (f *Folders) Park(doc *conversation.Received) error {
 	}
 	// So that the clerk need not make them.
 	for _, folder := range []folder{respond, reject} {
-		if err := os.MkdirAll(f.path(f.nameFor(folder, doc.Ref, "").dir), 0o777); err != nil {
+		if err := f.makeDir(f.nameFor(folder, doc.Ref, "").dir); err != nil {
 			return err
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/files"
 	"github.com/synservice/synservice/internal/protocol"
 )
 
@@ -49,7 +49,7 @@ func (f *Folders) place(r receipt, version string, target name, body []byte) err
 	if issued, err := exists(file); err != nil {
 		return err
 	} else if !issued {
-		if err := writeSynced(staged, body); err != nil {
+		if err := files.WriteInPlace(staged, body); err != nil {
 			return err
 		}
 	} else if waiting, err := exists(staged); err != nil || !waiting {
@@ -61,10 +61,7 @@ func (f *Folders) place(r receipt, version string, target name, body []byte) err
 		if err != nil {
 			return err
 		}
-		if err := writeSynced(file+stagedExt, data); err != nil {
-			return err
-		}
-		return rename(file+stagedExt, file)
+		return writeRecord(file, data)
 	})
 }
 
@@ -87,25 +84,12 @@ func (f *Folders) move(from string, target name, before func(path string) error)
 		if err := before(path); err != nil {
 			return err
 		}
-		return rename(from, f.path(path))
+		return files.Rename(from, f.path(path))
 	}
 }
 
 // makeDir creates a folder so that it outlasts a power cut.
-func (f *Folders) makeDir(dir string) error {
-	if there, err := exists(f.path(dir)); there || err != nil {
-		return err
-	}
-	if parent := filepath.Dir(dir); parent != dir {
-		if err := f.makeDir(parent); err != nil {
-			return err
-		}
-	}
-	if err := os.Mkdir(f.path(dir), 0o777); err != nil && !errors.Is(err, os.ErrExist) {
-		return err
-	}
-	return syncDir(filepath.Dir(f.path(dir)))
-}
+func (f *Folders) makeDir(dir string) error { return files.MkdirAll(f.path(dir), 0o777) }
 
 // withdraw removes the request with a digest from pending/. Its receipt stays, since Park may still be called.
 func (f *Folders) withdraw(c *conversation.Conversation, digest string) error {
@@ -119,7 +103,11 @@ func (f *Folders) withdraw(c *conversation.Conversation, digest string) error {
 	if body, err := os.ReadFile(f.path(r.Target)); err != nil || digestOf(body) != digest {
 		return ignoreMissing(err)
 	}
-	return ignoreMissing(os.Remove(f.path(r.Target)))
+	if err := os.Remove(f.path(r.Target)); err != nil {
+		return ignoreMissing(err)
+	}
+	// Otherwise a power cut could bring the request back, after its receipt has gone.
+	return ignoreMissing(files.SyncDir(filepath.Dir(f.path(r.Target))))
 }
 
 // forgetPending removes the receipts of an ended conversation's requests.
@@ -182,32 +170,15 @@ func exists(path string) (bool, error) {
 	return err == nil, err
 }
 
-func writeSynced(path string, data []byte) error {
-	file, err := os.Create(path)
+// writeRecord writes one of our own small files, whole and durably. What a crash leaves is overwritten by the next try.
+func writeRecord(path string, data []byte) error {
+	file, err := os.Create(path + stagedExt)
 	if err != nil {
 		return err
 	}
 	_, err = file.Write(data)
-	return errors.Join(err, file.Sync(), file.Close())
-}
-
-func rename(from, to string) error {
-	if err := os.Rename(from, to); err != nil {
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	if filepath.Dir(from) == filepath.Dir(to) {
-		return syncDir(filepath.Dir(to))
-	}
-	return errors.Join(syncDir(filepath.Dir(to)), syncDir(filepath.Dir(from)))
-}
-
-func syncDir(dir string) error {
-	if runtime.GOOS == "windows" { // a folder cannot be synced there
-		return nil
-	}
-	d, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
+	return files.Rename(path+stagedExt, path)
 }

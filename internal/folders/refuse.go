@@ -49,6 +49,6 @@ func (f *Folders) refuse(c claim, why error) error {
 		if err := files.Replace(target+"."+reasonExt, []byte(reason)); err != nil {
 			return err
 		}
-		return rename(c.file(), target+ext)
+		return files.Rename(c.file(), target+ext)
 	}
 }

@@ -8,14 +8,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/files"
 	"github.com/synservice/synservice/internal/policy"
 )
 
@@ -32,16 +31,6 @@ const (
 	sweepEvery = 20
 )
 
-// Programs give these endings to files that they have not finished.
-var unfinished = []string{".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".swp", "~"}
-
-// ignored names are those of unfinished files, and of what editors and file managers leave behind.
-func ignored(file string) bool {
-	file = strings.ToLower(file)
-	return strings.HasPrefix(file, ".") || strings.HasPrefix(file, "~$") || file == "thumbs.db" || file == "desktop.ini" ||
-		slices.ContainsFunc(unfinished, func(ending string) bool { return strings.HasSuffix(file, ending) })
-}
-
 // A sighting is a dropped file as it was when it last changed. The time is ours: a copied file keeps its old one.
 type sighting struct {
 	size     int64
@@ -49,6 +38,16 @@ type sighting struct {
 	since    time.Time
 	wait     time.Duration
 	held     bool // by its writer, as the log has said
+	reported bool // as left alone
+}
+
+// sight returns what is known of a file, which starts anew if it has changed.
+func (s *scanner) sight(path string, info fs.FileInfo) sighting {
+	last := s.seen[path]
+	if last.size == info.Size() && last.modified.Equal(info.ModTime()) && !last.since.IsZero() {
+		return last
+	}
+	return sighting{size: info.Size(), modified: info.ModTime(), since: time.Now(), wait: quiet, reported: last.reported}
 }
 
 // A scanner takes the files that users drop.
@@ -96,15 +95,24 @@ func (c claim) file() string { return filepath.Join(c.batch, c.path) }
 func (s *scanner) claimDropped(ctx context.Context) error {
 	seen, batch := map[string]sighting{}, filepath.Join(string(claimed), time.Now().UTC().Format("20060102T150405.000-")+rand.Text())
 	defer func() { s.seen = seen }()
-	return walker{root: s.dir, follow: true, visit: func(path string, entry fs.DirEntry) error {
+	leave := func(path string, entry fs.DirEntry) {
+		info, err := entry.Info()
+		if err != nil || housekeeping(entry.Name()) {
+			return
+		}
+		now := s.sight(path, info)
+		if !now.reported && time.Since(now.since) >= quiet {
+			now.reported = true
+			s.log.Warn("not taken, since its name is a temporary one: rename it when it is finished, or remove it", "file", path)
+		}
+		seen[path] = now
+	}
+	return walker{root: s.dir, follow: true, leave: leave, visit: func(path string, entry fs.DirEntry) error {
 		info, err := entry.Info()
 		if err != nil {
 			return nil // it has been taken back
 		}
-		now := s.seen[path]
-		if now.size != info.Size() || !now.modified.Equal(info.ModTime()) || now.since.IsZero() {
-			now = sighting{size: info.Size(), modified: info.ModTime(), since: time.Now(), wait: quiet}
-		}
+		now := s.sight(path, info)
 		ripe := time.Since(now.since) >= now.wait
 		if ripe && info.Mode().IsRegular() && s.writers.hold(s.path(path)) {
 			if !now.held {
@@ -137,7 +145,7 @@ func (s *scanner) claim(batch, path string) error {
 			return err
 		}
 	}
-	err := rename(s.path(path), c.file())
+	err := files.Rename(s.path(path), c.file())
 	if errors.Is(err, syscall.EXDEV) {
 		return fmt.Errorf("%s cannot be taken: its folder must be on the same file system as %s", path, s.dir)
 	}

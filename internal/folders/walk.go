@@ -21,7 +21,9 @@ type walker struct {
 	root string
 	// follow lets a party's or a PIP's folder be a link. No link to a folder is then visited.
 	follow bool
-	visit  func(path string, entry fs.DirEntry) error
+	// leave, unless it is nil, gets the files and folders with ignored names, in place of visit.
+	leave func(path string, entry fs.DirEntry)
+	visit func(path string, entry fs.DirEntry) error
 }
 
 func (w walker) walk() (err error) {
@@ -35,7 +37,9 @@ func (w walker) enter(dir string) error {
 	entries, err := os.ReadDir(filepath.Join(w.root, dir))
 	err = ignoreMissing(err)
 	for _, entry := range entries {
-		if !ignored(entry.Name()) {
+		if w.leave != nil && ignored(entry.Name()) {
+			w.leave(path.Join(dir, entry.Name()), entry)
+		} else {
 			err = errors.Join(err, w.step(path.Join(dir, entry.Name()), entry))
 		}
 	}

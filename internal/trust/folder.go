@@ -51,7 +51,7 @@ func (f Folder) Load() (*Registry, error) {
 
 // Update changes the registry, which it creates if need be. Nothing is written if change fails.
 func (f Folder) Update(change func(r *Registry, created bool) error) (r *Registry, err error) {
-	if err := os.MkdirAll(string(f), 0o700); err != nil {
+	if err := files.MkdirAll(string(f), 0o700); err != nil {
 		return nil, err
 	}
 	lock := flock.New(filepath.Join(string(f), "trust.lock"))
