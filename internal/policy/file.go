@@ -79,6 +79,7 @@ func Load(name string) (*Policy, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s, %w", name, err)
 	}
+	p.file = name
 	return p, nil
 }
 
@@ -100,6 +101,7 @@ func parse(data []byte, dir string) (*Policy, error) {
 		return nil, err
 	}
 	p := &Policy{}
+	// This also refuses lookalike characters, anywhere in the file.
 	if p.Catalogue, err = pip.Builtin().Extend(data, dir); err != nil {
 		return nil, err
 	}

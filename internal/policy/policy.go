@@ -23,6 +23,7 @@ type Policy struct {
 	Catalogue    *pip.Catalogue
 	Engine       Engine
 	WfXML        *WfXML                          // nil for no endpoint
+	file         string                          // "" for the defaults
 	counterparts map[agreement.Party]counterpart // nil for anyone
 }
 

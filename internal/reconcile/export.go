@@ -113,9 +113,6 @@ func (f Format) decode(data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if bytes.IndexByte(data, 0) >= 0 {
-		return nil, errors.New("the file is not text, or is UTF-16 without a byte order mark: save it as CSV in UTF-8, or pass --encoding utf-16le")
-	}
 	if !bytes.Contains(data, []byte("\n")) { // Excel for Mac ends lines with CR alone
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}
@@ -166,6 +163,10 @@ func (f Format) Read(data []byte) (export Export, err error) {
 		return export, err
 	}
 	l := f.layout(data)
+	if l.fit == noFit && text.LooksWide(data) {
+		return export, errors.New("the file is not text, or is UTF-16 without a byte order mark: " +
+			"save it as CSV in UTF-8, or pass --encoding utf-16le")
+	}
 	if l.fit == noFit {
 		first, _, _ := bytes.Cut(bytes.TrimSpace(data), []byte("\n"))
 		return export, fmt.Errorf("none of the first %d rows, from %.80q on, names columns for the id and the status: call them id and status, or pass --id-column and --status-column",
@@ -209,9 +210,8 @@ func (f Format) booking(row []string, c columns) (b Booking, err error) {
 	if b.ID == "" || b.Status == "" {
 		return b, errNoBooking
 	}
-	// Only these cells must be readable: a legacy encoding in the others does no harm.
-	if !utf8.ValidString(b.ID + b.Status) {
-		return b, errors.New("the id or the status is not UTF-8: save the file as CSV in UTF-8, or name its encoding, as in --encoding windows-1252")
+	if err := b.readable(); err != nil {
+		return b, err
 	}
 	if b.ID, err = agreement.ParseID(b.ID); err != nil {
 		return b, err
@@ -221,4 +221,21 @@ func (f Format) booking(row []string, c columns) (b Booking, err error) {
 		return b, fmt.Errorf("unknown status %.40q: say what it means with --success, --failure or --open", b.Status)
 	}
 	return b, nil
+}
+
+// readable checks the cells that are used. A legacy encoding or a NUL in the others does no harm.
+func (b Booking) readable() error {
+	for _, cells := range []struct{ name, text string }{
+		{"the id or the status", b.ID + "," + b.Status}, {"the party or the PIP", b.Party + "," + b.PIP},
+	} {
+		switch {
+		case !utf8.ValidString(cells.text):
+			return fmt.Errorf("%s is not UTF-8: save the file as CSV in UTF-8, or name its encoding, as in --encoding windows-1252", cells.name)
+		case strings.ContainsRune(cells.text, utf8.RuneError): // which decoders put for illegal bytes
+			return fmt.Errorf("%s has bytes that are not text in the file's encoding: check --encoding, or export the file again", cells.name)
+		case strings.ContainsRune(cells.text, 0):
+			return fmt.Errorf("%s has an invisible NUL character: remove it", cells.name)
+		}
+	}
+	return nil
 }

@@ -65,6 +65,7 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 			}
 			defer s.Close()
 			config.Manager = s.config(p.Logger(cmd, slog.LevelInfo))
+			config.Policy.Announce(config.Manager.Logger)
 			return station.Serve(cmd.Context(), s.Conn, config)
 		},
 	}
