@@ -2,6 +2,7 @@ package agreement
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/synservice/synservice/internal/wire"
 )
@@ -13,6 +14,7 @@ type filter struct {
 	topic   Party
 	parties []Party
 	rule    Rule
+	final   bool
 }
 
 // WithParties keeps the results of exactly these parties.
@@ -37,6 +39,24 @@ func WithRule(rule Rule) WatchOption {
 	}
 }
 
+// FinalOnly keeps the results on which an application acts: see [Terms.Final].
+func FinalOnly() WatchOption {
+	return func(f *filter) error {
+		f.final = true
+		return nil
+	}
+}
+
+// Final reports whether applications act on the result of these terms. It is false only for the communication sync of a
+// conversation in mode full, since the application sync follows that under the same id, and may still fail.
+func (t Terms) Final() bool {
+	parts := strings.Split(t.Scope, "/") // pip/<code>/<initiator>/<mode>/<sync>
+	if len(parts) != 5 || len(t.Parties) != 2 || t.Rule != All && t.Rule != "" {
+		return true
+	}
+	return parts[0] != "pip" || !slices.Contains(t.Parties, Party(parts[2])) || parts[3] != "full" || parts[4] != "communication"
+}
+
 // FromTopic reads a topic's feed instead of the client's own. The operator says who may.
 func FromTopic(topic Party) WatchOption {
 	return func(f *filter) (err error) {
@@ -58,7 +78,7 @@ func newFilter(options []WatchOption) (f filter, err error) {
 
 func (f filter) keeps(reader Party, t Terms) bool {
 	switch {
-	case f.parties != nil && !slices.Equal(f.parties, t.Parties):
+	case f.final && !t.Final(), f.parties != nil && !slices.Equal(f.parties, t.Parties):
 		return false
 	case f.rule != "":
 		return t.Rule == f.rule || f.rule == EveryRule

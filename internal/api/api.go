@@ -43,7 +43,7 @@ func Register(mux *http.ServeMux, running func() (*service.Service, error)) {
 	config.Security = []map[string][]string{{"token": {}}, {}}
 	config.Transformers = []huma.Transformer{web.AsProblem}
 	a := api{humago.New(mux, config), mux, running}
-	a.UseMiddleware(a.shed(), a.checkQuery)
+	a.UseMiddleware(a.shed(), web.StrictQueries(a.API))
 	mux.Handle("/v1/", noSuchPath)
 	a.outcomes()
 	a.results()

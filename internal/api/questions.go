@@ -41,6 +41,7 @@ type feedQuestion struct {
 	Parties []string `query:"parties" doc:"Only results of exactly these parties."`
 	Rule    string   `query:"rule" doc:"Only results under this rule; * for every rule. By default a listener is shown rule all only."`
 	Topic   string   `query:"topic" doc:"Read this topic's feed instead."`
+	Final   bool     `query:"final" doc:"Only results to act on: of a conversation's two agreements, only the last."`
 }
 
 func (q *feedQuestion) options() []agreement.WatchOption {
@@ -48,7 +49,13 @@ func (q *feedQuestion) options() []agreement.WatchOption {
 	for _, name := range q.Parties {
 		parties = append(parties, agreement.Party(name))
 	}
-	return []agreement.WatchOption{agreement.WithParties(parties...), agreement.WithRule(agreement.Rule(q.Rule)), agreement.FromTopic(agreement.Party(q.Topic))}
+	options := []agreement.WatchOption{
+		agreement.WithParties(parties...), agreement.WithRule(agreement.Rule(q.Rule)), agreement.FromTopic(agreement.Party(q.Topic)),
+	}
+	if q.Final {
+		options = append(options, agreement.FinalOnly())
+	}
+	return options
 }
 
 func (a api) results() {

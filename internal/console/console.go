@@ -8,9 +8,11 @@ import (
 	"html/template"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/synservice/synservice/internal/trust"
+	"github.com/synservice/synservice/internal/web"
 )
 
 // pageSize is about one screen of rows.
@@ -82,11 +84,19 @@ type mistake struct {
 
 func (m mistake) Error() string { return m.message }
 
-// handle serves a page to those who may see it. read returns its title and its data.
+// handle serves a page to those who may see it. The pattern ends with the page's parameters, as in "/agreement?id&key".
+// read returns its title and its data.
 func handle[T any](mux *http.ServeMux, s *site, pattern string, l layout[T], read func(*http.Request, *trust.Member) (string, T, error)) {
-	mux.HandleFunc("GET "+pattern, func(w http.ResponseWriter, r *http.Request) {
+	path, names, _ := strings.Cut(pattern, "?")
+	parameters := strings.FieldsFunc(names, func(r rune) bool { return r == '&' })
+	mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
 		member, ok := s.admit(w, r)
 		if !ok {
+			return
+		}
+		// A form also sends the fields that were left empty.
+		if err := web.CheckQuery(r.URL.RawQuery, parameters, parameters); err != nil {
+			s.fail(w, member, mistake{http.StatusUnprocessableEntity, err.Error()})
 			return
 		}
 		title, data, err := read(r, member)

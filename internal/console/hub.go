@@ -26,9 +26,9 @@ func Hub(mux *http.ServeMux, running func() (*service.Service, error)) {
 	}}
 	h.site.register(mux)
 	handleView(h, "/{$}", "overview", readOverview)
-	handleView(h, "/agreements", "agreements", searchAgreements)
-	handleView(h, "/agreement", "agreement", readAgreement)
-	handleView(h, "/refused", "refused", readRefused)
+	handleView(h, "/agreements?id&party&state&from&before&page", "agreements", searchAgreements)
+	handleView(h, "/agreement?id&key", "agreement", readAgreement)
+	handleView(h, "/refused?page", "refused", readRefused)
 }
 
 type hub struct {

@@ -39,11 +39,11 @@ func Partner(mux *http.ServeMux, party agreement.Party, ledger *conversation.Led
 	if engine != nil {
 		p.processes = &browser{engine}
 		s.moreLinks = p.processLinks
-		handle(mux, s, "/processes", newLayout[instanceSearch]("instances"), p.searchInstances)
-		handle(mux, s, "/process", newLayout[instancePage]("instance"), p.readInstance)
+		handle(mux, s, "/processes?id&process&state&page", newLayout[instanceSearch]("instances"), p.searchInstances)
+		handle(mux, s, "/process?id&process&from&part", newLayout[instancePage]("instance"), p.readInstance)
 	}
-	handle(mux, s, "/{$}", newLayout[conversationSearch]("conversations"), p.search)
-	handle(mux, s, "/conversation", newLayout[conversationPage]("conversation"), p.read)
+	handle(mux, s, "/{$}?id&party&state&page", newLayout[conversationSearch]("conversations"), p.search)
+	handle(mux, s, "/conversation?id&pip&initiator&responder", newLayout[conversationPage]("conversation"), p.read)
 }
 
 type partner struct {

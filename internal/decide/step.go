@@ -153,7 +153,7 @@ func (s *step) close(feeds []string, recipients ...[]agreement.Party) {
 		for _, name := range names {
 			feeds = append(feeds, string(name))
 			s.tell(name)
-			webhook.Enqueue(s.tx, name, s.key.Group, agreement.Key(s.key.Name), s.Rule == agreement.All || slices.Contains(s.Parties, name))
+			webhook.Enqueue(s.tx, name, s.terms(s.key.Group), agreement.Key(s.key.Name))
 		}
 	}
 	closed := record{Listeners: s.Listeners, Result: s.Result, Late: s.Late, Only: s.Only}

@@ -15,6 +15,7 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/files"
 	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -22,7 +23,10 @@ import (
 const httpTimeout = 2 * time.Minute
 
 // A redirect would turn the POST into a GET, whose 200 would accept a document that nobody has seen.
-var client = &http.Client{Transport: transport(), Timeout: httpTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+var client = &http.Client{
+	Transport: &web.Throttle{Transport: transport()}, Timeout: httpTimeout,
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
 
 // transport keeps a connection for each call that runs at once, where the default keeps two.
 func transport() *http.Transport {

@@ -48,7 +48,8 @@ func Register(mux *http.ServeMux, engine *process.Engine, token string) {
 	config.Transformers = []huma.Transformer{asTooLarge, web.AsProblem}
 	routes := http.NewServeMux()
 	a := api{humago.New(routes, config), engine, map[string][]string{}}
-	a.UseMiddleware(a.checkQuery)
+	// The first page has no "after", and an instance may have no "from" or "part".
+	a.UseMiddleware(web.StrictQueries(a.API, "after", "from", "part", "reason"))
 	a.objects()
 	a.transactions()
 	a.processes()

@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -75,35 +72,4 @@ func decode[T any](body []byte) (value T, err error) {
 		refusal.Code, refusal.Message = agreement.CodeInvalid, fmt.Sprintf("the value at %.70q has the wrong form: see /openapi.json", wrong.JSONPointer)
 	}
 	return value, refusal
-}
-
-// checkQuery refuses what would otherwise be ignored: a tx that is misspelt, empty or badly escaped makes a private write public.
-func (a api) checkQuery(ctx huma.Context, next func(huma.Context)) {
-	if err := queryMistake(ctx.URL().RawQuery, ctx.Operation().Parameters); err != nil {
-		_ = huma.WriteErr(a.API, ctx, http.StatusUnprocessableEntity, err.Error()) // the caller has gone
-		return
-	}
-	next(ctx)
-}
-
-func queryMistake(raw string, parameters []*huma.Param) error {
-	query, err := url.ParseQuery(raw)
-	if err != nil {
-		return fmt.Errorf("%w: percent-encode each value", err)
-	}
-	var known []string
-	for _, p := range parameters {
-		known = append(known, p.Name)
-	}
-	for pair := range strings.FieldsFuncSeq(raw, func(r rune) bool { return r == '&' }) {
-		switch name, _, _ := strings.Cut(pair, "="); { // as written: huma does not decode names
-		case !slices.Contains(known, name):
-			return fmt.Errorf("unknown parameter %.40q: this path takes %s", name, cmp.Or(strings.Join(known, ", "), "none"))
-		case len(query[name]) > 1:
-			return errors.New(name + " is given more than once")
-		case name == "tx" && query.Get(name) == "":
-			return errors.New("tx is empty: name a transaction, or leave it out")
-		}
-	}
-	return nil
 }

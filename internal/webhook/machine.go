@@ -3,8 +3,10 @@
 package webhook
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +25,8 @@ const (
 	Kind = "webhook/"
 	// feedFailed lists deliveries as they were given up.
 	feedFailed = "UNDELIVERED"
+	// maxRetryAfter bounds what a receiver can ask for. It is the longest of our own pauses.
+	maxRetryAfter = 24 * time.Hour
 )
 
 // pauses are the waits after each failed attempt: three days in all.
@@ -37,13 +41,30 @@ type Hook struct {
 	Secret string `json:"secret" cbor:"2,keyasint"`
 	// EveryRule also gives a listener the results under other rules than all.
 	EveryRule bool `json:"every_rule,omitzero" cbor:"3,keyasint,omitempty"`
+	// Final leaves out the results that are not [agreement.Terms.Final].
+	Final bool `json:"final,omitzero" cbor:"4,keyasint,omitempty"`
+
+	// Since is when it was last set or resumed. An answer to an earlier attempt cannot stop or pause it.
+	Since stored.Time `json:"-" cbor:"5,keyasint,omitempty"`
+	// Stopped means that the receiver has answered 410. Nothing is posted until the operator says so.
+	Stopped bool `json:"-" cbor:"6,keyasint,omitempty"`
+	// PausedUntil ends the pause that an overloaded receiver has asked for.
+	PausedUntil stored.Time `json:"-" cbor:"7,keyasint,omitempty"`
 }
+
+func (h *Hook) wants(name agreement.Party, t agreement.Terms) bool {
+	return (h.EveryRule || t.Rule == agreement.All || slices.Contains(t.Parties, name)) && (!h.Final || t.Final())
+}
+
+func (h *Hook) withholds(now time.Time) bool { return h.Stopped || now.Before(h.PausedUntil.Time()) }
 
 type delivery struct {
 	Attempts  int    `cbor:"1,keyasint,omitempty"` // since it was last sent again
 	Total     int    `cbor:"2,keyasint,omitempty"`
 	Error     string `cbor:"3,keyasint,omitempty"`
 	Delivered bool   `cbor:"4,keyasint,omitempty"`
+	// Withheld counts the attempts that a stopped hook has prevented, so that each listing in feedFailed has another value.
+	Withheld int `cbor:"5,keyasint,omitempty"`
 }
 
 // A Verb says what a Command does.
@@ -54,7 +75,9 @@ const (
 	Set      Verb = "set"
 	Remove   Verb = "remove"
 	Retry    Verb = "retry"
+	Resume   Verb = "resume" // ends a hook's stop or pause
 	answered Verb = "answered"
+	withheld Verb = "withheld" // the attempt was not made, because the hook had been stopped or paused
 )
 
 // A Command is the operator's, or the answer to an attempt. Only the hub can write one.
@@ -67,6 +90,12 @@ type Command struct {
 	Attempt int           `json:"attempt,omitzero"`
 	Error   string        `json:"error,omitzero"`
 	Gone    bool          `json:"gone,omitzero"` // no further attempt can help
+
+	RetryAfter int `json:"retry_after,omitzero"` // in seconds
+	// Stop and Pause apply to the whole hook, if it has not changed since HookSince.
+	Stop      bool        `json:"stop,omitzero"`
+	Pause     bool        `json:"pause,omitzero"`
+	HookSince stored.Time `json:"hook_since,omitzero"`
 }
 
 const (
@@ -101,21 +130,31 @@ func get[T any](tx *machine.Tx, key machine.Key) (*T, machine.Entry) {
 }
 
 // Enqueue starts a result's delivery to a recipient, if that has a hook and would be shown it.
-func Enqueue(tx *machine.Tx, name agreement.Party, id string, key agreement.Key, shownByDefault bool) {
+func Enqueue(tx *machine.Tx, name agreement.Party, terms agreement.Terms, key agreement.Key) {
 	if _, set := tx.GetOpen(hookKey(name)); !set {
 		return
 	}
-	if hook, _ := get[Hook](tx, hookKey(name)); hook == nil || !shownByDefault && !hook.EveryRule {
+	if hook, _ := get[Hook](tx, hookKey(name)); hook == nil || !hook.wants(name, terms) {
 		return
 	}
 	if _, known := tx.Get(idKey(key)); !known {
-		tx.Put(idKey(key), machine.Entry{Value: []byte(id), Closed: true})
+		tx.Put(idKey(key), machine.Entry{Value: []byte(terms.ID), Closed: true})
 	}
 	attempt(tx, deliveryKey(name, key), &delivery{})
 }
 
+// attempt asks for a post. If the hook withholds it, the delivery is listed as failed, so that the operator can send it again.
 func attempt(tx *machine.Tx, key machine.Key, d *delivery) {
-	tx.Put(key, machine.Entry{Value: stored.Encode(d), Work: machine.Work{Kind: Kind + key.Name, ID: fmt.Sprint(d.Total)}})
+	switch hook, _ := get[Hook](tx, hookKey(agreement.Party(key.Name))); {
+	case hook == nil || !hook.withholds(tx.Now()):
+		tx.Put(key, machine.Entry{Value: stored.Encode(d), Work: machine.Work{Kind: Kind + key.Name, ID: fmt.Sprint(d.Total)}})
+	case hook.Stopped:
+		d.Error, d.Withheld = "not posted, since the receiver has answered 410 Gone", d.Withheld+1
+		tx.Put(key, machine.Entry{Value: stored.Encode(d), Closed: true}, feedFailed)
+	default:
+		d.Error = cmp.Or(d.Error, "not posted yet, since the receiver has asked for a pause")
+		tx.Put(key, machine.Entry{Value: stored.Encode(d), Due: hook.PausedUntil.Time()})
+	}
 }
 
 // Expire makes the next attempt.
@@ -135,14 +174,26 @@ func Step(tx *machine.Tx, data []byte) error {
 	switch d, entry := get[delivery](tx, key); {
 	case c.Verb == Set && c.Hook != nil || c.Verb == Remove:
 		return change(tx, c)
+	case c.Verb == Resume:
+		updateHook(tx, c.Name, func(h *Hook) { h.Since, h.Stopped, h.PausedUntil = stored.At(tx.Now()), false, 0 })
 	case d == nil || d.Delivered:
 	case c.Verb == Retry && entry.Work.Kind == "":
 		d.Attempts = 0
 		attempt(tx, key, d)
-	case c.Verb == answered && entry.Work.Kind != "" && c.Attempt == d.Total:
+	case entry.Work.Kind == "" || c.Attempt != d.Total:
+	case c.Verb == withheld:
+		attempt(tx, key, d)
+	case c.Verb == answered:
 		settle(tx, key, d, c)
 	}
 	return nil
+}
+
+func updateHook(tx *machine.Tx, name agreement.Party, update func(*Hook)) {
+	if hook, _ := get[Hook](tx, hookKey(name)); hook != nil {
+		update(hook)
+		tx.Put(hookKey(name), machine.Entry{Value: stored.Encode(hook)})
+	}
 }
 
 func change(tx *machine.Tx, c Command) error {
@@ -157,6 +208,7 @@ func change(tx *machine.Tx, c Command) error {
 		if *count++; *count > MaxHooks {
 			return &agreement.Refusal{Code: agreement.CodeLimit, Message: fmt.Sprintf("a hub has at most %d webhooks: remove one", MaxHooks)}
 		}
+		c.Hook.Since = stored.At(tx.Now())
 		tx.Put(hookKey(c.Name), machine.Entry{Value: stored.Encode(c.Hook)})
 	} else {
 		tx.Delete(hookKey(c.Name))
@@ -166,6 +218,14 @@ func change(tx *machine.Tx, c Command) error {
 }
 
 func settle(tx *machine.Tx, key machine.Key, d *delivery, c Command) {
+	asked := time.Duration(c.RetryAfter) * time.Second
+	if c.Stop || c.Pause {
+		updateHook(tx, c.Name, func(h *Hook) {
+			if h.Since == c.HookSince {
+				h.Stopped, h.PausedUntil = h.Stopped || c.Stop, max(h.PausedUntil, stored.At(tx.Now().Add(asked)))
+			}
+		})
+	}
 	d.Attempts, d.Total, d.Error, d.Delivered = d.Attempts+1, d.Total+1, text.Clip(text.Line(c.Error), 200), c.Error == ""
 	switch entry := (machine.Entry{Value: stored.Encode(d), Closed: true}); {
 	case d.Delivered:
@@ -173,6 +233,6 @@ func settle(tx *machine.Tx, key machine.Key, d *delivery, c Command) {
 	case c.Gone || d.Attempts > len(pauses):
 		tx.Put(key, entry, feedFailed)
 	default:
-		tx.Put(key, machine.Entry{Value: entry.Value, Due: tx.Now().Add(pauses[d.Attempts-1])})
+		tx.Put(key, machine.Entry{Value: entry.Value, Due: tx.Now().Add(max(pauses[d.Attempts-1], asked))})
 	}
 }

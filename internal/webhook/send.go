@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -21,6 +22,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/machine"
 	"github.com/synservice/synservice/internal/stored"
+	"github.com/synservice/synservice/internal/web"
 )
 
 const (
@@ -50,26 +52,48 @@ func (s *Sender) Work(ctx context.Context, key machine.Key, entry machine.Entry)
 	if err := slots.(*semaphore.Weighted).Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer slots.(*semaphore.Weighted).Release(1)
+	c, err := s.attempt(ctx, key, entry)
+	if release := func() { slots.(*semaphore.Weighted).Release(1) }; c.Stop || c.Pause {
+		// ctx ends as this answer is being applied. A backlog must not take the slot before it can see the hook's new state.
+		context.AfterFunc(ctx, func() { time.AfterFunc(pauses[0], release) })
+	} else {
+		release()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(&c, jsontext.AllowInvalidUTF8(true))
+}
 
+func (s *Sender) attempt(ctx context.Context, key machine.Key, entry machine.Entry) (Command, error) {
 	d, err := stored.Decode[delivery](entry.Value)
 	c := Command{Verb: answered, Name: agreement.Party(key.Name), Key: keyOf(key), Attempt: d.Total}
 	id, idErr := idOf(s.State(), c.Key)
 	result, resultErr := s.Result(c.Name, id, c.Key)
-	hook, _, hookErr := s.State().Get(hookKey(c.Name))
+	hookEntry, _, hookErr := s.State().Get(hookKey(c.Name))
 	if err := errors.Join(err, idErr, resultErr, hookErr); err != nil {
-		return nil, err
+		return c, err
 	}
-	if result == nil || len(hook.Value) == 0 {
+	if result == nil || len(hookEntry.Value) == 0 {
 		c.Error, c.Gone = "the webhook was removed, or its member revoked", true
-	} else if status, err := s.post(ctx, c.Name, hook, result); ctx.Err() != nil {
-		return nil, ctx.Err()
-	} else if err != nil {
-		c.Error = err.Error()
-	} else if status/100 != 2 {
-		c.Error, c.Gone = fmt.Sprint("status ", status, " ", http.StatusText(status)), status == http.StatusGone
+		return c, nil
 	}
-	return json.Marshal(&c, jsontext.AllowInvalidUTF8(true))
+	hook, err := stored.Decode[Hook](hookEntry.Value)
+	if err != nil || hook.withholds(time.Now()) {
+		c.Verb = withheld
+		return c, err
+	}
+	switch status, header, err := s.post(ctx, c.Name, hook, result); {
+	case ctx.Err() != nil:
+		return c, ctx.Err()
+	case err != nil:
+		c.Error = err.Error()
+	case status/100 != 2:
+		c.Error, c.Gone = fmt.Sprint("status ", status, " ", http.StatusText(status)), status == http.StatusGone
+		c.RetryAfter = int(math.Ceil(web.RetryAfter(header, maxRetryAfter).Seconds()))
+		c.Stop, c.Pause, c.HookSince = c.Gone, c.RetryAfter > 0 && web.Overloaded(status), hook.Since
+	}
+	return c, nil
 }
 
 // An event is a CloudEvent in structured mode.
@@ -85,12 +109,11 @@ type event struct {
 	Data        jsontext.Value `json:"data"`
 }
 
-func (s *Sender) post(ctx context.Context, name agreement.Party, entry machine.Entry, result []byte) (status int, err error) {
-	hook, err := stored.Decode[Hook](entry.Value)
+func (s *Sender) post(ctx context.Context, name agreement.Party, hook *Hook, result []byte) (int, http.Header, error) {
 	r, parseErr := agreement.ParseResult(result)
 	signer, signerErr := standardwebhooks.NewWebhook(hook.Secret)
-	if err := errors.Join(err, parseErr, signerErr); err != nil {
-		return 0, err
+	if err := errors.Join(parseErr, signerErr); err != nil {
+		return 0, nil, err
 	}
 	e := event{"1.0", "result_" + string(r.Key), s.Source, "synservice.result.v1", r.ID, r.DecidedAt, "application/json", r.Outcomes[name].Traceparent, result}
 	// A recipient without a trace of its own joins the first party's that has one.
@@ -102,7 +125,7 @@ func (s *Sender) post(ctx context.Context, name agreement.Party, entry machine.E
 	signature, signErr := signer.Sign(e.ID, now, body)
 	request, requestErr := http.NewRequestWithContext(ctx, http.MethodPost, hook.URL, bytes.NewReader(body))
 	if errors.Join(err, signErr, requestErr) != nil {
-		return 0, errors.New("the request cannot be made: set the webhook again")
+		return 0, nil, errors.New("the request cannot be made: set the webhook again")
 	}
 	request.Header.Set("Content-Type", "application/cloudevents+json")
 	request.Header.Set(standardwebhooks.HeaderWebhookID, e.ID)
@@ -113,11 +136,11 @@ func (s *Sender) post(ctx context.Context, name agreement.Party, entry machine.E
 	}
 	response, err := client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return 0, failed.Err // the whole error repeats the URL, which may hold a token
+		return 0, nil, failed.Err // the whole error repeats the URL, which may hold a token
 	} else if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	_, _ = io.CopyN(io.Discard, response.Body, 1<<16) // so that the connection can be used again
 	_ = response.Body.Close()
-	return response.StatusCode, nil
+	return response.StatusCode, response.Header, nil
 }

@@ -14,9 +14,12 @@ import (
 
 // A Listed is a hook without its secrets.
 type Listed struct {
-	Name      agreement.Party `json:"name"`
-	URL       string          `json:"url"`
-	EveryRule bool            `json:"every_rule"`
+	Name        agreement.Party `json:"name"`
+	URL         string          `json:"url"`
+	EveryRule   bool            `json:"every_rule"`
+	Final       bool            `json:"final"`
+	Stopped     bool            `json:"stopped"`
+	PausedUntil time.Time       `json:"paused_until,omitzero"`
 }
 
 // Hooks returns the hooks by name.
@@ -34,12 +37,16 @@ func Hooks(state *machine.State) (list []Listed, err error) {
 		if u, err := url.Parse(hook.URL); err == nil {
 			shown = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 		}
-		list = append(list, Listed{agreement.Party(c.Key.Name), shown, hook.EveryRule})
+		listed := Listed{Name: agreement.Party(c.Key.Name), URL: shown, EveryRule: hook.EveryRule, Final: hook.Final, Stopped: hook.Stopped}
+		if until := hook.PausedUntil.Time(); time.Now().Before(until) {
+			listed.PausedUntil = until
+		}
+		list = append(list, listed)
 	}
 	return list, nil
 }
 
-// A Failure is a result that has not arrived, after at least one attempt.
+// A Failure is a result that has not arrived, after an attempt or because its hook is stopped or paused.
 type Failure struct {
 	Name     agreement.Party `json:"name"`
 	ID       string          `json:"id"`

@@ -13,6 +13,7 @@ import (
 	"github.com/synservice/synservice/internal/engine"
 	"github.com/synservice/synservice/internal/host"
 	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/web"
 )
 
 const (
@@ -23,7 +24,10 @@ const (
 )
 
 // A redirect could lead to an address that the configuration does not allow.
-var client = &http.Client{Timeout: observerTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+var client = &http.Client{
+	Transport: &web.Throttle{Transport: http.DefaultTransport, PauseWhenGone: true}, Timeout: observerTimeout,
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
 
 // Notifier is the work that tells observers of closed transactions. The engine asks for it until they have answered.
 func (e *Endpoint) Notifier() host.Service {

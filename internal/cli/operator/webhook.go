@@ -53,13 +53,17 @@ func (p program) setWebhook() *cobra.Command {
 	var hook webhook.Hook
 	var out string
 	cmd := &cobra.Command{
-		Use:   "set NAME URL --out FILE",
-		Short: "Post NAME's results from now on, and write the new secret that signs them",
-		Args:  cli.Args("NAME", "URL"),
+		Use:     "set NAME URL --out FILE",
+		Aliases: []string{"add"},
+		Short:   "Post NAME's results from now on, and write the new secret that signs them",
+		Args:    cli.Args("NAME", "URL"),
 		RunE: p.named(func(cmd *cobra.Command, d desk, name agreement.Party, args []string) error {
 			hook.URL = strings.TrimSpace(args[0])
 			if u, err := url.Parse(hook.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || len(hook.URL) > maxURL {
 				return cli.Usagef("this is not an HTTP URL of at most %d bytes: write it as https://erp.example/results", maxURL)
+			}
+			if old, _ := findWebhook(cmd.Context(), d, name); old != nil && old.Stopped { // setting it reports any fault
+				cmd.PrintErrf("note: the webhook was stopped; \"synservice webhook retry %s\" sends what it has missed\n", name)
 			}
 			secret := make([]byte, 32)
 			_, _ = rand.Read(secret) // it never fails
@@ -83,13 +87,18 @@ func (p program) setWebhook() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&out, "out", "", "the `FILE` for the secret")
 	cmd.Flags().BoolVar(&hook.EveryRule, "every-rule", false, "also give a listener results under other rules than all")
+	cmd.Flags().BoolVar(&hook.Final, "final", false, "only results to act on: of a conversation's two agreements, only the last")
 	cli.Require(cmd, "out")
 	return cmd
 }
 
-func hasWebhook(ctx context.Context, d desk, name agreement.Party) (bool, error) {
+// findWebhook returns nil if there is none.
+func findWebhook(ctx context.Context, d desk, name agreement.Party) (*webhook.Listed, error) {
 	hooks, err := ask(ctx, d, service.ListWebhooks, struct{}{})
-	return slices.ContainsFunc(hooks, func(h webhook.Listed) bool { return h.Name == name }), err
+	if i := slices.IndexFunc(hooks, func(h webhook.Listed) bool { return h.Name == name }); i >= 0 {
+		return &hooks[i], err
+	}
+	return nil, err
 }
 
 func (p program) removeWebhook() *cobra.Command {
@@ -98,9 +107,9 @@ func (p program) removeWebhook() *cobra.Command {
 		Short: "Stop posting NAME's results; its feed still has them",
 		Args:  cli.Args("NAME"),
 		RunE: p.named(func(cmd *cobra.Command, d desk, name agreement.Party, _ []string) error {
-			if has, err := hasWebhook(cmd.Context(), d, name); err != nil {
+			if hook, err := findWebhook(cmd.Context(), d, name); err != nil {
 				return err
-			} else if !has {
+			} else if hook == nil {
 				return say(p, cmd, map[string]agreement.Party{"absent": name}, "webhook of %s: there is none\n", name)
 			}
 			if _, err := ask(cmd.Context(), d, service.ChangeWebhooks, []webhook.Command{{Verb: webhook.Remove, Name: name}}); err != nil {
@@ -123,7 +132,7 @@ func (p program) listWebhooks() *cobra.Command {
 			}
 			defer d.Close()
 			hooks, err := ask(cmd.Context(), d, service.ListWebhooks, struct{}{})
-			out := cli.NewListing(cmd, p.JSON, []string{"NAME", "URL"}, func(h webhook.Listed) []string { return []string{string(h.Name), h.URL} })
+			out := cli.NewListing(cmd, p.JSON, []string{"NAME", "URL", "RESULTS", "STATE"}, hookRow)
 			for i := 0; i < len(hooks) && err == nil; i++ {
 				err = out.Add(hooks[i])
 			}
@@ -133,6 +142,19 @@ func (p program) listWebhooks() *cobra.Command {
 			return out.Close()
 		},
 	}
+}
+
+func hookRow(h webhook.Listed) []string {
+	results, state := "all", "active"
+	if h.Final {
+		results = "final"
+	}
+	if h.Stopped {
+		state = fmt.Sprintf(`stopped by status 410: go on with "webhook retry %s"`, h.Name)
+	} else if !h.PausedUntil.IsZero() {
+		state = "paused by the receiver until " + cli.Time(h.PausedUntil)
+	}
+	return []string{string(h.Name), h.URL, results, state}
 }
 
 func (p program) failedWebhooks() *cobra.Command {
@@ -159,13 +181,17 @@ func (p program) retryWebhook() *cobra.Command {
 	var id string
 	cmd := &cobra.Command{
 		Use:   "retry NAME",
-		Short: "Send NAME's failed deliveries again, now",
+		Short: "Send NAME's failed deliveries again, now, and go on if its webhook is stopped or paused",
 		Args:  cli.Args("NAME"),
 		RunE: p.named(func(cmd *cobra.Command, d desk, name agreement.Party, _ []string) error {
-			if has, err := hasWebhook(cmd.Context(), d, name); err != nil {
+			if hook, err := findWebhook(cmd.Context(), d, name); err != nil {
 				return err
-			} else if !has {
+			} else if hook == nil {
 				return hint.Wrap(fmt.Errorf("%s has no webhook", name), `"synservice webhook list" shows who has one`)
+			}
+			// This comes first, so that nothing is withheld after the failures have been listed.
+			if _, err := ask(cmd.Context(), d, service.ChangeWebhooks, []webhook.Command{{Verb: webhook.Resume, Name: name}}); err != nil {
+				return err
 			}
 			n, err := retry(cmd.Context(), d, func(f webhook.Failure) bool { return f.Name == name && (id == "" || f.ID == id) })
 			if err != nil {

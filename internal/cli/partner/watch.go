@@ -19,6 +19,17 @@ type watchFlags struct {
 	count       uint
 	parties     []string
 	rule, topic string
+	final       bool
+}
+
+func (f watchFlags) options() []agreement.WatchOption {
+	options := []agreement.WatchOption{
+		agreement.WithParties(names(f.parties)...), agreement.WithRule(agreement.Rule(f.rule)), agreement.FromTopic(agreement.Party(f.topic)),
+	}
+	if f.final {
+		options = append(options, agreement.FinalOnly())
+	}
+	return options
 }
 
 func (p *program) watch() *cobra.Command {
@@ -45,6 +56,7 @@ func (p *program) watch() *cobra.Command {
 	cmd.Flags().StringSliceVar(&f.parties, "parties", nil, "only results of exactly these `PARTIES`")
 	cmd.Flags().StringVar(&f.rule, "rule", "", "only results under this `RULE`; * for every rule. By default a listener is shown rule all only")
 	cmd.Flags().StringVar(&f.topic, "topic", "", "read the feed of the topic with this `NAME`")
+	cmd.Flags().BoolVar(&f.final, "final", false, "only results to act on: of a conversation's two agreements, only the last")
 	cmd.MarkFlagsMutuallyExclusive("after", "name")
 	return cmd
 }
@@ -70,7 +82,7 @@ func (p *program) runWatch(cmd *cobra.Command, f watchFlags) error {
 		}
 	}
 	printed := uint(0)
-	for item, err := range client.Watch(cmd.Context(), after, agreement.WithParties(names(f.parties)...), agreement.WithRule(agreement.Rule(f.rule)), agreement.FromTopic(agreement.Party(f.topic))) {
+	for item, err := range client.Watch(cmd.Context(), after, f.options()...) {
 		if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Code == string(agreement.CodeInvalid) { // one of the filters
 			return cli.ExitUsage.With(err)
 		} else if err != nil {
