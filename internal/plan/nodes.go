@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/synservice/synservice/internal/duration"
 	"github.com/synservice/synservice/internal/expr"
+	"github.com/synservice/synservice/internal/yamlfile"
 )
 
 const (
@@ -98,7 +100,7 @@ func (c *compiler) mapping(n *yaml.Node, keys ...string) mapping {
 		if name := e.key.Value; !strings.HasSuffix(name, "!") && (slices.Contains(keys, name) || slices.Contains(keys, name+"!")) {
 			m[name] = e.value
 		} else {
-			c.errorf(e.key, "unknown key %q: use %s", name, known)
+			c.errorf(e.key, "unknown key %q: %s", name, cmp.Or(yamlfile.Remedy(name), "use "+known))
 		}
 	}
 	for _, key := range keys {

@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/synservice/synservice/internal/yamlfile"
 )
 
 // This file reads WIDL: CORBA IDL with "enabled by".
@@ -91,7 +93,7 @@ func newWIDLReader(source string) *widlReader {
 		case t.text[0] == '"' && !strings.HasSuffix(t.text[1:], `"`):
 			t.fail(`this text has no end: add "`)
 		case t.text[0] >= utf8.RuneSelf:
-			t.fail("%s", cmp.Or(lookalike(t.text), fmt.Sprintf("%q can stand only in a text or a comment", t.text)))
+			t.fail("%s", cmp.Or(yamlfile.Remedy(t.text), fmt.Sprintf("%q can stand only in a text or a comment", t.text)))
 		default:
 			r.tokens = append(r.tokens, t)
 		}

@@ -28,17 +28,6 @@ var (
 	inFlow      = regexp.MustCompile(`(:\s+|- )[{\[].*[=$]`)
 )
 
-// lookalike names a character that a word processor has put in for a plain one. It gives "" if s has none.
-func lookalike(s string) string {
-	switch {
-	case strings.ContainsAny(s, "“”„‘’"):
-		return `replace the curly quotes with " or '`
-	case strings.ContainsAny(s, "\u00a0\u202f\u200b\ufeff"):
-		return "replace the no-break or invisible space with a plain one"
-	}
-	return ""
-}
-
 func readYAML(source string) (*yaml.Node, error) {
 	r := yamlReader{hidden: !strings.Contains(source, standIn)}
 	if r.hidden {
@@ -87,8 +76,6 @@ func (r *yamlReader) explain(err error) error {
 			remedy = flowRemedy
 		case openQuote.MatchString(line):
 			remedy = "a value that starts with a quote must end with it: put the whole of it in the other kind of quotes"
-		case lookalike(line) != "":
-			remedy = message + ": " + lookalike(line)
 		default:
 			continue
 		}
@@ -114,7 +101,7 @@ func (r *yamlReader) inspect(n *yaml.Node) {
 	if tagged := n.Style&yaml.TaggedStyle != 0; tagged && (n.Tag != "!!str" || n.Kind != yaml.ScalarNode) || !tagged && bare {
 		r.refuse(n, "%s", tagRemedy)
 	} else if n.Style == 0 && (curlyQuoted.MatchString(n.Value) || strings.Trim(n.Value, "\u00a0\u202f\u200b\ufeff") != n.Value) {
-		r.refuse(n, "%.70q: %s", n.Value, lookalike(n.Value))
+		r.refuse(n, "%.70q: %s", n.Value, yamlfile.Remedy(n.Value))
 	}
 	for i, part := range n.Content {
 		if n.Kind == yaml.MappingNode && i%2 == 0 {

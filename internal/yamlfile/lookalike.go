@@ -48,6 +48,16 @@ func lookalike(r rune) (plain rune, remedy string) {
 	return r, ""
 }
 
+// Remedy says what to do about the first lookalike in s, or gives "" if s has none.
+func Remedy(s string) string {
+	for _, r := range s {
+		if _, remedy := lookalike(r); remedy != "" {
+			return remedy
+		}
+	}
+	return ""
+}
+
 var (
 	lineBreak   = regexp.MustCompile(`\r\n?|\n`)
 	leadingLine = regexp.MustCompile(`^line (\d+):`)
@@ -114,4 +124,13 @@ func (p Place) Lookalikes() error {
 		errs = append(errs, Place{node: part}.Lookalikes())
 	}
 	return errors.Join(errs...)
+}
+
+// Lookalikes is [Place.Lookalikes] for a whole file.
+func Lookalikes(data []byte) error {
+	_, root, err := Decode[yaml.Node](data)
+	if err != nil {
+		return err
+	}
+	return root.Lookalikes()
 }

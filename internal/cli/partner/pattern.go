@@ -18,6 +18,7 @@ import (
 	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/patterns"
 	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/internal/yamlfile"
 )
 
 func (p *program) pattern() *cobra.Command {
@@ -96,6 +97,9 @@ func (p *program) patternAdd(use, short string) *cobra.Command {
 				return err
 			}
 			added, err := patterns.Parse(data)
+			if err == nil {
+				err = yamlfile.Lookalikes(data)
+			}
 			if err != nil {
 				return cli.ExitFailure.With(fmt.Errorf("%s, %w", args[0], err))
 			}
