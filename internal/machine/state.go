@@ -6,8 +6,6 @@ import (
 	"iter"
 	"sync"
 	"time"
-
-	"github.com/tidwall/btree"
 )
 
 // An Archive returns the journal's record with this sequence.
@@ -20,16 +18,16 @@ type State struct {
 
 	mu sync.RWMutex
 	tables
-	deadlines *btree.BTreeG[deadline]
+	deadlines Tree[deadline]
 }
 
 // tables is the part of the state that a checkpoint holds.
 type tables struct {
 	head       Head
-	open       *btree.BTreeG[openEntry]
-	closed     *btree.BTreeG[pointer]
+	open       Tree[openEntry]
+	closed     Tree[pointer]
 	feeds      map[string]feed
-	outbox     *btree.BTreeG[Undelivered]
+	outbox     Tree[Undelivered]
 	lastOutput uint64
 }
 
@@ -51,15 +49,14 @@ func (d deadline) less(o deadline) bool {
 
 // NewState returns the state before the first record.
 func NewState(archive Archive) *State {
-	unlocked := btree.Options{NoLocks: true}
 	return &State{
 		archive:   archive,
-		deadlines: btree.NewBTreeGOptions(deadline.less, unlocked),
+		deadlines: NewTree(deadline.less),
 		tables: tables{
 			head:   Head{Cursor: Position{Sequence: 1}},
-			open:   btree.NewBTreeGOptions(openEntry.less, unlocked),
-			closed: btree.NewBTreeGOptions(pointer.less, unlocked),
-			outbox: btree.NewBTreeGOptions(func(a, b Undelivered) bool { return a.ID < b.ID }, unlocked),
+			open:   NewTree(openEntry.less),
+			closed: NewTree(pointer.less),
+			outbox: NewTree(func(a, b Undelivered) bool { return a.ID < b.ID }),
 			feeds:  map[string]feed{},
 		},
 	}
