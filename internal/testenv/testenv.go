@@ -15,7 +15,7 @@ import (
 // repository's root. The samples are third parties' files, which we do not ship.
 func Sample(t testing.TB, rel string) string {
 	t.Helper()
-	path := filepath.Join(cmp.Or(os.Getenv("SYN_SAMPLES"), filepath.Join(root(t), "..", "shared", "samples")), filepath.FromSlash(rel))
+	path := filepath.Join(cmp.Or(os.Getenv("SYN_SAMPLES"), filepath.Join(Root(t), "..", "shared", "samples")), filepath.FromSlash(rel))
 	if _, err := os.Stat(path); err != nil {
 		missing(t, "the sample "+rel, err)
 	}
@@ -43,7 +43,8 @@ func missing(t testing.TB, what string, err error) {
 // Read before any test can change directory.
 var startDir, startErr = os.Getwd()
 
-func root(t testing.TB) string {
+// Root returns the folder of the repository.
+func Root(t testing.TB) string {
 	t.Helper()
 	if startErr != nil {
 		t.Fatal(startErr)

@@ -31,6 +31,24 @@ func TestWriteFixture(t *testing.T) {
 		t.Skip("only with -write-fixture")
 	}
 	s := securedSite(t)
+	s.leaveWorkOpen()
+	// A restored folder is on hold, so its deadlines wait for the test, however many years that takes.
+	s.run(0, "synservice backup hub.backup"+asOperator)
+	s.hub.stop()
+	must(0, os.Rename(s.path("hub/operator.creds"), s.path("operator.creds")))
+	must(0, os.RemoveAll(s.path("hub")))
+	s.run(0, "synservice restore hub.backup --data hub")
+
+	var b bytes.Buffer
+	w := zip.NewWriter(&b)
+	must(0, w.AddFS(os.DirFS(s.dir)))
+	must(0, w.Close())
+	must(0, os.MkdirAll("testdata", 0o777))
+	must(0, os.WriteFile(filepath.Join("testdata", *writeFixture+".zip"), b.Bytes(), 0o666))
+}
+
+// leaveWorkOpen stores work of every kind on a secured site, for finishFixture.
+func (s *site) leaveWorkOpen() {
 	s.write("claim.yaml", fixtureProcess)
 	s.write("pattern.yaml", "{pattern: twice, implementations: [{set: =input * 2}]}")
 	s.write("remote.yaml", "{process: remote, tasks: {a: {pattern: twice, gateway: buyer}}}")
@@ -56,19 +74,6 @@ func TestWriteFixture(t *testing.T) {
 	s.write("messages.txt", `syn.outcome.seller {"id": "open", "parties": ["buyer", "seller"], "outcome": "success", "timeout": "PT2H"}
 syn.event.seller {"type": "paid", "key": "C-1", "id": "1", "source": "bank", "data": {"amount": 6.50}, "keep": "P30D"}
 `)
-	// A restored folder is on hold, so its deadlines wait for the test, however many years that takes.
-	s.run(0, "synservice backup hub.backup"+asOperator)
-	s.hub.stop()
-	must(0, os.Rename(s.path("hub/operator.creds"), s.path("operator.creds")))
-	must(0, os.RemoveAll(s.path("hub")))
-	s.run(0, "synservice restore hub.backup --data hub")
-
-	var b bytes.Buffer
-	w := zip.NewWriter(&b)
-	must(0, w.AddFS(os.DirFS(s.dir)))
-	must(0, w.Close())
-	must(0, os.MkdirAll("testdata", 0o777))
-	must(0, os.WriteFile(filepath.Join("testdata", *writeFixture+".zip"), b.Bytes(), 0o666))
 }
 
 func TestWhatAReleaseHasStoredOpensAndItsWorkIsFinished(t *testing.T) {
