@@ -206,8 +206,17 @@ func (s *site) writeUserModule(source, library string) {
 			s.write(name, imports.Replace(string(must(os.ReadFile(filepath.Join(source, name))))))
 		}
 	}
+	for _, name := range []string{"agreement", "conversation", "object", "process"} {
+		s.write(name+"/helpers_test.go", "package "+name+"_test\n"+exampleHelpers)
+	}
 	must(0, os.CopyFS(s.path("hub"), os.DirFS("testdata/userhub")))
 	requirements := strings.Replace(string(must(os.ReadFile(filepath.Join(library, "go.mod")))), module, "example.com/user", 1)
 	s.write("go.mod", fmt.Sprintf("%s\nrequire %s v0.0.0\nreplace %[2]s => %q\n", requirements, module, library))
 	s.write("go.sum", string(must(os.ReadFile(filepath.Join(library, "go.sum")))))
 }
+
+// exampleHelpers are what the examples borrow from their packages' other tests.
+const exampleHelpers = `
+func must[T any](v T, err error) T { check(err); return v }
+func check(err error) { if err != nil { panic(err) } }
+`
