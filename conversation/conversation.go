@@ -81,6 +81,10 @@ type Conversation struct {
 	// Awaiting says what the conversation waits for, and Until is the deadline for that, if it has one.
 	Awaiting string    `json:"awaiting,omitempty"`
 	Until    time.Time `json:"until,omitzero"`
+	// Deadline is the earliest moment at which a time limit can make the conversation fail. It is after Until while
+	// attempts remain. It is before Until if the other party's next message would need this party's manager sooner:
+	// then it moves on for as long as a manager runs.
+	Deadline time.Time `json:"deadline,omitzero"`
 	// InDoubt means that this party has said its last success, and must wait for the result.
 	InDoubt bool `json:"in_doubt,omitzero"`
 	// Rejection is the other party's reason, while this party's document awaits its correction.
@@ -153,6 +157,7 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 		}
 	}
 	c.Awaiting, c.Until = s.Awaiting()
+	c.Deadline = s.Deadline(l.readUntil())
 	c.InDoubt = s.End == "" && s.LastWord() == agreement.Success
 	c.Overruled = s.End == agreement.Failure && s.LastWord() == agreement.Success
 	if s.AwaitsCorrection() {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -28,6 +30,15 @@ type Ledger struct {
 	party  agreement.Party
 	store  documents.Store
 	reader *queues.Reader // nil if the party has no mailbox
+	// stopped is when its manager stopped reading mail, or nil while that runs.
+	stopped atomic.Pointer[time.Time]
+}
+
+func (l *Ledger) readUntil() time.Time {
+	if stopped := l.stopped.Load(); stopped != nil {
+		return *stopped
+	}
+	return time.Now()
 }
 
 // Read returns the ledger as it is now. Waiting mail is read first, and overdue steps are taken as any manager would,

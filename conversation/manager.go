@@ -251,6 +251,7 @@ func (m *Manager) Ready() error { return m.runner.Err() }
 
 // Close delivers what it can within two seconds, and stops. Conversations go on with the party's next manager.
 func (m *Manager) Close() error {
+	m.stopped.CompareAndSwap(nil, new(time.Now()))
 	ctx, cancel := context.WithTimeout(context.Background(), flushWait)
 	defer cancel()
 	if m.runner.Senior() && m.nc.IsConnected() {

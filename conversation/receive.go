@@ -24,6 +24,8 @@ type Received struct {
 	Limits  pip.Limits
 	RetryOf string
 	Began   time.Time // as in [Conversation]
+	// Deadline is the moment after which a decision may come too late.
+	Deadline time.Time
 	// NeedsResponse is set for the request of a two-action PIP.
 	NeedsResponse bool
 

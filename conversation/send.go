@@ -52,6 +52,9 @@ func (e *PendingError) Error() string {
 		return "stored, and there is no result yet"
 	case c.Rejection != "":
 		return fmt.Sprintf("the request was rejected, and can be corrected until %s: %s", c.Until.Format(time.RFC3339), c.Rejection)
+	case c.Deadline.Before(c.Until):
+		return fmt.Sprintf("stored, and there is no result yet: waiting for %s; a manager of this party must run before %s",
+			c.Awaiting, c.Deadline.Format(time.RFC3339))
 	case c.Until.IsZero():
 		return "stored, and there is no result yet: waiting for " + c.Awaiting
 	}

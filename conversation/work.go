@@ -69,6 +69,7 @@ func (m *Manager) received(ctx context.Context, c *protocol.Conversation, p *pip
 	r := &Received{
 		Ref: Ref(c.Ref), From: c.Other(), Digest: string(c.In.Digest), Direction: pip.Request, NeedsResponse: !c.ReceivesLast(),
 		Sync: Mode(c.Terms.Mode), Limits: c.Terms.Limits(), RetryOf: c.Terms.RetryOf, Began: c.Began(), pip: p,
+		Deadline: c.Deadline(m.readUntil()),
 	}
 	if c.Initiates() {
 		r.Direction = pip.Response

@@ -88,6 +88,7 @@ func facts(doc *conversation.Received) []fact {
 	return []fact{
 		{"SENDER", string(doc.From)}, {"PARTY", string(party)}, {"PIP", string(doc.PIP)}, {"ID", doc.ID},
 		{"ACTION", doc.Direction.String()}, {"SYNC", string(doc.Sync)}, {"RETRY_OF", doc.RetryOf},
+		{"DEADLINE", doc.Deadline.UTC().Format(time.RFC3339)},
 	}
 }
 

@@ -36,6 +36,8 @@ type Conversation struct {
 	RetriedAs string `cbor:"15,keyasint,omitempty"`
 	// OtherBytes means that the result is a success, and that these documents are not the agreed ones.
 	OtherBytes bool `cbor:"16,keyasint,omitempty"`
+	// SyncedAt is when the other party's communication success was stored, in mode full.
+	SyncedAt stored.Time `cbor:"17,keyasint,omitempty"`
 }
 
 // A Document is held by reference: At is the input that carried it.

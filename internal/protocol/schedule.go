@@ -84,9 +84,9 @@ func (c *Conversation) next() (first timer, due stored.Time) {
 	return first, due
 }
 
-// Awaiting says what the conversation waits for, in words, and until when. A zero time means without a limit here.
+// Awaiting says what the conversation waits for, in words, and until when. A zero time means without a limit.
 func (c *Conversation) Awaiting() (what string, until time.Time) {
-	_, due := c.next()
+	due := c.limit()
 	own, theirs := c.actions()
 	switch {
 	case c.checking():
@@ -101,17 +101,19 @@ func (c *Conversation) Awaiting() (what string, until time.Time) {
 		if c.Communication.Result == "" {
 			sync = Communication
 		}
-		what, due = fmt.Sprintf("the %s result", sync), due.Add(-c.Terms.margin())
+		what = fmt.Sprintf("the %s result", sync)
 	case c.In.Signal == NAck:
 		what = fmt.Sprintf("%s to correct the %s", c.Other(), theirs)
 	case c.Out.Signal == Ack:
 		what = fmt.Sprintf("%s to respond", c.Other())
 	case c.AwaitsCorrection():
 		what = fmt.Sprintf("%s to correct the %s", c.Self, own)
+		due = earliest(due, c.Out.Due)
 	case !c.Out.Stored:
 		what = fmt.Sprintf("attempt %d of the %s to reach the mailbox of %s", c.Out.Attempt, own, c.Other())
 	default:
 		what = fmt.Sprintf("%s to acknowledge attempt %d of the %s", c.Other(), c.Out.Attempt, own)
+		due = earliest(due, c.Out.Due)
 	}
 	return what, due.Time()
 }

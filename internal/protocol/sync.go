@@ -7,8 +7,12 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/stored"
 	"github.com/synservice/synservice/internal/text"
 )
+
+// communicationFailed starts the reason of an application outcome that follows from the first sync's failure.
+const communicationFailed = "communication failed: "
 
 // communicated ends this party's part well. The last action's sender has nothing more to add, and may go offline.
 func (s *step) communicated() {
@@ -139,9 +143,10 @@ func (s *step) decided(sync Sync, result agreement.Result) {
 	switch {
 	case s.End != "":
 	case result.Succeeded():
+		s.SyncedAt = stored.At(result.Outcomes[s.Other()].At)
 		s.startValidationClock()
 	default:
-		s.conclude(agreement.Failure, "communication failed: "+why)
+		s.conclude(agreement.Failure, communicationFailed+why)
 	}
 }
 

@@ -24,7 +24,7 @@ var update = flag.Bool("update", false, "write what happened into the transcript
 //	buyer starts PIP DOCUMENT [MODE] [await] [notify=NAME] [ack=DURATION]
 //	PARTY accepts [RESPONSE] | rejects REASON | parks | status | receives SENDER BYTES
 //	lose|hold|pass|repeat SENDER TYPE | release | block mail
-//	stop|start NODE | wait DURATION
+//	stop|start|idle NODE | wait DURATION
 func TestTranscripts(t *testing.T) {
 	files := must(filepath.Glob("testdata/*.txt"))
 	if len(files) == 0 {
@@ -76,6 +76,8 @@ func (w *world) play(words []string) {
 		w.wait(must(time.ParseDuration(rest)))
 	case "stop", "start":
 		w.nodes[rest].stopped = words[0] == "stop"
+	case "idle":
+		w.nodes[rest].idle = true
 	case "lose", "hold", "pass":
 		w.losing[rest], w.holding[rest] = words[0] == "lose", words[0] == "hold"
 	case "block":

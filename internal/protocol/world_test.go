@@ -32,6 +32,7 @@ type node struct {
 	*machine.Memory
 	name    string
 	stopped bool
+	idle    bool // it reads its mail, and does no work
 	mailbox []letter
 	read    [][]byte
 	ended   agreement.Verdict
@@ -187,7 +188,7 @@ func (w *world) relay(n *node, out machine.Output) {
 
 // work does base validation and takes the end. Content validation is the story's.
 func (w *world) work(n *node) bool {
-	if n.name == hub {
+	if n.name == hub || n.idle {
 		return false
 	}
 	switch c := w.conversation(n); c.Task() {

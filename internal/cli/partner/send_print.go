@@ -14,8 +14,11 @@ import (
 )
 
 func awaiting(c *conversation.Conversation) string {
-	if c.Until.IsZero() {
+	switch {
+	case c.Until.IsZero():
 		return c.Awaiting
+	case c.Deadline.Before(c.Until):
+		return fmt.Sprintf("%s: it can fail at %s unless a manager runs, and otherwise at %s", c.Awaiting, cli.Time(c.Deadline), cli.Time(c.Until))
 	}
 	return c.Awaiting + " until " + cli.Time(c.Until)
 }
@@ -29,9 +32,11 @@ func (p *program) printOpen(cmd *cobra.Command, c *conversation.Conversation) er
 	case c.InDoubt:
 		cmd.PrintErrln("hint: run the same command again to keep waiting")
 	case strings.HasPrefix(c.Awaiting, "the handler"):
-		cmd.PrintErrf("hint: \"partner serve\" ran when %s began, so it must validate the response before the deadline\n", c.ID)
+		cmd.PrintErrf("hint: \"partner serve\" ran when %s began, so it must validate the response before the deadline, %s\n",
+			c.ID, cli.Time(c.Deadline))
 	default:
-		cmd.PrintErrf("hint: a manager of %s must run before the deadline: run the same command again, or \"partner serve\"\n", c.Initiator)
+		cmd.PrintErrf("hint: a manager of %s must run before the deadline, %s: run the same command again, or \"partner serve\"\n",
+			c.Initiator, cli.Time(c.Deadline))
 	}
 	if p.JSON {
 		if err := cli.PrintJSON(cmd.OutOrStdout(), newView(c)); err != nil {
@@ -52,7 +57,8 @@ func (p *program) printEnd(cmd *cobra.Command, f sendFlags, c *conversation.Conv
 		}
 	}
 	if f.out == "" && !p.JSON && c.TookEnd && c.Succeeded() && c.Response.Digest != "" {
-		cmd.PrintErrf("hint: the response is in no folder; \"partner status %s --document response\" prints it\n", c.ID)
+		cmd.PrintErrf("hint: the response is in no folder; \"partner status %s --document response --with %s --pip %s --from %s\" prints it\n",
+			c.ID, c.With, c.PIP, c.Initiator)
 	}
 	if c.Reported != "" {
 		cmd.PrintErrf("warning: the result is success, but invalid content was reported with PIP 0A1: %s\n", text.Plain(c.Reported))
