@@ -3,17 +3,17 @@ package api
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"net/http"
+	"slices"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/evidence"
+	"github.com/synservice/synservice/internal/protocol"
 )
 
 // pageBytes ends a page of results early.
@@ -113,16 +113,24 @@ type Agreements struct {
 	Agreements []agreement.Status `json:"agreements" nullable:"false"`
 }
 
-// An id goes in the query, since proxies rewrite a path with "/" or "..".
-type idQuestion struct {
+// A Lookup names agreements. The id goes in the query, since proxies rewrite a path with "/" or "..".
+// It is exported for huma's sake.
+type Lookup struct {
 	Caller
-	ID string `query:"id" required:"true"`
+	ID   string `query:"id" required:"true"`
+	With string `query:"with" doc:"Only those with this party."`
+	PIP  string `query:"pip" doc:"Only those of conversations of this PIP."`
+	From string `query:"from" doc:"Only those of conversations that this party began."`
+}
+
+func (q Lookup) selector() protocol.Selector {
+	return protocol.Selector{With: q.With, PIP: q.PIP, From: q.From}
 }
 
 func (a api) agreements() {
 	route(a, huma.Operation{OperationID: "look-up", Method: http.MethodGet, Path: "agreements", Summary: "Look up the agreements with an id"},
 		map[int]*huma.Response{http.StatusOK: response[Agreements](a, "Those that the caller may see. Several have other terms.")},
-		func(ctx context.Context, q *idQuestion) (*reply, error) {
+		func(ctx context.Context, q *Lookup) (*reply, error) {
 			return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) {
 				if _, err := agreement.ParseID(q.ID); err != nil {
 					return nil, invalid(err)
@@ -131,53 +139,9 @@ func (a api) agreements() {
 				if err != nil {
 					return nil, unanswered(err)
 				}
+				list = slices.DeleteFunc(list, func(s agreement.Status) bool { return !q.selector().SelectsTerms(s.Terms) })
 				body, err := json.Marshal(Agreements{list}, json.Deterministic(true))
 				return answer(http.StatusOK, body), err
 			})
 		})
-}
-
-// Evidence describes the file that "partner verify" checks.
-type Evidence struct {
-	Evidence int              `json:"evidence"`
-	Result   agreement.Result `json:"result"`
-}
-
-type evidenceQuestion struct {
-	Caller
-	ID  string `query:"id" required:"true"`
-	Key string `query:"key" doc:"The start of the agreement's key, if several have the id."`
-}
-
-func (a api) evidence() {
-	route(a, huma.Operation{OperationID: "evidence", Method: http.MethodGet, Path: "evidence", Summary: "Get the file that proves a result offline"},
-		map[int]*huma.Response{http.StatusOK: response[Evidence](a, "Keep it byte for byte.")},
-		func(ctx context.Context, q *evidenceQuestion) (*reply, error) {
-			return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) {
-				if _, err := agreement.ParseID(q.ID); err != nil {
-					return nil, invalid(err)
-				}
-				result, err := evidence.Find(ctx, client, q.ID, q.Key)
-				if err != nil {
-					return nil, noEvidence(err)
-				}
-				body, err := evidence.Write(result, nil)
-				return answer(http.StatusOK, body), err
-			})
-		})
-}
-
-func noEvidence(err error) error {
-	_, pending := errors.AsType[*agreement.PendingError](err)
-	switch {
-	case pending:
-		return problem(http.StatusConflict, "pending", "the agreement has no result yet")
-	case errors.Is(err, evidence.ErrUnknown):
-		return problem(http.StatusNotFound, "unknown", err.Error())
-	case errors.Is(err, evidence.ErrAmbiguous):
-		return problem(http.StatusConflict, "ambiguous", err.Error()+": choose one with key")
-	case errors.Is(err, evidence.ErrUnsigned):
-		return problem(http.StatusConflict, "unsigned", err.Error()+": the hub had no credentials then")
-	}
-	return unanswered(err)
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"log/slog"
@@ -57,6 +58,9 @@ func (t Table) Row(cells ...string) {
 	_, _ = fmt.Fprintln(t, strings.TrimRight(strings.Join(cells, "\t"), "\t")) // Flush reports it
 }
 
+// NotFinal marks the first of a conversation's two syncs, so that nobody books it or counts it.
+const NotFinal = "not final"
+
 // ResultLine describes a result in one line.
 func ResultLine(r agreement.Result) string {
 	line := fmt.Sprintf("%s: %s (%s)", r.Result, r.ID, text.Join(r.Parties, ", "))
@@ -66,10 +70,13 @@ func ResultLine(r agreement.Result) string {
 	if r.Scope != "" {
 		line += " in " + r.Scope
 	}
+	if !r.Final() {
+		line += " (" + NotFinal + ")"
+	}
 	if !r.Succeeded() {
 		why := protocol.Explain(r)
 		if r.Reason == agreement.Refused {
-			why = "refused: " + why
+			why = cmp.Or(protocol.Account(r.Status()), "refused: "+why)
 		}
 		line += ": " + text.Line(why)
 	}
@@ -110,6 +117,12 @@ func printAgreement(t Table, s agreement.Status) {
 		t.Row(fmt.Sprintf("%s: open until %s", s.ID, Time(s.Deadline)))
 	} else {
 		t.Row(fmt.Sprintf("%s: %s (%s) at %s", s.ID, s.State, s.Reason, Time(s.DecidedAt)))
+	}
+	if why := protocol.Account(s); why != "" {
+		t.Row(indent, "why:", why)
+	}
+	if !s.Final() {
+		t.Row(indent, NotFinal+":", "the conversation's result is that of its application sync")
 	}
 	if s.Held {
 		t.Row(indent, "held:", `the hub was restored, and nothing expires until "synservice resume"`)

@@ -14,9 +14,11 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/pace"
 	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/pip"
 )
 
 // An Exit ends a command with a code, once the command has said all that there is to say.
@@ -39,7 +41,7 @@ type coded struct {
 
 func (c coded) Unwrap() error { return c.error }
 
-// With gives an error another code than ExitError.
+// With gives an error another code than ExitError. With --json, Run prints it as the answer for codes 3 and 4.
 func (e Exit) With(err error) error {
 	if err == nil {
 		return nil
@@ -86,11 +88,36 @@ func Run(root *cobra.Command) int {
 	if code == ExitUsage && remedy == "" {
 		remedy = fmt.Sprintf("see %q", cmd.CommandPath()+" --help")
 	}
+	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+		printAnswer(cmd, code, err)
+	}
 	root.PrintErrln("error:", text.Plain(err.Error()))
 	if remedy != "" {
 		root.PrintErrln("hint:", remedy)
 	}
 	return int(code)
+}
+
+// printAnswer gives programs the errors that are answers: that something is invalid, or has no result yet.
+func printAnswer(cmd *cobra.Command, code Exit, err error) {
+	answer := struct {
+		Valid    *bool           `json:"valid,omitzero"`
+		State    agreement.State `json:"state,omitempty"`
+		Reason   string          `json:"reason"`
+		Findings []pip.Finding   `json:"findings,omitempty"`
+	}{Reason: strings.ToValidUTF8(err.Error(), "?")}
+	if invalid, ok := errors.AsType[*pip.InvalidError](err); ok {
+		answer.Findings = invalid.Findings
+	}
+	switch code {
+	case ExitFailure:
+		answer.Valid = new(false)
+	case ExitPending:
+		answer.State = agreement.StateOpen
+	default:
+		return
+	}
+	_ = PrintJSON(cmd.OutOrStdout(), answer) // stderr and the exit code say it too
 }
 
 // noteStart tells cobra's own complaints, which are all about usage, from a command's errors.

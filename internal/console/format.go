@@ -75,6 +75,8 @@ func explain(s agreement.Status) string {
 		return "No outcome from " + names(s.Missing) + " by the deadline"
 	case s.Reason == agreement.DigestMismatch:
 		return "The parties said success about different content: their digests differ"
+	case s.Reason == agreement.Refused && ofConversation:
+		return protocol.Account(s)
 	case s.Reason == agreement.Refused:
 		var refusals []string
 		for _, party := range s.Parties {

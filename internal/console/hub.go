@@ -69,12 +69,13 @@ func searchAgreements(r *http.Request, v service.View) (string, agreementSearch,
 		}
 		s.filter.Part = s.ID
 	}
+	s.filter.Final = true // only a whole id shows both syncs of a conversation
 	if limit := s.openLimit(); limit > 0 {
 		open, err := v.Open(s.filter, s.cursor, limit)
 		if err != nil {
 			return title, s, err
 		}
-		s.Open = table[agreement.Status]{open.Items, s.next(agreement.StateOpen, open.Next)}
+		s.Open = table[agreement.Status]{onePerConversation(open.Items), s.next(agreement.StateOpen, open.Next)}
 	}
 	if s.filter.State == agreement.StateOpen {
 		return title, s, nil

@@ -3,9 +3,11 @@ package console
 import (
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/protocol"
 	"github.com/synservice/synservice/internal/service"
 )
 
@@ -52,18 +54,30 @@ func readOverview(_ *http.Request, v service.View) (string, overview, error) {
 	o.chart(now, since)
 
 	open, openErr := v.Open(service.Filter{}, "", maxCounted)
+	open.Items = onePerConversation(open.Items)
 	o.Open, o.MoreOpen, o.Due.Rows = len(open.Items), open.Next != "", open.Items[:min(len(open.Items), briefSize)]
-	latest, latestErr := v.Decided(service.Filter{}, "", sample)
+	latest, latestErr := v.Decided(service.Filter{Final: true}, "", sample)
 	o.Sampled = len(latest.Items)
 	for _, s := range latest.Items {
 		if s.State == agreement.StateFailure {
 			o.Failed++
 		}
 	}
-	failures, failuresErr := v.Decided(service.Filter{State: agreement.StateFailure}, "", briefSize)
+	failures, failuresErr := v.Decided(service.Filter{State: agreement.StateFailure, Final: true}, "", briefSize)
 	refused, refusedErr := v.Refused("", "", briefSize)
 	o.Failures.Rows, o.Refused.Rows = failures.Items, refused.Items
 	return "Overview", o, errors.Join(append(errs, openErr, latestErr, failuresErr, refusedErr)...)
+}
+
+// onePerConversation keeps the first of a conversation's syncs.
+func onePerConversation(list []agreement.Status) []agreement.Status {
+	seen := map[protocol.Ref]bool{}
+	return slices.DeleteFunc(list, func(s agreement.Status) bool {
+		ref, _, _, isSync := protocol.ParseScope(s.Terms)
+		again := isSync && seen[ref]
+		seen[ref] = true
+		return again
+	})
 }
 
 func (o *overview) chart(now time.Time, since func(time.Time) service.Tally) {

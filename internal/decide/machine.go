@@ -27,6 +27,9 @@ const (
 	FeedFailure = "FAILURE"
 )
 
+// InterimFeed lists those results of a feed that are not final, so that they can be left out of a count.
+func InterimFeed(feed string) string { return "INTERIM/" + feed }
+
 func feedOf(reason agreement.Reason) string { return "REASON/" + string(reason) }
 
 // Reasons counts all results by their reason.

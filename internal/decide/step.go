@@ -156,6 +156,13 @@ func (s *step) close(feeds []string, recipients ...[]agreement.Party) {
 			webhook.Enqueue(s.tx, name, s.terms(s.key.Group), agreement.Key(s.key.Name))
 		}
 	}
+	if !s.terms(s.key.Group).Final() {
+		for _, feed := range feeds { // those that the overview counts; a conversation names no listeners here
+			if feed == FeedDecided || feed == FeedFailure || slices.Contains(s.Parties, agreement.Party(feed)) {
+				feeds = append(feeds, InterimFeed(feed))
+			}
+		}
+	}
 	closed := record{Listeners: s.Listeners, Result: s.Result, Late: s.Late, Only: s.Only}
 	s.tx.Put(s.key, machine.Entry{Value: stored.Encode(&closed), Closed: true}, feeds...)
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/keys"
 	"github.com/synservice/synservice/internal/protocol"
 	"github.com/synservice/synservice/internal/text"
@@ -22,12 +21,12 @@ const version = 1
 // A file has no free byte: the result is signed, the conversation hashes to a digest in it, and the layout is fixed.
 type file struct {
 	Evidence     int            `json:"evidence"`
-	Conversation *preimage      `json:"conversation,omitzero"`
+	Conversation *Preimage      `json:"conversation,omitzero"`
 	Result       jsontext.Value `json:"result"`
 }
 
-// A preimage is what a conversation's digest stands for.
-type preimage struct {
+// A Preimage is what a conversation's digest stands for.
+type Preimage struct {
 	Terms    protocol.Terms  `json:"terms"`
 	Request  protocol.Digest `json:"request_sha256"`
 	Response protocol.Digest `json:"response_sha256,omitempty"`
@@ -35,22 +34,19 @@ type preimage struct {
 
 func (f file) encode() ([]byte, error) {
 	if c := f.Conversation; c != nil { // only what the digest covers
-		f.Conversation = &preimage{protocol.NewTerms(c.Terms.Mode, c.Terms.Limits()), c.Request, c.Response}
+		f.Conversation = &Preimage{protocol.NewTerms(c.Terms.Mode, c.Terms.Limits()), c.Request, c.Response}
 	}
 	data, err := json.Marshal(&f, jsontext.PreserveRawStrings(true))
 	return append(data, '\n'), err
 }
 
-func (p *preimage) digest() string { return p.Terms.OutcomeDigest(p.Request, p.Response) }
+func (p *Preimage) digest() string { return p.Terms.OutcomeDigest(p.Request, p.Response) }
 
-// Write returns the evidence of a result. c is the conversation whose result it is, or nil.
-func Write(result agreement.Result, c *conversation.Conversation) ([]byte, error) {
+// Write returns the evidence of a result. p is from the conversation whose result it is, or nil.
+func Write(result agreement.Result, p *Preimage) ([]byte, error) {
 	f := file{Evidence: version, Result: result.Bytes()}
-	if c != nil && result.Succeeded() {
-		p := &preimage{protocol.NewTerms(protocol.Mode(c.Sync), c.Limits), protocol.Digest(c.Request.Digest), protocol.Digest(c.Response.Digest)}
-		if p.digest() == result.Digest() {
-			f.Conversation = p
-		}
+	if p != nil && result.Succeeded() && p.digest() == result.Digest() {
+		f.Conversation = p
 	}
 	return f.encode()
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/evidence"
 	"github.com/synservice/synservice/internal/keys"
 	"github.com/synservice/synservice/internal/protocol"
@@ -26,9 +25,9 @@ func must[T any](v T, err error) T {
 
 var (
 	hub, buyer, seller = keys.New(), keys.New(), keys.New()
-	order              = &conversation.Conversation{
-		Sync: conversation.Full, Limits: pip.Limits{TimeToAck: time.Hour, TimeToValidate: time.Hour, Retries: 3},
-		Request: conversation.DocumentInfo{Digest: string(protocol.Sum([]byte("order")))},
+	order              = &evidence.Preimage{
+		Terms:   protocol.NewTerms(protocol.Full, pip.Limits{TimeToAck: time.Hour, TimeToValidate: time.Hour, Retries: 3}),
+		Request: protocol.Sum([]byte("order")),
 	}
 )
 
@@ -46,7 +45,7 @@ func signed(tamper func(*agreement.Result)) []byte {
 		Result: agreement.Success, Reason: agreement.Agreed, Outcomes: map[agreement.Party]agreement.StoredOutcome{}, Deadline: now.Add(time.Hour), DecidedAt: now,
 	}
 	r.Key = r.Terms.Key()
-	digest := protocol.NewTerms(protocol.Full, order.Limits).OutcomeDigest(protocol.Digest(order.Request.Digest), "")
+	digest := order.Terms.OutcomeDigest(order.Request, "")
 	for party, key := range map[agreement.Party]*keys.Secret{"buyer": buyer, "seller": seller} {
 		r.Outcomes[party] = agreement.StoredOutcome{Outcome: agreement.Success, At: now, Digest: digest, Signature: must(key.Sign(agreement.Statement(r.Key, party, agreement.Success, digest)))}
 	}

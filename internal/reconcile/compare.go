@@ -19,6 +19,10 @@ type Fact struct {
 	Reason string
 	// Reported is why a success was reported as invalid with PIP 0A1.
 	Reported string
+	// Label tells it from others with its id, for people.
+	Label string
+	// Optional means that the books need not have it, although it is a success.
+	Optional bool
 }
 
 // due is the state that the books should have.
@@ -64,48 +68,72 @@ func (b Booking) means(f Fact) bool {
 }
 
 // Compare returns the differences in the file's order, and then the successes that the file lacks.
+// One row accounts for one fact.
 func Compare(bookings []Booking, facts []Fact) (differences []Difference) {
-	byID, byNumber := map[string][]int{}, map[string]string{}
-	for i, f := range facts {
-		byID[f.ID] = append(byID[f.ID], i)
+	byNumber := map[string]string{}
+	for _, f := range facts {
 		byNumber[strings.TrimLeft(f.ID, "0")] = f.ID
 	}
-	booked := make([]bool, len(facts))
-	lines := map[string][]int{} // of the bookings so far, by the facts that they mean
-	for _, b := range bookings {
-		var found []Fact
-		var meant string
-		for _, i := range byID[b.ID] {
-			if b.means(facts[i]) {
-				found, booked[i] = append(found, facts[i]), true
-				meant += fmt.Sprint(i, " ")
+	m, surplus := match(bookings, facts)
+	rivals := map[int][]int{} // by fact: those that a row cannot tell from it
+	for row, b := range bookings {
+		meant := m.meant[row]
+		d := Difference{Kind: Differs, ID: b.ID, Line: b.Line, Booked: b.Status}
+		if len(meant) == 0 {
+			d.Kind, d.Detail = Unknown, explainUnknown(b.ID, byNumber[b.ID])
+			differences = append(differences, d)
+			continue
+		}
+		for _, i := range meant {
+			if len(meant) > len(rivals[i]) {
+				rivals[i] = meant
 			}
 		}
-		// An order and its invoice may share an id, and have a row each.
-		if lines[meant] = append(lines[meant], b.Line); len(found) > 0 && len(lines[meant]) > len(found) {
+		first := facts[meant[0]]
+		if surplus[row] {
 			differences = append(differences, Difference{
-				Kind: Twice, ID: b.ID, Line: b.Line, Booked: b.Status, State: found[0].State, Detail: fmt.Sprintf("booked twice: also in line %d", lines[meant][0]),
+				Kind: Twice, ID: b.ID, Line: b.Line, Booked: b.Status, State: first.State,
+				Detail: fmt.Sprintf("booked twice: also in line %d", bookings[m.rowOf[meant[0]]].Line),
 			})
 		}
-		d := Difference{Kind: Differs, ID: b.ID, Line: b.Line, Booked: b.Status}
 		switch {
-		case len(found) == 0:
-			d.Kind, d.Detail = Unknown, explainUnknown(b.ID, byNumber[b.ID])
-		case slices.ContainsFunc(found, func(f Fact) bool { return f.due() != found[0].due() }):
-			d.Kind, d.Detail = Ambiguous, fmt.Sprintf("%d with this id have ended differently: add the columns party and pip, or pass --with and --pip", len(found))
-		case found[0].due() == b.State:
+		case slices.ContainsFunc(meant, func(i int) bool { return facts[i].due() != first.due() }):
+			d.Kind = Ambiguous
+			d.Detail = fmt.Sprintf("%d with this id have ended differently (%s): %s", len(meant), labels(facts, meant), tellApart)
+		case first.due() == b.State:
 			continue
 		default:
-			d.State, d.Detail = found[0].State, found[0].detail()
+			d.State, d.Detail = first.State, first.detail()
 		}
 		differences = append(differences, d)
 	}
 	for i, f := range facts {
-		if !booked[i] && f.due() == agreement.StateSuccess {
-			differences = append(differences, Difference{Kind: NotBooked, ID: f.ID, State: f.State, Detail: "agreed, and not in the file"})
+		if _, booked := m.rowOf[i]; booked || !f.needsRow() {
+			continue
 		}
+		d := Difference{Kind: NotBooked, ID: f.ID, State: f.State, Detail: strings.TrimSuffix("agreed, and not in the file: "+f.Label, ": ")}
+		if list := rivals[i]; len(list) > 1 {
+			d.Detail = fmt.Sprintf("%d have this id (%s), and the file has too few rows for them: %s", len(list), labels(facts, list), tellApart)
+		}
+		differences = append(differences, d)
 	}
 	return differences
+}
+
+const tellApart = "add the columns party and pip, or pass --with, --pip and --from"
+
+// maxLabels keeps a line short when hundreds of counterparts use one id.
+const maxLabels = 5
+
+func labels(facts []Fact, indexes []int) string {
+	var list []string
+	for _, i := range indexes[:min(len(indexes), maxLabels)] {
+		list = append(list, facts[i].Label)
+	}
+	if len(indexes) > maxLabels {
+		list = append(list, "and more")
+	}
+	return strings.Join(list, "; ")
 }
 
 var scientific = regexp.MustCompile(`^\d[.,]?\d*[eE]\+\d+$`)

@@ -112,3 +112,39 @@ func TestAReportedSuccessIsBookedAsAFailureAndNothingTwice(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestOneRowAccountsForOneConversation(t *testing.T) {
+	with := func(party agreement.Party, state agreement.State) reconcile.Fact {
+		return reconcile.Fact{ID: "1", With: []agreement.Party{party}, State: state}
+	}
+	acme, globex := with("acme", success), with("globex", success)
+	imposed := reconcile.Fact{ID: "1", State: success, Optional: true}
+	for _, c := range []struct {
+		rows  string
+		facts []reconcile.Fact
+		want  string
+	}{
+		{"1,ok,", []reconcile.Fact{acme, globex}, "not-booked 0"},
+		{"1,ok,\n1,ok,", []reconcile.Fact{acme, globex}, ""},
+		{"1,ok,\n1,ok,acme", []reconcile.Fact{acme, globex}, ""},
+		{"1,ok,\n1,ok,acme", []reconcile.Fact{acme}, "booked-twice 3"},
+		{"1,ok,acme\n1,ok,acme", []reconcile.Fact{acme, globex}, "booked-twice 3 not-booked 0"},
+		{"1,ok,\n1,ok,acme\n1,ok,globex", []reconcile.Fact{acme, globex}, "booked-twice 4"},
+		{"1,ok,acme", []reconcile.Fact{acme, acme}, "not-booked 0"},
+		{"1,ok,", []reconcile.Fact{with("acme", failure), globex}, "ambiguous 2"},
+		{"1,failed,", []reconcile.Fact{with("acme", failure), with("globex", failure)}, ""},
+		{"1,ok,", []reconcile.Fact{imposed, acme}, ""},
+	} {
+		export, err := reconcile.Format{}.Read([]byte("id,status,party\n" + c.rows))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		for _, d := range reconcile.Compare(export.Bookings, c.facts) {
+			got = append(got, fmt.Sprint(d.Kind, " ", d.Line))
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%q against %v gives %q, want %q", c.rows, c.facts, got, c.want)
+		}
+	}
+}

@@ -50,11 +50,16 @@ type Filter struct {
 	State agreement.State
 	// From and Before bound the time of the result, or the deadline while there is none.
 	From, Before time.Time
+	// Final leaves out the first result of a conversation that has two.
+	Final bool
 }
 
 // Matches reports whether the filter selects an agreement.
 func (f Filter) Matches(s agreement.Status) bool {
 	at := cmp.Or(s.DecidedAt, s.Deadline)
+	if f.Final && s.State != agreement.StateOpen && !s.Final() {
+		return false
+	}
 	return f.MatchesID(s.ID) && (f.Party == "" || slices.Contains(s.Parties, f.Party) || slices.Contains(s.Listeners, f.Party)) &&
 		(f.State == "" || f.State == s.State) && !at.Before(f.From) && (f.Before.IsZero() || at.Before(f.Before))
 }
@@ -195,11 +200,14 @@ func listBack[T any](state *machine.State, feed string, floor, top uint64, limit
 // A Tally counts results. Only the operator's has Failures, since a party's feed is not split by result.
 type Tally struct{ Results, Failures int }
 
-// Since counts the results from a time on.
+// Since counts the final results from a time on, so that a conversation counts once.
 func (v View) Since(t time.Time) (tally Tally, err error) {
 	count := func(feed string) (int, error) {
 		before, err := v.countBefore(feed, t)
-		return int(v.state.FeedLength(feed) - before), err
+		interim := decide.InterimFeed(feed)
+		interimBefore, interimErr := v.countBefore(interim, t)
+		all, notFinal := int(v.state.FeedLength(feed)-before), int(v.state.FeedLength(interim)-interimBefore)
+		return max(all-notFinal, 0), errors.Join(err, interimErr)
 	}
 	if v.asker == operator {
 		if tally.Failures, err = count(decide.FeedFailure); err != nil {

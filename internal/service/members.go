@@ -183,21 +183,26 @@ func (s *Service) keys(ctx context.Context, asker agreement.Party, request wire.
 			return nil, err
 		}
 	}
-	party, err := s.mayAddress(asker, request.Party, false)
-	if err != nil {
-		return nil, err
-	}
 	registry, err := s.Registry()
 	if err != nil || registry == nil {
 		return nil, errors.Join(err, wire.Finalf("this hub has no credentials, and so no keys"))
 	}
-	// A party that has a key of its own has it so that nobody pins one that the operator has seen.
-	all := registry.Find(party).Keys
-	own := slices.ContainsFunc(all, func(k trust.Key) bool { return k.Connect == "" })
-	for _, key := range all {
-		if key.Connect == "" || !own {
-			list = append(list, string(key.Signing))
+	party, err := agreement.ParseParty(request.Party)
+	if err != nil {
+		return nil, wire.Finalf("%v", err)
+	}
+	// What a revoked party has signed still needs its keys.
+	member := registry.Find(party)
+	if from := registry.Find(asker); member == nil || from == nil || !member.Revoked || !from.TradedWith(member) {
+		if _, err := s.mayAddress(asker, request.Party, false); err != nil {
+			return nil, err
 		}
+	}
+	if member == nil { // it was added just now
+		return nil, errors.New("the registry has changed: try again")
+	}
+	for _, key := range member.Keys {
+		list = append(list, string(key.Signing))
 	}
 	return list, nil
 }

@@ -78,6 +78,11 @@ func (m *Member) allows(other *Member) bool {
 	return len(m.TradesWith) == 0 || other.Kind != Party || slices.Contains(m.TradesWith, other.Name)
 }
 
+// TradedWith reports whether the other is a party that m may deal with, or could until it was revoked.
+func (m *Member) TradedWith(other *Member) bool {
+	return other.Kind == Party && m.allows(other) && other.allows(m)
+}
+
 // Lookup finds a member, or returns nil.
 type Lookup func(agreement.Party) *Member
 

@@ -155,7 +155,7 @@ func TestAConsoleWithCredentialsShowsAPartyOnlyItsOwn(t *testing.T) {
 func TestTheDemoKeepsItsConsolesRunning(t *testing.T) {
 	consoles := newSite(t).keptDemo()
 	visit(t, consoles["hub"]).get("/agreements?id=PO-1").is(http.StatusOK, "Every party said success in time")
-	visit(t, consoles["hub"]).get("/agreements?id=PO-5").is(http.StatusOK, "The application sync has the last word", "Refused by buyer")
+	visit(t, consoles["hub"]).get("/agreements?id=PO-5").is(http.StatusOK, "The application sync has the last word", "buyer rejected the response")
 	visit(t, consoles["hub"]).get("/v1/parties/shipper/results").is(http.StatusOK, `"id":"PO-1"`)
 	visit(t, consoles["seller"]).get("/conversation?id=PO-3&pip=3A4&initiator=buyer&responder=seller").is(http.StatusOK, "attempt 2", "result: failure")
 }

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -10,12 +11,14 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/protocol"
 	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/internal/wire"
 )
 
 func (p program) status() *cobra.Command {
-	return &cobra.Command{
+	var only protocol.Selector
+	cmd := &cobra.Command{
 		Use:   "status ID",
 		Short: "Show every agreement with an id: who spoke, who is awaited, why it ended so",
 		Args:  cli.Args("ID"),
@@ -30,15 +33,23 @@ func (p program) status() *cobra.Command {
 			}
 			defer d.Close()
 			var list []agreement.Status
+			found := 0
 			err = wire.Pages(func(after string) (wire.Page, error) {
 				return ask(cmd.Context(), d, wire.Status, wire.StatusRequest{ID: id, After: after})
 			}, func(s agreement.Status) error {
-				if list = append(list, s); p.JSON {
+				found++
+				if !only.SelectsTerms(s.Terms) {
+					return nil
+				}
+				list = append(list, s)
+				if p.JSON {
 					return cli.PrintJSON(cmd.OutOrStdout(), s)
 				}
 				return nil
 			})
 			switch {
+			case err == nil && len(list) == 0 && found > 0:
+				return cli.NoneSelected(id, found)
 			case err == nil && len(list) == 0:
 				return hint.Wrap(fmt.Errorf("no agreement has the id %q", id),
 					`a conversation shows here once one side has finished, and in "partner status" from its start; "synservice refused" lists outcomes that did not count`)
@@ -48,6 +59,8 @@ func (p program) status() *cobra.Command {
 			return cli.PrintAgreements(cmd.OutOrStdout(), list)
 		},
 	}
+	cli.AddSelector(cmd, &only)
+	return cmd
 }
 
 func (p program) list() *cobra.Command {
@@ -63,9 +76,12 @@ func (p program) list() *cobra.Command {
 			}
 			header := []string{"ID", "STATE", "REASON", "DECIDED OR DUE", "PARTIES", "SCOPE"}
 			return listing(cmd.Context(), p, wire.List, string(state), cli.NewListing(cmd, p.JSON, header, func(s agreement.Status) []string {
-				at, reason := s.DecidedAt, string(s.Reason)
+				at, reason := s.DecidedAt, cmp.Or(text.Clip(protocol.Account(s), 80), string(s.Reason))
 				if s.State == agreement.StateOpen {
 					at, reason = s.Deadline, "awaits "+text.Clip(text.Join(s.Missing, ","), 60)
+				}
+				if !s.Final() {
+					reason = cli.NotFinal + ": " + reason
 				}
 				return []string{s.ID, string(s.State), reason, cli.Time(at), text.Clip(text.Join(s.Parties, ","), 60), s.Scope}
 			}))

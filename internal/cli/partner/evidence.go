@@ -3,12 +3,10 @@ package partner
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/evidence"
 	"github.com/synservice/synservice/internal/files"
@@ -16,7 +14,8 @@ import (
 )
 
 func (p *program) evidence() *cobra.Command {
-	var out, key string
+	var out string
+	var query evidence.Query
 	cmd := &cobra.Command{
 		Use:   "evidence ID",
 		Short: "Write one file that proves who agreed to which bytes, and when",
@@ -29,7 +28,8 @@ agreements. "partner verify" checks it offline. Keep it: after a restore of the 
 				return err
 			}
 			defer s.Close()
-			data, err := s.evidence(cmd, args[0], key)
+			query.ID = args[0]
+			data, err := s.evidence(cmd, query)
 			if err != nil {
 				return err
 			}
@@ -41,33 +41,46 @@ agreements. "partner verify" checks it offline. Keep it: after a restore of the 
 		},
 	}
 	cmd.Flags().StringVar(&out, "out", "", "write to this `FILE` instead of stdout")
-	cmd.Flags().StringVar(&key, "key", "", "the start of the agreement's `KEY`, if several have the id")
+	cmd.Flags().StringVar(&query.Key, "key", "", "the start of the agreement's `KEY`, if several have the id")
+	cli.AddSelector(cmd, &query.Selector)
 	return cmd
 }
 
-func (s session) evidence(cmd *cobra.Command, id, key string) ([]byte, error) {
+func (s session) evidence(cmd *cobra.Command, query evidence.Query) ([]byte, error) {
 	client, err := s.client()
 	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
-	result, err := evidence.Find(cmd.Context(), client, id, key)
-	if isPending(err) {
-		return nil, cli.ExitPending.With(fmt.Errorf("%s has no result yet", id))
+	ledger, err := s.ledger(cmd.Context())
+	if err != nil {
+		return nil, err
+	}
+	own, err := ledger.Find(query.ID)
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range own {
+		if c.State == agreement.StateOpen {
+			query.Open = append(query.Open, protocol.Ref(c.Ref))
+		}
+	}
+	result, err := evidence.Find(cmd.Context(), client, query)
+	if errors.Is(err, evidence.ErrPending) {
+		return nil, cli.ExitPending.With(fmt.Errorf("%s has no result yet", query.ID))
 	} else if err != nil {
 		return nil, err
 	}
-	var c *conversation.Conversation
-	if ref, _, _, isSync := protocol.ParseScope(result.Terms); isSync && slices.Contains(result.Parties, s.party) && result.Succeeded() {
-		ledger, err := s.ledger(cmd.Context())
-		if err != nil {
-			return nil, err
-		}
-		if c, err = ledger.Get(conversation.Ref(ref)); err != nil && !errors.Is(err, conversation.ErrUnknown) {
-			return nil, err
+	ref, ours := evidence.ConversationOf(result, s.party)
+	for _, c := range own {
+		if ours && protocol.Ref(c.Ref) == ref {
+			return evidence.Write(result, &evidence.Preimage{
+				Terms:   protocol.NewTerms(protocol.Mode(c.Sync), c.Limits),
+				Request: protocol.Digest(c.Request.Digest), Response: protocol.Digest(c.Response.Digest),
+			})
 		}
 	}
-	return evidence.Write(result, c)
+	return evidence.Write(result, nil)
 }
 
 func (p *program) reinstate() *cobra.Command {

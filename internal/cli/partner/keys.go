@@ -27,7 +27,8 @@ func (p *program) keys() *cobra.Command {
 		Use:   "keys [PARTY...]",
 		Short: "Print public keys to pin: your own and the hub's, or other parties' as the hub has them",
 		Long: `Print the public key with which you sign, and the hub's. Give them to your counterparts, for "partner verify".
-With names, print those parties' keys as the hub has them. A key is worth more if you get it from its owner.
+With names, print every key that those parties have had, as the hub has them, so that old and new evidence verify.
+A key is worth more if you get it from its owner.
 
 The operator made your credentials file, and could have kept it. --new replaces the signing key in the file with one
 that is made here, and that the operator never sees.`,
@@ -91,6 +92,10 @@ func (p *program) keyLines(cmd *cobra.Command, parties []string, renew bool) (li
 	}
 	lines = []keyLine{{evidence.Hub, string(file.Hub)}}
 	if len(parties) == 0 {
+		// Left out, since a counterpart that pinned them would trust keys that the operator has seen.
+		if len(file.Earlier) > 0 {
+			cmd.PrintErrf("note: older evidence needs the earlier keys too, which \"partner keys %s\" prints\n", file.Name)
+		}
 		return append(lines, keyLine{file.Name, string(file.Signing.Public())}), nil
 	}
 	for _, party := range parties {

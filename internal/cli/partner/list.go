@@ -5,7 +5,6 @@ import (
 	"errors"
 	"iter"
 	"log/slog"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/host"
+	"github.com/synservice/synservice/internal/protocol"
 	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/internal/trust"
 )
@@ -40,21 +40,9 @@ func conversations(ledger *conversation.Ledger, state agreement.State) iter.Seq2
 	}
 }
 
-// A filter picks conversations by the flags --with and --pip.
-type filter struct{ with, pip string }
-
-func (f *filter) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.with, "with", "", "only conversations with this `PARTY`")
-	cmd.Flags().StringVar(&f.pip, "pip", "", "only conversations of the PIP with this `CODE`")
-}
-
-func (f filter) passes(c *conversation.Conversation) bool {
-	return (f.with == "" || strings.EqualFold(f.with, string(c.With))) && (f.pip == "" || strings.EqualFold(f.pip, string(c.PIP)))
-}
-
 func (p *program) list() *cobra.Command {
 	var state string
-	var only filter
+	var only protocol.Selector
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List this party's conversations, and what each waits for",
@@ -68,7 +56,7 @@ func (p *program) list() *cobra.Command {
 			return p.withLedger(cmd, func(ledger *conversation.Ledger) error {
 				out := cli.NewListing(cmd, p.JSON, []string{"ID", "PIP", "WITH", "STATE", "LAST STEP", "DETAIL"}, listRow)
 				for c, err := range conversations(ledger, state) {
-					if err == nil && only.passes(c) {
+					if err == nil && only.Selects(protocol.Ref(c.Ref)) {
 						err = out.Add(newView(c))
 					}
 					if err != nil {
@@ -80,7 +68,7 @@ func (p *program) list() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&state, "state", "", "only those that are `open|success|failure`")
-	only.add(cmd)
+	cli.AddSelector(cmd, &only)
 	return cmd
 }
 
@@ -98,19 +86,20 @@ func (p *program) withLedger(cmd *cobra.Command, use func(*conversation.Ledger) 
 }
 
 func listRow(v view) []string {
-	with, detail := "from "+string(v.With), v.Reason
+	const longestReason = 120
+	with, detail := "from "+string(v.With), text.Clip(v.Reason, longestReason)
 	if v.With == v.Responder {
 		with = "to " + string(v.With)
 	}
 	switch {
 	case v.Reported != "":
-		detail = "reported with 0A1: " + v.Reported
+		detail = "reported with 0A1: " + text.Clip(v.Reported, longestReason)
 	case v.Overruled:
-		detail = "overruled: " + v.Reason
+		detail = "overruled: " + detail
 	case v.Awaiting != "":
 		detail = "waiting for " + awaiting(v.Conversation)
 	}
-	return []string{v.ID, string(v.PIP), with, stateOf(v.Conversation), cli.Time(v.Timeline[len(v.Timeline)-1].At), text.Clip(detail, 120)}
+	return []string{v.ID, string(v.PIP), with, stateOf(v.Conversation), cli.Time(v.Timeline[len(v.Timeline)-1].At), detail}
 }
 
 func (p *program) refused() *cobra.Command {

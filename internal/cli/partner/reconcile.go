@@ -22,7 +22,7 @@ type reconcileFlags struct {
 	reconcile.Format
 	success, failure, open []string
 	encoding               string
-	only                   filter
+	only                   protocol.Selector
 	partial, check         bool
 }
 
@@ -33,7 +33,8 @@ func (p *program) reconcile() *cobra.Command {
 		Short: "Compare a CSV export of ids and statuses with the results, and list the differences",
 		Long: `Compare a CSV export of ids and statuses with the results, and list the differences.
 
-The file needs the columns id and status. Columns named party and pip tell apart conversations with one id.
+The file needs the columns id and status. One row accounts for one conversation.
+Columns named party and pip tell apart conversations with one id.
 A success that was reported as invalid with PIP 0A1 should be booked as a failure.`,
 		Example: "  partner reconcile orders.csv --party seller --pip 3A4 --success confirmed --failure void",
 		Args:    cli.Args("FILE"),
@@ -48,7 +49,7 @@ A success that was reported as invalid with PIP 0A1 should be booked as a failur
 	flags.StringSliceVar(&f.open, "open", nil, "`WORDS` that mean no result yet, besides open and pending")
 	flags.BoolVar(&f.partial, "partial", false, "do not list successes that the file lacks")
 	flags.BoolVar(&f.check, "check", false, "exit with code 3 if there is a difference")
-	f.only.add(cmd)
+	cli.AddSelector(cmd, &f.only)
 	return cmd
 }
 
@@ -86,7 +87,7 @@ func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string
 		return nil
 	}
 	out := cli.NewListing(cmd, p.JSON, []string{"LINE", "ID", "BOOKED", "RESULT", "DETAIL"}, func(d reconcile.Difference) []string {
-		return []string{strings.TrimPrefix(fmt.Sprint(d.Line), "0"), d.ID, cmp.Or(d.Booked, "-"), cmp.Or(string(d.State), "-"), text.Clip(d.Detail, 120)}
+		return []string{strings.TrimPrefix(fmt.Sprint(d.Line), "0"), d.ID, cmp.Or(d.Booked, "-"), cmp.Or(string(d.State), "-"), text.Clip(d.Detail, 400)}
 	})
 	for _, d := range differences {
 		if err := out.Add(d); err != nil {
@@ -100,19 +101,21 @@ func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string
 }
 
 // facts returns the party's conversations, its other results, and its open agreements among the bookings.
-func (s session) facts(ctx context.Context, only filter, bookings []reconcile.Booking) (facts []reconcile.Fact, err error) {
+func (s session) facts(ctx context.Context, only protocol.Selector, bookings []reconcile.Booking) (facts []reconcile.Fact, err error) {
 	ledger, err := s.ledger(ctx)
 	if err != nil {
 		return nil, err
 	}
-	known := map[string]bool{}
 	for c, err := range conversations(ledger, "") {
 		if err != nil {
 			return nil, err
 		}
 		// A notification of failure has the id of what it is about, and is booked nowhere.
-		if known[c.ID] = true; only.passes(c) && (c.PIP != protocol.FailurePIP || only.pip != "") {
-			facts = append(facts, reconcile.Fact{ID: c.ID, With: []agreement.Party{c.With}, PIP: c.PIP, State: c.State, Reason: cmp.Or(c.Reason, c.Awaiting), Reported: c.Reported})
+		if ref := protocol.Ref(c.Ref); only.Selects(ref) && (c.PIP != protocol.FailurePIP || only.PIP != "") {
+			facts = append(facts, reconcile.Fact{
+				ID: c.ID, With: []agreement.Party{c.With}, PIP: c.PIP, Label: ref.Label(),
+				State: c.State, Reason: cmp.Or(c.Reason, c.Awaiting), Reported: c.Reported,
+			})
 		}
 	}
 	client, err := s.client()
@@ -120,11 +123,15 @@ func (s session) facts(ctx context.Context, only filter, bookings []reconcile.Bo
 		return nil, err
 	}
 	defer client.Close()
-	add := func(t agreement.Terms, state agreement.State, reason string) {
-		ref, _, _, isSync := protocol.ParseScope(t)
-		with := slices.ContainsFunc(t.Parties, func(p agreement.Party) bool { return strings.EqualFold(only.with, string(p)) })
-		if known[t.ID] = true; (!isSync || !slices.Contains(t.Parties, s.party)) && (only.with == "" || with) && (only.pip == "" || strings.EqualFold(only.pip, string(ref.PIP))) {
-			facts = append(facts, reconcile.Fact{ID: t.ID, With: t.Parties, PIP: ref.PIP, State: state, Reason: reason})
+	add := func(a agreement.Status, reason string, optional bool) {
+		fact := reconcile.Fact{ID: a.ID, With: a.Parties, State: a.State, Reason: reason, Optional: optional}
+		fact.Label = strings.TrimSpace(text.Join(a.Parties, ", ") + " " + a.Scope)
+		ref, _, _, isSync := protocol.ParseScope(a.Terms)
+		if isSync {
+			fact.PIP, fact.Label = ref.PIP, ref.Label()
+		}
+		if only.SelectsTerms(a.Terms) && (!isSync || !slices.Contains(a.Parties, s.party)) {
+			facts = append(facts, fact)
 		}
 	}
 	for item, err := range client.Results(ctx, 0) {
@@ -132,22 +139,27 @@ func (s session) facts(ctx context.Context, only filter, bookings []reconcile.Bo
 			return nil, err
 		}
 		// Under another rule than all, anyone can make a success that names us.
-		if r := item.Result; r.Succeeded() && slices.Contains(r.Parties, s.party) && r.Outcomes[s.party].Outcome != agreement.Success &&
-			!slices.ContainsFunc(bookings, func(b reconcile.Booking) bool { return b.ID == r.ID && b.State == agreement.StateSuccess }) {
-			continue
+		r := item.Result
+		imposed := r.Succeeded() && slices.Contains(r.Parties, s.party) && r.Outcomes[s.party].Outcome != agreement.Success
+		if !imposed || slices.ContainsFunc(bookings, func(b reconcile.Booking) bool { return b.ID == r.ID && b.State == agreement.StateSuccess }) {
+			add(r.Status(), protocol.Explain(r), imposed)
 		}
-		add(item.Result.Terms, agreement.State(item.Result.Result), protocol.Explain(item.Result))
 	}
-	for _, b := range bookings {
-		if known[b.ID] {
+	// No feed has the open agreements, so they are looked up for the rows that nothing else accounts for.
+	asked := map[string]bool{}
+	for _, d := range reconcile.Compare(bookings, facts) {
+		if asked[d.ID] || d.Kind != reconcile.Unknown && d.Kind != reconcile.Twice {
 			continue
 		}
-		list, err := client.Status(ctx, b.ID)
+		asked[d.ID] = true
+		list, err := client.Status(ctx, d.ID)
 		if err != nil {
 			return nil, err
 		}
 		for _, a := range list {
-			add(a.Terms, a.State, "")
+			if a.State == agreement.StateOpen {
+				add(a, "", false)
+			}
 		}
 	}
 	return facts, nil

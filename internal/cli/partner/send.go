@@ -181,8 +181,8 @@ func (p *program) converse(cmd *cobra.Command, f sendFlags, catalogue *pip.Catal
 	fault := m.Close()
 	if pending, ok := errors.AsType[*conversation.PendingError](err); ok && fault == nil {
 		if c = pending.Conversation; c == nil {
-			cmd.PrintErrf("pending: %s is stored, and no manager of %s has read it yet\nhint: run the same command again to keep waiting\n", f.ID, s.party)
-			return cli.ExitPending
+			unread := fmt.Errorf("%s is stored, and no manager of %s has read it yet", f.ID, s.party)
+			return cli.ExitPending.With(hint.Wrap(unread, "run the same command again to keep waiting"))
 		}
 		c, err = m.Get(c.Ref) // closing has delivered, which starts the clocks
 	}

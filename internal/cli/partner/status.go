@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -23,13 +22,12 @@ import (
 // A view is a conversation with the fields that a result has too, so that scripts can read both alike.
 type view struct {
 	*conversation.Conversation
-	Parties  []agreement.Party `json:"parties"`
-	Verdict  agreement.Verdict `json:"result,omitzero"`
-	Deadline time.Time         `json:"deadline,omitzero"`
+	Parties []agreement.Party `json:"parties"`
+	Verdict agreement.Verdict `json:"result,omitzero"`
 }
 
 func newView(c *conversation.Conversation) view {
-	v := view{Conversation: c, Parties: []agreement.Party{c.Initiator, c.Responder}, Deadline: c.Until}
+	v := view{Conversation: c, Parties: []agreement.Party{c.Initiator, c.Responder}}
 	slices.Sort(v.Parties)
 	if c.State != agreement.StateOpen {
 		v.Verdict = agreement.Verdict(c.State)
@@ -39,6 +37,7 @@ func newView(c *conversation.Conversation) view {
 
 func (p *program) status() *cobra.Command {
 	var document string
+	var only protocol.Selector
 	cmd := &cobra.Command{
 		Use:   "status ID",
 		Short: "Show this party's conversations and agreements with an id, step by step",
@@ -57,10 +56,16 @@ func (p *program) status() *cobra.Command {
 			}
 			defer s.Close()
 			conversations, agreements, err := find(cmd, s, id)
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
-			case len(conversations)+len(agreements) == 0:
+			}
+			found := len(conversations) + len(agreements)
+			conversations = slices.DeleteFunc(conversations, func(c *conversation.Conversation) bool { return !only.Selects(protocol.Ref(c.Ref)) })
+			agreements = slices.DeleteFunc(agreements, func(a agreement.Status) bool { return !only.SelectsTerms(a.Terms) })
+			switch {
+			case found > 0 && len(conversations)+len(agreements) == 0:
+				return cli.NoneSelected(id, found)
+			case found == 0:
 				return hint.Wrap(fmt.Errorf("%s has no conversation or agreement with the id %q", s.party, id),
 					`check --party; "partner list" shows the conversations`)
 			case document != "":
@@ -70,6 +75,7 @@ func (p *program) status() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&document, "document", "", "print the `request|response` itself, agreed or not")
+	cli.AddSelector(cmd, &only)
 	return cmd
 }
 
@@ -106,11 +112,21 @@ func isSyncOf(c *conversation.Conversation, terms agreement.Terms) bool {
 }
 
 func printDocument(cmd *cobra.Command, list []*conversation.Conversation, which string) error {
-	if len(list) > 1 { // a notification of failure has the id of the conversation that it is about
-		list = slices.DeleteFunc(list, func(c *conversation.Conversation) bool { return c.PIP == protocol.FailurePIP })
+	// A notification of failure has the id of the conversation that it is about.
+	isReport := func(c *conversation.Conversation) bool { return c.PIP == protocol.FailurePIP }
+	if others := slices.DeleteFunc(slices.Clone(list), isReport); len(others) > 0 {
+		list = others
 	}
-	if len(list) != 1 {
-		return fmt.Errorf("%d conversations have this id, and --document needs exactly one", len(list))
+	if len(list) == 0 {
+		return errors.New("no conversation of this party has this id, and an agreement has no document")
+	}
+	if len(list) > 1 {
+		var choices []string
+		for _, c := range list {
+			choices = append(choices, protocol.Ref(c.Ref).Label())
+		}
+		return hint.Wrap(fmt.Errorf("%d conversations have the id %q: %s", len(list), list[0].ID, strings.Join(choices, "; ")),
+			"choose one with --with, --pip and --from")
 	}
 	direction := pip.Request
 	if which == pip.Response.String() {

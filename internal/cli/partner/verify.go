@@ -6,7 +6,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -39,7 +38,7 @@ Exit code 0 means that the evidence holds, whether the result is success or fail
 			}
 			proof, err := evidence.Verify(data, pinned)
 			if err != nil {
-				return p.disproved(cmd, fmt.Errorf("%s proves nothing: %w", args[0], err))
+				return cli.ExitFailure.With(fmt.Errorf("%s proves nothing: %w", args[0], err))
 			}
 			matched := map[string]string{}
 			for _, name := range args[1:] {
@@ -49,9 +48,9 @@ Exit code 0 means that the evidence holds, whether the result is success or fail
 				}
 				role, ok := proof.Identify(body)
 				if !ok && len(proof.Documents) == 0 {
-					return p.disproved(cmd, fmt.Errorf("%s holds, but names no document: only a party's evidence of a success does", args[0]))
+					return cli.ExitFailure.With(fmt.Errorf("%s holds, but names no document: only a party's evidence of a success does", args[0]))
 				} else if !ok {
-					return p.disproved(cmd, fmt.Errorf("%s does not prove that %s was agreed on", args[0], name))
+					return cli.ExitFailure.With(fmt.Errorf("%s does not prove that %s was agreed on", args[0], name))
 				}
 				matched[role] = name
 			}
@@ -60,19 +59,6 @@ Exit code 0 means that the evidence holds, whether the result is success or fail
 	}
 	cmd.Flags().StringArrayVar(&keyFiles, "keys", nil, "`FILE` of pinned public keys; may be repeated")
 	return cmd
-}
-
-// disproved ends the command for evidence that does not hold, which is an answer too.
-func (p *program) disproved(cmd *cobra.Command, reason error) error {
-	if p.JSON {
-		if err := cli.PrintJSON(cmd.OutOrStdout(), struct {
-			Valid  bool   `json:"valid"`
-			Reason string `json:"reason"`
-		}{false, strings.ToValidUTF8(reason.Error(), "?")}); err != nil {
-			return err
-		}
-	}
-	return cli.ExitFailure.With(reason)
 }
 
 func (p *program) pinned(keyFiles []string) (agreement.Keys, error) {
