@@ -37,6 +37,7 @@ type Config struct {
 	Credentials *agreement.Credentials
 
 	// Definitions become the versions that start under their names. Instances keep the version that they began with.
+	// One that is unchanged since the last Open does not undo a later "partner process add" or "remove".
 	Definitions []*Definition
 	// Handlers are by name. The one named "*" takes the calls that nothing else does. A call waits while nothing takes it.
 	Handlers map[string]Handler

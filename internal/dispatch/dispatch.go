@@ -30,6 +30,8 @@ type Config struct {
 	Handlers    calls.Handlers
 	// Slots bounds the calls of a handler that run at once.
 	Slots map[string]int
+	// Fallback, unless nil, has handlers for one instance.
+	Fallback *Fallback
 	// Timeouts replace the stored rules, unless they are nil.
 	Timeouts []engine.TimeoutRule
 	// Gateways must not be nil, if this replica is to answer other parties' engines.
@@ -54,6 +56,9 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *host.Host, err 
 	}
 	d.Handlers[patterns.JoinHandler] = join
 	d.Host.Services = append(slices.Clip(d.Host.Services), d.services()...)
+	if d.Fallback != nil {
+		d.offerFallback()
+	}
 	for _, definition := range d.Definitions {
 		d.Host.PIPs = append(d.Host.PIPs, definition.PIPs()...)
 	}
@@ -84,33 +89,6 @@ func Canonical[H any](handlers map[string]H) (map[string]H, error) {
 		}
 	}
 	return named, nil
-}
-
-func (d *dispatcher) store(ctx context.Context) error {
-	for _, definition := range d.Definitions {
-		if err := Define(ctx, d.host, definition); err != nil {
-			return err
-		}
-	}
-	r, err := d.host.Read(ctx)
-	// A guest's rules must not replace those of a resident that runs.
-	overruled := d.Host.Role == host.Guest && d.host.Runner().Takes(engine.WorkAdmit)
-	if err != nil || overruled || d.Timeouts == nil || slices.Equal(d.Timeouts, r.Timeouts()) {
-		return err
-	}
-	return host.Public(d.host.Do(ctx, engine.Command{Timeouts: &d.Timeouts}))
-}
-
-// Define makes a definition the one that starts under its name.
-func Define(ctx context.Context, h *host.Host, definition *plan.Definition) error {
-	if err := definition.CheckPIPs(h.Catalogue()); err != nil {
-		return err
-	}
-	r, err := h.Read(ctx)
-	if p := r.Process(definition.Name); err != nil || p != nil && p.Current > 0 && p.Digests[p.Current-1] == definition.Digest {
-		return err
-	}
-	return host.Public(h.Do(ctx, engine.Command{Define: definition.Files}))
 }
 
 func (d *dispatcher) services() []host.Service {
@@ -164,12 +142,15 @@ func (d *dispatcher) call(ctx context.Context, key machine.Key, work machine.Wor
 	order := calls.Order{Handlers: engine.HandlersOf(work.Kind)}
 	order.Call, order.Returns = j.Call()
 	start := time.Now()
-	if d.here(order.Handlers) {
-		if answer = d.Handlers.Run(ctx, d.host.Values(), order, 0); ctx.Err() == nil {
+	if handlers := d.handlersFor(key, order.Handlers); handlers != nil {
+		if answer = handlers.Run(ctx, d.host.Values(), order, 0); ctx.Err() == nil {
 			calls.LogFault(d.host.Log(), order, answer)
 			d.measure(order.Handlers, time.Since(start))
 		}
 		return answer, nil
+	}
+	if d.Fallback.covers(key) && !d.host.Runner().Chosen(work.Kind) {
+		return answer, errors.New("another program takes this call now")
 	}
 	// The worker stores the answer. If this replica only leaves, it goes on.
 	took, err := d.pool.Run(ctx, key, work, order, d.host.Closing)

@@ -32,7 +32,7 @@ func (d *dispatcher) choose(ctx context.Context, key machine.Key, work machine.W
 		return answer, err
 	}
 	d.host.Greet()
-	c := patterns.Chooser{Party: d.host.Party(), Resources: d.resources(), Values: d.host.Values(), Via: j.Via()}
+	c := patterns.Chooser{Party: d.host.Party(), Resources: d.resources(key), Values: d.host.Values(), Via: j.Via()}
 	if c.Registry, err = patterns.Read(ctx, d.registry, c.Authors()...); err == nil {
 		answer, err = c.Choose(ctx, j.State.Choice.Pattern, j.State.Input, j.Plan.Returns)
 	}
@@ -49,15 +49,21 @@ func (d *dispatcher) choose(ctx context.Context, key machine.Key, work machine.W
 	return answer, nil
 }
 
-func (d *dispatcher) resources() patterns.Resources {
+func (d *dispatcher) resources(key machine.Key) patterns.Resources {
 	all := d.pool.Capacity()
 	names := slices.AppendSeq(d.pool.Handlers(), maps.Keys(d.Handlers))
+	if d.Fallback.covers(key) {
+		names = slices.AppendSeq(names, maps.Keys(d.Fallback.Handlers))
+	}
 	slices.Sort(names)
 	return patterns.Resources{
 		Handlers: slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == calls.Any || name == patterns.JoinHandler }),
 		Workers:  all.Workers, WorkerSlots: all.Slots, Busy: all.Busy, Latency: d.latencies(), Gateways: d.Gateways,
 		Slots: func(handlers ...string) int {
 			slots := d.slots(engine.CallKind(handlers...))
+			if slots == 0 && d.Fallback.covers(key) {
+				slots = d.fallbackSlots(engine.CallKind(handlers...))
+			}
 			// A handler without a stated bound is taken to compute.
 			if slots == calls.MaxSlots || slots == 0 && len(handlers) == 1 && d.host.Runner().Takes(host.Has(handlers[0])) {
 				return runtime.GOMAXPROCS(0)

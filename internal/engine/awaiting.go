@@ -22,10 +22,10 @@ func (t Trouble) String() string {
 // hindrance tells a call that nothing can take from one that is under way.
 func (f *Frame) hindrance(trouble Trouble, handlers ...string) string {
 	absent := f.reader.Absent
-	if absent == nil || !absent(handlers...) {
+	if absent == nil || !absent(f.Ref(), handlers...) {
 		return trouble.String()
 	}
-	if i := slices.IndexFunc(handlers, func(handler string) bool { return absent(handler) }); i >= 0 {
+	if i := slices.IndexFunc(handlers, func(handler string) bool { return absent(f.Ref(), handler) }); i >= 0 {
 		return fmt.Sprintf("%s (no running program or worker has %s)", trouble, handlers[i])
 	}
 	return fmt.Sprintf("%s (no one program or worker has them all)", trouble)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -17,6 +18,9 @@ type Command struct {
 	Version int `json:"version,omitzero"`
 	// Op tells a caller's command from every other, so that a copy which the writer stored twice does nothing.
 	Op string `json:"op,omitzero"`
+
+	// Configured means that Define comes from the configuration of a program that is starting.
+	Configured bool `json:"configured,omitzero"`
 
 	Define   []plan.File    `json:"define,omitzero"`
 	Remove   *string        `json:"remove,omitzero"`
@@ -70,6 +74,16 @@ func (a Answer) For(key machine.Key, work machine.Work) Command {
 
 func opKey(op string) machine.Key { return machine.Key{Group: "\x00op" + op} }
 
+// A Receipt says more of a command that was obeyed. It is stored in the place of a [Refused], so their fields' numbers differ.
+type Receipt struct {
+	// Repeat means that the event was stored before.
+	Repeat  bool   `cbor:"4,keyasint,omitempty"`
+	Warning string `cbor:"5,keyasint,omitempty"`
+}
+
+// Receipt returns that of a command which has been read.
+func (r *Reader) Receipt(op string) Receipt { return *cmp.Or(load[Receipt](r, opKey(op)), &Receipt{}) }
+
 // Refusal returns why a command that has been read was not obeyed, or nil.
 func (r *Reader) Refusal(op string) error {
 	if refused := load[Refused](r, opKey(op)); refused != nil && refused.Code != "" {
@@ -90,11 +104,13 @@ func (s *step) command(data []byte) error {
 		return s.obey(c)
 	}
 	if _, repeat := s.get(opKey(c.Op)); !repeat {
-		refused := &Refused{}
+		entry := machine.Entry{Closed: true}
 		if err := s.obey(c); err != nil {
-			refused = asRefused(err)
+			entry.Value = stored.Encode(asRefused(err))
+		} else {
+			entry.Value = stored.Encode(&s.receipt)
 		}
-		s.put(opKey(c.Op), machine.Entry{Value: stored.Encode(refused), Closed: true})
+		s.put(opKey(c.Op), entry)
 	}
 	return nil
 }
@@ -108,7 +124,7 @@ func (s *step) obey(c Command) error {
 	case c.Object != nil:
 		return s.object(*c.Object)
 	case c.Define != nil:
-		return s.define(c.Define)
+		return s.define(c.Define, c.Configured)
 	case c.Remove != nil:
 		return s.remove(*c.Remove)
 	case c.Timeouts != nil:

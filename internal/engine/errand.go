@@ -107,6 +107,13 @@ func (s *step) decided(e *Event, exact topic) {
 	if !(Wait{Type: e.Type}).followed() {
 		return
 	}
+	// A conversation can end before the task that sends it has heard of its start. It must stay that task's meanwhile.
+	if held := loadOpen[talk](s.Reader, talkKey(exact)); held != nil && held.Holder != nil {
+		holder := loadOpen[Scope](s.Reader, held.Holder.To.key())
+		if holder != nil && holder.Tasks[held.Holder.Task].Stage == sending {
+			s.use(*holder.Tasks[held.Holder.Task].Talk)
+		}
+	}
 	for _, key := range []machine.Key{errandKey(Say, exact), errandKey(Respond, exact), errandKey(Ask, exact), talkKey(exact)} {
 		if _, open := s.getOpen(key); open {
 			s.delete(key)

@@ -46,7 +46,9 @@ type Event struct {
 	Type    string `json:"type" cbor:"1,keyasint"`
 	Key     string `json:"key" cbor:"2,keyasint"`
 	Source  string `json:"source,omitzero" cbor:"3,keyasint,omitempty"`
-	// ID makes a repeat harmless.
+	// From keeps the event to the instances that this party has started. It is the source too, unless there is another.
+	From agreement.Party `json:"from,omitzero" cbor:"9,keyasint,omitempty"`
+	// ID makes a repeat from the same source harmless.
 	ID   string `json:"id,omitzero" cbor:"4,keyasint,omitempty"`
 	Data Data   `json:"data,omitzero" cbor:"5,keyasint,omitempty"`
 	// Error makes a wait fail.
@@ -113,7 +115,7 @@ func (s *step) posted(data []byte) (string, error) {
 	case e.Version > Version:
 		return e.Key, refuse(agreement.CodeVersion, "the event has version %d, and this release knows %d", e.Version, Version)
 	case errors.Is(err, json.ErrUnknownName):
-		return e.Key, refuse(agreement.CodeUnknownField, "%v: an event has type, key, source, id, data, error and keep", err)
+		return e.Key, refuse(agreement.CodeUnknownField, "%v: an event has type, key, source, from, id, data, error and keep", err)
 	case err != nil:
 		return e.Key, refuse(agreement.CodeMalformed, "%v", err)
 	}
@@ -127,6 +129,12 @@ func (e *Event) Check() (err error) {
 	}
 	if strings.TrimSpace(e.Key) == "" {
 		return errors.New("an event needs a key, such as the id of the instance that it concerns")
+	}
+	if e.From != "" {
+		if e.From, err = agreement.ParseParty(string(e.From)); err != nil {
+			return fmt.Errorf("from: %w", err)
+		}
+		e.Source = cmp.Or(e.Source, string(e.From))
 	}
 	for _, field := range []*string{&e.Key, &e.Source, &e.ID} {
 		if *field == "" {
@@ -153,15 +161,20 @@ func (s *step) postOwn(e Event) error {
 		return refuse(agreement.CodeForbidden, "only the engine posts events of type %s: choose another", e.Type)
 	}
 	e.At = s.now
-	s.post(e, 0)
+	if s.receipt.Repeat = s.Repeats(&e); !s.receipt.Repeat {
+		s.warnOfTakenIDs(&e)
+		s.post(e, 0)
+	}
 	return nil
 }
 
-// post stores an event, unless its id is known. n is its number in its topic, or 0 to look that up.
+// post stores an event, unless it is a repeat. n is its number in its topic, or 0 to look that up.
 func (s *step) post(e Event, n int) {
 	t, exact := topicOf(e.Type, e.Key), topicOf(e.Type, e.Key, e.ID)
+	var pointer machine.Key
 	if e.ID != "" {
-		if _, repeat := s.get(exact.pointer()); repeat {
+		var repeat bool
+		if pointer, repeat = s.pointerFor(&e); repeat {
 			return
 		}
 	}
@@ -172,7 +185,7 @@ func (s *step) post(e Event, n int) {
 	s.put(at.key(), machine.Entry{Value: stored.Encode(&e), Closed: true}, FeedEvents)
 	s.put(t.head(), machine.Entry{Value: stored.Encode(&n), Closed: true})
 	if e.ID != "" {
-		s.put(exact.pointer(), machine.Entry{Value: stored.Encode(&at), Closed: true})
+		s.put(pointer, machine.Entry{Value: stored.Encode(&at), Closed: true})
 		s.decided(&e, exact)
 	}
 	wanted := len(s.triggered(eventTrigger(e.Type))) > 0
@@ -204,26 +217,43 @@ func (s *step) spread(at address) {
 	}
 }
 
-// trigger is the event-based process adapter. The instance's id makes it start once.
-func (s *step) trigger(name string, at address) {
-	e, d := load[Event](s.Reader, at.key()), s.Current(name)
-	if e == nil || d == nil || d.Start == nil || d.Start.Event == nil || e.Error != "" || e.At < s.Process(name).Since {
-		return
+// startedBy returns the instance of a process that an event is to start, if the process selects it.
+// After an error the instance has the event's key as its id.
+func (s *step) startedBy(name string, e *Event) (ref Ref, selected bool, err error) {
+	d := s.Current(name)
+	if d == nil || d.Start == nil || d.Start.Event == nil || e.Error != "" || e.At < s.Process(name).Since {
+		return ref, false, nil
 	}
 	vars := func(string) expr.Value { return expr.Read(e.data()) }
 	selector := d.Start.Event
 	key, keyErr := selector.Key.Text(vars, anyKey)
 	source, sourceErr := selector.Source.Text(vars, "")
 	if keyErr != nil || sourceErr != nil || e.Type != selector.Type || key != anyKey && key != e.Key || !selects(selector, source, e, vars) {
-		return
+		return ref, false, nil
 	}
 	id, err := d.Start.ID.Text(vars, e.Key)
 	if err == nil {
 		id, err = agreement.ParseID(id)
 	}
-	ref := Ref{ID: id, Process: name}
+	ref = Ref{ID: id, Process: name}
 	if err != nil {
 		ref.ID = e.Key
+	}
+	if e.From != s.Party {
+		ref.From = e.From
+	}
+	return ref, true, err
+}
+
+// trigger is the event-based process adapter. The instance's id makes it start once.
+func (s *step) trigger(name string, at address) {
+	e := load[Event](s.Reader, at.key())
+	if e == nil {
+		return
+	}
+	ref, selected, err := s.startedBy(name, e)
+	if !selected {
+		return
 	}
 	if _, started := s.get(ref.Key()); started {
 		return
@@ -255,3 +285,6 @@ func selects(selector *plan.Selector, source string, e *Event, vars expr.Vars) b
 	})
 	return holds
 }
+
+// concerns reports whether an event may reach the scope's instance.
+func (f *Frame) concerns(e *Event) bool { return e.From == "" || e.From == f.home() }

@@ -41,6 +41,10 @@ func (s *step) start(c Start) (err error) {
 	if err != nil {
 		return err
 	}
+	if c.From != "" && scope.Sites != nil {
+		return refuse(agreement.CodeForbidden, "%s runs at several sites, so it cannot be started in the name of %s",
+			c.Process, c.From)
+	}
 	scope.Transaction, scope.Caller = c.transaction, c.caller
 	if r := s.run(c.Key(), scope); r != nil {
 		r.settle()

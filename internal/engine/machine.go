@@ -46,8 +46,9 @@ type Machine struct {
 type Reader struct {
 	Machine
 	Err error
-	// Absent, if set, reports whether nothing has all these handlers now. Only views ask, since a step must not depend on it.
-	Absent func(handlers ...string) bool
+	// Absent, if set, reports whether nothing has all these handlers for an instance now.
+	// Only views ask, since a step must not depend on it.
+	Absent func(instance Ref, handlers ...string) bool
 
 	get, getOpen func(machine.Key) (machine.Entry, bool)
 }
@@ -96,6 +97,9 @@ type step struct {
 	now   stored.Time
 	spent int
 	notes *noteClock // once a note has been sent
+
+	position machine.Position // of the input
+	receipt  Receipt
 }
 
 func (m Machine) begin(tx *machine.Tx) *step {
@@ -123,6 +127,7 @@ func (s *step) delete(key machine.Key) {
 func (m Machine) Step(tx *machine.Tx, in machine.Input) {
 	s := m.begin(tx)
 	defer s.finish()
+	s.position = in.Position
 	sender := m.Party
 	var id string
 	var err error

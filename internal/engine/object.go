@@ -159,10 +159,11 @@ func (r *run) useObject(t *plan.Task) error {
 	}
 	o := r.Object(ref)
 	if t.Kind == plan.Read {
-		if o.SeenBy(r.Scope.Transaction) == nil {
+		image := r.visibleImage(ref, o)
+		if image == nil {
 			return errors.New("there is no object " + ref.String())
 		}
-		r.succeed(t, o.SeenBy(r.Scope.Transaction), false)
+		r.succeed(t, image, false)
 		return nil
 	}
 	value, err := r.value(t.Value)

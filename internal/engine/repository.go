@@ -30,6 +30,8 @@ type Process struct {
 	// Current is the version that starts, or 0 once it has been removed.
 	Current int         `cbor:"2,keyasint"`
 	Since   stored.Time `cbor:"3,keyasint"`
+	// Configured is the digest of the text that a configuration listed last.
+	Configured string `cbor:"4,keyasint,omitempty"`
 }
 
 func processKey(name string) machine.Key      { return machine.Key{Group: ProcessGroup, Name: name} }
@@ -144,7 +146,13 @@ func (s *step) keep(files []plan.File) (*plan.Definition, error) {
 	return d, nil
 }
 
-func (s *step) define(files []plan.File) error {
+// outdates reports whether a configuration's text is older than a later add or remove, and so must not replace it.
+// If no configuration has been recorded, as in release 0.1.0, any text that has been stored before counts as older.
+func (p *Process) outdates(digest string) bool {
+	return p.Configured == digest || p.Configured == "" && slices.Contains(p.Digests, digest)
+}
+
+func (s *step) define(files []plan.File, configured bool) error {
 	d, err := s.keep(files)
 	if err != nil {
 		return err
@@ -152,6 +160,14 @@ func (s *step) define(files []plan.File) error {
 	p := s.Process(d.Name)
 	if p == nil {
 		p = &Process{}
+	}
+	if configured {
+		outdated := p.outdates(d.Digest)
+		p.Configured = d.Digest
+		if outdated {
+			s.put(processKey(d.Name), machine.Entry{Value: stored.Encode(p)})
+			return nil
+		}
 	}
 	if len(triggers(d)) > maxTriggers {
 		return refuse(agreement.CodeLimit, "a process answers at most %d pairs of PIP and party: leave out from, or split it", maxTriggers)

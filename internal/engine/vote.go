@@ -65,10 +65,17 @@ func (r *run) beginVote() error {
 		}
 	}
 	vote, err := r.newVote("process/"+scope, parties...)
-	if err == nil {
-		r.Vote = vote
+	if err != nil {
+		return err
 	}
-	return err
+	if r.inUse(vote) || !r.claim(vote) {
+		if !r.follows() { // its sites must not begin, or they would say failure in the other's agreement
+			r.Sites, r.Untold = nil, nil
+		}
+		return r.sharedAgreement(vote)
+	}
+	r.Vote = vote
+	return nil
 }
 
 func (f *Frame) outcome(v *Vote, verdict plan.State, reason, digest string, timeout time.Duration) agreement.Outcome {
@@ -120,6 +127,9 @@ func (r *run) decide(e *Event) {
 	case e.Error != "" && r.Verdict != plan.Failed:
 		r.Verdict, r.Output = "", nil
 		r.stop(plan.Failed, e.Error)
+	case prepared && r.Vote.Talk == nil && r.Part == nil && r.Sites == nil && !r.claim(r.Vote): // release 0.1.0 has prepared two
+		r.Verdict, r.Output = "", nil
+		r.stop(plan.Failed, r.sharedAgreement(r.Vote).Error())
 	case e.Error != "" || prepared:
 	case r.Vote.Talk != nil: // somebody else has answered, and the other party goes by that
 		r.Verdict, r.Reason = plan.Done, ""

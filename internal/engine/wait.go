@@ -245,6 +245,9 @@ func (f *Frame) taken(event machine.Key) []int {
 func (r *run) take(t *plan.Task, selector int, e *Event, at machine.Key) bool {
 	state := &r.Tasks[t.Index]
 	w := &state.Waits[selector]
+	if !r.concerns(e) {
+		return false
+	}
 	n, _ := strconv.Atoi(at.Name)
 	taken := r.taken(at)
 	if w.Got != nil || slices.Contains(taken, n) || state.Deadline != 0 && e.At >= state.Deadline || !selects(&t.Selectors[selector], w.Source, e, r.vars) {

@@ -24,11 +24,27 @@ func (h *Host) Read(ctx context.Context) (*engine.Reader, error) { return h.Peek
 
 // Do stores a command, and returns once it has been read. One that was not obeyed gives an [*engine.Refused].
 func (h *Host) Do(ctx context.Context, c engine.Command) error {
+	_, err := h.do(ctx, c)
+	return err
+}
+
+// Post is Do for an event, and says what became of it.
+func (h *Host) Post(ctx context.Context, e *engine.Event) (engine.Receipt, error) {
+	op, err := h.do(ctx, engine.Command{Post: e})
+	if err != nil {
+		return engine.Receipt{}, err
+	}
+	r := h.Peek()
+	receipt := r.Receipt(op)
+	return receipt, r.Err
+}
+
+func (h *Host) do(ctx context.Context, c engine.Command) (op string, err error) {
 	c.Op = rand.Text()[:16]
 	if err := h.append(ctx, c); err != nil {
-		return err
+		return "", err
 	}
-	return h.Peek().Refusal(c.Op)
+	return c.Op, h.Peek().Refusal(c.Op)
 }
 
 func (h *Host) append(ctx context.Context, c engine.Command) error {

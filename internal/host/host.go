@@ -64,6 +64,8 @@ type Config struct {
 
 	// Services do further kinds of work.
 	Services []Service
+	// Fallback, unless nil, is work that this replica does only while no other takes it.
+	Fallback *queues.Fallback
 }
 
 // A Service is work that the layers above bring.
@@ -150,7 +152,7 @@ func New(ctx context.Context, nc *nats.Conn, config Config) (_ *Host, err error)
 		return nil, err
 	}
 	h.runner, err = queues.Open(ctx, h.values.Store.JS, queues.Config{
-		Queue: h.Queue(), Machine: h.machine, Kinds: h.kinds(), Work: h.work, Slots: h.slots,
+		Queue: h.Queue(), Machine: h.machine, Kinds: h.kinds(), Work: h.work, Slots: h.slots, Fallback: config.Fallback,
 		Prepare: h.prepare, Missing: h.createEngine, Logger: config.Manager.Logger,
 	})
 	if err != nil {

@@ -1,9 +1,11 @@
 package host
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/synservice/synservice/internal/calls"
+	"github.com/synservice/synservice/internal/engine"
 )
 
 const (
@@ -21,19 +23,34 @@ func Has(handler string) string {
 	return kindHas + handler + "/"
 }
 
+// ForInstance is the kind by which a replica says something that holds for one instance only.
+func ForInstance(instance engine.Ref, kind string) string {
+	key := instance.Key()
+	return fmt.Sprintf("instance/%q/%s/%s", key.Group, key.Name, kind)
+}
+
 // Workers are the party's live ones.
 func (h *Host) Workers() *calls.Pool { return h.workers }
 
 // Greet returns once those who were there before this replica have had time to say so.
 func (h *Host) Greet() { time.Sleep(greeting - time.Since(h.began)) }
 
-// absent reports whether no one replica or worker has all of these handlers. While the hub is away, nobody knows.
-func (h *Host) absent(handlers ...string) bool {
+// Serves reports whether one replica or worker has all of these handlers for every instance.
+func (h *Host) Serves(handlers ...string) bool {
 	kinds := make([]string, len(handlers))
 	for i, handler := range handlers {
 		kinds[i] = Has(handler)
 	}
-	there := func() bool { return h.runner.Takes(kinds...) || h.workers.Capacity(handlers...).Slots > 0 }
+	return h.runner.Takes(kinds...) || h.workers.Capacity(handlers...).Slots > 0
+}
+
+// absent reports whether no one replica or worker has all of these handlers for an instance. While the hub is away, nobody knows.
+func (h *Host) absent(instance engine.Ref, handlers ...string) bool {
+	kinds := make([]string, len(handlers))
+	for i, handler := range handlers {
+		kinds[i] = ForInstance(instance, Has(handler))
+	}
+	there := func() bool { return h.Serves(handlers...) || h.runner.Takes(kinds...) }
 	if there() || !h.nc.IsConnected() {
 		return false
 	}

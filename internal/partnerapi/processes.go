@@ -1,14 +1,19 @@
 package partnerapi
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/duration"
+	"github.com/synservice/synservice/internal/host"
+	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/process"
 )
 
@@ -19,7 +24,8 @@ type posting struct {
 	Type   string          `json:"type"`
 	Key    string          `json:"key" doc:"What it is about. A wait is for its instance's id, unless it names another key."`
 	Source string          `json:"source,omitempty"`
-	ID     string          `json:"id,omitempty" doc:"Makes a repeat safe. Without it, each request is an event of its own."`
+	From   agreement.Party `json:"from,omitempty" doc:"Keeps it to the instances that this party has started. It is the default source."`
+	ID     string          `json:"id,omitempty" doc:"Makes a repeat from the same source safe. Without it, each request is an event of its own."`
 	Data   json.RawMessage `json:"data,omitempty"`
 	Error  string          `json:"error,omitempty" doc:"Makes the task that takes the event fail."`
 	Keep   string          `json:"keep,omitempty" doc:"How long it can wake a later wait, such as 2h. The default is seven days."`
@@ -36,7 +42,7 @@ type start struct {
 type InstanceName struct {
 	ID      string          `query:"id" required:"true"`
 	Process string          `query:"process" required:"true"`
-	From    agreement.Party `query:"from" doc:"The party whose document or engine has started it."`
+	From    agreement.Party `query:"from" doc:"The party whose document or engine has started it. The default is this party."`
 	Part    string          `query:"part" doc:"Which of that party's hand-overs it is."`
 }
 
@@ -56,10 +62,14 @@ func (a api) processes() {
 	}
 	route(a, "cancel-instance", "POST /v1/instance/cancel", "Make an instance fail; undoing it may go on after the answer", nil,
 		func(ctx context.Context, in *cancellation) (*instanceReply, error) {
-			if err := a.engine.Cancel(ctx, process.Ref(in.InstanceName), in.Reason); err != nil {
+			i, err := a.find(ctx, in.InstanceName)
+			if err == nil {
+				err = a.engine.Cancel(ctx, i.Ref, in.Reason)
+			}
+			if err != nil {
 				return nil, err
 			}
-			return answer(a.engine.Get(ctx, process.Ref(in.InstanceName)))
+			return answer(a.engine.Get(ctx, i.Ref))
 		})
 }
 
@@ -76,7 +86,13 @@ func parseDuration(name, written string) (time.Duration, error) {
 	return d, nil
 }
 
-func (a api) post(ctx context.Context, in *bodyRequest) (*none, error) {
+// A receipt is in headers, since the answer to an event has no body.
+type receipt struct {
+	Repeat  string `header:"Syn-Repeat" doc:"Is true if the event was stored before. That one stands."`
+	Warning string `header:"Syn-Warning" doc:"Why the event has started no instance."`
+}
+
+func (a api) post(ctx context.Context, in *bodyRequest) (*receipt, error) {
 	p, err := decode[posting](in.RawBody)
 	if err != nil {
 		return nil, err
@@ -85,7 +101,41 @@ func (a api) post(ctx context.Context, in *bodyRequest) (*none, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nil, a.engine.Post(ctx, process.Event{Type: p.Type, Key: p.Key, Source: p.Source, ID: p.ID, Data: p.Data, Error: p.Error, Keep: keep})
+	posted, err := a.engine.Signal(ctx, process.Event{
+		Type: p.Type, Key: p.Key, Source: p.Source, From: p.From, ID: p.ID, Data: p.Data, Error: p.Error, Keep: keep,
+	})
+	out := &receipt{Warning: posted.Warning}
+	if posted.Repeat {
+		out.Repeat = "true"
+	}
+	return out, err
+}
+
+// find returns the instance with exactly this name. If there is none, the error lists those that have its id.
+func (a api) find(ctx context.Context, name InstanceName) (*process.Instance, error) {
+	if strings.EqualFold(string(name.From), string((*host.Host)(a.engine).Party())) {
+		name.From = ""
+	}
+	i, err := a.engine.Get(ctx, process.Ref(name))
+	if !errors.Is(err, process.ErrUnknown) {
+		return i, err
+	}
+	others, findErr := a.engine.Find(ctx, name.ID)
+	if findErr != nil || len(others) == 0 {
+		return nil, cmp.Or(findErr, err)
+	}
+	var queries []string
+	for _, other := range others {
+		query := "process=" + other.Process
+		if other.From != "" {
+			query += "&from=" + string(other.From)
+		}
+		if other.Part != "" {
+			query += "&part=" + other.Part
+		}
+		queries = append(queries, query)
+	}
+	return nil, fmt.Errorf("%w under this name; with that id there is %s", err, text.Clip(strings.Join(queries, ", "), 1000))
 }
 
 func (a api) start(ctx context.Context, in *bodyRequest) (*instanceReply, error) {
@@ -114,7 +164,7 @@ func (a api) instance(ctx context.Context, in *instanceRequest) (*instanceReply,
 	if _, err := parseDuration("wait", in.Wait); err != nil {
 		return nil, err
 	}
-	i, err := a.engine.Get(ctx, process.Ref(in.InstanceName))
+	i, err := a.find(ctx, in.InstanceName)
 	if err == nil && i.State == process.Executing && in.waits() > 0 {
 		waiting, cancel := context.WithTimeout(ctx, in.waits())
 		defer cancel()

@@ -29,6 +29,8 @@ type Config struct {
 	// Slots says how much work of a kind may run at once, up to 512, which is also the default. Of the work that waits,
 	// that with the earliest Due goes first. Call [Runner.Wake] when the number has risen.
 	Slots func(kind string) int
+	// Fallback, unless nil, gives this process further slots for the work of some entries.
+	Fallback *Fallback
 
 	// Prepare turns an output's data into what is sent, so that the journal can hold a document by reference.
 	Prepare func(ctx context.Context, out machine.Output) ([]byte, error)
@@ -172,6 +174,9 @@ func (r *Runner) Senior() bool { return r.members.senior() }
 
 // Takes reports whether some one live replica takes all of these kinds of work.
 func (r *Runner) Takes(kinds ...string) bool { return r.members.takes(kinds) }
+
+// Chosen reports whether this process is the one that does a kind of work now.
+func (r *Runner) Chosen(kind string) bool { return r.members.taker(kind) == r.members.self.ID }
 
 // Wake makes the runner ask [Config.Slots] again.
 func (r *Runner) Wake() { r.work.poke() }

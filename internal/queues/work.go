@@ -20,14 +20,30 @@ const (
 	longestWorkPause = 10 * time.Second
 )
 
+// A Fallback lets a process do the work of some entries, without taking that kind of work for all the others.
+type Fallback struct {
+	// Name is one of [Config.Kinds]. Of several processes with the same name, one does the work.
+	Name string
+	// Covers selects the entries. The kinds of their work must be among [Config.Kinds] too.
+	Covers func(key machine.Key) bool
+	// Slots counts while the process has no ordinary slots for a kind. It must give zero if another process does that kind.
+	Slots func(kind string) int
+}
+
+// A workClass is work that shares a queue.
+type workClass struct {
+	kind    string
+	covered bool // by the fallback
+}
+
 // A dispatcher runs the work that open entries ask for, in this process.
 type dispatcher struct {
 	*Runner
 	wake chan struct{}
 
 	mu      sync.Mutex
-	jobs    map[machine.Key]*job           // the work that each entry wants now
-	queued  map[string]*btree.BTreeG[turn] // by kind
+	jobs    map[machine.Key]*job // the work that each entry wants now
+	queued  map[workClass]*btree.BTreeG[turn]
 	turns   uint64
 	running map[string]int       // by kind
 	busy    map[machine.Key]bool // an entry's next work waits until its cancelled one has returned
@@ -52,7 +68,7 @@ func (t turn) before(o turn) bool { return t.due < o.due || t.due == o.due && t.
 func newDispatcher(r *Runner) *dispatcher {
 	d := &dispatcher{
 		Runner: r, wake: make(chan struct{}, 1), jobs: map[machine.Key]*job{},
-		queued: map[string]*btree.BTreeG[turn]{}, running: map[string]int{}, busy: map[machine.Key]bool{},
+		queued: map[workClass]*btree.BTreeG[turn]{}, running: map[string]int{}, busy: map[machine.Key]bool{},
 	}
 	if len(r.config.Kinds) > 0 {
 		for c := range r.state.Snapshot(machine.Key{}) {
@@ -91,15 +107,15 @@ func (d *dispatcher) observe(changes []machine.Change) {
 }
 
 func (d *dispatcher) enqueue(j *job) {
-	kind, due := j.entry.Work.Kind, int64(math.MaxInt64)
+	class, due := workClass{j.entry.Work.Kind, d.config.Fallback != nil && d.config.Fallback.Covers(j.key)}, int64(math.MaxInt64)
 	if !j.entry.Due.IsZero() {
 		due = j.entry.Due.UnixNano()
 	}
-	if d.queued[kind] == nil {
-		d.queued[kind] = btree.NewBTreeGOptions(turn.before, btree.Options{NoLocks: true})
+	if d.queued[class] == nil {
+		d.queued[class] = btree.NewBTreeGOptions(turn.before, btree.Options{NoLocks: true})
 	}
 	d.turns++
-	d.queued[kind].Set(turn{due, d.turns, j})
+	d.queued[class].Set(turn{due, d.turns, j})
 	d.poke()
 }
 
@@ -113,6 +129,11 @@ func (d *dispatcher) poke() {
 func (d *dispatcher) run(ctx context.Context) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
+	// A fallback's slots can rise with no word from anyone, when whoever did the work falls silent.
+	var recheck <-chan time.Time
+	if d.config.Fallback != nil {
+		recheck = time.Tick(beatEvery)
+	}
 	for ctx.Err() == nil {
 		changed := d.members.changed.next()
 		picked := d.pick()
@@ -120,6 +141,7 @@ func (d *dispatcher) run(ctx context.Context) {
 			select {
 			case <-d.wake:
 			case <-changed:
+			case <-recheck:
 			case <-ctx.Done():
 			}
 			continue
@@ -140,8 +162,11 @@ func (d *dispatcher) run(ctx context.Context) {
 func (d *dispatcher) pick() (picked []*job) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for kind, queue := range d.queued {
-		slots := d.slots(kind)
+	for class, queue := range d.queued {
+		kind, slots := class.kind, d.slots(class.kind)
+		if f := d.config.Fallback; slots == 0 && class.covered && d.members.taker(f.Name) == d.members.self.ID {
+			slots = min(f.Slots(kind), maxRunning)
+		}
 		for next, ok := queue.Min(); ok; next, ok = queue.Min() {
 			if j := next.job; d.jobs[j.key] == j {
 				if d.running[kind] >= slots {
@@ -154,7 +179,7 @@ func (d *dispatcher) pick() (picked []*job) {
 			queue.PopMin()
 		}
 		if queue.Len() == 0 {
-			delete(d.queued, kind)
+			delete(d.queued, class)
 		}
 	}
 	return picked

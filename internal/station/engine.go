@@ -45,3 +45,12 @@ func Handlers(configured map[string]policy.Handler) (calls.Handlers, map[string]
 	}
 	return handlers, slots
 }
+
+// Fallback makes a command the handler of some names, for one instance.
+func Fallback(instance engine.Ref, names []string, command string) *dispatch.Fallback {
+	f := &dispatch.Fallback{Instance: instance, Handlers: calls.Handlers{}, Slots: maxHandlers}
+	for _, name := range names {
+		f.Handlers[name] = handler.TaskCommand(command)
+	}
+	return f
+}

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/engine"
 	"github.com/synservice/synservice/internal/files"
@@ -64,55 +62,6 @@ func readJSON(cmd *cobra.Command, flag, value string) (data []byte, err error) {
 		return nil, hint.Wrap(cli.Usagef("%s is %w", flag, err), `write JSON in single quotes, as '{"total": 12.50}', or name a file as @FILE`)
 	}
 	return data, nil
-}
-
-// A selection tells instances apart that have the same id.
-type selection struct{ process, from string }
-
-func (s *selection) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&s.process, "process", "", "only instances of the process with this `NAME`")
-	cmd.Flags().StringVar(&s.from, "from", "", "only instances that this `PARTY` has started, by a document or from its engine")
-}
-
-func (s selection) passes(ref process.Ref) bool {
-	return (s.process == "" || strings.EqualFold(s.process, ref.Process)) && (s.from == "" || strings.EqualFold(s.from, string(ref.From)))
-}
-
-func (s selection) find(ctx context.Context, e *process.Engine, id string) ([]*process.Instance, error) {
-	if _, err := agreement.ParseID(id); err != nil {
-		return nil, cli.ExitUsage.With(err)
-	}
-	found, err := e.Find(ctx, id)
-	if found = slices.DeleteFunc(found, func(i *process.Instance) bool { return i == nil || !s.passes(i.Ref) }); err == nil && len(found) == 0 {
-		err = hint.Wrap(fmt.Errorf("there is no instance with the id %q", id), `check --party; "partner process list" shows the instances`)
-	}
-	return found, err
-}
-
-// one prefers an instance that still runs.
-func (s selection) one(ctx context.Context, e *process.Engine, id string) (*process.Instance, error) {
-	found, err := s.find(ctx, e, id)
-	if err != nil {
-		return nil, err
-	}
-	if running := slices.DeleteFunc(slices.Clone(found), func(i *process.Instance) bool { return !i.Ended.IsZero() }); len(running) > 0 {
-		found = running
-	}
-	if len(found) > 1 {
-		var names []string
-		for _, i := range found {
-			names = append(names, title(i.Ref))
-		}
-		return nil, hint.Wrap(cli.Usagef("several instances have this id: %s", text.Clip(strings.Join(names, "; "), 400)), "pick one with --process or --from")
-	}
-	return found[0], nil
-}
-
-func title(ref process.Ref) string {
-	if ref.From != "" {
-		return fmt.Sprintf("%s (%s, from %s)", ref.ID, ref.Process, ref.From)
-	}
-	return fmt.Sprintf("%s (%s)", ref.ID, ref.Process)
 }
 
 func group(use, short, long string, commands ...*cobra.Command) *cobra.Command {

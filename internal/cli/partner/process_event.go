@@ -3,12 +3,15 @@ package partner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/hint"
 	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/process"
 )
@@ -21,7 +24,8 @@ func (p *program) processSignal() *cobra.Command {
 		Use:   "signal KEY TYPE",
 		Short: "Post an event, which wakes the tasks that wait for it, or starts processes",
 		Long: `Post an event. KEY is what it is about: unless a wait names another key, the id of its instance.
-The event is kept, so it may come before the instance does. With --id, running the command again is safe.`,
+The event is kept, so it may come before the instance does. With --id, running the command again is safe.
+Where several parties use that id, --from says whose instance is meant.`,
 		Example: `  partner process signal PO-1 paid --party seller --id payment-4711 --data '{"amount": 120.50}'`,
 		Args:    cli.Args("KEY", "TYPE"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -30,23 +34,41 @@ The event is kept, so it may come before the instance does. With --id, running t
 				return err
 			}
 			return p.withEngine(cmd, writing, func(ctx context.Context, e *process.Engine) error {
-				if err := e.Post(ctx, event); err != nil {
+				receipt, err := e.Signal(ctx, event)
+				if refusal, ok := errors.AsType[*agreement.Refusal](err); ok && refusal.Code == agreement.CodeConflict {
+					return hint.Wrap(cli.ExitUsage.With(err), "pick one with --from")
+				} else if err != nil {
 					return err
 				}
-				if p.JSON {
-					return cli.PrintJSON(cmd.OutOrStdout(), event)
-				}
-				cmd.PrintErrln("stored")
-				return nil
+				return p.printReceipt(cmd, event, receipt)
 			})
 		},
 	}
 	cmd.Flags().StringVar(&data, "data", "", "the event's data: `JSON`, @FILE, or - for stdin")
-	cmd.Flags().StringVar(&event.ID, "id", "", "an `ID` by which a repeat is known")
+	cmd.Flags().StringVar(&event.ID, "id", "", "an `ID` by which a repeat from the same source is known")
+	cmd.Flags().StringVar((*string)(&event.From), "from", "",
+		"only for instances that this `PARTY` has started; also the default source")
 	cmd.Flags().StringVar(&event.Source, "source", "", "`NAME` of what the event comes from")
 	cmd.Flags().StringVar(&event.Error, "error", "", "make the task that takes it fail, for this `REASON`")
 	cmd.Flags().Var(&keep, "keep", "how long it can wake a wait that begins later (default 168h)")
 	return cmd
+}
+
+func (p *program) printReceipt(cmd *cobra.Command, event process.Event, receipt process.Receipt) error {
+	switch {
+	case p.JSON:
+		return cli.PrintJSON(cmd.OutOrStdout(), struct {
+			process.Event
+			process.Receipt
+		}{event, receipt})
+	case receipt.Repeat:
+		cmd.PrintErrln("a repeat: an event with this type, key, source and id came before, and that one stands")
+	case receipt.Warning != "":
+		cmd.PrintErrln("warning:", text.Line(receipt.Warning))
+	default:
+		cmd.PrintErrln("stored")
+	}
+	return nil
 }
 
 func (p *program) processEvents() *cobra.Command {
@@ -57,13 +79,18 @@ func (p *program) processEvents() *cobra.Command {
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
-				return list(cli.NewListing(cmd, p.JSON, []string{"AT", "TYPE", "KEY", "SOURCE", "DATA"}, func(e *process.Event) []string {
+				header := []string{"AT", "TYPE", "KEY", "SOURCE", "FROM", "DATA"}
+				return list(cli.NewListing(cmd, p.JSON, header, func(e *process.Event) []string {
+					detail := string(e.Data)
 					if e.Error != "" {
-						return []string{cli.Time(e.At), e.Type, e.Key, cmp.Or(e.Source, "-"), text.Clip("error: "+e.Error, 120)}
+						detail = "error: " + e.Error
 					}
-					return []string{cli.Time(e.At), e.Type, e.Key, cmp.Or(e.Source, "-"), text.Clip(string(e.Data), 120)}
+					source, from := cmp.Or(e.Source, "-"), cmp.Or(string(e.From), "-")
+					return []string{cli.Time(e.At), e.Type, e.Key, source, from, text.Clip(detail, 120)}
 				}), func(e *process.Event) bool {
-					return strings.EqualFold(cmp.Or(only.Type, e.Type), e.Type) && cmp.Or(only.Key, e.Key) == e.Key && cmp.Or(only.Source, e.Source) == e.Source
+					return strings.EqualFold(cmp.Or(only.Type, e.Type), e.Type) && cmp.Or(only.Key, e.Key) == e.Key &&
+						cmp.Or(only.Source, e.Source) == e.Source &&
+						strings.EqualFold(string(cmp.Or(only.From, e.From)), string(e.From))
 				}, e.Events(ctx))
 			})
 		},
@@ -71,5 +98,6 @@ func (p *program) processEvents() *cobra.Command {
 	cmd.Flags().StringVar(&only.Type, "type", "", "only events of this `TYPE`")
 	cmd.Flags().StringVar(&only.Key, "key", "", "only events with this `KEY`")
 	cmd.Flags().StringVar(&only.Source, "source", "", "only events from this `NAME`")
+	cmd.Flags().StringVar((*string)(&only.From), "from", "", "only events that were signalled with this --from `PARTY`")
 	return cmd
 }

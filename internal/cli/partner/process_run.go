@@ -38,8 +38,8 @@ Running the same command again is safe: it gives the same instance, even after i
 The command runs the party's engine for as long as it waits, beside "partner serve" or without it.
 Tasks call the handlers of --config, of "partner serve" and of workers, or else --exec: it runs through "sh -c",
 with the input on stdin, and SYN_HANDLER, SYN_TASK, SYN_ID and SYN_KEY set. Its stdout is the output, in JSON.
-Exit 3 fails the task, with stderr as the reason. Any other fault is tried again. Handlers belong to the party,
-not to one instance: while the command waits, its own may get the calls of other instances too.
+Exit 3 fails the task, with stderr as the reason. Any other fault is tried again.
+--exec gets the calls of this instance only. The handlers of --config are the party's, and serve all its instances.
 
 Exit codes: 0 done; 3 failed; 4 not ended yet, or stuck.`,
 		Example: `  partner process run purchase.yaml --party buyer --id PO-1 --input '{"total": 120.50}'`,
@@ -48,7 +48,7 @@ Exit codes: 0 done; 3 failed; 4 not ended yet, or stuck.`,
 	}
 	cmd.Flags().StringVar(&f.id, "id", "", "the instance's `ID`, such as the order number")
 	cmd.Flags().StringVar(&f.input, "input", "", "the input: `JSON`, @FILE, or - for stdin")
-	cmd.Flags().StringVar(&f.exec, "exec", "", "`COMMAND` for each of the definition's handlers that --config lacks")
+	cmd.Flags().StringVar(&f.exec, "exec", "", "`COMMAND` for this instance's calls that no other handler takes")
 	cmd.Flags().StringToStringVar(&f.sites, "site", nil, "run an outermost task at another party's engine, as `TASK=PARTY`")
 	f.wait.add(cmd)
 	p.addConfigFlag(cmd)
@@ -82,13 +82,11 @@ func (p *program) runProcess(cmd *cobra.Command, file string, f *runFlags) (err 
 		return err
 	}
 	defer s.Close()
-	for _, name := range d.Handlers() {
-		if _, configured := config.Engine.Handlers[name]; !configured && f.exec != "" {
-			config.Engine.Handle(name, f.exec)
-		}
-	}
 	setup := station.Engine(s.config(p.Logger(cmd, slog.LevelWarn)), config, host.Guest)
 	setup.Host.PIPs, request.Process = d.PIPs(), d.Name
+	if f.exec != "" {
+		setup.Fallback = station.Fallback(engine.Ref{ID: request.ID, Process: d.Name}, d.Handlers(), f.exec)
+	}
 	h, err := dispatch.Open(cmd.Context(), s.Conn, setup)
 	if err != nil {
 		return err

@@ -1,7 +1,6 @@
 package partner
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -126,8 +125,8 @@ func (p *program) processList() *cobra.Command {
 					lists = lists[:1]
 				}
 				return list(cli.NewListing(cmd, p.JSON, []string{"ID", "PROCESS", "FROM", "STATE", "BEGAN", "DETAIL"}, func(i *process.Instance) []string {
-					return []string{i.ID, i.Process, cmp.Or(string(i.From), "-"), string(i.State), cli.Time(i.Began), text.Clip(standing(i.Progress), 160)}
-				}), func(i *process.Instance) bool { return which.passes(i.Ref) && (want == "" || i.State == want) }, lists...)
+					return []string{i.ID, i.Process, origin(i.Ref), string(i.State), cli.Time(i.Began), text.Clip(standing(i.Progress), 160)}
+				}), func(i *process.Instance) bool { return which.passes(e, i.Ref) && (want == "" || i.State == want) }, lists...)
 			})
 		},
 	}

@@ -32,13 +32,14 @@ func (p *program) taskList() *cobra.Command {
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
-				return list(cli.NewListing(cmd, p.JSON, []string{"ID", "TASK", "PROCESS", "TAKEN BY", "UNTIL", "QUESTION"}, func(q *process.Question) []string {
+				header := []string{"ID", "TASK", "PROCESS", "FROM", "TAKEN BY", "UNTIL", "QUESTION"}
+				return list(cli.NewListing(cmd, p.JSON, header, func(q *process.Question) []string {
 					until := "-"
 					if !q.Until.IsZero() {
 						until = cli.Time(q.Until)
 					}
-					return []string{q.ID, q.Path, q.Process, cmp.Or(q.Holder, "-"), until, text.Clip(q.Question, 160)}
-				}), func(q *process.Question) bool { return which.passes(q.Ref) }, e.Questions(ctx))
+					return []string{q.ID, q.Path, q.Process, origin(q.Ref), cmp.Or(q.Holder, "-"), until, text.Clip(q.Question, 160)}
+				}), func(q *process.Question) bool { return which.passes(e, q.Ref) }, e.Questions(ctx))
 			})
 		},
 	}
@@ -60,7 +61,7 @@ func (p *program) taskAct(act process.Act, short, dataFlag string) *cobra.Comman
 				return err
 			}
 			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
-				i, err := which.one(ctx, e, args[0])
+				i, err := which.oneWithTask(ctx, e, args[0], args[1])
 				if err != nil {
 					return err
 				}
