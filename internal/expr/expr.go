@@ -5,6 +5,7 @@
 package expr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -68,6 +69,8 @@ type Expr struct {
 	Type *Type
 	// Reads lists the variables that it names.
 	Reads []string
+	// Warning is an error that is certain if a part of it runs.
+	Warning error
 
 	program cel.Program
 }
@@ -99,6 +102,7 @@ func (e *Env) Compile(source string) (*Expr, error) {
 			if call := node.AsCall(); call.FunctionName() == "double" {
 				err = errors.New("double is not exact: use decimal")
 			} else if call.IsMemberFunction() { // replace and its like can multiply a text
+				x.Warning = cmp.Or(x.Warning, checkZone(call))
 				options = append(options[:2], cel.CostLimit(maxCost))
 			}
 		case ast.ComprehensionKind:

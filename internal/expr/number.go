@@ -3,6 +3,7 @@ package expr
 import (
 	"fmt"
 	"reflect"
+	"slices"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/decls"
@@ -86,14 +87,21 @@ func (d decimal) ConvertToType(t ref.Type) ref.Val {
 	return types.NewErr("a number cannot become a %s", t.TypeName())
 }
 
-// exactly replaces CEL's own operators, which know no decimals and divide whole numbers without a remainder.
+// exactly replaces CEL's own operators and functions where they know no decimals, divide whole numbers without a remainder,
+// or depend on the host.
 func exactly(i interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
 	call, ok := i.(interpreter.InterpretableCall)
 	if !ok {
 		return i, nil
 	}
 	replacement, ok := replacements[call.Function()]
-	if !ok {
+	switch {
+	case ok:
+	case slices.Contains(countingFunctions, call.Function()):
+		replacement = counting(call.Function())
+	case slices.Contains(zonedFunctions, call.Function()) && len(call.Args()) == 2:
+		replacement = inZone(call.Function())
+	default:
 		return i, nil
 	}
 	return interpreter.NewCall(call.ID(), call.Function(), call.OverloadID(), call.Args(), replacement), nil
@@ -117,6 +125,8 @@ var replacements = map[string]operation{
 	operators.In:            contains,
 	"string":                func(args ...ref.Val) ref.Val { return args[0].ConvertToType(types.StringType) },
 	"int":                   func(args ...ref.Val) ref.Val { return args[0].ConvertToType(types.IntType) },
+	"timestamp":             toTimestamp,
+	"format":                format,
 }
 
 var add = arithmetic(exact.Add, traits.Adder.Add)
@@ -204,16 +214,23 @@ func equal(a, b ref.Val) bool {
 func contains(args ...ref.Val) ref.Val {
 	switch container := args[1].(type) {
 	case traits.Lister:
-		for item := range items(container) {
-			if equal(args[0], item) {
-				return types.True
-			}
-		}
-		return types.False
+		return among(args[0], container)
 	case traits.Mapper:
+		if _, isNumber := asDecimal(args[0]); isNumber { // equal decimals are not the same key
+			return among(args[0], container)
+		}
 		return container.Contains(args[0])
 	}
 	return mismatch(args)
+}
+
+func among(v Value, container traits.Iterable) ref.Val {
+	for item := range items(container) {
+		if equal(v, item) {
+			return types.True
+		}
+	}
+	return types.False
 }
 
 func numberFunctions() []cel.EnvOption {
@@ -246,8 +263,8 @@ func sum(v ref.Val) ref.Val {
 // round takes halves away from zero, as invoices do.
 func round(v, places ref.Val) ref.Val {
 	x, ok := asDecimal(v)
-	n, whole := places.(types.Int)
-	if !ok || !whole || n < 0 || n > maxDigits {
+	n, isWhole := whole(places).(types.Int)
+	if !ok || !isWhole || n < 0 || n > maxDigits {
 		return types.NewErr("type error: round needs a number, and from 0 to %d places", maxDigits)
 	}
 	z := new(apd.Decimal)
