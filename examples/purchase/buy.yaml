@@ -26,8 +26,9 @@ tasks:
     when: order.done
     answer: {pip: 3A7, from: seller}
     cancel: cancellation.done || invoice.done || invoice.failed
+  # An apology that has been accepted can no longer be cancelled, so its end is awaited too.
   pay:
-    when: invoice.done
+    when: invoice.done && apology.failed
     call: pay
 
 output: '=pay.done ? "paid " + string(invoice.output.total) : cancellation.done ? "cancelled" : "not delivered"'

@@ -25,6 +25,7 @@ func (c *compiler) analyse(b *Block) {
 		}
 	}
 	c.findUnreachable(b)
+	c.warnOfRaces(b)
 	for _, t := range b.Tasks {
 		heard := t.reads | t.Loop
 		for member := range t.Loop.All {

@@ -197,6 +197,14 @@ func (c *compiler) add(line int, format string, args ...any) {
 	c.mistakes = append(c.mistakes, Mistake{c.file, line, text.Clip(fmt.Sprintf(format, args...), 600)})
 }
 
+// warn never refuses a definition, so it may be used for what earlier releases have stored.
+func (c *compiler) warn(line int, format string, args ...any) {
+	w, d := Mistake{c.file, line, fmt.Sprintf(format, args...)}, c.definition
+	if len(d.Warnings) < maxMistakes && !slices.Contains(d.Warnings, w) {
+		d.Warnings = append(d.Warnings, w)
+	}
+}
+
 func (c *compiler) errorf(n *yaml.Node, format string, args ...any) { c.add(n.Line, format, args...) }
 
 // check reports whether err is a mistake.

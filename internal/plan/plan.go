@@ -28,6 +28,8 @@ type Definition struct {
 	Files  []File
 	Root   *Block
 	Start  *Start // nil if only a command starts it
+	// Warnings are about what runs, but probably not as its author means.
+	Warnings Mistakes
 
 	blocks  map[string]*Block
 	answers []*Task
@@ -72,6 +74,8 @@ type Block struct {
 	Transaction Transaction
 	Parties     *Value
 	Scope       *Value
+	// Refusal is what other parties are told if the block, or one inside it, fails.
+	Refusal *Value
 }
 
 // Task returns the task with a name, or nil.

@@ -418,3 +418,8 @@ func FuzzYAML(f *testing.F) {
 }
 
 func FuzzWIDL(f *testing.F) { fuzz(f, "loan.widl", nestedWIDL, loopWIDL, twoPhaseWIDL) }
+
+// Instances and sites name their definition by its digest, so it is the same in every release.
+func TestADigestNeverChanges(t *testing.T) {
+	same(t, "the digest", compiled(t, sample(t, "repair.yaml")).Digest, "1145c2bf5ed15582cd2f90ae298dbdc5")
+}

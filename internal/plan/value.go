@@ -239,6 +239,9 @@ func (c *compiler) expression(n *yaml.Node, source string, in *scope) *expr.Expr
 	if c.check(n, err) {
 		return nil
 	}
+	if x.Warning != nil {
+		c.warn(n.Line, "%v", x.Warning)
+	}
 	for _, name := range x.Reads {
 		in.read(name)
 	}

@@ -38,6 +38,11 @@ func (p *program) definition(cmd *cobra.Command, name string) (*plan.Definition,
 		err = d.CheckPIPs(config.Catalogue)
 	}
 	mistakes, invalid := errors.AsType[plan.Mistakes](err)
+	if err == nil {
+		for _, w := range d.Warnings {
+			cmd.PrintErrln("warning:", text.Line(plan.Mistakes{w}.Error()))
+		}
+	}
 	if !invalid {
 		return d, config, err
 	}
@@ -57,7 +62,7 @@ func (p *program) definition(cmd *cobra.Command, name string) (*plan.Definition,
 func (p *program) processCheck() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check FILE",
-		Short: "Find unknown names, type errors and unreachable tasks; needs no server",
+		Short: "Find unknown names, type errors, unreachable tasks and races; needs no server",
 		Args:  cli.Args("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			d, _, err := p.definition(cmd, args[0])
@@ -66,9 +71,10 @@ func (p *program) processCheck() *cobra.Command {
 			}
 			if p.JSON {
 				return cli.PrintJSON(cmd.OutOrStdout(), struct {
-					Process  string   `json:"process"`
-					Handlers []string `json:"handlers"`
-				}{d.Name, d.Handlers()})
+					Process  string        `json:"process"`
+					Handlers []string      `json:"handlers"`
+					Warnings plan.Mistakes `json:"warnings,omitempty"`
+				}{d.Name, d.Handlers(), d.Warnings})
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "valid: process %s; handlers: %s\n", d.Name, cmp.Or(strings.Join(d.Handlers(), ", "), "none"))
 			return err
