@@ -50,6 +50,11 @@ type WfRequest struct {
 	Failure string `json:"failure,omitzero" cbor:"8,keyasint,omitempty"`
 	// Creates lets the target be absent.
 	Creates bool `json:"creates,omitzero" cbor:"9,keyasint,omitempty"`
+
+	// The notification repeats these three of the creating message.
+	Version     string  `json:"version,omitzero" cbor:"10,keyasint,omitempty"`
+	Namespace   string  `json:"namespace,omitzero" cbor:"11,keyasint,omitempty"`
+	Correlation *string `json:"correlation,omitzero" cbor:"12,keyasint,omitempty"`
 }
 
 // A WfTransaction drives the object transaction of the same name.
@@ -135,7 +140,7 @@ func (s *step) wfCreate(id string, request WfRequest, old *WfTransaction) (err e
 		return err
 	}
 	if len(marshal(&request)) > 4*maxURL {
-		return refuse(agreement.CodeLimit, "the request's keys are too long")
+		return refuse(agreement.CodeLimit, "the request's keys and CorrelationData have more than %d bytes together", 4*maxURL)
 	}
 	switch {
 	case old != nil && old.Request.Target == request.Target && old.Request.Action == request.Action && old.Request.Observer == request.Observer:

@@ -3,7 +3,9 @@ package policy
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -18,6 +20,8 @@ type WfXML struct {
 	Users map[string]string
 	// Type is that of all targets, and Field is the member in which they have their state.
 	Type, Field string
+	// Path is where the endpoint is served.
+	Path string
 	// URL is where a proxy offers the endpoint, or nil.
 	URL *url.URL
 	// Actions are by their names in lower case.
@@ -39,6 +43,7 @@ type wfxmlYAML struct {
 	Observers []string          `yaml:"observers"`
 	Type      string            `yaml:"type"`
 	Field     string            `yaml:"state-field"`
+	Path      string            `yaml:"path"`
 	URL       string            `yaml:"url"`
 	Actions   map[string]Action `yaml:"actions"`
 }
@@ -88,7 +93,7 @@ func (w *WfXML) Allows(observer *url.URL) bool {
 }
 
 func (r *parser) wfxml(at yamlfile.Place, y wfxmlYAML) *WfXML {
-	w := &WfXML{Users: y.Users, Field: cmp.Or(strings.TrimSpace(y.Field), "state")}
+	w := &WfXML{Users: y.Users, Field: cmp.Or(strings.TrimSpace(y.Field), "state"), Path: "/wfxml"}
 	var err error
 	if w.Type, err = plan.ParseName(y.Type); y.Type == "" {
 		err = errors.New("name the type of the objects that Wf-XML works on")
@@ -109,6 +114,10 @@ func (r *parser) wfxml(at yamlfile.Place, y wfxmlYAML) *WfXML {
 	for i, written := range y.Observers {
 		w.observers = append(w.observers, r.address(at.Key("observers").Index(i), written))
 	}
+	if at.Key("path").Exists() {
+		w.Path = strings.TrimSpace(y.Path)
+		r.check(at.Key("path"), checkEndpointPath(w.Path))
+	}
 	if at.Key("url").Exists() {
 		w.URL = r.address(at.Key("url"), y.URL)
 	}
@@ -120,6 +129,23 @@ func (r *parser) wfxml(at yamlfile.Place, y wfxmlYAML) *WfXML {
 		r.check(at.Key("actions").Key(others), errors.New("name each action"))
 	}
 	return w
+}
+
+var (
+	// endpointPath has nothing that a client or a router would rewrite.
+	endpointPath = regexp.MustCompile(`^/([\w~-][\w.~-]*(/|$))*$`)
+	// takenPaths are the first segments of the API's, the console's and the probes' routes.
+	takenPaths = []string{"v1", "openapi.json", "static", "login", "logout", "healthz", "readyz"}
+)
+
+func checkEndpointPath(path string) error {
+	if !endpointPath.MatchString(path) {
+		return errors.New("write a path such as /b2b/wfxml, of letters, digits and - _ . ~")
+	}
+	if first, _, _ := strings.Cut(path[1:], "/"); slices.Contains(takenPaths, first) {
+		return fmt.Errorf("/%s is served already: choose another path", first)
+	}
+	return nil
 }
 
 func (r *parser) address(at yamlfile.Place, written string) *url.URL {

@@ -105,7 +105,7 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 		mux := http.NewServeMux()
 		partnerapi.Register(mux, (*process.Engine)(engine), config.Token)
 		if endpoint != nil {
-			mux.Handle(wfxml.Path, endpoint)
+			endpoint.Register(mux)
 		}
 		web.Health(mux, engine.Ready)
 		console.Partner(mux, config.Manager.Party, engine.Manager().Ledger, engine, config.Token)

@@ -1,6 +1,7 @@
 package wfxml
 
 import (
+	"cmp"
 	"encoding/xml"
 	"regexp"
 	"strings"
@@ -11,10 +12,12 @@ import (
 
 const (
 	namespace = "http://www.wfmc.org/standards/docs/Wf-XML"
-	version   = "1.0"
 	// maxMessage is far above any real message, whose only long parts are two URLs.
 	maxMessage = 64 << 10
 )
+
+// versions are those that a request may claim. The first is used where none is known.
+var versions = []string{"1.0", "1.1"}
 
 // An element is a part of a message. It has text or children.
 type element struct {
@@ -53,22 +56,27 @@ func (e *element) all(name string) (found []*element) {
 	return found
 }
 
+// An echo is what responses and notifications repeat of a request.
+type echo struct {
+	version, space string
+	correlation    *string // may be nil
+}
+
 // A message is what is sent: a request, or a response to one.
 type message struct {
-	space       string
-	correlation *element // may be nil
-	kind        *element // Request or Response
-	key         string
-	body        *element
+	echo
+	kind *element // Request or Response
+	key  string
+	body *element
 }
 
 func (m message) encode() []byte {
-	root := parent("WfMessage").with("Version", version)
+	root := parent("WfMessage").with("Version", cmp.Or(m.version, versions[0]))
 	if m.space != "" {
 		root.with("xmlns", m.space)
 	}
 	if m.correlation != nil {
-		root.Children = append(root.Children, parent("WfTransport", m.correlation))
+		root.Children = append(root.Children, parent("WfTransport", leaf("CorrelationData", *m.correlation)))
 	}
 	root.Children = append(root.Children, parent("WfMessageHeader", m.kind, leaf("Key", m.key)), parent("WfMessageBody", m.body))
 	data, err := xml.MarshalIndent(root, "", "  ")

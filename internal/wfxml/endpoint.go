@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/synservice/synservice/internal/host"
@@ -15,8 +16,6 @@ import (
 )
 
 const (
-	// Path is where the endpoint is served.
-	Path       = "/wfxml"
 	contentXML = "text/xml; charset=utf-8"
 	// patience bounds the wait for a request's body, and then for the broker, so that an outage gets an exception.
 	patience = 15 * time.Second
@@ -41,6 +40,15 @@ func New(config *policy.WfXML, token string) *Endpoint {
 func (e *Endpoint) Attach(h *host.Host) {
 	e.host = h
 	close(e.attached)
+}
+
+// Register serves the endpoint at its configured path, and at none below it.
+func (e *Endpoint) Register(mux *http.ServeMux) {
+	pattern := e.config.Path
+	if strings.HasSuffix(pattern, "/") {
+		pattern += "{$}"
+	}
+	mux.Handle(pattern, e)
 }
 
 func (e *Endpoint) admits(r *http.Request) bool {
@@ -93,7 +101,7 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 }
 
 func (e *Endpoint) perform(r *http.Request, q request) ([]*element, error) {
-	k, err := readKey(q.key, r, e.config.URL)
+	k, err := readKey(q.key, r, e.config)
 	if err != nil {
 		return nil, err
 	}
@@ -131,5 +139,5 @@ func response(q request, content []*element, err error) []byte {
 			body = body.Children[0]
 		}
 	}
-	return message{q.space, q.correlation, parent("Response"), q.key, body}.encode()
+	return message{q.echo, parent("Response"), q.key, body}.encode()
 }

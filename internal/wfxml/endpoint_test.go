@@ -43,7 +43,7 @@ func TestAnEditIsPublicOnceItsProcessHasEndedAndEveryRequestCanBeRepeated(t *tes
 	s.public("uid=a1,o=shop", `{"state":"new"}`)
 
 	must(0, s.engine.Post(t.Context(), process.Event{Type: "line", Key: "T-17"}))
-	s.hears("WfMessageHeader(Request Key="+s.observer+")",
+	s.hears("WfTransport(CorrelationData=c-17) WfMessageHeader(Request Key="+s.observer+")",
 		"ProcessInstanceStateChanged.Request(ProcessInstanceKey="+key+" State(closed.completed) ResultData(SUCCEEDED) LastModified=20")
 	s.public("uid=a1,o=shop", `{"price":4.10,"state":"active"}`)
 	s.create("T-17", "activate", "uid=a1,o=shop").has(created)
@@ -178,7 +178,7 @@ func TestEachMistakeGetsItsException(t *testing.T) {
 		{"101", without("TargetObject")},
 		{"101", []string{">T<", "> <"}},
 		{"101", []string{good, envelope(endpointURL, "")}},
-		{"102", []string{`"1.0"`, `"1.1"`}},
+		{"102", []string{`"1.0"`, `"2.0"`}},
 		{"102", []string{` Version="1.0"`, ""}},
 		{"104", []string{"8081", "8082"}},
 		{"104", []string{"/wfxml", "/other"}},

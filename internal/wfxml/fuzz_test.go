@@ -36,7 +36,7 @@ func FuzzReadRequest(f *testing.F) {
 		}
 		var r reader
 		echo := r.optional(r.optional(root, "WfTransport"), "CorrelationData")
-		if (echo == nil) != (q.correlation == nil) || echo != nil && echo.Text != strings.Trim(q.correlation.Text, " \t\r\n") {
+		if (echo == nil) != (q.correlation == nil) || echo != nil && echo.Text != strings.Trim(*q.correlation, " \t\r\n") {
 			t.Fatalf("the correlation %+v has become\n%s", q.correlation, written)
 		}
 	})

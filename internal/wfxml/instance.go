@@ -54,6 +54,7 @@ func (e *Endpoint) create(ctx context.Context, k key, q request) (_ []*element, 
 	err = e.host.Do(ctx, engine.Command{WfXML: &engine.WfCommand{ID: k.transaction, Create: &engine.WfRequest{
 		Target: engine.ObjectRef{Type: e.config.Type, ID: k.target}, Action: name, Observer: q.observer, Key: k.String(),
 		Process: action.Process, Field: e.config.Field, Success: action.Success, Failure: action.Failure, Creates: action.Creates,
+		Version: q.version, Namespace: q.space, Correlation: q.correlation,
 	}}})
 	if refused, ok := errors.AsType[*engine.Refused](err); ok {
 		c := map[agreement.Code]code{engine.CodeLocked: locked, engine.CodeUnknown: badTarget}[refused.Code]

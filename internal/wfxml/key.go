@@ -25,13 +25,13 @@ func (k key) String() string {
 	return k.endpoint + "?procid=" + escape(k.transaction) + "&target=" + escape(k.target)
 }
 
-// readKey checks that a request's key is the URL that it was posted to: directly, or through the proxy at public.
-func readKey(written string, r *http.Request, public *url.URL) (key, error) {
+// readKey checks that a request's key is the URL that it was posted to: directly, or through the configured proxy.
+func readKey(written string, r *http.Request, config *policy.WfXML) (key, error) {
 	u, err := policy.ParseAddress(written)
 	if err != nil {
 		return key{}, badKey.because("Key: %v", err)
 	}
-	endpoint := &url.URL{Scheme: "http", Host: r.Host, Path: Path}
+	endpoint, public := &url.URL{Scheme: "http", Host: r.Host, Path: config.Path}, config.URL
 	if r.TLS != nil {
 		endpoint.Scheme = "https"
 	}

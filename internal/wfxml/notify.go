@@ -66,7 +66,8 @@ func notification(w *engine.WfTransaction) []byte {
 		body.Children = append(body.Children, parent("ResultData", parent(result)))
 	}
 	body.Children = append(body.Children, lastModified(w))
-	return message{kind: parent("Request").with("ResponseRequired", "Yes"), key: w.Request.Observer, body: body}.encode()
+	repeated := echo{w.Request.Version, w.Request.Namespace, w.Request.Correlation}
+	return message{repeated, parent("Request").with("ResponseRequired", "Yes"), w.Request.Observer, body}.encode()
 }
 
 func (e *Endpoint) notify(ctx context.Context, w *engine.WfTransaction) error {

@@ -23,10 +23,9 @@ func (o operation) response() string { return string(o) + ".Response" }
 
 // A request is what a caller has sent. Of a refused one, it holds what the response can repeat.
 type request struct {
-	space       string
-	correlation *element
-	key         string
-	operation   operation
+	echo
+	key       string
+	operation operation
 
 	observer, transaction, action, target string         // of createInstance
 	state                                 engine.WfState // of changeState
@@ -83,11 +82,15 @@ func readRequest(body []byte) (q request, _ *exception) {
 		return q, refusal
 	}
 	var r reader
-	if q.space = root.XMLName.Space; claimed != version {
-		r.refuse(badVersion, `WfMessage needs Version="%s", and has %.20q`, version, claimed)
+	q.space = root.XMLName.Space
+	if slices.Contains(versions, claimed) {
+		q.version = claimed
+	} else {
+		r.refuse(badVersion, `WfMessage needs Version %s, and has %.20q`, strings.Join(versions, " or "), claimed)
 	}
 	if c := r.optional(r.optional(root, "WfTransport"), "CorrelationData"); c != nil {
-		if q.correlation = leaf(c.name(), c.Text); len(c.Children) > 0 {
+		q.correlation = &c.Text
+		if len(c.Children) > 0 {
 			r.refuse(parsing, "CorrelationData must be text, and has elements")
 		}
 	}
