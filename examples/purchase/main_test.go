@@ -22,7 +22,7 @@ PO-3: the shipper cannot carry it
   seller: done "not delivered"
   the seller's object: {"item":"turbine","state":"open"}
 PO-4: more than the seller accepts
-  buyer:  failed order: seller: refused the conversation: it is accepted only if document.quantity <= 1000
+  buyer:  failed order: seller: refused the conversation: we cannot supply this quantity
   seller: failed order: it is accepted only if document.quantity <= 1000
   the seller's object: none
 `

@@ -6,6 +6,7 @@ tasks:
     answer:
       pip: 3A4
       accept: document.quantity <= 1000
+      refusal: we cannot supply this quantity
       # Nobody else sees the order until both parties have agreed on it.
       tasks:
         stage:

@@ -81,7 +81,7 @@ func (r *run) tell() bool {
 	case linkHalt:
 		l.Reason = r.Sites.Failure
 	case linkReport:
-		l.Output, l.Outline = r.Output, r.outline()
+		l.Output, l.Outline, l.Reason = r.Output, r.outline(), "" // the outcome has the public reason
 	case linkOffer, linkState, linkEnd, linkClosed:
 	}
 	r.mail(u.To, l)

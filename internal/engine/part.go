@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -92,6 +93,17 @@ func (f *Frame) InPattern() bool {
 	return false
 }
 
+// Expanding lists the patterns that are being carried out around a task of the scope, on the same input as the task's.
+func (f *Frame) Expanding(input Data) (patterns []string) {
+	for ; f.parent() != nil; f = f.parent() {
+		if outer := f.parent(); outer.List == nil && outer.Tasks[f.Task].Choice != nil && bytes.Equal(f.Input, input) {
+			patterns = append(patterns, outer.Tasks[f.Task].Choice.Pattern)
+		}
+	}
+	slices.Reverse(patterns)
+	return patterns
+}
+
 func (r *run) beginPattern(t *plan.Task, state *Task) error {
 	name, nameErr := t.Value.Text(r.vars, "")
 	gateway, err := t.Party.Text(r.vars, "")
@@ -179,7 +191,7 @@ func (r *run) handOver(t *plan.Task, state *Task) error {
 
 // withdraw says failure for the part's end, unless success has been said. The task ends with the result.
 func (r *run) withdraw(t *plan.Task, state *Task) {
-	r.say(r.outcome(r.partVotes(r.part(t), state.Choice.Gateway)[waitEnd], plan.Failed, state.Reason, "", 0))
+	r.say(r.outcome(r.partVotes(r.part(t), state.Choice.Gateway)[waitEnd], plan.Failed, "it has withdrawn the part", "", 0))
 }
 
 func (s *step) partReported(from agreement.Party, l link) error {
@@ -275,11 +287,11 @@ func (r *run) handedOver(e *Event) {
 	}
 }
 
-// outline is the part's task as its submitter is shown it: without data, and as deep as fits.
+// outline is the part's task as its submitter is shown it, as deep as fits.
 func (r *run) outline() Data {
 	for depth := 4; depth >= 0 && len(r.Tasks) > 0; depth-- {
-		node := r.node(r.block.Tasks[0], depth)
-		if node.strip(); len(marshal(&node)) <= maxOutline {
+		node := r.node(r.block.Tasks[0], depth).public()
+		if len(marshal(&node)) <= maxOutline {
 			return marshal(&node)
 		}
 	}

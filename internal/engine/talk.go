@@ -255,7 +255,7 @@ func (r *run) offered(task int) {
 	vote := &Vote{Wait: state.Talk.Wait(), Talk: state.Talk, Digest: held.Offer.Digest}
 	err := r.beginChild(t, &Scope{Definition: r.Scope.Definition, Block: t.Body.Path, Input: held.Offer.Document, Binds: "document", Vote: vote})
 	if err != nil {
-		r.turnAway(held, err.Error())
+		r.turnAway(held, notAccepted)
 	}
 	held.Offer, held.Taken = nil, true
 	if r.putTalk(*state.Talk, held); err != nil {
@@ -263,15 +263,18 @@ func (r *run) offered(task int) {
 	}
 }
 
+// checkDocument holds the request of an answer's scope to its task's type.
+func (f *Frame) checkDocument() error {
+	if parent := f.parent(); parent != nil {
+		return parent.block.Tasks[f.Task].Returns.Check("document", expr.Read(f.Input))
+	}
+	return nil
+}
+
 // accept says why an answer refuses its document before any of its tasks runs.
 func (r *run) accept() error {
-	if parent := r.parent(); parent != nil {
-		if err := parent.block.Tasks[r.Task].Returns.Check("document", expr.Read(r.Input)); err != nil {
-			return err
-		}
-	}
-	if r.block.Accept == nil {
-		return nil
+	if err := r.checkDocument(); err != nil || r.block.Accept == nil {
+		return err
 	}
 	holds, err := r.block.Accept.Holds(r.vars)
 	if err == nil && !holds {
@@ -309,8 +312,9 @@ func (s *step) offer(o Offer) (err error) {
 	}
 	if s.putTalk(o.Conversation, held); start != nil {
 		if err := s.start(Start{Ref: *start}); err != nil {
-			s.turnAway(held, err.Error())
+			s.turnAway(held, notAccepted)
 			s.putTalk(o.Conversation, held)
+			s.failAtStart(*start, nil, "the request cannot start it: "+err.Error())
 		}
 	}
 	return nil

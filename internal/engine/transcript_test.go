@@ -129,6 +129,8 @@ func (s *story) ask(verb, rest string) (answer string, asked bool) {
 			all = append(all, string(kept.Code))
 			return true
 		}))
+	case "sent": // whether any link has had this text
+		return map[bool]string{true: "yes", false: "no"}[strings.Contains(string(s.sent), rest)], true
 	case "observed":
 		all = s.at.observed
 	default:

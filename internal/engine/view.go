@@ -58,13 +58,6 @@ type Edge struct {
 	Back bool `json:"back,omitzero"`
 }
 
-func (n *Node) strip() {
-	n.Path, n.Input, n.Output, n.Draft, n.Late = "", nil, nil, nil, nil
-	for i := range n.Tasks {
-		n.Tasks[i].strip()
-	}
-}
-
 func instant(t stored.Time) string { return t.Time().Format(time.RFC3339) }
 
 // Outline shows a block that has not begun.

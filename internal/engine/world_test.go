@@ -26,6 +26,8 @@ type world struct {
 	parties []*party
 
 	links []machine.Output
+	// sent has the text of all links so far.
+	sent []byte
 	// held keeps links back. With shuffle they come in any order, and some twice.
 	held    bool
 	shuffle *rand.Rand
@@ -111,6 +113,9 @@ func (p *party) input(subject string, data []byte) {
 	}
 	w.check(err)
 	w.links = append(w.links, effects.Outputs...)
+	for _, l := range effects.Outputs {
+		w.sent = append(w.sent, l.Data...)
+	}
 }
 
 // command returns the refusal, if any. Nothing else moves.

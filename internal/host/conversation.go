@@ -230,7 +230,9 @@ func (h *Host) respond(ctx context.Context, e *engine.Errand) error {
 			err = h.manager.Respond(ctx, ref, e.Digest, response)
 		}
 		if _, invalid := errors.AsType[*pip.InvalidError](err); invalid || errors.Is(err, calls.ErrTooLarge) {
-			reason = fmt.Sprintf("%s has no valid response: %v", h.Party(), err)
+			// The error quotes a response that the other party was never meant to get.
+			h.Log().Error("a process's response is invalid", "from", ref.Initiator, "pip", ref.PIP, "id", ref.ID, "error", err)
+			reason = fmt.Sprintf("%s has no valid response, and its log says why", h.Party())
 		}
 	}
 	if reason != "" {

@@ -69,6 +69,8 @@ type Chooser struct {
 	Values Values
 	// Via has the parties that have handed the task on, to which it cannot go back.
 	Via []agreement.Party
+	// Expanding has the patterns that are being carried out around the task on the same input, the outermost first.
+	Expanding []string
 
 	trusted Registry
 	fitted  map[string]*fit
@@ -122,10 +124,10 @@ func (c *Chooser) Choose(ctx context.Context, name string, input engine.Data, re
 	if err != nil {
 		return answer, err
 	}
-	if f.general.Input != nil {
-		err = f.general.Input.Check("input", expr.Read(input))
+	if err := f.general.takes(input); err != nil {
+		return answer, err
 	}
-	if err := cmp.Or(err, returns.Accepts("its output", f.general.Returns)); err != nil {
+	if err := returns.Accepts("its output", f.general.Returns); err != nil {
 		return answer, mismatch("pattern "+name, err)
 	}
 	choice := &engine.Choice{Pattern: name, Implementation: f.Name, Author: f.pattern.Author}
@@ -133,6 +135,17 @@ func (c *Chooser) Choose(ctx context.Context, name string, input engine.Data, re
 		choice.Implementation = f.pattern.Name + "/" + f.Name
 	}
 	return engine.Answer{Choice: choice, Files: f.Definition.Files}, nil
+}
+
+// takes says why an input is not of the pattern's type.
+func (p *Pattern) takes(input engine.Data) error {
+	if p.Input == nil {
+		return nil
+	}
+	if err := p.Input.Check("input", expr.Read(input)); err != nil {
+		return mismatch("pattern "+p.Name, err)
+	}
+	return nil
 }
 
 // Vouched reports whether the choice of the pattern around a task has counted on handlers that have gone since.
@@ -166,10 +179,10 @@ func (c *Chooser) fit(name string, input engine.Data, path []string) (*fit, erro
 		return f, nil
 	}
 	named := c.trusted.Named(name)
-	if len(named) == 0 {
+	if len(named) == 0 && (len(c.trusted.Kinds(name)) == 0 || slices.Contains(c.Handlers, name)) {
 		return c.handler(name)
 	}
-	candidates, err := c.kinds(named[0], []string{name})
+	candidates, err := c.kinds(name, []string{name})
 	if err != nil {
 		return nil, err
 	}
@@ -177,8 +190,15 @@ func (c *Chooser) fit(name string, input engine.Data, path []string) (*fit, erro
 	absent := false
 	for _, p := range slices.Concat(named, candidates) {
 		for _, i := range p.Implementations {
-			f := &fit{general: named[0], pattern: p, Implementation: i}
-			err := cmp.Or(p.standsFor(named[0]), c.holds(i, input, path != nil))
+			// A name that only others say they are has no types of its own, so each of those brings its own.
+			f := &fit{general: &Pattern{Name: name, Input: p.Input, Returns: p.Returns}, pattern: p, Implementation: i}
+			var err error
+			if len(named) > 0 {
+				f.general, err = named[0], p.standsFor(named[0])
+			} else if path == nil {
+				err = p.takes(input)
+			}
+			err = cmp.Or(err, c.holds(i, input, path != nil))
 			if err == nil {
 				err = c.fitParts(f, append(slices.Clip(path), name))
 			}
@@ -189,6 +209,12 @@ func (c *Chooser) fit(name string, input engine.Data, path []string) (*fit, erro
 			misfit, _ := errors.AsType[*Misfit](err)
 			reasons, absent = append(reasons, fmt.Sprintf("%s/%s: %v", p.Name, i.Name, err)), absent || misfit.Absent
 		}
+	}
+	if len(named) == 0 {
+		if c.Slots(name) > 0 { // the handler for all other names
+			return c.handler(name)
+		}
+		absent = true
 	}
 	if len(reasons) == 0 {
 		reasons = []string{"it has none, and neither has a pattern that is a " + name}
@@ -210,12 +236,12 @@ func (c *Chooser) handler(name string) (*fit, error) {
 }
 
 // kinds lists the patterns that are a general one, at any remove.
-func (c *Chooser) kinds(general *Pattern, path []string) (all Registry, err error) {
-	for _, p := range c.trusted.Kinds(general.Name) {
+func (c *Chooser) kinds(general string, path []string) (all Registry, err error) {
+	for _, p := range c.trusted.Kinds(general) {
 		if slices.Contains(path, p.Name) {
 			return nil, cycle(append(path, p.Name), " has the kind ")
 		}
-		further, err := c.kinds(p, append(slices.Clip(path), p.Name))
+		further, err := c.kinds(p.Name, append(slices.Clip(path), p.Name))
 		if all = append(append(all, p), further...); err != nil || len(all) > len(c.trusted) {
 			return all, err
 		}
@@ -281,7 +307,7 @@ func (c *Chooser) variable(name string, size int) expr.Value {
 }
 
 func (c *Chooser) mayHand(pattern string, to agreement.Party) bool {
-	return slices.Contains(c.Gateways[to].Hand, pattern) && !slices.Contains(c.Via, to)
+	return slices.Contains(c.Gateways[to].Hand, pattern) && to != c.Party && !slices.Contains(c.Via, to)
 }
 
 // fitParts checks all that an implementation names, as far as that is known before it runs.
@@ -298,10 +324,14 @@ func (c *Chooser) fitParts(f *fit, path []string) error {
 		case t.Kind == plan.Pattern && t.Party != nil && (name == "" || gateway == "") && f.pattern.Author != c.Party:
 			return &Misfit{Reason: "it computes what it hands to whom, which only this party's own patterns may"}
 		case t.Kind != plan.Pattern || name == "":
+		case gateway != c.Party && slices.Contains(c.Via, gateway):
+			return &Misfit{Reason: fmt.Sprintf("cycle: it would go back to %s, which has handed it on", gateway)}
 		case gateway != "" && gateway != c.Party:
 			if !c.mayHand(name, gateway) {
 				return &Misfit{Reason: fmt.Sprintf("the configuration does not hand %s to %s", name, gateway)}
 			}
+		case f.passesOn(t) && c.returnsTo(f, name, path, t.Party != nil && gateway == ""):
+			return &Misfit{Reason: fmt.Sprintf("cycle: it would run pattern %s here again, on the same input", name)}
 		case t.Party != nil && gateway == "", slices.Contains(path, name) && f.readsInput(): // which ends the recursion
 		default:
 			if err := c.fitPart(f, t, name, path); err != nil {
@@ -310,6 +340,20 @@ func (c *Chooser) fitParts(f *fit, path []string) error {
 		}
 	}
 	return nil
+}
+
+// passesOn reports whether a task is all of an implementation, and gets its input as it is.
+func (f *fit) passesOn(t *plan.Task) bool {
+	return t == f.Definition.Root.Tasks[0] && (t.With == nil || t.With.IsInput())
+}
+
+// returnsTo reports whether a pattern that f passes its input on to has had that input here already, and so would never end.
+// A computed gateway may be another party, so it is tried once.
+func (c *Chooser) returnsTo(f *fit, name string, path []string, computed bool) bool {
+	if len(path) == 1 && slices.Contains(c.Expanding, name) {
+		return true
+	}
+	return !computed && (name == f.pattern.Name || name == f.general.Name)
 }
 
 func (c *Chooser) fitPart(f *fit, t *plan.Task, name string, path []string) error {

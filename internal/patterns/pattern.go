@@ -144,12 +144,15 @@ func (y *patternYAML) implementation(p *Pattern, n *yaml.Node, index int) (_ *Im
 	}
 	i, task := &Implementation{Name: fmt.Sprint("#", index+1)}, &yaml.Node{Kind: yaml.MappingNode}
 	var keys []string
+	var refusal []*yaml.Node
 	for pair := range slices.Chunk(n.Content, 2) {
 		switch key := pair[0].Value; key {
 		case "name":
 			i.Name, err = plan.ParseName(pair[1].Value)
 		case "site", "command", "url":
 			err = fmt.Errorf("an implementation has no %s: it names a handler under call, or a gateway", key)
+		case "refusal":
+			refusal = pair
 		case "if":
 			if i.If, err = conditionEnv.Compile(strings.TrimPrefix(pair[1].Value, "=")); err == nil {
 				err = expr.Boolean.Accepts("if", i.If.Type)
@@ -167,6 +170,7 @@ func (y *patternYAML) implementation(p *Pattern, n *yaml.Node, index int) (_ *Im
 	root := &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{
 		scalar("process"), scalar(p.Name), scalar("tasks"), {Kind: yaml.MappingNode, Content: []*yaml.Node{scalar("run"), task}},
 	}}
+	root.Content = append(root.Content, refusal...)
 	if !y.Input.IsZero() {
 		root.Content = append(root.Content, scalar("input"), &y.Input)
 	}

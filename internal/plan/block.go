@@ -58,7 +58,7 @@ var (
 		"package", "namespace", "return", "var", "void", "while", "int", "uint", "double", "bool", "string", "bytes", "list", "map", "type",
 		"null_type",
 	}
-	blockKeys = []string{"tasks", "done", "fail", "output", "transaction", "parties", "scope"}
+	blockKeys = []string{"tasks", "done", "fail", "output", "transaction", "parties", "scope", "refusal"}
 
 	eventType = expr.ObjectOf(map[string]*expr.Type{
 		"type": expr.String, "key": expr.String, "source": expr.String, "id": expr.String, "at": expr.String, "data": nil,
@@ -136,6 +136,7 @@ func (c *compiler) block(m mapping, b *Block, outside *scope) {
 	before := len(c.mistakes)
 	in := c.tasks(entries, b, outside)
 	b.Done, b.Fail, b.Output = c.gate(m["done"], in), c.gate(m["fail"], in), c.value(m["output"], in)
+	b.Refusal = textValue(c, m["refusal"], in, anyText)
 	if len(c.mistakes) == before && len(c.misnamed) == 0 { // a gate with a mistake has lost a part
 		c.analyse(b)
 	}

@@ -21,6 +21,9 @@ func ParseType(n *yaml.Node) (*expr.Type, error) {
 	return c.dataType(resolve(n)), c.result()
 }
 
+// IsInput reports whether a value is the process's input, unchanged.
+func (v *Value) IsInput() bool { return v.computed != nil && v.computed.Source == "input" }
+
 // Names returns the names that a field of a mapping has, as far as they need no computing. v may be nil.
 func (v *Value) Names(name string) (names []string) {
 	for i := 0; v != nil && i < len(v.fields); i++ {

@@ -155,7 +155,7 @@ func (c *compiler) task(m mapping, t *Task, in *scope) {
 		t.Value = c.value(n, in)
 		c.check(n, t.Returns.Accepts("the value", t.Value.Type))
 	case Ask:
-		t.Value = textValue(c, n, in, func(s string) (string, error) { return s, nil })
+		t.Value = textValue(c, n, in, anyText)
 	case Sleep:
 		if t.Value, t.Max = textValue(c, n, in, ParseDuration), c.duration(m["max"]); t.Value.computed != nil && m["max"] == nil {
 			c.errorf(n, "a computed sleep needs a bound: add max, such as 24h")
@@ -186,6 +186,8 @@ func (c *compiler) task(m mapping, t *Task, in *scope) {
 	case Each:
 	}
 }
+
+func anyText(s string) (string, error) { return s, nil }
 
 func inside(b *Block, t *Task) *Block { return &Block{Path: b.Path + "/" + t.Name, Name: t.Name} }
 
@@ -249,7 +251,7 @@ func (c *compiler) conversation(n *yaml.Node, t *Task, in *scope) {
 		t.Party, t.Value, t.Notify = textValue(c, m["to"], in, agreement.ParseParty), c.value(m["document"], in), c.parties(m["notify"], in)
 		t.Perform = textValue(c, m["time-to-perform"], in, ParseDuration)
 	} else {
-		m = c.mapping(n, "pip!", "from", "id", "accept", "tasks", "done", "fail", "response")
+		m = c.mapping(n, "pip!", "from", "id", "accept", "refusal", "tasks", "done", "fail", "response")
 		t.Party, t.Body = textValue(c, m["from"], in, agreement.ParseParty), inside(in.block, t)
 		// What its tasks do stands or falls with the conversation.
 		t.Body.Transaction, m["output"] = Saga, m["response"]
