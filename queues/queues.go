@@ -28,6 +28,9 @@ type Config struct {
 	Subjects []string
 	// Replicas is how many servers hold each stream. Zero means one.
 	Replicas int
+	// MaxBytes is the size of each stream that Open creates, which some accounts demand. Zero means no limit.
+	// A full stream refuses input, and discards nothing.
+	MaxBytes int64
 	Machine  Machine
 
 	// Kinds are prefixes of the kinds of [Work] that this process takes, and Work does it. Its answer, a JSON object,
@@ -55,7 +58,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Runner, error) {
 		return nil, err
 	}
 	inner, err := core.Open(ctx, js, core.Config{
-		Queue:   core.Queue{Name: config.Name, Subjects: config.Subjects, Replicas: config.Replicas},
+		Queue:   core.Queue{Name: config.Name, Subjects: config.Subjects, Replicas: config.Replicas, MaxBytes: config.MaxBytes},
 		Machine: adapted{config.Machine}, Kinds: config.Kinds, Logger: config.Logger,
 		Work: func(ctx context.Context, key machine.Key, e machine.Entry) ([]byte, error) {
 			return config.Work(ctx, Key(key), entry(e))

@@ -17,13 +17,21 @@ import (
 // A Plan is a backup that has been read through and found whole.
 type Plan struct {
 	Summary
+	// MaxBytes, unless 0, is the size that Restore gives each stream, for an account that demands one.
+	MaxBytes  int64
 	namespace subject.Namespace
 	file      io.ReadSeeker
 	registry  *trust.Registry // nil without credentials
 	extents   []extent        // of each stream
 }
 
-type extent struct{ last, messages uint64 }
+type extent struct {
+	last, messages uint64
+	bytes          int64 // at least what the server counts for them
+}
+
+// messageOverhead is above the server's own bytes for each stored message.
+const messageOverhead = 40
 
 // Check reads a whole backup before anything is restored. It refuses one whose journal is ahead of its log.
 func Check(file io.ReadSeeker) (*Plan, error) {
@@ -40,7 +48,8 @@ func Check(file io.ReadSeeker) (*Plan, error) {
 			if m.Sequence != e.last+1 && s.Kind != documents {
 				return fmt.Errorf("the backup is damaged: message %d is missing from the %s of %s", e.last+1, s.Kind, s.owner())
 			}
-			if e = (extent{m.Sequence, e.messages + 1}); s.Kind != journal {
+			e = extent{m.Sequence, e.messages + 1, e.bytes + int64(len(m.Subject)+len(m.Header)+len(m.Data)+messageOverhead)}
+			if s.Kind != journal {
 				return nil
 			}
 			record, err := machine.DecodeRecord(m.Data)

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -74,7 +75,7 @@ func (p *Plan) loadAll(ctx context.Context, e *estate.Estate, replicas int, prog
 			if hubLog != (s.Party == "" && s.Kind == input) {
 				return f.messages(func(message) error { return nil })
 			}
-			loaded, err := load(ctx, owner, s, extent, replicas, func(write func(message) error) error {
+			loaded, err := p.load(ctx, owner, s, extent, replicas, func(write func(message) error) error {
 				return f.messages(func(m message) error {
 					done++
 					progress(done, int64(p.Messages))
@@ -98,15 +99,19 @@ type restoreRequest struct {
 }
 
 // load creates one stream of the backup, and beside a journal the stream for its checkpoints.
-func load(ctx context.Context, owner estate.Owner, s stream, e extent, replicas int, messages func(write func(message) error) error) (restored, error) {
+func (p *Plan) load(ctx context.Context, owner estate.Owner, s stream, e extent, replicas int, messages func(write func(message) error) error) (restored, error) {
 	var request restoreRequest
 	if err := json.Unmarshal(s.Config, &request.Config); err != nil {
 		return restored{}, err
 	}
 	request.Config.Replicas, request.Config.Metadata = replicas, nil
+	// Under a limit that is too small the server would remove the oldest messages. A full log also needs room for its hold.
+	if size := cmp.Or(p.MaxBytes, request.Config.MaxBytes); size > 0 {
+		request.Config.MaxBytes = max(size, e.bytes+chunkBytes)
+	}
 	var hold []message
 	if s.Kind == input {
-		e = extent{e.last + 1, e.messages + 1}
+		e.last, e.messages = e.last+1, e.messages+1
 		hold = []message{{Sequence: e.last, Time: stored.At(time.Now()), Subject: []byte(owner.Queue.ControlSubject()), Data: []byte(machine.Hold)}}
 	}
 	if e.last > 0 {

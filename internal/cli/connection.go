@@ -14,6 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hint"
@@ -30,6 +31,21 @@ type Globals struct {
 	creds, namespace string
 	// Credentials returns those of --creds. They are nil if there is no file, or one that is for NATS alone.
 	Credentials func() (*agreement.Credentials, error)
+
+	used sync.Map // the names of the flags that the command has consulted
+}
+
+// Use notes that the command has consulted one of the program's own flags.
+func (g *Globals) Use(flag string) { g.used.Store(flag, true) }
+
+// warnOfUnused is no refusal, since scripts pass the same flags to every command.
+// But "party revoke --server URL" must not look as if it had reached that server.
+func (g *Globals) warnOfUnused(cmd *cobra.Command, _ []string) {
+	cmd.Root().PersistentFlags().VisitAll(func(f *pflag.Flag) {
+		if _, used := g.used.Load(f.Name); f.Changed && !used && f.Name != "json" {
+			cmd.PrintErrf("warning: --%s has no effect on this command\n", f.Name)
+		}
+	})
 }
 
 // AddGlobals adds the flags to a program. The environment is read later, so that help shows no password.
@@ -46,6 +62,7 @@ func AddGlobals(root *cobra.Command) *Globals {
 		}
 		return nil, hint.Wrap(fmt.Errorf("cannot read the credentials: %w", err), "check --creds and NATS_CREDS")
 	})
+	root.PersistentPostRun = g.warnOfUnused
 	flags := root.PersistentFlags()
 	flags.StringVar(&g.Server, "server", "", "`URL` of the NATS server; several with commas (NATS_URL; default: the one in --creds, or "+nats.DefaultURL+")")
 	flags.StringVar(&g.creds, "creds", "", "credentials `FILE` (NATS_CREDS)")
@@ -55,7 +72,10 @@ func AddGlobals(root *cobra.Command) *Globals {
 }
 
 // CredsFile is the name of the credentials file, or "".
-func (g *Globals) CredsFile() string { return cmp.Or(g.creds, os.Getenv("NATS_CREDS")) }
+func (g *Globals) CredsFile() string {
+	g.Use("creds")
+	return cmp.Or(g.creds, os.Getenv("NATS_CREDS"))
+}
 
 // Kind says whose credentials are given, or is "".
 func (g *Globals) Kind() trust.Kind {
@@ -66,6 +86,7 @@ func (g *Globals) Kind() trust.Kind {
 
 // Namespace returns the checked namespace.
 func (g *Globals) Namespace() (subject.Namespace, error) {
+	g.Use("namespace")
 	creds, err := g.Credentials()
 	if err != nil {
 		return "", err
@@ -76,6 +97,7 @@ func (g *Globals) Namespace() (subject.Namespace, error) {
 
 // Connect fails at once if no server is there. Once connected, it outlasts any outage.
 func (g *Globals) Connect(name string, more ...nats.Option) (*nats.Conn, error) {
+	g.Use("server")
 	creds, err := g.Credentials()
 	if err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/dustin/go-humanize"
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
@@ -189,11 +190,7 @@ func (h *hub) decide(ctx context.Context, nc *nats.Conn, url string) error {
 		<-ctx.Done()
 		return nil
 	}
-	config := h.Service
-	if config.Replicas == 0 {
-		config.Replicas = DefaultReplicas(nc)
-	}
-	s, err := service.Open(ctx, nc, config)
+	s, err := service.Open(ctx, nc, h.serviceConfig(ctx, nc))
 	if err != nil {
 		return err
 	}
@@ -215,18 +212,32 @@ func (h *hub) decide(ctx context.Context, nc *nats.Conn, url string) error {
 	return s.Run(ctx)
 }
 
+// serviceConfig fills in what depends on the broker.
+func (h *hub) serviceConfig(ctx context.Context, nc *nats.Conn) service.Config {
+	config := h.Service
+	switch {
+	case config.Replicas != 0:
+	case h.External != nil:
+		config.Replicas = DefaultReplicas(nc)
+	case h.Broker.ClusterListen != "":
+		config.Replicas = clusterReplicas
+	default:
+		config.Replicas = 1
+	}
+	if config.MaxBytes == 0 && h.External != nil {
+		config.MaxBytes = DefaultMaxBytes(ctx, nc, config.Replicas)
+		if config.MaxBytes > 0 {
+			h.Logger.Warn("this account demands a size for each stream, and a full one refuses input; choose it with --max-bytes",
+				"size", humanize.IBytes(uint64(config.MaxBytes)))
+		}
+	}
+	return config
+}
+
 // reachable puts this machine's name in place of an address that stands for all of its own.
 func reachable(url string) string {
 	if machine, err := os.Hostname(); err == nil {
 		return strings.NewReplacer("//0.0.0.0:", "//"+machine+":", "//[::]:", "//"+machine+":").Replace(url)
 	}
 	return url
-}
-
-// DefaultReplicas outlasts the loss of one server, where there is a cluster.
-func DefaultReplicas(nc *nats.Conn) int {
-	if nc.ConnectedClusterName() != "" {
-		return 3
-	}
-	return 1
 }

@@ -39,6 +39,7 @@ func (h *hub) keepTrust(ctx context.Context, b *broker.Broker, url string) error
 		return nil
 	}
 	k := &keeper{hub: h, folder: trust.Folder(h.Broker.Dir), broker: b, note: trust.Note{URL: url, Namespace: string(h.Service.Namespace)}}
+	k.note.External = b == nil
 	k.note.Applied, k.inForce = k.folder.Note().Applied, fingerprint(h.Broker.Registry)
 	if err := k.folder.SetNote(k.note); err != nil {
 		return err

@@ -30,6 +30,8 @@ type Queue struct {
 	Subjects []string
 	// Replicas is how many servers hold each stream. Streams that exist with fewer are unsafe.
 	Replicas int
+	// MaxBytes is the size of each stream that is created, or 0 for no limit. A full stream refuses, and discards nothing.
+	MaxBytes int64
 }
 
 // maxMessage is NATS's default max_payload, which commits are sized for.
@@ -50,7 +52,7 @@ func (q Queue) ControlSubject() string { return q.subject("control") }
 func (q Queue) Streams() [3]jetstream.StreamConfig {
 	stream := func(suffix string, subjects ...string) jetstream.StreamConfig {
 		return jetstream.StreamConfig{
-			Name: q.Name + "_" + suffix, Subjects: subjects, Replicas: max(q.Replicas, 1),
+			Name: q.Name + "_" + suffix, Subjects: subjects, Replicas: max(q.Replicas, 1), MaxBytes: q.MaxBytes,
 			Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, DenyDelete: true, Duplicates: shortestWindow,
 		}
 	}
@@ -92,9 +94,24 @@ func openStream(ctx context.Context, js jetstream.JetStream, config jetstream.St
 		stream, err = js.CreateStream(ctx, config)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("stream %s: %w", config.Name, err)
+		return nil, withRemedy(fmt.Errorf("stream %s: %w", config.Name, err))
 	}
 	return stream, checkSafe(stream.CachedInfo().Config, config)
+}
+
+// remedies are for the server's refusals of a stream that no waiting will cure.
+var remedies = map[jetstream.ErrorCode]string{
+	10047: "give the account more storage, or serve with a smaller --max-bytes",
+	10074: "this server is in no JetStream cluster: serve with --replicas 1",
+	10113: "serve with --max-bytes SIZE",
+	10122: "serve with a smaller --max-bytes",
+}
+
+func withRemedy(err error) error {
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && remedies[refusal.ErrorCode] != "" {
+		return hint.Wrap(err, "%s", remedies[refusal.ErrorCode])
+	}
+	return err
 }
 
 // ErrUnsafe means that the server or a stream has a setting under which stored work could be lost or forged.

@@ -72,10 +72,13 @@ func misconfigured(js jetstream.JetStream, err error) bool {
 	if errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
 		return true
 	}
+	refusal, refused := errors.AsType[*jetstream.APIError](err)
+	if refused && remedies[refusal.ErrorCode] != "" {
+		return true
+	}
 	if nc := js.Conn(); !nc.IsConnected() || nc.ConnectedClusterName() != "" {
 		return false
 	}
-	_, refused := errors.AsType[*jetstream.APIError](err)
 	enabled, _ := js.Conn().ConnectedServerJetStream()
 	return !enabled || refused && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse)
 }

@@ -28,6 +28,8 @@ const maxWriters = 4096
 type Config struct {
 	Namespace subject.Namespace
 	Replicas  int // of the streams that it creates
+	// MaxBytes, unless 0, is the size of each stream that it creates, parties' included. It raises smaller ones to that.
+	MaxBytes int64
 	// Retain is how long closed work keeps its outcomes and documents. Zero is for ever.
 	Retain time.Duration
 	// Committed and Decided, if set, are told of each commit and each result while this replica leads.
@@ -70,6 +72,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
 		Committed: config.Committed,
 		Logger:    config.Logger,
 	}
+	queue.Queue.MaxBytes = config.MaxBytes
 	s.runner, err = queues.Open(ctx, streams.Hub().JS, queue)
 	if errors.Is(err, queues.ErrUnsafe) { // perhaps only because the log is from an earlier release
 		if err = s.admitPatterns(ctx); err == nil {
@@ -78,6 +81,11 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if config.MaxBytes > 0 {
+		if err := s.grow(ctx); err != nil {
+			s.Logger.Warn("some streams keep a smaller size", "error", err)
+		}
 	}
 	return s, nil
 }

@@ -101,6 +101,8 @@ type Note struct {
 	Namespace string `json:"namespace"`
 	// Applied is the registry's revision that is in force.
 	Applied int64 `json:"applied"`
+	// External means that the broker is an existing NATS, whose accounts the hub cannot change.
+	External bool `json:"external,omitzero"`
 }
 
 func (f Folder) note() string { return filepath.Join(string(f), "hub.json") }

@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -69,6 +68,8 @@ func (p program) restore() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if (dir == "") == (p.Server == "") {
 				return cli.Usagef("say where to restore to, with either --data or --server")
+			} else if dir != "" && replicas > 1 {
+				return cli.Usagef("--replicas needs a cluster: name one with --server")
 			}
 			file, err := os.Open(args[0])
 			if err != nil {
@@ -79,6 +80,13 @@ func (p program) restore() *cobra.Command {
 			if err != nil {
 				return hint.Wrap(fmt.Errorf("%s: %w", args[0], err), "use another backup; nothing was restored")
 			}
+			if cmd.Flags().Changed("namespace") {
+				if ns, err := p.Namespace(); err != nil {
+					return err
+				} else if ns.String() != plan.Namespace {
+					return cli.Usagef("the backup is of namespace %s, and a restore cannot change that: leave out --namespace", plan.Namespace)
+				}
+			}
 			progress, finish := cli.Progress(cmd, "restoring")
 			if dir != "" {
 				err = plan.RestoreFolder(cmd.Context(), dir, progress)
@@ -86,7 +94,11 @@ func (p program) restore() *cobra.Command {
 				err = connectErr
 			} else {
 				defer nc.Close()
-				err = plan.Restore(cmd.Context(), nc, cmp.Or(replicas, hub.DefaultReplicas(nc)), progress)
+				if replicas == 0 {
+					replicas = hub.DefaultReplicas(nc)
+				}
+				plan.MaxBytes = hub.DefaultMaxBytes(cmd.Context(), nc, replicas)
+				err = plan.Restore(cmd.Context(), nc, replicas, progress)
 			}
 			if finish(); err != nil {
 				return err

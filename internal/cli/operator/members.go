@@ -38,7 +38,8 @@ type members struct {
 func (p program) members(kind trust.Kind, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: string(kind), Short: short, Long: short + `.
 
-These commands work on the hub's data folder, in a cluster on that of any node. A running hub takes each change at once.`}
+These commands work on the hub's data folder, in a cluster on that of any node. A running hub takes each change at once,
+but an existing NATS only when it reloads what "synservice nats-config" prints.`}
 	m := members{p, kind, cmd.PersistentFlags().String("data", defaultData, "the hub's data `DIR`")}
 	cmd.AddCommand(m.add(), m.list(), m.rotate(), m.revoke())
 	if kind != trust.Operator {
@@ -140,12 +141,29 @@ func (m members) issue(r *trust.Registry, member *trust.Member, out string) erro
 }
 
 func (m members) done(cmd *cobra.Command, name, format string, args ...any) error {
+	return m.report(cmd, name, false, fmt.Sprintf(format, args...))
+}
+
+func (m members) report(cmd *cobra.Command, name string, reloadNeeded bool, message string) error {
 	r, err := existing(m.folder())
 	if err != nil {
 		return err
 	}
 	party, _ := agreement.ParseParty(name)
-	return say(m.program, cmd, view(r.Find(party)), "%s %s: %s\n", m.kind, party, fmt.Sprintf(format, args...))
+	v := view(r.Find(party))
+	v.ReloadNeeded = reloadNeeded
+	return say(m.program, cmd, v, "%s %s: %s\n", m.kind, party, message)
+}
+
+// changed is done for a change to the broker's accounts, which an existing NATS takes only when it reloads.
+// until says what holds meanwhile.
+func (m members) changed(cmd *cobra.Command, name, until, format string, args ...any) error {
+	if !m.folder().Note().External {
+		return m.done(cmd, name, format, args...)
+	}
+	cmd.PrintErrf("warning: this hub uses an existing NATS. Give every server the output of \"synservice nats-config --data %s\", "+
+		"and reload it; after an add, twice.\n", *m.dir)
+	return m.report(cmd, name, true, "saved, but not in force until the NATS servers reload; "+until)
 }
 
 func (m members) add() *cobra.Command {
@@ -179,9 +197,9 @@ func (m members) add() *cobra.Command {
 			if err != nil {
 				return err
 			} else if out == "" {
-				return m.done(cmd, args[0], "added")
+				return m.changed(cmd, args[0], "its readers get no live results until then", "added")
 			}
-			return m.done(cmd, args[0], "added; give it %s, and keep no copy", out)
+			return m.changed(cmd, args[0], out+" cannot connect until then", "added; give it %s, and keep no copy", out)
 		},
 	}
 	cmd.Flags().StringVar(&out, "out", "", "the credentials `FILE` to write")
@@ -206,6 +224,9 @@ func (m members) set() *cobra.Command {
 			}
 			if err := m.change(cmd, args[0], false, func(r *trust.Registry, member *trust.Member) error { return s.apply(cmd, r, member) }); err != nil {
 				return err
+			}
+			if slices.ContainsFunc(accountFlags, cmd.Flags().Changed) {
+				return m.changed(cmd, args[0], "they apply the old settings until then", "changed")
 			}
 			return m.done(cmd, args[0], "changed")
 		},
@@ -235,7 +256,8 @@ func (m members) rotate() *cobra.Command {
 			}); err != nil {
 				return err
 			}
-			return m.done(cmd, args[0], "give it %s; its earlier files work until %s", out, cli.Time(until))
+			meanwhile := fmt.Sprintf("%s cannot connect until then, and its earlier files can until a reload after %s", out, cli.Time(until))
+			return m.changed(cmd, args[0], meanwhile, "give it %s; its earlier files work until %s", out, cli.Time(until))
 		},
 	}
 	cmd.Flags().StringVar(&out, "out", "", "the credentials `FILE` to write")
@@ -262,7 +284,7 @@ func (m members) revoke() *cobra.Command {
 			}); err != nil {
 				return err
 			}
-			return m.done(cmd, args[0], "revoked")
+			return m.changed(cmd, args[0], "it can still connect, read and write there until then", "revoked")
 		},
 	}
 }

@@ -15,8 +15,8 @@ import (
 
 type serveFlags struct {
 	hub.Config
-	http, join string
-	open, tls  bool
+	http, join, maxBytes string
+	open, tls            bool
 }
 
 func (p program) serve() *cobra.Command {
@@ -42,6 +42,7 @@ Three processes with --node, --cluster and --peers form a cluster that outlasts 
 	flags.StringSliceVar(&f.Broker.Peers, "peers", nil, "`HOST:PORT,...`: the --cluster addresses of the nodes; this one's may be among them")
 	flags.StringVar(&f.join, "trust-from", "", "another node's data `DIR`, or one with a copy of its trust.json, from which this node takes the hub's keys")
 	flags.IntVar(&f.Service.Replicas, "replicas", 0, "servers that hold each stream (default 3 in a cluster, else 1)")
+	flags.StringVar(&f.maxBytes, "max-bytes", "", "`SIZE` of each stream, parties' included (default: none, unless the account demands one)")
 	flags.Var((*wire.Duration)(&f.Service.Retain), "retain", "remove the outcomes and documents of closed work after this long (default: never)")
 	flags.Lookup("retain").DefValue = ""
 	flags.BoolVar(&f.tls, "tls", false, "encrypt NATS, the cluster and HTTP (default: whatever listens beyond loopback, once there are credentials)")
@@ -73,6 +74,11 @@ func (p program) runServe(cmd *cobra.Command, f serveFlags) (err error) {
 	}
 	if err := f.check(embedded, given); err != nil {
 		return err
+	}
+	if given("max-bytes") {
+		if f.Service.MaxBytes, err = parseMaxBytes(f.maxBytes); err != nil {
+			return err
+		}
 	}
 	encrypt := func(address string) bool {
 		return f.tls || !given("tls") && address != "" && (f.TLS.CertFile != "" || f.Broker.Registry != nil && !cli.IsLoopback(address))
@@ -115,6 +121,10 @@ func (f serveFlags) check(embedded bool, given func(string) bool) error {
 	switch {
 	case !embedded && (given("listen") || clustered):
 		return cli.Usagef("--listen and --cluster are for the embedded broker, and --server uses another: keep one")
+	case !embedded && f.BrokerOnly:
+		return cli.Usagef("--broker-only is for the embedded broker, and --server uses another: keep one")
+	case given("tls") && !f.tls && f.TLS.CertFile != "":
+		return cli.Usagef("--tls=false leaves no use for --tls-cert: keep one")
 	case clustered && (f.Broker.Name == "" || f.Broker.ClusterListen == "" || len(f.Broker.Peers) < 2):
 		return cli.Usagef("a node of a cluster needs --node, --cluster, and --peers with at least the two others")
 	case embedded && !clustered && f.Service.Replicas > 1:

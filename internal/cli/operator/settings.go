@@ -12,15 +12,18 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/hub"
 	"github.com/synservice/synservice/internal/keys"
+	"github.com/synservice/synservice/internal/subject"
 	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/internal/trust"
 )
 
-// minBytes holds a few of the largest messages. With less, a manager could not even commit.
-const minBytes = 4 << 20
-
-var settingFlags = []string{"trades-with", "readers", "must-sign", "max-open", "max-bytes", "max-connections"}
+var (
+	// accountFlags change the broker's accounts. The service enforces the other settings by itself.
+	accountFlags = []string{"trades-with", "readers", "max-connections"}
+	settingFlags = append([]string{"must-sign", "max-open", "max-bytes"}, accountFlags...)
+)
 
 // settings are the flags of add and set. Only those that are given change anything.
 type settings struct {
@@ -60,11 +63,9 @@ func (s *settings) apply(cmd *cobra.Command, r *trust.Registry, m *trust.Member)
 		}
 	}
 	if given("max-bytes") {
-		bytes, err := humanize.ParseBytes(s.bytes)
-		if err != nil || bytes != 0 && bytes < minBytes || bytes > 1<<50 {
-			return cli.Usagef("--max-bytes %.40q must be 0, or a size of at least 4MiB, such as 16GiB", s.bytes)
+		if m.Limits.Bytes, err = parseMaxBytes(s.bytes); err != nil {
+			return err
 		}
-		m.Limits.Bytes = int64(bytes)
 	}
 	if given("must-sign") {
 		m.MustSign = s.mustSign
@@ -76,6 +77,14 @@ func (s *settings) apply(cmd *cobra.Command, r *trust.Registry, m *trust.Member)
 		m.Limits.Connections = int(s.connections)
 	}
 	return nil
+}
+
+func parseMaxBytes(written string) (int64, error) {
+	bytes, err := humanize.ParseBytes(written)
+	if err != nil || bytes != 0 && bytes < hub.MinStreamBytes || bytes > 1<<50 {
+		return 0, cli.Usagef("--max-bytes %.40q must be 0, or a size of at least 4MiB, such as 16GiB", written)
+	}
+	return int64(bytes), nil
 }
 
 // known checks names. One that is not added yet may be meant, so it only warns of that.
@@ -113,6 +122,8 @@ type memberView struct {
 	Readers    []agreement.Party `json:"readers,omitempty"`
 	MustSign   bool              `json:"must_sign"`
 	Limits     trust.Limits      `json:"limits"`
+	// ReloadNeeded means that the change just made is not in force until an existing NATS has reloaded its accounts.
+	ReloadNeeded bool `json:"reload_needed,omitzero"`
 }
 
 type keyView struct {
@@ -121,7 +132,7 @@ type keyView struct {
 }
 
 func view(m *trust.Member) memberView {
-	v := memberView{m.Name, m.Kind, m.Revoked, nil, m.TradesWith, m.Readers, m.MustSign, m.Limits}
+	v := memberView{m.Name, m.Kind, m.Revoked, nil, m.TradesWith, m.Readers, m.MustSign, m.Limits, false}
 	for _, key := range m.ValidKeys(time.Now()) {
 		v.Keys = append(v.Keys, keyView{key.Signing, key.Until})
 	}
@@ -196,7 +207,7 @@ Then run "synservice serve --server URL --data DIR".`,
 			if err != nil {
 				return err
 			}
-			accounts, err := r.Accounts(ns, true)
+			accounts, err := r.Accounts(cmp.Or(ns, subject.Namespace(trust.Folder(dir).Note().Namespace)), true)
 			if err != nil {
 				return err
 			}

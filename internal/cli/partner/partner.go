@@ -58,6 +58,7 @@ type identity struct {
 }
 
 func (p *program) identity() (id identity, err error) {
+	p.Use("party")
 	name := cmp.Or(p.party, os.Getenv("SYN_PARTY"))
 	if id.creds, err = p.Credentials(); err != nil {
 		return id, err
