@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tidwall/btree"
 
 	"github.com/synservice/synservice/internal/machine"
 )
@@ -43,7 +42,7 @@ type dispatcher struct {
 
 	mu      sync.Mutex
 	jobs    map[machine.Key]*job // the work that each entry wants now
-	queued  map[workClass]*btree.BTreeG[turn]
+	queued  map[workClass]machine.Tree[turn]
 	turns   uint64
 	running map[string]int       // by kind
 	busy    map[machine.Key]bool // an entry's next work waits until its cancelled one has returned
@@ -68,7 +67,7 @@ func (t turn) before(o turn) bool { return t.due < o.due || t.due == o.due && t.
 func newDispatcher(r *Runner) *dispatcher {
 	d := &dispatcher{
 		Runner: r, wake: make(chan struct{}, 1), jobs: map[machine.Key]*job{},
-		queued: map[workClass]*btree.BTreeG[turn]{}, running: map[string]int{}, busy: map[machine.Key]bool{},
+		queued: map[workClass]machine.Tree[turn]{}, running: map[string]int{}, busy: map[machine.Key]bool{},
 	}
 	if len(r.config.Kinds) > 0 {
 		for c := range r.state.Snapshot(machine.Key{}) {
@@ -112,7 +111,7 @@ func (d *dispatcher) enqueue(j *job) {
 		due = j.entry.Due.UnixNano()
 	}
 	if d.queued[class] == nil {
-		d.queued[class] = btree.NewBTreeGOptions(turn.before, btree.Options{NoLocks: true})
+		d.queued[class] = machine.NewTree(turn.before)
 	}
 	d.turns++
 	d.queued[class].Set(turn{due, d.turns, j})
