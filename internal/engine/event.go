@@ -261,12 +261,8 @@ func (s *step) trigger(name string, at address) {
 	if err == nil {
 		err = s.start(Start{Ref: ref, Input: e.Data})
 	}
-	if err != nil { // an instance that has failed at once is easier to find than an event that did nothing
-		scope := &Scope{Input: e.Data, Began: s.now}
-		if r := s.run(ref.Key(), scope); r != nil {
-			r.stop(plan.Failed, "the event cannot start it: "+err.Error())
-			r.settle()
-		}
+	if err != nil {
+		s.failAtStart(ref, e.Data, "the event cannot start it: "+err.Error())
 	}
 }
 

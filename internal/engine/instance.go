@@ -52,6 +52,17 @@ func (s *step) start(c Start) (err error) {
 	return nil
 }
 
+// failAtStart records an instance that could not start, which is easier to find than an input that did nothing.
+func (s *step) failAtStart(ref Ref, input Data, reason string) {
+	if _, exists := s.get(ref.Key()); exists {
+		return
+	}
+	if r := s.run(ref.Key(), &Scope{Input: input, Began: s.now}); r != nil {
+		r.stop(plan.Failed, reason)
+		r.settle()
+	}
+}
+
 // sameData disregards the order of fields.
 func sameData(a, b Data) bool {
 	a, _ = expr.Write(expr.Read(a))

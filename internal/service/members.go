@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/go-json-experiment/json"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/decide"
@@ -18,9 +17,6 @@ import (
 	"github.com/synservice/synservice/internal/trust"
 	"github.com/synservice/synservice/internal/wire"
 )
-
-// maxConsumers bounds those of one party's stream. Each of its processes has one, for a few seconds after it has gone.
-const maxConsumers = 512
 
 // registryCache spares each question the reading of the registry.
 type registryCache struct {
@@ -72,45 +68,6 @@ func (s *Service) Register(ctx context.Context, records ...trust.Record) error {
 			}
 		}
 	}
-	return nil
-}
-
-// provision makes sure that a party's manager or engine can be written to.
-// With credentials it creates all of its streams, since the party cannot.
-func (s *Service) provision(ctx context.Context, owner estate.Owner) error {
-	party, queue := owner.Party, owner.Queue
-	queue.Replicas = s.Replicas
-	registry, err := s.Registry()
-	if err != nil || registry == nil {
-		return errors.Join(err, queues.CreateInput(ctx, owner.JS, queue))
-	}
-	m := registry.Find(party)
-	if m == nil || m.Kind != trust.Party {
-		return wire.Finalf("%s is not a party of this hub", party)
-	}
-	limit := m.Limits.Bytes
-	if limit == 0 {
-		limit = -1
-	}
-	if known, _ := s.registry.provisioned.Load(queue.Name); known == limit {
-		return nil
-	}
-	store := owner.Documents(s.Replicas)
-	if _, err := owner.JS.CreateOrUpdateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: store.Bucket, Replicas: s.Replicas, MaxBytes: limit}); err != nil {
-		return err
-	}
-	// The journal comes last, since a manager or an engine takes it as the sign that all is there.
-	streams := queue.Streams()
-	for _, config := range []jetstream.StreamConfig{streams[0], streams[2], streams[1]} {
-		if stream, err := owner.JS.Stream(ctx, config.Name); err == nil {
-			config = stream.CachedInfo().Config
-		}
-		config.MaxBytes, config.MaxConsumers = limit, maxConsumers
-		if _, err := owner.JS.CreateOrUpdateStream(ctx, config); err != nil {
-			return err
-		}
-	}
-	s.registry.provisioned.Store(queue.Name, limit)
 	return nil
 }
 
