@@ -33,6 +33,7 @@ func (d *dispatcher) choose(ctx context.Context, key machine.Key, work machine.W
 	}
 	d.host.Greet()
 	c := patterns.Chooser{Party: d.host.Party(), Resources: d.resources(key), Values: d.host.Values(), Via: j.Via()}
+	c.Expanding = j.Expanding(j.State.Input)
 	if c.Registry, err = patterns.Read(ctx, d.registry, c.Authors()...); err == nil {
 		answer, err = c.Choose(ctx, j.State.Choice.Pattern, j.State.Input, j.Plan.Returns)
 	}

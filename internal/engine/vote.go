@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -88,13 +87,12 @@ func (f *Frame) outcome(v *Vote, verdict plan.State, reason, digest string, time
 
 // vote says the scope's verdict. From a success on, only the result can end it.
 func (r *run) vote() {
-	v := r.Vote
+	v, reason := r.Vote, ""
+	if r.Verdict == plan.Failed {
+		reason = r.publicReason()
+	}
 	if v.Talk != nil {
-		errand := Errand{Verb: Respond, Wait: v.Wait, Talk: v.Talk, Digest: v.Digest, Document: r.Output}
-		if r.Verdict == plan.Failed {
-			errand.Reason = cmp.Or(r.Reason, "refused")
-		}
-		r.give(errand)
+		r.give(Errand{Verb: Respond, Wait: v.Wait, Talk: v.Talk, Digest: v.Digest, Document: r.Output, Reason: reason})
 		return
 	}
 	digest, timeout := "", time.Duration(0)
@@ -105,7 +103,7 @@ func (r *run) vote() {
 	if r.Urgency != 0 {
 		timeout = max(time.Duration(r.Urgency-r.now), time.Second)
 	}
-	r.say(r.outcome(v, r.Verdict, r.Reason, digest, timeout))
+	r.say(r.outcome(v, r.Verdict, reason, digest, timeout))
 }
 
 // digestOf leaves out where references are held, which differs from party to party.
