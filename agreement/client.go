@@ -9,10 +9,10 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/synservice/synservice/internal/machine"
-	"github.com/synservice/synservice/internal/queues"
-	"github.com/synservice/synservice/internal/subject"
-	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/wire/rpc"
+	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 // A Client speaks for one party or listener. It is safe for concurrent use, and concurrent outcomes share a message.
@@ -20,9 +20,9 @@ type Client struct {
 	nc         *nats.Conn
 	party      Party
 	ns         subject.Namespace
-	outcomes   *queues.Writer
-	bookmarks  *queues.Writer
-	reinstated *queues.Writer
+	outcomes   *runner.Writer
+	bookmarks  *runner.Writer
+	reinstated *runner.Writer
 	waiters    *waiters
 
 	credentials *Credentials // may be nil
@@ -56,9 +56,9 @@ func NewClient(nc *nats.Conn, party Party, options ...Option) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.outcomes = queues.NewWriter(js, c.ns.Outcome(string(party)))
-	c.bookmarks = queues.NewWriter(js, c.ns.Bookmark(string(party)))
-	c.reinstated = queues.NewWriter(js, c.ns.Reinstate(string(party)))
+	c.outcomes = runner.NewWriter(js, c.ns.Outcome(string(party)))
+	c.bookmarks = runner.NewWriter(js, c.ns.Bookmark(string(party)))
+	c.reinstated = runner.NewWriter(js, c.ns.Reinstate(string(party)))
 	if c.waiters, err = startWaiters(c); err != nil {
 		return nil, err
 	}
@@ -134,7 +134,7 @@ func (s *Submission) Wait(ctx context.Context) (Result, error) {
 
 // Check asks the service once. Without a result, or without an answer, it returns a [*PendingError].
 func (s *Submission) Check(ctx context.Context) (Result, error) {
-	fates, err := s.client.lookup(ctx, []wire.Submitted{s.submitted(s.at)})
+	fates, err := s.client.lookup(ctx, []rpc.Submitted{s.submitted(s.at)})
 	if err != nil || len(fates) == 0 {
 		return Result{}, &PendingError{Key: s.key, cause: err}
 	}
@@ -157,7 +157,7 @@ func (c *Client) prepare(o Outcome) (*Submission, error) {
 	return &Submission{client: c, outcome: o, key: o.Terms().Key(), data: data}, err
 }
 
-func (c *Client) store(ctx context.Context, w *queues.Writer, data []byte) (machine.Position, error) {
+func (c *Client) store(ctx context.Context, w *runner.Writer, data []byte) (machine.Position, error) {
 	at, err := w.Append(ctx, data)
 	if err != nil {
 		return at, c.unconfirmed(err)
@@ -166,16 +166,16 @@ func (c *Client) store(ctx context.Context, w *queues.Writer, data []byte) (mach
 }
 
 func (c *Client) unconfirmed(err error) error {
-	if errors.Is(err, queues.ErrNoQueue) {
-		return wire.NoService(wire.Address(c.nc))
+	if errors.Is(err, runner.ErrNoQueue) {
+		return rpc.NoService(rpc.Address(c.nc))
 	}
 	return fmt.Errorf("the broker has not confirmed that it is stored: %w", err)
 }
 
 func (c *Client) query(question string) string { return c.ns.Query(string(c.party), question) }
 
-func (c *Client) lookup(ctx context.Context, outcomes []wire.Submitted) ([]wire.Fate, error) {
-	return wire.Lookup.Ask(ctx, c.nc, c.query(string(wire.Lookup)), outcomes)
+func (c *Client) lookup(ctx context.Context, outcomes []rpc.Submitted) ([]rpc.Fate, error) {
+	return rpc.Lookup.Ask(ctx, c.nc, c.query(string(rpc.Lookup)), outcomes)
 }
 
 // Status returns the agreements with this id in which the client is a party, or whose result it has as a listener.
@@ -185,8 +185,8 @@ func (c *Client) Status(ctx context.Context, id string) ([]Status, error) {
 		return nil, err
 	}
 	var all []Status
-	err = wire.Pages(func(after string) (wire.Page, error) {
-		return wire.Status.Insist(ctx, c.nc, c.query(string(wire.Status)), wire.StatusRequest{ID: id, After: after})
+	err = rpc.Pages(func(after string) (rpc.Page, error) {
+		return rpc.Status.Insist(ctx, c.nc, c.query(string(rpc.Status)), rpc.StatusRequest{ID: id, After: after})
 	}, func(s Status) error {
 		all = append(all, s)
 		return nil
@@ -200,7 +200,7 @@ func (c *Client) Result(ctx context.Context, id string, key Key) (Result, error)
 	if err != nil {
 		return Result{}, err
 	}
-	fates, err := wire.Lookup.Insist(ctx, c.nc, c.query(string(wire.Lookup)), []wire.Submitted{{ID: id, Key: string(key)}})
+	fates, err := rpc.Lookup.Insist(ctx, c.nc, c.query(string(rpc.Lookup)), []rpc.Submitted{{ID: id, Key: string(key)}})
 	if err != nil {
 		return Result{}, err
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/hint"
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 func TestEveryoneGetsTheSameBytesLiveByLookUpAndFromTheFeed(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/synservice/synservice/internal/keys"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 // Credentials are the file that "synservice party add" writes. They print without their secrets.

@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/synservice/synservice/internal/text"
-	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
 // ErrNoService means that no SynService was reached. It says nothing about any result.
-var ErrNoService = wire.ErrNoService
+var ErrNoService = rpc.ErrNoService
 
 // A Code tells programs why input was refused. Later releases may add codes.
 type Code string

@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 
-	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
 // feedPoll is how long a watcher that missed a live result stays ignorant of it.
@@ -63,12 +63,12 @@ func (c *Client) watch(ctx context.Context, after Position, follow bool, options
 	}
 	defer func() { _ = sub.Unsubscribe() }()
 
-	for ask, reached := wire.Feed.Insist, false; ; ask, reached = wire.Feed.Ask, true {
-		page, err := ask(ctx, c.nc, c.query(string(wire.Feed)), wire.FeedRequest{After: uint64(after), Topic: string(filter.topic)})
+	for ask, reached := rpc.Feed.Insist, false; ; ask, reached = rpc.Feed.Ask, true {
+		page, err := ask(ctx, c.nc, c.query(string(rpc.Feed)), rpc.FeedRequest{After: uint64(after), Topic: string(filter.topic)})
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if err != nil && (!reached || !follow || wire.IsFinal(err)) {
+		if err != nil && (!reached || !follow || rpc.IsFinal(err)) {
 			return err
 		}
 		for _, raw := range page.Results {
@@ -100,7 +100,7 @@ func (c *Client) Bookmark(ctx context.Context, name string) (Position, error) {
 	if err != nil {
 		return 0, err
 	}
-	mark, err = wire.Bookmark.Insist(ctx, c.nc, c.query(string(wire.Bookmark)), mark)
+	mark, err = rpc.Bookmark.Insist(ctx, c.nc, c.query(string(rpc.Bookmark)), mark)
 	return Position(mark.Position), err
 }
 
@@ -119,10 +119,10 @@ func (c *Client) SetBookmark(ctx context.Context, name string, position Position
 	return err
 }
 
-func newMark(name string, position Position) (wire.Mark, error) {
+func newMark(name string, position Position) (rpc.Mark, error) {
 	parsed, err := ParseParty(name)
 	if err != nil {
-		return wire.Mark{}, fmt.Errorf("bookmark: %w", err)
+		return rpc.Mark{}, fmt.Errorf("bookmark: %w", err)
 	}
-	return wire.Mark{Name: string(parsed), Position: uint64(position)}, nil
+	return rpc.Mark{Name: string(parsed), Position: uint64(position)}, nil
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 func TestFeedOfManyPagesComesInOrderAndResumesFromAPosition(t *testing.T) {

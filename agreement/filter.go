@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
 // A WatchOption says which results a reader means. Anyone can make a look-alike with the same id under other terms.
@@ -70,7 +70,7 @@ func FromTopic(topic Party) WatchOption {
 func newFilter(options []WatchOption) (f filter, err error) {
 	for _, option := range options {
 		if err := option(&f); err != nil {
-			return f, &wire.Problem{Message: err.Error(), Final: true, Code: string(CodeInvalid)}
+			return f, &rpc.Problem{Message: err.Error(), Final: true, Code: string(CodeInvalid)}
 		}
 	}
 	return f, nil

@@ -9,9 +9,9 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/synservice/synservice/internal/keys"
-	"github.com/synservice/synservice/internal/text"
-	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/wire/keys"
+	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
 const (
@@ -143,5 +143,5 @@ func (o *Outcome) cleanRest() (err error) {
 }
 
 func errTimeout(d time.Duration) error {
-	return fmt.Errorf("timeout must be above zero and at most 366 days, not %s", wire.Duration(d))
+	return fmt.Errorf("timeout must be above zero and at most 366 days, not %s", rpc.Duration(d))
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/synservice/synservice/internal/terse"
+	"github.com/synservice/synservice/internal/wire/terse"
 )
 
 // A Reason says why an agreement ended as it did.

@@ -20,7 +20,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/synservice/synservice/internal/rule"
+	"github.com/synservice/synservice/internal/wire/rule"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/synservice/synservice/internal/keys"
-	"github.com/synservice/synservice/internal/rule"
+	"github.com/synservice/synservice/internal/wire/keys"
+	"github.com/synservice/synservice/internal/wire/rule"
 )
 
 // A PublicKey is an Ed25519 key as NATS writes it: 56 characters, starting with U.

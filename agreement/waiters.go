@@ -10,9 +10,9 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 
-	"github.com/synservice/synservice/internal/machine"
-	"github.com/synservice/synservice/internal/queues"
-	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
 // A live result can be missed, so a waiter also looks its result up: soon at first, and then less often.
@@ -42,7 +42,7 @@ type waiter struct {
 	*Submission
 	ended chan *ending
 
-	pending  queues.Pending   // zero unless the outcome was on its way when the wait began
+	pending  runner.Pending   // zero unless the outcome was on its way when the wait began
 	at       machine.Position // zero until it is known to be stored
 	next     time.Time
 	interval time.Duration
@@ -114,7 +114,7 @@ func (ws *waiters) stored(w *waiter, at machine.Position, lookIn time.Duration) 
 	ws.schedule(w, lookIn)
 }
 
-func (ws *waiters) storing(w *waiter, pending queues.Pending) {
+func (ws *waiters) storing(w *waiter, pending runner.Pending) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	w.pending = pending
@@ -123,12 +123,12 @@ func (ws *waiters) storing(w *waiter, pending queues.Pending) {
 
 // isStored reports whether the outcome is stored. If storing has failed, it ends the wait. The caller holds the lock.
 func (w *waiter) isStored() bool {
-	if w.pending != (queues.Pending{}) && w.pending.Done() {
+	if w.pending != (runner.Pending{}) && w.pending.Done() {
 		var err error
 		if w.at, err = w.pending.Wait(context.Background()); err != nil {
 			w.end(&ending{err: err})
 		}
-		w.pending = queues.Pending{}
+		w.pending = runner.Pending{}
 	}
 	return w.at.Sequence != 0
 }
@@ -221,7 +221,7 @@ func (ws *waiters) poll() {
 }
 
 // due returns the waiters whose turn it is, and schedules their next.
-func (ws *waiters) due() (due []*waiter, questions []wire.Submitted) {
+func (ws *waiters) due() (due []*waiter, questions []rpc.Submitted) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	now := time.Now()
@@ -241,7 +241,7 @@ func (ws *waiters) due() (due []*waiter, questions []wire.Submitted) {
 	return due, questions
 }
 
-func (ws *waiters) lookUp(due []*waiter, questions []wire.Submitted) {
+func (ws *waiters) lookUp(due []*waiter, questions []rpc.Submitted) {
 	for len(due) > 0 {
 		fates, err := ws.client.lookup(ws.ctx, questions[:min(len(due), lookupBatch)])
 		if errors.Is(err, nats.ErrConnectionClosed) {
@@ -264,7 +264,7 @@ func (ws *waiters) lookUp(due []*waiter, questions []wire.Submitted) {
 	}
 }
 
-func (ws *waiters) settle(w *waiter, fate wire.Fate) {
+func (ws *waiters) settle(w *waiter, fate rpc.Fate) {
 	if fate.Lost {
 		go func() {
 			if at, err := ws.client.outcomes.Append(ws.ctx, w.data); err == nil {
@@ -287,12 +287,12 @@ func (ws *waiters) settle(w *waiter, fate wire.Fate) {
 	}
 }
 
-func (s *Submission) submitted(at machine.Position) wire.Submitted {
-	return wire.Submitted{ID: s.outcome.ID, Key: string(s.key), At: at}
+func (s *Submission) submitted(at machine.Position) rpc.Submitted {
+	return rpc.Submitted{ID: s.outcome.ID, Key: string(s.key), At: at}
 }
 
 // read returns how the wait ends, or else what is known of the open agreement.
-func (s *Submission) read(fate wire.Fate) (*ending, *Status) {
+func (s *Submission) read(fate rpc.Fate) (*ending, *Status) {
 	var refusal Refusal
 	if fate.Refusal != nil && json.Unmarshal(fate.Refusal, &refusal) == nil {
 		return &ending{err: &refusal}, nil

@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/synservice/synservice/internal/load"
+	"github.com/synservice/synservice/internal/cli/load"
 )
 
 // maxVotes is the most that one transaction of the batched baseline takes.

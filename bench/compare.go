@@ -13,8 +13,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/synservice/synservice/internal/bench"
-	"github.com/synservice/synservice/internal/load"
+	"github.com/synservice/synservice/internal/cli/bench"
+	"github.com/synservice/synservice/internal/cli/load"
 )
 
 // A contender is one row of the comparison.

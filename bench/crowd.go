@@ -12,8 +12,8 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/bench"
-	"github.com/synservice/synservice/internal/load"
+	"github.com/synservice/synservice/internal/cli/bench"
+	"github.com/synservice/synservice/internal/cli/load"
 )
 
 // parties connects many parties with credentials, and measures two of them while the rest are idle, and then all.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/bench"
+	"github.com/synservice/synservice/internal/cli/bench"
 )
 
 // scale fills a hub through its clients, and holds it against an empty one.

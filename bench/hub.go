@@ -16,8 +16,8 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/bench"
-	"github.com/synservice/synservice/internal/load"
+	"github.com/synservice/synservice/internal/cli/bench"
+	"github.com/synservice/synservice/internal/cli/load"
 )
 
 // A hub is "synservice serve" as a process of its own, so that it can be weighed and killed.

@@ -17,7 +17,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/synservice/synservice/internal/bench"
+	"github.com/synservice/synservice/internal/cli/bench"
 	"github.com/synservice/synservice/internal/pace"
 )
 

@@ -13,9 +13,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/synservice/synservice/internal/load"
-	"github.com/synservice/synservice/internal/machine"
-	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/internal/cli/load"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 // overload offers more than a hub can take, in each way that there is, and prints its highest memory.

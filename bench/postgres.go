@@ -15,7 +15,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/synservice/synservice/internal/bench"
+	"github.com/synservice/synservice/internal/cli/bench"
 )
 
 // tuning keeps fsync and synchronous_commit on, as ours are, and keeps checkpoints and reads out of the runs.

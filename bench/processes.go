@@ -17,7 +17,7 @@ import (
 	"testing/fstest"
 	"time"
 
-	"github.com/synservice/synservice/internal/load"
+	"github.com/synservice/synservice/internal/cli/load"
 	"github.com/synservice/synservice/object"
 	"github.com/synservice/synservice/process"
 )

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/pip"
 )
 

@@ -5,9 +5,9 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/synservice/synservice/internal/machine"
-	"github.com/synservice/synservice/internal/protocol"
-	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 // An Envelope describes an action or a signal on its way to the other party.

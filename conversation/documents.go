@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/synservice/synservice/internal/documents"
-	"github.com/synservice/synservice/internal/protocol"
-	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
 var errDigest = errors.New("the document does not have the digest that its envelope names")
@@ -46,7 +46,7 @@ func (l *Ledger) document(ctx context.Context, c *protocol.Conversation, own boo
 	case own:
 		body, err = l.store.Get(ctx, documents.Outgoing(c.Other(), string(d.Digest)))
 	default:
-		body, err = l.store.Fetch(ctx, l.query(string(wire.Fetch)), c.Other(), string(d.Digest))
+		body, err = l.store.Fetch(ctx, l.query(string(rpc.Fetch)), c.Other(), string(d.Digest))
 	}
 	if err == nil && (len(body) != d.Size || protocol.Sum(body) != d.Digest) {
 		return nil, errDigest

@@ -7,8 +7,8 @@ import (
 	"iter"
 	"math"
 
-	"github.com/synservice/synservice/internal/machine"
-	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/queue/machine"
 )
 
 // A Position numbers a party's conversations from 1, in the order in which they ended.

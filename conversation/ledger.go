@@ -12,12 +12,12 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/documents"
-	"github.com/synservice/synservice/internal/machine"
-	"github.com/synservice/synservice/internal/protocol"
-	"github.com/synservice/synservice/internal/queues"
-	"github.com/synservice/synservice/internal/refusal"
-	"github.com/synservice/synservice/internal/subject"
+	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/wire/deadletter"
+	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 // ErrUnknown means that the party has no such conversation.
@@ -29,7 +29,7 @@ type Ledger struct {
 	ns     subject.Namespace
 	party  agreement.Party
 	store  documents.Store
-	reader *queues.Reader // nil if the party has no mailbox
+	reader *runner.Reader // nil if the party has no mailbox
 	// stopped is when its manager stopped reading mail, or nil while that runs.
 	stopped atomic.Pointer[time.Time]
 }
@@ -78,7 +78,7 @@ func newLedger(nc *nats.Conn, config Config) (l *Ledger, err error) {
 	return l, err
 }
 
-func (l *Ledger) queue() queues.Queue { return l.ns.PartyQueue(string(l.party), l.store.Replicas) }
+func (l *Ledger) queue() runner.Queue { return l.ns.PartyQueue(string(l.party), l.store.Replicas) }
 
 func (l *Ledger) query(question string) string { return l.ns.Query(string(l.party), question) }
 
@@ -147,15 +147,15 @@ func (l *Ledger) Open() iter.Seq2[*Conversation, error] {
 }
 
 // Refused yields the mail and the commands that were not obeyed, oldest first, each with its reason.
-func (l *Ledger) Refused() iter.Seq2[*agreement.Refusal, error] { return refusal.All(l.state()) }
+func (l *Ledger) Refused() iter.Seq2[*agreement.Refusal, error] { return deadletter.All(l.state()) }
 
 // refusal returns why the input at a position was not obeyed, or nil if it was.
 func (l *Ledger) refusal(at machine.Position) error {
-	entry, refused, err := l.state().Get(refusal.Key(at))
+	entry, refused, err := l.state().Get(deadletter.Key(at))
 	if err != nil || !refused {
 		return err
 	}
-	r, err := refusal.Read(entry.Value)
+	r, err := deadletter.Read(entry.Value)
 	if err != nil {
 		return err
 	}

@@ -22,11 +22,11 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/machine"
-	"github.com/synservice/synservice/internal/protocol"
-	"github.com/synservice/synservice/internal/queues"
-	"github.com/synservice/synservice/internal/refusal"
-	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/wire/deadletter"
+	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -72,7 +72,7 @@ type Config struct {
 type Manager struct {
 	*Ledger
 	config   Config
-	runner   *queues.Runner
+	runner   *runner.Runner
 	large    *semaphore.Weighted
 	checked  *lru.Cache[string, time.Time]
 	checking singleflight.Group
@@ -95,7 +95,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.store.Replicas, err = wire.Place(ctx, m.store.JS, m.queue().Streams()[1].Name, m.query(string(wire.Mailbox)), wire.MailboxRequest{Party: string(m.party)}); err != nil {
+	if m.store.Replicas, err = rpc.Place(ctx, m.store.JS, m.queue().Streams()[1].Name, m.query(string(rpc.Mailbox)), rpc.MailboxRequest{Party: string(m.party)}); err != nil {
 		return nil, err
 	}
 	if err := m.start(ctx, kinds); err != nil {
@@ -122,7 +122,7 @@ func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
 	if m.config.Disturb != nil {
 		js = disturbed{js, m.ns, m.config.Disturb}
 	}
-	m.runner, err = queues.Open(ctx, js, queues.Config{
+	m.runner, err = runner.Open(ctx, js, runner.Config{
 		Queue:   m.queue(),
 		Machine: protocol.Machine{Namespace: m.ns, Party: m.party},
 		Kinds:   kinds,
@@ -179,14 +179,14 @@ func (m *Manager) checkRecipients(ctx context.Context, to agreement.Party, notif
 	if checked, ok := m.checked.Get(key); ok && time.Since(checked) < recipientsWait {
 		return nil
 	}
-	request := wire.MailboxRequest{Party: string(to)}
+	request := rpc.MailboxRequest{Party: string(to)}
 	for _, name := range notify {
 		request.Notify = append(request.Notify, string(name))
 	}
 	_, err, _ := m.checking.Do(key, func() (any, error) {
-		return wire.Mailbox.Ask(ctx, m.nc, m.query(string(wire.Mailbox)), request)
+		return rpc.Mailbox.Ask(ctx, m.nc, m.query(string(rpc.Mailbox)), request)
 	})
-	if p, ok := errors.AsType[*wire.Problem](err); ok && p.Code != "" {
+	if p, ok := errors.AsType[*rpc.Problem](err); ok && p.Code != "" {
 		return &agreement.Refusal{Code: agreement.Code(p.Code), Message: p.Message}
 	}
 	m.checked.Add(key, time.Now())
@@ -196,9 +196,9 @@ func (m *Manager) checkRecipients(ctx context.Context, to agreement.Party, notif
 func (m *Manager) createMailbox(ctx context.Context, subject string) error {
 	to, _, ok := m.ns.ParseMail(subject)
 	if !ok {
-		return wire.NoService(wire.Address(m.nc))
+		return rpc.NoService(rpc.Address(m.nc))
 	}
-	_, err := wire.Mailbox.Ask(ctx, m.nc, m.query(string(wire.Mailbox)), wire.MailboxRequest{Party: to})
+	_, err := rpc.Mailbox.Ask(ctx, m.nc, m.query(string(rpc.Mailbox)), rpc.MailboxRequest{Party: to})
 	return err
 }
 
@@ -220,11 +220,11 @@ func (m *Manager) prepare(ctx context.Context, out machine.Output) ([]byte, erro
 // logRefusals tells of mail that is not obeyed. A refused command is its caller's error.
 func (m *Manager) logRefusals(ctx context.Context) {
 	state := m.state()
-	for seen := state.FeedLength(refusal.Feed); m.runner.Await(ctx, func() bool { return state.FeedLength(refusal.Feed) > seen }) == nil; {
+	for seen := state.FeedLength(deadletter.Feed); m.runner.Await(ctx, func() bool { return state.FeedLength(deadletter.Feed) > seen }) == nil; {
 		from := seen
-		seen = state.FeedLength(refusal.Feed)
-		_ = state.Feed(refusal.Feed, from, func(position uint64, c machine.Change) bool { // "partner refused" has what is missed
-			if r, err := refusal.Read(c.Entry.Value); err == nil && r.Party != m.party {
+		seen = state.FeedLength(deadletter.Feed)
+		_ = state.Feed(deadletter.Feed, from, func(position uint64, c machine.Change) bool { // "partner refused" has what is missed
+			if r, err := deadletter.Read(c.Entry.Value); err == nil && r.Party != m.party {
 				m.config.Logger.Warn("mail is refused, and kept", "from", r.Party, "id", r.ID, "code", r.Code, "reason", r.Message)
 			}
 			return position < seen
@@ -234,7 +234,7 @@ func (m *Manager) logRefusals(ctx context.Context) {
 
 // logRefusedOutcome tells why a conversation is about to time out. The outcome is repeated when its result is overdue.
 func (m *Manager) logRefusedOutcome(msg *nats.Msg) {
-	r, err := refusal.Read(msg.Data)
+	r, err := deadletter.Read(msg.Data)
 	if err != nil || r.Code == agreement.CodeConflict {
 		return
 	}

@@ -14,11 +14,11 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 	"github.com/synservice/synservice/pip"
 )
 
-// These are failures that users of other tools have met. The transcripts in internal/protocol fix their exact timing.
+// These are failures that users of other tools have met. The transcripts in internal/exchange/protocol fix their exact timing.
 
 const (
 	success = agreement.StateSuccess

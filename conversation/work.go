@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/synservice/synservice/internal/machine"
-	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/pip"
 )
 

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 	"github.com/synservice/synservice/object"
 )
 

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/engine"
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
+	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/object"
 )
 

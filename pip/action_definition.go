@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/synservice/synservice/internal/yamlfile"
+	"github.com/synservice/synservice/internal/base/yamlfile"
 )
 
 // An actionDefinition is a request or a response as YAML has it.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/synservice/synservice/internal/yamlfile"
+	"github.com/synservice/synservice/internal/base/yamlfile"
 )
 
 //go:embed catalogue.yaml

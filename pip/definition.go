@@ -7,8 +7,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/synservice/synservice/internal/duration"
-	"github.com/synservice/synservice/internal/yamlfile"
+	"github.com/synservice/synservice/internal/base/duration"
+	"github.com/synservice/synservice/internal/base/yamlfile"
 )
 
 // These bounds are those of a conversation's terms. They are checked here too,

@@ -3,7 +3,7 @@ package pip
 import (
 	"errors"
 
-	"github.com/synservice/synservice/internal/charset"
+	"github.com/synservice/synservice/internal/base/charset"
 )
 
 const whiteSpace = " \t\r\n"

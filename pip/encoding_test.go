@@ -10,8 +10,8 @@ import (
 	"golang.org/x/text/encoding/japanese"
 	"golang.org/x/text/encoding/simplifiedchinese"
 
-	"github.com/synservice/synservice/internal/testenv"
-	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/testkit/testenv"
 )
 
 // declaredOrder has its id in line 3.

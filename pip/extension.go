@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/synservice/synservice/internal/charset"
+	"github.com/synservice/synservice/internal/base/charset"
 )
 
 // ediHeader is the first segment of EDIFACT or X12: a tag, and then a separator.

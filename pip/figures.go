@@ -1,6 +1,6 @@
 package pip
 
-import "github.com/synservice/synservice/internal/xmlscan"
+import "github.com/synservice/synservice/internal/base/xmlscan"
 
 // These types are a document's amounts as rule sets see them, whatever its family.
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/synservice/synservice/internal/xmlscan"
+	"github.com/synservice/synservice/internal/base/xmlscan"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
-	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/internal/base/text"
 )
 
 // A jsonSchema is a compiled JSON Schema.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/synservice/synservice/internal/testenv"
+	"github.com/synservice/synservice/internal/testkit/testenv"
 )
 
 func sample(t testing.TB, rel string) string {

@@ -3,7 +3,7 @@ package pip
 import (
 	"slices"
 
-	"github.com/synservice/synservice/internal/xmlscan"
+	"github.com/synservice/synservice/internal/base/xmlscan"
 )
 
 // A generation says where RosettaNet keeps things, in the era of DTDs or in V11.

@@ -3,7 +3,7 @@ package pip
 import (
 	"strings"
 
-	"github.com/synservice/synservice/internal/xmlscan"
+	"github.com/synservice/synservice/internal/base/xmlscan"
 )
 
 const ruleCurrency = "currency"

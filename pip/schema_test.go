@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/synservice/synservice/internal/testenv"
+	"github.com/synservice/synservice/internal/testkit/testenv"
 )
 
 // folder holds the given files, under a name that is awkward in a URL.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/pip"
 )
 

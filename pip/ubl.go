@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/synservice/synservice/internal/xmlscan"
+	"github.com/synservice/synservice/internal/base/xmlscan"
 )
 
 const (

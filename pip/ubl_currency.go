@@ -1,6 +1,6 @@
 package pip
 
-import "github.com/synservice/synservice/internal/xmlscan"
+import "github.com/synservice/synservice/internal/base/xmlscan"
 
 // inDocumentCurrency lists the amounts that Peppol requires in the document's currency, wherever they stand.
 var inDocumentCurrency = map[string]bool{

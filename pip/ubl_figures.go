@@ -3,7 +3,7 @@ package pip
 import (
 	"cmp"
 
-	"github.com/synservice/synservice/internal/xmlscan"
+	"github.com/synservice/synservice/internal/base/xmlscan"
 )
 
 var ublKinds = map[string]documentKind{

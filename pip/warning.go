@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/synservice/synservice/internal/charset"
+	"github.com/synservice/synservice/internal/base/charset"
 )
 
 var declarationStart = regexp.MustCompile(`^<\?xml\s`)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/synservice/synservice/internal/xmlscan"
+	"github.com/synservice/synservice/internal/base/xmlscan"
 )
 
 // xml picks the family by the root element.

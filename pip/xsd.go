@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/synservice/synservice/internal/text"
-	"github.com/synservice/synservice/internal/xmlscan"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/base/xmlscan"
 )
 
 const (

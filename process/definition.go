@@ -4,7 +4,7 @@ import (
 	"errors"
 	"io/fs"
 
-	"github.com/synservice/synservice/internal/plan"
+	"github.com/synservice/synservice/internal/workflow/plan"
 )
 
 // A Definition is a checked process, with the processes that it calls. It never changes.

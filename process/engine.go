@@ -18,12 +18,12 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/calls"
-	"github.com/synservice/synservice/internal/catalog"
-	"github.com/synservice/synservice/internal/dispatch"
-	"github.com/synservice/synservice/internal/engine"
-	"github.com/synservice/synservice/internal/host"
-	"github.com/synservice/synservice/internal/patterns"
+	"github.com/synservice/synservice/internal/workflow/calls"
+	"github.com/synservice/synservice/internal/workflow/catalog"
+	"github.com/synservice/synservice/internal/workflow/dispatch"
+	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/host"
+	"github.com/synservice/synservice/internal/workflow/patterns"
 	"github.com/synservice/synservice/object"
 )
 

@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/duration"
-	"github.com/synservice/synservice/internal/engine"
-	"github.com/synservice/synservice/internal/host"
-	"github.com/synservice/synservice/internal/machine"
-	"github.com/synservice/synservice/internal/stored"
-	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/internal/base/duration"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/host"
 )
 
 // An Event is a fact that processes can wait for, or start on. Type and Key are required.
@@ -118,7 +118,7 @@ func (e *Engine) checkKey(ctx context.Context, event *engine.Event) error {
 // Events yields all events, the latest first. An error is the last thing that it yields.
 func (e *Engine) Events(ctx context.Context) iter.Seq2[*Event, error] {
 	return recent(ctx, e, engine.FeedEvents, func(_ *engine.Reader, c machine.Change) (*Event, error) {
-		e, err := stored.Decode[engine.Event](c.Entry.Value)
+		e, err := codec.Decode[engine.Event](c.Entry.Value)
 		return new(event(*e)), err
 	})
 }

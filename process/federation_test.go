@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 	"github.com/synservice/synservice/process"
 )
 

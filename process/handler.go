@@ -11,11 +11,11 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/calls"
-	"github.com/synservice/synservice/internal/dispatch"
-	"github.com/synservice/synservice/internal/engine"
-	"github.com/synservice/synservice/internal/handler"
-	"github.com/synservice/synservice/internal/host"
+	"github.com/synservice/synservice/internal/partner/handler"
+	"github.com/synservice/synservice/internal/workflow/calls"
+	"github.com/synservice/synservice/internal/workflow/dispatch"
+	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/host"
 )
 
 // A Call is one try at a task.

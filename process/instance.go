@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/engine"
-	"github.com/synservice/synservice/internal/host"
-	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/host"
 )
 
 // viewDepth is how far into compound tasks an instance is shown.

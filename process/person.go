@@ -4,8 +4,8 @@ import (
 	"context"
 	"iter"
 
-	"github.com/synservice/synservice/internal/engine"
-	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/engine"
 )
 
 // A Question is a task that waits for a person.

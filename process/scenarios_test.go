@@ -11,8 +11,8 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/host"
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
+	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/object"
 	"github.com/synservice/synservice/process"
 )

@@ -3,7 +3,7 @@ package queues
 import (
 	"time"
 
-	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/queue/machine"
 )
 
 // MaxStepBytes is the most that one step may write. More stops the machine.

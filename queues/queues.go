@@ -16,8 +16,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/synservice/synservice/internal/machine"
-	core "github.com/synservice/synservice/internal/queues"
+	"github.com/synservice/synservice/internal/queue/machine"
+	core "github.com/synservice/synservice/internal/queue/runner"
 )
 
 // Config says what a Runner runs. Name and Machine are required.

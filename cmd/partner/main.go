@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/synservice/synservice/internal/cli"
-	"github.com/synservice/synservice/internal/cli/partner"
+	"github.com/synservice/synservice/internal/cli/partnercmd"
 )
 
-func main() { os.Exit(cli.Run(partner.Command())) }
+func main() { os.Exit(cli.Run(partnercmd.Command())) }

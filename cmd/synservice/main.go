@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/synservice/synservice/internal/cli"
-	"github.com/synservice/synservice/internal/cli/operator"
+	"github.com/synservice/synservice/internal/cli/hubcmd"
 )
 
-func main() { os.Exit(cli.Run(operator.Command())) }
+func main() { os.Exit(cli.Run(hubcmd.Command())) }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/examples/internal/stage"
-	"github.com/synservice/synservice/internal/policy"
-	"github.com/synservice/synservice/internal/station"
+	"github.com/synservice/synservice/internal/partner"
+	"github.com/synservice/synservice/internal/partner/policy"
 )
 
 //go:embed *.yaml
@@ -56,7 +56,7 @@ func startShop(s *stage.Stage, portal string) string {
 		text := strings.ReplaceAll(string(stage.Must(files.ReadFile(name))), "$PORTAL", portal)
 		stage.Check(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	config := station.Config{
+	config := partner.Config{
 		Manager: conversation.Config{Party: "shop", Logger: stage.Quiet}, Policy: stage.Must(policy.Load(filepath.Join(dir, "shop.yaml"))),
 		Dir: filepath.Join(dir, "folders"), HTTP: stage.Must(net.Listen("tcp", "127.0.0.1:0")),
 	}
@@ -64,7 +64,7 @@ func startShop(s *stage.Stage, portal string) string {
 	nc, stopped := s.Connect(), make(chan struct{})
 	go func() {
 		defer close(stopped)
-		if err := station.Serve(ctx, nc, config); err != nil {
+		if err := partner.Serve(ctx, nc, config); err != nil {
 			stage.Quiet.Error("the shop has stopped", "error", err)
 		}
 		_ = config.HTTP.Close() // so that no request waits for a shop that never started

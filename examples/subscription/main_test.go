@@ -7,7 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/synservice/synservice/examples/internal/stage"
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 func TestOneTransactionCompletesOneIsLockedOutAndOneIsRolledBack(t *testing.T) {

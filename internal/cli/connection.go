@@ -17,11 +17,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/hint"
-	"github.com/synservice/synservice/internal/keys"
-	"github.com/synservice/synservice/internal/subject"
-	"github.com/synservice/synservice/internal/trust"
-	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/wire/keys"
+	"github.com/synservice/synservice/internal/wire/rpc"
+	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 // Globals are the flags that every command of both programs takes.
@@ -122,7 +122,7 @@ func (g *Globals) Connect(name string, more ...nats.Option) (*nats.Conn, error) 
 	case err == nil:
 		return nc, nil
 	case errors.Is(err, nats.ErrNoServers) || unreachable:
-		return nil, wire.NoService(redact(server))
+		return nil, rpc.NoService(redact(server))
 	case errors.Is(err, nats.ErrSecureConnWanted):
 		return nil, hint.Wrap(fmt.Errorf("%s offers no TLS", redact(server)), "its operator can serve with --tls, or write a nats:// URL into the file with --url")
 	case untrusted:

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/synservice/synservice/internal/hint"
-	"github.com/synservice/synservice/internal/text"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/base/text"
 )
 
 // DefaultHTTP is where a hub serves HTTP.

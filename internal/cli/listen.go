@@ -6,7 +6,7 @@ import (
 	"net"
 	"net/netip"
 
-	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/base/hint"
 )
 
 // OpenFlag lets a server without credentials listen beyond loopback.

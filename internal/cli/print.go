@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/lookalike"
-	"github.com/synservice/synservice/internal/protocol"
-	"github.com/synservice/synservice/internal/text"
 )
 
 // Logger writes to the command's stderr, from the given level on.

@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/hint"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/pace"
-	"github.com/synservice/synservice/internal/text"
 	"github.com/synservice/synservice/pip"
 )
 

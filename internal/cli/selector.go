@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/synservice/synservice/internal/hint"
-	"github.com/synservice/synservice/internal/protocol"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/exchange/protocol"
 )
 
 // AddSelector adds the flags that say which of the conversations with one id is meant.

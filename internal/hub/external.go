@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/synservice/synservice/internal/estate"
+	"github.com/synservice/synservice/internal/hub/inventory"
 )
 
 const (
@@ -51,7 +51,7 @@ func DefaultMaxBytes(ctx context.Context, nc *nats.Conn, replicas int) int64 {
 		return 0
 	}
 	var account *jetstream.AccountInfo
-	if err := estate.Insist(ctx, nc, func(ctx context.Context) (err error) {
+	if err := inventory.Insist(ctx, nc, func(ctx context.Context) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, probeWait)
 		defer cancel()
 		account, err = js.AccountInfo(ctx)

@@ -16,16 +16,16 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/synservice/synservice/internal/api"
-	"github.com/synservice/synservice/internal/broker"
-	"github.com/synservice/synservice/internal/console"
-	"github.com/synservice/synservice/internal/hint"
-	"github.com/synservice/synservice/internal/machine"
-	"github.com/synservice/synservice/internal/metrics"
-	"github.com/synservice/synservice/internal/service"
-	"github.com/synservice/synservice/internal/tracing"
-	"github.com/synservice/synservice/internal/trust"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/hub/api"
+	"github.com/synservice/synservice/internal/hub/broker"
+	"github.com/synservice/synservice/internal/hub/metrics"
+	"github.com/synservice/synservice/internal/hub/service"
+	"github.com/synservice/synservice/internal/hub/tracing"
+	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/web"
+	"github.com/synservice/synservice/internal/web/console"
 )
 
 // Config says how a hub is put together.

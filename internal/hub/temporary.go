@@ -9,8 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/synservice/synservice/internal/broker"
-	"github.com/synservice/synservice/internal/service"
+	"github.com/synservice/synservice/internal/hub/broker"
+	"github.com/synservice/synservice/internal/hub/service"
 )
 
 // A Temporary is a hub in a temporary folder, on a free loopback port. It logs nothing.

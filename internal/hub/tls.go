@@ -8,8 +8,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/synservice/synservice/internal/hint"
-	"github.com/synservice/synservice/internal/trust"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/hub/trust"
 )
 
 // TLS says what is encrypted, and with which certificate.

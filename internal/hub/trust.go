@@ -7,8 +7,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/synservice/synservice/internal/broker"
-	"github.com/synservice/synservice/internal/trust"
+	"github.com/synservice/synservice/internal/hub/broker"
+	"github.com/synservice/synservice/internal/hub/trust"
 )
 
 const (

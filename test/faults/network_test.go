@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"sync"
 
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 // A network carries the routes between the nodes. Each node is known to the others only by its front, a proxy.

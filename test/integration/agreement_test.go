@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/synservice/synservice/internal/broker"
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/hub/broker"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 // cluster returns the command lines of three nodes, and points the site's programs at all of them.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 const (

@@ -16,15 +16,15 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/synservice/synservice/internal/documents"
-	"github.com/synservice/synservice/internal/estate"
-	"github.com/synservice/synservice/internal/hubtest"
-	"github.com/synservice/synservice/internal/machine"
-	"github.com/synservice/synservice/internal/protocol"
-	"github.com/synservice/synservice/internal/queues"
-	"github.com/synservice/synservice/internal/retention"
-	"github.com/synservice/synservice/internal/subject"
-	"github.com/synservice/synservice/internal/wire"
+	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/hub/inventory"
+	"github.com/synservice/synservice/internal/hub/retention"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
+	"github.com/synservice/synservice/internal/wire/rpc"
+	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 // A note is the input of notes.
@@ -53,13 +53,13 @@ func (notes) Step(tx *machine.Tx, in machine.Input) {
 func (notes) Expire(tx *machine.Tx, key machine.Key) { tx.Put(key, machine.Entry{Closed: true}) }
 
 type notesEngine struct {
-	*queues.Runner
+	*runner.Runner
 	t    *testing.T
 	stop func()
 }
 
 func startEngine(t *testing.T, nc *nats.Conn, party string) notesEngine {
-	runner := must(queues.Open(hubtest.Context(t), must(jetstream.New(nc)), queues.Config{
+	runner := must(runner.Open(hubtest.Context(t), must(jetstream.New(nc)), runner.Config{
 		Queue: subject.Namespace("").EngineQueue(party, 0), Machine: notes{}, Logger: slog.New(slog.DiscardHandler),
 	}))
 	ctx, cancel := context.WithCancel(t.Context())
@@ -79,21 +79,21 @@ func (e notesEngine) await(name string) machine.Entry {
 }
 
 func askForEngine(t *testing.T, nc *nats.Conn, asker, party string) error {
-	_, err := wire.Mailbox.Insist(hubtest.Context(t), nc, "syn.query."+asker+".mailbox", wire.MailboxRequest{Party: party, Engine: true})
+	_, err := rpc.Mailbox.Insist(hubtest.Context(t), nc, "syn.query."+asker+".mailbox", rpc.MailboxRequest{Party: party, Engine: true})
 	return err
 }
 
 func postNote(t *testing.T, nc *nats.Conn, subject string, n note) {
-	must(queues.NewWriter(must(jetstream.New(nc)), subject).Append(hubtest.Context(t), must(json.Marshal(n))))
+	must(runner.NewWriter(must(jetstream.New(nc)), subject).Append(hubtest.Context(t), must(json.Marshal(n))))
 }
 
 func TestOnlyAPartyThatAsksGetsAnEnginesStreamsAndTheyFollowItsLimit(t *testing.T) {
 	s := securedSite(t)
 	buyer, operator := s.as("buyer.creds"), must(jetstream.New(s.as("hub/operator.creds")))
-	must(wire.Mailbox.Insist(t.Context(), buyer, "syn.query.buyer.mailbox", wire.MailboxRequest{Party: "seller"}))
+	must(rpc.Mailbox.Insist(t.Context(), buyer, "syn.query.buyer.mailbox", rpc.MailboxRequest{Party: "seller"}))
 	must(0, askForEngine(t, buyer, "buyer", "buyer"))
 	for _, name := range []string{"shipper", "nobody"} {
-		if err := askForEngine(t, buyer, "buyer", name); !wire.IsFinal(err) {
+		if err := askForEngine(t, buyer, "buyer", name); !rpc.IsFinal(err) {
 			t.Errorf("an engine for %s: %v", name, err)
 		}
 	}
@@ -190,7 +190,7 @@ func TestABackupUnderLoadLosesNothingBetweenAPartysTwoQueues(t *testing.T) {
 	e = startEngine(t, s.connect(), "buyer")
 	must(0, errors.Join(e.Sync(t.Context()), e.Flush(hubtest.Context(t))))
 	mailbox, passed := s.stream("syn_party_buyer_input"), map[string]bool{}
-	must(0, queues.Scan(t.Context(), mailbox, 1, mailbox.CachedInfo().State.LastSeq, func(m *jetstream.RawStreamMsg) error {
+	must(0, runner.Scan(t.Context(), mailbox, 1, mailbox.CachedInfo().State.LastSeq, func(m *jetstream.RawStreamMsg) error {
 		for _, element := range machine.Split(m.Data) {
 			if n := new(note); json.Unmarshal(element, n) == nil && n.Name != "" {
 				passed[n.Name] = true
@@ -221,14 +221,14 @@ func TestRepairRebuildsAnEnginesJournal(t *testing.T) {
 func TestRetentionKeepsTheDocumentsThatEitherQueueOfAPartyNeeds(t *testing.T) {
 	s := startSite(t)
 	ctx, nc := hubtest.Context(t), s.connect()
-	all := must(estate.New(nc, ""))
+	all := must(inventory.New(nc, ""))
 	large := `{"pad": "` + strings.Repeat("x", 1<<20) + `"}`
 	s.write("large.json", large)
 	s.run(4, "partner send large.json --party buyer --to seller --pip 3C3 --id large --wait 0")
 	// The sender may have left its own receipt unread, which would rightly hold back all of the buyer's documents.
 	hubtest.Eventually(t, "the buyer's manager has read its input", func() bool {
 		s.run(0, "partner status large --party buyer")
-		read := must(queues.Read(ctx, all.Hub().JS, all.Party("buyer").Queue)).State().Head().Cursor.Sequence
+		read := must(runner.Read(ctx, all.Hub().JS, all.Party("buyer").Queue)).State().Head().Cursor.Sequence
 		return read > s.stream("syn_party_buyer_input").CachedInfo().State.LastSeq
 	})
 	// Only the passing of time is feigned: an hour from now, the grace for uploads is over.

@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 // startNATS runs an existing NATS with the configuration in a file.

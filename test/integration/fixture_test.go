@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 // A fixture is what one release has stored, with work left open. It is never written again: a new format gets a new one.

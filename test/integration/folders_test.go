@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 func (s *site) awaitEmpty(dir string) {

@@ -14,8 +14,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/synservice/synservice/internal/hubtest"
-	"github.com/synservice/synservice/internal/testenv"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
+	"github.com/synservice/synservice/internal/testkit/testenv"
 )
 
 // An answer is an HTTP response that has been read.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 func TestABuyerIsToldOnlyTheRefusalThatTheSellerWrote(t *testing.T) {

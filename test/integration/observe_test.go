@@ -13,7 +13,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 const buyersTrace, sellersTrace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01", "00-1af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-00"

@@ -16,8 +16,8 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/hubtest"
-	"github.com/synservice/synservice/internal/machine"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 func (s *site) connect() *nats.Conn {

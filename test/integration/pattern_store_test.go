@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/catalog"
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
+	"github.com/synservice/synservice/internal/workflow/catalog"
 )
 
 func seesPatterns(t *testing.T, c *catalog.Client, want string) {

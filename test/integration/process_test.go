@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 // eventually repeats a command until it prints a text.

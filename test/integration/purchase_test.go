@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/synservice/synservice/internal/testenv"
+	"github.com/synservice/synservice/internal/testkit/testenv"
 )
 
 // sample copies a public sample into the site, and returns its bytes.

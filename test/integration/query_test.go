@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 func TestEveryServerRefusesAQueryThatWouldLoseAParameter(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/synservice/synservice/internal/testenv"
+	"github.com/synservice/synservice/internal/testkit/testenv"
 )
 
 var firstRelease struct {

@@ -14,8 +14,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/synservice/synservice/internal/hubtest"
-	"github.com/synservice/synservice/internal/testenv"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
+	"github.com/synservice/synservice/internal/testkit/testenv"
 )
 
 var screenshots = flag.String("screenshots", "", "a folder for pictures of the pages")

@@ -14,8 +14,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/synservice/synservice/internal/hubtest"
-	"github.com/synservice/synservice/internal/testenv"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
+	"github.com/synservice/synservice/internal/testkit/testenv"
 )
 
 const asOperator = " --creds hub/operator.creds"

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/synservice/synservice/internal/hubtest"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
 // stationAt returns the site with a free address for a station's HTTP in place of the hub's.

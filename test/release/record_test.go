@@ -22,8 +22,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/synservice/synservice/internal/cli/operator"
-	"github.com/synservice/synservice/internal/cli/partner"
+	"github.com/synservice/synservice/internal/cli/hubcmd"
+	"github.com/synservice/synservice/internal/cli/partnercmd"
 )
 
 var update = flag.Bool("update", false, "write the records anew")
@@ -77,8 +77,8 @@ func TestTheCommandsAndFlagsAreThoseOnRecord(t *testing.T) {
 			walk(sub)
 		}
 	}
-	walk(operator.Command())
-	walk(partner.Command())
+	walk(hubcmd.Command())
+	walk(partnercmd.Command())
 	compare(t, "commands.txt", lines)
 }
 
@@ -189,14 +189,14 @@ func specLines(kind token.Token, spec ast.Spec) (lines []string) {
 }
 
 func TestImportsPointDown(t *testing.T) {
-	heavy := []string{"nats-server", "cel-go", "huma", "cobra", "prometheus", "html/template", module + "internal/engine"}
+	heavy := []string{"nats-server", "cel-go", "huma", "cobra", "prometheus", "html/template", module + "internal/workflow/engine"}
 	for library, barred := range map[string][]string{
 		"queues":       append(heavy, module+"agreement", module+"pip"),
 		"pip":          append(heavy, "nats.go", module+"agreement"),
 		"agreement":    append(heavy, module+"conversation", module+"pip"),
 		"conversation": heavy,
 		"object":       {"nats-server", "huma", module + "process"},
-		"process":      {"nats-server", "huma", module + "internal/console"},
+		"process":      {"nats-server", "huma", module + "internal/web/console"},
 	} {
 		for _, path := range goList(t, "-deps", "./"+library) {
 			if slices.ContainsFunc(barred, func(part string) bool { return strings.Contains(path, part) }) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/synservice/synservice/internal/testenv"
+	"github.com/synservice/synservice/internal/testkit/testenv"
 )
 
 // The flag -update would hide a removal, so the records are compared with those that were released.

@@ -1,0 +1,113 @@
+// Package charset finds the encoding of XML or JSON, from its first bytes or its declaration.
+package charset
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+	"unsafe"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/ianaindex"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/synservice/synservice/internal/base/text"
+)
+
+const whiteSpace = " \t\r\n"
+
+var declaredEncoding = regexp.MustCompile(`^\s*<\?xml\s+version\s*=\s*["'][\d.]+["']\s+encoding\s*=\s*["']([^"']*)`)
+
+// An Error says why a body cannot be read as text.
+type Error struct {
+	Expected, Found string
+	// Verbatim means that Found is the body's own text, and needs quotes.
+	Verbatim bool
+}
+
+func (e *Error) Error() string { return "expected " + e.Expected + ", found " + e.Found }
+
+// Lookup returns the encoding that browsers know by a name, or nil.
+func Lookup(name string) encoding.Encoding {
+	enc, err := htmlindex.Get(name)
+	// Browsers read ASCII as windows-1252, which would give every byte a meaning.
+	if slices.Contains([]string{"us-ascii", "ascii", "ansi_x3.4-1968"}, strings.ToLower(strings.TrimSpace(name))) {
+		enc, err = ianaindex.IANA.Encoding("US-ASCII")
+	}
+	if err != nil || enc == encoding.Replacement {
+		return nil
+	}
+	return enc
+}
+
+// Signature returns the encoding that the first bytes prove, or nil, and the body without its byte order mark.
+func Signature(body []byte) (encoding.Encoding, []byte) {
+	// XML and JSON start with one of these and never hold a NUL, so a NUL beside it is UTF-16's other half.
+	starts := func(b byte) bool { return strings.IndexByte("<{"+whiteSpace, b) >= 0 }
+	switch {
+	case len(body) < 2:
+	case starts(body[0]) && body[1] == 0:
+		return text.UTF16LE, body
+	case body[0] == 0 && starts(body[1]):
+		return text.UTF16BE, body
+	}
+	return text.CutMark(body)
+}
+
+// declared returns the encoding that an XML declaration in 8-bit text names, or else UTF-8.
+func declared(body []byte) (enc encoding.Encoding, name string, err error) {
+	m := declaredEncoding.FindSubmatch(body)
+	if m == nil {
+		return unicode.UTF8, "UTF-8", nil
+	}
+	name = string(m[1])
+	if enc = Lookup(name); enc == nil {
+		return nil, "", &Error{"a known encoding, such as UTF-8 or ISO-8859-1", name, true}
+	}
+	if standard, _ := htmlindex.Name(enc); strings.HasPrefix(standard, "utf-16") {
+		return nil, "", &Error{"a declaration of the encoding that the file was saved in", "UTF-16 declared in a file of 8-bit text", false}
+	}
+	return enc, strings.TrimSpace(name), nil
+}
+
+// Mislabelled returns the other encoding that a body declares although it looks like UTF-8, or "".
+func Mislabelled(body []byte) string {
+	enc, name, err := declared(body)
+	if err != nil || enc == unicode.UTF8 || !utf8.Valid(body) || !slices.ContainsFunc(body, beyondASCII) {
+		return ""
+	}
+	return name
+}
+
+func beyondASCII(b byte) bool { return b >= utf8.RuneSelf }
+
+// Decode returns body as UTF-8, and refuses bytes that its encoding does not allow. If it is
+// UTF-8 already, the result shares its memory, and is not checked: the parsers see a wrong byte.
+func Decode(body []byte) (decoded string, err error) {
+	if bytes.HasPrefix(body, []byte("\xFF\xFE\x00\x00")) || bytes.HasPrefix(body, []byte("\x00\x00\xFE\xFF")) {
+		return "", &Error{"UTF-8 or UTF-16", "UTF-32", false}
+	}
+	name := "UTF-16"
+	enc, body := Signature(body)
+	if enc == nil {
+		if enc, name, err = declared(body); err != nil {
+			return "", err
+		}
+	}
+	if enc == unicode.UTF8 {
+		return unsafe.String(unsafe.SliceData(body), len(body)), nil
+	}
+	decoded, illegal := text.Convert(enc, body)
+	if illegal == 0 {
+		return decoded, nil
+	}
+	found := fmt.Sprintf("bytes in line %d that are not %s", illegal, name)
+	if Mislabelled(body) != "" {
+		found += `; the file looks like UTF-8, so declare encoding="UTF-8"`
+	}
+	return "", &Error{"text in " + name, found, false}
+}

@@ -1,0 +1,290 @@
+package hubcmd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/files"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/hub/broker"
+	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/wire/rpc"
+)
+
+const (
+	defaultData = "synservice-data"
+	// applyWait bounds the wait for a running hub to put a change in force.
+	applyWait = 20 * time.Second
+	// firstOperator is added with the first member, so that somebody can still ask the hub questions.
+	firstOperator = "operator"
+)
+
+// A desk of members holds the commands for one kind.
+type members struct {
+	program
+	kind trust.Kind
+	dir  *string
+}
+
+func (p program) members(kind trust.Kind, short string) *cobra.Command {
+	cmd := &cobra.Command{Use: string(kind), Short: short, Long: short + `.
+
+These commands work on the hub's data folder, in a cluster on that of any node. A running hub takes each change at once,
+but an existing NATS only when it reloads what "synservice nats-config" prints.`}
+	m := members{p, kind, cmd.PersistentFlags().String("data", defaultData, "the hub's data `DIR`")}
+	cmd.AddCommand(m.add(), m.list(), m.rotate(), m.revoke())
+	if kind != trust.Operator {
+		cmd.AddCommand(m.set())
+	}
+	return cmd
+}
+
+func (m members) folder() trust.Folder { return trust.Folder(*m.dir) }
+
+// existing returns the registry of a folder that must have one.
+func existing(folder trust.Folder) (*trust.Registry, error) {
+	r, err := folder.Load()
+	if err == nil && r == nil {
+		err = hint.Wrap(fmt.Errorf("the hub in %s has no members", string(folder)), `check --data, or add one with "synservice party add"`)
+	}
+	return r, err
+}
+
+// change edits one member, and waits until a running hub has taken that.
+func (m members) change(cmd *cobra.Command, written string, adding bool, edit func(*trust.Registry, *trust.Member) error) error {
+	name, err := agreement.ParseParty(written)
+	if err != nil {
+		return cli.ExitUsage.With(err)
+	}
+	if !adding {
+		if _, err := existing(m.folder()); err != nil {
+			return err
+		}
+	}
+	first := false
+	r, err := m.folder().Update(func(r *trust.Registry, created bool) error {
+		member, err := m.find(r, name, adding)
+		if err != nil {
+			return err
+		}
+		if first = created && (m.kind != trust.Operator || name != firstOperator); first && name == firstOperator {
+			return cli.Usagef("the name %s is kept for the hub's operator: choose another", name)
+		}
+		r.Touch(member)
+		r.Merge(member)
+		if err := edit(r, member); err != nil || !first {
+			return err
+		}
+		operator := &trust.Member{Name: firstOperator, Kind: trust.Operator, Revision: member.Revision}
+		r.Merge(operator)
+		return m.issue(r, operator, m.operatorFile())
+	})
+	if err != nil {
+		return err
+	}
+	if first {
+		cmd.PrintErrf("From now on the hub in %s demands credentials. Yours are in %s: pass them with --creds.\n", *m.dir, m.operatorFile())
+	}
+	return m.awaitHub(cmd, r.Revision())
+}
+
+func (m members) operatorFile() string { return filepath.Join(*m.dir, firstOperator+".creds") }
+
+func (m members) find(r *trust.Registry, name agreement.Party, adding bool) (*trust.Member, error) {
+	member := r.Find(name)
+	switch {
+	case member == nil && adding:
+		return &trust.Member{Name: name, Kind: m.kind, Limits: trust.DefaultLimits}, nil
+	case member == nil:
+		return nil, hint.Wrap(fmt.Errorf("there is no %s %s", m.kind, name), `"synservice %s list" shows them`, m.kind)
+	case member.Kind != m.kind:
+		return nil, fmt.Errorf("the name %s is that of a member of kind %s", name, member.Kind)
+	case adding && !member.Revoked:
+		return nil, hint.Wrap(fmt.Errorf("%s %s exists", m.kind, name), `"synservice %s rotate" gives it a new file`, m.kind)
+	}
+	return member, nil
+}
+
+func (m members) awaitHub(cmd *cobra.Command, revision int64) error {
+	if !broker.InUse(*m.dir) {
+		return nil
+	}
+	for start := time.Now(); m.folder().Note().Applied < revision; time.Sleep(20 * time.Millisecond) {
+		if time.Since(start) > applyWait || cmd.Context().Err() != nil {
+			return hint.Wrap(errors.New("the change is saved, and the running hub has not confirmed it"), "look at the hub's log; it takes the change as soon as it can")
+		}
+	}
+	return nil
+}
+
+// issue writes a member's file before the registry names its key, so that no key is ever in force that nobody has.
+func (m members) issue(r *trust.Registry, member *trust.Member, out string) error {
+	note := m.folder().Note()
+	ns, err := m.Namespace()
+	if err != nil {
+		return err
+	}
+	data, err := r.Issue(member, cmp.Or(r.URL, note.URL), cmp.Or(string(ns), note.Namespace))
+	if err != nil {
+		return err
+	}
+	return files.WriteSecret(out, data)
+}
+
+func (m members) done(cmd *cobra.Command, name, format string, args ...any) error {
+	return m.report(cmd, name, false, fmt.Sprintf(format, args...))
+}
+
+func (m members) report(cmd *cobra.Command, name string, reloadNeeded bool, message string) error {
+	r, err := existing(m.folder())
+	if err != nil {
+		return err
+	}
+	party, _ := agreement.ParseParty(name)
+	v := view(r.Find(party))
+	v.ReloadNeeded = reloadNeeded
+	return say(m.program, cmd, v, "%s %s: %s\n", m.kind, party, message)
+}
+
+// changed is done for a change to the broker's accounts, which an existing NATS takes only when it reloads.
+// until says what holds meanwhile.
+func (m members) changed(cmd *cobra.Command, name, until, format string, args ...any) error {
+	if !m.folder().Note().External {
+		return m.done(cmd, name, format, args...)
+	}
+	cmd.PrintErrf("warning: this hub uses an existing NATS. Give every server the output of \"synservice nats-config --data %s\", "+
+		"and reload it; after an add, twice.\n", *m.dir)
+	return m.report(cmd, name, true, "saved, but not in force until the NATS servers reload; "+until)
+}
+
+func (m members) add() *cobra.Command {
+	var out, url string
+	var s settings
+	var ifMissing, again bool
+	cmd := &cobra.Command{
+		Use:   "add NAME --data DIR --out FILE",
+		Short: "Add one, and write the file that its --creds takes",
+		Args:  cli.Args("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if name, _ := agreement.ParseParty(args[0]); ifMissing {
+				if r, _ := m.folder().Load(); r != nil && r.Find(name) != nil {
+					return m.done(cmd, args[0], "was added before")
+				}
+			}
+			err := m.change(cmd, args[0], true, func(r *trust.Registry, member *trust.Member) error {
+				if _, err := os.Lstat(out); err == nil {
+					return hint.Wrap(fmt.Errorf("%s exists, and may be another member's only key", out), "name a new file with --out")
+				}
+				if member.Revoked && !again {
+					return hint.Wrap(fmt.Errorf("%s was revoked, and whoever gets that name can read its results and documents", member.Name),
+						"choose another name, or pass --again if it is the same organisation")
+				}
+				member.Revoked, member.Added, r.URL = false, member.Revision, cmp.Or(withScheme(url), r.URL)
+				if err := s.apply(cmd, r, member); err != nil || out == "" {
+					return err
+				}
+				return m.issue(r, member, out)
+			})
+			if err != nil {
+				return err
+			} else if out == "" {
+				return m.changed(cmd, args[0], "its readers get no live results until then", "added")
+			}
+			return m.changed(cmd, args[0], out+" cannot connect until then", "added; give it %s, and keep no copy", out)
+		},
+	}
+	cmd.Flags().StringVar(&out, "out", "", "the credentials `FILE` to write")
+	cmd.Flags().StringVar(&url, "url", "", "the `URL` at which members reach the hub, such as tls://hub.example:4222; it is remembered")
+	cmd.Flags().BoolVar(&ifMissing, "if-missing", false, "do nothing if the name has ever been added, for scripts")
+	cmd.Flags().BoolVar(&again, "again", false, "admit a revoked name again, with all of its history")
+	if s.add(cmd, m.kind); m.kind != trust.Topic { // a topic can do with readers that have their own files
+		cli.Require(cmd, "out")
+	}
+	return cmd
+}
+
+func (m members) set() *cobra.Command {
+	var s settings
+	cmd := &cobra.Command{
+		Use:   "set NAME",
+		Short: "Change what one may do",
+		Args:  cli.Args("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if !slices.ContainsFunc(settingFlags, cmd.Flags().Changed) {
+				return cli.Usagef("no setting is given")
+			}
+			if err := m.change(cmd, args[0], false, func(r *trust.Registry, member *trust.Member) error { return s.apply(cmd, r, member) }); err != nil {
+				return err
+			}
+			if slices.ContainsFunc(accountFlags, cmd.Flags().Changed) {
+				return m.changed(cmd, args[0], "they apply the old settings until then", "changed")
+			}
+			return m.done(cmd, args[0], "changed")
+		},
+	}
+	s.add(cmd, m.kind)
+	return cmd
+}
+
+func (m members) rotate() *cobra.Command {
+	var out string
+	overlap := rpc.Duration(7 * 24 * time.Hour)
+	cmd := &cobra.Command{
+		Use:   "rotate NAME --out FILE",
+		Short: "Write a new file; the old ones work until the overlap ends",
+		Args:  cli.Args("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			until := time.Now().Add(max(time.Duration(overlap), 0))
+			if err := m.change(cmd, args[0], false, func(r *trust.Registry, member *trust.Member) error {
+				if member.Revoked {
+					return hint.Wrap(fmt.Errorf("%s is revoked", member.Name), `"synservice %s add --again" admits it again`, m.kind)
+				}
+				if slices.ContainsFunc(member.ValidKeys(time.Now()), func(k trust.Key) bool { return k.Connect == "" }) {
+					cmd.PrintErrf("note: %s signs with a key of its own, and should run \"partner keys --new\" on the new file\n", member.Name)
+				}
+				member.Retire(until)
+				return m.issue(r, member, out)
+			}); err != nil {
+				return err
+			}
+			meanwhile := fmt.Sprintf("%s cannot connect until then, and its earlier files can until a reload after %s", out, cli.Time(until))
+			return m.changed(cmd, args[0], meanwhile, "give it %s; its earlier files work until %s", out, cli.Time(until))
+		},
+	}
+	cmd.Flags().StringVar(&out, "out", "", "the credentials `FILE` to write")
+	cmd.Flags().Var(&overlap, "overlap", "how long the old files still work; 0 if one was stolen")
+	cli.Require(cmd, "out")
+	return cmd
+}
+
+func (m members) revoke() *cobra.Command {
+	return &cobra.Command{
+		Use:   "revoke NAME",
+		Short: "End all of its keys, and close its connections; its results and its data stay",
+		Args:  cli.Args("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := m.change(cmd, args[0], false, func(r *trust.Registry, member *trust.Member) error {
+				another := func(o *trust.Member) bool { return o.Kind == trust.Operator && !o.Revoked && o.Name != member.Name }
+				if m.kind == trust.Operator && !member.Revoked && !slices.ContainsFunc(r.Members, another) {
+					return hint.Wrap(fmt.Errorf("%s is the last operator, and nobody could back up or audit the hub without one", member.Name),
+						`add another first, or replace a stolen file with "synservice operator rotate --overlap 0"`)
+				}
+				member.Retire(time.Now())
+				member.Revoked = true
+				return nil
+			}); err != nil {
+				return err
+			}
+			return m.changed(cmd, args[0], "it can still connect, read and write there until then", "revoked")
+		},
+	}
+}

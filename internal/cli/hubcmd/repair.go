@@ -1,0 +1,94 @@
+package hubcmd
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/hub/broker"
+	"github.com/synservice/synservice/internal/hub/inventory"
+	"github.com/synservice/synservice/internal/queue/runner"
+)
+
+func (p program) repair() *cobra.Command {
+	var dir string
+	var rebuild bool
+	cmd := &cobra.Command{
+		Use:   "repair --data DIR",
+		Short: "Have damaged journals computed again from their logs",
+		Long: `Read every journal, and remove those that are damaged. The next start computes them again from their logs,
+with the same results at the same positions. Stop the hub first. With --server, stop the services and the managers.
+
+A hub that was killed needs no repair. In a cluster, empty the damaged node's folder instead: it catches up.`,
+		Args: cli.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			run := func(e *inventory.Estate) error { return p.runRepair(cmd, e, rebuild) }
+			if (dir == "") == (p.Server == "") {
+				return cli.Usagef("say what to repair, with either --data or --server")
+			} else if dir == "" {
+				return p.withEstate(run)
+			}
+			return p.withFolder(cmd, dir, run)
+		},
+	}
+	cmd.Flags().StringVar(&dir, "data", "", "the stopped hub's `DIR`")
+	cmd.Flags().BoolVar(&rebuild, "rebuild", false, "rebuild the hub's journal even if it can be read, as after a failed audit")
+	return cmd
+}
+
+// withFolder is withEstate for a hub that is stopped. Nothing listens meanwhile.
+func (p program) withFolder(cmd *cobra.Command, dir string, use func(*inventory.Estate) error) error {
+	ns, err := p.Namespace()
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(broker.Store(dir)); err != nil {
+		return hint.Wrap(fmt.Errorf("the folder %s holds no hub", dir), "check --data")
+	}
+	b, err := broker.Start(cmd.Context(), broker.Config{Dir: dir, Logger: p.Logger(cmd, slog.LevelError)})
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	nc, err := b.Connect()
+	if err != nil {
+		return err
+	}
+	defer nc.Close()
+	e, err := inventory.New(nc, ns)
+	if err != nil {
+		return err
+	}
+	return use(e)
+}
+
+type repair struct {
+	Queue   string `json:"queue"`
+	Rebuilt bool   `json:"rebuilt"`
+	Cause   string `json:"cause,omitempty"`
+}
+
+func (p program) runRepair(cmd *cobra.Command, e *inventory.Estate, rebuild bool) error {
+	owners, err := e.Owners(cmd.Context())
+	for _, owner := range owners {
+		if runner.Running(owner.JS.Conn(), owner.Queue) {
+			err = errors.Join(err, hint.Wrap(fmt.Errorf("%s is running, and was not looked at", owner), "stop it first"))
+			continue
+		}
+		cause, repairErr := owner.Repair(cmd.Context(), rebuild && owner.Party == "")
+		switch {
+		case repairErr != nil:
+		case cause == nil:
+			repairErr = say(p, cmd, repair{Queue: owner.Queue.Name}, "%s: the journal is whole\n", owner)
+		default:
+			repairErr = say(p, cmd, repair{owner.Queue.Name, true, cause.Error()}, "%s: the journal will be rebuilt at the next start (%v)\n", owner, cause)
+		}
+		err = errors.Join(err, repairErr)
+	}
+	return err
+}

@@ -1,0 +1,142 @@
+package hubcmd
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/wire/rpc"
+)
+
+func (p program) status() *cobra.Command {
+	var only protocol.Selector
+	cmd := &cobra.Command{
+		Use:   "status ID",
+		Short: "Show every agreement with an id: who spoke, who is awaited, why it ended so",
+		Args:  cli.Args("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := agreement.ParseID(args[0])
+			if err != nil {
+				return cli.ExitUsage.With(err)
+			}
+			d, err := p.desk()
+			if err != nil {
+				return err
+			}
+			defer d.Close()
+			var list []agreement.Status
+			found := 0
+			err = rpc.Pages(func(after string) (rpc.Page, error) {
+				return ask(cmd.Context(), d, rpc.Status, rpc.StatusRequest{ID: id, After: after})
+			}, func(s agreement.Status) error {
+				found++
+				if !only.SelectsTerms(s.Terms) {
+					return nil
+				}
+				list = append(list, s)
+				if p.JSON {
+					return cli.PrintJSON(cmd.OutOrStdout(), s)
+				}
+				return nil
+			})
+			switch {
+			case err == nil && len(list) == 0 && found > 0:
+				return cli.NoneSelected(id, found)
+			case err == nil && len(list) == 0:
+				return hint.Wrap(fmt.Errorf("no agreement has the id %q", id),
+					`a conversation shows here once one side has finished, and in "partner status" from its start; "synservice refused" lists outcomes that did not count`)
+			case err != nil || p.JSON:
+				return err
+			}
+			return cli.PrintAgreements(cmd.OutOrStdout(), list)
+		},
+	}
+	cli.AddSelector(cmd, &only)
+	return cmd
+}
+
+func (p program) list() *cobra.Command {
+	var state string
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List agreements: the open ones by id, then the others in the order of their results",
+		Args:  cli.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			state, err := cli.ParseState(state)
+			if err != nil {
+				return err
+			}
+			header := []string{"ID", "STATE", "REASON", "DECIDED OR DUE", "PARTIES", "SCOPE"}
+			return listing(cmd.Context(), p, rpc.List, string(state), cli.NewListing(cmd, p.JSON, header, func(s agreement.Status) []string {
+				at, reason := s.DecidedAt, cmp.Or(text.Clip(protocol.Account(s), 80), string(s.Reason))
+				if s.State == agreement.StateOpen {
+					at, reason = s.Deadline, "awaits "+text.Clip(text.Join(s.Missing, ","), 60)
+				}
+				if !s.Final() {
+					reason = cli.NotFinal + ": " + reason
+				}
+				return []string{s.ID, string(s.State), reason, cli.Time(at), text.Clip(text.Join(s.Parties, ","), 60), s.Scope}
+			}))
+		},
+	}
+	cmd.Flags().StringVar(&state, "state", "", "only those that are `open|success|failure`")
+	return cmd
+}
+
+func (p program) refused() *cobra.Command {
+	return &cobra.Command{
+		Use:   "refused [POSITION]",
+		Short: "List the input that did not count, or print one piece of it byte for byte",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				return p.printInput(cmd, args[0])
+			}
+			return listing(cmd.Context(), p, rpc.Refused, "", cli.NewRefusals(cmd, p.JSON))
+		},
+	}
+}
+
+func (p program) printInput(cmd *cobra.Command, position string) error {
+	var request rpc.InputRequest
+	if _, err := fmt.Sscanf(strings.TrimSpace(position), "%d.%d", &request.At.Sequence, &request.At.Element); err != nil {
+		return cli.Usagef("%.40q is not a position: take one from the list, such as 17.0", position)
+	}
+	d, err := p.desk()
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	for {
+		part, err := ask(cmd.Context(), d, rpc.Input, request)
+		if err != nil {
+			return err
+		}
+		if _, err := cmd.OutOrStdout().Write(part.Data); err != nil || !part.More {
+			return err
+		}
+		request.Offset += len(part.Data)
+	}
+}
+
+func listing[Item any](ctx context.Context, p program, q rpc.Question[rpc.ListRequest, rpc.Page], state string, out *cli.Listing[Item]) error {
+	d, err := p.desk()
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	if err := rpc.Pages(func(after string) (rpc.Page, error) {
+		return ask(ctx, d, q, rpc.ListRequest{State: state, After: after})
+	}, out.Add); err != nil {
+		return err
+	}
+	return out.Close()
+}

@@ -1,0 +1,203 @@
+package partnercmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/partner/policy"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/host"
+	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/process"
+)
+
+func (p *program) process() *cobra.Command {
+	return group("process", "Check, run and follow this party's processes",
+		`A process is a set of tasks behind gates, defined in YAML or WIDL. "partner serve" keeps its instances going.`,
+		p.processCheck(), p.processRun(), p.processAdd(), p.processRemove(), p.processDefinitions(), p.processStatus(), p.processList(),
+		p.processSignal(), p.processEvents(), p.processCancel(), p.processGraph())
+}
+
+// definition prints a file's mistakes, and then gives exit code 3.
+func (p *program) definition(cmd *cobra.Command, name string) (*plan.Definition, *policy.Policy, error) {
+	config, err := p.policy()
+	if err != nil {
+		return nil, nil, err
+	}
+	d, err := plan.LoadFile(name)
+	if err == nil {
+		err = d.CheckPIPs(config.Catalogue)
+	}
+	mistakes, invalid := errors.AsType[plan.Mistakes](err)
+	if err == nil {
+		for _, w := range d.Warnings {
+			cmd.PrintErrln("warning:", text.Line(plan.Mistakes{w}.Error()))
+		}
+	}
+	if !invalid {
+		return d, config, err
+	}
+	for _, m := range mistakes {
+		if !p.JSON || cmd.Name() != "check" {
+			cmd.PrintErrln(text.Line(plan.Mistakes{m}.Error()))
+		} else if err := cli.PrintJSON(cmd.OutOrStdout(), m); err != nil {
+			return nil, nil, err
+		}
+	}
+	if cmd.Name() == "run" { // where 3 would say that the process has failed
+		return nil, nil, fmt.Errorf("%s is invalid, and nothing was started", name)
+	}
+	return nil, nil, cli.ExitFailure
+}
+
+func (p *program) processCheck() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check FILE",
+		Short: "Find unknown names, type errors, unreachable tasks and races; needs no server",
+		Args:  cli.Args("FILE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			d, _, err := p.definition(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			if p.JSON {
+				return cli.PrintJSON(cmd.OutOrStdout(), struct {
+					Process  string        `json:"process"`
+					Handlers []string      `json:"handlers"`
+					Warnings plan.Mistakes `json:"warnings,omitempty"`
+				}{d.Name, d.Handlers(), d.Warnings})
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "valid: process %s; handlers: %s\n", d.Name, cmp.Or(strings.Join(d.Handlers(), ", "), "none"))
+			return err
+		},
+	}
+	p.addConfigFlag(cmd)
+	return cmd
+}
+
+func (p *program) processAdd() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "add FILE",
+		Short: "Store a definition as its process's current version, so that events and documents start it",
+		Args:  cli.Args("FILE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			d, _, err := p.definition(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			return p.withEngine(cmd, writing, func(ctx context.Context, e *process.Engine) error {
+				h := (*host.Host)(e)
+				if err := h.Do(ctx, engine.Command{Define: d.Files}); err != nil {
+					return err
+				}
+				return p.listDefinitions(cmd, h, d.Name)
+			})
+		},
+	}
+	p.addConfigFlag(cmd)
+	return cmd
+}
+
+func (p *program) processRemove() *cobra.Command {
+	return &cobra.Command{
+		Use:   "remove NAME",
+		Short: "Start no more instances of a process, and leave its documents to the other handlers",
+		Args:  cli.Args("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
+				if err := (*host.Host)(e).Do(ctx, engine.Command{Remove: new(strings.ToLower(strings.TrimSpace(args[0])))}); err != nil {
+					return hint.Wrap(err, `"partner process definitions" shows the names`)
+				}
+				cmd.PrintErrln("removed; its running instances go on")
+				return nil
+			})
+		},
+	}
+}
+
+func (p *program) processDefinitions() *cobra.Command {
+	return &cobra.Command{
+		Use:   "definitions",
+		Short: "List the stored processes, with their versions",
+		Args:  cli.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return p.withEngine(cmd, reading, func(_ context.Context, e *process.Engine) error { return p.listDefinitions(cmd, (*host.Host)(e), "") })
+		},
+	}
+}
+
+type storedProcess struct {
+	Process string `json:"process"`
+	// Version is zero for a process that has been removed.
+	Version  int      `json:"version"`
+	Versions int      `json:"versions"`
+	Handlers []string `json:"handlers"`
+}
+
+func (p *program) listDefinitions(cmd *cobra.Command, h *host.Host, only string) error {
+	r, err := h.Read(cmd.Context())
+	if err != nil {
+		return err
+	}
+	out := cli.NewListing(cmd, p.JSON, []string{"PROCESS", "VERSION", "HANDLERS"}, func(s storedProcess) []string {
+		if s.Version == 0 {
+			return []string{s.Process, "removed"}
+		}
+		return []string{s.Process, fmt.Sprint(s.Version, " of ", s.Versions), strings.Join(s.Handlers, ", ")}
+	})
+	for c := range h.Runner().State().Snapshot(machine.Key{Group: engine.ProcessGroup, Name: only}) {
+		if c.Key.Group != engine.ProcessGroup || only != "" && c.Key.Name != only {
+			break
+		}
+		row := storedProcess{Process: c.Key.Name}
+		if stored := r.Process(row.Process); stored != nil {
+			row.Version, row.Versions = stored.Current, len(stored.Digests)
+		}
+		if d := r.Current(row.Process); d != nil {
+			row.Handlers = d.Handlers()
+		}
+		if err := errors.Join(r.Err, out.Add(row)); err != nil {
+			return err
+		}
+	}
+	return out.Close()
+}
+
+func (p *program) processCancel() *cobra.Command {
+	var which selection
+	var reason string
+	cmd := &cobra.Command{
+		Use:   "cancel ID",
+		Short: "Make an instance fail, and undo its transactions",
+		Long: `Make an instance fail, and undo its transactions. A conversation that has begun, and a call that can be undone,
+must end first, so the instance may go on for a while: "partner process status" shows what it waits for.`,
+		Args: cli.Args("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
+				i, err := which.one(ctx, e, args[0])
+				if err == nil {
+					err = e.Cancel(ctx, i.Ref, reason)
+				}
+				if err == nil {
+					i, err = e.Get(ctx, i.Ref)
+				}
+				if err != nil {
+					return err
+				}
+				return p.printInstances(cmd, i)
+			})
+		},
+	}
+	which.add(cmd)
+	cmd.Flags().StringVar(&reason, "reason", "", "`TEXT` that says why")
+	return cmd
+}

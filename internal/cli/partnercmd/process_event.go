@@ -1,0 +1,103 @@
+package partnercmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/process"
+)
+
+func (p *program) processSignal() *cobra.Command {
+	var event process.Event
+	var data string
+	var keep limit
+	cmd := &cobra.Command{
+		Use:   "signal KEY TYPE",
+		Short: "Post an event, which wakes the tasks that wait for it, or starts processes",
+		Long: `Post an event. KEY is what it is about: unless a wait names another key, the id of its instance.
+The event is kept, so it may come before the instance does. With --id, running the command again is safe.
+Where several parties use that id, --from says whose instance is meant.`,
+		Example: `  partner process signal PO-1 paid --party seller --id payment-4711 --data '{"amount": 120.50}'`,
+		Args:    cli.Args("KEY", "TYPE"),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			event.Key, event.Type, event.Keep = args[0], args[1], time.Duration(keep)
+			if event.Data, err = readJSON(cmd, "--data", data); err != nil {
+				return err
+			}
+			return p.withEngine(cmd, writing, func(ctx context.Context, e *process.Engine) error {
+				receipt, err := e.Signal(ctx, event)
+				if refusal, ok := errors.AsType[*agreement.Refusal](err); ok && refusal.Code == agreement.CodeConflict {
+					return hint.Wrap(cli.ExitUsage.With(err), "pick one with --from")
+				} else if err != nil {
+					return err
+				}
+				return p.printReceipt(cmd, event, receipt)
+			})
+		},
+	}
+	cmd.Flags().StringVar(&data, "data", "", "the event's data: `JSON`, @FILE, or - for stdin")
+	cmd.Flags().StringVar(&event.ID, "id", "", "an `ID` by which a repeat from the same source is known")
+	cmd.Flags().StringVar((*string)(&event.From), "from", "",
+		"only for instances that this `PARTY` has started; also the default source")
+	cmd.Flags().StringVar(&event.Source, "source", "", "`NAME` of what the event comes from")
+	cmd.Flags().StringVar(&event.Error, "error", "", "make the task that takes it fail, for this `REASON`")
+	cmd.Flags().Var(&keep, "keep", "how long it can wake a wait that begins later (default 168h)")
+	return cmd
+}
+
+func (p *program) printReceipt(cmd *cobra.Command, event process.Event, receipt process.Receipt) error {
+	switch {
+	case p.JSON:
+		return cli.PrintJSON(cmd.OutOrStdout(), struct {
+			process.Event
+			process.Receipt
+		}{event, receipt})
+	case receipt.Repeat:
+		cmd.PrintErrln("a repeat: an event with this type, key, source and id came before, and that one stands")
+	case receipt.Warning != "":
+		cmd.PrintErrln("warning:", text.Line(receipt.Warning))
+	default:
+		cmd.PrintErrln("stored")
+	}
+	return nil
+}
+
+func (p *program) processEvents() *cobra.Command {
+	var only process.Event
+	cmd := &cobra.Command{
+		Use:   "events",
+		Short: "List events, the latest first: posted ones, results, conversations and changes of objects",
+		Args:  cli.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
+				header := []string{"AT", "TYPE", "KEY", "SOURCE", "FROM", "DATA"}
+				return list(cli.NewListing(cmd, p.JSON, header, func(e *process.Event) []string {
+					detail := string(e.Data)
+					if e.Error != "" {
+						detail = "error: " + e.Error
+					}
+					source, from := cmp.Or(e.Source, "-"), cmp.Or(string(e.From), "-")
+					return []string{cli.Time(e.At), e.Type, e.Key, source, from, text.Clip(detail, 120)}
+				}), func(e *process.Event) bool {
+					return strings.EqualFold(cmp.Or(only.Type, e.Type), e.Type) && cmp.Or(only.Key, e.Key) == e.Key &&
+						cmp.Or(only.Source, e.Source) == e.Source &&
+						strings.EqualFold(string(cmp.Or(only.From, e.From)), string(e.From))
+				}, e.Events(ctx))
+			})
+		},
+	}
+	cmd.Flags().StringVar(&only.Type, "type", "", "only events of this `TYPE`")
+	cmd.Flags().StringVar(&only.Key, "key", "", "only events with this `KEY`")
+	cmd.Flags().StringVar(&only.Source, "source", "", "only events from this `NAME`")
+	cmd.Flags().StringVar((*string)(&only.From), "from", "", "only events that were signalled with this --from `PARTY`")
+	return cmd
+}

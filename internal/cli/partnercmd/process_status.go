@@ -1,0 +1,191 @@
+package partnercmd
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/process"
+)
+
+func awaitingOf(p process.Progress) string {
+	if p.Until.IsZero() {
+		return p.Awaiting
+	}
+	return p.Awaiting + ", until " + cli.Time(p.Until)
+}
+
+func standing(p process.Progress) string {
+	switch {
+	case p.Awaiting != "" && p.Reason != "":
+		return fmt.Sprintf("%s; waiting for %s", p.Reason, awaitingOf(p))
+	case p.Awaiting != "":
+		return "waiting for " + awaitingOf(p)
+	}
+	return p.Reason
+}
+
+func (p *program) processStatus() *cobra.Command {
+	var which selection
+	cmd := &cobra.Command{
+		Use:   "status ID",
+		Short: "Show an instance's tasks, and what it waits for",
+		Args:  cli.Args("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
+				found, err := which.find(ctx, e, args[0])
+				if err != nil {
+					return err
+				}
+				return p.printInstances(cmd, found...)
+			})
+		},
+	}
+	which.add(cmd)
+	return cmd
+}
+
+func (p *program) printInstances(cmd *cobra.Command, all ...*process.Instance) error {
+	t := cli.NewTable(cmd.OutOrStdout())
+	for n, i := range all {
+		if p.JSON {
+			if err := cli.PrintJSON(cmd.OutOrStdout(), i); err != nil {
+				return err
+			}
+			continue
+		}
+		if n > 0 {
+			t.Row()
+		}
+		head := fmt.Sprintf("%s: %s; began %s", title(i.Ref), i.State, cli.Time(i.Began))
+		if i.Version > 0 {
+			head += fmt.Sprint(" in version ", i.Version)
+		}
+		if t.Row(head); standing(i.Progress) != "" {
+			t.Row(standing(i.Progress))
+		}
+		if printTasks(t, i.Tasks, "  "); i.Output != nil {
+			t.Row("output: " + text.Clip(string(i.Output), 400))
+		}
+	}
+	return t.Flush()
+}
+
+func printTasks(w io.Writer, tasks []process.Task, indent string) {
+	for _, task := range tasks {
+		var details []string
+		if task.Site != "" {
+			details = append(details, "at "+string(task.Site))
+		}
+		if task.Round > 1 {
+			details = append(details, fmt.Sprint("round ", task.Round))
+		}
+		if task.Chosen != "" {
+			details = append(details, "pattern "+task.Chosen)
+		}
+		if task.State == process.Initial && task.Gate != "" {
+			details = append(details, "when "+task.Gate)
+		}
+		// A compound task would only repeat what its tasks say.
+		if repeats := slices.ContainsFunc(task.Tasks, func(t process.Task) bool { return t.Awaiting != "" }); standing(task.Progress) != "" && (!repeats || task.Kind == "each") {
+			details = append(details, text.Clip(standing(task.Progress), 600))
+		}
+		for _, e := range task.Late {
+			details = append(details, fmt.Sprintf("late, and not taken: event %s at %s", e.Type, cli.Time(e.At)))
+		}
+		_, _ = fmt.Fprintf(w, "%s%s\t%s\t%s\n", indent, text.Line(task.Name), text.Line(string(task.State)), text.Line(strings.Join(details, "; "))) // Flush reports it
+		printTasks(w, task.Tasks, indent+"  ")
+	}
+}
+
+func (p *program) processList() *cobra.Command {
+	var which selection
+	var state string
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the instances that run, and then those that have ended, the latest first",
+		Args:  cli.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			want := process.State(strings.ToLower(strings.TrimSpace(state)))
+			if !slices.Contains([]process.State{"", process.Executing, process.Stuck, process.Done, process.Failed}, want) {
+				return cli.Usagef("unknown state %.40q: use executing, stuck, done or failed", state)
+			}
+			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
+				lists := []iter.Seq2[*process.Instance, error]{e.Running(ctx), e.Ended(ctx)}
+				if want == process.Executing || want == process.Stuck {
+					lists = lists[:1]
+				}
+				return list(cli.NewListing(cmd, p.JSON, []string{"ID", "PROCESS", "FROM", "STATE", "BEGAN", "DETAIL"}, func(i *process.Instance) []string {
+					return []string{i.ID, i.Process, origin(i.Ref), string(i.State), cli.Time(i.Began), text.Clip(standing(i.Progress), 160)}
+				}), func(i *process.Instance) bool { return which.passes(e, i.Ref) && (want == "" || i.State == want) }, lists...)
+			})
+		},
+	}
+	which.add(cmd)
+	cmd.Flags().StringVar(&state, "state", "", "only those that are `executing|stuck|done|failed`")
+	return cmd
+}
+
+// list prints the items that keep lets through, or with nil all.
+func list[T any](out *cli.Listing[T], keep func(T) bool, lists ...iter.Seq2[T, error]) error {
+	for _, items := range lists {
+		for item, err := range items {
+			if err == nil && (keep == nil || keep(item)) {
+				err = out.Add(item)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return out.Close()
+}
+
+func (p *program) processGraph() *cobra.Command {
+	var which selection
+	cmd := &cobra.Command{
+		Use:   "graph FILE|ID",
+		Short: "Draw a definition, or an instance with each task's state, in Mermaid's language",
+		Long:  "Draw a definition, which needs no server. If there is no such file, draw the instance with that id.",
+		Args:  cli.Args("FILE or ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			draw := func(tasks []process.Task) (err error) {
+				if p.JSON {
+					return cli.PrintJSON(cmd.OutOrStdout(), map[string]string{"mermaid": process.Mermaid(tasks)})
+				}
+				_, err = io.WriteString(cmd.OutOrStdout(), process.Mermaid(tasks))
+				return err
+			}
+			named := slices.Contains([]string{".yaml", ".yml", ".widl", ".idl"}, strings.ToLower(filepath.Ext(args[0])))
+			if info, err := os.Stat(args[0]); named || err == nil && !info.IsDir() {
+				if _, _, err := p.definition(cmd, args[0]); err != nil {
+					return err
+				}
+				d, err := process.Load(os.DirFS(filepath.Dir(args[0])), filepath.Base(args[0]))
+				if err != nil {
+					return err
+				}
+				return draw(d.Tasks())
+			}
+			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
+				i, err := which.one(ctx, e, args[0])
+				if err != nil {
+					return err
+				}
+				return draw(i.Tasks)
+			})
+		},
+	}
+	which.add(cmd)
+	p.addConfigFlag(cmd)
+	return cmd
+}

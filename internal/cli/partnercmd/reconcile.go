@@ -1,0 +1,166 @@
+package partnercmd
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/htmlindex"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/files"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/partner/reconcile"
+)
+
+type reconcileFlags struct {
+	reconcile.Format
+	success, failure, open []string
+	encoding               string
+	only                   protocol.Selector
+	partial, check         bool
+}
+
+func (p *program) reconcile() *cobra.Command {
+	var f reconcileFlags
+	cmd := &cobra.Command{
+		Use:   "reconcile FILE",
+		Short: "Compare a CSV export of ids and statuses with the results, and list the differences",
+		Long: `Compare a CSV export of ids and statuses with the results, and list the differences.
+
+The file needs the columns id and status. One row accounts for one conversation.
+Columns named party and pip tell apart conversations with one id.
+A success that was reported as invalid with PIP 0A1 should be booked as a failure.`,
+		Example: "  partner reconcile orders.csv --party seller --pip 3A4 --success confirmed --failure void",
+		Args:    cli.Args("FILE"),
+		RunE:    func(cmd *cobra.Command, args []string) error { return p.runReconcile(cmd, f, args[0]) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.IDColumn, "id-column", "", "`NAME` of the column with the ids")
+	flags.StringVar(&f.StatusColumn, "status-column", "", "`NAME` of the column with the statuses")
+	flags.StringVar(&f.encoding, "encoding", "", "`NAME` of the file's encoding, such as windows-1252 (default: UTF-8, or as its byte order mark says)")
+	flags.StringSliceVar(&f.success, "success", nil, "`WORDS` that mean success, besides success, done, ok and the like")
+	flags.StringSliceVar(&f.failure, "failure", nil, "`WORDS` that mean failure, besides failure, failed and error")
+	flags.StringSliceVar(&f.open, "open", nil, "`WORDS` that mean no result yet, besides open and pending")
+	flags.BoolVar(&f.partial, "partial", false, "do not list successes that the file lacks")
+	flags.BoolVar(&f.check, "check", false, "exit with code 3 if there is a difference")
+	cli.AddSelector(cmd, &f.only)
+	return cmd
+}
+
+func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string) (err error) {
+	if f.encoding != "" {
+		if f.Encoding, err = htmlindex.Get(f.encoding); err != nil {
+			return cli.Usagef("unknown --encoding %.40q: use a name such as windows-1252, iso-8859-2 or shift_jis", f.encoding)
+		}
+	}
+	data, err := files.ReadDocument(file, cmd.InOrStdin())
+	if err != nil {
+		return err
+	}
+	f.Words = map[agreement.State][]string{agreement.StateSuccess: f.success, agreement.StateFailure: f.failure, agreement.StateOpen: f.open}
+	export, err := f.Read(data)
+	if err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	if export.Skipped > 0 {
+		cmd.PrintErrf("rows skipped for an empty id or status: %d\n", export.Skipped)
+	}
+	bookings := export.Bookings
+	s, err := p.connect()
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	facts, err := s.facts(cmd.Context(), f.only, bookings)
+	if err != nil {
+		return err
+	}
+	differences := slices.DeleteFunc(reconcile.Compare(bookings, facts), func(d reconcile.Difference) bool { return f.partial && d.Kind == reconcile.NotBooked })
+	defer cmd.PrintErrf("rows compared: %d; differences: %d\n", len(bookings), len(differences))
+	if len(differences) == 0 {
+		return nil
+	}
+	out := cli.NewListing(cmd, p.JSON, []string{"LINE", "ID", "BOOKED", "RESULT", "DETAIL"}, func(d reconcile.Difference) []string {
+		return []string{strings.TrimPrefix(fmt.Sprint(d.Line), "0"), d.ID, cmp.Or(d.Booked, "-"), cmp.Or(string(d.State), "-"), text.Clip(d.Detail, 400)}
+	})
+	for _, d := range differences {
+		if err := out.Add(d); err != nil {
+			return err
+		}
+	}
+	if err := out.Close(); err != nil || !f.check {
+		return err
+	}
+	return cli.ExitFailure
+}
+
+// facts returns the party's conversations, its other results, and its open agreements among the bookings.
+func (s session) facts(ctx context.Context, only protocol.Selector, bookings []reconcile.Booking) (facts []reconcile.Fact, err error) {
+	ledger, err := s.ledger(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for c, err := range conversations(ledger, "") {
+		if err != nil {
+			return nil, err
+		}
+		// A notification of failure has the id of what it is about, and is booked nowhere.
+		if ref := protocol.Ref(c.Ref); only.Selects(ref) && (c.PIP != protocol.FailurePIP || only.PIP != "") {
+			facts = append(facts, reconcile.Fact{
+				ID: c.ID, With: []agreement.Party{c.With}, PIP: c.PIP, Label: ref.Label(),
+				State: c.State, Reason: cmp.Or(c.Reason, c.Awaiting), Reported: c.Reported,
+			})
+		}
+	}
+	client, err := s.client()
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	add := func(a agreement.Status, reason string, optional bool) {
+		fact := reconcile.Fact{ID: a.ID, With: a.Parties, State: a.State, Reason: reason, Optional: optional}
+		fact.Label = strings.TrimSpace(text.Join(a.Parties, ", ") + " " + a.Scope)
+		ref, _, _, isSync := protocol.ParseScope(a.Terms)
+		if isSync {
+			fact.PIP, fact.Label = ref.PIP, ref.Label()
+		}
+		if only.SelectsTerms(a.Terms) && (!isSync || !slices.Contains(a.Parties, s.party)) {
+			facts = append(facts, fact)
+		}
+	}
+	for item, err := range client.Results(ctx, 0) {
+		if err != nil {
+			return nil, err
+		}
+		// Under another rule than all, anyone can make a success that names us.
+		r := item.Result
+		imposed := r.Succeeded() && slices.Contains(r.Parties, s.party) && r.Outcomes[s.party].Outcome != agreement.Success
+		if !imposed || slices.ContainsFunc(bookings, func(b reconcile.Booking) bool { return b.ID == r.ID && b.State == agreement.StateSuccess }) {
+			add(r.Status(), protocol.Explain(r), imposed)
+		}
+	}
+	// No feed has the open agreements, so they are looked up for the rows that nothing else accounts for.
+	asked := map[string]bool{}
+	for _, d := range reconcile.Compare(bookings, facts) {
+		if asked[d.ID] || d.Kind != reconcile.Unknown && d.Kind != reconcile.Twice {
+			continue
+		}
+		asked[d.ID] = true
+		list, err := client.Status(ctx, d.ID)
+		if err != nil {
+			return nil, err
+		}
+		for _, a := range list {
+			if a.State == agreement.StateOpen {
+				add(a, "", false)
+			}
+		}
+	}
+	return facts, nil
+}

@@ -1,0 +1,225 @@
+package partnercmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/base/files"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/partner/policy"
+	"github.com/synservice/synservice/pip"
+)
+
+type sendFlags struct {
+	conversation.Request
+	notify, rules          []string
+	ack, perform, validate limit
+	out                    string
+	wait                   wait
+}
+
+func (p *program) send() *cobra.Command {
+	var f sendFlags
+	cmd := &cobra.Command{
+		Use:   "send FILE --to PARTY --pip CODE --id ID",
+		Short: "Send a document, and wait until both sides agree on the end",
+		Long: `Send a document, and wait until both sides agree on the end. FILE may be - for stdin.
+
+The command runs this party's manager while it waits, beside "partner serve" or without it.
+Running the same command again is always safe: it joins the same conversation.`,
+		Example: "  partner send order.xml --party buyer --to seller --pip 3A4 --id PO-1 --out confirmation.xml",
+		Args:    cli.Args("FILE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := p.speaker()
+			if err != nil {
+				return err
+			}
+			policy, err := p.policy()
+			if err != nil {
+				return err
+			}
+			if err := f.prepare(cmd, id.party, policy, args[0]); err != nil {
+				return err
+			}
+			return p.converse(cmd, f, policy.Catalogue)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar((*string)(&f.To), "to", "", "the receiving `PARTY`")
+	flags.StringVar((*string)(&f.PIP), "pip", "", "the PIP's `CODE`, such as 3A4")
+	flags.StringVar(&f.ID, "id", "", "the conversation's `ID`, such as the order number")
+	flags.StringVar((*string)(&f.Sync), "sync", "", "`MODE`: full, communication or none (default full)")
+	flags.StringSliceVar(&f.notify, "notify", nil, "`LISTENERS` that get the final result, and no document")
+	flags.Var(&f.ack, "time-to-ack", "resend after this long without a signal (default: the PIP's)")
+	flags.Var(&f.perform, "time-to-perform", "fail after this long without the response (default: the PIP's)")
+	flags.Var(&f.validate, "time-to-validate", "time for content validation of the last action (default: the PIP's)")
+	flags.StringSliceVar(&f.rules, "rules", nil, "rule `SETS` that FILE must pass to be sent, and that the response must pass")
+	flags.StringVar(&f.RetryOf, "retry-of", "", "the `ID` of the failed conversation that this one tries again")
+	flags.BoolVar(&f.AwaitCorrection, "await-correction", false, "after a NAck, exit with code 4 and leave the time to acknowledge for sending a corrected FILE under the same id")
+	flags.StringVar(&f.out, "out", "", "write the agreed response to this `FILE`")
+	f.wait.add(cmd)
+	p.addConfigFlag(cmd)
+	cli.Require(cmd, "to", "pip", "id")
+	return cmd
+}
+
+// prepare finds every mistake that needs no server.
+func (f *sendFlags) prepare(cmd *cobra.Command, party agreement.Party, policy *policy.Policy, file string) error {
+	ref, err := protocol.Ref{ID: f.ID, PIP: f.PIP, Initiator: party, Responder: f.To}.Canonical()
+	if err != nil {
+		return cli.ExitUsage.With(err)
+	}
+	definition, err := policy.Catalogue.Lookup(ref.PIP)
+	if err != nil {
+		return cli.ExitUsage.With(err)
+	}
+	configured, err := policy.Request(ref.Responder, ref.PIP)
+	if err != nil {
+		return err
+	}
+	if f.Sync, err = conversation.ParseMode(string(cmp.Or(f.Sync, configured.Sync))); err != nil {
+		return cli.ExitUsage.With(err)
+	}
+	if f.Rules, err = pip.ParseRuleSets(f.rules...); err != nil {
+		return cli.ExitUsage.With(err)
+	}
+	f.ID, f.PIP, f.To, f.Notify = ref.ID, ref.PIP, ref.Responder, append(names(f.notify), configured.Notify...)
+	f.Rules, f.AwaitCorrection = append(f.Rules, configured.Rules...), f.AwaitCorrection || configured.AwaitCorrection
+	f.TimeToAck = cmp.Or(time.Duration(f.ack), configured.TimeToAck)
+	f.TimeToPerform = cmp.Or(time.Duration(f.perform), configured.TimeToPerform)
+	f.TimeToValidate = cmp.Or(time.Duration(f.validate), configured.TimeToValidate)
+	if f.Sync == conversation.None && len(f.Notify) > 0 {
+		cmd.PrintErrln("warning: sync none has no result, so the listeners get nothing")
+		f.Notify = nil
+	}
+	if err := f.checkLimits(definition); err != nil {
+		return cli.ExitUsage.With(err)
+	}
+	if err := f.checkOut(cmd, definition); err != nil {
+		return err
+	}
+	if f.Document, err = files.ReadDocument(file, cmd.InOrStdin()); errors.Is(err, files.ErrTooLarge) {
+		return cli.ExitFailure.With(hint.Wrap(err, "nothing was sent"))
+	} else if err != nil {
+		return hint.Wrap(err, "name the document's file, or - for stdin")
+	}
+	document, err := definition.Check(cmd.Context(), pip.Request, f.Document)
+	if err == nil {
+		err = document.Validate(f.Rules...)
+	}
+	return unsent(file, err)
+}
+
+// limits returns base with the limits that were given.
+func (f *sendFlags) limits(base pip.Limits) pip.Limits {
+	base.TimeToAck, base.TimeToValidate = cmp.Or(f.TimeToAck, base.TimeToAck), cmp.Or(f.TimeToValidate, base.TimeToValidate)
+	if base.TimeToPerform != 0 {
+		base.TimeToPerform = cmp.Or(f.TimeToPerform, base.TimeToPerform)
+	}
+	return base
+}
+
+func (f *sendFlags) checkLimits(definition *pip.PIP) error {
+	terms := protocol.NewTerms(protocol.Full, f.limits(definition.Limits))
+	terms.Notify, terms.RetryOf = f.Notify, f.RetryOf
+	_, err := terms.Canonical()
+	return err
+}
+
+func (f *sendFlags) checkOut(cmd *cobra.Command, definition *pip.PIP) error {
+	if f.out == "" {
+		return nil
+	}
+	if !definition.TwoAction() {
+		cmd.PrintErrf("warning: PIP %s has no response, so nothing is written to %s\n", definition.Code, f.out)
+		f.out = ""
+		return nil
+	}
+	if info, err := os.Stat(f.out); err == nil && info.IsDir() {
+		return cli.Usagef("--out %s is a folder: name a file", f.out)
+	}
+	if _, err := os.Stat(filepath.Dir(f.out)); err != nil {
+		return hint.Wrap(fmt.Errorf("--out cannot be written: %w", err), "create the folder first; nothing was sent")
+	}
+	return nil
+}
+
+func unsent(file string, err error) error {
+	if _, invalid := errors.AsType[*pip.InvalidError](err); invalid {
+		return cli.ExitFailure.With(hint.Wrap(fmt.Errorf("%s: %w", file, err), "correct the document or --pip; nothing was sent"))
+	}
+	return err
+}
+
+func (p *program) converse(cmd *cobra.Command, f sendFlags, catalogue *pip.Catalogue) error {
+	s, err := p.connect()
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	config := s.config(p.Logger(cmd, slog.LevelWarn))
+	config.Catalogue = catalogue
+	storing, cancel := context.WithTimeout(cmd.Context(), storeWait+time.Duration(len(f.Document)>>20)*time.Second)
+	defer cancel()
+	m, err := conversation.Open(storing, s.Conn, config)
+	if err != nil {
+		return err
+	}
+	c, err := f.hold(cmd, storing, m)
+	fault := m.Close()
+	if pending, ok := errors.AsType[*conversation.PendingError](err); ok && fault == nil {
+		if c = pending.Conversation; c == nil {
+			unread := fmt.Errorf("%s is stored, and no manager of %s has read it yet", f.ID, s.party)
+			return cli.ExitPending.With(hint.Wrap(unread, "run the same command again to keep waiting"))
+		}
+		c, err = m.Get(c.Ref) // closing has delivered, which starts the clocks
+	}
+	switch {
+	case fault != nil:
+		return fault
+	case err != nil:
+		return err
+	case c.State == agreement.StateOpen:
+		return p.printOpen(cmd, c)
+	}
+	return p.printEnd(cmd, f, c)
+}
+
+func (f sendFlags) hold(cmd *cobra.Command, storing context.Context, m *conversation.Manager) (*conversation.Conversation, error) {
+	ref, err := m.Start(storing, f.Request)
+	if _, refused := errors.AsType[*agreement.Refusal](err); refused {
+		if _, unknown := m.Get(ref); unknown != nil && f.RetryOf != "" { // nothing has begun under the new id
+			return nil, orStatus(err, f.RetryOf)
+		}
+		return nil, orStatus(err, f.ID)
+	} else if err != nil {
+		return nil, err
+	}
+	if c, err := m.Get(ref); err == nil && c.Request.Digest != "" && c.Limits != f.limits(c.Limits) {
+		cmd.PrintErrf("warning: %s keeps the limits that it began with\n", f.ID)
+	}
+	waiting, cancel := f.wait.context(cmd.Context())
+	defer cancel()
+	defer time.AfterFunc(quietWait, func() {
+		if c, err := m.Get(ref); err == nil && c.State == agreement.StateOpen {
+			cmd.PrintErrln("waiting for", awaiting(c))
+		}
+	}).Stop()
+	c, err := m.Wait(waiting, ref)
+	if err == nil && c.Request.Digest != "" && c.Request.Digest != string(protocol.Sum(f.Document)) {
+		return nil, orStatus(&agreement.Refusal{Code: agreement.CodeConflict, Message: "the request was replaced by a corrected one"}, f.ID)
+	}
+	return c, err
+}

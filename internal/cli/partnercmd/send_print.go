@@ -1,0 +1,90 @@
+package partnercmd
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/base/files"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/cli"
+)
+
+func awaiting(c *conversation.Conversation) string {
+	switch {
+	case c.Until.IsZero():
+		return c.Awaiting
+	case c.Deadline.Before(c.Until):
+		return fmt.Sprintf("%s: it can fail at %s unless a manager runs, and otherwise at %s", c.Awaiting, cli.Time(c.Deadline), cli.Time(c.Until))
+	}
+	return c.Awaiting + " until " + cli.Time(c.Until)
+}
+
+func (p *program) printOpen(cmd *cobra.Command, c *conversation.Conversation) error {
+	cmd.PrintErrf("pending: %s is stored, and has no result yet: waiting for %s\n", c.ID, awaiting(c))
+	switch {
+	case c.Rejection != "":
+		cmd.PrintErrf("%s rejected it: %s\n", c.With, text.Plain(c.Rejection))
+		cmd.PrintErrln("hint: send the corrected document under the same id")
+	case c.InDoubt:
+		cmd.PrintErrln("hint: run the same command again to keep waiting")
+	case strings.HasPrefix(c.Awaiting, "the handler"):
+		cmd.PrintErrf("hint: \"partner serve\" ran when %s began, so it must validate the response before the deadline, %s\n",
+			c.ID, cli.Time(c.Deadline))
+	default:
+		cmd.PrintErrf("hint: a manager of %s must run before the deadline, %s: run the same command again, or \"partner serve\"\n",
+			c.Initiator, cli.Time(c.Deadline))
+	}
+	if p.JSON {
+		if err := cli.PrintJSON(cmd.OutOrStdout(), newView(c)); err != nil {
+			return err
+		}
+	}
+	return cli.ExitPending
+}
+
+func (p *program) printEnd(cmd *cobra.Command, f sendFlags, c *conversation.Conversation) error {
+	if f.out != "" && c.Succeeded() {
+		response, err := c.Agreed(cmd.Context())
+		if err == nil {
+			err = files.Replace(f.out, response)
+		}
+		if err != nil {
+			return hint.Wrap(fmt.Errorf("%s has succeeded, but its response is not written: %w", c.ID, err), "run the same command again to get it")
+		}
+	}
+	if f.out == "" && !p.JSON && c.TookEnd && c.Succeeded() && c.Response.Digest != "" {
+		cmd.PrintErrf("hint: the response is in no folder; \"partner status %s --document response --with %s --pip %s --from %s\" prints it\n",
+			c.ID, c.With, c.PIP, c.Initiator)
+	}
+	if c.Reported != "" {
+		cmd.PrintErrf("warning: the result is success, but invalid content was reported with PIP 0A1: %s\n", text.Plain(c.Reported))
+	}
+	var err error
+	switch {
+	case p.JSON && c.Result != nil:
+		return p.printResult(cmd, *c.Result)
+	case p.JSON:
+		err = cli.PrintJSON(cmd.OutOrStdout(), newView(c))
+	default:
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), endLine(c))
+	}
+	if err != nil || c.Succeeded() {
+		return err
+	}
+	return cli.ExitFailure
+}
+
+func endLine(c *conversation.Conversation) string {
+	line := fmt.Sprintf("%s: %s", c.State, c.Ref)
+	if c.Reason != "" {
+		line += ": " + text.Line(c.Reason)
+	}
+	if c.Sync == conversation.None {
+		line += fmt.Sprintf(" (our own view: with sync none, %s may have another)", c.With)
+	}
+	return line
+}

@@ -1,0 +1,121 @@
+package partnercmd
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/files"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/exchange/evidence"
+)
+
+func (p *program) verify() *cobra.Command {
+	var keyFiles []string
+	cmd := &cobra.Command{
+		Use:   "verify EVIDENCE [DOCUMENT...]",
+		Short: "Check evidence offline, against pinned public keys and the documents",
+		Long: `Check evidence offline. Keys come from --keys, in files as "partner keys" prints them, and from --creds, which
+pins the hub's and your own. Each DOCUMENT must be one that was agreed on.
+
+Exit code 0 means that the evidence holds, whether the result is success or failure. 3 means that it does not.`,
+		Example: "  partner verify PO-1.evidence order.xml confirmation.xml --keys buyer.keys --keys seller.keys",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			pinned, err := p.pinned(keyFiles)
+			if err != nil {
+				return err
+			}
+			data, err := files.ReadDocument(args[0], cmd.InOrStdin())
+			if err != nil {
+				return err
+			}
+			proof, err := evidence.Verify(data, pinned)
+			if err != nil {
+				return cli.ExitFailure.With(fmt.Errorf("%s proves nothing: %w", args[0], err))
+			}
+			matched := map[string]string{}
+			for _, name := range args[1:] {
+				body, err := files.ReadDocument(name, cmd.InOrStdin())
+				if err != nil {
+					return err
+				}
+				role, ok := proof.Identify(body)
+				if !ok && len(proof.Documents) == 0 {
+					return cli.ExitFailure.With(fmt.Errorf("%s holds, but names no document: only a party's evidence of a success does", args[0]))
+				} else if !ok {
+					return cli.ExitFailure.With(fmt.Errorf("%s does not prove that %s was agreed on", args[0], name))
+				}
+				matched[role] = name
+			}
+			return p.printProof(cmd, proof, matched)
+		},
+	}
+	cmd.Flags().StringArrayVar(&keyFiles, "keys", nil, "`FILE` of pinned public keys; may be repeated")
+	return cmd
+}
+
+func (p *program) pinned(keyFiles []string) (agreement.Keys, error) {
+	pinned := agreement.Keys{Parties: map[agreement.Party][]agreement.PublicKey{}}
+	creds, err := p.Credentials()
+	if err != nil {
+		return pinned, err
+	} else if creds != nil {
+		pinned = creds.Keys()
+	}
+	for _, name := range keyFiles {
+		data, err := os.ReadFile(name)
+		if err != nil {
+			return pinned, err
+		}
+		if err := evidence.ReadKeys(data, &pinned); err != nil {
+			return pinned, fmt.Errorf("%s, %w", name, err)
+		}
+	}
+	if len(pinned.Hub) == 0 {
+		return pinned, cli.ExitUsage.With(hint.Wrap(errors.New("no key of the hub is pinned"), `pass --creds, or --keys with a file that "partner keys" printed`))
+	}
+	return pinned, nil
+}
+
+func (p *program) printProof(cmd *cobra.Command, proof evidence.Proof, matched map[string]string) error {
+	r := proof.Result
+	if p.JSON {
+		return cli.PrintJSON(cmd.OutOrStdout(), struct {
+			agreement.Status
+			Valid     bool              `json:"valid"`
+			Proven    []agreement.Party `json:"proven"`
+			Documents map[string]string `json:"documents"`
+		}{r.Status(), true, proof.Proven, proof.Documents})
+	}
+	t := cli.NewTable(cmd.OutOrStdout())
+	t.Row("valid: " + cli.ResultLine(r))
+	t.Row(" ", "decided", fmt.Sprintf("at %s under rule %s, by the hub's clock", cli.Time(r.DecidedAt), r.Rule))
+	for _, party := range r.Parties {
+		o, spoke := r.Outcomes[party]
+		switch said := fmt.Sprintf("%s at %s", o.Outcome, cli.Time(o.At)); {
+		case !spoke:
+			t.Row(" ", string(party), "had not spoken, on the hub's word")
+		case slices.Contains(proof.Proven, party):
+			t.Row(" ", string(party), said+", signed with its pinned key")
+		case o.Signature != "":
+			t.Row(" ", string(party), said+", on the hub's word: pin its key with --keys to prove it")
+		default:
+			t.Row(" ", string(party), said+", on the hub's word: it did not sign")
+		}
+	}
+	for _, role := range slices.Sorted(maps.Keys(proof.Documents)) {
+		if name, given := matched[role]; given {
+			t.Row(" ", role, "is "+name)
+		} else {
+			t.Row(" ", role, "has the digest "+proof.Documents[role])
+		}
+	}
+	return t.Flush()
+}

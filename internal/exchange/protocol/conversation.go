@@ -1,0 +1,161 @@
+package protocol
+
+import (
+	"time"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/queue/machine"
+)
+
+// A Conversation is one party's side of one run of a PIP, as it is stored.
+type Conversation struct {
+	Ref  `cbor:"-"`
+	Self agreement.Party `cbor:"-"`
+
+	Terms   Terms    `cbor:"1,keyasint"`
+	Options Options  `cbor:"2,keyasint,omitempty"`
+	Out     Outgoing `cbor:"3,keyasint,omitempty"`
+	In      Incoming `cbor:"4,keyasint,omitempty"`
+
+	PerformBy     codec.Time `cbor:"5,keyasint,omitempty"`
+	Communication Vote       `cbor:"6,keyasint,omitempty"`
+	Application   Vote       `cbor:"7,keyasint,omitempty"`
+	RemindAt      codec.Time `cbor:"8,keyasint,omitempty"` // when a result is overdue
+
+	// End is the final result or, in mode none, this party's own belief.
+	End    agreement.Verdict `cbor:"9,keyasint,omitempty"`
+	Why    string            `cbor:"10,keyasint,omitempty"`
+	Result []byte            `cbor:"11,keyasint,omitempty"`
+	Handed bool              `cbor:"12,keyasint,omitempty"`
+
+	Events Timeline `cbor:"13,keyasint,omitempty"`
+	// Reported is why the last action's content was found invalid after a success, in mode communication.
+	Reported string `cbor:"14,keyasint,omitempty"`
+	// RetriedAs is the id of the latest conversation that tries this one again.
+	RetriedAs string `cbor:"15,keyasint,omitempty"`
+	// OtherBytes means that the result is a success, and that these documents are not the agreed ones.
+	OtherBytes bool `cbor:"16,keyasint,omitempty"`
+	// SyncedAt is when the other party's communication success was stored, in mode full.
+	SyncedAt codec.Time `cbor:"17,keyasint,omitempty"`
+}
+
+// A Document is held by reference: At is the input that carried it.
+type Document struct {
+	Digest   Digest `cbor:"1,keyasint,omitempty"`
+	Size     int    `cbor:"2,keyasint,omitempty"`
+	Sequence uint64 `cbor:"3,keyasint,omitempty"`
+	Element  int    `cbor:"4,keyasint,omitempty"`
+}
+
+// At is the place of the input that carried the document.
+func (d Document) At() machine.Position {
+	return machine.Position{Sequence: d.Sequence, Element: d.Element}
+}
+
+// Outgoing is this party's action.
+type Outgoing struct {
+	Document
+	Attempt int        `cbor:"5,keyasint,omitempty"`
+	Stored  bool       `cbor:"6,keyasint,omitempty"` // this attempt has reached the mailbox
+	Due     codec.Time `cbor:"7,keyasint,omitempty"`
+	Signal  Type       `cbor:"8,keyasint,omitempty"` // the one that stands for this digest
+	Reason  string     `cbor:"9,keyasint,omitempty"`
+	NAcked  int        `cbor:"10,keyasint,omitempty"` // the last attempt that was spent on a NAck
+}
+
+// Incoming is the other party's action.
+type Incoming struct {
+	Document
+	Attempt  int         `cbor:"5,keyasint,omitempty"`
+	Signal   Type        `cbor:"6,keyasint,omitempty"` // empty until base validation has answered
+	Reason   string      `cbor:"7,keyasint,omitempty"`
+	Decision Decision    `cbor:"8,keyasint,omitempty"` // the application's
+	Due      codec.Time  `cbor:"9,keyasint,omitempty"` // of a correction, or of the application's decision
+	Replaced []Rejection `cbor:"10,keyasint,omitempty"`
+	Lapsed   bool        `cbor:"11,keyasint,omitempty"` // the time to validate passed after the success, in mode communication
+}
+
+// A Rejection keeps a NAck final after its document was replaced.
+type Rejection struct {
+	Digest Digest `cbor:"1,keyasint"`
+	Reason string `cbor:"2,keyasint"`
+}
+
+// A Vote is this party's outcome in one sync, and that sync's result.
+type Vote struct {
+	Outcome agreement.Verdict `cbor:"1,keyasint,omitempty"`
+	Reason  string            `cbor:"2,keyasint,omitempty"`
+	Result  agreement.Verdict `cbor:"3,keyasint,omitempty"`
+}
+
+// Load reads a conversation's entry.
+func Load(self agreement.Party, key machine.Key, entry machine.Entry) (*Conversation, error) {
+	c, err := codec.Decode[Conversation](entry.Value)
+	c.Ref, _ = RefOf(key)
+	c.Self = self
+	return c, err
+}
+
+// Began is the time of the first event, which every stored conversation has.
+func (c *Conversation) Began() time.Time { return c.Events[0].At.Time() }
+
+// Initiates reports whether this party sends the request.
+func (c *Conversation) Initiates() bool { return c.Self == c.Initiator }
+
+// Other is the counterpart.
+func (c *Conversation) Other() agreement.Party {
+	if c.Initiates() {
+		return c.Responder
+	}
+	return c.Initiator
+}
+
+// Marker reports whether a failure is all that this party has seen.
+func (c *Conversation) Marker() bool { return c.End != "" && c.In.Digest == "" && c.Out.Digest == "" }
+
+// ReceivesLast reports whether the last action comes to this party.
+func (c *Conversation) ReceivesLast() bool { return c.Initiates() == c.Terms.TwoAction() }
+
+// talking lasts while actions and signals can still change this party's outcome.
+func (c *Conversation) talking() bool { return c.End == "" && c.Communication == Vote{} }
+
+func (c *Conversation) checking() bool { return c.talking() && c.In.Digest != "" && c.In.Signal == "" }
+
+// Deciding reports whether the application owes a decision on the received document.
+func (c *Conversation) Deciding() bool {
+	if c.OtherBytes || c.In.Signal != Ack || c.In.Decision != "" && c.In.Decision != Parked {
+		return false
+	}
+	switch {
+	case !c.ReceivesLast():
+		return c.talking()
+	case c.Terms.Mode == CommunicationOnly:
+		return c.End == agreement.Success && !c.In.Lapsed
+	case c.Terms.Mode == Full && c.Communication.Result != agreement.Success:
+		return false
+	}
+	return c.End == "" && c.Application.Outcome == ""
+}
+
+// OutcomeDigest stands for the terms and both documents.
+func (c *Conversation) OutcomeDigest() string {
+	if c.Initiates() {
+		return c.Terms.OutcomeDigest(c.Out.Digest, c.In.Digest)
+	}
+	return c.Terms.OutcomeDigest(c.In.Digest, c.Out.Digest)
+}
+
+func (c *Conversation) actions() (own, theirs Type) {
+	if c.Initiates() {
+		return Request, Response
+	}
+	return Response, Request
+}
+
+func (c *Conversation) vote(sync Sync) *Vote {
+	if sync == Application {
+		return &c.Application
+	}
+	return &c.Communication
+}

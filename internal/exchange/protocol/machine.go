@@ -1,0 +1,198 @@
+package protocol
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/wire/deadletter"
+	"github.com/synservice/synservice/internal/wire/subject"
+)
+
+// FeedEnded lists conversations in the order in which they ended.
+const FeedEnded = "ENDED"
+
+// Machine is one party's manager.
+type Machine struct {
+	Namespace subject.Namespace
+	Party     agreement.Party
+}
+
+// Step implements [machine.Machine].
+func (m Machine) Step(tx *machine.Tx, in machine.Input) {
+	_, from, mail := m.Namespace.ParseMail(in.Subject)
+	var id string
+	var err error
+	switch {
+	case !mail:
+		from = string(m.Party)
+		id, err = m.command(tx, in)
+	case from == subject.Hub:
+		id, err = m.result(tx, in.Data)
+	default:
+		id, err = m.message(tx, in, agreement.Party(from))
+	}
+	if err == nil {
+		return
+	}
+	r, ok := errors.AsType[*agreement.Refusal](err)
+	if !ok {
+		r = &agreement.Refusal{Code: agreement.CodeInvalid, Message: err.Error()}
+	}
+	r.Party = agreement.Party(from)
+	r.ID, _ = agreement.ParseID(id)
+	deadletter.Keep(tx, in.Position, *r)
+}
+
+func conflict(format string, args ...any) error {
+	return &agreement.Refusal{Code: agreement.CodeConflict, Message: fmt.Sprintf(format, args...)}
+}
+
+func (m Machine) message(tx *machine.Tx, in machine.Input, from agreement.Party) (string, error) {
+	msg, err := ParseMessage(in.Data)
+	if err != nil {
+		return msg.ID, err
+	}
+	inbound := msg.Initiator == from && msg.Responder == m.Party
+	outbound := msg.Initiator == m.Party && msg.Responder == from
+	if !inbound && !outbound || msg.Type == Request && !inbound || msg.Type == Response && !outbound {
+		return msg.ID, &agreement.Refusal{Code: agreement.CodeNotAParty, Message: fmt.Sprintf(
+			"a %s from %.70s to %s has no place in a conversation of %s with %s", msg.Type, from, m.Party, msg.Initiator, msg.Responder)}
+	}
+	if msg.Type == Request && msg.PIP == FailurePIP && msg.Terms.About != nil {
+		if about, err := msg.Terms.About.canonical(); err == nil {
+			m.reported(tx, from, *about)
+		}
+	}
+	s := m.load(tx, msg.Ref)
+	defer s.save()
+	switch {
+	case msg.Type == Request:
+		return msg.ID, s.request(msg, in.Position)
+	case s.Out.Digest == "":
+		return msg.ID, fmt.Errorf("the %s answers nothing that %s has sent", msg.Type, m.Party)
+	case msg.Type == Response:
+		return msg.ID, s.response(msg, in.Position)
+	}
+	s.signalled(msg)
+	return msg.ID, nil
+}
+
+func (m Machine) command(tx *machine.Tx, in machine.Input) (string, error) {
+	var c Command
+	err := json.Unmarshal(in.Data, &c)
+	if c.Version > Version {
+		tx.Fail(fmt.Errorf("%w: a command has version %d", machine.ErrNewer, c.Version))
+	}
+	if err == nil {
+		c.Ref, err = c.Canonical()
+	}
+	if err != nil {
+		return c.ID, err
+	}
+	if c.Reason = clipReason(c.Reason); c.Verb == Start && c.Terms != nil && c.Terms.About != nil {
+		c.Ref = m.reportRef(tx, c)
+	}
+	s := m.load(tx, c.Ref)
+	defer s.save()
+	document := Document{c.Digest, c.Size, in.Position.Sequence, in.Position.Element}
+	switch {
+	case c.Verb == Start:
+		return c.ID, s.start(c, document)
+	case s.Terms.Mode == "":
+		return c.ID, fmt.Errorf("%s has no such conversation", m.Party)
+	case c.Verb == stowed:
+		s.stowed(c.Attempt)
+	case c.Verb == Checked:
+		s.checked(c)
+	case c.Verb == Handled:
+		return c.ID, s.handled(c, document)
+	case c.Verb == Handed && s.Task() == TaskEnd:
+		s.Handed, s.changed = true, true
+	}
+	return c.ID, nil
+}
+
+// Expire implements [machine.Machine].
+func (m Machine) Expire(tx *machine.Tx, key machine.Key) {
+	ref, _ := RefOf(key)
+	s := m.load(tx, ref)
+	defer s.save()
+	s.changed = true
+	own, theirs := s.actions()
+	switch t, _ := s.next(); t {
+	case signalTimer:
+		if !s.Out.Stored {
+			s.fail(fmt.Sprintf("the %s could not be delivered to the mailbox of %s", own, s.Other()))
+		} else {
+			s.retry()
+		}
+	case performTimer:
+		s.fail(fmt.Sprintf("no valid response within the time to perform (%v)", s.Terms.TimeToPerform))
+	case correctionTimer:
+		s.fail(fmt.Sprintf("the %s was rejected, and no correction came: %s", theirs, s.In.Reason))
+	case validationTimer:
+		s.notValidated()
+	case resultTimer:
+		s.remind()
+	case noTimer:
+	}
+}
+
+// A step is one conversation inside one transaction.
+type step struct {
+	*Conversation
+	tx       *machine.Tx
+	ns       subject.Namespace
+	changed  bool
+	wasEnded bool
+}
+
+func (m Machine) load(tx *machine.Tx, ref Ref) *step {
+	s := &step{Conversation: &Conversation{Ref: ref, Self: m.Party}, tx: tx, ns: m.Namespace}
+	if entry, ok := tx.Get(ref.Key()); ok {
+		var err error
+		s.Conversation, err = Load(m.Party, ref.Key(), entry)
+		tx.Fail(err)
+	}
+	s.wasEnded = s.End != ""
+	return s
+}
+
+func (s *step) save() {
+	if !s.changed {
+		return
+	}
+	_, due := s.next()
+	entry := machine.Entry{Value: codec.Encode(s.Conversation), Due: due.Time(), Work: s.work(), Closed: s.Handed}
+	if s.End != "" && !s.wasEnded {
+		s.tx.Put(s.Key(), entry, FeedEnded)
+	} else {
+		s.tx.Put(s.Key(), entry)
+	}
+}
+
+func (s *step) now() codec.Time { return codec.At(s.tx.Now()) }
+
+// note adds to the timeline. Messages stop being noted when the conversation has ended or the timeline is full.
+func (s *step) note(e Event) {
+	e.At = s.now()
+	if e.Sync != "" || e.Type == EventDecision || e.Type == EventReport || s.End == "" && len(s.Events) < maxEvents {
+		s.Events, s.changed = append(s.Events, e), true
+	}
+}
+
+// replacesMarker forgets a failure under another mode, which belongs to other agreements.
+func (s *step) replacesMarker(mode Mode) {
+	if s.Marker() && s.Terms.Mode != mode {
+		*s.Conversation, s.wasEnded = Conversation{Ref: s.Ref, Self: s.Self}, false
+	}
+}
+
+func (s *step) mail(data, receipt []byte) {
+	s.tx.Send(machine.Output{Subject: s.ns.Mail(string(s.Other()), string(s.Self)), Data: data, Receipt: receipt})
+}

@@ -1,0 +1,153 @@
+package protocol
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/pip"
+)
+
+const (
+	// Version is that of the envelope. An absent one means 1.
+	Version = 1
+	// InlineBytes is the largest document that fits one message in base64. A larger one goes through the object store.
+	InlineBytes = 512 << 10
+)
+
+// A Type says what a message, or an event of a timeline, is.
+type Type string
+
+// Actions and signals.
+const (
+	Request  Type = "request"
+	Response Type = "response"
+	Ack      Type = "ack"
+	NAck     Type = "nack"
+	Refuse   Type = "refuse"
+)
+
+// A Message is an action or a signal. Its sender is known from the subject alone.
+type Message struct {
+	Version int  `json:"version,omitzero"`
+	Type    Type `json:"type"`
+	Ref
+	// Digest and Attempt are an action's own, and those that a signal answers.
+	Digest  Digest `json:"digest"`
+	Attempt int    `json:"attempt"`
+
+	Size    int     `json:"size,omitzero"`
+	Terms   *Terms  `json:"terms,omitzero"`   // of a request
+	Answers *Answer `json:"answers,omitzero"` // of a response
+	Reason  string  `json:"reason,omitzero"`  // of a NAck or a refusal
+}
+
+// An Answer names the request that a response belongs to.
+type Answer struct {
+	Digest  Digest `json:"digest"`
+	Attempt int    `json:"attempt"`
+}
+
+// ParseMessage reads an envelope, and skips its document. Unknown fields are a later release's, and are ignored.
+func ParseMessage(data []byte) (Message, error) {
+	var m Message
+	err := json.Unmarshal(data, &m)
+	switch {
+	case m.Version < 0 || m.Version > Version:
+		return m, &agreement.Refusal{Code: agreement.CodeVersion, Message: fmt.Sprintf("version %d of the envelope is not known here: send version %d", m.Version, Version)}
+	case err != nil:
+		return m, &agreement.Refusal{Code: agreement.CodeMalformed, Message: "not an envelope: " + err.Error()}
+	}
+	if m.Ref, err = m.Canonical(); err != nil {
+		return m, err
+	}
+	m.Reason = clipReason(m.Reason)
+	switch {
+	case !slices.Contains([]Type{Request, Response, Ack, NAck, Refuse}, m.Type):
+		return m, fmt.Errorf("unknown type %.40q", m.Type)
+	case !m.Digest.valid():
+		return m, errors.New("digest must be a SHA-256 in lower-case hex")
+	case m.Attempt < 1 || m.Attempt > MaxRetries+1:
+		return m, fmt.Errorf("attempt must be 1 to %d", MaxRetries+1)
+	case m.Size < 0 || m.Size > pip.MaxDocumentBytes:
+		return m, fmt.Errorf("size must be 0 to %d", pip.MaxDocumentBytes)
+	case m.Type == Request && m.Terms == nil:
+		return m, errors.New("a request needs terms")
+	case m.Type == Response && m.Answers == nil:
+		return m, errors.New("a response must say which request it answers")
+	}
+	return m, nil
+}
+
+func clipReason(reason string) string { return text.Clip(text.Plain(reason), agreement.MaxReasonBytes) }
+
+func listeners(names []agreement.Party) (set []agreement.Party, err error) {
+	for _, name := range names {
+		if name, err = agreement.ParseParty(string(name)); err != nil {
+			return nil, fmt.Errorf("notify: %w", err)
+		}
+		set = append(set, name)
+	}
+	slices.Sort(set)
+	if set = slices.Compact(set); len(set) > agreement.MaxNotify {
+		return nil, fmt.Errorf("notify names %d listeners, and the limit is %d", len(set), agreement.MaxNotify)
+	}
+	return set, nil
+}
+
+func marshal[T any](v *T) []byte {
+	data, err := json.Marshal(v, jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		panic(err) // only a type that JSON cannot express, which no test would survive
+	}
+	return data
+}
+
+// attach marks an action's envelope with the input that holds its document, so that the journal need not.
+func attach(envelope []byte, at machine.Position) []byte {
+	return append(fmt.Appendf(nil, "@%d %d\n", at.Sequence, at.Element), envelope...)
+}
+
+// Attachment is the reverse of attach. It reports false for an output that needs no input.
+func Attachment(data []byte) (at machine.Position, envelope []byte, ok bool) {
+	if !bytes.HasPrefix(data, []byte("@")) {
+		return at, data, false
+	}
+	mark, envelope, _ := bytes.Cut(data, []byte("\n"))
+	_, err := fmt.Sscanf(string(mark), "@%d %d", &at.Sequence, &at.Element)
+	return at, envelope, err == nil
+}
+
+// Prepare turns an output's data into what is sent. input returns an element of the manager's own input.
+func Prepare(data []byte, input func(machine.Position) ([]byte, error)) ([]byte, error) {
+	at, envelope, attached := Attachment(data)
+	if !attached {
+		return data, nil
+	}
+	element, err := input(at)
+	if err != nil {
+		return nil, err
+	}
+	// The element is a command, which ends in its document. Within a string these quotes would be escaped.
+	i := bytes.Index(element, []byte(`,"document":`))
+	if i < 0 {
+		return nil, fmt.Errorf("input %v holds no document", at)
+	}
+	return slices.Concat(envelope[:len(envelope)-1], element[i:]), nil
+}
+
+// Inline returns the document in an action or a command, or nil if that is in the object store.
+func Inline(element []byte) ([]byte, error) {
+	var holder struct {
+		Document []byte `json:"document"`
+	}
+	err := json.Unmarshal(element, &holder)
+	return holder.Document, err
+}

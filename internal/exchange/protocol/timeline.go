@@ -1,0 +1,77 @@
+package protocol
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/synservice/synservice/internal/queue/codec"
+)
+
+// Events that are not messages.
+const (
+	EventDecision Type = "decision"
+	EventReport   Type = "report"
+	EventOutcome  Type = "outcome"
+	EventResult   Type = "result"
+)
+
+// maxEvents keeps a party that repeats itself from growing a conversation. Four attempts each way need 30.
+const maxEvents = 96
+
+// An Event is one line of a timeline.
+type Event struct {
+	At      codec.Time
+	Type    Type
+	Mine    bool
+	Attempt int
+	Sync    Sync
+	Value   string // a verdict or a decision
+	Reason  string
+}
+
+// A Timeline is most of a conversation, and is read and written at every step. So it has a form of its own:
+// for each event two varints, which are the time since the last and the attempt with Mine, and four strings.
+type Timeline []Event
+
+// MarshalBinary implements [encoding.BinaryMarshaler].
+func (t Timeline) MarshalBinary() ([]byte, error) {
+	data, last := make([]byte, 0, 32*len(t)), codec.Time(0)
+	for _, e := range t {
+		attempt := 2 * uint64(e.Attempt)
+		if e.Mine {
+			attempt++
+		}
+		data, last = binary.AppendUvarint(binary.AppendUvarint(data, uint64(e.At-last)), attempt), e.At
+		for _, s := range []string{string(e.Type), string(e.Sync), e.Value, e.Reason} {
+			data = append(binary.AppendUvarint(data, uint64(len(s))), s...)
+		}
+	}
+	return data, nil
+}
+
+// UnmarshalBinary implements [encoding.BinaryUnmarshaler].
+func (t *Timeline) UnmarshalBinary(data []byte) (err error) {
+	all, at := string(data), 0
+	number := func() uint64 {
+		v, n := binary.Uvarint(data[at:])
+		if at += max(n, 0); n <= 0 {
+			err = errors.New("a timeline is cut short")
+		}
+		return v
+	}
+	text := func() string {
+		n := number()
+		if n > uint64(len(all)-at) {
+			n, err = 0, errors.New("a timeline is cut short")
+		}
+		at += int(n)
+		return all[at-int(n) : at]
+	}
+	*t = make(Timeline, 0, min(len(data)/16, maxEvents)+2)
+	for last := codec.Time(0); at < len(data) && err == nil; {
+		last += codec.Time(number())
+		attempt := number()
+		*t = append(*t, Event{At: last, Mine: attempt%2 == 1, Attempt: int(attempt / 2), Type: Type(text()), Sync: Sync(text()), Value: text(), Reason: text()})
+	}
+	return err
+}

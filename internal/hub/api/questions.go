@@ -1,0 +1,147 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"iter"
+	"net/http"
+	"slices"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+)
+
+// pageBytes ends a page of results early.
+const pageBytes = 1 << 20
+
+const feedOperation = "feed"
+
+// Item describes a result in a feed.
+type Item struct {
+	agreement.Result
+	Position uint64 `json:"position" doc:"Commit it with your own row, and you get each result exactly once."`
+}
+
+// Feed describes a page of a feed.
+type Feed struct {
+	Results []Item `json:"results" nullable:"false"`
+	After   uint64 `json:"after" doc:"The position to ask after next."`
+}
+
+type feedQuestion struct {
+	Caller
+	After   uint64   `query:"after" doc:"The last position that you have. 0 is before the first."`
+	Wait    string   `query:"wait" example:"30s" doc:"How long to wait if there is no result after it, up to 5m."`
+	Limit   int      `query:"limit" default:"100" minimum:"1" maximum:"10000"`
+	Parties []string `query:"parties" doc:"Only results of exactly these parties."`
+	Rule    string   `query:"rule" doc:"Only results under this rule; * for every rule. By default a listener is shown rule all only."`
+	Topic   string   `query:"topic" doc:"Read this topic's feed instead."`
+	Final   bool     `query:"final" doc:"Only results to act on: of a conversation's two agreements, only the last."`
+}
+
+func (q *feedQuestion) options() []agreement.WatchOption {
+	var parties []agreement.Party
+	for _, name := range q.Parties {
+		parties = append(parties, agreement.Party(name))
+	}
+	options := []agreement.WatchOption{
+		agreement.WithParties(parties...), agreement.WithRule(agreement.Rule(q.Rule)), agreement.FromTopic(agreement.Party(q.Topic)),
+	}
+	if q.Final {
+		options = append(options, agreement.FinalOnly())
+	}
+	return options
+}
+
+func (a api) results() {
+	route(a, huma.Operation{OperationID: feedOperation, Method: http.MethodGet, Path: "results", Summary: "Read results in order, from a position on"},
+		map[int]*huma.Response{http.StatusOK: response[Feed](a, "The next results. There are none if the wait ran out.")},
+		func(ctx context.Context, q *feedQuestion) (*reply, error) {
+			return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) { return q.answer(ctx, client) })
+		})
+}
+
+type page struct {
+	Results []jsontext.Value `json:"results"`
+	After   uint64           `json:"after"`
+}
+
+func (p *page) fill(items iter.Seq2[agreement.FeedItem, error], limit int) error {
+	size := 0
+	for item, err := range items {
+		if err != nil {
+			return err
+		}
+		p.After = uint64(item.Position)
+		p.Results = append(p.Results, fmt.Appendf(nil, `%s,"position":%d}`, bytes.TrimSuffix(item.Result.Bytes(), []byte("}")), p.After))
+		if size += len(item.Result.Bytes()); len(p.Results) == limit || size > pageBytes {
+			break
+		}
+	}
+	return nil
+}
+
+func (q *feedQuestion) answer(ctx context.Context, client *agreement.Client) (*reply, error) {
+	wait, err := parseWait(q.Wait)
+	if err != nil {
+		return nil, err
+	}
+	p, after := page{After: q.After}, agreement.Position(q.After)
+	if err = p.fill(client.Results(ctx, after, q.options()...), q.Limit); err == nil && p.Results == nil && wait > 0 {
+		holds(ctx, 0)
+		waiting, cancel := context.WithTimeout(ctx, wait)
+		defer cancel()
+		if err = p.fill(client.Watch(waiting, after, q.options()...), 1); waiting.Err() != nil {
+			err = nil
+		}
+	}
+	if err != nil {
+		return nil, unanswered(err)
+	}
+	body, err := json.Marshal(&p, jsontext.PreserveRawStrings(true))
+	holds(ctx, len(body))
+	return answer(http.StatusOK, body), err
+}
+
+// Agreements describes the answer to a look-up.
+type Agreements struct {
+	Agreements []agreement.Status `json:"agreements" nullable:"false"`
+}
+
+// A Lookup names agreements. The id goes in the query, since proxies rewrite a path with "/" or "..".
+// It is exported for huma's sake.
+type Lookup struct {
+	Caller
+	ID   string `query:"id" required:"true"`
+	With string `query:"with" doc:"Only those with this party."`
+	PIP  string `query:"pip" doc:"Only those of conversations of this PIP."`
+	From string `query:"from" doc:"Only those of conversations that this party began."`
+}
+
+func (q Lookup) selector() protocol.Selector {
+	return protocol.Selector{With: q.With, PIP: q.PIP, From: q.From}
+}
+
+func (a api) agreements() {
+	route(a, huma.Operation{OperationID: "look-up", Method: http.MethodGet, Path: "agreements", Summary: "Look up the agreements with an id"},
+		map[int]*huma.Response{http.StatusOK: response[Agreements](a, "Those that the caller may see. Several have other terms.")},
+		func(ctx context.Context, q *Lookup) (*reply, error) {
+			return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) {
+				if _, err := agreement.ParseID(q.ID); err != nil {
+					return nil, invalid(err)
+				}
+				list, err := client.Status(ctx, q.ID)
+				if err != nil {
+					return nil, unanswered(err)
+				}
+				list = slices.DeleteFunc(list, func(s agreement.Status) bool { return !q.selector().SelectsTerms(s.Terms) })
+				body, err := json.Marshal(Agreements{list}, json.Deterministic(true))
+				return answer(http.StatusOK, body), err
+			})
+		})
+}

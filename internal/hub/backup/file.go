@@ -1,0 +1,160 @@
+// Package backup copies all streams of a running hub to one file, as they were at one instant, and back.
+package backup
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/fxamacker/cbor/v2"
+	"github.com/klauspost/compress/zstd"
+	"github.com/nats-io/nats.go"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/wire/subject"
+)
+
+const (
+	magic   = "synservice backup"
+	version = 1
+)
+
+// A file is a sequence of items in CBOR, compressed with zstd, whose checksum covers it: a head,
+// each stream followed by its messages, and an end. Checkpoints are left out, since they are only a shortcut.
+type item struct {
+	Head    *head    `cbor:"1,keyasint,omitempty"`
+	Stream  *stream  `cbor:"2,keyasint,omitempty"`
+	Message *message `cbor:"3,keyasint,omitempty"`
+	End     bool     `cbor:"4,keyasint,omitempty"`
+}
+
+type head struct {
+	Magic     string            `cbor:"1,keyasint"`
+	Version   int               `cbor:"2,keyasint"`
+	Namespace subject.Namespace `cbor:"3,keyasint"`
+	Taken     codec.Time        `cbor:"4,keyasint"`
+}
+
+type kind string
+
+const (
+	journal   kind = "journal"
+	input     kind = "input"
+	documents kind = "documents"
+)
+
+type stream struct {
+	Party  agreement.Party `cbor:"1,keyasint"` // empty for the hub
+	Kind   kind            `cbor:"2,keyasint"`
+	Config []byte          `cbor:"3,keyasint"`           // as JetStream has it, in JSON
+	First  uint64          `cbor:"4,keyasint"`           // sequence
+	Engine bool            `cbor:"5,keyasint,omitempty"` // of the party's engine, not of its manager
+}
+
+type message struct {
+	Sequence uint64     `cbor:"1,keyasint"`
+	Time     codec.Time `cbor:"2,keyasint"`
+	Subject  []byte     `cbor:"3,keyasint"` // a sender may have chosen one that is not UTF-8
+	Header   []byte     `cbor:"4,keyasint,omitempty"`
+	Data     []byte     `cbor:"5,keyasint"`
+}
+
+func encodeHeader(header nats.Header) []byte {
+	if len(header) == 0 {
+		return nil
+	}
+	b := []byte("NATS/1.0\r\n")
+	for name, values := range header {
+		for _, value := range values {
+			b = fmt.Appendf(b, "%s: %s\r\n", name, value)
+		}
+	}
+	return append(b, "\r\n"...)
+}
+
+// A reader goes through a file's streams, and through each one's messages.
+type reader struct {
+	head
+	decoder *cbor.Decoder
+	zstd    *zstd.Decoder
+	next    item
+}
+
+func newReader(r io.Reader) (*reader, error) {
+	z, err := zstd.NewReader(r)
+	if err != nil {
+		return nil, err
+	}
+	f := &reader{decoder: cbor.NewDecoder(z), zstd: z}
+	switch err := f.advance(); {
+	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, zstd.ErrCRCMismatch):
+		z.Close()
+		return nil, err
+	case err != nil || f.next.Head == nil || f.next.Head.Magic != magic:
+		z.Close()
+		return nil, errors.New(`this is not a file that "synservice backup" wrote, or its start is damaged`)
+	case f.next.Head.Version > version:
+		z.Close()
+		return nil, fmt.Errorf("the backup has format %d, and this release knows %d: restore it with a newer one", f.next.Head.Version, version)
+	}
+	f.head = *f.next.Head
+	return f, f.advance()
+}
+
+func (f *reader) advance() error {
+	f.next = item{}
+	if err := f.decoder.Decode(&f.next); err != nil {
+		return fmt.Errorf("the backup is cut short or damaged: %w", err)
+	}
+	return nil
+}
+
+// streams calls visit with each stream, which must call messages. It verifies the checksum at the end.
+func (f *reader) streams(visit func(stream) error) error {
+	defer f.zstd.Close()
+	for f.next.Stream != nil {
+		s := *f.next.Stream
+		if err := f.advance(); err != nil {
+			return err
+		}
+		if err := visit(s); err != nil {
+			return err
+		}
+	}
+	if !f.next.End {
+		return errors.New("the backup is damaged: an item is out of place")
+	}
+	if err := f.advance(); err == nil {
+		return errors.New("the backup is damaged: it goes on after its end")
+	} else if !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}
+
+func (f *reader) messages(visit func(message) error) error {
+	for f.next.Message != nil {
+		if err := visit(*f.next.Message); err != nil {
+			return err
+		}
+		if err := f.advance(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A Summary describes a backup.
+type Summary struct {
+	Namespace string    `json:"namespace"`
+	Taken     time.Time `json:"taken"`
+	Parties   int       `json:"parties"`
+	Messages  uint64    `json:"messages"`
+	// Open and Overdue count the agreements that have no result in it. Only a restore knows them.
+	Open    int `json:"open,omitzero"`
+	Overdue int `json:"overdue,omitzero"`
+	// Damaged are the parties whose own journals need repair.
+	Damaged []agreement.Party `json:"damaged,omitempty"`
+}

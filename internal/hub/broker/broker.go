@@ -1,0 +1,213 @@
+// Package broker runs the embedded NATS server: JetStream on disk, with every write synced.
+package broker
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"net/url"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/synservice/synservice/internal/base/files"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/wire/subject"
+)
+
+// Config says where a broker keeps its data and listens.
+type Config struct {
+	Dir    string
+	Listen string // HOST:PORT; port 0 takes a free one; empty for connections inside the process only
+	Logger *slog.Logger
+	// Unsynced is for filling a new folder, which is synced once at the end.
+	Unsynced bool
+	// Registry, if set, says who gets in.
+	Registry  *trust.Registry
+	Namespace subject.Namespace
+	// Admitting, if set, makes members' logins wait a moment until it is closed.
+	Admitting       <-chan struct{}
+	TLS, ClusterTLS *tls.Config
+
+	// Name, ClusterListen and Peers make the broker a node of a cluster. Peers are the other nodes' ClusterListen.
+	Name          string
+	ClusterListen string
+	Peers         []string
+}
+
+// A Broker is a running server.
+type Broker struct {
+	server  *server.Server
+	lock    *flock.Flock
+	log     *logger
+	door    *door
+	options *server.Options // without accounts
+}
+
+// Start returns once the broker takes connections. In a cluster, JetStream may have no leader yet.
+func Start(ctx context.Context, config Config) (*Broker, error) {
+	door := &door{token: rand.Text(), admitting: config.Admitting}
+	base, err := config.options()
+	if err != nil {
+		return nil, err
+	}
+	base.CustomClientAuthentication, base.AlwaysEnableNonce = door, true
+	options, err := withAccounts(base, config.Registry, config.Namespace)
+	if err == nil {
+		err = door.admit(config.Registry)
+	}
+	if err != nil {
+		return nil, err
+	}
+	lock, err := Lock(config.Dir)
+	if err != nil {
+		return nil, err
+	}
+	// A server that cannot write at its start may skip streams, as if they were not there.
+	if err := CheckRoom(config.Dir); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	s, err := server.NewServer(options)
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	log := &logger{log: cmp.Or(config.Logger, slog.Default()).With("from", "nats"), fatal: make(chan error, 1), unwritable: make(chan error, 1)}
+	s.SetLogger(log, false, false)
+	door.server = s
+	b := &Broker{s, lock, log, door, base}
+	s.Start()
+	for !s.ReadyForConnections(time.Millisecond) {
+		select {
+		case err = <-log.fatal:
+			if strings.Contains(err.Error(), "JetStream") {
+				err = hint.Wrap(err, "check the folder %s, or choose another with --data", config.Dir)
+			} else {
+				err = hint.Wrap(err, "choose another address with --listen, or use the server that is there with --server")
+			}
+		case <-ctx.Done():
+			err = ctx.Err()
+		case <-time.After(time.Millisecond):
+			continue
+		}
+		b.Close()
+		return nil, err
+	}
+	if config.ClusterListen != "" {
+		go b.shedClients()
+	}
+	return b, nil
+}
+
+// Lock creates a data folder if need be, and takes it for this process.
+func Lock(dir string) (*flock.Flock, error) {
+	const remedy = "choose another folder with --data"
+	if err := files.MkdirAll(dir, 0o700); err != nil {
+		return nil, hint.Wrap(fmt.Errorf("cannot create the data folder: %w", err), remedy)
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	// InUse holds the lock for an instant.
+	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
+	defer cancel()
+	locked, err := lock.TryLockContext(ctx, 10*time.Millisecond)
+	if err != nil && ctx.Err() == nil {
+		return nil, hint.Wrap(fmt.Errorf("cannot lock the data folder: %w", err), remedy)
+	}
+	if !locked {
+		return nil, hint.Wrap(fmt.Errorf("the data folder %s is in use by another synservice", dir), "stop that one, or "+remedy)
+	}
+	return lock, nil
+}
+
+// InUse reports whether a process has taken a data folder.
+func InUse(dir string) bool {
+	lock := flock.New(filepath.Join(dir, "lock"))
+	locked, err := lock.TryRLock()
+	return errors.Join(err, lock.Close()) == nil && !locked
+}
+
+// tlsTimeout allows for a handshake on a busy machine.
+const tlsTimeout = 5 * time.Second
+
+func (c Config) options() (*server.Options, error) {
+	o := &server.Options{ServerName: c.Name, JetStream: true, StoreDir: c.Dir, SyncAlways: !c.Unsynced, NoSigs: true, DisableJetStreamBanner: true}
+	// The default is a share of what is free at the start, which would stay when the disk is enlarged.
+	o.JetStreamMaxStore = math.MaxInt64 / 4
+	if o.TLSConfig = c.TLS; c.TLS != nil {
+		o.TLS, o.TLSTimeout = true, tlsTimeout.Seconds()
+	}
+	if o.DontListen = c.Listen == ""; o.DontListen {
+		return o, nil
+	}
+	var err error
+	if o.Host, o.Port, err = splitAddress(c.Listen); err != nil || c.ClusterListen == "" {
+		return o, err
+	}
+	o.Cluster.Name = "synservice"
+	// By default a silent route is trusted for 90 s.
+	o.Cluster.PingInterval, o.Cluster.MaxPingsOut = time.Second, 3
+	if o.Cluster.Host, o.Cluster.Port, err = splitAddress(c.ClusterListen); err != nil {
+		return nil, err
+	}
+	if o.Cluster.TLSConfig = c.ClusterTLS; c.ClusterTLS != nil {
+		o.Cluster.TLSTimeout = tlsTimeout.Seconds()
+	}
+	var login *url.Userinfo
+	if c.Registry != nil {
+		if o.Cluster.Password, err = c.Registry.Secret.RoutePassword(); err != nil {
+			return nil, err
+		}
+		o.Cluster.Username, login = "node", url.UserPassword("node", o.Cluster.Password)
+	}
+	for _, peer := range c.Peers {
+		if _, _, err := splitAddress(peer); err != nil {
+			return nil, err
+		}
+		o.Routes = append(o.Routes, &url.URL{Scheme: "nats-route", User: login, Host: peer})
+	}
+	return o, nil
+}
+
+func splitAddress(address string) (host string, port int, err error) {
+	host, digits, err := net.SplitHostPort(address)
+	number, numberErr := strconv.ParseUint(digits, 10, 16)
+	if err != nil || numberErr != nil {
+		return "", 0, fmt.Errorf("%q is not an address: write HOST:PORT, such as 127.0.0.1:4222", address)
+	}
+	if number == 0 {
+		return host, server.RANDOM_PORT, nil
+	}
+	return host, int(number), nil
+}
+
+// Unwritable tells when a write to the disk has failed. The server then refuses that stream's writes until its restart.
+func (b *Broker) Unwritable() <-chan error { return b.log.unwritable }
+
+// URL is where clients connect.
+func (b *Broker) URL() string { return b.server.ClientURL() }
+
+// Leads reports whether this node leads its cluster's JetStream, and knows of so many nodes.
+func (b *Broker) Leads(nodes int) bool { return len(b.server.JetStreamClusterPeers()) >= nodes }
+
+// Connect returns a connection inside the process.
+func (b *Broker) Connect(options ...nats.Option) (*nats.Conn, error) {
+	return nats.Connect(strings.Replace(b.URL(), "tls://", "nats://", 1), append(options, nats.InProcessServer(b.server), nats.Token(b.door.token), nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond))...)
+}
+
+// Close stops the broker and frees its data folder.
+func (b *Broker) Close() {
+	b.server.Shutdown()
+	b.server.WaitForShutdown()
+	_ = b.lock.Close() // the lock also ends with the process
+}

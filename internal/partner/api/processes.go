@@ -1,0 +1,180 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/duration"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/workflow/host"
+	"github.com/synservice/synservice/process"
+)
+
+// maxWait bounds how long a request is held. Proxies cut longer ones, and repeating one is safe.
+const maxWait = 5 * time.Minute
+
+type posting struct {
+	Type   string          `json:"type"`
+	Key    string          `json:"key" doc:"What it is about. A wait is for its instance's id, unless it names another key."`
+	Source string          `json:"source,omitempty"`
+	From   agreement.Party `json:"from,omitempty" doc:"Keeps it to the instances that this party has started. It is the default source."`
+	ID     string          `json:"id,omitempty" doc:"Makes a repeat from the same source safe. Without it, each request is an event of its own."`
+	Data   json.RawMessage `json:"data,omitempty"`
+	Error  string          `json:"error,omitempty" doc:"Makes the task that takes the event fail."`
+	Keep   string          `json:"keep,omitempty" doc:"How long it can wake a later wait, such as 2h. The default is seven days."`
+}
+
+type start struct {
+	Process string                     `json:"process"`
+	ID      string                     `json:"id" doc:"The caller's choice. It makes a repeat safe."`
+	Input   json.RawMessage            `json:"input,omitempty"`
+	Sites   map[string]agreement.Party `json:"sites,omitempty" doc:"The parties that run some of the outermost tasks, by task."`
+}
+
+// InstanceName names an instance.
+type InstanceName struct {
+	ID      string          `query:"id" required:"true"`
+	Process string          `query:"process" required:"true"`
+	From    agreement.Party `query:"from" doc:"The party whose document or engine has started it. The default is this party."`
+	Part    string          `query:"part" doc:"Which of that party's hand-overs it is."`
+}
+
+type bodyRequest struct {
+	RawBody []byte
+}
+
+type instanceReply = reply[*process.Instance]
+
+func (a api) processes() {
+	route(a, "post-event", "POST /v1/events", "Post an event", reflect.TypeFor[posting](), a.post)
+	route(a, "start-instance", "POST /v1/instances", "Start an instance of a stored process", reflect.TypeFor[start](), a.start)
+	route(a, "get-instance", "GET /v1/instance", "Read an instance, or wait for its end", nil, a.instance)
+	type cancellation struct {
+		InstanceName
+		Reason string `query:"reason"`
+	}
+	route(a, "cancel-instance", "POST /v1/instance/cancel", "Make an instance fail; undoing it may go on after the answer", nil,
+		func(ctx context.Context, in *cancellation) (*instanceReply, error) {
+			i, err := a.find(ctx, in.InstanceName)
+			if err == nil {
+				err = a.engine.Cancel(ctx, i.Ref, in.Reason)
+			}
+			if err != nil {
+				return nil, err
+			}
+			return answer(a.engine.Get(ctx, i.Ref))
+		})
+}
+
+func parseDuration(name, written string) (time.Duration, error) {
+	if written == "" {
+		return 0, nil
+	}
+	d, err := duration.Parse(written)
+	if err != nil {
+		return 0, invalid("%s: %v", name, err)
+	} else if d < 0 {
+		return 0, invalid("%s must not be negative", name)
+	}
+	return d, nil
+}
+
+// A receipt is in headers, since the answer to an event has no body.
+type receipt struct {
+	Repeat  string `header:"Syn-Repeat" doc:"Is true if the event was stored before. That one stands."`
+	Warning string `header:"Syn-Warning" doc:"Why the event has started no instance."`
+}
+
+func (a api) post(ctx context.Context, in *bodyRequest) (*receipt, error) {
+	p, err := decode[posting](in.RawBody)
+	if err != nil {
+		return nil, err
+	}
+	keep, err := parseDuration("keep", p.Keep)
+	if err != nil {
+		return nil, err
+	}
+	posted, err := a.engine.Signal(ctx, process.Event{
+		Type: p.Type, Key: p.Key, Source: p.Source, From: p.From, ID: p.ID, Data: p.Data, Error: p.Error, Keep: keep,
+	})
+	out := &receipt{Warning: posted.Warning}
+	if posted.Repeat {
+		out.Repeat = "true"
+	}
+	return out, err
+}
+
+// find returns the instance with exactly this name. If there is none, the error lists those that have its id.
+func (a api) find(ctx context.Context, name InstanceName) (*process.Instance, error) {
+	if strings.EqualFold(string(name.From), string((*host.Host)(a.engine).Party())) {
+		name.From = ""
+	}
+	i, err := a.engine.Get(ctx, process.Ref(name))
+	if !errors.Is(err, process.ErrUnknown) {
+		return i, err
+	}
+	others, findErr := a.engine.Find(ctx, name.ID)
+	if findErr != nil || len(others) == 0 {
+		return nil, cmp.Or(findErr, err)
+	}
+	var queries []string
+	for _, other := range others {
+		query := "process=" + other.Process
+		if other.From != "" {
+			query += "&from=" + string(other.From)
+		}
+		if other.Part != "" {
+			query += "&part=" + other.Part
+		}
+		queries = append(queries, query)
+	}
+	return nil, fmt.Errorf("%w under this name; with that id there is %s", err, text.Clip(strings.Join(queries, ", "), 1000))
+}
+
+func (a api) start(ctx context.Context, in *bodyRequest) (*instanceReply, error) {
+	s, err := decode[start](in.RawBody)
+	if err != nil {
+		return nil, err
+	}
+	ref, err := a.engine.Start(ctx, process.Request{Process: s.Process, ID: s.ID, Input: s.Input, Sites: s.Sites})
+	if err != nil {
+		return nil, err
+	}
+	return answer(a.engine.Get(ctx, ref))
+}
+
+type instanceRequest struct {
+	InstanceName
+	Wait string `query:"wait" doc:"How long to wait while it is executing, such as 30s. At most 5m count."`
+}
+
+func (in *instanceRequest) waits() time.Duration {
+	d, _ := parseDuration("wait", in.Wait) // the handler refuses a wrong one
+	return min(d, maxWait)
+}
+
+func (a api) instance(ctx context.Context, in *instanceRequest) (*instanceReply, error) {
+	if _, err := parseDuration("wait", in.Wait); err != nil {
+		return nil, err
+	}
+	i, err := a.find(ctx, in.InstanceName)
+	if err == nil && i.State == process.Executing && in.waits() > 0 {
+		waiting, cancel := context.WithTimeout(ctx, in.waits())
+		defer cancel()
+		i, err = a.engine.Wait(waiting, i.Ref)
+		if pending, ok := errors.AsType[*process.PendingError](err); ok && pending.Instance != nil {
+			i, err = pending.Instance, nil
+		}
+	}
+	if err == nil && i.Output != nil { // a caller has no other way to a value that is held by reference
+		i.Output, err = a.engine.Resolve(ctx, i.Output)
+	}
+	return answer(i, err)
+}

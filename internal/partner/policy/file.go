@@ -1,0 +1,226 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/base/yamlfile"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/wire/rpc"
+	"github.com/synservice/synservice/pip"
+)
+
+type file struct {
+	PIPs         yaml.Node                  `yaml:"pips"` // the catalogue reads these
+	Counterparts map[string]counterpartYAML `yaml:"counterparts"`
+	WfXML        wfxmlYAML                  `yaml:"wfxml"`
+	Engine       engineYAML                 `yaml:",inline"`
+}
+
+type counterpartYAML struct {
+	Receive map[string]receptionYAML `yaml:"receive"`
+	Send    map[string]dispatchYAML  `yaml:"send"`
+}
+
+type handlingYAML struct {
+	Rules   []string          `yaml:"rules"`
+	Folders bool              `yaml:"folders"`
+	Command string            `yaml:"command"`
+	URL     string            `yaml:"url"`
+	Headers map[string]string `yaml:"headers"`
+}
+
+type receptionYAML struct {
+	Sync           []string     `yaml:"sync"`
+	TimeToAck      boundsYAML   `yaml:"time-to-ack"`
+	TimeToPerform  boundsYAML   `yaml:"time-to-perform"`
+	TimeToValidate boundsYAML   `yaml:"time-to-validate"`
+	Handling       handlingYAML `yaml:",inline"`
+}
+
+type boundsYAML struct {
+	Min string `yaml:"min"`
+	Max string `yaml:"max"`
+}
+
+type dispatchYAML struct {
+	Sync            string            `yaml:"sync"`
+	TimeToAck       string            `yaml:"time-to-ack"`
+	TimeToPerform   string            `yaml:"time-to-perform"`
+	TimeToValidate  string            `yaml:"time-to-validate"`
+	Notify          []agreement.Party `yaml:"notify"`
+	AwaitCorrection bool              `yaml:"await-correction"`
+	Handling        handlingYAML      `yaml:",inline"`
+}
+
+// Load reads a configuration file. Without a name it returns the defaults.
+func Load(name string) (*Policy, error) {
+	if name == "" {
+		return &Policy{Catalogue: pip.Builtin()}, nil
+	}
+	data, err := os.ReadFile(name)
+	if err != nil {
+		return nil, err
+	}
+	p, err := parse(data, filepath.Dir(name))
+	if err != nil {
+		return nil, fmt.Errorf("%s, %w", name, err)
+	}
+	p.file = name
+	return p, nil
+}
+
+// A parser gathers every mistake, so that one run shows them all.
+type parser struct {
+	catalogue *pip.Catalogue
+	errs      []error
+}
+
+func (r *parser) check(at yamlfile.Place, err error) {
+	if err != nil {
+		r.errs = append(r.errs, at.Wrap(err))
+	}
+}
+
+func parse(data []byte, dir string) (*Policy, error) {
+	f, root, err := yamlfile.Decode[file](data)
+	if err != nil {
+		return nil, err
+	}
+	p := &Policy{}
+	// This also refuses lookalike characters, anywhere in the file.
+	if p.Catalogue, err = pip.Builtin().Extend(data, dir); err != nil {
+		return nil, err
+	}
+	r := &parser{catalogue: p.Catalogue}
+	at := root.Key("counterparts")
+	if at.Exists() { // even if it is empty: a list that was commented out must not let everyone in
+		p.counterparts = section(r, at, f.Counterparts, agreement.ParseParty, r.counterpart)
+	}
+	p.Engine = r.engine(root, f.Engine, dir)
+	if at := root.Key("wfxml"); at.Exists() {
+		p.WfXML = r.wfxml(at, f.WfXML)
+	}
+	return p, errors.Join(r.errs...)
+}
+
+// section reads a mapping whose keys are names, or "*".
+func section[K ~string, Y, V any](r *parser, at yamlfile.Place, entries map[string]Y, name func(string) (K, error), value func(yamlfile.Place, Y) V) map[K]V {
+	parsed := map[K]V{}
+	// In the file's order, so that of two like names the second is the mistake.
+	inOrder := func(a, b string) int { return cmp.Or(at.Key(a).Compare(at.Key(b)), cmp.Compare(a, b)) }
+	for _, written := range slices.SortedFunc(maps.Keys(entries), inOrder) {
+		key, err := K(others), error(nil)
+		if written != others {
+			key, err = name(written)
+		}
+		if _, twice := parsed[key]; twice && err == nil {
+			err = fmt.Errorf("%s is listed twice: letter case does not matter", key)
+		}
+		r.check(at.Key(written), err)
+		parsed[key] = value(at.Key(written), entries[written])
+	}
+	return parsed
+}
+
+func (r *parser) code(written string) (pip.Code, error) {
+	p, err := r.catalogue.Lookup(pip.Code(written))
+	if err != nil {
+		return "", err
+	}
+	return p.Code, nil
+}
+
+func (r *parser) counterpart(at yamlfile.Place, y counterpartYAML) counterpart {
+	return counterpart{section(r, at.Key("receive"), y.Receive, r.code, r.reception), section(r, at.Key("send"), y.Send, r.code, r.dispatch)}
+}
+
+func (r *parser) reception(at yamlfile.Place, y receptionYAML) reception {
+	out := reception{
+		Handling: r.handling(at, y.Handling), ack: r.bounds(at.Key("time-to-ack"), y.TimeToAck),
+		perform: r.bounds(at.Key("time-to-perform"), y.TimeToPerform), validate: r.bounds(at.Key("time-to-validate"), y.TimeToValidate),
+	}
+	if y.Sync != nil && len(y.Sync) == 0 {
+		r.check(at.Key("sync"), errors.New("no mode is accepted: name one, or remove this PIP"))
+	}
+	for i, written := range y.Sync {
+		mode, err := conversation.ParseMode(written)
+		r.check(at.Key("sync").Index(i), err)
+		out.modes = append(out.modes, mode)
+	}
+	return out
+}
+
+func (r *parser) bounds(at yamlfile.Place, y boundsYAML) bounds {
+	b := bounds{r.duration(at.Key("min"), y.Min), r.duration(at.Key("max"), y.Max)}
+	if b.most != 0 && b.least > b.most {
+		r.check(at, errors.New("min is above max"))
+	}
+	return b
+}
+
+func (r *parser) duration(at yamlfile.Place, written string) time.Duration {
+	if written == "" {
+		return 0
+	}
+	d, err := rpc.ParseDuration(written)
+	if err == nil && (d < protocol.MinLimit || d > protocol.MaxLimit) {
+		err = fmt.Errorf("%s is not between 1ms and 365 days", written)
+	}
+	r.check(at, err)
+	return d
+}
+
+func (r *parser) dispatch(at yamlfile.Place, y dispatchYAML) dispatch {
+	mode, err := conversation.ParseMode(y.Sync)
+	r.check(at.Key("sync"), err)
+	for i, name := range y.Notify {
+		_, err := agreement.ParseParty(string(name))
+		r.check(at.Key("notify").Index(i), err)
+	}
+	if mode == conversation.None && len(y.Notify) > 0 {
+		r.check(at.Key("notify"), errors.New("sync none has no result that listeners could get"))
+	}
+	return dispatch{r.handling(at, y.Handling), conversation.Request{
+		Sync: mode, Notify: y.Notify, AwaitCorrection: y.AwaitCorrection, TimeToAck: r.duration(at.Key("time-to-ack"), y.TimeToAck),
+		TimeToPerform: r.duration(at.Key("time-to-perform"), y.TimeToPerform), TimeToValidate: r.duration(at.Key("time-to-validate"), y.TimeToValidate),
+	}}
+}
+
+func (r *parser) handling(at yamlfile.Place, y handlingYAML) Handling {
+	h := Handling{Folders: y.Folders, Command: strings.TrimSpace(y.Command), URL: strings.TrimSpace(y.URL), Headers: y.Headers}
+	var err error
+	h.Rules, err = pip.ParseRuleSets(y.Rules...)
+	r.check(at.Key("rules"), err)
+	// An empty handler must not fall back to one that accepts.
+	for key, value := range map[string]string{"command": h.Command, "url": h.URL} {
+		if value == "" && at.Key(key).Exists() {
+			r.check(at.Key(key), fmt.Errorf("%s is empty: fill it in, or remove the line", key))
+		}
+	}
+	if h.Command != "" && h.URL != "" || h.Folders && h.Command+h.URL != "" {
+		r.check(at, errors.New("more than one handler is named: keep one of folders, command and url"))
+	}
+	if u, err := url.Parse(h.URL); h.URL != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "") {
+		r.check(at.Key("url"), errors.New("this is not an HTTP URL: write it as https://erp.example/orders"))
+	}
+	for name, value := range h.Headers {
+		if h.URL == "" || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			r.check(at.Key("headers").Key(name), errors.New("a header needs a url, a name without spaces, and a value on one line"))
+		}
+	}
+	return h
+}

@@ -1,0 +1,177 @@
+// Package partner is "partner serve": a party's manager and engine, wired to its folders and handlers.
+package partner
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/partner/api"
+	"github.com/synservice/synservice/internal/partner/folders"
+	"github.com/synservice/synservice/internal/partner/handler"
+	"github.com/synservice/synservice/internal/partner/policy"
+	"github.com/synservice/synservice/internal/partner/wfxml"
+	"github.com/synservice/synservice/internal/web"
+	"github.com/synservice/synservice/internal/web/console"
+	"github.com/synservice/synservice/internal/workflow/dispatch"
+	"github.com/synservice/synservice/internal/workflow/host"
+	"github.com/synservice/synservice/pip"
+	"github.com/synservice/synservice/process"
+)
+
+// maxHandlers bounds the handlers that run at once for one counterpart and PIP. A slow one holds up nobody else.
+const maxHandlers = 32
+
+// Config says what a station does.
+type Config struct {
+	Manager conversation.Config
+	Policy  *policy.Policy
+	Dir     string
+	HTTP    net.Listener // may be nil
+	// Token, unless empty, is what the console and the APIs demand.
+	Token string
+	// Exec is the handler where the policy names none, and Rules apply besides the policy's.
+	Exec  string
+	Rules []pip.RuleSet
+}
+
+type station struct {
+	Config
+	log     *slog.Logger
+	folders *folders.Folders
+
+	mu    sync.Mutex
+	slots map[lane]*semaphore.Weighted
+}
+
+type lane struct {
+	party agreement.Party
+	pip   pip.Code
+}
+
+// Serve works until ctx ends, and then returns nil. An error is a fault that needs a person.
+func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
+	s := &station{Config: config, log: config.Manager.Logger, slots: map[lane]*semaphore.Weighted{}}
+	if s.folders, err = folders.Open(config.Dir, config.Manager.Party, s.log); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.folders.Close()) }()
+
+	if err := s.folders.Prepare(config.Policy.Folders()); err != nil {
+		return err
+	}
+	config.Manager.Handle, config.Manager.Ended = s.handle, s.ended
+	setup := Engine(config.Manager, config.Policy, host.Resident)
+	setup.Host.Validate = s.validate
+	var endpoint *wfxml.Endpoint
+	if config.Policy.WfXML != nil {
+		endpoint = wfxml.New(config.Policy.WfXML, config.Token)
+		setup.Host.Services = append(setup.Host.Services, endpoint.Notifier())
+	}
+	engine, err := dispatch.Open(ctx, nc, setup)
+	if ctx.Err() != nil && err != nil {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if endpoint != nil {
+		endpoint.Attach(engine)
+	}
+	s.log.Info("ready", "party", config.Manager.Party, "dir", config.Dir)
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		s.folders.Run(ctx, engine.Manager(), config.Policy)
+		return nil
+	})
+	group.Go(func() error {
+		select {
+		case <-engine.Done():
+		case <-ctx.Done():
+		}
+		return engine.Close()
+	})
+	if config.HTTP != nil {
+		mux := http.NewServeMux()
+		api.Register(mux, (*process.Engine)(engine), config.Token)
+		if endpoint != nil {
+			endpoint.Register(mux)
+		}
+		web.Health(mux, engine.Ready)
+		console.Partner(mux, config.Manager.Party, engine.Manager().Ledger, engine, config.Token)
+		group.Go(func() error { return web.Serve(ctx, config.HTTP, mux, s.log) })
+	}
+	return group.Wait()
+}
+
+func (s *station) validate(ctx context.Context, doc *conversation.Received) error {
+	s.log.Info("received", "from", doc.From, "pip", doc.PIP, "id", doc.ID, "action", doc.Direction.String())
+	return doc.Validate(ctx, slices.Concat(s.Rules, s.Policy.Handling(doc).Rules)...)
+}
+
+func (s *station) handle(ctx context.Context, doc *conversation.Received) ([]byte, error) {
+	if err := s.validate(ctx, doc); err != nil {
+		return nil, err
+	}
+	h := s.Policy.Handling(doc)
+	if !h.Folders && h.Command == "" && h.URL == "" {
+		h.Command = s.Exec
+	}
+	response, err := s.call(ctx, h, doc)
+	if errors.Is(err, conversation.ErrLater) {
+		return nil, s.folders.Park(doc)
+	}
+	return response, err
+}
+
+func (s *station) call(ctx context.Context, h policy.Handling, doc *conversation.Received) ([]byte, error) {
+	if h.Command == "" && h.URL == "" {
+		if doc.NeedsResponse {
+			return nil, conversation.ErrLater
+		}
+		return nil, nil
+	}
+	slots := s.slotsOf(lane{doc.From, doc.PIP})
+	if err := slots.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer slots.Release(1)
+	if h.URL != "" {
+		return handler.Post(ctx, h.URL, h.Headers, doc)
+	}
+	return handler.Command(ctx, h.Command, doc)
+}
+
+func (s *station) slotsOf(l lane) *semaphore.Weighted {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.slots[l] == nil {
+		s.slots[l] = semaphore.NewWeighted(maxHandlers)
+	}
+	return s.slots[l]
+}
+
+func (s *station) ended(ctx context.Context, c *conversation.Conversation) error {
+	if err := s.folders.Ended(ctx, c); err != nil {
+		return err
+	}
+	switch {
+	case c.Reported != "":
+		s.log.Warn("success, but invalid content was reported with PIP 0A1", "with", c.With, "pip", c.PIP, "id", c.ID, "reason", c.Reported)
+	case c.Succeeded() && !c.OtherBytes:
+		s.log.Info("success", "with", c.With, "pip", c.PIP, "id", c.ID)
+	default:
+		s.log.Warn("failure", "with", c.With, "pip", c.PIP, "id", c.ID, "reason", c.Reason)
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+package wfxml
+
+import (
+	"cmp"
+	"encoding/xml"
+	"regexp"
+	"strings"
+
+	"github.com/synservice/synservice/internal/base/charset"
+	"github.com/synservice/synservice/internal/base/xmlscan"
+)
+
+const (
+	namespace = "http://www.wfmc.org/standards/docs/Wf-XML"
+	// maxMessage is far above any real message, whose only long parts are two URLs.
+	maxMessage = 64 << 10
+)
+
+// versions are those that a request may claim. The first is used where none is known.
+var versions = []string{"1.0", "1.1"}
+
+// An element is a part of a message. It has text or children.
+type element struct {
+	XMLName    xml.Name
+	Attributes []xml.Attr `xml:",any,attr"`
+	Text       string     `xml:",chardata"`
+	Children   []*element `xml:",any"`
+}
+
+func leaf(name, text string) *element { return &element{XMLName: xml.Name{Local: name}, Text: text} }
+
+func parent(name string, children ...*element) *element {
+	return &element{XMLName: xml.Name{Local: name}, Children: children}
+}
+
+func (e *element) with(attribute, value string) *element {
+	e.Attributes = append(e.Attributes, xml.Attr{Name: xml.Name{Local: attribute}, Value: value})
+	return e
+}
+
+func (e *element) name() string { return e.XMLName.Local }
+
+// ours is false for a vendor's extension, which has a namespace of its own.
+func (e *element) ours() bool { return e.XMLName.Space == "" || e.XMLName.Space == namespace }
+
+// all returns the children with a name. A nil element has none.
+func (e *element) all(name string) (found []*element) {
+	if e == nil {
+		return nil
+	}
+	for _, c := range e.Children {
+		if c.ours() && c.name() == name {
+			found = append(found, c)
+		}
+	}
+	return found
+}
+
+// An echo is what responses and notifications repeat of a request.
+type echo struct {
+	version, space string
+	correlation    *string // may be nil
+}
+
+// A message is what is sent: a request, or a response to one.
+type message struct {
+	echo
+	kind *element // Request or Response
+	key  string
+	body *element
+}
+
+func (m message) encode() []byte {
+	root := parent("WfMessage").with("Version", cmp.Or(m.version, versions[0]))
+	if m.space != "" {
+		root.with("xmlns", m.space)
+	}
+	if m.correlation != nil {
+		root.Children = append(root.Children, parent("WfTransport", leaf("CorrelationData", *m.correlation)))
+	}
+	root.Children = append(root.Children, parent("WfMessageHeader", m.kind, leaf("Key", m.key)), parent("WfMessageBody", m.body))
+	data, err := xml.MarshalIndent(root, "", "  ")
+	if err != nil {
+		panic(err) // only a type can be wrong, and these never vary
+	}
+	return append(append([]byte(xml.Header), data...), '\n')
+}
+
+var (
+	// keyText matches comments and CDATA too, so that what looks like a key inside them is left alone.
+	keyText   = regexp.MustCompile(`(?s)<!\[CDATA\[.*?\]\]>|<!--.*?-->|<(?:[\w.-]+:)?(?:Observer|ProcessInstance)?Key(?:\s[^<>]*)?>[^<]*`)
+	ampersand = regexp.MustCompile(`&(?:#?[\w.-]+;)?`)
+)
+
+// mendKeys escapes the bare & with which vendors' manuals write a key. Anywhere else it stays a mistake.
+func mendKeys(source string) string {
+	return keyText.ReplaceAllStringFunc(source, func(match string) string {
+		if strings.HasPrefix(match, "<!") {
+			return match
+		}
+		return ampersand.ReplaceAllStringFunc(match, func(reference string) string {
+			if reference == "&" {
+				return "&amp;"
+			}
+			return reference
+		})
+	})
+}
+
+// parse returns a message's root, and the version that it claims. It fetches nothing.
+func parse(body []byte) (root *element, claimed string, refusal *exception) {
+	source, err := charset.Decode(body)
+	if err != nil {
+		return nil, "", parsing.because("%v", err)
+	}
+	source = mendKeys(source)
+	scanner, start := xmlscan.Open(source)
+	if start.Local != "" {
+		claimed = strings.TrimSpace(scanner.Attribute("Version"))
+	}
+	size := 0
+	var read func(xmlscan.Element) *element
+	read = func(start xmlscan.Element) *element {
+		e := &element{XMLName: xml.Name{Space: start.Space, Local: start.Local}}
+		e.Text, _ = scanner.Content(func(child xmlscan.Element) { e.Children = append(e.Children, read(child)) })
+		size += len(e.Text)
+		return e
+	}
+	root = read(start)
+	switch mistake := scanner.Finish(); {
+	case mistake != nil:
+		return nil, "", parsing.because("line %d: %v", 1+strings.Count(source[:min(mistake.Offset, len(source))], "\n"), mistake)
+	case size > maxMessage:
+		return nil, "", parsing.because("the message has more than %d bytes of text, once its entities are expanded", maxMessage)
+	case root.name() != "WfMessage" || !root.ours():
+		return nil, "", parsing.because("the root must be WfMessage, in no namespace or in %s", namespace)
+	}
+	return root, claimed, nil
+}

@@ -1,0 +1,115 @@
+package wfxml
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/web"
+	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/host"
+)
+
+const (
+	// observerTimeout gives up on an observer that took the notification and fell silent.
+	observerTimeout = 30 * time.Second
+	// maxNotifications bounds the connections that a backlog opens at once.
+	maxNotifications = 64
+)
+
+// A redirect could lead to an address that the configuration does not allow.
+var client = &http.Client{
+	Transport: &web.Throttle{Transport: http.DefaultTransport, PauseWhenGone: true}, Timeout: observerTimeout,
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+// Notifier is the work that tells observers of closed transactions. The engine asks for it until they have answered.
+func (e *Endpoint) Notifier() host.Service {
+	return host.Service{Kinds: []string{engine.WorkNotify}, Prefix: engine.WorkNotify, Work: e.work, Slots: func(string) int { return maxNotifications }}
+}
+
+func (e *Endpoint) work(ctx context.Context, at machine.Key, _ machine.Work) (answer engine.Answer, err error) {
+	select {
+	case <-e.attached:
+	case <-ctx.Done():
+		return answer, ctx.Err()
+	}
+	if err := e.settled(ctx, at.Name); err != nil {
+		return answer, err
+	}
+	r := e.host.Peek()
+	w := r.WfTransaction(at.Name)
+	if w == nil {
+		return answer, cmp.Or(r.Err, errors.New("there is no transaction "+at.Name))
+	}
+	if err := e.notify(ctx, w); err != nil {
+		if answer.Fault = err.Error(); ctx.Err() == nil {
+			e.host.Log().Warn("the observer is not notified; trying again", "transaction", at.Name, "error", err)
+		}
+	}
+	return answer, nil
+}
+
+func notification(w *engine.WfTransaction) []byte {
+	body := parent(stateChanged.request(), leaf("ProcessInstanceKey", w.Request.Key), states("State", w.State))
+	if w.State == engine.WfCompleted {
+		result := "FAILED"
+		if w.Succeeded {
+			result = "SUCCEEDED"
+		}
+		body.Children = append(body.Children, parent("ResultData", parent(result)))
+	}
+	body.Children = append(body.Children, lastModified(w))
+	repeated := echo{w.Request.Version, w.Request.Namespace, w.Request.Correlation}
+	return message{repeated, parent("Request").with("ResponseRequired", "Yes"), w.Request.Observer, body}.encode()
+}
+
+func (e *Endpoint) notify(ctx context.Context, w *engine.WfTransaction) error {
+	// The configuration may have changed since the transaction was created.
+	if err := e.checkObserver(w.Request.Observer); err != nil {
+		return err
+	}
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, w.Request.Observer, bytes.NewReader(notification(w)))
+	if err != nil {
+		return err
+	}
+	post.Header.Set("Content-Type", contentXML)
+	reply, err := client.Do(post)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = reply.Body.Close() }()
+	if reply.StatusCode/100 != 2 {
+		return fmt.Errorf("it answered with status %d", reply.StatusCode)
+	}
+	body, err := io.ReadAll(io.LimitReader(reply.Body, maxMessage+1))
+	if err != nil {
+		return err
+	}
+	return acknowledges(body)
+}
+
+// acknowledges returns nil for an empty response. A mere 200 could be any server's.
+func acknowledges(body []byte) error {
+	if len(body) > maxMessage {
+		return fmt.Errorf("its answer has more than %d bytes", maxMessage)
+	}
+	root, _, refusal := parse(body)
+	if refusal != nil {
+		return fmt.Errorf("its answer is no WfMessage: %w", refusal)
+	}
+	var r reader
+	content := r.required(r.required(root, "WfMessageBody"), stateChanged.response())
+	if r.mistake != nil {
+		return fmt.Errorf("its answer is no response: %w", r.mistake)
+	} else if len(content.Children) > 0 || content.Text != "" {
+		return fmt.Errorf("its %s is not empty", content.name())
+	}
+	return nil
+}

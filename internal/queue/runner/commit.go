@@ -1,0 +1,123 @@
+package runner
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/internal/queue/machine"
+)
+
+// deliveryDelay is how long notes of delivery wait for a commit to share, before they get their own.
+const deliveryDelay = 20 * time.Millisecond
+
+var errFenced = errors.New("another replica has committed")
+
+// commitAll commits the batches one by one. It takes the next only when the last has been applied.
+func (l *leader) commitAll(ctx context.Context) error {
+	for {
+		l.relay.collect(ctx)
+		if l.backlog.due() {
+			parts, head := l.state.Checkpoint(), l.state.Head()
+			l.helpers.Go(func() { l.saveCheckpoint(ctx, head, parts) })
+		}
+		batch, err := l.nextBatch(ctx)
+		if err == nil && batch != nil {
+			err = l.commit(ctx, batch)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// nextBatch waits for one, and asks for one if notes of delivery have waited long enough.
+func (l *leader) nextBatch(ctx context.Context) (*machine.Batch, error) {
+	var lonely <-chan time.Time
+	var ask chan<- struct{}
+	for {
+		var flushing <-chan struct{}
+		if l.delivered = append(l.delivered, l.relay.takeDelivered()...); len(l.delivered) > 0 {
+			flushing = l.flushing
+			if lonely == nil {
+				lonely = time.After(deliveryDelay)
+			}
+		}
+		select {
+		case batch := <-l.batches:
+			return batch, ctx.Err()
+		case <-lonely:
+			ask = l.wanted
+		case <-flushing:
+			ask = l.wanted
+		case ask <- struct{}{}:
+			ask = nil
+		case <-l.relay.progress:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (l *leader) commit(ctx context.Context, batch *machine.Batch) error {
+	l.delivered = batch.Delivered(append(l.delivered, l.relay.takeDelivered()...))
+	record, announcements := batch.Seal()
+	data, start := record.Encode(), time.Now()
+	if err := l.store(ctx, record.Sequence, data); err != nil {
+		return err
+	}
+	if l.config.Committed != nil {
+		l.config.Committed(time.Since(start))
+	}
+	if err := l.apply(record, len(data)); err != nil {
+		return err
+	}
+	l.members.succeed()
+	for _, a := range announcements {
+		msg := nats.Msg{Subject: a.Subject, Data: a.Data}
+		if a.Trace != "" {
+			msg.Header = nats.Header{traceHeader: {a.Trace}}
+		}
+		if err := l.js.Conn().PublishMsg(&msg); err != nil {
+			l.log.Debug("an announcement was missed", "subject", a.Subject, "error", err)
+		}
+	}
+	return nil
+}
+
+// store appends a record to the journal, if the journal ends just before it.
+// A timeout means unknown, so it sends the same bytes until it knows whose record has that place.
+func (r *Runner) store(ctx context.Context, sequence uint64, data []byte) error {
+	for failures := 0; ; failures++ {
+		_, err := publish(ctx, r.js, r.queue.subject("journal"), data, jetstream.WithExpectLastSequence(sequence-1))
+		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
+			err = r.readBack(ctx, sequence, data)
+		}
+		if err == nil {
+			r.report(nil)
+			return nil
+		}
+		if fatal(err) || errors.Is(err, errFenced) || ctx.Err() != nil {
+			return err
+		}
+		r.report(err)
+		pause(ctx, failures, longestPause)
+	}
+}
+
+func (r *Runner) readBack(ctx context.Context, sequence uint64, data []byte) error {
+	m, err := get(ctx, r.streams.journal, sequence)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		if end, endErr := confirmedEnd(ctx, r.streams.journal, sequence-1); endErr == nil && end+1 < sequence {
+			return errJournalShrunk
+		}
+	}
+	if err == nil && !bytes.Equal(m.Data, data) {
+		return errFenced
+	}
+	return err
+}

@@ -1,0 +1,145 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/internal/queue/machine"
+)
+
+// longestRelayPause is the wait between tries at a recipient that stays full or missing.
+const longestRelayPause = 2 * time.Second
+
+// A relay takes committed outputs to their queues. Each subject has a lane of its own,
+// so that a recipient that is full or missing holds up nobody else.
+type relay struct {
+	*Runner
+	helpers   *sync.WaitGroup
+	collected uint64
+	progress  chan struct{}
+
+	mu        sync.Mutex
+	lanes     map[string][]machine.Undelivered // a subject is here while its goroutine runs
+	delivered []uint64
+}
+
+func newRelay(r *Runner, helpers *sync.WaitGroup) *relay {
+	return &relay{Runner: r, helpers: helpers, progress: make(chan struct{}, 1), lanes: map[string][]machine.Undelivered{}}
+}
+
+// collect starts on the outputs that were committed since the last call.
+func (r *relay) collect(ctx context.Context) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, u := range r.state.Undelivered(r.collected, math.MaxInt) {
+		r.collected = u.ID
+		lane, running := r.lanes[u.Subject]
+		r.lanes[u.Subject] = append(lane, u)
+		if !running {
+			r.helpers.Go(func() { r.drain(ctx, u.Subject) })
+		}
+	}
+}
+
+func (r *relay) takeDelivered() []uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ids := r.delivered
+	r.delivered = nil
+	return ids
+}
+
+func (r *relay) drain(ctx context.Context, subject string) {
+	for sent, failures := 0, 0; ctx.Err() == nil; {
+		r.mu.Lock()
+		lane := r.lanes[subject][sent:]
+		r.lanes[subject] = lane
+		if len(lane) == 0 {
+			delete(r.lanes, subject)
+		}
+		r.mu.Unlock()
+		if len(lane) == 0 {
+			return
+		}
+
+		var err error
+		if sent, err = r.send(ctx, lane); err == nil {
+			failures = 0
+			done := lane[:sent]
+			r.helpers.Go(func() { r.confirm(ctx, done) })
+			continue
+		}
+		// If anyone merely listens on the subject, a missing queue shows as silence.
+		if r.config.Missing != nil && (errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, context.DeadlineExceeded)) {
+			err = errors.Join(err, r.config.Missing(ctx, subject))
+		}
+		if failures++; failures == 8 {
+			r.log.Warn("cannot deliver for now; trying again", "subject", subject, "waiting", len(lane), "error", err)
+		}
+		pause(ctx, failures-1, longestRelayPause)
+	}
+}
+
+// send stores as many of the lane's outputs as one message takes.
+func (r *relay) send(ctx context.Context, lane []machine.Undelivered) (int, error) {
+	var elements [][]byte
+	size := 0
+	for _, u := range lane {
+		data := u.Data
+		if r.config.Prepare != nil {
+			var err error
+			if data, err = r.config.Prepare(ctx, u.Output); err != nil && len(elements) == 0 {
+				return 0, err
+			} else if err != nil {
+				break
+			}
+		}
+		if size += len(data) + 1; size > packBytes && len(elements) > 0 {
+			break
+		}
+		elements = append(elements, data)
+	}
+	if _, err := publish(ctx, r.js, lane[0].Subject, machine.Pack(elements)); err != nil {
+		return 0, err
+	}
+	return len(elements), nil
+}
+
+// confirm stores the receipts first: an output that is noted as delivered is never sent again.
+func (r *relay) confirm(ctx context.Context, outputs []machine.Undelivered) {
+	for failures := 0; r.storeReceipts(ctx, outputs) != nil; failures++ {
+		if !pause(ctx, failures, longestPause) {
+			return
+		}
+	}
+	r.mu.Lock()
+	for _, u := range outputs {
+		r.delivered = append(r.delivered, u.ID)
+	}
+	r.mu.Unlock()
+	select {
+	case r.progress <- struct{}{}:
+	default:
+	}
+}
+
+// storeReceipts shares its writes with the answers to work.
+func (r *relay) storeReceipts(ctx context.Context, outputs []machine.Undelivered) (err error) {
+	var pending []Pending
+	for _, u := range outputs {
+		if u.Receipt != nil {
+			pending = append(pending, r.self.enqueue(u.Receipt))
+		}
+	}
+	for _, p := range pending {
+		_, waitErr := p.Wait(ctx)
+		err = cmp.Or(err, waitErr)
+	}
+	return err
+}

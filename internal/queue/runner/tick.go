@@ -1,0 +1,53 @@
+package runner
+
+import (
+	"context"
+	"time"
+
+	"github.com/synservice/synservice/internal/queue/machine"
+)
+
+const (
+	// clockCheck is how often a sleeping runner looks at the wall clock, which can be stepped.
+	clockCheck = 5 * time.Second
+	// clockAlarm is how far log time may be ahead of the wall clock. Beyond it, deadlines have fallen early.
+	clockAlarm = time.Minute
+)
+
+// tick appends a tick when a deadline has passed on the wall clock. The deadline expires only when the tick
+// is read, and so after everything that was stored before it.
+func (r *Runner) tick(ctx context.Context) {
+	timer := time.NewTimer(clockCheck)
+	defer timer.Stop()
+	alarmed := false
+	for failures := 0; ctx.Err() == nil; {
+		changed := r.changed.next()
+		ahead := time.Until(r.state.Head().Time)
+		if ahead > clockAlarm && !alarmed {
+			r.log.Error("log time is ahead of the wall clock: check the clocks of this host and of the broker", "ahead", ahead.Round(time.Second))
+		}
+		alarmed = ahead > clockAlarm
+
+		wait := clockCheck
+		due, ok := r.state.NextDue()
+		if ok {
+			wait = min(wait, time.Until(due))
+		}
+		if wait > 0 {
+			timer.Reset(wait)
+			select {
+			case <-timer.C:
+			case <-changed:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		if sequence, err := Control(ctx, r.js, r.queue, machine.Tick); err == nil && r.Reach(ctx, sequence) == nil && !r.state.Head().Time.Before(due) {
+			failures = 0
+			continue
+		}
+		// The broker is away, or its clock is behind ours.
+		pause(ctx, failures, time.Second)
+		failures++
+	}
+}

@@ -1,0 +1,182 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/queue/machine"
+)
+
+const (
+	// packBytes ends a packed message. A larger element travels alone.
+	packBytes = 256 << 10
+	// patience is how long a writer tries before its callers hear of the fault. It outlasts an election.
+	patience = 20 * time.Second
+	// firstPatience applies where a single server has never taken a write: most likely nothing is set up there.
+	firstPatience = time.Second
+)
+
+// ErrNoQueue means that no stream takes the subject.
+var ErrNoQueue = errors.New("no queue takes this subject")
+
+// A Writer appends elements to a queue's input. Whatever is waiting goes into one message,
+// so that concurrent callers share one synced write; nothing waits for a message to fill.
+type Writer struct {
+	js      jetstream.JetStream
+	subject string
+	proven  atomic.Bool
+
+	mu      sync.Mutex
+	waiting []*pack
+	sending bool
+}
+
+type pack struct {
+	elements [][]byte
+	bytes    int
+	callers  atomic.Int64 // those that still wait
+	done     chan struct{}
+	sequence uint64
+	err      error
+}
+
+// NewWriter returns a writer for one subject. It needs no closing.
+func NewWriter(js jetstream.JetStream, subject string) *Writer {
+	return &Writer{js: js, subject: subject}
+}
+
+// Append returns once element, a JSON object, is stored. It may be stored more than once.
+// After an error it may or may not be stored: append it again.
+func (w *Writer) Append(ctx context.Context, element []byte) (machine.Position, error) {
+	if err := ctx.Err(); err != nil {
+		return machine.Position{}, err
+	}
+	pending, err := w.Start(element)
+	if err != nil {
+		return machine.Position{}, err
+	}
+	return pending.Wait(ctx)
+}
+
+// Start is Append without the wait. It gives no back-pressure, so a caller must bound what it has pending.
+func (w *Writer) Start(element []byte) (Pending, error) {
+	if err := checkElement(element); err != nil {
+		return Pending{}, err
+	}
+	return w.enqueue(element), nil
+}
+
+// A Pending is an element on its way to the queue.
+type Pending struct {
+	pack  *pack
+	index int
+}
+
+// Done reports whether Wait would return at once.
+func (p Pending) Done() bool {
+	select {
+	case <-p.pack.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Wait returns as Append does. If ctx ends first, the writer may give the element up: do not wait for it again.
+func (p Pending) Wait(ctx context.Context) (machine.Position, error) {
+	if !p.Done() {
+		select {
+		case <-p.pack.done:
+		case <-ctx.Done():
+			p.pack.callers.Add(-1)
+			return machine.Position{}, ctx.Err()
+		}
+	}
+	return machine.Position{Sequence: p.pack.sequence, Element: p.index}, p.pack.err
+}
+
+// checkElement keeps one caller's mistake from spoiling the message that it would share with others.
+func checkElement(element []byte) error {
+	if len(element) > maxMessage {
+		return fmt.Errorf("an element of %d bytes exceeds the limit of %d", len(element), maxMessage)
+	}
+	if v := jsontext.Value(element); v.Kind() != '{' || !v.IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
+		return fmt.Errorf("an element must be one JSON object, not %.40q", element)
+	}
+	return nil
+}
+
+func (w *Writer) enqueue(element []byte) Pending {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if n := len(w.waiting); n == 0 || w.waiting[n-1].bytes+len(element) > packBytes {
+		// Callers wait, which is the back-pressure. What they have given up on must not pile up during an outage.
+		w.waiting = slices.DeleteFunc(w.waiting, func(p *pack) bool { return p.callers.Load() == 0 })
+		w.waiting = append(w.waiting, &pack{done: make(chan struct{})})
+	}
+	p := w.waiting[len(w.waiting)-1]
+	p.elements = append(p.elements, element)
+	p.bytes += len(element) + 1
+	p.callers.Add(1)
+	if !w.sending {
+		w.sending = true
+		go w.send()
+	}
+	return Pending{p, len(p.elements) - 1}
+}
+
+func (w *Writer) send() {
+	for {
+		w.mu.Lock()
+		if len(w.waiting) == 0 {
+			w.sending, w.waiting = false, nil
+			w.mu.Unlock()
+			return
+		}
+		p := w.waiting[0]
+		w.waiting[0], w.waiting = nil, w.waiting[1:]
+		w.mu.Unlock()
+
+		p.sequence, p.err = w.store(p)
+		p.elements = nil // a caller that waits long for its answer keeps the pack
+		close(p.done)
+	}
+}
+
+func (w *Writer) store(p *pack) (uint64, error) {
+	ctx, data, start := context.Background(), machine.Pack(p.elements), time.Now()
+	for failures := 0; p.callers.Load() > 0; failures++ {
+		sequence, err := publish(ctx, w.js, w.subject, data)
+		if err == nil {
+			w.proven.Store(true)
+			return sequence, nil
+		}
+		limit := patience
+		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == errStoreFailed {
+			limit, err = firstPatience, hint.Wrap(fmt.Errorf("the broker cannot store it: %s", refusal.Description), "tell the hub's operator; this is no result, and trying again is safe")
+		}
+		if errors.Is(err, jetstream.ErrNoStreamResponse) {
+			err = ErrNoQueue
+			if !w.proven.Load() && w.js.Conn().ConnectedClusterName() == "" {
+				limit = firstPatience
+			}
+		}
+		if fatal(err) || time.Since(start) > limit {
+			return 0, fmt.Errorf("append to %s: %w", w.subject, err)
+		}
+		pause(ctx, failures, longestPause)
+	}
+	return 0, context.Canceled
+}
+
+// errStoreFailed is the server's answer when the stream or the disk is full.
+const errStoreFailed jetstream.ErrorCode = 10077

@@ -1,0 +1,162 @@
+package sim
+
+import (
+	"bytes"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/hub/decide"
+	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/queue/machine"
+)
+
+// patience is how many seeds may pass before a planted bug counts as missed. CI plays more.
+const patience = 2000
+
+func catches(t *testing.T, o options, want promise) {
+	t.Helper()
+	for seed := uint64(1); seed <= patience; seed++ {
+		if broken := cast(agreements).run(seed, o, newTally()); broken != nil && broken.promise == want {
+			t.Logf("seed %d: %.300s", seed, broken)
+			return
+		}
+	}
+	t.Errorf("%d schedules, and %v is never broken", patience, want)
+}
+
+func TestModeNoneDiverges(t *testing.T) {
+	catches(t, options{strict: true}, oneResult)
+}
+
+func TestPlantedBugsAreCaught(t *testing.T) {
+	for _, c := range []struct {
+		name string
+		bugs bugs
+		want promise
+	}{
+		{"no fencing", bugs{noFencing: true}, oneResult},
+		{"timeouts of outcomes are ignored", bugs{wrap: ignoreTimeouts}, earned},
+		{"no ticks", bugs{noTicks: true}, itEnds},
+		{"expiry before the backlog is read", bugs{expireFirst: true}, readingLate},
+		{"an Ack that is read after a resend is dropped", bugs{wrap: dropOldAcks}, readingLate},
+		{"work before the input is read to its end", bugs{workFirst: true}, readingLate},
+		{"announcing before the commit", bugs{announceFirst: true}, storedFirst},
+		{"the service drops a repeat unanswered", bugs{wrap: dropRepeats[decide.Machine]}, repeatsAreSafe},
+		{"a manager drops a repeat unanswered", bugs{wrap: dropRepeats[protocol.Machine]}, repeatsAreSafe},
+		{"a party in doubt decides alone", bugs{wrap: decideAlone}, inDoubt},
+		{"a handler's crash is a rejection", bugs{crashRejects: true}, inDoubt},
+		{"handing over before the result", bugs{handOverFirst: true}, noDirtyData},
+		{"delivery is noted before the relay is stored", bugs{noteFirst: true}, nothingVanishes},
+		{"junk is dropped", bugs{wrap: dropJunk}, nothingVanishes},
+	} {
+		t.Run(c.name, func(t *testing.T) { catches(t, options{bugs: c.bugs}, c.want) })
+	}
+}
+
+func TestPlantedBugsInProcessesAreCaught(t *testing.T) {
+	for _, c := range []struct {
+		name string
+		bugs bugs
+		want string
+	}{
+		{"a new key for each call", bugs{freshKeys: true}, "a second effect"},
+		{"a lost answer is a failure", bugs{faultFails: true}, "money"},
+		{"an own acceptance is the result: branches", bugs{ownWord: true}, "different branches"},
+		{"an own acceptance is the result: objects", bugs{ownWord: true}, "is public without"},
+		{"an own outcome is the result: transfers", bugs{ownWord: true}, "money"},
+		{"an own outcome is the result: parts", bugs{ownWord: true}, "disagree about the part"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			for seed := uint64(1); seed <= patience; seed++ {
+				if broken := cast(processes).run(seed, options{bugs: c.bugs}, newTally()); broken != nil && strings.Contains(broken.detail, c.want) {
+					t.Logf("seed %d: %.300s", seed, broken)
+					return
+				}
+			}
+			t.Errorf("%d schedules, and none says %q", patience, c.want)
+		})
+	}
+}
+
+// A wrapper replaces one of a machine's two methods.
+type wrapper struct {
+	machine.Machine
+	step   func(*machine.Tx, machine.Input)
+	expire func(*machine.Tx, machine.Key)
+}
+
+func (w wrapper) Step(tx *machine.Tx, in machine.Input) {
+	if w.step == nil {
+		w.step = w.Machine.Step
+	}
+	w.step(tx, in)
+}
+
+func (w wrapper) Expire(tx *machine.Tx, key machine.Key) {
+	if w.expire == nil {
+		w.expire = w.Machine.Expire
+	}
+	w.expire(tx, key)
+}
+
+var timeoutField = regexp.MustCompile(`,"timeout":"\w+"`)
+
+func ignoreTimeouts(m machine.Machine) machine.Machine {
+	return wrapper{Machine: m, step: func(tx *machine.Tx, in machine.Input) {
+		in.Data = timeoutField.ReplaceAll(in.Data, nil)
+		m.Step(tx, in)
+	}}
+}
+
+func dropOldAcks(m machine.Machine) machine.Machine {
+	return wrapper{Machine: m, step: func(tx *machine.Tx, in machine.Input) {
+		if l := readLetter(in.Data); l.Type == "ack" {
+			if entry, ok := tx.Get(l.Key()); ok && must(protocol.Load("", l.Key(), entry)).Out.Attempt > l.Attempt {
+				return
+			}
+		}
+		m.Step(tx, in)
+	}}
+}
+
+func dropRepeats[M machine.Machine](m machine.Machine) machine.Machine {
+	if _, ok := m.(M); !ok {
+		return m
+	}
+	return wrapper{Machine: m, step: func(tx *machine.Tx, in machine.Input) {
+		key := machine.Key{Group: "\x02" + in.Subject + string(in.Data)}
+		if _, seen := tx.Get(key); !seen {
+			tx.Put(key, machine.Entry{})
+			m.Step(tx, in)
+		}
+	}}
+}
+
+func dropJunk(m machine.Machine) machine.Machine {
+	return wrapper{Machine: m, step: func(tx *machine.Tx, in machine.Input) {
+		if bytes.HasPrefix(in.Data, []byte("{")) {
+			m.Step(tx, in)
+		}
+	}}
+}
+
+// decideAlone presumes failure when a party that has said success is overdue for its result.
+func decideAlone(m machine.Machine) machine.Machine {
+	manager, ok := m.(protocol.Machine)
+	if !ok {
+		return m
+	}
+	return wrapper{Machine: m, expire: func(tx *machine.Tx, key machine.Key) {
+		entry, _ := tx.Get(key)
+		c := must(protocol.Load(manager.Party, key, entry))
+		if c.LastWord() != agreement.Success {
+			m.Expire(tx, key)
+			return
+		}
+		c.End = agreement.Failure
+		tx.Put(key, machine.Entry{Value: codec.Encode(c)})
+	}}
+}

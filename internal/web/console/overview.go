@@ -1,0 +1,97 @@
+package console
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/hub/service"
+)
+
+const (
+	// briefSize is the rows of a list that shares its page with others.
+	briefSize = 5
+	// maxCounted is where the overview stops counting open agreements.
+	maxCounted = 1000
+	// sample is the latest results, of which the overview says how many failed.
+	sample = 100
+
+	chartHours  = 24
+	chartHeight = 60 // as in the template's viewBox
+)
+
+type overview struct {
+	Held              bool
+	Open              int
+	MoreOpen          bool
+	Minute, Hour, Day service.Tally
+	Sampled, Failed   int
+	Bars              []bar
+	Peak              int
+	Due, Failures     table[agreement.Status]
+	Refused           table[agreement.Refusal]
+}
+
+// A bar is one hour of the chart, in its coordinates.
+type bar struct {
+	service.Tally
+	Start                 time.Time
+	X, Top, TopOfFailures int
+}
+
+func readOverview(_ *http.Request, v service.View) (string, overview, error) {
+	o, now := overview{Held: v.Held()}, time.Now()
+	var errs []error
+	since := func(t time.Time) service.Tally {
+		tally, err := v.Since(t)
+		errs = append(errs, err)
+		return tally
+	}
+	o.Minute, o.Hour, o.Day = since(now.Add(-time.Minute)), since(now.Add(-time.Hour)), since(now.Add(-24*time.Hour))
+	o.chart(now, since)
+
+	open, openErr := v.Open(service.Filter{}, "", maxCounted)
+	open.Items = onePerConversation(open.Items)
+	o.Open, o.MoreOpen, o.Due.Rows = len(open.Items), open.Next != "", open.Items[:min(len(open.Items), briefSize)]
+	latest, latestErr := v.Decided(service.Filter{Final: true}, "", sample)
+	o.Sampled = len(latest.Items)
+	for _, s := range latest.Items {
+		if s.State == agreement.StateFailure {
+			o.Failed++
+		}
+	}
+	failures, failuresErr := v.Decided(service.Filter{State: agreement.StateFailure, Final: true}, "", briefSize)
+	refused, refusedErr := v.Refused("", "", briefSize)
+	o.Failures.Rows, o.Refused.Rows = failures.Items, refused.Items
+	return "Overview", o, errors.Join(append(errs, openErr, latestErr, failuresErr, refusedErr)...)
+}
+
+// onePerConversation keeps the first of a conversation's syncs.
+func onePerConversation(list []agreement.Status) []agreement.Status {
+	seen := map[protocol.Ref]bool{}
+	return slices.DeleteFunc(list, func(s agreement.Status) bool {
+		ref, _, _, isSync := protocol.ParseScope(s.Terms)
+		again := isSync && seen[ref]
+		seen[ref] = true
+		return again
+	})
+}
+
+func (o *overview) chart(now time.Time, since func(time.Time) service.Tally) {
+	o.Bars = make([]bar, chartHours)
+	var later service.Tally
+	for age := range chartHours {
+		start := now.Truncate(time.Hour).Add(-time.Duration(age) * time.Hour)
+		all, i := since(start), chartHours-1-age
+		o.Bars[i] = bar{Tally: service.Tally{Results: all.Results - later.Results, Failures: all.Failures - later.Failures}, Start: start, X: 10*i + 1}
+		o.Peak, later = max(o.Peak, o.Bars[i].Results), all
+	}
+	// Rounding up keeps one failure among thousands visible.
+	top := func(n int) int { return chartHeight - (n*chartHeight+max(o.Peak, 1)-1)/max(o.Peak, 1) }
+	for i, b := range o.Bars {
+		o.Bars[i].Top, o.Bars[i].TopOfFailures = top(b.Results), top(b.Failures)
+	}
+}

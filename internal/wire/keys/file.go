@@ -1,0 +1,99 @@
+package keys
+
+import (
+	"bytes"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/nats-io/jwt/v2"
+	"github.com/nats-io/nkeys"
+
+	"github.com/synservice/synservice/internal/base/text"
+)
+
+// ErrForeign means that a credentials file is not from a SynService. It may be good for NATS.
+var ErrForeign = errors.New("this credentials file was not written by synservice")
+
+// A File is all that one organisation needs. NATS clients read it as a .creds file, and curl as a CA bundle.
+type File struct {
+	Name, Kind        string
+	Server, Namespace string
+	Connect, Signing  *Secret
+	// Earlier are the organisation's former signing keys, so that its old evidence still verifies.
+	Earlier []Public
+	Hub     Public
+	CA      []byte // DER
+}
+
+const fileVersion = "1"
+
+// Encode returns the file's text. The markers have four dashes: NATS needs three, and PEM readers mind five.
+func (f File) Encode() ([]byte, error) {
+	// Clients send the JWT, and the hub goes by the key alone, so it needs no issuer that anyone knows.
+	issuer, err := nkeys.FromRawSeed(nkeys.PrefixByteAccount, f.Connect.Derive("issuer"))
+	if err != nil {
+		return nil, err
+	}
+	claims := jwt.NewUserClaims(string(f.Connect.Public()))
+	claims.Name = f.Name
+	token, err := claims.Encode(issuer)
+	if err != nil {
+		return nil, err
+	}
+	var b bytes.Buffer
+	fmt.Fprintf(&b, "----BEGIN NATS USER JWT----\n%s\n----END NATS USER JWT----\n\n", token)
+	fmt.Fprintf(&b, "----BEGIN USER NKEY SEED----\n%s\n----END USER NKEY SEED----\n\n", f.Connect.Seed())
+	fmt.Fprintf(&b, "# Keep this file secret: whoever has it can act as %s.\n", f.Name)
+	for _, field := range [][2]string{
+		{"synservice", fileVersion}, {"name", f.Name}, {"kind", f.Kind}, {"server", f.Server}, {"namespace", f.Namespace},
+		{"token", f.Connect.Token()}, {"signing-seed", f.Signing.Seed()}, {"earlier-keys", text.Join(f.Earlier, " ")}, {"hub-key", string(f.Hub)},
+	} {
+		if field[1] != "" {
+			fmt.Fprintf(&b, "%s: %s\n", field[0], field[1])
+		}
+	}
+	b.WriteString("\n")
+	err = pem.Encode(&b, &pem.Block{Type: "CERTIFICATE", Bytes: f.CA})
+	return b.Bytes(), err
+}
+
+// ParseFile reads what Encode wrote, also after a mail program has changed its line ends. No error shows a secret.
+func ParseFile(data []byte) (f File, err error) {
+	source, err := text.Decode(data)
+	if err != nil {
+		return f, err
+	}
+	fields, seed, previous := map[string]string{}, "", ""
+	for line := range strings.Lines(source) {
+		line = strings.TrimSpace(line)
+		if name, value, ok := strings.Cut(line, ": "); ok {
+			fields[name] = strings.TrimSpace(value)
+		} else if strings.Contains(previous, "BEGIN USER NKEY SEED") {
+			seed = line
+		}
+		previous = line
+	}
+	switch fields["synservice"] {
+	case fileVersion:
+	case "":
+		return f, ErrForeign
+	default:
+		return f, errors.New("it was written by a newer release: upgrade this program")
+	}
+	f = File{Name: fields["name"], Kind: fields["kind"], Server: fields["server"], Namespace: fields["namespace"]}
+	var errs [3]error
+	f.Connect, errs[0] = Parse(seed)
+	f.Signing, errs[1] = Parse(fields["signing-seed"])
+	f.Hub, errs[2] = ParsePublic(fields["hub-key"])
+	for key := range strings.FieldsSeq(fields["earlier-keys"]) {
+		f.Earlier = append(f.Earlier, Public(key))
+	}
+	ca, _ := pem.Decode([]byte(source))
+	if errors.Join(errs[:]...) != nil || ca == nil {
+		return f, errors.New("it is cut short or damaged: get it again from the hub's operator")
+	}
+	f.CA = ca.Bytes
+	return f, nil
+}

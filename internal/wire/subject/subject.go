@@ -1,0 +1,110 @@
+// Package subject is the one place that knows the names of subjects and streams.
+package subject
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/synservice/synservice/internal/queue/runner"
+)
+
+// A Namespace keeps one service's subjects and streams apart from another's. The zero value is "syn".
+type Namespace string
+
+// Hub stands for the service where a subject names a sender. No party can have it, since names are lower-case.
+const Hub = "HUB"
+
+// A namespace has no "_", which separates the parts of a stream's name.
+var namespacePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,31}$`)
+
+// ParseNamespace checks a namespace that a user gave.
+func ParseNamespace(s string) (Namespace, error) {
+	if s != "" && !namespacePattern.MatchString(s) {
+		return "", fmt.Errorf("namespace %q must be 1 to 32 lower-case letters, digits and -", s)
+	}
+	return Namespace(s), nil
+}
+
+func (n Namespace) String() string { return cmp.Or(string(n), "syn") }
+
+// Outcome is where a party publishes its outcomes.
+func (n Namespace) Outcome(party string) string { return n.String() + ".outcome." + party }
+
+// Result is where a party or listener hears results live.
+func (n Namespace) Result(party string) string { return n.String() + ".result." + party }
+
+// Refused is where a party hears of input that was refused.
+func (n Namespace) Refused(party string) string { return n.String() + ".refused." + party }
+
+// Bookmark is where a party stores how far it has read its feed.
+func (n Namespace) Bookmark(party string) string { return n.String() + ".bookmark." + party }
+
+// Pattern is where a party stores and removes its patterns.
+func (n Namespace) Pattern(party string) string { return n.String() + ".pattern." + party }
+
+// Reinstate is where a party hands back a signed result after a restore.
+func (n Namespace) Reinstate(party string) string { return n.String() + ".reinstate." + party }
+
+// Trust is where the hub puts changes to its registry into the outcome log.
+func (n Namespace) Trust() string { return n.String() + ".trust" }
+
+// Consumer is where a party's request for a consumer on one of its streams arrives.
+func (n Namespace) Consumer(stream, name string) string {
+	return n.String() + ".consumer." + stream + "." + name
+}
+
+// Query is where a party asks the service a question.
+func (n Namespace) Query(party, question string) string {
+	return n.String() + ".query." + party + "." + question
+}
+
+// Operator is where the operator asks the service a question.
+func (n Namespace) Operator(question string) string { return n.String() + ".operator." + question }
+
+// Mail leads into a party's mailbox, from another party or from [Hub].
+func (n Namespace) Mail(to, from string) string { return n.String() + ".mail." + to + "." + from }
+
+// ParseMail is the reverse of Mail.
+func (n Namespace) ParseMail(subject string) (to, from string, ok bool) {
+	rest, ok := strings.CutPrefix(subject, n.String()+".mail.")
+	if !ok {
+		return "", "", false
+	}
+	return strings.Cut(rest, ".")
+}
+
+// HubQueue is the SynService's queue. Its input is the outcome log.
+func (n Namespace) HubQueue(replicas int) runner.Queue {
+	// ">" also keeps what was sent under a name with a dot in it, so that it is refused and not lost.
+	return runner.Queue{Name: n.String() + "_hub", Subjects: []string{n.Outcome(">"), n.Bookmark("*"), n.Reinstate("*"), n.Pattern("*"), n.Trust()}, Replicas: replicas}
+}
+
+// PartyQueue is a party's conversation manager's queue. Its input is the party's mailbox.
+func (n Namespace) PartyQueue(party string, replicas int) runner.Queue {
+	return runner.Queue{Name: n.String() + "_party_" + party, Subjects: []string{n.Mail(party, "*")}, Replicas: replicas}
+}
+
+// Documents is the object store that holds a party's large documents.
+func (n Namespace) Documents(party string) string { return n.String() + "_documents_" + party }
+
+// Event is where a party's own programs post events for its processes.
+func (n Namespace) Event(party string) string { return n.String() + ".event." + party }
+
+// Link leads into a party's process engine, from another party's.
+func (n Namespace) Link(to, from string) string { return n.String() + ".link." + to + "." + from }
+
+// ParseLink is the reverse of Link.
+func (n Namespace) ParseLink(subject string) (to, from string, ok bool) {
+	rest, ok := strings.CutPrefix(subject, n.String()+".link.")
+	if !ok {
+		return "", "", false
+	}
+	return strings.Cut(rest, ".")
+}
+
+// EngineQueue holds a party's processes, events and business objects.
+func (n Namespace) EngineQueue(party string, replicas int) runner.Queue {
+	return runner.Queue{Name: n.String() + "_engine_" + party, Subjects: []string{n.Event(party), n.Link(party, "*")}, Replicas: replicas}
+}

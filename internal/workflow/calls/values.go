@@ -1,0 +1,101 @@
+package calls
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/wire/rpc"
+	"github.com/synservice/synservice/internal/wire/subject"
+	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/pip"
+)
+
+const (
+	// InlineBytes is the most that goes into the engine itself. It leaves room for what is wrapped around a value.
+	InlineBytes = engine.MaxValue - 8<<10
+	// MaxBytes bounds a value, whether it is held by reference or not.
+	MaxBytes = pip.MaxDocumentBytes
+)
+
+// ErrTooLarge means that a value has more than MaxBytes.
+var ErrTooLarge = fmt.Errorf("the value has more than %d bytes", MaxBytes)
+
+// Values keeps a party's large values in its document store. A stored value has no references inside.
+type Values struct {
+	Store     documents.Store
+	Namespace subject.Namespace
+	Party     agreement.Party
+}
+
+// Shrink returns a value that has more than limit bytes as a reference.
+func (v Values) Shrink(ctx context.Context, data engine.Data, limit int) (engine.Data, error) {
+	if len(data) <= limit {
+		return data, nil
+	}
+	data, err := v.Resolve(ctx, data)
+	if err != nil {
+		return nil, err
+	}
+	digest := string(protocol.Sum(data))
+	return engine.Refer(digest, v.Party), v.Store.Put(ctx, documents.Value(digest), data)
+}
+
+// Resolve replaces each reference in data with its value.
+func (v Values) Resolve(ctx context.Context, data engine.Data) (engine.Data, error) {
+	var whole []byte
+	rest := 0
+	if bytes.Contains(data, []byte(`"$ref"`)) {
+		for _, at := range engine.Reference.FindAllSubmatchIndex(data, -1) {
+			value, err := v.get(ctx, string(data[at[2]:at[3]]), agreement.Party(data[at[4]:at[5]]))
+			if err != nil {
+				return nil, err
+			}
+			if whole, rest = append(append(whole, data[rest:at[0]]...), value...), at[1]; len(whole) > MaxBytes {
+				break
+			}
+		}
+	}
+	if rest > 0 {
+		data = append(whole, data[rest:]...)
+	}
+	if len(data) > MaxBytes {
+		return nil, ErrTooLarge
+	}
+	return data, nil
+}
+
+func (v Values) get(ctx context.Context, digest string, holder agreement.Party) (value []byte, err error) {
+	if holder == v.Party {
+		value, err = v.Store.Get(ctx, documents.Value(digest))
+	} else {
+		value, err = v.Store.Fetch(ctx, v.Namespace.Query(string(v.Party), string(rpc.Fetch)), holder, digest)
+	}
+	if err == nil && (string(protocol.Sum(value)) != digest || !engine.Data(value).IsValid()) {
+		err = errors.New("it is not what its reference names")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("value %.12s of %s: %w", digest, holder, err)
+	}
+	return value, nil
+}
+
+// Share lets another party fetch the values that data refers to.
+func (v Values) Share(ctx context.Context, to agreement.Party, data []byte) error {
+	for _, ref := range engine.Reference.FindAllSubmatch(data, -1) {
+		value, err := v.get(ctx, string(ref[1]), agreement.Party(ref[2]))
+		if errors.Is(err, documents.ErrMissing) || rpc.IsFinal(err) {
+			continue // whoever needs it will say so, and later links must not wait behind this one
+		} else if err == nil {
+			err = v.Store.Put(ctx, documents.Outgoing(to, string(ref[1])), value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

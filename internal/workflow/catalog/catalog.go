@@ -1,0 +1,126 @@
+// Package catalog is a party's client for the hub's registry of patterns, which it treats as plain text.
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/wire/rpc"
+	"github.com/synservice/synservice/internal/wire/subject"
+)
+
+// An Entry is one author's pattern of one name.
+type Entry struct {
+	Author       agreement.Party
+	Name, Source string
+	At           time.Time // when this source was stored
+}
+
+// A Client is safe for concurrent use, and needs no closing.
+type Client struct {
+	nc     *nats.Conn
+	ns     subject.Namespace
+	party  string
+	writer *runner.Writer
+	last   atomic.Pointer[listing]
+}
+
+type listing struct {
+	revision string
+	entries  []Entry
+}
+
+// New returns a party's client. It does not yet talk to the hub.
+func New(nc *nats.Conn, ns subject.Namespace, party agreement.Party) (*Client, error) {
+	party, err := agreement.ParseParty(string(party))
+	if err != nil {
+		return nil, err
+	}
+	js, err := jetstream.New(nc)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{nc: nc, ns: ns, party: string(party), writer: runner.NewWriter(js, ns.Pattern(string(party)))}
+	c.last.Store(&listing{})
+	return c, nil
+}
+
+// Put stores the party's pattern of a name, or with an empty source removes it. It returns once the service has read that.
+// A refusal is an [*agreement.Refusal]. After any other error the change may or may not hold: put it again.
+func (c *Client) Put(ctx context.Context, name, source string) error {
+	data, err := json.Marshal(rpc.PatternChange{Name: name, Source: &source})
+	if err != nil {
+		return &agreement.Refusal{Code: agreement.CodeInvalid, Message: "a pattern's name and source must be UTF-8"}
+	}
+	at, err := c.writer.Append(ctx, data)
+	if errors.Is(err, runner.ErrNoQueue) {
+		// Either no hub is there, or these credentials may not write, and only the service can say so.
+		if _, askErr := c.page(ctx, rpc.PatternsRequest{Known: c.last.Load().revision}); askErr != nil {
+			return askErr
+		}
+	}
+	if err != nil {
+		return err
+	}
+	fate, err := rpc.Receipt.Insist(ctx, c.nc, c.ns.Query(c.party, string(rpc.Receipt)), at)
+	if err != nil {
+		return fmt.Errorf("pattern %s is stored, and no service has said whether it counts: %w", name, err)
+	}
+	if fate.Refusal == nil {
+		return nil
+	}
+	refusal := new(agreement.Refusal)
+	if err := json.Unmarshal(fate.Refusal, refusal); err != nil {
+		return fmt.Errorf("unreadable answer from the SynService: %w", err)
+	}
+	return refusal
+}
+
+// All returns the patterns that the party may see, in order of author and name, with every change that was stored
+// before the call. While they stay the same, it costs one small question.
+func (c *Client) All(ctx context.Context) ([]Entry, error) {
+	last, next := c.last.Load(), &listing{}
+	unchanged := false
+	err := rpc.Pages(func(after string) (rpc.Page, error) {
+		request := rpc.PatternsRequest{After: after}
+		if after == "" {
+			request.Known = last.revision
+		}
+		page, err := c.page(ctx, request)
+		if after == "" {
+			next.revision, unchanged = page.Revision, page.Unchanged
+		} else if page.Revision != next.revision {
+			next.revision = "" // pages of two revisions will do for this call, and not for the next
+		}
+		return page.Page, err
+	}, func(p rpc.Pattern) error {
+		next.entries = append(next.entries, Entry{agreement.Party(p.Author), p.Name, p.Source, p.At})
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if unchanged {
+		return slices.Clone(last.entries), nil
+	}
+	c.last.Store(next)
+	return slices.Clone(next.entries), nil
+}
+
+func (c *Client) page(ctx context.Context, request rpc.PatternsRequest) (rpc.PatternPage, error) {
+	page, err := rpc.Patterns.Insist(ctx, c.nc, c.ns.Query(c.party, string(rpc.Patterns)), request)
+	if p, ok := errors.AsType[*rpc.Problem](err); ok && p.Code != "" {
+		err = &agreement.Refusal{Code: agreement.Code(p.Code), Message: p.Message}
+	}
+	return page, err
+}

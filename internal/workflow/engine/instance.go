@@ -1,0 +1,142 @@
+package engine
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/workflow/expr"
+	"github.com/synservice/synservice/internal/workflow/plan"
+)
+
+// Start begins an instance.
+type Start struct {
+	Ref
+	// Digest is the version. Empty means the current one.
+	Digest string                     `json:"digest,omitzero"`
+	Input  Data                       `json:"input,omitzero"`
+	Sites  map[string]agreement.Party `json:"sites,omitempty"`
+
+	transaction string
+	caller      *address
+}
+
+func (s *step) start(c Start) (err error) {
+	if c.Ref, err = c.Canonical(); err != nil {
+		return err
+	}
+	if err := admit("the input", &c.Input); err != nil {
+		return err
+	}
+	if c.Part != "" || c.From != "" && len(c.Sites) > 0 {
+		return refuse(agreement.CodeForbidden, "only %.70q itself can hand this over, or start it at several sites", c.From)
+	}
+	if old := load[Scope](s.Reader, c.Key()); old != nil {
+		if !sameData(old.Input, c.Input) {
+			return refuse(agreement.CodeConflict, "%s of %s was started with other input, which stands: use a new id", c.ID, c.Process)
+		}
+		return nil
+	}
+	scope, err := s.instantiate(c)
+	if err != nil {
+		return err
+	}
+	if c.From != "" && scope.Sites != nil {
+		return refuse(agreement.CodeForbidden, "%s runs at several sites, so it cannot be started in the name of %s",
+			c.Process, c.From)
+	}
+	scope.Transaction, scope.Caller = c.transaction, c.caller
+	if r := s.run(c.Key(), scope); r != nil {
+		r.settle()
+	}
+	return nil
+}
+
+// failAtStart records an instance that could not start, which is easier to find than an input that did nothing.
+func (s *step) failAtStart(ref Ref, input Data, reason string) {
+	if _, exists := s.get(ref.Key()); exists {
+		return
+	}
+	if r := s.run(ref.Key(), &Scope{Input: input, Began: s.now}); r != nil {
+		r.stop(plan.Failed, reason)
+		r.settle()
+	}
+}
+
+// sameData disregards the order of fields.
+func sameData(a, b Data) bool {
+	a, _ = expr.Write(expr.Read(a))
+	b, _ = expr.Write(expr.Read(b))
+	return bytes.Equal(a, b)
+}
+
+func (s *step) instantiate(c Start) (*Scope, error) {
+	p := s.Process(c.Process)
+	if p == nil || p.Current == 0 {
+		return nil, refuse(CodeUnknown, "%s has no process %s", s.Party, c.Process)
+	}
+	version := p.Current
+	if c.Digest != "" {
+		if version = slices.Index(p.Digests, c.Digest) + 1; version == 0 {
+			return nil, refuse(CodeUnknown, "%s has process %s, but not in this version: give it the same file", s.Party, c.Process)
+		}
+	}
+	d := s.Definition(p.Digests[version-1])
+	if d == nil {
+		return nil, s.Err
+	}
+	scope := &Scope{Definition: d.Digest, Version: version, Input: c.Input, Began: s.now}
+	if err := CheckInput(d.Root, c.Input); err != nil || len(c.Sites) == 0 && !slices.ContainsFunc(d.Root.Tasks, func(t *plan.Task) bool { return t.Site != "" }) {
+		return scope, err
+	}
+	var err error
+	scope.Sites, err = newSites(d.Root, c.Sites)
+	return scope, err
+}
+
+// CheckStart holds input to the type of a process's current version, if there is one.
+func (r *Reader) CheckStart(process string, input Data) error {
+	if d := r.Current(process); d != nil {
+		return CheckInput(d.Root, input)
+	}
+	return nil
+}
+
+// CheckInput holds input to a process's type. No input is an object without fields.
+func CheckInput(b *plan.Block, input Data) error {
+	if b.Input == nil {
+		return nil
+	}
+	if input == nil && b.Input.Kind == expr.KindObject {
+		input = Data("{}")
+	}
+	return b.Input.Check("input", expr.Read(input))
+}
+
+func (s *step) cancel(c Cancel) (err error) {
+	if c.Ref, err = c.Canonical(); err != nil {
+		return err
+	}
+	scope := load[Scope](s.Reader, c.Key())
+	if scope == nil {
+		return refuse(CodeUnknown, "process %s has no instance %s", c.Process, c.ID)
+	}
+	r := s.run(c.Key(), scope)
+	switch {
+	case r == nil || scope.Verdict == plan.Failed:
+	case scope.Phase == voting:
+		return refuse(agreement.CodeConflict, "%s has said success, so only its result can end it", c.ID)
+	case scope.Verdict != "":
+		return refuse(agreement.CodeConflict, "%s has done all its tasks, and can no longer be cancelled", c.ID)
+	case r.follows():
+		return refuse(agreement.CodeForbidden, "%s runs at several sites, and only %s can cancel it", c.ID, c.From)
+	default:
+		reason := "cancelled"
+		if c.Reason != "" {
+			reason += ": " + c.Reason
+		}
+		r.stop(plan.Failed, reason)
+		r.settle()
+	}
+	return nil
+}

@@ -1,0 +1,175 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/plan"
+)
+
+// work does what package host would, and reports whether it has answered.
+func (p *party) work(c machine.Change) bool {
+	w, r, work := p.w, p.read(), c.Entry.Work
+	if entry, _, _ := p.State.Get(c.Key); entry.Work != work {
+		return false
+	}
+	if feed, ok := strings.CutPrefix(work.Kind, WorkFollow); ok {
+		return !p.unfed && p.feed(Feed(feed))
+	}
+	var answer *Answer
+	switch {
+	case c.Key.Group == errandGroup:
+		answer = p.errand(r.Errand(c.Key))
+	case work.Kind == WorkNotify:
+		answer = &Answer{Fault: p.refuses}
+		if wf := r.WfTransaction(c.Key.Name); p.refuses == "" {
+			p.observed = append(p.observed, fmt.Sprint(c.Key.Name, " ", wf.State, " ", wf.Succeeded))
+		}
+	default:
+		j := r.Job(c.Key, work)
+		if j == nil {
+			w.Fatalf("%q asks for %v, and its scope does not", c.Key, work)
+		}
+		answer = p.job(j, work.Kind)
+	}
+	if answer != nil {
+		p.input("", answer.For(c.Key, work).Encode())
+	}
+	return answer != nil
+}
+
+func callOf(j *Job, kind string) Call {
+	call, _ := j.Call()
+	call.Handler = strings.Join(HandlersOf(kind), "+")
+	return call
+}
+
+func (p *party) job(j *Job, kind string) *Answer {
+	w := p.w
+	switch kind {
+	case WorkSend:
+		return p.begin(j)
+	case WorkCatchUp:
+		for p.feed(Results) || p.feed(Conversations) {
+		}
+		return &Answer{}
+	case WorkAdmit:
+		if p.refuses == "to say" {
+			return nil
+		}
+		return &Answer{Failure: p.refuses}
+	case WorkChoose:
+		name := j.State.Choice.Pattern
+		if text := w.patterns[string(p.Party)+" "+name]; text != "" {
+			return &Answer{Files: definition(text).Define, Choice: &Choice{Pattern: name, Implementation: "local"}}
+		}
+		return &Answer{Failure: "nothing fits " + name}
+	case WorkPage:
+		list := w.stored[string(j.Input)]
+		return &Answer{Items: list[j.List.Started:min(j.List.Started+3, len(list))], Total: len(list)}
+	case WorkGather:
+		ref := Refer(fmt.Sprintf("%064x", len(w.stored)), p.Party)
+		for i := range j.List.Total {
+			w.stored[string(ref)] = append(w.stored[string(ref)], p.read().Frame(j.ItemKey(i)).Output)
+		}
+		return &Answer{Output: ref}
+	}
+	return w.handle(p, callOf(j, kind))
+}
+
+// feed brings the next event of a feed, if there is one.
+func (p *party) feed(f Feed) bool {
+	at := p.read().Following(f)
+	if at == nil || at.Position == uint64(len(p.feeds[f])) {
+		return false
+	}
+	p.input("", Command{Follow: &Follow{f, at.Position, at.Position + 1, p.feeds[f][at.Position:][:1]}}.Encode())
+	return true
+}
+
+func (p *party) known(wait Wait) *Event {
+	for _, e := range slices.Concat(p.feeds[Results], p.feeds[Conversations]) {
+		if e.Key == wait.Key && e.ID == wait.ID {
+			return &e
+		}
+	}
+	return nil
+}
+
+func (p *party) errand(e *Errand) *Answer {
+	switch w := p.w; {
+	case e.Verb == Say && w.hubAway:
+		return nil
+	case e.Verb == Say:
+		w.announced(w.hub.Append(w.now, ns.Outcome(string(p.Party)), e.Outcome))
+		return &Answer{Event: p.known(e.Wait), Until: w.now.Add(plan.MaxWait)}
+	case e.Verb == Respond && w.talks[*e.Talk] != nil:
+		if w.talks[*e.Talk].response = e.Document; e.Reason != "" || !w.hubAway {
+			w.endTalk(*e.Talk, e.Reason)
+		}
+	}
+	return &Answer{Event: p.known(e.Wait)}
+}
+
+// announced puts the hub's results into the parties' feeds.
+func (w *world) announced(effects machine.Effects, err error) {
+	w.check(err)
+	for _, a := range effects.Announcements {
+		name, ok := strings.CutPrefix(a.Subject, ns.Result(""))
+		if !ok {
+			continue
+		}
+		r, err := agreement.ParseResult(a.Data)
+		w.check(err)
+		if p := w.party(agreement.Party(name)); p.known(Wait{Key: r.ID, ID: string(r.Key)}) == nil {
+			p.feeds[Results] = append(p.feeds[Results], Event{Type: TypeResult, Key: r.ID, ID: string(r.Key), Error: protocol.Explain(r), At: codec.At(r.DecidedAt)})
+		}
+	}
+}
+
+// talking is both managers' view of a conversation, which succeeds as soon as its responder accepts.
+type talking struct {
+	request, response Data
+	ended             bool
+}
+
+func (p *party) begin(j *Job) *Answer {
+	w, c := p.w, *j.State.Talk
+	if p.refuses != "" {
+		return &Answer{Failure: p.refuses}
+	}
+	if w.talks[c] == nil {
+		var s Sending
+		w.check(json.Unmarshal(j.State.Input, &s))
+		w.request(c, s.Document)
+	}
+	return &Answer{Event: p.known(c.Wait())}
+}
+
+func (w *world) request(c Conversation, document Data) {
+	w.talks[c] = &talking{request: document}
+	if claimed, _ := w.party(c.Responder).read().Claims(c); claimed {
+		w.check(w.party(c.Responder).command(Command{Offer: &Offer{c, "digest", document, codec.At(w.now)}}))
+	}
+}
+
+func (w *world) endTalk(c Conversation, failure string) {
+	t := w.talks[c]
+	if t.ended {
+		return
+	}
+	t.ended = true
+	for name, document := range map[agreement.Party]Data{c.Initiator: t.response, c.Responder: t.request} {
+		p, wait := w.party(name), c.Wait()
+		p.feeds[Conversations] = append(p.feeds[Conversations], Event{
+			Type: wait.Type, Key: wait.Key, ID: wait.ID, Error: failure, At: codec.At(w.now), Data: marshal(ConversationData{Conversation: c, Document: document}),
+		})
+	}
+}

@@ -1,0 +1,226 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/plan"
+)
+
+// shownItems bounds the items of one list in a view.
+const shownItems = 8
+
+// A Node is a task, an item or an instance, as people are shown it.
+type Node struct {
+	Name string `json:"name"`
+	// Path is what a person's command calls it.
+	Path string    `json:"path,omitzero"`
+	Kind plan.Kind `json:"kind,omitzero"`
+	// State is initial, executing, stuck, done, failed or timed_out, and in a transaction prepared, committed or aborted.
+	State string `json:"state"`
+	Round int    `json:"round,omitzero"`
+	// Gate is its source, and After has the tasks that it names.
+	Gate  string `json:"gate,omitzero"`
+	After []Edge `json:"after,omitempty"`
+
+	Awaiting string    `json:"awaiting,omitzero"`
+	Until    time.Time `json:"until,omitzero"`
+	Reason   string    `json:"reason,omitzero"`
+	Began    time.Time `json:"began,omitzero"`
+	Ended    time.Time `json:"ended,omitzero"`
+	Input    Data      `json:"input,omitzero"`
+	Output   Data      `json:"output,omitzero"`
+
+	Site     agreement.Party `json:"site,omitzero"`
+	Choice   *Choice         `json:"choice,omitzero"`
+	Question string          `json:"question,omitzero"`
+	Holder   string          `json:"holder,omitzero"`
+	Draft    Data            `json:"draft,omitzero"`
+	Late     []Event         `json:"late,omitempty"`
+	Tasks    []Node          `json:"tasks,omitempty"`
+}
+
+// An Edge leads to a task from one that its gate names. State is empty where a condition reads it.
+type Edge struct {
+	From      string     `json:"from"`
+	State     plan.State `json:"state,omitzero"`
+	Condition string     `json:"condition,omitzero"`
+	// Back means that it begins a new iteration.
+	Back bool `json:"back,omitzero"`
+}
+
+func instant(t codec.Time) string { return t.Time().Format(time.RFC3339) }
+
+// Outline shows a block that has not begun.
+func Outline(b *plan.Block) (nodes []Node) {
+	for _, t := range b.Tasks {
+		nodes = append(nodes, sketch(b, t, true))
+	}
+	return nodes
+}
+
+func sketch(b *plan.Block, t *plan.Task, deep bool) Node {
+	n := Node{Name: t.Name, Kind: t.Kind, State: "initial", Gate: t.When.Source}
+	for leaf := range t.When.Leaves {
+		for from := range leaf.Tasks.All {
+			edge := Edge{From: b.Tasks[from].Name, State: leaf.State, Back: t.Back.Has(from)}
+			if leaf.Condition != nil {
+				edge.Condition = leaf.Source
+			}
+			// A condition joins the state that the gate has just named of the same task.
+			if last := len(n.After) - 1; last >= 0 && n.After[last].From == edge.From && edge.State == "" && n.After[last].Condition == "" {
+				n.After[last].Condition = edge.Condition
+			} else if !slices.Contains(n.After, edge) {
+				n.After = append(n.After, edge)
+			}
+		}
+	}
+	if deep && t.Body != nil && !t.Body.Process {
+		n.Tasks = Outline(t.Body)
+	}
+	return n
+}
+
+// View shows a scope, with the scopes inside it down to a depth.
+func (f *Frame) View(depth int) Node {
+	n := Node{
+		Name: f.Ref().Process, State: f.state(), Reason: f.Reason, Began: f.Began.Time(), Ended: f.Ended.Time(),
+		Input: f.Input, Output: f.Output, Until: f.Deadline.Time(),
+	}
+	if f.List != nil {
+		n.Tasks = f.items(depth)
+	} else if f.block != nil && len(f.Tasks) == 0 {
+		n.Tasks = Outline(f.block)
+	}
+	for i := range f.Tasks {
+		n.Tasks = append(n.Tasks, f.node(f.block.Tasks[i], depth))
+	}
+	if n.Awaiting = f.awaiting(); n.Awaiting != "" || f.Phase == closed {
+		return n
+	}
+	var all []string
+	for _, t := range n.Tasks {
+		if t.State == "executing" || t.State == "stuck" {
+			all, n.Until = append(all, t.Name+": "+t.Awaiting), earliest(codec.At(n.Until), codec.At(t.Until)).Time()
+		}
+	}
+	n.Awaiting = text.Clip(strings.Join(all, "; "), 2*maxReason)
+	return n
+}
+
+func (f *Frame) state() string {
+	switch {
+	case f.Stuck:
+		return "stuck"
+	case f.Phase == prepared:
+		return "prepared"
+	case f.Phase != closed:
+		return string(plan.Executing)
+	}
+	return string(f.Verdict)
+}
+
+func (f *Frame) items(depth int) (nodes []Node) {
+	shown := slices.Concat(f.List.Failed, f.List.Running)
+	for i := range min(f.List.Started, shownItems) {
+		if !slices.Contains(shown, i) {
+			shown = append(shown, i)
+		}
+	}
+	for _, index := range slices.Sorted(slices.Values(shown[:min(len(shown), shownItems)])) {
+		if item := f.reader.Frame(f.ItemKey(index)); item != nil && len(item.Tasks) == 1 && depth > 0 {
+			n := item.node(item.block.Tasks[0], depth-1)
+			n.Name = fmt.Sprint("item ", index)
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
+
+// Node shows the task of a job.
+func (r *Reader) Node(job machine.Key) (Node, bool) {
+	scope, task := splitJob(job)
+	if f := r.Frame(scope); f != nil && task != itself && task < len(f.Tasks) {
+		return f.node(f.block.Tasks[task], 0), true
+	}
+	return Node{}, false
+}
+
+func (f *Frame) node(t *plan.Task, depth int) Node {
+	state := &f.Tasks[t.Index]
+	n := sketch(f.block, t, state.State == "" && depth > 0)
+	n.Path, n.Round = f.path(t.Index), state.Round
+	if f.Sites != nil {
+		n.Site = f.site(t.Index)
+	}
+	if state.State == "" {
+		return n
+	}
+	n.State, n.Began, n.Ended, n.Input, n.Choice = f.stateOf(t, state), state.Began.Time(), state.Ended.Time(), state.Input, state.Choice
+	n.Question, n.Holder, n.Draft = state.Question, state.Holder, state.Draft
+	if state.ended() {
+		n.Output, n.Reason, n.Late = state.Output, state.Reason, f.late(state)
+	} else if n.Awaiting, n.Until = f.taskAwaits(t, state), earliest(state.timer(), state.Wake).Time(); state.Doom != 0 || state.Retries > 0 {
+		n.Reason = state.Reason
+	}
+	if state.Outline != nil {
+		var there Node
+		_ = json.Unmarshal(state.Outline, &there) // it was read before it was stored
+		there.Site = state.Choice.Gateway
+		n.Tasks = []Node{there}
+	}
+	if depth == 0 || t.Body == nil && t.Kind != plan.Pattern || !f.local(t.Index) {
+		return n
+	}
+	if child := f.reader.Frame(f.childKey(t.Index)); child != nil {
+		inner := child.View(depth - 1)
+		if n.Tasks = inner.Tasks; state.Stage == inside || state.Stage == undoing {
+			n.Awaiting, n.Until = cmp.Or(inner.Awaiting, n.Awaiting), earliest(codec.At(n.Until), codec.At(inner.Until)).Time()
+		}
+		if l := child.List; l != nil && !state.ended() && l.Total >= 0 {
+			n.Awaiting = fmt.Sprintf("%d of %d items; %s", l.Total-l.Started+len(l.Running), l.Total, n.Awaiting)
+		}
+	}
+	return n
+}
+
+// stateOf uses a transaction's words inside one.
+func (f *Frame) stateOf(t *plan.Task, state *Task) string {
+	transactional := f.block.Transaction != "" && f.Binds != "document" || f.Held && t.Undo != ""
+	switch {
+	case state.Stuck:
+		return "stuck"
+	case transactional && f.Verdict == plan.Failed && !f.local(t.Index) && !slices.Contains(f.openSites(), f.site(t.Index)):
+		return "aborted"
+	case state.Undone, transactional && state.State == plan.Failed:
+		return "aborted"
+	case state.State != plan.Done || !transactional:
+		return string(state.State)
+	case t.Commit != "" && f.Phase != closed:
+		return "prepared"
+	}
+	return "committed"
+}
+
+// late lists the events that a wait would have taken, had they come before its timeout.
+func (f *Frame) late(state *Task) (events []Event) {
+	for _, w := range state.Waits {
+		t := w.topic()
+		count, taken := f.reader.count(t), f.taken(t.event(0))
+		for n := max(count-shownItems, 0) + 1; n <= count && w.ID == ""; n++ {
+			if e := load[Event](f.reader, t.event(n)); e != nil && e.At >= state.Deadline && !slices.Contains(taken, n) && (w.Source == "" || w.Source == e.Source) {
+				events = append(events, *e)
+			}
+		}
+	}
+	return events
+}

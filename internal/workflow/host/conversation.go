@@ -1,0 +1,245 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/workflow/calls"
+	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/expr"
+	"github.com/synservice/synservice/pip"
+)
+
+var errNotOurs = errors.New("no process takes this document, and this program has no other handler")
+
+// managerConfig puts the processes in front of the application's own functions.
+func (h *Host) managerConfig() conversation.Config {
+	config, own := h.config.Manager, h.config.Manager
+	if h.config.Role < Guest || own.Handle == nil && (len(h.config.PIPs) == 0 || h.runner.Takes(kindServes)) {
+		if own.Handle == nil {
+			config.Admit = nil
+		}
+		return config
+	}
+	if own.Handle == nil {
+		config.PIPs = h.config.PIPs
+		own.Handle = func(context.Context, *conversation.Received) ([]byte, error) { return nil, errNotOurs }
+	}
+	config.Admit = func(ctx context.Context, doc *conversation.Received) error {
+		if own.Admit != nil {
+			if err := own.Admit(ctx, doc); err != nil {
+				return err
+			}
+		}
+		if doc.Sync == conversation.Full {
+			return nil
+		}
+		claimed, _, err := h.claims(ctx, doc)
+		if claimed && err == nil {
+			return conversation.Refuse(fmt.Sprintf("a process answers PIP %s, and needs sync full", doc.PIP))
+		}
+		return err
+	}
+	config.Handle = func(ctx context.Context, doc *conversation.Received) ([]byte, error) {
+		claimed, response, err := h.claims(ctx, doc)
+		if err != nil {
+			return nil, err
+		} else if !claimed {
+			return own.Handle(ctx, doc)
+		}
+		return nil, h.receive(ctx, doc, response)
+	}
+	return config
+}
+
+func (h *Host) claims(ctx context.Context, doc *conversation.Received) (claimed bool, response *expr.Type, err error) {
+	r, err := h.Read(ctx)
+	claimed, response = r.Claims(engine.Conversation(doc.Ref))
+	return claimed, response, cmp.Or(err, r.Err)
+}
+
+// receive accepts a response that has its task's type, and leaves a request to its process.
+func (h *Host) receive(ctx context.Context, doc *conversation.Received, response *expr.Type) error {
+	if h.config.Validate != nil {
+		if err := h.config.Validate(ctx, doc); err != nil {
+			return err
+		}
+	}
+	data := dataOf(doc.Body)
+	if len(data) > calls.MaxBytes {
+		return conversation.Refuse("the document is too large for a process")
+	}
+	if doc.Direction == pip.Response {
+		if response == nil {
+			return nil
+		} else if err := response.Check("response", expr.Read(data)); err != nil {
+			return conversation.Reject(err.Error())
+		}
+		return nil
+	}
+	data, err := h.values.Shrink(ctx, data, calls.InlineBytes)
+	if err == nil {
+		err = h.Do(ctx, engine.Command{Offer: &engine.Offer{Conversation: engine.Conversation(doc.Ref), Digest: doc.Digest, Document: data, At: codec.At(doc.Began)}})
+	}
+	return cmp.Or(err, conversation.ErrLater)
+}
+
+// binary is a document that is no text, as a process has it.
+type binary struct {
+	Bytes []byte `json:"$bytes"`
+}
+
+// dataOf is a JSON document's value, and any other document as a string.
+func dataOf(document []byte) engine.Data {
+	if document == nil {
+		return nil
+	}
+	if plain, err := text.Unmark(document); err == nil {
+		// Another party's text must not pass for a reference.
+		if data, err := engine.Compact(plain); err == nil && data != nil && !engine.Reference.Match(data) {
+			return data
+		}
+	}
+	data, _ := json.Marshal(binary{document})
+	if utf8.Valid(document) {
+		data, _ = json.Marshal(string(document)) // neither can fail
+	}
+	return data
+}
+
+// documentOf is the reverse of dataOf.
+func (h *Host) documentOf(ctx context.Context, data engine.Data) ([]byte, error) {
+	data, err := h.values.Resolve(ctx, data)
+	var s string
+	var b binary
+	switch {
+	case err != nil || data == nil:
+		return nil, err
+	case data.Kind() == '"' && json.Unmarshal(data, &s) == nil:
+		return []byte(s), nil
+	case json.Unmarshal(data, &b, json.RejectUnknownMembers(true)) == nil && b.Bytes != nil:
+		return b.Bytes, nil
+	}
+	return data, nil
+}
+
+func endOf(c *conversation.Conversation) codec.Time {
+	if c.Result != nil {
+		return codec.At(c.Result.DecidedAt)
+	}
+	return codec.At(c.Timeline[len(c.Timeline)-1].At)
+}
+
+func (h *Host) conversationEvent(ctx context.Context, c *conversation.Conversation) (*engine.Event, error) {
+	data := engine.ConversationData{Conversation: engine.Conversation(c.Ref), Result: c.State}
+	w := data.Wait()
+	e := &engine.Event{Type: w.Type, Key: w.Key, ID: w.ID, Source: string(c.With), At: endOf(c)}
+	if !c.Succeeded() || c.OtherBytes {
+		e.Error = cmp.Or(c.Reason, "failure")
+	} else if c.Sync == conversation.None {
+		e.Error = "it was held with sync none, so nothing is agreed"
+	}
+	document, err := c.Agreed(ctx)
+	if err == nil && e.Error == "" {
+		data.Document, err = h.values.Shrink(ctx, dataOf(document), calls.InlineBytes)
+	}
+	if err != nil && !errors.Is(err, runner.ErrRemoved) && !errors.Is(err, calls.ErrTooLarge) {
+		return nil, err
+	}
+	e.Data, err = json.Marshal(&data)
+	return e, err
+}
+
+func (h *Host) endedAlready(ctx context.Context, ref conversation.Ref) (*engine.Event, error) {
+	if err := h.manager.CatchUp(ctx); err != nil {
+		return nil, err
+	}
+	c, err := h.manager.Get(ref)
+	if errors.Is(err, conversation.ErrUnknown) || err == nil && c.State == agreement.StateOpen {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return h.conversationEvent(ctx, c)
+}
+
+// send starts a task's conversation. It answers with failure only if that has not begun, and will not.
+func (h *Host) send(ctx context.Context, j *engine.Job) (answer engine.Answer, err error) {
+	var s engine.Sending
+	talk, request := *j.State.Talk, conversation.Request{}
+	if err := json.Unmarshal(j.State.Input, &s); err != nil {
+		return answer, err
+	}
+	if _, err := h.config.Manager.Catalogue.Lookup(talk.PIP); err != nil {
+		return answer, err // a replica with another configuration may know it
+	}
+	var verdict error
+	if h.config.Request != nil {
+		request, verdict = h.config.Request(talk.Responder, talk.PIP)
+	}
+	request.ID, request.To, request.PIP, request.Sync = talk.ID, talk.Responder, talk.PIP, conversation.Full
+	request.Notify, request.TimeToPerform, request.AwaitCorrection = append(s.Notify, request.Notify...), cmp.Or(time.Duration(s.TimeToPerform), request.TimeToPerform), false
+	if request.Document, err = h.documentOf(ctx, s.Document); err != nil {
+		return answer, err
+	}
+	if verdict == nil {
+		_, err = h.manager.Start(ctx, request)
+		_, invalid := errors.AsType[*pip.InvalidError](err)
+		refusal, refused := errors.AsType[*agreement.Refusal](err)
+		if refused && refusal.Code == agreement.CodeConflict {
+			return engine.Answer{Failure: refusal.Message}, nil
+		} else if err != nil && !invalid && !refused {
+			return answer, err
+		}
+		verdict = err
+	}
+	if answer.Event, err = h.endedAlready(ctx, conversation.Ref(talk)); err != nil {
+		return answer, err
+	}
+	// An earlier try, under other rules, may have begun it.
+	if _, err := h.manager.Get(conversation.Ref(talk)); verdict != nil && errors.Is(err, conversation.ErrUnknown) {
+		answer.Failure = verdict.Error()
+	}
+	return answer, nil
+}
+
+// respond gives a process's decision to the manager. One that comes too late changes nothing: the result is on its way.
+func (h *Host) respond(ctx context.Context, e *engine.Errand) error {
+	ref, reason := conversation.Ref(*e.Talk), e.Reason
+	p, err := h.config.Manager.Catalogue.Lookup(ref.PIP)
+	if err != nil {
+		return err
+	}
+	if reason == "" {
+		var response []byte
+		if p.TwoAction() {
+			response, err = h.documentOf(ctx, e.Document)
+		}
+		if err == nil {
+			err = h.manager.Respond(ctx, ref, e.Digest, response)
+		}
+		if _, invalid := errors.AsType[*pip.InvalidError](err); invalid || errors.Is(err, calls.ErrTooLarge) {
+			// The error quotes a response that the other party was never meant to get.
+			h.Log().Error("a process's response is invalid", "from", ref.Initiator, "pip", ref.PIP, "id", ref.ID, "error", err)
+			reason = fmt.Sprintf("%s has no valid response, and its log says why", h.Party())
+		}
+	}
+	if reason != "" {
+		err = h.manager.Refuse(ctx, ref, e.Digest, reason)
+	}
+	if _, late := errors.AsType[*agreement.Refusal](err); late {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,130 @@
+package host
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/plan"
+)
+
+const (
+	// maxSkipped bounds the items that one round passes over, so that its progress is stored.
+	maxSkipped = 10_000
+	offerPoll  = 50 * time.Millisecond
+)
+
+// follow reads the next events of a feed. Unless it may wait, it returns at the feed's end with To equal to From.
+func (h *Host) follow(ctx context.Context, feed engine.Feed, wait bool) (*engine.Follow, error) {
+	at := h.Peek().Following(feed)
+	if at == nil {
+		return &engine.Follow{}, nil
+	}
+	batch, weight := &engine.Follow{Feed: feed, From: at.Position, To: at.Position}, 0
+	// add reports whether there is room for more.
+	add := func(position uint64, e *engine.Event) bool {
+		if batch.To = position; e != nil && e.At >= at.Since {
+			batch.Events, weight = append(batch.Events, *e), weight+e.Weight()
+		}
+		return weight < engine.MaxFollowBytes && batch.To-batch.From < maxSkipped
+	}
+	if feed == engine.Conversations {
+		return batch, h.followConversations(ctx, at, wait, add)
+	}
+	if wait {
+		if err := awaitFirst(h.client.Watch(ctx, agreement.Position(at.Position))); err != nil {
+			return nil, err
+		}
+	}
+	for item, err := range h.client.Results(ctx, agreement.Position(at.Position)) {
+		if err != nil {
+			return nil, err
+		}
+		var e *engine.Event
+		// The party's own conversations come from its manager, once each and with their documents.
+		if r := item.Result; !strings.HasPrefix(r.Scope, "pip/") || !slices.Contains(r.Parties, h.Party()) {
+			e = resultEvent(r)
+		}
+		if !add(uint64(item.Position), e) {
+			break
+		}
+	}
+	return batch, nil
+}
+
+func (h *Host) followConversations(ctx context.Context, at *engine.Following, wait bool, add func(uint64, *engine.Event) bool) (err error) {
+	after := conversation.Position(at.Position)
+	if wait {
+		err = awaitFirst(h.manager.Watch(ctx, after))
+	} else {
+		err = h.manager.CatchUp(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	for item, err := range h.manager.Ended(after) {
+		var e *engine.Event
+		if err == nil && endOf(item.Conversation) >= at.Since {
+			e, err = h.conversationEvent(ctx, item.Conversation)
+		}
+		if err != nil || !add(uint64(item.Position), e) {
+			return err
+		}
+	}
+	return nil
+}
+
+func awaitFirst[T any](feed iter.Seq2[T, error]) error {
+	for _, err := range feed {
+		return err
+	}
+	return nil
+}
+
+func resultEvent(r agreement.Result) *engine.Event {
+	data, _ := json.Marshal(struct { // it was read from JSON
+		Key agreement.Key `json:"key"`
+		agreement.Terms
+		Result agreement.Verdict `json:"result"`
+		Reason agreement.Reason  `json:"reason"`
+		Digest string            `json:"digest,omitzero"`
+	}{r.Key, r.Terms, r.Result, r.Reason, r.Digest()})
+	return &engine.Event{Type: engine.TypeResult, Key: r.ID, ID: string(r.Key), Data: data, Error: protocol.Explain(r), At: codec.At(r.DecidedAt)}
+}
+
+// catchUp brings the engine all that was decided or received before a task's deadline, so that reading late decides nothing.
+func (h *Host) catchUp(ctx context.Context, j *engine.Job) (engine.Answer, error) {
+	feeds := []engine.Feed{engine.Conversations}
+	if slices.ContainsFunc(j.State.Waits, func(w engine.Wait) bool { return w.Type == engine.TypeResult }) {
+		feeds = append(feeds, engine.Results)
+	}
+	for _, feed := range feeds {
+		for behind := true; behind; {
+			batch, err := h.follow(ctx, feed, false)
+			if err == nil && batch.To > batch.From {
+				err = h.append(ctx, engine.Command{Follow: batch})
+			}
+			if err != nil {
+				return engine.Answer{}, err
+			}
+			behind = batch.To > batch.From && (len(batch.Events) == 0 || batch.Events[len(batch.Events)-1].At < j.State.Deadline)
+		}
+	}
+	for j.Plan.Kind == plan.Answer && ctx.Err() == nil {
+		c, err := h.manager.Get(conversation.Ref(*j.State.Talk))
+		if err != nil || c.State != agreement.StateOpen || codec.At(c.Began) >= j.State.Deadline || h.Peek().Offered(*j.State.Talk) {
+			break
+		}
+		time.Sleep(offerPoll)
+	}
+	return engine.Answer{}, ctx.Err()
+}

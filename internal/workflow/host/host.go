@@ -1,0 +1,300 @@
+// Package host runs a party's engine on its queue, and connects it to the hub and to the party's conversation manager.
+// Packages process and object are two views of one Host.
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/wire/rpc"
+	"github.com/synservice/synservice/internal/wire/subject"
+	"github.com/synservice/synservice/internal/workflow/calls"
+	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/pip"
+)
+
+// flushWait bounds how long a closing host stays to deliver.
+const flushWait = 2 * time.Second
+
+// ErrNeverRan means that a party has no engine, and [Config.Existing] is set.
+var ErrNeverRan = errors.New("this party has never had a process or an object")
+
+// A Role says how much work a host takes.
+type Role int
+
+// The roles. Each does what the ones before it do.
+const (
+	// Visitor only reads and commands.
+	Visitor Role = iota
+	// Follower brings results to the engine.
+	Follower
+	// Guest runs processes, and leaves to a Resident what depends on the party's configuration.
+	Guest
+	Resident
+)
+
+// Config says whose engine this is, and what this replica does for it.
+type Config struct {
+	// Manager has the party's identity. From Follower on, the host runs a manager with it.
+	Manager conversation.Config
+	Role    Role
+	// Existing keeps a misspelt party from getting streams.
+	Existing bool
+
+	// PIPs are those that processes use, which the host serves even without Manager.Handle.
+	PIPs []pip.Code
+	// Validate judges a document before a process gets it, and Request gives the settings with which a process sends.
+	Validate func(context.Context, *conversation.Received) error
+	Request  func(to agreement.Party, code pip.Code) (conversation.Request, error)
+
+	// Services do further kinds of work.
+	Services []Service
+	// Fallback, unless nil, is work that this replica does only while no other takes it.
+	Fallback *runner.Fallback
+}
+
+// A Service is work that the layers above bring.
+type Service struct {
+	Kinds []string
+	// Work is for the kinds that start with Prefix. An error is a passing fault that is only logged.
+	Prefix string
+	Work   func(ctx context.Context, key machine.Key, work machine.Work) (engine.Answer, error)
+	Slots  func(kind string) int
+}
+
+// A Host is one replica of a party's engine.
+type Host struct {
+	config  Config
+	machine engine.Machine
+	nc      *nats.Conn
+	values  calls.Values
+	runner  *runner.Runner
+	manager *conversation.Manager
+	client  *agreement.Client
+	workers *calls.Pool
+	began   time.Time
+
+	sites   sync.Map // that the hub has let this party reach
+	started chan struct{}
+	closing atomic.Bool
+	stop    context.CancelFunc
+	done    chan struct{}
+	fault   error // set before done is closed
+}
+
+// identify returns the store of the party that a configuration names.
+func identify(nc *nats.Conn, config conversation.Config) (v calls.Values, err error) {
+	if creds := config.Credentials; creds != nil {
+		config.Party, config.Namespace = cmp.Or(config.Party, creds.Name), cmp.Or(config.Namespace, creds.Namespace)
+		if !strings.EqualFold(string(config.Party), string(creds.Name)) {
+			return v, fmt.Errorf("the credentials are those of %s, not of %s", creds.Name, config.Party)
+		}
+	}
+	if v.Party, err = agreement.ParseParty(string(config.Party)); err != nil {
+		return v, fmt.Errorf("party: %w", err)
+	}
+	if v.Namespace, err = subject.ParseNamespace(config.Namespace); err != nil {
+		return v, err
+	}
+	v.Store = documents.Store{Bucket: v.Namespace.Documents(string(v.Party))}
+	v.Store.JS, err = jetstream.New(nc)
+	return v, err
+}
+
+// Work runs a worker for the party that a configuration names, until ctx ends.
+func Work(ctx context.Context, nc *nats.Conn, config conversation.Config, w *calls.Worker) (err error) {
+	if w.Values, err = identify(nc, config); err != nil {
+		return err
+	}
+	if err := place(ctx, &w.Values); err != nil {
+		return err
+	}
+	return w.Run(ctx)
+}
+
+// place learns how many servers hold the party's streams, which are made if they are missing.
+func place(ctx context.Context, v *calls.Values) (err error) {
+	party := string(v.Party)
+	v.Store.Replicas, err = rpc.Place(ctx, v.Store.JS, v.Namespace.EngineQueue(party, 0).Streams()[1].Name,
+		v.Namespace.Query(party, string(rpc.Mailbox)), rpc.MailboxRequest{Party: party, Engine: true})
+	return err
+}
+
+// New recovers the engine's state. Nothing runs until Start.
+func New(ctx context.Context, nc *nats.Conn, config Config) (_ *Host, err error) {
+	config.Manager.Logger, config.Manager.Catalogue = cmp.Or(config.Manager.Logger, slog.Default()), cmp.Or(config.Manager.Catalogue, pip.Builtin())
+	h := &Host{config: config, nc: nc, started: make(chan struct{}), done: make(chan struct{})}
+	if h.values, err = identify(nc, config.Manager); err != nil {
+		return nil, err
+	}
+	h.machine = engine.Machine{Namespace: h.values.Namespace, Party: h.values.Party}
+	if config.Existing {
+		if _, err := h.values.Store.JS.Stream(ctx, h.Queue().Streams()[0].Name); errors.Is(err, jetstream.ErrStreamNotFound) {
+			return nil, ErrNeverRan
+		}
+	}
+	if err := place(ctx, &h.values); err != nil {
+		return nil, err
+	}
+	h.runner, err = runner.Open(ctx, h.values.Store.JS, runner.Config{
+		Queue: h.Queue(), Machine: h.machine, Kinds: h.kinds(), Work: h.work, Slots: h.slots, Fallback: config.Fallback,
+		Prepare: h.prepare, Missing: h.createEngine, Logger: config.Manager.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	h.workers, err = calls.NewPool(nc, h.Queue(), h.runner.Wake)
+	h.began = time.Now()
+	return h, err
+}
+
+// Start works until Close, which must follow even after an error. ctx bounds only the start.
+// first, unless nil, runs before the host takes any document, so that none gets past the processes that it stores.
+func (h *Host) Start(ctx context.Context, first func(context.Context) error) (err error) {
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	h.stop = stop
+	go func() {
+		defer close(h.done)
+		defer h.workers.Close()
+		h.fault = h.runner.Run(running)
+	}()
+	if first != nil {
+		err = first(ctx)
+	}
+	if err == nil && h.config.Role >= Follower {
+		err = h.connect(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if close(h.started); h.manager != nil {
+		go func() {
+			<-h.manager.Done()
+			stop()
+		}()
+	}
+	return nil
+}
+
+// Open is New and Start.
+func Open(ctx context.Context, nc *nats.Conn, config Config) (*Host, error) {
+	h, err := New(ctx, nc, config)
+	if err != nil {
+		return nil, err
+	}
+	if err := h.Start(ctx, nil); err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	return h, nil
+}
+
+func (h *Host) connect(ctx context.Context) (err error) {
+	options := []agreement.Option{agreement.WithNamespace(string(h.machine.Namespace))}
+	if creds := h.config.Manager.Credentials; creds != nil {
+		options = append([]agreement.Option{agreement.WithCredentials(creds)}, options...)
+	}
+	if h.client, err = agreement.NewClient(h.nc, h.machine.Party, options...); err != nil {
+		return err
+	}
+	h.manager, err = conversation.Open(ctx, h.nc, h.managerConfig())
+	return err
+}
+
+// Close delivers what it can within two seconds, and stops. Everything goes on with the party's next engine.
+func (h *Host) Close() (err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), flushWait)
+	defer cancel()
+	if h.closing.Store(true); h.runner.Senior() && h.nc.IsConnected() {
+		_ = h.runner.Flush(ctx) // the journal keeps whatever is left
+	}
+	h.stop()
+	<-h.done
+	if h.manager != nil {
+		err = h.manager.Close()
+	}
+	if h.client != nil {
+		h.client.Close()
+	}
+	return errors.Join(h.fault, err)
+}
+
+// Done is closed when the host has stopped.
+func (h *Host) Done() <-chan struct{} { return h.done }
+
+// Closing reports whether Close has been called.
+func (h *Host) Closing() bool { return h.closing.Load() }
+
+// Ready returns nil while the host works or stands by, and otherwise the reason.
+func (h *Host) Ready() error {
+	if err := h.runner.Err(); err != nil || h.manager == nil {
+		return err
+	}
+	return h.manager.Ready()
+}
+
+// Queue is the engine's.
+func (h *Host) Queue() runner.Queue {
+	return h.machine.Namespace.EngineQueue(string(h.machine.Party), h.values.Store.Replicas)
+}
+
+// Party is whose engine this is.
+func (h *Host) Party() agreement.Party { return h.machine.Party }
+
+// Runner is for those who wait on entries.
+func (h *Host) Runner() *runner.Runner { return h.runner }
+
+// Manager is nil for a Visitor.
+func (h *Host) Manager() *conversation.Manager { return h.manager }
+
+// Catalogue has the PIPs that this replica knows.
+func (h *Host) Catalogue() *pip.Catalogue { return h.config.Manager.Catalogue }
+
+// Values holds what is too large for the engine.
+func (h *Host) Values() calls.Values { return h.values }
+
+// Log is where passing faults go.
+func (h *Host) Log() *slog.Logger { return h.config.Manager.Logger }
+
+func (h *Host) prepare(ctx context.Context, out machine.Output) ([]byte, error) {
+	to, _, _ := h.machine.Namespace.ParseLink(out.Subject)
+	return out.Data, h.values.Share(ctx, agreement.Party(to), out.Data)
+}
+
+func (h *Host) createEngine(ctx context.Context, subject string) error {
+	to, _, _ := h.machine.Namespace.ParseLink(subject)
+	return h.askForEngine(ctx, to)
+}
+
+func (h *Host) askForEngine(ctx context.Context, party string) error {
+	_, err := rpc.Mailbox.Ask(ctx, h.nc, h.machine.Namespace.Query(string(h.machine.Party), string(rpc.Mailbox)), rpc.MailboxRequest{Party: party, Engine: true})
+	return err
+}
+
+// CheckSite refuses at once a party that the hub would bar. If the service is away, the instance waits for the site.
+func (h *Host) CheckSite(ctx context.Context, site agreement.Party) error {
+	if _, known := h.sites.Load(site); known || site == h.Party() {
+		return nil
+	}
+	err := h.askForEngine(ctx, string(site))
+	if p, ok := errors.AsType[*rpc.Problem](err); ok && p.Code != "" {
+		return &agreement.Refusal{Code: agreement.Code(p.Code), Message: p.Message}
+	} else if err == nil {
+		h.sites.Store(site, true)
+	}
+	return nil
+}

@@ -1,0 +1,382 @@
+package patterns
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/expr"
+	"github.com/synservice/synservice/internal/workflow/plan"
+)
+
+// A Gateway is what a party's configuration says of another party's engine.
+type Gateway struct {
+	// Accept has the patterns and processes that it may start here, and Hand the patterns that may go there.
+	Accept, Hand []string
+	// Patterns means that its patterns are used here.
+	Patterns bool
+	// Timeout is when a map-reduce takes a part back.
+	Timeout time.Duration
+}
+
+// Canonical checks the names that a user gave.
+func (g Gateway) Canonical() (_ Gateway, err error) {
+	g.Accept, g.Hand = slices.Clone(g.Accept), slices.Clone(g.Hand)
+	for _, names := range [][]string{g.Accept, g.Hand} {
+		for i := 0; i < len(names) && err == nil; i++ {
+			names[i], err = plan.ParseName(names[i])
+		}
+	}
+	if i := slices.IndexFunc(g.Accept, func(name string) bool { return builtins[name] != nil }); i >= 0 {
+		err = fmt.Errorf("%s would let that party call every handler: accept a pattern of your own that uses it", g.Accept[i])
+	}
+	return g, err
+}
+
+// Resources are what a gateway has at one moment.
+type Resources struct {
+	Handlers []string
+	// Slots is how many calls of some handlers can run at once, each in one place. It is zero if no place has them all.
+	Slots func(handlers ...string) int
+	// Workers counts the live ones. Busy of their WorkerSlots are taken.
+	Workers, WorkerSlots, Busy int
+	// Latency is the time that a handler's calls have taken of late.
+	Latency  map[string]time.Duration
+	Gateways map[agreement.Party]Gateway
+}
+
+// Values holds large values by reference.
+type Values interface {
+	Resolve(ctx context.Context, data engine.Data) (engine.Data, error)
+	Shrink(ctx context.Context, data engine.Data, limit int) (engine.Data, error)
+}
+
+// A Chooser expands patterns for one task.
+type Chooser struct {
+	// Registry is all that the party sees. It uses its own patterns, and those of the gateways that it has said it does.
+	Registry Registry
+	Party    agreement.Party
+	Resources
+	Values Values
+	// Via has the parties that have handed the task on, to which it cannot go back.
+	Via []agreement.Party
+	// Expanding has the patterns that are being carried out around the task on the same input, the outermost first.
+	Expanding []string
+
+	trusted Registry
+	fitted  map[string]*fit
+}
+
+// A Misfit is the verdict that a pattern cannot be carried out. Absent means that a handler's coming would mend it.
+type Misfit struct {
+	Reason string
+	Absent bool
+}
+
+func (m *Misfit) Error() string { return m.Reason }
+
+func cycle(path []string, joint string) error {
+	return &Misfit{Reason: "cycle: " + strings.Join(path, joint)}
+}
+
+func mismatch(what string, err error) error {
+	return &Misfit{Reason: fmt.Sprintf("type mismatch: %s: %s", what, strings.TrimPrefix(err.Error(), "type error: "))}
+}
+
+// A fit is an implementation whose parts all fit.
+type fit struct {
+	// general is the pattern that was asked for, and pattern the one that has the implementation.
+	general, pattern *Pattern
+	*Implementation
+	handlers []string
+}
+
+// Authors lists those whose patterns count, in the order in which they are tried.
+func (c *Chooser) Authors() []agreement.Party {
+	authors := []agreement.Party{c.Party}
+	for _, party := range slices.Sorted(maps.Keys(c.Gateways)) {
+		if c.Gateways[party].Patterns {
+			authors = append(authors, party)
+		}
+	}
+	return authors
+}
+
+// Choose returns the answer to a task that names a pattern, whose output must have a type. A verdict is a [*Misfit].
+func (c *Chooser) Choose(ctx context.Context, name string, input engine.Data, returns *expr.Type) (answer engine.Answer, err error) {
+	c.trusted, c.fitted = c.Registry.Of(c.Authors()...), map[string]*fit{}
+	if input, err = c.Values.Resolve(ctx, input); err != nil {
+		return answer, err
+	}
+	if builtins[name] != nil {
+		return c.expand(ctx, name, input)
+	}
+	f, err := c.fit(name, input, nil)
+	if err != nil {
+		return answer, err
+	}
+	if err := f.general.takes(input); err != nil {
+		return answer, err
+	}
+	if err := returns.Accepts("its output", f.general.Returns); err != nil {
+		return answer, mismatch("pattern "+name, err)
+	}
+	choice := &engine.Choice{Pattern: name, Implementation: f.Name, Author: f.pattern.Author}
+	if f.pattern.Name != name {
+		choice.Implementation = f.pattern.Name + "/" + f.Name
+	}
+	return engine.Answer{Choice: choice, Files: f.Definition.Files}, nil
+}
+
+// takes says why an input is not of the pattern's type.
+func (p *Pattern) takes(input engine.Data) error {
+	if p.Input == nil {
+		return nil
+	}
+	if err := p.Input.Check("input", expr.Read(input)); err != nil {
+		return mismatch("pattern "+p.Name, err)
+	}
+	return nil
+}
+
+// Vouched reports whether the choice of the pattern around a task has counted on handlers that have gone since.
+// If what is there would do for that choice still, then it is the task's input that nothing fits. Call it after Choose.
+func (c *Chooser) Vouched(t *plan.Task) bool {
+	name, err := plan.ParseName(t.Value.Constant())
+	if err != nil {
+		return false
+	}
+	return slices.ContainsFunc(partsOf(t, name), func(part string) bool {
+		_, err := c.fit(strings.ToLower(part), nil, []string{})
+		return err != nil
+	})
+}
+
+// partsOf lists the patterns that a task is known to need before it runs.
+func partsOf(t *plan.Task, name string) []string {
+	if builtins[name] == nil {
+		return []string{name}
+	}
+	return slices.Concat(t.With.Names("map"), t.With.Names("reduce"), t.With.Names("stages"))
+}
+
+// fit finds the first implementation of a pattern, or of one that is a kind of it, that can run here.
+// path has the patterns that are being expanded around it. Inside them the input is not known yet.
+func (c *Chooser) fit(name string, input engine.Data, path []string) (*fit, error) {
+	if slices.Contains(path, name) {
+		return nil, cycle(append(slices.Clip(path), name), " needs ")
+	}
+	if f := c.fitted[name]; f != nil {
+		return f, nil
+	}
+	named := c.trusted.Named(name)
+	if len(named) == 0 && (len(c.trusted.Kinds(name)) == 0 || slices.Contains(c.Handlers, name)) {
+		return c.handler(name)
+	}
+	candidates, err := c.kinds(name, []string{name})
+	if err != nil {
+		return nil, err
+	}
+	var reasons []string
+	absent := false
+	for _, p := range slices.Concat(named, candidates) {
+		for _, i := range p.Implementations {
+			// A name that only others say they are has no types of its own, so each of those brings its own.
+			f := &fit{general: &Pattern{Name: name, Input: p.Input, Returns: p.Returns}, pattern: p, Implementation: i}
+			var err error
+			if len(named) > 0 {
+				f.general, err = named[0], p.standsFor(named[0])
+			} else if path == nil {
+				err = p.takes(input)
+			}
+			err = cmp.Or(err, c.holds(i, input, path != nil))
+			if err == nil {
+				err = c.fitParts(f, append(slices.Clip(path), name))
+			}
+			if err == nil {
+				c.fitted[name] = f
+				return f, nil
+			}
+			misfit, _ := errors.AsType[*Misfit](err)
+			reasons, absent = append(reasons, fmt.Sprintf("%s/%s: %v", p.Name, i.Name, err)), absent || misfit.Absent
+		}
+	}
+	if len(named) == 0 {
+		if c.Slots(name) > 0 { // the handler for all other names
+			return c.handler(name)
+		}
+		absent = true
+	}
+	if len(reasons) == 0 {
+		reasons = []string{"it has none, and neither has a pattern that is a " + name}
+	}
+	return nil, &Misfit{text.Clip(fmt.Sprintf("no implementation of pattern %s fits: %s", name, strings.Join(reasons, "; ")), 2000), absent}
+}
+
+// handler lets a handler stand for the pattern of its name, where the registry has none.
+func (c *Chooser) handler(name string) (*fit, error) {
+	if c.Slots(name) > 0 {
+		d, err := define(fmt.Sprintf("{process: %q, tasks: {run: {call: %[1]q}}}", name))
+		p := &Pattern{Name: name}
+		return &fit{p, p, &Implementation{Name: "handler", Definition: d}, []string{name}}, err
+	}
+	if others := c.Registry.Named(name); len(others) > 0 {
+		return nil, &Misfit{Reason: fmt.Sprintf("unknown pattern %s: %s has one, which is used here only with patterns: true under its name in gateways", name, others[0].Author)}
+	}
+	return nil, &Misfit{fmt.Sprintf("unknown pattern %s: it is not in the registry, and no handler here has that name", name), true}
+}
+
+// kinds lists the patterns that are a general one, at any remove.
+func (c *Chooser) kinds(general string, path []string) (all Registry, err error) {
+	for _, p := range c.trusted.Kinds(general) {
+		if slices.Contains(path, p.Name) {
+			return nil, cycle(append(path, p.Name), " has the kind ")
+		}
+		further, err := c.kinds(p.Name, append(slices.Clip(path), p.Name))
+		if all = append(append(all, p), further...); err != nil || len(all) > len(c.trusted) {
+			return all, err
+		}
+	}
+	return all, nil
+}
+
+func (i *Implementation) readsInput() bool {
+	return i.If != nil && (slices.Contains(i.If.Reads, "input") || slices.Contains(i.If.Reads, "size"))
+}
+
+// holds says why an implementation's condition does not.
+func (c *Chooser) holds(i *Implementation, input engine.Data, inside bool) error {
+	if i.If == nil || inside && i.readsInput() {
+		return nil
+	}
+	holds, err := i.If.Holds(func(name string) expr.Value {
+		if name == "input" {
+			return expr.Read(input)
+		}
+		return c.variable(name, len(input))
+	})
+	if err != nil {
+		return &Misfit{Reason: err.Error()}
+	} else if !holds {
+		return &Misfit{"it needs " + i.If.Source, !i.readsInput()}
+	}
+	return nil
+}
+
+func (c *Chooser) variable(name string, size int) expr.Value {
+	texts := func(names []string) expr.Value {
+		var list []expr.Value
+		for _, name := range names {
+			list = append(list, expr.Text(name))
+		}
+		return expr.List(list)
+	}
+	fraction := func(f float64) expr.Value { return expr.Read(strconv.AppendFloat(nil, f, 'f', 3, 64)) }
+	switch name {
+	case "handlers":
+		return texts(c.Handlers)
+	case "gateways":
+		var names []string
+		for _, party := range slices.Sorted(maps.Keys(c.Gateways)) {
+			names = append(names, string(party))
+		}
+		return texts(names)
+	case "workers":
+		return expr.Whole(c.Workers)
+	case "slots":
+		return expr.Whole(c.WorkerSlots)
+	case "load":
+		return fraction(float64(c.Busy) / float64(max(c.WorkerSlots, 1)))
+	case "latency":
+		latency := map[string]expr.Value{}
+		for _, handler := range c.Handlers {
+			latency[handler] = fraction(float64(c.Latency[handler]) / float64(time.Millisecond))
+		}
+		return expr.Object(latency)
+	}
+	return expr.Whole(size)
+}
+
+func (c *Chooser) mayHand(pattern string, to agreement.Party) bool {
+	return slices.Contains(c.Gateways[to].Hand, pattern) && to != c.Party && !slices.Contains(c.Via, to)
+}
+
+// fitParts checks all that an implementation names, as far as that is known before it runs.
+func (c *Chooser) fitParts(f *fit, path []string) error {
+	tasks := slices.SortedFunc(f.Definition.Walk, func(a, b *plan.Task) int { return cmp.Or(a.Line-b.Line, cmp.Compare(a.Name, b.Name)) })
+	for _, t := range tasks {
+		if t.Kind == plan.Call && c.Slots(t.Handlers...) == 0 {
+			return &Misfit{"no handler " + strings.Join(t.Handlers, " with ") + " is there", true}
+		}
+		f.handlers = append(f.handlers, t.Handlers...)
+		name, _ := plan.ParseName(t.Value.Constant())
+		gateway, _ := agreement.ParseParty(t.Party.Constant())
+		switch {
+		case t.Kind == plan.Pattern && t.Party != nil && (name == "" || gateway == "") && f.pattern.Author != c.Party:
+			return &Misfit{Reason: "it computes what it hands to whom, which only this party's own patterns may"}
+		case t.Kind != plan.Pattern || name == "":
+		case gateway != c.Party && slices.Contains(c.Via, gateway):
+			return &Misfit{Reason: fmt.Sprintf("cycle: it would go back to %s, which has handed it on", gateway)}
+		case gateway != "" && gateway != c.Party:
+			if !c.mayHand(name, gateway) {
+				return &Misfit{Reason: fmt.Sprintf("the configuration does not hand %s to %s", name, gateway)}
+			}
+		case f.passesOn(t) && c.returnsTo(f, name, path, t.Party != nil && gateway == ""):
+			return &Misfit{Reason: fmt.Sprintf("cycle: it would run pattern %s here again, on the same input", name)}
+		case t.Party != nil && gateway == "", slices.Contains(path, name) && f.readsInput(): // which ends the recursion
+		default:
+			if err := c.fitPart(f, t, name, path); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// passesOn reports whether a task is all of an implementation, and gets its input as it is.
+func (f *fit) passesOn(t *plan.Task) bool {
+	return t == f.Definition.Root.Tasks[0] && (t.With == nil || t.With.IsInput())
+}
+
+// returnsTo reports whether a pattern that f passes its input on to has had that input here already, and so would never end.
+// A computed gateway may be another party, so it is tried once.
+func (c *Chooser) returnsTo(f *fit, name string, path []string, computed bool) bool {
+	if len(path) == 1 && slices.Contains(c.Expanding, name) {
+		return true
+	}
+	return !computed && (name == f.pattern.Name || name == f.general.Name)
+}
+
+func (c *Chooser) fitPart(f *fit, t *plan.Task, name string, path []string) error {
+	for _, partName := range partsOf(t, name) {
+		part, err := c.fit(strings.ToLower(partName), nil, path)
+		if misfit, ok := errors.AsType[*Misfit](err); ok && misfit.Absent && slices.Contains(t.With.Names("map"), partName) && len(c.gatewaysFor(partName)) > 0 {
+			continue
+		} else if err != nil {
+			return err
+		}
+		if f.handlers = append(f.handlers, part.handlers...); partName != name {
+			continue
+		}
+		if err = t.Returns.Accepts("its output", part.general.Returns); err == nil && t.With != nil {
+			err = part.general.Input.Accepts("its input", t.With.Type)
+		}
+		if err != nil {
+			return mismatch(fmt.Sprintf("task %s uses pattern %s", t.Name, name), err)
+		}
+	}
+	return nil
+}
+
+func (c *Chooser) gatewaysFor(pattern string) []agreement.Party {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Gateways)), func(party agreement.Party) bool { return !c.mayHand(pattern, party) })
+}

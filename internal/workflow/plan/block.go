@@ -1,0 +1,212 @@
+package plan
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/workflow/expr"
+	"github.com/synservice/synservice/pip"
+)
+
+// A scope is what the expressions of one block can name.
+type scope struct {
+	outer *scope
+	block *Block
+	vars  map[string]*expr.Type
+	env   *expr.Env
+	// current is the task that is being read, and transaction the nearest that encloses it.
+	current     *Task
+	transaction Transaction
+}
+
+// with adds variables for one expression, or for a block inside.
+func (s *scope) with(vars map[string]*expr.Type) *scope {
+	inner := *s
+	inner.vars = maps.Clone(s.vars)
+	maps.Copy(inner.vars, vars)
+	inner.env = expr.NewEnv(inner.vars)
+	return &inner
+}
+
+// read notes that the current task needs to know of another.
+func (s *scope) read(name string) {
+	for ; s != nil && s.block != nil; s = s.outer {
+		if t := s.block.Task(name); t != nil {
+			if s.current != nil {
+				s.current.reads |= Only(t.Index)
+			}
+			return
+		}
+	}
+}
+
+func (s *scope) isTask(name string) bool {
+	return s != nil && s.block != nil && (s.block.Task(name) != nil || s.outer.isTask(name))
+}
+
+var (
+	taskName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]{0,47}$`)
+	// reserved are our variables, and the words of CEL.
+	reserved = []string{
+		"id", "input", "now", "sender", "item", "index", "document", "event", "start",
+		"true", "false", "null", "in", "as", "break", "const", "continue", "else", "for", "function", "if", "import", "let", "loop",
+		"package", "namespace", "return", "var", "void", "while", "int", "uint", "double", "bool", "string", "bytes", "list", "map", "type",
+		"null_type",
+	}
+	blockKeys = []string{"tasks", "done", "fail", "output", "transaction", "parties", "scope", "refusal"}
+
+	eventType = expr.ObjectOf(map[string]*expr.Type{
+		"type": expr.String, "key": expr.String, "source": expr.String, "id": expr.String, "at": expr.String, "data": nil,
+	})
+	referenceType = expr.ObjectOf(map[string]*expr.Type{"type": expr.String, "id": expr.String})
+)
+
+func stateType(output *expr.Type) *expr.Type {
+	fields := map[string]*expr.Type{"output": output, "reason": expr.String, "round": expr.Int}
+	for name := range States {
+		fields[name] = expr.Boolean
+	}
+	return expr.ObjectOf(fields)
+}
+
+// root reads a whole file.
+func (c *compiler) root(n *yaml.Node, b *Block) {
+	m := c.mapping(n, slices.Concat([]string{"process!", "input", "returns", "start", "timeout", "tasks!"}, blockKeys[1:])...)
+	b.Name, b.Input, b.Returns = c.name(m["process"]), c.dataType(m["input"]), c.dataType(m["returns"])
+	outside := (&scope{vars: map[string]*expr.Type{}}).with(map[string]*expr.Type{
+		"id": expr.String, "input": b.Input, "now": expr.Timestamp, "sender": expr.String,
+	})
+	b.Timeout = textValue(c, m["timeout"], outside, ParseDuration)
+	c.block(m, b, outside)
+	if b.Output != nil {
+		c.check(m["output"], b.Returns.Accepts("the output", b.Output.Type))
+	}
+	if m["start"] != nil && b.Path == "" {
+		c.definition.Start = c.start(m["start"], b)
+	}
+}
+
+func (c *compiler) start(n *yaml.Node, b *Block) *Start {
+	m := c.mapping(n, "event", "source", "key", "if", "id", "answer")
+	if m["answer"] == nil {
+		if m["event"] == nil && (n.Kind == yaml.MappingNode || n.Tag == "!!null") {
+			c.errorf(n, "start needs an event, or the task whose answer starts the process")
+		}
+		in := (&scope{vars: map[string]*expr.Type{}}).with(map[string]*expr.Type{"event": eventType})
+		return &Start{Event: new(c.selector(m, in)), ID: textValue(c, m["id"], in, agreement.ParseID)}
+	}
+	t := b.Task(c.text(m["answer"]))
+	if t == nil || t.Kind != Answer || t.When.Source != "" || t.ID != nil || len(m) > 1 {
+		c.errorf(n, "answer stands alone here, and names a task of this process that answers, and has neither a gate nor an id")
+	}
+	if slices.ContainsFunc(b.Tasks, func(t *Task) bool { return t.Site != "" }) {
+		c.errorf(n, "a process that a request starts runs at one party, so its tasks can have no site")
+	}
+	return &Start{Answer: t}
+}
+
+// block reads the keys that a process, a compound task and an answer share.
+func (c *compiler) block(m mapping, b *Block, outside *scope) {
+	if n := m["transaction"]; n != nil {
+		if b.Transaction = Transaction(c.text(n)); b.Transaction != Saga && b.Transaction != TwoPhase {
+			c.errorf(n, "unknown transaction %q: use saga or two-phase", b.Transaction)
+		}
+	}
+	for _, key := range []string{"parties", "scope"} {
+		if m[key] != nil && b.Transaction != TwoPhase {
+			c.errorf(m[key], "%s needs transaction: two-phase", key)
+		}
+	}
+	b.Parties, b.Scope = c.parties(m["parties"], outside), textValue(c, m["scope"], outside, agreement.ParseID)
+	entries := c.entries(m["tasks"])
+	if n := m["tasks"]; len(entries) > MaxTasks {
+		c.errorf(entries[MaxTasks].key, "there can be at most %d tasks here: group some of them in compound tasks", MaxTasks)
+		return
+	} else if n != nil && len(entries) == 0 {
+		if n.Kind == yaml.MappingNode || n.Tag == "!!null" {
+			c.errorf(n, "there must be at least one task here")
+		}
+		return
+	}
+	before := len(c.mistakes)
+	in := c.tasks(entries, b, outside)
+	b.Done, b.Fail, b.Output = c.gate(m["done"], in), c.gate(m["fail"], in), c.value(m["output"], in)
+	b.Refusal = textValue(c, m["refusal"], in, anyText)
+	if len(c.mistakes) == before && len(c.misnamed) == 0 { // a gate with a mistake has lost a part
+		c.analyse(b)
+	}
+}
+
+func (c *compiler) tasks(entries []entry, b *Block, outside *scope) *scope {
+	c.definition.blocks[b.Path] = b
+	vars, keys := map[string]*expr.Type{}, make([]mapping, len(entries))
+	for i, e := range entries {
+		if name := e.key.Value; slices.Contains(reserved, name) {
+			c.errorf(e.key, "%q has a meaning in expressions: give the task another name", name)
+		} else if mended := strings.NewReplacer("-", "_", " ", "_", ".", "_").Replace(name); mended != name && taskName.MatchString(mended) {
+			c.errorf(e.key, "%q cannot be a task's name, which expressions use: write %s", name, mended)
+			c.misnamed = append(c.misnamed, name)
+		} else if !taskName.MatchString(name) {
+			c.errorf(e.key, "%q cannot be a task's name, which expressions use: use a letter, then up to 47 letters, digits and _", name)
+		}
+		t := &Task{Name: e.key.Value, Index: i, File: c.file, Line: e.key.Line}
+		keys[i] = c.taskKeys(e, t)
+		b.Tasks = append(b.Tasks, t)
+		if !slices.Contains(reserved, t.Name) {
+			vars[t.Name] = stateType(c.outputType(keys[i], t))
+		}
+	}
+	in := outside.with(vars)
+	if in.outer, in.block = outside, b; b.Transaction != "" {
+		in.transaction = b.Transaction
+	}
+	for i, t := range b.Tasks {
+		in.current = t
+		c.task(keys[i], t, in)
+	}
+	in.current = nil
+	return in
+}
+
+func (c *compiler) selector(m mapping, in *scope) Selector {
+	return Selector{
+		Type: c.name(m["event"]), Key: textValue(c, m["key"], in, agreement.ParseID), Source: textValue(c, m["source"], in, agreement.ParseID),
+		If: c.condition(m["if"], c.text(m["if"]), in.with(map[string]*expr.Type{"event": eventType})),
+	}
+}
+
+// Walk yields every task of a definition, those inside others too, in no order.
+func (d *Definition) Walk(yield func(*Task) bool) {
+	for _, b := range d.blocks {
+		for _, t := range b.Tasks {
+			if !yield(t) {
+				return
+			}
+		}
+	}
+}
+
+// PIPs lists those of a definition's conversations, in order.
+func (d *Definition) PIPs() (codes []pip.Code) {
+	for t := range d.Walk {
+		if t.PIP != "" {
+			codes = append(codes, t.PIP)
+		}
+	}
+	slices.Sort(codes)
+	return slices.Compact(codes)
+}
+
+// Handlers lists the handlers that a definition names, in order.
+func (d *Definition) Handlers() (names []string) {
+	for t := range d.Walk {
+		names = append(append(names, t.Handlers...), t.Undo, t.Commit)
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}

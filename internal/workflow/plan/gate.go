@@ -1,0 +1,160 @@
+package plan
+
+import (
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/synservice/synservice/internal/workflow/expr"
+)
+
+// A State is what a gate can wait for a task to reach.
+type State string
+
+// The states. A task that has timed out has failed too.
+const (
+	Executing State = "executing"
+	Done      State = "done"
+	Failed    State = "failed"
+	TimedOut  State = "timed_out"
+)
+
+// States has every name by which an expression can ask for a state.
+var States = map[string]State{
+	"executing": Executing, "done": Done, "failed": Failed, "timed_out": TimedOut, "prepared": Done, "committed": Done, "aborted": Failed,
+}
+
+// A Gate is an AND/OR tree. A leaf is a task's state, or a condition. The zero value is open.
+type Gate struct {
+	All, Any []*Gate
+
+	Task  int
+	State State
+	// Condition counts only once all of the Tasks that it reads have ended, so that an open gate stays open.
+	Condition *expr.Expr
+	Tasks     Group
+
+	Source string
+	line   int
+}
+
+// Facts are what a block's tasks have reached.
+type Facts interface {
+	Reached(task int, state State) bool
+	Holds(condition *expr.Expr) bool
+}
+
+// A Cause is the tasks that have opened a gate. Failures are those that did it by failing.
+type Cause struct{ Tasks, Failures Group }
+
+func (c Cause) and(o Cause) Cause { return Cause{c.Tasks | o.Tasks, c.Failures | o.Failures} }
+
+// Open reports whether the gate is open, and why. Alternatives that involve a task of prefer hide the others.
+func (g *Gate) Open(f Facts, prefer Group) (cause Cause, open bool) {
+	switch {
+	case g.Any != nil:
+		var preferred Cause
+		for _, part := range g.Any {
+			if c, ok := part.Open(f, prefer); ok && c.Tasks&prefer != 0 {
+				preferred, open = preferred.and(c), true
+			} else if ok {
+				cause, open = cause.and(c), true
+			}
+		}
+		if preferred.Tasks != 0 {
+			cause = preferred
+		}
+		return cause, open
+	case g.Condition != nil:
+		for task := range g.Tasks.All {
+			if !f.Reached(task, Done) && !f.Reached(task, Failed) {
+				return cause, false
+			}
+		}
+		return Cause{Tasks: g.Tasks}, f.Holds(g.Condition)
+	case g.State == Failed || g.State == TimedOut:
+		return Cause{g.Tasks, g.Tasks}, f.Reached(g.Task, g.State)
+	case g.State != "":
+		return Cause{Tasks: g.Tasks}, f.Reached(g.Task, g.State)
+	}
+	for _, part := range g.All {
+		c, ok := part.Open(f, prefer)
+		if !ok {
+			return cause, false
+		}
+		cause = cause.and(c)
+	}
+	return cause, true
+}
+
+// Leaves yields the states and conditions of a gate, which may be nil.
+func (g *Gate) Leaves(yield func(*Gate) bool) { g.leaves(yield) }
+
+func (g *Gate) leaves(yield func(*Gate) bool) bool {
+	if g == nil {
+		return true
+	}
+	if g.State != "" || g.Condition != nil {
+		return yield(g)
+	}
+	for _, parts := range [][]*Gate{g.All, g.Any} {
+		for _, part := range parts {
+			if !part.leaves(yield) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// All yields the tasks in order.
+func (g Group) All(yield func(task int) bool) {
+	for task := 0; g>>task != 0 && task < MaxTasks; task++ {
+		if g.Has(task) && !yield(task) {
+			return
+		}
+	}
+}
+
+// gate reads a gate over the tasks of in. An absent one is nil.
+func (c *compiler) gate(n *yaml.Node, in *scope) *Gate {
+	if n == nil {
+		return nil
+	}
+	written := c.text(n)
+	source := strings.TrimPrefix(written, "=")
+	logic, err := expr.Split(source)
+	if written == "" || c.namesMisnamed(source) || c.check(n, err) {
+		return &Gate{}
+	}
+	g := c.logic(n, logic, in)
+	g.Source, g.line = strings.Join(strings.Fields(source), " "), n.Line
+	return g
+}
+
+func (c *compiler) logic(n *yaml.Node, l expr.Logic, in *scope) *Gate {
+	g := &Gate{line: n.Line}
+	for _, part := range l.All {
+		g.All = append(g.All, c.logic(n, part, in))
+	}
+	for _, part := range l.Any {
+		g.Any = append(g.Any, c.logic(n, part, in))
+	}
+	if l.Source == "" || l.Source == "start" {
+		return g
+	}
+	if state := States[l.Field]; state != "" && in.vars[l.Name] != nil && in.outer.isTask(l.Name) && in.block.Task(l.Name) == nil {
+		c.errorf(n, "%s is outside this compound task, whose tasks wait only for each other: put the gate on the compound task", l.Name)
+	} else if t := in.block.Task(l.Name); t != nil && state != "" {
+		g.Task, g.State, g.Tasks, g.Source = t.Index, state, Only(t.Index), l.Source
+		in.read(l.Name)
+	} else if g.Condition = c.condition(n, l.Source, in); g.Condition != nil {
+		g.Source = g.Condition.Source
+		for _, name := range g.Condition.Reads {
+			if t := in.block.Task(name); t != nil {
+				g.Tasks |= Only(t.Index)
+			}
+		}
+	}
+	return g
+}

@@ -1,0 +1,58 @@
+package plan
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestWarnings(t *testing.T) {
+	const (
+		answer = "stop: {cancel: ship.done, answer: {pip: 3C3, from: b}}"
+		ship   = "ship: {cancel: stop.done, wait: shipped}"
+		vote   = "stop: {cancel: ship.done, transaction: two-phase, parties: [b], tasks: {x: {set: 1}}}"
+		bill   = "bill: {when: ship.done, call: bill}"
+		race   = "p.yaml:3: stop can still be done after ship has opened its cancel gate, " +
+			"since another party has a say in its end: "
+		guard = race + "add && stop.failed to the gate of bill"
+	)
+	for name, c := range map[string]struct {
+		file File
+		want string
+	}{
+		"an answer":    {tasks(answer, ship, bill), guard},
+		"one way":      {tasks(answer, "ship: {wait: shipped}", bill), guard},
+		"a send":       {tasks("stop: {cancel: ship.done, send: {pip: 3C3, to: b, document: 1}}", ship, bill), guard},
+		"a gateway":    {tasks("stop: {cancel: ship.done, pattern: x, gateway: b}", ship, bill), guard},
+		"two-phase":    {tasks(vote, ship, bill), guard},
+		"two sites":    {tasks("stop: {cancel: ship.done, site: b, wait: stop}", "ship: {wait: shipped}", bill), guard},
+		"no follower":  {tasks(answer, ship), race + "add a task for stop.done && ship.done"},
+		"a zone":       {tasks(`x: {set: '=now.getHours("Local")'}`), `p.yaml:3: unknown time zone "Local"`},
+		"safe":         {tasks(answer, ship, "bill: {when: ship.done && stop.failed, call: bill}"), ""},
+		"two waits":    {tasks("stop: {cancel: ship.done, wait: stop}", ship, bill), ""},
+		"in order":     {tasks(answer, "ship: {when: stop.failed, wait: shipped}", bill), ""},
+		"other branch": {tasks(answer, "ship: {wait: shipped}", "sorry: {when: ship.failed, call: sorry}"), ""},
+		"known zone":   {tasks(`x: {set: '=now.getHours("Europe/Berlin") + now.getHours(id)'}`), ""},
+	} {
+		got := compiled(t, c.file).Warnings
+		if c.want == "" && len(got) > 0 || c.want != "" && (len(got) != 1 || !strings.HasPrefix(got.Error(), c.want)) {
+			t.Errorf("%s: got %q, want %q", name, got.Error(), c.want)
+		}
+	}
+}
+
+func TestTheExamplesHaveNoWarnings(t *testing.T) {
+	names, _ := filepath.Glob("../../../examples/*/*.yaml") // the pattern is well formed
+	checked := 0
+	for _, name := range names {
+		d, err := LoadFile(name)
+		if err != nil {
+			continue // patterns and configurations are there too, and each example's test loads its processes
+		}
+		checked++
+		same(t, name, d.Warnings.Error(), "")
+	}
+	if checked == 0 {
+		t.Error("no example was found")
+	}
+}

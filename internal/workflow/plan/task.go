@@ -1,0 +1,289 @@
+package plan
+
+import (
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/workflow/expr"
+	"github.com/synservice/synservice/pip"
+)
+
+const (
+	// maxRetries is far more than any policy that is meant.
+	maxRetries = 1000
+	// maxChain keeps the name of a call's work short.
+	maxChain = 16
+)
+
+var (
+	kinds = []Kind{Call, Set, Ask, Sleep, Wait, Send, Answer, Read, Write, Tasks, Process, Pattern}
+	// outerKeys belong to a whole list where a task has each, and all others to one item.
+	outerKeys = []string{"when", "at", "cancel", "each", "width", "site"}
+	// A conversation keeps its own time limits, and one that has ended cannot be tried again.
+	kindKeys = map[Kind][]string{
+		Call:    {"with", "returns", "timeout", "retry", "undo", "commit"},
+		Set:     {"returns"},
+		Ask:     {"with", "returns", "timeout", "retry", "undo"},
+		Sleep:   {"with", "max"},
+		Wait:    {"timeout"},
+		Send:    {"returns", "undo"},
+		Answer:  {"returns", "timeout", "undo"},
+		Read:    {"returns", "retry"},
+		Write:   {"retry"},
+		Tasks:   slices.Concat([]string{"with", "returns", "timeout", "retry", "undo"}, blockKeys[1:]),
+		Process: {"with", "returns", "timeout", "retry", "undo"},
+		Pattern: {"with", "returns", "timeout", "retry", "undo", "gateway"},
+	}
+)
+
+// taskKeys finds out what a task does.
+func (c *compiler) taskKeys(e entry, t *Task) mapping {
+	var found []Kind
+	for i := 0; e.value.Kind == yaml.MappingNode && i < len(e.value.Content); i += 2 {
+		if kind := Kind(e.value.Content[i].Value); slices.Contains(kinds, kind) {
+			found = append(found, kind)
+		}
+	}
+	if len(found) != 1 {
+		c.errorf(e.key, "task %s must have exactly one of %s", t.Name, text.Join(kinds, ", "))
+		return mapping{}
+	}
+	if t.Kind = found[0]; t.Kind == Send && (has(e.value, "timeout") || has(e.value, "retry")) {
+		c.errorf(e.key, "only its result ends a conversation, so %s can have neither timeout nor retry: use time-to-perform, and a gate on its failure", t.Name)
+		return mapping{"send": c.mapping(e.value, slices.Concat([]string{"send", "timeout", "retry"}, outerKeys, kindKeys[Send])...)["send"]}
+	}
+	m := c.mapping(e.value, slices.Concat([]string{string(t.Kind)}, outerKeys, kindKeys[t.Kind])...)
+	if m["each"] != nil {
+		t.Kind = Each
+	} else if m["width"] != nil {
+		c.errorf(m["width"], "width needs each")
+	}
+	return m
+}
+
+// outputType is known before any expression is read, since each may name any task.
+func (c *compiler) outputType(m mapping, t *Task) *expr.Type {
+	output := c.dataType(m["returns"])
+	if t.Kind == Each {
+		return expr.ListOf(output)
+	}
+	if t.Kind == Process {
+		if t.Body = c.callee(m["process"]); t.Body != nil && output == nil {
+			return t.Body.Returns
+		}
+	}
+	switch t.Returns = output; {
+	case t.Kind == Write:
+		return referenceType
+	case t.Kind == Wait && mappingOnly(m["wait"]) != nil && has(m["wait"], "all"):
+		return expr.ListOf(eventType)
+	case t.Kind == Wait:
+		return eventType
+	case t.Kind == Set && output == nil && mappingOnly(m["set"]) != nil:
+		output = expr.ObjectOf(nil)
+		for _, e := range c.entries(m["set"]) {
+			output.Fields[e.key.Value] = expr.Field{}
+		}
+	}
+	return output
+}
+
+func mappingOnly(n *yaml.Node) *yaml.Node {
+	if n.Kind != yaml.MappingNode {
+		return nil
+	}
+	return n
+}
+
+func (c *compiler) callee(n *yaml.Node) *Block {
+	written := c.text(n)
+	if written == "" {
+		return nil
+	}
+	name := path.Join(path.Dir(c.file), written)
+	within, ok := strings.CutPrefix(name, strings.TrimSuffix(c.folder, "/")+"/")
+	if strings.Contains(written, `\`) {
+		c.errorf(n, "%s has a backslash: write a path with /", written)
+	} else if !ok && c.folder != "." || !fs.ValidPath(within) || path.IsAbs(written) {
+		c.errorf(n, "%s is outside the folder of the first definition: move it there, or below", written)
+	} else if b, err := c.process(name); err != nil {
+		c.errorf(n, "process names a file beside this one, and %s cannot be read: %v", written, err)
+	} else {
+		return b
+	}
+	return nil
+}
+
+func (c *compiler) task(m mapping, t *Task, in *scope) {
+	if t.When, t.Cancel = c.gate(m["when"], in), c.gate(m["cancel"], in); t.When == nil {
+		t.When = &Gate{}
+	}
+	if site := c.text(m["site"]); site != "" {
+		var err error
+		if t.Site, err = agreement.ParseParty(site); !c.check(m["site"], err) && in.block.Path != "" {
+			c.errorf(m["site"], "only an outermost task has a site")
+		}
+	}
+	t.At = textValue(c, m["at"], in, func(s string) (time.Time, error) { return ParseStart(s, time.Time{}) })
+	if t.Kind == Each {
+		c.each(m, t, in)
+		return
+	}
+	t.With, t.Timeout = c.value(m["with"], in), textValue(c, m["timeout"], in, ParseDuration)
+	retry := c.mapping(m["retry"], "times!", "after")
+	t.Retries, t.RetryAfter = c.count(retry["times"], maxRetries), c.duration(retry["after"])
+	c.compensation(m, t, in)
+
+	switch n := m[string(t.Kind)]; t.Kind {
+	case Call:
+		for _, name := range c.list(n) {
+			t.Handlers = append(t.Handlers, c.name(name))
+		}
+		if len(t.Handlers) == 0 || len(t.Handlers) > maxChain {
+			c.errorf(n, "a call names from 1 to %d handlers", maxChain)
+		}
+	case Set:
+		t.Value = c.value(n, in)
+		c.check(n, t.Returns.Accepts("the value", t.Value.Type))
+	case Ask:
+		t.Value = textValue(c, n, in, anyText)
+	case Sleep:
+		if t.Value, t.Max = textValue(c, n, in, ParseDuration), c.duration(m["max"]); t.Value.computed != nil && m["max"] == nil {
+			c.errorf(n, "a computed sleep needs a bound: add max, such as 24h")
+		} else if d, err := ParseDuration(t.Value.Constant()); err == nil && t.Max > 0 && d > t.Max {
+			c.errorf(n, "the sleep is longer than its max: shorten it, or remove max")
+		}
+	case Wait:
+		c.wait(n, t, in)
+	case Send, Answer:
+		c.conversation(n, t, in)
+	case Read, Write:
+		o := c.mapping(n, map[Kind][]string{Read: {"type!", "id!"}, Write: {"type!", "id!", "value!"}}[t.Kind]...)
+		t.Type, t.ID, t.Value = textValue(c, o["type"], in, ParseName), textValue(c, o["id"], in, agreement.ParseID), c.value(o["value"], in)
+	case Tasks:
+		t.Body = inside(in.block, t)
+		if c.block(m, t.Body, in); t.Body.Output != nil {
+			c.check(m["output"], t.Returns.Accepts("the output", t.Body.Output.Type))
+		}
+	case Process:
+		if t.Body != nil && t.With != nil {
+			c.check(m["with"], t.Body.Input.Accepts("the input of "+t.Body.Name, t.With.Type))
+		}
+		if t.Body != nil {
+			c.check(n, t.Returns.Accepts("the output of "+t.Body.Name, t.Body.Returns))
+		}
+	case Pattern:
+		t.Value, t.Party = textValue(c, n, in, ParseName), textValue(c, m["gateway"], in, agreement.ParseParty)
+	case Each:
+	}
+}
+
+func anyText(s string) (string, error) { return s, nil }
+
+func inside(b *Block, t *Task) *Block { return &Block{Path: b.Path + "/" + t.Name, Name: t.Name} }
+
+func (c *compiler) compensation(m mapping, t *Task, in *scope) {
+	switch t.Undo, t.Commit = c.name(m["undo"]), c.name(m["commit"]); {
+	case t.Undo != "" && in.transaction == "":
+		c.errorf(m["undo"], "undo runs when a transaction aborts, and there is none: add transaction: saga to the process, or to a compound task")
+	case t.Commit != "" && in.transaction != TwoPhase:
+		c.errorf(m["commit"], "commit needs transaction: two-phase on the process, or on a compound task")
+	case t.Commit != "" && t.Undo == "":
+		c.errorf(m["commit"], "a task that prepares needs undo too, for when the transaction aborts")
+	}
+}
+
+// each makes a block for one item, whose only task is the rest of this one.
+func (c *compiler) each(m mapping, t *Task, in *scope) {
+	t.Value, t.Width, t.Body = c.value(m["each"], in), c.value(m["width"], in), inside(in.block, t)
+	c.check(m["each"], expr.ListOf(nil).Accepts("each", t.Value.Type))
+	if t.Width != nil && t.Width.constant == nil {
+		c.check(m["width"], expr.Int.Accepts("width", t.Width.Type))
+	} else if width, err := strconv.Atoi(t.Width.Constant()); t.Width != nil && (err != nil || width < 1 || t.Width.Type != expr.Decimal) {
+		c.errorf(m["width"], "width is how many items run at once: give a whole number from 1")
+	}
+	vars := map[string]*expr.Type{"item": nil, "index": expr.Int}
+	if t.Value.Type != nil {
+		vars["item"] = t.Value.Type.Item
+	}
+	rest := &yaml.Node{Kind: yaml.MappingNode, Line: t.Line}
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		if value := m[key]; !slices.Contains(outerKeys, key) {
+			rest.Content = append(rest.Content, &yaml.Node{Value: key, Line: value.Line}, value)
+		}
+	}
+	c.tasks([]entry{{&yaml.Node{Value: t.Name, Line: t.Line}, rest}}, t.Body, in.with(vars))
+}
+
+func (c *compiler) wait(n *yaml.Node, t *Task, in *scope) {
+	selectors := []*yaml.Node{n}
+	if entries := c.entries(mappingOnly(n)); len(entries) == 1 && (entries[0].key.Value == "all" || entries[0].key.Value == "any") {
+		selectors, t.AnyOne = c.list(entries[0].value), entries[0].key.Value == "any"
+	} else {
+		t.AnyOne = true
+	}
+	if len(selectors) == 0 || len(selectors) > MaxSelectors || n.Kind == yaml.SequenceNode {
+		c.errorf(n, "a wait is for one event, or has all or any with a list of up to %d", MaxSelectors)
+		return
+	}
+	for _, one := range selectors {
+		m := mapping{"event": one}
+		if one.Kind != yaml.ScalarNode {
+			m = c.mapping(one, "event!", "key", "source", "if")
+		}
+		t.Selectors = append(t.Selectors, c.selector(m, in))
+	}
+}
+
+func (c *compiler) conversation(n *yaml.Node, t *Task, in *scope) {
+	var m mapping
+	if t.Kind == Send {
+		m = c.mapping(n, "pip!", "to!", "document!", "id", "notify", "time-to-perform")
+		t.Party, t.Value, t.Notify = textValue(c, m["to"], in, agreement.ParseParty), c.value(m["document"], in), c.parties(m["notify"], in)
+		t.Perform = textValue(c, m["time-to-perform"], in, ParseDuration)
+	} else {
+		m = c.mapping(n, "pip!", "from", "id", "accept", "refusal", "tasks", "done", "fail", "response")
+		t.Party, t.Body = textValue(c, m["from"], in, agreement.ParseParty), inside(in.block, t)
+		// What its tasks do stands or falls with the conversation.
+		t.Body.Transaction, m["output"] = Saga, m["response"]
+		reading := in.with(map[string]*expr.Type{"document": t.Returns})
+		t.Body.Accept = c.condition(m["accept"], c.text(m["accept"]), reading)
+		c.block(m, t.Body, reading)
+	}
+	if t.ID = textValue(c, m["id"], in, agreement.ParseID); t.ID == nil && t.Kind == Answer {
+		c.definition.answers = append(c.definition.answers, t)
+	}
+	if code := c.text(m["pip"]); code != "" {
+		var err error
+		t.PIP, err = pip.ParseCode(code)
+		c.check(m["pip"], err)
+	}
+}
+
+// CheckPIPs finds the conversations that a catalogue does not know, or defines otherwise.
+func (d *Definition) CheckPIPs(catalogue *pip.Catalogue) error {
+	c := &compiler{}
+	for t := range d.Walk {
+		if c.file = t.File; t.PIP == "" {
+			continue
+		}
+		switch p, err := catalogue.Lookup(t.PIP); {
+		case err != nil:
+			c.add(t.Line, "%v", err)
+		case t.Kind == Answer && p.TwoAction() && t.Body.Output == nil:
+			c.add(t.Line, "PIP %s has two actions, so %s needs a response", t.PIP, t.Name)
+		case t.Kind == Answer && !p.TwoAction() && t.Body.Output != nil:
+			c.add(t.Line, "PIP %s has one action, so %s can give no response", t.PIP, t.Name)
+		}
+	}
+	return c.result()
+}
