@@ -17,8 +17,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/cli/bench"
-	"github.com/synservice/synservice/internal/pace"
 )
 
 // A lab is one run's settings, and its temporary folder.
@@ -73,7 +73,7 @@ func main() {
 func (l lab) run(names []string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	pace.Set() // the baselines' clients get what ours get
+	cli.TuneRuntime() // the baselines' clients get what ours get
 	if l.dir, err = os.MkdirTemp(l.dir, "synservice-lab-"); err != nil {
 		return err
 	}

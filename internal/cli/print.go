@@ -17,7 +17,6 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/exchange/protocol"
-	"github.com/synservice/synservice/internal/lookalike"
 )
 
 // Logger writes to the command's stderr, from the given level on.
@@ -93,7 +92,7 @@ func PrintAgreements(w io.Writer, list []agreement.Status) error {
 		}
 		printAgreement(t, s)
 	}
-	if fields := lookalike.Differences(list); len(fields) > 0 {
+	if fields := protocol.Differences(list); len(fields) > 0 {
 		t.Row()
 		t.Row(fmt.Sprintf("These are separate agreements: they have the same id, and differ in %s.", strings.Join(fields, " and ")))
 		t.Row("An outcome counts only where id, scope, parties and rule are all the same.")

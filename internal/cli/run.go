@@ -17,7 +17,6 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/base/text"
-	"github.com/synservice/synservice/internal/pace"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -54,7 +53,7 @@ func Usagef(format string, args ...any) error { return ExitUsage.With(fmt.Errorf
 
 // Run executes a program, and returns its exit code. The first interrupt ends the command's context; a second one kills.
 func Run(root *cobra.Command) int {
-	pace.Set()
+	TuneRuntime()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)

@@ -4,13 +4,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/cli/load"
-	"github.com/synservice/synservice/internal/pace"
 )
 
 // Benchmark is "synservice bench" for the profiler: go test ./internal/cli/bench -bench /agreements -cpuprofile cpu.out
 func Benchmark(b *testing.B) {
-	pace.Set()
+	cli.TuneRuntime()
 	for name, c := range map[string]Config{
 		"agreements":    {Plan: load.Plan{Clients: 512}},
 		"alone":         {Plan: load.Plan{Clients: 1}},

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/hub/trust"
-	"github.com/synservice/synservice/internal/lookalike"
 )
 
 // Hub adds a hub's console at /. running returns the service, or why there is none.
@@ -88,7 +88,7 @@ func searchAgreements(r *http.Request, v service.View) (string, agreementSearch,
 // find reports whether an agreement has the whole id.
 func (s *agreementSearch) find(v service.View) (bool, error) {
 	found, err := v.Find(s.ID)
-	s.Differences = lookalike.Differences(found)
+	s.Differences = protocol.Differences(found)
 	for _, a := range newestFirst(found) {
 		switch {
 		case !s.filter.Matches(a):
@@ -148,7 +148,7 @@ func readAgreement(r *http.Request, v service.View) (_ string, p agreementPage, 
 	}
 	p.Status = found[i]
 	for _, s := range slices.Delete(found, i, i+1) {
-		p.Others = append(p.Others, other{s, lookalike.Differences([]agreement.Status{p.Status, s})})
+		p.Others = append(p.Others, other{s, protocol.Differences([]agreement.Status{p.Status, s})})
 	}
 	var spoke, silent []voice
 	for _, party := range p.Parties {

@@ -1,5 +1,4 @@
-// Package pace sets Go's runtime for programs that may come under load. GOGC and GOMAXPROCS, where set, win.
-package pace
+package cli
 
 import (
 	"os"
@@ -17,8 +16,8 @@ const (
 	syncing = 2
 )
 
-// Set may be called any number of times.
-var Set = sync.OnceFunc(func() {
+// TuneRuntime prepares a program that may come under load. GOGC and GOMAXPROCS, where set, win.
+var TuneRuntime = sync.OnceFunc(func() {
 	if os.Getenv("GOGC") == "" {
 		afterCollection(leaveRoom)
 	}

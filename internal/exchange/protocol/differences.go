@@ -1,5 +1,4 @@
-// Package lookalike explains agreements that have one id and other terms, the likeliest mistake of an integration.
-package lookalike
+package protocol
 
 import (
 	"slices"
