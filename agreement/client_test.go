@@ -109,7 +109,8 @@ func TestClosedConnectionEndsTheWaitAsPending(t *testing.T) {
 	submitted := buyer.submit(success("PO-1"))
 	nc.Close()
 	_, err := submitted.Wait(buyer.ctx)
-	if as[*agreement.PendingError](t, err); buyer.ctx.Err() != nil {
+	as[*agreement.PendingError](t, err)
+	if buyer.ctx.Err() != nil {
 		t.Error("waited until the context ended")
 	}
 }

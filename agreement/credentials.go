@@ -65,7 +65,8 @@ func (c *Credentials) Connect(servers string, options ...nats.Option) (*nats.Con
 }
 
 func (c *Credentials) needsTLS(server string) bool {
-	if server = strings.TrimSpace(server); !strings.Contains(server, "://") {
+	server = strings.TrimSpace(server)
+	if !strings.Contains(server, "://") {
 		server = "nats://" + server
 	}
 	u, err := url.Parse(server)

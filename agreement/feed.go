@@ -76,7 +76,8 @@ func (c *Client) watch(ctx context.Context, after Position, follow bool, options
 			if err != nil {
 				return err
 			}
-			if after++; filter.keeps(c.party, result.Terms) && !yield(FeedItem{after, result}) {
+			after++
+			if filter.keeps(c.party, result.Terms) && !yield(FeedItem{after, result}) {
 				return nil
 			}
 		}

@@ -32,7 +32,8 @@ const EveryRule Rule = "*"
 // under another rule, a success does not mean that every named party has agreed.
 func WithRule(rule Rule) WatchOption {
 	return func(f *filter) (err error) {
-		if f.rule = rule; rule != "" && rule != EveryRule {
+		f.rule = rule
+		if rule != "" && rule != EveryRule {
 			f.rule, err = parseRule(rule, nil)
 		}
 		return err

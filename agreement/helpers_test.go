@@ -91,7 +91,8 @@ func (p party) feed(after agreement.Position, n int) (items []agreement.FeedItem
 		if err != nil {
 			p.t.Fatalf("after %d of %d results: %v", len(items), n, err)
 		}
-		if items = append(items, item); len(items) == n {
+		items = append(items, item)
+		if len(items) == n {
 			break
 		}
 	}

@@ -122,7 +122,8 @@ func (l lab) deadlines(ctx context.Context) error {
 		if item.Result.Reason != agreement.Timeout || seen[item.Result.ID] {
 			return fmt.Errorf("wrong result %s", item.Result.Bytes())
 		}
-		if seen[item.Result.ID] = true; len(seen) == n {
+		seen[item.Result.ID] = true
+		if len(seen) == n {
 			break
 		}
 	}

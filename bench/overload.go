@@ -88,7 +88,8 @@ func (h *hub) awaitDecided(ctx context.Context, nc *nats.Conn, each int) (int, e
 	for start := time.Now(); last == 0; time.Sleep(100 * time.Millisecond) {
 		limited, cancel := context.WithTimeout(ctx, 3*time.Minute)
 		ack, err := js.Publish(limited, subject.Namespace("").HubQueue(1).ControlSubject(), []byte(machine.Tick))
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			last = ack.Sequence
 		} else if time.Since(start) > 3*time.Minute || ctx.Err() != nil {
 			return 0, err

@@ -253,7 +253,8 @@ func (l lab) workers(ctx context.Context) error {
 			var times []float64
 			for range min(l.rounds, 3) {
 				seconds, err := l.spread(ctx, work.command, work.items, workers)
-				if times = append(times, seconds); err != nil {
+				times = append(times, seconds)
+				if err != nil {
 					return err
 				}
 			}

@@ -55,7 +55,8 @@ func (m *Manager) Watch(ctx context.Context, after Position) iter.Seq2[FeedItem,
 				return
 			}
 			for item, err := range m.Ended(at) {
-				if at = item.Position; !yield(item, err) || err != nil {
+				at = item.Position
+				if !yield(item, err) || err != nil {
 					return
 				}
 			}

@@ -82,7 +82,8 @@ func TestARejectedRequestIsCorrected(t *testing.T) {
 		t.Fatalf("the buyer has %+v", c)
 	}
 	w.ends(must(buyer.Send(w.ctx, orderRequest())).Ref, success, buyer, seller)
-	if app.want(t, 2, 1); app.agreed[0] != string(order) {
+	app.want(t, 2, 1)
+	if app.agreed[0] != string(order) {
 		t.Errorf("%s was agreed", app.agreed[0])
 	}
 }

@@ -76,7 +76,8 @@ func TestAnAckThatRacesTheLastTimerGivesOneEnd(t *testing.T) {
 				if outcomes := events(c, conversation.EventOutcome); theirs.State != c.State || len(outcomes) != 2 {
 					t.Errorf("%s: the buyer has %s after the outcomes %v, and the seller %s", c.ID, c.State, outcomes, theirs.State)
 				}
-				if ack = ack * 5 / 4; c.Succeeded() {
+				ack = ack * 5 / 4
+				if c.Succeeded() {
 					succeeded.Add(1)
 					ack = max(ack*3/5, time.Millisecond)
 				}

@@ -42,7 +42,8 @@ func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
 		case unreadable != nil:
 			return nil, unreadable
 		case err != nil && c != nil:
-			if c, unreadable = protocol.Load(m.party, canonical.Key(), latest); unreadable != nil {
+			c, unreadable = protocol.Load(m.party, canonical.Key(), latest)
+			if unreadable != nil {
 				return nil, unreadable
 			}
 		case err != nil:

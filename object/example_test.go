@@ -62,7 +62,8 @@ func ExampleStore_Transactions() {
 		fmt.Println("locked by", locked.Transaction)
 	}
 	for status, err := range store.Transactions(ctx) {
-		if check(err); status.Awaits == "" {
+		check(err)
+		if status.Awaits == "" {
 			check(store.Transaction(status.Name).Discard(ctx))
 		}
 	}

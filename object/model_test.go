@@ -139,7 +139,8 @@ func (m *model) read(random *rand.Rand, only string) map[string]int {
 	m.mu.Unlock()
 	var seen []*object.Object
 	err := m.insist(random, func(ctx context.Context, s *object.Store) error {
-		if seen = nil; only != "" {
+		seen = nil
+		if only != "" {
 			o, err := s.Get(ctx, counter(only))
 			if err == nil {
 				seen = append(seen, o)

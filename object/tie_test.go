@@ -89,7 +89,8 @@ func (d deal) play(t *testing.T, when string, succeed bool) {
 		if when == "while no store runs" {
 			check(s.Close())
 		}
-		if d.decide(ctx, hub, succeed); when == "while no store runs" {
+		d.decide(ctx, hub, succeed)
+		if when == "while no store runs" {
 			s = open(t, hub)
 			tx = s.Transaction("T")
 		}

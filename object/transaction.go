@@ -30,14 +30,16 @@ type Transaction struct {
 // Transaction returns the one with a name, such as an order's number: any text of up to 255 characters.
 func (s *Store) Transaction(name string) *Transaction {
 	t := &Transaction{store: s}
-	if t.name, t.err = agreement.ParseID(name); t.err != nil {
+	t.name, t.err = agreement.ParseID(name)
+	if t.err != nil {
 		t.err = invalid(errors.New("a transaction's name has 1 to 255 characters, and no control characters"))
 	}
 	return t
 }
 
 func (t *Transaction) do(ctx context.Context, c engine.ObjectCommand) error {
-	if c.Transaction = t.name; t.err != nil {
+	c.Transaction = t.name
+	if t.err != nil {
 		return t.err
 	}
 	return t.store.do(ctx, c)

@@ -31,13 +31,15 @@ func (d *Document) names() (names map[string]bool, usual string) {
 	names = map[string]bool{}
 	if d.content != nil && d.content.amends() {
 		for id := range d.content.references {
-			if names[id] = true; usual == "" {
+			names[id] = true
+			if usual == "" {
 				usual = "the id of the request's order " + quote(id)
 			}
 		}
 	}
 	if d.id != "" {
-		if names[d.id] = true; usual == "" {
+		names[d.id] = true
+		if usual == "" {
 			usual = "the request's id " + quote(d.id)
 		}
 	}

@@ -42,7 +42,8 @@ func TestBaseValidation(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			err := checkErr(t, "3A4", Request, c.text)
-			if wantRules(t, err, c.rule); !strings.Contains(fmt.Sprint(err), c.says) {
+			wantRules(t, err, c.rule)
+			if !strings.Contains(fmt.Sprint(err), c.says) {
 				t.Errorf("got %v, want it to say %q", err, c.says)
 			}
 		})

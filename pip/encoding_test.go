@@ -25,7 +25,8 @@ func TestIllegalBytesAreRefusedInEveryEncoding(t *testing.T) {
 		"GBK": "\x81 ", "GB18030": "\x81 ", "Big5": "\xa4 ", "windows-1253": "\xd2", "ISO-8859-3": "\xa5",
 	} {
 		err := checkErr(t, "3A4", Request, declaredOrder(name, id))
-		if wantRules(t, err, ruleEncoding); !strings.Contains(fmt.Sprint(err), "line 3 that are not "+name) {
+		wantRules(t, err, ruleEncoding)
+		if !strings.Contains(fmt.Sprint(err), "line 3 that are not "+name) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -35,7 +36,8 @@ func TestIllegalBytesAreRefusedInEveryEncoding(t *testing.T) {
 	for _, source := range []string{declaredOrder("UTF-16", "@"), "{\"a\": \"\ufffd\",\n\n\"id\": \"@\"}"} {
 		wide := encoded(t, text.UTF16LE, source)
 		err := checkErr(t, "3A4", Request, strings.Replace(wide, "@\x00", "\x00\xd8", 1)) // half a surrogate pair
-		if wantRules(t, err, ruleEncoding); !strings.Contains(fmt.Sprint(err), "line 3") {
+		wantRules(t, err, ruleEncoding)
+		if !strings.Contains(fmt.Sprint(err), "line 3") {
 			t.Errorf("%s: %v", source, err)
 		}
 		wantRules(t, checkErr(t, "3A4", Request, wide+"\n"), ruleEncoding)

@@ -42,7 +42,8 @@ func opening(body []byte) []byte {
 	}
 	for piece := range slices.Chunk(body, 1024) {
 		text, err := enc.NewDecoder().Bytes(piece)
-		if text = bytes.TrimLeft(text, whiteSpace); err == nil && len(text) > 0 {
+		text = bytes.TrimLeft(text, whiteSpace)
+		if err == nil && len(text) > 0 {
 			return text
 		}
 	}

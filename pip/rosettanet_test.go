@@ -154,7 +154,8 @@ func TestRosettaNetBaseValidation(t *testing.T) {
 		{v11Document("PurchaseOrderRequest", "1", order, nest("h:Creation", "2026-01-31")), ruleDataType, "a date and time"},
 	} {
 		err := checkErr(t, "3A4", Request, c.text)
-		if wantRules(t, err, c.rule); !strings.Contains(fmt.Sprint(err), c.says) {
+		wantRules(t, err, c.rule)
+		if !strings.Contains(fmt.Sprint(err), c.says) {
 			t.Errorf("got %v, want it to say %q", err, c.says)
 		}
 	}

@@ -156,7 +156,8 @@ func (c *complaints) finding(line, element, attribute, message string) Finding {
 		at += "/@" + attribute
 	}
 	if m := misplaced.FindStringSubmatch(message); m != nil {
-		if expected, found = oneOf(strings.Split(m[2], ", ")), element; strings.HasPrefix(m[1], "Missing") {
+		expected, found = oneOf(strings.Split(m[2], ", ")), element
+		if strings.HasPrefix(m[1], "Missing") {
 			found = "the end of " + element
 		}
 	} else if m := mistyped.FindStringSubmatch(message); m != nil {

@@ -138,7 +138,8 @@ implementations:
 	hubtest.Eventually(t, "the part has begun", func() bool { return undone.effects("book") == 1 })
 	w.ok(submitter.Cancel(w.ctx, ref, ""))
 	w.ends(submitter, ref, "failed")
-	if w.ends(near, must(near.Find(w.ctx, "A"))[0].Ref, "failed"); undone.effects("unbook") != 1 {
+	w.ends(near, must(near.Find(w.ctx, "A"))[0].Ref, "failed")
+	if undone.effects("unbook") != 1 {
 		t.Error("the gateway has not undone its booking")
 	}
 }

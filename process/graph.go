@@ -26,7 +26,8 @@ func draw(b *strings.Builder, tasks []Task, prefix, indent string) {
 	ids := map[string]string{}
 	for i, t := range tasks {
 		id, label := fmt.Sprint(prefix, i), escape(t.Name)
-		if ids[t.Name] = id; t.State != Initial {
+		ids[t.Name] = id
+		if t.State != Initial {
 			label += ": " + escape(string(t.State))
 		}
 		if len(t.Tasks) == 0 {

@@ -57,7 +57,8 @@ func TestAPassingFaultIsShownAndIsNoVerdict(t *testing.T) {
 		w.awaits(e, ref, fault)
 		mended.Add(1)
 	}
-	if w.ends(e, ref, `done {"n":1}`); keys.effects("work") != 1 {
+	w.ends(e, ref, `done {"n":1}`)
+	if keys.effects("work") != 1 {
 		t.Errorf("the calls had %d keys", keys.effects("work"))
 	}
 }
@@ -112,7 +113,8 @@ func TestCancellingStopsAWorkersCall(t *testing.T) {
 	ref := w.start(e, "p", "A", "")
 	w.ok(hubtest.Receive(t, "the call", events))
 	w.ok(e.Cancel(w.ctx, ref, "by mistake"))
-	if w.ends(e, ref, "failed cancelled: by mistake"); !errors.Is(hubtest.Receive(t, "its end", events), context.Canceled) {
+	w.ends(e, ref, "failed cancelled: by mistake")
+	if !errors.Is(hubtest.Receive(t, "its end", events), context.Canceled) {
 		t.Error("the call was not cancelled")
 	}
 }

@@ -31,10 +31,12 @@ func (l *Listing[Item]) Add(item Item) error {
 	if l.json {
 		return PrintJSON(l.cmd.OutOrStdout(), item)
 	}
-	if l.rows++; l.rows == 1 {
+	l.rows++
+	if l.rows == 1 {
 		l.table.Row(l.header...)
 	}
-	if l.table.Row(l.row(item)...); l.rows%tableRows == 0 {
+	l.table.Row(l.row(item)...)
+	if l.rows%tableRows == 0 {
 		return l.table.Flush()
 	}
 	return nil

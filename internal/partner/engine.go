@@ -39,7 +39,8 @@ func Engine(manager conversation.Config, p *policy.Policy, role host.Role) dispa
 func Handlers(configured map[string]policy.Handler) (calls.Handlers, map[string]int) {
 	handlers, slots := calls.Handlers{}, map[string]int{}
 	for name, h := range configured {
-		if handlers[name], slots[name] = handler.TaskCommand(h.Command), cmp.Or(h.Slots, maxHandlers); h.URL != "" {
+		handlers[name], slots[name] = handler.TaskCommand(h.Command), cmp.Or(h.Slots, maxHandlers)
+		if h.URL != "" {
 			handlers[name] = handler.TaskPost(h.URL, h.Headers)
 		}
 	}

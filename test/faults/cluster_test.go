@@ -208,7 +208,8 @@ func (c *cluster) check() {
 		return nil
 	})
 	out, err := c.command("synservice", "audit", "--server", c.url()).CombinedOutput()
-	if c.Logf("audit: %s", out); err != nil {
+	c.Logf("audit: %s", out)
+	if err != nil {
 		c.Errorf("the audit failed: %v", err)
 	}
 }

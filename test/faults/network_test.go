@@ -103,7 +103,8 @@ func (r *route) pump(to net.Conn, from io.Reader) {
 			return
 		}
 		// Only a message has a body, which is not made of lines.
-		if handshake = !bytes.HasPrefix(line, []byte("RMSG")) && !bytes.HasPrefix(line, []byte("HMSG")); handshake {
+		handshake = !bytes.HasPrefix(line, []byte("RMSG")) && !bytes.HasPrefix(line, []byte("HMSG"))
+		if handshake {
 			line = r.disguise(line)
 		}
 		if _, err := out.Write(line); err != nil {

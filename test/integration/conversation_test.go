@@ -32,7 +32,8 @@ func TestEveryModeDelivers(t *testing.T) {
 		s.holds(mode, confirmation)
 		s.holds("seller/agreed/buyer/3A4/PO-1"+mode+".json", order)
 		status := s.start("synservice status --json PO-1" + mode)
-		if status.wait(); len(got) != 1 || got[0].Result != "success" || len(status.lines()) != agreements {
+		status.wait()
+		if len(got) != 1 || got[0].Result != "success" || len(status.lines()) != agreements {
 			t.Errorf("mode %s printed %v, and made the agreements %v", mode, got, status.lines())
 		}
 	}

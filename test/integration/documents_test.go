@@ -116,7 +116,8 @@ func TestValidateGivesTheOfficialAnswers(t *testing.T) {
 			cases++
 		}
 	}
-	if t.Logf("%d cases", cases); cases == 0 {
+	t.Logf("%d cases", cases)
+	if cases == 0 {
 		t.Error("no official case was found")
 	}
 }

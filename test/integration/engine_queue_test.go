@@ -151,7 +151,8 @@ func TestARestoredEngineIsHeldUntilTheHubIsResumed(t *testing.T) {
 	for _, party := range parties {
 		e := startEngine(t, nc, party)
 		must(0, e.Sync(t.Context()))
-		if e.await("read"); e.await("timer").Closed || !e.State().Head().Held {
+		e.await("read")
+		if e.await("timer").Closed || !e.State().Head().Held {
 			t.Errorf("the engine of %s is not held", party)
 		}
 		if got := must(store(nc, party).Get(t.Context(), "value/a")); string(got) != party {

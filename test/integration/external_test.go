@@ -72,7 +72,8 @@ func TestEveryStreamGetsASizeThatTheAccountAllows(t *testing.T) {
 			s.run(0, "partner object put order 1 {} --party buyer")
 			streams := 0
 			for info := range must(jetstream.New(s.connect())).ListStreams(t.Context()).Info() {
-				if streams++; info.Config.MaxBytes != size || info.Config.Discard != jetstream.DiscardNew {
+				streams++
+				if info.Config.MaxBytes != size || info.Config.Discard != jetstream.DiscardNew {
 					t.Errorf("%s has max_bytes %d and %v", info.Config.Name, info.Config.MaxBytes, info.Config.Discard)
 				}
 			}

@@ -84,7 +84,8 @@ func TestCurlTakesPartBesideNATS(t *testing.T) {
 	waiting.Go(func() { feed = s.call(buyer+"results?wait=1m", "") })
 	printed := s.run(0, sellerSays+"'PO/1 ü' --json").stdout.String()
 	waiting.Wait()
-	if s.fits(result.is(http.StatusOK), "Result"); result.body+"\n" != printed {
+	s.fits(result.is(http.StatusOK), "Result")
+	if result.body+"\n" != printed {
 		t.Errorf("HTTP got %s, and NATS %s", result.body, printed)
 	}
 	s.fits(feed.is(http.StatusOK, strings.TrimSuffix(result.body, "}")+`,"position":1}],"after":1}`), "Feed")

@@ -27,7 +27,8 @@ func TestMetricsAreTheOperatorsAndHaveWhatTheAlertsUse(t *testing.T) {
 	metrics := s.call("/metrics", "", "Authorization", s.token("hub/operator.creds"))
 	metrics.is(http.StatusOK, "synservice_open_agreements 1\n", `synservice_results_total{reason="timeout"} 1`, `synservice_results_total{reason="agreed"} 0`, "synservice_leading 1\n")
 	used := regexp.MustCompile(`synservice_\w+`).FindAllString(string(must(os.ReadFile("../../docs/alerts.yaml"))), -1)
-	if metrics.is(http.StatusOK, used...); len(used) < 10 {
+	metrics.is(http.StatusOK, used...)
+	if len(used) < 10 {
 		t.Errorf("the alerts use only %v", used)
 	}
 }

@@ -123,7 +123,8 @@ func (s *site) backUpWhileOpen(backupFlags string, outcomes func(attempt int) []
 			p.wait()
 			stored = append(stored, p)
 		}
-		if s.run(0, "synservice backup hub.backup"+backupFlags); time.Now().Before(deadline) {
+		s.run(0, "synservice backup hub.backup"+backupFlags)
+		if time.Now().Before(deadline) {
 			for _, p := range stored {
 				p.exits(4)
 			}

@@ -72,7 +72,8 @@ func TestSecretsAreOnlyInFilesThatTheirOwnerAloneCanRead(t *testing.T) {
 	secrets := 0
 	for word := range strings.FieldsFuncSeq(s.read("buyer.creds")+s.read("hub/trust.json"), func(r rune) bool { return strings.ContainsRune(" \n\"", r) }) {
 		if strings.HasPrefix(word, "SU") && len(word) == 58 || strings.HasPrefix(word, "syn_") {
-			if secrets++; strings.Contains(shown, word) {
+			secrets++
+			if strings.Contains(shown, word) {
 				t.Errorf("a secret is shown in\n%s", shown)
 			}
 		}

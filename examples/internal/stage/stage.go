@@ -45,7 +45,8 @@ func Must[T any](v T, err error) T {
 func Main(example func(*Stage)) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := Run(ctx, os.Stdout, example)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }

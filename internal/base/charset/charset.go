@@ -65,7 +65,8 @@ func declared(body []byte) (enc encoding.Encoding, name string, err error) {
 		return unicode.UTF8, "UTF-8", nil
 	}
 	name = string(m[1])
-	if enc = Lookup(name); enc == nil {
+	enc = Lookup(name)
+	if enc == nil {
 		return nil, "", &Error{"a known encoding, such as UTF-8 or ISO-8859-1", name, true}
 	}
 	if standard, _ := htmlindex.Name(enc); strings.HasPrefix(standard, "utf-16") {

@@ -28,7 +28,8 @@ type entity struct {
 
 // declareEntity reads the name and the value after "<!ENTITY", and leaves the rest to its caller.
 func (s *Scanner) declareEntity() {
-	if s.skipSpace(); s.accept("%") {
+	s.skipSpace()
+	if s.accept("%") {
 		return
 	}
 	start, name := s.pos, s.name()

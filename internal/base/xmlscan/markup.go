@@ -72,7 +72,8 @@ func (s *Scanner) comment() {
 		s.unexpected("a comment or a CDATA section")
 		return
 	}
-	if s.through("--"); !s.accept(">") {
+	s.through("--")
+	if !s.accept(">") {
 		s.unexpected(`">" after "--" in a comment`)
 	}
 }

@@ -61,7 +61,8 @@ func (s *Scanner) endTag() {
 	start, name := s.pos, s.open[len(s.open)-1].name
 	s.pos += len("</")
 	if s.accept(name) {
-		if s.skipSpace(); s.accept(">") {
+		s.skipSpace()
+		if s.accept(">") {
 			s.pop()
 			return
 		}

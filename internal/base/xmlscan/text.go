@@ -38,7 +38,8 @@ func isCharacter(r rune) bool {
 // characterData reads up to the next "<".
 func (s *Scanner) characterData(t *collector) {
 	if t == nil {
-		if s.skipSpace(); s.at("<") {
+		s.skipSpace()
+		if s.at("<") {
 			return
 		}
 	}
@@ -123,7 +124,8 @@ func (c *collector) expect(n int) {
 func (c *collector) addLiteral(piece string) {
 	for c != nil {
 		line, rest, more := strings.Cut(piece, "\r")
-		if c.add(line); !more {
+		c.add(line)
+		if !more {
 			return
 		}
 		c.add("\n")

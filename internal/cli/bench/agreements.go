@@ -67,7 +67,8 @@ func (s Site) overNATS(ctx context.Context, c Config, ids series) (load.Report, 
 		defer nc.Close()
 		options := []agreement.Option{agreement.WithNamespace(string(s.Namespace))}
 		if credentials != nil {
-			if j.pinned.Hub = credentials.Keys().Hub; c.Sign {
+			j.pinned.Hub = credentials.Keys().Hub
+			if c.Sign {
 				j.pinned.Parties[party] = credentials.Keys().Parties[party]
 				options = append(options, agreement.WithCredentials(credentials))
 			}

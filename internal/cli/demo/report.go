@@ -63,7 +63,8 @@ func (r *report) chapter(title, story string) {
 func (r *report) count(what string, sides [2]*conversation.Conversation) bool {
 	c := sides[0]
 	agree := c.State == sides[1].State
-	if r.held[c.Sync]++; !agree {
+	r.held[c.Sync]++
+	if !agree {
 		r.split[c.Sync]++
 	}
 	if r.json && r.err == nil {

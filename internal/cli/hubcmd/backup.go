@@ -29,7 +29,8 @@ func (p program) backup() *cobra.Command {
 					summary, err = backup.Write(cmd.Context(), e, w, progress)
 					return err
 				})
-				if finish(); err != nil {
+				finish()
+				if err != nil {
 					return err
 				}
 				return say(p, cmd, summary, "%s holds the hub as it was at %s (parties: %d; messages: %d)\n", args[0], cli.Time(summary.Taken), summary.Parties, summary.Messages)
@@ -100,7 +101,8 @@ func (p program) restore() *cobra.Command {
 				plan.MaxBytes = hub.DefaultMaxBytes(cmd.Context(), nc, replicas)
 				err = plan.Restore(cmd.Context(), nc, replicas, progress)
 			}
-			if finish(); err != nil {
+			finish()
+			if err != nil {
 				return err
 			}
 			for _, party := range plan.Damaged {

@@ -76,7 +76,8 @@ func (m members) change(cmd *cobra.Command, written string, adding bool, edit fu
 		if err != nil {
 			return err
 		}
-		if first = created && (m.kind != trust.Operator || name != firstOperator); first && name == firstOperator {
+		first = created && (m.kind != trust.Operator || name != firstOperator)
+		if first && name == firstOperator {
 			return cli.Usagef("the name %s is kept for the hub's operator: choose another", name)
 		}
 		r.Touch(member)
@@ -206,7 +207,8 @@ func (m members) add() *cobra.Command {
 	cmd.Flags().StringVar(&url, "url", "", "the `URL` at which members reach the hub, such as tls://hub.example:4222; it is remembered")
 	cmd.Flags().BoolVar(&ifMissing, "if-missing", false, "do nothing if the name has ever been added, for scripts")
 	cmd.Flags().BoolVar(&again, "again", false, "admit a revoked name again, with all of its history")
-	if s.add(cmd, m.kind); m.kind != trust.Topic { // a topic can do with readers that have their own files
+	s.add(cmd, m.kind)
+	if m.kind != trust.Topic { // a topic can do with readers that have their own files
 		cli.Require(cmd, "out")
 	}
 	return cmd

@@ -94,7 +94,8 @@ func known(cmd *cobra.Command, r *trust.Registry, written []string) (names []agr
 		if err != nil {
 			return nil, cli.ExitUsage.With(err)
 		}
-		if names = append(names, name); r.Find(name) == nil {
+		names = append(names, name)
+		if r.Find(name) == nil {
 			cmd.PrintErrf("warning: %s has not been added\n", name)
 		}
 	}

@@ -122,7 +122,8 @@ func (h *histogram) count() (n uint64) {
 func (h *histogram) milliseconds(quantile float64) float64 {
 	rank, seen := uint64(math.Ceil(quantile*float64(h.count()))), uint64(0)
 	for i := range h {
-		if seen += h[i].Load(); seen >= rank {
+		seen += h[i].Load()
+		if seen >= rank {
 			return math.Round(math.Exp(float64(i)/100)/1e3) / 1e3
 		}
 	}

@@ -67,7 +67,8 @@ func (p *program) identity() (id identity, err error) {
 		id.creds = nil
 	}
 	if id.creds != nil {
-		if name = cmp.Or(name, string(id.creds.Name)); !strings.EqualFold(strings.TrimSpace(name), string(id.creds.Name)) {
+		name = cmp.Or(name, string(id.creds.Name))
+		if !strings.EqualFold(strings.TrimSpace(name), string(id.creds.Name)) {
 			return id, hint.Wrap(fmt.Errorf("%s holds the credentials of %s, which cannot act as %.70s", p.CredsFile(), id.creds.Name, name), "leave out --party, or pass that party's own file")
 		}
 	}

@@ -70,10 +70,12 @@ func (p *program) printInstances(cmd *cobra.Command, all ...*process.Instance) e
 		if i.Version > 0 {
 			head += fmt.Sprint(" in version ", i.Version)
 		}
-		if t.Row(head); standing(i.Progress) != "" {
+		t.Row(head)
+		if standing(i.Progress) != "" {
 			t.Row(standing(i.Progress))
 		}
-		if printTasks(t, i.Tasks, "  "); i.Output != nil {
+		printTasks(t, i.Tasks, "  ")
+		if i.Output != nil {
 			t.Row("output: " + text.Clip(string(i.Output), 400))
 		}
 	}

@@ -32,7 +32,8 @@ A response would count as an Ack, so it is held back while Acks are lost.`,
 		Example: "  partner rehearse --party rehearsal\n  partner send order.xml --party buyer --to rehearsal --pip 3A4 --id test-drop-ack --time-to-ack 2s",
 		Args:    cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if behaviour.Delay = time.Duration(delay); response != "" {
+			behaviour.Delay = time.Duration(delay)
+			if response != "" {
 				if behaviour.Response, err = files.ReadDocument(response, cmd.InOrStdin()); err != nil {
 					return err
 				}

@@ -180,7 +180,8 @@ func (p *program) converse(cmd *cobra.Command, f sendFlags, catalogue *pip.Catal
 	c, err := f.hold(cmd, storing, m)
 	fault := m.Close()
 	if pending, ok := errors.AsType[*conversation.PendingError](err); ok && fault == nil {
-		if c = pending.Conversation; c == nil {
+		c = pending.Conversation
+		if c == nil {
 			unread := fmt.Errorf("%s is stored, and no manager of %s has read it yet", f.ID, s.party)
 			return cli.ExitPending.With(hint.Wrap(unread, "run the same command again to keep waiting"))
 		}

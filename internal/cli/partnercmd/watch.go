@@ -100,7 +100,8 @@ func (p *program) runWatch(cmd *cobra.Command, f watchFlags) error {
 				return err
 			}
 		}
-		if printed++; printed == f.count {
+		printed++
+		if printed == f.count {
 			break
 		}
 	}

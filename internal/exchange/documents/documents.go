@@ -192,7 +192,8 @@ func (c *chunks) Read(p []byte) (n int, err error) {
 		if c.chunk, err = c.fetch(); err != nil {
 			return 0, err
 		}
-		if c.left -= len(c.chunk); c.left < 0 {
+		c.left -= len(c.chunk)
+		if c.left < 0 {
 			return 0, errors.New("the document is longer than its store says")
 		}
 		c.sum.Write(c.chunk)

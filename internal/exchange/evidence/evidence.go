@@ -88,7 +88,8 @@ func Verify(data []byte, pinned agreement.Keys) (p Proof, err error) {
 	case c != nil && (!result.Succeeded() || c.digest() != result.Digest()):
 		return p, errors.New("its conversation is not the one that was agreed on")
 	case c != nil:
-		if p.Documents["request"] = string(c.Request); c.Response != "" {
+		p.Documents["request"] = string(c.Request)
+		if c.Response != "" {
 			p.Documents["response"] = string(c.Response)
 		}
 	case result.Succeeded() && result.Digest() != "" && !strings.HasPrefix(result.Scope, "pip/"):

@@ -94,7 +94,8 @@ func (m Machine) command(tx *machine.Tx, in machine.Input) (string, error) {
 	if err != nil {
 		return c.ID, err
 	}
-	if c.Reason = clipReason(c.Reason); c.Verb == Start && c.Terms != nil && c.Terms.About != nil {
+	c.Reason = clipReason(c.Reason)
+	if c.Verb == Start && c.Terms != nil && c.Terms.About != nil {
 		c.Ref = m.reportRef(tx, c)
 	}
 	s := m.load(tx, c.Ref)

@@ -96,7 +96,8 @@ func listeners(names []agreement.Party) (set []agreement.Party, err error) {
 		set = append(set, name)
 	}
 	slices.Sort(set)
-	if set = slices.Compact(set); len(set) > agreement.MaxNotify {
+	set = slices.Compact(set)
+	if len(set) > agreement.MaxNotify {
 		return nil, fmt.Errorf("notify names %d listeners, and the limit is %d", len(set), agreement.MaxNotify)
 	}
 	return set, nil

@@ -54,7 +54,8 @@ func (m Machine) reported(tx *machine.Tx, from agreement.Party, r Report) {
 
 func (r Report) canonical() (_ *Report, err error) {
 	r.Ref, err = r.Canonical()
-	if r.Reason = clipReason(r.Reason); r.Reason == "" {
+	r.Reason = clipReason(r.Reason)
+	if r.Reason == "" {
 		r.Reason = "no reason was given"
 	}
 	return &r, err

@@ -81,7 +81,8 @@ func (s *step) transmit() {
 	// Until the attempt is stored, the deadline is that of delivery itself.
 	s.Out.Stored, s.Out.Due, s.changed = false, s.now().Add(s.Terms.Timeout(Communication)), true
 	msg := Message{Version: Version, Ref: s.Ref, Digest: s.Out.Digest, Attempt: s.Out.Attempt, Size: s.Out.Size}
-	if msg.Type, _ = s.actions(); msg.Type == Request {
+	msg.Type, _ = s.actions()
+	if msg.Type == Request {
 		msg.Terms = &s.Terms
 	} else {
 		msg.Answers = &Answer{s.In.Digest, s.In.Attempt}

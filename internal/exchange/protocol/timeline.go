@@ -54,7 +54,8 @@ func (t *Timeline) UnmarshalBinary(data []byte) (err error) {
 	all, at := string(data), 0
 	number := func() uint64 {
 		v, n := binary.Uvarint(data[at:])
-		if at += max(n, 0); n <= 0 {
+		at += max(n, 0)
+		if n <= 0 {
 			err = errors.New("a timeline is cut short")
 		}
 		return v

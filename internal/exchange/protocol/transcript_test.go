@@ -37,7 +37,8 @@ func TestTranscripts(t *testing.T) {
 			t.Run(strings.TrimPrefix(lines[0], "# "), func(t *testing.T) {
 				w := newWorld()
 				got := w.tell(lines)
-				if played = append(played, strings.Join(got, "\n")); !slices.Equal(got, lines) && !*update {
+				played = append(played, strings.Join(got, "\n"))
+				if !slices.Equal(got, lines) && !*update {
 					t.Errorf("%s has\n%s\n\nand this happened\n%s", file, story, strings.Join(got, "\n"))
 				}
 				buyer, seller := w.conversation(w.nodes["buyer"]), w.conversation(w.nodes["seller"])

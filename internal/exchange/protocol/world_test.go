@@ -83,7 +83,8 @@ func (w *world) post(to string, data []byte) {
 
 func (w *world) command(n *node, c protocol.Command, document string) {
 	var body []byte
-	if c.Ref = w.ref; document != "" {
+	c.Ref = w.ref
+	if document != "" {
 		body = []byte(document)
 		c.Digest, c.Size = protocol.Sum(body), len(body)
 	}
@@ -155,7 +156,8 @@ func (w *world) relay(n *node, out machine.Output) {
 	var kind, line string
 	switch _, _, mail := ns.ParseMail(out.Subject); {
 	case n.name == hub:
-		if line = "result: " + describeResult(data); slices.Contains(w.log, line) {
+		line = "result: " + describeResult(data)
+		if slices.Contains(w.log, line) {
 			line = ""
 		}
 	case mail:

@@ -79,7 +79,8 @@ func (p *page) fill(items iter.Seq2[agreement.FeedItem, error], limit int) error
 		}
 		p.After = uint64(item.Position)
 		p.Results = append(p.Results, fmt.Appendf(nil, `%s,"position":%d}`, bytes.TrimSuffix(item.Result.Bytes(), []byte("}")), p.After))
-		if size += len(item.Result.Bytes()); len(p.Results) == limit || size > pageBytes {
+		size += len(item.Result.Bytes())
+		if len(p.Results) == limit || size > pageBytes {
 			break
 		}
 	}
@@ -96,7 +97,8 @@ func (q *feedQuestion) answer(ctx context.Context, client *agreement.Client) (*r
 		holds(ctx, 0)
 		waiting, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
-		if err = p.fill(client.Watch(waiting, after, q.options()...), 1); waiting.Err() != nil {
+		err = p.fill(client.Watch(waiting, after, q.options()...), 1)
+		if waiting.Err() != nil {
 			err = nil
 		}
 	}

@@ -45,7 +45,8 @@ func (c *charge) set(bytes int) (total, party int) {
 	defer c.mu.Unlock()
 	c.total += bytes - c.bytes
 	party = c.byParty[c.party] + bytes - c.bytes
-	if c.byParty[c.party], c.bytes = party, bytes; party == 0 {
+	c.byParty[c.party], c.bytes = party, bytes
+	if party == 0 {
 		delete(c.byParty, c.party)
 	}
 	return c.total, party

@@ -40,11 +40,13 @@ func TestRequestsThatWaitAreTurnedAwayBeforeOthersAre(t *testing.T) {
 		hold(1, "/of/A/hold?wait=1s")
 		expect(http.StatusServiceUnavailable, http.StatusNoContent)
 		hold(2047, "/of/b/hold?wait=1s")
-		if synctest.Wait(); status("/of/c/pass?wait=1s") != http.StatusNoContent {
+		synctest.Wait()
+		if status("/of/c/pass?wait=1s") != http.StatusNoContent {
 			t.Error("two parties have shut out a third too early")
 		}
 		hold(1, "/of/b/hold?wait=1s")
-		if synctest.Wait(); status("/of/c/pass?wait=1s") != http.StatusServiceUnavailable {
+		synctest.Wait()
+		if status("/of/c/pass?wait=1s") != http.StatusServiceUnavailable {
 			t.Error("those that wait take more than their part")
 		}
 		hold(busyBytes/requestBytes-4096, "/of/c/hold")

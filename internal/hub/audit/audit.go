@@ -134,7 +134,8 @@ func (a *audit) find(key machine.Key, format string, args ...any) {
 		return
 	}
 	a.found[key] = true
-	if a.Mismatches++; len(a.Findings) < maxFindings {
+	a.Mismatches++
+	if len(a.Findings) < maxFindings {
 		a.Findings = append(a.Findings, Finding{key.Group, agreement.Key(key.Name), fmt.Sprintf(format, args...)})
 	}
 }

@@ -56,7 +56,8 @@ func Check(file io.ReadSeeker) (*Plan, error) {
 			if err != nil {
 				return p.spoilt(s, fmt.Errorf("record %d of the journal of %s: %w", m.Sequence, s.owner(), err))
 			}
-			if read[s.queue()] = record.Cursor; s.Party == "" {
+			read[s.queue()] = record.Cursor
+			if s.Party == "" {
 				note(open, members, record.Changes)
 			}
 			return nil
@@ -69,7 +70,8 @@ func Check(file io.ReadSeeker) (*Plan, error) {
 			parties[s.Party] = true
 		}
 		cursor := read[s.queue()]
-		if delete(read, s.queue()); cursor.Compare(machine.Position{Sequence: e.last + 1}) > 0 {
+		delete(read, s.queue())
+		if cursor.Compare(machine.Position{Sequence: e.last + 1}) > 0 {
 			return p.spoilt(s, fmt.Errorf("the journal of %s is ahead of its log: it has read to %v, and the log ends at %d", s.owner(), cursor, e.last))
 		}
 		return nil
@@ -79,7 +81,8 @@ func Check(file io.ReadSeeker) (*Plan, error) {
 		err = errors.New("a journal is ahead of its log: the backup has the journal, and no log")
 	}
 	for _, due := range open {
-		if p.Open++; due.Before(time.Now()) {
+		p.Open++
+		if due.Before(time.Now()) {
 			p.Overdue++
 		}
 	}

@@ -67,7 +67,8 @@ func (p *Plan) loadAll(ctx context.Context, e *inventory.Estate, replicas int, p
 		extents := p.extents
 		if err := f.streams(func(s stream) error {
 			extent, owner := extents[0], e.Party(s.Party)
-			if extents = extents[1:]; s.Party == "" {
+			extents = extents[1:]
+			if s.Party == "" {
 				owner = e.Hub()
 			} else if s.Engine {
 				owner = e.Engine(s.Party)

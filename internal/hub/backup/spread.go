@@ -46,7 +46,8 @@ func (s restored) spread(ctx context.Context, replicas int) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err == nil && held[server] < min(messages, s.messages):
-			if held[server], headway = messages, time.Now(); messages >= s.messages {
+			held[server], headway = messages, time.Now()
+			if messages >= s.messages {
 				whole++
 			}
 		case time.Since(headway) > spreadStall:

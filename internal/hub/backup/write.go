@@ -75,7 +75,8 @@ func Write(ctx context.Context, e *inventory.Estate, w io.Writer, progress func(
 	var total uint64
 	parties := map[agreement.Party]bool{}
 	for _, p := range parts {
-		if total += p.stream.CachedInfo().State.Msgs; p.owner.Party != "" {
+		total += p.stream.CachedInfo().State.Msgs
+		if p.owner.Party != "" {
 			parties[p.owner.Party] = true
 		}
 	}

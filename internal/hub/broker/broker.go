@@ -144,10 +144,12 @@ func (c Config) options() (*server.Options, error) {
 	o := &server.Options{ServerName: c.Name, JetStream: true, StoreDir: c.Dir, SyncAlways: !c.Unsynced, NoSigs: true, DisableJetStreamBanner: true}
 	// The default is a share of what is free at the start, which would stay when the disk is enlarged.
 	o.JetStreamMaxStore = math.MaxInt64 / 4
-	if o.TLSConfig = c.TLS; c.TLS != nil {
+	o.TLSConfig = c.TLS
+	if c.TLS != nil {
 		o.TLS, o.TLSTimeout = true, tlsTimeout.Seconds()
 	}
-	if o.DontListen = c.Listen == ""; o.DontListen {
+	o.DontListen = c.Listen == ""
+	if o.DontListen {
 		return o, nil
 	}
 	var err error
@@ -160,7 +162,8 @@ func (c Config) options() (*server.Options, error) {
 	if o.Cluster.Host, o.Cluster.Port, err = splitAddress(c.ClusterListen); err != nil {
 		return nil, err
 	}
-	if o.Cluster.TLSConfig = c.ClusterTLS; c.ClusterTLS != nil {
+	o.Cluster.TLSConfig = c.ClusterTLS
+	if c.ClusterTLS != nil {
 		o.Cluster.TLSTimeout = tlsTimeout.Seconds()
 	}
 	var login *url.Userinfo

@@ -89,7 +89,8 @@ func TestRulesDecideAsEarlyAsBruteForce(t *testing.T) {
 		var successes, spoken uint
 		var got agreement.Verdict
 		for _, i := range random.Perm(len(voters))[:1+random.IntN(len(voters))] {
-			if spoken, o.Outcome = spoken|1<<i, agreement.Failure; random.IntN(2) == 0 {
+			spoken, o.Outcome = spoken|1<<i, agreement.Failure
+			if random.IntN(2) == 0 {
 				successes, o.Outcome = successes|1<<i, agreement.Success
 			}
 			got = verdictIn(s.send(string(voters[i]), must(o.MarshalJSON())))

@@ -103,7 +103,8 @@ func (s *service) play(line string) []string {
 	outcome := map[string]any{"outcome": words[1], "id": words[2], "parties": strings.Split(words[0]+","+words[4], ",")}
 	for _, word := range words[5:] {
 		field, value, _ := strings.Cut(word, "=")
-		if outcome[field] = value; field == "notify" {
+		outcome[field] = value
+		if field == "notify" {
 			outcome[field] = strings.Split(value, ",")
 		}
 	}

@@ -192,7 +192,8 @@ func countOpened(tx *machine.Tx, party agreement.Party, delta int) int {
 		n, err = codec.Decode[int](entry.Value)
 		tx.Fail(err)
 	}
-	if *n += delta; delta != 0 {
+	*n += delta
+	if delta != 0 {
 		tx.Put(openedKey(party), machine.Entry{Value: codec.Encode(n)})
 	}
 	return *n

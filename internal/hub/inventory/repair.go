@@ -74,7 +74,8 @@ func (o Owner) readJournal(ctx context.Context) (read machine.Position, damage e
 		return nil
 	}
 	last := journal.CachedInfo().State.LastSeq
-	if damage = runner.Scan(ctx, journal, 1, last, note); damage != nil {
+	damage = runner.Scan(ctx, journal, 1, last, note)
+	if damage != nil {
 		_ = runner.Scan(ctx, journal, last, last, note) // the last record may still show that the log has lost its end
 	}
 	return read, damage

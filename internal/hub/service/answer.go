@@ -140,7 +140,8 @@ func (d *desk) add(asker agreement.Party, delta int) int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	n := d.busy[asker] + delta
-	if d.busy[asker] = n; n == 0 {
+	d.busy[asker] = n
+	if n == 0 {
 		delete(d.busy, asker)
 	}
 	return n

@@ -186,7 +186,8 @@ func listBack[T any](state *machine.State, feed string, floor, top uint64, limit
 		if at <= floor {
 			return false
 		}
-		if scanned++; scanned <= maxFeedScan {
+		scanned++
+		if scanned <= maxFeedScan {
 			err = collect(&page.Items, c)
 		}
 		if len(page.Items) > limit || scanned > maxFeedScan {

@@ -45,7 +45,8 @@ func (s *Service) Gauges(ctx context.Context) Gauges {
 		if decide.IsAgreement(c.Key) {
 			break
 		}
-		if g.Open--; webhook.IsDelivery(c.Key) {
+		g.Open--
+		if webhook.IsDelivery(c.Key) {
 			g.Posting++
 			if webhook.HasFailed(c.Entry) {
 				g.Failing++

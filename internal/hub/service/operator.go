@@ -30,7 +30,8 @@ type pager struct {
 
 // add appends an item, whose token is the After that leads past it. It reports whether to go on.
 func (p *pager) add(item []byte, token string) bool {
-	if p.bytes += len(item); p.err != nil || p.bytes > pageBytes && len(p.Items) > 0 {
+	p.bytes += len(item)
+	if p.err != nil || p.bytes > pageBytes && len(p.Items) > 0 {
 		p.Next = p.last
 		return false
 	}
@@ -40,7 +41,8 @@ func (p *pager) add(item []byte, token string) bool {
 
 func (p *pager) addAgreement(c machine.Change, token string) bool {
 	var status agreement.Status
-	if status, p.err = decide.Status(c); p.err != nil || !visible(status, p.asker) {
+	status, p.err = decide.Status(c)
+	if p.err != nil || !visible(status, p.asker) {
 		return p.err == nil
 	}
 	status.Held = p.held && status.State == agreement.StateOpen

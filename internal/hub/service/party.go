@@ -46,7 +46,8 @@ func (s *Service) lookup(ctx context.Context, asker agreement.Party, outcomes []
 		if err != nil {
 			return nil, err
 		}
-		if size += len(fate.Result) + len(fate.Open) + len(fate.Refusal); size > pageBytes && len(fates) > 0 {
+		size += len(fate.Result) + len(fate.Open) + len(fate.Refusal)
+		if size > pageBytes && len(fates) > 0 {
 			break
 		}
 		fates = append(fates, fate)
@@ -150,7 +151,8 @@ func (s *Service) bookmark(ctx context.Context, asker agreement.Party, mark rpc.
 		return mark, catchingUp(err)
 	}
 	entry, ok, err := s.runner.State().Get(decide.BookmarkKey(asker, mark.Name))
-	if mark.Position = 0; ok {
+	mark.Position = 0
+	if ok {
 		mark.Position, err = decide.Bookmark(entry)
 	}
 	return mark, err

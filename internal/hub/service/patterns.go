@@ -87,7 +87,8 @@ func (s *Service) patternPage(authors []decide.Author, wanted map[string]bool, a
 				continue
 			}
 			var item []byte
-			if item, p.err = json.Marshal(&pattern); !p.add(item, pattern.Author+"/"+name) {
+			item, p.err = json.Marshal(&pattern)
+			if !p.add(item, pattern.Author+"/"+name) {
 				return p.Page, p.err
 			}
 		}

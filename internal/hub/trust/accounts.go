@@ -76,7 +76,8 @@ type config struct {
 func (c *config) line(format string, args ...any) { fmt.Fprintf(&c.Builder, format+"\n", args...) }
 
 func (c *config) users(keys []Key) {
-	if keys = slices.DeleteFunc(keys, func(k Key) bool { return k.Connect == "" }); c.withUsers && len(keys) > 0 {
+	keys = slices.DeleteFunc(keys, func(k Key) bool { return k.Connect == "" })
+	if c.withUsers && len(keys) > 0 {
 		c.line("    users: [")
 		for _, k := range keys {
 			c.line("      {nkey: %s}", k.Connect)

@@ -205,7 +205,8 @@ func change(tx *machine.Tx, c Command) error {
 		*count--
 	}
 	if c.Verb == Set {
-		if *count++; *count > MaxHooks {
+		*count++
+		if *count > MaxHooks {
 			return &agreement.Refusal{Code: agreement.CodeLimit, Message: fmt.Sprintf("a hub has at most %d webhooks: remove one", MaxHooks)}
 		}
 		c.Hook.Since = codec.At(tx.Now())

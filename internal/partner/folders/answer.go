@@ -90,7 +90,8 @@ func (s *scanner) reject(ctx context.Context, c *conversation.Conversation, dige
 	if err := s.withdraw(c, digest); err != nil {
 		return err
 	}
-	if reason = text.Plain(reason); reason == "" {
+	reason = text.Plain(reason)
+	if reason == "" {
 		reason = "no reason was given"
 	}
 	return s.manager.Reject(ctx, c.Ref, digest, reason)

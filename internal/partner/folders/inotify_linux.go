@@ -37,7 +37,8 @@ type watchedDir struct {
 // watchWriters watches the drop folders until close. What it cannot watch, refresh reports.
 func watchWriters(roots []string) *writers {
 	w := &writers{roots: roots, done: make(chan struct{}), dirs: map[int]*watchedDir{}}
-	if w.fd, w.fault = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC); w.fault != nil {
+	w.fd, w.fault = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	if w.fault != nil {
 		return w
 	}
 	w.file = os.NewFile(uintptr(w.fd), "inotify")

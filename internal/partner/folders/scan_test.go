@@ -111,7 +111,8 @@ func TestAnAnswerThatIsReplayedAfterACrashMeetsOnlyItsOwnRequest(t *testing.T) {
 	judge := hub.Manager(conversation.Config{Party: "buyer", Handle: func(context.Context, *conversation.Received) ([]byte, error) {
 		return nil, conversation.Reject("too dear")
 	}})
-	if must(judge.Wait(ctx, order("1"))); must(s.manager.Wait(ctx, order("1"))).State != agreement.StateFailure {
+	must(judge.Wait(ctx, order("1")))
+	if must(s.manager.Wait(ctx, order("1"))).State != agreement.StateFailure {
 		t.Fatal("the conversation has not failed")
 	}
 	must(0, s.takeClaimed(ctx))

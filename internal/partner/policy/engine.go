@@ -71,7 +71,8 @@ func (r *parser) engine(root yamlfile.Place, y engineYAML, dir string) (e Engine
 		}
 		d, err := plan.LoadFile(name)
 		if err == nil {
-			if err = d.CheckPIPs(r.catalogue); names[d.Name] {
+			err = d.CheckPIPs(r.catalogue)
+			if names[d.Name] {
 				err = fmt.Errorf("process %s is listed twice", d.Name)
 			}
 			e.Definitions, names[d.Name] = append(e.Definitions, d), true

@@ -95,7 +95,8 @@ func (w *WfXML) Allows(observer *url.URL) bool {
 func (r *parser) wfxml(at yamlfile.Place, y wfxmlYAML) *WfXML {
 	w := &WfXML{Users: y.Users, Field: cmp.Or(strings.TrimSpace(y.Field), "state"), Path: "/wfxml"}
 	var err error
-	if w.Type, err = plan.ParseName(y.Type); y.Type == "" {
+	w.Type, err = plan.ParseName(y.Type)
+	if y.Type == "" {
 		err = errors.New("name the type of the objects that Wf-XML works on")
 	}
 	r.check(at.Key("type"), err)

@@ -141,11 +141,13 @@ func (f Format) layout(data []byte) (best layout) {
 	for _, separator := range ",;\t|" {
 		n := 0
 		for r, err := range rows(data, separator) {
-			if n++; err != nil || n > headerRows {
+			n++
+			if err != nil || n > headerRows {
 				break
 			}
 			l := layout{separator: separator, above: n}
-			if l.columns, l.fit = f.columns(r.cells); l.fit == unnamed {
+			l.columns, l.fit = f.columns(r.cells)
+			if l.fit == unnamed {
 				l.above = 0
 			}
 			// Without a header, nothing tells a title from a booking with an unknown status.
@@ -217,7 +219,8 @@ func (f Format) booking(row []string, c columns) (b Booking, err error) {
 		return b, err
 	}
 	var known bool
-	if b.State, known = f.state(b.Status); !known {
+	b.State, known = f.state(b.Status)
+	if !known {
 		return b, fmt.Errorf("unknown status %.40q: say what it means with --success, --failure or --open", b.Status)
 	}
 	return b, nil

@@ -135,7 +135,8 @@ func response(q request, content []*element, err error) []byte {
 		if !ok {
 			refusal = failed.because("%v: repeating the request is safe", err)
 		}
-		if body.Children = []*element{refusal.element()}; q.operation == "" {
+		body.Children = []*element{refusal.element()}
+		if q.operation == "" {
 			body = body.Children[0]
 		}
 	}

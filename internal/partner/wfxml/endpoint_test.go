@@ -205,7 +205,8 @@ func TestEachMistakeGetsItsException(t *testing.T) {
 	} {
 		t.Run(c.code, func(t *testing.T) {
 			r := s.post(endpointURL, strings.NewReplacer(c.edits...).Replace(good))
-			if r.t = t; r.raises(c.code).Code != http.StatusOK || t.Failed() {
+			r.t = t
+			if r.raises(c.code).Code != http.StatusOK || t.Failed() {
 				t.Errorf("status %d after %.200q", r.Code, c.edits)
 			}
 		})

@@ -49,7 +49,8 @@ func (e *Endpoint) work(ctx context.Context, at machine.Key, _ machine.Work) (an
 		return answer, cmp.Or(r.Err, errors.New("there is no transaction "+at.Name))
 	}
 	if err := e.notify(ctx, w); err != nil {
-		if answer.Fault = err.Error(); ctx.Err() == nil {
+		answer.Fault = err.Error()
+		if ctx.Err() == nil {
 			e.host.Log().Warn("the observer is not notified; trying again", "transaction", at.Name, "error", err)
 		}
 	}

@@ -85,7 +85,8 @@ func TestCheckpointRestoresTheStateOfItsMoment(t *testing.T) {
 
 	restored, count := NewState(m.State.archive), 0
 	for part := range parts {
-		if count++; len(part) > 1<<20-1024 {
+		count++
+		if len(part) > 1<<20-1024 {
 			t.Errorf("part %d has %d bytes", count, len(part))
 		}
 		same(t, restored.Load(part), "<nil>")

@@ -37,7 +37,8 @@ func (o openEntry) change() Change {
 	if o.openValue == nil {
 		return c
 	}
-	if c.Entry.Value = o.value; o.due != 0 {
+	c.Entry.Value = o.value
+	if o.due != 0 {
 		c.Entry.Due = time.Unix(0, o.due).UTC()
 	}
 	if o.work != nil {

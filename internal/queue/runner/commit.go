@@ -41,7 +41,8 @@ func (l *leader) nextBatch(ctx context.Context) (*machine.Batch, error) {
 	var ask chan<- struct{}
 	for {
 		var flushing <-chan struct{}
-		if l.delivered = append(l.delivered, l.relay.takeDelivered()...); len(l.delivered) > 0 {
+		l.delivered = append(l.delivered, l.relay.takeDelivered()...)
+		if len(l.delivered) > 0 {
 			flushing = l.flushing
 			if lonely == nil {
 				lonely = time.After(deliveryDelay)

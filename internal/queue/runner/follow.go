@@ -66,7 +66,8 @@ func (f *follower) offer(m stored, fromConsumer bool) bool {
 	if f.refused == nil && m.Sequence == f.next.Load() {
 		f.served.Store(fromConsumer)
 		f.next.Add(1)
-		if f.refused = f.take(m); f.refused != nil {
+		f.refused = f.take(m)
+		if f.refused != nil {
 			f.stop()
 		}
 	}
@@ -152,7 +153,8 @@ func (f *follower) consume(ctx context.Context, next uint64) error {
 				return err
 			}
 		}
-		if next++; !f.offer(m, true) {
+		next++
+		if !f.offer(m, true) {
 			return nil
 		}
 	}

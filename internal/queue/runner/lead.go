@@ -83,7 +83,8 @@ func (l *leader) step(ctx context.Context, batch *machine.Batch) error {
 		case msg := <-input:
 			rest = &msg
 		case batches <- offer:
-			if wanted = false; offer == nil {
+			wanted = false
+			if offer == nil {
 				batch = l.state.Begin(l.config.Machine)
 			} else {
 				batch = batch.Next()

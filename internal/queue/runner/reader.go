@@ -174,7 +174,8 @@ func (r *Reader) watch(key machine.Key) *watch {
 func (r *Reader) unwatch(key machine.Key, w *watch) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if w.users--; w.users == 0 {
+	w.users--
+	if w.users == 0 {
 		delete(r.watches, key)
 	}
 }

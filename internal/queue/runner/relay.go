@@ -79,7 +79,8 @@ func (r *relay) drain(ctx context.Context, subject string) {
 		if r.config.Missing != nil && (errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, context.DeadlineExceeded)) {
 			err = errors.Join(err, r.config.Missing(ctx, subject))
 		}
-		if failures++; failures == 8 {
+		failures++
+		if failures == 8 {
 			r.log.Warn("cannot deliver for now; trying again", "subject", subject, "waiting", len(lane), "error", err)
 		}
 		pause(ctx, failures-1, longestRelayPause)
@@ -100,7 +101,8 @@ func (r *relay) send(ctx context.Context, lane []machine.Undelivered) (int, erro
 				break
 			}
 		}
-		if size += len(data) + 1; size > packBytes && len(elements) > 0 {
+		size += len(data) + 1
+		if size > packBytes && len(elements) > 0 {
 			break
 		}
 		elements = append(elements, data)

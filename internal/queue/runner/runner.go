@@ -216,7 +216,8 @@ func (r *Runner) AwaitEntry(ctx context.Context, key machine.Key, done func(mach
 		changed := watch.next()
 		entry, ok, err := r.state.Get(key)
 		if err != nil {
-			if failures++; fatal(err) || !pause(ctx, failures, longestPause) {
+			failures++
+			if fatal(err) || !pause(ctx, failures, longestPause) {
 				return entry, cmp.Or(ctx.Err(), err)
 			}
 			continue

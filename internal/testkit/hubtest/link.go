@@ -119,7 +119,8 @@ func (l *Link) set(state Fault) {
 }
 
 func (l *Link) enter(state Fault) {
-	if l.state = state; state == Cut {
+	l.state = state
+	if state == Cut {
 		for _, c := range l.conns {
 			_ = c.Close()
 		}

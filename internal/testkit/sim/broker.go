@@ -147,7 +147,8 @@ func (q *queue) append(subject string, elements ...[]byte) uint64 {
 	} else {
 		m.Elements = machine.Split(machine.Pack(elements))
 	}
-	if m.logTime = m.Time; len(q.input) > 0 && q.input[len(q.input)-1].logTime.After(m.Time) {
+	m.logTime = m.Time
+	if len(q.input) > 0 && q.input[len(q.input)-1].logTime.After(m.Time) {
 		m.logTime = q.input[len(q.input)-1].logTime
 	}
 	q.input = append(q.input, m)
@@ -204,7 +205,8 @@ func (q *queue) finish() {
 	q.checkJunk()
 	want := slices.Collect(q.truth.Checkpoint())
 	for _, r := range q.replicas {
-		if r.catchUp(); !slices.EqualFunc(slices.Collect(r.state.Checkpoint()), want, bytes.Equal) {
+		r.catchUp()
+		if !slices.EqualFunc(slices.Collect(r.state.Checkpoint()), want, bytes.Equal) {
 			oneResult.broken("the state of %s is not that of its journal", r.name)
 		}
 	}

@@ -187,8 +187,10 @@ func (n *nodes) offer(at int, made *node) {
 	case protocol.TaskEnd:
 		made.answers = []*packet{answer(protocol.Handed, "", "")}
 	}
-	if made.talking = c.Communication == (protocol.Vote{}) && c.End == ""; made.talking && c.Out.Signal == protocol.NAck {
-		if made.correction = n.start("corrected request"); at == seller {
+	made.talking = c.Communication == (protocol.Vote{}) && c.End == ""
+	if made.talking && c.Out.Signal == protocol.NAck {
+		made.correction = n.start("corrected request")
+		if at == seller {
 			made.correction = answer(protocol.Handled, protocol.Accepted, "corrected response")
 		}
 	} else if !made.talking && !c.Deciding() && made.deadlines != nil {

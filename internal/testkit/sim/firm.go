@@ -113,7 +113,8 @@ func (f *firm) do(t task) []byte {
 	} else {
 		answer, ready = f.job(t, r.Job(t.Key, t.Entry.Work))
 	}
-	if check(r.Err); !ready {
+	check(r.Err)
+	if !ready {
 		return blocked
 	}
 	return answer.For(t.Key, t.Entry.Work).Encode()
@@ -171,7 +172,8 @@ func (f *firm) errand(t task, e *engine.Errand) (answer engine.Answer, ready boo
 		ready = f.wrote(t, f.hub.queue, ns.Outcome(string(f.engine.Party)), e.Outcome)
 	case engine.Respond:
 		c, decision, response := f.conversation(protocol.Ref(*e.Talk)), protocol.Accepted, string(e.Document)
-		if succeeds = e.Reason == ""; !succeeds {
+		succeeds = e.Reason == ""
+		if !succeeds {
 			decision, response = protocol.Refused, ""
 		}
 		command := f.manager.decide(c, protocol.Handled, decision)
@@ -236,7 +238,8 @@ func (f *firm) news(r *engine.Reader, feed engine.Feed) ([]byte, *queue) {
 	from := r.Following(feed).Position
 	news := engine.Follow{Feed: feed, From: from, To: from}
 	check(source.truth.Feed(name, from, func(position uint64, c machine.Change) bool {
-		if news.To = position; feed == engine.Conversations {
+		news.To = position
+		if feed == engine.Conversations {
 			ref, _ := protocol.RefOf(c.Key)
 			news.Events = append(news.Events, *f.ended(ref))
 		} else if result := must(agreement.ParseResult(must(decide.Result(c.Entry)))); !strings.HasPrefix(result.Scope, "pip/") {

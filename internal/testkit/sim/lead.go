@@ -69,7 +69,8 @@ func (l *leader) commit() {
 	}
 	var ours bool
 	l.insist(func() {
-		if ours = l.compareAndAppend(record.Sequence, data, announcements); !ours && l.w.bugs.noFencing {
+		ours = l.compareAndAppend(record.Sequence, data, announcements)
+		if !ours && l.w.bugs.noFencing {
 			stale := *record
 			stale.Sequence = uint64(len(l.journal) + 1)
 			l.compareAndAppend(stale.Sequence, stale.Encode(), announcements)

@@ -84,7 +84,8 @@ func reference(log *queue) (all []*expectation) {
 
 func (e *expectation) take(counts tally, sender string, o *outcome, now time.Time, at machine.Position) {
 	if e.reason == "" && !now.Before(e.deadline) {
-		if e.reason = "timeout"; now.Equal(e.deadline) {
+		e.reason = "timeout"
+		if now.Equal(e.deadline) {
 			counts[onDeadline]++
 		}
 	}
@@ -99,7 +100,8 @@ func (e *expectation) take(counts tally, sender string, o *outcome, now time.Tim
 	}
 	for _, name := range o.Notify {
 		if !slices.Contains(e.recipients, name) {
-			if e.recipients = append(e.recipients, name); e.reason != "" {
+			e.recipients = append(e.recipients, name)
+			if e.reason != "" {
 				counts[lateListener]++
 			}
 		}

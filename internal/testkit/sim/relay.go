@@ -21,7 +21,8 @@ func (l *leader) collect() {
 		if l.w.bugs.noteFirst {
 			l.delivered = append(l.delivered, u.ID)
 		}
-		if l.lanes[u.Subject] = append(l.lanes[u.Subject], u); len(l.lanes[u.Subject]) == 1 {
+		l.lanes[u.Subject] = append(l.lanes[u.Subject], u)
+		if len(l.lanes[u.Subject]) == 1 {
 			l.after(0, l.while(func() { l.drain(u.Subject) }))
 		}
 	}
@@ -34,7 +35,8 @@ func (l *leader) drain(subject string) {
 		return
 	}
 	l.insist(func() { l.carry(to, outputs) }, l.while(func() {
-		if l.lanes[subject] = l.lanes[subject][len(outputs):]; len(l.lanes[subject]) > 0 {
+		l.lanes[subject] = l.lanes[subject][len(outputs):]
+		if len(l.lanes[subject]) > 0 {
 			l.drain(subject)
 		}
 		l.confirm(outputs)

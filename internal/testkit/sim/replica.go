@@ -166,7 +166,8 @@ func (r *replica) follow() {
 	}
 	r.following = true
 	r.after(r.w.latency(), func() {
-		if r.following = false; r.leader == nil {
+		r.following = false
+		if r.leader == nil {
 			r.catchUp()
 		}
 	})

@@ -55,7 +55,8 @@ func (r *resource) call(c engine.Call) engine.Answer {
 	if !w.fault(w.weather.handlerFault) {
 		return answer
 	}
-	if w.note(answerLost, c.Task); w.bugs.faultFails {
+	w.note(answerLost, c.Task)
+	if w.bugs.faultFails {
 		return engine.Answer{Failure: "the connection broke"}
 	}
 	return engine.Answer{Fault: "the connection broke"}
@@ -71,10 +72,12 @@ func (r *resource) serve(c engine.Call) engine.Answer {
 		var original struct {
 			Key string `json:"key"`
 		}
-		if check(json.Unmarshal(c.Input, &original)); e == nil || e.settled != "" || !strings.HasPrefix(e.key, original.Key) {
+		check(json.Unmarshal(c.Input, &original))
+		if e == nil || e.settled != "" || !strings.HasPrefix(e.key, original.Key) {
 			repeatsAreSafe.broken("%s of %s, whose effect is %+v", c.Handler, task, e)
 		}
-		if e.settled = c.Handler; c.Handler == "undo" {
+		e.settled = c.Handler
+		if c.Handler == "undo" {
 			r.w.note(effectUndone, task)
 		}
 	case r.w.oneIn(5):
@@ -82,7 +85,8 @@ func (r *resource) serve(c engine.Call) engine.Answer {
 	case e != nil:
 		repeatsAreSafe.broken("%s has a second effect", task)
 	default:
-		if r.effects[task] = (&deed{key: c.Key}); c.Attempt > 1 {
+		r.effects[task] = (&deed{key: c.Key})
+		if c.Attempt > 1 {
 			r.w.note(triedAgain, task)
 		}
 	}

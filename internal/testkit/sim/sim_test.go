@@ -74,7 +74,8 @@ func play(t *testing.T, c cast, enough uint64, wanted func(kind) bool) {
 		for _, counts := range tallies {
 			total += counts[k]
 		}
-		if fmt.Fprintf(&report, "%12d  %s\n", total, name); total == 0 {
+		fmt.Fprintf(&report, "%12d  %s\n", total, name)
+		if total == 0 {
 			t.Errorf("this never happened: %s", name)
 		}
 	}

@@ -23,7 +23,8 @@ func (l *leader) watchClock() {
 
 func (l *leader) tick(pause time.Duration) {
 	due, ok := l.state.NextDue()
-	if l.alarm, l.ticking = 0, ok && !due.After(l.clock()); !l.ticking {
+	l.alarm, l.ticking = 0, ok && !due.After(l.clock())
+	if !l.ticking {
 		l.watchClock()
 		return
 	}

@@ -117,7 +117,8 @@ func (p *party) plan(d *deal) {
 		command := encode(protocol.Command{Verb: protocol.Start, Ref: d.Ref, Terms: &terms, Options: &options}, document)
 		w.after(at, func() { p.submit(p.self, command) })
 	}
-	if d.fair = w.oneIn(16); d.fair {
+	d.fair = w.oneIn(16)
+	if d.fair {
 		start(calm, "request")
 		return
 	}

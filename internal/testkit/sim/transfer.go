@@ -46,7 +46,8 @@ tasks:
 `, t.how, pick(w, "2s", "6s", "20s"), commit, pick(w, "start", "withdraw.done"))
 	t.payer, t.payee = newFirm(hub, "payer", definition), newFirm(hub, "payee", definition)
 	scenes := []scene{t, t.payer, t.payee}
-	if t.home = t.payer; w.oneIn(2) {
+	t.home = t.payer
+	if w.oneIn(2) {
 		t.home = newFirm(hub, "clerk", definition)
 		scenes = append(scenes, t.home)
 	}
@@ -57,7 +58,8 @@ tasks:
 // begin starts an instance, and now and then cancels it.
 func (f *firm) begin(start engine.Start) {
 	at := f.w.upTo(3 * time.Second)
-	if f.command(at, engine.Command{Start: &start}); f.w.oneIn(4) {
+	f.command(at, engine.Command{Start: &start})
+	if f.w.oneIn(4) {
 		f.command(at+f.w.upTo(pick(f.w, 400*time.Millisecond, 4*time.Second)), engine.Command{Cancel: &engine.Cancel{Ref: start.Ref}})
 	}
 }

@@ -67,7 +67,8 @@ func newBox(t process.Task, s screen) *box {
 			b.write("note", line)
 		}
 	}
-	if b.H += padding + 1; b.Inside != nil {
+	b.H += padding + 1
+	if b.Inside != nil {
 		b.Inside.X, b.Inside.Y = (b.W-b.Inside.W)/2, b.H
 		b.H += b.Inside.H + padding
 	}

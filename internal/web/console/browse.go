@@ -84,7 +84,8 @@ func (b *browser) Running(q selection, from string, limit int) (page found, err 
 			continue
 		}
 		matches := q.admits(ref) && (q.State == "" || q.State == openState(c.Entry))
-		if scanned++; scanned > maxOpenScan || matches && len(page.Instances) == limit {
+		scanned++
+		if scanned > maxOpenScan || matches && len(page.Instances) == limit {
 			page.Next = c.Key.Name + " " + c.Key.Group
 			break
 		}
@@ -122,7 +123,8 @@ func (b *browser) Ended(q selection, from string, limit int) (page found, err er
 			}
 		}
 		matches := instance != nil && (q.State == "" || q.State == instance.State)
-		if scanned++; scanned > maxEndedScan || matches && len(page.Instances) == limit {
+		scanned++
+		if scanned > maxEndedScan || matches && len(page.Instances) == limit {
 			page.Next = strconv.FormatUint(number, 10)
 		} else if matches {
 			page.Instances = append(page.Instances, instance)

@@ -61,7 +61,8 @@ func diagram(c *conversation.Conversation, self agreement.Party) []step {
 		default:
 			s.To, s.Kind, s.Label = s.From, "note", "application: "+e.Value
 		}
-		if s.Who = name[s.From]; s.To != s.From {
+		s.Who = name[s.From]
+		if s.To != s.From {
 			s.Who += " to " + name[s.To]
 		}
 		steps = append(steps, s)

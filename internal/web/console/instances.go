@@ -106,7 +106,8 @@ func (s *instanceSearch) find(p partner) (bool, error) {
 func (s *instanceSearch) list(b *browser, cursor string) (err error) {
 	fill := func(t *table[*process.Instance], read func(selection, string, int) (found, error), state process.State, limit int) {
 		page, failed := read(selection{IDPart: s.ID, Process: s.Process, State: state}, cursor, limit)
-		if t.Rows, err = page.Instances, errors.Join(err, failed); page.Next != "" {
+		t.Rows, err = page.Instances, errors.Join(err, failed)
+		if page.Next != "" {
 			t.Next = "/processes?" + url.Values{"id": {s.ID}, "process": {s.Process}, "state": {string(state)}, "page": {page.Next}}.Encode()
 		}
 	}
@@ -139,7 +140,8 @@ func (p partner) instancesContaining(part string) (t table[*process.Instance], _
 	}
 	open, openErr := p.processes.Running(selection{IDPart: part}, "", briefSize)
 	ended, endedErr := p.processes.Ended(selection{IDPart: part}, "", briefSize)
-	if t.Rows = slices.Concat(open.Instances, ended.Instances); open.Next != "" || ended.Next != "" {
+	t.Rows = slices.Concat(open.Instances, ended.Instances)
+	if open.Next != "" || ended.Next != "" {
 		t.Next = "/processes?id=" + url.QueryEscape(part)
 	}
 	return t, errors.Join(openErr, endedErr)

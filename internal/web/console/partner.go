@@ -65,7 +65,8 @@ func (s *conversationSearch) matches(c *conversation.Conversation) bool {
 
 func (p partner) search(r *http.Request, _ *trust.Member) (_ string, s conversationSearch, err error) {
 	const title = "Conversations"
-	if s.query = readQuery(r); s.Problem != "" {
+	s.query = readQuery(r)
+	if s.Problem != "" {
 		return title, s, nil
 	}
 	if s.ID != "" {
@@ -79,7 +80,8 @@ func (p partner) search(r *http.Request, _ *trust.Member) (_ string, s conversat
 		if found, err := s.find(p.ledger); found || err != nil || s.Instances.Shown() {
 			return title, s, err
 		}
-		if s.filter.Part = s.ID; both {
+		s.filter.Part = s.ID
+		if both {
 			s.Instances, err = p.instancesContaining(s.ID)
 		}
 	}
@@ -113,7 +115,8 @@ func (s *conversationSearch) listOpen(ledger *conversation.Ledger) error {
 		if err != nil {
 			return err
 		}
-		if seen++; seen <= skip || !s.matches(c) {
+		seen++
+		if seen <= skip || !s.matches(c) {
 			continue
 		}
 		if len(s.Open.Rows) == limit {
@@ -136,7 +139,8 @@ func (s *conversationSearch) listEnded(ledger *conversation.Ledger) error {
 			return err
 		}
 		matches := s.matches(item.Conversation)
-		if scanned++; scanned > maxScan || matches && len(s.Ended.Rows) == pageSize {
+		scanned++
+		if scanned > maxScan || matches && len(s.Ended.Rows) == pageSize {
 			s.Ended.Next = s.next(s.filter.State, fmt.Sprint(item.Position+1))
 			break
 		} else if matches {

@@ -237,7 +237,8 @@ func Pages[Item any](ask func(after string) (Page, error), yield func(Item) erro
 				return err
 			}
 		}
-		if after = page.Next; after == "" {
+		after = page.Next
+		if after == "" {
 			return nil
 		}
 	}

@@ -105,7 +105,8 @@ func (p *parser) operand(depth int) (Rule, error) {
 		return Rule{}, p.unexpected("a party")
 	}
 	name := p.tokens[0]
-	if p.tokens = p.tokens[1:]; p.parties != nil && !slices.Contains(p.parties, name) {
+	p.tokens = p.tokens[1:]
+	if p.parties != nil && !slices.Contains(p.parties, name) {
 		return Rule{}, fmt.Errorf("%.70s is not among the parties", name)
 	}
 	return Rule{party: name}, nil
@@ -116,7 +117,8 @@ func (p *parser) threshold(depth int) (Rule, error) {
 	if err != nil {
 		return Rule{}, p.unexpected("a number")
 	}
-	if p.tokens = p.tokens[2:]; !p.take("(") {
+	p.tokens = p.tokens[2:]
+	if !p.take("(") {
 		return Rule{}, p.unexpected(`"("`)
 	}
 	parts, err := p.list(",", func() (Rule, error) { return p.or(depth + 1) })

@@ -39,7 +39,8 @@ func (r Rule) String() string {
 	}
 	parts := make([]string, len(r.of))
 	for i, part := range r.of {
-		if parts[i] = part.String(); (r.and() || r.or()) && (part.and() || part.or()) {
+		parts[i] = part.String()
+		if (r.and() || r.or()) && (part.and() || part.or()) {
 			parts[i] = "(" + parts[i] + ")"
 		}
 	}

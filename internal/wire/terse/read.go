@@ -30,7 +30,8 @@ func (r *Reader) End() bool {
 func (r *Reader) at(c byte) bool { return !r.other && r.rest != "" && r.rest[0] == c }
 
 func (r *Reader) need(c byte) {
-	if r.other = !r.at(c); !r.other {
+	r.other = !r.at(c)
+	if !r.other {
 		r.rest = r.rest[1:]
 	}
 }
@@ -130,7 +131,8 @@ func ReadStrings[S ~string](r *Reader, name string) []S {
 		return nil
 	}
 	values := []S{}
-	if r.open('['); !r.at(']') {
+	r.open('[')
+	if !r.at(']') {
 		values = make([]S, 0, 2)
 	}
 	for !r.other && !r.at(']') {

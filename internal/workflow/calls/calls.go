@@ -85,7 +85,8 @@ func (h Handlers) chain(ctx context.Context, values Values, o Order) (data engin
 	}
 	for i, name := range o.Handlers {
 		call, handler := o.Call, h.find(name)
-		if call.Handler, call.Input = name, data; i > 0 {
+		call.Handler, call.Input = name, data
+		if i > 0 {
 			call.Key += fmt.Sprint("-", i+1)
 		}
 		if call.Input == nil {

@@ -116,7 +116,8 @@ func (p *Pool) acquire(ctx context.Context, handlers []string) (*member, error) 
 		var best *member
 		some := false
 		for _, m := range p.workers {
-			if some = some || m.has(handlers); m.has(handlers) && m.busy < m.Slots && (best == nil || m.busy*best.Slots < best.busy*m.Slots) {
+			some = some || m.has(handlers)
+			if m.has(handlers) && m.busy < m.Slots && (best == nil || m.busy*best.Slots < best.busy*m.Slots) {
 				best = m
 			}
 		}

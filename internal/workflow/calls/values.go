@@ -55,7 +55,8 @@ func (v Values) Resolve(ctx context.Context, data engine.Data) (engine.Data, err
 			if err != nil {
 				return nil, err
 			}
-			if whole, rest = append(append(whole, data[rest:at[0]]...), value...), at[1]; len(whole) > MaxBytes {
+			whole, rest = append(append(whole, data[rest:at[0]]...), value...), at[1]
+			if len(whole) > MaxBytes {
 				break
 			}
 		}

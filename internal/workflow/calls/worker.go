@@ -103,7 +103,8 @@ func (w *Worker) Run(ctx context.Context) error {
 				w.take(ctx, j)
 			}
 		case <-ticker.C:
-			if say(self); nc.IsClosed() {
+			say(self)
+			if nc.IsClosed() {
 				return nats.ErrConnectionClosed
 			}
 		case <-ctx.Done():
@@ -127,7 +128,8 @@ func (w *Worker) take(ctx context.Context, j job) {
 			stored := w.do(ctx, j)
 			w.mu.Lock()
 			defer w.mu.Unlock()
-			if w.running[id](); stored {
+			w.running[id]()
+			if stored {
 				w.finished.Add(id+j.Order.Call.Key, struct{}{})
 			}
 			delete(w.running, id)

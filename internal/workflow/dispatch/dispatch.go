@@ -84,7 +84,8 @@ func Canonical[H any](handlers map[string]H) (map[string]H, error) {
 		if _, twice := named[name]; twice {
 			err = fmt.Errorf("%s is given twice: letter case does not matter", name)
 		}
-		if named[name] = handler; err != nil {
+		named[name] = handler
+		if err != nil {
 			return nil, fmt.Errorf("handler: %w", err)
 		}
 	}
@@ -143,7 +144,8 @@ func (d *dispatcher) call(ctx context.Context, key machine.Key, work machine.Wor
 	order.Call, order.Returns = j.Call()
 	start := time.Now()
 	if handlers := d.handlersFor(key, order.Handlers); handlers != nil {
-		if answer = handlers.Run(ctx, d.host.Values(), order, 0); ctx.Err() == nil {
+		answer = handlers.Run(ctx, d.host.Values(), order, 0)
+		if ctx.Err() == nil {
 			calls.LogFault(d.host.Log(), order, answer)
 			d.measure(order.Handlers, time.Since(start))
 		}

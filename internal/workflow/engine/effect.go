@@ -62,7 +62,8 @@ func (r *run) settleEffect() bool {
 		r.Settling = new(r.Effects[i])
 		r.Effects = slices.Delete(r.Effects, i, i+1)
 	case r.List != nil && (r.Phase == committing || r.Phase == aborting):
-		if r.Settling = r.List.nextHeld(r.Phase); r.Settling == nil {
+		r.Settling = r.List.nextHeld(r.Phase)
+		if r.Settling == nil {
 			return false
 		}
 	default:
@@ -108,7 +109,8 @@ func (r *run) settles(child string) bool {
 
 func (r *run) settled() {
 	e := r.Settling
-	if r.Settling = nil; e == nil || e.Task == itself || !r.undoes(e) {
+	r.Settling = nil
+	if e == nil || e.Task == itself || !r.undoes(e) {
 		return
 	}
 	r.Tasks[e.Task].Undone = true

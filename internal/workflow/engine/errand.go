@@ -89,7 +89,8 @@ func (s *step) errandDone(key machine.Key, a *Answer) {
 		e.Trouble = Trouble{Until: max(codec.At(a.Until), s.now).Add(remindMargin)}
 		s.putErrand(key, e)
 	default:
-		if s.delete(key); a.Event != nil && a.Event.checkEnd() == nil {
+		s.delete(key)
+		if a.Event != nil && a.Event.checkEnd() == nil {
 			s.post(*a.Event, 0)
 		}
 	}

@@ -144,7 +144,8 @@ func (e *Event) Check() (err error) {
 			return errors.New("the key, the source and the id of an event have up to 255 characters each, and no control characters")
 		}
 	}
-	if e.Error = clip(e.Error); e.Keep < 0 || time.Duration(e.Keep) > plan.MaxWait {
+	e.Error = clip(e.Error)
+	if e.Keep < 0 || time.Duration(e.Keep) > plan.MaxWait {
 		return errors.New("keep must be between zero and ten years")
 	}
 	if err := admit("the data", &e.Data); err != nil || len(e.Data) <= maxEventData {
@@ -161,7 +162,8 @@ func (s *step) postOwn(e Event) error {
 		return refuse(agreement.CodeForbidden, "only the engine posts events of type %s: choose another", e.Type)
 	}
 	e.At = s.now
-	if s.receipt.Repeat = s.Repeats(&e); !s.receipt.Repeat {
+	s.receipt.Repeat = s.Repeats(&e)
+	if !s.receipt.Repeat {
 		s.warnOfTakenIDs(&e)
 		s.post(e, 0)
 	}
@@ -174,7 +176,8 @@ func (s *step) post(e Event, n int) {
 	var pointer machine.Key
 	if e.ID != "" {
 		var repeat bool
-		if pointer, repeat = s.pointerFor(&e); repeat {
+		pointer, repeat = s.pointerFor(&e)
+		if repeat {
 			return
 		}
 	}
@@ -191,7 +194,8 @@ func (s *step) post(e Event, n int) {
 	wanted := len(s.triggered(eventTrigger(e.Type))) > 0
 	for _, t := range e.topics() {
 		_, waiting := s.getOpen(t.page(0))
-		if wanted = wanted || waiting; waiting && t == topicOf(e.Type, anyKey) {
+		wanted = wanted || waiting
+		if waiting && t == topicOf(e.Type, anyKey) {
 			s.enrol(t.roll(), at)
 		}
 	}

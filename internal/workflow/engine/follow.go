@@ -75,7 +75,8 @@ func (s *step) followed(c Follow) error {
 		if err := c.Events[i].checkEnd(); err != nil {
 			return err
 		}
-		if size += c.Events[i].Weight(); size > 2*MaxFollowBytes {
+		size += c.Events[i].Weight()
+		if size > 2*MaxFollowBytes {
 			return errors.New("too many events at once")
 		}
 	}

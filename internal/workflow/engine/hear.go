@@ -50,7 +50,8 @@ func (r *run) tellState(t *plan.Task) {
 	state := &r.Tasks[t.Index]
 	l := link{Kind: linkState, Ref: r.Ref(), Task: t.Index, Past: r.Sites.Past, State: state.State, Round: state.Round, Reason: state.Reason, Doom: state.Doom}
 	l.Stuck = state.Stuck && state.Deadline == 0 // only this site knows that time will end it
-	if l.From = r.home(); state.State == plan.Done {
+	l.From = r.home()
+	if state.State == plan.Done {
 		l.Output = state.Output
 	}
 	r.mailAll(r.audience(t), marshal(&l))
@@ -161,14 +162,16 @@ func (r *run) apply(t *plan.Task, l *shelved) {
 		ours.Changes, ours.Loops = max(ours.Changes, theirs.Changes), max(ours.Loops, theirs.Loops)
 	}
 	state := &r.Tasks[t.Index]
-	if state.Round = l.Round; l.State != plan.Executing {
+	state.Round = l.Round
+	if l.State != plan.Executing {
 		state.Output, state.Reason = l.Output, l.Reason
 	}
 	// Something outside its loop has started it, while the loop began anew elsewhere. Only a fatal failure still counts.
 	if overtaken && (l.State == plan.Executing || l.State == plan.Done || t.Caught || l.Doom == stopped) {
 		return
 	}
-	if state.State, state.Stuck, state.Began = l.State, l.Stuck && l.State == plan.Executing, cmp.Or(state.Began, r.now); state.ended() {
+	state.State, state.Stuck, state.Began = l.State, l.Stuck && l.State == plan.Executing, cmp.Or(state.Began, r.now)
+	if state.ended() {
 		r.Ends++
 		state.Doom, state.Order, state.Ended = l.Doom, r.Ends, r.now
 	}

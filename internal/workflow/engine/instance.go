@@ -77,7 +77,8 @@ func (s *step) instantiate(c Start) (*Scope, error) {
 	}
 	version := p.Current
 	if c.Digest != "" {
-		if version = slices.Index(p.Digests, c.Digest) + 1; version == 0 {
+		version = slices.Index(p.Digests, c.Digest) + 1
+		if version == 0 {
 			return nil, refuse(CodeUnknown, "%s has process %s, but not in this version: give it the same file", s.Party, c.Process)
 		}
 	}

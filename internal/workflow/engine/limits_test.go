@@ -30,7 +30,8 @@ func tasks(n int, task string) string {
 }
 
 func (p *party) shows(ref Ref, want string) {
-	if p.w.Helper(); !matches(summary(p.view(ref)), want) {
+	p.w.Helper()
+	if !matches(summary(p.view(ref)), want) {
 		p.w.Fatalf("want %s\n got %.600s", want, summary(p.view(ref)))
 	}
 }
@@ -121,7 +122,8 @@ func TestARecursionThatSpreadsCanBeCancelled(t *testing.T) {
 	a.run("tasks: {x: {process: p.yaml}, y: {process: p.yaml}}", "")
 	w.check(a.command(Command{Cancel: &Cancel{Ref: usual}}))
 	for range 20 {
-		if w.wait(2 * time.Millisecond); a.State.OpenCount() > 20_000 {
+		w.wait(2 * time.Millisecond)
+		if a.State.OpenCount() > 20_000 {
 			t.Fatal("it still grows")
 		}
 	}

@@ -109,7 +109,8 @@ func (s *step) link(from agreement.Party, data []byte) (id string, err error) {
 	}
 	for _, value := range []*Data{&l.Input, &l.Output, &l.Outline} {
 		// The holder's name may have grown.
-		if *value, _ = compact(*value, maxLinkDepth); len(*value) > MaxValue+MaxValue/8 {
+		*value, _ = compact(*value, maxLinkDepth)
+		if len(*value) > MaxValue+MaxValue/8 {
 			return l.ID, refuse(agreement.CodeLimit, "a value has %d bytes, and the limit is %d", len(*value), MaxValue)
 		}
 	}

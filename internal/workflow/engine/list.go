@@ -101,7 +101,8 @@ func (r *run) advanceList() bool {
 func (r *run) itemChanged(index int, item *Scope) {
 	l := r.List
 	at := slices.Index(l.Running, index)
-	if l.Stuck = slices.DeleteFunc(l.Stuck, func(i int) bool { return i == index }); at < 0 {
+	l.Stuck = slices.DeleteFunc(l.Stuck, func(i int) bool { return i == index })
+	if at < 0 {
 		return
 	}
 	if item.Phase != closed && item.Phase != prepared {
@@ -110,7 +111,8 @@ func (r *run) itemChanged(index int, item *Scope) {
 		}
 		return
 	}
-	if l.Running = slices.Delete(l.Running, at, at+1); at < l.Stopped {
+	l.Running = slices.Delete(l.Running, at, at+1)
+	if at < l.Stopped {
 		l.Stopped--
 	}
 	l.Held = l.Held || item.Phase == prepared
@@ -120,7 +122,8 @@ func (r *run) itemChanged(index int, item *Scope) {
 		}
 		return
 	}
-	if l.Bytes += max(len(item.Output), len("null")) + 1; l.spilled() || r.Phase != running {
+	l.Bytes += max(len(item.Output), len("null")) + 1
+	if l.spilled() || r.Phase != running {
 		l.Outputs = nil
 	} else if item.Output != nil {
 		l.Outputs = append(l.Outputs, make([]Data, max(index+1-len(l.Outputs), 0))...)
@@ -131,7 +134,8 @@ func (r *run) itemChanged(index int, item *Scope) {
 // stopItem tells one more of the running items to stop, and reports whether there was one.
 func (r *run) stopItem() bool {
 	l := r.List
-	if l.Items, l.Outputs = nil, nil; l.Stopped == len(l.Running) {
+	l.Items, l.Outputs = nil, nil
+	if l.Stopped == len(l.Running) {
 		return false
 	}
 	r.send(r.ItemKey(l.Running[l.Stopped]), note{Kind: noteCancel, Reason: r.Reason})
@@ -144,7 +148,8 @@ func (l *List) nextHeld(phase Phase) *Effect {
 		return nil
 	}
 	index := l.Settled
-	if l.Settled++; phase == aborting {
+	l.Settled++
+	if phase == aborting {
 		index = l.Started - l.Settled
 	}
 	return &Effect{Task: itself, Child: fmt.Sprint("/", index)}

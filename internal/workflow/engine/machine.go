@@ -84,7 +84,8 @@ func decode[T any](r *Reader, entry machine.Entry, ok bool) *T {
 		return nil
 	}
 	value, err := codec.Decode[T](entry.Value)
-	if r.fail(err); err != nil {
+	r.fail(err)
+	if err != nil {
 		return nil
 	}
 	return value

@@ -58,7 +58,8 @@ func (r *run) beside(writer string) string {
 	}
 	around := r.Frame
 	for range len(ours) - depth {
-		if around = around.parent(); around == nil {
+		around = around.parent()
+		if around == nil {
 			return ""
 		}
 	}

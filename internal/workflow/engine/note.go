@@ -71,13 +71,15 @@ type note struct {
 
 func (s *step) send(to machine.Key, n note) {
 	if s.notes == nil {
-		if s.notes = loadOpen[noteClock](s.Reader, clockKey); s.notes == nil {
+		s.notes = loadOpen[noteClock](s.Reader, clockKey)
+		if s.notes == nil {
 			s.notes = &noteClock{}
 		}
 		if s.notes.At != s.now {
 			s.notes.At, s.notes.Burst = s.now, 0
 		}
-		if s.notes.Burst += s.spent + 1024; s.notes.Burst > maxBurst {
+		s.notes.Burst += s.spent + 1024
+		if s.notes.Burst > maxBurst {
 			s.notes.Last = max(s.notes.Last, s.now.Add(time.Millisecond))
 		}
 	}
@@ -88,7 +90,8 @@ func (s *step) send(to machine.Key, n note) {
 
 func (s *step) readNote(key machine.Key) {
 	n := loadOpen[note](s.Reader, key)
-	if s.delete(key); n == nil {
+	s.delete(key)
+	if n == nil {
 		return
 	}
 	switch to := n.To.key(); {

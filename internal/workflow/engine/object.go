@@ -124,7 +124,8 @@ func ChangeOf(before, after Data) Change {
 // publishImage makes an image the public one, frees the lock, and posts the change.
 func (s *step) publishImage(ref ObjectRef, o *Object, image Data) {
 	before := o.Public
-	if o.Lock, o.Written, o.Private, o.Writer = nil, false, nil, ""; string(before) == string(image) {
+	o.Lock, o.Written, o.Private, o.Writer = nil, false, nil, ""
+	if string(before) == string(image) {
 		s.putObject(ref, o)
 		return
 	}

@@ -114,7 +114,8 @@ func (r *run) beginPattern(t *plan.Task, state *Task) error {
 	if choice.Pattern, err = plan.ParseName(name); err != nil {
 		return err
 	}
-	if state.Choice, state.Stage = choice, choosing; gateway == "" {
+	state.Choice, state.Stage = choice, choosing
+	if gateway == "" {
 		return nil
 	}
 	party, err := agreement.ParseParty(gateway)
@@ -227,7 +228,8 @@ func (s *step) partReported(from agreement.Party, l link) error {
 
 func (r *run) partResult(t *plan.Task, wait int, e *Event) {
 	state := &r.Tasks[t.Index]
-	if r.unwait(t.Index, &state.Waits[wait]); wait == waitHandOver && e.Error == "" {
+	r.unwait(t.Index, &state.Waits[wait])
+	if wait == waitHandOver && e.Error == "" {
 		state.Stage = max(state.Stage, handed)
 		return
 	}
@@ -271,7 +273,8 @@ func (s *step) partOffered(l link) error {
 
 func (r *run) answerOffer(refusal string) {
 	verdict := plan.Done
-	if r.Phase = taking; refusal != "" {
+	r.Phase = taking
+	if refusal != "" {
 		verdict = plan.Failed
 	}
 	r.say(r.outcome(r.partVotes(r.Ref(), r.home())[waitHandOver], verdict, refusal, digestOf(r.Input), 0))

@@ -99,7 +99,8 @@ func (r *run) act(t *plan.Task, p Person) (changed bool, err error) {
 	if err = cmp.Or(err, r.fits(len(p.Data))); err != nil {
 		return false, err
 	}
-	if state.Holder = p.Name; p.Data != nil && !ends {
+	state.Holder = p.Name
+	if p.Data != nil && !ends {
 		state.Draft = p.Data
 	}
 	switch p.Act {

@@ -140,7 +140,8 @@ func (l *ledger) handle(p *party, c Call) *Answer {
 		delete(l.standing, original)
 		l.answers[c.Key] = &Answer{}
 	} else if l.answers[c.Key] == nil {
-		if l.answers[c.Key] = (&Answer{Failure: "no"}); xxhash.Sum64String(c.Key)%12 > 0 {
+		l.answers[c.Key] = (&Answer{Failure: "no"})
+		if xxhash.Sum64String(c.Key)%12 > 0 {
 			l.answers[c.Key], l.standing[c.Key] = &Answer{Output: Data("1")}, p.Party
 		}
 	}

@@ -215,7 +215,8 @@ func (s *step) retrigger(d *plan.Definition, add bool) {
 		if add {
 			names = append(names, d.Name)
 		}
-		if slices.Sort(names); len(names) == 0 {
+		slices.Sort(names)
+		if len(names) == 0 {
 			s.delete(t.key())
 		} else {
 			s.put(t.key(), machine.Entry{Value: codec.Encode(&names)})

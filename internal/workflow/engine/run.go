@@ -45,7 +45,8 @@ func (s *step) run(key machine.Key, scope *Scope) *run {
 // settle does all that the scope can do now, and stores it.
 func (r *run) settle() {
 	for r.advance() {
-		if r.spent += advanceCost + len(r.Key.Group) + len(r.Key.Name); r.spent > stepBudget && r.Phase != closed {
+		r.spent += advanceCost + len(r.Key.Group) + len(r.Key.Name)
+		if r.spent > stepBudget && r.Phase != closed {
 			r.send(r.Key, note{Kind: noteResume})
 			break
 		}
@@ -208,7 +209,8 @@ func (r *run) expire(task int) {
 		r.expireTask(r.block.Tasks[task], passed)
 		return
 	}
-	if passed(&r.Trouble.Until); passed(&r.Deadline) {
+	passed(&r.Trouble.Until)
+	if passed(&r.Deadline) {
 		r.stop(plan.Failed, "timeout")
 	}
 }

@@ -222,7 +222,8 @@ func (s *Scope) size() int {
 	n := len(s.Input) + len(s.Output)
 	for i := range s.Tasks {
 		t := &s.Tasks[i]
-		if n += len(t.Input) + len(t.Output) + len(t.Outline) + len(t.Draft) + len(t.Question) + len(t.Holder); t.Talk != nil {
+		n += len(t.Input) + len(t.Output) + len(t.Outline) + len(t.Draft) + len(t.Question) + len(t.Holder)
+		if t.Talk != nil {
 			n += len(t.Talk.ID) + 256
 		}
 		if t.Choice != nil {

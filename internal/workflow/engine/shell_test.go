@@ -111,7 +111,8 @@ func (p *party) errand(e *Errand) *Answer {
 		w.announced(w.hub.Append(w.now, ns.Outcome(string(p.Party)), e.Outcome))
 		return &Answer{Event: p.known(e.Wait), Until: w.now.Add(plan.MaxWait)}
 	case e.Verb == Respond && w.talks[*e.Talk] != nil:
-		if w.talks[*e.Talk].response = e.Document; e.Reason != "" || !w.hubAway {
+		w.talks[*e.Talk].response = e.Document
+		if e.Reason != "" || !w.hubAway {
 			w.endTalk(*e.Talk, e.Reason)
 		}
 	}

@@ -45,7 +45,8 @@ func newSites(root *plan.Block, of map[string]agreement.Party) (*Sites, error) {
 		if err != nil {
 			return nil, err
 		}
-		if s.Of[name] = party; root.Task(name) == nil {
+		s.Of[name] = party
+		if root.Task(name) == nil {
 			return nil, fmt.Errorf("a site is given for %.70q, which is none of the outermost tasks of %s", name, root.Name)
 		}
 	}

@@ -178,7 +178,8 @@ func (r *run) beginSend(t *plan.Task, state *Task) (err error) {
 		return err
 	}
 	perform, err := r.duration(t.Perform)
-	if s.TimeToPerform = duration.Duration(perform); err != nil {
+	s.TimeToPerform = duration.Duration(perform)
+	if err != nil {
 		return err
 	}
 	listeners, err := t.Notify.Texts(r.vars)
@@ -204,7 +205,8 @@ func (r *run) sent(t *plan.Task, state *Task, a *Answer) {
 	if a.Event != nil && a.Event.checkEnd() == nil {
 		r.post(*a.Event, 0)
 	}
-	if state.Stage, state.Waits = active, []Wait{state.Talk.Wait()}; t.Undo == "" {
+	state.Stage, state.Waits = active, []Wait{state.Talk.Wait()}
+	if t.Undo == "" {
 		state.Input = nil
 	}
 	r.use(*state.Talk)
@@ -230,7 +232,8 @@ func (r *run) beginAnswer(t *plan.Task, state *Task) error {
 	if err != nil {
 		return err
 	}
-	if state.Waits = []Wait{state.Talk.Wait()}; held.Offer != nil {
+	state.Waits = []Wait{state.Talk.Wait()}
+	if held.Offer != nil {
 		r.offered(t.Index)
 		return nil
 	}
@@ -258,7 +261,8 @@ func (r *run) offered(task int) {
 		r.turnAway(held, notAccepted)
 	}
 	held.Offer, held.Taken = nil, true
-	if r.putTalk(*state.Talk, held); err != nil {
+	r.putTalk(*state.Talk, held)
+	if err != nil {
 		r.fail(t, err.Error())
 	}
 }
@@ -310,7 +314,8 @@ func (s *step) offer(o Offer) (err error) {
 	} else {
 		start = ref
 	}
-	if s.putTalk(o.Conversation, held); start != nil {
+	s.putTalk(o.Conversation, held)
+	if start != nil {
 		if err := s.start(Start{Ref: *start}); err != nil {
 			s.turnAway(held, notAccepted)
 			s.putTalk(o.Conversation, held)

@@ -248,7 +248,8 @@ func (r *run) succeed(t *plan.Task, output Data, held bool) {
 // fail ends one try. Its verdict is known, so the next may have an effect of its own.
 func (r *run) fail(t *plan.Task, reason string) {
 	state := &r.Tasks[t.Index]
-	if state.Serial++; state.Doom != 0 {
+	state.Serial++
+	if state.Doom != 0 {
 		r.doomed(t)
 	} else if state.Reason = clip(reason); state.Retries < t.Retries {
 		r.retry(t, t.RetryAfter)

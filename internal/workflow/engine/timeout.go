@@ -109,7 +109,8 @@ func (r *run) askTimeoutHandler(t *plan.Task) doom {
 	own := map[string]expr.Value{"process": expr.Text(r.Ref().Process), "task": expr.Text(t.Name), "retries": expr.Whole(r.Tasks[t.Index].Retries)}
 	for _, rule := range r.Timeouts() {
 		condition, err := rule.condition()
-		if r.Reader.fail(err); err != nil {
+		r.Reader.fail(err)
+		if err != nil {
 			break
 		}
 		if holds, _ := condition.Holds(func(name string) expr.Value {

@@ -156,7 +156,8 @@ func (s *step) write(name, owner string, ref ObjectRef, image *Data) error {
 	if image != nil {
 		o.Written, o.Private, o.Writer = true, *image, ""
 	}
-	if t.Bytes += weight(ref, o); len(t.Objects) > MaxObjects || t.Bytes > MaxTransactionBytes {
+	t.Bytes += weight(ref, o)
+	if len(t.Objects) > MaxObjects || t.Bytes > MaxTransactionBytes {
 		return refuse(agreement.CodeLimit, "a transaction holds at most %d objects and %d bytes, so that it is published at once", MaxObjects, MaxTransactionBytes)
 	}
 	t.Writes = append(t.Writes[max(len(t.Writes)+1-remembered, 0):], sum)
@@ -185,7 +186,8 @@ func (s *step) restore(name string, before Image) {
 		return
 	}
 	t.Bytes -= weight(before.ObjectRef, o)
-	if o.Written, o.Private, o.Writer = before.Written, before.Value, before.Writer; before.Locked {
+	o.Written, o.Private, o.Writer = before.Written, before.Value, before.Writer
+	if before.Locked {
 		t.Bytes += weight(before.ObjectRef, o)
 	} else {
 		o.Lock, t.Objects = nil, slices.DeleteFunc(t.Objects, func(ref ObjectRef) bool { return ref == before.ObjectRef })
@@ -293,7 +295,8 @@ func (s *step) endTransaction(name string, t *Transaction, ending Ending, reason
 	if t.Tie != nil {
 		s.unlist(TransactionKey(name), 0, t.Tie)
 	}
-	if t.Objects, t.Bytes, t.Ending, t.Reason = nil, 0, ending, reason; ending == Discarded {
+	t.Objects, t.Bytes, t.Ending, t.Reason = nil, 0, ending, reason
+	if ending == Discarded {
 		t.Writes = nil
 	}
 	s.putTransaction(name, t)

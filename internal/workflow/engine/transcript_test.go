@@ -210,7 +210,8 @@ func (s *story) act(verb, rest, block string) error {
 		s.announced(s.hub.Append(s.now, ns.Outcome(first), []byte(second)))
 	case "wait", "skip":
 		d, err := duration.Parse(rest)
-		if s.check(err); verb == "wait" {
+		s.check(err)
+		if verb == "wait" {
 			s.wait(d)
 		} else { // nobody is there to tick
 			s.now = s.now.Add(d)
@@ -265,7 +266,8 @@ func (s *story) answer(handler string, a Answer) {
 // steer holds links, lets them flow or be shuffled, or delivers those "FROM TO".
 func (s *story) steer(how string) {
 	from, to := word(how)
-	if s.held = how != "flow" && how != "shuffle"; how == "shuffle" {
+	s.held = how != "flow" && how != "shuffle"
+	if how == "shuffle" {
 		s.shuffle = rand.New(rand.NewPCG(1, 2))
 	}
 	for _, l := range slices.Clone(s.links) {

@@ -97,7 +97,8 @@ func (r *run) wrapUp() bool {
 	waiting := false
 	for i := range r.Tasks {
 		if state := &r.Tasks[i]; state.State == plan.Executing && r.local(i) {
-			if waiting = true; state.Doom == 0 || state.Doom == retried || state.Doom == ignored {
+			waiting = true
+			if state.Doom == 0 || state.Doom == retried || state.Doom == ignored {
 				r.force(r.block.Tasks[i], stopped, "stopped, since "+strings.TrimPrefix(cmp.Or(r.Reason, r.block.Name+" is done"), "stopped, since "))
 				return true
 			}

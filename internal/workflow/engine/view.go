@@ -104,7 +104,8 @@ func (f *Frame) View(depth int) Node {
 	for i := range f.Tasks {
 		n.Tasks = append(n.Tasks, f.node(f.block.Tasks[i], depth))
 	}
-	if n.Awaiting = f.awaiting(); n.Awaiting != "" || f.Phase == closed {
+	n.Awaiting = f.awaiting()
+	if n.Awaiting != "" || f.Phase == closed {
 		return n
 	}
 	var all []string
@@ -183,7 +184,8 @@ func (f *Frame) node(t *plan.Task, depth int) Node {
 	}
 	if child := f.reader.Frame(f.childKey(t.Index)); child != nil {
 		inner := child.View(depth - 1)
-		if n.Tasks = inner.Tasks; state.Stage == inside || state.Stage == undoing {
+		n.Tasks = inner.Tasks
+		if state.Stage == inside || state.Stage == undoing {
 			n.Awaiting, n.Until = cmp.Or(inner.Awaiting, n.Awaiting), earliest(codec.At(n.Until), codec.At(inner.Until)).Time()
 		}
 		if l := child.List; l != nil && !state.ended() && l.Total >= 0 {

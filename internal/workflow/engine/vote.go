@@ -48,7 +48,8 @@ func (r *run) beginVote() error {
 	if r.Sites != nil {
 		parties, usual = append(append(parties, r.home()), r.Sites.parties()...), usual+"/"+string(r.home())
 	}
-	if parties = slices.DeleteFunc(parties, func(p agreement.Party) bool { return p == r.Party }); len(parties) == 0 {
+	parties = slices.DeleteFunc(parties, func(p agreement.Party) bool { return p == r.Party })
+	if len(parties) == 0 {
 		return nil
 	}
 	scope, err := r.block.Scope.Text(r.vars, usual)
@@ -79,7 +80,8 @@ func (r *run) beginVote() error {
 
 func (f *Frame) outcome(v *Vote, verdict plan.State, reason, digest string, timeout time.Duration) agreement.Outcome {
 	o := agreement.Outcome{ID: f.Key.Group, Scope: v.Scope, Parties: v.Parties, Rule: agreement.All, Outcome: agreement.Success, Digest: digest}
-	if o.Timeout = min(timeout, agreement.MaxTimeout); verdict != plan.Done {
+	o.Timeout = min(timeout, agreement.MaxTimeout)
+	if verdict != plan.Done {
 		o.Outcome, o.Reason, o.Digest = agreement.Failure, reason, ""
 	}
 	return o

@@ -83,7 +83,8 @@ func (s *step) list(to machine.Key, task int, w *Wait) {
 		first.Last, last = first.Last+1, &page{}
 	}
 	last.Waiters, w.Page = append(last.Waiters, waiter{To: addressOf(to), Task: task}), first.Last+1
-	if first.Count++; last != first {
+	first.Count++
+	if last != first {
 		s.putPage(t, first.Last, last)
 	}
 	s.putPage(t, 0, first)
@@ -102,7 +103,8 @@ func (s *step) unlist(to machine.Key, task int, w *Wait) {
 	if i := slices.IndexFunc(own.Waiters, func(other waiter) bool { return other.Task == task && other.To.key() == to }); i >= 0 {
 		own.Waiters, first.Count = slices.Delete(own.Waiters, i, i+1), first.Count-1
 	}
-	if w.Page = 0; own != first {
+	w.Page = 0
+	if own != first {
 		s.putPage(t, n, own)
 	}
 	s.putPage(t, 0, first)
@@ -269,7 +271,8 @@ func (r *run) take(t *plan.Task, selector int, e *Event, at machine.Key) bool {
 	w.Got = data
 	var all []Data
 	for _, w := range state.Waits {
-		if all = append(all, w.Got); w.Got == nil {
+		all = append(all, w.Got)
+		if w.Got == nil {
 			return true
 		}
 	}

@@ -114,7 +114,8 @@ func (s *step) wfCommand(c WfCommand) (err error) {
 			return nil
 		}
 	}
-	if s.putWf(c.ID, w); w.Request.Process == "" {
+	s.putWf(c.ID, w)
+	if w.Request.Process == "" {
 		s.send(wfKey(c.ID), note{Kind: noteResume})
 		return nil
 	}
@@ -202,7 +203,8 @@ func (s *step) wfNote(key machine.Key, n *note) {
 		return
 	}
 	state, reason := w.Request.Success, ""
-	if w.Succeeded = true; n.Kind == noteChild {
+	w.Succeeded = true
+	if n.Kind == noteChild {
 		switch scope := load[Scope](s.Reader, w.instance(id).Key()); {
 		case scope != nil && scope.Stuck:
 			s.send(w.instance(id).Key(), note{Kind: noteCancel, Reason: "it was stuck"})
@@ -233,7 +235,8 @@ func (s *step) withState(id string, request WfRequest, state string) (Data, erro
 		return nil, errors.New(request.Target.String() + " is no JSON object, so it cannot have a state")
 	}
 	fields[request.Field] = marshal(state)
-	if image = marshal(fields); len(image) > MaxObject {
+	image = marshal(fields)
+	if len(image) > MaxObject {
 		return nil, errors.New(request.Target.String() + " has no room for its state")
 	}
 	return image, nil
@@ -249,7 +252,8 @@ func (s *step) setState(id string, request WfRequest, state string) error {
 
 func (s *step) wfAnswer(key machine.Key, a *Answer) {
 	if w := s.WfTransaction(key.Name); w != nil {
-		if w.Notified = a.Fault == ""; !w.Notified {
+		w.Notified = a.Fault == ""
+		if !w.Notified {
 			w.Trouble.add(a.Fault, s.now)
 		}
 		s.putWf(key.Name, w)

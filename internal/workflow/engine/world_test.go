@@ -67,7 +67,8 @@ func echo(_ *party, c Call) *Answer {
 }
 
 func (w *world) check(err error) {
-	if w.Helper(); err != nil {
+	w.Helper()
+	if err != nil {
 		w.Fatal(err)
 	}
 }

@@ -203,7 +203,8 @@ func parse(source string) (*cel.Ast, error) {
 		digits := fraction.FindString(source[start:])
 		source = fmt.Sprintf("%sdecimal(%q)%s", source[:start], strings.Join(strings.Fields(digits), ""), source[start+len(digits):])
 	}
-	if parsed, issues = base().Parse(source); issues.Err() != nil {
+	parsed, issues = base().Parse(source)
+	if issues.Err() != nil {
 		return nil, unreadable(readable(source), issues.Errors()[0].Message)
 	}
 	return parsed, nil

@@ -157,7 +157,8 @@ func divide(z, x, y *apd.Decimal) (apd.Condition, error) {
 	if _, err := dividing.Quo(z, x, y); err != nil {
 		return 0, err
 	}
-	if z.Reduce(z); z.Exponent > x.Exponent {
+	z.Reduce(z)
+	if z.Exponent > x.Exponent {
 		return exact.Quantize(z, z, x.Exponent)
 	}
 	return 0, nil
@@ -253,7 +254,8 @@ func sum(v ref.Val) ref.Val {
 	}
 	var total ref.Val = types.IntZero
 	for item := range items(list) {
-		if total = add(total, item); types.IsError(total) {
+		total = add(total, item)
+		if types.IsError(total) {
 			break
 		}
 	}

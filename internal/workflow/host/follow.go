@@ -32,7 +32,8 @@ func (h *Host) follow(ctx context.Context, feed engine.Feed, wait bool) (*engine
 	batch, weight := &engine.Follow{Feed: feed, From: at.Position, To: at.Position}, 0
 	// add reports whether there is room for more.
 	add := func(position uint64, e *engine.Event) bool {
-		if batch.To = position; e != nil && e.At >= at.Since {
+		batch.To = position
+		if e != nil && e.At >= at.Since {
 			batch.Events, weight = append(batch.Events, *e), weight+e.Weight()
 		}
 		return weight < engine.MaxFollowBytes && batch.To-batch.From < maxSkipped

@@ -182,7 +182,8 @@ func (h *Host) Start(ctx context.Context, first func(context.Context) error) (er
 	if err != nil {
 		return err
 	}
-	if close(h.started); h.manager != nil {
+	close(h.started)
+	if h.manager != nil {
 		go func() {
 			<-h.manager.Done()
 			stop()
@@ -219,7 +220,8 @@ func (h *Host) connect(ctx context.Context) (err error) {
 func (h *Host) Close() (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), flushWait)
 	defer cancel()
-	if h.closing.Store(true); h.runner.Senior() && h.nc.IsConnected() {
+	h.closing.Store(true)
+	if h.runner.Senior() && h.nc.IsConnected() {
 		_ = h.runner.Flush(ctx) // the journal keeps whatever is left
 	}
 	h.stop()

@@ -242,7 +242,8 @@ func (c *Chooser) kinds(general string, path []string) (all Registry, err error)
 			return nil, cycle(append(path, p.Name), " has the kind ")
 		}
 		further, err := c.kinds(p.Name, append(slices.Clip(path), p.Name))
-		if all = append(append(all, p), further...); err != nil || len(all) > len(c.trusted) {
+		all = append(append(all, p), further...)
+		if err != nil || len(all) > len(c.trusted) {
 			return all, err
 		}
 	}
@@ -364,7 +365,8 @@ func (c *Chooser) fitPart(f *fit, t *plan.Task, name string, path []string) erro
 		} else if err != nil {
 			return err
 		}
-		if f.handlers = append(f.handlers, part.handlers...); partName != name {
+		f.handlers = append(f.handlers, part.handlers...)
+		if partName != name {
 			continue
 		}
 		if err = t.Returns.Accepts("its output", part.general.Returns); err == nil && t.With != nil {

@@ -76,7 +76,8 @@ func Parse(data []byte) (all []*Pattern, err error) {
 		if err == nil && slices.ContainsFunc(all, func(other *Pattern) bool { return other.Name == p.Name }) {
 			err = fmt.Errorf("line %d: pattern %s is given twice", nodes[i].Line, p.Name)
 		}
-		if errs = append(errs, err); err == nil {
+		errs = append(errs, err)
+		if err == nil {
 			all = append(all, p)
 		}
 	}
@@ -104,7 +105,8 @@ func (y *patternYAML) compile(n *yaml.Node) (p *Pattern, err error) {
 			errs = append(errs, fmt.Errorf("line %d: %w", at.Line, err))
 		}
 	}
-	if p.Name, err = parseName(y.Name); y.Name == "" {
+	p.Name, err = parseName(y.Name)
+	if y.Name == "" {
 		err = errors.New("pattern is missing: it gives the name")
 	} else if builtins[p.Name] != nil {
 		err = fmt.Errorf("%s is built in: choose another name", p.Name)
@@ -112,7 +114,8 @@ func (y *patternYAML) compile(n *yaml.Node) (p *Pattern, err error) {
 	check(n, err)
 	for _, written := range y.Is {
 		name, err := parseName(written)
-		if check(n, err); name == p.Name && err == nil {
+		check(n, err)
+		if name == p.Name && err == nil {
 			check(n, fmt.Errorf("cycle: %s is a %[1]s", name))
 		}
 		p.Is = append(p.Is, name)
@@ -120,7 +123,8 @@ func (y *patternYAML) compile(n *yaml.Node) (p *Pattern, err error) {
 	p.Input, err = plan.ParseType(&y.Input)
 	check(&y.Input, err)
 	p.Returns, err = plan.ParseType(&y.Returns)
-	if check(&y.Returns, err); len(errs) > 0 {
+	check(&y.Returns, err)
+	if len(errs) > 0 {
 		return nil, errors.Join(errs...)
 	}
 	for i := range y.Implementations {

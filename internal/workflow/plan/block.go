@@ -113,7 +113,8 @@ func (c *compiler) start(n *yaml.Node, b *Block) *Start {
 // block reads the keys that a process, a compound task and an answer share.
 func (c *compiler) block(m mapping, b *Block, outside *scope) {
 	if n := m["transaction"]; n != nil {
-		if b.Transaction = Transaction(c.text(n)); b.Transaction != Saga && b.Transaction != TwoPhase {
+		b.Transaction = Transaction(c.text(n))
+		if b.Transaction != Saga && b.Transaction != TwoPhase {
 			c.errorf(n, "unknown transaction %q: use saga or two-phase", b.Transaction)
 		}
 	}
@@ -162,7 +163,8 @@ func (c *compiler) tasks(entries []entry, b *Block, outside *scope) *scope {
 		}
 	}
 	in := outside.with(vars)
-	if in.outer, in.block = outside, b; b.Transaction != "" {
+	in.outer, in.block = outside, b
+	if b.Transaction != "" {
 		in.transaction = b.Transaction
 	}
 	for i, t := range b.Tasks {

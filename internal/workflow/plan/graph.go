@@ -74,8 +74,10 @@ func (c *compiler) noteCaught(b *Block, g *Gate) {
 			continue
 		}
 		t := b.Tasks[leaf.Task]
-		if t.Caught = true; leaf.State == TimedOut {
-			if t.TimeoutCaught = true; t.Kind == Each {
+		t.Caught = true
+		if leaf.State == TimedOut {
+			t.TimeoutCaught = true
+			if t.Kind == Each {
 				c.add(leaf.line, "only the items of %s can time out: use %[1]s.failed", t.Name)
 			} else if t.Timeout == nil {
 				c.add(leaf.line, "%s has no timeout, so it never times out: give it one, or use %[1]s.failed", t.Name)

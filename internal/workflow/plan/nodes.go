@@ -30,7 +30,8 @@ type size struct{ nodes, text int }
 // add counts n, which lies inside outer. What passes can be walked without further care.
 func (s *size) add(n *yaml.Node, outer []*yaml.Node) error {
 	line := n.Line
-	if n = resolve(n); slices.Contains(outer, n) {
+	n = resolve(n)
+	if slices.Contains(outer, n) {
 		return fmt.Errorf("line %d: *%s is inside the value that it stands for: write the value out", line, n.Anchor)
 	}
 	switch s.nodes, s.text = s.nodes+1, s.text+len(n.Value); {

@@ -57,7 +57,8 @@ func (c *compiler) taskKeys(e entry, t *Task) mapping {
 		c.errorf(e.key, "task %s must have exactly one of %s", t.Name, text.Join(kinds, ", "))
 		return mapping{}
 	}
-	if t.Kind = found[0]; t.Kind == Send && (has(e.value, "timeout") || has(e.value, "retry")) {
+	t.Kind = found[0]
+	if t.Kind == Send && (has(e.value, "timeout") || has(e.value, "retry")) {
 		c.errorf(e.key, "only its result ends a conversation, so %s can have neither timeout nor retry: use time-to-perform, and a gate on its failure", t.Name)
 		return mapping{"send": c.mapping(e.value, slices.Concat([]string{"send", "timeout", "retry"}, outerKeys, kindKeys[Send])...)["send"]}
 	}
@@ -77,7 +78,8 @@ func (c *compiler) outputType(m mapping, t *Task) *expr.Type {
 		return expr.ListOf(output)
 	}
 	if t.Kind == Process {
-		if t.Body = c.callee(m["process"]); t.Body != nil && output == nil {
+		t.Body = c.callee(m["process"])
+		if t.Body != nil && output == nil {
 			return t.Body.Returns
 		}
 	}
@@ -124,7 +126,8 @@ func (c *compiler) callee(n *yaml.Node) *Block {
 }
 
 func (c *compiler) task(m mapping, t *Task, in *scope) {
-	if t.When, t.Cancel = c.gate(m["when"], in), c.gate(m["cancel"], in); t.When == nil {
+	t.When, t.Cancel = c.gate(m["when"], in), c.gate(m["cancel"], in)
+	if t.When == nil {
 		t.When = &Gate{}
 	}
 	if site := c.text(m["site"]); site != "" {
@@ -157,7 +160,8 @@ func (c *compiler) task(m mapping, t *Task, in *scope) {
 	case Ask:
 		t.Value = textValue(c, n, in, anyText)
 	case Sleep:
-		if t.Value, t.Max = textValue(c, n, in, ParseDuration), c.duration(m["max"]); t.Value.computed != nil && m["max"] == nil {
+		t.Value, t.Max = textValue(c, n, in, ParseDuration), c.duration(m["max"])
+		if t.Value.computed != nil && m["max"] == nil {
 			c.errorf(n, "a computed sleep needs a bound: add max, such as 24h")
 		} else if d, err := ParseDuration(t.Value.Constant()); err == nil && t.Max > 0 && d > t.Max {
 			c.errorf(n, "the sleep is longer than its max: shorten it, or remove max")
@@ -171,7 +175,8 @@ func (c *compiler) task(m mapping, t *Task, in *scope) {
 		t.Type, t.ID, t.Value = textValue(c, o["type"], in, ParseName), textValue(c, o["id"], in, agreement.ParseID), c.value(o["value"], in)
 	case Tasks:
 		t.Body = inside(in.block, t)
-		if c.block(m, t.Body, in); t.Body.Output != nil {
+		c.block(m, t.Body, in)
+		if t.Body.Output != nil {
 			c.check(m["output"], t.Returns.Accepts("the output", t.Body.Output.Type))
 		}
 	case Process:
@@ -259,7 +264,8 @@ func (c *compiler) conversation(n *yaml.Node, t *Task, in *scope) {
 		t.Body.Accept = c.condition(m["accept"], c.text(m["accept"]), reading)
 		c.block(m, t.Body, reading)
 	}
-	if t.ID = textValue(c, m["id"], in, agreement.ParseID); t.ID == nil && t.Kind == Answer {
+	t.ID = textValue(c, m["id"], in, agreement.ParseID)
+	if t.ID == nil && t.Kind == Answer {
 		c.definition.answers = append(c.definition.answers, t)
 	}
 	if code := c.text(m["pip"]); code != "" {
@@ -273,7 +279,8 @@ func (c *compiler) conversation(n *yaml.Node, t *Task, in *scope) {
 func (d *Definition) CheckPIPs(catalogue *pip.Catalogue) error {
 	c := &compiler{}
 	for t := range d.Walk {
-		if c.file = t.File; t.PIP == "" {
+		c.file = t.File
+		if t.PIP == "" {
 			continue
 		}
 		switch p, err := catalogue.Lookup(t.PIP); {

@@ -108,7 +108,8 @@ func ParseStart(s string, now time.Time) (time.Time, error) {
 	for _, layout := range []string{"15:04", "15:04:05"} {
 		if t, err := time.Parse(layout, s); err == nil {
 			year, month, day := now.UTC().Date()
-			if t = time.Date(year, month, day, t.Hour(), t.Minute(), t.Second(), 0, time.UTC); t.Before(now) {
+			t = time.Date(year, month, day, t.Hour(), t.Minute(), t.Second(), 0, time.UTC)
+			if t.Before(now) {
 				t = t.AddDate(0, 0, 1)
 			}
 			return t, nil
@@ -142,7 +143,8 @@ func (c *compiler) value(n *yaml.Node, in *scope) *Value {
 			v.Type.Item = v.items[0].Type
 		}
 	case computed:
-		if v.computed = c.expression(n, source, in); v.computed != nil {
+		v.computed = c.expression(n, source, in)
+		if v.computed != nil {
 			v.Type = v.computed.Type
 		}
 	case n.Tag == "!!null":
@@ -150,7 +152,8 @@ func (c *compiler) value(n *yaml.Node, in *scope) *Value {
 	case n.Tag == "!!bool":
 		v.constant, v.Type = expr.Bool(strings.EqualFold(n.Value, "true")), expr.Boolean
 	case n.Tag == "!!int" || n.Tag == "!!float":
-		if v.constant, v.Type = expr.Read([]byte(n.Value)), expr.Decimal; !jsontext.Value(n.Value).IsValid() {
+		v.constant, v.Type = expr.Read([]byte(n.Value)), expr.Decimal
+		if !jsontext.Value(n.Value).IsValid() {
 			c.errorf(n, "%s could be a number or a text: write a number as JSON does, and a text in quotes", n.Value)
 		} else if _, err := expr.Write(v.constant); err != nil {
 			c.errorf(n, "%v: if it is a text, put it in quotes", err)

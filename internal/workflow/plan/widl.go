@@ -37,7 +37,8 @@ func translate(source, fileName string) (root *yaml.Node, err error) {
 	if at := top.op("execute").at; at != nil {
 		at[0].fail("%s starts with the process: put at on the tasks inside it", top.text)
 	}
-	if w.compound(top, root); len(w.input.Content) > 0 {
+	w.compound(top, root)
+	if len(w.input.Content) > 0 {
 		put(root, "input", w.input)
 	}
 	return root, nil
@@ -76,7 +77,8 @@ func (r *widlReader) eventAt(tokens []token) (e widlEvent, ok bool) {
 	if len(tokens) < 5 || tokens[0].text != "[" || tokens[2].text != "," || tokens[4].text != "]" || !widlName.MatchString(tokens[1].text) {
 		return e, false
 	}
-	if e = (widlEvent{r.named[tokens[1].text], strings.ToLower(tokens[3].text)}); e.task == nil {
+	e = (widlEvent{r.named[tokens[1].text], strings.ToLower(tokens[3].text)})
+	if e.task == nil {
 		tokens[1].fail("unknown task %q: name an interface of this file", tokens[1].text)
 	} else if e.task.operations[e.op] == nil {
 		tokens[3].fail("%s has no operation %s: declare it there, or name another", tokens[1].text, tokens[3].text)
@@ -108,7 +110,8 @@ func (w *translator) startsWithout(t *widlTask, tasks []*widlTask, known map[*wi
 	}
 	known[t] = false // a way round a loop is no way in
 	gate := t.op("execute").gate
-	if w.steps += len(gate); w.steps > maxSteps {
+	w.steps += len(gate)
+	if w.steps > maxSteps {
 		t.fail("there are too many parameters to trace through these gates: group them in structs")
 	}
 	// One level for each open parenthesis.
@@ -302,7 +305,8 @@ func (w *translator) sources(p parameter, from []*widlTask) (tasks []*widlTask, 
 			}
 		}
 	}
-	if find(func(out parameter) bool { return out.name == p.name }); tasks == nil && !w.declared[p.name] {
+	find(func(out parameter) bool { return out.name == p.name })
+	if tasks == nil && !w.declared[p.name] {
 		find(func(out parameter) bool { return out.typeName == p.typeName && widlTypes[p.typeName] == "" })
 	}
 	return tasks, outputs
@@ -382,7 +386,8 @@ func (w *translator) expression(t *widlTask, op *operation, tokens []token) stri
 		} else if widlName.MatchString(word) && (i == 0 || tokens[i-1].text != ".") {
 			word = w.variable(t, op, word)
 		}
-		if b.WriteString(word); b.Len() > maxText {
+		b.WriteString(word)
+		if b.Len() > maxText {
 			op.fail("the gate of %s is too long", op.text)
 		}
 	}

@@ -250,7 +250,8 @@ func (r *widlReader) operation() *operation {
 		}
 		var p parameter
 		p.typeName, p.dataType = r.dataType()
-		if p.name = r.name().text; direction.text != "out" {
+		p.name = r.name().text
+		if direction.text != "out" {
 			op.in = append(op.in, p)
 		}
 		if direction.text != "in" {
