@@ -11,6 +11,7 @@ import (
 
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
@@ -134,7 +135,7 @@ func (s *Submission) Wait(ctx context.Context) (Result, error) {
 
 // Check asks the service once. Without a result, or without an answer, it returns a [*PendingError].
 func (s *Submission) Check(ctx context.Context) (Result, error) {
-	fates, err := s.client.lookup(ctx, []rpc.Submitted{s.submitted(s.at)})
+	fates, err := s.client.lookup(ctx, []payload.Submitted{s.submitted(s.at)})
 	if err != nil || len(fates) == 0 {
 		return Result{}, &PendingError{Key: s.key, cause: err}
 	}
@@ -174,7 +175,7 @@ func (c *Client) unconfirmed(err error) error {
 
 func (c *Client) query(question string) string { return c.ns.Query(string(c.party), question) }
 
-func (c *Client) lookup(ctx context.Context, outcomes []rpc.Submitted) ([]rpc.Fate, error) {
+func (c *Client) lookup(ctx context.Context, outcomes []payload.Submitted) ([]payload.Fate, error) {
 	return rpc.Lookup.Ask(ctx, c.nc, c.query(string(rpc.Lookup)), outcomes)
 }
 
@@ -185,8 +186,8 @@ func (c *Client) Status(ctx context.Context, id string) ([]Status, error) {
 		return nil, err
 	}
 	var all []Status
-	err = rpc.Pages(func(after string) (rpc.Page, error) {
-		return rpc.Status.Insist(ctx, c.nc, c.query(string(rpc.Status)), rpc.StatusRequest{ID: id, After: after})
+	err = rpc.Pages(func(after string) (payload.Page, error) {
+		return rpc.Status.Insist(ctx, c.nc, c.query(string(rpc.Status)), payload.StatusRequest{ID: id, After: after})
 	}, func(s Status) error {
 		all = append(all, s)
 		return nil
@@ -200,7 +201,7 @@ func (c *Client) Result(ctx context.Context, id string, key Key) (Result, error)
 	if err != nil {
 		return Result{}, err
 	}
-	fates, err := rpc.Lookup.Insist(ctx, c.nc, c.query(string(rpc.Lookup)), []rpc.Submitted{{ID: id, Key: string(key)}})
+	fates, err := rpc.Lookup.Insist(ctx, c.nc, c.query(string(rpc.Lookup)), []payload.Submitted{{ID: id, Key: string(key)}})
 	if err != nil {
 		return Result{}, err
 	}

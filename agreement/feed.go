@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
@@ -64,7 +65,7 @@ func (c *Client) watch(ctx context.Context, after Position, follow bool, options
 	defer func() { _ = sub.Unsubscribe() }()
 
 	for ask, reached := rpc.Feed.Insist, false; ; ask, reached = rpc.Feed.Ask, true {
-		page, err := ask(ctx, c.nc, c.query(string(rpc.Feed)), rpc.FeedRequest{After: uint64(after), Topic: string(filter.topic)})
+		page, err := ask(ctx, c.nc, c.query(string(rpc.Feed)), payload.FeedRequest{After: uint64(after), Topic: string(filter.topic)})
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -120,10 +121,10 @@ func (c *Client) SetBookmark(ctx context.Context, name string, position Position
 	return err
 }
 
-func newMark(name string, position Position) (rpc.Mark, error) {
+func newMark(name string, position Position) (payload.Mark, error) {
 	parsed, err := ParseParty(name)
 	if err != nil {
-		return rpc.Mark{}, fmt.Errorf("bookmark: %w", err)
+		return payload.Mark{}, fmt.Errorf("bookmark: %w", err)
 	}
-	return rpc.Mark{Name: string(parsed), Position: uint64(position)}, nil
+	return payload.Mark{Name: string(parsed), Position: uint64(position)}, nil
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/synservice/synservice/internal/wire/rpc"
+	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 // A WatchOption says which results a reader means. Anyone can make a look-alike with the same id under other terms.
@@ -55,7 +56,7 @@ func (t Terms) Final() bool {
 	if len(parts) != 5 || len(t.Parties) != 2 || t.Rule != All && t.Rule != "" {
 		return true
 	}
-	return parts[0] != "pip" || !slices.Contains(t.Parties, Party(parts[2])) || parts[3] != "full" || parts[4] != "communication"
+	return !subject.IsConversation(t.Scope) || !slices.Contains(t.Parties, Party(parts[2])) || parts[3] != "full" || parts[4] != "communication"
 }
 
 // FromTopic reads a topic's feed instead of the client's own. The operator says who may.

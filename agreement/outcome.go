@@ -9,9 +9,10 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/wire/keys"
-	"github.com/synservice/synservice/internal/wire/rpc"
+	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 const (
@@ -100,8 +101,8 @@ func (o *Outcome) cleanTerms() (err error) {
 	if o.Rule, err = parseRule(o.Rule, o.Parties); err == nil && o.Rule != All && o.Deadline.IsZero() {
 		err = fmt.Errorf("under rule %.70q the deadline is part of the terms: give all parties the same absolute deadline, and no timeout", o.Rule)
 	}
-	if err == nil && o.Rule != All && strings.HasPrefix(o.Scope, "pip/") {
-		err = errors.New(`a scope that starts with "pip/" is a conversation's, whose rule is all: choose another`)
+	if err == nil && o.Rule != All && subject.IsConversation(o.Scope) {
+		err = fmt.Errorf("a scope that starts with %q is a conversation's, whose rule is all: choose another", subject.ConversationScope)
 	}
 	return err
 }
@@ -143,5 +144,5 @@ func (o *Outcome) cleanRest() (err error) {
 }
 
 func errTimeout(d time.Duration) error {
-	return fmt.Errorf("timeout must be above zero and at most 366 days, not %s", rpc.Duration(d))
+	return fmt.Errorf("timeout must be above zero and at most 366 days, not %s", duration.Duration(d))
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/base/text"
-	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/terse"
 )
 
@@ -45,7 +45,7 @@ func (o Outcome) MarshalJSON() ([]byte, error) {
 	}
 	j.String("outcome", string(o.Outcome))
 	if o.Timeout != 0 {
-		j.String("timeout", rpc.Duration(o.Timeout).String())
+		j.String("timeout", duration.Duration(o.Timeout).String())
 	}
 	if !o.Deadline.IsZero() {
 		j.Time("deadline", o.Deadline)
@@ -91,7 +91,7 @@ func readTerseOutcome(data []byte) (outcomeJSON, bool) {
 
 func (o *Outcome) parseTimes(timeout, deadline string) (err error) {
 	if timeout != "" {
-		if o.Timeout, err = rpc.ParseDuration(timeout); err != nil {
+		if o.Timeout, err = duration.Parse(timeout); err != nil {
 			return fmt.Errorf("timeout %w", err)
 		}
 		if o.Timeout == 0 {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
-	"github.com/synservice/synservice/internal/wire/rpc"
+	"github.com/synservice/synservice/internal/wire/payload"
 )
 
 // A live result can be missed, so a waiter also looks its result up: soon at first, and then less often.
@@ -221,7 +221,7 @@ func (ws *waiters) poll() {
 }
 
 // due returns the waiters whose turn it is, and schedules their next.
-func (ws *waiters) due() (due []*waiter, questions []rpc.Submitted) {
+func (ws *waiters) due() (due []*waiter, questions []payload.Submitted) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	now := time.Now()
@@ -241,7 +241,7 @@ func (ws *waiters) due() (due []*waiter, questions []rpc.Submitted) {
 	return due, questions
 }
 
-func (ws *waiters) lookUp(due []*waiter, questions []rpc.Submitted) {
+func (ws *waiters) lookUp(due []*waiter, questions []payload.Submitted) {
 	for len(due) > 0 {
 		fates, err := ws.client.lookup(ws.ctx, questions[:min(len(due), lookupBatch)])
 		if errors.Is(err, nats.ErrConnectionClosed) {
@@ -264,7 +264,7 @@ func (ws *waiters) lookUp(due []*waiter, questions []rpc.Submitted) {
 	}
 }
 
-func (ws *waiters) settle(w *waiter, fate rpc.Fate) {
+func (ws *waiters) settle(w *waiter, fate payload.Fate) {
 	if fate.Lost {
 		go func() {
 			if at, err := ws.client.outcomes.Append(ws.ctx, w.data); err == nil {
@@ -287,12 +287,12 @@ func (ws *waiters) settle(w *waiter, fate rpc.Fate) {
 	}
 }
 
-func (s *Submission) submitted(at machine.Position) rpc.Submitted {
-	return rpc.Submitted{ID: s.outcome.ID, Key: string(s.key), At: at}
+func (s *Submission) submitted(at machine.Position) payload.Submitted {
+	return payload.Submitted{ID: s.outcome.ID, Key: string(s.key), At: at}
 }
 
 // read returns how the wait ends, or else what is known of the open agreement.
-func (s *Submission) read(fate rpc.Fate) (*ending, *Status) {
+func (s *Submission) read(fate payload.Fate) (*ending, *Status) {
 	var refusal Refusal
 	if fate.Refusal != nil && json.Unmarshal(fate.Refusal, &refusal) == nil {
 		return &ending{err: &refusal}, nil

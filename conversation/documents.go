@@ -19,10 +19,10 @@ func (l *Ledger) encode(ctx context.Context, c protocol.Command, document []byte
 	}
 	if c.Size > protocol.InlineBytes {
 		to := c.Responder
-		if to == l.party {
+		if to == l.at.Party {
 			to = c.Initiator
 		}
-		if err := l.store.Put(ctx, documents.Outgoing(to, string(c.Digest)), document); err != nil {
+		if err := l.at.Store.Put(ctx, documents.Outgoing(to, string(c.Digest)), document); err != nil {
 			return nil, fmt.Errorf("the document is not stored: %w", err)
 		}
 	}
@@ -44,9 +44,9 @@ func (l *Ledger) document(ctx context.Context, c *protocol.Conversation, own boo
 			body, _ = protocol.Inline(element) // what is not base64 fails the digest
 		}
 	case own:
-		body, err = l.store.Get(ctx, documents.Outgoing(c.Other(), string(d.Digest)))
+		body, err = l.at.Store.Get(ctx, documents.Outgoing(c.Other(), string(d.Digest)))
 	default:
-		body, err = l.store.Fetch(ctx, l.query(string(rpc.Fetch)), c.Other(), string(d.Digest))
+		body, err = l.at.Store.Fetch(ctx, l.query(string(rpc.Fetch)), c.Other(), string(d.Digest))
 	}
 	if err == nil && (len(body) != d.Size || protocol.Sum(body) != d.Digest) {
 		return nil, errDigest

@@ -12,12 +12,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/deadletter"
-	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 // ErrUnknown means that the party has no such conversation.
@@ -26,9 +25,7 @@ var ErrUnknown = errors.New("no such conversation")
 // A Ledger is a party's conversations, as its managers have committed them.
 type Ledger struct {
 	nc     *nats.Conn
-	ns     subject.Namespace
-	party  agreement.Party
-	store  documents.Store
+	at     endpoint.Endpoint
 	reader *runner.Reader // nil if the party has no mailbox
 	// stopped is when its manager stopped reading mail, or nil while that runs.
 	stopped atomic.Pointer[time.Time]
@@ -48,14 +45,14 @@ func Read(ctx context.Context, nc *nats.Conn, config Config) (*Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	mailbox, err := m.store.JS.Stream(ctx, m.queue().Streams()[0].Name)
+	mailbox, err := m.at.Store.JS.Stream(ctx, m.queue().InputStream())
 	// A misspelt name must not get a mailbox, and a listener cannot even ask for one.
 	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, nats.ErrNoResponders) && config.Credentials != nil {
 		return m.Ledger, nil
 	} else if err != nil {
-		return nil, fmt.Errorf("the mailbox of %s: %w", m.party, err)
+		return nil, fmt.Errorf("the mailbox of %s: %w", m.at.Party, err)
 	}
-	m.store.Replicas = mailbox.CachedInfo().Config.Replicas
+	m.at.Store.Replicas = mailbox.CachedInfo().Config.Replicas
 	if err := m.start(ctx, nil); err != nil {
 		return nil, err
 	}
@@ -65,22 +62,13 @@ func Read(ctx context.Context, nc *nats.Conn, config Config) (*Ledger, error) {
 	return m.Ledger, nil
 }
 
-func newLedger(nc *nats.Conn, config Config) (l *Ledger, err error) {
-	l = &Ledger{nc: nc}
-	if l.party, err = agreement.ParseParty(string(config.Party)); err != nil {
-		return nil, fmt.Errorf("party: %w", err)
-	}
-	if l.ns, err = subject.ParseNamespace(config.Namespace); err != nil {
-		return nil, err
-	}
-	l.store.Bucket = l.ns.Documents(string(l.party))
-	l.store.JS, err = jetstream.New(nc)
-	return l, err
+func (l *Ledger) queue() machine.Queue {
+	return l.at.Namespace.PartyQueue(string(l.at.Party), l.at.Store.Replicas)
 }
 
-func (l *Ledger) queue() runner.Queue { return l.ns.PartyQueue(string(l.party), l.store.Replicas) }
-
-func (l *Ledger) query(question string) string { return l.ns.Query(string(l.party), question) }
+func (l *Ledger) query(question string) string {
+	return l.at.Namespace.Query(string(l.at.Party), question)
+}
 
 func (l *Ledger) state() *machine.State {
 	if l.reader == nil {
@@ -100,7 +88,7 @@ func (l *Ledger) load(ref Ref) (*protocol.Conversation, error) {
 	} else if !ok {
 		return nil, fmt.Errorf("%w: %s", ErrUnknown, ref)
 	}
-	return protocol.Load(l.party, canonical.Key(), entry)
+	return protocol.Load(l.at.Party, canonical.Key(), entry)
 }
 
 // Get returns one conversation, or [ErrUnknown].
@@ -121,7 +109,7 @@ func (l *Ledger) Find(id string) ([]*Conversation, error) {
 	group, err := l.state().Group(id)
 	var found []*Conversation
 	for _, change := range group {
-		c, err := protocol.Load(l.party, change.Key, change.Entry)
+		c, err := protocol.Load(l.at.Party, change.Key, change.Entry)
 		if err != nil {
 			return nil, err
 		}
@@ -134,7 +122,7 @@ func (l *Ledger) Find(id string) ([]*Conversation, error) {
 func (l *Ledger) Open() iter.Seq2[*Conversation, error] {
 	return func(yield func(*Conversation, error) bool) {
 		for change := range l.state().Snapshot(machine.Key{}) {
-			c, err := protocol.Load(l.party, change.Key, change.Entry)
+			c, err := protocol.Load(l.at.Party, change.Key, change.Entry)
 			if err != nil {
 				yield(nil, err)
 				return

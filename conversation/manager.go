@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -22,16 +21,15 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/deadletter"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/pip"
 )
-
-// flushWait bounds how long a closing manager stays to deliver. What is left goes with the party's next manager.
-const flushWait = 2 * time.Second
 
 // recipientsWait is how long the hub's word on a recipient is trusted.
 const recipientsWait = 10 * time.Second
@@ -76,9 +74,7 @@ type Manager struct {
 	large    *semaphore.Weighted
 	checked  *lru.Cache[string, time.Time]
 	checking singleflight.Group
-	stop     context.CancelFunc
-	done     chan struct{}
-	fault    error // set before done is closed
+	running  *runner.Background
 }
 
 // Open recovers the party's conversations and goes on with them, until Close. ctx bounds only the start.
@@ -95,7 +91,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.store.Replicas, err = rpc.Place(ctx, m.store.JS, m.queue().Streams()[1].Name, m.query(string(rpc.Mailbox)), rpc.MailboxRequest{Party: string(m.party)}); err != nil {
+	if err := m.at.Provision(ctx, false); err != nil {
 		return nil, err
 	}
 	if err := m.start(ctx, kinds); err != nil {
@@ -105,26 +101,21 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Manager, error) {
 }
 
 func newManager(nc *nats.Conn, config Config) (*Manager, error) {
-	if creds := config.Credentials; creds != nil {
-		config.Party, config.Namespace = cmp.Or(config.Party, creds.Name), cmp.Or(config.Namespace, creds.Namespace)
-		if !strings.EqualFold(string(config.Party), string(creds.Name)) {
-			return nil, fmt.Errorf("the credentials are those of %s, not of %s", creds.Name, config.Party)
-		}
-	}
-	ledger, err := newLedger(nc, config)
+	at, err := endpoint.New(nc, config.Party, config.Namespace, config.Credentials)
+	ledger := &Ledger{nc: nc, at: at}
 	config.Catalogue, config.Logger = cmp.Or(config.Catalogue, pip.Builtin()), cmp.Or(config.Logger, slog.Default())
 	checked, _ := lru.New[string, time.Time](1024) // fails only for a size below 1
-	return &Manager{Ledger: ledger, config: config, checked: checked, large: semaphore.NewWeighted(largeBytes), done: make(chan struct{})}, err
+	return &Manager{Ledger: ledger, config: config, checked: checked, large: semaphore.NewWeighted(largeBytes)}, err
 }
 
 func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
-	js := m.store.JS
+	js := m.at.Store.JS
 	if m.config.Disturb != nil {
-		js = disturbed{js, m.ns, m.config.Disturb}
+		js = disturbed{js, m.at.Namespace, m.config.Disturb}
 	}
 	m.runner, err = runner.Open(ctx, js, runner.Config{
 		Queue:   m.queue(),
-		Machine: protocol.Machine{Namespace: m.ns, Party: m.party},
+		Machine: protocol.Machine{Namespace: m.at.Namespace, Party: m.at.Party},
 		Kinds:   kinds,
 		Work:    m.work,
 		Prepare: m.prepare,
@@ -136,15 +127,8 @@ func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
 		return err
 	}
 	m.reader = m.runner.Reader
-	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	m.stop = stop
-	go func() {
-		defer close(m.done)
-		if sub, err := m.nc.Subscribe(m.ns.Refused(string(m.party)), m.logRefusedOutcome); err == nil {
-			defer func() { _ = sub.Unsubscribe() }()
-		}
-		m.fault = m.runner.Run(running)
-	}()
+	refusals, _ := m.nc.Subscribe(m.at.Namespace.Refused(string(m.at.Party)), m.logRefusedOutcome) // it is only for the log
+	m.running = m.runner.Start(ctx, func() { _ = refusals.Unsubscribe() })
 	return nil
 }
 
@@ -179,31 +163,30 @@ func (m *Manager) checkRecipients(ctx context.Context, to agreement.Party, notif
 	if checked, ok := m.checked.Get(key); ok && time.Since(checked) < recipientsWait {
 		return nil
 	}
-	request := rpc.MailboxRequest{Party: string(to)}
+	request := payload.MailboxRequest{Party: string(to)}
 	for _, name := range notify {
 		request.Notify = append(request.Notify, string(name))
 	}
 	_, err, _ := m.checking.Do(key, func() (any, error) {
-		return rpc.Mailbox.Ask(ctx, m.nc, m.query(string(rpc.Mailbox)), request)
+		return nil, m.at.Reach(ctx, request)
 	})
-	if p, ok := errors.AsType[*rpc.Problem](err); ok && p.Code != "" {
-		return &agreement.Refusal{Code: agreement.Code(p.Code), Message: p.Message}
+	if refusal, barred := errors.AsType[*agreement.Refusal](err); barred {
+		return refusal
 	}
 	m.checked.Add(key, time.Now())
 	return nil
 }
 
 func (m *Manager) createMailbox(ctx context.Context, subject string) error {
-	to, _, ok := m.ns.ParseMail(subject)
+	to, _, ok := m.at.Namespace.ParseMail(subject)
 	if !ok {
 		return rpc.NoService(rpc.Address(m.nc))
 	}
-	_, err := rpc.Mailbox.Ask(ctx, m.nc, m.query(string(rpc.Mailbox)), rpc.MailboxRequest{Party: to})
-	return err
+	return m.at.Reach(ctx, payload.MailboxRequest{Party: to})
 }
 
 func (m *Manager) prepare(ctx context.Context, out machine.Output) ([]byte, error) {
-	if creds := m.config.Credentials; creds != nil && out.Subject == m.ns.Outcome(string(m.party)) {
+	if creds := m.config.Credentials; creds != nil && out.Subject == m.at.Namespace.Outcome(string(m.at.Party)) {
 		var o agreement.Outcome
 		err := o.UnmarshalJSON(out.Data)
 		if err == nil {
@@ -224,7 +207,7 @@ func (m *Manager) logRefusals(ctx context.Context) {
 		from := seen
 		seen = state.FeedLength(deadletter.Feed)
 		_ = state.Feed(deadletter.Feed, from, func(position uint64, c machine.Change) bool { // "partner refused" has what is missed
-			if r, err := deadletter.Read(c.Entry.Value); err == nil && r.Party != m.party {
+			if r, err := deadletter.Read(c.Entry.Value); err == nil && r.Party != m.at.Party {
 				m.config.Logger.Warn("mail is refused, and kept", "from", r.Party, "id", r.ID, "code", r.Code, "reason", r.Message)
 			}
 			return position < seen
@@ -244,7 +227,7 @@ func (m *Manager) logRefusedOutcome(msg *nats.Msg) {
 }
 
 // Done is closed when the manager has stopped: by Close, or by a fault that needs a person, which Close returns.
-func (m *Manager) Done() <-chan struct{} { return m.done }
+func (m *Manager) Done() <-chan struct{} { return m.running.Done() }
 
 // Ready returns nil while the manager works or stands by, and otherwise the reason.
 func (m *Manager) Ready() error { return m.runner.Err() }
@@ -252,14 +235,7 @@ func (m *Manager) Ready() error { return m.runner.Err() }
 // Close delivers what it can within two seconds, and stops. Conversations go on with the party's next manager.
 func (m *Manager) Close() error {
 	m.stopped.CompareAndSwap(nil, new(time.Now()))
-	ctx, cancel := context.WithTimeout(context.Background(), flushWait)
-	defer cancel()
-	if m.runner.Senior() && m.nc.IsConnected() {
-		_ = m.runner.Flush(ctx) // the journal keeps whatever is left
-	}
-	m.stop()
-	<-m.done
-	return m.fault
+	return m.running.Close()
 }
 
 // command stores c, and returns once it has been read. A command that was not obeyed gives an [*agreement.Refusal].

@@ -88,7 +88,7 @@ func (m *Manager) Send(ctx context.Context, r Request) (*Conversation, error) {
 
 // Start is Send without the wait. Until the conversation has ended, the party must Wait, or run a manager with Handle.
 func (m *Manager) Start(ctx context.Context, r Request) (Ref, error) {
-	ref, err := protocol.Ref{ID: r.ID, PIP: r.PIP, Initiator: m.party, Responder: r.To}.Canonical()
+	ref, err := protocol.Ref{ID: r.ID, PIP: r.PIP, Initiator: m.at.Party, Responder: r.To}.Canonical()
 	if err != nil {
 		return Ref{}, err
 	}

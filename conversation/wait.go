@@ -35,14 +35,14 @@ func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
 			if c != nil && m.onlyWaits(c, entry) {
 				return false
 			}
-			c, unreadable = protocol.Load(m.party, canonical.Key(), entry)
+			c, unreadable = protocol.Load(m.at.Party, canonical.Key(), entry)
 			return unreadable != nil || c.End != "" || c.AwaitsCorrection() || m.mayStandIn(c)
 		})
 		switch {
 		case unreadable != nil:
 			return nil, unreadable
 		case err != nil && c != nil:
-			c, unreadable = protocol.Load(m.party, canonical.Key(), latest)
+			c, unreadable = protocol.Load(m.at.Party, canonical.Key(), latest)
 			if unreadable != nil {
 				return nil, unreadable
 			}

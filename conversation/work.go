@@ -13,7 +13,7 @@ import (
 
 // work runs the application code that a conversation waits for, and returns its answer as a command.
 func (m *Manager) work(ctx context.Context, key machine.Key, entry machine.Entry) ([]byte, error) {
-	c, err := protocol.Load(m.party, key, entry)
+	c, err := protocol.Load(m.at.Party, key, entry)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (m *Manager) check(ctx context.Context, c *protocol.Conversation) error {
 	case err != nil && c.Initiates(): // another process of this party knows the PIP
 		return err
 	case err != nil:
-		return Refuse(fmt.Sprintf("%s does not know PIP %s", m.party, c.PIP))
+		return Refuse(fmt.Sprintf("%s does not know PIP %s", m.at.Party, c.PIP))
 	case p.TwoAction() != c.Terms.TwoAction():
 		return Refuse(fmt.Sprintf("the parties define PIP %s differently: only one of them expects a response", c.PIP))
 	}

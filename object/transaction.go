@@ -5,13 +5,13 @@ import (
 	"errors"
 	"iter"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/wire/subject"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
 )
@@ -111,7 +111,7 @@ func (t *Transaction) TieToAgreement(ctx context.Context, terms agreement.Terms)
 	if err != nil {
 		return err
 	}
-	if strings.HasPrefix(o.Scope, "pip/") {
+	if subject.IsConversation(o.Scope) {
 		return invalid(errors.New("that agreement is a conversation's: tie the transaction to the conversation"))
 	}
 	return t.do(ctx, engine.ObjectCommand{Verb: engine.Tie, Terms: new(o.Terms())})

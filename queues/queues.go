@@ -58,7 +58,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Runner, error) {
 		return nil, err
 	}
 	inner, err := core.Open(ctx, js, core.Config{
-		Queue:   core.Queue{Name: config.Name, Subjects: config.Subjects, Replicas: config.Replicas, MaxBytes: config.MaxBytes},
+		Queue:   machine.Queue{Name: config.Name, Subjects: config.Subjects, Replicas: config.Replicas, MaxBytes: config.MaxBytes},
 		Machine: adapted{config.Machine}, Kinds: config.Kinds, Logger: config.Logger,
 		Work: func(ctx context.Context, key machine.Key, e machine.Entry) ([]byte, error) {
 			return config.Work(ctx, Key(key), entry(e))

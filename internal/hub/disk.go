@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/synservice/synservice/internal/hub/broker"
-	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/queue/machine"
 )
 
 // roomCheck is how often a hub whose disk has failed looks whether it can write again.
@@ -31,7 +31,7 @@ func (h *hub) watchDisk(ctx context.Context, b *broker.Broker, nc *nats.Conn) er
 	// The broker answers a write that has failed with silence. In a cluster, the other nodes take it.
 	if ns := h.Service.Namespace; h.Broker.ClusterListen == "" {
 		inputs := slices.Concat(ns.HubQueue(0).Subjects, ns.PartyQueue("*", 0).Subjects, ns.EngineQueue("*", 0).Subjects)
-		for _, subject := range append(inputs, runner.Queue{Name: "*"}.Self()) {
+		for _, subject := range append(inputs, machine.Queue{Name: "*"}.Self()) {
 			if _, err := nc.Subscribe(subject, func(msg *nats.Msg) { _ = msg.Respond([]byte(storeFailed)) }); err != nil {
 				return err
 			}

@@ -23,6 +23,7 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
@@ -79,7 +80,7 @@ func (e notesEngine) await(name string) machine.Entry {
 }
 
 func askForEngine(t *testing.T, nc *nats.Conn, asker, party string) error {
-	_, err := rpc.Mailbox.Insist(hubtest.Context(t), nc, "syn.query."+asker+".mailbox", rpc.MailboxRequest{Party: party, Engine: true})
+	_, err := rpc.Mailbox.Insist(hubtest.Context(t), nc, "syn.query."+asker+".mailbox", payload.MailboxRequest{Party: party, Engine: true})
 	return err
 }
 
@@ -90,7 +91,7 @@ func postNote(t *testing.T, nc *nats.Conn, subject string, n note) {
 func TestOnlyAPartyThatAsksGetsAnEnginesStreamsAndTheyFollowItsLimit(t *testing.T) {
 	s := securedSite(t)
 	buyer, operator := s.as("buyer.creds"), must(jetstream.New(s.as("hub/operator.creds")))
-	must(rpc.Mailbox.Insist(t.Context(), buyer, "syn.query.buyer.mailbox", rpc.MailboxRequest{Party: "seller"}))
+	must(rpc.Mailbox.Insist(t.Context(), buyer, "syn.query.buyer.mailbox", payload.MailboxRequest{Party: "seller"}))
 	must(0, askForEngine(t, buyer, "buyer", "buyer"))
 	for _, name := range []string{"shipper", "nobody"} {
 		if err := askForEngine(t, buyer, "buyer", name); !rpc.IsFinal(err) {
@@ -99,7 +100,7 @@ func TestOnlyAPartyThatAsksGetsAnEnginesStreamsAndTheyFollowItsLimit(t *testing.
 	}
 	limited := func(bytes int64) {
 		t.Helper()
-		for _, stream := range subject.Namespace("").EngineQueue("buyer", 0).Streams() {
+		for _, stream := range runner.Streams(subject.Namespace("").EngineQueue("buyer", 0)) {
 			if c := must(operator.Stream(t.Context(), stream.Name)).CachedInfo().Config; c.MaxBytes != bytes || c.MaxConsumers != 512 {
 				t.Errorf("%s takes %d bytes and %d consumers", c.Name, c.MaxBytes, c.MaxConsumers)
 			}

@@ -1,60 +1,39 @@
-// Package files reads and writes the files that users name.
+// Package files writes files so that a reader sees all of one or none, and a power cut loses nothing.
 package files
 
 import (
-	"bytes"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2/maybe"
-
 	"github.com/synservice/synservice/internal/base/hint"
-	"github.com/synservice/synservice/pip"
 )
 
-// ErrTooLarge means that a document is past [pip.MaxDocumentBytes].
-var ErrTooLarge = fmt.Errorf("a document may have at most %d MiB (%d bytes)", pip.MaxDocumentBytes>>20, pip.MaxDocumentBytes)
-
-// ReadDocument reads a file, or stdin for "-". A file that is too large is refused without being read.
-func ReadDocument(name string, stdin io.Reader) (body []byte, err error) {
-	size := int64(0)
-	if name != "-" {
-		f, openErr := os.Open(name)
-		if openErr != nil {
-			return nil, openErr
-		}
-		defer func() { err = errors.Join(err, f.Close()) }()
-		info, err := f.Stat()
-		if err != nil {
-			return nil, err
-		}
-		stdin, size = f, info.Size()
-	}
-	if size > pip.MaxDocumentBytes {
-		return nil, fmt.Errorf("%s has %d bytes, and %w", name, size, ErrTooLarge)
-	}
-	buffer := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	if _, err := buffer.ReadFrom(io.LimitReader(stdin, pip.MaxDocumentBytes+1)); err != nil {
-		return nil, err
-	}
-	if buffer.Len() > pip.MaxDocumentBytes {
-		return nil, fmt.Errorf("%s is too long: %w", name, ErrTooLarge)
-	}
-	return buffer.Bytes(), nil
-}
-
-// Replace writes a file so that a reader sees all of it or none. A device, a pipe or a link is written through.
+// Replace writes a file atomically, and keeps the mode of one that exists. A device, a pipe or a link is written through.
 func Replace(name string, data []byte) error {
-	if info, err := os.Lstat(name); err == nil && !info.Mode().IsRegular() {
+	info, err := os.Lstat(name)
+	if err == nil && !info.Mode().IsRegular() {
 		return WriteInPlace(name, data)
 	}
-	if err := maybe.WriteFile(name, data, 0o666); err != nil {
+	return replace(name, hiddenName(name), 0o666, func(file *os.File) error {
+		if info != nil {
+			_ = file.Chmod(info.Mode().Perm()) // some network shares have no modes
+		}
+		_, err := file.Write(data)
 		return err
-	}
-	return SyncDir(filepath.Dir(name))
+	})
+}
+
+// ReplaceVia is Replace through a temporary file with a known name, which the caller can remove after a crash.
+func ReplaceVia(name, temporary string, data []byte) error {
+	return replace(name, temporary, 0o666, func(file *os.File) error {
+		_, err := file.Write(data)
+		return err
+	})
 }
 
 // WriteSecret is Replace for a file that only its owner may read, whatever the mode of one that it replaces.
@@ -70,7 +49,16 @@ func WriteWhole(name string, write func(io.Writer) error) error {
 	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file: name one", name)
 	}
-	file, err := os.CreateTemp(filepath.Dir(name), ".synservice-*.part")
+	return replace(name, hiddenName(name), 0o600, func(file *os.File) error { return write(file) })
+}
+
+func hiddenName(beside string) string {
+	return filepath.Join(filepath.Dir(beside), ".synservice-"+rand.Text()+".part")
+}
+
+// replace is the one atomic writer. renameio does the same, but on Windows it can neither stream nor rename.
+func replace(name, temporary string, mode fs.FileMode, write func(*os.File) error) error {
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
 	if err != nil {
 		return hint.Wrap(fmt.Errorf("cannot write %s: %w", name, errors.Unwrap(err)), "name a file in a folder that you can write to")
 	}

@@ -18,11 +18,17 @@ var (
 	UTF16BE = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
 )
 
+// Mark is the byte order mark, as UTF-8 writes it.
+const Mark = "\ufeff"
+
+// TrimMark removes the byte order mark from a message that must be UTF-8.
+func TrimMark(data []byte) []byte { return bytes.TrimPrefix(data, []byte(Mark)) }
+
 // CutMark returns the encoding that a byte order mark names, or nil, and the data without the mark.
 func CutMark(data []byte) (encoding.Encoding, []byte) {
 	switch {
-	case bytes.HasPrefix(data, []byte("\xEF\xBB\xBF")):
-		return unicode.UTF8, data[3:]
+	case bytes.HasPrefix(data, []byte(Mark)):
+		return unicode.UTF8, TrimMark(data)
 	case bytes.HasPrefix(data, []byte("\xFF\xFE")):
 		return UTF16LE, data[2:]
 	case bytes.HasPrefix(data, []byte("\xFE\xFF")):

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/cli/bench"
 	"github.com/synservice/synservice/internal/cli/load"
-	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
 const (
@@ -68,7 +68,7 @@ One agreement is two outcomes in, one stored decision, and both parties told. Th
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&c.Clients, "clients", 0, "how many are in flight at once (default 512 agreements, 64 over HTTP, or 256 conversations)")
-	flags.Var((*rpc.Duration)(&c.Duration), "duration", "how long to measure, after a warm-up of up to 1s")
+	flags.Var((*duration.Duration)(&c.Duration), "duration", "how long to measure, after a warm-up of up to 1s")
 	flags.StringVar((*string)(&c.Work), "work", string(bench.Agreements), "agreements, http, or conversations (3A4 in mode full, with documents of 5 KB)")
 	flags.BoolVar(&c.Credentials, "with-credentials", false, "give the parties credentials, so that the hub signs its results")
 	flags.BoolVar(&c.Sign, "sign", false, "as --with-credentials, and the parties also sign their outcomes")

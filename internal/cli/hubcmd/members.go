@@ -12,12 +12,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub/broker"
 	"github.com/synservice/synservice/internal/hub/trust"
-	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
 const (
@@ -239,7 +239,7 @@ func (m members) set() *cobra.Command {
 
 func (m members) rotate() *cobra.Command {
 	var out string
-	overlap := rpc.Duration(7 * 24 * time.Hour)
+	overlap := duration.Duration(7 * 24 * time.Hour)
 	cmd := &cobra.Command{
 		Use:   "rotate NAME --out FILE",
 		Short: "Write a new file; the old ones work until the overlap ends",

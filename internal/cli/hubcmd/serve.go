@@ -7,10 +7,10 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
+	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub"
 	"github.com/synservice/synservice/internal/hub/trust"
-	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
 type serveFlags struct {
@@ -43,7 +43,7 @@ Three processes with --node, --cluster and --peers form a cluster that outlasts 
 	flags.StringVar(&f.join, "trust-from", "", "another node's data `DIR`, or one with a copy of its trust.json, from which this node takes the hub's keys")
 	flags.IntVar(&f.Service.Replicas, "replicas", 0, "servers that hold each stream (default 3 in a cluster, else 1)")
 	flags.StringVar(&f.maxBytes, "max-bytes", "", "`SIZE` of each stream, parties' included (default: none, unless the account demands one)")
-	flags.Var((*rpc.Duration)(&f.Service.Retain), "retain", "remove the outcomes and documents of closed work after this long (default: never)")
+	flags.Var((*duration.Duration)(&f.Service.Retain), "retain", "remove the outcomes and documents of closed work after this long (default: never)")
 	flags.Lookup("retain").DefValue = ""
 	flags.BoolVar(&f.tls, "tls", false, "encrypt NATS, the cluster and HTTP (default: whatever listens beyond loopback, once there are credentials)")
 	flags.StringVar(&f.TLS.CertFile, "tls-cert", "", "certificate `FILE` for clients (default: one from the hub's own CA, which every credentials file holds)")

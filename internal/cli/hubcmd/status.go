@@ -13,6 +13,7 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
@@ -34,8 +35,8 @@ func (p program) status() *cobra.Command {
 			defer d.Close()
 			var list []agreement.Status
 			found := 0
-			err = rpc.Pages(func(after string) (rpc.Page, error) {
-				return ask(cmd.Context(), d, rpc.Status, rpc.StatusRequest{ID: id, After: after})
+			err = rpc.Pages(func(after string) (payload.Page, error) {
+				return ask(cmd.Context(), d, rpc.Status, payload.StatusRequest{ID: id, After: after})
 			}, func(s agreement.Status) error {
 				found++
 				if !only.SelectsTerms(s.Terms) {
@@ -106,7 +107,7 @@ func (p program) refused() *cobra.Command {
 }
 
 func (p program) printInput(cmd *cobra.Command, position string) error {
-	var request rpc.InputRequest
+	var request payload.InputRequest
 	if _, err := fmt.Sscanf(strings.TrimSpace(position), "%d.%d", &request.At.Sequence, &request.At.Element); err != nil {
 		return cli.Usagef("%.40q is not a position: take one from the list, such as 17.0", position)
 	}
@@ -127,14 +128,14 @@ func (p program) printInput(cmd *cobra.Command, position string) error {
 	}
 }
 
-func listing[Item any](ctx context.Context, p program, q rpc.Question[rpc.ListRequest, rpc.Page], state string, out *cli.Listing[Item]) error {
+func listing[Item any](ctx context.Context, p program, q rpc.Question[payload.ListRequest, payload.Page], state string, out *cli.Listing[Item]) error {
 	d, err := p.desk()
 	if err != nil {
 		return err
 	}
 	defer d.Close()
-	if err := rpc.Pages(func(after string) (rpc.Page, error) {
-		return ask(ctx, d, q, rpc.ListRequest{State: state, After: after})
+	if err := rpc.Pages(func(after string) (payload.Page, error) {
+		return ask(ctx, d, q, payload.ListRequest{State: state, After: after})
 	}, out.Add); err != nil {
 		return err
 	}

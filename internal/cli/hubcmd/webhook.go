@@ -18,6 +18,7 @@ import (
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/hub/webhook"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
@@ -206,8 +207,8 @@ func (p program) retryWebhook() *cobra.Command {
 
 func retry(ctx context.Context, d desk, wanted func(webhook.Failure) bool) (int, error) {
 	var commands []webhook.Command
-	err := rpc.Pages(func(after string) (rpc.Page, error) {
-		return ask(ctx, d, service.Undelivered, rpc.ListRequest{After: after})
+	err := rpc.Pages(func(after string) (payload.Page, error) {
+		return ask(ctx, d, service.Undelivered, payload.ListRequest{After: after})
 	}, func(f webhook.Failure) error {
 		if wanted(f) {
 			commands = append(commands, webhook.Command{Verb: webhook.Retry, Name: f.Name, Key: f.Key})

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/process"
@@ -51,7 +51,7 @@ func (p *program) withEngine(cmd *cobra.Command, existing bool, use func(context
 func readJSON(cmd *cobra.Command, flag, value string) (data []byte, err error) {
 	data = []byte(value)
 	if name, isFile := strings.CutPrefix(value, "@"); isFile || value == "-" {
-		if data, err = files.ReadDocument(name, cmd.InOrStdin()); err == nil {
+		if data, err = documents.ReadFile(name, cmd.InOrStdin()); err == nil {
 			data, err = text.Unmark(data)
 		}
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 )
@@ -111,7 +112,7 @@ Each FILE is evidence, or lines that outcome, send or watch printed with --json.
 }
 
 func (p *program) reinstateFile(cmd *cobra.Command, client *agreement.Client, name string) error {
-	data, err := files.ReadDocument(name, cmd.InOrStdin())
+	data, err := documents.ReadFile(name, cmd.InOrStdin())
 	if err != nil {
 		return err
 	}

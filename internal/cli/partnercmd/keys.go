@@ -13,6 +13,7 @@ import (
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/wire/keys"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
@@ -70,13 +71,13 @@ func (p *program) keyLines(cmd *cobra.Command, parties []string, renew bool) (li
 		}
 		defer s.Close()
 	}
-	ask := func(request rpc.KeysRequest) ([]string, error) {
+	ask := func(request payload.KeysRequest) ([]string, error) {
 		return rpc.Keys.Insist(cmd.Context(), s.Conn, s.ns.Query(string(s.party), string(rpc.Keys)), request)
 	}
 	if renew {
 		file.Earlier, file.Signing = append(file.Earlier, file.Signing.Public()), keys.New()
 		// Registered first: a file with a key that the hub does not know could sign nothing.
-		known, err := ask(rpc.KeysRequest{Party: file.Name, Add: string(file.Signing.Public())})
+		known, err := ask(payload.KeysRequest{Party: file.Name, Add: string(file.Signing.Public())})
 		if err == nil && !slices.Contains(known, string(file.Signing.Public())) {
 			err = hint.Wrap(errors.New("the hub has not taken the new key"), "ask its operator; the file is unchanged")
 		}
@@ -99,7 +100,7 @@ func (p *program) keyLines(cmd *cobra.Command, parties []string, renew bool) (li
 		return append(lines, keyLine{file.Name, string(file.Signing.Public())}), nil
 	}
 	for _, party := range parties {
-		known, err := ask(rpc.KeysRequest{Party: party})
+		known, err := ask(payload.KeysRequest{Party: party})
 		if err != nil {
 			return nil, err
 		}

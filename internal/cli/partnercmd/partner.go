@@ -16,10 +16,10 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub/trust"
-	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
@@ -130,13 +130,13 @@ func names(list []string) (parties []agreement.Party) {
 }
 
 // A limit is a flag for a duration that may be absent, but not zero.
-type limit rpc.Duration
+type limit duration.Duration
 
 func (l *limit) String() string { return "" }
 func (l *limit) Type() string   { return "D" }
 
 func (l *limit) Set(s string) error {
-	if err := (*rpc.Duration)(l).Set(s); err != nil || *l > 0 {
+	if err := (*duration.Duration)(l).Set(s); err != nil || *l > 0 {
 		return err
 	}
 	return cli.Usagef("it must be above zero")
@@ -152,7 +152,7 @@ func (w *wait) String() string { return "" }
 func (w *wait) Type() string   { return "D" }
 
 func (w *wait) Set(s string) (err error) {
-	if w.duration, err = rpc.ParseDuration(s); err == nil && w.duration < 0 {
+	if w.duration, err = duration.Parse(s); err == nil && w.duration < 0 {
 		err = cli.Usagef("it must not be negative")
 	}
 	w.given = true

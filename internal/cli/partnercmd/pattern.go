@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/base/yamlfile"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/workflow/catalog"
 	"github.com/synservice/synservice/internal/workflow/patterns"
 )
@@ -92,7 +92,7 @@ func (p *program) patternAdd(use, short string) *cobra.Command {
 	return &cobra.Command{
 		Use: use, Short: short, Args: cli.Args("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			data, err := files.ReadDocument(args[0], cmd.InOrStdin())
+			data, err := documents.ReadFile(args[0], cmd.InOrStdin())
 			if err != nil {
 				return err
 			}

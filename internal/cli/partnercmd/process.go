@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,7 +34,7 @@ func (p *program) definition(cmd *cobra.Command, name string) (*plan.Definition,
 	if err != nil {
 		return nil, nil, err
 	}
-	d, err := plan.LoadFile(name)
+	d, err := plan.LoadFile(os.Open, name)
 	if err == nil {
 		err = d.CheckPIPs(config.Catalogue)
 	}

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/partner/reconcile"
 )
@@ -59,7 +59,7 @@ func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string
 			return cli.Usagef("unknown --encoding %.40q: use a name such as windows-1252, iso-8859-2 or shift_jis", f.encoding)
 		}
 	}
-	data, err := files.ReadDocument(file, cmd.InOrStdin())
+	data, err := documents.ReadFile(file, cmd.InOrStdin())
 	if err != nil {
 		return err
 	}

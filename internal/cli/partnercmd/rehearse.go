@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/partner/rehearsal"
 )
 
@@ -34,7 +34,7 @@ A response would count as an Ack, so it is held back while Acks are lost.`,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			behaviour.Delay = time.Duration(delay)
 			if response != "" {
-				if behaviour.Response, err = files.ReadDocument(response, cmd.InOrStdin()); err != nil {
+				if behaviour.Response, err = documents.ReadFile(response, cmd.InOrStdin()); err != nil {
 					return err
 				}
 			}

@@ -14,9 +14,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/partner/policy"
 	"github.com/synservice/synservice/pip"
@@ -110,7 +110,7 @@ func (f *sendFlags) prepare(cmd *cobra.Command, party agreement.Party, policy *p
 	if err := f.checkOut(cmd, definition); err != nil {
 		return err
 	}
-	if f.Document, err = files.ReadDocument(file, cmd.InOrStdin()); errors.Is(err, files.ErrTooLarge) {
+	if f.Document, err = documents.ReadFile(file, cmd.InOrStdin()); errors.Is(err, documents.ErrTooLarge) {
 		return cli.ExitFailure.With(hint.Wrap(err, "nothing was sent"))
 	} else if err != nil {
 		return hint.Wrap(err, "name the document's file, or - for stdin")

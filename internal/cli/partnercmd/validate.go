@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -89,8 +89,8 @@ func (f validateFlags) review(cmd *cobra.Command, catalogue *pip.Catalogue, file
 	if err != nil {
 		return verdict{}, err
 	}
-	body, err := files.ReadDocument(file, cmd.InOrStdin())
-	if errors.Is(err, files.ErrTooLarge) {
+	body, err := documents.ReadFile(file, cmd.InOrStdin())
+	if errors.Is(err, documents.ErrTooLarge) {
 		expected := fmt.Sprintf("at most %d bytes (%d MiB)", pip.MaxDocumentBytes, pip.MaxDocumentBytes>>20)
 		return verdict{Findings: []pip.Finding{{Rule: "limit", Expected: expected, Found: "more"}}}, nil
 	} else if err != nil {
@@ -108,7 +108,7 @@ func (f validateFlags) readRequest(cmd *cobra.Command, definition *pip.PIP) (*pi
 	if f.request == "" {
 		return nil, nil
 	}
-	body, err := files.ReadDocument(f.request, cmd.InOrStdin())
+	body, err := documents.ReadFile(f.request, cmd.InOrStdin())
 	if err != nil {
 		return nil, fmt.Errorf("--request: %w", err)
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/evidence"
 )
 
@@ -32,7 +32,7 @@ Exit code 0 means that the evidence holds, whether the result is success or fail
 			if err != nil {
 				return err
 			}
-			data, err := files.ReadDocument(args[0], cmd.InOrStdin())
+			data, err := documents.ReadFile(args[0], cmd.InOrStdin())
 			if err != nil {
 				return err
 			}
@@ -42,7 +42,7 @@ Exit code 0 means that the evidence holds, whether the result is success or fail
 			}
 			matched := map[string]string{}
 			for _, name := range args[1:] {
-				body, err := files.ReadDocument(name, cmd.InOrStdin())
+				body, err := documents.ReadFile(name, cmd.InOrStdin())
 				if err != nil {
 					return err
 				}

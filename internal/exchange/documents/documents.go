@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/pip"
 )
@@ -126,7 +127,7 @@ func (s Store) Fetch(ctx context.Context, query string, from agreement.Party, di
 	if body, err := s.Get(ctx, name); !errors.Is(err, ErrMissing) {
 		return body, err
 	}
-	if _, err := rpc.Fetch.Ask(ctx, s.JS.Conn(), query, rpc.FetchRequest{From: string(from), Digest: digest}); err != nil {
+	if _, err := rpc.Fetch.Ask(ctx, s.JS.Conn(), query, payload.FetchRequest{From: string(from), Digest: digest}); err != nil {
 		return nil, fmt.Errorf("fetch the document: %w", err)
 	}
 	return s.Get(ctx, name)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
@@ -34,7 +35,7 @@ func TestLargeDocumentReachesOnlyItsAddresseesStore(t *testing.T) {
 	check(t, buyer.Put(ctx, documents.Outgoing("seller", "d"), body))
 	check(t, buyer.Put(ctx, documents.Outgoing("seller", "d"), []byte("a second write changes nothing")))
 
-	request := rpc.FetchRequest{From: "buyer", Digest: "d"}
+	request := payload.FetchRequest{From: "buyer", Digest: "d"}
 	if _, err := rpc.Fetch.Ask(ctx, nc, "syn.query.shipper.fetch", request); err == nil {
 		t.Error("another party fetched it")
 	}

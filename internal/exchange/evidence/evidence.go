@@ -14,6 +14,7 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/wire/keys"
+	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 const version = 1
@@ -92,7 +93,7 @@ func Verify(data []byte, pinned agreement.Keys) (p Proof, err error) {
 		if c.Response != "" {
 			p.Documents["response"] = string(c.Response)
 		}
-	case result.Succeeded() && result.Digest() != "" && !strings.HasPrefix(result.Scope, "pip/"):
+	case result.Succeeded() && result.Digest() != "" && !subject.IsConversation(result.Scope):
 		p.Documents["document"] = strings.TrimPrefix(strings.ToLower(result.Digest()), "sha256:")
 	}
 	return p, nil

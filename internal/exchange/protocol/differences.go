@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 // Differences names the terms in which agreements differ.
@@ -28,7 +29,7 @@ func Differences(list []agreement.Status) (fields []string) {
 }
 
 func withoutSync(scope string) string {
-	if strings.HasPrefix(scope, "pip/") {
+	if subject.IsConversation(scope) {
 		return scope[:strings.LastIndexByte(scope, '/')]
 	}
 	return scope

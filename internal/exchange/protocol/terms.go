@@ -12,8 +12,9 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/queue/machine"
-	"github.com/synservice/synservice/internal/wire/rpc"
+	"github.com/synservice/synservice/internal/wire/subject"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -99,7 +100,7 @@ func RefOf(key machine.Key) (Ref, bool) {
 
 // Scope is the scope of one of the conversation's agreements.
 func (r Ref) Scope(mode Mode, sync Sync) string {
-	return "pip/" + string(r.PIP) + "/" + string(r.Initiator) + "/" + string(mode) + "/" + string(sync)
+	return subject.ConversationScope + string(r.PIP) + "/" + string(r.Initiator) + "/" + string(mode) + "/" + string(sync)
 }
 
 // ParseScope finds the conversation that an agreement belongs to.
@@ -121,9 +122,9 @@ func ParseScope(t agreement.Terms) (ref Ref, mode Mode, sync Sync, ok bool) {
 // Terms travel with the request, so that both sides keep the limits that the conversation began with.
 type Terms struct {
 	Mode           Mode              `json:"sync" cbor:"1,keyasint"`
-	TimeToAck      rpc.Duration      `json:"time_to_ack" cbor:"2,keyasint,omitempty"`
-	TimeToPerform  rpc.Duration      `json:"time_to_perform,omitzero" cbor:"3,keyasint,omitempty"`
-	TimeToValidate rpc.Duration      `json:"time_to_validate" cbor:"4,keyasint,omitempty"`
+	TimeToAck      duration.Duration `json:"time_to_ack" cbor:"2,keyasint,omitempty"`
+	TimeToPerform  duration.Duration `json:"time_to_perform,omitzero" cbor:"3,keyasint,omitempty"`
+	TimeToValidate duration.Duration `json:"time_to_validate" cbor:"4,keyasint,omitempty"`
 	Retries        int               `json:"retries" cbor:"5,keyasint,omitempty"`
 	Notify         []agreement.Party `json:"notify,omitempty" cbor:"6,keyasint,omitempty"`
 	RetryOf        string            `json:"retry_of,omitempty" cbor:"7,keyasint,omitempty"`
@@ -133,8 +134,8 @@ type Terms struct {
 // NewTerms returns the terms with these limits.
 func NewTerms(mode Mode, l pip.Limits) Terms {
 	return Terms{
-		Mode: mode, Retries: l.Retries, TimeToAck: rpc.Duration(l.TimeToAck),
-		TimeToPerform: rpc.Duration(l.TimeToPerform), TimeToValidate: rpc.Duration(l.TimeToValidate),
+		Mode: mode, Retries: l.Retries, TimeToAck: duration.Duration(l.TimeToAck),
+		TimeToPerform: duration.Duration(l.TimeToPerform), TimeToValidate: duration.Duration(l.TimeToValidate),
 	}
 }
 
@@ -158,9 +159,9 @@ func (t Terms) Canonical() (Terms, error) {
 	if t.Retries < 0 || t.Retries > MaxRetries {
 		return t, fmt.Errorf("retries must be 0 to %d, not %d", MaxRetries, t.Retries)
 	}
-	limit := func(name string, d rpc.Duration, most time.Duration) {
+	limit := func(name string, d duration.Duration, most time.Duration) {
 		if time.Duration(d) < MinLimit || time.Duration(d) > most {
-			err = fmt.Errorf("the time to %s must be between %v and %v, not %v", name, MinLimit, rpc.Duration(most), d)
+			err = fmt.Errorf("the time to %s must be between %v and %v, not %v", name, MinLimit, duration.Duration(most), d)
 		}
 	}
 	limit("validate", t.TimeToValidate, MaxLimit)

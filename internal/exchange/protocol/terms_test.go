@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/exchange/protocol"
-	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -34,13 +34,13 @@ func TestTermsAtAndPastTheirLimits(t *testing.T) {
 	for want, set := range map[string]func(terms *protocol.Terms, past int){
 		"retries": func(x *protocol.Terms, past int) { x.Retries = protocol.MaxRetries + past },
 		"time to acknowledge": func(x *protocol.Terms, past int) {
-			x.TimeToAck = rpc.Duration(protocol.MaxLimit/4 + time.Duration(past))
+			x.TimeToAck = duration.Duration(protocol.MaxLimit/4 + time.Duration(past))
 		},
 		"time to perform": func(x *protocol.Terms, past int) {
-			x.TimeToPerform = rpc.Duration(protocol.MinLimit - time.Duration(past))
+			x.TimeToPerform = duration.Duration(protocol.MinLimit - time.Duration(past))
 		},
 		"time to validate": func(x *protocol.Terms, past int) {
-			x.TimeToValidate = rpc.Duration(protocol.MaxLimit + time.Duration(past))
+			x.TimeToValidate = duration.Duration(protocol.MaxLimit + time.Duration(past))
 		},
 		"listeners": func(x *protocol.Terms, past int) { x.Notify = listeners(agreement.MaxNotify + past) },
 	} {

@@ -98,7 +98,7 @@ func (a api) submit(ctx context.Context, in *submission) (*reply, error) {
 
 // read returns the outcome in a body. What is none is kept in the log with its reason.
 func read(ctx context.Context, s *service.Service, party agreement.Party, body []byte) (o agreement.Outcome, err error) {
-	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
+	body = bytes.TrimSpace(text.TrimMark(body))
 	if bytes.HasPrefix(body, []byte("[")) {
 		return o, problem(http.StatusBadRequest, agreement.CodeMalformed, "a request takes one outcome, since it has one answer: send several requests at once")
 	}

@@ -117,7 +117,7 @@ func (a *audit) recompute(ctx context.Context, unread uint64) (due uint64, err e
 	read := func(last uint64) error {
 		return errors.Join(runner.Scan(ctx, a.input, state.Head().Cursor.Sequence, last, func(m *jetstream.RawStreamMsg) error {
 			a.progress()
-			msg := a.hub.Queue.Message(m)
+			msg := runner.Decode(a.hub.Queue, m)
 			a.Outcomes += len(msg.Elements)
 			return a.replay.read(msg)
 		}), a.replay.commit())

@@ -19,6 +19,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/inventory"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/queue/runner"
 )
 
 const (
@@ -123,7 +124,7 @@ func (p *Plan) load(ctx context.Context, owner inventory.Owner, s stream, e exte
 		return loaded, err
 	}
 	// A party with credentials cannot create the stream for its checkpoints.
-	checkpoints := owner.Queue.Streams()[2]
+	checkpoints := runner.Streams(owner.Queue)[2]
 	checkpoints.Replicas, checkpoints.MaxBytes, checkpoints.MaxConsumers = replicas, request.Config.MaxBytes, request.Config.MaxConsumers
 	return loaded, inventory.Insist(ctx, owner.JS.Conn(), func(ctx context.Context) error {
 		_, err := owner.JS.CreateStream(ctx, checkpoints)

@@ -41,7 +41,7 @@ func cut(ctx context.Context, e *inventory.Estate) (parts []part, at time.Time, 
 			return nil, at, err
 		}
 		for _, owner := range owners {
-			name := map[kind]string{input: owner.Queue.Streams()[0].Name, journal: owner.Queue.Streams()[1].Name, documents: owner.Documents(0).Stream()}[phase.kind]
+			name := map[kind]string{input: owner.Queue.InputStream(), journal: owner.Queue.JournalStream(), documents: owner.Documents(0).Stream()}[phase.kind]
 			if _, taken := sure[name]; taken && phase.kind == documents { // a party's two queues share them
 				continue
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/keys"
+	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 func refusef(code agreement.Code, format string, args ...any) error {
@@ -34,7 +35,7 @@ func (s *step) admit(sender agreement.Party, o *agreement.Outcome) error {
 			return err
 		}
 	}
-	conversation := strings.HasPrefix(o.Scope, "pip/")
+	conversation := subject.IsConversation(o.Scope)
 	var barred error
 	o.Notify = slices.DeleteFunc(o.Notify, func(name agreement.Party) bool {
 		err := find.MayAddress(from, name, true)

@@ -16,7 +16,7 @@ import (
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/deadletter"
-	"github.com/synservice/synservice/internal/wire/rpc"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
@@ -46,7 +46,7 @@ type Machine struct{ Namespace subject.Namespace }
 
 // Step implements [machine.Machine].
 func (m Machine) Step(tx *machine.Tx, in machine.Input) {
-	if trusted := in.Subject == m.Namespace.Trust(); trusted || strings.HasPrefix(in.Subject, "_queues.") {
+	if trusted := in.Subject == m.Namespace.Trust(); trusted || strings.HasPrefix(in.Subject, machine.InternalPrefix) {
 		obey := webhook.Step
 		if trusted {
 			obey = register
@@ -187,7 +187,7 @@ func Bookmark(entry machine.Entry) (uint64, error) {
 }
 
 func setBookmark(tx *machine.Tx, sender agreement.Party, data []byte) error {
-	var mark rpc.Mark
+	var mark payload.Mark
 	if err := json.Unmarshal(data, &mark, json.RejectUnknownMembers(true)); err != nil {
 		return errors.New(`a bookmark must look like {"name": "erp", "position": 17}`)
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
-	"github.com/synservice/synservice/internal/wire/rpc"
+	"github.com/synservice/synservice/internal/wire/payload"
 )
 
 const (
@@ -59,7 +59,7 @@ func getOrZero[T any](tx *machine.Tx, key machine.Key) *T {
 }
 
 func parsePattern(data []byte) (name, text string, err error) {
-	var change rpc.PatternChange
+	var change payload.PatternChange
 	if err := json.Unmarshal(data, &change, json.RejectUnknownMembers(true)); change.Version > 1 {
 		return "", "", refusef(agreement.CodeVersion, "the pattern has version %d, and this release knows 1", change.Version)
 	} else if err != nil || change.Source == nil {
@@ -127,13 +127,13 @@ func PatternNames(state *machine.State, author agreement.Party, after string) (n
 }
 
 // Pattern reads one from the journal. Its Source is empty if there is none.
-func Pattern(state *machine.State, author agreement.Party, name string) (rpc.Pattern, error) {
+func Pattern(state *machine.State, author agreement.Party, name string) (payload.Pattern, error) {
 	entry, ok, err := state.Get(sourceKey(author, name))
 	if err != nil || !ok {
-		return rpc.Pattern{}, err
+		return payload.Pattern{}, err
 	}
 	s, err := codec.Decode[source](entry.Value)
-	return rpc.Pattern{Author: string(author), Name: name, Source: s.Text, At: s.At.Time()}, err
+	return payload.Pattern{Author: string(author), Name: name, Source: s.Text, At: s.At.Time()}, err
 }
 
 // openAfter yields the open entries that follow a key in its group.

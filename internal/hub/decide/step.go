@@ -2,7 +2,6 @@ package decide
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/text"
@@ -173,7 +172,7 @@ func (s *step) tell(name agreement.Party) {
 		return
 	}
 	s.tx.AnnounceTraced(s.ns.Result(string(name)), s.Result, s.traceFor(name))
-	if strings.HasPrefix(s.Scope, "pip/") && len(s.Parties) == 2 && slices.Contains(s.Parties, name) {
+	if subject.IsConversation(s.Scope) && len(s.Parties) == 2 && slices.Contains(s.Parties, name) {
 		s.tx.Send(machine.Output{Subject: s.ns.Mail(string(name), subject.Hub), Data: s.Result})
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/documents"
-	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
@@ -30,7 +30,7 @@ type Owner struct {
 	Party  agreement.Party // empty for the hub
 	Engine bool
 	JS     jetstream.JetStream
-	Queue  runner.Queue
+	Queue  machine.Queue
 	ns     subject.Namespace
 }
 
@@ -73,7 +73,7 @@ func (e *Estate) Owners(ctx context.Context) ([]Owner, error) {
 // list finds the owners of one kind by their inputs.
 func (e *Estate) list(ctx context.Context, owner func(agreement.Party) Owner) (owners []Owner, err error) {
 	every := owner("*").Queue
-	prefix, suffix, _ := strings.Cut(every.Streams()[0].Name, "*")
+	prefix, suffix, _ := strings.Cut(every.InputStream(), "*")
 	// The list comes from the cluster's own leader, whose election may outlast those of the streams.
 	err = Insist(ctx, e.js.Conn(), func(ctx context.Context) error {
 		owners = nil
@@ -100,12 +100,12 @@ func (o Owner) String() string {
 
 // Input returns the owner's log, with its state as it is now.
 func (o Owner) Input(ctx context.Context) (jetstream.Stream, error) {
-	return o.Stream(ctx, o.Queue.Streams()[0].Name)
+	return o.Stream(ctx, o.Queue.InputStream())
 }
 
 // Journal returns the owner's journal. A machine that has never run may have none.
 func (o Owner) Journal(ctx context.Context) (jetstream.Stream, error) {
-	return o.Stream(ctx, o.Queue.Streams()[1].Name)
+	return o.Stream(ctx, o.Queue.JournalStream())
 }
 
 // Stream returns one of the owner's streams. It waits while that has no leader, since any replica may be behind.

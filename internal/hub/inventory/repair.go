@@ -38,7 +38,7 @@ func (o Owner) Repair(ctx context.Context, rebuild bool) (cause, err error) {
 		return nil, needsBackup(fmt.Errorf("the journal of %s cannot be rebuilt: %w", o, err))
 	}
 	// Checkpoints first: one that outlived its journal would be taken for its state.
-	streams := o.Queue.Streams()
+	streams := runner.Streams(o.Queue)
 	for _, name := range []string{streams[2].Name, streams[1].Name} {
 		err := Insist(ctx, o.JS.Conn(), func(ctx context.Context) error { return o.JS.DeleteStream(ctx, name) })
 		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {

@@ -11,7 +11,7 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/keys"
-	"github.com/synservice/synservice/internal/wire/rpc"
+	"github.com/synservice/synservice/internal/wire/payload"
 )
 
 // readWait is how long Submit waits for an outcome to be read. It outlasts the replacement of a dead service.
@@ -39,10 +39,10 @@ func (s *Service) Authenticate(token string) (*trust.Member, error) {
 
 // Submit stores one outcome as its party would, and waits up to wait for the result. Any replica can do that.
 // Concurrent calls share a message. An empty Fate means that the outcome is stored, and that no service has read it.
-func (s *Service) Submit(ctx context.Context, party agreement.Party, o agreement.Outcome, wait time.Duration) (rpc.Fate, error) {
+func (s *Service) Submit(ctx context.Context, party agreement.Party, o agreement.Outcome, wait time.Duration) (payload.Fate, error) {
 	data, err := o.MarshalJSON()
 	if err != nil {
-		return rpc.Fate{}, err
+		return payload.Fate{}, err
 	}
 	writer, known := s.writers.Get(party)
 	if !known {
@@ -51,15 +51,15 @@ func (s *Service) Submit(ctx context.Context, party agreement.Party, o agreement
 	}
 	at, err := writer.Append(ctx, data)
 	if err != nil {
-		return rpc.Fate{}, err
+		return payload.Fate{}, err
 	}
 	start := time.Now()
 	reading, cancel := context.WithTimeout(ctx, max(wait, readWait))
 	defer cancel()
 	if read := s.runner.Reach(reading, at.Sequence) == nil; !read {
-		return rpc.Fate{}, nil
+		return payload.Fate{}, nil
 	}
-	submitted := rpc.Submitted{ID: o.ID, Key: string(o.Terms().Key()), At: at}
+	submitted := payload.Submitted{ID: o.ID, Key: string(o.Terms().Key()), At: at}
 	fate, err := s.fate(party, submitted)
 	if err != nil || fate.Open == nil || wait == 0 {
 		return fate, err

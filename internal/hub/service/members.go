@@ -15,6 +15,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/keys"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
@@ -95,20 +96,20 @@ func (s *Service) mayAddress(asker agreement.Party, name string, listening bool)
 	return party, nil
 }
 
-func (s *Service) mailbox(ctx context.Context, asker agreement.Party, request rpc.MailboxRequest) (rpc.Placement, error) {
+func (s *Service) mailbox(ctx context.Context, asker agreement.Party, request payload.MailboxRequest) (payload.Placement, error) {
 	for _, name := range request.Notify {
 		if _, err := s.mayAddress(asker, name, true); err != nil {
-			return rpc.Placement{}, err
+			return payload.Placement{}, err
 		}
 	}
 	party, err := s.mayAddress(asker, request.Party, false)
 	if err != nil {
-		return rpc.Placement{}, err
+		return payload.Placement{}, err
 	}
 	if err = s.provision(ctx, s.estate.Party(party)); err == nil && request.Engine {
 		err = s.provision(ctx, s.estate.Engine(party))
 	}
-	return rpc.Placement{Replicas: s.Replicas}, err
+	return payload.Placement{Replicas: s.Replicas}, err
 }
 
 // feedOf returns the name of the feed that a question means. Without credentials, anyone may read any.
@@ -130,7 +131,7 @@ func (s *Service) feedOf(asker agreement.Party, topic string) (agreement.Party, 
 	return name, nil
 }
 
-func (s *Service) keys(ctx context.Context, asker agreement.Party, request rpc.KeysRequest) (list []string, err error) {
+func (s *Service) keys(ctx context.Context, asker agreement.Party, request payload.KeysRequest) (list []string, err error) {
 	if request.Add != "" {
 		key, err := keys.ParsePublic(request.Add)
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/deadletter"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
@@ -20,7 +21,7 @@ const pageBytes = 256 << 10
 
 // A pager fills a page until it is full or something fails.
 type pager struct {
-	rpc.Page
+	payload.Page
 	asker agreement.Party
 	held  bool
 	last  string
@@ -53,12 +54,12 @@ func (p *pager) addAgreement(c machine.Change, token string) bool {
 
 // list pages through open agreements by id, and then through decided ones in the order of their results.
 // One that is decided meanwhile may show twice, and none is left out.
-func (s *Service) list(ctx context.Context, _ agreement.Party, request rpc.ListRequest) (rpc.Page, error) {
+func (s *Service) list(ctx context.Context, _ agreement.Party, request payload.ListRequest) (payload.Page, error) {
 	feed, known := map[agreement.State]string{
 		"": decide.FeedDecided, agreement.StateOpen: "", agreement.StateSuccess: decide.FeedSuccess, agreement.StateFailure: decide.FeedFailure,
 	}[agreement.State(request.State)]
 	if !known {
-		return rpc.Page{}, rpc.Finalf("unknown state %.40q: use open, success or failure", request.State)
+		return payload.Page{}, rpc.Finalf("unknown state %.40q: use open, success or failure", request.State)
 	}
 	if request.After == "" {
 		_ = s.freshen(ctx)
@@ -82,12 +83,12 @@ func (s *Service) list(ctx context.Context, _ agreement.Party, request rpc.ListR
 	if err := state.Feed(feed, position, func(position uint64, c machine.Change) bool {
 		return p.addAgreement(c, fmt.Sprint(position))
 	}); err != nil {
-		return rpc.Page{}, err
+		return payload.Page{}, err
 	}
 	return p.Page, p.err
 }
 
-func (s *Service) refused(ctx context.Context, _ agreement.Party, request rpc.ListRequest) (rpc.Page, error) {
+func (s *Service) refused(ctx context.Context, _ agreement.Party, request payload.ListRequest) (payload.Page, error) {
 	_ = s.freshen(ctx)
 	after, _ := strconv.ParseUint(request.After, 10, 64)
 	var p pager
@@ -97,11 +98,11 @@ func (s *Service) refused(ctx context.Context, _ agreement.Party, request rpc.Li
 	return p.Page, err
 }
 
-func (s *Service) input(ctx context.Context, _ agreement.Party, request rpc.InputRequest) (rpc.Part, error) {
+func (s *Service) input(ctx context.Context, _ agreement.Party, request payload.InputRequest) (payload.Part, error) {
 	data, err := s.runner.Input(ctx, request.At)
 	if err != nil {
-		return rpc.Part{}, rpc.Finalf("no input at %v: %v", request.At, err)
+		return payload.Part{}, rpc.Finalf("no input at %v: %v", request.At, err)
 	}
 	data = data[min(max(request.Offset, 0), len(data)):]
-	return rpc.Part{Data: data[:min(len(data), pageBytes)], More: len(data) > pageBytes}, nil
+	return payload.Part{Data: data[:min(len(data), pageBytes)], More: len(data) > pageBytes}, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/deadletter"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
@@ -31,15 +32,15 @@ func catchingUp(err error) error {
 	return fmt.Errorf("the service is catching up: try again (%w)", err)
 }
 
-func (s *Service) lookup(ctx context.Context, asker agreement.Party, outcomes []rpc.Submitted) ([]rpc.Fate, error) {
-	unread := func(o rpc.Submitted) bool { return o.At.Compare(s.runner.State().Head().Cursor) >= 0 }
+func (s *Service) lookup(ctx context.Context, asker agreement.Party, outcomes []payload.Submitted) ([]payload.Fate, error) {
+	unread := func(o payload.Submitted) bool { return o.At.Compare(s.runner.State().Head().Cursor) >= 0 }
 	// After a restore the log may end before an outcome that was once stored. That shows only after a full sync.
 	synced := slices.ContainsFunc(outcomes, unread) && s.freshen(ctx) == nil
-	var fates []rpc.Fate
+	var fates []payload.Fate
 	size := 0
 	for _, o := range outcomes {
 		if unread(o) && !synced {
-			fates = append(fates, rpc.Fate{})
+			fates = append(fates, payload.Fate{})
 			continue
 		}
 		fate, err := s.fate(asker, o)
@@ -55,46 +56,46 @@ func (s *Service) lookup(ctx context.Context, asker agreement.Party, outcomes []
 	return fates, nil
 }
 
-func (s *Service) fate(asker agreement.Party, o rpc.Submitted) (rpc.Fate, error) {
+func (s *Service) fate(asker agreement.Party, o payload.Submitted) (payload.Fate, error) {
 	state := s.runner.State()
 	entry, ok, err := state.Get(deadletter.Key(o.At))
 	if err != nil {
-		return rpc.Fate{}, err
+		return payload.Fate{}, err
 	}
 	if r := new(agreement.Refusal); ok && json.Unmarshal(entry.Value, r) == nil && r.Party == asker && r.ID == o.ID {
-		return rpc.Fate{Refusal: entry.Value}, nil
+		return payload.Fate{Refusal: entry.Value}, nil
 	}
 	key := decide.EntryKey(o.ID, agreement.Key(o.Key))
 	if entry, ok, err = state.Get(key); err != nil || !ok || !decide.IsAgreement(key) {
-		return rpc.Fate{Lost: true}, err
+		return payload.Fate{Lost: true}, err
 	}
 	status, err := decide.Status(machine.Change{Key: key, Entry: entry})
 	if err != nil || !visible(status, asker) {
-		return rpc.Fate{Lost: true}, err
+		return payload.Fate{Lost: true}, err
 	}
 	if entry.Closed {
 		result, err := decide.Result(entry)
-		return rpc.Fate{Result: result}, err
+		return payload.Fate{Result: result}, err
 	}
 	if _, spoke := status.Outcomes[asker]; !spoke {
-		return rpc.Fate{Lost: true}, nil
+		return payload.Fate{Lost: true}, nil
 	}
 	open, err := json.Marshal(&status)
-	return rpc.Fate{Open: open}, err
+	return payload.Fate{Open: open}, err
 }
 
 // receipt answers once the input at a position has been read, with its refusal if it is the asker's and has one.
-func (s *Service) receipt(ctx context.Context, asker agreement.Party, at machine.Position) (rpc.Fate, error) {
+func (s *Service) receipt(ctx context.Context, asker agreement.Party, at machine.Position) (payload.Fate, error) {
 	ctx, cancel := context.WithTimeout(ctx, freshWait)
 	defer cancel()
 	if err := s.runner.Reach(ctx, at.Sequence); err != nil {
-		return rpc.Fate{}, catchingUp(err)
+		return payload.Fate{}, catchingUp(err)
 	}
 	entry, ok, err := s.runner.State().Get(deadletter.Key(at))
 	if r := new(agreement.Refusal); ok && json.Unmarshal(entry.Value, r) == nil && r.Party == asker {
-		return rpc.Fate{Refusal: entry.Value}, nil
+		return payload.Fate{Refusal: entry.Value}, nil
 	}
-	return rpc.Fate{}, err
+	return payload.Fate{}, err
 }
 
 func visible(status agreement.Status, asker agreement.Party) bool {
@@ -102,15 +103,15 @@ func visible(status agreement.Status, asker agreement.Party) bool {
 		status.State != agreement.StateOpen && slices.Contains(status.Listeners, asker)
 }
 
-func (s *Service) status(ctx context.Context, asker agreement.Party, request rpc.StatusRequest) (rpc.Page, error) {
+func (s *Service) status(ctx context.Context, asker agreement.Party, request payload.StatusRequest) (payload.Page, error) {
 	id, err := agreement.ParseID(request.ID)
 	if err != nil {
-		return rpc.Page{}, rpc.Finalf("%v", err)
+		return payload.Page{}, rpc.Finalf("%v", err)
 	}
 	_ = s.freshen(ctx)
 	group, err := s.runner.State().Group(id)
 	if err != nil {
-		return rpc.Page{}, err
+		return payload.Page{}, err
 	}
 	p := pager{asker: asker, held: s.runner.State().Head().Held}
 	for _, c := range group {
@@ -121,16 +122,16 @@ func (s *Service) status(ctx context.Context, asker agreement.Party, request rpc
 	return p.Page, p.err
 }
 
-func (s *Service) feed(ctx context.Context, asker agreement.Party, request rpc.FeedRequest) (rpc.FeedPage, error) {
+func (s *Service) feed(ctx context.Context, asker agreement.Party, request payload.FeedRequest) (payload.FeedPage, error) {
 	asker, err := s.feedOf(asker, request.Topic)
 	if err != nil {
-		return rpc.FeedPage{}, err
+		return payload.FeedPage{}, err
 	}
 	state := s.runner.State()
 	// A stale replica is behind, so only one that has read its whole input may call a position impossible.
 	if request.After > state.FeedLength(string(asker)) && s.freshen(ctx) == nil {
 		if last := state.FeedLength(string(asker)); request.After > last {
-			return rpc.FeedPage{}, rpc.Finalf("position %d is beyond the feed of %s, which ends at %d: it comes from another feed, or from before a restore", request.After, asker, last)
+			return payload.FeedPage{}, rpc.Finalf("position %d is beyond the feed of %s, which ends at %d: it comes from another feed, or from before a restore", request.After, asker, last)
 		}
 	}
 	var p pager
@@ -140,12 +141,12 @@ func (s *Service) feed(ctx context.Context, asker agreement.Party, request rpc.F
 		return p.add(result, "")
 	})
 	if err != nil {
-		return rpc.FeedPage{}, err
+		return payload.FeedPage{}, err
 	}
-	return rpc.FeedPage{Results: p.Items, Last: state.FeedLength(string(asker))}, p.err
+	return payload.FeedPage{Results: p.Items, Last: state.FeedLength(string(asker))}, p.err
 }
 
-func (s *Service) bookmark(ctx context.Context, asker agreement.Party, mark rpc.Mark) (rpc.Mark, error) {
+func (s *Service) bookmark(ctx context.Context, asker agreement.Party, mark payload.Mark) (payload.Mark, error) {
 	// An old bookmark would make its reader repeat what it has finished.
 	if err := s.freshen(ctx); err != nil {
 		return mark, catchingUp(err)
@@ -159,7 +160,7 @@ func (s *Service) bookmark(ctx context.Context, asker agreement.Party, mark rpc.
 }
 
 // fetch carries a large document from its sender's store to its recipient's, so that no two parties share one.
-func (s *Service) fetch(ctx context.Context, asker agreement.Party, request rpc.FetchRequest) (struct{}, error) {
+func (s *Service) fetch(ctx context.Context, asker agreement.Party, request payload.FetchRequest) (struct{}, error) {
 	from, err := agreement.ParseParty(request.From)
 	if err != nil {
 		return struct{}{}, rpc.Finalf("%v", err)

@@ -13,32 +13,34 @@ import (
 	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/hub/inventory"
 	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
-func (s *Service) patterns(ctx context.Context, asker agreement.Party, request rpc.PatternsRequest) (rpc.PatternPage, error) {
+func (s *Service) patterns(ctx context.Context, asker agreement.Party, request payload.PatternsRequest) (payload.PatternPage, error) {
 	wanted := map[string]bool{}
 	for _, name := range request.Names {
 		parsed, err := agreement.ParseParty(name)
 		if err != nil {
-			return rpc.PatternPage{}, rpc.Finalf("pattern: %v", err)
+			return payload.PatternPage{}, rpc.Finalf("pattern: %v", err)
 		}
 		wanted[string(parsed)] = true
 	}
 	if err := s.freshen(ctx); err != nil {
-		return rpc.PatternPage{}, catchingUp(err)
+		return payload.PatternPage{}, catchingUp(err)
 	}
 	authors, err := s.authorsFor(asker)
 	if err != nil {
-		return rpc.PatternPage{}, err
+		return payload.PatternPage{}, err
 	}
 	// The revision is taken before the sources, so a change in between shows as one at the next question.
 	revision := revisionOf(authors)
 	if revision == request.Known {
-		return rpc.PatternPage{Revision: revision, Unchanged: true}, nil
+		return payload.PatternPage{Revision: revision, Unchanged: true}, nil
 	}
 	page, err := s.patternPage(authors, wanted, request.After)
-	return rpc.PatternPage{Page: page, Revision: revision}, err
+	return payload.PatternPage{Page: page, Revision: revision}, err
 }
 
 // authorsFor lists those whose patterns a party may see.
@@ -66,7 +68,7 @@ func revisionOf(authors []decide.Author) string {
 	return fmt.Sprintf("%x", sum.Sum(nil)[:16])
 }
 
-func (s *Service) patternPage(authors []decide.Author, wanted map[string]bool, after string) (rpc.Page, error) {
+func (s *Service) patternPage(authors []decide.Author, wanted map[string]bool, after string) (payload.Page, error) {
 	state := s.runner.State()
 	lastAuthor, lastName, _ := strings.Cut(after, "/")
 	var p pager
@@ -82,7 +84,7 @@ func (s *Service) patternPage(authors []decide.Author, wanted map[string]bool, a
 			}
 			pattern, err := decide.Pattern(state, author.Name, name)
 			if err != nil {
-				return rpc.Page{}, err
+				return payload.Page{}, err
 			} else if pattern.Source == "" { // removed just now
 				continue
 			}
@@ -104,7 +106,7 @@ func (s *Service) admitPatterns(ctx context.Context) error {
 		return err
 	}
 	config := log.CachedInfo().Config
-	missing := slices.DeleteFunc(hub.Queue.Streams()[0].Subjects, func(want string) bool { return slices.Contains(config.Subjects, want) })
+	missing := slices.DeleteFunc(runner.Streams(hub.Queue)[0].Subjects, func(want string) bool { return slices.Contains(config.Subjects, want) })
 	if !slices.Equal(missing, []string{subject}) {
 		return nil
 	}

@@ -46,7 +46,7 @@ func (s *Service) provision(ctx context.Context, owner inventory.Owner) error {
 	}
 	store := owner.Documents(s.Replicas)
 	// The journal comes last, since a manager or an engine takes it as the sign that all is there.
-	streams := owner.Queue.Streams()
+	streams := runner.Streams(owner.Queue)
 	err = s.resize(ctx, owner, store.Stream(), quota, 0)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		config := jetstream.ObjectStoreConfig{Bucket: store.Bucket, Replicas: s.Replicas, MaxBytes: s.size(quota, nil)}
@@ -105,7 +105,7 @@ func (s *Service) grow(ctx context.Context) error {
 			err = errors.Join(err, s.provision(ctx, owner))
 			continue
 		}
-		for _, config := range owner.Queue.Streams() {
+		for _, config := range runner.Streams(owner.Queue) {
 			err = errors.Join(err, s.resize(ctx, owner, config.Name, unlimited, 0))
 		}
 	}

@@ -107,7 +107,7 @@ func (s *Service) Ready() error {
 	if err := s.runner.Err(); err != nil {
 		return err
 	}
-	if !s.running.Load() || s.runner.Senior() && !s.answering.Load() {
+	if !s.running.Load() || s.runner.IsLeader() && !s.answering.Load() {
 		return errors.New("starting")
 	}
 	return nil

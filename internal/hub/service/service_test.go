@@ -12,6 +12,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
@@ -32,11 +33,11 @@ func outcome(id, verdict, extra string) string {
 	return fmt.Sprintf(`{"id": %q, "parties": ["buyer", "seller"], "outcome": %q%s}`, id, verdict, extra)
 }
 
-func list[Item any](t *testing.T, nc *nats.Conn, q rpc.Question[rpc.ListRequest, rpc.Page], state string) (items []Item, pages int) {
+func list[Item any](t *testing.T, nc *nats.Conn, q rpc.Question[payload.ListRequest, payload.Page], state string) (items []Item, pages int) {
 	t.Helper()
-	err := rpc.Pages(func(after string) (rpc.Page, error) {
+	err := rpc.Pages(func(after string) (payload.Page, error) {
 		pages++
-		return q.Ask(hubtest.Context(t), nc, "syn.operator."+string(q), rpc.ListRequest{State: state, After: after})
+		return q.Ask(hubtest.Context(t), nc, "syn.operator."+string(q), payload.ListRequest{State: state, After: after})
 	}, func(item Item) error {
 		items = append(items, item)
 		return nil
@@ -90,7 +91,7 @@ func TestRefusedInputCanBeReadBackWhole(t *testing.T) {
 	}
 	var kept []byte
 	for more := true; more; {
-		part := must(rpc.Input.Ask(hubtest.Context(t), nc, "syn.operator.input", rpc.InputRequest{At: machine.Position{Sequence: 1}, Offset: len(kept)}))
+		part := must(rpc.Input.Ask(hubtest.Context(t), nc, "syn.operator.input", payload.InputRequest{At: machine.Position{Sequence: 1}, Offset: len(kept)}))
 		kept, more = append(kept, part.Data...), part.More
 	}
 	if string(kept) != sent {

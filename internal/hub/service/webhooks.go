@@ -11,14 +11,15 @@ import (
 	"github.com/synservice/synservice/internal/hub/webhook"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/deadletter"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
 // The operator's questions about webhooks. They are here, so that clients need not link what their types import.
 const (
-	ChangeWebhooks rpc.Question[[]webhook.Command, struct{}] = "change-webhooks"
-	ListWebhooks   rpc.Question[struct{}, []webhook.Listed]  = "webhooks"
-	Undelivered    rpc.Question[rpc.ListRequest, rpc.Page]   = "undelivered"
+	ChangeWebhooks rpc.Question[[]webhook.Command, struct{}]       = "change-webhooks"
+	ListWebhooks   rpc.Question[struct{}, []webhook.Listed]        = "webhooks"
+	Undelivered    rpc.Question[payload.ListRequest, payload.Page] = "undelivered"
 )
 
 func (s *Service) sender() *webhook.Sender {
@@ -77,7 +78,7 @@ func (s *Service) listWebhooks(ctx context.Context, _ agreement.Party, _ struct{
 	return webhook.Hooks(s.runner.State())
 }
 
-func (s *Service) undelivered(ctx context.Context, _ agreement.Party, request rpc.ListRequest) (rpc.Page, error) {
+func (s *Service) undelivered(ctx context.Context, _ agreement.Party, request payload.ListRequest) (payload.Page, error) {
 	_ = s.freshen(ctx)
 	var p pager
 	err := webhook.Failures(s.runner.State(), request.After, func(f webhook.Failure, after string) bool {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
@@ -148,8 +149,8 @@ func (c *config) streams(party string) {
 	c.imports("service", "$O."+store.Bucket+".>")
 }
 
-func (c *config) queue(queue runner.Queue) {
-	configs := queue.Streams()
+func (c *config) queue(queue machine.Queue) {
+	configs := runner.Streams(queue)
 	c.imports("service", queue.ControlSubject(), queue.Self())
 	c.imports("service", slices.Concat(configs[1].Subjects, configs[2].Subjects)...)
 	for _, stream := range configs {

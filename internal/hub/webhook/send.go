@@ -20,9 +20,9 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/outbound"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
-	"github.com/synservice/synservice/internal/web"
 )
 
 const (
@@ -32,8 +32,7 @@ const (
 	timeout = 20 * time.Second
 )
 
-// A redirect could lead the hub to an address that the operator never set.
-var client = &http.Client{Timeout: timeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+var client = outbound.NewClient(outbound.Transport, timeout)
 
 // A Sender makes the attempts.
 type Sender struct {
@@ -90,8 +89,8 @@ func (s *Sender) attempt(ctx context.Context, key machine.Key, entry machine.Ent
 		c.Error = err.Error()
 	case status/100 != 2:
 		c.Error, c.Gone = fmt.Sprint("status ", status, " ", http.StatusText(status)), status == http.StatusGone
-		c.RetryAfter = int(math.Ceil(web.RetryAfter(header, maxRetryAfter).Seconds()))
-		c.Stop, c.Pause, c.HookSince = c.Gone, c.RetryAfter > 0 && web.Overloaded(status), hook.Since
+		c.RetryAfter = int(math.Ceil(outbound.RetryAfter(header, maxRetryAfter).Seconds()))
+		c.Stop, c.Pause, c.HookSince = c.Gone, c.RetryAfter > 0 && outbound.Overloaded(status), hook.Since
 	}
 	return c, nil
 }

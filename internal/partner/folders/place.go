@@ -171,14 +171,5 @@ func exists(path string) (bool, error) {
 }
 
 // writeRecord writes one of our own small files, whole and durably. What a crash leaves is overwritten by the next try.
-func writeRecord(path string, data []byte) error {
-	file, err := os.Create(path + stagedExt)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return files.Rename(path+stagedExt, path)
-}
+
+func writeRecord(path string, data []byte) error { return files.ReplaceVia(path, path+stagedExt, data) }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/base/files"
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -54,7 +54,7 @@ func (s *scanner) mayBeCutShort(ctx context.Context, relative string) bool {
 	if err != nil {
 		return false
 	}
-	body, err := files.ReadDocument(s.path(relative), nil)
+	body, err := documents.ReadFile(s.path(relative), nil)
 	if err != nil || d.folder == reject {
 		return err == nil && len(body) == 0
 	}
@@ -79,7 +79,7 @@ func (s *scanner) take(ctx context.Context, c claim) error {
 	switch {
 	case err == nil:
 		return os.Remove(c.file())
-	case !invalid && !refused && !mistaken && !errors.Is(err, files.ErrTooLarge) && !errors.Is(err, fs.ErrPermission):
+	case !invalid && !refused && !mistaken && !errors.Is(err, documents.ErrTooLarge) && !errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%s: %w", c.path, err)
 	}
 	return s.refuse(c, err)
@@ -95,7 +95,7 @@ func (s *scanner) obey(ctx context.Context, c claim) error {
 	if err != nil {
 		return err
 	}
-	body, err := files.ReadDocument(c.file(), nil)
+	body, err := documents.ReadFile(c.file(), nil)
 	if err != nil {
 		return err
 	}

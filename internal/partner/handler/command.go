@@ -13,8 +13,8 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -72,7 +72,7 @@ func (r request) run(ctx context.Context, line string) ([]byte, error) {
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
 		return nil, fmt.Errorf("the command failed (%w): %s", err, text.Clip(said, agreement.MaxReasonBytes))
 	case stdout.overflowed:
-		return nil, fmt.Errorf("the command's output is too long: %w", files.ErrTooLarge)
+		return nil, fmt.Errorf("the command's output is too long: %w", documents.ErrTooLarge)
 	}
 	return stdout.data.Bytes(), nil
 }

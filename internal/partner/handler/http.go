@@ -13,27 +13,16 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/base/files"
+	"github.com/synservice/synservice/internal/base/outbound"
 	"github.com/synservice/synservice/internal/base/text"
-	"github.com/synservice/synservice/internal/web"
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/pip"
 )
 
 // httpTimeout gives up on a server that took the request and fell silent. The request is then made again.
 const httpTimeout = 2 * time.Minute
 
-// A redirect would turn the POST into a GET, whose 200 would accept a document that nobody has seen.
-var client = &http.Client{
-	Transport: &web.Throttle{Transport: transport()}, Timeout: httpTimeout,
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
-
-// transport keeps a connection for each call that runs at once, where the default keeps two.
-func transport() *http.Transport {
-	t := http.DefaultTransport.(*http.Transport).Clone()
-	t.MaxIdleConnsPerHost = t.MaxIdleConns
-	return t
-}
+var client = outbound.NewClient(&outbound.Throttle{Transport: outbound.Transport}, httpTimeout)
 
 // Post sends the document to an HTTP server. 200, 201 and 204 accept it, and 422 rejects it.
 // 202 gives [conversation.ErrLater] where a response is due.
@@ -71,7 +60,7 @@ func (r request) post(ctx context.Context, address string, headers map[string]st
 		}
 		return nil, fmt.Errorf("the handler answered %s: %s", response.Status, text.Clip(text.Line(string(start)), 200))
 	case r.wantsOutput:
-		return files.ReadDocument("-", response.Body)
+		return documents.ReadFile("-", response.Body)
 	}
 	return nil, nil
 }

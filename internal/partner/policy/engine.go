@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -69,7 +70,7 @@ func (r *parser) engine(root yamlfile.Place, y engineYAML, dir string) (e Engine
 		if !filepath.IsAbs(name) {
 			name = filepath.Join(dir, name)
 		}
-		d, err := plan.LoadFile(name)
+		d, err := plan.LoadFile(os.Open, name)
 		if err == nil {
 			err = d.CheckPIPs(r.catalogue)
 			if names[d.Name] {

@@ -17,9 +17,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/base/yamlfile"
 	"github.com/synservice/synservice/internal/exchange/protocol"
-	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -176,7 +176,7 @@ func (r *parser) duration(at yamlfile.Place, written string) time.Duration {
 	if written == "" {
 		return 0
 	}
-	d, err := rpc.ParseDuration(written)
+	d, err := duration.Parse(written)
 	if err == nil && (d < protocol.MinLimit || d > protocol.MaxLimit) {
 		err = fmt.Errorf("%s is not between 1ms and 365 days", written)
 	}

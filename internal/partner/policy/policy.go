@@ -9,9 +9,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/exchange/protocol"
-	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -87,10 +87,10 @@ func (p *Policy) Admit(doc *conversation.Received) error {
 	}{{"acknowledge", doc.Limits.TimeToAck, r.ack}, {"perform", doc.Limits.TimeToPerform, r.perform}, {"validate", doc.Limits.TimeToValidate, r.validate}} {
 		const format = "a time to %s of %v is not accepted: it must be at %s %v"
 		if limit.given != 0 && limit.given < limit.least {
-			return conversation.Refuse(fmt.Sprintf(format, limit.name, rpc.Duration(limit.given), "least", rpc.Duration(limit.least)))
+			return conversation.Refuse(fmt.Sprintf(format, limit.name, duration.Duration(limit.given), "least", duration.Duration(limit.least)))
 		}
 		if limit.most != 0 && limit.given > limit.most {
-			return conversation.Refuse(fmt.Sprintf(format, limit.name, rpc.Duration(limit.given), "most", rpc.Duration(limit.most)))
+			return conversation.Refuse(fmt.Sprintf(format, limit.name, duration.Duration(limit.given), "most", duration.Duration(limit.most)))
 		}
 	}
 	return nil

@@ -11,8 +11,6 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/text"
@@ -109,7 +107,8 @@ func (f Format) decode(data []byte) ([]byte, error) {
 	if bytes.HasPrefix(data, []byte("PK\x03\x04")) || bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")) {
 		return nil, errors.New("this is a workbook: save the sheet as CSV")
 	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(cmp.Or(f.Encoding, encoding.Nop).NewDecoder()), data)
+	marked, data := text.CutMark(data)
+	data, err := cmp.Or(marked, f.Encoding, encoding.Nop).NewDecoder().Bytes(data)
 	if err != nil {
 		return nil, err
 	}

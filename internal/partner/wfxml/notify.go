@@ -10,8 +10,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/synservice/synservice/internal/base/outbound"
 	"github.com/synservice/synservice/internal/queue/machine"
-	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
 )
@@ -23,11 +23,7 @@ const (
 	maxNotifications = 64
 )
 
-// A redirect could lead to an address that the configuration does not allow.
-var client = &http.Client{
-	Transport: &web.Throttle{Transport: http.DefaultTransport, PauseWhenGone: true}, Timeout: observerTimeout,
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
+var client = outbound.NewClient(&outbound.Throttle{Transport: outbound.Transport, PauseWhenGone: true}, observerTimeout)
 
 // Notifier is the work that tells observers of closed transactions. The engine asks for it until they have answered.
 func (e *Endpoint) Notifier() host.Service {

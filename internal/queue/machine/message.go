@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/synservice/synservice/internal/base/text"
 )
 
 // A Control is a message from a queue's owner that no step sees.
@@ -34,7 +36,7 @@ type Message struct {
 // Split returns the elements of a JSON array. Anything else, malformed or empty arrays included,
 // is one element, so that a step sees it and can say why it is refused.
 func Split(data []byte) [][]byte {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	data = text.TrimMark(data)
 	whole := [][]byte{data}
 	// One bad element must not spoil its neighbours, so only the array's structure is judged here.
 	dec := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
@@ -51,7 +52,7 @@ func get(ctx context.Context, stream jetstream.Stream, sequence uint64) (stored,
 	}
 	msg, err = stream.GetMsg(ctx, sequence)
 	if errors.Is(err, jetstream.ErrMsgNotFound) && replicated(stream) {
-		sleep(ctx, deposal)
+		retry.Sleep(ctx, deposal)
 		msg, err = stream.GetMsg(ctx, sequence)
 	}
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
@@ -72,7 +73,7 @@ func confirmedEnd(ctx context.Context, stream jetstream.Stream, known uint64) (u
 	if err != nil || end >= known || !replicated(stream) {
 		return end, err
 	}
-	sleep(ctx, deposal)
+	retry.Sleep(ctx, deposal)
 	return lastSequence(ctx, stream)
 }
 

@@ -77,7 +77,7 @@ func (r *Runner) writeCheckpoint(ctx context.Context, head machine.Head, parts i
 	first := last + 1
 	// The expectation keeps two replicas' parts from mixing.
 	for part := range parts {
-		if last, err = publish(ctx, r.js, r.queue.subject("checkpoint.part"), part, jetstream.WithExpectLastSequence(last)); err != nil {
+		if last, err = publish(ctx, r.js, r.queue.Subject("checkpoint.part"), part, jetstream.WithExpectLastSequence(last)); err != nil {
 			return size, err
 		}
 		size += len(part)
@@ -86,7 +86,7 @@ func (r *Runner) writeCheckpoint(ctx context.Context, head machine.Head, parts i
 	if err != nil {
 		return size, err
 	}
-	if _, err := publish(ctx, r.js, r.queue.subject("checkpoint.end"), end, jetstream.WithExpectLastSequence(last)); err != nil {
+	if _, err := publish(ctx, r.js, r.queue.Subject("checkpoint.end"), end, jetstream.WithExpectLastSequence(last)); err != nil {
 		return size, err
 	}
 	if first == 1 {
@@ -135,7 +135,7 @@ func (r *Reader) loadCheckpoint(ctx context.Context) (*machine.State, error) {
 func (r *Reader) lastManifest(ctx context.Context) (stored, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return r.streams.checkpoints.GetLastMsgForSubject(ctx, r.queue.subject("checkpoint.end"))
+	return r.streams.checkpoints.GetLastMsgForSubject(ctx, r.queue.Subject("checkpoint.end"))
 }
 
 // matchJournal makes sure that a checkpoint was made from this journal, and not from one that a restore replaced.

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
@@ -77,7 +78,7 @@ func (l *leader) commit(ctx context.Context, batch *machine.Batch) error {
 	if err := l.apply(record, len(data)); err != nil {
 		return err
 	}
-	l.members.succeed()
+	l.replicas.outrankExpired()
 	for _, a := range announcements {
 		msg := nats.Msg{Subject: a.Subject, Data: a.Data}
 		if a.Trace != "" {
@@ -93,21 +94,17 @@ func (l *leader) commit(ctx context.Context, batch *machine.Batch) error {
 // store appends a record to the journal, if the journal ends just before it.
 // A timeout means unknown, so it sends the same bytes until it knows whose record has that place.
 func (r *Runner) store(ctx context.Context, sequence uint64, data []byte) error {
-	for failures := 0; ; failures++ {
-		_, err := publish(ctx, r.js, r.queue.subject("journal"), data, jetstream.WithExpectLastSequence(sequence-1))
+	return persist.Do(ctx, func() error {
+		_, err := publish(ctx, r.js, r.queue.Subject("journal"), data, jetstream.WithExpectLastSequence(sequence-1))
 		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
 			err = r.readBack(ctx, sequence, data)
 		}
-		if err == nil {
-			r.report(nil)
-			return nil
-		}
-		if fatal(err) || errors.Is(err, errFenced) || ctx.Err() != nil {
-			return err
+		if fatal(err) || errors.Is(err, errFenced) || err != nil && ctx.Err() != nil {
+			return retry.Permanent(err)
 		}
 		r.report(err)
-		pause(ctx, failures, longestPause)
-	}
+		return err
+	})
 }
 
 func (r *Runner) readBack(ctx context.Context, sequence uint64, data []byte) error {

@@ -109,7 +109,7 @@ func staleReplicaIsFencedAndCatchesUp(w *world) {
 
 func standbyTakesOverFromOneThatLeaves(w *world) {
 	first, second := w.start(runner.Config{}), w.start(runner.Config{})
-	hubtest.Eventually(w, "only the first is senior", func() bool { return first.Senior() && !second.Senior() })
+	hubtest.Eventually(w, "only the first is senior", func() bool { return first.IsLeader() && !second.IsLeader() })
 	second.do(command{Name: "a"})
 	first.stop()
 	second.do(command{Name: "a"})
@@ -122,11 +122,11 @@ func standbyTakesOverFromOneThatLeaves(w *world) {
 func replacedReplicaStandsByWhenItReturns(w *world) {
 	link := w.hub.Link()
 	first, second := w.startOn(link.Connect(), runner.Config{}), w.start(runner.Config{})
-	hubtest.Eventually(w, "only the first is senior", func() bool { return first.Senior() && !second.Senior() })
+	hubtest.Eventually(w, "only the first is senior", func() bool { return first.IsLeader() && !second.IsLeader() })
 	link.Cut()
 	second.do(command{Name: "a"})
 	link.Mend()
-	hubtest.Eventually(w, "only the second is senior", func() bool { return second.Senior() && !first.Senior() })
+	hubtest.Eventually(w, "only the second is senior", func() bool { return second.IsLeader() && !first.IsLeader() })
 	first.do(command{Name: "a"})
 	w.equal("count", first.count("a"), 2)
 }
@@ -135,7 +135,7 @@ func crashInsideAnArrayOf5000LosesAndRepeatsNothing(w *world) {
 	link := w.hub.Link()
 	w.startOn(link.Connect(), runner.Config{})
 	standby := w.start(runner.Config{})
-	hubtest.Eventually(w, "the second stands by", func() bool { return !standby.Senior() })
+	hubtest.Eventually(w, "the second stands by", func() bool { return !standby.IsLeader() })
 	cut := link.At(hubtest.Cut, hubtest.ReplyTo(hubtest.Publishing(".journal")))
 	commands := make([]command, 5000)
 	for i := range commands {

@@ -9,13 +9,15 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/internal/base/retry"
 )
 
 const (
 	// prefetch bounds the messages that wait in memory for one reader.
 	prefetch = 64
-	// heartbeat is how often an idle consumer proves that it lives. Two missed ones replace it.
-	heartbeat = time.Second
+	// consumerHeartbeat is how often an idle consumer proves that it lives. Two missed ones replace it.
+	consumerHeartbeat = time.Second
 	// pollEvery is the delay of a message while there is no consumer.
 	pollEvery = 100 * time.Millisecond
 )
@@ -75,17 +77,17 @@ func (f *follower) offer(m stored, fromConsumer bool) bool {
 }
 
 func (f *follower) consumeAll(ctx context.Context) error {
-	for failures := 0; ; failures++ {
+	for backoff := persist.Backoff(); ; {
 		next := f.next.Load()
 		err := f.consume(ctx, next)
 		f.served.Store(false)
 		if f.next.Load() != next {
-			failures = 0
+			backoff.Reset()
 		}
 		if fatal(err) {
 			return err
 		}
-		if !pause(ctx, failures, longestPause) {
+		if !backoff.Wait(ctx) {
 			return ctx.Err()
 		}
 	}
@@ -94,11 +96,11 @@ func (f *follower) consumeAll(ctx context.Context) error {
 // poll asks the stream's leader for the next message while no consumer brings it. A consumer lives on one server,
 // which may be dead or behind, and a new one needs the cluster's own leader, whose election takes up to 9 s.
 func (f *follower) poll(ctx context.Context) {
-	for seen, since := f.next.Load(), time.Now(); sleep(ctx, pollEvery); {
+	for seen, since := f.next.Load(), time.Now(); retry.Sleep(ctx, pollEvery); {
 		if next := f.next.Load(); next != seen {
 			seen, since = next, time.Now()
 		}
-		if f.served.Load() && time.Since(since) < heartbeat {
+		if f.served.Load() && time.Since(since) < consumerHeartbeat {
 			continue
 		}
 		for f.pollOnce(ctx) && !f.served.Load() {
@@ -108,7 +110,7 @@ func (f *follower) poll(ctx context.Context) {
 }
 
 func (f *follower) pollOnce(ctx context.Context) (more bool) {
-	ctx, cancel := context.WithTimeout(ctx, heartbeat)
+	ctx, cancel := context.WithTimeout(ctx, consumerHeartbeat)
 	defer cancel()
 	m, err := f.stream.GetMsg(ctx, f.next.Load())
 	return err == nil && f.offer(m, false)
@@ -125,7 +127,7 @@ func (f *follower) consume(ctx context.Context, next uint64) error {
 	if err != nil {
 		return err
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(prefetch), jetstream.PullExpiry(10*time.Second), jetstream.PullHeartbeat(heartbeat))
+	messages, err := consumer.Messages(jetstream.PullMaxMessages(prefetch), jetstream.PullExpiry(10*time.Second), jetstream.PullHeartbeat(consumerHeartbeat))
 	if err != nil {
 		return err
 	}

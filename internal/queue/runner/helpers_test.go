@@ -102,7 +102,7 @@ type world struct {
 	ctx     context.Context
 	hub     *hubtest.Hub
 	js      jetstream.JetStream
-	queue   runner.Queue
+	queue   machine.Queue
 	subject string
 	writer  *runner.Writer
 }
@@ -110,7 +110,7 @@ type world struct {
 func newWorld(t *testing.T, hub *hubtest.Hub) *world {
 	name := "q" + rand.Text()
 	w := &world{T: t, ctx: hubtest.Context(t), hub: hub, js: must(jetstream.New(hub.Connect())), subject: name + ".in"}
-	w.queue = runner.Queue{Name: name, Subjects: []string{w.subject}, Replicas: hub.Replicas()}
+	w.queue = machine.Queue{Name: name, Subjects: []string{w.subject}, Replicas: hub.Replicas()}
 	w.writer = runner.NewWriter(w.js, w.subject)
 	return w
 }

@@ -42,7 +42,7 @@ func (r *Runner) lead(ctx context.Context) error {
 
 func (l *leader) read(ctx context.Context, next uint64) error {
 	return follow(ctx, l.streams.input, next, func(m stored) error {
-		msg := l.queue.Message(m)
+		msg := Decode(l.queue, m)
 		if l.config.Prepare != nil || l.config.Work != nil {
 			l.inputs.add(m.Sequence, msg, len(m.Data))
 		}

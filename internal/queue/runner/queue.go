@@ -20,19 +20,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/queue/machine"
 )
-
-// A Queue names a machine's three streams: NAME_input, NAME_journal and NAME_checkpoints.
-type Queue struct {
-	// Name is made of letters, digits, "-" and "_".
-	Name string
-	// Subjects are those of the input. A message there is one JSON value, or an array of them.
-	Subjects []string
-	// Replicas is how many servers hold each stream. Streams that exist with fewer are unsafe.
-	Replicas int
-	// MaxBytes is the size of each stream that is created, or 0 for no limit. A full stream refuses, and discards nothing.
-	MaxBytes int64
-}
 
 // maxMessage is NATS's default max_payload, which commits are sized for.
 const maxMessage = 1 << 20
@@ -41,43 +30,36 @@ const maxMessage = 1 << 20
 // and a longer window would let one writer's id suppress another's message.
 const shortestWindow = 100 * time.Millisecond
 
-// subject lies outside every namespace of users' subjects, because a core subscriber would hear a commit
-// even if the stream then refused it.
-func (q Queue) subject(part string) string { return "_queues." + q.Name + "." + part }
-
-// ControlSubject is the subject of ticks, holds and resumes in the input.
-func (q Queue) ControlSubject() string { return q.subject("control") }
-
 // Streams returns the settings of the input, the journal and the checkpoints, in that order.
-func (q Queue) Streams() [3]jetstream.StreamConfig {
-	stream := func(suffix string, subjects ...string) jetstream.StreamConfig {
+func Streams(q machine.Queue) [3]jetstream.StreamConfig {
+	stream := func(name string, subjects ...string) jetstream.StreamConfig {
 		return jetstream.StreamConfig{
-			Name: q.Name + "_" + suffix, Subjects: subjects, Replicas: max(q.Replicas, 1), MaxBytes: q.MaxBytes,
+			Name: name, Subjects: subjects, Replicas: max(q.Replicas, 1), MaxBytes: q.MaxBytes,
 			Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, DenyDelete: true, Duplicates: shortestWindow,
 		}
 	}
-	journal := stream("journal", q.subject("journal"))
+	journal := stream(q.JournalStream(), q.Subject("journal"))
 	journal.DenyPurge = true
 	return [3]jetstream.StreamConfig{
-		stream("input", append([]string{q.ControlSubject(), q.Self()}, q.Subjects...)...),
+		stream(q.InputStream(), append([]string{q.ControlSubject(), q.Self()}, q.Subjects...)...),
 		journal,
-		stream("checkpoints", q.subject("checkpoint.*")),
+		stream(q.CheckpointStream(), q.Subject("checkpoint.*")),
 	}
 }
 
 type streams struct{ input, journal, checkpoints jetstream.Stream }
 
 // CreateInput makes sure that q can take input before its machine has ever run.
-func CreateInput(ctx context.Context, js jetstream.JetStream, q Queue) error {
-	_, err := openStream(ctx, js, q.Streams()[0], true)
+func CreateInput(ctx context.Context, js jetstream.JetStream, q machine.Queue) error {
+	_, err := openStream(ctx, js, Streams(q)[0], true)
 	return err
 }
 
-func (q Queue) open(ctx context.Context, js jetstream.JetStream, create bool) (s streams, err error) {
+func openStreams(ctx context.Context, js jetstream.JetStream, q machine.Queue, create bool) (s streams, err error) {
 	if limit := js.Conn().MaxPayload(); limit > 0 && limit < maxMessage {
 		return s, hint.Wrap(fmt.Errorf("%w: the server's max_payload is %d bytes", ErrUnsafe, limit), "set max_payload to 1MB or more")
 	}
-	configs := q.Streams()
+	configs := Streams(q)
 	for i, stream := range []*jetstream.Stream{&s.input, &s.journal, &s.checkpoints} {
 		if *stream, err = openStream(ctx, js, configs[i], create); err != nil {
 			return s, err

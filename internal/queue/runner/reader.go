@@ -10,13 +10,14 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
 // A Reader holds a queue's committed state, recovered from its checkpoint and journal. It writes nothing.
 type Reader struct {
 	js      jetstream.JetStream
-	queue   Queue
+	queue   machine.Queue
 	streams streams
 	log     *slog.Logger
 
@@ -41,30 +42,34 @@ type watch struct {
 var ErrNeverRan = errors.New("the queue has never run")
 
 // Read returns the state of q as it is now.
-func Read(ctx context.Context, js jetstream.JetStream, q Queue) (*Reader, error) {
+func Read(ctx context.Context, js jetstream.JetStream, q machine.Queue) (*Reader, error) {
 	return openReader(ctx, js, q, slog.New(slog.DiscardHandler), false)
 }
 
-func openReader(ctx context.Context, js jetstream.JetStream, q Queue, log *slog.Logger, create bool) (*Reader, error) {
+func openReader(ctx context.Context, js jetstream.JetStream, q machine.Queue, log *slog.Logger, create bool) (*Reader, error) {
 	r := &Reader{
 		js: js, queue: q, log: log, watches: map[machine.Key]*watch{},
 		records: newCache[*machine.Record](), inputs: newCache[machine.Message](),
 	}
-	for failures := 0; ; failures++ {
+	failures := 0
+	err := persist.Do(ctx, func() error {
 		err := r.recover(ctx, create)
-		if err == nil {
-			return r, nil
+		switch {
+		case !create && errors.Is(err, jetstream.ErrStreamNotFound):
+			return retry.Permanent(ErrNeverRan)
+		case err == nil || fatal(err) || misconfigured(js, err):
+			return retry.Permanent(err)
 		}
-		if !create && errors.Is(err, jetstream.ErrStreamNotFound) {
-			return nil, ErrNeverRan
-		}
-		if fatal(err) || misconfigured(js, err) || !pause(ctx, failures, longestPause) {
-			return nil, err
-		}
-		if failures == 10 {
+		failures++
+		if failures == 12 { // after about three seconds
 			log.Warn("waiting for JetStream", "error", err)
 		}
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
+	return r, nil
 }
 
 // misconfigured reports whether a fault at start cannot pass by itself. In a cluster most can: servers are still joining.
@@ -84,7 +89,7 @@ func misconfigured(js jetstream.JetStream, err error) bool {
 }
 
 func (r *Reader) recover(ctx context.Context, create bool) (err error) {
-	if r.streams, err = r.queue.open(ctx, r.js, create); err != nil {
+	if r.streams, err = openStreams(ctx, r.js, r.queue, create); err != nil {
 		return err
 	}
 	if s := r.streams.journal.CachedInfo().State; s.Msgs != s.LastSeq {
@@ -209,7 +214,7 @@ func (r *Reader) Input(ctx context.Context, at machine.Position) ([]byte, error)
 		} else if err != nil {
 			return nil, err
 		}
-		msg = r.queue.Message(m)
+		msg = Decode(r.queue, m)
 		r.inputs.add(m.Sequence, msg, len(m.Data))
 	}
 	if at.Element < 0 || at.Element >= len(msg.Elements) {

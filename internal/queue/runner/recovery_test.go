@@ -131,7 +131,7 @@ func checkpointReplacedDuringTheStartIsNoDamage(w *world) {
 }
 
 func gapInTheJournalStopsTheStart(w *world) {
-	config := w.queue.Streams()[1]
+	config := runner.Streams(w.queue)[1]
 	config.DenyDelete = false
 	journal := must(w.js.CreateStream(w.ctx, config))
 	r := w.start(runner.Config{})
@@ -173,7 +173,7 @@ func inputOlderThanTheJournalStopsTheStart(w *world) {
 }
 
 func streamThatCouldLoseWorkIsRefused(w *world) {
-	config := w.queue.Streams()[0]
+	config := runner.Streams(w.queue)[0]
 	config.MaxAge = time.Hour
 	must(w.js.CreateStream(w.ctx, config))
 	if err := w.refusesToOpen(runner.ErrUnsafe); !strings.Contains(fmt.Sprint(err), "max_age") {

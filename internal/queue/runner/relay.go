@@ -10,11 +10,12 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-// longestRelayPause is the wait between tries at a recipient that stays full or missing.
-const longestRelayPause = 2 * time.Second
+// redeliver paces the tries at a recipient that stays full or missing.
+var redeliver = retry.Policy{MaxPause: 2 * time.Second}
 
 // A relay takes committed outputs to their queues. Each subject has a lane of its own,
 // so that a recipient that is full or missing holds up nobody else.
@@ -56,6 +57,7 @@ func (r *relay) takeDelivered() []uint64 {
 }
 
 func (r *relay) drain(ctx context.Context, subject string) {
+	backoff := redeliver.Backoff()
 	for sent, failures := 0, 0; ctx.Err() == nil; {
 		r.mu.Lock()
 		lane := r.lanes[subject][sent:]
@@ -71,6 +73,7 @@ func (r *relay) drain(ctx context.Context, subject string) {
 		var err error
 		if sent, err = r.send(ctx, lane); err == nil {
 			failures = 0
+			backoff.Reset()
 			done := lane[:sent]
 			r.helpers.Go(func() { r.confirm(ctx, done) })
 			continue
@@ -83,7 +86,7 @@ func (r *relay) drain(ctx context.Context, subject string) {
 		if failures == 8 {
 			r.log.Warn("cannot deliver for now; trying again", "subject", subject, "waiting", len(lane), "error", err)
 		}
-		pause(ctx, failures-1, longestRelayPause)
+		backoff.Wait(ctx)
 	}
 }
 
@@ -115,10 +118,8 @@ func (r *relay) send(ctx context.Context, lane []machine.Undelivered) (int, erro
 
 // confirm stores the receipts first: an output that is noted as delivered is never sent again.
 func (r *relay) confirm(ctx context.Context, outputs []machine.Undelivered) {
-	for failures := 0; r.storeReceipts(ctx, outputs) != nil; failures++ {
-		if !pause(ctx, failures, longestPause) {
-			return
-		}
+	if persist.Do(ctx, func() error { return r.storeReceipts(ctx, outputs) }) != nil {
+		return
 	}
 	r.mu.Lock()
 	for _, u := range outputs {

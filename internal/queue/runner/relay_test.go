@@ -21,7 +21,7 @@ func TestRelay(t *testing.T) {
 
 func missingOrFullRecipientHoldsUpNobodyElse(w *world) {
 	missing, full, healthy := w.another(), w.another(), w.another()
-	config := full.queue.Streams()[0]
+	config := runner.Streams(full.queue)[0]
 	config.MaxMsgs = 1
 	must(w.js.CreateStream(w.ctx, config))
 	full.put(command{Name: "filler"})

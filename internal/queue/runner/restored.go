@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
@@ -19,7 +20,7 @@ var errJournalShrunk = hint.Wrap(fmt.Errorf("%w: the journal has lost records th
 // Left alone, the runner would wait in silence for input at a position that the log is far from reaching.
 func (r *Runner) watchForRestore(ctx context.Context) error {
 	nc := r.js.Conn()
-	for checked := nc.Stats().Reconnects; sleep(ctx, reconnectCheck); {
+	for checked := nc.Stats().Reconnects; retry.Sleep(ctx, reconnectCheck); {
 		reconnects, known := nc.Stats().Reconnects, r.state.Head().Sequence
 		if reconnects == checked {
 			continue

@@ -9,31 +9,15 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-const (
-	// requestTimeout gives up on a request that a dead server swallowed. Every request here is safe to repeat.
-	requestTimeout = 2 * time.Second
-	// longestPause between tries keeps the wait after a broker's return short.
-	longestPause = 500 * time.Millisecond
-)
+// requestTimeout gives up on a request that a dead server swallowed. Every request here is safe to repeat.
+const requestTimeout = 2 * time.Second
 
-// pause waits longer with each failure, up to limit. It returns false if ctx ended.
-func pause(ctx context.Context, failures int, limit time.Duration) bool {
-	return sleep(ctx, min(10*time.Millisecond<<min(failures, 20), limit))
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
+// persist never gives up. Its pauses are short, so that work goes on soon after the broker's return.
+var persist = retry.Policy{MaxPause: 500 * time.Millisecond}
 
 // fatal tells faults that need a person from those that pass.
 func fatal(err error) bool {

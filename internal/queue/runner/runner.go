@@ -17,11 +17,11 @@ import (
 
 // Config says what a Runner runs. Only Queue and Machine are required.
 type Config struct {
-	Queue   Queue
+	Queue   machine.Queue
 	Machine machine.Machine
 
 	// Kinds are prefixes of the kinds of work that this process takes, and Work does it.
-	// Its answer, a JSON object, comes back as input on [Queue.Self]. After an error it is called again, later.
+	// Its answer, a JSON object, comes back as input on [machine.Queue.Self]. After an error it is called again, later.
 	// ctx ends when the work is no longer wanted. A crash can make it run twice.
 	// Of several processes, the one with the longest prefix gets the work.
 	Kinds []string
@@ -47,19 +47,16 @@ type Config struct {
 // A Runner is one replica of a machine. Of all replicas one steps, and the others follow the journal.
 type Runner struct {
 	*Reader
-	config  Config
-	self    *Writer
-	members *members
-	work    *dispatcher
+	config   Config
+	self     *Writer
+	replicas *replicas
+	work     *dispatcher
 
 	led      bool // in its last turn
 	fault    atomic.Pointer[error]
 	flushing chan struct{}
 	stopped  chan struct{}
 }
-
-// Self is the subject of input that the queue's own processes write: answers to work, receipts, and [Runner.Append].
-func (q Queue) Self() string { return q.subject("self") }
 
 // Open creates the queue's streams where they are missing, recovers the state, and joins the other replicas.
 // It waits through passing faults until ctx ends. Call Run next.
@@ -74,7 +71,7 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config) (*Runner, 
 		flushing: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 	r.self.proven.Store(true)
-	if r.members, err = join(js.Conn(), config.Queue.subject("members"), config.Kinds); err != nil {
+	if r.replicas, err = join(js.Conn(), config.Queue, config.Kinds); err != nil {
 		return nil, err
 	}
 	r.work = newDispatcher(r)
@@ -90,18 +87,18 @@ func (r *Runner) Run(ctx context.Context) error {
 	defer func() {
 		cancel(nil)
 		helpers.Wait()
-		r.members.leave()
+		r.replicas.leave()
 		close(r.stopped)
 	}()
-	helpers.Go(func() { r.members.run(ctx) })
+	helpers.Go(func() { r.replicas.run(ctx) })
 	helpers.Go(func() { r.work.run(ctx) })
 	helpers.Go(func() { cancel(r.watchForRestore(ctx)) })
 
-	for failures := 0; ; failures++ {
+	for backoff := persist.Backoff(); ; {
 		before := r.state.Head().Sequence
 		err := r.takeTurn(ctx)
 		if r.state.Head().Sequence != before || err == nil {
-			failures = 0
+			backoff.Reset()
 		}
 		if cause := context.Cause(ctx); errors.Is(cause, errJournalShrunk) {
 			err = cause
@@ -118,7 +115,7 @@ func (r *Runner) Run(ctx context.Context) error {
 			r.report(err)
 		}
 		if err != nil {
-			pause(ctx, failures, longestPause)
+			backoff.Wait(ctx)
 		}
 	}
 }
@@ -128,15 +125,15 @@ func (r *Runner) takeTurn(ctx context.Context) error {
 	if err := r.catchUp(ctx); err != nil {
 		return err
 	}
-	senior := r.members.senior()
+	leading := r.replicas.isLeader()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
-		r.members.await(ctx, !senior)
+		r.replicas.awaitRole(ctx, !leading)
 		cancel()
 	}()
 	var err error
-	if senior {
+	if leading {
 		r.led = true
 		err = r.lead(ctx)
 	} else {
@@ -169,14 +166,14 @@ func (r *Runner) Append(ctx context.Context, element []byte) (machine.Position, 
 	return r.self.Append(ctx, element)
 }
 
-// Senior reports whether this replica is the one that should step. Briefly, two may both think so.
-func (r *Runner) Senior() bool { return r.members.senior() }
+// IsLeader reports whether this replica is the one that should step. Briefly, two may both think so.
+func (r *Runner) IsLeader() bool { return r.replicas.isLeader() }
 
 // Takes reports whether some one live replica takes all of these kinds of work.
-func (r *Runner) Takes(kinds ...string) bool { return r.members.takes(kinds) }
+func (r *Runner) Takes(kinds ...string) bool { return r.replicas.anyTakes(kinds) }
 
 // Chosen reports whether this process is the one that does a kind of work now.
-func (r *Runner) Chosen(kind string) bool { return r.members.taker(kind) == r.members.self.ID }
+func (r *Runner) Chosen(kind string) bool { return r.replicas.assigned(kind) }
 
 // Wake makes the runner ask [Config.Slots] again.
 func (r *Runner) Wake() { r.work.poke() }
@@ -212,12 +209,11 @@ func (r *Runner) Await(ctx context.Context, done func() bool) error {
 func (r *Runner) AwaitEntry(ctx context.Context, key machine.Key, done func(machine.Entry) bool) (machine.Entry, error) {
 	watch := r.watch(key)
 	defer r.unwatch(key, watch)
-	for failures := 0; ; {
+	for backoff := persist.Backoff(); ; {
 		changed := watch.next()
 		entry, ok, err := r.state.Get(key)
 		if err != nil {
-			failures++
-			if fatal(err) || !pause(ctx, failures, longestPause) {
+			if fatal(err) || !backoff.Wait(ctx) {
 				return entry, cmp.Or(ctx.Err(), err)
 			}
 			continue
@@ -282,6 +278,6 @@ func (r *Runner) Flush(ctx context.Context) error {
 }
 
 // Control appends a tick, a hold or a resume to q's input, and returns its sequence.
-func Control(ctx context.Context, js jetstream.JetStream, q Queue, c machine.Control) (uint64, error) {
+func Control(ctx context.Context, js jetstream.JetStream, q machine.Queue, c machine.Control) (uint64, error) {
 	return publish(ctx, js, q.ControlSubject(), []byte(c))
 }

@@ -37,8 +37,8 @@ func Scan(ctx context.Context, stream jetstream.Stream, first, last uint64, take
 	})
 }
 
-// Message returns a stored message of q's input as its machine reads it.
-func (q Queue) Message(m *jetstream.RawStreamMsg) machine.Message {
+// Decode returns a stored message of q's input as its machine reads it.
+func Decode(q machine.Queue, m *jetstream.RawStreamMsg) machine.Message {
 	msg := machine.Message{Sequence: m.Sequence, Time: m.Time, Subject: m.Subject, Trace: cmp.Or(m.Header.Get(traceHeader), m.Header.Get("Traceparent"))}
 	if m.Subject == q.ControlSubject() {
 		msg.Control = machine.Control(m.Data)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
@@ -20,7 +21,7 @@ func (r *Runner) tick(ctx context.Context) {
 	timer := time.NewTimer(clockCheck)
 	defer timer.Stop()
 	alarmed := false
-	for failures := 0; ctx.Err() == nil; {
+	for backoff := (retry.Policy{MaxPause: time.Second}).Backoff(); ctx.Err() == nil; {
 		changed := r.changed.next()
 		ahead := time.Until(r.state.Head().Time)
 		if ahead > clockAlarm && !alarmed {
@@ -43,11 +44,10 @@ func (r *Runner) tick(ctx context.Context) {
 			continue
 		}
 		if sequence, err := Control(ctx, r.js, r.queue, machine.Tick); err == nil && r.Reach(ctx, sequence) == nil && !r.state.Head().Time.Before(due) {
-			failures = 0
+			backoff.Reset()
 			continue
 		}
 		// The broker is away, or its clock is behind ours.
-		pause(ctx, failures, time.Second)
-		failures++
+		backoff.Wait(ctx)
 	}
 }

@@ -8,15 +8,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-const (
-	// maxRunning bounds the calls of Work in progress for each kind, so that a backlog costs no memory.
-	maxRunning = 512
-	// longestWorkPause is the wait between tries at work that keeps failing.
-	longestWorkPause = 10 * time.Second
-)
+// maxRunning bounds the calls of Work in progress for each kind, so that a backlog costs no memory.
+const maxRunning = 512
+
+// rework paces the tries at work that keeps failing.
+var rework = retry.Policy{MaxPause: 10 * time.Second}
 
 // A Fallback lets a process do the work of some entries, without taking that kind of work for all the others.
 type Fallback struct {
@@ -48,10 +48,10 @@ type dispatcher struct {
 }
 
 type job struct {
-	key      machine.Key
-	entry    machine.Entry
-	failures int
-	cancel   context.CancelFunc
+	key     machine.Key
+	entry   machine.Entry
+	backoff *retry.Backoff // nil until it has failed
+	cancel  context.CancelFunc
 }
 
 // A turn is a job's place in its queue: by deadline, and then by arrival.
@@ -95,7 +95,7 @@ func (d *dispatcher) observe(changes []machine.Change) {
 				j.cancel()
 			}
 		}
-		if kind := c.Entry.Work.Kind; kind != "" && d.members.self.fit(kind) > 0 {
+		if kind := c.Entry.Work.Kind; kind != "" && d.replicas.self.fit(kind) > 0 {
 			d.jobs[c.Key] = &job{key: c.Key, entry: c.Entry}
 			if !d.busy[c.Key] {
 				d.enqueue(d.jobs[c.Key])
@@ -133,7 +133,7 @@ func (d *dispatcher) run(ctx context.Context) {
 		recheck = time.Tick(beatEvery)
 	}
 	for ctx.Err() == nil {
-		changed := d.members.changed.next()
+		changed := d.replicas.changed.next()
 		picked := d.pick()
 		if len(picked) == 0 {
 			select {
@@ -145,10 +145,8 @@ func (d *dispatcher) run(ctx context.Context) {
 			continue
 		}
 		// What is waiting in the input may cancel this work: an order may have died while we were away.
-		for failures := 0; d.Sync(ctx) != nil; failures++ {
-			if !pause(ctx, failures, longestPause) {
-				return
-			}
+		if persist.Do(ctx, func() error { return d.Sync(ctx) }) != nil {
+			return
 		}
 		for _, j := range picked {
 			calls.Go(func() { d.call(ctx, j) })
@@ -162,7 +160,7 @@ func (d *dispatcher) pick() (picked []*job) {
 	defer d.mu.Unlock()
 	for class, queue := range d.queued {
 		kind, slots := class.kind, d.slots(class.kind)
-		if f := d.config.Fallback; slots == 0 && class.covered && d.members.taker(f.Name) == d.members.self.ID {
+		if f := d.config.Fallback; slots == 0 && class.covered && d.replicas.assigned(f.Name) {
 			slots = min(f.Slots(kind), maxRunning)
 		}
 		for next, ok := queue.Min(); ok; next, ok = queue.Min() {
@@ -185,7 +183,7 @@ func (d *dispatcher) pick() (picked []*job) {
 
 func (d *dispatcher) slots(kind string) int {
 	switch {
-	case d.members.taker(kind) != d.members.self.ID:
+	case !d.replicas.assigned(kind):
 		return 0
 	case d.config.Slots != nil:
 		return min(d.config.Slots(kind), maxRunning)
@@ -213,8 +211,10 @@ func (d *dispatcher) call(ctx context.Context, j *job) {
 	d.mu.Unlock()
 
 	if wanted {
-		pause(ctx, j.failures+3, longestWorkPause)
-		j.failures++
+		if j.backoff == nil {
+			j.backoff = rework.Backoff().Skip(3)
+		}
+		j.backoff.Wait(ctx)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -242,13 +242,13 @@ func (d *dispatcher) answer(ctx context.Context, key machine.Key, entry machine.
 	grace, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(requestTimeout, cancel) })()
-	for failures := 0; ; failures++ {
-		at, err := d.Append(grace, answer)
-		if err == nil {
-			return d.Reach(ctx, at.Sequence)
-		}
-		if !pause(ctx, failures, longestPause) {
-			return err
-		}
+	var at machine.Position
+	err = persist.Do(ctx, func() (err error) {
+		at, err = d.Append(grace, answer)
+		return err
+	})
+	if err != nil {
+		return err
 	}
+	return d.Reach(ctx, at.Sequence)
 }

@@ -154,7 +154,7 @@ func (w *Writer) send() {
 
 func (w *Writer) store(p *pack) (uint64, error) {
 	ctx, data, start := context.Background(), machine.Pack(p.elements), time.Now()
-	for failures := 0; p.callers.Load() > 0; failures++ {
+	for backoff := persist.Backoff(); p.callers.Load() > 0; backoff.Wait(ctx) {
 		sequence, err := publish(ctx, w.js, w.subject, data)
 		if err == nil {
 			w.proven.Store(true)
@@ -173,7 +173,6 @@ func (w *Writer) store(p *pack) (uint64, error) {
 		if fatal(err) || time.Since(start) > limit {
 			return 0, fmt.Errorf("append to %s: %w", w.subject, err)
 		}
-		pause(ctx, failures, longestPause)
 	}
 	return 0, context.Canceled
 }

@@ -227,7 +227,7 @@ func AwaitResultMail(t testing.TB, url, party string) {
 	}
 	var ns subject.Namespace
 	Eventually(t, party+" has a result in its mailbox", func() bool {
-		stream, err := js.Stream(t.Context(), ns.PartyQueue(party, 0).Streams()[0].Name)
+		stream, err := js.Stream(t.Context(), ns.PartyQueue(party, 0).InputStream())
 		if err == nil {
 			_, err = stream.GetLastMsgForSubject(t.Context(), ns.Mail(party, subject.Hub))
 		}

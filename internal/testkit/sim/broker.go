@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/internal/queue/machine"
-	"github.com/synservice/synservice/internal/queue/runner"
 )
 
 // requestTimeout is when a writer stops waiting for an answer.
@@ -33,7 +32,7 @@ type broker struct {
 // A program is what [queues.Config] is to the real shell.
 type program struct {
 	name    string
-	layout  runner.Queue
+	layout  machine.Queue
 	machine machine.Machine
 	// work returns the answer, or nil after a passing fault.
 	work    func(task) []byte

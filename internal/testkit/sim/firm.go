@@ -12,6 +12,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/wire/subject"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/plan"
 	"github.com/synservice/synservice/pip"
@@ -242,7 +243,7 @@ func (f *firm) news(r *engine.Reader, feed engine.Feed) ([]byte, *queue) {
 		if feed == engine.Conversations {
 			ref, _ := protocol.RefOf(c.Key)
 			news.Events = append(news.Events, *f.ended(ref))
-		} else if result := must(agreement.ParseResult(must(decide.Result(c.Entry)))); !strings.HasPrefix(result.Scope, "pip/") {
+		} else if result := must(agreement.ParseResult(must(decide.Result(c.Entry)))); !subject.IsConversation(result.Scope) {
 			news.Events = append(news.Events, engine.Event{
 				Type: engine.TypeResult, Key: result.ID, ID: string(result.Key), Error: protocol.Explain(result), At: codec.At(result.DecidedAt),
 			})

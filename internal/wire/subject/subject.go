@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/queue/machine"
 )
 
 // A Namespace keeps one service's subjects and streams apart from another's. The zero value is "syn".
@@ -76,14 +76,14 @@ func (n Namespace) ParseMail(subject string) (to, from string, ok bool) {
 }
 
 // HubQueue is the SynService's queue. Its input is the outcome log.
-func (n Namespace) HubQueue(replicas int) runner.Queue {
+func (n Namespace) HubQueue(replicas int) machine.Queue {
 	// ">" also keeps what was sent under a name with a dot in it, so that it is refused and not lost.
-	return runner.Queue{Name: n.String() + "_hub", Subjects: []string{n.Outcome(">"), n.Bookmark("*"), n.Reinstate("*"), n.Pattern("*"), n.Trust()}, Replicas: replicas}
+	return machine.Queue{Name: n.String() + "_hub", Subjects: []string{n.Outcome(">"), n.Bookmark("*"), n.Reinstate("*"), n.Pattern("*"), n.Trust()}, Replicas: replicas}
 }
 
 // PartyQueue is a party's conversation manager's queue. Its input is the party's mailbox.
-func (n Namespace) PartyQueue(party string, replicas int) runner.Queue {
-	return runner.Queue{Name: n.String() + "_party_" + party, Subjects: []string{n.Mail(party, "*")}, Replicas: replicas}
+func (n Namespace) PartyQueue(party string, replicas int) machine.Queue {
+	return machine.Queue{Name: n.String() + "_party_" + party, Subjects: []string{n.Mail(party, "*")}, Replicas: replicas}
 }
 
 // Documents is the object store that holds a party's large documents.
@@ -105,6 +105,6 @@ func (n Namespace) ParseLink(subject string) (to, from string, ok bool) {
 }
 
 // EngineQueue holds a party's processes, events and business objects.
-func (n Namespace) EngineQueue(party string, replicas int) runner.Queue {
-	return runner.Queue{Name: n.String() + "_engine_" + party, Subjects: []string{n.Event(party), n.Link(party, "*")}, Replicas: replicas}
+func (n Namespace) EngineQueue(party string, replicas int) machine.Queue {
+	return machine.Queue{Name: n.String() + "_engine_" + party, Subjects: []string{n.Event(party), n.Link(party, "*")}, Replicas: replicas}
 }

@@ -3,7 +3,6 @@ package calls
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -11,66 +10,64 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 
+	"github.com/synservice/synservice/internal/queue/heartbeat"
 	"github.com/synservice/synservice/internal/queue/machine"
-	"github.com/synservice/synservice/internal/queue/runner"
 )
 
 // A Pool is an engine's view of its party's live workers.
 type Pool struct {
-	nc   *nats.Conn
-	sub  *nats.Subscription
-	grew func()
+	nc       *nats.Conn
+	sub      *nats.Subscription
+	stop     context.CancelFunc
+	onChange func()
+	workers  heartbeat.Peers[beat]
 
 	mu      sync.Mutex
-	workers map[string]*member
-	changed chan struct{} // closed when a slot may have come free
+	busy    map[string]int // calls in progress, by the worker's inbox
+	changed chan struct{}  // closed when a slot may have come free
 }
 
-type member struct {
-	beat
-	heard time.Time
-	busy  int
+func (b beat) has(handlers []string) bool {
+	lacks := func(name string) bool { return !slices.Contains(b.Handlers, name) }
+	return !lacks(Any) || !slices.ContainsFunc(handlers, lacks)
 }
 
-func (m *member) alive() bool { return m.Slots > 0 && time.Since(m.heard) < deadAfter }
-
-func (m *member) has(handlers []string) bool {
-	return m.alive() && (slices.Contains(m.Handlers, Any) || !slices.ContainsFunc(handlers, func(name string) bool { return !slices.Contains(m.Handlers, name) }))
-}
-
-// NewPool listens for workers. grew is called when one has come.
-func NewPool(nc *nats.Conn, q runner.Queue, grew func()) (p *Pool, err error) {
-	p = &Pool{nc: nc, grew: grew, workers: map[string]*member{}, changed: make(chan struct{})}
-	if p.sub, err = nc.Subscribe(beats(q), p.hear); err != nil {
+// NewPool listens for workers. onChange is called when one has come or gone.
+func NewPool(nc *nats.Conn, q machine.Queue, onChange func()) (p *Pool, err error) {
+	p = &Pool{nc: nc, onChange: onChange, busy: map[string]int{}, changed: make(chan struct{})}
+	if p.sub, err = nc.Subscribe(beats(q), p.receive); err != nil {
 		return nil, err
 	}
+	ctx, stop := context.WithCancel(context.Background())
+	p.stop = stop
+	go p.workers.Watch(ctx, nc, beatEvery, deadAfter, func(expired []beat) { p.notify(len(expired) > 0) })
 	return p, nc.Publish(beats(q)+".ask", nil)
 }
 
 // Close stops listening.
-func (p *Pool) Close() { _ = p.sub.Unsubscribe() } // fails only if the connection is closed already
+func (p *Pool) Close() {
+	p.stop()
+	_ = p.sub.Unsubscribe() // fails only if the connection is closed already
+}
 
-func (p *Pool) hear(msg *nats.Msg) {
+func (p *Pool) receive(msg *nats.Msg) {
 	var b beat
-	if json.Unmarshal(msg.Data, &b) != nil {
-		return
+	switch {
+	case json.Unmarshal(msg.Data, &b) != nil:
+	case b.Slots <= 0:
+		p.notify(p.workers.Remove(b.Inbox))
+	default:
+		_, known := p.workers.Put(b.Inbox, b)
+		p.notify(!known)
 	}
-	p.mu.Lock()
-	maps.DeleteFunc(p.workers, func(_ string, m *member) bool { return !m.alive() && m.busy == 0 })
-	m := p.workers[b.Inbox]
-	if m == nil {
-		m = &member{}
-		p.workers[b.Inbox] = m
-	}
-	was := m.alive()
-	m.beat, m.heard = b, time.Now()
-	changed := was != m.alive()
+}
+
+func (p *Pool) notify(changed bool) {
 	if changed {
+		p.mu.Lock()
 		p.signal()
-	}
-	p.mu.Unlock()
-	if changed {
-		p.grew()
+		p.mu.Unlock()
+		p.onChange()
 	}
 }
 
@@ -86,9 +83,9 @@ type Capacity struct{ Workers, Slots, Busy int }
 func (p *Pool) Capacity(handlers ...string) (c Capacity) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, m := range p.workers {
-		if m.has(handlers) {
-			c = Capacity{c.Workers + 1, c.Slots + m.Slots, c.Busy + m.busy}
+	for worker := range p.workers.All() {
+		if worker.has(handlers) {
+			c = Capacity{c.Workers + 1, c.Slots + worker.Slots, c.Busy + p.busy[worker.Inbox]}
 		}
 	}
 	return c
@@ -96,12 +93,8 @@ func (p *Pool) Capacity(handlers ...string) (c Capacity) {
 
 // Handlers lists those that live workers have.
 func (p *Pool) Handlers() (names []string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, m := range p.workers {
-		if m.alive() {
-			names = append(names, m.Handlers...)
-		}
+	for worker := range p.workers.All() {
+		names = append(names, worker.Handlers...)
 	}
 	return names
 }
@@ -109,60 +102,60 @@ func (p *Pool) Handlers() (names []string) {
 // ErrGone means that a job has no worker any more.
 var ErrGone = errors.New("its worker has gone")
 
-// acquire waits for the least busy worker that can take an order.
-func (p *Pool) acquire(ctx context.Context, handlers []string) (*member, error) {
+// acquire waits for the least busy worker that has these handlers, takes one of its slots, and returns its inbox.
+func (p *Pool) acquire(ctx context.Context, handlers []string) (string, error) {
 	for ctx.Err() == nil {
 		p.mu.Lock()
-		var best *member
-		some := false
-		for _, m := range p.workers {
-			some = some || m.has(handlers)
-			if m.has(handlers) && m.busy < m.Slots && (best == nil || m.busy*best.Slots < best.busy*m.Slots) {
-				best = m
+		var best beat
+		for worker := range p.workers.All() {
+			if worker.has(handlers) && (best.Slots == 0 || p.busy[worker.Inbox]*best.Slots < p.busy[best.Inbox]*worker.Slots) {
+				best = worker
 			}
 		}
-		if best != nil {
-			best.busy++
+		free, changed := p.busy[best.Inbox] < best.Slots, p.changed
+		if free {
+			p.busy[best.Inbox]++
 		}
-		changed := p.changed
 		p.mu.Unlock()
-		if best != nil {
-			return best, nil
-		} else if !some {
-			return nil, ErrGone
+		if free {
+			return best.Inbox, nil
+		} else if best.Slots == 0 {
+			return "", ErrGone
 		}
 		select {
 		case <-changed:
-		case <-time.After(deadAfter):
 		case <-ctx.Done():
 		}
 	}
-	return nil, ctx.Err()
+	return "", ctx.Err()
+}
+
+func (p *Pool) release(inbox string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.busy[inbox]--
+	if p.busy[inbox] == 0 {
+		delete(p.busy, inbox)
+	}
+	p.signal()
 }
 
 // Run gives an order to a worker. It returns when ctx ends, which the worker's stored answer brings about,
 // or with ErrGone. The worker is told to stop unless wanted holds then. It reports how long the worker had the order.
 func (p *Pool) Run(ctx context.Context, key machine.Key, work machine.Work, o Order, wanted func() bool) (time.Duration, error) {
-	m, err := p.acquire(ctx, o.Handlers)
+	inbox, err := p.acquire(ctx, o.Handlers)
 	if err != nil {
 		return 0, err
 	}
+	defer p.release(inbox)
 	start := time.Now()
-	send := func(o *Order) (alive bool) {
-		p.mu.Lock()
-		inbox, alive := m.Inbox, m.alive()
-		p.mu.Unlock()
-		if data, err := json.Marshal(job{[]byte(key.Group), []byte(key.Name), work.ID, o}); err == nil && alive && p.nc.IsConnected() {
-			_ = p.nc.Publish(inbox, data) // it is sent again
+	send := func(o *Order) bool {
+		alive := p.workers.Has(inbox)
+		if alive { // the job is repeated as a heartbeat is, so a lost one does no harm
+			heartbeat.Send(p.nc, inbox, job{[]byte(key.Group), []byte(key.Name), work.ID, o})
 		}
 		return alive
 	}
-	defer func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		m.busy--
-		p.signal()
-	}()
 	for send(&o) {
 		select {
 		case <-time.After(deadAfter / 2):

@@ -8,9 +8,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/wire/rpc"
-	"github.com/synservice/synservice/internal/wire/subject"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/pip"
 )
@@ -26,11 +26,7 @@ const (
 var ErrTooLarge = fmt.Errorf("the value has more than %d bytes", MaxBytes)
 
 // Values keeps a party's large values in its document store. A stored value has no references inside.
-type Values struct {
-	Store     documents.Store
-	Namespace subject.Namespace
-	Party     agreement.Party
-}
+type Values struct{ endpoint.Endpoint }
 
 // Shrink returns a value that has more than limit bytes as a reference.
 func (v Values) Shrink(ctx context.Context, data engine.Data, limit int) (engine.Data, error) {

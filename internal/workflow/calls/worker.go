@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/synservice/synservice/internal/queue/heartbeat"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/workflow/engine"
@@ -29,7 +30,7 @@ const (
 )
 
 // beats is where workers say that they are there. A message on it with ".ask" makes them say so at once.
-func beats(q runner.Queue) string { return "_workers." + q.Name }
+func beats(q machine.Queue) string { return "_workers." + q.Name }
 
 type beat struct {
 	// Inbox is where the worker takes jobs.
@@ -74,11 +75,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	w.answers, w.slots, w.running = runner.NewWriter(w.Values.Store.JS, q.Self()), semaphore.NewWeighted(int64(w.Slots)), map[string]context.CancelFunc{}
 	w.finished, _ = lru.New[string, struct{}](finishedJobs) // fails only for a size below 1
 	self := beat{beats(q) + "." + rand.Text(), slices.Sorted(maps.Keys(w.Handlers)), w.Slots}
-	say := func(b beat) {
-		if data, err := json.Marshal(b); err == nil && nc.IsConnected() {
-			_ = nc.Publish(beats(q), data) // a lost beat is made up for by the next
-		}
-	}
+	say := func(b beat) { heartbeat.Send(nc, beats(q), b) }
 	inbox := make(chan *nats.Msg, 4096)
 	for _, subject := range []string{self.Inbox, beats(q) + ".ask"} {
 		sub, err := nc.ChanSubscribe(subject, inbox)

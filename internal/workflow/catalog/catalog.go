@@ -15,6 +15,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
@@ -58,14 +59,14 @@ func New(nc *nats.Conn, ns subject.Namespace, party agreement.Party) (*Client, e
 // Put stores the party's pattern of a name, or with an empty source removes it. It returns once the service has read that.
 // A refusal is an [*agreement.Refusal]. After any other error the change may or may not hold: put it again.
 func (c *Client) Put(ctx context.Context, name, source string) error {
-	data, err := json.Marshal(rpc.PatternChange{Name: name, Source: &source})
+	data, err := json.Marshal(payload.PatternChange{Name: name, Source: &source})
 	if err != nil {
 		return &agreement.Refusal{Code: agreement.CodeInvalid, Message: "a pattern's name and source must be UTF-8"}
 	}
 	at, err := c.writer.Append(ctx, data)
 	if errors.Is(err, runner.ErrNoQueue) {
 		// Either no hub is there, or these credentials may not write, and only the service can say so.
-		if _, askErr := c.page(ctx, rpc.PatternsRequest{Known: c.last.Load().revision}); askErr != nil {
+		if _, askErr := c.page(ctx, payload.PatternsRequest{Known: c.last.Load().revision}); askErr != nil {
 			return askErr
 		}
 	}
@@ -91,8 +92,8 @@ func (c *Client) Put(ctx context.Context, name, source string) error {
 func (c *Client) All(ctx context.Context) ([]Entry, error) {
 	last, next := c.last.Load(), &listing{}
 	unchanged := false
-	err := rpc.Pages(func(after string) (rpc.Page, error) {
-		request := rpc.PatternsRequest{After: after}
+	err := rpc.Pages(func(after string) (payload.Page, error) {
+		request := payload.PatternsRequest{After: after}
 		if after == "" {
 			request.Known = last.revision
 		}
@@ -103,7 +104,7 @@ func (c *Client) All(ctx context.Context) ([]Entry, error) {
 			next.revision = "" // pages of two revisions will do for this call, and not for the next
 		}
 		return page.Page, err
-	}, func(p rpc.Pattern) error {
+	}, func(p payload.Pattern) error {
 		next.entries = append(next.entries, Entry{agreement.Party(p.Author), p.Name, p.Source, p.At})
 		return nil
 	})
@@ -117,7 +118,7 @@ func (c *Client) All(ctx context.Context) ([]Entry, error) {
 	return slices.Clone(next.entries), nil
 }
 
-func (c *Client) page(ctx context.Context, request rpc.PatternsRequest) (rpc.PatternPage, error) {
+func (c *Client) page(ctx context.Context, request payload.PatternsRequest) (payload.PatternPage, error) {
 	page, err := rpc.Patterns.Insist(ctx, c.nc, c.ns.Query(c.party, string(rpc.Patterns)), request)
 	if p, ok := errors.AsType[*rpc.Problem](err); ok && p.Code != "" {
 		err = &agreement.Refusal{Code: agreement.Code(p.Code), Message: p.Message}

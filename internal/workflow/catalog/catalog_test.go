@@ -10,7 +10,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/subject"
 	"github.com/synservice/synservice/internal/workflow/catalog"
@@ -77,7 +79,7 @@ func TestBadPatternsAreRefusedAndKept(t *testing.T) {
 	must(0, c.Put(ctx, "large", strings.Repeat("x", 64<<10)))
 	must(nc.Request("syn.pattern.buyer", []byte(`[{"name": "large"}, {"name": "a", "source": "x", "author": "seller"}, 7]`), hubtest.Patience))
 	sees(t, c, "buyer/large=xxxxxxxx")
-	if kept := must(rpc.Refused.Ask(ctx, nc, "syn.operator.refused", rpc.ListRequest{})).Items; len(kept) != 5 {
+	if kept := must(rpc.Refused.Ask(ctx, nc, "syn.operator.refused", payload.ListRequest{})).Items; len(kept) != 5 {
 		t.Errorf("kept %s", kept)
 	}
 
@@ -115,7 +117,7 @@ func TestALargeRegistryComesInPagesAndOnlyOnce(t *testing.T) {
 	if bytes := nc.Stats().InBytes - before; bytes > 1000 {
 		t.Errorf("an unchanged registry took %d bytes", bytes)
 	}
-	if page := must(rpc.Patterns.Ask(ctx, nc, "syn.query.a.patterns", rpc.PatternsRequest{Names: []string{"P3", "absent"}})); len(page.Items) != 3 || page.Next != "" {
+	if page := must(rpc.Patterns.Ask(ctx, nc, "syn.query.a.patterns", payload.PatternsRequest{Names: []string{"P3", "absent"}})); len(page.Items) != 3 || page.Next != "" {
 		t.Errorf("by name: got %d patterns, and next %q", len(page.Items), page.Next)
 	}
 	must(0, c.Put(ctx, "z", strings.Repeat("\x01", 64<<10))) // the largest in JSON
@@ -127,7 +129,7 @@ func TestALogThatTakesNoPatternsGetsTheirSubject(t *testing.T) {
 	ctx, h := hubtest.Context(t), hubtest.Broker(t)
 	nc := h.Connect()
 	c := must(catalog.New(nc, "", "buyer"))
-	log := subject.Namespace("").HubQueue(1).Streams()[0]
+	log := runner.Streams(subject.Namespace("").HubQueue(1))[0]
 	log.Subjects = slices.DeleteFunc(log.Subjects, func(s string) bool { return s == "syn.pattern.*" })
 	must(must(jetstream.New(nc)).CreateStream(ctx, log))
 	if err := c.Put(ctx, "approve", "x"); !errors.Is(err, agreement.ErrNoService) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -13,6 +12,7 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/wire/subject"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/plan"
 )
@@ -52,7 +52,7 @@ func (h *Host) follow(ctx context.Context, feed engine.Feed, wait bool) (*engine
 		}
 		var e *engine.Event
 		// The party's own conversations come from its manager, once each and with their documents.
-		if r := item.Result; !strings.HasPrefix(r.Scope, "pip/") || !slices.Contains(r.Parties, h.Party()) {
+		if r := item.Result; !subject.IsConversation(r.Scope) || !slices.Contains(r.Parties, h.Party()) {
 			e = resultEvent(r)
 		}
 		if !add(uint64(item.Position), e) {

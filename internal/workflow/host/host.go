@@ -6,9 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,18 +16,14 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
-	"github.com/synservice/synservice/internal/wire/rpc"
-	"github.com/synservice/synservice/internal/wire/subject"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/workflow/calls"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/pip"
 )
-
-// flushWait bounds how long a closing host stays to deliver.
-const flushWait = 2 * time.Second
 
 // ErrNeverRan means that a party has no engine, and [Config.Existing] is set.
 var ErrNeverRan = errors.New("this party has never had a process or an object")
@@ -92,28 +86,12 @@ type Host struct {
 	sites   sync.Map // that the hub has let this party reach
 	started chan struct{}
 	closing atomic.Bool
-	stop    context.CancelFunc
-	done    chan struct{}
-	fault   error // set before done is closed
+	running *runner.Background
 }
 
-// identify returns the store of the party that a configuration names.
-func identify(nc *nats.Conn, config conversation.Config) (v calls.Values, err error) {
-	if creds := config.Credentials; creds != nil {
-		config.Party, config.Namespace = cmp.Or(config.Party, creds.Name), cmp.Or(config.Namespace, creds.Namespace)
-		if !strings.EqualFold(string(config.Party), string(creds.Name)) {
-			return v, fmt.Errorf("the credentials are those of %s, not of %s", creds.Name, config.Party)
-		}
-	}
-	if v.Party, err = agreement.ParseParty(string(config.Party)); err != nil {
-		return v, fmt.Errorf("party: %w", err)
-	}
-	if v.Namespace, err = subject.ParseNamespace(config.Namespace); err != nil {
-		return v, err
-	}
-	v.Store = documents.Store{Bucket: v.Namespace.Documents(string(v.Party))}
-	v.Store.JS, err = jetstream.New(nc)
-	return v, err
+func identify(nc *nats.Conn, config conversation.Config) (calls.Values, error) {
+	at, err := endpoint.New(nc, config.Party, config.Namespace, config.Credentials)
+	return calls.Values{Endpoint: at}, err
 }
 
 // Work runs a worker for the party that a configuration names, until ctx ends.
@@ -121,34 +99,26 @@ func Work(ctx context.Context, nc *nats.Conn, config conversation.Config, w *cal
 	if w.Values, err = identify(nc, config); err != nil {
 		return err
 	}
-	if err := place(ctx, &w.Values); err != nil {
+	if err := w.Values.Provision(ctx, true); err != nil {
 		return err
 	}
 	return w.Run(ctx)
 }
 
-// place learns how many servers hold the party's streams, which are made if they are missing.
-func place(ctx context.Context, v *calls.Values) (err error) {
-	party := string(v.Party)
-	v.Store.Replicas, err = rpc.Place(ctx, v.Store.JS, v.Namespace.EngineQueue(party, 0).Streams()[1].Name,
-		v.Namespace.Query(party, string(rpc.Mailbox)), rpc.MailboxRequest{Party: party, Engine: true})
-	return err
-}
-
 // New recovers the engine's state. Nothing runs until Start.
 func New(ctx context.Context, nc *nats.Conn, config Config) (_ *Host, err error) {
 	config.Manager.Logger, config.Manager.Catalogue = cmp.Or(config.Manager.Logger, slog.Default()), cmp.Or(config.Manager.Catalogue, pip.Builtin())
-	h := &Host{config: config, nc: nc, started: make(chan struct{}), done: make(chan struct{})}
+	h := &Host{config: config, nc: nc, started: make(chan struct{})}
 	if h.values, err = identify(nc, config.Manager); err != nil {
 		return nil, err
 	}
 	h.machine = engine.Machine{Namespace: h.values.Namespace, Party: h.values.Party}
 	if config.Existing {
-		if _, err := h.values.Store.JS.Stream(ctx, h.Queue().Streams()[0].Name); errors.Is(err, jetstream.ErrStreamNotFound) {
+		if _, err := h.values.Store.JS.Stream(ctx, h.Queue().InputStream()); errors.Is(err, jetstream.ErrStreamNotFound) {
 			return nil, ErrNeverRan
 		}
 	}
-	if err := place(ctx, &h.values); err != nil {
+	if err := h.values.Provision(ctx, true); err != nil {
 		return nil, err
 	}
 	h.runner, err = runner.Open(ctx, h.values.Store.JS, runner.Config{
@@ -166,13 +136,7 @@ func New(ctx context.Context, nc *nats.Conn, config Config) (_ *Host, err error)
 // Start works until Close, which must follow even after an error. ctx bounds only the start.
 // first, unless nil, runs before the host takes any document, so that none gets past the processes that it stores.
 func (h *Host) Start(ctx context.Context, first func(context.Context) error) (err error) {
-	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	h.stop = stop
-	go func() {
-		defer close(h.done)
-		defer h.workers.Close()
-		h.fault = h.runner.Run(running)
-	}()
+	h.running = h.runner.Start(ctx, h.workers.Close)
 	if first != nil {
 		err = first(ctx)
 	}
@@ -186,7 +150,7 @@ func (h *Host) Start(ctx context.Context, first func(context.Context) error) (er
 	if h.manager != nil {
 		go func() {
 			<-h.manager.Done()
-			stop()
+			h.running.Abort()
 		}()
 	}
 	return nil
@@ -217,26 +181,20 @@ func (h *Host) connect(ctx context.Context) (err error) {
 }
 
 // Close delivers what it can within two seconds, and stops. Everything goes on with the party's next engine.
-func (h *Host) Close() (err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), flushWait)
-	defer cancel()
+func (h *Host) Close() error {
 	h.closing.Store(true)
-	if h.runner.Senior() && h.nc.IsConnected() {
-		_ = h.runner.Flush(ctx) // the journal keeps whatever is left
-	}
-	h.stop()
-	<-h.done
+	err := h.running.Close()
 	if h.manager != nil {
-		err = h.manager.Close()
+		err = errors.Join(err, h.manager.Close())
 	}
 	if h.client != nil {
 		h.client.Close()
 	}
-	return errors.Join(h.fault, err)
+	return err
 }
 
 // Done is closed when the host has stopped.
-func (h *Host) Done() <-chan struct{} { return h.done }
+func (h *Host) Done() <-chan struct{} { return h.running.Done() }
 
 // Closing reports whether Close has been called.
 func (h *Host) Closing() bool { return h.closing.Load() }
@@ -250,7 +208,7 @@ func (h *Host) Ready() error {
 }
 
 // Queue is the engine's.
-func (h *Host) Queue() runner.Queue {
+func (h *Host) Queue() machine.Queue {
 	return h.machine.Namespace.EngineQueue(string(h.machine.Party), h.values.Store.Replicas)
 }
 
@@ -283,8 +241,7 @@ func (h *Host) createEngine(ctx context.Context, subject string) error {
 }
 
 func (h *Host) askForEngine(ctx context.Context, party string) error {
-	_, err := rpc.Mailbox.Ask(ctx, h.nc, h.machine.Namespace.Query(string(h.machine.Party), string(rpc.Mailbox)), rpc.MailboxRequest{Party: party, Engine: true})
-	return err
+	return h.values.Reach(ctx, payload.MailboxRequest{Party: party, Engine: true})
 }
 
 // CheckSite refuses at once a party that the hub would bar. If the service is away, the instance waits for the site.
@@ -293,8 +250,8 @@ func (h *Host) CheckSite(ctx context.Context, site agreement.Party) error {
 		return nil
 	}
 	err := h.askForEngine(ctx, string(site))
-	if p, ok := errors.AsType[*rpc.Problem](err); ok && p.Code != "" {
-		return &agreement.Refusal{Code: agreement.Code(p.Code), Message: p.Message}
+	if refusal, barred := errors.AsType[*agreement.Refusal](err); barred {
+		return refusal
 	} else if err == nil {
 		h.sites.Store(site, true)
 	}

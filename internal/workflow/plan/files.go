@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 )
@@ -14,10 +13,11 @@ func LoadFS(files fs.FS, name string) (*Definition, error) {
 	return Load(path.Base(name), func(beside string) ([]byte, error) { return readSome(files.Open(path.Join(path.Dir(name), beside))) })
 }
 
-// LoadFile is LoadFS for a path that a user gave, by which its mistakes then call the files.
-func LoadFile(name string) (*Definition, error) {
+// LoadFile is LoadFS for a path that a user gave, by which its errors then name the files.
+// The caller passes os.Open, so that this package, which the engine imports, does no I/O.
+func LoadFile[File io.ReadCloser](open func(name string) (File, error), name string) (*Definition, error) {
 	at := func(beside string) string { return filepath.Join(filepath.Dir(name), filepath.FromSlash(beside)) }
-	d, err := Load(filepath.Base(name), func(beside string) ([]byte, error) { return readSome(os.Open(at(beside))) })
+	d, err := Load(filepath.Base(name), func(beside string) ([]byte, error) { return readSome(open(at(beside))) })
 	mistakes, _ := errors.AsType[Mistakes](err)
 	for i := range mistakes {
 		mistakes[i].File = at(mistakes[i].File)

@@ -148,7 +148,7 @@ func isWIDL(name string) bool {
 
 // normalise removes what editors add unseen. It leaves its own result as it is, so a stored file keeps its digest.
 func normalise(source string) string {
-	return lineEnd.ReplaceAllString(strings.TrimRight(strings.TrimLeft(source, "\ufeff"), " \t\r\n"), "\n") + "\n"
+	return lineEnd.ReplaceAllString(strings.TrimRight(strings.TrimLeft(source, text.Mark), " \t\r\n"), "\n") + "\n"
 }
 
 // parse returns nil after a mistake.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -45,7 +46,7 @@ func TestTheExamplesHaveNoWarnings(t *testing.T) {
 	names, _ := filepath.Glob("../../../examples/*/*.yaml") // the pattern is well formed
 	checked := 0
 	for _, name := range names {
-		d, err := LoadFile(name)
+		d, err := LoadFile(os.Open, name)
 		if err != nil {
 			continue // patterns and configurations are there too, and each example's test loads its processes
 		}

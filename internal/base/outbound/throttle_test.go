@@ -1,4 +1,4 @@
-package web
+package outbound
 
 import (
 	"net/http"

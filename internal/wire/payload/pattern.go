@@ -1,4 +1,4 @@
-package rpc
+package payload
 
 import "time"
 

@@ -1,0 +1,23 @@
+// Package outbound is the HTTP client for calls to users' servers: handlers, observers and webhooks.
+package outbound
+
+import (
+	"net/http"
+	"time"
+)
+
+// Transport keeps a connection for each call that runs at once, where Go's default keeps two for a host.
+var Transport = func() http.RoundTripper {
+	t := http.DefaultTransport.(*http.Transport).Clone()
+	t.MaxIdleConnsPerHost = t.MaxIdleConns
+	return t
+}()
+
+// NewClient returns a client that follows no redirect. A redirect could lead to an address that nobody has allowed,
+// and it turns a POST into a GET, whose 200 would accept a document that nobody has seen.
+func NewClient(transport http.RoundTripper, timeout time.Duration) *http.Client {
+	return &http.Client{
+		Transport: transport, Timeout: timeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}

@@ -1,0 +1,99 @@
+// Package heartbeat tracks which peers are alive, from the heartbeats that they publish. Nothing is stored,
+// so a view can be wrong. That may waste work, and must never decide anything.
+package heartbeat
+
+import (
+	"context"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/nats-io/nats.go"
+
+	"github.com/synservice/synservice/internal/base/retry"
+)
+
+// Send publishes a heartbeat. One that is lost is made up for by the next, so none is buffered during an outage.
+func Send[Beat any](nc *nats.Conn, subject string, beat Beat) {
+	if data, err := json.Marshal(beat); err == nil && nc.IsConnected() {
+		_ = nc.Publish(subject, data)
+	}
+}
+
+// Peers holds the last heartbeat of each live peer. The zero value is empty.
+type Peers[Beat any] struct {
+	mu   sync.Mutex
+	byID map[string]peer[Beat]
+}
+
+type peer[Beat any] struct {
+	beat  Beat
+	heard time.Time
+}
+
+// Put records a heartbeat, and returns the peer's previous one.
+func (p *Peers[Beat]) Put(id string, beat Beat) (previous Beat, known bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.byID == nil {
+		p.byID = map[string]peer[Beat]{}
+	}
+	old, known := p.byID[id]
+	p.byID[id] = peer[Beat]{beat, time.Now()}
+	return old.beat, known
+}
+
+// Remove forgets a peer that has left, and reports whether it was known.
+func (p *Peers[Beat]) Remove(id string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, known := p.byID[id]
+	delete(p.byID, id)
+	return known
+}
+
+// Has reports whether a peer is alive.
+func (p *Peers[Beat]) Has(id string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, known := p.byID[id]
+	return known
+}
+
+// All yields the live peers' heartbeats. It holds the lock, so the loop must not call p.
+func (p *Peers[Beat]) All() iter.Seq[Beat] {
+	return func(yield func(Beat) bool) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		for _, peer := range p.byID {
+			if !yield(peer.beat) {
+				return
+			}
+		}
+	}
+}
+
+// Watch removes the peers that have been silent for timeout, until ctx ends.
+// After each interval it calls tick with those that it has just removed.
+func (p *Peers[Beat]) Watch(ctx context.Context, nc *nats.Conn, interval, timeout time.Duration, tick func(expired []Beat)) {
+	for last := time.Now(); retry.Sleep(ctx, interval); last = time.Now() {
+		// A process that was frozen or cut off has not been listening, so the others' silence means nothing.
+		listening := time.Since(last) <= 2*interval && nc.IsConnected()
+		tick(p.expire(listening, timeout))
+	}
+}
+
+func (p *Peers[Beat]) expire(listening bool, timeout time.Duration) (expired []Beat) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for id, known := range p.byID {
+		if !listening {
+			p.byID[id] = peer[Beat]{known.beat, time.Now()}
+		} else if time.Since(known.heard) > timeout {
+			expired = append(expired, known.beat)
+			delete(p.byID, id)
+		}
+	}
+	return expired
+}
