@@ -60,6 +60,24 @@ func (t Table) Row(cells ...string) {
 // NotFinal marks the first of a conversation's two syncs, so that nobody books it or counts it.
 const NotFinal = "not final"
 
+// SoonerNote goes with every agreement for which [MayFailSooner] holds.
+const SoonerNote = `a conversation can fail sooner than its agreement: "partner status" shows when`
+
+// MayFailSooner reports whether an agreement is the open sync of a conversation. Its deadline then includes a margin,
+// and the managers enforce the conversation's own time limits earlier.
+func MayFailSooner(s agreement.Status) bool {
+	_, _, _, isSync := protocol.ParseScope(s.Terms)
+	return isSync && s.State == agreement.StateOpen
+}
+
+// Deadline shows the deadline of an open agreement.
+func Deadline(s agreement.Status) string {
+	if MayFailSooner(s) {
+		return Time(s.Deadline) + " at the latest"
+	}
+	return Time(s.Deadline)
+}
+
 // ResultLine describes a result in one line.
 func ResultLine(r agreement.Result) string {
 	line := fmt.Sprintf("%s: %s (%s)", r.Result, r.ID, text.Join(r.Parties, ", "))
@@ -113,9 +131,12 @@ func firstSpoken(s agreement.Status) time.Time {
 func printAgreement(t Table, s agreement.Status) {
 	const indent = " "
 	if s.State == agreement.StateOpen {
-		t.Row(fmt.Sprintf("%s: open until %s", s.ID, Time(s.Deadline)))
+		t.Row(fmt.Sprintf("%s: open until %s", s.ID, Deadline(s)))
 	} else {
 		t.Row(fmt.Sprintf("%s: %s (%s) at %s", s.ID, s.State, s.Reason, Time(s.DecidedAt)))
+	}
+	if MayFailSooner(s) {
+		t.Row(indent, "deadline:", SoonerNote)
 	}
 	if why := protocol.Account(s); why != "" {
 		t.Row(indent, "why:", why)

@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -72,6 +73,21 @@ func TestEvidenceIsNotGuessedWhileAnotherConversationIsOpen(t *testing.T) {
 	s.run(1, "partner evidence I-1 --creds buyer.creds").says("3C3 from buyer to globex (open)")
 	s.run(4, "partner evidence I-1 --creds buyer.creds --with globex --json").prints(`"state":"open"`)
 	s.run(0, "partner evidence I-1 --creds buyer.creds --with seller")
+
+	get := func(party, query string) answer {
+		return s.call("/v1/parties/"+party+"/evidence?id="+query, "", "Authorization", s.token(party+".creds"))
+	}
+	get("buyer", "I-1").is(http.StatusConflict, `"ambiguous"`, "3C3 from buyer to globex (open)")
+	get("buyer", "I-1&with=globex").is(http.StatusConflict, `"pending"`)
+	get("buyer", "I-1&with=seller").is(http.StatusOK, "request_sha256")
+	get("shipper", "I-1").is(http.StatusNotFound, `"unknown"`) // a listener has no journal
+
+	s.run(4, "partner send order.json --creds globex.creds --pip 3A4 --id I-1 --to seller --wait 0")
+	s.run(4, "partner send order.json --creds globex.creds --pip 3A4 --id I-2 --to seller --wait 0")
+	s.run(4, "partner evidence I-2 --creds globex.creds") // makes sure that both requests are sent
+	hubtest.Eventually(t, "the seller has both requests", func() bool { return len(s.files("seller/pending")) >= 2 })
+	get("seller", "I-1").is(http.StatusConflict, `"ambiguous"`, "3A4 from globex to seller (open)")
+	get("seller", "I-2").is(http.StatusConflict, `"pending"`)
 }
 
 func TestKeysFromTheHubVerifyOldAndNewEvidence(t *testing.T) {
@@ -137,6 +153,28 @@ func TestTheDeadlinesShownAreTheRealOnes(t *testing.T) {
 	}
 	s.run(0, "partner list --party seller").prints("until " + told)
 	s.run(0, "partner list --party buyer").prints("unless a manager runs")
+}
+
+func TestTheHubShowsAConversationsDeadlineAsTheLatest(t *testing.T) {
+	s := tradingSite(t)
+	s.serve(serveSeller + " --exec 'touch validating; exit 1'")
+	s.run(4, "partner outcome success --party buyer --id PLAIN --with seller --wait 0")
+	v := visit(t, "http://"+s.http)
+	hubtest.Eventually(t, "the hub has the outcome", func() bool { return strings.Contains(v.get("/").body, "PLAIN") })
+	plain := s.run(0, "synservice status PLAIN").stdout.String() + s.run(0, "synservice list").stdout.String() + v.get("/").body
+	if strings.Contains(plain, "at the latest") {
+		t.Errorf("the deadline of a plain agreement is exact, and is shown as:\n%s", plain)
+	}
+
+	s.serve("partner serve --party buyer --dir buyer")
+	s.run(4, sendInvoice+" --time-to-validate 1h --wait 0")
+	s.read("validating")
+	s.run(0, "synservice status INV-1").prints("Z at the latest", `"partner status"`)
+	s.run(0, "synservice list").prints("Z at the latest").says(`"partner status"`)
+	v.get("/").is(http.StatusOK, "at the latest", "partner status")
+	lines := s.run(0, "synservice status INV-1 --json").lines()
+	open := lines[slices.IndexFunc(lines, func(l line) bool { return l.State == "open" })]
+	v.get("/agreement?id=INV-1&key="+open.Key).is(http.StatusOK, "at the latest", "partner status")
 }
 
 func TestTheHubCountsAConversationOnceAndNamesWhoRejected(t *testing.T) {

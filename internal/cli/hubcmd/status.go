@@ -76,16 +76,22 @@ func (p program) list() *cobra.Command {
 				return err
 			}
 			header := []string{"ID", "STATE", "REASON", "DECIDED OR DUE", "PARTIES", "SCOPE"}
-			return listing(cmd.Context(), p, rpc.List, string(state), cli.NewListing(cmd, p.JSON, header, func(s agreement.Status) []string {
-				at, reason := s.DecidedAt, cmp.Or(text.Clip(protocol.Account(s), 80), string(s.Reason))
+			needsNote := false
+			err = listing(cmd.Context(), p, rpc.List, string(state), cli.NewListing(cmd, p.JSON, header, func(s agreement.Status) []string {
+				at, reason := cli.Time(s.DecidedAt), cmp.Or(text.Clip(protocol.Account(s), 80), string(s.Reason))
 				if s.State == agreement.StateOpen {
-					at, reason = s.Deadline, "awaits "+text.Clip(text.Join(s.Missing, ","), 60)
+					at, reason = cli.Deadline(s), "awaits "+text.Clip(text.Join(s.Missing, ","), 60)
 				}
+				needsNote = needsNote || cli.MayFailSooner(s)
 				if !s.Final() {
 					reason = cli.NotFinal + ": " + reason
 				}
-				return []string{s.ID, string(s.State), reason, cli.Time(at), text.Clip(text.Join(s.Parties, ","), 60), s.Scope}
+				return []string{s.ID, string(s.State), reason, at, text.Clip(text.Join(s.Parties, ","), 60), s.Scope}
 			}))
+			if needsNote {
+				cmd.PrintErrln("note:", cli.SoonerNote)
+			}
+			return err
 		},
 	}
 	cmd.Flags().StringVar(&state, "state", "", "only those that are `open|success|failure`")

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/evidence"
+	"github.com/synservice/synservice/internal/exchange/protocol"
 )
 
 // journalWait bounds the reading of a party's journal.
@@ -38,42 +40,61 @@ func (a api) evidence() {
 		map[int]*huma.Response{http.StatusOK: response[Evidence](a, "Keep it byte for byte.")},
 		func(ctx context.Context, q *evidenceQuestion) (*reply, error) {
 			return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) {
-				if _, err := agreement.ParseID(q.ID); err != nil {
-					return nil, invalid(err)
-				}
-				result, err := evidence.Find(ctx, client, evidence.Query{ID: q.ID, Selector: q.selector(), Key: q.Key})
-				if err != nil {
-					return nil, noEvidence(err)
-				}
-				preimage, err := a.preimage(ctx, q.Caller, result)
-				if err != nil {
-					return nil, err
-				}
-				body, err := evidence.Write(result, preimage)
-				return answer(http.StatusOK, body), err
+				return a.findEvidence(ctx, q, client)
 			})
 		})
 }
 
-// preimage returns the document hashes behind a result, which only a party's own journal has, or nil.
-func (a api) preimage(ctx context.Context, caller Caller, result agreement.Result) (*evidence.Preimage, error) {
-	s, party, err := a.admit(caller)
-	ref, ours := evidence.ConversationOf(result, party)
-	if err != nil || !ours {
+func (a api) findEvidence(ctx context.Context, q *evidenceQuestion, client *agreement.Client) (*reply, error) {
+	id, err := agreement.ParseID(q.ID)
+	if err != nil {
+		return nil, invalid(err)
+	}
+	s, party, err := a.admit(q.Caller)
+	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, journalWait)
 	defer cancel()
-	c, err := s.Conversation(ctx, party, ref)
+	// The hub learns of a conversation only with its first outcome. Until then, only the party's journal has it.
+	own, err := s.Conversations(ctx, party, id)
 	if err != nil {
 		return nil, unavailable(err)
-	} else if c == nil {
-		return nil, nil
 	}
-	if c.Initiates() {
-		return &evidence.Preimage{Terms: c.Terms, Request: c.Out.Digest, Response: c.In.Digest}, nil
+	query := evidence.Query{ID: id, Selector: q.selector(), Key: q.Key}
+	for _, c := range own {
+		if c.End == "" {
+			query.Open = append(query.Open, c.Ref)
+		}
 	}
-	return &evidence.Preimage{Terms: c.Terms, Request: c.In.Digest, Response: c.Out.Digest}, nil
+	result, err := evidence.Find(ctx, client, query)
+	if err != nil {
+		return nil, noEvidence(err)
+	}
+	var hashes *evidence.Preimage
+	if ref, ours := evidence.ConversationOf(result, party); ours {
+		if preimage(own, ref) == nil || slices.Contains(query.Open, ref) { // its documents may have arrived since the first read
+			own, err = s.Conversations(ctx, party, id)
+		}
+		if err != nil {
+			return nil, unavailable(err)
+		}
+		hashes = preimage(own, ref)
+	}
+	body, err := evidence.Write(result, hashes)
+	return answer(http.StatusOK, body), err
+}
+
+// preimage returns the document hashes of a conversation, or nil if it is not in the list.
+func preimage(list []*protocol.Conversation, ref protocol.Ref) *evidence.Preimage {
+	for _, c := range list {
+		if c.Ref == ref && c.Initiates() {
+			return &evidence.Preimage{Terms: c.Terms, Request: c.Out.Digest, Response: c.In.Digest}
+		} else if c.Ref == ref {
+			return &evidence.Preimage{Terms: c.Terms, Request: c.In.Digest, Response: c.Out.Digest}
+		}
+	}
+	return nil
 }
 
 func noEvidence(err error) error {

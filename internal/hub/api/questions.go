@@ -112,7 +112,7 @@ func (q *feedQuestion) answer(ctx context.Context, client *agreement.Client) (*r
 
 // Agreements describes the answer to a look-up.
 type Agreements struct {
-	Agreements []agreement.Status `json:"agreements" nullable:"false"`
+	Agreements []agreement.Status `json:"agreements" nullable:"false" doc:"A conversation can fail before its agreement's deadline: see partner status."`
 }
 
 // A Lookup names agreements. The id goes in the query, since proxies rewrite a path with "/" or "..".

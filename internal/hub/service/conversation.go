@@ -12,8 +12,8 @@ import (
 // journalReaders bounds the memory for parties' states, each of which is loaded whole.
 var journalReaders = make(chan struct{}, 2)
 
-// Conversation reads a conversation from its party's journal. It returns nil if that does not have it.
-func (s *Service) Conversation(ctx context.Context, party agreement.Party, ref protocol.Ref) (*protocol.Conversation, error) {
+// Conversations reads the conversations with a canonical id from a party's journal.
+func (s *Service) Conversations(ctx context.Context, party agreement.Party, id string) ([]*protocol.Conversation, error) {
 	select {
 	case journalReaders <- struct{}{}:
 		defer func() { <-journalReaders }()
@@ -27,9 +27,15 @@ func (s *Service) Conversation(ctx context.Context, party agreement.Party, ref p
 	} else if err != nil {
 		return nil, err
 	}
-	entry, ok, err := reader.State().Get(ref.Key())
-	if err != nil || !ok {
+	group, err := reader.State().Group(id)
+	if err != nil {
 		return nil, err
 	}
-	return protocol.Load(party, ref.Key(), entry)
+	found := make([]*protocol.Conversation, len(group))
+	for i, c := range group {
+		if found[i], err = protocol.Load(party, c.Key, c.Entry); err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
 }

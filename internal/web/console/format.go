@@ -19,6 +19,7 @@ var functions = template.FuncMap{
 	"relative": func(t time.Time) string { return relative(time.Until(t)) },
 	"number":   number,
 	"kind":     kind,
+	"sooner":   mayFailSooner,
 	"explain":  explain,
 	"standing": standing,
 	"tone":     tone,
@@ -64,6 +65,13 @@ func kind(s agreement.Status) string {
 		return fmt.Sprintf("PIP %s, %s sync", ref.PIP, sync)
 	}
 	return s.Scope
+}
+
+// mayFailSooner reports whether an agreement is the open sync of a conversation. Its deadline then includes a margin,
+// and the managers enforce the conversation's own time limits earlier.
+func mayFailSooner(s agreement.Status) bool {
+	_, _, _, isSync := protocol.ParseScope(s.Terms)
+	return isSync && s.State == agreement.StateOpen
 }
 
 // explain says in a sentence where an agreement stands.
