@@ -62,7 +62,7 @@ func AddGlobals(root *cobra.Command) *Globals {
 		}
 		return nil, hint.Wrap(fmt.Errorf("cannot read the credentials: %w", err), "check --creds and NATS_CREDS")
 	})
-	root.PersistentPostRun = g.warnOfUnused
+	root.PersistentPreRunE, root.PersistentPostRun = refuseEmptyFlags, g.warnOfUnused
 	flags := root.PersistentFlags()
 	flags.StringVar(&g.Server, "server", "", "`URL` of the NATS server; several with commas (NATS_URL; default: the one in --creds, or "+nats.DefaultURL+")")
 	flags.StringVar(&g.creds, "creds", "", "credentials `FILE` (NATS_CREDS)")

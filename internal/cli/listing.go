@@ -50,7 +50,7 @@ func (l *Listing[Item]) Close() error {
 	return l.table.Flush()
 }
 
-// ParseState reads a --state flag. Empty means any.
+// ParseState reads a --state flag. It is empty if the flag was not given.
 func ParseState(s string) (agreement.State, error) {
 	switch state := agreement.State(strings.ToLower(strings.TrimSpace(s))); state {
 	case "", agreement.StateOpen, agreement.StateSuccess, agreement.StateFailure:

@@ -55,9 +55,9 @@ func TestStatusNamesWhatSetsLookAlikesApart(t *testing.T) {
 	s.run(4, sellerSays+"PO-1 --wait 0 --scope orders")
 	s.run(3, "partner outcome failure --party buyer --with seller --id PO-2 --reason 'no stock'").prints("no stock")
 	s.run(0, "synservice status PO-1").prints("awaited", "differ in scope")
-	for state, want := range map[string]int{"open": 2, "failure": 1, "success": 0, "''": 3} {
-		if got := s.run(0, "synservice list --json --state "+state).lines(); len(got) != want {
-			t.Errorf("state %s lists %v, want %d", state, got, want)
+	for state, want := range map[string]int{"--state open": 2, "--state failure": 1, "--state success": 0, "": 3} {
+		if got := s.run(0, "synservice list --json "+state).lines(); len(got) != want {
+			t.Errorf("%q lists %v, want %d", state, got, want)
 		}
 	}
 }

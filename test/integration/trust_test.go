@@ -221,7 +221,7 @@ func TestOnlyItsReadersReadATopic(t *testing.T) {
 
 func TestAWatchWithABadFilterIsAMistakeInTheCommandLine(t *testing.T) {
 	s := startSite(t)
-	for _, flags := range []string{"--rule 'buyer and'", "--parties a.b", "--topic a.b"} {
+	for _, flags := range []string{"--rule 'buyer and'", "--parties a.b", "--topic a.b", "--parties ''", "--topic ''"} {
 		s.run(2, "partner watch --party shipper "+flags)
 	}
 }

@@ -74,6 +74,7 @@ One agreement is two outcomes in, one stored decision, and both parties told. Th
 	flags.BoolVar(&c.Sign, "sign", false, "as --with-credentials, and the parties also sign their outcomes")
 	flags.IntVar(&c.Replicas, "replicas", 1, "1, or 3 for a cluster of three nodes on this machine")
 	flags.StringVar(&c.Dir, "in", "", "the `DIR` in which to make the temporary folder, and so the disk to measure (default: the system's)")
+	cli.AllowEmpty(cmd, "in")
 	return cmd
 }
 

@@ -207,8 +207,11 @@ func (m members) add() *cobra.Command {
 	cmd.Flags().StringVar(&url, "url", "", "the `URL` at which members reach the hub, such as tls://hub.example:4222; it is remembered")
 	cmd.Flags().BoolVar(&ifMissing, "if-missing", false, "do nothing if the name has ever been added, for scripts")
 	cmd.Flags().BoolVar(&again, "again", false, "admit a revoked name again, with all of its history")
+	cli.AllowEmpty(cmd, "url")
 	s.add(cmd, m.kind)
-	if m.kind != trust.Topic { // a topic can do with readers that have their own files
+	if m.kind == trust.Topic { // a topic can do with readers that have their own files
+		cli.AllowEmpty(cmd, "out")
+	} else {
 		cli.Require(cmd, "out")
 	}
 	return cmd

@@ -49,6 +49,7 @@ Three processes with --node, --cluster and --peers form a cluster that outlasts 
 	flags.StringVar(&f.TLS.CertFile, "tls-cert", "", "certificate `FILE` for clients (default: one from the hub's own CA, which every credentials file holds)")
 	flags.StringVar(&f.TLS.KeyFile, "tls-key", "", "the key `FILE` of --tls-cert")
 	flags.StringSliceVar(&f.TLS.Names, "tls-name", nil, "further `HOSTS` for the hub's own certificate")
+	cli.AllowEmpty(cmd, "http", "node", "cluster", "peers", "trust-from", "tls-cert", "tls-key", "tls-name")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	flags.BoolVar(&f.BrokerOnly, "broker-only", false, "run no service, as a new cluster must while a backup is restored into it")
 	flags.BoolVar(&f.open, cli.OpenFlag, false, "listen beyond loopback without credentials, although anyone there can then speak for any party")
@@ -133,8 +134,6 @@ func (f serveFlags) check(embedded bool, given func(string) bool) error {
 		return cli.Usagef("--replicas must be 1 to 5")
 	case given("retain") && f.Service.Retain <= 0:
 		return cli.Usagef("--retain must be above zero: leave it out to keep everything")
-	case f.Broker.Listen == "":
-		return cli.Usagef("--listen is empty: write HOST:PORT, such as 127.0.0.1:4222")
 	case f.open || f.Broker.Registry != nil:
 		return nil
 	}

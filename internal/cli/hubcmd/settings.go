@@ -39,9 +39,11 @@ func (s *settings) add(cmd *cobra.Command, kind trust.Kind) {
 		return
 	}
 	flags.StringSliceVar(&s.tradesWith, "trades-with", nil, `the only `+"`PARTIES`"+` that it deals with; "" for all, which is the default`)
+	cli.AllowEmpty(cmd, "trades-with")
 	flags.Uint32Var(&s.connections, "max-connections", uint32(usual.Connections), "`N` at once; 0 for no limit")
 	if kind == trust.Topic {
 		flags.StringSliceVar(&s.readers, "readers", nil, "the parties and listeners that may read it, by `NAMES`")
+		cli.AllowEmpty(cmd, "readers")
 	}
 	if kind == trust.Party {
 		flags.BoolVar(&s.mustSign, "must-sign", false, "refuse its outcomes unless they are signed")

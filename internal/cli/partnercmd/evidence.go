@@ -43,6 +43,7 @@ agreements. "partner verify" checks it offline. Keep it: after a restore of the 
 	}
 	cmd.Flags().StringVar(&out, "out", "", "write to this `FILE` instead of stdout")
 	cmd.Flags().StringVar(&query.Key, "key", "", "the start of the agreement's `KEY`, if several have the id")
+	cli.AllowEmpty(cmd, "out")
 	cli.AddSelector(cmd, &query.Selector)
 	return cmd
 }

@@ -53,10 +53,6 @@ func (p *program) withStore(cmd *cobra.Command, existing bool, use func(context.
 func (p *program) imageCommand(cmd *cobra.Command, existing bool, run func(context.Context, *cobra.Command, images, []string) error) *cobra.Command {
 	name := cmd.Flags().String("tx", "", "act within the transaction with this `NAME`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		// An unset variable in a script must not make a private write public.
-		if cmd.Flags().Changed("tx") && strings.TrimSpace(*name) == "" {
-			return cli.Usagef("--tx is empty: name a transaction, or leave it out")
-		}
 		return p.withStore(cmd, existing, func(ctx context.Context, store *object.Store) error {
 			if *name != "" {
 				return run(ctx, cmd, store.Transaction(*name), args)
@@ -110,7 +106,8 @@ func (p *program) objectDelete() *cobra.Command {
 }
 
 func (p *program) objectList() *cobra.Command {
-	return p.imageCommand(&cobra.Command{Use: "list [TYPE]", Short: "List objects, all as of one instant", Args: cobra.MaximumNArgs(1)}, reading,
+	args := cli.FilterArgs("TYPE", cobra.MaximumNArgs(1))
+	return p.imageCommand(&cobra.Command{Use: "list [TYPE]", Short: "List objects, all as of one instant", Args: args}, reading,
 		func(ctx context.Context, cmd *cobra.Command, view images, args []string) error {
 			return list(cli.NewListing(cmd, p.JSON, []string{"TYPE", "ID", "STATE", "VERSION", "VALUE"}, func(o *object.Object) []string {
 				return []string{o.Type, o.ID, string(o.State), fmt.Sprint(o.Version), text.Clip(string(o.Value), 120)}
@@ -207,6 +204,7 @@ From then on only that result can end it. "partner serve" brings it the result.`
 	f.StringVar(&rule, "rule", "", "the agreement's `RULE` (default all)")
 	f.StringVar(&deadline, "deadline", "", "the agreement's deadline, under another rule than all: a `TIME` in RFC 3339")
 	f.StringVar(&terms.Fixed.Digest, "digest", "", "the agreement's `DIGEST`, under another rule than all")
+	cli.AllowEmpty(cmd, "scope", "rule", "deadline", "digest")
 	cli.Require(cmd, "id")
 	cmd.MarkFlagsOneRequired("from", "to", "with")
 	cmd.MarkFlagsMutuallyExclusive("from", "to", "with")

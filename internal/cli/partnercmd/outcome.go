@@ -67,6 +67,7 @@ All parties must name the same id, scope, parties and rule. Running the same com
 	flags.StringVar(&f.Reason, "reason", "", "`TEXT` that everyone is shown with the result")
 	flags.StringSliceVar(&f.notify, "notify", nil, "`LISTENERS` that get the result too")
 	f.wait.add(cmd)
+	cli.AllowEmpty(cmd, "scope", "rule", "deadline", "digest", "reason", "notify")
 	cli.Require(cmd, "id", "with")
 	return cmd
 }

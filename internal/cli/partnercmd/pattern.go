@@ -132,7 +132,7 @@ func (p *program) patternList(use, short string) *cobra.Command {
 		},
 	}
 	if cmd.Name() == "search" {
-		cmd.Args = cobra.MinimumNArgs(1)
+		cmd.Args = cli.FilterArgs("TEXT", cobra.MinimumNArgs(1))
 	}
 	return cmd
 }

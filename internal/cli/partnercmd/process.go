@@ -200,5 +200,6 @@ must end first, so the instance may go on for a while: "partner process status" 
 	}
 	which.add(cmd)
 	cmd.Flags().StringVar(&reason, "reason", "", "`TEXT` that says why")
+	cli.AllowEmpty(cmd, "reason")
 	return cmd
 }

@@ -51,6 +51,7 @@ Where several parties use that id, --from says whose instance is meant.`,
 	cmd.Flags().StringVar(&event.Source, "source", "", "`NAME` of what the event comes from")
 	cmd.Flags().StringVar(&event.Error, "error", "", "make the task that takes it fail, for this `REASON`")
 	cmd.Flags().Var(&keep, "keep", "how long it can wake a wait that begins later (default 168h)")
+	cli.AllowEmpty(cmd, "data", "id", "source", "error")
 	return cmd
 }
 

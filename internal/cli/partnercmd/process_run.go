@@ -52,6 +52,7 @@ Exit codes: 0 done; 3 failed; 4 not ended yet, or stuck.`,
 	cmd.Flags().StringToStringVar(&f.sites, "site", nil, "run an outermost task at another party's engine, as `TASK=PARTY`")
 	f.wait.add(cmd)
 	p.addConfigFlag(cmd)
+	cli.AllowEmpty(cmd, "input", "exec")
 	cli.Require(cmd, "id")
 	return cmd
 }

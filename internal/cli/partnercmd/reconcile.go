@@ -49,6 +49,7 @@ A success that was reported as invalid with PIP 0A1 should be booked as a failur
 	flags.StringSliceVar(&f.open, "open", nil, "`WORDS` that mean no result yet, besides open and pending")
 	flags.BoolVar(&f.partial, "partial", false, "do not list successes that the file lacks")
 	flags.BoolVar(&f.check, "check", false, "exit with code 3 if there is a difference")
+	cli.AllowEmpty(cmd, "encoding", "success", "failure", "open")
 	cli.AddSelector(cmd, &f.only)
 	return cmd
 }

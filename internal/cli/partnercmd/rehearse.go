@@ -47,6 +47,7 @@ A response would count as an Ack, so it is held back while Acks are lost.`,
 	flags.BoolVar(&behaviour.Repeat, "repeat", false, "send every message three times")
 	flags.StringVar(&behaviour.Reject, "reject", "", "reject every document, with this `REASON`")
 	flags.StringVar(&response, "response", "", "answer with this `FILE`")
+	cli.AllowEmpty(cmd, "reject", "response")
 	p.addConfigFlag(cmd)
 	return cmd
 }

@@ -71,6 +71,7 @@ Running the same command again is always safe: it joins the same conversation.`,
 	flags.StringVar(&f.out, "out", "", "write the agreed response to this `FILE`")
 	f.wait.add(cmd)
 	p.addConfigFlag(cmd)
+	cli.AllowEmpty(cmd, "sync", "notify", "rules", "retry-of", "out")
 	cli.Require(cmd, "to", "pip", "id")
 	return cmd
 }

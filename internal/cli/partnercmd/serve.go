@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -39,9 +38,6 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 			if config.Rules, err = pip.ParseRuleSets(rules...); err != nil {
 				return cli.ExitUsage.With(err)
 			}
-			if cmd.Flags().Changed("exec") && strings.TrimSpace(config.Exec) == "" {
-				return cli.Usagef("--exec is empty: name a command, or leave it out")
-			}
 			if config.Policy, err = p.policy(); err != nil {
 				return err
 			}
@@ -75,6 +71,7 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 	cmd.Flags().StringVar(&address, "http", "", "`HOST:PORT` for the console, the JSON API, Wf-XML, /healthz and /readyz")
 	cmd.Flags().BoolVar(&open, cli.OpenFlag, false, "let --http listen beyond loopback")
 	p.addConfigFlag(cmd)
+	cli.AllowEmpty(cmd, "rules", "http")
 	cli.Require(cmd, "dir")
 	return cmd
 }

@@ -81,9 +81,11 @@ func (p *program) taskAct(act process.Act, short, dataFlag string) *cobra.Comman
 	cmd.Flags().BoolVar(&reply.Force, "force", false, "act although somebody else has taken the task, or fail a call whose effect would not be undone")
 	if dataFlag != "" {
 		cmd.Flags().StringVar(&data, dataFlag, "", "`JSON`, @FILE, or - for stdin")
+		cli.AllowEmpty(cmd, dataFlag)
 	}
 	if act == process.ActFail {
 		cmd.Flags().StringVar(&reply.Reason, "reason", "", "`TEXT` that says why")
+		cli.AllowEmpty(cmd, "reason")
 	}
 	cli.Require(cmd, "as")
 	return cmd

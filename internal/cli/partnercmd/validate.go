@@ -60,6 +60,7 @@ Exit code 0 means valid. Exit code 3 means invalid, with one finding a line on s
 	flags.StringSliceVar(&f.rules, "rules", nil, "rule `SETS` that it must pass: en16931, peppol, amounts, rosettanet, and for a response answers")
 	flags.StringVar(&f.request, "request", "", "check that it answers the request in this `FILE`; implies --response")
 	p.addConfigFlag(cmd)
+	cli.AllowEmpty(cmd, "rules", "request")
 	cli.Require(cmd, "pip")
 	return cmd
 }
