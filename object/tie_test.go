@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/synservice/synservice/agreement"
@@ -106,4 +107,27 @@ func (d deal) play(t *testing.T, when string, succeed bool) {
 	check(d.tie(ctx, tx))
 	lists(t, s.List(ctx, "", ""), public)
 	check(s.Delete(ctx, order("2")))
+}
+
+func TestATieToAnAgreementThatAnotherTransactionHasIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	hub, ctx := hubtest.Start(t), hubtest.Context(t)
+	s := open(t, hub)
+	tie := func(name, scope string, warned bool) {
+		t.Helper()
+		tx := s.Transaction(name)
+		check(tx.TieToAgreement(ctx, agreement.Terms{ID: "PO-1", Scope: scope, Parties: parties}))
+		if got := must(tx.Status(ctx)).Warning; strings.HasPrefix(got, "transaction first ") != warned || (got != "") != warned {
+			t.Errorf("%s has the warning %q", name, got)
+		}
+	}
+	tie("first", "", false)
+	tie("second", "", true)
+	tie("first", "", false)
+	tie("scoped", "pay/acme", false)
+	anAgreement.decide(ctx, hub, true)
+	if state := must(s.Transaction("second").Wait(ctx)).State; state != object.Published {
+		t.Errorf("the second is %s", state)
+	}
+	tie("late", "", true)
 }

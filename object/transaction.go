@@ -3,6 +3,7 @@ package object
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -103,6 +104,7 @@ func (t *Transaction) TieToConversation(ctx context.Context, ref conversation.Re
 }
 
 // TieToAgreement is TieToConversation for an agreement in which this party has a say. It submits no outcome.
+// One result ends all transactions that are tied to it, so each after the first gets a [Status.Warning].
 func (t *Transaction) TieToAgreement(ctx context.Context, terms agreement.Terms) error {
 	o, err := agreement.Outcome{
 		ID: terms.ID, Scope: terms.Scope, Parties: slices.Clone(terms.Parties), Rule: terms.Rule,
@@ -138,6 +140,8 @@ type Status struct {
 	Awaits string `json:"awaits,omitempty"`
 	// Reason is the failure that has discarded it.
 	Reason string `json:"reason,omitempty"`
+	// Warning says that another transaction was tied to the same agreement before, so that one result decides both.
+	Warning string `json:"warning,omitempty"`
 	// Objects are those that it has locked, without their values.
 	Objects []Object `json:"objects,omitempty"`
 }
@@ -148,6 +152,9 @@ func status(r *engine.Reader, name string, t *engine.Transaction) *Status {
 		s.State, s.Awaits = TransactionState(t.Ending), ""
 	} else if w := r.WfTransaction(name); t.Owner != "" && (w == nil || w.Ran) {
 		s.Awaits = "the end of " + t.Owner
+	}
+	if t.SharesWith != "" {
+		s.Warning = fmt.Sprintf("transaction %s was tied to the same agreement before, and one result decides both", t.SharesWith)
 	}
 	for _, ref := range t.Objects {
 		o := view(ref, r.Object(ref), name)

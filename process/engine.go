@@ -8,6 +8,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -170,6 +171,8 @@ type Request struct {
 	Input []byte
 	// Sites gives some of the outermost tasks to other parties' engines, which need the same definition.
 	Sites map[string]agreement.Party
+	// Version is the stored version to start, which need not be the current one. Zero means the current one.
+	Version int
 }
 
 // Start returns once the instance exists. The same id with other input is refused.
@@ -183,11 +186,31 @@ func (e *Engine) Start(ctx context.Context, r Request) (Ref, error) {
 			return Ref{}, err
 		}
 	}
-	input, err := e.value(ctx, "the input", r.Input, func(input engine.Data) error { return e.host().Peek().CheckStart(ref.Process, input) })
+	digest, err := e.digest(ctx, ref.Process, r.Version)
 	if err != nil {
 		return Ref{}, err
 	}
-	return Ref(ref), e.do(ctx, engine.Command{Start: &engine.Start{Ref: ref, Input: input, Sites: r.Sites}})
+	check := func(input engine.Data) error { return e.host().Peek().CheckStart(ref.Process, digest, input) }
+	input, err := e.value(ctx, "the input", r.Input, check)
+	if err != nil {
+		return Ref{}, err
+	}
+	return Ref(ref), e.do(ctx, engine.Command{Start: &engine.Start{Ref: ref, Digest: digest, Input: input, Sites: r.Sites}})
+}
+
+// digest returns that of a stored version, or "" for version zero.
+func (e *Engine) digest(ctx context.Context, process string, version int) (string, error) {
+	if version == 0 {
+		return "", nil
+	}
+	r, err := e.host().Read(ctx)
+	if err != nil {
+		return "", err
+	}
+	if p := r.Process(process); p != nil && version > 0 && version <= len(p.Digests) {
+		return p.Digests[version-1], nil
+	}
+	return "", cmp.Or(r.Err, host.Unknown(ErrUnknown, fmt.Sprintf("process %s has no version %d", process, version)))
 }
 
 // Run is Start and Wait.

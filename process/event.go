@@ -1,17 +1,15 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/duration"
-	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/workflow/engine"
@@ -56,22 +54,28 @@ func (e *Engine) Post(ctx context.Context, posted Event) error {
 type Receipt struct {
 	// Repeat means that an event with its type, key, source and id was stored before. That one stands.
 	Repeat bool `json:"repeat,omitzero"`
-	// Warning says why it has not started an instance.
+	// Warning says why it may have missed its aim: it has started no instance, or no instance is from its From.
 	Warning string `json:"warning,omitempty"`
 }
 
-// Signal is Post for an event that is about one counterpart's business. It refuses one that has neither Source nor From,
-// if its key is the id of running instances from several parties.
+// Signal is Post for an event that is about one party's business. Of the instances whose id is its key, it reaches only
+// those that one party has started, now or later. Without From, that is the party which has such an instance that waits
+// for this type, running or ended, or else the first whose instance takes it. If several parties have one, it is refused.
+// A wait that computes its source, or whose condition reads sender, makes its own choice.
 func (e *Engine) Signal(ctx context.Context, posted Event) (Receipt, error) {
 	event, err := e.checkEvent(ctx, posted)
-	if err == nil && event.Source == "" {
-		err = e.checkKey(ctx, event)
-	}
 	if err != nil {
 		return Receipt{}, err
 	}
+	warning, err := e.address(ctx, event)
+	if err != nil {
+		return Receipt{}, host.Public(err)
+	}
 	receipt, err := e.host().Post(ctx, event)
-	return Receipt(receipt), host.Public(err)
+	if err != nil {
+		return Receipt{}, host.Public(err)
+	}
+	return Receipt{Repeat: receipt.Repeat, Warning: cmp.Or(receipt.Warning, warning)}, nil
 }
 
 func (e *Engine) checkEvent(ctx context.Context, posted Event) (*engine.Event, error) {
@@ -92,27 +96,17 @@ func (e *Engine) checkEvent(ctx context.Context, posted Event) (*engine.Event, e
 	return event, nil
 }
 
-// checkKey refuses an event whose key is ambiguous, unless it is a repeat.
-func (e *Engine) checkKey(ctx context.Context, event *engine.Event) error {
+// address finds the party that an event is for, unless it is a repeat.
+func (e *Engine) address(ctx context.Context, event *engine.Event) (warning string, err error) {
 	r, err := e.host().Read(ctx)
 	if err != nil || r.Repeats(event) {
-		return err
+		return "", err
 	}
-	var parties []agreement.Party
-	for c := range e.host().Runner().State().Snapshot(machine.Key{Group: event.Key}) {
-		if c.Key.Group != event.Key {
-			break
-		}
-		if ref, _ := engine.RefOf(c.Key); ref.From != "" && !slices.Contains(parties, ref.From) {
-			parties = append(parties, ref.From)
-		}
+	group, err := e.host().Runner().State().Group(event.Key)
+	if err != nil {
+		return "", err
 	}
-	if len(parties) < 2 {
-		return r.Err
-	}
-	return &agreement.Refusal{Code: agreement.CodeConflict, Message: fmt.Sprintf(
-		"several parties have a running instance %s, so say which the event is from: %s",
-		event.Key, text.Clip(text.Join(parties, ", "), 400))}
+	return r.Address(event, group)
 }
 
 // Events yields all events, the latest first. An error is the last thing that it yields.

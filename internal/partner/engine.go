@@ -47,10 +47,10 @@ func Handlers(configured map[string]policy.Handler) (calls.Handlers, map[string]
 	return handlers, slots
 }
 
-// Fallback makes a command the handler of some names, for one instance.
+// Fallback makes a command the handler of any name, for one instance. Patterns' conditions see the given names under handlers.
 func Fallback(instance engine.Ref, names []string, command string) *dispatch.Fallback {
 	f := &dispatch.Fallback{Instance: instance, Handlers: calls.Handlers{}, Slots: maxHandlers}
-	for _, name := range names {
+	for _, name := range append([]string{calls.Any}, names...) {
 		f.Handlers[name] = handler.TaskCommand(command)
 	}
 	return f

@@ -96,3 +96,30 @@ func TestExecGetsOnlyTheCallsOfItsOwnInstance(t *testing.T) {
 	s.run(0, "partner process signal c go")
 	run("c").exits(0).prints("7")
 }
+
+func TestRunStartsAnOlderTextWithoutMakingItCurrent(t *testing.T) {
+	s := startSite(t)
+	s.env = append(s.env, "SYN_PARTY=firm")
+	s.write("old.yaml", "{process: p, tasks: {x: {set: old}}}")
+	s.write("new.yaml", "{process: p, tasks: {x: {set: new}}}")
+	s.run(0, "partner process run old.yaml --id 1").prints(`"old"`)
+	s.run(0, "partner process add new.yaml")
+	s.run(0, "partner process run old.yaml --id 2").prints(`"old"`).says("version 2 stays the current one")
+	s.run(0, "partner process definitions").prints("2 of 2")
+	s.run(0, "partner process remove p")
+	s.run(0, "partner process run old.yaml --id 3").prints(`"old"`)
+}
+
+func TestExecTakesTheCallsOfAPattern(t *testing.T) {
+	s := startSite(t)
+	s.env = append(s.env, "SYN_PARTY=firm")
+	s.write("p.yaml", "{process: p, tasks: {x: {pattern: work}}}")
+	const exec = ` --exec 'echo \"$SYN_HANDLER\"'`
+	s.run(0, "partner process run p.yaml --id alone"+exec).prints(`"work"`)
+}
+
+func TestASecondTieToOneAgreementSuggestsAScope(t *testing.T) {
+	s := startSite(t)
+	s.run(0, "partner object tie acme --party seller --id PO-1 --with bank")
+	s.run(0, "partner object tie globex --party seller --id PO-1 --with bank").says("warning: transaction acme", "--scope")
+}

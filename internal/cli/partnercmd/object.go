@@ -159,6 +159,19 @@ func (p *program) objectTransactions() *cobra.Command {
 	}
 }
 
+// tieToAgreement warns if the transaction is not the only one that the agreement decides.
+func tieToAgreement(ctx context.Context, cmd *cobra.Command, t *object.Transaction, terms agreement.Terms) error {
+	if err := t.TieToAgreement(ctx, terms); err != nil {
+		return err
+	}
+	status, err := t.Status(ctx)
+	if err == nil && status.Warning != "" {
+		cmd.PrintErrln("warning:", text.Line(status.Warning))
+		cmd.PrintErrln("hint: if they are separate deals with one id, give each agreement a --scope of its own")
+	}
+	return err
+}
+
 func (p *program) objectTie() *cobra.Command {
 	var terms agreement.Terms
 	var with []string
@@ -186,7 +199,7 @@ From then on only that result can end it. "partner serve" brings it the result.`
 			return p.onTransaction(cmd, args[0], writing, func(t *object.Transaction, ctx context.Context) error {
 				if code == "" {
 					terms.Parties, terms.Rule = append(names(with), id.party), agreement.Rule(rule)
-					return t.TieToAgreement(ctx, terms)
+					return tieToAgreement(ctx, cmd, t, terms)
 				}
 				return t.TieToConversation(ctx, conversation.Ref{
 					ID: terms.ID, PIP: pip.Code(code), Initiator: cmp.Or(agreement.Party(from), id.party), Responder: cmp.Or(agreement.Party(to), id.party),

@@ -25,7 +25,7 @@ func (p *program) processSignal() *cobra.Command {
 		Short: "Post an event, which wakes the tasks that wait for it, or starts processes",
 		Long: `Post an event. KEY is what it is about: unless a wait names another key, the id of its instance.
 The event is kept, so it may come before the instance does. With --id, running the command again is safe.
-Where several parties use that id, --from says whose instance is meant.`,
+It reaches the instances of one party only. Where several parties have used that id, --from says which.`,
 		Example: `  partner process signal PO-1 paid --party seller --id payment-4711 --data '{"amount": 120.50}'`,
 		Args:    cli.Args("KEY", "TYPE"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {

@@ -18,6 +18,7 @@ import (
 	"github.com/synservice/synservice/internal/workflow/dispatch"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
+	"github.com/synservice/synservice/internal/workflow/plan"
 	"github.com/synservice/synservice/process"
 )
 
@@ -32,7 +33,7 @@ func (p *program) processRun() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run FILE --id ID",
 		Short: "Start an instance of a definition, and wait for its end",
-		Long: `Store FILE as its process's current version, start an instance, and print its output when it is done.
+		Long: `Start an instance of FILE, and print its output when it is done. A new text becomes its process's current version.
 Running the same command again is safe: it gives the same instance, even after its end.
 
 The command runs the party's engine for as long as it waits, beside "partner serve" or without it.
@@ -92,10 +93,7 @@ func (p *program) runProcess(cmd *cobra.Command, file string, f *runFlags) (err 
 	if err != nil {
 		return err
 	}
-	// A repeat must not bring an old version back.
-	if _, err = (*process.Engine)(h).Get(cmd.Context(), process.Ref{Process: d.Name, ID: request.ID}); errors.Is(err, process.ErrUnknown) {
-		err = dispatch.Define(cmd.Context(), h, d)
-	}
+	request.Version, err = storeForRun(cmd, h, d, request.ID)
 	if err == nil {
 		err = p.awaitInstance(cmd, (*process.Engine)(h), request, &f.wait)
 	}
@@ -103,6 +101,19 @@ func (p *program) runProcess(cmd *cobra.Command, file string, f *runFlags) (err 
 		return closeErr
 	}
 	return err
+}
+
+// storeForRun returns the version to start, or zero if the instance exists, so that a repeat changes nothing.
+func storeForRun(cmd *cobra.Command, h *host.Host, d *plan.Definition, id string) (int, error) {
+	_, err := (*process.Engine)(h).Get(cmd.Context(), process.Ref{Process: d.Name, ID: id})
+	if !errors.Is(err, process.ErrUnknown) {
+		return 0, err
+	}
+	version, current, err := dispatch.Store(cmd.Context(), h, d)
+	if err == nil && version != current {
+		cmd.PrintErrf("note: this is version %d of %s, and version %d stays the current one\n", version, d.Name, current)
+	}
+	return version, err
 }
 
 // patience is how long a command waits in silence, before it says what for.

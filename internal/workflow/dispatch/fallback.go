@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"maps"
-	"slices"
 
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
@@ -11,7 +10,7 @@ import (
 	"github.com/synservice/synservice/internal/workflow/host"
 )
 
-// A Fallback has handlers for the calls of one instance that none of the party's handlers takes.
+// A Fallback has handlers for the calls of one instance that none of the party's handlers takes. One of them is [calls.Any].
 type Fallback struct {
 	Instance engine.Ref
 	Handlers calls.Handlers
@@ -46,8 +45,7 @@ func (d *dispatcher) withFallback() calls.Handlers {
 
 // fallsBack reports whether only the fallback can run a call of its instance.
 func (d *dispatcher) fallsBack(handlers []string) bool {
-	lacks := func(name string) bool { return d.Handlers[name] == nil && d.Fallback.Handlers[name] == nil }
-	return !slices.ContainsFunc(handlers, lacks) && !d.host.Serves(handlers...)
+	return !d.host.Serves(handlers...)
 }
 
 func (d *dispatcher) fallbackSlots(kind string) int {

@@ -57,13 +57,17 @@ func (d *dispatcher) storeConfigured(ctx context.Context, definition *plan.Defin
 	return nil
 }
 
-// Define makes a definition the one that starts under its name.
-func Define(ctx context.Context, h *host.Host, definition *plan.Definition) error {
+// Store returns a definition's version, and the current one. It makes the definition current only if its text is new,
+// or if the process has been removed.
+func Store(ctx context.Context, h *host.Host, definition *plan.Definition) (version, current int, err error) {
 	p, err := lookUp(ctx, h, definition)
-	if err != nil || p.Current > 0 && p.Digests[p.Current-1] == definition.Digest {
-		return err
+	if err == nil && (p.Current == 0 || !slices.Contains(p.Digests, definition.Digest)) {
+		if err := h.Do(ctx, engine.Command{Define: definition.Files}); err != nil {
+			return 0, 0, host.Public(err)
+		}
+		p, err = lookUp(ctx, h, definition)
 	}
-	return host.Public(h.Do(ctx, engine.Command{Define: definition.Files}))
+	return slices.Index(p.Digests, definition.Digest) + 1, p.Current, err
 }
 
 // lookUp checks a definition's PIPs, and returns what is stored under its name, which may be nothing.

@@ -21,6 +21,8 @@ type Command struct {
 
 	// Configured means that Define comes from the configuration of a program that is starting.
 	Configured bool `json:"configured,omitzero"`
+	// Exclusive belongs to Post. It is not among an event's JSON fields, which any publisher may set.
+	Exclusive *Exclusive `json:"exclusive,omitzero"`
 
 	Define   []plan.File    `json:"define,omitzero"`
 	Remove   *string        `json:"remove,omitzero"`
@@ -132,6 +134,7 @@ func (s *step) obey(c Command) error {
 	case c.Cancel != nil:
 		return s.cancel(*c.Cancel)
 	case c.Post != nil:
+		c.Post.Exclusive = c.Exclusive
 		return s.postOwn(*c.Post)
 	case c.Person != nil:
 		return s.person(*c.Person)

@@ -55,6 +55,8 @@ type Event struct {
 	Error string            `json:"error,omitzero" cbor:"6,keyasint,omitempty"`
 	Keep  duration.Duration `json:"keep,omitzero" cbor:"7,keyasint,omitempty"`
 	At    codec.Time        `json:"at,omitzero" cbor:"8,keyasint"`
+
+	Exclusive *Exclusive `json:"-" cbor:"10,keyasint,omitempty"`
 }
 
 func (e *Event) expires() codec.Time { return e.At.Add(cmp.Or(time.Duration(e.Keep), DefaultKeep)) }
@@ -223,9 +225,9 @@ func (s *step) spread(at address) {
 
 // startedBy returns the instance of a process that an event is to start, if the process selects it.
 // After an error the instance has the event's key as its id.
-func (s *step) startedBy(name string, e *Event) (ref Ref, selected bool, err error) {
-	d := s.Current(name)
-	if d == nil || d.Start == nil || d.Start.Event == nil || e.Error != "" || e.At < s.Process(name).Since {
+func (r *Reader) startedBy(name string, e *Event) (ref Ref, selected bool, err error) {
+	d := r.Current(name)
+	if d == nil || d.Start == nil || d.Start.Event == nil || e.Error != "" {
 		return ref, false, nil
 	}
 	vars := func(string) expr.Value { return expr.Read(e.data()) }
@@ -243,10 +245,20 @@ func (s *step) startedBy(name string, e *Event) (ref Ref, selected bool, err err
 	if err != nil {
 		ref.ID = e.Key
 	}
-	if e.From != s.Party {
+	if e.From != r.Party {
 		ref.From = e.From
 	}
 	return ref, true, err
+}
+
+// startedByEvent lists the instances that an event is to start, whether or not they exist already.
+func (r *Reader) startedByEvent(e *Event) (instances []Ref) {
+	for _, name := range r.triggered(eventTrigger(e.Type)) {
+		if ref, selected, _ := r.startedBy(name, e); selected {
+			instances = append(instances, ref)
+		}
+	}
+	return instances
 }
 
 // trigger is the event-based process adapter. The instance's id makes it start once.
@@ -256,7 +268,7 @@ func (s *step) trigger(name string, at address) {
 		return
 	}
 	ref, selected, err := s.startedBy(name, e)
-	if !selected {
+	if !selected || e.At < s.Process(name).Since {
 		return
 	}
 	if _, started := s.get(ref.Key()); started {
@@ -285,6 +297,3 @@ func selects(selector *plan.Selector, source string, e *Event, vars expr.Vars) b
 	})
 	return holds
 }
-
-// concerns reports whether an event may reach the scope's instance.
-func (f *Frame) concerns(e *Event) bool { return e.From == "" || e.From == f.home() }

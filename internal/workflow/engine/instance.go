@@ -95,12 +95,16 @@ func (s *step) instantiate(c Start) (*Scope, error) {
 	return scope, err
 }
 
-// CheckStart holds input to the type of a process's current version, if there is one.
-func (r *Reader) CheckStart(process string, input Data) error {
-	if d := r.Current(process); d != nil {
-		return CheckInput(d.Root, input)
+// CheckStart checks input against the type of a stored version, or with no digest of the current one, if there is one.
+func (r *Reader) CheckStart(process, digest string, input Data) error {
+	d := r.Current(process)
+	if digest != "" {
+		d = r.Definition(digest)
 	}
-	return nil
+	if d == nil {
+		return r.Err
+	}
+	return CheckInput(d.Root, input)
 }
 
 // CheckInput holds input to a process's type. No input is an object without fields.

@@ -41,11 +41,9 @@ func (r *Reader) Repeats(e *Event) bool {
 // Two sources may well report the same thing, so the event is stored all the same.
 func (s *step) warnOfTakenIDs(e *Event) {
 	var taken []string
-	for _, name := range s.triggered(eventTrigger(e.Type)) {
-		if ref, selected, _ := s.startedBy(name, e); selected {
-			if _, started := s.get(ref.Key()); started {
-				taken = append(taken, name)
-			}
+	for _, ref := range s.startedByEvent(e) {
+		if _, started := s.get(ref.Key()); started {
+			taken = append(taken, ref.Process)
 		}
 	}
 	if len(taken) == 0 {

@@ -47,6 +47,8 @@ type Transaction struct {
 	// Tie is the result that will end it, which Awaits names.
 	Tie    *Wait  `cbor:"6,keyasint,omitempty"`
 	Awaits string `cbor:"7,keyasint,omitempty"`
+	// SharesWith names a transaction that was tied to the same agreement earlier.
+	SharesWith string `cbor:"11,keyasint,omitempty"`
 
 	Ending Ending   `cbor:"8,keyasint,omitempty"`
 	Reason string   `cbor:"9,keyasint,omitempty"`
@@ -256,10 +258,28 @@ func (s *step) tie(c ObjectCommand, t *Transaction) (err error) {
 		return refuse(agreement.CodeConflict, "transaction %s awaits the result of %s, which stands", c.Transaction, t.Awaits)
 	}
 	s.give(ask)
+	if ask.Talk == nil {
+		t.SharesWith = s.firstTied(ask.Wait.topic(), c.Transaction)
+	}
 	t.Tie, t.Awaits = &ask.Wait, awaits
 	s.awaitEnd(TransactionKey(c.Transaction), 0, t.Tie)
 	s.putTransaction(c.Transaction, t)
 	return nil
+}
+
+// firstTied returns the first transaction that was tied to an agreement. If there is none, it records this one as that.
+func (s *step) firstTied(agreement topic, name string) string {
+	key := agreement.key("\x00t", 0)
+	if first := load[string](s.Reader, key); first != nil {
+		return *first
+	}
+	s.put(key, machine.Entry{Value: codec.Encode(&name), Closed: true})
+	for _, w := range s.page(agreement, 0).Waiters { // release 0.1.0 recorded none
+		if other := w.To.key(); other.Group == transactionGroup {
+			return other.Name
+		}
+	}
+	return ""
 }
 
 func (s *step) transactionNote(name string, n *note) {

@@ -169,7 +169,7 @@ func (f *Frame) node(t *plan.Task, depth int) Node {
 	n.State, n.Began, n.Ended, n.Input, n.Choice = f.stateOf(t, state), state.Began.Time(), state.Ended.Time(), state.Input, state.Choice
 	n.Question, n.Holder, n.Draft = state.Question, state.Holder, state.Draft
 	if state.ended() {
-		n.Output, n.Reason, n.Late = state.Output, state.Reason, f.late(state)
+		n.Output, n.Reason, n.Late = state.Output, state.Reason, f.late(t, state)
 	} else if n.Awaiting, n.Until = f.taskAwaits(t, state), earliest(state.timer(), state.Wake).Time(); state.Doom != 0 || state.Retries > 0 {
 		n.Reason = state.Reason
 	}
@@ -214,12 +214,16 @@ func (f *Frame) stateOf(t *plan.Task, state *Task) string {
 }
 
 // late lists the events that a wait would have taken, had they come before its timeout.
-func (f *Frame) late(state *Task) (events []Event) {
-	for _, w := range state.Waits {
-		t := w.topic()
-		count, taken := f.reader.count(t), f.taken(t.event(0))
+func (f *Frame) late(t *plan.Task, state *Task) (events []Event) {
+	for i, w := range state.Waits {
+		topic := w.topic()
+		count, taken := f.reader.count(topic), f.taken(topic.event(0))
 		for n := max(count-shownItems, 0) + 1; n <= count && w.ID == ""; n++ {
-			if e := load[Event](f.reader, t.event(n)); e != nil && e.At >= state.Deadline && !slices.Contains(taken, n) && (w.Source == "" || w.Source == e.Source) {
+			e := load[Event](f.reader, topic.event(n))
+			if e == nil || e.At < state.Deadline || slices.Contains(taken, n) {
+				continue
+			}
+			if cmp.Or(w.Source, e.Source) == e.Source && f.concerns(&t.Selectors[i], e, topic.event(n)) {
 				events = append(events, *e)
 			}
 		}

@@ -247,7 +247,7 @@ func (f *Frame) taken(event machine.Key) []int {
 func (r *run) take(t *plan.Task, selector int, e *Event, at machine.Key) bool {
 	state := &r.Tasks[t.Index]
 	w := &state.Waits[selector]
-	if !r.concerns(e) {
+	if !r.concerns(&t.Selectors[selector], e, at) {
 		return false
 	}
 	n, _ := strconv.Atoi(at.Name)
@@ -258,6 +258,7 @@ func (r *run) take(t *plan.Task, selector int, e *Event, at machine.Key) bool {
 	taken = append(taken[max(len(taken)-lookBack, 0):], n)
 	slices.Sort(taken) // so that those which are forgotten are out of reach
 	r.put(r.takenKey(at), machine.Entry{Value: codec.Encode(&taken), Closed: true})
+	r.claimEvent(&t.Selectors[selector], e, at)
 	r.unwait(t.Index, w)
 	data := e.data()
 	if t.AnyOne && e.Error == "" {

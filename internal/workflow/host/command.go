@@ -30,7 +30,7 @@ func (h *Host) Do(ctx context.Context, c engine.Command) error {
 
 // Post is Do for an event, and says what became of it.
 func (h *Host) Post(ctx context.Context, e *engine.Event) (engine.Receipt, error) {
-	op, err := h.do(ctx, engine.Command{Post: e})
+	op, err := h.do(ctx, engine.Command{Post: e, Exclusive: e.Exclusive})
 	if err != nil {
 		return engine.Receipt{}, err
 	}

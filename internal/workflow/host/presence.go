@@ -44,13 +44,18 @@ func (h *Host) Serves(handlers ...string) bool {
 	return h.runner.Takes(kinds...) || h.workers.Capacity(handlers...).Slots > 0
 }
 
-// absent reports whether no one replica or worker has all of these handlers for an instance. While the hub is away, nobody knows.
-func (h *Host) absent(instance engine.Ref, handlers ...string) bool {
+// HasFallback reports whether one replica has all of these handlers for this instance alone.
+func (h *Host) HasFallback(instance engine.Ref, handlers ...string) bool {
 	kinds := make([]string, len(handlers))
 	for i, handler := range handlers {
 		kinds[i] = ForInstance(instance, Has(handler))
 	}
-	there := func() bool { return h.Serves(handlers...) || h.runner.Takes(kinds...) }
+	return h.runner.Takes(kinds...)
+}
+
+// absent reports whether no one replica or worker has all of these handlers for an instance. While the hub is away, nobody knows.
+func (h *Host) absent(instance engine.Ref, handlers ...string) bool {
+	there := func() bool { return h.Serves(handlers...) || h.HasFallback(instance, handlers...) }
 	if there() || !h.nc.IsConnected() {
 		return false
 	}
