@@ -45,10 +45,18 @@ func TestAPatternDoesNotComeBackToItselfWithTheSameInput(t *testing.T) {
 - {pattern: computed, implementations: [{if: size > 0, gateway: '="fi" + "rm"'}, {call: lay}]}
 - {pattern: hen, implementations: [{pattern: egg}, {call: lay}]}
 - {pattern: egg, implementations: [{pattern: hen}, {call: hatch}]}
-- {pattern: down, implementations: [{if: input > 0, pattern: down, with: =input - 1}, {set: =input}]}`)))
-	for name, want := range map[string]string{"again": `"lay"`, "computed": `"lay"`, "hen": `"hatch"`, "down": "0"} {
+- {pattern: down, implementations: [{if: input > 0, pattern: down, with: =input - 1}, {set: =input}]}
+- {pattern: nested, implementations: [{if: size > 0, tasks: {x: {pattern: nested}}}, {call: lay}]}
+- {pattern: there, implementations: [{if: size > 0, pattern: back}, {call: lay}]}
+- {pattern: back, implementations: [{if: size > 0, pattern: there}]}
+- {pattern: hidden, implementations: [{if: size > 0, pattern: hidden, with: =input + 0}, {call: lay}]}
+- {pattern: up, implementations: [{if: input > 0, tasks: {x: {pattern: up, with: =input + 1}}}]}`)))
+	for name, want := range map[string]string{
+		"again": `"lay"`, "computed": `"lay"`, "hen": `"hatch"`, "down": "0", "nested": `"lay"`, "there": `"lay"`, "hidden": `"lay"`,
+	} {
 		w.ends(e, w.start(e, "p", name, "3"), "done "+want)
 	}
+	w.ends(e, w.start(e, "p", "up", "3"), "does a process or a pattern call itself without end?")
 }
 
 func TestAPatternServesForWhatItSaysItIsEvenIfThatIsNotRegistered(t *testing.T) {

@@ -30,5 +30,9 @@ tasks:
   pay:
     when: invoice.done && apology.failed
     call: pay
+  query:
+    when: invoice.done && apology.done
+    ask: The seller has both invoiced this order and called it off. Which holds?
+    with: =invoice.output
 
 output: '=pay.done ? "paid " + string(invoice.output.total) : cancellation.done ? "cancelled" : "not delivered"'

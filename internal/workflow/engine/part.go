@@ -93,15 +93,15 @@ func (f *Frame) InPattern() bool {
 	return false
 }
 
-// Expanding lists the patterns that are being carried out around a task of the scope, on the same input as the task's.
-func (f *Frame) Expanding(input Data) (patterns []string) {
+// Expanding lists the choices that are being carried out around a task of the scope, on the same input as the task's.
+func (f *Frame) Expanding(input Data) (choices []Choice) {
 	for ; f.parent() != nil; f = f.parent() {
 		if outer := f.parent(); outer.List == nil && outer.Tasks[f.Task].Choice != nil && bytes.Equal(f.Input, input) {
-			patterns = append(patterns, outer.Tasks[f.Task].Choice.Pattern)
+			choices = append(choices, *outer.Tasks[f.Task].Choice)
 		}
 	}
-	slices.Reverse(patterns)
-	return patterns
+	slices.Reverse(choices)
+	return choices
 }
 
 func (r *run) beginPattern(t *plan.Task, state *Task) error {

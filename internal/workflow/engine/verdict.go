@@ -47,11 +47,14 @@ func (r *run) rest() bool {
 }
 
 func (r *run) failure(t *plan.Task) string {
-	// The only task of an item or a part has no name of its own, and a recursion would bury its reason.
-	if r.Binds == "item" || r.Part != nil || strings.HasPrefix(r.Tasks[t.Index].Reason, t.Name+": ") {
-		return r.Tasks[t.Index].Reason
+	reason, prefix := r.Tasks[t.Index].Reason, t.Name+": "
+	// A recursion would repeat its tasks' names until the cause is clipped off.
+	repeated := strings.HasPrefix(reason, prefix) || len(reason) > maxReason/2 && strings.Contains(reason, ": "+prefix)
+	// The only task of an item or a part has no name of its own.
+	if r.Binds == "item" || r.Part != nil || repeated {
+		return reason
 	}
-	return t.Name + ": " + r.Tasks[t.Index].Reason
+	return prefix + reason
 }
 
 // stop gives the scope its verdict, unless it has one.

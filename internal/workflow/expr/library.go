@@ -132,8 +132,14 @@ func formatClause(written string, v Value) (string, Value) {
 		return written, types.NewErr("%.20s asks for more than %d places", written, maxDigits)
 	}
 	switch verb {
-	case 's', 'd':
+	case 's':
 		return "%s", numbersAsText(v)
+	case 'd':
+		truncated := v.ConvertToType(types.IntType)
+		if !equal(v, truncated) {
+			return written, types.NewErr("%s needs a whole number, not %s: round it, or use %%s", written, x.Text('f'))
+		}
+		return "%s", numbersAsText(truncated)
 	case 'f':
 		return "%s", numbersAsText(round(v, types.Int(places)))
 	case 'e':

@@ -96,7 +96,7 @@ func (c *Chooser) part(role, written string, given *expr.Type) (*fit, error) {
 	if err != nil || builtins[name] != nil {
 		return nil, &Misfit{Reason: fmt.Sprintf("%s must name a pattern or a handler that takes a list, not %.70q", role, written)}
 	}
-	f, err := c.fit(name, nil, []string{})
+	f, err := c.fit(name, trail{})
 	if err != nil {
 		return nil, err
 	}

@@ -69,11 +69,27 @@ type Chooser struct {
 	Values Values
 	// Via has the parties that have handed the task on, to which it cannot go back.
 	Via []agreement.Party
-	// Expanding has the patterns that are being carried out around the task on the same input, the outermost first.
-	Expanding []string
+	// Expanding has the choices that are being carried out around the task on the same input, the outermost first.
+	Expanding []engine.Choice
 
+	input   engine.Data
 	trusted Registry
-	fitted  map[string]*fit
+	fitted  map[fitKey]*fit
+}
+
+type fitKey struct {
+	pattern    string
+	inputKnown bool
+}
+
+// A trail says how the search has reached a pattern.
+type trail struct {
+	// path has the patterns whose implementations lead to it, the outermost first.
+	path []string
+	// sameInput has the patterns around it that have the same input as it has.
+	sameInput []string
+	// inputKnown means that it is certain to run, on the input of the task itself.
+	inputKnown bool
 }
 
 // A Misfit is the verdict that a pattern cannot be carried out. Absent means that a handler's coming would mend it.
@@ -113,28 +129,37 @@ func (c *Chooser) Authors() []agreement.Party {
 
 // Choose returns the answer to a task that names a pattern, whose output must have a type. A verdict is a [*Misfit].
 func (c *Chooser) Choose(ctx context.Context, name string, input engine.Data, returns *expr.Type) (answer engine.Answer, err error) {
-	c.trusted, c.fitted = c.Registry.Of(c.Authors()...), map[string]*fit{}
-	if input, err = c.Values.Resolve(ctx, input); err != nil {
+	c.trusted, c.fitted = c.Registry.Of(c.Authors()...), map[fitKey]*fit{}
+	if c.input, err = c.Values.Resolve(ctx, input); err != nil {
 		return answer, err
 	}
 	if builtins[name] != nil {
-		return c.expand(ctx, name, input)
+		return c.expand(ctx, name, c.input)
 	}
-	f, err := c.fit(name, input, nil)
+	at := trail{inputKnown: true}
+	for _, outer := range c.Expanding {
+		at.sameInput = append(at.sameInput, outer.Pattern)
+	}
+	f, err := c.fit(name, at)
 	if err != nil {
 		return answer, err
 	}
-	if err := f.general.takes(input); err != nil {
+	if err := f.general.takes(c.input); err != nil {
 		return answer, err
 	}
 	if err := returns.Accepts("its output", f.general.Returns); err != nil {
 		return answer, mismatch("pattern "+name, err)
 	}
-	choice := &engine.Choice{Pattern: name, Implementation: f.Name, Author: f.pattern.Author}
-	if f.pattern.Name != name {
-		choice.Implementation = f.pattern.Name + "/" + f.Name
+	return engine.Answer{Choice: new(f.choice()), Files: f.Definition.Files}, nil
+}
+
+// choice is f as the engine stores it.
+func (f *fit) choice() engine.Choice {
+	name := f.Name
+	if f.pattern.Name != f.general.Name {
+		name = text.Clip(f.pattern.Name+"/"+f.Name, agreement.MaxNameLength)
 	}
-	return engine.Answer{Choice: choice, Files: f.Definition.Files}, nil
+	return engine.Choice{Pattern: f.general.Name, Implementation: name, Author: f.pattern.Author}
 }
 
 // takes says why an input is not of the pattern's type.
@@ -156,7 +181,7 @@ func (c *Chooser) Vouched(t *plan.Task) bool {
 		return false
 	}
 	return slices.ContainsFunc(partsOf(t, name), func(part string) bool {
-		_, err := c.fit(strings.ToLower(part), nil, []string{})
+		_, err := c.fit(strings.ToLower(part), trail{})
 		return err != nil
 	})
 }
@@ -170,12 +195,12 @@ func partsOf(t *plan.Task, name string) []string {
 }
 
 // fit finds the first implementation of a pattern, or of one that is a kind of it, that can run here.
-// path has the patterns that are being expanded around it. Inside them the input is not known yet.
-func (c *Chooser) fit(name string, input engine.Data, path []string) (*fit, error) {
-	if slices.Contains(path, name) {
-		return nil, cycle(append(slices.Clip(path), name), " needs ")
+func (c *Chooser) fit(name string, at trail) (*fit, error) {
+	if slices.Contains(at.path, name) {
+		return nil, cycle(append(slices.Clip(at.path), name), " needs ")
 	}
-	if f := c.fitted[name]; f != nil {
+	key := fitKey{name, at.inputKnown}
+	if f := c.fitted[key]; f != nil {
 		return f, nil
 	}
 	named := c.trusted.Named(name)
@@ -195,15 +220,19 @@ func (c *Chooser) fit(name string, input engine.Data, path []string) (*fit, erro
 			var err error
 			if len(named) > 0 {
 				f.general, err = named[0], p.standsFor(named[0])
-			} else if path == nil {
-				err = p.takes(input)
+			} else if at.inputKnown {
+				err = p.takes(c.input)
 			}
-			err = cmp.Or(err, c.holds(i, input, path != nil))
-			if err == nil {
-				err = c.fitParts(f, append(slices.Clip(path), name))
+			err = cmp.Or(err, c.holds(i, at.inputKnown))
+			// This ends a recursion that the definitions do not show, such as one through a computed name or input.
+			if err == nil && at.inputKnown && slices.Contains(c.Expanding, f.choice()) {
+				err = sameInputCycle(name)
 			}
 			if err == nil {
-				c.fitted[name] = f
+				err = c.fitParts(f, at)
+			}
+			if err == nil {
+				c.fitted[key] = f
 				return f, nil
 			}
 			misfit, _ := errors.AsType[*Misfit](err)
@@ -255,15 +284,15 @@ func (i *Implementation) readsInput() bool {
 }
 
 // holds says why an implementation's condition does not.
-func (c *Chooser) holds(i *Implementation, input engine.Data, inside bool) error {
-	if i.If == nil || inside && i.readsInput() {
+func (c *Chooser) holds(i *Implementation, inputKnown bool) error {
+	if i.If == nil || !inputKnown && i.readsInput() {
 		return nil
 	}
 	holds, err := i.If.Holds(func(name string) expr.Value {
 		if name == "input" {
-			return expr.Read(input)
+			return expr.Read(c.input)
 		}
-		return c.variable(name, len(input))
+		return c.variable(name, len(c.input))
 	})
 	if err != nil {
 		return &Misfit{Reason: err.Error()}
@@ -312,7 +341,7 @@ func (c *Chooser) mayHand(pattern string, to agreement.Party) bool {
 }
 
 // fitParts checks all that an implementation names, as far as that is known before it runs.
-func (c *Chooser) fitParts(f *fit, path []string) error {
+func (c *Chooser) fitParts(f *fit, at trail) error {
 	tasks := slices.SortedFunc(f.Definition.Walk, func(a, b *plan.Task) int { return cmp.Or(a.Line-b.Line, cmp.Compare(a.Name, b.Name)) })
 	for _, t := range tasks {
 		if t.Kind == plan.Call && c.Slots(t.Handlers...) == 0 {
@@ -321,6 +350,7 @@ func (c *Chooser) fitParts(f *fit, path []string) error {
 		f.handlers = append(f.handlers, t.Handlers...)
 		name, _ := plan.ParseName(t.Value.Constant())
 		gateway, _ := agreement.ParseParty(t.Party.Constant())
+		inner := at.into(f, t)
 		switch {
 		case t.Kind == plan.Pattern && t.Party != nil && (name == "" || gateway == "") && f.pattern.Author != c.Party:
 			return &Misfit{Reason: "it computes what it hands to whom, which only this party's own patterns may"}
@@ -331,11 +361,14 @@ func (c *Chooser) fitParts(f *fit, path []string) error {
 			if !c.mayHand(name, gateway) {
 				return &Misfit{Reason: fmt.Sprintf("the configuration does not hand %s to %s", name, gateway)}
 			}
-		case f.passesOn(t) && c.returnsTo(f, name, path, t.Party != nil && gateway == ""):
-			return &Misfit{Reason: fmt.Sprintf("cycle: it would run pattern %s here again, on the same input", name)}
-		case t.Party != nil && gateway == "", slices.Contains(path, name) && f.readsInput(): // which ends the recursion
+		case t.Party != nil && gateway == "": // a computed gateway may be another party
+		case slices.Contains(at.path, name) && !f.readsInput():
+			return cycle(append(inner.path, name), " needs ")
+		case slices.Contains(inner.sameInput, name), inner.sameInput != nil && name == f.pattern.Name:
+			return sameInputCycle(name)
+		case slices.Contains(inner.path, name) && f.readsInput(): // its condition ends the recursion
 		default:
-			if err := c.fitPart(f, t, name, path); err != nil {
+			if err := c.fitPart(f, t, name, inner); err != nil {
 				return err
 			}
 		}
@@ -343,23 +376,44 @@ func (c *Chooser) fitParts(f *fit, path []string) error {
 	return nil
 }
 
-// passesOn reports whether a task is all of an implementation, and gets its input as it is.
-func (f *fit) passesOn(t *plan.Task) bool {
-	return t == f.Definition.Root.Tasks[0] && (t.With == nil || t.With.IsInput())
+func sameInputCycle(pattern string) error {
+	return &Misfit{Reason: fmt.Sprintf("cycle: it would run pattern %s here again, on the same input", pattern)}
 }
 
-// returnsTo reports whether a pattern that f passes its input on to has had that input here already, and so would never end.
-// A computed gateway may be another party, so it is tried once.
-func (c *Chooser) returnsTo(f *fit, name string, path []string, computed bool) bool {
-	if len(path) == 1 && slices.Contains(c.Expanding, name) {
-		return true
+// into returns the trail of the pattern that task t of implementation f names.
+func (at trail) into(f *fit, t *plan.Task) trail {
+	inner := trail{path: append(slices.Clip(at.path), f.general.Name)}
+	if same, always := passesInput(f.Definition.Root, true, t); same {
+		inner.sameInput, inner.inputKnown = append(slices.Clip(at.sameInput), f.general.Name), at.inputKnown && always
 	}
-	return !computed && (name == f.pattern.Name || name == f.general.Name)
+	return inner
 }
 
-func (c *Chooser) fitPart(f *fit, t *plan.Task, name string, path []string) error {
+// passesInput reports whether a task in b, at any depth, gets the implementation's input unchanged, and whether it then runs
+// with no gate on the way. blockHasInput says whether b itself has that input.
+func passesInput(b *plan.Block, blockHasInput bool, target *plan.Task) (same, always bool) {
+	for _, t := range b.Tasks {
+		ungated := t.When.Source == ""
+		hasInput := t.With == nil && blockHasInput && ungated || t.With != nil && t.With.IsInput()
+		if t == target {
+			return hasInput, ungated
+		}
+		if t.Kind != plan.Tasks {
+			continue
+		}
+		if same, always := passesInput(t.Body, hasInput, target); same {
+			return true, always && ungated
+		}
+	}
+	return false, false
+}
+
+func (c *Chooser) fitPart(f *fit, t *plan.Task, name string, at trail) error {
+	if builtins[name] != nil { // its parameters get other inputs than it does
+		at = trail{path: at.path}
+	}
 	for _, partName := range partsOf(t, name) {
-		part, err := c.fit(strings.ToLower(partName), nil, path)
+		part, err := c.fit(strings.ToLower(partName), at)
 		if misfit, ok := errors.AsType[*Misfit](err); ok && misfit.Absent && slices.Contains(t.With.Names("map"), partName) && len(c.gatewaysFor(partName)) > 0 {
 			continue
 		} else if err != nil {

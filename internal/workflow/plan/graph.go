@@ -99,11 +99,16 @@ type anyEnd Group
 func (a anyEnd) Reached(task int, _ State) bool { return Group(a).Has(task) }
 func (anyEnd) Holds(*expr.Expr) bool            { return true }
 
-func reachable(b *Block, without Group) (found Group) {
+func reachable(b *Block, without Group) Group {
+	return reachableUnder(b, without, func(found Group) Facts { return anyEnd(found) })
+}
+
+// reachableUnder is reachable for other facts about the tasks that are found to run.
+func reachableUnder(b *Block, without Group, facts func(found Group) Facts) (found Group) {
 	for before := ^found; before != found; {
 		before = found
 		for _, t := range b.Tasks {
-			if _, open := t.When.Open(anyEnd(found), 0); open && !without.Has(t.Index) {
+			if _, open := t.When.Open(facts(found), 0); open && !without.Has(t.Index) {
 				found |= Only(t.Index)
 			}
 		}

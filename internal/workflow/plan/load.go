@@ -61,6 +61,7 @@ func Load(name string, read func(name string) ([]byte, error)) (_ *Definition, e
 	if err := c.result(); err != nil {
 		return nil, err
 	}
+	c.warnOfOthersEvents(d)
 	d.Name = d.Root.Name
 	sum := sha256.New()
 	for _, f := range d.Files { // names matter only as far as the texts have them
