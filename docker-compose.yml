@@ -1,4 +1,4 @@
-# A cluster of three nodes, and three firms, with credentials and TLS. See docs/operating.md.
+# Runs a cluster of three nodes and three parties, with credentials and TLS. See docs/operating.md.
 
 x-add: &add
   image: ${SYN_IMAGE:-synservice}
@@ -33,7 +33,7 @@ x-firm: &firm
     node3: {condition: service_healthy}
 
 services:
-  # These run once, and give each firm its credentials file.
+  # The add-* services run once, and write each party's credentials file.
   add-buyer:
     <<: *add
     build:

@@ -5,11 +5,11 @@ groups:
       - alert: NoServiceIsWorking
         expr: max(synservice_leading) == 0 or absent(synservice_leading)
         for: 30s
-        annotations: {description: "Nothing is decided. Ask each node's /readyz why."}
+        annotations: {description: "No replica of the service is the leader, so nothing is decided. Each node's /readyz gives the reason."}
       - alert: NodeIsDown
         expr: up{job="synservice"} == 0
         for: 2m
-        annotations: {description: "Start the node. A cluster of three does not outlast the loss of a second."}
+        annotations: {description: "Start the node. A cluster of three does not survive the loss of a second node."}
       - alert: NodeIsNotReady
         expr: synservice_ready == 0
         for: 2m
@@ -17,10 +17,10 @@ groups:
       - alert: OutcomesAreNotRead
         expr: synservice_lag_seconds > 10
         for: 1m
-        annotations: {description: "Results are late, but outcomes still count. Look at the working node's log and load."}
+        annotations: {description: "Results are late, but outcomes still count. Look at the leader's log and load."}
       - alert: AMailboxTakesNoResults
         expr: synservice_oldest_undelivered_seconds > 300
-        annotations: {description: "The log names the party. Raise its --max-bytes."}
+        annotations: {description: "The hub's log names the party whose mailbox is full. Raise that party's --max-bytes."}
       - alert: CommitsAreSlow
         expr: histogram_quantile(0.99, rate(synservice_commit_seconds_bucket[5m])) > 0.25
         for: 10m
@@ -28,17 +28,17 @@ groups:
       - alert: ManyTimeouts
         expr: max(rate(synservice_results_total{reason="timeout"}[30m])) > 0.1 * max(sum by (instance) (rate(synservice_results_total[30m])))
         for: 15m
-        annotations: {description: "The console's failures show who is missing."}
+        annotations: {description: "The console's failures show whose outcomes are missing."}
       - alert: OpenAgreementsPileUp
         expr: synservice_open_agreements > 2 * avg_over_time(synservice_open_agreements[7d]) + 1000
         for: 1h
-        annotations: {description: "The console's open agreements show who is awaited."}
+        annotations: {description: "The console's open agreements show whose outcomes are missing."}
       - alert: DiskIsFillingUp
         expr: synservice_disk_free_bytes / synservice_disk_size_bytes < 0.1
         annotations: {description: "Add space, or set --retain."}
       - alert: AClockIsWrong
         expr: synservice_clock_ahead_seconds > 5
-        annotations: {description: "Deadlines can fall early. Mend the clocks."}
+        annotations: {description: "Deadlines can expire early. Correct the clocks."}
       - alert: RestoredHubIsNotResumed
         expr: synservice_held == 1
         for: 4h
@@ -46,7 +46,7 @@ groups:
       - alert: AWebhookKeepsFailing
         expr: synservice_webhook_failing > 0
         for: 30m
-        annotations: {description: "synservice webhook failed says whose, and why."}
+        annotations: {description: "Run synservice webhook failed to see which webhook fails, and why."}
       - alert: AWebhookWasGivenUp
         expr: increase(synservice_webhook_given_up_total[1h]) > 0
-        annotations: {description: "Mend the receiver, and run synservice webhook retry."}
+        annotations: {description: "Fix the receiver, and run synservice webhook retry."}

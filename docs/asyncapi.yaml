@@ -2,7 +2,7 @@ asyncapi: 3.0.0
 info:
   title: SynService on NATS
   version: "1"
-  description: Operations are those of the service and of a party's manager. "syn" is the default namespace. See protocol.md.
+  description: Operations are named from the side of the service or a party's manager. "syn" is the default namespace. See protocol.md.
 defaultContentType: application/json
 servers:
   local: {host: "127.0.0.1:4222", protocol: nats}
@@ -19,7 +19,7 @@ channels:
     messages: {result: {payload: {$ref: schemas/result.json}}}
   refused:
     address: syn.refused.{party}
-    parameters: {party: {description: The sender of what was refused.}}
+    parameters: {party: {description: The sender of the refused input.}}
     messages: {refusal: {payload: {$ref: schemas/refusal.json}}}
   reinstate:
     address: syn.reinstate.{party}
@@ -33,7 +33,7 @@ channels:
     messages: {pattern: {payload: {$ref: schemas/pattern.json}}}
   mail:
     address: syn.mail.{to}.{from}
-    parameters: {to: {description: The mailbox's party.}, from: {description: "The sender, or HUB."}}
+    parameters: {to: {description: The mailbox's party.}, from: {description: "The sending party, or HUB for results."}}
     messages: {mail: {payload: {$ref: schemas/mail.json}}}
   event:
     address: syn.event.{party}
