@@ -19,10 +19,10 @@ import (
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/hub/api"
 	"github.com/synservice/synservice/internal/hub/broker"
+	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/metrics"
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/hub/tracing"
-	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/internal/web/console"
@@ -62,7 +62,7 @@ func Serve(ctx context.Context, config Config) error {
 	}
 	h := &hub{Config: config, opened: make(chan struct{}, 1), admitting: make(chan struct{})}
 	h.admit = sync.OnceFunc(func() { close(h.admitting) })
-	if r := config.Broker.Registry; r != nil && trust.Folder(config.Broker.Dir).Note().Applied < r.Revision() {
+	if r := config.Broker.Registry; r != nil && datadir.Folder(config.Broker.Dir).Note().Applied < r.Revision() {
 		h.Broker.Admitting = h.admitting
 	}
 	decided, flush, err := tracing.Start(ctx, config.Logger)
@@ -135,7 +135,7 @@ func (h *hub) run(ctx context.Context) error {
 			return err
 		}
 		var err error
-		if h.Broker.Registry, err = trust.Folder(h.Broker.Dir).Load(); err != nil {
+		if h.Broker.Registry, err = datadir.Folder(h.Broker.Dir).Load(); err != nil {
 			return err
 		}
 	}

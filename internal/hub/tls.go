@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/hub/certs"
 	"github.com/synservice/synservice/internal/hub/trust"
 )
 
@@ -28,7 +29,7 @@ func (c *Config) secure(registry *trust.Registry) (err error) {
 	}
 	var own *tls.Config
 	if registry != nil {
-		if own, err = registry.Secret.TLS(c.hosts(registry)); err != nil {
+		if own, err = certs.Issue(registry.Secret.CA, registry.Secret.CAKey, c.hosts(registry)); err != nil {
 			return err
 		}
 	}

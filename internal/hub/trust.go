@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/internal/hub/broker"
+	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/trust"
 )
 
@@ -22,9 +23,9 @@ const (
 // Commands write to the folder. The log carries that to the other nodes, and into backups.
 type keeper struct {
 	*hub
-	folder trust.Folder
+	folder datadir.Folder
 	broker *broker.Broker // nil if it is external
-	note   trust.Note
+	note   datadir.Note
 
 	file     os.FileInfo
 	registry *trust.Registry
@@ -38,7 +39,7 @@ func (h *hub) keepTrust(ctx context.Context, b *broker.Broker, url string) error
 		h.admit()
 		return nil
 	}
-	k := &keeper{hub: h, folder: trust.Folder(h.Broker.Dir), broker: b, note: trust.Note{URL: url, Namespace: string(h.Service.Namespace)}}
+	k := &keeper{hub: h, folder: datadir.Folder(h.Broker.Dir), broker: b, note: datadir.Note{URL: url, Namespace: string(h.Service.Namespace)}}
 	k.note.External = b == nil
 	k.note.Applied, k.inForce = k.folder.Note().Applied, fingerprint(h.Broker.Registry)
 	if err := k.folder.SetNote(k.note); err != nil {
@@ -48,7 +49,7 @@ func (h *hub) keepTrust(ctx context.Context, b *broker.Broker, url string) error
 	defer ticker.Stop()
 	for fault := ""; ; {
 		switch err := k.round(ctx); {
-		case errors.Is(err, trust.ErrOtherHub):
+		case errors.Is(err, datadir.ErrOtherHub):
 			return err
 		case err != nil && ctx.Err() == nil && err.Error() != fault:
 			fault = err.Error()

@@ -20,6 +20,7 @@ import (
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/hub"
 	"github.com/synservice/synservice/internal/hub/broker"
+	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/wire/subject"
@@ -56,7 +57,7 @@ func (s Site) Connect(party agreement.Party) (*nats.Conn, *agreement.Credentials
 
 // Admit adds parties to the hub in a data folder, as "party add" does, and writes their files to s.Credentials.
 func (s Site) Admit(data string, parties ...agreement.Party) (*trust.Registry, error) {
-	return trust.Folder(data).Update(func(r *trust.Registry, _ bool) error {
+	return datadir.Folder(data).Update(func(r *trust.Registry, _ bool) error {
 		for _, party := range parties {
 			member := &trust.Member{Name: party, Kind: trust.Party, Limits: trust.DefaultLimits}
 			r.Touch(member)
@@ -127,7 +128,7 @@ func withHub(ctx context.Context, c Config, work func(context.Context, Site) err
 		if err := site.AwaitReady(starting); err != nil {
 			return err
 		}
-		site.NATS = trust.Folder(node.Broker.Dir).Note().URL
+		site.NATS = datadir.Folder(node.Broker.Dir).Note().URL
 	}
 	return work(ctx, site)
 }
@@ -149,7 +150,7 @@ func configure(dir string, ns subject.Namespace, replicas int, registry *trust.R
 			node.Broker.Name, node.Broker.ClusterListen, node.Broker.Peers = name, route, slices.Delete(slices.Clone(routes), i, i+1)
 		}
 		if registry != nil {
-			if node.Broker.Registry, err = trust.Folder(node.Broker.Dir).Adopt(registry); err != nil {
+			if node.Broker.Registry, err = datadir.Folder(node.Broker.Dir).Adopt(registry); err != nil {
 				return nil, err
 			}
 		}

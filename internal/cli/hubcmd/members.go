@@ -17,6 +17,7 @@ import (
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub/broker"
+	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/trust"
 )
 
@@ -48,10 +49,10 @@ but an existing NATS only when it reloads what "synservice nats-config" prints.`
 	return cmd
 }
 
-func (m members) folder() trust.Folder { return trust.Folder(*m.dir) }
+func (m members) folder() datadir.Folder { return datadir.Folder(*m.dir) }
 
 // existing returns the registry of a folder that must have one.
-func existing(folder trust.Folder) (*trust.Registry, error) {
+func existing(folder datadir.Folder) (*trust.Registry, error) {
 	r, err := folder.Load()
 	if err == nil && r == nil {
 		err = hint.Wrap(fmt.Errorf("the hub in %s has no members", string(folder)), `check --data, or add one with "synservice party add"`)

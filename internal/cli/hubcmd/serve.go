@@ -10,6 +10,7 @@ import (
 	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub"
+	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/trust"
 )
 
@@ -60,9 +61,9 @@ func (p program) runServe(cmd *cobra.Command, f serveFlags) (err error) {
 	given := cmd.Flags().Changed
 	embedded := p.Server == "" && (os.Getenv("NATS_URL") == "" || given("data") || given("listen") || given("cluster"))
 	if f.join != "" {
-		registry, err := existing(trust.Folder(f.join))
+		registry, err := existing(datadir.Folder(f.join))
 		if err == nil {
-			_, err = trust.Folder(f.Broker.Dir).Adopt(registry)
+			_, err = datadir.Folder(f.Broker.Dir).Adopt(registry)
 		}
 		if err != nil {
 			return err
@@ -70,7 +71,7 @@ func (p program) runServe(cmd *cobra.Command, f serveFlags) (err error) {
 	}
 	if !embedded && !given("data") && f.join == "" {
 		f.Broker.Dir = ""
-	} else if f.Broker.Registry, err = trust.Folder(f.Broker.Dir).Load(); err != nil {
+	} else if f.Broker.Registry, err = datadir.Folder(f.Broker.Dir).Load(); err != nil {
 		return err
 	}
 	if err := f.check(embedded, given); err != nil {

@@ -14,6 +14,8 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub"
+	"github.com/synservice/synservice/internal/hub/broker"
+	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/subject"
@@ -206,11 +208,11 @@ Then run "synservice serve --server URL --data DIR".`,
 			if err != nil {
 				return err
 			}
-			r, err := existing(trust.Folder(dir))
+			r, err := existing(datadir.Folder(dir))
 			if err != nil {
 				return err
 			}
-			accounts, err := r.Accounts(cmp.Or(ns, subject.Namespace(trust.Folder(dir).Note().Namespace)), true)
+			accounts, err := broker.Accounts(r, cmp.Or(ns, subject.Namespace(datadir.Folder(dir).Note().Namespace)), true)
 			if err != nil {
 				return err
 			}

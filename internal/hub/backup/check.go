@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -41,7 +42,7 @@ func Check(file io.ReadSeeker) (*Plan, error) {
 	}
 	p := &Plan{Summary: Summary{Namespace: f.Namespace.String(), Taken: f.Taken.Time()}, namespace: f.Namespace, file: file}
 	read, open := map[queue]machine.Position{}, map[machine.Key]time.Time{}
-	members, parties := map[machine.Key]machine.Entry{}, map[agreement.Party]bool{}
+	members, parties := map[machine.Key]machine.Change{}, map[agreement.Party]bool{}
 	err = f.streams(func(s stream) error {
 		e := extent{last: s.First - 1}
 		err := f.messages(func(m message) error {
@@ -89,14 +90,7 @@ func Check(file io.ReadSeeker) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.registry, err = decide.Registry(func(group string) (changes []machine.Change, _ error) {
-		for key, entry := range members {
-			if key.Group == group {
-				changes = append(changes, machine.Change{Key: key, Entry: entry})
-			}
-		}
-		return changes, nil
-	})
+	p.registry, err = trust.FromEntries(maps.Values(members))
 	return p, err
 }
 
@@ -111,10 +105,10 @@ func (p *Plan) spoilt(s stream, err error) error {
 	return nil
 }
 
-func note(open map[machine.Key]time.Time, members map[machine.Key]machine.Entry, changes []machine.Change) {
+func note(open map[machine.Key]time.Time, members map[machine.Key]machine.Change, changes []machine.Change) {
 	for _, c := range changes {
-		if decide.IsRegistry(c.Key) {
-			members[c.Key] = c.Entry
+		if trust.IsEntry(c.Key) {
+			members[c.Key] = c
 		}
 		if c.Entry.Closed {
 			delete(open, c.Key)

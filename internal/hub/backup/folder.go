@@ -10,8 +10,8 @@ import (
 
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/hub/broker"
+	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/inventory"
-	"github.com/synservice/synservice/internal/hub/trust"
 )
 
 // RestoreFolder restores into a data folder that holds no hub. The streams appear there all at once, or not at all.
@@ -35,7 +35,7 @@ func (p *Plan) RestoreFolder(ctx context.Context, dir string, progress func(done
 		return err
 	}
 	if p.registry != nil { // first, so that the streams are never there without it
-		if _, err := trust.Folder(dir).Adopt(p.registry); err != nil {
+		if _, err := datadir.Folder(dir).Adopt(p.registry); err != nil {
 			return err
 		}
 	}

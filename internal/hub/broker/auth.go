@@ -33,10 +33,10 @@ func (d *door) admit(r *trust.Registry) error {
 	if err != nil {
 		return err
 	}
-	guests := map[keys.Public]string{hub.Public(): trust.HubAccount}
+	guests := map[keys.Public]string{hub.Public(): hubAccount}
 	for _, m := range r.Members {
 		for _, key := range m.ValidKeys(time.Now()) {
-			guests[key.Connect] = m.Account()
+			guests[key.Connect] = accountOf(m)
 		}
 	}
 	d.guests.Store(&guests)
@@ -49,7 +49,7 @@ func (d *door) Check(c server.ClientAuthentication) bool {
 	if !ok {
 		return false
 	}
-	if d.admitting != nil && name != trust.HubAccount {
+	if d.admitting != nil && name != hubAccount {
 		select {
 		case <-d.admitting:
 		case <-time.After(admitWait):
@@ -65,7 +65,7 @@ func (d *door) Check(c server.ClientAuthentication) bool {
 func (d *door) account(c server.ClientAuthentication) (string, bool) {
 	options, guests := c.GetOpts(), d.guests.Load()
 	if guests == nil || subtle.ConstantTimeCompare([]byte(options.Token), []byte(d.token)) == 1 {
-		return trust.HubAccount, true
+		return hubAccount, true
 	}
 	signature, err := base64.RawURLEncoding.DecodeString(options.Sig)
 	if err != nil {
@@ -85,7 +85,7 @@ func (d *door) account(c server.ClientAuthentication) (string, bool) {
 }
 
 func withAccounts(base *server.Options, r *trust.Registry, ns subject.Namespace) (*server.Options, error) {
-	text, err := r.Accounts(ns, false)
+	text, err := Accounts(r, ns, false)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func withAccounts(base *server.Options, r *trust.Registry, ns subject.Namespace)
 // Trust puts a registry in force without a restart. Connections whose keys no longer count are closed.
 func (b *Broker) Trust(r *trust.Registry, ns subject.Namespace) error {
 	added := slices.ContainsFunc(r.Members, func(m *trust.Member) bool {
-		_, err := b.server.LookupAccount(m.Account())
+		_, err := b.server.LookupAccount(accountOf(m))
 		return err != nil && !m.Revoked
 	})
 	// The reload that creates an account leaves its service imports dead, and the next one wakes them.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -168,9 +169,11 @@ func (c Config) options() (*server.Options, error) {
 	}
 	var login *url.Userinfo
 	if c.Registry != nil {
-		if o.Cluster.Password, err = c.Registry.Secret.RoutePassword(); err != nil {
+		key, err := c.Registry.Secret.Key()
+		if err != nil {
 			return nil, err
 		}
+		o.Cluster.Password = hex.EncodeToString(key.Derive("routes"))
 		o.Cluster.Username, login = "node", url.UserPassword("node", o.Cluster.Password)
 	}
 	for _, peer := range c.Peers {

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/trust"
 )
 
@@ -22,7 +23,7 @@ type guarded struct {
 
 func newGuarded(t *testing.T) guarded {
 	dir := t.TempDir()
-	g := guarded{newService(t), must(trust.Folder(dir).Update(func(*trust.Registry, bool) error { return nil })), map[agreement.Party]*agreement.Credentials{}}
+	g := guarded{newService(t), must(datadir.Folder(dir).Update(func(*trust.Registry, bool) error { return nil })), map[agreement.Party]*agreement.Credentials{}}
 	g.record(trust.Record{Secret: &g.registry.Secret})
 	for _, name := range []agreement.Party{"buyer", "seller"} {
 		m := &trust.Member{Name: name, Kind: trust.Party}

@@ -7,29 +7,29 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/wire/terse"
 )
 
-// A record is an agreement as it is stored. Once there is a result, that holds the terms and the votes.
+// A record is an agreement as it is stored. Once it has a Result, the terms and the counted outcomes are only in that.
 type record struct {
-	Scope    string            `cbor:"1,keyasint,omitempty"`
-	Parties  []agreement.Party `cbor:"2,keyasint,omitempty"`
-	Rule     agreement.Rule    `cbor:"3,keyasint,omitempty"`
-	Votes    []vote            `cbor:"4,keyasint,omitempty"`
-	Deadline codec.Time        `cbor:"5,keyasint,omitempty"`
-	Named    bool              `cbor:"6,keyasint,omitempty"` // an outcome named the deadline
-
-	Listeners []agreement.Party `cbor:"7,keyasint,omitempty"`
-	Result    []byte            `cbor:"8,keyasint,omitempty"`
-	Late      []vote            `cbor:"9,keyasint,omitempty"`
-
-	FixedDeadline codec.Time      `cbor:"10,keyasint,omitempty"`
-	FixedDigest   string          `cbor:"11,keyasint,omitempty"`
-	Opener        agreement.Party `cbor:"12,keyasint,omitempty"` // whose limit it counts against
-	Only          agreement.Party `cbor:"13,keyasint,omitempty"` // the one party that was told, if the others are barred
+	Scope         string            `cbor:"1,keyasint,omitempty"`
+	Parties       []agreement.Party `cbor:"2,keyasint,omitempty"`
+	Rule          agreement.Rule    `cbor:"3,keyasint,omitempty"`
+	Outcomes      []outcome         `cbor:"4,keyasint,omitempty"`
+	Deadline      codec.Time        `cbor:"5,keyasint,omitempty"`
+	DeadlineNamed bool              `cbor:"6,keyasint,omitempty"` // an outcome gave it, so it is not the default
+	Listeners     []agreement.Party `cbor:"7,keyasint,omitempty"`
+	Result        []byte            `cbor:"8,keyasint,omitempty"`
+	Late          []outcome         `cbor:"9,keyasint,omitempty"`
+	FixedDeadline codec.Time        `cbor:"10,keyasint,omitempty"`
+	FixedDigest   string            `cbor:"11,keyasint,omitempty"`
+	Opener        string            `cbor:"12,keyasint,omitempty"` // the counter of open agreements that it is charged to
+	// OnlyParty is the one party that gets the result, if the registry does not let it trade with the others.
+	OnlyParty agreement.Party `cbor:"13,keyasint,omitempty"`
 }
 
-// A vote is an outcome without its terms.
-type vote struct {
+// An outcome is an [agreement.Outcome] as it is stored, without its terms.
+type outcome struct {
 	Party     agreement.Party   `cbor:"1,keyasint"`
 	Outcome   agreement.Verdict `cbor:"2,keyasint"`
 	At        codec.Time        `cbor:"3,keyasint"`
@@ -39,21 +39,23 @@ type vote struct {
 	Trace     string            `cbor:"7,keyasint,omitempty"`
 }
 
-func (v vote) describe() string {
-	if v.Digest == "" {
-		return string(v.Outcome)
+func (o outcome) describe() string {
+	if o.Digest == "" {
+		return string(o.Outcome)
 	}
-	return fmt.Sprintf("%s with digest %s", v.Outcome, v.Digest)
+	return fmt.Sprintf("%s with digest %s", o.Outcome, o.Digest)
 }
 
-func (r *record) voteOf(party agreement.Party) (vote, bool) {
-	if i := slices.IndexFunc(r.Votes, func(v vote) bool { return v.Party == party }); i >= 0 {
-		return r.Votes[i], true
+func outcomeOf(outcomes []outcome, party agreement.Party) (outcome, bool) {
+	if i := slices.IndexFunc(outcomes, func(o outcome) bool { return o.Party == party }); i >= 0 {
+		return outcomes[i], true
 	}
-	return vote{}, false
+	return outcome{}, false
 }
 
-// unpack takes the terms and the votes out of the result again.
+func (r *record) isNew() bool { return r.Result == nil && len(r.Outcomes) == 0 }
+
+// unpack fills in the terms and the counted outcomes from the result.
 func (r *record) unpack() error {
 	result, err := agreement.ParseResult(r.Result)
 	if err != nil {
@@ -61,36 +63,31 @@ func (r *record) unpack() error {
 	}
 	r.setTerms(result.Terms)
 	for _, party := range result.Parties {
-		if s, ok := result.Outcomes[party]; ok {
-			r.Votes = append(r.Votes, vote{party, s.Outcome, codec.At(s.At), s.Digest, s.Reason, s.Signature, s.Traceparent})
+		if o, ok := result.Outcomes[party]; ok {
+			r.Outcomes = append(r.Outcomes, outcome{party, o.Outcome, codec.At(o.At), o.Digest, o.Reason, o.Signature, o.Traceparent})
 		}
 	}
 	return nil
 }
 
 func (r *record) terms(id string) agreement.Terms {
-	return agreement.Terms{ID: id, Scope: r.Scope, Parties: r.Parties, Rule: r.Rule, Fixed: agreement.Fixed{Deadline: r.FixedDeadline.Time(), Digest: r.FixedDigest}}
+	fixed := agreement.Fixed{Deadline: r.FixedDeadline.Time(), Digest: r.FixedDigest}
+	return agreement.Terms{ID: id, Scope: r.Scope, Parties: r.Parties, Rule: r.Rule, Fixed: fixed}
 }
 
 func (r *record) setTerms(t agreement.Terms) {
-	r.Scope, r.Parties, r.Rule, r.FixedDeadline, r.FixedDigest = t.Scope, t.Parties, t.Rule, codec.At(t.Fixed.Deadline), t.Fixed.Digest
+	r.Scope, r.Parties, r.Rule = t.Scope, t.Parties, t.Rule
+	r.FixedDeadline, r.FixedDigest = codec.At(t.Fixed.Deadline), t.Fixed.Digest
 }
 
-func byParty(votes []vote) map[agreement.Party]agreement.StoredOutcome {
-	m := make(map[agreement.Party]agreement.StoredOutcome, len(votes))
-	for _, v := range votes {
-		m[v.Party] = agreement.StoredOutcome{Outcome: v.Outcome, At: v.At.Time(), Digest: v.Digest, Reason: v.Reason, Signature: v.Signature, Traceparent: v.Trace}
-	}
-	return m
-}
-
-func (r *record) missing(outcomes map[agreement.Party]agreement.StoredOutcome) (missing []agreement.Party) {
-	for _, party := range r.Parties {
-		if _, ok := outcomes[party]; !ok {
-			missing = append(missing, party)
+func byParty(outcomes []outcome) map[agreement.Party]agreement.StoredOutcome {
+	m := make(map[agreement.Party]agreement.StoredOutcome, len(outcomes))
+	for _, o := range outcomes {
+		m[o.Party] = agreement.StoredOutcome{
+			Outcome: o.Outcome, At: o.At.Time(), Digest: o.Digest, Reason: o.Reason, Signature: o.Signature, Traceparent: o.Trace,
 		}
 	}
-	return missing
+	return m
 }
 
 // Result returns the bytes of an agreement's result, or nil while it is open.
@@ -99,21 +96,84 @@ func Result(entry machine.Entry) ([]byte, error) {
 	return r.Result, err
 }
 
-// Status returns the view of an agreement's entry.
+// ResultIn is Result for the agreement at a key. It also returns nil if the state has no such agreement.
+func ResultIn(state *machine.State, key machine.Key) ([]byte, error) {
+	entry, found, err := state.Get(key)
+	if !found {
+		return nil, err
+	}
+	return Result(entry)
+}
+
+// Status decodes an agreement's entry.
 func Status(c machine.Change) (agreement.Status, error) {
 	r, err := codec.Decode[record](c.Entry.Value)
 	if err != nil {
 		return agreement.Status{}, err
 	}
-	if r.Result == nil {
-		outcomes := byParty(r.Votes)
-		return agreement.Status{
-			Key: agreement.Key(c.Key.Name), Terms: r.terms(c.Key.Group), State: agreement.StateOpen,
-			Outcomes: outcomes, Missing: r.missing(outcomes), Deadline: r.Deadline.Time(), Listeners: r.Listeners,
-		}, nil
+	if r.Result != nil {
+		result, err := agreement.ParseResult(r.Result)
+		status := result.Status()
+		status.Listeners, status.Late = r.Listeners, byParty(r.Late)
+		return status, err
 	}
-	result, err := agreement.ParseResult(r.Result)
-	status := result.Status()
-	status.Listeners, status.Late = r.Listeners, byParty(r.Late)
-	return status, err
+	status := agreement.Status{
+		Key: agreement.Key(c.Key.Name), Terms: r.terms(c.Key.Group), State: agreement.StateOpen,
+		Outcomes: byParty(r.Outcomes), Deadline: r.Deadline.Time(), Listeners: r.Listeners,
+	}
+	for _, party := range r.Parties {
+		if _, counted := status.Outcomes[party]; !counted {
+			status.Missing = append(status.Missing, party)
+		}
+	}
+	return status, nil
+}
+
+// encodeResult returns an [agreement.Result] as JSON. An audit compares these bytes, so the encoding must never change.
+func (r *record) encodeResult(key machine.Key, reason agreement.Reason, at codec.Time) ([]byte, error) {
+	size := 256 + len(key.Group) + len(r.Scope)
+	for _, o := range r.Outcomes {
+		size += 96 + len(o.Digest) + len(o.Reason) + len(o.Signature)
+	}
+	j := terse.Begin(size)
+	j.String("key", key.Name)
+	j.String("id", key.Group)
+	j.Optional("scope", r.Scope)
+	terse.Strings(&j, "parties", r.Parties)
+	j.String("rule", string(r.Rule))
+	if r.FixedDeadline != 0 || r.FixedDigest != "" {
+		j.Open("fixed")
+		j.Time("deadline", r.FixedDeadline.Time())
+		j.Optional("digest", r.FixedDigest)
+		j.Close()
+	}
+	verdict := agreement.Failure
+	if reason == agreement.Agreed {
+		verdict = agreement.Success
+	}
+	j.String("result", string(verdict))
+	j.String("reason", string(reason))
+
+	var missing []agreement.Party
+	j.Open("outcomes")
+	for _, party := range r.Parties {
+		o, counted := outcomeOf(r.Outcomes, party)
+		if !counted {
+			missing = append(missing, party)
+			continue
+		}
+		j.Open(string(party))
+		j.String("outcome", string(o.Outcome))
+		j.Time("at", o.At.Time())
+		j.Optional("digest", o.Digest)
+		j.Optional("reason", o.Reason)
+		j.Optional("signature", o.Signature)
+		j.Optional("traceparent", o.Trace)
+		j.Close()
+	}
+	j.Close()
+	terse.Strings(&j, "missing", missing)
+	j.Time("deadline", r.Deadline.Time())
+	j.Time("decided_at", at.Time())
+	return j.End()
 }

@@ -18,16 +18,16 @@ func FuzzResultBytes(f *testing.F) {
 		const now = codec.Time(1772442000123456780)
 		r := record{
 			Scope: text, Parties: []agreement.Party{"a", "b", "c"}, Rule: agreement.Any, Deadline: now + 20, FixedDeadline: codec.Time(fixed), FixedDigest: text,
-			Votes: []vote{{"c", agreement.Success, now, text, text, text, text}, {Party: "a", Outcome: agreement.Failure, At: now + 1}},
+			Outcomes: []outcome{{"c", agreement.Success, now, text, text, text, text}, {Party: "a", Outcome: agreement.Failure, At: now + 1}},
 		}
 		result := agreement.Result{
-			Key: "k", Terms: r.terms(id), Result: agreement.Failure, Reason: agreement.Timeout, Outcomes: byParty(r.Votes),
+			Key: "k", Terms: r.terms(id), Result: agreement.Failure, Reason: agreement.Timeout, Outcomes: byParty(r.Outcomes),
 			Missing: []agreement.Party{"b"}, Deadline: r.Deadline.Time(), DecidedAt: now.Time(),
 		}
 		if agreed {
 			result.Result, result.Reason = agreement.Success, agreement.Agreed
 		}
-		got, err := r.result(EntryKey(id, "k"), result.Reason, now)
+		got, err := r.encodeResult(EntryKey(id, "k"), result.Reason, now)
 		if want, wantErr := json.Marshal(&result, json.Deterministic(true)); (err == nil) != (wantErr == nil) || err == nil && string(got) != string(want) {
 			t.Errorf("got %s, %v\nwant %s, %v", got, err, want, wantErr)
 		}

@@ -1,11 +1,16 @@
 package decide
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/text"
-	"github.com/synservice/synservice/internal/hub/webhook"
+	"github.com/synservice/synservice/internal/hub/entries"
+	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/keys"
@@ -16,173 +21,182 @@ import (
 const (
 	// maxListeners keeps the largest result and all of its deliveries inside one commit.
 	maxListeners = 1024
-	// reasonsBytes is shared among the parties, for the same reason. Up to 128 of them keep theirs whole.
-	reasonsBytes = 128 * agreement.MaxReasonBytes
-	// lateReasonBytes keeps late outcomes from outgrowing that commit.
+	// allReasonsBytes does the same for the parties' reasons, which share it equally. Up to 128 parties keep theirs whole.
+	allReasonsBytes = 128 * agreement.MaxReasonBytes
+	// lateReasonBytes does the same for the reason of each outcome that comes after the result.
 	lateReasonBytes = 200
 )
 
 // A step is one agreement inside one transaction.
 type step struct {
 	*record
-	tx  *machine.Tx
-	ns  subject.Namespace
-	key machine.Key
+	tx         *machine.Tx
+	ns         subject.Namespace
+	key        machine.Key
+	signingKey *keys.Secret // nil if the hub has no credentials
+	// opener is the counter to charge if the agreement stays open. Only the first outcome sets it, and only with credentials.
+	opener string
+}
 
-	signer *keys.Secret    // nil without credentials
-	opener agreement.Party // set if this outcome opens the agreement, and the hub has limits
+func (m Machine) load(tx *machine.Tx, key machine.Key) *step {
+	s := &step{tx: tx, ns: m.Namespace, key: key, signingKey: trust.SigningKey(tx)}
+	s.record, _ = entries.Get[record](tx, key)
+	if s.Result != nil {
+		tx.Fail(s.unpack())
+	}
+	return s
 }
 
 func (s *step) now() codec.Time { return codec.At(s.tx.Now()) }
 
-// addListeners returns those of names that did not yet get this agreement's result.
-func (s *step) addListeners(names []agreement.Party) (added []agreement.Party, ok bool) {
+// submit applies one outcome.
+func (m Machine) submit(tx *machine.Tx, in machine.Input, sender agreement.Party) error {
+	var o agreement.Outcome
+	if err := o.UnmarshalJSON(in.Data); err != nil {
+		return err
+	}
+	o.Traceparent = cmp.Or(o.Traceparent, in.Trace)
+	o, err := o.Canonical(sender)
+	if err != nil {
+		return err
+	}
+	key := o.Terms().Key()
+	refusal := func(code agreement.Code, format string, args ...any) error {
+		return &agreement.Refusal{Code: code, Message: fmt.Sprintf(format, args...), ID: o.ID, Key: key}
+	}
+	if o.Deadline.Sub(tx.Now()) > agreement.MaxTimeout {
+		return refusal(agreement.CodeInvalid,
+			"deadline %s is more than 366 days away: name an earlier one", o.Deadline.Format(time.RFC3339))
+	}
+
+	s := m.load(tx, EntryKey(o.ID, key))
+	if s.isNew() {
+		s.setTerms(o.Terms())
+		s.Outcomes = make([]outcome, 0, 2)
+	}
+	if s.signingKey != nil {
+		if r, refused := errors.AsType[*agreement.Refusal](s.admit(sender, &o)); refused {
+			return refusal(r.Code, "%s", r.Message)
+		}
+	}
+	first, repeat := outcomeOf(s.Outcomes, sender)
+	if repeat && (first.Outcome != o.Outcome || first.Digest != o.Digest) {
+		conflict := refusal(agreement.CodeConflict, "%s has already said %s, and its first outcome stands", sender, first.describe())
+		m.refuse(tx, in.Position, sender, conflict) // here and not in Step, so that the refusal precedes the result
+		s.sendResult(sender)
+		return nil
+	}
+	added := s.addListeners(o.Notify)
+	switch {
+	case len(s.Listeners) > maxListeners:
+		return refusal(agreement.CodeLimit, "the agreement would have more than %d listeners: name fewer", maxListeners)
+	case s.Result != nil:
+		s.answerAfterResult(sender, o, repeat, added)
+	case !repeat:
+		s.count(sender, o)
+		s.evaluate()
+	case len(added) > 0:
+		s.evaluate()
+	}
+	return nil
+}
+
+// addListeners returns the names that were neither parties nor listeners before.
+func (s *step) addListeners(names []agreement.Party) (added []agreement.Party) {
 	for _, name := range names {
 		if !slices.Contains(s.Parties, name) && !slices.Contains(s.Listeners, name) {
 			added = append(added, name)
 		}
 	}
 	s.Listeners = append(s.Listeners, added...)
-	return added, len(s.Listeners) <= maxListeners
+	return added
 }
 
+// count adds a party's first outcome, and applies its deadline.
 func (s *step) count(sender agreement.Party, o agreement.Outcome) {
-	s.Votes = append(s.Votes, vote{sender, o.Outcome, s.now(), o.Digest, text.Clip(o.Reason, reasonsBytes/len(s.Parties)), o.Signature, o.Traceparent})
+	reason := text.Clip(o.Reason, allReasonsBytes/len(s.Parties))
+	s.Outcomes = append(s.Outcomes, outcome{sender, o.Outcome, s.now(), o.Digest, reason, o.Signature, o.Traceparent})
 	deadline := codec.At(o.Deadline)
 	if o.Timeout != 0 {
 		deadline = s.now().Add(o.Timeout)
 	}
 	switch {
-	case deadline != 0 && (!s.Named || deadline < s.Deadline):
-		s.Deadline, s.Named = deadline, true
+	case deadline != 0 && (!s.DeadlineNamed || deadline < s.Deadline):
+		s.Deadline, s.DeadlineNamed = deadline, true
 	case s.Deadline == 0:
 		s.Deadline = s.now().Add(agreement.DefaultTimeout)
 	}
-	if s.tx.Held() { // a hold suspends the deadline, and the result must say so
+	// During a hold an outcome counts even after the deadline. Move the deadline, so that the result shows it as in time.
+	if s.tx.Held() {
 		s.Deadline = max(s.Deadline, s.now()+1)
 	}
 }
 
-// settle decides the agreement if it can, and stores it.
-func (s *step) settle() {
-	last := s.Votes[len(s.Votes)-1]
-	switch {
-	case s.Deadline <= s.now(): // the outcome named a time that had passed
-		s.decide(agreement.Timeout, s.now())
-	case s.Rule != agreement.All:
-		s.settleByRule()
-	case last.Outcome == agreement.Failure:
-		s.decide(agreement.Refused, s.now())
-	case last.Digest != s.Votes[0].Digest:
-		s.decide(agreement.DigestMismatch, s.now())
-	case len(s.Votes) == len(s.Parties):
-		s.decide(agreement.Agreed, s.now())
-	default:
-		s.noteOpen()
+// evaluate decides the agreement if its outcomes allow that, and otherwise stores it as open.
+func (s *step) evaluate() {
+	if reason := s.reasonToDecide(); reason != "" {
+		s.decide(reason, s.now())
+		return
 	}
+	if s.opener != "" {
+		s.Opener = s.opener
+		entries.Add(s.tx, s.opener, 1)
+	}
+	s.tx.Put(s.key, machine.Entry{Value: codec.Encode(s.record), Due: s.Deadline.Time()})
 }
 
-// settleByRule decides as soon as the missing outcomes cannot change the result. Since every rule is monotone,
-// it is enough to try them all as failures, and all as successes.
-func (s *step) settleByRule() {
-	names, said := make([]string, len(s.Parties)), map[string]agreement.Verdict{}
+// reasonToDecide returns the reason of the result, or "" while missing outcomes can still change it.
+func (s *step) reasonToDecide() agreement.Reason {
+	last := s.Outcomes[len(s.Outcomes)-1]
+	switch {
+	case s.Deadline <= s.now(): // the outcome named a time that had passed
+		return agreement.Timeout
+	case s.Rule != agreement.All:
+		return s.reasonByRule()
+	case last.Outcome == agreement.Failure:
+		return agreement.Refused
+	case last.Digest != s.Outcomes[0].Digest:
+		return agreement.DigestMismatch
+	case len(s.Outcomes) == len(s.Parties):
+		return agreement.Agreed
+	}
+	return ""
+}
+
+// reasonByRule evaluates the rule twice: with all missing outcomes as failures, and with all as successes.
+// That covers every case, since every rule is monotone.
+func (s *step) reasonByRule() agreement.Reason {
+	names, verdicts := make([]string, len(s.Parties)), map[string]agreement.Verdict{}
 	for i, party := range s.Parties {
 		names[i] = string(party)
 	}
-	for _, v := range s.Votes {
-		said[string(v.Party)] = v.Outcome
+	for _, o := range s.Outcomes {
+		verdicts[string(o.Party)] = o.Outcome
 	}
-	combine, _, err := rule.Parse(string(s.Rule), names)
+	parsed, _, err := rule.Parse(string(s.Rule), names)
 	s.tx.Fail(err)
 	switch {
-	case combine.Holds(func(party string) bool { return said[party] == agreement.Success }):
-		s.decide(agreement.Agreed, s.now())
-	case !combine.Holds(func(party string) bool { return said[party] != agreement.Failure }):
-		s.decide(agreement.Refused, s.now())
-	default:
-		s.noteOpen()
+	case parsed.Holds(func(party string) bool { return verdicts[party] == agreement.Success }):
+		return agreement.Agreed
+	case !parsed.Holds(func(party string) bool { return verdicts[party] != agreement.Failure }):
+		return agreement.Refused
 	}
+	return ""
 }
 
-func (s *step) decide(reason agreement.Reason, at codec.Time) {
-	var err error
-	if s.Result, err = s.result(s.key, reason, at); err == nil && s.signer != nil {
-		s.Result, err = sign(s.signer, s.Result)
-	}
-	s.tx.Fail(err)
-	s.publish(reason)
-}
-
-// publish closes the agreement with its result.
-func (s *step) publish(reason agreement.Reason) {
-	feeds := append(make([]string, 0, 3+len(s.Parties)+len(s.Listeners)), FeedDecided, FeedFailure)
-	if reason == agreement.Agreed {
-		feeds[1] = FeedSuccess
-	} else {
-		feeds = append(feeds, feedOf(reason))
-	}
-	if s.Opener != "" {
-		countOpened(s.tx, s.Opener, -1)
-	}
-	if s.Only != "" {
-		s.close(feeds, []agreement.Party{s.Only}, s.Listeners)
-	} else {
-		s.close(feeds, s.Parties, s.Listeners)
-	}
-}
-
-// answer deals with an outcome that comes after the result.
-func (s *step) answer(sender agreement.Party, o agreement.Outcome, counted bool, added []agreement.Party) {
-	late := !counted && !slices.ContainsFunc(s.Late, func(v vote) bool { return v.Party == sender })
+// answerAfterResult records an outcome as late, unless its sender has one on record, and sends the result again.
+func (s *step) answerAfterResult(sender agreement.Party, o agreement.Outcome, counted bool, recipients []agreement.Party) {
+	_, recorded := outcomeOf(s.Late, sender)
+	late := !counted && !recorded
 	if late {
-		s.Late = append(s.Late, vote{sender, o.Outcome, s.now(), o.Digest, text.Clip(o.Reason, lateReasonBytes), "", ""})
+		s.Late = append(s.Late, outcome{sender, o.Outcome, s.now(), o.Digest, text.Clip(o.Reason, lateReasonBytes), "", ""})
 	}
-	if late && s.Only != "" && s.Only != sender { // it has shown that it takes part
-		added = append(added, sender)
+	// A party that was kept from the result has now shown that it takes part, so its feed gets the result too.
+	if late && s.OnlyParty != "" && s.OnlyParty != sender {
+		recipients = append(recipients, sender)
 	}
-	if late || len(added) > 0 {
-		s.close(nil, added)
+	if late || len(recipients) > 0 {
+		s.close(nil, recipients)
 	}
-	s.tell(sender)
-}
-
-// close stores the decided agreement, and gives its result to new recipients.
-func (s *step) close(feeds []string, recipients ...[]agreement.Party) {
-	for _, names := range recipients {
-		for _, name := range names {
-			feeds = append(feeds, string(name))
-			s.tell(name)
-			webhook.Enqueue(s.tx, name, s.terms(s.key.Group), agreement.Key(s.key.Name))
-		}
-	}
-	if !s.terms(s.key.Group).Final() {
-		for _, feed := range feeds { // those that the overview counts; a conversation names no listeners here
-			if feed == FeedDecided || feed == FeedFailure || slices.Contains(s.Parties, agreement.Party(feed)) {
-				feeds = append(feeds, InterimFeed(feed))
-			}
-		}
-	}
-	closed := record{Listeners: s.Listeners, Result: s.Result, Late: s.Late, Only: s.Only}
-	s.tx.Put(s.key, machine.Entry{Value: codec.Encode(&closed), Closed: true}, feeds...)
-}
-
-// tell sends the result, if there is one. A conversation manager reads only its mailbox, so it gets it there too.
-func (s *step) tell(name agreement.Party) {
-	if s.Result == nil {
-		return
-	}
-	s.tx.AnnounceTraced(s.ns.Result(string(name)), s.Result, s.traceFor(name))
-	if subject.IsConversation(s.Scope) && len(s.Parties) == 2 && slices.Contains(s.Parties, name) {
-		s.tx.Send(machine.Output{Subject: s.ns.Mail(string(name), subject.Hub), Data: s.Result})
-	}
-}
-
-// traceFor continues a recipient's own trace, or else the first that a party gave.
-func (s *step) traceFor(name agreement.Party) (trace string) {
-	for _, v := range s.Votes {
-		if v.Trace != "" && (trace == "" || v.Party == name) {
-			trace = v.Trace
-		}
-	}
-	return trace
+	s.sendResult(sender)
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/hub/inventory"
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/queue/runner"
@@ -33,8 +32,8 @@ func (s *Service) Registry() (_ *trust.Registry, err error) {
 	c, state := &s.registry, s.runner.State()
 	c.Lock()
 	defer c.Unlock()
-	if version := state.FeedLength(decide.FeedTrust); version != c.version {
-		if c.registry, err = decide.Registry(state.Group); err == nil {
+	if version := state.FeedLength(trust.Feed); version != c.version {
+		if c.registry, err = trust.Read(state); err == nil {
 			c.version = version
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/hub/bookmark"
 	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/deadletter"
@@ -151,12 +152,8 @@ func (s *Service) bookmark(ctx context.Context, asker agreement.Party, mark payl
 	if err := s.freshen(ctx); err != nil {
 		return mark, catchingUp(err)
 	}
-	entry, ok, err := s.runner.State().Get(decide.BookmarkKey(asker, mark.Name))
-	mark.Position = 0
-	if ok {
-		mark.Position, err = decide.Bookmark(entry)
-	}
-	return mark, err
+	position, err := bookmark.Position(s.runner.State(), asker, mark.Name)
+	return payload.Mark{Name: mark.Name, Position: position}, err
 }
 
 // fetch carries a large document from its sender's store to its recipient's, so that no two parties share one.

@@ -10,8 +10,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/hub/inventory"
+	"github.com/synservice/synservice/internal/hub/pattern"
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/payload"
@@ -44,8 +44,8 @@ func (s *Service) patterns(ctx context.Context, asker agreement.Party, request p
 }
 
 // authorsFor lists those whose patterns a party may see.
-func (s *Service) authorsFor(asker agreement.Party) ([]decide.Author, error) {
-	authors := decide.Authors(s.runner.State())
+func (s *Service) authorsFor(asker agreement.Party) ([]pattern.Author, error) {
+	authors := pattern.Authors(s.runner.State())
 	registry, err := s.Registry()
 	if err != nil || registry == nil {
 		return authors, err
@@ -54,13 +54,13 @@ func (s *Service) authorsFor(asker agreement.Party) ([]decide.Author, error) {
 	if from == nil || from.Kind != trust.Party {
 		return nil, forbiddenf("%s is not a party of this hub", asker)
 	}
-	return slices.DeleteFunc(authors, func(a decide.Author) bool {
+	return slices.DeleteFunc(authors, func(a pattern.Author) bool {
 		return trust.Lookup(registry.Find).MayAddress(from, a.Name, false) != nil
 	}), nil
 }
 
 // revisionOf is a hash and no counter, so that it follows a change of who may trade, and tells nothing of the others.
-func revisionOf(authors []decide.Author) string {
+func revisionOf(authors []pattern.Author) string {
 	sum := sha256.New()
 	for _, a := range authors {
 		_, _ = fmt.Fprintf(sum, "%s %x\n", a.Name, a.Revision)
@@ -68,7 +68,7 @@ func revisionOf(authors []decide.Author) string {
 	return fmt.Sprintf("%x", sum.Sum(nil)[:16])
 }
 
-func (s *Service) patternPage(authors []decide.Author, wanted map[string]bool, after string) (payload.Page, error) {
+func (s *Service) patternPage(authors []pattern.Author, wanted map[string]bool, after string) (payload.Page, error) {
 	state := s.runner.State()
 	lastAuthor, lastName, _ := strings.Cut(after, "/")
 	var p pager
@@ -78,11 +78,11 @@ func (s *Service) patternPage(authors []decide.Author, wanted map[string]bool, a
 		} else if string(author.Name) > lastAuthor {
 			lastName = ""
 		}
-		for _, name := range decide.PatternNames(state, author.Name, lastName) {
+		for _, name := range pattern.Names(state, author.Name, lastName) {
 			if len(wanted) > 0 && !wanted[name] {
 				continue
 			}
-			pattern, err := decide.Pattern(state, author.Name, name)
+			pattern, err := pattern.Get(state, author.Name, name)
 			if err != nil {
 				return payload.Page{}, err
 			} else if pattern.Source == "" { // removed just now

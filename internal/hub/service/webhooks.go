@@ -3,12 +3,14 @@ package service
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/hub/webhook"
+	"github.com/synservice/synservice/internal/hub/webhook/sender"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/deadletter"
 	"github.com/synservice/synservice/internal/wire/payload"
@@ -22,8 +24,8 @@ const (
 	Undelivered    rpc.Question[payload.ListRequest, payload.Page] = "undelivered"
 )
 
-func (s *Service) sender() *webhook.Sender {
-	return &webhook.Sender{
+func (s *Service) sender() *sender.Sender {
+	return &sender.Sender{
 		Source: "/synservice/" + s.Namespace.String(),
 		State:  func() *machine.State { return s.runner.State() },
 		Result: func(name agreement.Party, id string, key agreement.Key) ([]byte, error) {
@@ -75,7 +77,7 @@ func (s *Service) changeWebhooks(ctx context.Context, _ agreement.Party, command
 
 func (s *Service) listWebhooks(ctx context.Context, _ agreement.Party, _ struct{}) ([]webhook.Listed, error) {
 	_ = s.freshen(ctx)
-	return webhook.Hooks(s.runner.State())
+	return webhook.Hooks(s.runner.State(), time.Now())
 }
 
 func (s *Service) undelivered(ctx context.Context, _ agreement.Party, request payload.ListRequest) (payload.Page, error) {

@@ -1,5 +1,5 @@
-// Package webhook posts results to URLs that the operator has set. Each delivery is an entry of the service's
-// state machine, so that its attempts and their times outlast any restart.
+// Package webhook is the part of the hub's state machine that keeps webhooks and schedules their deliveries.
+// Each delivery is an entry, so its attempts and their times outlast any restart. Package sender does the posting.
 package webhook
 
 import (
@@ -14,6 +14,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/hub/entries"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
@@ -21,12 +22,12 @@ import (
 const (
 	// MaxHooks keeps all deliveries of the largest result inside one commit.
 	MaxHooks = 256
-	// Kind is the prefix of the kinds of work that Sender does.
+	// Kind, followed by a hook's name, is the kind of the work that posts to it.
 	Kind = "webhook/"
-	// feedFailed lists deliveries as they were given up.
-	feedFailed = "UNDELIVERED"
-	// maxRetryAfter bounds what a receiver can ask for. It is the longest of our own pauses.
-	maxRetryAfter = 24 * time.Hour
+	// feedFailed lists a delivery each time that it is given up.
+	feedFailed      = "UNDELIVERED"
+	maxCommandBytes = 16 << 10
+	maxErrorBytes   = 200
 )
 
 // pauses are the waits after each failed attempt: three days in all.
@@ -35,52 +36,56 @@ var pauses = []time.Duration{
 	2 * time.Hour, 5 * time.Hour, 10 * time.Hour, 14 * time.Hour, 20 * time.Hour, 24 * time.Hour,
 }
 
-// A Hook is where one party's or listener's results go.
+// A Hook is where one party's or listener's results are posted.
 type Hook struct {
 	URL    string `json:"url" cbor:"1,keyasint"`
 	Secret string `json:"secret" cbor:"2,keyasint"`
-	// EveryRule also gives a listener the results under other rules than all.
+	// EveryRule gives a listener the results under every rule. By default it gets only those under rule all.
 	EveryRule bool `json:"every_rule,omitzero" cbor:"3,keyasint,omitempty"`
 	// Final leaves out the results that are not [agreement.Terms.Final].
 	Final bool `json:"final,omitzero" cbor:"4,keyasint,omitempty"`
 
-	// Since is when it was last set or resumed. An answer to an earlier attempt cannot stop or pause it.
+	// Since is when the hook was last set or resumed. The answer to an earlier attempt cannot stop or pause it.
 	Since codec.Time `json:"-" cbor:"5,keyasint,omitempty"`
-	// Stopped means that the receiver has answered 410. Nothing is posted until the operator says so.
+	// Stopped means that the receiver has answered 410. Nothing is posted until the operator resumes the hook.
 	Stopped bool `json:"-" cbor:"6,keyasint,omitempty"`
 	// PausedUntil ends the pause that an overloaded receiver has asked for.
 	PausedUntil codec.Time `json:"-" cbor:"7,keyasint,omitempty"`
 }
 
 func (h *Hook) wants(name agreement.Party, t agreement.Terms) bool {
-	return (h.EveryRule || t.Rule == agreement.All || slices.Contains(t.Parties, name)) && (!h.Final || t.Final())
+	ruleFits := h.EveryRule || t.Rule == agreement.All || slices.Contains(t.Parties, name)
+	return ruleFits && (!h.Final || t.Final())
 }
 
-func (h *Hook) withholds(now time.Time) bool { return h.Stopped || now.Before(h.PausedUntil.Time()) }
+// Suspended reports whether the hook is stopped or paused.
+func (h *Hook) Suspended(now time.Time) bool { return h.Stopped || now.Before(h.PausedUntil.Time()) }
 
+// A delivery is one result on its way to one hook.
 type delivery struct {
-	Attempts  int    `cbor:"1,keyasint,omitempty"` // since it was last sent again
-	Total     int    `cbor:"2,keyasint,omitempty"`
+	Attempts  int    `cbor:"1,keyasint,omitempty"` // since the operator last asked for a retry
+	Total     int    `cbor:"2,keyasint,omitempty"` // all attempts
 	Error     string `cbor:"3,keyasint,omitempty"`
 	Delivered bool   `cbor:"4,keyasint,omitempty"`
-	// Withheld counts the attempts that a stopped hook has prevented, so that each listing in feedFailed has another value.
-	Withheld int `cbor:"5,keyasint,omitempty"`
+	// Skipped counts the attempts that a stopped hook has prevented. With it, a delivery never appears twice in
+	// feedFailed with the same value, which is how Failures recognises its latest appearance.
+	Skipped int `cbor:"5,keyasint,omitempty"`
 }
 
 // A Verb says what a Command does.
 type Verb string
 
-// The verbs.
+// The first four verbs are the operator's, and the last two the sender's.
 const (
 	Set      Verb = "set"
 	Remove   Verb = "remove"
 	Retry    Verb = "retry"
 	Resume   Verb = "resume" // ends a hook's stop or pause
-	answered Verb = "answered"
-	withheld Verb = "withheld" // the attempt was not made, because the hook had been stopped or paused
+	Answered Verb = "answered"
+	Skipped  Verb = "withheld" // the attempt was not made, because the hook had been stopped or paused
 )
 
-// A Command is the operator's, or the answer to an attempt. Only the hub can write one.
+// A Command is an instruction from the operator, or the report of an attempt. Only the hub can write one.
 type Command struct {
 	Verb Verb            `json:"webhook"`
 	Name agreement.Party `json:"name"`
@@ -92,64 +97,50 @@ type Command struct {
 	Gone    bool          `json:"gone,omitzero"` // no further attempt can help
 
 	RetryAfter int `json:"retry_after,omitzero"` // in seconds
-	// Stop and Pause apply to the whole hook, if it has not changed since HookSince.
+	// Stop and Pause apply to the whole hook, if its Since is still HookSince.
 	Stop      bool       `json:"stop,omitzero"`
 	Pause     bool       `json:"pause,omitzero"`
 	HookSince codec.Time `json:"hook_since,omitzero"`
 }
 
-const (
-	hookGroup     = "\x05"
-	deliveryGroup = "\x06"
-)
-
 func hookKey(name agreement.Party) machine.Key {
-	return machine.Key{Group: hookGroup, Name: string(name)}
+	return machine.Key{Group: entries.Hooks, Name: string(name)}
 }
 
 func deliveryKey(name agreement.Party, key agreement.Key) machine.Key {
-	return machine.Key{Group: deliveryGroup + string(key), Name: string(name)}
+	return machine.Key{Group: entries.Deliveries + string(key), Name: string(name)}
 }
 
-// idKey holds an agreement's id once, however many deliveries need it to find their result.
-func idKey(key agreement.Key) machine.Key { return machine.Key{Group: "\x07" + string(key)} }
-
-var countKey = machine.Key{Group: "\x08"}
-
-// IsDelivery tells the entries that Expire takes.
-func IsDelivery(key machine.Key) bool { return strings.HasPrefix(key.Group, deliveryGroup) }
-
-func get[T any](tx *machine.Tx, key machine.Key) (*T, machine.Entry) {
-	entry, ok := tx.Get(key)
-	if !ok || len(entry.Value) == 0 {
-		return nil, entry
-	}
-	v, err := codec.Decode[T](entry.Value)
-	tx.Fail(err)
-	return v, entry
+// idKey is where an agreement's id is stored once for all of its deliveries, which need it to find the result.
+func idKey(key agreement.Key) machine.Key {
+	return machine.Key{Group: entries.DeliveryIDs + string(key)}
 }
 
-// Enqueue starts a result's delivery to a recipient, if that has a hook and would be shown it.
+// IsDelivery reports whether an entry is a delivery.
+func IsDelivery(key machine.Key) bool { return strings.HasPrefix(key.Group, entries.Deliveries) }
+
+// Enqueue starts a result's delivery to a recipient, if that has a hook which wants it.
 func Enqueue(tx *machine.Tx, name agreement.Party, terms agreement.Terms, key agreement.Key) {
 	if _, set := tx.GetOpen(hookKey(name)); !set {
 		return
 	}
-	if hook, _ := get[Hook](tx, hookKey(name)); hook == nil || !hook.wants(name, terms) {
+	if hook, _ := entries.Get[Hook](tx, hookKey(name)); !hook.wants(name, terms) {
 		return
 	}
 	if _, known := tx.Get(idKey(key)); !known {
 		tx.Put(idKey(key), machine.Entry{Value: []byte(terms.ID), Closed: true})
 	}
-	attempt(tx, deliveryKey(name, key), &delivery{})
+	schedule(tx, deliveryKey(name, key), &delivery{})
 }
 
-// attempt asks for a post. If the hook withholds it, the delivery is listed as failed, so that the operator can send it again.
-func attempt(tx *machine.Tx, key machine.Key, d *delivery) {
-	switch hook, _ := get[Hook](tx, hookKey(agreement.Party(key.Name))); {
-	case hook == nil || !hook.withholds(tx.Now()):
+// schedule asks for a delivery's next attempt. If the hook is paused, that waits. If the hook is stopped, the delivery
+// is given up, and the operator can retry it.
+func schedule(tx *machine.Tx, key machine.Key, d *delivery) {
+	switch hook, _ := entries.Get[Hook](tx, hookKey(agreement.Party(key.Name))); {
+	case !hook.Suspended(tx.Now()):
 		tx.Put(key, machine.Entry{Value: codec.Encode(d), Work: machine.Work{Kind: Kind + key.Name, ID: fmt.Sprint(d.Total)}})
 	case hook.Stopped:
-		d.Error, d.Withheld = "not posted, since the receiver has answered 410 Gone", d.Withheld+1
+		d.Error, d.Skipped = "not posted, since the receiver has answered 410 Gone", d.Skipped+1
 		tx.Put(key, machine.Entry{Value: codec.Encode(d), Closed: true}, feedFailed)
 	default:
 		d.Error = cmp.Or(d.Error, "not posted yet, since the receiver has asked for a pause")
@@ -157,83 +148,84 @@ func attempt(tx *machine.Tx, key machine.Key, d *delivery) {
 	}
 }
 
-// Expire makes the next attempt.
+// Expire ends a delivery's wait.
 func Expire(tx *machine.Tx, key machine.Key) {
-	if d, _ := get[delivery](tx, key); d != nil {
-		attempt(tx, key, d)
-	}
+	d, _ := entries.Get[delivery](tx, key)
+	schedule(tx, key, d)
 }
 
-// Step obeys a command.
+// Step applies a [Command].
 func Step(tx *machine.Tx, data []byte) error {
 	var c Command
-	if json.Unmarshal(data, &c) != nil || len(data) > 1<<14 { // the error could quote a secret
+	if json.Unmarshal(data, &c) != nil || len(data) > maxCommandBytes { // the decoder's error could quote a secret
 		return errors.New("this is no command for a webhook")
 	}
 	key := deliveryKey(c.Name, c.Key)
-	switch d, entry := get[delivery](tx, key); {
-	case c.Verb == Set && c.Hook != nil || c.Verb == Remove:
-		return change(tx, c)
+	entry, _ := tx.Get(key)
+	posting := entry.Work.Kind != ""
+	switch d, found := entries.Get[delivery](tx, key); {
+	case c.Verb == Set && c.Hook != nil, c.Verb == Remove:
+		return setOrRemove(tx, c)
 	case c.Verb == Resume:
 		updateHook(tx, c.Name, func(h *Hook) { h.Since, h.Stopped, h.PausedUntil = codec.At(tx.Now()), false, 0 })
-	case d == nil || d.Delivered:
-	case c.Verb == Retry && entry.Work.Kind == "":
+	case !found || d.Delivered:
+	case c.Verb == Retry && !posting:
 		d.Attempts = 0
-		attempt(tx, key, d)
-	case entry.Work.Kind == "" || c.Attempt != d.Total:
-	case c.Verb == withheld:
-		attempt(tx, key, d)
-	case c.Verb == answered:
-		settle(tx, key, d, c)
+		schedule(tx, key, d)
+	case !posting || c.Attempt != d.Total: // a repeated report
+	case c.Verb == Skipped:
+		schedule(tx, key, d)
+	case c.Verb == Answered:
+		recordAttempt(tx, key, d, c)
 	}
 	return nil
 }
 
 func updateHook(tx *machine.Tx, name agreement.Party, update func(*Hook)) {
-	if hook, _ := get[Hook](tx, hookKey(name)); hook != nil {
+	if hook, found := entries.Get[Hook](tx, hookKey(name)); found {
 		update(hook)
-		tx.Put(hookKey(name), machine.Entry{Value: codec.Encode(hook)})
+		entries.Put(tx, hookKey(name), hook)
 	}
 }
 
-func change(tx *machine.Tx, c Command) error {
-	count, _ := get[int](tx, countKey)
-	if count == nil {
-		count = new(int)
-	}
-	if old, _ := get[Hook](tx, hookKey(c.Name)); old != nil {
+func setOrRemove(tx *machine.Tx, c Command) error {
+	countKey := machine.Key{Group: entries.HookCount}
+	count, _ := entries.Get[int](tx, countKey)
+	if _, replaced := tx.GetOpen(hookKey(c.Name)); replaced {
 		*count--
 	}
-	if c.Verb == Set {
-		*count++
-		if *count > MaxHooks {
-			return &agreement.Refusal{Code: agreement.CodeLimit, Message: fmt.Sprintf("a hub has at most %d webhooks: remove one", MaxHooks)}
-		}
-		c.Hook.Since = codec.At(tx.Now())
-		tx.Put(hookKey(c.Name), machine.Entry{Value: codec.Encode(c.Hook)})
-	} else {
+	switch {
+	case c.Verb == Remove:
 		tx.Delete(hookKey(c.Name))
+	case *count >= MaxHooks:
+		return entries.Refusef(agreement.CodeLimit, "a hub has at most %d webhooks: remove one", MaxHooks)
+	default:
+		*count++
+		c.Hook.Since = codec.At(tx.Now())
+		entries.Put(tx, hookKey(c.Name), c.Hook)
 	}
-	tx.Put(countKey, machine.Entry{Value: codec.Encode(count)})
+	entries.Put(tx, countKey, count)
 	return nil
 }
 
-func settle(tx *machine.Tx, key machine.Key, d *delivery, c Command) {
-	asked := time.Duration(c.RetryAfter) * time.Second
+// recordAttempt closes a delivery, gives it up, or sets the time of its next attempt.
+func recordAttempt(tx *machine.Tx, key machine.Key, d *delivery, c Command) {
+	retryAfter := time.Duration(c.RetryAfter) * time.Second
 	if c.Stop || c.Pause {
 		updateHook(tx, c.Name, func(h *Hook) {
 			if h.Since == c.HookSince {
-				h.Stopped, h.PausedUntil = h.Stopped || c.Stop, max(h.PausedUntil, codec.At(tx.Now().Add(asked)))
+				h.Stopped, h.PausedUntil = h.Stopped || c.Stop, max(h.PausedUntil, codec.At(tx.Now().Add(retryAfter)))
 			}
 		})
 	}
-	d.Attempts, d.Total, d.Error, d.Delivered = d.Attempts+1, d.Total+1, text.Clip(text.Line(c.Error), 200), c.Error == ""
-	switch entry := (machine.Entry{Value: codec.Encode(d), Closed: true}); {
+	d.Attempts, d.Total = d.Attempts+1, d.Total+1
+	d.Error, d.Delivered = text.Clip(text.Line(c.Error), maxErrorBytes), c.Error == ""
+	switch value := codec.Encode(d); {
 	case d.Delivered:
-		tx.Put(key, entry)
+		tx.Put(key, machine.Entry{Value: value, Closed: true})
 	case c.Gone || d.Attempts > len(pauses):
-		tx.Put(key, entry, feedFailed)
+		tx.Put(key, machine.Entry{Value: value, Closed: true}, feedFailed)
 	default:
-		tx.Put(key, machine.Entry{Value: entry.Value, Due: tx.Now().Add(max(pauses[d.Attempts-1], asked))})
+		tx.Put(key, machine.Entry{Value: value, Due: tx.Now().Add(max(pauses[d.Attempts-1], retryAfter))})
 	}
 }

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"bytes"
 	"errors"
 	"net/url"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/hub/entries"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
@@ -22,31 +24,35 @@ type Listed struct {
 	PausedUntil time.Time       `json:"paused_until,omitzero"`
 }
 
-// Hooks returns the hooks by name.
-func Hooks(state *machine.State) (list []Listed, err error) {
-	for c := range state.Snapshot(machine.Key{Group: hookGroup}) {
-		if c.Key.Group != hookGroup {
-			break
-		}
-		hook, err := codec.Decode[Hook](c.Entry.Value)
+// Hooks lists the hooks by name.
+func Hooks(state *machine.State, now time.Time) (list []Listed, err error) {
+	for c := range entries.After(state, entries.Hooks, "") {
+		h, err := codec.Decode[Hook](c.Entry.Value)
 		if err != nil {
 			return nil, err
 		}
-		// A password, or a token in the query, is not for lists.
-		shown := "(not a URL)"
-		if u, err := url.Parse(hook.URL); err == nil {
-			shown = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+		l := Listed{Name: agreement.Party(c.Key.Name), URL: "(not a URL)", EveryRule: h.EveryRule, Final: h.Final, Stopped: h.Stopped}
+		if u, err := url.Parse(h.URL); err == nil {
+			l.URL = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String() // without a password, or a token in the query
 		}
-		listed := Listed{Name: agreement.Party(c.Key.Name), URL: shown, EveryRule: hook.EveryRule, Final: hook.Final, Stopped: hook.Stopped}
-		if until := hook.PausedUntil.Time(); time.Now().Before(until) {
-			listed.PausedUntil = until
+		if until := h.PausedUntil.Time(); now.Before(until) {
+			l.PausedUntil = until
 		}
-		list = append(list, listed)
+		list = append(list, l)
 	}
 	return list, nil
 }
 
-// A Failure is a result that has not arrived, after an attempt or because its hook is stopped or paused.
+// Find returns the hook with a name, or nil.
+func Find(state *machine.State, name agreement.Party) (*Hook, error) {
+	entry, found, err := state.Get(hookKey(name))
+	if !found {
+		return nil, err
+	}
+	return codec.Decode[Hook](entry.Value)
+}
+
+// A Delivery is the status of one result on its way to one hook.
 type Failure struct {
 	Name     agreement.Party `json:"name"`
 	ID       string          `json:"id"`
@@ -57,60 +63,57 @@ type Failure struct {
 	Next     time.Time       `json:"next,omitzero"`
 }
 
-func keyOf(key machine.Key) agreement.Key {
-	return agreement.Key(strings.TrimPrefix(key.Group, deliveryGroup))
+// ReadDelivery decodes the entry of a delivery that has not arrived, and looks up its agreement's id.
+func ReadDelivery(state *machine.State, c machine.Change) (Failure, error) {
+	key := agreement.Key(strings.TrimPrefix(c.Key.Group, entries.Deliveries))
+	d, decodeErr := codec.Decode[delivery](c.Entry.Value)
+	id, _, err := state.Get(idKey(key))
+	return Failure{
+		Name: agreement.Party(c.Key.Name), ID: string(id.Value), Key: key,
+		Attempts: d.Total, Error: d.Error, GivenUp: c.Entry.Closed, Next: c.Entry.Due,
+	}, errors.Join(decodeErr, err)
 }
 
-func idOf(state *machine.State, key agreement.Key) (string, error) {
-	entry, _, err := state.Get(idKey(key))
-	return string(entry.Value), err
+// HasFailed reports whether a delivery's last attempt has failed, or was prevented because its hook is suspended.
+func HasFailed(entry machine.Entry) bool {
+	d, err := codec.Decode[delivery](entry.Value)
+	return err != nil || d.Error != ""
 }
 
-func failure(state *machine.State, c machine.Change) (Failure, error) {
-	d, err := codec.Decode[delivery](c.Entry.Value)
-	f := Failure{Name: agreement.Party(c.Key.Name), Key: keyOf(c.Key), Attempts: d.Total, Error: d.Error, GivenUp: c.Entry.Closed, Next: c.Entry.Due}
-	if err == nil && f.Error != "" {
-		f.ID, err = idOf(state, f.Key)
-	}
-	return f, err
-}
-
-// Failures calls yield with those that are still being tried, and then with those that were given up, until it returns
-// false. Each comes with the after that leads past it.
-func Failures(state *machine.State, after string, yield func(f Failure, after string) bool) error {
+// Failures yields the failed deliveries that are still being tried, and then those that were given up. Each comes with
+// a cursor, which as after continues the list behind it: "key/name" in the first part, a feed position in the second.
+func Failures(state *machine.State, after string, yield func(d Failure, cursor string) bool) error {
 	position, err := strconv.ParseUint(after, 10, 64)
-	if key, name, inOpen := strings.Cut(after, "/"); inOpen || after == "" {
-		from := deliveryKey(agreement.Party(name), agreement.Key(key))
-		for c := range state.Snapshot(from) {
+	if key, name, open := strings.Cut(after, "/"); open || after == "" {
+		position, err = 0, nil
+		last := deliveryKey(agreement.Party(name), agreement.Key(key))
+		for c := range state.Snapshot(last) {
 			if !IsDelivery(c.Key) {
 				break
+			} else if c.Key == last || !HasFailed(c.Entry) {
+				continue
 			}
-			if f, err := failure(state, c); err != nil || c.Key != from && f.Error != "" && !yield(f, string(f.Key)+"/"+string(f.Name)) {
+			d, err := ReadDelivery(state, c)
+			if err != nil || !yield(d, string(d.Key)+"/"+string(d.Name)) {
 				return err
 			}
 		}
-		err = nil
 	}
 	if err != nil {
 		return err
 	}
 	feedErr := state.Feed(feedFailed, position, func(position uint64, c machine.Change) bool {
-		var now machine.Entry
-		if now, _, err = state.Get(c.Key); err != nil || !now.Closed || string(now.Value) != string(c.Entry.Value) { // it has been sent again since
+		var current machine.Entry
+		current, _, err = state.Get(c.Key)
+		if retried := !current.Closed || !bytes.Equal(current.Value, c.Entry.Value); retried {
 			return err == nil
 		}
-		var f Failure
-		f, err = failure(state, c)
-		return err == nil && yield(f, strconv.FormatUint(position, 10))
+		var d Failure
+		d, err = ReadDelivery(state, c)
+		return err == nil && yield(d, strconv.FormatUint(position, 10))
 	})
 	return errors.Join(err, feedErr)
 }
 
 // GivenUp counts the times that a delivery was given up.
 func GivenUp(state *machine.State) uint64 { return state.FeedLength(feedFailed) }
-
-// HasFailed reports whether a delivery's last attempt has failed.
-func HasFailed(entry machine.Entry) bool {
-	d, err := codec.Decode[delivery](entry.Value)
-	return err == nil && d.Error != ""
-}

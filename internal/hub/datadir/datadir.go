@@ -1,4 +1,6 @@
-package trust
+// Package datadir keeps a copy of the registry in a hub's data folder. The copy lets the broker demand credentials
+// before the log can be read, and lets the operator make changes while the hub is stopped.
+package datadir
 
 import (
 	"errors"
@@ -14,6 +16,9 @@ import (
 
 	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/hub/certs"
+	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 const version = 1
@@ -21,36 +26,36 @@ const version = 1
 // ErrOtherHub means that a folder and a log have different secrets.
 var ErrOtherHub = errors.New("it belongs to another hub than the one in these streams")
 
-// A Folder is a hub's data folder. Its copy of the registry lets the broker demand credentials before the log
-// can be read, and lets the operator make changes while the hub is stopped.
+// A Folder is the path of a hub's data folder.
 type Folder string
 
-// File holds the registry.
+// File returns the path of the registry's file.
 func (f Folder) File() string { return filepath.Join(string(f), "trust.json") }
 
 // Load returns the registry, or nil if the hub has no credentials.
-func (f Folder) Load() (*Registry, error) {
+func (f Folder) Load() (*trust.Registry, error) {
 	data, err := os.ReadFile(f.File())
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	r := new(Registry)
+	r := new(trust.Registry)
 	// The decoder's error could quote a secret.
 	unreadable := json.Unmarshal(data, r) != nil || slices.Contains(r.Members, nil)
 	if r.Version > version {
 		return nil, fmt.Errorf("%s was written by a newer release", f.File())
 	}
 	if _, err := r.Secret.Key(); unreadable || err != nil {
-		return nil, hint.Wrap(fmt.Errorf("%s is damaged", f.File()), "remove it, and start the hub on loopback: it writes the file again from its log")
+		return nil, hint.Wrap(fmt.Errorf("%s is damaged", f.File()),
+			"remove it, and start the hub on loopback: it writes the file again from its log")
 	}
-	slices.SortFunc(r.Members, func(a, b *Member) int { return strings.Compare(string(a.Name), string(b.Name)) })
+	slices.SortFunc(r.Members, func(a, b *trust.Member) int { return strings.Compare(string(a.Name), string(b.Name)) })
 	return r, nil
 }
 
-// Update changes the registry, which it creates if need be. Nothing is written if change fails.
-func (f Folder) Update(change func(r *Registry, created bool) error) (r *Registry, err error) {
+// Update changes the registry under a file lock, and creates it if there is none. Nothing is written if change fails.
+func (f Folder) Update(change func(r *trust.Registry, created bool) error) (r *trust.Registry, err error) {
 	if err := files.MkdirAll(string(f), 0o700); err != nil {
 		return nil, err
 	}
@@ -64,8 +69,8 @@ func (f Folder) Update(change func(r *Registry, created bool) error) (r *Registr
 	}
 	created := r == nil
 	if created {
-		r = &Registry{Version: version}
-		if r.Secret, err = newSecret(); err != nil {
+		r = &trust.Registry{Version: version, Secret: trust.Secret{Seed: keys.New().Seed()}}
+		if r.Secret.CA, r.Secret.CAKey, err = certs.NewCA(); err != nil {
 			return nil, err
 		}
 	}
@@ -79,9 +84,9 @@ func (f Folder) Update(change func(r *Registry, created bool) error) (r *Registr
 	return r, files.WriteSecret(f.File(), data)
 }
 
-// Adopt merges the log's registry into the folder's.
-func (f Folder) Adopt(log *Registry) (*Registry, error) {
-	return f.Update(func(r *Registry, created bool) error {
+// Merge merges the log's registry into the folder's, and returns the result.
+func (f Folder) Adopt(log *trust.Registry) (*trust.Registry, error) {
+	return f.Update(func(r *trust.Registry, created bool) error {
 		if created {
 			r.Secret, r.URL = log.Secret, log.URL
 		} else if r.Secret.Seed != log.Secret.Seed {
@@ -95,7 +100,7 @@ func (f Folder) Adopt(log *Registry) (*Registry, error) {
 	})
 }
 
-// A Note is what a hub tells the commands that work on its folder.
+// A Status is what a hub writes to its folder, for the commands that work there.
 type Note struct {
 	URL       string `json:"url"`
 	Namespace string `json:"namespace"`
@@ -105,21 +110,21 @@ type Note struct {
 	External bool `json:"external,omitzero"`
 }
 
-func (f Folder) note() string { return filepath.Join(string(f), "hub.json") }
+func (f Folder) statusFile() string { return filepath.Join(string(f), "hub.json") }
 
-// Note returns the last note, which is empty if no hub has run here.
-func (f Folder) Note() (n Note) {
-	if data, err := os.ReadFile(f.note()); err == nil {
-		_ = json.Unmarshal(data, &n) // it is only a convenience
+// Status returns the last status, which is empty if no hub has run here.
+func (f Folder) Note() (s Note) {
+	if data, err := os.ReadFile(f.statusFile()); err == nil {
+		_ = json.Unmarshal(data, &s) // it is only a convenience
 	}
-	return n
+	return s
 }
 
-// SetNote replaces the note.
-func (f Folder) SetNote(n Note) error {
-	data, err := json.Marshal(n)
+// SetStatus replaces the status.
+func (f Folder) SetNote(s Note) error {
+	data, err := json.Marshal(s)
 	if err != nil {
 		return err
 	}
-	return files.WriteSecret(f.note(), data)
+	return files.WriteSecret(f.statusFile(), data)
 }

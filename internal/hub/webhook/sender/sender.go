@@ -1,4 +1,5 @@
-package webhook
+// Package sender posts results to webhooks, as CloudEvents that are signed by the rules of Standard Webhooks.
+package sender
 
 import (
 	"bytes"
@@ -9,7 +10,6 @@ import (
 	"io"
 	"math"
 	"net/http"
-	"net/url"
 	"strconv"
 	"sync"
 	"time"
@@ -21,42 +21,45 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/outbound"
-	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/hub/webhook"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
 const (
-	// atOnce bounds the requests to one hook, so that a backlog does not flood it.
-	atOnce = 8
+	// maxConcurrent bounds the requests to one hook, so that a backlog does not flood it.
+	maxConcurrent = 8
 	// timeout is within the 15 to 30 seconds that Standard Webhooks recommends.
 	timeout = 20 * time.Second
+	// maxRetryAfter bounds the pause that a receiver can ask for. It is the longest of our own pauses.
+	maxRetryAfter = 24 * time.Hour
 )
 
 var client = outbound.NewClient(outbound.Transport, timeout)
 
-// A Sender makes the attempts.
+// A Sender makes the attempts that package webhook schedules.
 type Sender struct {
-	// Source is the CloudEvents source.
-	Source string
+	Source string // of the CloudEvents
 	State  func() *machine.State
-	// Result returns a result for a recipient, or nil if that may have it no longer.
+	// Result returns a result for a recipient, or nil if the recipient may no longer have it.
 	Result func(name agreement.Party, id string, key agreement.Key) ([]byte, error)
 
-	slots sync.Map // of *semaphore.Weighted, by name
+	slots sync.Map // a *semaphore.Weighted for each hook's name
 }
 
-// Work makes one attempt, and returns how it went as a command.
+// Work makes one attempt, and returns its report as a [webhook.Command].
 func (s *Sender) Work(ctx context.Context, key machine.Key, entry machine.Entry) ([]byte, error) {
-	slots, _ := s.slots.LoadOrStore(key.Name, semaphore.NewWeighted(atOnce))
-	if err := slots.(*semaphore.Weighted).Acquire(ctx, 1); err != nil {
+	stored, _ := s.slots.LoadOrStore(key.Name, semaphore.NewWeighted(maxConcurrent))
+	slots := stored.(*semaphore.Weighted)
+	if err := slots.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	c, err := s.attempt(ctx, key, entry)
-	if release := func() { slots.(*semaphore.Weighted).Release(1) }; c.Stop || c.Pause {
-		// ctx ends as this answer is being applied. A backlog must not take the slot before it can see the hook's new state.
-		context.AfterFunc(ctx, func() { time.AfterFunc(pauses[0], release) })
+	c, err := s.attempt(ctx, machine.Change{Key: key, Entry: entry})
+	if c.Stop || c.Pause {
+		// ctx ends just before this report is applied. Keep the slot a little longer, so that waiting deliveries see
+		// that the hook is suspended, and do not post.
+		context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, func() { slots.Release(1) }) })
 	} else {
-		release()
+		slots.Release(1)
 	}
 	if err != nil {
 		return nil, err
@@ -64,25 +67,23 @@ func (s *Sender) Work(ctx context.Context, key machine.Key, entry machine.Entry)
 	return json.Marshal(&c, jsontext.AllowInvalidUTF8(true))
 }
 
-func (s *Sender) attempt(ctx context.Context, key machine.Key, entry machine.Entry) (Command, error) {
-	d, err := codec.Decode[delivery](entry.Value)
-	c := Command{Verb: answered, Name: agreement.Party(key.Name), Key: keyOf(key), Attempt: d.Total}
-	id, idErr := idOf(s.State(), c.Key)
-	result, resultErr := s.Result(c.Name, id, c.Key)
-	hookEntry, _, hookErr := s.State().Get(hookKey(c.Name))
-	if err := errors.Join(err, idErr, resultErr, hookErr); err != nil {
+func (s *Sender) attempt(ctx context.Context, work machine.Change) (webhook.Command, error) {
+	d, err := webhook.ReadDelivery(s.State(), work)
+	c := webhook.Command{Verb: webhook.Answered, Name: d.Name, Key: d.Key, Attempt: d.Attempts}
+	result, resultErr := s.Result(d.Name, d.ID, d.Key)
+	hook, hookErr := webhook.Find(s.State(), d.Name)
+	switch err := errors.Join(err, resultErr, hookErr); {
+	case err != nil:
 		return c, err
-	}
-	if result == nil || len(hookEntry.Value) == 0 {
+	case result == nil || hook == nil:
 		c.Error, c.Gone = "the webhook was removed, or its member revoked", true
 		return c, nil
+	case hook.Suspended(time.Now()):
+		c.Verb = webhook.Skipped
+		return c, nil
 	}
-	hook, err := codec.Decode[Hook](hookEntry.Value)
-	if err != nil || hook.withholds(time.Now()) {
-		c.Verb = withheld
-		return c, err
-	}
-	switch status, header, err := s.post(ctx, c.Name, hook, result); {
+	status, header, err := s.post(ctx, d.Name, hook, result)
+	switch {
 	case ctx.Err() != nil:
 		return c, ctx.Err()
 	case err != nil:
@@ -108,17 +109,18 @@ type event struct {
 	Data        jsontext.Value `json:"data"`
 }
 
-func (s *Sender) post(ctx context.Context, name agreement.Party, hook *Hook, result []byte) (int, http.Header, error) {
+func (s *Sender) post(ctx context.Context, name agreement.Party, hook *webhook.Hook, result []byte) (int, http.Header, error) {
 	r, parseErr := agreement.ParseResult(result)
 	signer, signerErr := standardwebhooks.NewWebhook(hook.Secret)
 	if err := errors.Join(parseErr, signerErr); err != nil {
 		return 0, nil, err
 	}
-	e := event{"1.0", "result_" + string(r.Key), s.Source, "synservice.result.v1", r.ID, r.DecidedAt, "application/json", r.Outcomes[name].Traceparent, result}
-	// A recipient without a trace of its own joins the first party's that has one.
+	// A recipient without a trace of its own continues that of the first party that has one.
+	trace := r.Outcomes[name].Traceparent
 	for _, party := range r.Parties {
-		e.Traceparent = cmp.Or(e.Traceparent, r.Outcomes[party].Traceparent)
+		trace = cmp.Or(trace, r.Outcomes[party].Traceparent)
 	}
+	e := event{"1.0", "result_" + string(r.Key), s.Source, "synservice.result.v1", r.ID, r.DecidedAt, "application/json", trace, result}
 	body, err := json.Marshal(&e, jsontext.PreserveRawStrings(true))
 	now := time.Now()
 	signature, signErr := signer.Sign(e.ID, now, body)
@@ -130,14 +132,12 @@ func (s *Sender) post(ctx context.Context, name agreement.Party, hook *Hook, res
 	request.Header.Set(standardwebhooks.HeaderWebhookID, e.ID)
 	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
 	request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
-	if e.Traceparent != "" {
-		request.Header.Set("traceparent", e.Traceparent)
+	if trace != "" {
+		request.Header.Set("traceparent", trace)
 	}
 	response, err := client.Do(request)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return 0, nil, failed.Err // the whole error repeats the URL, which may hold a token
-	} else if err != nil {
-		return 0, nil, err
+	if err != nil {
+		return 0, nil, errors.Unwrap(err) // always a *url.Error, whose text repeats the URL, which may hold a token
 	}
 	_, _ = io.CopyN(io.Discard, response.Body, 1<<16) // so that the connection can be used again
 	_ = response.Body.Close()
