@@ -27,19 +27,23 @@ func TestOneIDWithTwoCounterpartsAndInBothDirections(t *testing.T) {
 	s.run(0, send("globex", "seller"))
 
 	reconcile := func(code int, rows, flags string) *process {
-		s.write("books.csv", "id,status,party\n"+rows)
+		s.write("books.csv", "id,status,party,from\n"+rows)
 		return s.run(code, "partner reconcile books.csv --check"+seller+flags)
 	}
 	reconcile(3, "PO-1,done,\n", "").prints("too few rows", "3A4 from buyer to seller", "3A4 from globex to seller")
 	reconcile(3, "PO-1,done,buyer\n", "").prints("not in the file: 3A4 from globex to seller")
 	reconcile(0, "PO-1,done,\n", " --with globex")
 	reconcile(0, "PO-1,done,\nPO-1,done,buyer\n", "")
+	reconcile(0, "PO-1,done,globex\nPO-1,done,buyer\n", " --with buyer").says("outside --with, --pip and --from: 1", "compared: 1")
+	reconcile(1, "", " --with buyerr").says("select no conversation")
+	reconcile(1, "M\xfcller,done\n", " --encoding us-ascii").says("line 2", "not text in the file's encoding")
 	s.run(4, says("seller", "success", "PO-1", "globex")+" --wait 0")
 	reconcile(0, "PO-1,done,buyer\n", " --pip 3A4 --with buyer")
 
 	s.run(0, send("seller", "buyer"))
 	reconcile(3, "PO-1,done,buyer\n", " --with buyer")
 	reconcile(0, "PO-1,done,buyer\n", " --with buyer --from seller")
+	reconcile(0, "PO-1,done,buyer,buyer\nPO-1,done,buyer,seller\n", " --from seller").says("outside --with, --pip and --from: 1")
 
 	const document = "partner status PO-1 --document request" + seller
 	s.run(1, document).says("3 conversations", "3A4 from globex to seller", "--with")

@@ -3,14 +3,16 @@ package partnercmd
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/charset"
+	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/documents"
@@ -34,7 +36,8 @@ func (p *program) reconcile() *cobra.Command {
 		Long: `Compare a CSV export of ids and statuses with the results, and list the differences.
 
 The file needs the columns id and status. One row accounts for one conversation.
-Columns named party and pip tell apart conversations with one id.
+Columns named party, pip and from distinguish conversations that have one id.
+Rows that --with, --pip and --from exclude are skipped.
 A success that was reported as invalid with PIP 0A1 should be booked as a failure.`,
 		Example: "  partner reconcile orders.csv --party seller --pip 3A4 --success confirmed --failure void",
 		Args:    cli.Args("FILE"),
@@ -56,7 +59,8 @@ A success that was reported as invalid with PIP 0A1 should be booked as a failur
 
 func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string) (err error) {
 	if f.encoding != "" {
-		if f.Encoding, err = htmlindex.Get(f.encoding); err != nil {
+		f.Encoding = charset.Lookup(f.encoding)
+		if f.Encoding == nil {
 			return cli.Usagef("unknown --encoding %.40q: use a name such as windows-1252, iso-8859-2 or shift_jis", f.encoding)
 		}
 	}
@@ -78,14 +82,23 @@ func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string
 		return err
 	}
 	defer s.Close()
-	facts, err := s.facts(cmd.Context(), f.only, bookings)
+	if strings.EqualFold(strings.TrimSpace(f.only.With), string(s.party)) {
+		f.only.With = "" // we are a party to everything, whatever a row's party column says
+	}
+	records, err := s.records(cmd.Context(), f.only, bookings)
 	if err != nil {
 		return err
 	}
-	differences := slices.DeleteFunc(reconcile.Compare(bookings, facts), func(d reconcile.Difference) bool { return f.partial && d.Kind == reconcile.NotBooked })
-	defer cmd.PrintErrf("rows compared: %d; differences: %d\n", len(bookings), len(differences))
+	report := reconcile.Compare(bookings, records, f.only)
+	differences := slices.DeleteFunc(report.Differences, func(d reconcile.Difference) bool {
+		return f.partial && d.Kind == reconcile.NotBooked
+	})
+	if report.Outside > 0 {
+		cmd.PrintErrf("rows skipped as outside --with, --pip and --from: %d\n", report.Outside)
+	}
+	defer cmd.PrintErrf("rows compared: %d; differences: %d\n", len(bookings)-report.Outside, len(differences))
 	if len(differences) == 0 {
-		return nil
+		return checkSelection(f.only, records)
 	}
 	out := cli.NewListing(cmd, p.JSON, []string{"LINE", "ID", "BOOKED", "RESULT", "DETAIL"}, func(d reconcile.Difference) []string {
 		return []string{strings.TrimPrefix(fmt.Sprint(d.Line), "0"), d.ID, cmp.Or(d.Booked, "-"), cmp.Or(string(d.State), "-"), text.Clip(d.Detail, 400)}
@@ -101,8 +114,19 @@ func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string
 	return cli.ExitFailure
 }
 
-// facts returns the party's conversations, its other results, and its open agreements among the bookings.
-func (s session) facts(ctx context.Context, only protocol.Selector, bookings []reconcile.Booking) (facts []reconcile.Fact, err error) {
+// checkSelection keeps a mistyped flag from passing for books without a difference.
+func checkSelection(only protocol.Selector, records []reconcile.Record) error {
+	if only == (protocol.Selector{}) || slices.ContainsFunc(records, func(r reconcile.Record) bool { return !r.Excluded }) {
+		return nil
+	}
+	err := errors.New("--with, --pip and --from select no conversation or agreement, so nothing was compared")
+	return hint.Wrap(err, `check their spelling against "partner list"`)
+}
+
+// records returns the party's conversations, its other results, and its open agreements among the bookings.
+func (s session) records(
+	ctx context.Context, only protocol.Selector, bookings []reconcile.Booking,
+) (records []reconcile.Record, err error) {
 	ledger, err := s.ledger(ctx)
 	if err != nil {
 		return nil, err
@@ -112,10 +136,10 @@ func (s session) facts(ctx context.Context, only protocol.Selector, bookings []r
 			return nil, err
 		}
 		// A notification of failure has the id of what it is about, and is booked nowhere.
-		if ref := protocol.Ref(c.Ref); only.Selects(ref) && (c.PIP != protocol.FailurePIP || only.PIP != "") {
-			facts = append(facts, reconcile.Fact{
-				ID: c.ID, With: []agreement.Party{c.With}, PIP: c.PIP, Label: ref.Label(),
-				State: c.State, Reason: cmp.Or(c.Reason, c.Awaiting), Reported: c.Reported,
+		if ref := protocol.Ref(c.Ref); c.PIP != protocol.FailurePIP || only.PIP != "" && only.Selects(ref) {
+			records = append(records, reconcile.Record{
+				ID: c.ID, With: []agreement.Party{c.With}, PIP: c.PIP, From: ref.Initiator, Label: ref.Label(),
+				State: c.State, Reason: cmp.Or(c.Reason, c.Awaiting), Reported: c.Reported, Excluded: !only.Selects(ref),
 			})
 		}
 	}
@@ -125,14 +149,16 @@ func (s session) facts(ctx context.Context, only protocol.Selector, bookings []r
 	}
 	defer client.Close()
 	add := func(a agreement.Status, reason string, optional bool) {
-		fact := reconcile.Fact{ID: a.ID, With: a.Parties, State: a.State, Reason: reason, Optional: optional}
-		fact.Label = strings.TrimSpace(text.Join(a.Parties, ", ") + " " + a.Scope)
+		r := reconcile.Record{
+			ID: a.ID, With: a.Parties, Label: strings.TrimSpace(text.Join(a.Parties, ", ") + " " + a.Scope),
+			State: a.State, Reason: reason, Optional: optional, Excluded: !only.SelectsTerms(a.Terms),
+		}
 		ref, _, _, isSync := protocol.ParseScope(a.Terms)
 		if isSync {
-			fact.PIP, fact.Label = ref.PIP, ref.Label()
+			r.PIP, r.From, r.Label = ref.PIP, ref.Initiator, ref.Label()
 		}
-		if only.SelectsTerms(a.Terms) && (!isSync || !slices.Contains(a.Parties, s.party)) {
-			facts = append(facts, fact)
+		if !isSync || !slices.Contains(a.Parties, s.party) {
+			records = append(records, r)
 		}
 	}
 	for item, err := range client.Results(ctx, 0) {
@@ -147,13 +173,8 @@ func (s session) facts(ctx context.Context, only protocol.Selector, bookings []r
 		}
 	}
 	// No feed has the open agreements, so they are looked up for the rows that nothing else accounts for.
-	asked := map[string]bool{}
-	for _, d := range reconcile.Compare(bookings, facts) {
-		if asked[d.ID] || d.Kind != reconcile.Unknown && d.Kind != reconcile.Twice {
-			continue
-		}
-		asked[d.ID] = true
-		list, err := client.Status(ctx, d.ID)
+	for id := range reconcile.Compare(bookings, records, only).Unmatched {
+		list, err := client.Status(ctx, id)
 		if err != nil {
 			return nil, err
 		}
@@ -163,5 +184,5 @@ func (s session) facts(ctx context.Context, only protocol.Selector, bookings []r
 			}
 		}
 	}
-	return facts, nil
+	return records, nil
 }

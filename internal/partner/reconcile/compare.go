@@ -1,53 +1,24 @@
 package reconcile
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/pip"
+	"github.com/synservice/synservice/internal/exchange/protocol"
 )
 
-// A Fact is the state of a conversation or an agreement.
-type Fact struct {
-	ID     string
-	With   []agreement.Party
-	PIP    pip.Code // empty for a plain agreement
-	State  agreement.State
-	Reason string
-	// Reported is why a success was reported as invalid with PIP 0A1.
-	Reported string
-	// Label tells it from others with its id, for people.
-	Label string
-	// Optional means that the books need not have it, although it is a success.
-	Optional bool
-}
-
-// due is the state that the books should have.
-func (f Fact) due() agreement.State {
-	if f.Reported != "" {
-		return agreement.StateFailure
-	}
-	return f.State
-}
-
-func (f Fact) detail() string {
-	if f.Reported != "" {
-		return "reported with 0A1: " + f.Reported
-	}
-	return f.Reason
-}
-
-// A Kind tells programs how a booking and a fact differ.
+// A Kind says how the books differ from the records, for programs.
 type Kind string
 
-// The kinds.
+// The kinds of difference.
 const (
 	Differs   Kind = "differs"
-	Unknown   Kind = "unknown"   // the file has an id that nobody has used
-	Ambiguous Kind = "ambiguous" // several facts have the id, and not all are as booked
+	Unknown   Kind = "unknown"   // no record fits the row
+	Ambiguous Kind = "ambiguous" // the row fits several records, and it matters which is meant
 	NotBooked Kind = "not-booked"
 	Twice     Kind = "booked-twice"
 )
@@ -62,86 +33,148 @@ type Difference struct {
 	Detail string          `json:"detail,omitempty"`
 }
 
-func (b Booking) means(f Fact) bool {
-	return (b.PIP == "" || same(b.PIP)(string(f.PIP))) &&
-		(b.Party == "" || slices.ContainsFunc(f.With, func(p agreement.Party) bool { return same(b.Party)(string(p)) }))
+// A Report is the result of a comparison.
+type Report struct {
+	// Differences are in the file's order, followed by the successes that the file lacks.
+	Differences []Difference
+	// Outside counts the rows that were skipped because they are outside the selection.
+	Outside int
+	// Unmatched has the ids of the rows that may be inside the selection, and got no record.
+	Unmatched map[string]bool
 }
 
-// Compare returns the differences in the file's order, and then the successes that the file lacks.
-// One row accounts for one fact.
-func Compare(bookings []Booking, facts []Fact) (differences []Difference) {
-	byNumber := map[string]string{}
-	for _, f := range facts {
-		byNumber[strings.TrimLeft(f.ID, "0")] = f.ID
+type comparison struct {
+	matching
+	bookings []Booking
+	records  []Record
+	knownIDs map[string]string // the records' ids, by themselves and by their form without leading zeros
+	surplus  map[string]bool   // the ids that have more rows than records
+	mixed    map[string]bool   // the ids with a row that fits records both inside and outside the selection
+}
+
+// Compare finds the differences between the books and the records. One row accounts for one record.
+// A row is skipped if it fits only excluded records, or if its own columns contradict the selection.
+func Compare(bookings []Booking, records []Record, only protocol.Selector) Report {
+	c := comparison{match(bookings, records), bookings, records, map[string]string{}, map[string]bool{}, map[string]bool{}}
+	for _, r := range records {
+		short := strings.TrimLeft(r.ID, "0")
+		c.knownIDs[short] = cmp.Or(c.knownIDs[short], r.ID)
+		c.knownIDs[r.ID] = r.ID
 	}
-	m, surplus := match(bookings, facts)
-	rivals := map[int][]int{} // by fact: those that a row cannot tell from it
 	for row, b := range bookings {
-		meant := m.meant[row]
-		d := Difference{Kind: Differs, ID: b.ID, Line: b.Line, Booked: b.Status}
-		if len(meant) == 0 {
-			d.Kind, d.Detail = Unknown, explainUnknown(b.ID, byNumber[b.ID])
-			differences = append(differences, d)
-			continue
+		if len(c.selected[row]) > 0 {
+			c.surplus[b.ID] = c.surplus[b.ID] || c.unmatched[row]
+			c.mixed[b.ID] = c.mixed[b.ID] || len(c.excluded[row]) > 0
 		}
-		for _, i := range meant {
-			if len(meant) > len(rivals[i]) {
-				rivals[i] = meant
-			}
-		}
-		first := facts[meant[0]]
-		if surplus[row] {
-			differences = append(differences, Difference{
-				Kind: Twice, ID: b.ID, Line: b.Line, Booked: b.Status, State: first.State,
-				Detail: fmt.Sprintf("booked twice: also in line %d", bookings[m.rowOf[meant[0]]].Line),
-			})
-		}
-		switch {
-		case slices.ContainsFunc(meant, func(i int) bool { return facts[i].due() != first.due() }):
-			d.Kind = Ambiguous
-			d.Detail = fmt.Sprintf("%d with this id have ended differently (%s): %s", len(meant), labels(facts, meant), tellApart)
-		case first.due() == b.State:
-			continue
-		default:
-			d.State, d.Detail = first.State, first.detail()
-		}
-		differences = append(differences, d)
 	}
-	for i, f := range facts {
-		if _, booked := m.rowOf[i]; booked || !f.needsRow() {
+	report := Report{Unmatched: map[string]bool{}}
+	for row, b := range bookings {
+		if c.unmatched[row] && !b.contradicts(only) {
+			report.Unmatched[b.ID] = true
+		}
+		if len(c.selected[row]) == 0 && (len(c.excluded[row]) > 0 || b.contradicts(only)) {
+			report.Outside++
 			continue
 		}
-		d := Difference{Kind: NotBooked, ID: f.ID, State: f.State, Detail: strings.TrimSuffix("agreed, and not in the file: "+f.Label, ": ")}
-		if list := rivals[i]; len(list) > 1 {
-			d.Detail = fmt.Sprintf("%d have this id (%s), and the file has too few rows for them: %s", len(list), labels(facts, list), tellApart)
-		}
-		differences = append(differences, d)
+		report.Differences = append(report.Differences, c.compareRow(row)...)
+	}
+	report.Differences = append(report.Differences, c.notBooked()...)
+	return report
+}
+
+func (b Booking) contradicts(only protocol.Selector) bool {
+	differ := func(cell, flag string) bool { return flag != "" && !allows(cell, flag) }
+	return differ(b.Party, only.With) || differ(b.PIP, only.PIP) || differ(b.From, only.From)
+}
+
+func (c comparison) compareRow(row int) (differences []Difference) {
+	b, candidates := c.bookings[row], c.candidates(row)
+	add := func(kind Kind, state agreement.State, detail string) []Difference {
+		return append(differences, Difference{Kind: kind, ID: b.ID, Line: b.Line, Booked: b.Status, State: state, Detail: detail})
+	}
+	if len(candidates) == 0 {
+		return add(Unknown, "", explainUnknown(b.ID, c.knownIDs[b.ID]))
+	}
+	// Surplus rows may be bookings of excluded records, and then any row that fits one of those is in doubt.
+	if c.surplus[b.ID] && len(c.excluded[row]) > 0 {
+		const format = "%d have this id (%s), and this row may be outside the selection: %s"
+		return add(Ambiguous, "", c.describe(format, slices.Concat(candidates, c.excluded[row])))
+	}
+	first := c.records[candidates[0]]
+	if c.unmatched[row] && !c.mixed[b.ID] {
+		differences = add(Twice, first.State, fmt.Sprintf("booked twice: also in line %d", c.bookings[c.rowOf[candidates[0]]].Line))
+	}
+	switch {
+	case slices.ContainsFunc(candidates, func(i int) bool { return c.records[i].expected() != first.expected() }):
+		return add(Ambiguous, "", c.describe("%d with this id have ended differently (%s): %s", candidates))
+	case first.expected() != b.State:
+		return add(Differs, first.State, first.detail())
 	}
 	return differences
 }
 
-const tellApart = "add the columns party and pip, or pass --with, --pip and --from"
+func (c comparison) notBooked() (differences []Difference) {
+	alike := map[int][]int{} // by record: the most records that some row fits along with it
+	for _, fitting := range c.selected {
+		for _, i := range fitting {
+			if len(fitting) > len(alike[i]) {
+				alike[i] = fitting
+			}
+		}
+	}
+	for i, r := range c.records {
+		if _, booked := c.rowOf[i]; booked || !r.needsRow() {
+			continue
+		}
+		detail := strings.TrimSuffix("agreed, and not in the file: "+r.Label, ": ")
+		if len(alike[i]) > 1 {
+			detail = c.describe("%d have this id (%s), and the file has too few rows for them: %s", alike[i])
+		}
+		differences = append(differences, Difference{Kind: NotBooked, ID: r.ID, State: r.State, Detail: detail})
+	}
+	return differences
+}
 
 // maxLabels keeps a line short when hundreds of counterparts use one id.
 const maxLabels = 5
 
-func labels(facts []Fact, indexes []int) string {
-	var list []string
+// describe formats the number of some records, their labels, and advice on how to distinguish them.
+func (c comparison) describe(format string, indexes []int) string {
+	var labels, columns []string
 	for _, i := range indexes[:min(len(indexes), maxLabels)] {
-		list = append(list, facts[i].Label)
+		labels = append(labels, c.records[i].Label)
 	}
 	if len(indexes) > maxLabels {
-		list = append(list, "and more")
+		labels = append(labels, "and more")
 	}
-	return strings.Join(list, "; ")
+	first := c.records[indexes[0]]
+	for _, i := range indexes {
+		switch r := c.records[i]; {
+		case !slices.Equal(r.With, first.With):
+			columns = append(columns, "party")
+		case r.PIP != first.PIP:
+			columns = append(columns, "pip")
+		case r.From != first.From:
+			columns = append(columns, "from")
+		}
+	}
+	slices.Sort(columns)
+	advice := "add or fill in the column " + strings.Join(slices.Compact(columns), " and the column ")
+	if columns == nil {
+		advice = `no column distinguishes them, so check them with "partner status"`
+	}
+	return fmt.Sprintf(format, len(indexes), strings.Join(labels, "; "), advice)
 }
 
 var scientific = regexp.MustCompile(`^\d[.,]?\d*[eE]\+\d+$`)
 
-func explainUnknown(id, padded string) string {
+// explainUnknown takes a known id that equals id apart from leading zeros, or "".
+func explainUnknown(id, known string) string {
 	switch {
-	case padded != "" && padded != id:
-		return fmt.Sprintf("there is %s: a spreadsheet may have removed its leading zeros", padded)
+	case known == id:
+		return "this id is known, but not with the values in this row's columns party, pip and from"
+	case known != "":
+		return fmt.Sprintf("there is %s: a spreadsheet may have removed its leading zeros", known)
 	case scientific.MatchString(id):
 		return "a spreadsheet has turned this id into a number: export the column as text"
 	}

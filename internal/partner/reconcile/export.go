@@ -32,13 +32,13 @@ type Export struct {
 	Skipped int
 }
 
-// A Booking is one row of an export. Party and PIP are empty unless it has such columns.
+// A Booking is one row of an export. Party, PIP and From are empty unless the export has those columns.
 type Booking struct {
-	Line       int
-	ID         string
-	Party, PIP string
-	Status     string // as written
-	State      agreement.State
+	Line             int
+	ID               string
+	Party, PIP, From string
+	Status           string // as written
+	State            agreement.State
 }
 
 var words = map[agreement.State][]string{
@@ -62,7 +62,7 @@ func (f Format) state(status string) (agreement.State, bool) {
 	return "", false
 }
 
-type columns struct{ id, status, party, pip int }
+type columns struct{ id, status, party, pip, from int }
 
 // A fit is how well a row says where the columns are.
 type fit int
@@ -86,7 +86,10 @@ func (f Format) columns(row []string) (c columns, _ fit) {
 		}
 		return -1
 	}
-	c = columns{find(f.IDColumn, "id"), find(f.StatusColumn, "status", "state", "result"), find("", "party", "with"), find("", "pip")}
+	c = columns{
+		id: find(f.IDColumn, "id"), status: find(f.StatusColumn, "status", "state", "result"),
+		party: find("", "party", "with"), pip: find("", "pip"), from: find("", "from"),
+	}
 	if c.id >= 0 && c.status >= 0 {
 		return c, bothNamed
 	}
@@ -94,10 +97,10 @@ func (f Format) columns(row []string) (c columns, _ fit) {
 		return c, noFit
 	}
 	if c.status >= 0 { // the other column can only be the id
-		return columns{1 - c.status, c.status, -1, -1}, statusNamed
+		return columns{1 - c.status, c.status, -1, -1, -1}, statusNamed
 	}
 	if _, known := f.state(row[1]); known {
-		return columns{0, 1, -1, -1}, unnamed
+		return columns{0, 1, -1, -1, -1}, unnamed
 	}
 	return c, noFit
 }
@@ -203,7 +206,7 @@ func (f Format) booking(row []string, c columns) (b Booking, err error) {
 		}
 		return strings.TrimSpace(row[i])
 	}
-	b = Booking{ID: cell(c.id), Status: cell(c.status), Party: cell(c.party), PIP: cell(c.pip)}
+	b = Booking{ID: cell(c.id), Status: cell(c.status), Party: cell(c.party), PIP: cell(c.pip), From: cell(c.from)}
 	// Exports write ="0034" to keep a spreadsheet from taking an id for a number.
 	if inner, ok := strings.CutPrefix(b.ID, `="`); ok && strings.HasSuffix(inner, `"`) {
 		b.ID = strings.TrimSuffix(inner, `"`)
@@ -228,7 +231,7 @@ func (f Format) booking(row []string, c columns) (b Booking, err error) {
 // readable checks the cells that are used. A legacy encoding or a NUL in the others does no harm.
 func (b Booking) readable() error {
 	for _, cells := range []struct{ name, text string }{
-		{"the id or the status", b.ID + "," + b.Status}, {"the party or the PIP", b.Party + "," + b.PIP},
+		{"the id or the status", b.ID + "," + b.Status}, {"the party or the PIP", b.Party + "," + b.PIP + "," + b.From},
 	} {
 		switch {
 		case !utf8.ValidString(cells.text):

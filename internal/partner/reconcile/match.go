@@ -1,62 +1,55 @@
 package reconcile
 
-import (
-	"cmp"
-	"slices"
+import "slices"
 
-	"github.com/synservice/synservice/agreement"
-)
-
-// A matching gives each fact at most one row, and each row at most one fact. Both are named by their indexes.
+// A matching pairs rows with records, one to one. Both are named by their indexes.
 type matching struct {
-	meant [][]int     // the facts that each row can mean
-	rowOf map[int]int // by fact
+	selected, excluded [][]int      // by row: the records that it can refer to, inside and outside the selection
+	rowOf              map[int]int  // by record
+	unmatched          map[int]bool // the rows that got no record
 }
 
-// match pairs as many rows as it can, earlier ones first, and returns those that are left without a fact.
-func match(bookings []Booking, facts []Fact) (m matching, surplus map[int]bool) {
+// match pairs as many rows as it can, earlier ones first.
+func match(bookings []Booking, records []Record) matching {
+	// Records that need a row come first, so that no row is spent on an optional one in their place.
 	byID := map[string][]int{}
-	for i, f := range facts {
-		byID[f.ID] = append(byID[f.ID], i)
-	}
-	// A row goes to a fact that needs one, if it can.
-	rank := func(i int) int {
-		if facts[i].needsRow() {
-			return 0
-		}
-		return 1
-	}
-	for _, list := range byID {
-		slices.SortStableFunc(list, func(a, b int) int { return cmp.Compare(rank(a), rank(b)) })
-	}
-	m, surplus = matching{make([][]int, len(bookings)), map[int]int{}}, map[int]bool{}
-	for row, b := range bookings {
-		for _, i := range byID[b.ID] {
-			if b.means(facts[i]) {
-				m.meant[row] = append(m.meant[row], i)
+	for _, needed := range []bool{true, false} {
+		for i, r := range records {
+			if r.needsRow() == needed {
+				byID[r.ID] = append(byID[r.ID], i)
 			}
 		}
-		if !m.place(row, map[int]bool{}) {
-			surplus[row] = true
-		}
 	}
-	return m, surplus
+	m := matching{make([][]int, len(bookings)), make([][]int, len(bookings)), map[int]int{}, map[int]bool{}}
+	for row, b := range bookings {
+		for _, i := range byID[b.ID] {
+			switch {
+			case !records[i].fits(b):
+			case records[i].Excluded:
+				m.excluded[row] = append(m.excluded[row], i)
+			default:
+				m.selected[row] = append(m.selected[row], i)
+			}
+		}
+		m.unmatched[row] = !m.assign(row, map[int]bool{})
+	}
+	return m
 }
 
-// place finds a fact for a row. An earlier row that can mean another fact makes room.
-func (m matching) place(row int, tried map[int]bool) bool {
-	for _, i := range m.meant[row] {
+// assign finds a record for a row. If all are taken, it tries to move an earlier row to another record.
+func (m matching) assign(row int, tried map[int]bool) bool {
+	for _, i := range m.selected[row] {
 		if _, taken := m.rowOf[i]; !taken {
 			m.rowOf[i] = row
 			return true
 		}
 	}
-	for _, i := range m.meant[row] {
+	for _, i := range m.selected[row] {
 		if tried[i] {
 			continue
 		}
 		tried[i] = true
-		if m.place(m.rowOf[i], tried) {
+		if m.assign(m.rowOf[i], tried) {
 			m.rowOf[i] = row
 			return true
 		}
@@ -64,4 +57,14 @@ func (m matching) place(row int, tried map[int]bool) bool {
 	return false
 }
 
-func (f Fact) needsRow() bool { return f.due() == agreement.StateSuccess && !f.Optional }
+// candidates returns the records that a row can refer to, less those that another row identifies beyond doubt.
+func (m matching) candidates(row int) []int {
+	left := slices.DeleteFunc(slices.Clone(m.selected[row]), func(i int) bool {
+		other, taken := m.rowOf[i]
+		return taken && other != row && len(m.selected[other]) == 1
+	})
+	if len(left) == 0 {
+		return m.selected[row]
+	}
+	return left
+}

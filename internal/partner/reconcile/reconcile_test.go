@@ -2,6 +2,7 @@ package reconcile_test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/partner/reconcile"
 )
 
@@ -68,20 +70,21 @@ func TestWhatIsAmbiguousIsNamed(t *testing.T) {
 }
 
 func TestDifferences(t *testing.T) {
-	export, err := reconcile.Format{}.Read([]byte("id,status,party\nsame,done\nwrong,done\n34,done\n1.2E+11,done\ntwice,done\ntwice,done,Acme\n"))
+	export, err := reconcile.Format{}.Read([]byte("id,status,party\nsame,done\nwrong,done\n34,done\n1.2E+11,done\ntwice,done\ntwice,done\n"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	var got []string
-	for _, d := range reconcile.Compare(export.Bookings, []reconcile.Fact{
+	for _, d := range reconcile.Compare(export.Bookings, []reconcile.Record{
 		{ID: "same", State: success}, {ID: "wrong", State: failure, Reason: "timeout"}, {ID: "0034", State: success}, {ID: "lost", State: failure},
 		{ID: "twice", State: success, With: []agreement.Party{"acme"}}, {ID: "twice", State: failure, With: []agreement.Party{"globex"}},
-	}) {
+	}, protocol.Selector{}).Differences {
 		got = append(got, fmt.Sprintf("%d %s %s %.22s", d.Line, d.ID, d.Kind, d.Detail))
 	}
 	if diff := cmp.Diff([]string{
 		"3 wrong differs timeout", "4 34 unknown there is 0034: a sprea", "5 1.2E+11 unknown a spreadsheet has turn",
-		"6 twice ambiguous 2 with this id have en", "0 0034 not-booked agreed, and not in the",
+		"6 twice ambiguous 2 with this id have en", "7 twice ambiguous 2 with this id have en",
+		"0 0034 not-booked agreed, and not in the",
 	}, got); diff != "" {
 		t.Error(diff)
 	}
@@ -101,10 +104,10 @@ func TestAReportedSuccessIsBookedAsAFailureAndNothingTwice(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := reconcile.Compare(export.Bookings, []reconcile.Fact{
+	got := reconcile.Compare(export.Bookings, []reconcile.Record{
 		{ID: "paid", State: success, Reported: "wrong sum"}, {ID: "void", State: success, Reported: "wrong sum"}, {ID: "left out", State: success, Reported: "wrong sum"},
 		{ID: "again", State: success}, {ID: "shared", State: success, PIP: "3A4"}, {ID: "shared", State: success, PIP: "3C3"},
-	})
+	}, protocol.Selector{}).Differences
 	if diff := cmp.Diff([]reconcile.Difference{
 		{Kind: reconcile.Differs, ID: "paid", Line: 2, Booked: "ok", State: success, Detail: "reported with 0A1: wrong sum"},
 		{Kind: reconcile.Twice, ID: "again", Line: 7, Booked: "ok", State: success, Detail: "booked twice: also in line 4"},
@@ -114,37 +117,82 @@ func TestAReportedSuccessIsBookedAsAFailureAndNothingTwice(t *testing.T) {
 }
 
 func TestOneRowAccountsForOneConversation(t *testing.T) {
-	with := func(party agreement.Party, state agreement.State) reconcile.Fact {
-		return reconcile.Fact{ID: "1", With: []agreement.Party{party}, State: state}
+	with := func(party agreement.Party, state agreement.State) reconcile.Record {
+		return reconcile.Record{ID: "1", With: []agreement.Party{party}, State: state}
 	}
 	acme, globex := with("acme", success), with("globex", success)
-	imposed := reconcile.Fact{ID: "1", State: success, Optional: true}
+	imposed := reconcile.Record{ID: "1", State: success, Optional: true}
 	for _, c := range []struct {
 		rows  string
-		facts []reconcile.Fact
+		facts []reconcile.Record
 		want  string
 	}{
-		{"1,ok,", []reconcile.Fact{acme, globex}, "not-booked 0"},
-		{"1,ok,\n1,ok,", []reconcile.Fact{acme, globex}, ""},
-		{"1,ok,\n1,ok,acme", []reconcile.Fact{acme, globex}, ""},
-		{"1,ok,\n1,ok,acme", []reconcile.Fact{acme}, "booked-twice 3"},
-		{"1,ok,acme\n1,ok,acme", []reconcile.Fact{acme, globex}, "booked-twice 3 not-booked 0"},
-		{"1,ok,\n1,ok,acme\n1,ok,globex", []reconcile.Fact{acme, globex}, "booked-twice 4"},
-		{"1,ok,acme", []reconcile.Fact{acme, acme}, "not-booked 0"},
-		{"1,ok,", []reconcile.Fact{with("acme", failure), globex}, "ambiguous 2"},
-		{"1,failed,", []reconcile.Fact{with("acme", failure), with("globex", failure)}, ""},
-		{"1,ok,", []reconcile.Fact{imposed, acme}, ""},
+		{"1,ok,", []reconcile.Record{acme, globex}, "not-booked 0"},
+		{"1,ok,\n1,ok,", []reconcile.Record{acme, globex}, ""},
+		{"1,ok,\n1,ok,acme", []reconcile.Record{acme, globex}, ""},
+		{"1,ok,\n1,ok,acme", []reconcile.Record{acme}, "booked-twice 3"},
+		{"1,ok,acme\n1,ok,acme", []reconcile.Record{acme, globex}, "booked-twice 3 not-booked 0"},
+		{"1,ok,\n1,ok,acme\n1,ok,globex", []reconcile.Record{acme, globex}, "booked-twice 4"},
+		{"1,ok,acme", []reconcile.Record{acme, acme}, "not-booked 0"},
+		{"1,ok,", []reconcile.Record{with("acme", failure), globex}, "ambiguous 2"},
+		{"1,failed,", []reconcile.Record{with("acme", failure), with("globex", failure)}, ""},
+		{"1,failed,\n1,ok,acme", []reconcile.Record{acme, with("globex", failure)}, ""},
+		{"1,ok,\n1,ok,acme", []reconcile.Record{acme, with("globex", failure)}, "differs 2"},
+		{"1,ok,", []reconcile.Record{imposed, acme}, ""},
 	} {
 		export, err := reconcile.Format{}.Read([]byte("id,status,party\n" + c.rows))
 		if err != nil {
 			t.Fatal(err)
 		}
 		var got []string
-		for _, d := range reconcile.Compare(export.Bookings, c.facts) {
+		for _, d := range reconcile.Compare(export.Bookings, c.facts, protocol.Selector{}).Differences {
 			got = append(got, fmt.Sprint(d.Kind, " ", d.Line))
 		}
 		if strings.Join(got, " ") != c.want {
 			t.Errorf("%q against %v gives %q, want %q", c.rows, c.facts, got, c.want)
+		}
+	}
+}
+
+func TestDirectionsAndSelections(t *testing.T) {
+	const both, plain = "1,failed,acme,acme\n1,ok,acme,us\n", "1,failed,acme\n1,ok,acme\n"
+	acme, fromAcme := protocol.Selector{With: "ACME"}, protocol.Selector{From: "acme"}
+	for _, c := range []struct {
+		rows    string
+		only    protocol.Selector
+		outside int
+		want    string // a pattern for the differences
+	}{
+		{both + "2,ok", protocol.Selector{}, 0, ""},
+		{"1,ok,acme,acme\n1,failed,acme,us\n2,ok", protocol.Selector{}, 0, "2 differs.*3 differs.*"},
+		{plain + "2,ok", protocol.Selector{}, 0, "2 ambiguous.*the column from; 3 ambiguous.*the column from; "},
+		{both, fromAcme, 1, ""},
+		{"1,failed,acme", fromAcme, 0, ""},
+		{"1,ok,acme", fromAcme, 0, "2 differs.*"},
+		{plain, fromAcme, 0, "2 ambiguous[^:]*: add or fill in the column from; 3 ambiguous[^:]*: add or fill in the column from; "},
+		{both + "2,ok,globex\n2,ok\n3,ok,globex", acme, 3, ""},
+		{both + "3,ok", acme, 0, "4 unknown no conversation or agreement has this id; "},
+		{both + "2,ok,acme", acme, 0, "4 unknown this id is known, but not.*"},
+		{both + "1,ok,acme,us", acme, 0, "4 booked-twice.*"},
+	} {
+		records := []reconcile.Record{
+			{ID: "1", With: []agreement.Party{"acme"}, From: "acme", State: failure},
+			{ID: "1", With: []agreement.Party{"acme"}, From: "us", State: success},
+			{ID: "2", With: []agreement.Party{"globex"}, From: "us", State: success},
+		}
+		for i, r := range records {
+			records[i].Excluded = !c.only.Selects(protocol.Ref{Initiator: r.From, Responder: r.With[0]})
+		}
+		export, err := reconcile.Format{}.Read([]byte("id,status,party,from\n" + c.rows))
+		if err != nil {
+			t.Fatal(err)
+		}
+		report, got := reconcile.Compare(export.Bookings, records, c.only), ""
+		for _, d := range report.Differences {
+			got += fmt.Sprintf("%d %s %s; ", d.Line, d.Kind, d.Detail)
+		}
+		if report.Outside != c.outside || !regexp.MustCompile("^"+c.want+"$").MatchString(got) {
+			t.Errorf("%q with %+v skips %d and gives %q, want %d and %q", c.rows, c.only, report.Outside, got, c.outside, c.want)
 		}
 	}
 }
