@@ -30,7 +30,7 @@ func order(id string) conversation.Ref {
 }
 
 func FuzzAnIDStaysInItsFolderAndCanBeReadBack(f *testing.F) {
-	for _, id := range []string{"PO-1", "..", "../../etc/passwd", `C:\x`, ".hidden", "a.tmp", "NUL", "con.1", "50%", "%2F", "a~0123456789abcdef", "Müller 1", strings.Repeat("語", 255)} {
+	for _, id := range []string{"PO-1", "..", "../../etc/passwd", `C:\x`, ".hidden", "a.tmp", "a.tmp-1", "a.part", "NUL", "con.1", "50%", "%2F", "a~0123456789abcdef", "Müller 1", strings.Repeat("語", 255)} {
 		f.Add(id)
 	}
 	f.Fuzz(func(t *testing.T, id string) {
@@ -43,6 +43,9 @@ func FuzzAnIDStaysInItsFolderAndCanBeReadBack(f *testing.F) {
 			dir, file := filepath.Split(path)
 			if dir != filepath.FromSlash("agreed/buyer/3A4/") || len(file) > 255 || ignored(file) || device.MatchString(file) || strings.ContainsAny(file, `<>:"\|?* `) {
 				t.Errorf("%q is filed as %s", id, path)
+			}
+			if ignored(strings.TrimSuffix(file, "response.json") + "xml") {
+				t.Errorf("an answer under the name of %q would be ignored", id)
 			}
 			if gotID, gotTag := parseName(strings.TrimSuffix(file, ".json")); gotID != id && gotTag != tag(order(id)) {
 				t.Errorf("%q is filed as %s, which reads as %q", id, file, gotID)

@@ -22,10 +22,12 @@ var device = regexp.MustCompile(`(?i)^(con|prn|aux|nul|com[0-9]|lpt[0-9])($|\.)`
 // escape writes an id as part of a file name. All but letters, digits, "-", "_" and inner dots become %XX,
 // so "~" is free for tags. The second result is false if the id had to be cut short.
 func escape(id string) (string, bool) {
+	// The file of an id such as a.tmp must not look unfinished, or its answer would be ignored. Its start never does.
+	keepDots := !ignored("x" + id + ".json")
 	var b strings.Builder
 	for i, r := range id {
 		part := string(r)
-		plain := unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '_' || r == '.' && i > 0
+		plain := unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '_' || r == '.' && i > 0 && keepDots
 		if !plain || i == 0 && device.MatchString(id) {
 			part = strings.ReplaceAll(fmt.Sprintf(" % X", part), " ", "%")
 		}

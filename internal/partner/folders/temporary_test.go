@@ -13,13 +13,16 @@ import (
 
 func TestTemporaryNames(t *testing.T) {
 	for _, name := range strings.Fields(`x.xml.inprogress X.XML.INPROGRESS x.inprogress x.in-progress x.json.uploading x.download x.xml.tmp
-		x.tmp4711 x.xml.Ab3dE9 x.xml.!ut x.xml_tmp x.xml._COPYING_ x.xml.camelLock x.xml.new x.bak x.xml~ .x.xml ~$x.xml #x.xml#`) {
+		x.tmp4711 x.xml.Ab3dE9 x.xml.!ut x.xml_tmp x.xml._COPYING_ x.xml.camelLock x.xml.new x.bak x.xml~ .x.xml ~$x.xml #x.xml#
+		x20.tmp-123 x21.tmp_4711 x30.tmp.4711 x.TMP.a1b2 x15.part.001 x.upload-7 x5.tmp.json x.partial.xml X.XML.PART1 X.XML.NEW
+		X.XML.Ab3dE9 x.edi.new x34.json:Zone.Identifier x34:Zone.Identifier x.json:com.dropbox.attrs`) {
 		if !ignored(name) {
 			t.Errorf("%s would be sent", name)
 		}
 	}
 	for _, name := range strings.Fields(`INV-2026.001 INV-2026.001.xml x x.xml x.dat PO.2026.A ACME.EDI.4711 x.xml.p7m x.xml.json x.xml.txt
-		inprogress.xml x.tmp.xml x.xmlish #1.xml 1~0123456789abcdef.xml`) {
+		inprogress.xml x.xmlish #1.xml 1~0123456789abcdef.xml x.tmpl x.tmpl.xml
+		ACME.EDI.INV-8 ACME.EDI.INV-8A.dat PO.EDI-A1 INV.PART1 inv.part1.xml INV.PART.1 HR.TEMP.xml HR.TEMP-7.xml`) {
 		if ignored(name) {
 			t.Errorf("%s would be left alone", name)
 		}
