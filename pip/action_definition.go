@@ -2,6 +2,7 @@ package pip
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -57,6 +58,9 @@ var (
 func (d *actionDefinition) apply(old *action, code Code, at yamlfile.Place, dir string) (*action, error) {
 	if d == nil {
 		return old, nil
+	}
+	if err := errors.Join(at.Key("xml").Invisibles(), at.Key("json").Key("required").Invisibles()); err != nil {
+		return nil, err
 	}
 	a := *cmp.Or(old, new(action))
 	a.roots = slices.Clone(a.roots)

@@ -110,18 +110,36 @@ var misread = regexp.MustCompile(`^(` + invisible + `)|(` + invisible + `)(?:$| 
 // Lookalikes refuses unquoted text, at this place or below it, that YAML reads otherwise than it looks.
 // Decode does not, so that what was stored earlier stays readable.
 func (p Place) Lookalikes() error {
+	return p.refuseCharacters(func(scalar *yaml.Node) string {
+		m := misread.FindStringSubmatch(scalar.Value)
+		if scalar.Style != 0 || m == nil {
+			return ""
+		}
+		return strings.Join(m[1:], "")
+	})
+}
+
+var anyInvisible = regexp.MustCompile(invisible)
+
+// Invisibles refuses a no-break space or an invisible character anywhere in the text at this place or below it, even
+// in quotes. It is for values that a program compares exactly, such as URLs and passwords.
+func (p Place) Invisibles() error {
+	return p.refuseCharacters(func(scalar *yaml.Node) string { return anyInvisible.FindString(scalar.Value) })
+}
+
+// refuseCharacters returns an error for each scalar at or below p for which find returns a character.
+func (p Place) refuseCharacters(find func(scalar *yaml.Node) string) error {
 	if p.node == nil {
 		return nil
 	}
 	var errs []error
-	if p.node.Kind == yaml.ScalarNode && p.node.Style == 0 {
-		if m := misread.FindStringSubmatch(p.node.Value); m != nil {
-			r, _ := utf8.DecodeRuneInString(strings.Join(m[1:], ""))
+	if p.node.Kind == yaml.ScalarNode {
+		if r, size := utf8.DecodeRuneInString(find(p.node)); size > 0 {
 			errs = append(errs, &CharacterError{p.node.Line, r})
 		}
 	}
 	for _, part := range p.node.Content {
-		errs = append(errs, Place{node: part}.Lookalikes())
+		errs = append(errs, Place{node: part}.refuseCharacters(find))
 	}
 	return errors.Join(errs...)
 }

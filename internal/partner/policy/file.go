@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -200,6 +201,9 @@ func (r *parser) dispatch(at yamlfile.Place, y dispatchYAML) dispatch {
 	}}
 }
 
+// shellQuoted matches the quoted text and the comments of a command, where the shell gives no character a meaning.
+var shellQuoted = regexp.MustCompile(`(?s)'[^']*'|"(\\.|[^"\\])*"|(^|\s)#[^\n]*`)
+
 func (r *parser) handling(at yamlfile.Place, y handlingYAML) Handling {
 	h := Handling{Folders: y.Folders, Command: strings.TrimSpace(y.Command), URL: strings.TrimSpace(y.URL), Headers: y.Headers}
 	var err error
@@ -210,6 +214,10 @@ func (r *parser) handling(at yamlfile.Place, y handlingYAML) Handling {
 		if value == "" && at.Key(key).Exists() {
 			r.check(at.Key(key), fmt.Errorf("%s is empty: fill it in, or remove the line", key))
 		}
+	}
+	r.errs = append(r.errs, at.Key("url").Invisibles(), at.Key("headers").Invisibles())
+	if remedy := yamlfile.Remedy(shellQuoted.ReplaceAllString(h.Command, "")); remedy != "" {
+		r.check(at.Key("command"), fmt.Errorf("%s, or put it in quotes inside the command if it is meant as text", remedy))
 	}
 	if h.Command != "" && h.URL != "" || h.Folders && h.Command+h.URL != "" {
 		r.check(at, errors.New("more than one handler is named: keep one of folders, command and url"))

@@ -140,3 +140,28 @@ func TestANotificationOfFailureGoesOnlyToItsOwnHandler(t *testing.T) {
 		t.Errorf("with a handler of its own it has %+v", h)
 	}
 }
+
+func TestALookalikeInsideAValueIsReportedWhereItChangesTheMeaning(t *testing.T) {
+	const handler, space = "handlers:\n  pack:\n    ", "replace the no-break or invisible space"
+	const url = handler + "url: http://erp.example/\n    "
+	for source, want := range map[string]string{
+		handler + "command: ./x\u00a0--flag":                                "line 3: " + space,
+		handler + "command: \"./x\u00a0--flag\"":                            "line 3: " + space,
+		handler + "command: |\n      cd x\n      ./x\u00a0--flag":           "line 3: " + space,
+		handler + "command: ./x –flag":                                      "line 3: replace the typographic dash",
+		handler + "command: ./x “a b” c":                                    "line 3: replace the curly quotes",
+		handler + "url: http://erp.example/a\u200bb":                        "line 3: remove the invisible character",
+		url + "headers:\n      Authorization: Bearer\u00a0secret":           "line 5: " + space,
+		url + "headers: {Authorization: 'Bearer\u00a0secret'}":              "line 4: " + space,
+		"wfxml:\n  users: {erp: open\u00a0sesame}":                          "line 2: " + space,
+		"pips:\n- {code: 3A4, request: {json: {required: [a\u00a0b]}}}":     "line 2: " + space,
+		"counterparts: {a: {receive: {3A4: {command: ./x\u00a0--flag y}}}}": "line 1: " + space,
+	} {
+		if _, err := parse([]byte(source), "."); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%q gave %v, want %s", source, err, want)
+		}
+	}
+	mustParse(t, handler+"command: echo '10\u00a0kg' \"“net” – \\\" –\" x")
+	mustParse(t, handler+"command: |\n      # Müller’s script\n      ./x")
+	mustParse(t, "pips:\n- {code: 3A4, name: Order\u00a0A}")
+}

@@ -94,6 +94,7 @@ func (w *WfXML) Allows(observer *url.URL) bool {
 
 func (r *parser) wfxml(at yamlfile.Place, y wfxmlYAML) *WfXML {
 	w := &WfXML{Users: y.Users, Field: cmp.Or(strings.TrimSpace(y.Field), "state"), Path: "/wfxml"}
+	r.errs = append(r.errs, at.Invisibles())
 	var err error
 	w.Type, err = plan.ParseName(y.Type)
 	if y.Type == "" {
