@@ -94,6 +94,16 @@ func TestOurSetsFollowTheMinorUnit(t *testing.T) {
 		{"KWD", "3", "1.1112", "3.3336", "3.334", nil},
 		{"RSD", "1", "100.555", "100.555", "100.56", nil},
 		{"RSD", "1", "100.50", "101.50", "101.50", []string{"line-amount"}},
+		{"RSD", "3", "333", "999.02", "999.02", nil},
+		{"RSD", "3", "333", "1001.00", "1001.00", []string{"line-amount"}},
+		{"IDR", "3", "333", "1001", "1001", []string{"line-amount"}},
+		{"COP", "3", "333", "1000.00", "1000.00", []string{"line-amount"}},
+		{"PKR", "3", "333", "1001.00", "1001.00", []string{"line-amount"}},
+		{"ALL", "2.5", "333", "832.50", "833.00", []string{"line-total"}},
+		{"IQD", "3", "1.111", "3.340", "3.340", []string{"line-amount"}},
+		{"JPY", "3", "333", "1000.00", "1000.00", []string{"line-amount"}},
+		{"JPY", "3", "333", "999.03", "999.03", []string{"line-amount"}},
+		{"JPY", "2.5", "333", "833.00", "833.00", nil},
 		{"ZZZ", "1", "1.005", "1.005", "1.01", nil},
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
@@ -111,6 +121,25 @@ func TestOurSetsFollowTheMinorUnit(t *testing.T) {
 	// Peppol has cents in every currency.
 	err := validateInvoice(t, Peppol, cbc("DocumentCurrencyCode", "JPY"), cac("LegalMonetaryTotal"), invoiceLine("2.5", "333", "833"))
 	wantRules(t, err, "PEPPOL-EN16931-R120")
+}
+
+func TestAmountsAddsOnlyFiguresOfOneCurrency(t *testing.T) {
+	line := func(price, charge, amount string) string {
+		return cac("InvoiceLine", cbc("InvoicedQuantity", "1"), money("LineExtensionAmount", amount),
+			cac("AllowanceCharge", cbc("ChargeIndicator", "true"), money("Amount", charge)), cac("Price", money("PriceAmount", price)))
+	}
+	total := cac("LegalMonetaryTotal", money("LineExtensionAmount", "10 EUR"))
+	for lines, want := range map[string][]string{
+		line("9 EUR", "1 eur", "10 EUR"): nil,
+		line("9", "1", "10"):             nil,
+		line("", "", "10 USD"):           {ruleCurrency},
+		line("", "", "11 USD"):           {ruleCurrency},
+		line("9 USD", "1 EUR", "10 EUR"): {ruleCurrency},
+		line("9 EUR", "1 USD", "10 EUR"): {ruleCurrency},
+	} {
+		tax := cac("TaxTotal", money("TaxAmount", "1 SEK"))
+		wantRules(t, validateInvoice(t, Amounts, cbc("DocumentCurrencyCode", "EUR"), tax, total, lines), want...)
+	}
 }
 
 func TestPeppolAllowsOneCurrency(t *testing.T) {

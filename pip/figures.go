@@ -70,7 +70,6 @@ type totals struct {
 	at                         place  // zero if the document states none
 	linesName                  string // the path of lines, below at
 	lines                      figure
-	currency                   string // of lines, if it names one
 	allowances, charges        figure
 	taxExclusive, taxInclusive figure
 	prepaid, rounding, payable figure
@@ -88,8 +87,10 @@ type summary struct {
 	adjustments
 	totals             totals
 	lineSum            decimal
-	lines, lineAmounts int // how many lines there are, and how many state an amount
-	currency           string
+	lines, lineAmounts int     // how many lines there are, and how many state an amount
+	firstCurrency      string  // of the prices, line amounts and totals
+	mixed              bool    // some of those are in another currency
+	currency           string  // the document's
 	tax                decimal // in that currency
 	taxTotals          int     // how many state it
 }

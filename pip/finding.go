@@ -25,6 +25,7 @@ const (
 	ruleDataType     = "data-type"
 	ruleSchema       = "schema"
 	ruleAnswers      = "answers"
+	ruleCurrency     = "currency"
 )
 
 // A Finding is one breach of one rule.

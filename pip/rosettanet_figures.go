@@ -1,12 +1,6 @@
 package pip
 
-import (
-	"strings"
-
-	"github.com/synservice/synservice/internal/base/xmlscan"
-)
-
-const ruleCurrency = "currency"
+import "github.com/synservice/synservice/internal/base/xmlscan"
 
 func (c rosettaNetContent) validate(findings *report, sets []RuleSet) {
 	r := &rosettaNetReader{generation: c.generation, judge: newJudge(findings, rosettaNetDocument, sets)}
@@ -16,10 +10,7 @@ func (c rosettaNetContent) validate(findings *report, sets []RuleSet) {
 	s, _ := xmlscan.Open(c.source)
 	r.walker = walker{Scanner: s, visit: r.element}
 	r.descend()
-	// Figures in different currencies have no sum.
-	if !r.mixed {
-		r.judge.summary(&r.sum)
-	}
+	r.judge.summary()
 }
 
 // A rosettaNetReader hands a document's figures to a judge.
@@ -27,9 +18,6 @@ type rosettaNetReader struct {
 	walker
 	*generation
 	judge *judge
-
-	sum   summary
-	mixed bool // not every figure is in sum.currency
 
 	line           line // the one being read
 	confirmedPrice figure
@@ -50,7 +38,7 @@ func (r *rosettaNetReader) element(el xmlscan.Element) {
 		r.money(&r.line.amount)
 		r.line.at = place{path, r.line.amount.offset}
 	case roleTotal:
-		t := &r.sum.totals
+		t := &r.judge.sum.totals
 		t.at, t.linesName = place{r.Path(), el.Offset}, r.amount
 		r.money(&t.lines)
 	default:
@@ -64,9 +52,8 @@ func (r *rosettaNetReader) readLine() {
 	if r.confirmedPrice.present {
 		r.line.price = r.confirmedPrice
 	}
-	r.line.currency = r.sum.currency
+	r.line.currency = r.judge.sum.firstCurrency
 	r.judge.line(&r.line)
-	r.sum.addLine(&r.line)
 }
 
 func (r *rosettaNetReader) money(f *figure) {
@@ -75,13 +62,8 @@ func (r *rosettaNetReader) money(f *figure) {
 		case r.amount:
 			r.figure(el, f)
 		case r.currency:
-			switch code, _ := r.Text(); {
-			case r.sum.currency == "":
-				r.sum.currency = code
-			case code != "" && !strings.EqualFold(code, r.sum.currency):
-				r.mixed = true
-				r.judge.add(ruleCurrency, childPlace(r.Scanner, el), quote(r.sum.currency)+" (the document's first currency)", quote(code))
-			}
+			code, _ := r.Text()
+			r.judge.currency(r.Scanner, el, code)
 		}
 	}
 }

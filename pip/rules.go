@@ -82,19 +82,19 @@ func en16931Subtotal(r *report, t *taxSubtotal) {
 
 // peppolLine is the line rule in cents, as Peppol has it for every currency.
 func peppolLine(name string) func(*report, *line) {
-	return func(r *report, l *line) { lineRule(r, name, l, cents) }
+	return func(r *report, l *line) { lineRule(r, name, l, minorUnits(cents)) }
 }
 
 // lineRule requires amount = quantity x price / base quantity + charges - allowances.
-func lineRule(r *report, name string, l *line, decimals int32) {
+func lineRule(r *report, name string, l *line, p precision) {
 	quantity, base := l.quantity.or(one), l.baseQuantity.decimal
 	if base.IsZero() {
 		base = one
 	}
-	charges, allowances := l.charges.round(decimals), l.allowances.round(decimals)
+	charges, allowances := l.charges.round(p.decimals), l.allowances.round(p.decimals)
 	// Both sides are multiplied by the base quantity, since a quotient need not be exact.
 	want := quantity.times(l.price.decimal).plus(charges.minus(allowances).times(base))
-	if l.amount.times(base).minus(want).abs().compare(lineTolerance(decimals).times(base.abs())) <= 0 {
+	if l.amount.times(base).minus(want).abs().compare(p.tolerance.times(base.abs())) <= 0 {
 		return
 	}
 	why := fmt.Sprintf("%s x %s", quantity, l.price.decimal)
@@ -107,7 +107,7 @@ func lineRule(r *report, name string, l *line, decimals int32) {
 	if !l.allowances.IsZero() {
 		why += fmt.Sprintf(" - %s", allowances)
 	}
-	r.add(name, l.at, fmt.Sprintf("%s (%s)", want.over(base).round(decimals), why), l.amount.String())
+	r.add(name, l.at, fmt.Sprintf("%s (%s)", want.over(base).round(p.decimals), why), l.amount.String())
 }
 
 func peppolInvoice(r *report, s *summary) { checkCurrencies(r, s, "PEPPOL-EN16931-R051", true) }
@@ -122,18 +122,19 @@ func peppolOrder(r *report, s *summary) {
 // amountsRules assume nothing for an absent figure, since a response often
 // leaves out what it does not change.
 var amountsRules = rules{
+	oneCurrency: true,
 	line: func(r *report, l *line) {
 		if l.amount.present && l.quantity.present && l.price.present {
-			lineRule(r, "line-amount", l, decimalsOf(l.currency, l.amount))
+			lineRule(r, "line-amount", l, precisionOf(l.currency, l.amount))
 		}
 	},
 	summary: func(r *report, s *summary) {
-		if t := &s.totals; t.lines.present && s.lines > 0 && s.lineAmounts == s.lines {
-			// The total may be the exact sum, or that rounded to the minor unit.
-			if t.lines.compare(s.lineSum) != 0 {
-				want := s.lineSum.round(decimalsOf(cmp.Or(t.currency, s.currency), t.lines))
-				r.equal("line-total", t.placeOf(t.linesName, t.lines), t.lines, want, sumOfLines)
-			}
+		t := &s.totals
+		summable := t.lines.present && s.lines > 0 && s.lineAmounts == s.lines && !s.mixed
+		// The total may be the exact sum, or that rounded to the minor unit.
+		if summable && t.lines.compare(s.lineSum) != 0 {
+			want := s.lineSum.round(precisionOf(cmp.Or(s.firstCurrency, s.currency), t.lines).decimals)
+			r.equal("line-total", t.placeOf(t.linesName, t.lines), t.lines, want, sumOfLines)
 		}
 	},
 }

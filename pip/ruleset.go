@@ -1,10 +1,13 @@
 package pip
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/synservice/synservice/internal/base/xmlscan"
 )
 
 // A RuleSet names rules of content validation. A set passes any document that
@@ -19,8 +22,8 @@ const (
 	// orders, its rule of one currency, and its sum of an order's lines. It is
 	// not the whole standard.
 	Peppol RuleSet = "peppol"
-	// Amounts is the arithmetic of lines and their sum for UBL orders, order
-	// responses, invoices and credit notes, wherever the figures are present.
+	// Amounts is the arithmetic of lines and their sum, in one currency, for UBL orders,
+	// order responses, invoices and credit notes, wherever the figures are present.
 	Amounts RuleSet = "amounts"
 	// RosettaNet is the arithmetic of lines and their sum, in one currency, for
 	// RosettaNet's purchase orders and invoices, wherever the figures are present.
@@ -45,6 +48,8 @@ type rules struct {
 	taxSubtotal func(*report, *taxSubtotal)
 	taxTotal    func(*report, *taxTotal)
 	summary     func(*report, *summary)
+	// oneCurrency requires the figures of the lines and of their total to be in one currency.
+	oneCurrency bool
 }
 
 var ruleSets = map[RuleSet]map[documentKind]rules{
@@ -109,6 +114,7 @@ func checkSets(sets []RuleSet) error {
 type judge struct {
 	*report
 	rules []rules
+	sum   summary
 }
 
 func newJudge(findings *report, kind documentKind, sets []RuleSet) *judge {
@@ -121,12 +127,25 @@ func newJudge(findings *report, kind documentKind, sets []RuleSet) *judge {
 	return j
 }
 
+// currency takes note of the currency of a figure in el, which s has just left. An empty code is ignored.
+func (j *judge) currency(s *xmlscan.Scanner, el xmlscan.Element, code string) {
+	j.sum.firstCurrency = cmp.Or(j.sum.firstCurrency, code)
+	if code == "" || strings.EqualFold(code, j.sum.firstCurrency) {
+		return
+	}
+	j.sum.mixed = true
+	if slices.ContainsFunc(j.rules, func(r rules) bool { return r.oneCurrency }) && !j.omit() {
+		j.add(ruleCurrency, childPlace(s, el), quote(j.sum.firstCurrency)+" (the document's first currency)", quote(code))
+	}
+}
+
 func (j *judge) line(l *line) {
 	for _, r := range j.rules {
 		if r.line != nil {
 			r.line(j.report, l)
 		}
 	}
+	j.sum.addLine(l)
 }
 
 func (j *judge) taxSubtotal(t *taxSubtotal) {
@@ -145,10 +164,10 @@ func (j *judge) taxTotal(t *taxTotal) {
 	}
 }
 
-func (j *judge) summary(s *summary) {
+func (j *judge) summary() {
 	for _, r := range j.rules {
 		if r.summary != nil {
-			r.summary(j.report, s)
+			r.summary(j.report, &j.sum)
 		}
 	}
 }

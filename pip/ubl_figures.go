@@ -18,7 +18,8 @@ func (c ublContent) validate(findings *report, sets []RuleSet) {
 	s, root := xmlscan.Open(string(c))
 	r := ublReader{s: s, judge: newJudge(findings, ublKinds[root.Local], sets)}
 	if len(r.judge.rules) > 0 {
-		r.judge.summary(r.document())
+		r.document()
+		r.judge.summary()
 	}
 }
 
@@ -29,14 +30,14 @@ type ublReader struct {
 	judge *judge
 }
 
-func (r ublReader) document() *summary {
-	sum := new(summary)
+func (r ublReader) document() {
+	sum := &r.judge.sum
 	for el := range ublChildren(r.s) {
 		switch el.Local {
 		case "DocumentCurrencyCode":
 			r.once(el, &sum.currency)
 		case "AllowanceCharge":
-			r.adjustment(el, &sum.adjustments)
+			r.adjustment(el, &sum.adjustments, r.figure)
 		case "TaxTotal":
 			tax := r.taxTotal(el)
 			r.judge.taxTotal(&tax)
@@ -48,36 +49,34 @@ func (r ublReader) document() *summary {
 		case "LegalMonetaryTotal", "AnticipatedMonetaryTotal":
 			r.totals(el, &sum.totals)
 		case "InvoiceLine", "CreditNoteLine":
-			r.line(el, sum)
+			r.line(el)
 		case "OrderLine":
 			for item := range ublChildren(r.s) {
 				if item.Local == "LineItem" {
-					r.line(item, sum)
+					r.line(item)
 				}
 			}
 		}
 	}
-	return sum
 }
 
-func (r ublReader) line(el xmlscan.Element, sum *summary) {
+func (r ublReader) line(el xmlscan.Element) {
 	l := line{at: place{r.s.Path(), el.Offset}}
 	for field := range ublChildren(r.s) {
 		switch field.Local {
 		case "LineExtensionAmount":
-			l.currency = cmp.Or(r.s.Attribute("currencyID"), sum.currency)
-			r.figure(field, &l.amount)
+			l.currency = r.currency()
+			r.money(field, &l.amount)
 			l.at = childPlace(r.s, field)
 		case "Quantity", "InvoicedQuantity", "CreditedQuantity":
 			r.figure(field, &l.quantity)
 		case "AllowanceCharge":
-			r.adjustment(field, &l.adjustments)
+			r.adjustment(field, &l.adjustments, r.money)
 		case "Price":
 			r.price(&l)
 		}
 	}
 	r.judge.line(&l)
-	sum.addLine(&l)
 }
 
 // price ignores the allowances inside it, which PriceAmount already reflects.
@@ -85,14 +84,14 @@ func (r ublReader) price(l *line) {
 	for field := range ublChildren(r.s) {
 		switch field.Local {
 		case "PriceAmount":
-			r.figure(field, &l.price)
+			r.money(field, &l.price)
 		case "BaseQuantity":
 			r.figure(field, &l.baseQuantity)
 		}
 	}
 }
 
-func (r ublReader) adjustment(el xmlscan.Element, sums *adjustments) {
+func (r ublReader) adjustment(el xmlscan.Element, sums *adjustments, readAmount func(xmlscan.Element, *figure)) {
 	var amount figure
 	var indicator string
 	for field := range ublChildren(r.s) {
@@ -100,7 +99,7 @@ func (r ublReader) adjustment(el xmlscan.Element, sums *adjustments) {
 		case "ChargeIndicator":
 			r.once(field, &indicator)
 		case "Amount":
-			r.figure(field, &amount)
+			readAmount(field, &amount)
 		}
 	}
 	switch {
@@ -166,8 +165,7 @@ func (r ublReader) totals(el xmlscan.Element, t *totals) {
 	for field := range ublChildren(r.s) {
 		switch field.Local {
 		case "LineExtensionAmount":
-			t.currency = r.s.Attribute("currencyID")
-			r.figure(field, &t.lines)
+			r.money(field, &t.lines)
 		case "AllowanceTotalAmount":
 			r.figure(field, &t.allowances)
 		case "ChargeTotalAmount":
@@ -187,3 +185,15 @@ func (r ublReader) totals(el xmlscan.Element, t *totals) {
 }
 
 func (r ublReader) figure(el xmlscan.Element, f *figure) { r.judge.readFigure(r.s, el, decimalType, f) }
+
+// money reads a figure that counts towards the sum of the lines, and so must be in the same currency as the others.
+func (r ublReader) money(el xmlscan.Element, f *figure) {
+	code := r.currency()
+	r.figure(el, f)
+	r.judge.currency(r.s, el, code)
+}
+
+// currency returns that of the amount just entered, which is the document's unless the amount names one.
+func (r ublReader) currency() string {
+	return cmp.Or(r.s.Attribute("currencyID"), r.judge.sum.currency)
+}

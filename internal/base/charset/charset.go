@@ -11,9 +11,12 @@ import (
 	"unsafe"
 
 	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/ianaindex"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/runes"
+	"golang.org/x/text/transform"
 
 	"github.com/synservice/synservice/internal/base/text"
 )
@@ -41,7 +44,29 @@ func Lookup(name string) encoding.Encoding {
 	if err != nil || enc == encoding.Replacement {
 		return nil
 	}
+	if table, ok := enc.(*charmap.Charmap); ok && isoName.MatchString(name) {
+		return isoCharmap{table}
+	}
 	return enc
+}
+
+// isoName matches the names and aliases of the parts of ISO 8859.
+var isoName = regexp.MustCompile(`(?i)iso|latin|ecma|819|^\s*(l\d|arabic|asmo|cyrillic|greek|sun_eu|elot|hebrew|logical|visual)`)
+
+// An isoCharmap is a part of ISO 8859, which allows the bytes 80 to 9F as control characters. The library's tables
+// refuse them, except where a Windows code page has a character there, such as the euro sign. That character is kept.
+type isoCharmap struct{ *charmap.Charmap }
+
+func (c isoCharmap) NewDecoder() *encoding.Decoder {
+	decode := func(b rune) rune {
+		r := c.DecodeByte(byte(b))
+		if r == utf8.RuneError && b < 0xA0 {
+			return b
+		}
+		return r
+	}
+	// ISO 8859-1 turns each byte into the rune of the same number.
+	return &encoding.Decoder{Transformer: transform.Chain(charmap.ISO8859_1.NewDecoder(), runes.Map(decode))}
 }
 
 // Signature returns the encoding that the first bytes prove, or nil, and the body without its byte order mark.
