@@ -45,8 +45,8 @@ type run struct {
 }
 
 func TestNoResultIsSplitLostOrChanged(t *testing.T) {
-	if *faultCount <= 0 {
-		t.Skip("takes minutes: run it with go test ./test/faults -v -faults 12")
+	if *faultCount <= 0 || testing.Short() {
+		t.Skip("takes minutes: run it with go test ./test/faults -v -faults 12, and without -short")
 	}
 	r := newRun(t)
 	c := startCluster(r)

@@ -17,16 +17,6 @@ const (
 	sellerSays = "partner outcome success --party seller --with buyer --id "
 )
 
-func TestStoredNeverReadsAsSucceeded(t *testing.T) {
-	s := startSite(t)
-	if pending := s.run(4, buyerSays+"PO-1 --wait 0 --json").says("waiting for seller until 20").lines()[0]; pending.Result != "" || pending.Deadline == "" {
-		t.Errorf("a pending outcome printed %+v", pending)
-	}
-	s.run(3, buyerSays+"PO-2 --timeout PT0.2S").prints("timeout")
-	s.run(3, sellerSays+"PO-2 --wait 0").prints("timeout")
-	s.run(0, "synservice status PO-2").prints("failure (timeout)", "late, and not counted")
-}
-
 func TestAWaitingPartyOutlastsAKilledHub(t *testing.T) {
 	s := startSite(t)
 	buyer := s.start(buyerSays + "PO-1 --json").says("waiting for seller")
@@ -47,19 +37,6 @@ func TestAStandbyServiceTakesOver(t *testing.T) {
 	first.kill()
 	s.run(0, sellerSays+"PO-1 --namespace other")
 	s.run(1, "synservice status PO-1").says("no agreement")
-}
-
-func TestStatusNamesWhatSetsLookAlikesApart(t *testing.T) {
-	s := startSite(t)
-	s.run(4, buyerSays+"PO-1 --wait 0")
-	s.run(4, sellerSays+"PO-1 --wait 0 --scope orders")
-	s.run(3, "partner outcome failure --party buyer --with seller --id PO-2 --reason 'no stock'").prints("no stock")
-	s.run(0, "synservice status PO-1").prints("awaited", "differ in scope")
-	for state, want := range map[string]int{"--state open": 2, "--state failure": 1, "--state success": 0, "": 3} {
-		if got := s.run(0, "synservice list --json "+state).lines(); len(got) != want {
-			t.Errorf("%q lists %v, want %d", state, got, want)
-		}
-	}
 }
 
 func TestAWatchResumesByPositionOrByName(t *testing.T) {

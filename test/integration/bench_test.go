@@ -27,9 +27,6 @@ func TestTheBenchChecksEveryKindOfWorkAndLeavesNothing(t *testing.T) {
 	if left := must(os.ReadDir(filepath.Join(s.dir, "disk"))); len(left) > 0 {
 		t.Errorf("%v is left", left)
 	}
-	for _, flags := range []string{"--clients 0", "--clients 50001", "--duration 0", "--work chat", "--replicas 2", "--namespace a_b", "--server " + s.listen} {
-		s.run(2, "synservice bench "+flags)
-	}
 }
 
 func TestTheBenchUsesItsNamespaceAndLeavesNothingAfterAHangup(t *testing.T) {

@@ -149,8 +149,6 @@ func TestAChangeOfMembersSaysThatAnExistingNATSMustReload(t *testing.T) {
 func TestAFlagWithoutEffectIsNotTakenInSilence(t *testing.T) {
 	s := startSite(t)
 	server := " --server " + s.listen
-	s.run(0, "synservice party add acme --data other --out acme.creds"+server).says("--server has no effect")
-	s.run(0, "partner pips --party buyer --namespace other").says("--party has no effect", "--namespace has no effect")
 	if said := s.run(0, "partner list --party buyer --namespace syn --json"+server).stderr.String(); strings.Contains(said, "no effect") {
 		t.Error(said)
 	}

@@ -24,6 +24,12 @@ import (
 var bin string
 
 func TestMain(m *testing.M) {
+	must(0, flag.Set("test.parallel", "6"))
+	flag.Parse()
+	if testing.Short() { // newSite skips every test
+		m.Run()
+		return
+	}
 	bin = must(os.MkdirTemp("", "synservice-bin-"))
 	build := exec.Command("go", "build", "-o", bin+string(filepath.Separator), "../../cmd/...")
 	if raceDetector {
@@ -32,7 +38,6 @@ func TestMain(m *testing.M) {
 	if out, err := build.CombinedOutput(); err != nil {
 		log.Fatalf("%v\n%s", err, out)
 	}
-	must(0, flag.Set("test.parallel", "6"))
 	m.Run()
 	must(0, os.RemoveAll(bin))
 }
@@ -53,8 +58,11 @@ type site struct {
 	hub          *process
 }
 
-// newSite has no hub yet.
+// newSite returns a site that has no hub yet.
 func newSite(t *testing.T) *site {
+	if testing.Short() {
+		t.Skip("skipped: building and running the programs is too slow for -short")
+	}
 	t.Parallel()
 	s := &site{t: t, dir: t.TempDir(), listen: hubtest.FreeAddress(t), http: hubtest.FreeAddress(t)}
 	s.env = []string{"PATH=" + bin + string(filepath.ListSeparator) + os.Getenv("PATH"), "NATS_URL=nats://" + s.listen, "GORACE=atexit_sleep_ms=0 halt_on_error=1"}

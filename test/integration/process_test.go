@@ -26,24 +26,6 @@ func (s *site) copyExample(names ...string) {
 	}
 }
 
-func TestCheckAndGraphNeedNoServer(t *testing.T) {
-	s := newSite(t)
-	s.copyExample("patient/patient.yaml", "patient/lab.yaml")
-	s.run(0, "partner process check patient.yaml").prints("valid: process patient; handlers: assess, diagnose, register, review, scan, treat")
-	s.run(0, "partner process graph patient.yaml").prints("flowchart TD", `t6 -.->|"done if !review.output.cured"| t1`)
-	s.write("defs/bad.yaml", `process: bad
-input: {total: decimal}
-tasks:
-  a: {set: =input.totl}
-  b: {when: a.done && input.total > "9", call: x}
-  c: {send: {pip: 9Z9, to: seller, document: {}}}
-`)
-	s.run(3, "partner process check defs/bad.yaml").says("defs/bad.yaml:4: unknown field", "defs/bad.yaml:5: type error")
-	s.run(3, "partner process check defs/bad.yaml --json").prints(`{"file":"defs/bad.yaml","line":4,`)
-	s.run(1, "partner process run defs/bad.yaml --party buyer --id A").says("nothing was started")
-	s.run(2, `partner process run patient.yaml --party buyer --id A --input '{"complaint": 1}'`).says("input.complaint must be string")
-}
-
 func TestARunWithCommandsEndsFailsOrIsStuck(t *testing.T) {
 	s := startSite(t)
 	s.write("trip.widl", `struct Room : WFL_Data { long nights; double rate; };

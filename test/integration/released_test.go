@@ -23,9 +23,6 @@ var firstRelease struct {
 // released builds release 0.1.0 from the git history, once. It returns the folders of its source and of its programs.
 func released(t *testing.T) (source, programs string) {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("skipped: building 0.1.0 is too slow for -short")
-	}
 	files, r := testenv.Source(t, testenv.FirstRelease), &firstRelease
 	r.once.Do(func() {
 		r.source, r.bin = filepath.Join(bin, "0.1.0", "source"), filepath.Join(bin, "0.1.0", "bin")

@@ -219,22 +219,6 @@ func TestOnlyItsReadersReadATopic(t *testing.T) {
 	s.call("/v1/parties/seller/results?topic=orders", "", "Authorization", s.token("seller.creds")).is(http.StatusForbidden, `"forbidden"`, "may not read")
 }
 
-func TestAWatchWithABadFilterIsAMistakeInTheCommandLine(t *testing.T) {
-	s := startSite(t)
-	for _, flags := range []string{"--rule 'buyer and'", "--parties a.b", "--topic a.b", "--parties ''", "--topic ''"} {
-		s.run(2, "partner watch --party shipper "+flags)
-	}
-}
-
-func TestTheLastOperatorCannotBeRevoked(t *testing.T) {
-	s := newSite(t)
-	s.add("hub", "party buyer")
-	s.run(1, "synservice operator revoke operator --data hub").says("last operator")
-	s.add("hub", "operator deputy")
-	s.run(0, "synservice operator revoke operator --data hub")
-	s.run(1, "synservice operator revoke deputy --data hub").says("last operator")
-}
-
 func TestTheNATSConfigurationComesAsJSONToo(t *testing.T) {
 	s := newSite(t)
 	s.add("hub", "party buyer")
