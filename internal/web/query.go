@@ -12,8 +12,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 )
 
-// CheckQuery returns the first mistake in a raw query. Parsers drop what they cannot read, and that changes the question:
-// a lost "after" repeats a feed, a lost filter lets look-alikes in, and a lost "tx" makes a private write public.
+// CheckQuery returns the first error in a raw query. Parsers drop what they cannot read, and that changes the request:
+// a lost "after" repeats a feed, a lost filter admits others' results, and a lost "tx" makes a private write public.
 // An empty value is most often a variable that was not set, so only the parameters in mayBeEmpty can have one.
 func CheckQuery(raw string, known, mayBeEmpty []string) error {
 	query, err := url.ParseQuery(raw)
@@ -46,7 +46,7 @@ func StrictQueries(api huma.API, mayBeEmpty ...string) func(huma.Context, func(h
 			}
 		}
 		if err := CheckQuery(ctx.URL().RawQuery, known, mayBeEmpty); err != nil {
-			_ = huma.WriteErr(api, ctx, http.StatusUnprocessableEntity, err.Error()) // the caller has gone
+			_ = huma.WriteErr(api, ctx, http.StatusUnprocessableEntity, err.Error()) // an error means that the caller has gone
 			return
 		}
 		next(ctx)

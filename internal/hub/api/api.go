@@ -1,156 +1,137 @@
-// Package api is the hub's HTTP API, for partners that keep the transport that they have.
+// Package api is the hub's HTTP API, for parties that exchange their documents over a transport of their own.
 package api
 
 import (
 	"context"
 	"errors"
 	"net/http"
-	"reflect"
-	"strconv"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/base/duration"
+	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/web"
+	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
-// maxWait bounds how long a request is held. Proxies cut longer ones, and repeating one is safe.
-const maxWait = 5 * time.Minute
-
-const contentJSON = "application/json"
-
 type api struct {
-	huma.API
-	mux *http.ServeMux
+	web.API
 	// service returns the running service, or why there is none.
 	service func() (*service.Service, error)
 }
 
 // Register adds /v1 and /openapi.json.
 func Register(mux *http.ServeMux, running func() (*service.Service, error)) {
-	config := huma.DefaultConfig("SynService", "1")
-	// The page of docs would load from a CDN, and the hooks would add a member to every result.
-	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
-	config.Info.Description = "Each party submits its outcome, and acts only on the one result. Every request is safe to repeat."
-	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{
-		"token": {Type: "http", Scheme: "bearer", Description: "The token in the party's credentials file. A hub without credentials needs none."},
-	}
-	config.Security = []map[string][]string{{"token": {}}, {}}
-	config.Transformers = []huma.Transformer{web.AsProblem}
-	a := api{humago.New(mux, config), mux, running}
+	a := api{service: running, API: web.NewAPI(mux, "SynService",
+		"Each party submits its outcome, and acts only on the one result. Every request is safe to repeat.",
+		"The token in the party's credentials file. A hub without credentials needs none.")}
 	a.UseMiddleware(a.shed(), web.StrictQueries(a.API))
-	mux.Handle("/v1/", noSuchPath)
 	a.outcomes()
 	a.results()
 	a.agreements()
 	a.evidence()
-	for name, schema := range a.OpenAPI().Components.Schemas.Map() {
-		if name != "Outcome" { // later releases may add members to what they answer
-			schema.AdditionalProperties = true
-		}
-	}
+	a.Finish("the paths are /v1/parties/{party}/ and then outcomes, results, agreements or evidence", "Outcome")
 }
 
-// A Caller names the member that a request is for, and proves that it may. It is exported for huma's sake.
+var errorMap = web.ErrorMap{
+	Statuses: map[agreement.Code]int{agreement.CodeLimit: http.StatusTooManyRequests, agreement.CodeSignature: http.StatusForbidden},
+	Sentinels: map[error]web.Problem{
+		evidence.ErrUnknown:   {Status: http.StatusNotFound, Code: "unknown"},
+		evidence.ErrAmbiguous: {Status: http.StatusConflict, Code: "ambiguous", Detail: ": choose one by with, pip and from, or by key"},
+		evidence.ErrUnsigned:  {Status: http.StatusConflict, Code: "unsigned", Detail: ": the hub had no credentials then"},
+	},
+	FaultHint: ": this is no result, and repeating the request is safe",
+}
+
+// queryError translates the error of a query over NATS, where the service says whether a repeat can help.
+func queryError(err error) error {
+	if p, ok := errors.AsType[*rpc.Problem](err); ok && p.Code != "" {
+		return &agreement.Refusal{Code: agreement.Code(p.Code), Message: p.Message}
+	} else if rpc.IsFinal(err) {
+		return web.Invalid(err)
+	}
+	return err
+}
+
+// A Caller names the member that a request acts for, and has its token. huma reads only exported embedded structs.
 type Caller struct {
 	Party         string `path:"party" doc:"The party's or listener's own name."`
 	Authorization string `header:"Authorization" hidden:"true"`
 }
 
+// admit checks that the caller may act as the party in the path.
 func (a api) admit(c Caller) (*service.Service, agreement.Party, error) {
 	s, err := a.service()
 	if err != nil {
-		return nil, "", unavailable(err)
+		return nil, "", err
 	}
 	member, err := s.Authenticate(web.Bearer(c.Authorization))
 	if errors.Is(err, service.ErrUnknownToken) {
-		return nil, "", huma.ErrorWithHeaders(problem(http.StatusUnauthorized, "unauthorized",
-			err.Error()+`: send "Authorization: Bearer" with the token in your credentials file`), http.Header{"WWW-Authenticate": {"Bearer"}})
+		detail := err.Error() + `: send "Authorization: Bearer" with the token in your credentials file`
+		problem := web.NewProblem(http.StatusUnauthorized, "unauthorized", detail)
+		return nil, "", huma.ErrorWithHeaders(problem, http.Header{"WWW-Authenticate": {"Bearer"}})
 	} else if err != nil {
-		return nil, "", unavailable(err)
+		return nil, "", err
 	}
 	party, err := agreement.ParseParty(c.Party)
 	switch {
 	case err != nil:
-		return nil, "", invalid(err)
+		return nil, "", web.Invalid(err)
 	case member != nil && member.Kind != trust.Operator && member.Name != party:
-		return nil, "", problem(http.StatusForbidden, agreement.CodeForbidden, "the token is that of "+string(member.Name)+", which cannot act as "+string(party))
+		return nil, "", web.NewProblem(http.StatusForbidden, agreement.CodeForbidden,
+			"the token is that of "+string(member.Name)+", which cannot act as "+string(party))
 	}
 	return s, party, nil
 }
 
-// withClient answers a question in the caller's name.
-func (a api) withClient(c Caller, ask func(*agreement.Client) (*reply, error)) (*reply, error) {
+// withClient runs a query with a client of the caller's party.
+func (a api) withClient(c Caller, query func(*agreement.Client) (*reply, error)) (*reply, error) {
 	s, party, err := a.admit(c)
 	if err != nil {
 		return nil, err
 	}
 	client, err := s.Client(party)
 	if err != nil {
-		return nil, unavailable(err)
+		return nil, err
 	}
 	defer client.Close()
-	r, err := ask(client)
+	r, err := query(client)
 	if err != nil {
 		return nil, err
 	}
 	return r, a.readmit(c)
 }
 
-// readmit is for the end of a wait, so that a token which was revoked meanwhile gets nothing.
+// readmit checks the token again after a wait, so that a token which was revoked meanwhile gets nothing.
 func (a api) readmit(c Caller) error {
 	_, _, err := a.admit(c)
 	return err
 }
 
-func parseWait(wait string) (time.Duration, error) {
-	if wait == "" {
-		return 0, nil
-	}
-	d, err := duration.Parse(wait)
-	if err == nil && d < 0 {
-		err = errors.New("it must not be negative")
-	}
-	if err != nil {
-		return 0, problem(http.StatusUnprocessableEntity, agreement.CodeInvalid, "wait: "+err.Error())
-	}
-	return min(d, maxWait), nil
-}
-
-// A reply is bytes, since a result must be the same bytes for everyone.
+// A reply has its body as bytes, since a result must be the same bytes for everyone.
 type reply struct {
 	Status      int
 	ContentType string `header:"Content-Type"`
 	Body        []byte
 }
 
-func answer(status int, body []byte) *reply { return &reply{status, contentJSON, body} }
-
-func content[T any](a api, kind string) map[string]*huma.MediaType {
-	return map[string]*huma.MediaType{kind: {Schema: a.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[T](), true, "")}}
-}
+func answer(status int, body []byte) *reply { return &reply{status, web.ContentJSON, body} }
 
 func response[T any](a api, description string) *huma.Response {
-	return &huma.Response{Description: description, Content: content[T](a, contentJSON)}
+	return &huma.Response{Description: description, Content: web.Content[T](a.API, web.ContentJSON)}
 }
 
-// route registers an operation, and then describes its answers, which huma knows only as bytes.
-func route[In any](a api, op huma.Operation, answers map[int]*huma.Response, handler func(context.Context, *In) (*reply, error)) *huma.Operation {
-	op.Path = "/v1/parties/{party}/" + op.Path
-	huma.Register(a.API, op, handler)
-	a.mux.Handle(op.Path, onlyMethod(op.Method))
-	described := a.OpenAPI().Paths[op.Path].Get
-	if op.Method == http.MethodPost {
-		described = a.OpenAPI().Paths[op.Path].Post
-	}
-	described.Responses = map[string]*huma.Response{"default": {Description: "No result.", Content: content[web.Problem](a, web.ContentProblem)}}
-	for status, r := range answers {
-		described.Responses[strconv.Itoa(status)] = r
-	}
+// route adds an operation under the party's path. op.Responses must describe its replies, which huma sees only as bytes.
+func route[In any](a api, op huma.Operation, handler func(context.Context, *In) (*reply, error)) *huma.Operation {
+	responses := op.Responses
+	op.Path, op.Responses = "/v1/parties/{party}/"+op.Path, nil
+	described := web.Route(a.API, op, func(ctx context.Context, in *In) (*reply, error) {
+		out, err := handler(ctx, in)
+		return out, errorMap.Problem(err)
+	})
+	responses["default"] = &huma.Response{Description: "No result.", Content: web.Content[web.Problem](a.API, web.ContentProblem)}
+	described.Responses = responses
 	return described
 }

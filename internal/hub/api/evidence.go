@@ -12,6 +12,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/web"
 )
 
 // journalWait bounds the reading of a party's journal.
@@ -30,25 +31,24 @@ type Hashes struct {
 	Response string `json:"response_sha256,omitempty"`
 }
 
-type evidenceQuestion struct {
+type evidenceQuery struct {
 	Lookup
 	Key string `query:"key" doc:"The start of the agreement's key, if several have the id."`
 }
 
 func (a api) evidence() {
-	route(a, huma.Operation{OperationID: "evidence", Method: http.MethodGet, Path: "evidence", Summary: "Get the file that proves a result offline"},
-		map[int]*huma.Response{http.StatusOK: response[Evidence](a, "Keep it byte for byte.")},
-		func(ctx context.Context, q *evidenceQuestion) (*reply, error) {
-			return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) {
-				return a.findEvidence(ctx, q, client)
-			})
-		})
+	route(a, huma.Operation{
+		OperationID: "evidence", Method: http.MethodGet, Path: "evidence", Summary: "Get the file that proves a result offline",
+		Responses: map[string]*huma.Response{"200": response[Evidence](a, "Keep it byte for byte.")},
+	}, func(ctx context.Context, q *evidenceQuery) (*reply, error) {
+		return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) { return a.findEvidence(ctx, q, client) })
+	})
 }
 
-func (a api) findEvidence(ctx context.Context, q *evidenceQuestion, client *agreement.Client) (*reply, error) {
+func (a api) findEvidence(ctx context.Context, q *evidenceQuery, client *agreement.Client) (*reply, error) {
 	id, err := agreement.ParseID(q.ID)
 	if err != nil {
-		return nil, invalid(err)
+		return nil, web.Invalid(err)
 	}
 	s, party, err := a.admit(q.Caller)
 	if err != nil {
@@ -59,7 +59,7 @@ func (a api) findEvidence(ctx context.Context, q *evidenceQuestion, client *agre
 	// The hub learns of a conversation only with its first outcome. Until then, only the party's journal has it.
 	own, err := s.Conversations(ctx, party, id)
 	if err != nil {
-		return nil, unavailable(err)
+		return nil, err
 	}
 	query := evidence.Query{ID: id, Selector: q.selector(), Key: q.Key}
 	for _, c := range own {
@@ -68,20 +68,19 @@ func (a api) findEvidence(ctx context.Context, q *evidenceQuestion, client *agre
 		}
 	}
 	result, err := evidence.Find(ctx, client, query)
-	if err != nil {
-		return nil, noEvidence(err)
+	if errors.Is(err, evidence.ErrPending) {
+		return nil, web.NewProblem(http.StatusConflict, "pending", "the agreement has no result yet")
+	} else if err != nil {
+		return nil, queryError(err)
 	}
-	var hashes *evidence.Preimage
-	if ref, ours := evidence.ConversationOf(result, party); ours {
-		if preimage(own, ref) == nil || slices.Contains(query.Open, ref) { // its documents may have arrived since the first read
-			own, err = s.Conversations(ctx, party, id)
+	ref, ours := evidence.ConversationOf(result, party)
+	ended := slices.ContainsFunc(own, func(c *protocol.Conversation) bool { return c.Ref == ref && c.End != "" })
+	if ours && !ended { // its documents may have arrived since the first read
+		if own, err = s.Conversations(ctx, party, id); err != nil {
+			return nil, err
 		}
-		if err != nil {
-			return nil, unavailable(err)
-		}
-		hashes = preimage(own, ref)
 	}
-	body, err := evidence.Write(result, hashes)
+	body, err := evidence.Write(result, preimage(own, ref)) // it leaves out hashes that do not match the result
 	return answer(http.StatusOK, body), err
 }
 
@@ -95,18 +94,4 @@ func preimage(list []*protocol.Conversation, ref protocol.Ref) *evidence.Preimag
 		}
 	}
 	return nil
-}
-
-func noEvidence(err error) error {
-	switch {
-	case errors.Is(err, evidence.ErrPending):
-		return problem(http.StatusConflict, "pending", "the agreement has no result yet")
-	case errors.Is(err, evidence.ErrUnknown):
-		return problem(http.StatusNotFound, "unknown", err.Error())
-	case errors.Is(err, evidence.ErrAmbiguous):
-		return problem(http.StatusConflict, "ambiguous", err.Error()+": choose one by with, pip and from, or by key")
-	case errors.Is(err, evidence.ErrUnsigned):
-		return problem(http.StatusConflict, "unsigned", err.Error()+": the hub had no credentials then")
-	}
-	return unanswered(err)
 }

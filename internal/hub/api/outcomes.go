@@ -15,9 +15,10 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/hub/service"
+	"github.com/synservice/synservice/internal/web"
 )
 
-// maxBody leaves room for the subject within one message of NATS.
+// maxBody lets the body and its subject fit into one NATS message.
 const maxBody = 1<<20 - 1024
 
 // Outcome describes the body. It is read by [agreement.Outcome], exactly as on NATS.
@@ -46,48 +47,48 @@ type submission struct {
 
 func (a api) outcomes() {
 	op := route(a, huma.Operation{
-		OperationID: "submit", Method: http.MethodPost, Path: "outcomes", MaxBodyBytes: maxBody, Summary: "Submit an outcome, and wait for the result",
-	}, map[int]*huma.Response{
-		http.StatusOK:       response[agreement.Result](a, "The result, which may be success or failure."),
-		http.StatusAccepted: response[agreement.Status](a, "Stored, and no result yet. Repeat the request to keep waiting."),
+		OperationID: "submit", Method: http.MethodPost, Path: "outcomes", MaxBodyBytes: maxBody,
+		Summary: "Submit an outcome, and wait for the result",
+		Responses: map[string]*huma.Response{
+			"200": response[agreement.Result](a, "The result, which may be success or failure."),
+			"202": response[agreement.Status](a, "Stored, and no result yet. Repeat the request to keep waiting."),
+		},
 	}, a.submit)
-	op.RequestBody = &huma.RequestBody{Required: true, Content: content[Outcome](a, contentJSON)}
+	op.RequestBody = &huma.RequestBody{Required: true, Content: web.Content[Outcome](a.API, web.ContentJSON)}
 }
 
 func (a api) submit(ctx context.Context, in *submission) (*reply, error) {
-	holds(ctx, len(in.RawBody))
+	recharge(ctx, len(in.RawBody))
 	s, party, err := a.admit(in.Caller)
 	if err != nil {
 		return nil, err
 	}
-	wait, err := parseWait(in.Wait)
+	wait, err := web.ParseWait(in.Wait)
 	if err != nil {
 		return nil, err
 	}
-	o, err := read(ctx, s, party, in.RawBody)
+	o, err := parseOutcome(ctx, s, party, in.RawBody)
 	if err != nil {
 		return nil, err
 	}
 	o.Traceparent = cmp.Or(o.Traceparent, strings.ToValidUTF8(text.Clip(in.Trace, 64), ""))
-	fate, err := s.Submit(ctx, party, o, wait)
+	lookup, err := s.Submit(ctx, party, o, wait)
 	if err == nil && wait > 0 {
-		if err := a.readmit(in.Caller); err != nil {
-			return nil, err
-		}
+		err = a.readmit(in.Caller)
 	}
 	switch r := new(agreement.Refusal); {
 	case err != nil:
-		return nil, unavailable(err)
-	case fate.Lost:
-		return nil, unavailable(errors.New("the hub has lost the outcome in a restore"))
-	case fate.Result != nil:
-		return answer(http.StatusOK, fate.Result), nil
-	case fate.Open != nil:
-		return answer(http.StatusAccepted, fate.Open), nil
-	case fate.Refusal != nil && json.Unmarshal(fate.Refusal, r) == nil:
-		return nil, refused(r)
+		return nil, err
+	case lookup.Lost:
+		return nil, errors.New("the hub has lost the outcome in a restore")
+	case lookup.Result != nil:
+		return answer(http.StatusOK, lookup.Result), nil
+	case lookup.Open != nil:
+		return answer(http.StatusAccepted, lookup.Open), nil
+	case lookup.Refusal != nil && json.Unmarshal(lookup.Refusal, r) == nil:
+		return nil, r
 	}
-	// No service has read it, so all that is known is the latest that the deadline can be.
+	// The outcome is stored, but no service has read it yet. So only an upper bound of the deadline is known.
 	status := agreement.Status{Key: o.Terms().Key(), Terms: o.Terms(), State: agreement.StateOpen, Deadline: o.Deadline}
 	if o.Deadline.IsZero() {
 		status.Deadline = time.Now().Add(cmp.Or(o.Timeout, agreement.DefaultTimeout)).UTC()
@@ -96,11 +97,12 @@ func (a api) submit(ctx context.Context, in *submission) (*reply, error) {
 	return answer(http.StatusAccepted, body), err
 }
 
-// read returns the outcome in a body. What is none is kept in the log with its reason.
-func read(ctx context.Context, s *service.Service, party agreement.Party, body []byte) (o agreement.Outcome, err error) {
+// parseOutcome returns the outcome in a body. A body that is refused is kept in the log, with the reason.
+func parseOutcome(ctx context.Context, s *service.Service, party agreement.Party, body []byte) (o agreement.Outcome, err error) {
 	body = bytes.TrimSpace(text.TrimMark(body))
 	if bytes.HasPrefix(body, []byte("[")) {
-		return o, problem(http.StatusBadRequest, agreement.CodeMalformed, "a request takes one outcome, since it has one answer: send several requests at once")
+		return o, web.NewProblem(http.StatusBadRequest, agreement.CodeMalformed,
+			"a request takes one outcome, since it has one answer: send several requests at once")
 	}
 	if err = o.UnmarshalJSON(body); err == nil {
 		o, err = o.Canonical(party)
@@ -109,7 +111,6 @@ func read(ctx context.Context, s *service.Service, party agreement.Party, body [
 		if err := s.Keep(ctx, party, bytes.Clone(body)); err != nil {
 			r.Message += " (and it could not be kept: " + err.Error() + ")"
 		}
-		return o, refused(r)
 	}
 	return o, err
 }

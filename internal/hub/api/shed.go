@@ -9,21 +9,23 @@ import (
 	"sync"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/synservice/synservice/internal/web"
 )
 
 const (
-	// requestBytes is about what a request in progress takes, besides its body and its answer.
+	// requestBytes is about the memory that a request in progress takes, besides its body and its response.
 	requestBytes = 48 << 10
-	// resultBytes allows for a common result, and for its copy in the answer.
+	// resultBytes covers a typical result, and its copy in the response.
 	resultBytes = 2 << 10
-	// busyBytes bounds all requests in progress. Those that wait get three quarters, so that the outcomes which they
-	// wait for can still come in. Those of one party get half of that, which is about 2,000 requests.
+	// busyBytes bounds all requests in progress. Requests that wait get three quarters of it, so that the outcomes which
+	// they wait for can still come in. One party's waiting requests get half of that, which is about 2,000 requests.
 	busyBytes    = 256 << 20
 	waitingBytes = busyBytes / 4 * 3
 	partyBytes   = waitingBytes / 2
 )
 
-// A budget is the back-pressure of HTTP: it turns requests away before their bodies are read.
+// A budget counts the memory of requests in progress, so that excess ones are refused before their bodies are read.
 type budget struct {
 	mu      sync.Mutex
 	total   int
@@ -39,7 +41,7 @@ type charge struct {
 
 type chargeKey struct{}
 
-// set changes the charge, and returns what all requests and this party's then take.
+// set changes the charge, and returns the new totals of all requests and of this party's.
 func (c *charge) set(bytes int) (total, party int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -52,8 +54,8 @@ func (c *charge) set(bytes int) (total, party int) {
 	return c.total, party
 }
 
-// holds replaces the estimate of a request's body or answer by what is known.
-func holds(ctx context.Context, bytes int) {
+// recharge replaces the estimated size of a request's body or response by the real one.
+func recharge(ctx context.Context, bytes int) {
 	if c, ok := ctx.Value(chargeKey{}).(*charge); ok {
 		c.set(requestBytes + bytes)
 	}
@@ -72,18 +74,22 @@ func estimate(ctx huma.Context) int {
 	return 0
 }
 
+// shed is middleware that answers 503 while the budget is used up.
 func (a api) shed() func(huma.Context, func(huma.Context)) {
 	b := &budget{byParty: map[string]int{}}
 	return func(ctx huma.Context, next func(huma.Context)) {
 		c := &charge{budget: b, party: strings.ToLower(strings.TrimSpace(ctx.Param("party")))}
 		defer c.set(0)
 		total, party := c.set(requestBytes + estimate(ctx))
-		if wait, _ := parseWait(ctx.Query("wait")); wait == 0 && total <= busyBytes || total <= waitingBytes && party <= partyBytes {
+		wait, _ := web.ParseWait(ctx.Query("wait")) // the handler refuses a wrong one
+		mayWait := total <= waitingBytes && party <= partyBytes
+		if mayWait || wait == 0 && total <= busyBytes {
 			next(huma.WithValue(ctx, chargeKey{}, c))
 			return
 		}
 		ctx.SetHeader("Retry-After", "1")
 		ctx.SetHeader("Connection", "close")
-		_ = huma.WriteErr(a.API, ctx, http.StatusServiceUnavailable, "the hub has too many requests in progress, and has not read this one: repeat it, or leave out wait") // the caller has left
+		_ = huma.WriteErr(a.API, ctx, http.StatusServiceUnavailable, // an error means that the caller has gone
+			"the hub has too many requests in progress, and has not read this one: repeat it, or leave out wait")
 	}
 }

@@ -8,13 +8,14 @@ import (
 	"testing/synctest"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/synservice/synservice/internal/web"
 )
 
-func TestRequestsThatWaitAreTurnedAwayBeforeOthersAre(t *testing.T) {
+func TestRequestsThatWaitAreShedBeforeOthersAre(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		mux, release := http.NewServeMux(), make(chan struct{})
-		a := api{API: humago.New(mux, huma.DefaultConfig("", ""))}
+		a := api{API: web.NewAPI(mux, "", "", "")}
 		a.UseMiddleware(a.shed())
 		huma.Get(a.API, "/of/{party}/hold", func(context.Context, *struct{}) (*struct{}, error) { <-release; return nil, nil })
 		huma.Get(a.API, "/of/{party}/pass", func(context.Context, *struct{}) (*struct{}, error) { return nil, nil })

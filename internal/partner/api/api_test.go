@@ -118,15 +118,15 @@ func TestAnyTextIsAnIdAndListingsComeInPages(t *testing.T) {
 	}
 }
 
-func TestNoSlipMakesAPrivateWritePublic(t *testing.T) {
+func TestNoMalformedQueryMakesAPrivateWritePublic(t *testing.T) {
 	c := serve(t)
-	for _, slip := range []string{"tx=", "tx", "tx=%20", "tx=a;b", "tx=100%", "transaction=T", "tx=&tx=T", "%74x=T"} {
-		c.call("PUT /v1/object?type=order&id=1&"+slip, "1", 422)
+	for _, query := range []string{"tx=", "tx", "tx=%20", "tx=a;b", "tx=100%", "transaction=T", "tx=&tx=T", "%74x=T"} {
+		c.call("PUT /v1/object?type=order&id=1&"+query, "1", 422)
 	}
 	c.call("GET /v1/object?type=order&id=1", "", 404)
 }
 
-func TestMistakesAreProblems(t *testing.T) {
+func TestErrorsAreAnsweredAsProblems(t *testing.T) {
 	c := serve(t)
 	const order = "/v1/object?type=order&id=1"
 	c.call("PUT "+order, "{", 400, `"malformed"`)

@@ -9,10 +9,10 @@ import (
 	"github.com/synservice/synservice/object"
 )
 
-// pageBytes ends a page of large objects early.
+// pageBytes is the size at which a page of objects ends, even if it is below its limit.
 const pageBytes = 2 << 20
 
-// View says whose images are meant. It is exported for huma's sake, as are the other groups of parameters.
+// View selects the public objects or a transaction's. Groups of parameters are exported, or huma would not read them.
 type View struct {
 	Tx string `query:"tx" doc:"The transaction to act within. Without it, reads and writes are public."`
 }
@@ -34,15 +34,15 @@ type objectPage struct {
 	Next    string           `json:"next,omitempty" doc:"The after of the next page. The last page has none."`
 }
 
-// images is the public's view of objects, or a transaction's.
-type images interface {
+// An objectStore is the public objects, or the objects as one transaction sees them.
+type objectStore interface {
 	Get(context.Context, object.Ref) (*object.Object, error)
 	List(ctx context.Context, objectType, after string) iter.Seq2[*object.Object, error]
 	Put(context.Context, object.Ref, []byte) error
 	Delete(context.Context, object.Ref) error
 }
 
-func (a api) images(v View) images {
+func (a api) store(v View) objectStore {
 	if v.Tx == "" {
 		return a.engine.Objects()
 	}
@@ -55,19 +55,21 @@ func (a api) objects() {
 		View
 	}
 	route(a, "get-object", "GET /v1/object", "Read an object", nil, func(ctx context.Context, in *one) (*reply[*object.Object], error) {
-		return answer(a.images(in.View).Get(ctx, object.Ref(in.ObjectName)))
+		return answer(a.store(in.View).Get(ctx, object.Ref(in.ObjectName)))
 	})
 	type written struct {
 		ObjectName
 		View
 		RawBody []byte
 	}
-	route(a, "put-object", "PUT /v1/object", "Write an object", reflect.TypeFor[json.RawMessage](), func(ctx context.Context, in *written) (*none, error) {
-		return nil, a.images(in.View).Put(ctx, object.Ref(in.ObjectName), in.RawBody)
-	})
-	route(a, "delete-object", "DELETE /v1/object", "Delete an object, which need not exist", nil, func(ctx context.Context, in *one) (*none, error) {
-		return nil, a.images(in.View).Delete(ctx, object.Ref(in.ObjectName))
-	})
+	route(a, "put-object", "PUT /v1/object", "Write an object", reflect.TypeFor[json.RawMessage](),
+		func(ctx context.Context, in *written) (*none, error) {
+			return nil, a.store(in.View).Put(ctx, object.Ref(in.ObjectName), in.RawBody)
+		})
+	route(a, "delete-object", "DELETE /v1/object", "Delete an object, which need not exist", nil,
+		func(ctx context.Context, in *one) (*none, error) {
+			return nil, a.store(in.View).Delete(ctx, object.Ref(in.ObjectName))
+		})
 	route(a, "list-objects", "GET /v1/objects", "List a type's objects by id, each page as of one instant", nil, a.listObjects)
 }
 
@@ -79,7 +81,7 @@ type objectListing struct {
 
 func (a api) listObjects(ctx context.Context, in *objectListing) (*reply[objectPage], error) {
 	page, size := objectPage{Objects: []*object.Object{}}, 0
-	for o, err := range a.images(in.View).List(ctx, in.Type, in.After) {
+	for o, err := range a.store(in.View).List(ctx, in.Type, in.After) {
 		if err != nil {
 			return nil, err
 		}

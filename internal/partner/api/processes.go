@@ -11,16 +11,13 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/process"
 )
 
-// maxWait bounds how long a request is held. Proxies cut longer ones, and repeating one is safe.
-const maxWait = 5 * time.Minute
-
-type posting struct {
+type eventBody struct {
 	Type   string          `json:"type"`
 	Key    string          `json:"key" doc:"What it is about. A wait is for its instance's id, unless it names another key."`
 	Source string          `json:"source,omitempty"`
@@ -53,7 +50,7 @@ type bodyRequest struct {
 type instanceReply = reply[*process.Instance]
 
 func (a api) processes() {
-	route(a, "post-event", "POST /v1/events", "Post an event", reflect.TypeFor[posting](), a.post)
+	route(a, "post-event", "POST /v1/events", "Post an event", reflect.TypeFor[eventBody](), a.post)
 	route(a, "start-instance", "POST /v1/instances", "Start an instance of a stored process", reflect.TypeFor[start](), a.start)
 	route(a, "get-instance", "GET /v1/instance", "Read an instance, or wait for its end", nil, a.instance)
 	type cancellation struct {
@@ -73,31 +70,18 @@ func (a api) processes() {
 		})
 }
 
-func parseDuration(name, written string) (time.Duration, error) {
-	if written == "" {
-		return 0, nil
-	}
-	d, err := duration.Parse(written)
-	if err != nil {
-		return 0, invalid("%s: %v", name, err)
-	} else if d < 0 {
-		return 0, invalid("%s must not be negative", name)
-	}
-	return d, nil
-}
-
-// A receipt is in headers, since the answer to an event has no body.
+// A receipt is the response to an event. It has only headers.
 type receipt struct {
 	Repeat  string `header:"Syn-Repeat" doc:"Is true if the event was stored before. That one stands."`
 	Warning string `header:"Syn-Warning" doc:"Why the event has started no instance."`
 }
 
 func (a api) post(ctx context.Context, in *bodyRequest) (*receipt, error) {
-	p, err := decode[posting](in.RawBody)
+	p, err := decode[eventBody](in.RawBody)
 	if err != nil {
 		return nil, err
 	}
-	keep, err := parseDuration("keep", p.Keep)
+	keep, err := web.ParseDuration("keep", p.Keep)
 	if err != nil {
 		return nil, err
 	}
@@ -156,12 +140,12 @@ type instanceRequest struct {
 }
 
 func (in *instanceRequest) waits() time.Duration {
-	d, _ := parseDuration("wait", in.Wait) // the handler refuses a wrong one
-	return min(d, maxWait)
+	d, _ := web.ParseWait(in.Wait) // the handler refuses a wrong one
+	return d
 }
 
 func (a api) instance(ctx context.Context, in *instanceRequest) (*instanceReply, error) {
-	if _, err := parseDuration("wait", in.Wait); err != nil {
+	if _, err := web.ParseWait(in.Wait); err != nil {
 		return nil, err
 	}
 	i, err := a.find(ctx, in.InstanceName)
@@ -173,7 +157,7 @@ func (a api) instance(ctx context.Context, in *instanceRequest) (*instanceReply,
 			i, err = pending.Instance, nil
 		}
 	}
-	if err == nil && i.Output != nil { // a caller has no other way to a value that is held by reference
+	if err == nil && i.Output != nil { // a large output is stored by reference, which a caller could not follow
 		i.Output, err = a.engine.Resolve(ctx, i.Output)
 	}
 	return answer(i, err)

@@ -2,11 +2,13 @@ package api
 
 import (
 	"context"
+	"errors"
 	"reflect"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/object"
 )
 
@@ -20,7 +22,7 @@ type transactionPage struct {
 	Next         string           `json:"next,omitempty" doc:"The after of the next page. The last page has none."`
 }
 
-// A tie has one of its members.
+// A tie is what a transaction is tied to. Exactly one of its fields is set.
 type tie struct {
 	Conversation *conversation.Ref `json:"conversation,omitempty"`
 	Agreement    *terms            `json:"agreement,omitempty"`
@@ -36,10 +38,13 @@ type terms struct {
 	Digest   string            `json:"digest,omitempty" doc:"Only under another rule than all."`
 }
 
-type statusReply = reply[*object.Status]
+type (
+	statusReply = reply[*object.Status]
+	action      = func(*object.Transaction, context.Context) error
+)
 
-// act answers with how the transaction stands afterwards.
-func (a api) act(ctx context.Context, name TransactionName, do func(*object.Transaction, context.Context) error) (*statusReply, error) {
+// act does something to a transaction, and answers with the transaction's status afterwards.
+func (a api) act(ctx context.Context, name TransactionName, do action) (*statusReply, error) {
 	t := a.engine.Objects().Transaction(name.Tx)
 	if err := do(t, ctx); err != nil {
 		return nil, err
@@ -48,24 +53,26 @@ func (a api) act(ctx context.Context, name TransactionName, do func(*object.Tran
 }
 
 func (a api) transactions() {
+	// A transaction's name is all the input that these methods need.
+	call := func(method action) func(context.Context, *TransactionName) (*statusReply, error) {
+		return func(ctx context.Context, in *TransactionName) (*statusReply, error) { return a.act(ctx, *in, method) }
+	}
 	route(a, "list-transactions", "GET /v1/transactions", "List the open transactions by name", nil, a.listTransactions)
-	route(a, "get-transaction", "GET /v1/transaction", "Read a transaction, open or ended", nil, func(ctx context.Context, in *TransactionName) (*statusReply, error) {
-		return answer(a.engine.Objects().Transaction(in.Tx).Status(ctx))
-	})
+	route(a, "get-transaction", "GET /v1/transaction", "Read a transaction, open or ended", nil,
+		call(func(*object.Transaction, context.Context) error { return nil }))
 	type lock struct {
 		TransactionName
 		ObjectName
 	}
-	route(a, "lock", "POST /v1/transaction/lock", "Keep other writers from an object", nil, func(ctx context.Context, in *lock) (*statusReply, error) {
-		return a.act(ctx, in.TransactionName, func(t *object.Transaction, ctx context.Context) error { return t.Lock(ctx, object.Ref(in.ObjectName)) })
-	})
-	route(a, "publish", "POST /v1/transaction/publish", "Make all private images public at once", nil, func(ctx context.Context, in *TransactionName) (*statusReply, error) {
-		return a.act(ctx, *in, (*object.Transaction).Publish)
-	})
-	route(a, "discard", "POST /v1/transaction/discard", "Drop all private images", nil, func(ctx context.Context, in *TransactionName) (*statusReply, error) {
-		return a.act(ctx, *in, (*object.Transaction).Discard)
-	})
-	route(a, "tie", "POST /v1/transaction/tie", "Leave the end to a result: success publishes, and failure discards", reflect.TypeFor[tie](), a.tie)
+	route(a, "lock", "POST /v1/transaction/lock", "Keep other writers from an object", nil,
+		func(ctx context.Context, in *lock) (*statusReply, error) {
+			lock := func(t *object.Transaction, ctx context.Context) error { return t.Lock(ctx, object.Ref(in.ObjectName)) }
+			return a.act(ctx, in.TransactionName, lock)
+		})
+	route(a, "publish", "POST /v1/transaction/publish", "Make all private images public at once", nil, call((*object.Transaction).Publish))
+	route(a, "discard", "POST /v1/transaction/discard", "Drop all private images", nil, call((*object.Transaction).Discard))
+	route(a, "tie", "POST /v1/transaction/tie", "Leave the end to a result: success publishes, and failure discards",
+		reflect.TypeFor[tie](), a.tie)
 }
 
 type tieRequest struct {
@@ -78,7 +85,7 @@ func (a api) tie(ctx context.Context, in *tieRequest) (*statusReply, error) {
 	if err != nil {
 		return nil, err
 	} else if (to.Conversation == nil) == (to.Agreement == nil) {
-		return nil, invalid("a tie has either a conversation or an agreement")
+		return nil, web.Invalid(errors.New("a tie has either a conversation or an agreement"))
 	}
 	return a.act(ctx, in.TransactionName, func(t *object.Transaction, ctx context.Context) error {
 		if g := to.Agreement; g != nil {

@@ -1,4 +1,4 @@
-// Package web is the HTTP server that both programs run.
+// Package web is the HTTP plumbing of both programs: the server, the frame of a JSON API, and its errors.
 package web
 
 import (
@@ -20,16 +20,16 @@ import (
 const (
 	headerTimeout = 10 * time.Second
 	idleTimeout   = 2 * time.Minute
-	// answerTimeout outlasts the longest wait, and frees the answer that nobody reads.
-	answerTimeout = 6 * time.Minute
-	// shutdownWait is for answers on their way. Requests that wait have been cancelled by then.
+	// writeTimeout outlasts the longest wait, and frees a response that nobody reads.
+	writeTimeout = maxWait + time.Minute
+	// shutdownWait lets responses finish at a shutdown. Requests that wait for a result are cancelled at once.
 	shutdownWait = 2 * time.Second
 )
 
 // Serve answers on l until ctx ends.
 func Serve(ctx context.Context, l net.Listener, handler http.Handler, log *slog.Logger) error {
 	server := &http.Server{
-		Handler: guard(l, handler), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, WriteTimeout: answerTimeout,
+		Handler: guard(l, handler), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, WriteTimeout: writeTimeout,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
@@ -48,25 +48,27 @@ func Serve(ctx context.Context, l net.Listener, handler http.Handler, log *slog.
 	return nil
 }
 
-// guard keeps a web page from acting through its visitor's browser. On loopback there may be no credentials,
-// so a name that the page's owner has pointed there is refused too.
+// guard refuses cross-site requests from browsers. On loopback there may be no credentials, so it also prevents DNS
+// rebinding: it refuses host names that another site's owner could have pointed at this machine.
 func guard(l net.Listener, handler http.Handler) http.Handler {
 	protection := http.NewCrossOriginProtection()
-	protection.SetDenyHandler(NewProblem(http.StatusForbidden, agreement.CodeForbidden, "a page of another site cannot write here: send the request from a server"))
+	protection.SetDenyHandler(NewProblem(http.StatusForbidden, agreement.CodeForbidden,
+		"a page of another site cannot write here: send the request from a server"))
 	handler = protection.Handler(handler)
 	if address, ok := l.Addr().(*net.TCPAddr); !ok || !address.IP.IsLoopback() {
 		return handler
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.TLS == nil && !byAddress(r) {
-			NewProblem(http.StatusMisdirectedRequest, "misdirected", "call this server localhost, or by its address; a proxy must set Host so").ServeHTTP(w, r)
+			NewProblem(http.StatusMisdirectedRequest, "misdirected",
+				"call this server localhost, or by its address; a proxy must set Host so").ServeHTTP(w, r)
 			return
 		}
 		handler.ServeHTTP(w, r)
 	})
 }
 
-// byAddress reports whether a request calls the server by a name that nobody else can point at it.
+// byAddress reports whether a request's Host is localhost or an IP address, which nobody's DNS can redirect.
 func byAddress(r *http.Request) bool {
 	host := (&url.URL{Host: r.Host}).Hostname()
 	return host == "localhost" || net.ParseIP(host) != nil
@@ -78,13 +80,13 @@ func Local(r *http.Request) bool {
 	return net.ParseIP(peer).IsLoopback() && byAddress(r)
 }
 
-// SameSecret compares in a time that tells nothing of the secret, not even its length. An empty one matches nothing.
+// SameSecret compares in constant time, which hides even the length of the secret. An empty secret matches nothing.
 func SameSecret(offered, secret string) bool {
 	a, b := sha256.Sum256([]byte(offered)), sha256.Sum256([]byte(secret))
 	return subtle.ConstantTimeCompare(a[:], b[:]) == 1 && secret != ""
 }
 
-// Health adds /healthz, which says that the process lives, and /readyz, which says whether it can work.
+// Health adds /healthz, which says that the process is alive, and /readyz, which says whether it can work.
 func Health(mux *http.ServeMux, ready func() error) {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {

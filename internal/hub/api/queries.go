@@ -14,9 +14,10 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/web"
 )
 
-// pageBytes ends a page of results early.
+// pageBytes is the size at which a page of results ends, even if it is below its limit.
 const pageBytes = 1 << 20
 
 const feedOperation = "feed"
@@ -33,7 +34,7 @@ type Feed struct {
 	After   uint64 `json:"after" doc:"The position to ask after next."`
 }
 
-type feedQuestion struct {
+type feedQuery struct {
 	Caller
 	After   uint64   `query:"after" doc:"The last position that you have. 0 is before the first."`
 	Wait    string   `query:"wait" example:"30s" doc:"How long to wait if there is no result after it, up to 5m."`
@@ -44,7 +45,7 @@ type feedQuestion struct {
 	Final   bool     `query:"final" doc:"Only results to act on: of a conversation's two agreements, only the last."`
 }
 
-func (q *feedQuestion) options() []agreement.WatchOption {
+func (q *feedQuery) options() []agreement.WatchOption {
 	var parties []agreement.Party
 	for _, name := range q.Parties {
 		parties = append(parties, agreement.Party(name))
@@ -59,11 +60,12 @@ func (q *feedQuestion) options() []agreement.WatchOption {
 }
 
 func (a api) results() {
-	route(a, huma.Operation{OperationID: feedOperation, Method: http.MethodGet, Path: "results", Summary: "Read results in order, from a position on"},
-		map[int]*huma.Response{http.StatusOK: response[Feed](a, "The next results. There are none if the wait ran out.")},
-		func(ctx context.Context, q *feedQuestion) (*reply, error) {
-			return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) { return q.answer(ctx, client) })
-		})
+	route(a, huma.Operation{
+		OperationID: feedOperation, Method: http.MethodGet, Path: "results", Summary: "Read results in order, from a position on",
+		Responses: map[string]*huma.Response{"200": response[Feed](a, "The next results. There are none if the wait ran out.")},
+	}, func(ctx context.Context, q *feedQuery) (*reply, error) {
+		return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) { return q.answer(ctx, client) })
+	})
 }
 
 type page struct {
@@ -78,7 +80,8 @@ func (p *page) fill(items iter.Seq2[agreement.FeedItem, error], limit int) error
 			return err
 		}
 		p.After = uint64(item.Position)
-		p.Results = append(p.Results, fmt.Appendf(nil, `%s,"position":%d}`, bytes.TrimSuffix(item.Result.Bytes(), []byte("}")), p.After))
+		unclosed := bytes.TrimSuffix(item.Result.Bytes(), []byte("}"))
+		p.Results = append(p.Results, fmt.Appendf(nil, `%s,"position":%d}`, unclosed, p.After))
 		size += len(item.Result.Bytes())
 		if len(p.Results) == limit || size > pageBytes {
 			break
@@ -87,14 +90,15 @@ func (p *page) fill(items iter.Seq2[agreement.FeedItem, error], limit int) error
 	return nil
 }
 
-func (q *feedQuestion) answer(ctx context.Context, client *agreement.Client) (*reply, error) {
-	wait, err := parseWait(q.Wait)
+func (q *feedQuery) answer(ctx context.Context, client *agreement.Client) (*reply, error) {
+	wait, err := web.ParseWait(q.Wait)
 	if err != nil {
 		return nil, err
 	}
 	p, after := page{After: q.After}, agreement.Position(q.After)
-	if err = p.fill(client.Results(ctx, after, q.options()...), q.Limit); err == nil && p.Results == nil && wait > 0 {
-		holds(ctx, 0)
+	err = p.fill(client.Results(ctx, after, q.options()...), q.Limit)
+	if err == nil && p.Results == nil && wait > 0 {
+		recharge(ctx, 0)
 		waiting, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
 		err = p.fill(client.Watch(waiting, after, q.options()...), 1)
@@ -103,10 +107,10 @@ func (q *feedQuestion) answer(ctx context.Context, client *agreement.Client) (*r
 		}
 	}
 	if err != nil {
-		return nil, unanswered(err)
+		return nil, queryError(err)
 	}
 	body, err := json.Marshal(&p, jsontext.PreserveRawStrings(true))
-	holds(ctx, len(body))
+	recharge(ctx, len(body))
 	return answer(http.StatusOK, body), err
 }
 
@@ -116,7 +120,6 @@ type Agreements struct {
 }
 
 // A Lookup names agreements. The id goes in the query, since proxies rewrite a path with "/" or "..".
-// It is exported for huma's sake.
 type Lookup struct {
 	Caller
 	ID   string `query:"id" required:"true"`
@@ -130,20 +133,21 @@ func (q Lookup) selector() protocol.Selector {
 }
 
 func (a api) agreements() {
-	route(a, huma.Operation{OperationID: "look-up", Method: http.MethodGet, Path: "agreements", Summary: "Look up the agreements with an id"},
-		map[int]*huma.Response{http.StatusOK: response[Agreements](a, "Those that the caller may see. Several have other terms.")},
-		func(ctx context.Context, q *Lookup) (*reply, error) {
-			return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) {
-				if _, err := agreement.ParseID(q.ID); err != nil {
-					return nil, invalid(err)
-				}
-				list, err := client.Status(ctx, q.ID)
-				if err != nil {
-					return nil, unanswered(err)
-				}
-				list = slices.DeleteFunc(list, func(s agreement.Status) bool { return !q.selector().SelectsTerms(s.Terms) })
-				body, err := json.Marshal(Agreements{list}, json.Deterministic(true))
-				return answer(http.StatusOK, body), err
-			})
+	route(a, huma.Operation{
+		OperationID: "look-up", Method: http.MethodGet, Path: "agreements", Summary: "Look up the agreements with an id",
+		Responses: map[string]*huma.Response{"200": response[Agreements](a, "Those that the caller may see. Several have other terms.")},
+	}, func(ctx context.Context, q *Lookup) (*reply, error) {
+		return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) {
+			if _, err := agreement.ParseID(q.ID); err != nil {
+				return nil, web.Invalid(err)
+			}
+			list, err := client.Status(ctx, q.ID)
+			if err != nil {
+				return nil, queryError(err)
+			}
+			list = slices.DeleteFunc(list, func(s agreement.Status) bool { return !q.selector().SelectsTerms(s.Terms) })
+			body, err := json.Marshal(Agreements{list}, json.Deterministic(true))
+			return answer(http.StatusOK, body), err
 		})
+	})
 }

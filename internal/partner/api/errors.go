@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -18,16 +17,19 @@ import (
 	"github.com/synservice/synservice/process"
 )
 
-// A problem says of a locked object who holds it.
+// A problem also names the transaction that holds a locked object.
 type problem struct {
 	web.Problem
 	Holder string    `json:"holder,omitempty" doc:"With code locked: the transaction that has the object."`
 	Since  time.Time `json:"since,omitzero" doc:"With code locked: when it took the lock."`
 }
 
-var statuses = map[agreement.Code]int{
-	agreement.CodeMalformed: http.StatusBadRequest, agreement.CodeForbidden: http.StatusForbidden,
-	agreement.CodeConflict: http.StatusConflict, agreement.CodeLimit: http.StatusRequestEntityTooLarge,
+var unknown = web.Problem{Status: http.StatusNotFound, Code: engine.CodeUnknown}
+
+var errorMap = web.ErrorMap{
+	Statuses:  map[agreement.Code]int{agreement.CodeLimit: http.StatusRequestEntityTooLarge},
+	Sentinels: map[error]web.Problem{object.ErrUnknown: unknown, process.ErrUnknown: unknown},
+	FaultHint: ": it may or may not have taken effect, so repeat the request",
 }
 
 var tooLarge = web.NewProblem(http.StatusRequestEntityTooLarge, agreement.CodeLimit, fmt.Sprintf("a body has at most %d bytes", maxBody))
@@ -41,35 +43,22 @@ func asTooLarge(_ huma.Context, _ string, body any) (any, error) {
 }
 
 func asProblem(err error) error {
-	if err == nil {
-		return nil
-	}
 	if l, ok := errors.AsType[*object.LockedError](err); ok {
 		return &problem{*web.NewProblem(http.StatusLocked, engine.CodeLocked, l.Error()), l.Transaction, l.Since}
 	}
-	if r, ok := errors.AsType[*agreement.Refusal](err); ok {
-		return web.NewProblem(cmp.Or(statuses[r.Code], http.StatusUnprocessableEntity), r.Code, r.Message)
-	}
-	if errors.Is(err, object.ErrUnknown) || errors.Is(err, process.ErrUnknown) {
-		return web.NewProblem(http.StatusNotFound, engine.CodeUnknown, err.Error())
-	}
-	return web.NewProblem(http.StatusServiceUnavailable, "unavailable", err.Error()+": it may or may not have taken effect, so repeat the request")
+	return errorMap.Problem(err)
 }
 
-func invalid(format string, args ...any) error {
-	return &agreement.Refusal{Code: agreement.CodeInvalid, Message: fmt.Sprintf(format, args...)}
-}
-
-// decode refuses a member that it does not know, which would otherwise be lost in silence.
+// decode reads a JSON body. It refuses an unknown field, which would otherwise be dropped silently.
 func decode[T any](body []byte) (value T, err error) {
 	if err = json.Unmarshal(body, &value, json.RejectUnknownMembers(true)); err == nil {
 		return value, nil
 	}
-	refusal := &agreement.Refusal{Code: agreement.CodeMalformed, Message: "the body is not JSON: " + text.Clip(err.Error(), 200)}
+	code, message := agreement.CodeMalformed, "the body is not JSON: "+text.Clip(err.Error(), 200)
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok && errors.Is(err, json.ErrUnknownName) {
-		refusal.Code, refusal.Message = agreement.CodeUnknownField, fmt.Sprintf("unknown member %.70q: see /openapi.json", wrong.JSONPointer)
+		code, message = agreement.CodeUnknownField, fmt.Sprintf("unknown member %.70q: see /openapi.json", wrong.JSONPointer)
 	} else if ok {
-		refusal.Code, refusal.Message = agreement.CodeInvalid, fmt.Sprintf("the value at %.70q has the wrong form: see /openapi.json", wrong.JSONPointer)
+		code, message = agreement.CodeInvalid, fmt.Sprintf("the value at %.70q has the wrong form: see /openapi.json", wrong.JSONPointer)
 	}
-	return value, refusal
+	return value, &agreement.Refusal{Code: code, Message: message}
 }
