@@ -19,13 +19,13 @@ import (
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/hub/api"
 	"github.com/synservice/synservice/internal/hub/broker"
+	"github.com/synservice/synservice/internal/hub/console"
 	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/metrics"
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/hub/tracing"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/web"
-	"github.com/synservice/synservice/internal/web/console"
 )
 
 // Config says how a hub is put together.
@@ -75,7 +75,7 @@ func Serve(ctx context.Context, config Config) error {
 	if config.HTTP != nil {
 		mux := http.NewServeMux()
 		web.Health(mux, h.ready)
-		console.Hub(mux, h.running)
+		console.Register(mux, h.running)
 		api.Register(mux, h.running)
 		h.Service.Committed = (&metrics.Metrics{Service: h.admitted, Ready: h.ready, Dir: h.Broker.Dir}).Register(mux)
 		group.Go(func() error { return web.Serve(groupCtx, config.HTTP, mux, config.Logger) })

@@ -17,12 +17,12 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/partner/api"
+	"github.com/synservice/synservice/internal/partner/console"
 	"github.com/synservice/synservice/internal/partner/folders"
 	"github.com/synservice/synservice/internal/partner/handler"
 	"github.com/synservice/synservice/internal/partner/policy"
 	"github.com/synservice/synservice/internal/partner/wfxml"
 	"github.com/synservice/synservice/internal/web"
-	"github.com/synservice/synservice/internal/web/console"
 	"github.com/synservice/synservice/internal/workflow/dispatch"
 	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/pip"
@@ -108,7 +108,7 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 			endpoint.Register(mux)
 		}
 		web.Health(mux, engine.Ready)
-		console.Partner(mux, config.Manager.Party, engine.Manager().Ledger, engine, config.Token)
+		console.Register(mux, engine, config.Token)
 		group.Go(func() error { return web.Serve(ctx, config.HTTP, mux, s.log) })
 	}
 	return group.Wait()

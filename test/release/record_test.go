@@ -196,7 +196,7 @@ func TestImportsPointDown(t *testing.T) {
 		"agreement":    append(heavy, module+"conversation", module+"pip"),
 		"conversation": heavy,
 		"object":       {"nats-server", "huma", module + "process"},
-		"process":      {"nats-server", "huma", module + "internal/web/console"},
+		"process":      {"nats-server", "huma", module + "internal/web"},
 	} {
 		for _, path := range goList(t, "-deps", "./"+library) {
 			if slices.ContainsFunc(barred, func(part string) bool { return strings.Contains(path, part) }) {

@@ -13,9 +13,10 @@ import (
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub"
 	"github.com/synservice/synservice/internal/hub/api"
+	"github.com/synservice/synservice/internal/hub/console"
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/web"
-	"github.com/synservice/synservice/internal/web/console"
+	"github.com/synservice/synservice/internal/web/pages"
 )
 
 // looseEnds are outcomes that give the console what a day's trade leaves: waits, mismatched terms and a refusal.
@@ -46,7 +47,7 @@ func keep(ctx context.Context, l net.Listener, h *hub.Temporary, f *firms, r *re
 	r.printf("\n%s\n", bold("Consoles"))
 	mux := http.NewServeMux()
 	running := func() (*service.Service, error) { return h.Service(), nil }
-	console.Hub(mux, running)
+	console.Register(mux, running)
 	api.Register(mux, running)
 	serve("hub", l, mux)
 	for _, party := range []agreement.Party{buyer, seller} {
@@ -55,7 +56,7 @@ func keep(ctx context.Context, l net.Listener, h *hub.Temporary, f *firms, r *re
 			return err
 		}
 		mux := http.NewServeMux()
-		console.Partner(mux, party, f.managers[party].Ledger, nil, "")
+		pages.Party[struct{}]{Name: party, Ledger: f.managers[party].Ledger}.Register(mux, "") // the demo has no processes
 		serve(string(party), l, mux)
 	}
 	r.printf("\nSearch the hub for PO-4711, or open PO-3 at the seller. To take part, pass --server %s to partner.\n", h.URL())

@@ -43,8 +43,8 @@ func (r *row) add(s *slot) {
 	r.slots, r.width = append(r.slots, s), r.width+s.w
 }
 
-// A sheet is a graph while it is laid out. slots and tasks have the same indexes.
-type sheet struct {
+// A layout is a graph while its positions are computed. slots and tasks have the same indexes.
+type layout struct {
 	screen screen
 	tasks  []process.Task
 	slots  []*slot
@@ -53,76 +53,77 @@ type sheet struct {
 }
 
 func drawTasks(tasks []process.Task, s screen) (g graph) {
-	sh := sheet{screen: s, tasks: tasks, slots: make([]*slot, len(tasks))}
+	l := layout{screen: s, tasks: tasks, slots: make([]*slot, len(tasks))}
 	for i := range tasks {
-		sh.assignRow(i)
+		l.assignRow(i)
 	}
-	sh.reservePassages()
-	for _, r := range sh.rows {
+	l.reservePassages()
+	for _, r := range l.rows {
 		g.W = max(g.W, r.width)
 	}
-	for i := range sh.rows {
-		sh.rows[i].arrange(g.W)
+	for i := range l.rows {
+		l.rows[i].arrange(g.W)
 	}
-	g.H = sh.stack()
-	for _, s := range sh.slots {
-		s.box.X, s.box.Y = s.x, sh.rows[s.row].top
+	g.H = l.stack()
+	for _, s := range l.slots {
+		s.box.X, s.box.Y = s.x, l.rows[s.row].top
 		g.Boxes = append(g.Boxes, s.box)
 	}
-	sh.connect(&g)
+	l.connect(&g)
 	return g
 }
 
-// unplaced is the row of a task while those before it get theirs.
+// unplaced is a task's row while the rows of its predecessors are being assigned.
 const unplaced = -1
 
 // assignRow puts a task into the first row below its predecessors that has room.
-func (sh *sheet) assignRow(task int) {
-	if sh.slots[task] != nil {
+func (l *layout) assignRow(task int) {
+	if l.slots[task] != nil {
 		return
 	}
-	b := newBox(sh.tasks[task], sh.screen)
+	b := newBox(l.tasks[task], l.screen)
 	s, first := &slot{box: b, w: b.W, row: unplaced}, 0
-	sh.slots[task] = s
-	for _, e := range sh.tasks[task].After {
-		from := slices.IndexFunc(sh.tasks, func(t process.Task) bool { return t.Name == e.From })
+	l.slots[task] = s
+	for _, e := range l.tasks[task].After {
+		from := slices.IndexFunc(l.tasks, func(t process.Task) bool { return t.Name == e.From })
 		if from < 0 {
 			continue
 		}
 		if !e.Back {
-			sh.assignRow(from)
-			// Conditions that read each other form a circle too.
-			e.Back = sh.slots[from].row == unplaced
+			l.assignRow(from)
+			// Gates that refer to each other form a cycle too, so one of their edges is drawn as a back edge.
+			e.Back = l.slots[from].row == unplaced
 		}
 		if !e.Back {
-			first = max(first, sh.slots[from].row+1)
+			first = max(first, l.slots[from].row+1)
 		}
-		sh.routes = append(sh.routes, &route{Edge: e, from: from, to: task})
+		l.routes = append(l.routes, &route{Edge: e, from: from, to: task})
 	}
-	for first < len(sh.rows) && sh.rows[first].width+spacing+s.w > sh.screen.width {
+	for first < len(l.rows) && l.rows[first].width+spacing+s.w > l.screen.width {
 		first++
 	}
-	if first == len(sh.rows) {
-		sh.rows = append(sh.rows, row{})
+	if first == len(l.rows) {
+		l.rows = append(l.rows, row{})
 	}
 	s.row = first
-	sh.rows[first].add(s)
+	l.rows[first].add(s)
 }
 
-// reservePassages keeps long edges out of the boxes. Those of a fork or a join share a passage, or many would not fit.
-func (sh *sheet) reservePassages() {
+// reservePassages gives an edge a slot in each row that it passes, which keeps it out of the boxes.
+// The edges of a fork or a join share their slots, or many would not fit.
+func (l *layout) reservePassages() {
 	type passage struct {
 		row, task int
 		join      bool
 		label     string
 	}
 	leaving, entering := map[int]int{}, map[int]int{}
-	for _, r := range sh.routes {
+	for _, r := range l.routes {
 		leaving[r.from]++
 		entering[r.to]++
 	}
 	passages := map[passage]*slot{}
-	for _, r := range sh.routes {
+	for _, r := range l.routes {
 		if r.Back {
 			continue
 		}
@@ -130,13 +131,13 @@ func (sh *sheet) reservePassages() {
 		if entering[r.to] > leaving[r.from] {
 			key = passage{task: r.to, join: true, label: r.label()}
 		}
-		previous, target := sh.slots[r.from], sh.slots[r.to]
+		previous, target := l.slots[r.from], l.slots[r.to]
 		for key.row = previous.row + 1; key.row < target.row; key.row++ {
 			s := passages[key]
 			if s == nil {
 				s = &slot{row: key.row, w: 2}
 				passages[key] = s
-				sh.rows[key.row].add(s)
+				l.rows[key.row].add(s)
 			}
 			s.above, r.through = append(s.above, previous), append(r.through, s)
 			previous = s
@@ -145,9 +146,9 @@ func (sh *sheet) reservePassages() {
 	}
 }
 
-// arrange puts each slot as near below those that lead to it as its neighbours allow.
+// arrange puts each slot as near below its predecessors as its neighbours allow.
 func (r *row) arrange(width int) {
-	wish := func(s *slot) (x int) {
+	idealX := func(s *slot) (x int) {
 		if len(s.above) == 0 {
 			return width / 2
 		}
@@ -156,15 +157,15 @@ func (r *row) arrange(width int) {
 		}
 		return x / len(s.above)
 	}
-	slices.SortStableFunc(r.slots, func(a, b *slot) int { return cmp.Compare(wish(a), wish(b)) })
+	slices.SortStableFunc(r.slots, func(a, b *slot) int { return cmp.Compare(idealX(a), idealX(b)) })
 
-	// The row starts packed to the left. Slots that would collide form a run, which moves by the mean of their wishes.
+	// The row starts packed to the left. Slots that would collide form a run, which moves by their mean shift.
 	type run struct{ slots, shift int }
 	var runs []run
 	x := 0
 	for _, s := range r.slots {
 		s.x, x = x, x+s.w+spacing
-		next := run{1, wish(s) - s.middle()}
+		next := run{1, idealX(s) - s.middle()}
 		for n := len(runs) - 1; n >= 0 && runs[n].shift/runs[n].slots > next.shift/next.slots; n-- {
 			next, runs = run{runs[n].slots + next.slots, runs[n].shift + next.shift}, runs[:n]
 		}
@@ -180,18 +181,18 @@ func (r *row) arrange(width int) {
 }
 
 // stack sets the rows one below the other, and returns their height.
-func (sh *sheet) stack() (y int) {
-	for i := range sh.rows {
-		entered := slices.ContainsFunc(sh.routes, func(r *route) bool { return sh.slots[r.to].row == i })
+func (l *layout) stack() (y int) {
+	for i := range l.rows {
+		entered := slices.ContainsFunc(l.routes, func(r *route) bool { return l.slots[r.to].row == i })
 		switch {
 		case entered && i == 0:
 			y += straight + spacing/2
-		case entered || i > 0 && len(sh.routes) > 0:
+		case entered || i > 0 && len(l.routes) > 0:
 			y += bend + straight
 		case i > 0:
 			y += spacing
 		}
-		r := &sh.rows[i]
+		r := &l.rows[i]
 		r.top, r.bottom = y, y
 		for _, s := range r.slots {
 			if s.box != nil {

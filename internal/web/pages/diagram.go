@@ -1,4 +1,4 @@
-package console
+package pages
 
 import (
 	"fmt"
@@ -22,42 +22,42 @@ const (
 type step struct {
 	At       time.Time
 	From, To lane
-	// Who is the arrow in words, for those who cannot see it.
+	// Who describes the arrow for screen readers.
 	Who           string
 	Label, Reason string
-	// Kind is action, signal, sync or note. Tone is empty, success, failure or resend.
-	Kind, Tone string
+	// These are CSS classes. Kind is action, signal, sync or note. Colour is empty, success, failure or resend.
+	Kind, Colour string
 }
 
-// diagram draws a conversation as self has recorded it.
+// diagram draws a conversation as the party self has recorded it.
 func diagram(c *conversation.Conversation, self agreement.Party) []step {
 	lanes := map[agreement.Party]lane{c.Initiator: initiatorLane, c.Responder: responderLane, "": hubLane}
 	name := map[lane]string{initiatorLane: string(c.Initiator), responderLane: string(c.Responder), hubLane: "the hub"}
-	across := map[lane]lane{initiatorLane: responderLane, responderLane: initiatorLane}
+	opposite := map[lane]lane{initiatorLane: responderLane, responderLane: initiatorLane}
 	var steps []step
-	for _, e := range withOthersOutcome(c) {
-		s := step{At: e.At, From: lanes[e.By], To: across[lanes[e.By]], Reason: e.Reason, Kind: "signal"}
+	for _, e := range withCounterpartOutcome(c) {
+		s := step{At: e.At, From: lanes[e.By], To: opposite[lanes[e.By]], Reason: e.Reason, Kind: "signal"}
 		switch e.Type {
 		case conversation.EventRequest, conversation.EventResponse:
 			s.Kind, s.Label = "action", string(e.Type)
 			if e.Attempt > 1 {
-				s.Tone, s.Label = "resend", fmt.Sprintf("%s again, attempt %d", e.Type, e.Attempt)
+				s.Colour, s.Label = "resend", fmt.Sprintf("%s again, attempt %d", e.Type, e.Attempt)
 			}
 		case conversation.EventAck:
 			s.Label = "Ack" + ofAttempt(e)
 		case conversation.EventNAck:
-			s.Tone, s.Label = "failure", "NAck"+ofAttempt(e)
+			s.Colour, s.Label = "failure", "NAck"+ofAttempt(e)
 		case conversation.EventRefuse:
-			s.Tone, s.Label = "failure", "refusal"
+			s.Colour, s.Label = "failure", "refusal"
 		case conversation.EventReport:
-			s.Kind, s.Tone, s.Label = "action", "failure", "invalid content, PIP 0A1"
+			s.Kind, s.Colour, s.Label = "action", "failure", "invalid content, PIP 0A1"
 		case conversation.EventOutcome:
-			s.To, s.Kind, s.Tone, s.Label = hubLane, "sync", e.Value, fmt.Sprintf("%s outcome: %s", e.Sync, e.Value)
-			if e.Sync == "" { // mode none tells nobody
+			s.To, s.Kind, s.Colour, s.Label = hubLane, "sync", e.Value, fmt.Sprintf("%s outcome: %s", e.Sync, e.Value)
+			if e.Sync == "" { // in mode none, the outcome is not sent to the hub
 				s.To, s.Kind, s.Label = s.From, "note", "outcome: "+e.Value
 			}
 		case conversation.EventResult:
-			s.To, s.Kind, s.Tone, s.Label = lanes[self], "sync", e.Value, fmt.Sprintf("%s result: %s", e.Sync, e.Value)
+			s.To, s.Kind, s.Colour, s.Label = lanes[self], "sync", e.Value, fmt.Sprintf("%s result: %s", e.Sync, e.Value)
 		default:
 			s.To, s.Kind, s.Label = s.From, "note", "application: "+e.Value
 		}
@@ -77,20 +77,21 @@ func ofAttempt(e conversation.Event) string {
 	return ""
 }
 
-// withOthersOutcome adds what the other party told the hub, which this one knows only from the final result.
-func withOthersOutcome(c *conversation.Conversation) []conversation.Event {
+// withCounterpartOutcome returns the timeline with the counterpart's outcome, which is known only from the final result.
+func withCounterpartOutcome(c *conversation.Conversation) []conversation.Event {
 	if c.Result == nil {
 		return c.Timeline
 	}
-	o, spoke := c.Result.Outcomes[c.With]
-	final := conversation.Event{At: o.At, Type: conversation.EventOutcome, By: c.With, Sync: conversation.SyncApplication, Value: string(o.Outcome), Reason: o.Reason}
+	o, counted := c.Result.Outcomes[c.With]
+	final := conversation.Event{At: o.At, Type: conversation.EventOutcome, By: c.With, Value: string(o.Outcome), Reason: o.Reason}
+	final.Sync = conversation.SyncApplication
 	if c.Sync == conversation.Communication {
 		final.Sync = conversation.SyncCommunication
 	}
 	at := slices.IndexFunc(c.Timeline, func(e conversation.Event) bool {
 		return e.At.After(o.At) || e.Type == conversation.EventResult && e.Sync == final.Sync
 	})
-	if !spoke || at < 0 {
+	if !counted || at < 0 {
 		return c.Timeline
 	}
 	return slices.Insert(slices.Clone(c.Timeline), at, final)

@@ -1,4 +1,4 @@
-package console
+package pages
 
 import (
 	"crypto/rand"
@@ -11,24 +11,25 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/hub/service"
-	"github.com/synservice/synservice/internal/hub/trust"
 )
 
 const (
 	// sessionLife is a working day.
 	sessionLife = 12 * time.Hour
-	// maxSessions bounds one member's. A further log-in ends its oldest, and nobody else's.
+	// maxSessions bounds one user's sessions. A further log-in ends that user's oldest, and nobody else's.
 	maxSessions = 64
-	// maxForm is far above a token and the address of a page.
+	// maxForm bounds the log-in form. It is far above the size of a token and the address of a page.
 	maxForm = 16 << 10
 )
 
+// ErrUnknownToken makes a site ask the visitor to log in.
+var ErrUnknownToken = errors.New("unknown token")
+
 // sessions keep tokens out of cookies, which a browser also sends to the host's other ports.
 type sessions struct {
-	mu       sync.Mutex
-	byID     map[string]session
-	byMember map[agreement.Party][]string // oldest first
+	mu     sync.Mutex
+	byID   map[string]session
+	byUser map[agreement.Party][]string // oldest first
 }
 
 type session struct {
@@ -36,18 +37,18 @@ type session struct {
 	until time.Time
 }
 
-func (s *sessions) start(member agreement.Party, token string) string {
+func (s *sessions) start(user agreement.Party, token string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byID == nil {
-		s.byID, s.byMember = map[string]session{}, map[agreement.Party][]string{}
+		s.byID, s.byUser = map[string]session{}, map[agreement.Party][]string{}
 	}
-	id, ids := rand.Text(), s.byMember[member]
+	id, ids := rand.Text(), s.byUser[user]
 	if len(ids) == maxSessions {
 		delete(s.byID, ids[0])
 		ids = slices.Delete(ids, 0, 1)
 	}
-	s.byID[id], s.byMember[member] = session{token, time.Now().Add(sessionLife)}, append(ids, id)
+	s.byID[id], s.byUser[user] = session{token, time.Now().Add(sessionLife)}, append(ids, id)
 	return id
 }
 
@@ -66,7 +67,7 @@ func (s *sessions) end(id string) {
 	delete(s.byID, id)
 }
 
-// cookie has the port in its name, so that consoles on one host do not log each other out.
+// cookie returns the session cookie. Its name has the port, so that consoles on one host do not log each other out.
 func cookie(r *http.Request) *http.Cookie {
 	c := &http.Cookie{
 		Name: "synservice-" + (&url.URL{Host: r.Host}).Port(), Path: "/",
@@ -83,43 +84,36 @@ type loginForm struct {
 	Failed bool
 }
 
-var loginLayout = newLayout[loginForm]("login")
-
-// admit checks the session's token anew for each request, so that a revocation works at once.
-func (s *site) admit(w http.ResponseWriter, r *http.Request) (*trust.Member, bool) {
-	return s.check(w, s.sessions.token(cookie(r).Value), loginForm{Next: r.URL.RequestURI()})
-}
-
-// check answers the request itself, unless the token is good.
-func (s *site) check(w http.ResponseWriter, token string, form loginForm) (*trust.Member, bool) {
-	member, err := s.authenticate(token)
-	if errors.Is(err, service.ErrUnknownToken) {
-		loginLayout.render(w, http.StatusUnauthorized, page[loginForm]{site: s, Title: "Log in", Locked: true, Data: form})
+// admit authenticates a token. If that fails, it answers the request itself, with the log-in form or an error.
+func (s *Site[V]) admit(w http.ResponseWriter, token string, form loginForm) (user agreement.Party, view V, ok bool) {
+	user, view, err := s.Authenticate(token)
+	if errors.Is(err, ErrUnknownToken) {
+		s.render(w, http.StatusUnauthorized, s.loginPage, frame{Title: "Log in", Locked: true, Data: form})
 	} else if err != nil {
-		s.fail(w, nil, err)
+		s.fail(w, http.StatusServiceUnavailable, "", err)
 	}
-	return member, err == nil
+	return user, view, err == nil
 }
 
-func (s *site) logIn(w http.ResponseWriter, r *http.Request) {
+func (s *Site[V]) logIn(w http.ResponseWriter, r *http.Request) {
 	r.Body = http.MaxBytesReader(w, r.Body, maxForm)
 	token := strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(r.PostFormValue("token")), "token:"))
-	next := ownPage(r.PostFormValue("next"))
-	member, ok := s.check(w, token, loginForm{Next: next, Failed: true})
+	next := localAddress(r.PostFormValue("next"))
+	user, _, ok := s.admit(w, token, loginForm{Next: next, Failed: true})
 	if !ok {
 		return
 	}
-	if member != nil {
+	if user != "" {
 		c := cookie(r)
 		s.sessions.end(c.Value)
-		c.Value = s.sessions.start(member.Name, token)
+		c.Value = s.sessions.start(user, token)
 		http.SetCookie(w, c)
 	}
 	http.Redirect(w, r, next, http.StatusSeeOther)
 }
 
-// ownPage keeps a log-in from leading to another site.
-func ownPage(address string) string {
+// localAddress drops the host from an address, so that a log-in cannot redirect to another site.
+func localAddress(address string) string {
 	u, err := url.Parse(address)
 	if err != nil || strings.ContainsAny(strings.TrimPrefix(u.Path, "/"), `/\`) {
 		return "/"
@@ -127,7 +121,7 @@ func ownPage(address string) string {
 	return (&url.URL{Path: "/" + strings.TrimPrefix(u.Path, "/"), RawQuery: u.RawQuery}).String()
 }
 
-func (s *site) logOut(w http.ResponseWriter, r *http.Request) {
+func (s *Site[V]) logOut(w http.ResponseWriter, r *http.Request) {
 	c := cookie(r)
 	s.sessions.end(c.Value)
 	c.Value, c.MaxAge = "", -1

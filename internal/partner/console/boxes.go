@@ -8,7 +8,7 @@ import (
 	"github.com/synservice/synservice/process"
 )
 
-// The server cannot measure text, so the drawing's font has a fixed pitch. These are pixels, rounded up.
+// The server cannot measure text, so the drawing uses a monospaced font. These sizes are in pixels, rounded up.
 const (
 	namePitch, notePitch, labelPitch = 8, 7, 6
 	lineHeight                       = 15
@@ -31,10 +31,10 @@ var (
 
 // A box is a task in a drawing.
 type box struct {
-	X, Y, W, H  int
-	Tone, Title string
-	Lines       []boxLine
-	Inside      *graph // nil for a plain task
+	X, Y, W, H   int
+	Class, Title string
+	Lines        []boxLine
+	Inside       *graph // nil for a plain task
 }
 
 type boxLine struct {
@@ -42,9 +42,9 @@ type boxLine struct {
 	Class, Text string
 }
 
-// newBox has its size, and no place yet.
+// newBox returns a box with its size and text, but no position yet.
 func newBox(t process.Task, s screen) *box {
-	b := &box{Tone: tone(t.State), Title: fmt.Sprintf("%s: %s", t.Name, t.State)}
+	b := &box{Class: stateClass(t.State), Title: fmt.Sprintf("%s: %s", t.Name, t.State)}
 	if t.Awaiting != "" {
 		b.Title += ", waiting for " + t.Awaiting
 	} else if t.Reason != "" {
@@ -90,7 +90,7 @@ func notes(t process.Task) (all []string) {
 	if t.Chosen != "" {
 		all = append(all, t.Chosen)
 	}
-	// A compound task waits for what the boxes inside it say.
+	// For a compound task, the boxes inside it show what is awaited.
 	if t.Awaiting != "" && len(t.Tasks) == 0 {
 		all = append(all, "waits for "+t.Awaiting)
 	}
@@ -100,7 +100,7 @@ func notes(t process.Task) (all []string) {
 	return all
 }
 
-// wrap counts bytes, which leaves room for letters of double width.
+// wrap breaks a text into lines. It counts bytes, which leaves room for letters of double width.
 func wrap(s string, width int) (lines []string) {
 	for word := range strings.FieldsSeq(s) {
 		last := len(lines) - 1

@@ -11,14 +11,14 @@ import (
 	"github.com/synservice/synservice/process"
 )
 
-// A route is an edge between two tasks of a sheet.
+// A route is an edge while it is laid out: the indexes of its tasks, and the slots that it passes through.
 type route struct {
 	process.Edge
 	from, to int
 	through  []*slot
 }
 
-// label leaves out what the arrow says by itself: the task's name, and that it is done.
+// label leaves out what the arrow already shows: the name of the task that it comes from, and the state done.
 func (r *route) label() string {
 	var words []string
 	if r.State != process.Done && r.State != "" {
@@ -43,11 +43,11 @@ func (r *route) title(to string) string {
 
 type edge struct {
 	Path, Title string
-	// Idle means that one of its tasks has not begun.
+	// Idle means that one of its tasks has not begun, or that its loop has not been taken.
 	Idle, Back bool
 }
 
-// A port is where the edges with one label enter a box. Each has its own share of the box's width, so labels never meet.
+// A port is where the edges with one label enter a box. Each has its share of the box's width, so labels never overlap.
 type port struct {
 	X, Y         int
 	Label, Title string
@@ -61,17 +61,17 @@ type port struct {
 // Width is that of the label's background.
 func (p *port) Width() int { return labelPitch*len([]rune(p.Label)) + padding }
 
-// Left is where that begins, from X.
+// Left is the offset of the label's background from X.
 func (p *port) Left() int { return -p.Width() / 2 }
 
-func (sh *sheet) ports(task int) (ports []*port) {
-	for _, r := range sh.routes {
+func (l *layout) ports(task int) (ports []*port) {
+	for _, r := range l.routes {
 		if r.to != task {
 			continue
 		}
 		i := slices.IndexFunc(ports, func(p *port) bool { return p.Label == r.label() && p.routes[0].Back == r.Back })
 		if i < 0 {
-			p := &port{Label: r.label(), Title: r.title(sh.tasks[task].Name), Idle: true, side: sh.slots[r.from].middle()}
+			p := &port{Label: r.label(), Title: r.title(l.tasks[task].Name), Idle: true, side: l.slots[r.from].middle()}
 			if r.Back {
 				p.side = math.MaxInt
 			} else if n := len(r.through); n > 0 {
@@ -82,7 +82,7 @@ func (sh *sheet) ports(task int) (ports []*port) {
 		ports[i].routes = append(ports[i].routes, r)
 	}
 	slices.SortStableFunc(ports, func(a, b *port) int { return cmp.Compare(a.side, b.side) })
-	b := sh.slots[task].box
+	b := l.slots[task].box
 	// Longer labels get more of the width.
 	need := func(p *port) int { return min(max(p.Width(), 3*padding), b.W) }
 	x, total := b.X, 0
@@ -101,23 +101,25 @@ func (sh *sheet) ports(task int) (ports []*port) {
 	return ports
 }
 
-// connect draws the edges. Those that go back run up to the right of all boxes, which widens the graph.
-func (sh *sheet) connect(g *graph) {
-	for task := range sh.tasks {
-		for _, p := range sh.ports(task) {
+// connect draws the edges. Back edges run upwards at the right of all boxes, which widens the graph.
+func (l *layout) connect(g *graph) {
+	for task := range l.tasks {
+		for _, p := range l.ports(task) {
 			if p.routes[0].Back {
 				g.W += spacing
 			}
 			for _, r := range p.routes {
-				e := edge{Title: r.title(sh.tasks[task].Name), Back: r.Back}
-				e.Idle = sh.tasks[r.from].State == process.Initial || sh.tasks[task].State == process.Initial || r.Back && sh.tasks[task].Round < 2
+				e := edge{Title: r.title(l.tasks[task].Name), Back: r.Back}
+				notLooped := r.Back && l.tasks[task].Round < 2
+				e.Idle = l.tasks[r.from].State == process.Initial || l.tasks[task].State == process.Initial || notLooped
 				if r.Back {
-					from := sh.slots[r.from]
-					below := sh.rows[from.row].bottom + padding
-					e.Path = fmt.Sprintf("M%d %dV%dH%dV%dH%dV%d", from.x+from.w-2*padding, from.box.Y+from.box.H, below, g.W, p.Y-straight-2, p.X, p.Y-2)
+					from := l.slots[r.from]
+					below := l.rows[from.row].bottom + padding
+					x, y := from.x+from.w-2*padding, from.box.Y+from.box.H
+					e.Path = fmt.Sprintf("M%d %dV%dH%dV%dH%dV%d", x, y, below, g.W, p.Y-straight-2, p.X, p.Y-2)
 					g.H = max(g.H, below)
 				} else {
-					e.Path = sh.forward(r, p)
+					e.Path = l.forward(r, p)
 				}
 				g.Edges, p.Idle = append(g.Edges, e), p.Idle && e.Idle
 			}
@@ -126,14 +128,14 @@ func (sh *sheet) connect(g *graph) {
 	}
 }
 
-// forward moves sideways only between rows.
-func (sh *sheet) forward(r *route, p *port) string {
+// forward returns the SVG path of a forward edge. It moves sideways only between rows, so it crosses no box.
+func (l *layout) forward(r *route, p *port) string {
 	var path strings.Builder
-	from := sh.slots[r.from]
+	from := l.slots[r.from]
 	x, row := from.middle(), from.row
 	fmt.Fprintf(&path, "M%d %d", x, from.box.Y+from.box.H)
 	turn := func(to int) {
-		y := sh.rows[row].bottom
+		y := l.rows[row].bottom
 		fmt.Fprintf(&path, "V%dC%d %d %d %d %d %d", y, x, y+bend*3/4, to, y+bend/4, to, y+bend)
 		x, row = to, row+1
 	}

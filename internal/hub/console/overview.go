@@ -9,15 +9,14 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/hub/service"
+	"github.com/synservice/synservice/internal/web/pages"
 )
 
 const (
-	// briefSize is the rows of a list that shares its page with others.
-	briefSize = 5
 	// maxCounted is where the overview stops counting open agreements.
 	maxCounted = 1000
-	// sample is the latest results, of which the overview says how many failed.
-	sample = 100
+	// sampleSize is the number of latest results among which the overview counts failures.
+	sampleSize = 100
 
 	chartHours  = 24
 	chartHeight = 60 // as in the template's viewBox
@@ -31,18 +30,18 @@ type overview struct {
 	Sampled, Failed   int
 	Bars              []bar
 	Peak              int
-	Due, Failures     table[agreement.Status]
-	Refused           table[agreement.Refusal]
+	Due, Failures     pages.Table[agreement.Status]
+	Refused           pages.Table[agreement.Refusal]
 }
 
-// A bar is one hour of the chart, in its coordinates.
+// A bar is one hour of the chart. Its position is in the coordinates of the viewBox.
 type bar struct {
 	service.Tally
 	Start                 time.Time
 	X, Top, TopOfFailures int
 }
 
-func readOverview(_ *http.Request, v service.View) (string, overview, error) {
+func readOverview(v service.View, _ *http.Request) (string, overview, error) {
 	o, now := overview{Held: v.Held()}, time.Now()
 	var errs []error
 	since := func(t time.Time) service.Tally {
@@ -55,21 +54,21 @@ func readOverview(_ *http.Request, v service.View) (string, overview, error) {
 
 	open, openErr := v.Open(service.Filter{}, "", maxCounted)
 	open.Items = onePerConversation(open.Items)
-	o.Open, o.MoreOpen, o.Due.Rows = len(open.Items), open.Next != "", open.Items[:min(len(open.Items), briefSize)]
-	latest, latestErr := v.Decided(service.Filter{Final: true}, "", sample)
+	o.Open, o.MoreOpen, o.Due.Rows = len(open.Items), open.Next != "", open.Items[:min(len(open.Items), pages.ShortList)]
+	latest, latestErr := v.Decided(service.Filter{Final: true}, "", sampleSize)
 	o.Sampled = len(latest.Items)
 	for _, s := range latest.Items {
 		if s.State == agreement.StateFailure {
 			o.Failed++
 		}
 	}
-	failures, failuresErr := v.Decided(service.Filter{State: agreement.StateFailure, Final: true}, "", briefSize)
-	refused, refusedErr := v.Refused("", "", briefSize)
+	failures, failuresErr := v.Decided(service.Filter{State: agreement.StateFailure, Final: true}, "", pages.ShortList)
+	refused, refusedErr := v.Refused("", "", pages.ShortList)
 	o.Failures.Rows, o.Refused.Rows = failures.Items, refused.Items
 	return "Overview", o, errors.Join(append(errs, openErr, latestErr, failuresErr, refusedErr)...)
 }
 
-// onePerConversation keeps the first of a conversation's syncs.
+// onePerConversation drops all but the first listed sync of each conversation.
 func onePerConversation(list []agreement.Status) []agreement.Status {
 	seen := map[protocol.Ref]bool{}
 	return slices.DeleteFunc(list, func(s agreement.Status) bool {
@@ -86,7 +85,8 @@ func (o *overview) chart(now time.Time, since func(time.Time) service.Tally) {
 	for age := range chartHours {
 		start := now.Truncate(time.Hour).Add(-time.Duration(age) * time.Hour)
 		all, i := since(start), chartHours-1-age
-		o.Bars[i] = bar{Tally: service.Tally{Results: all.Results - later.Results, Failures: all.Failures - later.Failures}, Start: start, X: 10*i + 1}
+		o.Bars[i] = bar{Start: start, X: 10*i + 1}
+		o.Bars[i].Results, o.Bars[i].Failures = all.Results-later.Results, all.Failures-later.Failures
 		o.Peak, later = max(o.Peak, o.Bars[i].Results), all
 	}
 	// Rounding up keeps one failure among thousands visible.

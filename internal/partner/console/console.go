@@ -1,0 +1,101 @@
+// Package console is a party's web pages: it adds processes to the shared pages for conversations.
+package console
+
+import (
+	"cmp"
+	"embed"
+	"html/template"
+	"net/http"
+	"slices"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/web/pages"
+	"github.com/synservice/synservice/internal/workflow/host"
+	"github.com/synservice/synservice/process"
+)
+
+//go:embed templates
+var templates embed.FS
+
+type party = pages.Party[*process.Instance]
+
+// Register adds the console at /. Unless token is empty, visitors must log in with it.
+func Register(mux *http.ServeMux, engine *host.Host, token string) *pages.Site[party] {
+	store := instanceStore{engine}
+	site := party{Name: engine.Party(), Ledger: engine.Manager().Ledger, Instances: store.byID}.Register(mux, token)
+	site.Templates, site.Functions = templates, template.FuncMap{"stateClass": stateClass}
+	shared := site.Links
+	site.Links = func() []pages.Link {
+		if !store.everUsed() { // a party without processes need not learn of them
+			return shared()
+		}
+		return append(shared(), pages.Link{Path: "/processes", Label: "Processes"})
+	}
+	pages.Handle(site, "/processes?id&process&state&page", "instances", store.search)
+	pages.Handle(site, "/process?id&process&from&part", "instance", store.read)
+	return site
+}
+
+// stateClass is the CSS class that colours the state of an instance or a task.
+func stateClass(s process.State) string {
+	switch s {
+	case process.Done, process.Committed:
+		return "success"
+	case process.Executing, process.Prepared:
+		return "open"
+	case process.Initial:
+		return "idle"
+	}
+	return "failure"
+}
+
+type instancePage struct {
+	*process.Instance
+	// The style sheet shows the drawing that suits the screen.
+	Wide, Narrow graph
+	Rows         []taskRow
+	// These have the same id.
+	Conversations pages.Table[*conversation.Conversation]
+	Others        pages.Table[*process.Instance]
+}
+
+// Long reports whether the text of what the instance waits for must be clipped, or it would push the drawing off a small
+// screen. That of a stuck instance is never clipped, since it matters more than the drawing.
+func (p instancePage) Long() bool {
+	return p.State != process.Stuck && pages.Clip(p.Awaiting) != p.Awaiting
+}
+
+// A taskRow is a row of the table of tasks.
+type taskRow struct {
+	process.Task
+	// Within names the compound tasks around it, from the outermost.
+	Within []string
+}
+
+func taskRows(tasks []process.Task, within []string) (rows []taskRow) {
+	for _, t := range tasks {
+		rows = append(rows, taskRow{t, within})
+		rows = append(rows, taskRows(t.Tasks, append(slices.Clip(within), t.Name))...)
+	}
+	return rows
+}
+
+func (s instanceStore) read(p party, r *http.Request) (_ string, page instancePage, _ error) {
+	const unknown pages.NotFound = "There is no such instance."
+	get := r.FormValue
+	want := process.Ref{ID: get("id"), Process: get("process"), From: agreement.Party(get("from")), Part: get("part")}
+	if _, err := agreement.ParseID(want.ID); err != nil {
+		return "", page, unknown
+	}
+	found, err := s.find(want.ID)
+	i := slices.IndexFunc(found, func(i *process.Instance) bool { return i.Ref == want })
+	if err != nil || i < 0 {
+		return "", page, cmp.Or[error](err, unknown)
+	}
+	page.Instance = found[i]
+	page.Others.Rows = slices.Delete(found, i, i+1)
+	page.Wide, page.Narrow, page.Rows = drawTasks(page.Tasks, wide), drawTasks(page.Tasks, narrow), taskRows(page.Tasks, nil)
+	page.Conversations.Rows, err = p.Ledger.Find(want.ID)
+	return want.ID, page, err
+}

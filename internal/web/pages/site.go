@@ -1,0 +1,139 @@
+// Package pages is what the consoles share: the frame, the log-in, the search form and the pages for conversations.
+// Pages are rendered on the server, and change nothing.
+package pages
+
+import (
+	"bytes"
+	"embed"
+	"errors"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/web"
+)
+
+// contentPolicy lets a page load only our own files, so that text which escaped its quoting still could not run.
+const contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+//go:embed templates static
+var files embed.FS
+
+// A Site is one console. V is the data that a visitor may see. Pages read only that, so they cannot show anyone else's.
+type Site[V any] struct {
+	Name       string
+	SearchPath string        // the page that takes ?id=
+	Links      func() []Link // the navigation at the top of each page
+	// Authenticate returns a token's owner and view, or [ErrUnknownToken]. The owner is empty if nobody needs to log in.
+	Authenticate func(token string) (agreement.Party, V, error)
+	// Templates has the site's own pages, as templates/NAME.html, and their shared parts in templates/parts.html.
+	Templates fs.FS
+	Functions template.FuncMap
+
+	mux                  *http.ServeMux
+	sessions             sessions
+	errorPage, loginPage layout
+}
+
+// A Link is an entry of the navigation.
+type Link struct{ Path, Label string }
+
+// A layout is the template of one kind of page, inside the frame.
+type layout func() *template.Template
+
+// A frame is the data for frame.html, which passes Data on to the page's own template.
+type frame struct {
+	Name, SearchPath string
+	Links            func() []Link
+	Path, Title      string
+	User             agreement.Party // empty unless somebody has logged in
+	Locked           bool            // the visitor must log in first
+	Data             any
+}
+
+// Register adds the static files and the log-in to mux. [Handle] then adds the pages.
+func (s *Site[V]) Register(mux *http.ServeMux) {
+	s.mux, s.errorPage, s.loginPage = mux, s.layout("error"), s.layout("login")
+	mux.HandleFunc("GET /static/{file}", func(w http.ResponseWriter, r *http.Request) {
+		setSecurityHeaders(w)
+		http.ServeFileFS(w, r, files, "static/"+r.PathValue("file"))
+	})
+	mux.HandleFunc("POST /login", s.logIn)
+	mux.HandleFunc("POST /logout", s.logOut)
+	mux.Handle("GET /login", http.RedirectHandler("/", http.StatusSeeOther))
+}
+
+func setSecurityHeaders(w http.ResponseWriter) {
+	w.Header().Set("Content-Security-Policy", contentPolicy)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Referrer-Policy", "same-origin")
+	w.Header().Set("Cache-Control", "no-store")
+}
+
+// NotFound is an error that a page answers with status 404. Its text is for the visitor. Other errors get 503.
+type NotFound string
+
+func (e NotFound) Error() string { return string(e) }
+
+// Handle serves the page templates/NAME.html to those who may see it. The pattern ends with the page's parameters, as in
+// "/agreement?id&key". read returns the page's title and data.
+func Handle[V, T any](s *Site[V], pattern, name string, read func(V, *http.Request) (string, T, error)) {
+	path, names, _ := strings.Cut(pattern, "?")
+	parameters, page := strings.FieldsFunc(names, func(r rune) bool { return r == '&' }), s.layout(name)
+	s.mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
+		// The session's token is checked anew for each request, so that a revocation works at once.
+		user, view, ok := s.admit(w, s.sessions.token(cookie(r).Value), loginForm{Next: r.URL.RequestURI()})
+		if !ok {
+			return
+		}
+		// Any parameter may be empty, since a form also sends the fields that were left blank.
+		if err := web.CheckQuery(r.URL.RawQuery, parameters, parameters); err != nil {
+			s.fail(w, http.StatusUnprocessableEntity, user, err)
+			return
+		}
+		switch title, data, err := read(view, r); {
+		case errors.As(err, new(NotFound)):
+			s.fail(w, http.StatusNotFound, user, err)
+		case err != nil:
+			s.fail(w, http.StatusServiceUnavailable, user, err)
+		default:
+			s.render(w, http.StatusOK, page, frame{Path: r.URL.Path, Title: title, User: user, Data: data})
+		}
+	})
+}
+
+func (s *Site[V]) fail(w http.ResponseWriter, status int, user agreement.Party, err error) {
+	s.render(w, status, s.errorPage, frame{Title: http.StatusText(status), User: user, Data: err.Error()})
+}
+
+// layout parses on first use, so that a server starts quickly. The site's own definitions replace the shared ones.
+func (s *Site[V]) layout(name string) layout {
+	return sync.OnceValue(func() *template.Template {
+		t := template.New("frame.html").Funcs(functions).Funcs(s.Functions)
+		for _, path := range []string{"templates/frame.html", "templates/parts.html", "templates/" + name + ".html"} {
+			for _, source := range []fs.FS{files, s.Templates} {
+				if _, err := fs.Stat(source, path); err == nil {
+					template.Must(t.ParseFS(source, path))
+				}
+			}
+		}
+		return t
+	})
+}
+
+func (s *Site[V]) render(w http.ResponseWriter, status int, page layout, f frame) {
+	setSecurityHeaders(w)
+	f.Name, f.SearchPath, f.Links = s.Name, s.SearchPath, s.Links
+	var b bytes.Buffer
+	if err := page().Execute(&b, f); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	_, _ = b.WriteTo(w) // an error means that the visitor has gone
+}
