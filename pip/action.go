@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// A family is a kind of document, named as in YAML.
+// A family is a group of document formats. The values are the keys of a PIP's definition in YAML.
 type family string
 
 const (
@@ -29,31 +29,30 @@ type xmlRoot struct {
 	family    family
 	name      string
 	namespace string   // "" for RosettaNet, whose namespaces carry a version
-	dtdName   string   // RosettaNet's name for it before V11
-	required  []string // paths below the root; in UBL, children
+	dtdName   string   // the name in RosettaNet's DTDs, which came before the schemas of V11
+	required  []string // paths below the root; for UBL, only names of its children
 	id        string   // the path of the id, in a user's own vocabulary
 }
 
 type jsonShape struct {
-	required []string // members of the outermost object
+	required []string // fields of the outermost object
 	schema   *jsonSchema
 }
 
 var v11Namespace = regexp.MustCompile(`^urn:rosettanet:specification:interchange:([^:]+):xsd:schema:\d+(\.\d+)+$`)
 
-// nameIn returns what the root is called in a namespace, or "" if it is not at home there.
+// nameIn returns the root element's name in a namespace, or "" if the root does not belong to that namespace.
 func (r *xmlRoot) nameIn(namespace string) string {
 	switch {
+	case r.family != familyRosettaNet && namespace == r.namespace:
+		return r.name
 	case r.family != familyRosettaNet:
-		if namespace == r.namespace {
-			return r.name
-		}
+		return ""
 	case namespace == "":
 		return r.dtdName
-	default:
-		if m := v11Namespace.FindStringSubmatch(namespace); m != nil && m[1] == r.name {
-			return r.name
-		}
+	}
+	if m := v11Namespace.FindStringSubmatch(namespace); m != nil && m[1] == r.name {
+		return r.name
 	}
 	return ""
 }
@@ -79,11 +78,11 @@ func (a *action) root(namespace, name string) *xmlRoot {
 	return nil
 }
 
-// carries reports whether a document with this [Extension] travels unread. One
-// that looks like an accepted syntax does not, or a broken order would pass as bytes.
-func (a *action) carries(format string) bool {
-	read := format == "xml" && len(a.roots) > 0 || format == "json" && a.json != nil
-	return a.opaque && !read
+// acceptsUnread reports whether a document with this [Extension] is accepted as opaque bytes. It is not if the action
+// also accepts its syntax, XML or JSON, since a malformed order would otherwise pass as opaque.
+func (a *action) acceptsUnread(format string) bool {
+	parsed := format == "xml" && len(a.roots) > 0 || format == "json" && a.json != nil
+	return a.opaque && !parsed
 }
 
 // putRoot adds a root, or replaces the one of that name.
@@ -98,7 +97,7 @@ func (a *action) putRoot(r xmlRoot) {
 	}
 }
 
-// accepted describes the action's documents to a person.
+// accepted describes the accepted documents, for messages.
 func (a *action) accepted() (names []string) {
 	for _, r := range a.roots {
 		names = append(names, r.String())

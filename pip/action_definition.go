@@ -15,9 +15,9 @@ import (
 	"github.com/synservice/synservice/internal/base/yamlfile"
 )
 
-// An actionDefinition is a request or a response as YAML has it.
+// An actionDefinition is the YAML form of a request or a response.
 type actionDefinition struct {
-	UBL        map[string][]string `yaml:"ubl"` // what each root requires
+	UBL        map[string][]string `yaml:"ubl"` // the required children, by root element
 	RosettaNet map[string][]string `yaml:"rosettanet"`
 	XML        []xmlDefinition     `yaml:"xml"`
 	JSON       *jsonDefinition     `yaml:"json"`
@@ -54,7 +54,7 @@ var (
 	dtdPrefix = regexp.MustCompile(`^Pip\d[A-Z]\d+`)
 )
 
-// apply returns a changed copy of old, which is nil in a new action.
+// apply returns a copy of old with the definition applied. Old is nil for a new action.
 func (d *actionDefinition) apply(old *action, code Code, at yamlfile.Place, dir string) (*action, error) {
 	if d == nil {
 		return old, nil
@@ -106,17 +106,18 @@ func (d *actionDefinition) applyXSD(a *action, at yamlfile.Place, dir string) er
 		case err != nil:
 			return at.Index(i).Wrap(err)
 		case !slices.ContainsFunc(a.roots, x.describes):
-			return at.Index(i).Errorf("%s describes the namespace %q, and this action accepts %s: name the schema of one of those",
-				file, x.namespace, oneOf(a.accepted()))
+			const format = "%s describes the namespace %q, and this action accepts %s: name the schema of one of those"
+			return at.Index(i).Errorf(format, file, x.namespace, oneOf(a.accepted()))
 		case slices.ContainsFunc(a.xsds, func(other *xsd) bool { return other.namespace == x.namespace }):
-			return at.Index(i).Errorf("%s is a second schema for the namespace %q: name one that includes both", file, x.namespace)
+			const format = "%s is a second schema for the namespace %q: name one that includes both"
+			return at.Index(i).Errorf(format, file, x.namespace)
 		}
 		a.xsds = append(a.xsds, x)
 	}
 	return nil
 }
 
-// resolve makes a path absolute where it can, since the process may change its folder.
+// resolve makes a path absolute where it can, since the process may change its working directory later.
 func resolve(dir, path string) string {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, path)
@@ -138,7 +139,7 @@ func (d *actionDefinition) applyRoots(a *action, code Code, at yamlfile.Place) e
 		if err := checkRoot(name, d.RosettaNet[name]); err != nil {
 			return at.Key("rosettanet").Key(name).Wrap(err)
 		}
-		// A PIP of one's own can carry RosettaNet's documents under their full names.
+		// The name may carry its own prefix, such as Pip3A4, so that a user's PIP can accept the documents of another.
 		prefix := cmp.Or(dtdPrefix.FindString(name), "Pip"+string(code))
 		short := strings.TrimPrefix(name, prefix)
 		a.putRoot(xmlRoot{family: familyRosettaNet, name: short, dtdName: prefix + short, required: d.RosettaNet[name]})
@@ -188,7 +189,8 @@ func checkRoot(name string, paths []string) error {
 func checkNames(names []string) error {
 	for _, name := range names {
 		if !localName.MatchString(name) {
-			return fmt.Errorf("%s is not an element's name: write it without a prefix or a leading /, such as IssueDate", quote(name))
+			const hint = "write it without a prefix or a leading /, such as IssueDate"
+			return fmt.Errorf("%s is not an element's name: %s", quote(name), hint)
 		}
 	}
 	return nil

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestAVocabularyOfOnesOwn(t *testing.T) {
+func TestAUserDefinedXMLVocabulary(t *testing.T) {
 	p := ownAction(t, "{xml: [{root: Stock, namespace: 'urn:stock', id: Head/Number, required: [Head, Item/Count]}, {root: Plain}]}", "")
 	const good = "<s:Stock xmlns:s='urn:stock'><s:Head><Number> 7 </Number></s:Head><Item><Count>1</Count></Item></s:Stock>"
 	if doc, err := p.Check(t.Context(), Request, []byte(good)); err != nil || doc.ID() != "7" {

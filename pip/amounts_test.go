@@ -59,7 +59,7 @@ func TestThePayableAmountIsRoundedOnlyAfterASubtraction(t *testing.T) {
 	}
 }
 
-func TestNoAmountIsIgnoredForWantOfItsMeaning(t *testing.T) {
+func TestAnAmountWithAnUnclearMeaningIsAFinding(t *testing.T) {
 	amount, totals, line := cbc("Amount", "25"), totalsOf("10", "10", "10"), invoiceLine("1", "10", "10")
 	neither := cac("AllowanceCharge", amount)
 	both := cac("AllowanceCharge", cbc("ChargeIndicator", "true"), cbc("ChargeIndicator", "false"), cbc("Amount", "0"))

@@ -1,7 +1,9 @@
 package pip
 
-// Answers checks that d responds to request. It returns nil, also if d names
-// no request or request has no id, or else an [*InvalidError].
+import "cmp"
+
+// Answers checks that d refers to request by its id, and returns an [*InvalidError] if it refers only to others. It
+// returns nil if d refers to no request at all, or if request has no id.
 func (d *Document) Answers(request *Document) error {
 	if d.content == nil {
 		return nil
@@ -12,7 +14,7 @@ func (d *Document) Answers(request *Document) error {
 }
 
 func (d *Document) answers(r *report, request *Document) {
-	names, expected := request.names()
+	names, expected := request.referenceIDs()
 	if len(names) == 0 {
 		return
 	}
@@ -26,22 +28,19 @@ func (d *Document) answers(r *report, request *Document) {
 	}
 }
 
-// names returns the ids by which a response may name this request, and the usual one in words.
-func (d *Document) names() (names map[string]bool, usual string) {
+// referenceIDs returns the ids by which a response may refer to this request, and describes the usual one for a
+// finding.
+func (d *Document) referenceIDs() (names map[string]bool, usual string) {
 	names = map[string]bool{}
 	if d.content != nil && d.content.amends() {
 		for id := range d.content.references {
 			names[id] = true
-			if usual == "" {
-				usual = "the id of the request's order " + quote(id)
-			}
+			usual = cmp.Or(usual, "the id of the request's order "+quote(id))
 		}
 	}
 	if d.id != "" {
 		names[d.id] = true
-		if usual == "" {
-			usual = "the request's id " + quote(d.id)
-		}
+		usual = cmp.Or(usual, "the request's id "+quote(d.id))
 	}
 	return names, usual
 }

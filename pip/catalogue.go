@@ -27,8 +27,7 @@ var builtin = sync.OnceValue(func() *Catalogue {
 	return c
 })
 
-// Builtin returns the PIPs that ship with SynService. All callers share them,
-// so copy a PIP before changing it.
+// Builtin returns the PIPs that ship with SynService. All callers share them, so copy a PIP before changing it.
 func Builtin() *Catalogue { return builtin() }
 
 // Lookup finds a PIP by its code, in either letter case.
@@ -36,9 +35,9 @@ func (c *Catalogue) Lookup(code Code) (*PIP, error) {
 	if i := c.index(code); i >= 0 {
 		return c.pips[i], nil
 	}
-	known := make([]string, len(c.pips))
-	for i, p := range c.pips {
-		known[i] = string(p.Code)
+	var known []Code
+	for _, p := range c.pips {
+		known = append(known, p.Code)
 	}
 	return nil, fmt.Errorf("unknown PIP %s: use %s", quote(string(code)), oneOf(known))
 }
@@ -50,12 +49,12 @@ func (c *Catalogue) index(code Code) int {
 // All returns the PIPs in the order of their definitions.
 func (c *Catalogue) All() []*PIP { return slices.Clone(c.pips) }
 
-// Extend returns a new catalogue: c, and the entries under the top-level key
-// "pips" of a YAML file. Other top-level keys are the caller's. An entry with a
-// known code changes only the keys that it gives, and a new code defines a PIP.
+// Extend returns a new catalogue with c's PIPs and the entries under the top-level key "pips" of a YAML file. It
+// ignores other top-level keys. An entry with a known code changes only the keys that it has, and an entry with a new
+// code defines a PIP.
 //
-// Schemas are compiled now, and relative paths to them start at dir. Each
-// mistake is reported as "line N: cause: remedy".
+// Extend compiles the schemas, and resolves relative paths to them against dir. Each error reads "line N: cause:
+// remedy".
 func (c *Catalogue) Extend(file []byte, dir string) (*Catalogue, error) {
 	entries, root, err := yamlfile.Decode[catalogueFile](file)
 	if err == nil {
@@ -66,7 +65,7 @@ func (c *Catalogue) Extend(file []byte, dir string) (*Catalogue, error) {
 	}
 	extended := &Catalogue{pips: c.All()}
 	given := map[Code]bool{}
-	var mistakes []error
+	var errs []error
 	for i, entry := range entries.PIPs {
 		at := root.Key("pips").Index(i)
 		code, err := entry.code(at)
@@ -78,9 +77,9 @@ func (c *Catalogue) Extend(file []byte, dir string) (*Catalogue, error) {
 			given[code] = true
 			err = extended.put(code, entry, at, dir)
 		}
-		mistakes = append(mistakes, err)
+		errs = append(errs, err)
 	}
-	if err := errors.Join(mistakes...); err != nil {
+	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
 	return extended, nil

@@ -1,7 +1,7 @@
-# Names, roles and limits are RosettaNet's (V11), except that 0A1's are a gateway's defaults.
-# The pairing with UBL is ours. Each root element lists the children that it must have; a
-# RosettaNet document must have its id too, unless it is V11 without a header.
-# docs/documents.md describes the form.
+# The names, roles and limits are those of RosettaNet V11. Only 0A1 has the default limits of a gateway product.
+# The choice of UBL documents is this project's own. Each root element lists its required children.
+# A RosettaNet document must also have an id, unless it is a V11 document without a header.
+# docs/documents.md describes the format of this file.
 pips:
   - code: 0A1
     name: Notification of Failure

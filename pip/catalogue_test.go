@@ -73,7 +73,7 @@ const ownPIP = `
     request: {json: {}}
 `
 
-func TestAnEntryChangesOnlyWhatItGives(t *testing.T) {
+func TestAnEntryChangesOnlyTheKeysThatItHas(t *testing.T) {
 	before := *lookup(t, "3A4")
 	accepted := before.Accepts(Request)
 	p := extended(t, "3A4", `
@@ -110,7 +110,7 @@ func TestAFileWithoutPIPsChangesNothing(t *testing.T) {
 	}
 }
 
-func TestMistakesInADefinition(t *testing.T) {
+func TestErrorsInADefinitionNameTheirLine(t *testing.T) {
 	for _, c := range []struct{ old, new, want string }{
 		{"time-to-ack", "time-to-akc", `line 6: unknown key "time-to-akc": use code, name,`},
 		{"1h", "0s", "line 6: time-to-ack is 0s: use 1ms"},

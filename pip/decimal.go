@@ -10,21 +10,21 @@ var (
 	half    = decimal{*apd.New(5, -1)}
 	percent = decimal{*apd.New(1, -2)}
 
-	// Without a precision apd does not round.
+	// A context without a precision never rounds.
 	exact = &apd.BaseContext
-	// Quotients are only shown, never compared. This is room for a product of
-	// two inputs over a third.
+	// Quotients appear only in messages and are never compared. This precision fits a product of two inputs over a
+	// third.
 	approximate = apd.BaseContext.WithPrecision(4 * maxDigits)
 )
 
-// must takes the result of an operation that maxDigits keeps far inside apd's range.
+// must panics if an operation has failed, which cannot happen: maxDigits keeps all values far inside apd's range.
 func must(_ apd.Condition, err error) {
 	if err != nil {
 		panic("pip: arithmetic on validated decimals failed: " + err.Error())
 	}
 }
 
-// parseDecimal takes an exponent too, and is exact all the same.
+// parseDecimal parses a number exactly, with or without an exponent.
 func parseDecimal(s string) (d decimal, ok bool) {
 	if !isNumber(s) {
 		return d, false
@@ -48,8 +48,8 @@ func (x decimal) times(y decimal) (z decimal) {
 	return z
 }
 
-// over divides by y, which must not be 0.
-func (x decimal) over(y decimal) (z decimal) {
+// dividedBy divides by y, which must not be 0.
+func (x decimal) dividedBy(y decimal) (z decimal) {
 	must(approximate.Quo(&z.Decimal, &x.Decimal, &y.Decimal))
 	return z
 }
@@ -59,15 +59,14 @@ func (x decimal) abs() (z decimal) {
 	return z
 }
 
-// round rounds as XPath does, and so the official rules: halves go towards
-// plus infinity, which is none of apd's modes.
+// round rounds halves towards plus infinity, as XPath and hence the official validators do. apd has no such mode.
 func (x decimal) round(decimals int32) (z decimal) {
 	shifted := x.times(decimal{*apd.New(1, decimals)}).plus(half)
 	must(exact.Floor(&z.Decimal, &shifted.Decimal))
 	return z.times(decimal{*apd.New(1, -decimals)})
 }
 
-func (x decimal) r2() decimal { return x.round(cents) }
+func (x decimal) roundToCents() decimal { return x.round(cents) }
 
 func (x decimal) compare(y decimal) int { return x.Cmp(&y.Decimal) }
 

@@ -11,26 +11,26 @@ import (
 	"github.com/synservice/synservice/internal/base/yamlfile"
 )
 
-// These bounds are those of a conversation's terms. They are checked here too,
-// so that a mistake shows with its line, and not at the first send.
+// These bounds repeat those that a conversation enforces, so that an error in a definition is reported with its line,
+// and not at the first send.
 const (
 	maxRetries = 15
 	minLimit   = time.Millisecond
 	maxLimit   = 365 * 24 * time.Hour
 )
 
-// defaultLimits give a clerk a working day, and retry as RosettaNet does.
+// defaultLimits leave a person one day to validate a document, and have RosettaNet's number of retries.
 var defaultLimits = Limits{TimeToValidate: 24 * time.Hour, Retries: 3}
 
-// failureNotice is the PIP whose documents managers write themselves.
-const failureNotice Code = "0A1"
+// failurePIP is the Notification of Failure. Its documents are fixed, because conversation managers generate them.
+const failurePIP Code = "0A1"
 
 type catalogueFile struct {
 	PIPs   []*definition        `yaml:"pips"`
 	Others map[string]yaml.Node `yaml:",inline"`
 }
 
-// A definition is a PIP as YAML has it. What is zero was not given.
+// A definition is the YAML form of a PIP. A zero field means that the key is absent.
 type definition struct {
 	Code           string            `yaml:"code"`
 	Name           string            `yaml:"name"`
@@ -54,8 +54,9 @@ func (d *definition) code(at yamlfile.Place) (Code, error) {
 
 // apply changes p, which is either a known PIP or has only a code and the default limits.
 func (d *definition) apply(p *PIP, at yamlfile.Place, dir string) (err error) {
-	if p.Code == failureNotice && p.request != nil && (d.Request != nil || d.Response != nil) {
-		return at.Errorf("the documents of PIP %s are fixed, since partners send it by themselves: change only its limits", p.Code)
+	changesDocuments := p.request != nil && (d.Request != nil || d.Response != nil)
+	if p.Code == failurePIP && changesDocuments {
+		return at.Errorf("the documents of PIP %s are fixed, since they are sent automatically: change only its limits", p.Code)
 	}
 	p.Name, p.Initiator, p.Responder = cmp.Or(d.Name, p.Name), cmp.Or(d.Initiator, p.Initiator), cmp.Or(d.Responder, p.Responder)
 	if err := d.applyLimits(&p.Limits, at); err != nil {

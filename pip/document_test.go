@@ -157,7 +157,7 @@ func TestCancellationIsNoVerdict(t *testing.T) {
 	}
 }
 
-// FuzzDocuments holds that any bytes get a verdict, and never a panic.
+// FuzzDocuments checks that any bytes get a verdict, and never a panic.
 func FuzzDocuments(f *testing.F) {
 	f.Add([]byte(invoiceWith(invoiceLine("3", "1.5", "4.5"), totalsOf("4.50", "4.50", "4.50"))))
 	f.Add([]byte(`{"id": 1, "a": [{}]}`))

@@ -13,11 +13,10 @@ import (
 // ediHeader is the first segment of EDIFACT or X12: a tag, and then a separator.
 var ediHeader = regexp.MustCompile(`^(UNA|UNB|UNH|ISA)[^\w\s]`)
 
-// Extension returns the file name extension for a document, without a dot:
-// "xml", "json", "pdf", "edi" (EDIFACT or X12), or "bin" for anything else. It
-// looks at the first characters and validates nothing.
+// Extension returns the file name extension for a document, without a dot: "xml", "json", "pdf", "edi" (EDIFACT or
+// X12), or "bin" for anything else. It looks only at the first characters, and validates nothing.
 func Extension(body []byte) string {
-	switch start := opening(body); {
+	switch start := firstCharacters(body); {
 	case len(start) == 0:
 		return "bin"
 	case start[0] == '<':
@@ -32,8 +31,8 @@ func Extension(body []byte) string {
 	return "bin"
 }
 
-// opening returns the first characters after any byte order mark and white space.
-func opening(body []byte) []byte {
+// firstCharacters returns the first characters after any byte order mark and white space.
+func firstCharacters(body []byte) []byte {
 	const enough = 16
 	enc, body := charset.Signature(body)
 	if enc == nil || enc == unicode.UTF8 {

@@ -2,9 +2,9 @@ package pip
 
 import "github.com/synservice/synservice/internal/base/xmlscan"
 
-// These types are a document's amounts as rule sets see them, whatever its family.
+// These types hold a document's amounts in a form that is the same for all families. Rule sets work on them.
 
-// A figure is a number in a document. An absent one is 0.
+// A figure is a number in a document, such as an amount or a quantity. An absent figure has the value 0.
 type figure struct {
 	decimal
 	present bool
@@ -25,7 +25,7 @@ func (f figure) String() string {
 	return f.decimal.String()
 }
 
-// readFigure refuses a second value, since an application might book the one that we did not judge.
+// readFigure reads el into f. A second value for f is a finding, since an application might book the unchecked one.
 func (r *report) readFigure(s *xmlscan.Scanner, el xmlscan.Element, t *dataType, f *figure) {
 	text, _ := s.Text()
 	switch value, ok := parseDecimal(text); {
@@ -38,10 +38,11 @@ func (r *report) readFigure(s *xmlscan.Scanner, el xmlscan.Element, t *dataType,
 	}
 }
 
-// adjustments are the sums of the allowances and of the charges at one level.
+// adjustments are the sums of the allowances and of the charges, of one line or of the whole document.
 type adjustments struct{ allowances, charges decimal }
 
-// A line is judged as soon as it is read, so that memory does not grow with their number.
+// A line is one line of an order or invoice. Each is checked once it is read, so memory does not grow with their
+// number.
 type line struct {
 	adjustments
 	at                            place // of the amount, or of the line if that is absent
@@ -56,7 +57,7 @@ type taxSubtotal struct {
 	taxable, rate, amount figure
 }
 
-// A taxTotal is the tax in one currency, and is judged as soon as it is read too.
+// A taxTotal is the tax in one currency. Like a line, it is checked once it is read.
 type taxTotal struct {
 	at           place
 	amount       figure
@@ -68,7 +69,7 @@ type taxTotal struct {
 // totals are the sums that a document states.
 type totals struct {
 	at                         place  // zero if the document states none
-	linesName                  string // the path of lines, below at
+	linesName                  string // the path of the field lines, relative to at
 	lines                      figure
 	allowances, charges        figure
 	taxExclusive, taxInclusive figure
@@ -77,12 +78,12 @@ type totals struct {
 
 func (t *totals) stated() bool { return t.at.path != "" }
 
-// placeOf names f, or where it should have been.
+// placeOf returns the place of f, or of the totals if f is absent.
 func (t *totals) placeOf(name string, f figure) place {
 	return place{t.at.path + "/" + name, max(f.offset, t.at.offset)}
 }
 
-// A summary is what remains of a document once it has been read to its end.
+// A summary holds what the rules about the whole document need. It is built up while the document is read.
 type summary struct {
 	adjustments
 	totals             totals
@@ -91,8 +92,8 @@ type summary struct {
 	firstCurrency      string  // of the prices, line amounts and totals
 	mixed              bool    // some of those are in another currency
 	currency           string  // the document's
-	tax                decimal // in that currency
-	taxTotals          int     // how many state it
+	tax                decimal // the tax total in that currency
+	taxTotals          int     // how many tax totals are in that currency
 }
 
 func (s *summary) addLine(l *line) {

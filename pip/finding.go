@@ -4,17 +4,18 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/synservice/synservice/internal/base/text"
 )
 
-// These limits keep an InvalidError small enough to travel in a NAck and be
-// read by a person, whatever the document holds.
+// These limits keep an InvalidError small enough for a NAck and for a person to read, whatever the document holds.
 const (
 	maxFindings    = 20
 	maxQuotedRunes = 60
 	maxFieldRunes  = 200
 )
 
-// The rules that hold without a rule set.
+// The names of the rules that come from no external standard.
 const (
 	ruleLimit        = "limit"
 	ruleEncoding     = "encoding"
@@ -28,12 +29,12 @@ const (
 	ruleCurrency     = "currency"
 )
 
-// A Finding is one breach of one rule.
+// A Finding is one violation of one rule.
 type Finding struct {
 	// Rule is a stable name, such as "required" or "BR-CO-10".
 	Rule string `json:"rule"`
-	// Place is a path and a line, such as "/Order/IssueDate, line 7". It is
-	// empty if the finding concerns the document as a whole.
+	// Place is a path and a line, such as "/Order/IssueDate, line 7". It is empty for a finding about the whole
+	// document.
 	Place    string `json:"place,omitempty"`
 	Expected string `json:"expected"`
 	Found    string `json:"found"`
@@ -47,11 +48,11 @@ func (f Finding) String() string {
 	return fmt.Sprintf("%s%s: expected %s, found %s", f.Rule, at, f.Expected, f.Found)
 }
 
-// An InvalidError is a verdict on a document: the same bytes will fail again.
+// An InvalidError says that a document is invalid. Trying the same bytes again gives the same error.
 type InvalidError struct {
 	// Findings has at least one entry, and at most 20.
 	Findings []Finding `json:"findings"`
-	// Omitted counts the findings beyond those.
+	// Omitted is the number of further findings that were left out.
 	Omitted int `json:"omitted,omitzero"`
 }
 
@@ -67,7 +68,7 @@ func (e *InvalidError) Error() string {
 	return "invalid document: " + strings.Join(parts, "; ")
 }
 
-// A place is a path and an offset in a text. Its line is counted only for a finding.
+// A place is a path and a byte offset in a text. The line number is computed only when a finding needs it.
 type place struct {
 	path   string
 	offset int
@@ -79,8 +80,8 @@ type report struct {
 	invalid InvalidError
 }
 
-// omit counts a finding if there is no room for it, and reports whether it did.
-func (r *report) omit() bool {
+// omitIfFull reports whether the report is full, and if so counts one more finding as omitted.
+func (r *report) omitIfFull() bool {
 	full := len(r.invalid.Findings) == maxFindings
 	if full {
 		r.invalid.Omitted++
@@ -89,7 +90,7 @@ func (r *report) omit() bool {
 }
 
 func (r *report) add(rule string, at place, expected, found string) {
-	if r.omit() {
+	if r.omitIfFull() {
 		return
 	}
 	where := fmt.Sprintf("line %d", 1+strings.Count(r.text[:at.offset], "\n"))
@@ -99,8 +100,8 @@ func (r *report) add(rule string, at place, expected, found string) {
 	r.invalid.Findings = append(r.invalid.Findings, Finding{rule, where, clip(expected), clip(found)})
 }
 
-// only replaces all findings: those before a syntax error may be its symptoms.
-func (r *report) only(rule string, at place, expected, found string) {
+// replaceAll makes this the only finding. It is for syntax errors, which may have caused the findings before them.
+func (r *report) replaceAll(rule string, at place, expected, found string) {
 	r.invalid = InvalidError{}
 	r.add(rule, at, expected, found)
 }
@@ -116,12 +117,12 @@ func (r *report) err() error {
 	return new(r.invalid)
 }
 
-// refuse is a verdict on the document as a whole.
-func refuse(rule, expected, found string) error {
+// invalidDocument returns an InvalidError with one finding, which is about the document as a whole.
+func invalidDocument(rule, expected, found string) error {
 	return &InvalidError{Findings: []Finding{{Rule: rule, Expected: clip(expected), Found: clip(found)}}}
 }
 
-// clip also copies s, so that a finding does not keep a large document alive.
+// clip shortens s for a finding. It also copies s, so that the finding does not keep a large document in memory.
 func clip(s string) string {
 	short := fmt.Sprintf("%.*s", maxFieldRunes, s)
 	if len(short) < len(s) {
@@ -130,7 +131,7 @@ func clip(s string) string {
 	return short
 }
 
-// quote makes a value from outside safe to print.
+// quote shortens and escapes an untrusted value, so that it is safe to print.
 func quote(s string) string {
 	short := fmt.Sprintf("%.*s", maxQuotedRunes, s)
 	if len(short) < len(s) {
@@ -139,10 +140,11 @@ func quote(s string) string {
 	return fmt.Sprintf("%q", short)
 }
 
-func oneOf(names []string) string {
+// oneOf joins names as in "a, b or c".
+func oneOf[S ~string](names []S) string {
 	if len(names) < 2 {
-		return strings.Join(names, "")
+		return text.Join(names, "")
 	}
 	last := len(names) - 1
-	return strings.Join(names[:last], ", ") + " or " + names[last]
+	return text.Join(names[:last], ", ") + " or " + string(names[last])
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// FuzzCheck holds that any bytes get a verdict from any PIP, the same from Review, and that accepted JSON is JSON.
+// FuzzCheck checks that any bytes get a verdict from any PIP, the same from Review, and that accepted JSON is JSON.
 func FuzzCheck(f *testing.F) {
 	all := Builtin().All()
 	for i := range all {

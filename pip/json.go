@@ -16,15 +16,14 @@ import (
 )
 
 const (
-	// maxDepth is XML's, so that users have one limit to know.
+	// maxDepth is the same as for XML, so that users have one limit to know.
 	maxDepth = xmlscan.MaxDepth
-	// maxMembers bounds the names of one object, which are all held in memory
-	// to find duplicates. Arrays have no such limit.
-	maxMembers = 500_000
+	// maxFields bounds the names in one object, which are all held in memory to find duplicates. Arrays have no limit.
+	maxFields = 500_000
 )
 
 // json checks a text that starts with "{".
-func (c *check) json() (*Document, error) {
+func (c *checker) json() (*Document, error) {
 	doc := c.jsonObject()
 	if schema := c.action.json.schema; schema != nil && c.err() == nil {
 		return doc, schema.validate(&c.report)
@@ -32,18 +31,18 @@ func (c *check) json() (*Document, error) {
 	return doc, nil
 }
 
-// jsonTokens reads text in place. From any reader but a bytes.Buffer the decoder
-// would copy, and one long string would cost several times its size.
+// jsonTokens returns a decoder that reads text without copying it. The decoder copies from any reader other than a
+// bytes.Buffer, and one long string would then cost several times its size.
 func jsonTokens(text string) *jsontext.Decoder {
 	return jsontext.NewDecoder(bytes.NewBuffer(unsafe.Slice(unsafe.StringData(text), len(text))))
 }
 
-func (c *check) jsonObject() *Document {
+func (c *checker) jsonObject() *Document {
 	dec := jsonTokens(c.text)
 	here := func() place { return jsonPlace(dec.StackPointer(), dec.InputOffset()) }
 	doc := new(Document)
 	missing := slices.Clone(c.action.json.required)
-	member := "" // the name in the outermost object whose value comes next
+	field := "" // of the outermost object; its value comes next
 	for {
 		outer := dec.StackDepth()
 		token, err := dec.ReadToken()
@@ -56,28 +55,30 @@ func (c *check) jsonObject() *Document {
 			break
 		}
 		kind, tokens := dec.StackIndex(depth)
+		// A schema computes with numbers exactly, so their size is limited if one applies.
+		hugeNumber := c.action.json.schema != nil && token.Kind() == '0' && !isNumber(token.String())
 		switch {
 		case depth > maxDepth:
-			c.only(ruleLimit, here(), fmt.Sprintf("at most %d levels of nesting", maxDepth), "more")
+			c.replaceAll(ruleLimit, here(), fmt.Sprintf("at most %d levels of nesting", maxDepth), "more")
 			return nil
-		case kind == '{' && tokens > 2*maxMembers:
-			c.only(ruleLimit, here(), fmt.Sprintf("at most %d members in an object", maxMembers), "more")
+		case kind == '{' && tokens > 2*maxFields:
+			c.replaceAll(ruleLimit, here(), fmt.Sprintf("at most %d members in an object", maxFields), "more")
 			return nil
-		case c.action.json.schema != nil && token.Kind() == '0' && !isNumber(token.String()):
-			c.only(ruleLimit, here(), numberType.expected, quote(token.String())) // a schema computes with it exactly
+		case hugeNumber:
+			c.replaceAll(ruleLimit, here(), numberType.expected, quote(token.String()))
 			return nil
-		case outer != 1:
+		case outer != 1: // inside a nested value
 		case depth == 1 && tokens%2 == 1:
-			member = token.String()
+			field = token.String()
 		case token.Kind() != 'n':
-			missing = slices.DeleteFunc(missing, func(name string) bool { return name == member })
-			if member == "id" && (token.Kind() == '"' || token.Kind() == '0') {
+			missing = slices.DeleteFunc(missing, func(name string) bool { return name == field })
+			if field == "id" && (token.Kind() == '"' || token.Kind() == '0') {
 				doc.id = token.String()
 			}
 		}
 	}
 	if rest := strings.TrimLeft(c.text[dec.InputOffset():], whiteSpace); rest != "" {
-		c.only(ruleWellFormed, place{offset: len(c.text) - len(rest)}, "nothing after the object", quote(rest))
+		c.replaceAll(ruleWellFormed, place{offset: len(c.text) - len(rest)}, "nothing after the object", quote(rest))
 		return nil
 	}
 	for _, name := range missing {
@@ -86,7 +87,7 @@ func (c *check) jsonObject() *Document {
 	return doc
 }
 
-func (c *check) malformedJSON(err error, at place) {
+func (c *checker) malformedJSON(err error, at place) {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		at, err = jsonPlace(syntax.JSONPointer, syntax.ByteOffset), syntax.Err
 	}
@@ -94,10 +95,10 @@ func (c *check) malformedJSON(err error, at place) {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		found = "the end of the document"
 	}
-	c.only(ruleWellFormed, at, "valid JSON", found)
+	c.replaceAll(ruleWellFormed, at, "valid JSON", found)
 }
 
-// jsonPlace escapes the pointer, since the sender's names may hold control characters.
+// jsonPlace escapes the pointer, since the document's field names may hold control characters.
 func jsonPlace(pointer jsontext.Pointer, offset int64) place {
 	quoted := strconv.Quote(clip(string(pointer)))
 	return place{quoted[1 : len(quoted)-1], int(offset)}

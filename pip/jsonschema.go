@@ -31,7 +31,7 @@ func loadJSONSchema(path string) (*jsonSchema, error) {
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(schemaFiles{})
-	compiler.AssertFormat() // whoever writes format: date means it
+	compiler.AssertFormat() // by default, "format": "date" would be only an annotation
 	location := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
 	compiled, err := compiler.Compile(location.String())
 	if err != nil {
@@ -40,7 +40,7 @@ func loadJSONSchema(path string) (*jsonSchema, error) {
 	return &jsonSchema{compiled, filepath.Base(path)}, nil
 }
 
-// schemaFiles loads a schema, and those that it refers to, as people save them and never from the network.
+// schemaFiles loads a schema and those that it refers to from files, in UTF-8 or UTF-16. It never uses the network.
 type schemaFiles struct{}
 
 func (schemaFiles) Load(location string) (any, error) {
@@ -59,7 +59,8 @@ func (schemaFiles) Load(location string) (any, error) {
 	return jsonschema.UnmarshalJSON(strings.NewReader(source))
 }
 
-// validate adds the findings about r's well-formed text. An error is no verdict.
+// validate adds findings about r's text, which must be well-formed. An error is a fault, and says nothing about the
+// text.
 func (s *jsonSchema) validate(r *report) error {
 	tree, err := jsonschema.UnmarshalJSON(strings.NewReader(r.text))
 	if err == nil {
@@ -69,38 +70,38 @@ func (s *jsonSchema) validate(r *report) error {
 	if !ok {
 		return err
 	}
-	breaches := map[jsontext.Pointer][]jsonschema.ErrorKind{}
-	gather(invalid, breaches)
-	// The library knows no lines, and its order is random. Reading the text again gives both.
-	for dec := jsonTokens(r.text); len(breaches) > 0; {
+	violations := map[jsontext.Pointer][]jsonschema.ErrorKind{}
+	groupByValue(invalid, violations)
+	// The library reports no lines, and its order is random. Reading the text again gives both the lines and an order.
+	for dec := jsonTokens(r.text); len(violations) > 0; {
 		if len(r.invalid.Findings) == maxFindings {
-			for _, kinds := range breaches {
+			for _, kinds := range violations {
 				r.invalid.Omitted += len(kinds)
 			}
 			break
 		}
 		token, err := dec.ReadToken()
 		if err != nil {
-			return fmt.Errorf("%s finds fault with a value that is not in the document: %w", s.name, err)
+			return fmt.Errorf("%s rejects a value that is not in the document: %w", s.name, err)
 		}
 		if container, tokens := dec.StackIndex(dec.StackDepth()); container == '{' && tokens%2 == 1 {
-			continue // a member's name
+			continue // a field's name
 		}
-		if pointer := dec.StackPointer(); breaches[pointer] != nil {
-			s.report(r, breaches[pointer], jsonPlace(pointer, dec.InputOffset()), describe(token))
-			delete(breaches, pointer)
+		if pointer := dec.StackPointer(); violations[pointer] != nil {
+			s.report(r, violations[pointer], jsonPlace(pointer, dec.InputOffset()), describe(token))
+			delete(violations, pointer)
 		}
 	}
 	return nil
 }
 
-// gather files the causes of e under the values that they concern.
-func gather(e *jsonschema.ValidationError, breaches map[jsontext.Pointer][]jsonschema.ErrorKind) {
+// groupByValue sorts the root causes of e by the JSON value that each concerns.
+func groupByValue(e *jsonschema.ValidationError, violations map[jsontext.Pointer][]jsonschema.ErrorKind) {
 	switch e.ErrorKind.(type) {
 	case *kind.Schema, *kind.Group, *kind.Reference, *kind.AllOf:
 		if len(e.Causes) > 0 {
 			for _, cause := range e.Causes {
-				gather(cause, breaches)
+				groupByValue(cause, violations)
 			}
 			return
 		}
@@ -109,7 +110,7 @@ func gather(e *jsonschema.ValidationError, breaches map[jsontext.Pointer][]jsons
 	for _, token := range e.InstanceLocation {
 		pointer = pointer.AppendToken(token)
 	}
-	breaches[pointer] = append(breaches[pointer], e.ErrorKind)
+	violations[pointer] = append(violations[pointer], e.ErrorKind)
 }
 
 func (s *jsonSchema) report(r *report, kinds []jsonschema.ErrorKind, at place, value string) {
@@ -130,7 +131,8 @@ func (s *jsonSchema) report(r *report, kinds []jsonschema.ErrorKind, at place, v
 			}
 			continue
 		default:
-			f.Expected = fmt.Sprintf("what %s allows (%s)", s.name, text.Line(k.LocalizedString(message.NewPrinter(language.English))))
+			reason := k.LocalizedString(message.NewPrinter(language.English))
+			f.Expected = fmt.Sprintf("what %s allows (%s)", s.name, text.Line(reason))
 		}
 		findings = append(findings, f)
 	}

@@ -29,6 +29,9 @@ func orderOf(size int) string {
 }
 
 func TestTheLargestDocument(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it validates 64 MiB")
+	}
 	p, body := lookup(t, "3A4"), []byte(orderOf(MaxDocumentBytes)+"\n")
 	wantRules(t, p.Review(t.Context(), Request, body[:MaxDocumentBytes], nil))
 	wantRules(t, p.Review(t.Context(), Request, body, nil), ruleLimit)
@@ -46,7 +49,7 @@ func TestLimitsOfADocument(t *testing.T) {
 		"JSON depth": {maxDepth, ruleLimit, func(n int) string {
 			return `{"a":` + strings.Repeat("[", n-1) + strings.Repeat("]", n-1) + "}"
 		}},
-		"JSON members": {maxMembers, ruleLimit, func(n int) string {
+		"JSON members": {maxFields, ruleLimit, func(n int) string {
 			object := []byte(`{"0":0`)
 			for i := 1; i < n; i++ {
 				object = fmt.Appendf(object, `,"%d":0`, i)
@@ -58,6 +61,9 @@ func TestLimitsOfADocument(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if testing.Short() && c.limit == maxFields {
+				t.Skip("it parses a million fields")
+			}
 			wantRules(t, checkErr(t, "3A4", Request, c.build(c.limit)))
 			wantRules(t, checkErr(t, "3A4", Request, c.build(c.limit+1)), c.rule)
 		})

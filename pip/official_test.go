@@ -71,7 +71,7 @@ func TestPublishedDocuments(t *testing.T) {
 	oasis := mustCheck(t, "3C3", Request, sample(t, "oasis/UBL-Invoice-2.1-Example.xml"))
 	wantRules(t, oasis.Validate(EN16931), "BR-CO-15", "BR-CO-16")
 
-	// This official example is why the sets are switched separately.
+	// This official example passes one set and fails the other, which is why each set can be chosen separately.
 	example2 := mustCheck(t, "3C3", Request, sample(t, "en16931/ubl-tc434-example2.xml"))
 	wantRules(t, example2.Validate(EN16931))
 	wantRules(t, example2.Validate(Peppol), "PEPPOL-EN16931-R120")

@@ -1,10 +1,9 @@
-// Package pip defines conversations, and validates the documents that travel in them.
+// Package pip defines kinds of conversation, and validates the documents that are exchanged in them.
 //
-// A [PIP] is data: roles, time limits, and the documents that each direction
-// accepts. [PIP.Check] is base validation: syntax, the right document,
-// required fields, data types and any schemas. [Document.Validate] and
-// [Document.Answers] are content validation. Every verdict is a function of the
-// bytes and the catalogue alone.
+// A [PIP] (Partner Interface Process, RosettaNet's term) is data: roles, time limits, and the documents that the
+// request and the response may be. [PIP.Check] is base validation: syntax, document type, required fields, data types
+// and any schemas. [Document.Validate] and [Document.Answers] are content validation, such as whether the totals add
+// up. Whether a document is valid depends only on its bytes and the catalogue.
 //
 // All values are safe for concurrent use as long as nobody modifies them.
 package pip
@@ -32,14 +31,13 @@ func ParseCode(s string) (Code, error) {
 
 // Limits are a conversation's deadlines and retries.
 type Limits struct {
-	// TimeToAck is how long a sender waits for a signal before it resends.
+	// TimeToAck is how long a sender waits for an Ack or a NAck before it resends.
 	TimeToAck time.Duration
-	// TimeToPerform is how long the initiator waits for the response. It is 0
-	// in a single-action PIP.
+	// TimeToPerform is how long the initiator waits for the response. It is 0 in a single-action PIP.
 	TimeToPerform time.Duration
-	// TimeToValidate is how long the last receiver has for content validation.
+	// TimeToValidate is how long the receiver of the last document has for content validation.
 	TimeToValidate time.Duration
-	// Retries counts the sends after the first.
+	// Retries is how often a document is sent again after the first attempt.
 	Retries int
 }
 
@@ -49,7 +47,7 @@ func (l Limits) MarshalJSON() ([]byte, error) {
 		l.TimeToAck, l.TimeToPerform, l.TimeToValidate, l.Retries), nil
 }
 
-// A Direction tells a conversation's two actions apart.
+// A Direction says whether a document is the request or the response of its conversation.
 type Direction int
 
 const (
@@ -80,8 +78,8 @@ type PIP struct {
 // TwoAction reports whether the request is answered by a document of its own.
 func (p *PIP) TwoAction() bool { return p.response != nil }
 
-// Accepts describes the documents of one direction, such as "a UBL Order". It
-// is nil for the response of a single-action PIP.
+// Accepts describes the documents that one direction accepts, such as "a UBL Order". It returns nil for the response of
+// a single-action PIP.
 func (p *PIP) Accepts(d Direction) []string {
 	if a := p.action(d); a != nil {
 		return a.accepted()

@@ -6,9 +6,9 @@ import (
 	"github.com/synservice/synservice/internal/base/xmlscan"
 )
 
-// A generation says where RosettaNet keeps things, in the era of DTDs or in V11.
+// A generation holds the element paths of one of RosettaNet's two formats: the older DTDs, or the XML schemas of V11.
 type generation struct {
-	id, answers string
+	id, answers string // the paths of the document's own id, and of its request's
 	header      string // the optional element that holds the id, or "" if every document has an id
 	types       map[string]*dataType
 	// amount and currency are the children of an element that holds money.
@@ -16,7 +16,7 @@ type generation struct {
 	roles            map[string]role // by path
 }
 
-// A role is what an element means to the rules about amounts.
+// A role says which figure an element holds, for the rules about amounts.
 type role int
 
 const (
@@ -28,7 +28,7 @@ const (
 	roleTotal
 )
 
-var dtdEra = &generation{
+var dtdGeneration = &generation{
 	id:      "thisDocumentIdentifier/ProprietaryDocumentIdentifier",
 	answers: "requestingDocumentIdentifier/ProprietaryDocumentIdentifier",
 	types: map[string]*dataType{
@@ -54,7 +54,7 @@ var dtdEra = &generation{
 	},
 }
 
-var v11 = &generation{
+var v11Generation = &generation{
 	header:  "DocumentHeader",
 	id:      "DocumentHeader/DocumentInformation/DocumentIdentification/Identifier",
 	answers: "DocumentHeader/CorrelationInformation/RequestingDocumentInformation/RequestingDocumentInstanceIdentifier",
@@ -82,11 +82,11 @@ var v11 = &generation{
 	},
 }
 
-// rosettaNet checks what is below root, which s has just entered.
-func (c *check) rosettaNet(s *xmlscan.Scanner, root xmlscan.Element, required []string) *Document {
-	g := v11
+// rosettaNet performs base validation of the elements below root, which s has just entered.
+func (c *checker) rosettaNet(s *xmlscan.Scanner, root xmlscan.Element, required []string) *Document {
+	g := v11Generation
 	if root.Space == "" {
-		g = dtdEra
+		g = dtdGeneration
 	}
 	rules := fieldRules{id: g.id, required: slices.Concat([]string{g.id}, required), types: g.types}
 	if !slices.Contains(required, g.id) {
@@ -104,7 +104,7 @@ type rosettaNetContent struct {
 
 func (c rosettaNetContent) text() string { return c.source }
 
-// amends is false, since RosettaNet's responses always name the document that they answer.
+// amends is false, since a RosettaNet response always refers to the very document that it answers.
 func (rosettaNetContent) amends() bool { return false }
 
 func (c rosettaNetContent) references(yield func(string, place) bool) {
@@ -114,7 +114,8 @@ func (c rosettaNetContent) references(yield func(string, place) bool) {
 		if len(w.path) < len(c.answers) {
 			w.descend()
 		} else if more && string(w.path) == c.answers {
-			if id, _ := s.Text(); id != "" {
+			id, _ := s.Text()
+			if id != "" {
 				more = yield(id, childPlace(s, el))
 			}
 		}

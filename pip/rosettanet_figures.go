@@ -3,21 +3,21 @@ package pip
 import "github.com/synservice/synservice/internal/base/xmlscan"
 
 func (c rosettaNetContent) validate(findings *report, sets []RuleSet) {
-	r := &rosettaNetReader{generation: c.generation, judge: newJudge(findings, rosettaNetDocument, sets)}
-	if len(r.judge.rules) == 0 {
+	r := &rosettaNetReader{generation: c.generation, eval: newEvaluator(findings, rosettaNetDocument, sets)}
+	if len(r.eval.rules) == 0 {
 		return
 	}
 	s, _ := xmlscan.Open(c.source)
 	r.walker = walker{Scanner: s, visit: r.element}
 	r.descend()
-	r.judge.summary()
+	r.eval.summary()
 }
 
-// A rosettaNetReader hands a document's figures to a judge.
+// A rosettaNetReader passes the figures of a RosettaNet document to an evaluator.
 type rosettaNetReader struct {
 	walker
 	*generation
-	judge *judge
+	eval *evaluator
 
 	line           line // the one being read
 	confirmedPrice figure
@@ -38,7 +38,7 @@ func (r *rosettaNetReader) element(el xmlscan.Element) {
 		r.money(&r.line.amount)
 		r.line.at = place{path, r.line.amount.offset}
 	case roleTotal:
-		t := &r.judge.sum.totals
+		t := &r.eval.sum.totals
 		t.at, t.linesName = place{r.Path(), el.Offset}, r.amount
 		r.money(&t.lines)
 	default:
@@ -52,8 +52,8 @@ func (r *rosettaNetReader) readLine() {
 	if r.confirmedPrice.present {
 		r.line.price = r.confirmedPrice
 	}
-	r.line.currency = r.judge.sum.firstCurrency
-	r.judge.line(&r.line)
+	r.line.currency = r.eval.sum.firstCurrency
+	r.eval.line(&r.line)
 }
 
 func (r *rosettaNetReader) money(f *figure) {
@@ -63,11 +63,11 @@ func (r *rosettaNetReader) money(f *figure) {
 			r.figure(el, f)
 		case r.currency:
 			code, _ := r.Text()
-			r.judge.currency(r.Scanner, el, code)
+			r.eval.currency(r.Scanner, el, code)
 		}
 	}
 }
 
 func (r *rosettaNetReader) figure(el xmlscan.Element, f *figure) {
-	r.judge.readFigure(r.Scanner, el, numberType, f)
+	r.eval.readFigure(r.Scanner, el, numberType, f)
 }

@@ -118,7 +118,7 @@ func TestAConfirmedPriceReplacesTheRequestedOne(t *testing.T) {
 	wantRules(t, mustCheck(t, "3A4", Response, dtdDocument("Pip3A4PurchaseOrderConfirmation", "1", line)).Validate(RosettaNet))
 }
 
-func TestEveryPIPTakesBothGenerations(t *testing.T) {
+func TestEveryPIPAcceptsTheDTDAndV11Formats(t *testing.T) {
 	body := "<PurchaseOrder><x/></PurchaseOrder><Invoice><x/></Invoice>"
 	for _, p := range Builtin().All() {
 		for d, other := range map[Direction]Direction{Request: Response, Response: Request} {
@@ -144,7 +144,7 @@ func TestRosettaNetBaseValidation(t *testing.T) {
 		{dtdDocument(root, "", order), ruleRequired, "the element thisDocumentIdentifier/"},
 		{dtdDocument(root, " ", order), ruleRequired, "a value"},
 		{dtdDocument(root, "1"), ruleRequired, "the element PurchaseOrder"},
-		{dtdDocument(root, "1", order, nest(dtdEra.id, "2")), ruleOnce, "a second"},
+		{dtdDocument(root, "1", order, nest(dtdGeneration.id, "2")), ruleOnce, "a second"},
 		{dtdDocument(root, "1", order, nest("DateStamp", "20260230Z")), ruleDataType, "/DateStamp, line 4"},
 		{dtdDocument("Pip3C3InvoiceNotification", "1"), ruleDocumentType, "found a RosettaNet Pip3C3InvoiceNotification"},
 		{"<" + root + " xmlns='u'/>", ruleDocumentType, `expected no namespace, found "u"`},
@@ -180,13 +180,13 @@ func TestRosettaNetAnswers(t *testing.T) {
 	}
 }
 
-func TestRosettaNetAsItsSchemasAllow(t *testing.T) {
+func TestWhatRosettaNetsSchemasAllowIsValid(t *testing.T) {
 	if id := mustCheck(t, "3A2", Request, dtdDocument("Pip3A2PriceAndAvailabilityQuery", "Q1")).ID(); id != "Q1" {
 		t.Errorf("id = %q, want Q1", id)
 	}
 	headless := v11Document("InvoiceNotification", "", nest("Invoice/IsRebill", "false"))
 	wantRules(t, checkErr(t, "3C3", Request, headless))
-	strict := ownAction(t, "{rosettanet: {Pip3C3InvoiceNotification: ["+v11.id+"]}}", "")
+	strict := ownAction(t, "{rosettanet: {Pip3C3InvoiceNotification: ["+v11Generation.id+"]}}", "")
 	wantRules(t, requestErr(t, strict, headless), ruleRequired)
 
 	d := dialects["V11 order"]

@@ -47,8 +47,8 @@ func TestRounding(t *testing.T) {
 		"0.125": "0.13", "-0.125": "-0.12", "-0.1251": "-0.13", "-0.005": "0.00", "-0.00501": "-0.01",
 		"+.5": "0.50", "5.": "5.00", "-0": "0.00", "99999999999999999999999999999999999999999.995": "100000000000000000000000000000000000000000.00",
 	} {
-		if d, ok := parseDecimal(text); !ok || d.r2().String() != want {
-			t.Errorf("r2(%s) = %s, want %s", text, d.r2(), want)
+		if d, ok := parseDecimal(text); !ok || d.roundToCents().String() != want {
+			t.Errorf("roundToCents(%s) = %s, want %s", text, d.roundToCents(), want)
 		}
 	}
 }

@@ -1,34 +1,30 @@
 package pip
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/synservice/synservice/internal/base/xmlscan"
 )
 
-// A RuleSet names rules of content validation. A set passes any document that
-// it does not judge.
+// A RuleSet names a group of rules for content validation. A set accepts any type of document that it does not apply
+// to.
 type RuleSet string
 
 const (
-	// EN16931 is the arithmetic of that standard's totals, BR-CO-10 to BR-CO-17,
-	// for UBL invoices and credit notes. It is not the whole standard.
-	EN16931 RuleSet = "en16931"
-	// Peppol is Peppol's line arithmetic for UBL invoices, credit notes and
-	// orders, its rule of one currency, and its sum of an order's lines. It is
+	// EN16931 checks that standard's rules for totals, BR-CO-10 to BR-CO-17, in UBL invoices and credit notes. It is
 	// not the whole standard.
+	EN16931 RuleSet = "en16931"
+	// Peppol checks Peppol's rules for line amounts and for a single currency in UBL invoices, credit notes and orders,
+	// and for the sum of an order's lines. It is not the whole standard.
 	Peppol RuleSet = "peppol"
-	// Amounts is the arithmetic of lines and their sum, in one currency, for UBL orders,
-	// order responses, invoices and credit notes, wherever the figures are present.
+	// Amounts checks line amounts and their sum in UBL orders, order responses, invoices and credit notes, wherever the
+	// figures are present. They must all be in one currency.
 	Amounts RuleSet = "amounts"
-	// RosettaNet is the arithmetic of lines and their sum, in one currency, for
-	// RosettaNet's purchase orders and invoices, wherever the figures are present.
+	// RosettaNet checks the same as Amounts, in RosettaNet's purchase orders and invoices.
 	RosettaNet RuleSet = "rosettanet"
-	// Answers is [Document.Answers]. It needs the request too, so a conversation applies it, and Validate does not.
+	// Answers stands for [Document.Answers]. That needs the request too, so a conversation applies it and Validate does
+	// not.
 	Answers RuleSet = "answers"
 )
 
@@ -42,7 +38,7 @@ const (
 	rosettaNetDocument                         // any of RosettaNet's
 )
 
-// rules are one set's rules for one kind of document. Any of them may be nil.
+// rules are the checks that one set makes on one kind of document. Any of the functions may be nil.
 type rules struct {
 	line        func(*report, *line)
 	taxSubtotal func(*report, *taxSubtotal)
@@ -52,6 +48,7 @@ type rules struct {
 	oneCurrency bool
 }
 
+// ruleSets lists every rule set, with its rules for each kind of document that it applies to.
 var ruleSets = map[RuleSet]map[documentKind]rules{
 	EN16931: {invoice: {taxSubtotal: en16931Subtotal, taxTotal: en16931Tax, summary: en16931Totals}},
 	Peppol: {
@@ -63,12 +60,12 @@ var ruleSets = map[RuleSet]map[documentKind]rules{
 	Answers:    nil,
 }
 
-// ParseRuleSets turns names, in either letter case, into rule sets, each once.
+// ParseRuleSets returns the rule sets with the given names, in either letter case, without duplicates.
 func ParseRuleSets(names ...string) ([]RuleSet, error) {
 	var sets []RuleSet
 	for _, name := range names {
 		set := RuleSet(strings.ToLower(strings.TrimSpace(name)))
-		if err := set.check(); err != nil {
+		if err := checkSets(set); err != nil {
 			return nil, err
 		}
 		if !slices.Contains(sets, set) {
@@ -78,96 +75,22 @@ func ParseRuleSets(names ...string) ([]RuleSet, error) {
 	return sets, nil
 }
 
-func (set RuleSet) check() error {
-	if _, ok := ruleSets[set]; ok {
-		return nil
-	}
-	var known []string
-	for _, name := range slices.Sorted(maps.Keys(ruleSets)) {
-		known = append(known, string(name))
-	}
-	return fmt.Errorf("unknown rule set %s: use %s", quote(string(set)), oneOf(known))
-}
-
-// Validate is content validation by the given rule sets. It returns nil or an
-// [*InvalidError]. A set that [ParseRuleSets] would refuse is the caller's
-// mistake and no verdict, so it gives a plain error.
-func (d *Document) Validate(sets ...RuleSet) error {
-	if err := checkSets(sets); err != nil || d.content == nil || len(sets) == 0 {
-		return err
-	}
-	r := report{text: d.content.text()}
-	d.content.validate(&r, sets)
-	return r.err()
-}
-
-func checkSets(sets []RuleSet) error {
+func checkSets(sets ...RuleSet) error {
 	for _, set := range sets {
-		if err := set.check(); err != nil {
-			return err
+		if _, known := ruleSets[set]; !known {
+			return fmt.Errorf("unknown rule set %s: use %s", quote(string(set)), oneOf(slices.Sorted(maps.Keys(ruleSets))))
 		}
 	}
 	return nil
 }
 
-// A judge applies all chosen rules in one reading of a document.
-type judge struct {
-	*report
-	rules []rules
-	sum   summary
-}
-
-func newJudge(findings *report, kind documentKind, sets []RuleSet) *judge {
-	j := &judge{report: findings}
-	for i, set := range sets {
-		if r, ok := ruleSets[set][kind]; ok && !slices.Contains(sets[:i], set) {
-			j.rules = append(j.rules, r)
-		}
+// Validate performs content validation with the given rule sets. It returns nil or an [*InvalidError], except that an
+// unknown set gives a plain error, which says nothing about the document.
+func (d *Document) Validate(sets ...RuleSet) error {
+	if err := checkSets(sets...); err != nil || d.content == nil || len(sets) == 0 {
+		return err
 	}
-	return j
-}
-
-// currency takes note of the currency of a figure in el, which s has just left. An empty code is ignored.
-func (j *judge) currency(s *xmlscan.Scanner, el xmlscan.Element, code string) {
-	j.sum.firstCurrency = cmp.Or(j.sum.firstCurrency, code)
-	if code == "" || strings.EqualFold(code, j.sum.firstCurrency) {
-		return
-	}
-	j.sum.mixed = true
-	if slices.ContainsFunc(j.rules, func(r rules) bool { return r.oneCurrency }) && !j.omit() {
-		j.add(ruleCurrency, childPlace(s, el), quote(j.sum.firstCurrency)+" (the document's first currency)", quote(code))
-	}
-}
-
-func (j *judge) line(l *line) {
-	for _, r := range j.rules {
-		if r.line != nil {
-			r.line(j.report, l)
-		}
-	}
-	j.sum.addLine(l)
-}
-
-func (j *judge) taxSubtotal(t *taxSubtotal) {
-	for _, r := range j.rules {
-		if r.taxSubtotal != nil {
-			r.taxSubtotal(j.report, t)
-		}
-	}
-}
-
-func (j *judge) taxTotal(t *taxTotal) {
-	for _, r := range j.rules {
-		if r.taxTotal != nil {
-			r.taxTotal(j.report, t)
-		}
-	}
-}
-
-func (j *judge) summary() {
-	for _, r := range j.rules {
-		if r.summary != nil {
-			r.summary(j.report, &j.sum)
-		}
-	}
+	r := report{text: d.content.text()}
+	d.content.validate(&r, sets)
+	return r.err()
 }

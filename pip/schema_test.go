@@ -72,7 +72,7 @@ func TestJSONSchema(t *testing.T) {
 	}
 }
 
-func TestABrokenJSONSchemaShowsAtTheStart(t *testing.T) {
+func TestABrokenJSONSchemaIsReportedOnLoading(t *testing.T) {
 	dir := folder(t, map[string]string{"cut.json": `{`, "wrong.json": `{"type": "text"}`, "remote.json": `{"$ref": "https://schemas.invalid/a.json"}`})
 	for file, want := range map[string]string{"absent.json": "cannot be read", "cut.json": "is broken", "wrong.json": "/type", "remote.json": "nothing is fetched"} {
 		wantMistake(t, "{json: {schema: "+file+"}}", dir, want)
@@ -111,7 +111,10 @@ func TestXSD(t *testing.T) {
 	}
 }
 
-func TestXSDJudgesALargeDocumentAlike(t *testing.T) {
+func TestXSDGivesTheSameFindingsWhenItStreams(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs xmllint four times on 4 MiB")
+	}
 	testenv.Tool(t, "xmllint")
 	p := ownAction(t, stockAction, folder(t, stockFiles))
 	const lines = maxTreeBytes/maxStreamedText + 1
@@ -154,7 +157,7 @@ func TestXSDReadsNoFileThatADocumentNames(t *testing.T) {
 	wantRules(t, requestErr(t, p, `<Stock xmlns="urn:stock" xmlns:i="http://www.w3.org/2001/XMLSchema-instance" i:schemaLocation="urn:stock lax.xsd"/>`), ruleSchema)
 }
 
-func TestABrokenXSDShowsAtTheStart(t *testing.T) {
+func TestABrokenXSDIsReportedOnLoading(t *testing.T) {
 	testenv.Tool(t, "xmllint")
 	order := ublNamespace("Order")
 	dir := folder(t, map[string]string{
@@ -171,7 +174,7 @@ func TestABrokenXSDShowsAtTheStart(t *testing.T) {
 	wantMistake(t, "{xsd: good.xsd}", dir, "libxml2-utils")
 }
 
-func TestAnotherVersionDoesNotSlipPastAV11Schema(t *testing.T) {
+func TestAV11SchemaRefusesAnotherVersion(t *testing.T) {
 	testenv.Tool(t, "xmllint")
 	p := extended(t, "3A1", "pips: [{code: 3A1, request: {xsd: q.xsd}}]", folder(t, map[string]string{
 		"q.xsd": schemaOf("urn:rosettanet:specification:interchange:QuoteRequest:xsd:schema:02.05", `<x:element name="QuoteRequest"/>`),

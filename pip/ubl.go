@@ -19,7 +19,7 @@ func ublNamespace(root string) string {
 
 func isUBL(root xmlscan.Element) bool { return root.Space == ublNamespace(root.Local) }
 
-// ublChildren leaves out the elements of other vocabularies, such as extensions.
+// ublChildren yields the current element's children in UBL's namespaces, and skips others, such as extensions.
 func ublChildren(s *xmlscan.Scanner) iter.Seq[xmlscan.Element] {
 	return func(yield func(xmlscan.Element) bool) {
 		for el := range s.Children() {
@@ -30,12 +30,12 @@ func ublChildren(s *xmlscan.Scanner) iter.Seq[xmlscan.Element] {
 	}
 }
 
-// ublType needs no schema, since UBL ends each field's name with its type.
-// It returns nil for text, codes and ids.
+// ublType derives a field's data type from its name, which in UBL ends with the type. It returns nil for text, codes
+// and ids.
 func ublType(name string) *dataType {
 	is := func(suffix string) bool { return strings.HasSuffix(name, suffix) }
 	switch {
-	case name == "TimeAmount": // text, and the one exception in UBL 2.1
+	case name == "TimeAmount": // this is text, and the only such exception in UBL 2.1
 		return nil
 	case is("Amount"), is("Quantity"), is("Percent"), is("Numeric"), is("Measure"), is("Rate"):
 		return decimalType
@@ -49,26 +49,30 @@ func ublType(name string) *dataType {
 	return nil
 }
 
-// ubl checks the children of root, which s has just entered.
-func (c *check) ubl(s *xmlscan.Scanner, root xmlscan.Element, required []string) *Document {
+// ubl performs base validation of the children of root, which s has just entered.
+func (c *checker) ubl(s *xmlscan.Scanner, root xmlscan.Element, required []string) *Document {
 	doc := &Document{content: ublContent(c.text)}
 	seen := make([]bool, len(required))
 	for el := range ublChildren(s) {
 		i := slices.Index(required, el.Local)
 		isID := el.Local == "ID"
 		if el.Space == ublBasic && (i >= 0 || isID) {
-			switch value := c.ublValue(s, el); {
-			case isID && doc.id != "", i >= 0 && seen[i] && el.Local == "IssueDate":
+			value := c.ublValue(s, el)
+			repeated := isID && doc.id != "" || el.Local == "IssueDate" && i >= 0 && seen[i]
+			switch {
+			case repeated:
 				c.add(ruleOnce, childPlace(s, el), "one "+el.Local, "a second")
 			case value == "" && i >= 0 && ublType(el.Local) == nil:
 				c.add(ruleRequired, childPlace(s, el), "a value", "none")
 			case isID:
 				doc.id = strings.Clone(value)
 			}
-		} else if c.ublElement(s, el); isID || ublType(el.Local) != nil {
-			continue // a field's name in the aggregates' namespace is not that field
+		} else {
+			c.ublElement(s, el)
 		}
-		if i >= 0 {
+		// An element with a field's name in the namespace of aggregates does not count as that field.
+		wrongNamespace := el.Space != ublBasic && (isID || ublType(el.Local) != nil)
+		if i >= 0 && !wrongNamespace {
 			seen[i] = true
 		}
 	}
@@ -81,7 +85,7 @@ func (c *check) ubl(s *xmlscan.Scanner, root xmlscan.Element, required []string)
 }
 
 // ublElement checks the data types in el and below it.
-func (c *check) ublElement(s *xmlscan.Scanner, el xmlscan.Element) {
+func (c *checker) ublElement(s *xmlscan.Scanner, el xmlscan.Element) {
 	if el.Space == ublAggregate {
 		for child := range ublChildren(s) {
 			c.ublElement(s, child)
@@ -92,10 +96,10 @@ func (c *check) ublElement(s *xmlscan.Scanner, el xmlscan.Element) {
 }
 
 // ublValue reads a field, and checks its data type.
-func (c *check) ublValue(s *xmlscan.Scanner, el xmlscan.Element) string {
+func (c *checker) ublValue(s *xmlscan.Scanner, el xmlscan.Element) string {
 	value, simple := s.Text()
 	// A path can be long, so it is built only for a finding that will be kept.
-	if t := ublType(el.Local); t != nil && !t.valid(value) && !c.omit() {
+	if t := ublType(el.Local); t != nil && !t.valid(value) && !c.omitIfFull() {
 		found := quote(value)
 		if !simple {
 			found = "child elements"
@@ -105,7 +109,7 @@ func (c *check) ublValue(s *xmlscan.Scanner, el xmlscan.Element) string {
 	return value
 }
 
-// childPlace is the place of an element that s has just left.
+// childPlace returns the place of an element that s has just left.
 func childPlace(s *xmlscan.Scanner, el xmlscan.Element) place {
 	return place{s.Path() + "/" + el.Local, el.Offset}
 }
@@ -130,7 +134,8 @@ func (c ublContent) references(yield func(string, place) bool) {
 			if field.Local != "ID" {
 				continue
 			}
-			if id, _ := s.Text(); !yield(id, childPlace(s, field)) {
+			id, _ := s.Text()
+			if !yield(id, childPlace(s, field)) {
 				return
 			}
 		}

@@ -16,22 +16,21 @@ var ublKinds = map[string]documentKind{
 
 func (c ublContent) validate(findings *report, sets []RuleSet) {
 	s, root := xmlscan.Open(string(c))
-	r := ublReader{s: s, judge: newJudge(findings, ublKinds[root.Local], sets)}
-	if len(r.judge.rules) > 0 {
+	r := ublReader{s: s, eval: newEvaluator(findings, ublKinds[root.Local], sets)}
+	if len(r.eval.rules) > 0 {
 		r.document()
-		r.judge.summary()
+		r.eval.summary()
 	}
 }
 
-// A ublReader hands a document's figures to a judge. Each method reads the
-// element that the scanner has just entered.
+// A ublReader passes a UBL document's figures to an evaluator. Each method reads the element that s has just entered.
 type ublReader struct {
-	s     *xmlscan.Scanner
-	judge *judge
+	s    *xmlscan.Scanner
+	eval *evaluator
 }
 
 func (r ublReader) document() {
-	sum := &r.judge.sum
+	sum := &r.eval.sum
 	for el := range ublChildren(r.s) {
 		switch el.Local {
 		case "DocumentCurrencyCode":
@@ -40,8 +39,8 @@ func (r ublReader) document() {
 			r.adjustment(el, &sum.adjustments, r.figure)
 		case "TaxTotal":
 			tax := r.taxTotal(el)
-			r.judge.taxTotal(&tax)
-			// The schema puts the currency first.
+			r.eval.taxTotal(&tax)
+			// UBL's schema puts DocumentCurrencyCode before TaxTotal, so the currency is known by now.
 			if tax.amount.present && sum.currency != "" && tax.currency == sum.currency {
 				sum.tax = tax.amount.decimal
 				sum.taxTotals++
@@ -76,7 +75,7 @@ func (r ublReader) line(el xmlscan.Element) {
 			r.price(&l)
 		}
 	}
-	r.judge.line(&l)
+	r.eval.line(&l)
 }
 
 // price ignores the allowances inside it, which PriceAmount already reflects.
@@ -109,15 +108,15 @@ func (r ublReader) adjustment(el xmlscan.Element, sums *adjustments, readAmount 
 		sums.allowances = sums.allowances.plus(amount.decimal)
 	case amount.present:
 		expected := "a ChargeIndicator, to say whether " + amount.String() + " is a charge or an allowance"
-		r.judge.add(ruleRequired, childPlace(r.s, el), expected, "none")
+		r.eval.add(ruleRequired, childPlace(r.s, el), expected, "none")
 	}
 }
 
-// once reads a text that decides how figures count. As with a figure, a second one is refused.
+// once reads a text, such as a currency code, that decides how figures are added up. A second one is a finding.
 func (r ublReader) once(el xmlscan.Element, value *string) {
 	text, _ := r.s.Text()
 	if *value != "" {
-		r.judge.add(ruleOnce, childPlace(r.s, el), "one "+el.Local, "a second")
+		r.eval.add(ruleOnce, childPlace(r.s, el), "one "+el.Local, "a second")
 		return
 	}
 	*value = text
@@ -133,7 +132,7 @@ func (r ublReader) taxTotal(el xmlscan.Element) taxTotal {
 			tax.at = childPlace(r.s, field)
 		case "TaxSubtotal":
 			sub := r.taxSubtotal(field)
-			r.judge.taxSubtotal(&sub)
+			r.eval.taxSubtotal(&sub)
 			tax.subtotals, tax.hasSubtotals = tax.subtotals.plus(sub.amount.decimal), true
 		}
 	}
@@ -162,38 +161,30 @@ func (r ublReader) taxSubtotal(el xmlscan.Element) taxSubtotal {
 
 func (r ublReader) totals(el xmlscan.Element, t *totals) {
 	t.at, t.linesName = place{r.s.Path(), el.Offset}, "LineExtensionAmount"
+	others := map[string]*figure{
+		"AllowanceTotalAmount": &t.allowances, "ChargeTotalAmount": &t.charges,
+		"TaxExclusiveAmount": &t.taxExclusive, "TaxInclusiveAmount": &t.taxInclusive,
+		"PrepaidAmount": &t.prepaid, "PayableRoundingAmount": &t.rounding, "PayableAmount": &t.payable,
+	}
 	for field := range ublChildren(r.s) {
-		switch field.Local {
-		case "LineExtensionAmount":
+		if field.Local == t.linesName {
 			r.money(field, &t.lines)
-		case "AllowanceTotalAmount":
-			r.figure(field, &t.allowances)
-		case "ChargeTotalAmount":
-			r.figure(field, &t.charges)
-		case "TaxExclusiveAmount":
-			r.figure(field, &t.taxExclusive)
-		case "TaxInclusiveAmount":
-			r.figure(field, &t.taxInclusive)
-		case "PrepaidAmount":
-			r.figure(field, &t.prepaid)
-		case "PayableRoundingAmount":
-			r.figure(field, &t.rounding)
-		case "PayableAmount":
-			r.figure(field, &t.payable)
+		} else if f := others[field.Local]; f != nil {
+			r.figure(field, f)
 		}
 	}
 }
 
-func (r ublReader) figure(el xmlscan.Element, f *figure) { r.judge.readFigure(r.s, el, decimalType, f) }
+func (r ublReader) figure(el xmlscan.Element, f *figure) { r.eval.readFigure(r.s, el, decimalType, f) }
 
 // money reads a figure that counts towards the sum of the lines, and so must be in the same currency as the others.
 func (r ublReader) money(el xmlscan.Element, f *figure) {
 	code := r.currency()
 	r.figure(el, f)
-	r.judge.currency(r.s, el, code)
+	r.eval.currency(r.s, el, code)
 }
 
-// currency returns that of the amount just entered, which is the document's unless the amount names one.
+// currency returns the currency of the amount just entered, which is the document's unless the amount names one.
 func (r ublReader) currency() string {
-	return cmp.Or(r.s.Attribute("currencyID"), r.judge.sum.currency)
+	return cmp.Or(r.s.Attribute("currencyID"), r.eval.sum.currency)
 }
