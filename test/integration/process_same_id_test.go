@@ -116,6 +116,8 @@ func TestExecTakesTheCallsOfAPattern(t *testing.T) {
 	s.write("p.yaml", "{process: p, tasks: {x: {pattern: work}}}")
 	const exec = ` --exec 'echo \"$SYN_HANDLER\"'`
 	s.run(0, "partner process run p.yaml --id alone"+exec).prints(`"work"`)
+	s.serve("partner serve --dir firm")
+	s.run(0, "partner process run p.yaml --id beside-serve"+exec).prints(`"work"`)
 }
 
 func TestASecondTieToOneAgreementSuggestsAScope(t *testing.T) {

@@ -51,6 +51,7 @@ func (d *dispatcher) choose(ctx context.Context, key machine.Key, work machine.W
 }
 
 func (d *dispatcher) resources(key machine.Key) patterns.Resources {
+	instance, _ := engine.RefOf(key)
 	all := d.pool.Capacity()
 	names := slices.AppendSeq(d.pool.Handlers(), maps.Keys(d.Handlers))
 	if d.Fallback.covers(key) {
@@ -65,8 +66,10 @@ func (d *dispatcher) resources(key machine.Key) patterns.Resources {
 			if slots == 0 && d.Fallback.covers(key) {
 				slots = d.fallbackSlots(engine.CallKind(handlers...))
 			}
+			elsewhere := slots == 0 && (len(handlers) == 1 && d.host.Runner().Takes(host.Has(handlers[0])) ||
+				d.host.HasFallback(instance, handlers...))
 			// A handler without a stated bound is taken to compute.
-			if slots == calls.MaxSlots || slots == 0 && len(handlers) == 1 && d.host.Runner().Takes(host.Has(handlers[0])) {
+			if slots == calls.MaxSlots || elsewhere {
 				return runtime.GOMAXPROCS(0)
 			}
 			return slots
