@@ -15,14 +15,16 @@ import (
 	"github.com/synservice/synservice/internal/workflow/patterns"
 )
 
-// Engine is how a party's engine runs under a configuration. Only a resident makes its processes and timeouts the party's.
+// Engine returns the configuration of a party's engine under a policy. Only a resident, which is "partner serve", stores
+// the policy's definitions, timeouts and gateways as the party's own.
 func Engine(manager conversation.Config, p *policy.Policy, role host.Role) dispatch.Config {
 	manager.Catalogue = p.Catalogue
 	manager.Admit = func(_ context.Context, doc *conversation.Received) error { return p.Admit(doc) }
+	validate := func(ctx context.Context, doc *conversation.Received) error {
+		return doc.Validate(ctx, p.Handling(doc).Rules...)
+	}
 	config := dispatch.Config{
-		Host: host.Config{Manager: manager, Role: role, Request: p.Request, Validate: func(ctx context.Context, doc *conversation.Received) error {
-			return doc.Validate(ctx, p.Handling(doc).Rules...)
-		}},
+		Host:     host.Config{Manager: manager, Role: role, Request: p.Request, Validate: validate},
 		Timeouts: p.Engine.Timeouts, Gateways: p.Engine.Gateways,
 	}
 	config.Handlers, config.Slots = Handlers(p.Engine.Handlers)
@@ -35,7 +37,7 @@ func Engine(manager conversation.Config, p *policy.Policy, role host.Role) dispa
 	return config
 }
 
-// Handlers returns the configured ones, and how many calls of each may run at once.
+// Handlers returns the configured task handlers, and how many calls of each may run at once.
 func Handlers(configured map[string]policy.Handler) (calls.Handlers, map[string]int) {
 	handlers, slots := calls.Handlers{}, map[string]int{}
 	for name, h := range configured {
@@ -47,7 +49,7 @@ func Handlers(configured map[string]policy.Handler) (calls.Handlers, map[string]
 	return handlers, slots
 }
 
-// Fallback makes a command the handler of any name, for one instance. Patterns' conditions see the given names under handlers.
+// Fallback makes a command handle every call of one instance. Conditions of patterns see the given names as its handlers.
 func Fallback(instance engine.Ref, names []string, command string) *dispatch.Fallback {
 	f := &dispatch.Fallback{Instance: instance, Handlers: calls.Handlers{}, Slots: maxHandlers}
 	for _, name := range append([]string{calls.Any}, names...) {

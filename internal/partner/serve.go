@@ -29,39 +29,40 @@ import (
 	"github.com/synservice/synservice/process"
 )
 
-// maxHandlers bounds the handlers that run at once for one counterpart and PIP. A slow one holds up nobody else.
+// maxHandlers bounds the handlers that run at once for one counterpart and PIP. So a slow handler holds up no others.
 const maxHandlers = 32
 
-// Config says what a station does.
+// Config says what [Serve] does.
 type Config struct {
 	Manager conversation.Config
 	Policy  *policy.Policy
 	Dir     string
 	HTTP    net.Listener // may be nil
-	// Token, unless empty, is what the console and the APIs demand.
+	// Token, unless empty, is what the console and the APIs demand of callers.
 	Token string
-	// Exec is the handler where the policy names none, and Rules apply besides the policy's.
+	// Exec is the handler command where the policy names none. Rules apply in addition to the policy's.
 	Exec  string
 	Rules []pip.RuleSet
 }
 
-type station struct {
+type server struct {
 	Config
 	log     *slog.Logger
 	folders *folders.Folders
 
 	mu    sync.Mutex
-	slots map[lane]*semaphore.Weighted
+	slots map[slotKey]*semaphore.Weighted
 }
 
-type lane struct {
+// A slotKey is a counterpart and a PIP, which have their own limit of concurrent handlers.
+type slotKey struct {
 	party agreement.Party
 	pip   pip.Code
 }
 
-// Serve works until ctx ends, and then returns nil. An error is a fault that needs a person.
+// Serve works until ctx ends, and then returns nil. It returns an error only if a person must step in.
 func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
-	s := &station{Config: config, log: config.Manager.Logger, slots: map[lane]*semaphore.Weighted{}}
+	s := &server{Config: config, log: config.Manager.Logger, slots: map[slotKey]*semaphore.Weighted{}}
 	if s.folders, err = folders.Open(config.Dir, config.Manager.Party, s.log); err != nil {
 		return err
 	}
@@ -114,12 +115,12 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 	return group.Wait()
 }
 
-func (s *station) validate(ctx context.Context, doc *conversation.Received) error {
+func (s *server) validate(ctx context.Context, doc *conversation.Received) error {
 	s.log.Info("received", "from", doc.From, "pip", doc.PIP, "id", doc.ID, "action", doc.Direction.String())
 	return doc.Validate(ctx, slices.Concat(s.Rules, s.Policy.Handling(doc).Rules)...)
 }
 
-func (s *station) handle(ctx context.Context, doc *conversation.Received) ([]byte, error) {
+func (s *server) handle(ctx context.Context, doc *conversation.Received) ([]byte, error) {
 	if err := s.validate(ctx, doc); err != nil {
 		return nil, err
 	}
@@ -134,14 +135,14 @@ func (s *station) handle(ctx context.Context, doc *conversation.Received) ([]byt
 	return response, err
 }
 
-func (s *station) call(ctx context.Context, h policy.Handling, doc *conversation.Received) ([]byte, error) {
+func (s *server) call(ctx context.Context, h policy.Handling, doc *conversation.Received) ([]byte, error) {
 	if h.Command == "" && h.URL == "" {
 		if doc.NeedsResponse {
 			return nil, conversation.ErrLater
 		}
 		return nil, nil
 	}
-	slots := s.slotsOf(lane{doc.From, doc.PIP})
+	slots := s.slotsOf(slotKey{doc.From, doc.PIP})
 	if err := slots.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
@@ -152,22 +153,23 @@ func (s *station) call(ctx context.Context, h policy.Handling, doc *conversation
 	return handler.Command(ctx, h.Command, doc)
 }
 
-func (s *station) slotsOf(l lane) *semaphore.Weighted {
+func (s *server) slotsOf(key slotKey) *semaphore.Weighted {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.slots[l] == nil {
-		s.slots[l] = semaphore.NewWeighted(maxHandlers)
+	if s.slots[key] == nil {
+		s.slots[key] = semaphore.NewWeighted(maxHandlers)
 	}
-	return s.slots[l]
+	return s.slots[key]
 }
 
-func (s *station) ended(ctx context.Context, c *conversation.Conversation) error {
+func (s *server) ended(ctx context.Context, c *conversation.Conversation) error {
 	if err := s.folders.Ended(ctx, c); err != nil {
 		return err
 	}
 	switch {
 	case c.Reported != "":
-		s.log.Warn("success, but invalid content was reported with PIP 0A1", "with", c.With, "pip", c.PIP, "id", c.ID, "reason", c.Reported)
+		s.log.Warn("success, but invalid content was reported with PIP 0A1",
+			"with", c.With, "pip", c.PIP, "id", c.ID, "reason", c.Reported)
 	case c.Succeeded() && !c.OtherBytes:
 		s.log.Info("success", "with", c.With, "pip", c.PIP, "id", c.ID)
 	default:

@@ -35,7 +35,8 @@ func NewAPI(mux *http.ServeMux, title, description, token string, transformers .
 	// huma's page of docs would load from a CDN, and its hooks would add a $schema field to every response.
 	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
 	config.Info.Description = description
-	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer", Description: token}}
+	bearer := &huma.SecurityScheme{Type: "http", Scheme: "bearer", Description: token}
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": bearer}
 	config.Security = []map[string][]string{{"token": {}}, {}}
 	config.Transformers = slices.Concat(transformers, []huma.Transformer{fromHumaError})
 	return API{humago.New(mux, config), map[string][]string{}, mux}

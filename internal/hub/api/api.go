@@ -36,11 +36,14 @@ func Register(mux *http.ServeMux, running func() (*service.Service, error)) {
 }
 
 var errorMap = web.ErrorMap{
-	Statuses: map[agreement.Code]int{agreement.CodeLimit: http.StatusTooManyRequests, agreement.CodeSignature: http.StatusForbidden},
+	Statuses: map[agreement.Code]int{
+		agreement.CodeLimit: http.StatusTooManyRequests, agreement.CodeSignature: http.StatusForbidden,
+	},
 	Sentinels: map[error]web.Problem{
-		evidence.ErrUnknown:   {Status: http.StatusNotFound, Code: "unknown"},
-		evidence.ErrAmbiguous: {Status: http.StatusConflict, Code: "ambiguous", Detail: ": choose one by with, pip and from, or by key"},
-		evidence.ErrUnsigned:  {Status: http.StatusConflict, Code: "unsigned", Detail: ": the hub had no credentials then"},
+		evidence.ErrUnknown: {Status: http.StatusNotFound, Code: "unknown"},
+		evidence.ErrAmbiguous: {Status: http.StatusConflict, Code: "ambiguous",
+			Detail: ": choose one by with, pip and from, or by key"},
+		evidence.ErrUnsigned: {Status: http.StatusConflict, Code: "unsigned", Detail: ": the hub had no credentials then"},
 	},
 	FaultHint: ": this is no result, and repeating the request is safe",
 }

@@ -51,7 +51,8 @@ func (q *feedQuery) options() []agreement.WatchOption {
 		parties = append(parties, agreement.Party(name))
 	}
 	options := []agreement.WatchOption{
-		agreement.WithParties(parties...), agreement.WithRule(agreement.Rule(q.Rule)), agreement.FromTopic(agreement.Party(q.Topic)),
+		agreement.WithParties(parties...), agreement.WithRule(agreement.Rule(q.Rule)),
+		agreement.FromTopic(agreement.Party(q.Topic)),
 	}
 	if q.Final {
 		options = append(options, agreement.FinalOnly())
@@ -116,7 +117,7 @@ func (q *feedQuery) answer(ctx context.Context, client *agreement.Client) (*repl
 
 // Agreements describes the answer to a look-up.
 type Agreements struct {
-	Agreements []agreement.Status `json:"agreements" nullable:"false" doc:"A conversation can fail before its agreement's deadline: see partner status."`
+	Agreements []agreement.Status `json:"agreements" nullable:"false" doc:"A conversation can fail before the deadline."`
 }
 
 // A Lookup names agreements. The id goes in the query, since proxies rewrite a path with "/" or "..".
@@ -135,7 +136,9 @@ func (q Lookup) selector() protocol.Selector {
 func (a api) agreements() {
 	route(a, huma.Operation{
 		OperationID: "look-up", Method: http.MethodGet, Path: "agreements", Summary: "Look up the agreements with an id",
-		Responses: map[string]*huma.Response{"200": response[Agreements](a, "Those that the caller may see. Several have other terms.")},
+		Responses: map[string]*huma.Response{
+			"200": response[Agreements](a, "Those that the caller may see. Several have other terms."),
+		},
 	}, func(ctx context.Context, q *Lookup) (*reply, error) {
 		return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) {
 			if _, err := agreement.ParseID(q.ID); err != nil {

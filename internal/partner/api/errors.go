@@ -32,7 +32,8 @@ var errorMap = web.ErrorMap{
 	FaultHint: ": it may or may not have taken effect, so repeat the request",
 }
 
-var tooLarge = web.NewProblem(http.StatusRequestEntityTooLarge, agreement.CodeLimit, fmt.Sprintf("a body has at most %d bytes", maxBody))
+var tooLarge = web.NewProblem(http.StatusRequestEntityTooLarge, agreement.CodeLimit,
+	fmt.Sprintf("a body has at most %d bytes", maxBody))
 
 // asTooLarge gives a body of unknown length the same refusal as one that has announced its size.
 func asTooLarge(_ huma.Context, _ string, body any) (any, error) {
@@ -58,7 +59,8 @@ func decode[T any](body []byte) (value T, err error) {
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok && errors.Is(err, json.ErrUnknownName) {
 		code, message = agreement.CodeUnknownField, fmt.Sprintf("unknown member %.70q: see /openapi.json", wrong.JSONPointer)
 	} else if ok {
-		code, message = agreement.CodeInvalid, fmt.Sprintf("the value at %.70q has the wrong form: see /openapi.json", wrong.JSONPointer)
+		code = agreement.CodeInvalid
+		message = fmt.Sprintf("the value at %.70q has the wrong form: see /openapi.json", wrong.JSONPointer)
 	}
 	return value, &agreement.Refusal{Code: code, Message: message}
 }

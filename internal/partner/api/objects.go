@@ -54,9 +54,10 @@ func (a api) objects() {
 		ObjectName
 		View
 	}
-	route(a, "get-object", "GET /v1/object", "Read an object", nil, func(ctx context.Context, in *one) (*reply[*object.Object], error) {
-		return answer(a.store(in.View).Get(ctx, object.Ref(in.ObjectName)))
-	})
+	route(a, "get-object", "GET /v1/object", "Read an object", nil,
+		func(ctx context.Context, in *one) (*reply[*object.Object], error) {
+			return answer(a.store(in.View).Get(ctx, object.Ref(in.ObjectName)))
+		})
 	type written struct {
 		ObjectName
 		View

@@ -10,7 +10,7 @@ import (
 	"github.com/synservice/synservice/process"
 )
 
-func TestTwoBuyersWithOneIDAreToldApart(t *testing.T) {
+func TestTwoBuyersWithOneIDAreKeptApart(t *testing.T) {
 	c := serve(t)
 	const source = "{process: sell, start: {event: ordered}, tasks: {x: {wait: paid}}}"
 	d := must(process.Load(fstest.MapFS{"p.yaml": {Data: []byte(source)}}, "p.yaml"))

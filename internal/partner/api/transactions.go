@@ -69,7 +69,8 @@ func (a api) transactions() {
 			lock := func(t *object.Transaction, ctx context.Context) error { return t.Lock(ctx, object.Ref(in.ObjectName)) }
 			return a.act(ctx, in.TransactionName, lock)
 		})
-	route(a, "publish", "POST /v1/transaction/publish", "Make all private images public at once", nil, call((*object.Transaction).Publish))
+	route(a, "publish", "POST /v1/transaction/publish", "Make all private images public at once", nil,
+		call((*object.Transaction).Publish))
 	route(a, "discard", "POST /v1/transaction/discard", "Drop all private images", nil, call((*object.Transaction).Discard))
 	route(a, "tie", "POST /v1/transaction/tie", "Leave the end to a result: success publishes, and failure discards",
 		reflect.TypeFor[tie](), a.tie)
@@ -90,7 +91,8 @@ func (a api) tie(ctx context.Context, in *tieRequest) (*statusReply, error) {
 	return a.act(ctx, in.TransactionName, func(t *object.Transaction, ctx context.Context) error {
 		if g := to.Agreement; g != nil {
 			return t.TieToAgreement(ctx, agreement.Terms{
-				ID: g.ID, Scope: g.Scope, Parties: g.Parties, Rule: g.Rule, Fixed: agreement.Fixed{Deadline: g.Deadline, Digest: g.Digest},
+				ID: g.ID, Scope: g.Scope, Parties: g.Parties, Rule: g.Rule,
+				Fixed: agreement.Fixed{Deadline: g.Deadline, Digest: g.Digest},
 			})
 		}
 		return t.TieToConversation(ctx, *to.Conversation)

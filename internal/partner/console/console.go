@@ -18,13 +18,15 @@ import (
 //go:embed templates
 var templates embed.FS
 
+var functions = template.FuncMap{"stateClass": stateClass}
+
 type party = pages.Party[*process.Instance]
 
 // Register adds the console at /. Unless token is empty, visitors must log in with it.
 func Register(mux *http.ServeMux, engine *host.Host, token string) *pages.Site[party] {
 	store := instanceStore{engine}
 	site := party{Name: engine.Party(), Ledger: engine.Manager().Ledger, Instances: store.byID}.Register(mux, token)
-	site.Templates, site.Functions = templates, template.FuncMap{"stateClass": stateClass}
+	site.Templates, site.Functions = templates, functions
 	shared := site.Links
 	site.Links = func() []pages.Link {
 		if !store.everUsed() { // a party without processes need not learn of them

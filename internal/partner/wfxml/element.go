@@ -12,7 +12,7 @@ import (
 
 const (
 	namespace = "http://www.wfmc.org/standards/docs/Wf-XML"
-	// maxMessage is far above any real message, whose only long parts are two URLs.
+	// maxMessage is far above the size of any real message, whose only long parts are two URLs.
 	maxMessage = 64 << 10
 )
 
@@ -40,8 +40,8 @@ func (e *element) with(attribute, value string) *element {
 
 func (e *element) name() string { return e.XMLName.Local }
 
-// ours is false for a vendor's extension, which has a namespace of its own.
-func (e *element) ours() bool { return e.XMLName.Space == "" || e.XMLName.Space == namespace }
+// standard is false for a vendor's extension, which has a namespace of its own.
+func (e *element) standard() bool { return e.XMLName.Space == "" || e.XMLName.Space == namespace }
 
 // all returns the children with a name. A nil element has none.
 func (e *element) all(name string) (found []*element) {
@@ -49,14 +49,14 @@ func (e *element) all(name string) (found []*element) {
 		return nil
 	}
 	for _, c := range e.Children {
-		if c.ours() && c.name() == name {
+		if c.standard() && c.name() == name {
 			found = append(found, c)
 		}
 	}
 	return found
 }
 
-// An echo is what responses and notifications repeat of a request.
+// An echo is the parts of a request that its response and its notifications repeat.
 type echo struct {
 	version, space string
 	correlation    *string // may be nil
@@ -81,19 +81,20 @@ func (m message) encode() []byte {
 	root.Children = append(root.Children, parent("WfMessageHeader", m.kind, leaf("Key", m.key)), parent("WfMessageBody", m.body))
 	data, err := xml.MarshalIndent(root, "", "  ")
 	if err != nil {
-		panic(err) // only a type can be wrong, and these never vary
+		panic(err) // marshalling fails only for an unsupported type, and the types are fixed
 	}
 	return append(append([]byte(xml.Header), data...), '\n')
 }
 
 var (
 	// keyText matches comments and CDATA too, so that what looks like a key inside them is left alone.
-	keyText   = regexp.MustCompile(`(?s)<!\[CDATA\[.*?\]\]>|<!--.*?-->|<(?:[\w.-]+:)?(?:Observer|ProcessInstance)?Key(?:\s[^<>]*)?>[^<]*`)
+	keyText = regexp.MustCompile(`(?s)<!\[CDATA\[.*?\]\]>|<!--.*?-->|` +
+		`<(?:[\w.-]+:)?(?:Observer|ProcessInstance)?Key(?:\s[^<>]*)?>[^<]*`)
 	ampersand = regexp.MustCompile(`&(?:#?[\w.-]+;)?`)
 )
 
-// mendKeys escapes the bare & with which vendors' manuals write a key. Anywhere else it stays a mistake.
-func mendKeys(source string) string {
+// escapeKeys escapes a bare & in a key, which is how vendors' manuals write one. Anywhere else it stays an error.
+func escapeKeys(source string) string {
 	return keyText.ReplaceAllStringFunc(source, func(match string) string {
 		if strings.HasPrefix(match, "<!") {
 			return match
@@ -107,13 +108,13 @@ func mendKeys(source string) string {
 	})
 }
 
-// parse returns a message's root, and the version that it claims. It fetches nothing.
+// parse returns a message's root, and the version that it claims. It loads no external entities.
 func parse(body []byte) (root *element, claimed string, refusal *exception) {
 	source, err := charset.Decode(body)
 	if err != nil {
 		return nil, "", parsing.because("%v", err)
 	}
-	source = mendKeys(source)
+	source = escapeKeys(source)
 	scanner, start := xmlscan.Open(source)
 	if start.Local != "" {
 		claimed = strings.TrimSpace(scanner.Attribute("Version"))
@@ -127,12 +128,12 @@ func parse(body []byte) (root *element, claimed string, refusal *exception) {
 		return e
 	}
 	root = read(start)
-	switch mistake := scanner.Finish(); {
-	case mistake != nil:
-		return nil, "", parsing.because("line %d: %v", 1+strings.Count(source[:min(mistake.Offset, len(source))], "\n"), mistake)
+	switch err := scanner.Finish(); {
+	case err != nil:
+		return nil, "", parsing.because("line %d: %v", 1+strings.Count(source[:min(err.Offset, len(source))], "\n"), err)
 	case size > maxMessage:
 		return nil, "", parsing.because("the message has more than %d bytes of text, once its entities are expanded", maxMessage)
-	case root.name() != "WfMessage" || !root.ours():
+	case root.name() != "WfMessage" || !root.standard():
 		return nil, "", parsing.because("the root must be WfMessage, in no namespace or in %s", namespace)
 	}
 	return root, claimed, nil

@@ -17,11 +17,11 @@ import (
 
 const (
 	contentXML = "text/xml; charset=utf-8"
-	// patience bounds the wait for a request's body, and then for the broker, so that an outage gets an exception.
-	patience = 15 * time.Second
+	// requestTimeout bounds the wait for a request's body, and then for the broker, so that an outage gets an exception.
+	requestTimeout = 15 * time.Second
 )
 
-// An Endpoint is one party's.
+// An Endpoint serves one party's Wf-XML requests.
 type Endpoint struct {
 	config *policy.WfXML
 	token  string
@@ -30,13 +30,13 @@ type Endpoint struct {
 	host     *host.Host
 }
 
-// New returns an endpoint that admits the configured users, and unless it is empty the party's token.
+// New returns an endpoint that admits the configured users, and the party's token unless that is empty.
 // With neither, it admits callers on this machine.
 func New(config *policy.WfXML, token string) *Endpoint {
 	return &Endpoint{config: config, token: token, attached: make(chan struct{})}
 }
 
-// Attach gives it the host that was opened with its [Endpoint.Notifier]. It must come before the first request.
+// Attach sets the host, which must have been opened with [Endpoint.Notifier]. Call it before the first request.
 func (e *Endpoint) Attach(h *host.Host) {
 	e.host = h
 	close(e.attached)
@@ -61,11 +61,12 @@ func (e *Endpoint) admits(r *http.Request) bool {
 	return web.SameSecret(web.Bearer(r.Header.Get("Authorization")), e.token)
 }
 
-// ServeHTTP answers every request with a message. An exception has status 200, unless HTTP itself has a word for it.
+// ServeHTTP answers every request with a message. An exception has status 200, unless HTTP has a status for the error.
 func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !e.admits(r) {
 		w.Header().Set("WWW-Authenticate", `Basic realm="Wf-XML", charset="UTF-8"`)
-		respond(w, http.StatusUnauthorized, request{}, nil, unauthorised.because("log in as a user of the wfxml configuration, or send the party's token as Bearer"))
+		refusal := unauthorised.because("log in as a user of the wfxml configuration, or send the party's token as Bearer")
+		respond(w, http.StatusUnauthorized, request{}, nil, refusal)
 		return
 	}
 	if r.Method != http.MethodPost {
@@ -76,7 +77,8 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := readBody(w, r)
 	if errors.As(err, new(*http.MaxBytesError)) {
 		w.Header().Set("Connection", "close") // or the server would first wait for the rest
-		respond(w, http.StatusRequestEntityTooLarge, request{}, nil, parsing.because("a message has at most %d bytes", maxMessage))
+		refusal := parsing.because("a message has at most %d bytes", maxMessage)
+		respond(w, http.StatusRequestEntityTooLarge, request{}, nil, refusal)
 		return
 	} else if err != nil {
 		respond(w, http.StatusOK, request{}, nil, err)
@@ -95,8 +97,8 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if r.ContentLength > maxMessage {
 		return nil, &http.MaxBytesError{Limit: maxMessage}
 	}
-	// The server lifts the deadline once the body has ended. A writer that has none is not on a network.
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience))
+	// The server lifts the deadline once the body has ended. Only a writer that is not on a network cannot set one.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(requestTimeout))
 	return io.ReadAll(http.MaxBytesReader(w, r.Body, maxMessage))
 }
 
@@ -105,7 +107,7 @@ func (e *Endpoint) perform(r *http.Request, q request) ([]*element, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 	defer cancel()
 	if q.operation == createInstance {
 		return e.create(ctx, k, q)
@@ -124,10 +126,10 @@ func respond(w http.ResponseWriter, status int, q request, content []*element, e
 	w.Header().Set("Content-Type", contentXML)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
-	_, _ = w.Write(response(q, content, err)) // the caller has gone
+	_, _ = w.Write(response(q, content, err)) // an error means that the caller has gone
 }
 
-// response has an exception in place of its content. If no operation is known, that stands directly in the body.
+// response encodes the content, or the error as an exception. If no operation is known, the exception is the whole body.
 func response(q request, content []*element, err error) []byte {
 	body := parent(q.operation.response(), content...)
 	if err != nil {

@@ -43,7 +43,7 @@ func TestAnEditIsPublicOnceItsProcessHasEndedAndEveryRequestCanBeRepeated(t *tes
 	s.public("uid=a1,o=shop", `{"state":"new"}`)
 
 	must(0, s.engine.Post(t.Context(), process.Event{Type: "line", Key: "T-17"}))
-	s.hears("WfTransport(CorrelationData=c-17) WfMessageHeader(Request Key="+s.observer+")",
+	s.awaitNotification("WfTransport(CorrelationData=c-17) WfMessageHeader(Request Key="+s.observer+")",
 		"ProcessInstanceStateChanged.Request(ProcessInstanceKey="+key+" State(closed.completed) ResultData(SUCCEEDED) LastModified=20")
 	s.public("uid=a1,o=shop", `{"price":4.10,"state":"active"}`)
 	s.create("T-17", "activate", "uid=a1,o=shop").has(created)
@@ -52,7 +52,7 @@ func TestAnEditIsPublicOnceItsProcessHasEndedAndEveryRequestCanBeRepeated(t *tes
 	s.get(key, "<State/>").has("State(closed.completed)")
 }
 
-func TestEachEndIsToldAndLeavesTheObjectAsItSays(t *testing.T) {
+func TestEachEndIsNotifiedAndLeavesTheObjectAsItSays(t *testing.T) {
 	s := openShop(t)
 	for _, c := range []struct {
 		id, action string
@@ -72,7 +72,7 @@ func TestEachEndIsToldAndLeavesTheObjectAsItSays(t *testing.T) {
 		for _, state := range c.states {
 			s.change(instanceKey(c.id, c.id), state).has("Response(State(" + state + "))")
 		}
-		s.hears("procid="+c.id, c.told)
+		s.awaitNotification("procid="+c.id, c.told)
 		s.answer(http.StatusOK, emptyAnswer)
 		s.public(c.id, c.left)
 		s.put(c.id, `"the lock is free"`)
@@ -143,7 +143,7 @@ func TestEveryFormInTheManualsIsOneRequest(t *testing.T) {
 	}
 }
 
-func TestEachMistakeGetsItsException(t *testing.T) {
+func TestEachErrorGetsItsException(t *testing.T) {
 	s := openShop(t)
 	s.put("a", `{}`)
 	s.create("holder", "order", "held")
@@ -294,7 +294,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	s.create("T-2", "order", escaped(text)).raises("201.005 T").has("subscription/" + text + " is locked")
 	s.change(key, run)
 	s.public(text, `{"state":"ordered"}`)
-	s.hears("ProcessInstanceKey=" + key + " ")
+	s.awaitNotification("ProcessInstanceKey=" + key + " ")
 }
 
 func (s *shop) stored(transaction string) *engine.WfTransaction {
@@ -316,7 +316,7 @@ func TestAnObserverIsNotifiedUntilItAnswersWithAnEmptyResponse(t *testing.T) {
 		{http.StatusOK, strings.Replace(emptyAnswer, "Changed.Response", "Changed.Request", 1)},
 		{http.StatusOK, emptyAnswer},
 	} {
-		s.hears("/observer WfMessage(")
+		s.awaitNotification("/observer WfMessage(")
 		s.answer(a.status, a.body)
 	}
 	hubtest.Eventually(t, "the answer is stored", func() bool { return s.stored("T").Notified })
@@ -330,10 +330,10 @@ func TestAnObserverThatIsNoLongerAllowedIsNotCalled(t *testing.T) {
 	s.create("T", "order", "a").has("ProcessInstanceKey")
 	s.change(instanceKey("T", "a"), run)
 	hubtest.Eventually(t, "the notification is held back", func() bool { return strings.Contains(s.stored("T").Trouble.Last, "allows no observer") })
-	if len(s.heard) > 0 {
-		t.Errorf("it has heard %s", <-s.heard)
+	if len(s.notifications) > 0 {
+		t.Errorf("the observer got %s", <-s.notifications)
 	}
 	s.engine.Close()
 	s.start(s.observer)
-	s.hears("closed.completed")
+	s.awaitNotification("closed.completed")
 }

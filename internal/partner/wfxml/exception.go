@@ -32,7 +32,7 @@ var (
 	badState     = code{main: "600", subject: "Invalid state transition"}
 )
 
-// An exception is a refusal, as the caller gets it.
+// An exception is Wf-XML's form of an error.
 type exception struct {
 	code
 	description string
@@ -49,6 +49,6 @@ func (e *exception) element() *element {
 	if e.temporary {
 		kind = "T"
 	}
-	return parent("Exception",
-		leaf("MainCode", e.main), leaf("SubCode", e.sub), leaf("Type", kind), leaf("Subject", e.subject), leaf("Description", e.description))
+	return parent("Exception", leaf("MainCode", e.main), leaf("SubCode", e.sub), leaf("Type", kind),
+		leaf("Subject", e.subject), leaf("Description", e.description))
 }

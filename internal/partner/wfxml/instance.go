@@ -15,10 +15,10 @@ import (
 	"github.com/synservice/synservice/internal/workflow/engine"
 )
 
-// maxObserver is what servers commonly take as a URL. It is stored with each transaction.
+// maxObserver bounds an observer's URL, which is stored with each transaction. Servers commonly accept this length.
 const maxObserver = 4 << 10
 
-// An instance is a transaction, under the key by which it was asked for.
+// An instance is a transaction, with the key by which the caller has named it.
 type instance struct {
 	key
 	*engine.WfTransaction
@@ -41,15 +41,19 @@ func (e *Endpoint) create(ctx context.Context, k key, q request) (_ []*element, 
 	if err != nil {
 		return nil, err
 	}
-	if old := r.WfTransaction(k.transaction); old != nil && old.Request.Target.ID == k.target && old.Request.Action == name && old.Request.Observer == q.observer {
-		return created, nil
+	if old := r.WfTransaction(k.transaction); old != nil {
+		sameAction := old.Request.Target.ID == k.target && old.Request.Action == name
+		if sameAction && old.Request.Observer == q.observer {
+			return created, nil
+		}
 	}
 	if err := e.checkObserver(q.observer); err != nil {
 		return nil, err
 	}
 	action, ok := e.config.Actions[name]
 	if !ok {
-		return nil, badArgument.because("there is no action %.70q: the actions are %s", q.action, strings.Join(slices.Sorted(maps.Keys(e.config.Actions)), ", "))
+		actions := strings.Join(slices.Sorted(maps.Keys(e.config.Actions)), ", ")
+		return nil, badArgument.because("there is no action %.70q: the actions are %s", q.action, actions)
 	}
 	err = e.host.Do(ctx, engine.Command{WfXML: &engine.WfCommand{ID: k.transaction, Create: &engine.WfRequest{
 		Target: engine.ObjectRef{Type: e.config.Type, ID: k.target}, Action: name, Observer: q.observer, Key: k.String(),
@@ -78,7 +82,8 @@ func (e *Endpoint) checkObserver(observer string) error {
 
 func (e *Endpoint) find(ctx context.Context, k key) (instance, error) {
 	if k.transaction == "" {
-		return instance{}, badKey.because("this is the definition's key: use the ProcessInstanceKey that %s has returned", createInstance)
+		return instance{}, badKey.because("this is the definition's key: use the ProcessInstanceKey that %s has returned",
+			createInstance)
 	}
 	id, idErr := agreement.ParseID(k.transaction)
 	target, targetErr := agreement.ParseID(k.target)
@@ -87,7 +92,8 @@ func (e *Endpoint) find(ctx context.Context, k key) (instance, error) {
 	}
 	r, err := e.host.Read(ctx)
 	w := r.WfTransaction(id)
-	if err = cmp.Or(err, r.Err); err == nil && (w == nil || w.Request.Target.ID != target) {
+	err = cmp.Or(err, r.Err)
+	if err == nil && (w == nil || w.Request.Target.ID != target) {
 		err = badKey.because("there is no transaction %s on %s", id, target)
 	}
 	return instance{key{k.endpoint, id, target}, w}, err
@@ -102,15 +108,16 @@ func (e *Endpoint) change(ctx context.Context, i instance, to engine.WfState) ([
 		return nil, badState.because("%s", refused.Message)
 	}
 	if err == nil && (to == engine.WfTerminated || i.Request.Process == "") {
-		err = e.settled(ctx, i.transaction)
+		err = e.awaitClosed(ctx, i.transaction)
 	}
 	return []*element{states("State", to)}, err
 }
 
-// settled waits for the publish or the roll-back, which is a step later than the closed state.
-// Whoever hears of that state may read the object at once.
-func (e *Endpoint) settled(ctx context.Context, transaction string) error {
-	_, err := e.host.Runner().AwaitEntry(ctx, engine.TransactionKey(transaction), func(entry machine.Entry) bool { return entry.Closed })
+// awaitClosed waits until a transaction is published or rolled back, which is one step after its state is closed.
+// A caller or observer that learns of that state may then read the object at once.
+func (e *Endpoint) awaitClosed(ctx context.Context, transaction string) error {
+	closed := func(entry machine.Entry) bool { return entry.Closed }
+	_, err := e.host.Runner().AwaitEntry(ctx, engine.TransactionKey(transaction), closed)
 	return err
 }
 
@@ -126,7 +133,7 @@ func lastModified(w *engine.WfTransaction) *element {
 	return leaf("LastModified", w.Created.Time().UTC().Format(time.RFC3339))
 }
 
-// properties returns those named, or without names all that there are.
+// properties returns the named properties, or all of them if there are no names.
 func (i instance) properties(names []string) (picked []*element) {
 	all := []*element{
 		leaf("Key", i.String()), states("State", i.State),

@@ -10,7 +10,7 @@ import (
 	"github.com/synservice/synservice/internal/partner/policy"
 )
 
-// A key names the definition, or with a transaction and a target, one instance.
+// A key is the URL that names the process definition, or, if it has a transaction and a target, one instance.
 type key struct {
 	endpoint            string
 	transaction, target string
@@ -43,11 +43,14 @@ func readKey(written string, r *http.Request, config *policy.WfXML) (key, error)
 	}
 	query, keyErr := url.ParseQuery(u.RawQuery)
 	posted, postedErr := url.ParseQuery(r.URL.RawQuery)
-	if !isAt(endpoint) || keyErr != nil || postedErr != nil || !maps.EqualFunc(query, posted, slices.Equal) {
-		return key{}, badKey.because("Key must be the URL that the request is posted to, which is %s", strings.TrimSuffix(endpoint.String()+"?"+r.URL.RawQuery, "?"))
+	sameQuery := keyErr == nil && postedErr == nil && maps.EqualFunc(query, posted, slices.Equal)
+	if !isAt(endpoint) || !sameQuery {
+		want := strings.TrimSuffix(endpoint.String()+"?"+r.URL.RawQuery, "?")
+		return key{}, badKey.because("Key must be the URL that the request is posted to, which is %s", want)
 	}
 	k := key{endpoint.String(), query.Get("procid"), query.Get("target")}
-	if len(query) > 0 && (len(query) != 2 || len(query["procid"]) != 1 || len(query["target"]) != 1 || k.transaction == "" || k.target == "") {
+	onceEach := len(query) == 2 && len(query["procid"]) == 1 && len(query["target"]) == 1
+	if len(query) > 0 && (!onceEach || k.transaction == "" || k.target == "") {
 		return key{}, badKey.because("an instance's key has procid and target, once each, and the definition's has no query")
 	}
 	return k, nil

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// observerTimeout gives up on an observer that took the notification and fell silent.
+	// observerTimeout bounds the wait for an observer that accepts the connection and does not answer.
 	observerTimeout = 30 * time.Second
 	// maxNotifications bounds the connections that a backlog opens at once.
 	maxNotifications = 64
@@ -25,9 +25,10 @@ const (
 
 var client = outbound.NewClient(&outbound.Throttle{Transport: outbound.Transport, PauseWhenGone: true}, observerTimeout)
 
-// Notifier is the work that tells observers of closed transactions. The engine asks for it until they have answered.
+// Notifier does the work of notifying observers of closed transactions. The engine retries it until they have answered.
 func (e *Endpoint) Notifier() host.Service {
-	return host.Service{Kinds: []string{engine.WorkNotify}, Prefix: engine.WorkNotify, Work: e.work, Slots: func(string) int { return maxNotifications }}
+	slots := func(string) int { return maxNotifications }
+	return host.Service{Kinds: []string{engine.WorkNotify}, Prefix: engine.WorkNotify, Work: e.work, Slots: slots}
 }
 
 func (e *Endpoint) work(ctx context.Context, at machine.Key, _ machine.Work) (answer engine.Answer, err error) {
@@ -36,7 +37,7 @@ func (e *Endpoint) work(ctx context.Context, at machine.Key, _ machine.Work) (an
 	case <-ctx.Done():
 		return answer, ctx.Err()
 	}
-	if err := e.settled(ctx, at.Name); err != nil {
+	if err := e.awaitClosed(ctx, at.Name); err != nil {
 		return answer, err
 	}
 	r := e.host.Peek()
@@ -89,11 +90,11 @@ func (e *Endpoint) notify(ctx context.Context, w *engine.WfTransaction) error {
 	if err != nil {
 		return err
 	}
-	return acknowledges(body)
+	return checkAcknowledgement(body)
 }
 
-// acknowledges returns nil for an empty response. A mere 200 could be any server's.
-func acknowledges(body []byte) error {
+// checkAcknowledgement demands Wf-XML's empty response, since a mere status 200 could come from any server.
+func checkAcknowledgement(body []byte) error {
 	if len(body) > maxMessage {
 		return fmt.Errorf("its answer has more than %d bytes", maxMessage)
 	}
@@ -103,8 +104,8 @@ func acknowledges(body []byte) error {
 	}
 	var r reader
 	content := r.required(r.required(root, "WfMessageBody"), stateChanged.response())
-	if r.mistake != nil {
-		return fmt.Errorf("its answer is no response: %w", r.mistake)
+	if r.first != nil {
+		return fmt.Errorf("its answer is no response: %w", r.first)
 	} else if len(content.Children) > 0 || content.Text != "" {
 		return fmt.Errorf("its %s is not empty", content.name())
 	}

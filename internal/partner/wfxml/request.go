@@ -21,7 +21,7 @@ const (
 func (o operation) request() string  { return string(o) + ".Request" }
 func (o operation) response() string { return string(o) + ".Response" }
 
-// A request is what a caller has sent. Of a refused one, it holds what the response can repeat.
+// A request is what a caller has sent. If it is refused, it has only the parts that could be read.
 type request struct {
 	echo
 	key       string
@@ -32,11 +32,11 @@ type request struct {
 	properties                            []string       // of getData; none stands for all
 }
 
-// A reader keeps the first mistake, and goes on with what there is.
-type reader struct{ mistake *exception }
+// A reader records the first error and reads on, so that the response can repeat as much as possible.
+type reader struct{ first *exception }
 
 func (r *reader) refuse(c code, format string, args ...any) {
-	r.mistake = cmp.Or(r.mistake, c.because(format, args...))
+	r.first = cmp.Or(r.first, c.because(format, args...))
 }
 
 // optional refuses a second element, since either choice would be a guess.
@@ -59,7 +59,7 @@ func (r *reader) required(in *element, name string) *element {
 	return found
 }
 
-// text returns a required value. wrong is the exception for elements in its place.
+// text returns a required value. wrong is the exception to raise if it has child elements instead.
 func (r *reader) text(in *element, name string, wrong code) string {
 	found := r.required(in, name)
 	if len(found.Children) > 0 {
@@ -70,7 +70,7 @@ func (r *reader) text(in *element, name string, wrong code) string {
 	return found.Text
 }
 
-// key drops all white space: a URL has none, and manuals wrap long ones.
+// key drops all white space: a URL has none, and vendors' manuals wrap long ones over lines.
 func (r *reader) key(in *element, name string) string {
 	return strings.Join(strings.Fields(r.text(in, name, badKey)), "")
 }
@@ -116,14 +116,15 @@ func readRequest(body []byte) (q request, _ *exception) {
 		q.operation = stateChanged
 		r.refuse(badOperation, "%s goes from here to observers, and this endpoint observes nothing", stateChanged)
 	default:
-		r.refuse(badOperation, "%.70s is not offered: use %s, %s or %s", content.name(), createInstance.request(), changeState.request(), getData.request())
+		r.refuse(badOperation, "%.70s is not offered: use %s, %s or %s",
+			content.name(), createInstance.request(), changeState.request(), getData.request())
 	}
-	return q, r.mistake
+	return q, r.first
 }
 
-// content returns an element's one child, whose name is what it says.
+// content returns an element's one child, whose name is the value. what describes it for the error.
 func (r *reader) content(in *element, what string) *element {
-	children := slices.DeleteFunc(slices.Clone(in.Children), func(e *element) bool { return !e.ours() })
+	children := slices.DeleteFunc(slices.Clone(in.Children), func(e *element) bool { return !e.standard() })
 	if len(children) == 0 {
 		r.refuse(missing, "%s needs %s", in.name(), what)
 		return parent("")
@@ -155,7 +156,7 @@ func (r *reader) properties(set *element) (names []string) {
 	}
 	seen := map[string]bool{}
 	for _, e := range set.Children {
-		if e.ours() && !seen[e.name()] {
+		if e.standard() && !seen[e.name()] {
 			names, seen[e.name()] = append(names, e.name()), true
 		}
 	}

@@ -56,17 +56,17 @@ type shop struct {
 	engine   *process.Engine
 
 	observer string
-	// heard has each request to the observer, which then waits for its answer in answers.
-	heard   chan string
-	answers chan http.HandlerFunc
+	// notifications has each request to the observer, which then waits for its answer in answers.
+	notifications chan string
+	answers       chan http.HandlerFunc
 }
 
 func openShop(t *testing.T) *shop {
 	t.Parallel()
-	s := &shop{t: t, hub: hubtest.Start(t), heard: make(chan string, 100), answers: make(chan http.HandlerFunc, 100)}
+	s := &shop{t: t, hub: hubtest.Start(t), notifications: make(chan string, 100), answers: make(chan http.HandlerFunc, 100)}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		s.heard <- r.URL.Path + " " + outline(body)
+		s.notifications <- r.URL.Path + " " + outline(body)
 		select {
 		case answer := <-s.answers:
 			answer(w, r)
@@ -155,10 +155,10 @@ func (s *shop) get(key, properties string) result {
 	return s.post(key, envelope(key, "<GetProcessInstanceData.Request><ResultDataSet>"+properties+"</ResultDataSet></GetProcessInstanceData.Request>"))
 }
 
-// hears waits for a notification, and leaves it unanswered.
-func (s *shop) hears(texts ...string) {
+// awaitNotification waits for a notification, and leaves it unanswered.
+func (s *shop) awaitNotification(texts ...string) {
 	s.t.Helper()
-	result{t: s.t, outline: hubtest.Receive(s.t, "a notification", s.heard)}.has(texts...)
+	result{t: s.t, outline: hubtest.Receive(s.t, "a notification", s.notifications)}.has(texts...)
 }
 
 func (s *shop) answer(status int, body string) {

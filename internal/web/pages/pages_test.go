@@ -1,0 +1,121 @@
+package pages
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/testkit/pagetest"
+)
+
+func search(query string) Search[agreement.State] {
+	return ReadSearch(httptest.NewRequest(http.MethodGet, "/?"+query, nil), agreement.StateOpen, agreement.StateFailure)
+}
+
+func logIn(t *testing.T, mux *http.ServeMux, token, next string, status int, texts ...string) http.Header {
+	t.Helper()
+	r := httptest.NewRequest(http.MethodPost, "/login", strings.NewReader(url.Values{"token": {token}, "next": {next}}.Encode()))
+	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	return pagetest.Send(t, mux, r, status, texts...)
+}
+
+func withSession(path string, loggedIn http.Header) *http.Request {
+	r := httptest.NewRequest(http.MethodGet, path, nil)
+	r.Header.Set("Cookie", strings.Split(loggedIn.Get("Set-Cookie"), ";")[0])
+	return r
+}
+
+func TestEveryBranchOfEveryPageRenders(t *testing.T) {
+	mux := http.NewServeMux()
+	site := Party[string]{Name: "buyer"}.Register(mux, "")
+	site.Templates, site.Functions = pagetest.Cover(t, files, nil)
+	count := 0
+	shows := func(name string, data any, texts ...string) {
+		t.Helper()
+		count++
+		path := fmt.Sprint("/", name, count)
+		Handle(site, path, name, func(Party[string], *http.Request) (string, any, error) { return name, data, nil })
+		pagetest.Get(t, mux, path, http.StatusOK, texts...)
+	}
+	now := time.Now()
+	ref := conversation.Ref{ID: "PO-1", PIP: "3A4", Initiator: "buyer", Responder: "seller"}
+	open := &conversation.Conversation{
+		Ref: ref, With: "seller", State: agreement.StateOpen, Awaiting: "the response", Began: now, InDoubt: true,
+		Until: now.Add(time.Hour), Deadline: now.Add(time.Minute), Rejection: "no total", RetryOf: "PO-0",
+		Notify: []agreement.Party{"shipper"}, Request: conversation.DocumentInfo{Digest: "ab12", Size: 1234},
+		Timeline: []conversation.Event{
+			{Type: conversation.EventRequest, By: "buyer", Attempt: 2},
+			{Type: conversation.EventNAck, By: "seller", Reason: "not a number"},
+		},
+	}
+	failed := &conversation.Conversation{
+		Ref: ref, State: agreement.StateFailure, Reason: "no stock", Overruled: true, RetriedAs: "PO-2",
+		Response: conversation.DocumentInfo{Digest: "cd34", Size: 1},
+	}
+	instances := Table[string]{Rows: []string{"an instance"}}
+	shows("conversation", conversationPage[string]{open, diagram(open, "buyer"), instances},
+		"in doubt", "Waiting for the response", "can fail sooner", "no total", "shipper", "PO-0", "1,234 bytes",
+		"request again, attempt 2", `signal failure responder-initiator`, "not a number", "Processes with this id")
+	shows("conversation", conversationPage[string]{Conversation: failed}, "no stock", "overrules", "PO-2", "cd34")
+
+	found := conversationSearch[string]{Search: search("id=po&state=open"), Instances: instances}
+	found.ByPart, found.Ended.Next = true, "/?page=9"
+	found.Open.Rows = []*conversation.Conversation{open, failed}
+	shows("conversations", found, "These ids contain it", "<option selected>open<", "buyer to seller", "more to search", "/?page=9")
+	shows("conversations", conversationSearch[string]{Search: search("")}, "No conversation matches")
+	shows("conversations", conversationSearch[string]{Search: search("state=x")}, `unknown state "x": use open or failure`)
+
+	pagetest.Get(t, mux, "/?state=x", http.StatusOK, `aria-current="page"`, "use open, success or failure")
+	pagetest.Get(t, mux, "/conversation?id=", http.StatusNotFound, "no such conversation")
+	pagetest.Get(t, mux, "/?typo=1", http.StatusUnprocessableEntity, "unknown parameter")
+
+	site.Authenticate = Party[string]{Name: "buyer"}.Register(http.NewServeMux(), "secret").Authenticate
+	logIn(t, mux, "wrong", "/", http.StatusUnauthorized, "That token is unknown")
+	session := logIn(t, mux, "secret", "/", http.StatusSeeOther)
+	pagetest.Send(t, mux, withSession("/?state=x", session), http.StatusOK, "Log out buyer")
+}
+
+func TestASessionEndsWithItsTokenItsLifetimeOrTooManyLogIns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const page = "/?state=x"
+		mux := http.NewServeMux()
+		site := Party[string]{Name: "buyer"}.Register(mux, "secret")
+		pagetest.Get(t, mux, page, http.StatusUnauthorized, "Log in")
+		first := logIn(t, mux, " token: secret ", "/", http.StatusSeeOther)
+		for range maxSessions - 1 {
+			logIn(t, mux, "secret", "/", http.StatusSeeOther)
+		}
+		pagetest.Send(t, mux, withSession(page, first), http.StatusOK)
+		last := logIn(t, mux, "secret", "/", http.StatusSeeOther)
+		pagetest.Send(t, mux, withSession(page, first), http.StatusUnauthorized)
+
+		authenticate := site.Authenticate
+		for err, status := range map[error]int{ErrUnknownToken: 401, errors.New("no broker"): 503} {
+			site.Authenticate = func(string) (_ agreement.Party, none Party[string], _ error) { return "", none, err }
+			pagetest.Send(t, mux, withSession(page, last), status)
+		}
+		site.Authenticate = authenticate
+		time.Sleep(sessionLife - time.Second)
+		pagetest.Send(t, mux, withSession(page, last), http.StatusOK)
+		time.Sleep(time.Second)
+		pagetest.Send(t, mux, withSession(page, last), http.StatusUnauthorized)
+	})
+}
+
+func TestALogInLeadsOnlyToALocalPage(t *testing.T) {
+	for next, want := range map[string]string{
+		"/conversation?id=1": "/conversation?id=1", "//elsewhere.invalid/": "/", `/\elsewhere.invalid`: "/", "/a/b": "/",
+	} {
+		if got := localAddress(next); got != want {
+			t.Errorf("%s leads to %s, want %s", next, got, want)
+		}
+	}
+}
