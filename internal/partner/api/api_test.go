@@ -158,6 +158,9 @@ func TestErrorsAreAnsweredAsProblems(t *testing.T) {
 }
 
 func TestLimitsHoldToTheByte(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it writes megabytes")
+	}
 	c := serve(t)
 	const put = "PUT /v1/object?type=order&id=1"
 	text := func(size int) string { return `"` + strings.Repeat("x", size-2) + `"` }

@@ -233,6 +233,9 @@ func TestEachErrorGetsItsException(t *testing.T) {
 }
 
 func TestAnOutageIsATemporaryException(t *testing.T) {
+	if testing.Short() {
+		t.Skip("closing an engine without its broker takes two seconds")
+	}
 	s := openShop(t)
 	s.hub.StopNode(0)
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
@@ -302,6 +305,9 @@ func (s *shop) stored(transaction string) *engine.WfTransaction {
 }
 
 func TestAnObserverIsNotifiedUntilItAnswersWithAnEmptyResponse(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for five retries")
+	}
 	s := openShop(t)
 	s.create("T", "order", "a")
 	s.change(instanceKey("T", "a"), run)

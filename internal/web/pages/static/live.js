@@ -1,4 +1,4 @@
-// Fetches the page again, and swaps its live region. Forms are outside that, so typed text stays.
+// Fetches the page again, and replaces its live region. Forms are outside that region, so typed text stays.
 "use strict";
 const live = document.getElementById("live");
 const stale = document.getElementById("stale");
