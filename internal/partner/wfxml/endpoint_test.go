@@ -234,7 +234,7 @@ func TestEachErrorGetsItsException(t *testing.T) {
 
 func TestAnOutageIsATemporaryException(t *testing.T) {
 	if testing.Short() {
-		t.Skip("closing an engine without its broker takes two seconds")
+		t.Skip("it restarts the broker")
 	}
 	s := openShop(t)
 	s.hub.StopNode(0)
