@@ -9,10 +9,10 @@ import (
 // MaxStepBytes is the most that one step may write. More stops the machine.
 const MaxStepBytes = machine.MaxStepBytes
 
-// A Machine is a deterministic state machine. It keeps nothing itself: all state goes through the [Tx].
-// A step may be run and thrown away any number of times before one run of it is committed.
+// A Machine is a deterministic state machine. It keeps nothing itself: all state goes through the [Tx]. A step may be run
+// and discarded any number of times before one run of it is committed.
 type Machine interface {
-	// Step takes one element of input. It must get past any input, however bad, and input may come twice.
+	// Step processes one element of input. It must cope with any input, however bad, and with input that comes twice.
 	Step(tx *Tx, subject string, data []byte)
 	// Expire is called when log time reaches an entry's Due. It must close or delete the entry, or move or clear Due.
 	Expire(tx *Tx, key Key)
@@ -30,11 +30,11 @@ type Entry struct {
 	Closed bool
 }
 
-// Work asks for [Config.Work] to run outside the step, until its answer has changed the entry's Work.
-// Changing or clearing it cancels a run that has begun.
+// Work asks for [Config.Work] to run outside the step. It is repeated until a step changes the entry's Work, as the step
+// that reads its answer should. Changing or clearing it cancels a run that has begun.
 type Work struct {
 	Kind string // selects the processes that can take it
-	ID   string // tells one request of a kind from the next
+	ID   string // tells consecutive work items of one kind apart
 }
 
 func entry(e machine.Entry) Entry { return Entry{e.Value, e.Due, Work(e.Work), e.Closed} }
@@ -56,7 +56,7 @@ func (t *Tx) Put(key Key, e Entry) {
 	t.tx.Put(machine.Key(key), machine.Entry{Value: e.Value, Due: e.Due, Work: machine.Work(e.Work), Closed: e.Closed})
 }
 
-// Delete removes an open entry. It is not for a key that was ever closed.
+// Delete removes an open entry. Do not use it on a key that was ever closed.
 func (t *Tx) Delete(key Key) { t.tx.Delete(machine.Key(key)) }
 
 // Send stores a JSON object in another queue's input after the commit, at least once.
@@ -84,19 +84,19 @@ type Message struct {
 // NewMemory returns m with an empty state.
 func NewMemory(m Machine) *Memory { return &Memory{machine.NewMemory(adapted{m})} }
 
-// Append gives the machine input at a time, after all that is due by then has expired.
+// Append gives the machine input at a log time. Whatever is due by then expires first.
 func (m *Memory) Append(at time.Time, subject string, data []byte) ([]Message, error) {
 	return messages(m.memory.Append(at, subject, data))
 }
 
-// Tick only moves time on.
+// Tick only moves log time on, so that deadlines expire.
 func (m *Memory) Tick(at time.Time) ([]Message, error) {
 	return messages(m.memory.Control(at, machine.Tick))
 }
 
 // Get returns an entry, open or closed.
 func (m *Memory) Get(key Key) (Entry, bool) {
-	e, ok, _ := m.memory.State.Get(machine.Key(key)) // its journal is in memory too
+	e, ok, _ := m.memory.State.Get(machine.Key(key)) // cannot fail, since the journal is in memory
 	return entry(e), ok
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/queue/machine"
-	core "github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/queue/runner"
 )
 
 // Config says what a Runner runs. Name and Machine are required.
@@ -28,26 +28,24 @@ type Config struct {
 	Subjects []string
 	// Replicas is how many servers hold each stream. Zero means one.
 	Replicas int
-	// MaxBytes is the size of each stream that Open creates, which some accounts demand. Zero means no limit.
-	// A full stream refuses input, and discards nothing.
+	// MaxBytes limits each stream that Open creates, as some NATS accounts demand. Zero means no limit. A full stream
+	// refuses input, and discards nothing.
 	MaxBytes int64
 	Machine  Machine
 
-	// Kinds are prefixes of the kinds of [Work] that this process takes, and Work does it. Its answer, a JSON object,
-	// comes back as input. After an error it is called again, later. ctx ends when the work is no longer wanted.
-	// A crash can make it run twice.
+	// Kinds are prefixes of the kinds of [Work] that this process takes.
+	// Work does one work item. Its answer, a JSON object, comes back as input. After an error it is called again later,
+	// and a crash can make it run twice. ctx ends when the work is no longer wanted.
 	Kinds []string
 	Work  func(ctx context.Context, key Key, entry Entry) (answer []byte, err error)
 
 	Logger *slog.Logger
 }
 
-// A Runner is one replica of a machine. Of all replicas one steps, and the others follow. It is safe for concurrent use.
+// A Runner is one replica of a machine: the leader, which runs the steps, or a standby. It is safe for concurrent use.
 type Runner struct {
-	runner *core.Runner
-	stop   context.CancelFunc
-	done   chan struct{}
-	fault  error // set before done is closed
+	runner  *runner.Runner
+	running *runner.Background
 }
 
 // Open creates the streams where they are missing, recovers the state, and works until Close. ctx bounds only the start.
@@ -57,9 +55,9 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	inner, err := core.Open(ctx, js, core.Config{
-		Queue:   machine.Queue{Name: config.Name, Subjects: config.Subjects, Replicas: config.Replicas, MaxBytes: config.MaxBytes},
-		Machine: adapted{config.Machine}, Kinds: config.Kinds, Logger: config.Logger,
+	queue := machine.Queue{Name: config.Name, Subjects: config.Subjects, Replicas: config.Replicas, MaxBytes: config.MaxBytes}
+	inner, err := runner.Open(ctx, js, runner.Config{
+		Queue: queue, Machine: adapted{config.Machine}, Kinds: config.Kinds, Logger: config.Logger,
 		Work: func(ctx context.Context, key machine.Key, e machine.Entry) ([]byte, error) {
 			return config.Work(ctx, Key(key), entry(e))
 		},
@@ -67,24 +65,14 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	r := &Runner{runner: inner, stop: stop, done: make(chan struct{})}
-	go func() {
-		defer close(r.done)
-		r.fault = inner.Run(running)
-	}()
-	return r, nil
+	return &Runner{inner, inner.Start(ctx, func() {})}, nil
 }
 
-// Done is closed when the runner has stopped: by Close, or by a fault that needs a person, which Close returns.
-func (r *Runner) Done() <-chan struct{} { return r.done }
+// Done is closed when the runner has stopped: by Close, or by an error that needs a person, which Close returns.
+func (r *Runner) Done() <-chan struct{} { return r.running.Done() }
 
-// Close stops the replica. Outputs that are not delivered yet go with the next one.
-func (r *Runner) Close() error {
-	r.stop()
-	<-r.done
-	return r.fault
-}
+// Close stops the replica. The next leader sends the outputs that are not delivered yet.
+func (r *Runner) Close() error { return r.running.Stop() }
 
 // Append stores a JSON object as input, and returns once its step is committed. Concurrent calls share one write.
 // It may be stored more than once. After an error it may or may not be stored: append it again.
@@ -118,7 +106,7 @@ func (r *Runner) Group(ctx context.Context, group string) (map[string]Entry, err
 	return entries, err
 }
 
-// Await returns an entry once it exists and done holds. It asks now, and again after each change to it.
+// Await returns an entry once it exists and done is true. It calls done now, and after each change to the entry.
 func (r *Runner) Await(ctx context.Context, key Key, done func(Entry) bool) (Entry, error) {
 	e, err := r.runner.AwaitEntry(ctx, machine.Key(key), func(e machine.Entry) bool { return done(entry(e)) })
 	return entry(e), err

@@ -14,7 +14,7 @@ import (
 	"github.com/synservice/synservice/internal/base/retry"
 )
 
-// Send publishes a heartbeat. One that is lost is made up for by the next, so none is buffered during an outage.
+// Send publishes a heartbeat. None is buffered during an outage, since the next one makes up for a lost one.
 func Send[Beat any](nc *nats.Conn, subject string, beat Beat) {
 	if data, err := json.Marshal(beat); err == nil && nc.IsConnected() {
 		_ = nc.Publish(subject, data)
@@ -28,8 +28,8 @@ type Peers[Beat any] struct {
 }
 
 type peer[Beat any] struct {
-	beat  Beat
-	heard time.Time
+	beat     Beat
+	lastSeen time.Time
 }
 
 // Put records a heartbeat, and returns the peer's previous one.
@@ -78,7 +78,7 @@ func (p *Peers[Beat]) All() iter.Seq[Beat] {
 // After each interval it calls tick with those that it has just removed.
 func (p *Peers[Beat]) Watch(ctx context.Context, nc *nats.Conn, interval, timeout time.Duration, tick func(expired []Beat)) {
 	for last := time.Now(); retry.Sleep(ctx, interval); last = time.Now() {
-		// A process that was frozen or cut off has not been listening, so the others' silence means nothing.
+		// If this process was frozen or disconnected, it has missed heartbeats through no fault of its peers.
 		listening := time.Since(last) <= 2*interval && nc.IsConnected()
 		tick(p.expire(listening, timeout))
 	}
@@ -90,7 +90,7 @@ func (p *Peers[Beat]) expire(listening bool, timeout time.Duration) (expired []B
 	for id, known := range p.byID {
 		if !listening {
 			p.byID[id] = peer[Beat]{known.beat, time.Now()}
-		} else if time.Since(known.heard) > timeout {
+		} else if time.Since(known.lastSeen) > timeout {
 			expired = append(expired, known.beat)
 			delete(p.byID, id)
 		}

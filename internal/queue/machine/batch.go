@@ -8,11 +8,11 @@ import (
 const (
 	// MaxStepBytes is the most that one step may write, so that it fits one message of NATS's default 1 MiB.
 	MaxStepBytes = 960 << 10
-	// batchBytes ends a group commit. Reading one closed entry reads its whole record, so records stay small.
+	// batchBytes limits a group commit. Reading one closed entry reads its whole record, so records must stay small.
 	batchBytes = 256 << 10
-	// batchSteps ends a group commit of steps that write little, which bounds its delay and its announcements.
+	// batchSteps limits a group commit of steps that write little, which bounds its delay and its announcements.
 	batchSteps = 8192
-	// maxDelivered keeps the notes of delivery within the room that MaxStepBytes leaves.
+	// maxDelivered keeps the ids of delivered outputs within the part of a message that MaxStepBytes leaves free.
 	maxDelivered = 4096
 )
 
@@ -27,35 +27,35 @@ type Batch struct {
 	changed       map[Key]int // index in record.Changes
 	bytes, steps  int
 
-	stored    deadline // the state's first deadline that this batch has not yet overtaken
-	hasStored bool
-	soonest   time.Time // no open change in this batch is due before this; zero if none is due
+	nextStored    deadline // the state's first deadline whose entry this batch may not have changed
+	hasNextStored bool
+	earliestDue   time.Time // no entry that this batch changed is due earlier; zero if none is due
 
-	// A batch from Next reads through to the changes of the one before it, and stops at the first deadline.
-	prior      []Change
-	priorIndex map[Key]int
-	barrier    time.Time
-	began      Position
+	// A batch from Next sees the previous batch's uncommitted changes, and stops reading when log time reaches barrier.
+	prior       []Change
+	priorIndex  map[Key]int
+	barrier     time.Time
+	startCursor Position
 }
 
 // Begin starts the next commit.
 func (s *State) Begin(m Machine) *Batch {
 	head := s.Head()
 	head.Sequence++
-	b := &Batch{state: s, machine: m, record: Record{Head: head}, changed: map[Key]int{}, began: head.Cursor}
+	b := &Batch{state: s, machine: m, record: Record{Head: head}, changed: map[Key]int{}, startCursor: head.Cursor}
 	b.tx.batch = b
-	b.stored, b.hasStored = s.firstDeadline()
+	b.nextStored, b.hasNextStored = s.firstDeadline()
 	return b
 }
 
-// Next starts the commit after b, so that it can be filled while b is being stored. All commits before b must have been
-// applied, and b must read no more. The new batch takes no input from the next deadline on: that needs [State.Begin].
+// Next starts the batch after b, to be filled while b is being stored. Earlier batches must have been applied, and b must
+// read no more. The new batch stops before the next deadline, which only one from [State.Begin] can expire.
 func (b *Batch) Next() *Batch {
 	size := len(b.record.Changes) // a commit is mostly about as large as the last one
 	next := &Batch{
 		state: b.state, machine: b.machine, changed: make(map[Key]int, size),
 		record: Record{Head: b.record.Head, Changes: make([]Change, 0, size), feeds: make([]feedItem, 0, len(b.record.feeds))},
-		prior:  b.record.Changes, priorIndex: b.changed, barrier: b.soonest, began: b.record.Cursor,
+		prior:  b.record.Changes, priorIndex: b.changed, barrier: b.earliestDue, startCursor: b.record.Cursor,
 	}
 	next.record.Sequence++
 	next.tx.batch = next
@@ -65,8 +65,8 @@ func (b *Batch) Next() *Batch {
 	return next
 }
 
-// Empty reports whether the batch has got no further than the one before it.
-func (b *Batch) Empty() bool { return b.steps == 0 && b.record.Cursor == b.began }
+// Empty reports whether the batch has run no step and has not moved the cursor.
+func (b *Batch) Empty() bool { return b.steps == 0 && b.record.Cursor == b.startCursor }
 
 // Read steps through msg from the cursor on, and expires what is due before each element.
 // If it returns false the batch is full: commit it, and give the same message to the next one.
@@ -79,17 +79,19 @@ func (b *Batch) Read(msg Message) (bool, error) {
 	if msg.Sequence > cursor.Sequence {
 		return false, fmt.Errorf("%w: input %d is missing", ErrDamaged, cursor.Sequence)
 	}
-	if !b.barrier.IsZero() && (!msg.Time.Before(b.barrier) || !b.record.Time.Before(b.barrier)) {
+	now := b.record.Time
+	if msg.Time.After(now) {
+		now = msg.Time.UTC()
+	}
+	if !b.barrier.IsZero() && !now.Before(b.barrier) {
 		return false, nil
 	}
-	if msg.Time.After(b.record.Time) {
-		b.record.Time = msg.Time.UTC()
-	}
+	b.record.Time = now
 	if msg.Control == Hold || msg.Control == Resume {
 		b.record.Held = msg.Control == Hold
 	}
 	for {
-		if done, err := b.expire(); !done {
+		if done, err := b.expireDue(); !done {
 			return false, err
 		}
 		if cursor.Element >= len(msg.Elements) {
@@ -98,14 +100,14 @@ func (b *Batch) Read(msg Message) (bool, error) {
 		}
 		b.tx.reset()
 		b.machine.Step(&b.tx, Input{msg.Subject, msg.Elements[cursor.Element], *cursor, msg.Trace})
-		if kept, err := b.keep(); !kept {
+		if added, err := b.addStep(); !added {
 			return false, err
 		}
 		cursor.Element++
 	}
 }
 
-// Delivered notes that outputs have reached their queues, and returns the ids that must wait for another batch.
+// MarkDelivered records that outputs have reached their queues. It returns the ids that do not fit this batch.
 func (b *Batch) Delivered(ids []uint64) []uint64 {
 	n := min(len(ids), maxDelivered-len(b.record.delivered))
 	b.record.delivered = append(b.record.delivered, ids[:n]...)
@@ -118,7 +120,7 @@ func (b *Batch) Seal() (*Record, []Announcement) {
 	return &record, b.announcements
 }
 
-func (b *Batch) expire() (bool, error) {
+func (b *Batch) expireDue() (bool, error) {
 	for !b.record.Held {
 		next, ok := b.nextDue()
 		if !ok {
@@ -129,29 +131,29 @@ func (b *Batch) expire() (bool, error) {
 		if e, _ := b.tx.Get(next.key); !e.Due.IsZero() && e.Due.UnixNano() <= next.at {
 			b.tx.Fail(fmt.Errorf("%w: Expire left %v due", ErrMachine, next.key))
 		}
-		if kept, err := b.keep(); !kept {
+		if added, err := b.addStep(); !added {
 			return false, err
 		}
 	}
 	return true, nil
 }
 
-// nextDue returns the first deadline up to log time, in (deadline, key) order over the state and this batch.
+// nextDue returns the first deadline that log time has reached, by time and then key, in the state or in this batch.
 func (b *Batch) nextDue() (next deadline, ok bool) {
 	now := b.record.Time
-	for b.hasStored && b.stored.at <= now.UnixNano() {
-		if _, overtaken := b.changed[b.stored.key]; !overtaken {
-			next, ok = b.stored, true
+	for b.hasNextStored && b.nextStored.at <= now.UnixNano() {
+		if _, changed := b.changed[b.nextStored.key]; !changed {
+			next, ok = b.nextStored, true
 			break
 		}
-		b.stored, b.hasStored = b.state.deadlineAfter(b.stored)
+		b.nextStored, b.hasNextStored = b.state.deadlineAfter(b.nextStored)
 	}
-	if b.soonest.IsZero() || b.soonest.After(now) {
+	if b.earliestDue.IsZero() || b.earliestDue.After(now) {
 		return next, ok
 	}
-	b.soonest = time.Time{}
+	b.earliestDue = time.Time{}
 	for _, c := range b.record.Changes {
-		b.soonest = earlier(b.soonest, c.Entry.Due)
+		b.earliestDue = earlier(b.earliestDue, c.Entry.Due)
 		if c.Entry.Due.IsZero() || c.Entry.Due.After(now) {
 			continue
 		}
@@ -162,7 +164,7 @@ func (b *Batch) nextDue() (next deadline, ok bool) {
 	return next, ok
 }
 
-// earlier takes zero for never.
+// earlier returns the earlier time, where zero means never.
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
@@ -170,8 +172,8 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-// keep adds the last step to the record, unless the record is full.
-func (b *Batch) keep() (bool, error) {
+// addStep adds the last step's writes to the record. It reports false if they do not fit.
+func (b *Batch) addStep() (bool, error) {
 	tx := &b.tx
 	if tx.err != nil {
 		return false, tx.err
@@ -187,7 +189,7 @@ func (b *Batch) keep() (bool, error) {
 	b.bytes += size
 	r := &b.record
 	for _, c := range tx.changes {
-		b.soonest = earlier(b.soonest, c.Entry.Due)
+		b.earliestDue = earlier(b.earliestDue, c.Entry.Due)
 		if i, ok := b.changed[c.Key]; ok {
 			b.bytes -= r.Changes[i].size()
 			r.Changes[i] = c

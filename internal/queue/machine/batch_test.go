@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 )
 
 func TestLargeArrayGoesOnAcrossCommitsAndEachElementIsSteppedOnce(t *testing.T) {
@@ -36,7 +38,7 @@ func TestBatchEndsAtItsLimitOfSteps(t *testing.T) {
 	}
 }
 
-func TestLargestStepFitsOneMessageAndOneByteMoreIsAFault(t *testing.T) {
+func TestLargestStepFitsOneMessageAndOneByteMoreIsAnError(t *testing.T) {
 	largest := command{Name: "a", Pad: MaxStepBytes - len("a") - itemOverhead, Due: 9}
 	batch := NewState(nil).Begin(scripted{})
 	ids := make([]uint64, maxDelivered+1)
@@ -123,8 +125,8 @@ func TestExpiryGoesOnAcrossCommitsInOrderOfDeadlineAndKey(t *testing.T) {
 	}
 }
 
-func TestWhereCommitsEndChangesNothing(t *testing.T) {
-	for seed := range uint64(50) {
+func TestGroupingStepsIntoCommitsChangesNoResult(t *testing.T) {
+	for seed := range seeds(50) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var log []Message
 		for i := range 100 {
@@ -165,10 +167,78 @@ type neverExpires struct{ scripted }
 
 func (neverExpires) Expire(*Tx, Key) {}
 
-func TestExpireThatLeavesItsEntryDueIsAFaultAndNoEndlessLoop(t *testing.T) {
+func TestExpireThatLeavesItsEntryDueIsAnErrorAndNoEndlessLoop(t *testing.T) {
 	m := NewMemory(neverExpires{})
 	give(m, 0, command{Name: "a", Due: 1})
 	if _, err := m.Control(second(1), Tick); !errors.Is(err, ErrMachine) {
 		t.Errorf("got %v, want ErrMachine", err)
 	}
+}
+
+func TestBatchTakesStepsUpToItsLimitOfBytes(t *testing.T) {
+	const free = batchBytes - 2*(len("a")+itemOverhead)
+	for pad, fits := range map[int]bool{free: true, free + 1: false} {
+		batch := NewState(nil).Begin(scripted{})
+		same(t, must(batch.Read(message(1, 0, command{Name: "a"}, command{Name: "b", Pad: pad}))), fmt.Sprint(fits))
+	}
+}
+
+func TestAReplacedChangeFreesItsBytesInTheBatch(t *testing.T) {
+	third := command{Name: "a", Pad: batchBytes / 3}
+	same(t, must(NewState(nil).Begin(scripted{}).Read(message(1, 0, third, third, third, third))), "true")
+}
+
+func TestStepSizeCountsEverythingThatTheRecordHolds(t *testing.T) {
+	var tx Tx
+	tx.Put(Key{"g", "nn"}, Entry{Value: make([]byte, 4), Work: Work{"kind/123", strings.Repeat("i", 16)}}, strings.Repeat("f", 32))
+	tx.Send(Output{strings.Repeat("s", 64), make([]byte, 128), []byte("{}")})
+	same(t, tx.size(), fmt.Sprint(1+2+4+8+16+32+64+128+2+3*itemOverhead))
+}
+
+func TestDeliveredIDsPastTheLimitWaitForTheNextBatch(t *testing.T) {
+	batch := NewState(nil).Begin(scripted{})
+	same(t, batch.Delivered(make([]uint64, maxDelivered-1)), "[]")
+	same(t, batch.Delivered([]uint64{1, 2}), "[2]")
+	same(t, batch.Delivered([]uint64{3}), "[3]")
+}
+
+func TestADeadlineSetInTheSameBatchExpiresAtItsInstantAndNotBefore(t *testing.T) {
+	for at, want := range map[time.Time]string{second(5).Add(-1): "[]", second(5): "[a]"} {
+		batch := NewState(nil).Begin(scripted{})
+		must(batch.Read(message(1, 0, command{Name: "later", Due: 6}, command{Name: "a", Due: 5}, command{Name: "never"})))
+		must(batch.Read(Message{Sequence: 2, Time: at, Control: Tick}))
+		_, announcements := batch.Seal()
+		same(t, announced(Effects{Announcements: announcements}, "expire"), want)
+	}
+}
+
+type postponing struct{ scripted }
+
+func (postponing) Expire(tx *Tx, key Key) {
+	entry, _ := tx.Get(key)
+	entry.Due = entry.Due.Add(1)
+	tx.Put(key, entry)
+}
+
+func TestExpireMayMoveItsDeadlineByOneNanosecond(t *testing.T) {
+	m := NewMemory(postponing{})
+	give(m, 0, command{Name: "a", Due: 1})
+	must(m.Control(second(1), Tick))
+	due, _ := m.State.NextDue()
+	same(t, due, second(1).Add(1).String())
+}
+
+type observing struct{ scripted }
+
+func (observing) Step(tx *Tx, in Input) {
+	tx.AnnounceTraced(in.Subject, fmt.Append(nil, tx.Now().Sub(start), " ", tx.Held()), in.Trace)
+}
+
+func TestAStepSeesLogTimeTheHoldAndItsTrace(t *testing.T) {
+	batch := NewState(nil).Begin(observing{})
+	must(batch.Read(Message{Sequence: 1, Time: second(5), Subject: "a", Elements: [][]byte{nil}, Trace: "t"}))
+	must(batch.Read(Message{Sequence: 2, Time: second(6), Control: Hold}))
+	must(batch.Read(Message{Sequence: 3, Time: second(2), Subject: "b", Elements: [][]byte{nil}}))
+	_, announcements := batch.Seal()
+	same(t, fmt.Sprintf("%s", announcements), "[{a 5s false t} {b 6s true }]")
 }

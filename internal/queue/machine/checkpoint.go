@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// partBytes ends a part of a checkpoint. An item that would cross it starts the next part.
+// partBytes limits one part of a checkpoint. An item that would cross the limit starts the next part.
 const partBytes = 512 << 10
 
 // The kinds of item in a checkpoint.
@@ -23,7 +23,7 @@ const (
 // The parts may be read later, on any goroutine, while further records are applied.
 func (s *State) Checkpoint() iter.Seq[[]byte] {
 	s.mu.Lock()
-	t := s.tables
+	t := s.persistent
 	t.open, t.closed, t.outbox, t.feeds = t.open.Copy(), t.closed.Copy(), t.outbox.Copy(), maps.Clone(t.feeds)
 	s.mu.Unlock()
 
@@ -43,7 +43,7 @@ func (s *State) Checkpoint() iter.Seq[[]byte] {
 }
 
 // items yields each encoded item, in a buffer that the next one reuses.
-func (t tables) items(yield func([]byte) bool) {
+func (t persistent) items(yield func([]byte) bool) {
 	var e encoder
 	more := true
 	emit := func(kind uint64, write func()) bool {
@@ -56,8 +56,8 @@ func (t tables) items(yield func([]byte) bool) {
 		return more
 	}
 	emit(itemHead, func() { e.head(t.head); e.uint(t.lastOutput) })
-	t.open.Scan(func(o openEntry) bool { return emit(itemOpen, func() { e.change(o.change()) }) })
-	t.closed.Scan(func(p pointer) bool {
+	t.open.Scan(func(o openEntry) bool { return emit(itemOpen, func() { e.change(o.asChange()) }) })
+	t.closed.Scan(func(p closedRef) bool {
 		return emit(itemClosed, func() { e.uint(p.hash); e.uint(p.record) })
 	})
 	t.outbox.Scan(func(u Undelivered) bool {
@@ -79,7 +79,7 @@ func (t tables) items(yield func([]byte) bool) {
 	}
 }
 
-// Load takes the next part of a checkpoint into a new State. After an error the State must be dropped.
+// Load adds the next part of a checkpoint to a new State. After an error the State must be dropped.
 func (s *State) Load(part []byte) error {
 	d, err := openFrame(part)
 	if err != nil {
@@ -92,9 +92,9 @@ func (s *State) Load(part []byte) error {
 		case itemHead:
 			s.head, s.lastOutput = d.head(), d.uint()
 		case itemOpen:
-			s.change(d.change())
+			s.applyChange(d.change())
 		case itemClosed:
-			s.closed.Load(pointer{d.uint(), d.uint()})
+			s.closed.Load(closedRef{d.uint(), d.uint()})
 		case itemOutput:
 			s.outbox.Load(Undelivered{d.output().clone(), d.uint(), d.time()})
 		case itemFeed:
@@ -104,7 +104,7 @@ func (s *State) Load(part []byte) error {
 			name := d.string()
 			f := s.feeds[name]
 			for range d.count() {
-				f.marks = append(f.marks, mark{d.uint(), d.uint()})
+				f.marks = append(f.marks, feedMark{d.uint(), d.uint()})
 			}
 			s.feeds[name] = f
 		default:

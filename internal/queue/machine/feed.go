@@ -2,22 +2,23 @@ package machine
 
 import (
 	"fmt"
+	"slices"
 	"sort"
 )
 
-// A feed remembers which records added to it, and nothing of what they added.
+// A feed is an ordered list of entries. Memory holds only which journal records added to it; the items stay there.
 type feed struct {
 	length uint64
-	marks  []mark
+	marks  []feedMark
 }
 
-// A mark says that a record's first item for the feed has this position.
-type mark struct{ position, record uint64 }
+// A feedMark names a journal record that added to the feed, and the position of the first item that it added.
+type feedMark struct{ position, record uint64 }
 
 func (f feed) add(record uint64) feed {
 	f.length++
 	if n := len(f.marks); n == 0 || f.marks[n-1].record != record {
-		f.marks = append(f.marks, mark{f.length, record})
+		f.marks = append(f.marks, feedMark{f.length, record})
 	}
 	return f
 }
@@ -56,6 +57,28 @@ func (s *State) Feed(name string, after uint64, yield func(position uint64, c Ch
 			}
 			position++
 		}
+	}
+	return nil
+}
+
+// FeedReverse is Feed backwards. It starts at a position, or at the last item if the feed is shorter than that.
+func (s *State) FeedBack(name string, from uint64, yield func(position uint64, c Change) bool) error {
+	// Feed only reads forwards, so read it in chunks. The first is small, since most callers want one page.
+	for end, chunk := min(from, s.FeedLength(name)), uint64(32); end > 0; chunk = min(2*chunk, 512) {
+		start := end - min(end, chunk)
+		var items []Change
+		if err := s.Feed(name, start, func(position uint64, c Change) bool {
+			items = append(items, c)
+			return position < end
+		}); err != nil {
+			return err
+		}
+		for i, c := range slices.Backward(items) {
+			if !yield(start+1+uint64(i), c) {
+				return nil
+			}
+		}
+		end = start
 	}
 	return nil
 }

@@ -69,7 +69,7 @@ func FuzzLoad(f *testing.F) {
 	f.Add(unsealed(slices.Collect(m.State.Checkpoint())[0]))
 	f.Add([]byte{formatVersion, itemFeed, 1, 'f', 1}) // a length, and no marks
 	f.Fuzz(func(t *testing.T, body []byte) {
-		s, again := NewState(m.State.archive), NewState(m.State.archive)
+		s, again := NewState(m.State.readRecord), NewState(m.State.readRecord)
 		if refusedAsDamage(t, s.Load(encoder(slices.Clone(body)).seal())) {
 			return
 		}

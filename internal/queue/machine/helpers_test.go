@@ -20,7 +20,7 @@ type command struct {
 	Work, Feed, Send   string
 }
 
-// scripted does as it is told, and announces each step and each expiry.
+// scripted writes what each command says, and announces each step and each expiry.
 type scripted struct{}
 
 func (scripted) Step(tx *Tx, in Input) {
@@ -94,4 +94,12 @@ func same(t *testing.T, got any, want string) {
 	if s := fmt.Sprint(got); s != want {
 		t.Errorf("got %.300s, want %.300s", s, want)
 	}
+}
+
+// seeds is the number of random runs. The short tests take a tenth, to stay within a second.
+func seeds(n uint64) uint64 {
+	if testing.Short() {
+		return n / 10
+	}
+	return n
 }

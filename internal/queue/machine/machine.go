@@ -2,8 +2,8 @@
 //
 //	read input in order -> step(state, input, log time) -> record {cursor, changes, outputs}
 //
-// It has no clock, no goroutine and no broker. Package queues runs a [Machine] on JetStream;
-// [Memory] runs the same code in a test.
+// It has no clock, no goroutine and no broker. Package runner runs a [Machine] on JetStream, and [Memory] runs the same
+// code in a test.
 package machine
 
 import (
@@ -14,10 +14,10 @@ import (
 	"time"
 )
 
-// A Machine is a deterministic state machine. It keeps nothing itself: all state goes through the [Tx].
-// A step may be run and thrown away any number of times before one run of it is committed.
+// A Machine is a deterministic state machine. It keeps nothing itself: all state goes through the [Tx]. A step may be run
+// and discarded any number of times before one run of it is committed.
 type Machine interface {
-	// Step takes one element of input. It must get past any input, however bad.
+	// Step processes one element of input. It must return without failing for any input, however bad.
 	Step(tx *Tx, in Input)
 	// Expire is called when log time reaches an entry's Due. It must close the entry, or move or clear Due.
 	Expire(tx *Tx, key Key)
@@ -40,22 +40,22 @@ type Entry struct {
 	Due    time.Time // when Expire is called; zero for never
 	Work   Work      // application code that the entry waits for; zero for none
 	Closed bool
-	// Deleted shows only in a [Change], after [Tx.Delete]. Closed is set too.
+	// Deleted is seen only in a [Change], after [Tx.Delete]. Closed is set too.
 	Deleted bool
 }
 
-// Work asks for application code to run outside the step, until its answer has changed the entry's Work.
-// Changing or clearing it cancels a run that has begun.
+// Work asks for application code to run outside the step. It is repeated until a step changes the entry's Work, as the
+// step that reads its answer does. Changing or clearing it cancels a run that has begun.
 type Work struct {
 	Kind string // selects the processes that can take it
-	ID   string // tells one request of a kind from the next
+	ID   string // tells consecutive work items of one kind apart
 }
 
 // An Output is an element for another queue's input. It is relayed after the commit, at least once.
 type Output struct {
 	Subject string
 	Data    []byte
-	// Receipt, if set, is a JSON object that comes back as input once Data is stored. Its log time is no earlier than that.
+	// Receipt, if set, is a JSON object that comes back as input once Data is stored, and so with a later log time.
 	Receipt []byte
 }
 

@@ -14,7 +14,7 @@ type Memory struct {
 	journal []*Record
 }
 
-// Effects are what committed steps give to the world.
+// Effects are the messages that committed steps have sent and announced.
 type Effects struct {
 	Outputs       []Output
 	Announcements []Announcement

@@ -11,13 +11,13 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 )
 
-// A Control is a message from a queue's owner that no step sees.
+// A Control is an input message from the queue's own processes that acts on log time. No step sees it.
 type Control string
 
 const (
 	// Tick only moves log time on.
 	Tick Control = "tick"
-	// Hold suspends expiry, starting with whatever its own timestamp would have expired.
+	// Hold suspends expiry, even of the deadlines that its own timestamp has passed.
 	Hold Control = "hold"
 	// Resume ends a Hold.
 	Resume Control = "resume"
@@ -43,9 +43,7 @@ func Split(data []byte) [][]byte {
 	if dec.PeekKind() != '[' {
 		return whole
 	}
-	if _, err := dec.ReadToken(); err != nil {
-		return whole
-	}
+	_, _ = dec.ReadToken() // the "[" that was just seen
 	var elements [][]byte
 	for dec.PeekKind() != ']' {
 		value, err := dec.ReadValue()

@@ -29,3 +29,17 @@ func TestSplitUndoesPack(t *testing.T) {
 		same(t, Split(Pack(elements[:n])), fmt.Sprint(elements[:n]))
 	}
 }
+
+func TestPositionsAreOrderedByMessageAndThenByElement(t *testing.T) {
+	at := Position{2, 5}
+	for other, want := range map[Position]string{{1, 9}: "1", {2, 4}: "1", {2, 5}: "0", {2, 6}: "-1", {3, 0}: "-1"} {
+		same(t, at.Compare(other), want)
+	}
+}
+
+// Stored streams have these names and subjects.
+func TestAQueueKeepsItsNames(t *testing.T) {
+	q := Queue{Name: "q"}
+	same(t, []string{q.InputStream(), q.JournalStream(), q.CheckpointStream(), q.ControlSubject(), q.Self()},
+		"[q_input q_journal q_checkpoints _queues.q.control _queues.q.self]")
+}

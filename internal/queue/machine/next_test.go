@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 )
 
 // counting makes each step depend on the last one for its entry, so that a stale read shows.
@@ -22,7 +23,7 @@ func (m counting) Step(tx *Tx, in Input) {
 
 func TestBatchesThatOverlapTheirCommitsDoWhatSerialOnesDo(t *testing.T) {
 	overlapped, stopped := 0, 0
-	for seed := range uint64(300) {
+	for seed := range seeds(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var input []Message
 		var want, got []Announcement
@@ -78,12 +79,32 @@ func TestBatchesThatOverlapTheirCommitsDoWhatSerialOnesDo(t *testing.T) {
 	}
 }
 
-type badReceipt struct{ scripted }
+type withReceipt struct {
+	scripted
+	receipt string
+}
 
-func (badReceipt) Step(tx *Tx, _ Input) { tx.Send(Output{Subject: "out", Receipt: []byte(`{"cut":`)}) }
+func (m withReceipt) Step(tx *Tx, _ Input) {
+	tx.Send(Output{Subject: "out", Receipt: []byte(m.receipt)})
+}
 
-func TestAReceiptThatIsNoObjectIsAFault(t *testing.T) {
-	if _, err := NewState(nil).Begin(badReceipt{}).Read(message(1, 0, command{})); !errors.Is(err, ErrMachine) {
-		t.Errorf("got %v, want ErrMachine", err)
+func TestAReceiptMustBeOneJSONObject(t *testing.T) {
+	for receipt, want := range map[string]error{`{}`: nil, `{"cut":`: ErrMachine, `[{}]`: ErrMachine, `{}{}`: ErrMachine} {
+		if _, err := NewState(nil).Begin(withReceipt{receipt: receipt}).Read(message(1, 0, command{})); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", receipt, err, want)
+		}
+	}
+}
+
+func TestAnOverlappingBatchStopsAtADeadlineAndNotBefore(t *testing.T) {
+	committed := NewMemory(scripted{})
+	give(committed, 0, command{Name: "a", Due: 5})
+	for at, reads := range map[time.Time]bool{second(5).Add(-1): true, second(5): false} {
+		uncommitted := NewState(nil).Begin(scripted{})
+		must(uncommitted.Read(message(1, 0, command{Name: "a", Due: 5})))
+		for _, next := range []*Batch{uncommitted.Next(), committed.State.Begin(scripted{}).Next()} {
+			done := must(next.Read(Message{Sequence: 2, Time: at, Control: Tick}))
+			same(t, []bool{done, !next.Empty()}, fmt.Sprint([]bool{reads, reads}))
+		}
 	}
 }

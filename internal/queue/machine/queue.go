@@ -6,14 +6,14 @@ type Queue struct {
 	Name string
 	// Subjects are those of the input. A message there is one JSON value, or an array of them.
 	Subjects []string
-	// Replicas is how many servers hold each stream. Streams that exist with fewer are unsafe.
+	// Replicas is how many servers hold each stream. An existing stream with fewer is refused as unsafe.
 	Replicas int
-	// MaxBytes is the size of each stream that is created, or 0 for no limit. A full stream refuses, and discards nothing.
+	// MaxBytes limits each stream that is created, unless it is 0. A full stream refuses writes, and discards nothing.
 	MaxBytes int64
 }
 
-// InternalPrefix starts every subject that only a queue's own processes use. It lies outside users' namespaces,
-// because a plain subscriber would hear a commit even if the stream then refused it.
+// InternalPrefix starts every subject that only a queue's own processes use. It lies outside users' namespaces, because a
+// wildcard subscriber there would receive a commit even if the stream then refused it.
 const InternalPrefix = "_queues."
 
 // Subject returns one of the queue's internal subjects.

@@ -2,10 +2,10 @@ package machine
 
 import "time"
 
-// itemOverhead bounds the lengths, flags and times that go with one item of a record.
+// itemOverhead is an upper bound on the bytes of lengths, flags and times that one item adds to a record.
 const itemOverhead = 32
 
-// A Head says how far a machine has come.
+// A Head is a machine's progress through its input and its journal.
 type Head struct {
 	Sequence uint64    // of the last record in the journal
 	Cursor   Position  // the next element to read

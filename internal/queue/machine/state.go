@@ -8,24 +8,24 @@ import (
 	"time"
 )
 
-// An Archive returns the journal's record with this sequence.
-type Archive func(sequence uint64) (*Record, error)
+// A RecordReader returns the journal's record with this sequence.
+type RecordReader func(sequence uint64) (*Record, error)
 
 // State is a machine's committed state: the journal's records, applied in order.
 // One goroutine applies records, and any number may read.
 type State struct {
-	archive Archive
+	readRecord RecordReader
 
 	mu sync.RWMutex
-	tables
+	persistent
 	deadlines Tree[deadline]
 }
 
-// tables is the part of the state that a checkpoint holds.
-type tables struct {
+// persistent is the part of the state that a checkpoint holds.
+type persistent struct {
 	head       Head
 	open       Tree[openEntry]
-	closed     Tree[pointer]
+	closed     Tree[closedRef]
 	feeds      map[string]feed
 	outbox     Tree[Undelivered]
 	lastOutput uint64
@@ -48,21 +48,21 @@ func (d deadline) less(o deadline) bool {
 }
 
 // NewState returns the state before the first record.
-func NewState(archive Archive) *State {
+func NewState(readRecord RecordReader) *State {
 	return &State{
-		archive:   archive,
-		deadlines: NewTree(deadline.less),
-		tables: tables{
+		readRecord: readRecord,
+		deadlines:  NewTree(deadline.less),
+		persistent: persistent{
 			head:   Head{Cursor: Position{Sequence: 1}},
 			open:   NewTree(openEntry.less),
-			closed: NewTree(pointer.less),
+			closed: NewTree(closedRef.less),
 			outbox: NewTree(func(a, b Undelivered) bool { return a.ID < b.ID }),
 			feeds:  map[string]feed{},
 		},
 	}
 }
 
-// Apply takes the journal's next record. It runs no step.
+// Apply applies the journal's next record. It runs no step.
 func (s *State) Apply(r *Record) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -71,7 +71,7 @@ func (s *State) Apply(r *Record) error {
 	}
 	s.head = r.Head
 	for _, c := range r.Changes {
-		s.change(c)
+		s.applyChange(c)
 	}
 	for _, item := range r.feeds {
 		s.feeds[item.feed] = s.feeds[item.feed].add(r.Sequence)
@@ -86,20 +86,20 @@ func (s *State) Apply(r *Record) error {
 	return nil
 }
 
-// clone keeps one waiting output from pinning a whole record in memory.
+// clone copies o, so that one undelivered output does not keep a whole record in memory.
 func (o Output) clone() Output {
 	return Output{o.Subject, bytes.Clone(o.Data), bytes.Clone(o.Receipt)}
 }
 
-func (s *State) change(c Change) {
+func (s *State) applyChange(c Change) {
 	var old, now openEntry
 	if c.Entry.Closed {
 		old, _ = s.open.Delete(openEntry{key: c.Key})
 		if !c.Entry.Deleted {
-			s.closed.Set(pointer{hashKey(c.Key), s.head.Sequence})
+			s.closed.Set(closedRef{hashKey(c.Key), s.head.Sequence})
 		}
 	} else {
-		now = compact(c)
+		now = newOpenEntry(c)
 		old, _ = s.open.Set(now)
 	}
 	if old.dueAt() == now.dueAt() {
@@ -113,20 +113,20 @@ func (s *State) change(c Change) {
 	}
 }
 
-// Head says how far the state has come.
+// Head returns the head of the last record that was applied.
 func (s *State) Head() Head {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.head
 }
 
-// Snapshot yields the open entries from a key on, in key order, as they are at this call. It holds up no commit.
+// Snapshot yields the open entries from a key on, in key order, as they are at this call. It blocks no commit.
 func (s *State) Snapshot(from Key) iter.Seq[Change] {
 	s.mu.Lock()
 	open := s.open.Copy()
 	s.mu.Unlock()
 	return func(yield func(Change) bool) {
-		open.Ascend(openEntry{key: from}, func(o openEntry) bool { return yield(o.change()) })
+		open.Ascend(openEntry{key: from}, func(o openEntry) bool { return yield(o.asChange()) })
 	}
 }
 
@@ -149,7 +149,7 @@ func (s *State) Undelivered(after uint64, limit int) []Undelivered {
 	return page
 }
 
-// NextDue returns the time at which a tick would expire something.
+// NextDue returns the earliest deadline. It reports false if there is none, or if expiry is suspended.
 func (s *State) NextDue() (time.Time, bool) {
 	d, ok := s.firstDeadline()
 	return time.Unix(0, d.at).UTC(), ok && !s.Head().Held
@@ -169,4 +169,22 @@ func (s *State) deadlineAfter(after deadline) (next deadline, ok bool) {
 		return !ok
 	})
 	return next, ok
+}
+
+// Due returns up to limit open entries that have a deadline, earliest first. For paging, it starts at the deadline from,
+// unless that is zero, and leaves out the first skip entries that are due at exactly that time.
+func (s *State) Due(from time.Time, skip, limit int) []Change {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	start := deadline{at: ToNanos(from)}
+	var page []Change
+	s.deadlines.Ascend(start, func(d deadline) bool {
+		if d.at == start.at && skip > 0 {
+			skip--
+		} else if o, ok := s.open.Get(openEntry{key: d.key}); ok {
+			page = append(page, o.asChange())
+		}
+		return len(page) < limit
+	})
+	return page
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 )
 
 func TestClosedEntryLeavesMemoryAndItsLatestValueIsFound(t *testing.T) {
@@ -28,7 +29,7 @@ func TestClosedEntryLeavesMemoryAndItsLatestValueIsFound(t *testing.T) {
 	same(t, group, "[a=reopened b=amended]")
 }
 
-func TestKeysWithOneHashStayApart(t *testing.T) {
+func TestKeysWithTheSameHashAreToldApart(t *testing.T) {
 	var first, twin string
 	for i, seen := 0, map[uint64]string{}; first == ""; i++ {
 		twin = fmt.Sprint("n", i)
@@ -74,7 +75,7 @@ func TestFeedResumesFromAnyPosition(t *testing.T) {
 	same(t, feedOf(t, m.State, "unknown", 0), "[]")
 }
 
-func TestOutputWaitsUntilACommitNotesItsDelivery(t *testing.T) {
+func TestOutputWaitsUntilACommitMarksItDelivered(t *testing.T) {
 	m := NewMemory(scripted{})
 	give(m, 0, command{Name: "a", Send: "one"}, command{Name: "b", Send: "two"})
 	batch := m.State.Begin(scripted{})
@@ -105,4 +106,109 @@ func TestASnapshotShowsNoLaterCommit(t *testing.T) {
 		seen = append(seen, c.Key.Name+string(c.Entry.Value))
 	}
 	same(t, seen, "[b1 c1]")
+}
+
+func TestFeedBackwardsStartsAtAnyPositionAndCrossesItsChunks(t *testing.T) {
+	const length = 100
+	m := NewMemory(scripted{})
+	for i := range length / 2 {
+		give(m, 0, command{Name: fmt.Sprint(2*i + 1), Feed: "f"}, command{Name: fmt.Sprint(2*i + 2), Feed: "f"})
+	}
+	for _, from := range []uint64{0, 1, 32, 33, length, length + 1} {
+		want := min(from, length)
+		same(t, m.State.FeedBack("f", from, func(position uint64, c Change) bool {
+			same(t, []any{position, c.Key.Name}, fmt.Sprint([]uint64{want, want}))
+			want--
+			return true
+		}), "<nil>")
+		same(t, want, "0")
+	}
+	same(t, len(m.State.feeds["f"].marks), fmt.Sprint(length/2))
+}
+
+func TestAFeedStopsWhenItsReaderDoes(t *testing.T) {
+	m := NewMemory(scripted{})
+	give(m, 0, command{Name: "a", Feed: "f"}, command{Name: "b", Feed: "f"})
+	var seen []uint64
+	first := func(position uint64, _ Change) bool {
+		seen = append(seen, position)
+		return false
+	}
+	same(t, errors.Join(m.State.Feed("f", 0, first), m.State.FeedBack("f", 2, first)), "<nil>")
+	same(t, seen, "[1 2]")
+}
+
+func TestAnUnreadableJournalFailsEveryLookUp(t *testing.T) {
+	m := NewMemory(scripted{})
+	give(m, 0, command{Group: "g", Name: "a", Closed: true, Feed: "f"})
+	m.journal = nil
+	all := func(uint64, Change) bool { return true }
+	_, groupErr := m.State.Group("g")
+	for _, err := range []error{groupErr, m.State.Feed("f", 0, all), m.State.FeedBack("f", 1, all)} {
+		if !errors.Is(err, ErrDamaged) {
+			t.Errorf("got %v, want ErrDamaged", err)
+		}
+	}
+	// These need no record: the feed has ended, and the index has no such hash.
+	_, _, getErr := m.State.Get(Key{"g", "b"})
+	_, groupErr = m.State.Group("h")
+	same(t, errors.Join(m.State.Feed("f", 1, all), getErr, groupErr), "<nil>")
+}
+
+func TestAGroupHasOnlyItsOwnEntries(t *testing.T) {
+	m := NewMemory(scripted{})
+	give(m, 0, command{Group: "g", Name: "a", Closed: true}, command{Group: "h", Name: "b", Closed: true},
+		command{Group: "f", Name: "c"}, command{Group: "g", Name: "d"}, command{Group: "h", Name: "e"})
+	same(t, names(must(m.State.Group("g"))), "[a d]")
+}
+
+func names(changes []Change) (list []string) {
+	for _, c := range changes {
+		list = append(list, c.Key.Name)
+	}
+	return list
+}
+
+func TestDueEntriesComeInPagesByDeadlineAndKey(t *testing.T) {
+	m := NewMemory(scripted{})
+	give(m, 0, command{Name: "d", Due: 5}, command{Name: "c", Due: 6}, command{Name: "b", Due: 6}, command{Name: "a", Due: 7},
+		command{Name: "never"})
+	same(t, names(m.State.Due(time.Time{}, 0, 9)), "[d b c a]")
+	same(t, names(m.State.Due(time.Time{}, 0, 2)), "[d b]")
+	same(t, names(m.State.Due(second(6), 0, 9)), "[b c a]")
+	same(t, names(m.State.Due(second(6), 1, 9)), "[c a]")
+	same(t, names(m.State.Due(second(6), 3, 9)), "[a]")
+}
+
+func TestUndeliveredOutputsComeInPagesByID(t *testing.T) {
+	m := NewMemory(scripted{})
+	give(m, 3, command{Name: "a", Send: "one"}, command{Name: "b", Send: "two"}, command{Name: "c", Send: "three"})
+	page := m.State.Undelivered(1, 1)
+	same(t, []any{len(page), page[0].ID, page[0].Subject, page[0].Since}, fmt.Sprint([]any{1, 2, "two", second(3)}))
+	same(t, len(m.State.Undelivered(3, 9)), "0")
+}
+
+func TestApplyTakesOnlyTheNextRecord(t *testing.T) {
+	for sequence, want := range []error{ErrDamaged, nil, ErrDamaged} {
+		if err := NewState(nil).Apply(&Record{Head: Head{Sequence: uint64(sequence)}}); !errors.Is(err, want) {
+			t.Errorf("record %d: got %v, want %v", sequence, err, want)
+		}
+	}
+}
+
+func TestAStepReadsItsOwnLastWrite(t *testing.T) {
+	tx, key := &NewState(nil).Begin(scripted{}).tx, Key{Name: "a"}
+	found := func() []bool {
+		_, atAll := tx.Get(key)
+		_, open := tx.GetOpen(key)
+		return []bool{atAll, open}
+	}
+	same(t, found(), "[false false]")
+	tx.Put(key, Entry{})
+	same(t, found(), "[true true]")
+	tx.Delete(key)
+	same(t, found(), "[false false]")
+	tx.Put(key, Entry{Closed: true, Due: start, Work: Work{Kind: "w"}})
+	entry, _ := tx.Get(key)
+	same(t, []any{found(), entry.Due.IsZero(), entry.Work == Work{}}, "[[true false] true true]")
 }

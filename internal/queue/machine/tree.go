@@ -4,8 +4,8 @@ import "github.com/tidwall/btree"
 
 // A Tree is a sorted set that is not safe for concurrent use.
 //
-// It is an interface only for the compiler's sake. Go compiles a generic type again in every package that can reach it
-// through a field, and for the B-tree that was more than a second in each of forty packages.
+// It is an interface only to save compile time. Go compiles a generic type again in every package that can reach it
+// through a field, and for the B-tree that took more than a second in each of forty packages.
 type Tree[T any] interface {
 	Get(key T) (T, bool)
 	Min() (T, bool)

@@ -25,7 +25,7 @@ func (tx *Tx) Now() time.Time { return tx.batch.record.Time }
 // Held reports whether expiry is suspended, so that open entries may be overdue.
 func (tx *Tx) Held() bool { return tx.batch.record.Held }
 
-// Get returns an entry, open or closed. If a closed one cannot be read, the step is thrown away.
+// Get returns an entry, open or closed. If a closed one cannot be read from the journal, the step is discarded.
 func (tx *Tx) Get(key Key) (Entry, bool) {
 	if entry, ok := tx.uncommitted(key); ok {
 		return entry, !entry.Deleted
@@ -35,7 +35,7 @@ func (tx *Tx) Get(key Key) (Entry, bool) {
 	return entry, ok
 }
 
-// GetOpen is Get for an entry that counts only while it is open. It is faster for one that is absent.
+// GetOpen is Get that treats a closed entry as absent. It never searches the index, so a miss is faster.
 func (tx *Tx) GetOpen(key Key) (Entry, bool) {
 	entry, ok := tx.uncommitted(key)
 	if !ok {
@@ -62,7 +62,7 @@ func (tx *Tx) uncommitted(key Key) (Entry, bool) {
 	return Entry{}, false
 }
 
-// Delete removes an open entry, and leaves nothing in memory. It is not for a key that was ever closed.
+// Delete removes an open entry, and leaves nothing in memory. Do not use it on a key that was ever closed.
 func (tx *Tx) Delete(key Key) { tx.Put(key, Entry{Closed: true, Deleted: true}) }
 
 // Put stores an entry. A closed one has no Due and no Work.
@@ -79,7 +79,7 @@ func (tx *Tx) Put(key Key, entry Entry, feeds ...string) {
 
 // Send relays an output after the commit.
 func (tx *Tx) Send(out Output) {
-	// It will share a message with other input, which it must not spoil.
+	// A receipt shares one message with other input, which a malformed one would make unreadable.
 	if receipt := jsontext.Value(out.Receipt); receipt != nil && (receipt.Kind() != '{' || !receipt.IsValid()) {
 		tx.Fail(fmt.Errorf("%w: a receipt must be one JSON object, not %.40q", ErrMachine, out.Receipt))
 	}
@@ -94,15 +94,12 @@ func (tx *Tx) AnnounceTraced(subject string, data []byte, trace string) {
 	tx.announcements = append(tx.announcements, Announcement{subject, data, trace})
 }
 
-// Fail throws the step away if err is not nil. It is for state that cannot be read, never for bad input:
-// the machine does not get past this step.
+// Fail discards the step if err is not nil. It is for state that cannot be read, never for bad input, because the machine
+// does not get past this step.
 func (tx *Tx) Fail(err error) { tx.err = cmp.Or(tx.err, err) }
 
 func (tx *Tx) reset() {
-	*tx = Tx{
-		batch: tx.batch, changes: tx.changes[:0], feeds: tx.feeds[:0],
-		outputs: tx.outputs[:0], announcements: tx.announcements[:0],
-	}
+	*tx = Tx{tx.batch, tx.changes[:0], tx.feeds[:0], tx.outputs[:0], tx.announcements[:0], nil}
 }
 
 // size is an upper bound on what the step adds to the record.

@@ -15,47 +15,47 @@ import (
 )
 
 const (
-	// minBacklog is the least journal that is worth a checkpoint.
+	// minBacklog is the least number of new journal bytes that is worth a checkpoint.
 	minBacklog = 4 << 20
-	// backlogFactor lets checkpoints add half to what is written, and recovery read three times the state.
+	// backlogFactor means that checkpoints add at most half to the writes, and recovery reads three times the state.
 	backlogFactor = 2
-	// checkpointPause matters only under full load, where the least backlog comes several times a second.
+	// checkpointPause matters only under full load, where minBacklog is reached several times a second.
 	checkpointPause = 5 * time.Second
 )
 
-// backlog decides when to write a checkpoint, from the bytes of the last one and of the journal since.
-type backlog struct {
+// A checkpointSchedule decides when to write a checkpoint, from the size of the last one and of the journal since.
+type checkpointSchedule struct {
 	mu                  sync.Mutex
 	journal, checkpoint int
 	saving              bool
 	began               time.Time
 }
 
-func (b *backlog) add(record int) {
+func (s *checkpointSchedule) add(record int) {
 	const replayCost = 256 // a small record costs more to read than its bytes say
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.journal += record + replayCost
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.journal += record + replayCost
 }
 
 // due reports whether to start a checkpoint now. If so, saved must follow.
-func (b *backlog) due() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.saving || b.journal < max(minBacklog, backlogFactor*b.checkpoint) || time.Since(b.began) < checkpointPause {
+func (s *checkpointSchedule) due() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.saving || s.journal < max(minBacklog, backlogFactor*s.checkpoint) || time.Since(s.began) < checkpointPause {
 		return false
 	}
-	b.saving, b.journal, b.began = true, 0, time.Now()
+	s.saving, s.journal, s.began = true, 0, time.Now()
 	return true
 }
 
-func (b *backlog) saved(size int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.saving, b.checkpoint = false, size
+func (s *checkpointSchedule) saved(size int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.saving, s.checkpoint = false, size
 }
 
-// A manifest ends a checkpoint, whose parts are the messages from First up to it.
+// A manifest is the last message of a checkpoint. The parts are the messages from First up to it.
 type manifest struct {
 	First  uint64 `json:"first"`
 	Record uint64 `json:"record"`
@@ -63,7 +63,7 @@ type manifest struct {
 
 func (r *Runner) saveCheckpoint(ctx context.Context, head machine.Head, parts iter.Seq[[]byte]) {
 	size, err := r.writeCheckpoint(ctx, head, parts)
-	r.backlog.saved(size)
+	r.checkpoints.saved(size)
 	if err != nil && ctx.Err() == nil {
 		r.log.Warn("could not write a checkpoint; the next start will take longer", "error", err)
 	}
@@ -75,18 +75,19 @@ func (r *Runner) writeCheckpoint(ctx context.Context, head machine.Head, parts i
 		return 0, err
 	}
 	first := last + 1
-	// The expectation keeps two replicas' parts from mixing.
+	// The expected sequence keeps the parts of two replicas from interleaving.
+	write := func(subject string, data []byte) (err error) {
+		last, err = publish(ctx, r.js, r.queue.Subject(subject), data, jetstream.WithExpectLastSequence(last))
+		return err
+	}
 	for part := range parts {
-		if last, err = publish(ctx, r.js, r.queue.Subject("checkpoint.part"), part, jetstream.WithExpectLastSequence(last)); err != nil {
+		if err := write("checkpoint.part", part); err != nil {
 			return size, err
 		}
 		size += len(part)
 	}
-	end, err := json.Marshal(manifest{first, head.Sequence})
-	if err != nil {
-		return size, err
-	}
-	if _, err := publish(ctx, r.js, r.queue.Subject("checkpoint.end"), end, jetstream.WithExpectLastSequence(last)); err != nil {
+	end, _ := json.Marshal(manifest{first, head.Sequence}) // two numbers cannot fail
+	if err := write("checkpoint.end", end); err != nil {
 		return size, err
 	}
 	if first == 1 {
@@ -95,8 +96,8 @@ func (r *Runner) writeCheckpoint(ctx context.Context, head machine.Head, parts i
 	return size, r.streams.checkpoints.Purge(ctx, jetstream.WithPurgeSequence(first))
 }
 
-// loadCheckpoint returns the latest checkpoint's state, or an empty one if there is none.
-// ErrDamaged is about the checkpoint alone, which is only a shortcut.
+// loadCheckpoint returns the latest checkpoint's state, or an empty state if there is none. ErrDamaged here concerns only
+// the checkpoint, so the caller can still recover from the journal.
 func (r *Reader) loadCheckpoint(ctx context.Context) (*machine.State, error) {
 	state := machine.NewState(r.record)
 	end, err := r.lastManifest(ctx)
@@ -110,14 +111,14 @@ func (r *Reader) loadCheckpoint(ctx context.Context) (*machine.State, error) {
 		return nil, fmt.Errorf("%w: unreadable end of a checkpoint", machine.ErrDamaged)
 	}
 	size := 0
-	err = follow(ctx, r.streams.checkpoints, m.First, func(part stored) error {
+	err = follow(ctx, r.streams.checkpoints, m.First, func(part storedMessage) error {
 		if part.Sequence == end.Sequence {
-			return errEnough
+			return errStopFollowing
 		}
 		size += len(part.Data)
 		return state.Load(part.Data)
 	})
-	if _, gone := errors.AsType[removed](err); gone {
+	if _, gone := errors.AsType[purgedError](err); gone {
 		// Another replica may have written a newer checkpoint meanwhile, and purged this one.
 		if newer, newerErr := r.lastManifest(ctx); newerErr == nil && newer.Sequence > end.Sequence {
 			return r.loadCheckpoint(ctx)
@@ -128,11 +129,11 @@ func (r *Reader) loadCheckpoint(ctx context.Context) (*machine.State, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.backlog.saved(size)
+	r.checkpoints.saved(size)
 	return state, r.matchJournal(ctx, state.Head())
 }
 
-func (r *Reader) lastManifest(ctx context.Context) (stored, error) {
+func (r *Reader) lastManifest(ctx context.Context) (storedMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	return r.streams.checkpoints.GetLastMsgForSubject(ctx, r.queue.Subject("checkpoint.end"))

@@ -17,11 +17,12 @@ import (
 
 func TestCluster(t *testing.T) {
 	t.Parallel()
+	slow(t, "a cluster takes seconds to elect its leaders")
 	hub := hubtest.Cluster(t)
 	for name, story := range map[string]func(*world){
-		"work goes on without consumers":          workGoesOnWithoutConsumers,
-		"a leader without followers is not heard": leaderWithoutFollowersIsNotHeard,
-		"one stale answer is not damage":          oneStaleAnswerIsNotDamage,
+		"work goes on without consumers":             workGoesOnWithoutConsumers,
+		"a leader without followers is not believed": leaderWithoutFollowersIsNotBelieved,
+		"one stale answer is not damage":             oneStaleAnswerIsNotDamage,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -30,7 +31,7 @@ func TestCluster(t *testing.T) {
 	}
 }
 
-// No consumer can be made while the cluster elects its own leader.
+// No consumer can be created while the cluster elects its meta leader.
 func workGoesOnWithoutConsumers(w *world) {
 	link := w.hub.Link()
 	link.Filter(func(m hubtest.Message) hubtest.Fault {
@@ -62,17 +63,17 @@ func (w wrapping) Stream(ctx context.Context, name string) (jetstream.Stream, er
 	return w.wrap(stream), nil
 }
 
-// deposed lets a leader that was cut off answer in place of the real one.
-func (w *world) deposed(suffix string, info func(*jetstream.StreamInfo)) jetstream.JetStream {
-	return wrapping{w.js, suffix, func(s jetstream.Stream) jetstream.Stream { return deposedStream{s, info} }}
+// staleLeader lets a leader that was cut off answer in place of the real one.
+func (w *world) staleLeader(suffix string, info func(*jetstream.StreamInfo)) jetstream.JetStream {
+	return wrapping{w.js, suffix, func(s jetstream.Stream) jetstream.Stream { return staleLeaderStream{s, info} }}
 }
 
-type deposedStream struct {
+type staleLeaderStream struct {
 	jetstream.Stream
 	info func(*jetstream.StreamInfo)
 }
 
-func (d deposedStream) Info(ctx context.Context, opts ...jetstream.StreamInfoOpt) (*jetstream.StreamInfo, error) {
+func (d staleLeaderStream) Info(ctx context.Context, opts ...jetstream.StreamInfoOpt) (*jetstream.StreamInfo, error) {
 	info, err := d.Stream.Info(ctx, opts...)
 	if err != nil {
 		return nil, err
@@ -82,10 +83,10 @@ func (d deposedStream) Info(ctx context.Context, opts ...jetstream.StreamInfoOpt
 	return &stale, nil
 }
 
-func leaderWithoutFollowersIsNotHeard(w *world) {
+func leaderWithoutFollowersIsNotBelieved(w *world) {
 	w.start(runner.Config{}).do(command{Name: "a"})
 	var asked atomic.Int32
-	reader, err := runner.Read(w.ctx, w.deposed("_journal", func(info *jetstream.StreamInfo) {
+	reader, err := runner.Read(w.ctx, w.staleLeader("_journal", func(info *jetstream.StreamInfo) {
 		if asked.Add(1) <= 3 {
 			info.State.LastSeq = 0
 			info.Cluster = &jetstream.ClusterInfo{Leader: "old", Replicas: []*jetstream.PeerInfo{{Active: 5 * time.Second}, {}}}
@@ -98,13 +99,13 @@ func leaderWithoutFollowersIsNotHeard(w *world) {
 func oneStaleAnswerIsNotDamage(w *world) {
 	w.start(runner.Config{}).do(command{Name: "a"})
 	var asked atomic.Int32
-	_, err := runner.Read(w.ctx, w.deposed("_input", func(info *jetstream.StreamInfo) {
+	_, err := runner.Read(w.ctx, w.staleLeader("_input", func(info *jetstream.StreamInfo) {
 		if asked.Add(1) == 1 {
 			info.State.LastSeq = 0
 		}
 	}), w.queue)
 	w.check(err)
-	_, err = runner.Read(w.ctx, w.deposed("_input", func(info *jetstream.StreamInfo) { info.State.LastSeq = 0 }), w.queue)
+	_, err = runner.Read(w.ctx, w.staleLeader("_input", func(info *jetstream.StreamInfo) { info.State.LastSeq = 0 }), w.queue)
 	if !errors.Is(err, machine.ErrDamaged) {
 		w.Errorf("an input that stays too short: got %v", err)
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-// deliveryDelay is how long notes of delivery wait for a commit to share, before they get their own.
+// deliveryDelay is how long the ids of delivered outputs wait to share a commit, before they get their own.
 const deliveryDelay = 20 * time.Millisecond
 
 var errFenced = errors.New("another replica has committed")
@@ -22,9 +22,9 @@ var errFenced = errors.New("another replica has committed")
 func (l *leader) commitAll(ctx context.Context) error {
 	for {
 		l.relay.collect(ctx)
-		if l.backlog.due() {
+		if l.checkpoints.due() {
 			parts, head := l.state.Checkpoint(), l.state.Head()
-			l.helpers.Go(func() { l.saveCheckpoint(ctx, head, parts) })
+			l.goroutines.Go(func() { l.saveCheckpoint(ctx, head, parts) })
 		}
 		batch, err := l.nextBatch(ctx)
 		if err == nil && batch != nil {
@@ -36,23 +36,23 @@ func (l *leader) commitAll(ctx context.Context) error {
 	}
 }
 
-// nextBatch waits for one, and asks for one if notes of delivery have waited long enough.
+// nextBatch waits for a batch. It asks for an empty one if delivered ids have waited long enough, or Flush is waiting.
 func (l *leader) nextBatch(ctx context.Context) (*machine.Batch, error) {
-	var lonely <-chan time.Time
+	var delayOver <-chan time.Time
 	var ask chan<- struct{}
 	for {
 		var flushing <-chan struct{}
 		l.delivered = append(l.delivered, l.relay.takeDelivered()...)
 		if len(l.delivered) > 0 {
 			flushing = l.flushing
-			if lonely == nil {
-				lonely = time.After(deliveryDelay)
+			if delayOver == nil {
+				delayOver = time.After(deliveryDelay)
 			}
 		}
 		select {
 		case batch := <-l.batches:
 			return batch, ctx.Err()
-		case <-lonely:
+		case <-delayOver:
 			ask = l.wanted
 		case <-flushing:
 			ask = l.wanted
@@ -91,24 +91,25 @@ func (l *leader) commit(ctx context.Context, batch *machine.Batch) error {
 	return nil
 }
 
-// store appends a record to the journal, if the journal ends just before it.
-// A timeout means unknown, so it sends the same bytes until it knows whose record has that place.
+// store appends a record to the journal, on condition that the journal ends just before it. A write that times out may
+// have been stored, so store sends the same bytes until it knows whose record has that sequence.
 func (r *Runner) store(ctx context.Context, sequence uint64, data []byte) error {
 	return persist.Do(ctx, func() error {
 		_, err := publish(ctx, r.js, r.queue.Subject("journal"), data, jetstream.WithExpectLastSequence(sequence-1))
-		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
+		if errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence {
 			err = r.readBack(ctx, sequence, data)
 		}
 		if fatal(err) || errors.Is(err, errFenced) || err != nil && ctx.Err() != nil {
 			return retry.Permanent(err)
 		}
-		r.report(err)
+		r.reportFault(err)
 		return err
 	})
 }
 
+// readBack returns nil if the record at sequence is data, and errFenced if it is another replica's.
 func (r *Runner) readBack(ctx context.Context, sequence uint64, data []byte) error {
-	m, err := get(ctx, r.streams.journal, sequence)
+	m, err := getMessage(ctx, r.streams.journal, sequence)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		if end, endErr := confirmedEnd(ctx, r.streams.journal, sequence-1); endErr == nil && end+1 < sequence {
 			return errJournalShrunk

@@ -81,6 +81,7 @@ func badElementIsRefusedBeforeItSpoilsAPack(w *world) {
 }
 
 func commitWhoseAckIsLostCountsOnce(w *world) {
+	slow(w, "it waits for a request to time out")
 	link := w.hub.Link()
 	r := w.startOn(link.Connect(), runner.Config{})
 	lost := link.At(hubtest.Drop, hubtest.ReplyTo(hubtest.Publishing(".journal")))
@@ -109,7 +110,7 @@ func staleReplicaIsFencedAndCatchesUp(w *world) {
 
 func standbyTakesOverFromOneThatLeaves(w *world) {
 	first, second := w.start(runner.Config{}), w.start(runner.Config{})
-	hubtest.Eventually(w, "only the first is senior", func() bool { return first.IsLeader() && !second.IsLeader() })
+	hubtest.Eventually(w, "only the first is the leader", func() bool { return first.IsLeader() && !second.IsLeader() })
 	second.do(command{Name: "a"})
 	first.stop()
 	second.do(command{Name: "a"})
@@ -120,18 +121,20 @@ func standbyTakesOverFromOneThatLeaves(w *world) {
 }
 
 func replacedReplicaStandsByWhenItReturns(w *world) {
+	slow(w, "it waits for a replica to time out")
 	link := w.hub.Link()
 	first, second := w.startOn(link.Connect(), runner.Config{}), w.start(runner.Config{})
-	hubtest.Eventually(w, "only the first is senior", func() bool { return first.IsLeader() && !second.IsLeader() })
+	hubtest.Eventually(w, "only the first is the leader", func() bool { return first.IsLeader() && !second.IsLeader() })
 	link.Cut()
 	second.do(command{Name: "a"})
 	link.Mend()
-	hubtest.Eventually(w, "only the second is senior", func() bool { return second.IsLeader() && !first.IsLeader() })
+	hubtest.Eventually(w, "only the second is the leader", func() bool { return second.IsLeader() && !first.IsLeader() })
 	first.do(command{Name: "a"})
 	w.equal("count", first.count("a"), 2)
 }
 
 func crashInsideAnArrayOf5000LosesAndRepeatsNothing(w *world) {
+	slow(w, "it waits for a replica to time out")
 	link := w.hub.Link()
 	w.startOn(link.Connect(), runner.Config{})
 	standby := w.start(runner.Config{})
@@ -152,6 +155,7 @@ func crashInsideAnArrayOf5000LosesAndRepeatsNothing(w *world) {
 }
 
 func TestWriterSaysWhenNoQueueTakesItsSubject(t *testing.T) {
+	slow(t, "the writer retries for a second")
 	t.Parallel()
 	w := newWorld(t, hubtest.Broker(t))
 	if _, err := w.writer.Append(w.ctx, []byte("{}")); !errors.Is(err, runner.ErrNoQueue) {

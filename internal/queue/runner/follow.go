@@ -16,22 +16,24 @@ import (
 const (
 	// prefetch bounds the messages that wait in memory for one reader.
 	prefetch = 64
-	// consumerHeartbeat is how often an idle consumer proves that it lives. Two missed ones replace it.
+	// consumerHeartbeat is how often an idle consumer sends a heartbeat. After two missed ones it is replaced.
 	consumerHeartbeat = time.Second
-	// pollEvery is the delay of a message while there is no consumer.
+	// pollEvery is how often a replicated stream is polled while no consumer delivers.
 	pollEvery = 100 * time.Millisecond
+	// idleCheck is when a silent consumer is replaced: one that cannot read its stream's last messages looks idle too.
+	idleCheck = 30 * time.Second
 )
 
-type stored = *jetstream.RawStreamMsg
+type storedMessage = *jetstream.RawStreamMsg
 
-// errEnough ends follow without an error.
-var errEnough = errors.New("read enough")
+// errStopFollowing, from take, makes follow return nil.
+var errStopFollowing = errors.New("read enough")
 
 // follow gives take every message of a stream from next on, in order and without gaps, through any passing fault.
 // It returns when ctx ends, take fails, or a message is missing.
 //
 // nats.go's ordered consumer is not used: it skips gaps silently, and is slow to notice a dead server.
-func follow(ctx context.Context, stream jetstream.Stream, next uint64, take func(stored) error) error {
+func follow(ctx context.Context, stream jetstream.Stream, next uint64, take func(storedMessage) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	f := &follower{stream: stream, take: take, stop: stop}
 	f.next.Store(next)
@@ -42,45 +44,45 @@ func follow(ctx context.Context, stream jetstream.Stream, next uint64, take func
 	err := f.consumeAll(ctx)
 	stop()
 	polling.Wait()
-	if errors.Is(f.refused, errEnough) {
+	if errors.Is(f.takeErr, errStopFollowing) {
 		return nil
 	}
-	return cmp.Or(f.refused, err)
+	return cmp.Or(f.takeErr, err)
 }
 
-// A follower has two sources, each without gaps: a consumer, and in a cluster the polls that stand in for it.
+// A follower merges two sources, each without gaps: a consumer and, in a cluster, polling while the consumer fails.
 type follower struct {
 	stream jetstream.Stream
 	stop   context.CancelFunc
 	next   atomic.Uint64
-	// served means that a consumer exists, and was not last seen behind the polls.
-	served atomic.Bool
+	// consuming means that a consumer exists, and that the last message did not come from polling.
+	consuming atomic.Bool
 
 	mu      sync.Mutex
-	take    func(stored) error
-	refused error
+	take    func(storedMessage) error
+	takeErr error
 }
 
-// offer passes a message on unless the other source was first, and reports whether to go on.
-func (f *follower) offer(m stored, fromConsumer bool) bool {
+// offer passes a message to take, unless the other source has already done so. It reports whether to go on.
+func (f *follower) offer(m storedMessage, fromConsumer bool) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.refused == nil && m.Sequence == f.next.Load() {
-		f.served.Store(fromConsumer)
+	if f.takeErr == nil && m.Sequence == f.next.Load() {
+		f.consuming.Store(fromConsumer)
 		f.next.Add(1)
-		f.refused = f.take(m)
-		if f.refused != nil {
+		f.takeErr = f.take(m)
+		if f.takeErr != nil {
 			f.stop()
 		}
 	}
-	return f.refused == nil
+	return f.takeErr == nil
 }
 
 func (f *follower) consumeAll(ctx context.Context) error {
 	for backoff := persist.Backoff(); ; {
 		next := f.next.Load()
 		err := f.consume(ctx, next)
-		f.served.Store(false)
+		f.consuming.Store(false)
 		if f.next.Load() != next {
 			backoff.Reset()
 		}
@@ -93,17 +95,17 @@ func (f *follower) consumeAll(ctx context.Context) error {
 	}
 }
 
-// poll asks the stream's leader for the next message while no consumer brings it. A consumer lives on one server,
-// which may be dead or behind, and a new one needs the cluster's own leader, whose election takes up to 9 s.
+// poll asks the stream's leader for the next message while no consumer delivers it. A consumer lives on one server, which
+// may be dead or behind, and creating another needs the cluster's meta leader, whose election takes up to 9 s.
 func (f *follower) poll(ctx context.Context) {
 	for seen, since := f.next.Load(), time.Now(); retry.Sleep(ctx, pollEvery); {
 		if next := f.next.Load(); next != seen {
 			seen, since = next, time.Now()
 		}
-		if f.served.Load() && time.Since(since) < consumerHeartbeat {
+		if f.consuming.Load() && time.Since(since) < consumerHeartbeat {
 			continue
 		}
-		for f.pollOnce(ctx) && !f.served.Load() {
+		for f.pollOnce(ctx) && !f.consuming.Load() {
 		}
 		since = time.Now()
 	}
@@ -116,7 +118,7 @@ func (f *follower) pollOnce(ctx context.Context) (more bool) {
 	return err == nil && f.offer(m, false)
 }
 
-// consume reads through one consumer, until the taker refuses or anything goes wrong.
+// consume reads through one consumer, until take fails or anything else goes wrong.
 func (f *follower) consume(ctx context.Context, next uint64) error {
 	createCtx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -127,18 +129,20 @@ func (f *follower) consume(ctx context.Context, next uint64) error {
 	if err != nil {
 		return err
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(prefetch), jetstream.PullExpiry(10*time.Second), jetstream.PullHeartbeat(consumerHeartbeat))
+	messages, err := consumer.Messages(
+		jetstream.PullMaxMessages(prefetch), jetstream.PullExpiry(10*time.Second), jetstream.PullHeartbeat(consumerHeartbeat))
 	if err != nil {
 		return err
 	}
 	defer messages.Stop()
 	defer context.AfterFunc(ctx, messages.Stop)()
-	f.served.Store(true)
+	f.consuming.Store(true)
 
 	for delivered := uint64(1); ; delivered++ {
 		msg, err := messages.Next(jetstream.NextMaxWait(idleCheck))
 		if err != nil {
-			return errors.Join(err, checkReadable(ctx, f.stream, next))
+			_, unreadable := getMessage(ctx, f.stream, next)
+			return errors.Join(err, unreadable)
 		}
 		meta, err := msg.Metadata()
 		if err != nil {
@@ -147,10 +151,11 @@ func (f *follower) consume(ctx context.Context, next uint64) error {
 		if meta.Sequence.Consumer != delivered || meta.Sequence.Stream < next {
 			return errors.New("a delivery was lost")
 		}
-		m := &jetstream.RawStreamMsg{Sequence: meta.Sequence.Stream, Time: meta.Timestamp, Subject: msg.Subject(), Header: msg.Headers(), Data: msg.Data()}
-		// The consumer's replica skipped messages. The leader may still have them.
+		m := &jetstream.RawStreamMsg{Subject: msg.Subject(), Header: msg.Headers(), Data: msg.Data()}
+		m.Sequence, m.Time = meta.Sequence.Stream, meta.Timestamp
+		// The consumer's server has skipped messages. The stream's leader may still have them.
 		for ; next < m.Sequence; next++ {
-			skipped, err := get(ctx, f.stream, next)
+			skipped, err := getMessage(ctx, f.stream, next)
 			if err != nil || !f.offer(skipped, true) {
 				return err
 			}
@@ -162,6 +167,24 @@ func (f *follower) consume(ctx context.Context, next uint64) error {
 	}
 }
 
-// idleCheck is how long a silent consumer is trusted. After that it is replaced, since a consumer that
-// cannot read the last messages of its stream is as silent as one that has nothing to read.
-const idleCheck = 30 * time.Second
+// Scan gives take the messages first to last of one of a queue's streams, in order, through any passing fault.
+// A gap is [machine.ErrDamaged].
+func Scan(ctx context.Context, stream jetstream.Stream, first, last uint64, take func(*jetstream.RawStreamMsg) error) error {
+	if last < first || last == 0 {
+		return nil
+	}
+	// A consumer would wait for ever for a last message that is gone.
+	end, err := getMessage(ctx, stream, last)
+	if err != nil {
+		return err
+	}
+	if first == last {
+		return take(end)
+	}
+	return follow(ctx, stream, first, func(m storedMessage) error {
+		if err := take(m); err != nil || m.Sequence < last {
+			return err
+		}
+		return errStopFollowing
+	})
+}

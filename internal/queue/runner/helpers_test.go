@@ -29,6 +29,9 @@ func onBoth(t *testing.T, stories ...func(*world)) {
 	for name, start := range map[string]func(testing.TB) *hubtest.Hub{"one server": hubtest.Broker, "three servers": hubtest.Cluster} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			if name == "three servers" {
+				slow(t, "a cluster takes seconds to elect its leaders")
+			}
 			hub := start(t)
 			for _, story := range stories {
 				name := runtime.FuncForPC(reflect.ValueOf(story).Pointer()).Name()
@@ -38,6 +41,13 @@ func onBoth(t *testing.T, stories ...func(*world)) {
 				})
 			}
 		})
+	}
+}
+
+func slow(t testing.TB, why string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip(why)
 	}
 }
 
@@ -174,12 +184,12 @@ func (w *world) open(nc *nats.Conn, config runner.Config) (*runner.Runner, error
 
 func (w *world) startOn(nc *nats.Conn, config runner.Config) *replica {
 	w.Helper()
-	runner, err := w.open(nc, config)
+	opened, err := w.open(nc, config)
 	w.check(err)
 	ctx, cancel := context.WithCancel(context.Background())
-	r := &replica{Runner: runner, w: w, ended: make(chan error, 1)}
+	r := &replica{Runner: opened, w: w, ended: make(chan error, 1)}
 	var running sync.WaitGroup
-	running.Go(func() { r.ended <- runner.Run(ctx) })
+	running.Go(func() { r.ended <- opened.Run(ctx) })
 	r.stop = func() {
 		cancel()
 		running.Wait()
@@ -225,5 +235,5 @@ func (r *replica) expired() (names []string) {
 func exists(machine.Entry) bool   { return true }
 func closed(e machine.Entry) bool { return e.Closed }
 
-// pass waits for the wall clock, where the story is that a deadline passes unobserved.
+// pass sleeps until a deadline, for stories in which it passes while nothing runs.
 func pass(deadline time.Time) { <-time.After(time.Until(deadline)) }

@@ -23,7 +23,7 @@ import (
 func TestRecovery(t *testing.T) {
 	onBoth(t,
 		recoveryRunsNoStepAgain,
-		checkpointIsAShortcutAndNoMore,
+		checkpointSavesReadingTheJournalAndMayBeDamaged,
 		checkpointReplacedDuringTheStartIsNoDamage,
 		gapInTheJournalStopsTheStart,
 		unreadableRecordStopsEveryReplica,
@@ -56,7 +56,8 @@ func recoveryRunsNoStepAgain(w *world) {
 	w.equal("count and steps", []any{second.count("closed"), steps.Load()}, "[2 1]")
 }
 
-func checkpointIsAShortcutAndNoMore(w *world) {
+func checkpointSavesReadingTheJournalAndMayBeDamaged(w *world) {
+	slow(w, "it writes megabytes to cause a checkpoint")
 	r := w.start(runner.Config{})
 	ends := "_queues." + w.queue.Name + ".checkpoint.end"
 	r.do(command{Name: "closed", Close: true})
@@ -97,13 +98,13 @@ func checkpointIsAShortcutAndNoMore(w *world) {
 	}
 }
 
-// overtaken finds a checkpoint's end, as if just before that checkpoint was replaced.
-type overtaken struct {
+// staleManifest returns an old manifest once, as if it had been read just before its checkpoint was replaced.
+type staleManifest struct {
 	jetstream.Stream
 	old *atomic.Pointer[jetstream.RawStreamMsg]
 }
 
-func (o overtaken) GetLastMsgForSubject(ctx context.Context, subject string) (*jetstream.RawStreamMsg, error) {
+func (o staleManifest) GetLastMsgForSubject(ctx context.Context, subject string) (*jetstream.RawStreamMsg, error) {
 	if old := o.old.Swap(nil); old != nil {
 		return old, nil
 	}
@@ -111,6 +112,7 @@ func (o overtaken) GetLastMsgForSubject(ctx context.Context, subject string) (*j
 }
 
 func checkpointReplacedDuringTheStartIsNoDamage(w *world) {
+	slow(w, "checkpoints are five seconds apart")
 	r := w.start(runner.Config{})
 	var old atomic.Pointer[jetstream.RawStreamMsg]
 	hubtest.Eventually(w, "a checkpoint is replaced", func() bool {
@@ -124,7 +126,7 @@ func checkpointReplacedDuringTheStartIsNoDamage(w *world) {
 	r.stop()
 
 	var log strings.Builder
-	js := wrapping{w.js, "_checkpoints", func(s jetstream.Stream) jetstream.Stream { return overtaken{s, &old} }}
+	js := wrapping{w.js, "_checkpoints", func(s jetstream.Stream) jetstream.Stream { return staleManifest{s, &old} }}
 	_, err := runner.Open(w.ctx, js, runner.Config{Queue: w.queue, Machine: tally{}, Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	w.check(err)
 	w.equal("the log", log.String(), "")
@@ -182,6 +184,7 @@ func streamThatCouldLoseWorkIsRefused(w *world) {
 }
 
 func TestRunnerAndWriterOutlastARestartOfTheBroker(t *testing.T) {
+	slow(t, "it waits for a reconnection")
 	t.Parallel()
 	w := newWorld(t, hubtest.Broker(t))
 	r := w.start(runner.Config{})
@@ -204,6 +207,7 @@ func TestRunnerAndWriterOutlastARestartOfTheBroker(t *testing.T) {
 
 func TestRunnerOutlastsTheLossOfTheJournalsLeader(t *testing.T) {
 	t.Parallel()
+	slow(t, "a cluster takes seconds to elect its leaders")
 	w := newWorld(t, hubtest.Cluster(t))
 	r := w.start(runner.Config{})
 	r.do(command{Name: "a"})

@@ -14,27 +14,23 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-// redeliver paces the tries at a recipient that stays full or missing.
+// redeliver paces the retries for a recipient that stays full or missing.
 var redeliver = retry.Policy{MaxPause: 2 * time.Second}
 
-// A relay takes committed outputs to their queues. Each subject has a lane of its own,
-// so that a recipient that is full or missing holds up nobody else.
+// A relay delivers committed outputs to their queues. Each subject has a lane of its own, with its own goroutine, so that
+// a recipient that is full or missing blocks no other.
 type relay struct {
 	*Runner
-	helpers   *sync.WaitGroup
-	collected uint64
-	progress  chan struct{}
+	goroutines *sync.WaitGroup
+	collected  uint64
+	progress   chan struct{}
 
 	mu        sync.Mutex
 	lanes     map[string][]machine.Undelivered // a subject is here while its goroutine runs
 	delivered []uint64
 }
 
-func newRelay(r *Runner, helpers *sync.WaitGroup) *relay {
-	return &relay{Runner: r, helpers: helpers, progress: make(chan struct{}, 1), lanes: map[string][]machine.Undelivered{}}
-}
-
-// collect starts on the outputs that were committed since the last call.
+// collect starts delivering the outputs that were committed since the last call.
 func (r *relay) collect(ctx context.Context) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -43,7 +39,7 @@ func (r *relay) collect(ctx context.Context) {
 		lane, running := r.lanes[u.Subject]
 		r.lanes[u.Subject] = append(lane, u)
 		if !running {
-			r.helpers.Go(func() { r.drain(ctx, u.Subject) })
+			r.goroutines.Go(func() { r.drain(ctx, u.Subject) })
 		}
 	}
 }
@@ -75,11 +71,12 @@ func (r *relay) drain(ctx context.Context, subject string) {
 			failures = 0
 			backoff.Reset()
 			done := lane[:sent]
-			r.helpers.Go(func() { r.confirm(ctx, done) })
+			r.goroutines.Go(func() { r.confirm(ctx, done) })
 			continue
 		}
-		// If anyone merely listens on the subject, a missing queue shows as silence.
-		if r.config.Missing != nil && (errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, context.DeadlineExceeded)) {
+		// If the subject has a plain subscriber, a missing queue shows as a timeout.
+		missing := errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, context.DeadlineExceeded)
+		if missing && r.config.Missing != nil {
 			err = errors.Join(err, r.config.Missing(ctx, subject))
 		}
 		failures++
@@ -90,7 +87,7 @@ func (r *relay) drain(ctx context.Context, subject string) {
 	}
 }
 
-// send stores as many of the lane's outputs as one message takes.
+// send stores as many of the lane's outputs as fit one message, and returns their number.
 func (r *relay) send(ctx context.Context, lane []machine.Undelivered) (int, error) {
 	var elements [][]byte
 	size := 0
@@ -116,7 +113,7 @@ func (r *relay) send(ctx context.Context, lane []machine.Undelivered) (int, erro
 	return len(elements), nil
 }
 
-// confirm stores the receipts first: an output that is noted as delivered is never sent again.
+// confirm marks outputs as delivered. It stores their receipts first, since a marked output is never sent again.
 func (r *relay) confirm(ctx context.Context, outputs []machine.Undelivered) {
 	if persist.Do(ctx, func() error { return r.storeReceipts(ctx, outputs) }) != nil {
 		return
@@ -126,13 +123,10 @@ func (r *relay) confirm(ctx context.Context, outputs []machine.Undelivered) {
 		r.delivered = append(r.delivered, u.ID)
 	}
 	r.mu.Unlock()
-	select {
-	case r.progress <- struct{}{}:
-	default:
-	}
+	Notify(r.progress)
 }
 
-// storeReceipts shares its writes with the answers to work.
+// storeReceipts appends to the queue's own input, in the same messages as the answers to work.
 func (r *relay) storeReceipts(ctx context.Context, outputs []machine.Undelivered) (err error) {
 	var pending []Pending
 	for _, u := range outputs {

@@ -13,7 +13,7 @@ import (
 func TestRelay(t *testing.T) {
 	onBoth(t,
 		missingOrFullRecipientHoldsUpNobodyElse,
-		outputOutlastsACrashAndIsNotSentAgainOnceNoted,
+		outputOutlastsACrashAndIsNotSentAgainOnceMarkedDelivered,
 		missingQueueIsCreatedEvenIfSomeoneListensOnItsSubject,
 		outputThatCannotBePreparedHoldsUpNoEarlierOne,
 	)
@@ -44,7 +44,7 @@ func missingOrFullRecipientHoldsUpNobodyElse(w *world) {
 	w.check(r.Flush(w.ctx))
 }
 
-func outputOutlastsACrashAndIsNotSentAgainOnceNoted(w *world) {
+func outputOutlastsACrashAndIsNotSentAgainOnceMarkedDelivered(w *world) {
 	other := w.another()
 	recipient := other.start(runner.Config{})
 	link := w.hub.Link()
@@ -65,6 +65,7 @@ func outputOutlastsACrashAndIsNotSentAgainOnceNoted(w *world) {
 }
 
 func missingQueueIsCreatedEvenIfSomeoneListensOnItsSubject(w *world) {
+	slow(w, "it waits for a request to time out")
 	other := w.another()
 	must(w.js.Conn().SubscribeSync(other.subject))
 	r := w.start(runner.Config{Missing: func(ctx context.Context, _ string) error { return runner.CreateInput(ctx, w.js, other.queue) }})

@@ -41,7 +41,7 @@ type replicas struct {
 	left          bool
 }
 
-// A replica is what one says of itself in each heartbeat.
+// A replica is the body of a heartbeat.
 type replica struct {
 	ID      string   `json:"id"`
 	Since   int64    `json:"since"`

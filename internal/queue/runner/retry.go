@@ -3,7 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -13,53 +13,32 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-// requestTimeout gives up on a request that a dead server swallowed. Every request here is safe to repeat.
+// requestTimeout ends the wait for a server that has died. Every request to the broker here is safe to repeat.
 const requestTimeout = 2 * time.Second
 
-// persist never gives up. Its pauses are short, so that work goes on soon after the broker's return.
+// persist retries without limit. Its pauses are short, so that work resumes soon after the broker returns.
 var persist = retry.Policy{MaxPause: 500 * time.Millisecond}
 
-// fatal tells faults that need a person from those that pass.
+// fatal reports whether an error needs a person. Any other is a passing fault.
 func fatal(err error) bool {
-	for _, target := range []error{machine.ErrDamaged, machine.ErrNewer, machine.ErrMachine, ErrUnsafe, nats.ErrConnectionClosed} {
-		if errors.Is(err, target) {
-			return true
-		}
-	}
-	return false
+	needPerson := []error{machine.ErrDamaged, machine.ErrNewer, machine.ErrMachine, ErrUnsafe, nats.ErrConnectionClosed}
+	return slices.ContainsFunc(needPerson, func(target error) bool { return errors.Is(err, target) })
 }
 
-func publish(ctx context.Context, js jetstream.JetStream, subject string, data []byte, opts ...jetstream.PublishOpt) (uint64, error) {
+func publish(ctx context.Context, js jetstream.JetStream, to string, data []byte, opts ...jetstream.PublishOpt) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	ack, err := js.Publish(ctx, subject, data, append(opts, jetstream.WithRetryAttempts(0))...)
+	ack, err := js.Publish(ctx, to, data, append(opts, jetstream.WithRetryAttempts(0))...)
 	if err != nil {
 		return 0, err
 	}
 	return ack.Sequence, nil
 }
 
-// A signal wakes everyone who waits for the next change.
-type signal struct {
-	mu sync.Mutex
-	ch chan struct{}
-}
-
-// next must be called before looking at what may change, or a change in between is missed.
-func (s *signal) next() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ch == nil {
-		s.ch = make(chan struct{})
+// errorCode returns the JetStream error code in err, or 0.
+func errorCode(err error) jetstream.ErrorCode {
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return refusal.ErrorCode
 	}
-	return s.ch
-}
-
-func (s *signal) raise() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ch != nil {
-		close(s.ch)
-		s.ch = nil
-	}
+	return 0
 }

@@ -1,10 +1,18 @@
+// Package runner runs state machines as queued transactions on NATS JetStream:
+//
+//	read input in stream order -> step -> commit {cursor, changed state, outputs} -> deliver
+//
+// A commit is one message, appended to the queue's journal on condition that the journal ends where the writer expects. So
+// taking input, changing state and giving output happen together or not at all, and a stale replica's commit is refused
+// whole. Correctness rests on no consumer ack, message id or lease.
+//
+// Package machine is the pure half. The public package queues offers a small part of both to users.
 package runner
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -20,31 +28,30 @@ type Config struct {
 	Queue   machine.Queue
 	Machine machine.Machine
 
-	// Kinds are prefixes of the kinds of work that this process takes, and Work does it.
-	// Its answer, a JSON object, comes back as input on [machine.Queue.Self]. After an error it is called again, later.
-	// ctx ends when the work is no longer wanted. A crash can make it run twice.
-	// Of several processes, the one with the longest prefix gets the work.
+	// Kinds are prefixes of the kinds of work that this process takes. The process with the longest prefix gets the work.
+	// Work does one work item. Its answer, a JSON object, comes back as input on [machine.Queue.Self]. After an error it
+	// is called again later, and a crash can make it run twice. ctx ends when the work is no longer wanted.
 	Kinds []string
 	Work  func(ctx context.Context, key machine.Key, entry machine.Entry) (answer []byte, err error)
-	// Slots says how much work of a kind may run at once, up to 512, which is also the default. Of the work that waits,
-	// that with the earliest Due goes first. Call [Runner.Wake] when the number has risen.
+	// Slots says how many work items of a kind may run at once, up to 512, which is also the default. Waiting items start
+	// in order of Due. Call [Runner.Wake] when the number has risen.
 	Slots func(kind string) int
 	// Fallback, unless nil, gives this process further slots for the work of some entries.
 	Fallback *Fallback
 
 	// Prepare turns an output's data into what is sent, so that the journal can hold a document by reference.
 	Prepare func(ctx context.Context, out machine.Output) ([]byte, error)
-	// Missing is called when no queue seems to take an output's subject, before it is tried again. The queue may exist.
+	// OnMissingQueue is called before a retry, when no queue seems to take an output's subject. The queue may exist.
 	Missing func(ctx context.Context, subject string) error
-	// Leading runs while this replica is the one that steps. Its ctx ends when that is over.
+	// WhileLeader runs while this replica is the leader. Its ctx ends with the term.
 	Leading func(ctx context.Context)
-	// Committed is told how long each commit took to be stored.
+	// OnCommit is called with the time that each commit took to be stored.
 	Committed func(time.Duration)
 
 	Logger *slog.Logger
 }
 
-// A Runner is one replica of a machine. Of all replicas one steps, and the others follow the journal.
+// A Runner is one replica of a machine. The leader runs the steps, and the standbys follow the journal.
 type Runner struct {
 	*Reader
 	config   Config
@@ -52,10 +59,10 @@ type Runner struct {
 	replicas *replicas
 	work     *dispatcher
 
-	led      bool // in its last turn
-	fault    atomic.Pointer[error]
-	flushing chan struct{}
-	stopped  chan struct{}
+	wasLeader bool // its last role was leader
+	fault     atomic.Pointer[error]
+	flushing  chan struct{}
+	stopped   chan struct{}
 }
 
 // Open creates the queue's streams where they are missing, recovers the state, and joins the other replicas.
@@ -70,12 +77,12 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config) (*Runner, 
 		Reader: reader, config: config, self: NewWriter(js, config.Queue.Self()),
 		flushing: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
-	r.self.proven.Store(true)
+	r.self.queueExists.Store(true)
 	if r.replicas, err = join(js.Conn(), config.Queue, config.Kinds); err != nil {
 		return nil, err
 	}
 	r.work = newDispatcher(r)
-	r.applying = r.work.observe
+	r.beforeApply = r.work.observe
 	return r, nil
 }
 
@@ -83,20 +90,20 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config) (*Runner, 
 // only for one that needs a person, such as [machine.ErrDamaged].
 func (r *Runner) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
-	var helpers sync.WaitGroup
+	var goroutines sync.WaitGroup
 	defer func() {
 		cancel(nil)
-		helpers.Wait()
+		goroutines.Wait()
 		r.replicas.leave()
 		close(r.stopped)
 	}()
-	helpers.Go(func() { r.replicas.run(ctx) })
-	helpers.Go(func() { r.work.run(ctx) })
-	helpers.Go(func() { cancel(r.watchForRestore(ctx)) })
+	goroutines.Go(func() { r.replicas.run(ctx) })
+	goroutines.Go(func() { r.work.run(ctx) })
+	goroutines.Go(func() { cancel(r.watchForRestore(ctx)) })
 
 	for backoff := persist.Backoff(); ; {
 		before := r.state.Head().Sequence
-		err := r.takeTurn(ctx)
+		err := r.runRole(ctx)
 		if r.state.Head().Sequence != before || err == nil {
 			backoff.Reset()
 		}
@@ -112,7 +119,7 @@ func (r *Runner) Run(ctx context.Context) error {
 		case errors.Is(err, errFenced):
 			r.log.Info("another replica committed first; catching up")
 		default:
-			r.report(err)
+			r.reportFault(err)
 		}
 		if err != nil {
 			backoff.Wait(ctx)
@@ -120,8 +127,8 @@ func (r *Runner) Run(ctx context.Context) error {
 	}
 }
 
-// takeTurn leads or stands by, until that changes.
-func (r *Runner) takeTurn(ctx context.Context) error {
+// runRole runs as the leader or as a standby, until the role changes.
+func (r *Runner) runRole(ctx context.Context) error {
 	if err := r.catchUp(ctx); err != nil {
 		return err
 	}
@@ -134,14 +141,14 @@ func (r *Runner) takeTurn(ctx context.Context) error {
 	}()
 	var err error
 	if leading {
-		r.led = true
+		r.wasLeader = true
 		err = r.lead(ctx)
 	} else {
-		if r.led { // its lead may have ended with a fault, before it heard of the other
+		if r.wasLeader { // its term may have ended with a fault, before it learnt of the new leader
 			r.log.Info("standing by, since another replica works")
 		}
-		r.led = false
-		r.report(nil)
+		r.wasLeader = false
+		r.reportFault(nil)
 		err = follow(ctx, r.streams.journal, r.state.Head().Sequence+1, r.applyStored)
 	}
 	if ctx.Err() != nil && !fatal(err) {
@@ -150,8 +157,8 @@ func (r *Runner) takeTurn(ctx context.Context) error {
 	return err
 }
 
-// report logs a passing fault when it begins and when it ends, not at each try.
-func (r *Runner) report(err error) {
+// reportFault logs a passing fault when it begins, and when it ends with a nil err, but not at each retry.
+func (r *Runner) reportFault(err error) {
 	if err == nil {
 		if r.fault.Load() != nil && r.fault.Swap(nil) != nil {
 			r.log.Info("working again")
@@ -166,17 +173,17 @@ func (r *Runner) Append(ctx context.Context, element []byte) (machine.Position, 
 	return r.self.Append(ctx, element)
 }
 
-// IsLeader reports whether this replica is the one that should step. Briefly, two may both think so.
+// IsLeader reports whether this replica is the leader. For a short time, two may both believe it.
 func (r *Runner) IsLeader() bool { return r.replicas.isLeader() }
 
-// Takes reports whether some one live replica takes all of these kinds of work.
+// AnyReplicaTakes reports whether a single live replica takes all of these kinds of work.
 func (r *Runner) Takes(kinds ...string) bool { return r.replicas.anyTakes(kinds) }
 
-// Chosen reports whether this process is the one that does a kind of work now.
+// IsAssigned reports whether this replica is the one that does a kind of work now.
 func (r *Runner) Chosen(kind string) bool { return r.replicas.assigned(kind) }
 
 // Wake makes the runner ask [Config.Slots] again.
-func (r *Runner) Wake() { r.work.poke() }
+func (r *Runner) Wake() { Notify(r.work.wake) }
 
 // Err returns what keeps the runner from working now, or nil.
 func (r *Runner) Err() error {
@@ -189,95 +196,48 @@ func (r *Runner) Err() error {
 	return nil
 }
 
-// ErrStopped means that Run has returned.
-var ErrStopped = errors.New("the runner has stopped")
+// flushWait bounds how long Close waits for deliveries. The journal keeps the rest for the next runner.
+const flushWait = 2 * time.Second
 
-// Await returns once done holds. It asks now, and again after each commit.
-func (r *Runner) Await(ctx context.Context, done func() bool) error {
-	for {
-		changed := r.changed.next()
-		if done() {
-			return nil
-		}
-		if err := r.wait(ctx, changed); err != nil {
-			return err
-		}
-	}
+// A Background is a runner that works in a goroutine of its own.
+type Background struct {
+	runner *Runner
+	stop   context.CancelFunc
+	done   chan struct{}
+	err    error // set before done is closed
 }
 
-// AwaitEntry returns the entry once it exists and done holds. It asks now, and again after each change to it.
-func (r *Runner) AwaitEntry(ctx context.Context, key machine.Key, done func(machine.Entry) bool) (machine.Entry, error) {
-	watch := r.watch(key)
-	defer r.unwatch(key, watch)
-	for backoff := persist.Backoff(); ; {
-		changed := watch.next()
-		entry, ok, err := r.state.Get(key)
-		if err != nil {
-			if fatal(err) || !backoff.Wait(ctx) {
-				return entry, cmp.Or(ctx.Err(), err)
-			}
-			continue
-		}
-		if ok && done(entry) {
-			return entry, nil
-		}
-		if err := r.wait(ctx, changed); err != nil {
-			return entry, err
-		}
-	}
+// Start calls Run in the background, until Close, and then cleanUp. It ignores the cancellation of ctx.
+func (r *Runner) Start(ctx context.Context, cleanUp func()) *Background {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	b := &Background{runner: r, stop: stop, done: make(chan struct{})}
+	go func() {
+		defer close(b.done)
+		defer cleanUp()
+		b.err = r.Run(ctx)
+	}()
+	return b
 }
 
-func (r *Runner) wait(ctx context.Context, changed <-chan struct{}) error {
-	select {
-	case <-changed:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-r.stopped:
-		if err := r.fault.Load(); err != nil && fatal(*err) {
-			return fmt.Errorf("%w: %w", ErrStopped, *err)
-		}
-		return ErrStopped
-	}
+// Done is closed when the runner has stopped: on request, or after an error that needs a person.
+func (b *Background) Done() <-chan struct{} { return b.done }
+
+// Stop stops the runner without waiting for deliveries, and returns the error of Run.
+func (b *Background) Stop() error {
+	b.stop()
+	<-b.done
+	return b.err
 }
 
-// Reach returns once the input's message with this sequence has been read and committed.
-func (r *Runner) Reach(ctx context.Context, sequence uint64) error {
-	return r.Await(ctx, func() bool { return r.state.Head().Cursor.Sequence > sequence })
-}
+// Abort stops the runner without waiting for it.
+func (b *Background) Abort() { b.stop() }
 
-// Sync returns once all input stored before the call has been read, and all that was due then has expired.
-func (r *Runner) Sync(ctx context.Context) error {
-	start := time.Now()
-	end, err := lastSequence(ctx, r.streams.input)
-	if err != nil {
-		return err
+// Close delivers what it can within two seconds, stops the runner, and returns the error of Run.
+func (b *Background) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), flushWait)
+	defer cancel()
+	if b.runner.IsLeader() && b.runner.js.Conn().IsConnected() {
+		_ = b.runner.Flush(ctx)
 	}
-	if err := r.Reach(ctx, end); err != nil {
-		return err
-	}
-	// Only now are all deadlines known: the unread input may have set one that has passed.
-	if due, ok := r.state.NextDue(); !ok || due.After(start) {
-		return nil
-	}
-	if end, err = Control(ctx, r.js, r.queue, machine.Tick); err != nil {
-		return err
-	}
-	return r.Reach(ctx, end)
-}
-
-// Flush returns once no output waits for delivery. A short-lived process calls it before it leaves.
-func (r *Runner) Flush(ctx context.Context) error {
-	return r.Await(ctx, func() bool {
-		select {
-		case r.flushing <- struct{}{}:
-		default:
-		}
-		return len(r.state.Undelivered(0, 1)) == 0
-	})
-}
-
-// Control appends a tick, a hold or a resume to q's input, and returns its sequence.
-func Control(ctx context.Context, js jetstream.JetStream, q machine.Queue, c machine.Control) (uint64, error) {
-	return publish(ctx, js, q.ControlSubject(), []byte(c))
+	return b.Stop()
 }

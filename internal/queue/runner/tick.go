@@ -4,14 +4,16 @@ import (
 	"context"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
 const (
-	// clockCheck is how often a sleeping runner looks at the wall clock, which can be stepped.
+	// clockCheck is how often an idle runner reads the wall clock, which can jump.
 	clockCheck = 5 * time.Second
-	// clockAlarm is how far log time may be ahead of the wall clock. Beyond it, deadlines have fallen early.
+	// clockAlarm is how far log time may be ahead of the wall clock. Beyond that, deadlines have expired early.
 	clockAlarm = time.Minute
 )
 
@@ -25,7 +27,8 @@ func (r *Runner) tick(ctx context.Context) {
 		changed := r.changed.next()
 		ahead := time.Until(r.state.Head().Time)
 		if ahead > clockAlarm && !alarmed {
-			r.log.Error("log time is ahead of the wall clock: check the clocks of this host and of the broker", "ahead", ahead.Round(time.Second))
+			r.log.Error("log time is ahead of the wall clock: check the clocks of this host and of the broker",
+				"ahead", ahead.Round(time.Second))
 		}
 		alarmed = ahead > clockAlarm
 
@@ -43,11 +46,25 @@ func (r *Runner) tick(ctx context.Context) {
 			}
 			continue
 		}
-		if sequence, err := Control(ctx, r.js, r.queue, machine.Tick); err == nil && r.Reach(ctx, sequence) == nil && !r.state.Head().Time.Before(due) {
+		if r.tickOnce(ctx) == nil && !r.state.Head().Time.Before(due) {
 			backoff.Reset()
 			continue
 		}
 		// The broker is away, or its clock is behind ours.
 		backoff.Wait(ctx)
 	}
+}
+
+// tickOnce appends a tick, and returns once it has been read.
+func (r *Runner) tickOnce(ctx context.Context) error {
+	sequence, err := Control(ctx, r.js, r.queue, machine.Tick)
+	if err != nil {
+		return err
+	}
+	return r.Reach(ctx, sequence)
+}
+
+// Control appends a tick, a hold or a resume to q's input, and returns its sequence.
+func Control(ctx context.Context, js jetstream.JetStream, q machine.Queue, c machine.Control) (uint64, error) {
+	return publish(ctx, js, q.ControlSubject(), []byte(c))
 }

@@ -33,6 +33,7 @@ func deadlineExpiresWithNoFurtherInput(w *world) {
 }
 
 func inputStoredInTimeCountsHoweverLateItIsRead(w *world) {
+	slow(w, "it waits 1.5 s for a deadline")
 	w.createInput()
 	w.put(command{Name: "warm-up"})
 	due := time.Now().Add(1500 * time.Millisecond)
@@ -47,6 +48,7 @@ func inputStoredInTimeCountsHoweverLateItIsRead(w *world) {
 }
 
 func fiveThousandDeadlinesAtOneInstantExpireInOrder(w *world) {
+	slow(w, "it takes 10,000 steps")
 	r := w.start(runner.Config{})
 	must(runner.Control(w.ctx, w.js, w.queue, machine.Hold))
 	commands, want, due := make([]command, 5000), make([]string, 5000), time.Now()

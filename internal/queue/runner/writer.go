@@ -17,12 +17,12 @@ import (
 )
 
 const (
-	// packBytes ends a packed message. A larger element travels alone.
+	// packBytes limits a message of several elements. A larger element is sent alone.
 	packBytes = 256 << 10
-	// patience is how long a writer tries before its callers hear of the fault. It outlasts an election.
-	patience = 20 * time.Second
-	// firstPatience applies where a single server has never taken a write: most likely nothing is set up there.
-	firstPatience = time.Second
+	// writeTimeout is how long a writer retries before its callers get the error. It outlasts an election.
+	writeTimeout = 20 * time.Second
+	// shortWriteTimeout applies if the stream is full, or if a single server has no stream and never took a write.
+	shortWriteTimeout = time.Second
 )
 
 // ErrNoQueue means that no stream takes the subject.
@@ -31,9 +31,9 @@ var ErrNoQueue = errors.New("no queue takes this subject")
 // A Writer appends elements to a queue's input. Whatever is waiting goes into one message,
 // so that concurrent callers share one synced write; nothing waits for a message to fill.
 type Writer struct {
-	js      jetstream.JetStream
-	subject string
-	proven  atomic.Bool
+	js          jetstream.JetStream
+	subject     string
+	queueExists atomic.Bool
 
 	mu      sync.Mutex
 	waiting []*pack
@@ -67,7 +67,7 @@ func (w *Writer) Append(ctx context.Context, element []byte) (machine.Position, 
 	return pending.Wait(ctx)
 }
 
-// Start is Append without the wait. It gives no back-pressure, so a caller must bound what it has pending.
+// Start is Append without the wait. It gives no back-pressure, so the caller must bound its pending elements.
 func (w *Writer) Start(element []byte) (Pending, error) {
 	if err := checkElement(element); err != nil {
 		return Pending{}, err
@@ -75,7 +75,7 @@ func (w *Writer) Start(element []byte) (Pending, error) {
 	return w.enqueue(element), nil
 }
 
-// A Pending is an element on its way to the queue.
+// A Pending is an element that may not be stored yet.
 type Pending struct {
 	pack  *pack
 	index int
@@ -91,7 +91,7 @@ func (p Pending) Done() bool {
 	}
 }
 
-// Wait returns as Append does. If ctx ends first, the writer may give the element up: do not wait for it again.
+// Wait returns as Append does. If ctx ends first, the writer may drop the element, so do not call Wait again.
 func (p Pending) Wait(ctx context.Context) (machine.Position, error) {
 	if !p.Done() {
 		select {
@@ -104,12 +104,13 @@ func (p Pending) Wait(ctx context.Context) (machine.Position, error) {
 	return machine.Position{Sequence: p.pack.sequence, Element: p.index}, p.pack.err
 }
 
-// checkElement keeps one caller's mistake from spoiling the message that it would share with others.
+// checkElement keeps one caller's malformed element from spoiling the message that it would share with others.
 func checkElement(element []byte) error {
 	if len(element) > maxMessage {
 		return fmt.Errorf("an element of %d bytes exceeds the limit of %d", len(element), maxMessage)
 	}
-	if v := jsontext.Value(element); v.Kind() != '{' || !v.IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
+	v := jsontext.Value(element)
+	if v.Kind() != '{' || !v.IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
 		return fmt.Errorf("an element must be one JSON object, not %.40q", element)
 	}
 	return nil
@@ -119,7 +120,7 @@ func (w *Writer) enqueue(element []byte) Pending {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if n := len(w.waiting); n == 0 || w.waiting[n-1].bytes+len(element) > packBytes {
-		// Callers wait, which is the back-pressure. What they have given up on must not pile up during an outage.
+		// Waiting callers are the back-pressure. Drop the packs that have none, or they would pile up in an outage.
 		w.waiting = slices.DeleteFunc(w.waiting, func(p *pack) bool { return p.callers.Load() == 0 })
 		w.waiting = append(w.waiting, &pack{done: make(chan struct{})})
 	}
@@ -147,7 +148,7 @@ func (w *Writer) send() {
 		w.mu.Unlock()
 
 		p.sequence, p.err = w.store(p)
-		p.elements = nil // a caller that waits long for its answer keeps the pack
+		p.elements = nil // free them, since a caller may hold the pack for long
 		close(p.done)
 	}
 }
@@ -157,17 +158,18 @@ func (w *Writer) store(p *pack) (uint64, error) {
 	for backoff := persist.Backoff(); p.callers.Load() > 0; backoff.Wait(ctx) {
 		sequence, err := publish(ctx, w.js, w.subject, data)
 		if err == nil {
-			w.proven.Store(true)
+			w.queueExists.Store(true)
 			return sequence, nil
 		}
-		limit := patience
+		limit := writeTimeout
 		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == errStoreFailed {
-			limit, err = firstPatience, hint.Wrap(fmt.Errorf("the broker cannot store it: %s", refusal.Description), "tell the hub's operator; this is no result, and trying again is safe")
+			limit, err = shortWriteTimeout, hint.Wrap(fmt.Errorf("the broker cannot store it: %s", refusal.Description),
+				"tell the hub's operator; this is no result, and trying again is safe")
 		}
 		if errors.Is(err, jetstream.ErrNoStreamResponse) {
 			err = ErrNoQueue
-			if !w.proven.Load() && w.js.Conn().ConnectedClusterName() == "" {
-				limit = firstPatience
+			if !w.queueExists.Load() && w.js.Conn().ConnectedClusterName() == "" {
+				limit = shortWriteTimeout
 			}
 		}
 		if fatal(err) || time.Since(start) > limit {

@@ -35,18 +35,28 @@ func (e *encoder) bool(b bool) {
 	}
 }
 
-func (e *encoder) time(t time.Time) {
+func (e *encoder) time(t time.Time) { e.uint(uint64(ToNanos(t))) }
+
+// ToNanos returns the stored form of a time: nanoseconds since 1970, or 0 for the zero time.
+func ToNanos(t time.Time) int64 {
 	if t.IsZero() {
-		e.uint(0)
-	} else {
-		e.uint(uint64(t.UnixNano()))
+		return 0
 	}
+	return t.UnixNano()
 }
 
-// A decoder returns zeros after its first fault, so callers check once, at the end.
+// FromNanos is the reverse of ToNanos, in UTC.
+func FromNanos(ns int64) time.Time {
+	if ns == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, ns).UTC()
+}
+
+// A decoder returns zeros after its first error, so callers need to check only once, with finish.
 type decoder struct {
-	rest []byte
-	bad  bool
+	rest   []byte
+	failed bool
 }
 
 func openFrame(frame []byte) (*decoder, error) {
@@ -61,13 +71,13 @@ func openFrame(frame []byte) (*decoder, error) {
 }
 
 func (d *decoder) finish() error {
-	if d.bad || len(d.rest) > 0 {
+	if d.failed || len(d.rest) > 0 {
 		return fmt.Errorf("%w: malformed record", ErrDamaged)
 	}
 	return nil
 }
 
-func (d *decoder) fail() { d.rest, d.bad = nil, true }
+func (d *decoder) fail() { d.rest, d.failed = nil, true }
 
 func (d *decoder) uint() uint64 {
 	v, n := binary.Uvarint(d.rest)
@@ -99,12 +109,6 @@ func (d *decoder) bytes() []byte {
 	return b
 }
 
-func (d *decoder) string() string { return string(d.bytes()) }
-func (d *decoder) bool() bool     { return d.uint() != 0 }
-
-func (d *decoder) time() time.Time {
-	if ns := d.uint(); ns != 0 {
-		return time.Unix(0, int64(ns)).UTC()
-	}
-	return time.Time{}
-}
+func (d *decoder) string() string  { return string(d.bytes()) }
+func (d *decoder) bool() bool      { return d.uint() != 0 }
+func (d *decoder) time() time.Time { return FromNanos(int64(d.uint())) }

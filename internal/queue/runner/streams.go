@@ -1,12 +1,3 @@
-// Package runner runs state machines as queued transactions on NATS JetStream:
-//
-//	read input in stream order -> step -> commit {cursor, changed state, outputs} -> deliver
-//
-// A commit is one message, appended to the queue's journal on condition that the journal ends where the
-// writer thinks it does. So taking input, changing state and giving output happen together or not at all,
-// and a stale replica's commit is refused whole. No consumer ack, message id or lease is relied on.
-//
-// Package machine is the pure half. The library of the same name offers a small part of both to users.
 package runner
 
 import (
@@ -26,16 +17,16 @@ import (
 // maxMessage is NATS's default max_payload, which commits are sized for.
 const maxMessage = 1 << 20
 
-// shortestWindow is the least that the server accepts. Message ids are never used here,
-// and a longer window would let one writer's id suppress another's message.
-const shortestWindow = 100 * time.Millisecond
+// duplicateWindow is the shortest that the server accepts. Message ids are never used here, and a longer window would let
+// one writer's id suppress another's message.
+const duplicateWindow = 100 * time.Millisecond
 
 // Streams returns the settings of the input, the journal and the checkpoints, in that order.
 func Streams(q machine.Queue) [3]jetstream.StreamConfig {
 	stream := func(name string, subjects ...string) jetstream.StreamConfig {
 		return jetstream.StreamConfig{
 			Name: name, Subjects: subjects, Replicas: max(q.Replicas, 1), MaxBytes: q.MaxBytes,
-			Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, DenyDelete: true, Duplicates: shortestWindow,
+			Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, DenyDelete: true, Duplicates: duplicateWindow,
 		}
 	}
 	journal := stream(q.JournalStream(), q.Subject("journal"))
@@ -57,7 +48,8 @@ func CreateInput(ctx context.Context, js jetstream.JetStream, q machine.Queue) e
 
 func openStreams(ctx context.Context, js jetstream.JetStream, q machine.Queue, create bool) (s streams, err error) {
 	if limit := js.Conn().MaxPayload(); limit > 0 && limit < maxMessage {
-		return s, hint.Wrap(fmt.Errorf("%w: the server's max_payload is %d bytes", ErrUnsafe, limit), "set max_payload to 1MB or more")
+		err = fmt.Errorf("%w: the server's max_payload is %d bytes", ErrUnsafe, limit)
+		return s, hint.Wrap(err, "set max_payload to 1MB or more")
 	}
 	configs := Streams(q)
 	for i, stream := range []*jetstream.Stream{&s.input, &s.journal, &s.checkpoints} {
@@ -68,20 +60,24 @@ func openStreams(ctx context.Context, js jetstream.JetStream, q machine.Queue, c
 	return s, nil
 }
 
-func openStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig, create bool) (jetstream.Stream, error) {
+func openStream(ctx context.Context, js jetstream.JetStream, c jetstream.StreamConfig, create bool) (jetstream.Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	stream, err := js.Stream(ctx, config.Name)
+	stream, err := js.Stream(ctx, c.Name)
 	if create && errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = js.CreateStream(ctx, config)
+		stream, err = js.CreateStream(ctx, c)
 	}
-	if err != nil {
-		return nil, withRemedy(fmt.Errorf("stream %s: %w", config.Name, err))
+	if err == nil {
+		return stream, checkSafe(stream.CachedInfo().Config, c)
 	}
-	return stream, checkSafe(stream.CachedInfo().Config, config)
+	err = fmt.Errorf("stream %s: %w", c.Name, err)
+	if remedy := remedies[errorCode(err)]; remedy != "" {
+		err = hint.Wrap(err, "%s", remedy)
+	}
+	return nil, err
 }
 
-// remedies are for the server's refusals of a stream that no waiting will cure.
+// remedies are hints for the errors in creating a stream that no retry will cure.
 var remedies = map[jetstream.ErrorCode]string{
 	10047: "give the account more storage, or serve with a smaller --max-bytes",
 	10074: "this server is in no JetStream cluster: serve with --replicas 1",
@@ -89,17 +85,11 @@ var remedies = map[jetstream.ErrorCode]string{
 	10122: "serve with a smaller --max-bytes",
 }
 
-func withRemedy(err error) error {
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && remedies[refusal.ErrorCode] != "" {
-		return hint.Wrap(err, "%s", remedies[refusal.ErrorCode])
-	}
-	return err
-}
-
 // ErrUnsafe means that the server or a stream has a setting under which stored work could be lost or forged.
 var ErrUnsafe = errors.New("unsafe setting")
 
 func checkSafe(c, want jetstream.StreamConfig) error {
+	lacksSubject := slices.ContainsFunc(want.Subjects, func(s string) bool { return !slices.Contains(c.Subjects, s) })
 	for _, rule := range []struct {
 		broken  bool
 		setting string
@@ -111,7 +101,7 @@ func checkSafe(c, want jetstream.StreamConfig) error {
 		{c.Discard != jetstream.DiscardNew, "discard must be new"},
 		{c.MaxMsgSize > 0 && c.MaxMsgSize < maxMessage, "max_msg_size must be 1 MiB or more"},
 		{c.Replicas < want.Replicas, fmt.Sprintf("replicas must be %d, as asked for", want.Replicas)},
-		{slices.ContainsFunc(want.Subjects, func(s string) bool { return !slices.Contains(c.Subjects, s) }), "subjects must be " + strings.Join(want.Subjects, ", ")},
+		{lacksSubject, "subjects must be " + strings.Join(want.Subjects, ", ")},
 		{c.Sealed, "it must not be sealed"},
 		{c.NoAck, "no_ack must be off"},
 		{c.AllowRollup, "allow_rollup_hdrs must be off"},
@@ -124,7 +114,8 @@ func checkSafe(c, want jetstream.StreamConfig) error {
 		{c.SubjectTransform != nil, "it must have no subject_transform"},
 	} {
 		if rule.broken {
-			return hint.Wrap(fmt.Errorf("%w of stream %s: %s", ErrUnsafe, c.Name, rule.setting), "change it with: nats stream edit %s", c.Name)
+			err := fmt.Errorf("%w of stream %s: %s", ErrUnsafe, c.Name, rule.setting)
+			return hint.Wrap(err, "change it with: nats stream edit %s", c.Name)
 		}
 	}
 	return nil

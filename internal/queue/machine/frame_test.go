@@ -1,10 +1,13 @@
 package machine
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -83,7 +86,7 @@ func TestCheckpointRestoresTheStateOfItsMoment(t *testing.T) {
 	moment := len(m.journal)
 	give(m, 102, command{Name: "later", Feed: "f", Send: "out"})
 
-	restored, count := NewState(m.State.archive), 0
+	restored, count := NewState(m.State.readRecord), 0
 	for part := range parts {
 		count++
 		if len(part) > 1<<20-1024 {
@@ -108,5 +111,55 @@ func TestDamagedCheckpointIsRefused(t *testing.T) {
 		if err := NewState(nil).Load(frame); !errors.Is(err, ErrDamaged) {
 			t.Errorf("%x: got %v, want ErrDamaged", frame, err)
 		}
+	}
+}
+
+// The bytes are written out by hand from the format. Journals hold them, so they must never change.
+func TestARecordKeepsItsStoredForm(t *testing.T) {
+	r := Record{
+		Head: Head{300, Position{7, 2}, time.Unix(0, 9), true},
+		Changes: []Change{
+			{Key{"g", "n"}, Entry{Value: []byte("v"), Due: time.Unix(0, 5), Work: Work{"k", "i"}}},
+			{Key{Name: "d"}, Entry{Closed: true, Deleted: true}},
+		},
+		feeds: []feedItem{{"f", 1}}, outputs: []Output{{"s", []byte("o"), []byte("r")}}, delivered: []uint64{4},
+	}
+	body := []byte("\x01" + "\xac\x02\x07\x02\x09\x01" +
+		"\x02" + "\x01g\x01n\x01v\x00\x05\x01k\x01i" + "\x00\x01d\x00\x01\x01" +
+		"\x01\x01f\x01" + "\x01\x01s\x01o\x01r" + "\x01\x04")
+	same(t, r.Encode(), fmt.Sprint(binary.BigEndian.AppendUint32(body, crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli)))))
+}
+
+// Checkpoints hold these hashes. The halves are the low 32 bits of the published XXH64 of "" and of "a".
+func TestTheHashOfAKeyNeverChanges(t *testing.T) {
+	same(t, fmt.Sprintf("%x", hashKey(Key{Name: "a"})), "51d8e999"+"a98c6e5b")
+}
+
+func TestACheckpointPartEndsAtItsLimit(t *testing.T) {
+	parts := func(pad int) [][]byte {
+		m := NewMemory(scripted{})
+		give(m, 0, command{Name: "a", Pad: pad})
+		return slices.Collect(m.State.Checkpoint())
+	}
+	const half = partBytes / 2
+	free := half + partBytes - len(unsealed(parts(half)[0]))
+	same(t, []int{len(parts(free)), len(parts(free + 1))}, "[1 2]")
+}
+
+func TestACheckpointStopsWhenItsReaderDoes(t *testing.T) {
+	m := NewMemory(scripted{})
+	give(m, 0, command{Name: "a", Pad: partBytes}, command{Name: "b", Pad: partBytes})
+	calls := 0
+	m.State.Checkpoint()(func([]byte) bool {
+		calls++
+		return false
+	})
+	same(t, calls, "1")
+}
+
+func TestTheShortestFrameIsAVersionAndAChecksum(t *testing.T) {
+	same(t, NewState(nil).Load(encoder{formatVersion}.seal()), "<nil>")
+	if err := NewState(nil).Load(encoder{}.seal()); !errors.Is(err, ErrDamaged) {
+		t.Errorf("a checksum alone: got %v, want ErrDamaged", err)
 	}
 }

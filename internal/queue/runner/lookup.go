@@ -12,30 +12,24 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-// A leader that is cut off or frozen goes on answering for up to 20 s, with a stream that ends too early.
-// Believing it would pass stale state off as fresh, or stop a sound machine as damaged.
+// In a cluster, a stream's leader that is cut off or frozen goes on answering for up to 20 s, and reports a stream that
+// ends too early. Believing it would pass stale state off as current, or stop a sound machine as damaged.
 const (
-	// lease is less than the silence after which followers elect another leader, which is 4 s at least.
-	lease = 3 * time.Second
-	// deposal is how long a returning leader needs to hear of its successor, who beats each second.
-	deposal = 1500 * time.Millisecond
+	// leaderLease is shorter than the election timeout of a stream's followers, which is 4 s at least.
+	leaderLease = 3 * time.Second
+	// stepDownWait is how long a stale leader needs to learn of its successor, which sends a heartbeat each second.
+	stepDownWait = 1500 * time.Millisecond
 )
 
-// removed is damage to a machine that has yet to read the message, and ErrRemoved to whoever looks it up again.
-type removed struct{ error }
+// A purgedError is for a message before the start of its stream. That is damage if the machine has yet to read it.
+type purgedError struct{ error }
 
-func (r removed) Unwrap() error { return r.error }
+func (r purgedError) Unwrap() error { return r.error }
 
 func replicated(stream jetstream.Stream) bool { return stream.CachedInfo().Config.Replicas > 1 }
 
-// checkReadable fails if the stream has come as far as sequence and cannot return it.
-func checkReadable(ctx context.Context, stream jetstream.Stream, sequence uint64) error {
-	_, err := get(ctx, stream, sequence)
-	return err
-}
-
-// get reads one message from the stream's leader. Only a miss below the stream's end is damage.
-func get(ctx context.Context, stream jetstream.Stream, sequence uint64) (stored, error) {
+// getMessage reads one message from the stream's leader. A missing one is damage only if the stream goes beyond it.
+func getMessage(ctx context.Context, stream jetstream.Stream, sequence uint64) (storedMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
 	msg, err := stream.GetMsg(ctx, sequence)
@@ -48,11 +42,11 @@ func get(ctx context.Context, stream jetstream.Stream, sequence uint64) (stored,
 	}
 	missing := fmt.Errorf("%w: message %d of stream %s is missing", machine.ErrDamaged, sequence, stream.CachedInfo().Config.Name)
 	if sequence < state.FirstSeq {
-		return nil, removed{missing}
+		return nil, purgedError{missing}
 	}
 	msg, err = stream.GetMsg(ctx, sequence)
 	if errors.Is(err, jetstream.ErrMsgNotFound) && replicated(stream) {
-		retry.Sleep(ctx, deposal)
+		retry.Sleep(ctx, stepDownWait)
 		msg, err = stream.GetMsg(ctx, sequence)
 	}
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
@@ -67,13 +61,13 @@ func lastSequence(ctx context.Context, stream jetstream.Stream) (uint64, error) 
 	return state.LastSeq, err
 }
 
-// confirmedEnd is lastSequence for a caller that knows of a message, and takes an earlier end for damage.
+// confirmedEnd is lastSequence for a caller that would take an end before known for damage. It asks again first.
 func confirmedEnd(ctx context.Context, stream jetstream.Stream, known uint64) (uint64, error) {
 	end, err := lastSequence(ctx, stream)
 	if err != nil || end >= known || !replicated(stream) {
 		return end, err
 	}
-	retry.Sleep(ctx, deposal)
+	retry.Sleep(ctx, stepDownWait)
 	return lastSequence(ctx, stream)
 }
 
@@ -84,22 +78,22 @@ func leaderState(ctx context.Context, stream jetstream.Stream) (jetstream.Stream
 	if err != nil {
 		return jetstream.StreamState{}, err
 	}
-	if info.Config.Replicas > 1 && !followed(info.Cluster) {
+	if info.Config.Replicas > 1 && !hasQuorum(info.Cluster) {
 		return jetstream.StreamState{}, fmt.Errorf("stream %s has no leader", info.Config.Name)
 	}
 	return info.State, nil
 }
 
-// followed reports whether there is a leader that has lately heard from a majority.
-// Without a leader any replica answers, with what it happens to have.
-func followed(cluster *jetstream.ClusterInfo) bool {
+// hasQuorum reports whether a stream has a leader that a majority has lately been in contact with. Without a leader any
+// server answers, with whatever it happens to have.
+func hasQuorum(cluster *jetstream.ClusterInfo) bool {
 	if cluster == nil || cluster.Leader == "" {
 		return false
 	}
 	votes := 1
 	for _, peer := range cluster.Replicas {
-		// Active is the time since its last word, and zero if there has been none.
-		if peer.Active < lease && (peer.Active > 0 || peer.Current) {
+		// Active is the time since the last contact with the peer, and zero if there has been none.
+		if peer.Active < leaderLease && (peer.Active > 0 || peer.Current) {
 			votes++
 		}
 	}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -12,11 +13,11 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-// maxRunning bounds the calls of Work in progress for each kind, so that a backlog costs no memory.
+// maxRunning bounds the running work items of each kind, so that a backlog costs no goroutines or buffers.
 const maxRunning = 512
 
-// rework paces the tries at work that keeps failing.
-var rework = retry.Policy{MaxPause: 10 * time.Second}
+// workRetry paces the retries of work that keeps failing.
+var workRetry = retry.Policy{MaxPause: 10 * time.Second}
 
 // A Fallback lets a process do the work of some entries, without taking that kind of work for all the others.
 type Fallback struct {
@@ -24,11 +25,11 @@ type Fallback struct {
 	Name string
 	// Covers selects the entries. The kinds of their work must be among [Config.Kinds] too.
 	Covers func(key machine.Key) bool
-	// Slots counts while the process has no ordinary slots for a kind. It must give zero if another process does that kind.
+	// Slots applies while the process has no ordinary slots for a kind. It must be zero if another process does that kind.
 	Slots func(kind string) int
 }
 
-// A workClass is work that shares a queue.
+// A workClass groups the work items that wait in one queue.
 type workClass struct {
 	kind    string
 	covered bool // by the fallback
@@ -39,34 +40,36 @@ type dispatcher struct {
 	*Runner
 	wake chan struct{}
 
-	mu      sync.Mutex
-	jobs    map[machine.Key]*job // the work that each entry wants now
-	queued  map[workClass]machine.Tree[turn]
-	turns   uint64
-	running map[string]int       // by kind
-	busy    map[machine.Key]bool // an entry's next work waits until its cancelled one has returned
+	mu       sync.Mutex
+	items    map[machine.Key]*workItem // the work that each entry wants now
+	queued   map[workClass]machine.Tree[queuedItem]
+	arrivals uint64
+	running  map[string]int       // by kind
+	busy     map[machine.Key]bool // an entry's next item waits until its cancelled one has returned
 }
 
-type job struct {
+type workItem struct {
 	key     machine.Key
 	entry   machine.Entry
 	backoff *retry.Backoff // nil until it has failed
 	cancel  context.CancelFunc
 }
 
-// A turn is a job's place in its queue: by deadline, and then by arrival.
-type turn struct {
-	due    int64
-	number uint64
-	job    *job
+// A queuedItem is a work item's place in its queue, which is ordered by deadline and then by arrival.
+type queuedItem struct {
+	due     int64
+	arrival uint64
+	item    *workItem
 }
 
-func (t turn) before(o turn) bool { return t.due < o.due || t.due == o.due && t.number < o.number }
+func (q queuedItem) before(o queuedItem) bool {
+	return q.due < o.due || q.due == o.due && q.arrival < o.arrival
+}
 
 func newDispatcher(r *Runner) *dispatcher {
 	d := &dispatcher{
-		Runner: r, wake: make(chan struct{}, 1), jobs: map[machine.Key]*job{},
-		queued: map[workClass]machine.Tree[turn]{}, running: map[string]int{}, busy: map[machine.Key]bool{},
+		Runner: r, wake: make(chan struct{}, 1), items: map[machine.Key]*workItem{},
+		queued: map[workClass]machine.Tree[queuedItem]{}, running: map[string]int{}, busy: map[machine.Key]bool{},
 	}
 	if len(r.config.Kinds) > 0 {
 		for c := range r.state.Snapshot(machine.Key{}) {
@@ -85,49 +88,40 @@ func (d *dispatcher) observe(changes []machine.Change) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, c := range changes {
-		if j := d.jobs[c.Key]; j != nil {
-			if j.entry.Work == c.Entry.Work {
-				j.entry = c.Entry
+		if item := d.items[c.Key]; item != nil {
+			if item.entry.Work == c.Entry.Work {
+				item.entry = c.Entry
 				continue
 			}
-			delete(d.jobs, c.Key)
-			if j.cancel != nil {
-				j.cancel()
+			delete(d.items, c.Key)
+			if item.cancel != nil {
+				item.cancel()
 			}
 		}
 		if kind := c.Entry.Work.Kind; kind != "" && d.replicas.self.fit(kind) > 0 {
-			d.jobs[c.Key] = &job{key: c.Key, entry: c.Entry}
+			d.items[c.Key] = &workItem{key: c.Key, entry: c.Entry}
 			if !d.busy[c.Key] {
-				d.enqueue(d.jobs[c.Key])
+				d.enqueue(d.items[c.Key])
 			}
 		}
 	}
 }
 
-func (d *dispatcher) enqueue(j *job) {
-	class, due := workClass{j.entry.Work.Kind, d.config.Fallback != nil && d.config.Fallback.Covers(j.key)}, int64(math.MaxInt64)
-	if !j.entry.Due.IsZero() {
-		due = j.entry.Due.UnixNano()
-	}
+func (d *dispatcher) enqueue(item *workItem) {
+	class := workClass{item.entry.Work.Kind, d.config.Fallback != nil && d.config.Fallback.Covers(item.key)}
+	due := cmp.Or(machine.ToNanos(item.entry.Due), math.MaxInt64)
 	if d.queued[class] == nil {
-		d.queued[class] = machine.NewTree(turn.before)
+		d.queued[class] = machine.NewTree(queuedItem.before)
 	}
-	d.turns++
-	d.queued[class].Set(turn{due, d.turns, j})
-	d.poke()
-}
-
-func (d *dispatcher) poke() {
-	select {
-	case d.wake <- struct{}{}:
-	default:
-	}
+	d.arrivals++
+	d.queued[class].Set(queuedItem{due, d.arrivals, item})
+	Notify(d.wake)
 }
 
 func (d *dispatcher) run(ctx context.Context) {
-	var calls sync.WaitGroup
-	defer calls.Wait()
-	// A fallback's slots can rise with no word from anyone, when whoever did the work falls silent.
+	var running sync.WaitGroup
+	defer running.Wait()
+	// A fallback's slots can rise without any event, when the process that did the work times out. So poll them.
 	var recheck <-chan time.Time
 	if d.config.Fallback != nil {
 		recheck = time.Tick(beatEvery)
@@ -144,18 +138,18 @@ func (d *dispatcher) run(ctx context.Context) {
 			}
 			continue
 		}
-		// What is waiting in the input may cancel this work: an order may have died while we were away.
+		// Unread input may cancel this work, as when a conversation failed while this process was down.
 		if persist.Do(ctx, func() error { return d.Sync(ctx) }) != nil {
 			return
 		}
-		for _, j := range picked {
-			calls.Go(func() { d.call(ctx, j) })
+		for _, item := range picked {
+			running.Go(func() { d.runItem(ctx, item) })
 		}
 	}
 }
 
-// pick takes the jobs that may start, and counts them as running.
-func (d *dispatcher) pick() (picked []*job) {
+// pick dequeues the items that may start, and counts them as running.
+func (d *dispatcher) pick() (picked []*workItem) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for class, queue := range d.queued {
@@ -164,13 +158,13 @@ func (d *dispatcher) pick() (picked []*job) {
 			slots = min(f.Slots(kind), maxRunning)
 		}
 		for next, ok := queue.Min(); ok; next, ok = queue.Min() {
-			if j := next.job; d.jobs[j.key] == j {
+			if item := next.item; d.items[item.key] == item {
 				if d.running[kind] >= slots {
 					break
 				}
 				d.running[kind]++
-				d.busy[j.key] = true
-				picked = append(picked, j)
+				d.busy[item.key] = true
+				picked = append(picked, item)
 			}
 			queue.PopMin()
 		}
@@ -191,35 +185,35 @@ func (d *dispatcher) slots(kind string) int {
 	return maxRunning
 }
 
-func (d *dispatcher) call(ctx context.Context, j *job) {
+func (d *dispatcher) runItem(ctx context.Context, item *workItem) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	d.mu.Lock()
-	wanted, entry := d.jobs[j.key] == j, j.entry
-	j.cancel = cancel
+	wanted, entry := d.items[item.key] == item, item.entry
+	item.cancel = cancel
 	d.mu.Unlock()
 
 	if wanted {
-		if err := d.answer(ctx, j.key, entry); err != nil && ctx.Err() == nil {
-			d.log.Warn("work failed; trying again", "kind", entry.Work.Kind, "id", j.key.Group, "error", err)
+		if err := d.answer(ctx, item.key, entry); err != nil && ctx.Err() == nil {
+			d.log.Warn("work failed; trying again", "kind", entry.Work.Kind, "id", item.key.Group, "error", err)
 		}
 	}
 	d.mu.Lock()
 	d.running[entry.Work.Kind]--
-	wanted = d.jobs[j.key] == j
-	d.poke()
+	wanted = d.items[item.key] == item
+	Notify(d.wake)
 	d.mu.Unlock()
 
 	if wanted {
-		if j.backoff == nil {
-			j.backoff = rework.Backoff().Skip(3)
+		if item.backoff == nil {
+			item.backoff = workRetry.Backoff().Skip(3)
 		}
-		j.backoff.Wait(ctx)
+		item.backoff.Wait(ctx)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(d.busy, j.key)
-	if next := d.jobs[j.key]; next != nil {
+	delete(d.busy, item.key)
+	if next := d.items[item.key]; next != nil {
 		d.enqueue(next)
 	}
 }
@@ -238,7 +232,7 @@ func (d *dispatcher) answer(ctx context.Context, key machine.Key, entry machine.
 	if err := checkElement(answer); err != nil {
 		return err
 	}
-	// Work that is done is worth storing even during a shutdown.
+	// An answer is worth storing even during a shutdown, so the write gets a grace period.
 	grace, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(requestTimeout, cancel) })()

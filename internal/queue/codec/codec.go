@@ -1,4 +1,4 @@
-// Package codec encodes the values that machines keep in their entries: a version byte, then CBOR.
+// Package codec encodes the values that state machines keep in their entries: a version byte, then CBOR.
 package codec
 
 import (
@@ -23,7 +23,7 @@ func Encode[T any](v *T) []byte {
 	buffer.Reset()
 	buffer.WriteByte(version)
 	if err := cbor.MarshalToBuffer(v, buffer); err != nil {
-		panic(err) // only a type that CBOR cannot express, which no test would survive
+		panic(err) // only for a type that CBOR cannot express, which any test would show
 	}
 	return bytes.Clone(buffer.Bytes())
 }
@@ -47,20 +47,10 @@ func Decode[T any](data []byte) (*T, error) {
 type Time int64
 
 // At converts a time.
-func At(t time.Time) Time {
-	if t.IsZero() {
-		return 0
-	}
-	return Time(t.UnixNano())
-}
+func At(t time.Time) Time { return Time(machine.ToNanos(t)) }
 
 // Time converts back, to UTC.
-func (t Time) Time() time.Time {
-	if t == 0 {
-		return time.Time{}
-	}
-	return time.Unix(0, int64(t)).UTC()
-}
+func (t Time) Time() time.Time { return machine.FromNanos(int64(t)) }
 
 // Add returns t+d.
 func (t Time) Add(d time.Duration) Time { return t + Time(d) }

@@ -16,9 +16,9 @@ import (
 func TestWork(t *testing.T) {
 	onBoth(t,
 		workWaitsForAProcessThatTakesItAndRunsOnce,
-		faultyWorkIsTriedAgain,
+		failingWorkIsRetried,
 		slowWorkBlocksNothingAndIsCancelledWithItsEntry,
-		workThatDiedWhileNobodyRanIsNeverStarted,
+		workCancelledDuringDowntimeIsNeverStarted,
 		workGoesToTheLongestPrefixAndWaitsForASlot,
 	)
 }
@@ -47,7 +47,8 @@ func workWaitsForAProcessThatTakesItAndRunsOnce(w *world) {
 	w.equal("calls", calls.Load(), 2)
 }
 
-func faultyWorkIsTriedAgain(w *world) {
+func failingWorkIsRetried(w *world) {
+	slow(w, "it waits for three retries")
 	var calls atomic.Int32
 	r := w.start(runner.Config{Kinds: []string{"check"}, Work: func(context.Context, machine.Key, machine.Entry) ([]byte, error) {
 		switch calls.Add(1) {
@@ -83,11 +84,12 @@ func slowWorkBlocksNothingAndIsCancelledWithItsEntry(w *world) {
 	hubtest.Receive(w, "the slow work to be cancelled", cancelled)
 }
 
-func workThatDiedWhileNobodyRanIsNeverStarted(w *world) {
+func workCancelledDuringDowntimeIsNeverStarted(w *world) {
+	slow(w, "it writes a megabyte, and waits for a deadline")
 	earlier := w.start(runner.Config{})
 	earlier.do(command{Name: "withdrawn", Work: "check"}, command{Name: "overdue", Work: "check"}, command{Name: "alive", Work: "check"})
 	earlier.stop()
-	for i := range 5 { // several commits' worth, so that the news comes well after the work
+	for i := range 5 { // several commits' worth, so that the cancellation comes well after the work
 		w.put(command{Name: fmt.Sprint(i), Pad: 200 << 10})
 	}
 	due := time.Now().Add(300 * time.Millisecond)

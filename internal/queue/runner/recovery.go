@@ -1,0 +1,119 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/base/retry"
+	"github.com/synservice/synservice/internal/queue/machine"
+)
+
+func openReader(ctx context.Context, js jetstream.JetStream, q machine.Queue, log *slog.Logger, create bool) (*Reader, error) {
+	r := &Reader{
+		js: js, queue: q, log: log, watches: map[machine.Key]*watch{},
+		records: newCache[*machine.Record](), inputs: newCache[machine.Message](),
+	}
+	failures := 0
+	err := persist.Do(ctx, func() error {
+		err := r.recover(ctx, create)
+		switch {
+		case !create && errors.Is(err, jetstream.ErrStreamNotFound):
+			return retry.Permanent(ErrNeverRan)
+		case err == nil || fatal(err) || misconfigured(js, err):
+			return retry.Permanent(err)
+		}
+		failures++
+		if failures == 12 { // after about three seconds
+			log.Warn("waiting for JetStream", "error", err)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// misconfigured reports whether an error at start is permanent. In a cluster few are, since servers may still be joining.
+func misconfigured(js jetstream.JetStream, err error) bool {
+	if errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) || remedies[errorCode(err)] != "" {
+		return true
+	}
+	if nc := js.Conn(); !nc.IsConnected() || nc.ConnectedClusterName() != "" {
+		return false
+	}
+	_, refused := errors.AsType[*jetstream.APIError](err)
+	enabled, _ := js.Conn().ConnectedServerJetStream()
+	return !enabled || refused && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse)
+}
+
+func (r *Reader) recover(ctx context.Context, create bool) (err error) {
+	if r.streams, err = openStreams(ctx, r.js, r.queue, create); err != nil {
+		return err
+	}
+	if s := r.streams.journal.CachedInfo().State; s.Msgs != s.LastSeq {
+		return fmt.Errorf("%w: the journal of %s has %d of its %d records", machine.ErrDamaged, r.queue.Name, s.Msgs, s.LastSeq)
+	}
+	if r.state, err = r.loadCheckpoint(ctx); err != nil {
+		if errors.Is(err, machine.ErrNewer) || !fatal(err) {
+			return err
+		}
+		r.log.Warn("the checkpoint is unusable; reading the whole journal", "error", err)
+		r.state = machine.NewState(r.record)
+	}
+	if err := r.catchUp(ctx); err != nil {
+		return err
+	}
+	return r.checkInput(ctx)
+}
+
+// checkInput makes sure that the input reaches as far as the cursor, and still has the next message to read.
+func (r *Reader) checkInput(ctx context.Context) error {
+	cursor := r.state.Head().Cursor
+	read := cursor.Sequence
+	if cursor.Element == 0 && read > 0 {
+		read--
+	}
+	end, err := confirmedEnd(ctx, r.streams.input, read)
+	if err != nil {
+		return err
+	}
+	if cursor.Compare(machine.Position{Sequence: end + 1}) > 0 {
+		return hint.Wrap(fmt.Errorf("%w: the journal of %s is ahead of its input: it has read to %v, and the input ends at %d",
+			machine.ErrDamaged, r.queue.Name, cursor, end), "restore both streams from the same backup")
+	}
+	if cursor.Sequence <= end {
+		_, err = getMessage(ctx, r.streams.input, cursor.Sequence)
+	}
+	return err
+}
+
+// reconnectCheck is how often a runner checks whether it has reconnected.
+const reconnectCheck = time.Second
+
+var errJournalShrunk = hint.Wrap(fmt.Errorf("%w: the journal has lost records that this process had read", machine.ErrDamaged),
+	"if the hub was restored from a backup, only start this program again")
+
+// watchForRestore fails if, after a reconnection, the journal is shorter than what has been applied, as after a restore.
+// Otherwise the runner would wait silently for input at a position far beyond the end of the stream.
+func (r *Runner) watchForRestore(ctx context.Context) error {
+	nc := r.js.Conn()
+	for checked := nc.Stats().Reconnects; retry.Sleep(ctx, reconnectCheck); {
+		reconnects, known := nc.Stats().Reconnects, r.state.Head().Sequence
+		if reconnects == checked {
+			continue
+		}
+		if end, err := confirmedEnd(ctx, r.streams.journal, known); err == nil && end < known {
+			return errJournalShrunk
+		} else if err == nil {
+			checked = reconnects
+		}
+	}
+	return nil
+}
