@@ -84,7 +84,7 @@ func TestInsideAPatternOnlyAHandlerThatWasCountedOnIsWaitedFor(t *testing.T) {
 	other := w.open(process.Config{Handlers: map[string]process.Handler{"fleeting": echo}})
 	w.ok(e.AddPatterns(w.ctx, []byte(`
 - {pattern: picky, implementations: [{name: small, if: size < 2, call: work}, {name: large, call: absent}]}
-- {pattern: by-input, implementations: [{pattern: picky}]}
+- {pattern: by-input, implementations: [{pattern: picky, with: =input + 1}]}
 - {pattern: by-name, implementations: [{pattern: =input}]}
 - {pattern: patient, implementations: [{tasks: {first: {wait: go}, then: {when: first.done, pattern: fleeting, with: 7}}}]}`)))
 	patient := w.start(e, "p", "patient", "")

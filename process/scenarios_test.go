@@ -202,7 +202,7 @@ func TestALimitAroundAConversationIsAMistake(t *testing.T) {
 	const send = "{send: {pip: 3A4, to: b, document: 1}"
 	for source, want := range map[string]string{
 		"{a: " + send + ", timeout: 1s}}": "only its result ends a conversation",
-		"{a: {timeout: 1s, tasks: {order: " + send + "}}}, b: {when: a.timed_out, set: 1}}": "the parties would part ways",
+		"{a: {timeout: 1s, tasks: {order: " + send + "}}}, b: {when: a.timed_out, set: 1}}": "the parties would disagree",
 	} {
 		_, err := process.Load(fstest.MapFS{"p.yaml": {Data: []byte("{process: p, tasks: " + source + "}")}}, "p.yaml")
 		if err == nil || !strings.Contains(err.Error(), want) {

@@ -36,12 +36,13 @@ type Client struct {
 	last   atomic.Pointer[listing]
 }
 
+// A listing caches the registry at one revision.
 type listing struct {
 	revision string
 	entries  []Entry
 }
 
-// New returns a party's client. It does not yet talk to the hub.
+// New returns a party's client. It does not contact the hub.
 func New(nc *nats.Conn, ns subject.Namespace, party agreement.Party) (*Client, error) {
 	party, err := agreement.ParseParty(string(party))
 	if err != nil {
@@ -65,7 +66,7 @@ func (c *Client) Put(ctx context.Context, name, source string) error {
 	}
 	at, err := c.writer.Append(ctx, data)
 	if errors.Is(err, runner.ErrNoQueue) {
-		// Either no hub is there, or these credentials may not write, and only the service can say so.
+		// Either no hub is there, or these credentials may not write. A query to the service tells the two apart.
 		if _, askErr := c.page(ctx, payload.PatternsRequest{Known: c.last.Load().revision}); askErr != nil {
 			return askErr
 		}
@@ -73,22 +74,22 @@ func (c *Client) Put(ctx context.Context, name, source string) error {
 	if err != nil {
 		return err
 	}
-	fate, err := rpc.Receipt.Insist(ctx, c.nc, c.ns.Query(c.party, string(rpc.Receipt)), at)
+	receipt, err := rpc.Receipt.Insist(ctx, c.nc, c.ns.Query(c.party, string(rpc.Receipt)), at)
 	if err != nil {
 		return fmt.Errorf("pattern %s is stored, and no service has said whether it counts: %w", name, err)
 	}
-	if fate.Refusal == nil {
+	if receipt.Refusal == nil {
 		return nil
 	}
 	refusal := new(agreement.Refusal)
-	if err := json.Unmarshal(fate.Refusal, refusal); err != nil {
+	if err := json.Unmarshal(receipt.Refusal, refusal); err != nil {
 		return fmt.Errorf("unreadable answer from the SynService: %w", err)
 	}
 	return refusal
 }
 
 // All returns the patterns that the party may see, in order of author and name, with every change that was stored
-// before the call. While they stay the same, it costs one small question.
+// before the call. While they stay the same, it costs one small query.
 func (c *Client) All(ctx context.Context) ([]Entry, error) {
 	last, next := c.last.Load(), &listing{}
 	unchanged := false
@@ -101,7 +102,7 @@ func (c *Client) All(ctx context.Context) ([]Entry, error) {
 		if after == "" {
 			next.revision, unchanged = page.Revision, page.Unchanged
 		} else if page.Revision != next.revision {
-			next.revision = "" // pages of two revisions will do for this call, and not for the next
+			next.revision = "" // the registry changed between pages, so the next call must not trust this copy
 		}
 		return page.Page, err
 	}, func(p payload.Pattern) error {

@@ -57,7 +57,7 @@ func TestEachAuthorChangesOnlyItsOwnPatterns(t *testing.T) {
 		must(0, buyer.Put(ctx, "approve", ""))
 		sees(t, seller, "seller/approve=theirs")
 	}
-	// Nothing waits for this to be read.
+	// A plain publish does not wait for the service to read it, so All must.
 	must(nc.Request("syn.pattern.buyer", []byte(`{"version": 1, "name": "approve", "source": "back"}`), hubtest.Patience))
 	sees(t, seller, "buyer/approve=back", "seller/approve=theirs")
 }
@@ -124,7 +124,10 @@ func TestALargeRegistryComesInPagesAndOnlyOnce(t *testing.T) {
 	sees(t, c, append(want, "b/z="+strings.Repeat("\x01", 8))...)
 }
 
-func TestALogThatTakesNoPatternsGetsTheirSubject(t *testing.T) {
+func TestTheServiceAddsThePatternSubjectToAnOlderLog(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits five seconds for a service that is not there")
+	}
 	t.Parallel()
 	ctx, h := hubtest.Context(t), hubtest.Broker(t)
 	nc := h.Connect()

@@ -40,7 +40,7 @@ func (d *dispatcher) choose(ctx context.Context, key machine.Key, work machine.W
 	misfit, final := errors.AsType[*patterns.Misfit](err)
 	if final && misfit.Absent {
 		// Inside a pattern that did fit, an absent handler is one that has gone for a while.
-		final = j.State.Trouble.Count >= grace && (!j.InPattern() || !c.Vouched(j.Plan))
+		final = j.State.Trouble.Count >= grace && (!j.InPattern() || !c.LostHandler(j.Plan))
 	}
 	if final || errors.Is(err, calls.ErrTooLarge) {
 		return engine.Answer{Failure: err.Error()}, nil

@@ -1,7 +1,6 @@
 // Package expr is CEL over JSON, with exact numbers.
 //
-// The checker knows one kind of number, under CEL's name int. When an expression runs, a number is an int64 or an exact
-// decimal, and nothing is ever a binary fraction.
+// To CEL's type checker, every number is an int. At run time a number is an int64 or an exact decimal, and never a float.
 package expr
 
 import (
@@ -26,10 +25,13 @@ const (
 	maxSource = 4096
 	// maxCost stops an expression after about a tenth of a second, since it runs inside a step.
 	maxCost = 1_000_000
-	// These bound the checker's work, which grows steeply with a type. Macros can stack lists, and each {k: k} can double a type.
+	// These bound the type checker's time, which grows steeply with the size of a type. Macros can nest lists, and each
+	// {k: k} can double a type.
 	maxDepth        = 50
 	maxComputedKeys = 8
 	maxContainers   = 64 // in an expression with a macro
+
+	splitRemedy = "compute a part in a task of its own"
 )
 
 var base = sync.OnceValue(func() *cel.Env {
@@ -49,7 +51,7 @@ type Env struct {
 	cel  func() (*cel.Env, error)
 }
 
-// NewEnv keeps vars.
+// NewEnv declares variables with their types. The caller must not change vars afterwards.
 func NewEnv(vars map[string]*Type) *Env {
 	return &Env{vars, sync.OnceValues(func() (*cel.Env, error) {
 		p := &provider{Provider: base().CELTypeProvider(), objects: map[string]*Type{}, declared: map[*Type]*types.Type{}}
@@ -65,11 +67,11 @@ func NewEnv(vars map[string]*Type) *Env {
 type Expr struct {
 	// Source is what the user wrote, or a part of it.
 	Source string
-	// Type is nil if it shows only when the expression runs.
+	// Type is nil if it is known only at run time.
 	Type *Type
 	// Reads lists the variables that it names.
 	Reads []string
-	// Warning is an error that is certain if a part of it runs.
+	// Warning, unless nil, is an error that some part of the expression gives whenever that part is evaluated.
 	Warning error
 
 	program cel.Program
@@ -95,44 +97,42 @@ func (e *Env) Compile(source string) (*Expr, error) {
 			x.Reads = append(x.Reads, ident.AsIdent())
 		}
 	}
-	options := []cel.ProgramOption{cel.CustomDecoratorV2(exactly), cel.CustomDecoratorV2(inOrder)}
-	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(func(node ast.Expr) {
-		switch node.Kind() {
-		case ast.CallKind:
-			if call := node.AsCall(); call.FunctionName() == "double" {
-				err = errors.New("double is not exact: use decimal")
-			} else if call.IsMemberFunction() { // replace and its like can multiply a text
-				x.Warning = cmp.Or(x.Warning, checkZone(call))
-				options = append(options[:2], cel.CostLimit(maxCost))
-			}
-		case ast.ComprehensionKind:
-			options = append(options[:2], cel.CostLimit(maxCost))
-		default:
+	costly := false
+	for _, node := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.AllMatcher()) {
+		call := node.AsCall()
+		if call.FunctionName() == "double" {
+			return nil, errors.New("double is not exact: use decimal")
 		}
-	}))
-	if err == nil {
-		x.program, err = env.Program(checked, options...)
+		if call.IsMemberFunction() {
+			x.Warning = cmp.Or(x.Warning, checkZone(call))
+		}
+		// Only loops, and methods such as replace that can multiply a text, can take long. Tracking cost slows the others.
+		costly = costly || call.IsMemberFunction() || node.Kind() == ast.ComprehensionKind
 	}
+	options := []cel.ProgramOption{cel.CustomDecoratorV2(replaceCall), cel.CustomDecoratorV2(orderLiteral)}
+	if costly {
+		options = append(options, cel.CostLimit(maxCost))
+	}
+	x.program, err = env.Program(checked, options...)
 	return x, err
 }
 
-// isLocal reports whether a name is a macro's own, as is x in list.all(x, x > 0).
+// isLocal reports whether a name is a macro's loop variable, as is x in list.all(x, x > 0).
 func isLocal(ident ast.NavigableExpr) bool {
-	for child := ident; ; {
-		parent, ok := child.Parent()
-		if !ok {
-			return false
-		}
-		if loop := parent.AsComprehension(); parent.Kind() == ast.ComprehensionKind && loop.IterVar() == ident.AsIdent() && loop.IterRange().ID() != child.ID() {
+	child := ident
+	for parent, ok := child.Parent(); ok; parent, ok = child.Parent() {
+		loop := parent.AsComprehension()
+		if parent.Kind() == ast.ComprehensionKind && loop.IterVar() == ident.AsIdent() && loop.IterRange().ID() != child.ID() {
 			return true
 		}
 		child = parent
 	}
+	return false
 }
 
 var (
 	quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'`)
-	// habits are those of other languages and of word processors.
+	// habits are common slips that come from other languages and from word processors.
 	habits = []struct {
 		*regexp.Regexp
 		remedy string
@@ -147,9 +147,9 @@ var (
 	}
 )
 
-func unreadable(source, message string) error {
+func syntaxError(source, message string) error {
 	if strings.Contains(message, "recursion") {
-		message = fmt.Sprintf("it is nested or chained more than %d deep: compute a part in a task of its own", maxDepth)
+		message = fmt.Sprintf("it is nested or chained more than %d deep: %s", maxDepth, splitRemedy)
 	}
 	bare := quoted.ReplaceAllString(source, `""`)
 	for _, habit := range habits {
@@ -166,16 +166,17 @@ var (
 	wrapped  = regexp.MustCompile(`decimal\("(-?[\d.eE+-]+)"\)`)
 )
 
-// parse reads each literal with a point as a decimal, from its own digits.
+// parse rewrites each literal such as 0.1 as decimal("0.1"), since CEL would round it to a float.
 func parse(source string) (*cel.Ast, error) {
 	if len(source) > maxSource {
 		return nil, fmt.Errorf("the expression has %d bytes, and the limit is %d", len(source), maxSource)
 	}
 	parsed, issues := base().Parse(source)
 	if issues.Err() != nil {
-		return nil, unreadable(source, issues.Errors()[0].Message)
+		return nil, syntaxError(source, issues.Errors()[0].Message)
 	}
-	var starts []int
+	var starts []int // of the literals with a point
+	hasComputedKey := func(e ast.EntryExpr) bool { return e.AsMapEntry().Key().Kind() != ast.LiteralKind }
 	computedKeys, containers, macros := 0, 0, len(parsed.NativeRep().SourceInfo().MacroCalls())
 	ast.PreOrderVisit(parsed.NativeRep().Expr(), ast.NewExprVisitor(func(node ast.Expr) {
 		if node.Kind() == ast.LiteralKind && node.AsLiteral().Type() == types.DoubleType {
@@ -185,15 +186,16 @@ func parse(source string) (*cel.Ast, error) {
 		if node.Kind() == ast.ListKind || node.Kind() == ast.MapKind {
 			containers++
 		}
-		if node.Kind() == ast.MapKind && slices.ContainsFunc(node.AsMap().Entries(), func(e ast.EntryExpr) bool { return e.AsMapEntry().Key().Kind() != ast.LiteralKind }) {
+		if node.Kind() == ast.MapKind && slices.ContainsFunc(node.AsMap().Entries(), hasComputedKey) {
 			computedKeys++
 		}
 	}))
 	if macros > 0 && containers > maxContainers {
-		return nil, fmt.Errorf("the expression builds more than %d lists and mappings: compute a part in a task of its own", maxContainers)
+		return nil, fmt.Errorf("the expression builds more than %d lists and mappings: %s", maxContainers, splitRemedy)
 	}
 	if computedKeys > maxComputedKeys {
-		return nil, fmt.Errorf("the expression has more than %d mappings with computed keys: put a fixed key in quotes", maxComputedKeys)
+		return nil, fmt.Errorf("the expression has more than %d mappings with computed keys: "+
+			"put a fixed key in quotes", maxComputedKeys)
 	}
 	if len(starts) == 0 {
 		return parsed, nil
@@ -201,15 +203,16 @@ func parse(source string) (*cel.Ast, error) {
 	slices.Sort(starts)
 	for _, start := range slices.Backward(slices.Compact(starts)) {
 		digits := fraction.FindString(source[start:])
-		source = fmt.Sprintf("%sdecimal(%q)%s", source[:start], strings.Join(strings.Fields(digits), ""), source[start+len(digits):])
+		source = source[:start] + `decimal("` + strings.Join(strings.Fields(digits), "") + `")` + source[start+len(digits):]
 	}
 	parsed, issues = base().Parse(source)
 	if issues.Err() != nil {
-		return nil, unreadable(readable(source), issues.Errors()[0].Message)
+		return nil, syntaxError(readable(source), issues.Errors()[0].Message)
 	}
 	return parsed, nil
 }
 
+// readable undoes parse's rewriting, and puts the source on one line.
 func readable(source string) string {
 	return strings.Join(strings.Fields(wrapped.ReplaceAllString(source, "$1")), " ")
 }
@@ -220,7 +223,7 @@ var (
 	intWord    = regexp.MustCompile(`\bint\b`)
 )
 
-// typeOf knows variables and their fields. For anything else it gives nil.
+// typeOf returns the type of a variable or of a field of one, and nil for any other node.
 func (e *Env) typeOf(node ast.Expr) *Type {
 	if node.Kind() != ast.SelectKind {
 		return e.vars[node.AsIdent()]
@@ -263,7 +266,7 @@ func (v Vars) ResolveName(name string) (any, bool) {
 	return value, value != nil
 }
 
-// Parent is nil.
+// Parent implements CEL's activation.
 func (Vars) Parent() interpreter.Activation { return nil }
 
 // Eval runs the expression.
@@ -287,11 +290,11 @@ func (x *Expr) Holds(vars Vars) (bool, error) {
 // A Logic is an expression taken apart at its outermost && and ||.
 type Logic struct {
 	All, Any []Logic
-	// Source is set for what cannot be taken apart. Name and Field are set too, if it is Name.Field.
+	// Source is set for a leaf. If the leaf has the form Name.Field, those are set too.
 	Source, Name, Field string
 }
 
-// Split reads an expression, and does not check it.
+// Split parses an expression into its Logic, and does not check names or types.
 func Split(source string) (Logic, error) {
 	parsed, err := parse(source)
 	if err != nil {

@@ -65,7 +65,7 @@ func TestAmountsStayExact(t *testing.T) {
 	}
 }
 
-func TestMistakesAreNamed(t *testing.T) {
+func TestErrorsAreNamed(t *testing.T) {
 	for source, want := range map[string]string{
 		`ordre.total`:      `unknown name "ordre": here there are loose, order`,
 		`order.totl`:       `unknown field 'totl'`,
@@ -84,7 +84,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 }
 
-func TestValuesAreHeldToTheirTypes(t *testing.T) {
+func TestValuesAreCheckedAgainstTheirTypes(t *testing.T) {
 	for data, want := range map[string]string{
 		`{"total": 1, "count": 2.0, "sku": "", "lines": [], "more": 1}`:    "",
 		`{"total": 1, "count": 2, "sku": "", "lines": {"$ref": "x"}}`:      "",

@@ -27,7 +27,7 @@ var countingFunctions = []string{"charAt", "indexOf", "lastIndexOf", "substring"
 var bindings = sync.OnceValue(func() map[string]*functions.Overload {
 	all := map[string]*functions.Overload{}
 	for _, declared := range base().Functions() {
-		overloads, _ := declared.Bindings() // an error would have kept base from being made
+		overloads, _ := declared.Bindings() // base would have failed on any error here
 		for _, overload := range overloads {
 			all[overload.Operator] = overload
 		}
@@ -47,7 +47,7 @@ func library(function string, args ...ref.Val) ref.Val {
 	}
 }
 
-// whole turns 2.0 into 2, and leaves all else as it is.
+// whole turns a decimal such as 2.0 into an int, and leaves any other value as it is.
 func whole(v Value) Value {
 	if d, ok := v.(decimal); ok {
 		if n, err := d.Int64(); err == nil {
@@ -57,6 +57,7 @@ func whole(v Value) Value {
 	return v
 }
 
+// counting replaces one of countingFunctions, so that it accepts 2.0 for 2.
 func counting(function string) operation {
 	return func(args ...ref.Val) ref.Val {
 		args = slices.Clone(args)
@@ -70,7 +71,7 @@ func counting(function string) operation {
 	}
 }
 
-// A decimal is CEL's qualifier too, so that list[2.0] is list[2].
+// A decimal implements CEL's index operation, so that list[2.0] is list[2].
 var _ interpreter.Qualifier = decimal{}
 
 func (decimal) ID() int64        { return 0 }
@@ -96,7 +97,7 @@ func (d decimal) QualifyIfPresent(vars interpreter.Activation, container any, _ 
 
 var clause = regexp.MustCompile(`%%|%(\.\d+)?[a-zA-Z]`)
 
-// format writes the numbers itself, since CEL would go through binary fractions, and leaves the rest to CEL.
+// format writes the numbers itself, since CEL would convert them to floats, and leaves the rest to CEL.
 func format(args ...ref.Val) ref.Val {
 	template, isText := args[0].(types.String)
 	list, isList := args[1].(traits.Lister)

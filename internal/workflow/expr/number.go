@@ -23,13 +23,18 @@ const (
 )
 
 var (
-	exact       = &apd.Context{Precision: 2 * maxDigits, MaxExponent: maxDigits, MinExponent: -maxDigits, Traps: apd.DefaultTraps | apd.Inexact}
-	rounding    = &apd.Context{Precision: 2 * maxDigits, MaxExponent: maxDigits, MinExponent: -maxDigits, Traps: apd.DefaultTraps, Rounding: apd.RoundHalfUp}
+	exact       = newContext(apd.Inexact, "")
+	rounding    = newContext(0, apd.RoundHalfUp)
 	dividing    = rounding.WithPrecision(quotientDigits)
 	decimalType = types.NewOpaqueType("number")
 )
 
-// A decimal is never changed once made.
+func newContext(traps apd.Condition, r apd.Rounder) *apd.Context {
+	traps |= apd.DefaultTraps
+	return &apd.Context{Precision: 2 * maxDigits, MaxExponent: maxDigits, MinExponent: -maxDigits, Traps: traps, Rounding: r}
+}
+
+// A decimal is immutable.
 type decimal struct{ *apd.Decimal }
 
 func parseDecimal(s string) Value {
@@ -41,7 +46,7 @@ func parseDecimal(s string) Value {
 	return types.NewErr("%.40q is not a number with at most %d digits", s, maxDigits)
 }
 
-// number keeps the digits after the point, so that 900.00 stays 900.00.
+// number returns an int where that loses nothing. It keeps zeros after the point, so that 900.00 stays 900.00.
 func number(d *apd.Decimal) Value {
 	if d.IsZero() {
 		d.Negative = false
@@ -87,9 +92,9 @@ func (d decimal) ConvertToType(t ref.Type) ref.Val {
 	return types.NewErr("a number cannot become a %s", t.TypeName())
 }
 
-// exactly replaces CEL's own operators and functions where they know no decimals, divide whole numbers without a remainder,
-// or depend on the host.
-func exactly(i interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+// replaceCall replaces those of CEL's operators and functions that do not know decimals, that truncate a quotient,
+// or that depend on the host.
+func replaceCall(i interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
 	call, ok := i.(interpreter.InterpretableCall)
 	if !ok {
 		return i, nil
@@ -234,17 +239,23 @@ func among(v Value, container traits.Iterable) ref.Val {
 	return types.False
 }
 
+// numberFunctions declares the functions that CEL lacks. Type guards are off, since they would reject a decimal as not an int.
 func numberFunctions() []cel.EnvOption {
-	return []cel.EnvOption{
-		cel.Function("decimal", cel.Overload("decimal_dyn", []*cel.Type{cel.DynType}, cel.IntType, cel.UnaryBinding(func(v ref.Val) ref.Val {
-			if _, ok := asDecimal(v); ok {
-				return v
-			}
-			return parseDecimal(fmt.Sprint(v.Value()))
-		}))),
-		cel.Function("sum", decls.DisableTypeGuards(true), cel.Overload("sum_list", []*cel.Type{cel.ListType(cel.IntType)}, cel.IntType, cel.UnaryBinding(sum))),
-		cel.Function("round", decls.DisableTypeGuards(true), cel.Overload("round_int_int", []*cel.Type{cel.IntType, cel.IntType}, cel.IntType, cel.BinaryBinding(round))),
+	declare := func(name, overload string, binding cel.OverloadOpt, args ...*cel.Type) cel.EnvOption {
+		return cel.Function(name, decls.DisableTypeGuards(true), cel.Overload(overload, args, cel.IntType, binding))
 	}
+	return []cel.EnvOption{
+		declare("decimal", "decimal_dyn", cel.UnaryBinding(toDecimal), cel.DynType),
+		declare("sum", "sum_list", cel.UnaryBinding(sum), cel.ListType(cel.IntType)),
+		declare("round", "round_int_int", cel.BinaryBinding(round), cel.IntType, cel.IntType),
+	}
+}
+
+func toDecimal(v ref.Val) ref.Val {
+	if _, ok := asDecimal(v); ok {
+		return v
+	}
+	return parseDecimal(fmt.Sprint(v.Value()))
 }
 
 func sum(v ref.Val) ref.Val {

@@ -11,7 +11,7 @@ import (
 // A Kind is the outermost part of a Type.
 type Kind string
 
-// The kinds. Data has no timestamps and durations, only their texts.
+// The kinds. Timestamps and durations exist only inside expressions: in JSON they are strings.
 const (
 	KindString    Kind = "string"
 	KindBool      Kind = "bool"
@@ -81,7 +81,7 @@ func (t *Type) String() string {
 	return "{" + strings.Join(fields, ", ") + "}"
 }
 
-// Check says where a value, which is called name, is not of this type.
+// Check returns an error if a value is not of this type. The error calls the value name.
 func (t *Type) Check(name string, v Value) error {
 	object, isObject := v.(traits.Mapper)
 	if t == nil || isObject && object.Contains(types.String(RefField)) == types.True {
@@ -124,12 +124,12 @@ func (t *Type) checkFields(name string, object traits.Mapper) error {
 	return nil
 }
 
-// Accepts says why no value of another type, which is called name, can be of this one.
+// Accepts returns an error if no value of the given type can be of this one. The error calls the value name.
 func (t *Type) Accepts(name string, given *Type) error {
 	if t == nil || given == nil {
 		return nil
 	}
-	if written(t.Kind) != written(given.Kind) {
+	if jsonKind(t.Kind) != jsonKind(given.Kind) {
 		return fmt.Errorf("type error: %s must be %s, and is %s", name, t, given)
 	}
 	for _, key := range sortedKeys(t.Fields) {
@@ -144,8 +144,8 @@ func (t *Type) Accepts(name string, given *Type) error {
 	return t.Item.Accepts("an item of "+name, given.Item)
 }
 
-// written is a kind as JSON has it.
-func written(k Kind) Kind {
+// jsonKind returns the kind that a value has once it is written as JSON.
+func jsonKind(k Kind) Kind {
 	switch k {
 	case KindInt:
 		return KindDecimal
@@ -155,11 +155,11 @@ func written(k Kind) Kind {
 	return k
 }
 
-// A provider shows objects to the checker as structs, so that it finds a misspelt field. They run as maps.
+// A provider declares objects to CEL's checker as structs, so that it finds a misspelt field. At run time they are maps.
 type provider struct {
 	types.Provider
 	objects map[string]*Type
-	// declared is complete once the variables are, so checks on several goroutines only read it.
+	// declared is filled while the variables are declared. Checks only read it, so they may run concurrently.
 	declared map[*Type]*types.Type
 }
 
@@ -182,7 +182,7 @@ func (p *provider) declare(t *Type) *types.Type {
 		return types.NewListType(p.declare(t.Item))
 	}
 	if p.declared[t] == nil {
-		name := "@" + t.String() // so that like objects have one type
+		name := "@" + t.String() // so that objects with the same fields have the same type
 		p.objects[name], p.declared[t] = t, types.NewObjectType(name)
 		for _, f := range t.Fields {
 			p.declare(f.Type)

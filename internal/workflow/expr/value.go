@@ -20,10 +20,10 @@ import (
 	"github.com/synservice/synservice/internal/base/duration"
 )
 
-// maxJSON ends the writing of a value that an expression has blown up.
+// maxJSON bounds what Write produces. A short expression can build a huge value from shared parts.
 const maxJSON = 1 << 20
 
-// A Value is what an expression reads and gives. It may be an error, which shows when it is used.
+// A Value is what an expression reads and gives. It may be an error, which is reported when the value is used.
 type Value = ref.Val
 
 // Text is a string.
@@ -32,13 +32,13 @@ func Text(s string) Value { return types.String(s) }
 // Bool is true or false.
 func Bool(b bool) Value { return types.Bool(b) }
 
-// Whole is a whole number.
+// Integer is a whole number.
 func Whole(n int) Value { return types.Int(n) }
 
 // Time is a timestamp.
 func Time(t time.Time) Value { return types.Timestamp{Time: t.UTC()} }
 
-// List keeps items.
+// List makes a list. The caller must not change items afterwards.
 func List(items []Value) Value { return types.NewRefValList(types.DefaultTypeAdapter, items) }
 
 // Object makes a mapping.
@@ -50,7 +50,7 @@ func Object(fields map[string]Value) Value {
 	return ordered{types.NewRefValMap(types.DefaultTypeAdapter, m)}
 }
 
-// ordered goes through a mapping in order of key, where CEL's own follows Go's chance. A step must repeat exactly.
+// ordered iterates over a mapping in order of key. CEL's own order is random, and a step must be deterministic.
 type ordered struct{ traits.Mapper }
 
 func (o ordered) Iterator() traits.Iterator {
@@ -59,8 +59,8 @@ func (o ordered) Iterator() traits.Iterator {
 	})).(traits.Lister).Iterator()
 }
 
-// inOrder does the same for the mappings that an expression writes out.
-func inOrder(i interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+// orderLiteral makes each mapping literal in an expression ordered.
+func orderLiteral(i interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
 	if literal, ok := i.(interpreter.InterpretableConstructor); !ok || literal.Type() != types.MapType {
 		return i, nil
 	}
@@ -69,7 +69,7 @@ func inOrder(i interpreter.InterpretableV2) (interpreter.InterpretableV2, error)
 	}), nil
 }
 
-// Read turns JSON into a value. Nothing at all is null.
+// Read turns JSON into a value. Empty data is null.
 func Read(data []byte) Value {
 	if len(data) == 0 {
 		return types.NullValue
@@ -159,16 +159,11 @@ func write(b []byte, v Value) (_ []byte, err error) {
 }
 
 func writeObject(b []byte, object traits.Mapper) (_ []byte, err error) {
-	var names []types.String
-	for key := range items(object) {
-		name, ok := key.(types.String)
-		if !ok {
+	b = append(b, '{')
+	for name := range items(object) {
+		if _, ok := name.(types.String); !ok {
 			return nil, errors.New("the names in an object must be strings")
 		}
-		names = append(names, name)
-	}
-	b = append(b, '{')
-	for _, name := range names {
 		if b, err = write(b, name); err == nil {
 			b, err = write(append(b, ':'), object.Get(name))
 		}

@@ -18,7 +18,7 @@ import (
 
 // zoneData is release 2025c of IANA's time zone database, which is in the public domain. To update it, copy
 // lib/time/zoneinfo.zip from a Go release. time.LoadLocation would prefer the host's files, even with time/tzdata,
-// and replicas must step alike.
+// and every replica must compute the same.
 //
 //go:embed zoneinfo.zip
 var zoneData string
@@ -59,7 +59,7 @@ func loadZone(name string) (*time.Location, error) {
 	return zone, err
 }
 
-// checkZone finds a time zone that is written out, and unknown.
+// checkZone returns an error for a call whose time zone is a literal, and unknown.
 func checkZone(call ast.CallExpr) (err error) {
 	if len(call.Args()) == 1 && slices.Contains(zonedFunctions, call.FunctionName()) {
 		if name, ok := call.Args()[0].AsLiteral().(types.String); ok && isZoneName(string(name)) {
@@ -84,13 +84,13 @@ func inZone(function string) operation {
 		if err != nil {
 			return types.WrapErr(err)
 		}
-		// CEL is given the same reading of the clock, in UTC.
+		// Give CEL the UTC time whose clock reads the same as the zone's.
 		_, offset := t.In(zone).Zone()
 		return library(function, Time(t.Time.Add(time.Duration(offset)*time.Second)))
 	}
 }
 
-// toTimestamp fixes the offset. Go gives a parsed time the host's zone if the offsets agree, and later sums would follow
+// toTimestamp pins the time's offset. Go gives a parsed time the host's zone if the offsets agree, and later sums would follow
 // the host's summer time.
 func toTimestamp(args ...ref.Val) ref.Val {
 	value := whole(args[0]).ConvertToType(types.TimestampType)

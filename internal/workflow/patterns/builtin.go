@@ -22,13 +22,13 @@ import (
 const (
 	// maxParts keeps the references to all parts inside one value.
 	maxParts = 256
-	// partsPerSlot evens out parts that take different times.
+	// partsPerSlot is above one, so that parts which take different times even out.
 	partsPerSlot = 4
-	// inlineParts is the size up to which the parts themselves go through the engine.
+	// inlineParts is the total size up to which parts are passed inline, and not by reference.
 	inlineParts = 16 << 10
 	// defaultTimeout is how long a gateway has for one part of a map-reduce.
 	defaultTimeout = 10 * time.Minute
-	// A batch that goes from one worker to the next costs about a hop, and its bytes at this rate.
+	// Passing a batch from one worker to the next is estimated to take hopTime, plus its size at bytesPerSecond.
 	hopTime        = 10 * time.Millisecond
 	bytesPerSecond = 20 << 20
 
@@ -36,27 +36,30 @@ const (
 	JoinHandler = "syn.join"
 )
 
-func optional(t *expr.Type, fields map[string]*expr.Type) *expr.Type {
-	for name, field := range fields {
-		t.Fields[name] = expr.Field{Type: field, Optional: true}
-	}
-	return t
-}
-
 var builtins = map[string]*Pattern{
 	"map-reduce": {
-		Name:  "map-reduce",
-		About: "Splits items into parts, by the workers and gateways that are there. Pattern map gets each part as a list, and pattern reduce the list of their outputs.",
-		Input: optional(expr.ObjectOf(map[string]*expr.Type{"items": expr.ListOf(nil), "map": expr.String, "reduce": expr.String}), map[string]*expr.Type{"batch": expr.Int}),
+		Name: "map-reduce",
+		About: "Splits items into parts, by the workers and gateways that are there. " +
+			"Pattern map gets each part as a list, and pattern reduce the list of their outputs.",
+		Input: builtinInput(map[string]expr.Field{"map": {Type: expr.String}, "reduce": {Type: expr.String}}),
 	},
 	"pipeline": {
-		Name:  "pipeline",
-		About: "Streams items in batches through the patterns in stages, each of which gets a list and gives a list. Only a few batches are under way at a time.",
-		Input: optional(expr.ObjectOf(map[string]*expr.Type{"items": expr.ListOf(nil), "stages": expr.ListOf(expr.String)}),
-			map[string]*expr.Type{"batch": expr.Int, "placement": expr.String}),
+		Name: "pipeline",
+		About: "Streams items in batches through the patterns in stages, each of which gets a list and gives a list. " +
+			"Only a few batches are under way at a time.",
+		Input: builtinInput(map[string]expr.Field{
+			"stages": {Type: expr.ListOf(expr.String)}, "placement": {Type: expr.String, Optional: true},
+		}),
 		Returns: expr.ListOf(nil),
 	},
 }
+
+func builtinInput(fields map[string]expr.Field) *expr.Type {
+	fields["items"], fields["batch"] = expr.Field{Type: expr.ListOf(nil)}, expr.Field{Type: expr.Int, Optional: true}
+	return &expr.Type{Kind: expr.KindObject, Fields: fields}
+}
+
+func isBuiltin(name string) bool { return builtins[name] != nil }
 
 type parameters struct {
 	Items     []engine.Data `json:"items"`
@@ -67,10 +70,11 @@ type parameters struct {
 	Placement string        `json:"placement"`
 }
 
-// expand writes the definition that a built-in pattern is for these resources, and splits the items for it.
-func (c *Chooser) expand(ctx context.Context, name string, input engine.Data) (answer engine.Answer, err error) {
+// expand generates the definition of a built-in pattern for the present resources. Its input is the items, split into parts.
+func (c *Chooser) expand(ctx context.Context, name string) (answer engine.Answer, err error) {
 	var p parameters
-	if json.Unmarshal(input, &p, json.RejectUnknownMembers(true)) != nil || p.Items == nil || p.Batch < 0 || (name == "pipeline") != (p.Map+p.Reduce == "") {
+	err = json.Unmarshal(c.input, &p, json.RejectUnknownMembers(true))
+	if err != nil || p.Items == nil || p.Batch < 0 || (name == "pipeline") != (p.Map+p.Reduce == "") {
 		return answer, mismatch("pattern "+name, fmt.Errorf("its input must be %s", builtins[name].Input))
 	}
 	build := c.mapReduce
@@ -83,27 +87,25 @@ func (c *Chooser) expand(ctx context.Context, name string, input engine.Data) (a
 	}
 	d, err := define(fmt.Sprintf("process: %s\ntasks:\n%s", name, source))
 	if err != nil {
-		return answer, &Misfit{Reason: err.Error()}
+		return answer, noFit("%v", err)
 	}
 	answer.Choice, answer.Files = &engine.Choice{Pattern: name, Implementation: "built-in", Detail: detail}, d.Files
 	answer.Output, err = json.Marshal(parts)
 	return answer, err
 }
 
-// part finds what can run one of a built-in pattern's parameters, whose input is a list.
-func (c *Chooser) part(role, written string, given *expr.Type) (*fit, error) {
+// fitParameter finds what can run a built-in pattern's map, reduce or stage, each of which gets a list.
+func (c *Chooser) fitParameter(role, written string, given *expr.Type) (*fit, error) {
 	name, err := plan.ParseName(written)
-	if err != nil || builtins[name] != nil {
-		return nil, &Misfit{Reason: fmt.Sprintf("%s must name a pattern or a handler that takes a list, not %.70q", role, written)}
+	if err != nil || isBuiltin(name) {
+		return nil, noFit("%s must name a pattern or a handler that takes a list, not %.70q", role, written)
 	}
 	f, err := c.fit(name, trail{})
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(f.general.Input.Accepts("its input", given), f.general.Input.Accepts("its input", expr.ListOf(nil))); err != nil {
-		return nil, mismatch(role+" "+name, err)
-	}
-	return f, nil
+	input := f.general.Input
+	return f, mismatch(role+" "+name, cmp.Or(input.Accepts("its input", given), input.Accepts("its input", expr.ListOf(nil))))
 }
 
 // width is the most calls that an implementation can have running.
@@ -115,35 +117,39 @@ func (c *Chooser) width(f *fit) int {
 	return width
 }
 
-// task is a task that runs f. One that only calls a handler needs no choice of its own.
+// task returns the YAML keys of a task that runs f. A plain call is written out, which saves a choice for each part.
 func (f *fit) task() string {
 	if call := f.call(); call != nil {
-		return fmt.Sprintf(`call: ["%s"]`, strings.Join(call, `", "`))
+		return callKey(call)
 	}
 	return fmt.Sprintf("pattern: %q", f.general.Name)
 }
 
+func callKey(handlers []string) string { return `call: ["` + strings.Join(handlers, `", "`) + `"]` }
+
+// call returns f's handlers if it is a plain call that suits any input, and otherwise nil.
 func (f *fit) call() []string {
-	if t := f.Definition.Root.Tasks[0]; t.Kind == plan.Call && t.With == nil && t.Timeout == nil && t.Retries == 0 && !f.readsInput() {
+	t := f.Definition.Root.Tasks[0]
+	if t.Kind == plan.Call && t.With == nil && t.Timeout == nil && t.Retries == 0 && !f.readsInput() {
 		return t.Handlers
 	}
 	return nil
 }
 
-// split makes about so many lists of the items, in order. They go by reference unless all are small.
+// split cuts the items into about so many lists, or by the batch size if that is given. Large ones go by reference.
 func (c *Chooser) split(ctx context.Context, p parameters, about int) (parts []engine.Data, err error) {
 	if p.Batch > 0 {
 		about = (len(p.Items) + p.Batch - 1) / p.Batch
 	}
 	if p.Batch > 0 && about > maxParts {
-		return nil, &Misfit{Reason: fmt.Sprintf("a batch of %d makes %d parts of %d items, and the limit is %d", p.Batch, about, len(p.Items), maxParts)}
+		return nil, noFit("a batch of %d makes %d parts of %d items, and the limit is %d", p.Batch, about, len(p.Items), maxParts)
 	}
 	n, size := min(about, len(p.Items), maxParts), 0
 	for i := range n {
 		part, _ := json.Marshal(p.Items[i*len(p.Items)/n : (i+1)*len(p.Items)/n]) // they were read as JSON
 		parts, size = append(parts, part), size+len(part)
 	}
-	// Stored side by side, they share the disk's syncs.
+	// Storing them concurrently lets them share disk syncs.
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
 	for i := 0; i < n && size > inlineParts; i++ {
@@ -155,7 +161,8 @@ func (c *Chooser) split(ctx context.Context, p parameters, about int) (parts []e
 	return parts, group.Wait()
 }
 
-type placed struct {
+// A placedPart is one part of a map-reduce, and where it is to run. An empty Gateway means here.
+type placedPart struct {
 	Gateway agreement.Party `json:"gateway"`
 	Timeout string          `json:"timeout"`
 	Items   engine.Data     `json:"items"`
@@ -163,29 +170,29 @@ type placed struct {
 
 func (c *Chooser) mapReduce(ctx context.Context, p parameters) (source string, parts []engine.Data, detail string, err error) {
 	name := strings.ToLower(strings.TrimSpace(p.Map))
-	places := c.gatewaysFor(name)
-	mapper, err := c.part("map", p.Map, nil)
-	here, slots := "", 1
+	gateways := c.gatewaysFor(name)
+	places, here, slots := gateways, "", 1
 	var mapped *expr.Type
-	if misfit, ok := errors.AsType[*Misfit](err); err != nil && (!ok || !misfit.Absent || len(places) == 0) {
+	if mapper, err := c.fitParameter("map", p.Map, nil); err == nil {
+		places = append([]agreement.Party{""}, gateways...)
+		here, slots, mapped = mapper.task(), c.width(mapper), mapper.general.Returns
+	} else if !isAbsent(err) || len(gateways) == 0 {
 		return "", nil, "", err
-	} else if err == nil {
-		here, slots, mapped, places = mapper.task(), c.width(mapper), mapper.general.Returns, slices.Insert(places, 0, "")
 	}
-	reducer, err := c.part("reduce", p.Reduce, expr.ListOf(mapped))
+	reducer, err := c.fitParameter("reduce", p.Reduce, expr.ListOf(mapped))
 	if err != nil {
 		return "", nil, "", err
 	}
-	// Another gateway is taken to be as wide as this one.
+	// Each gateway is assumed to have as many slots as there are here.
 	if parts, err = c.split(ctx, p, partsPerSlot*slots*len(places)); err != nil {
 		return "", nil, "", err
 	}
 	detail = fmt.Sprintf("%d items in %d parts, for %d slots", len(p.Items), len(parts), slots)
 	source = fmt.Sprintf("  maps: {each: =input, width: %d, %s, with: =item}\n", maxParts, here)
-	if gateways := c.gatewaysFor(name); len(gateways) > 0 {
+	if len(gateways) > 0 {
 		for i, items := range parts {
 			gateway := places[i%len(places)]
-			parts[i], _ = json.Marshal(placed{gateway, cmp.Or(c.Gateways[gateway].Timeout, defaultTimeout).String(), items})
+			parts[i], _ = json.Marshal(placedPart{gateway, cmp.Or(c.Gateways[gateway].Timeout, defaultTimeout).String(), items})
 		}
 		detail += " here and gateway " + text.Join(gateways, ", ")
 		source = fmt.Sprintf(`  maps:
@@ -195,7 +202,8 @@ func (c *Chooser) mapReduce(ctx context.Context, p parameters) (source string, p
       there: {when: 'item.gateway != ""', pattern: %q, gateway: =item.gateway, with: =item.items, timeout: =item.timeout}
 `, maxParts, name)
 		if here != "" {
-			source += fmt.Sprintf(`      here: {when: 'item.gateway == "" || there.timed_out || there.failed', %s, with: =item.items}`+"\n", here)
+			const gate = `'item.gateway == "" || there.timed_out || there.failed'`
+			source += fmt.Sprintf("      here: {when: %s, %s, with: =item.items}\n", gate, here)
 		}
 	}
 	return source + fmt.Sprintf("  reduce: {when: maps.done, %s}\n", reducer.task()), parts, detail, nil
@@ -203,7 +211,7 @@ func (c *Chooser) mapReduce(ctx context.Context, p parameters) (source string, p
 
 func (c *Chooser) pipeline(ctx context.Context, p parameters) (source string, parts []engine.Data, detail string, err error) {
 	if len(p.Stages) == 0 || !slices.Contains([]string{"", "together", "apart"}, p.Placement) {
-		return "", nil, "", &Misfit{Reason: "a pipeline needs stages, and its placement, if given, is together or apart"}
+		return "", nil, "", noFit("a pipeline needs stages, and its placement, if given, is together or apart")
 	}
 	var stages []*fit
 	var chain []string
@@ -211,7 +219,7 @@ func (c *Chooser) pipeline(ctx context.Context, p parameters) (source string, pa
 	var computing time.Duration
 	plain, slots := true, 1
 	for i, name := range p.Stages {
-		stage, err := c.part(fmt.Sprint("stage ", i+1), name, given)
+		stage, err := c.fitParameter(fmt.Sprint("stage ", i+1), name, given)
 		if err != nil {
 			return "", nil, "", err
 		}
@@ -229,17 +237,22 @@ func (c *Chooser) pipeline(ctx context.Context, p parameters) (source string, pa
 		size += len(item)
 	}
 	transfer := time.Duration(len(stages)-1) * (hopTime + time.Duration(size/max(len(parts), 1))*time.Second/bytesPerSecond)
-	together := p.Placement == "together" || p.Placement == "" && (c.Workers <= 1 || computing > 0 && computing < transfer)
-	if p.Placement == "together" && (!plain || c.Slots(chain...) == 0) {
-		return "", nil, "", &Misfit{"the stages cannot run together: each must be a plain call, and one worker must have them all", plain}
+	fasterTogether := c.Workers <= 1 || computing > 0 && computing < transfer
+	together := plain && c.Slots(chain...) > 0 && (p.Placement == "together" || p.Placement == "" && fasterTogether)
+	if p.Placement == "together" && !together {
+		const reason = "the stages cannot run together: each must be a plain call, and one worker must have them all"
+		return "", nil, "", &Misfit{reason, plain}
 	}
 	// The width is the back-pressure: a batch starts only when an earlier one has left the last stage.
-	if width := min(slots+len(stages), maxParts); together && plain && c.Slots(chain...) > 0 {
-		detail = fmt.Sprintf("%d items in %d batches, %d at a time, all stages together", len(p.Items), len(parts), width)
-		source = fmt.Sprintf("  stream: {each: =input, width: %d, call: [\"%s\"], with: =item}\n", width, strings.Join(chain, `", "`))
+	width := min(slots+len(stages), maxParts)
+	detail = fmt.Sprintf("%d items in %d batches, %d at a time, ", len(p.Items), len(parts), width)
+	if together {
+		detail += "all stages together"
+		source = fmt.Sprintf("  stream: {each: =input, width: %d, %s, with: =item}\n", width, callKey(chain))
 	} else {
-		detail = fmt.Sprintf("%d items in %d batches, %d at a time, the stages apart", len(p.Items), len(parts), width)
-		source = fmt.Sprintf("  stream:\n    each: =input\n    width: %d\n    tasks:\n      stage1: {%s, with: =item}\n", width, stages[0].task())
+		detail += "the stages apart"
+		source = fmt.Sprintf("  stream:\n    each: =input\n    width: %d\n    tasks:\n", width)
+		source += fmt.Sprintf("      stage1: {%s, with: =item}\n", stages[0].task())
 		for i, stage := range stages[1:] {
 			source += fmt.Sprintf("      stage%d: {when: stage%d.done, %s, with: =stage%[2]d.output}\n", i+2, i+1, stage.task())
 		}

@@ -4,6 +4,7 @@ package patterns
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,19 +14,20 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/yamlfile"
+	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/expr"
 	"github.com/synservice/synservice/internal/workflow/plan"
 )
 
-// A Pattern is a named, typed step, as one author has it.
+// A Pattern is one author's definition of a named, typed step.
 type Pattern struct {
 	Name            string
 	Author          agreement.Party // empty for a built-in one
 	About           string
-	Is              []string
+	Is              []string // the more general patterns that it can stand for
 	Input, Returns  *expr.Type
 	Implementations []*Implementation
-	// Source is the pattern alone, in YAML.
+	// Source is the YAML of this pattern, without the others of its file.
 	Source string
 }
 
@@ -34,6 +36,31 @@ type Implementation struct {
 	Name       string
 	If         *expr.Expr // may be nil
 	Definition *plan.Definition
+}
+
+func (i *Implementation) readsInput() bool {
+	return i.If != nil && (slices.Contains(i.If.Reads, "input") || slices.Contains(i.If.Reads, "size"))
+}
+
+func (p *Pattern) checkInput(input engine.Data) error {
+	if p.Input == nil { // which spares reading the input
+		return nil
+	}
+	return mismatch("pattern "+p.Name, p.Input.Check("input", expr.Read(input)))
+}
+
+// checkUse compares the pattern's types with those of a task that names it.
+func (p *Pattern) checkUse(t *plan.Task) error {
+	return cmp.Or(t.Returns.Accepts("its output", p.Returns), p.Input.Accepts("its input", cmp.Or(t.With, &plan.Value{}).Type))
+}
+
+// checkStandsFor fails unless p can be used where a more general pattern is asked for.
+func (p *Pattern) checkStandsFor(general *Pattern) error {
+	err := cmp.Or(p.Input.Accepts("its input", general.Input), general.Returns.Accepts("its output", p.Returns))
+	if p.Returns == nil && general.Returns != nil {
+		err = fmt.Errorf("it must say that it returns %s", general.Returns)
+	}
+	return mismatch(p.Name+" cannot stand for "+general.Name, err)
 }
 
 type patternYAML struct {
@@ -84,7 +111,7 @@ func Parse(data []byte) (all []*Pattern, err error) {
 	return all, errors.Join(errs...)
 }
 
-// parseName is stricter than a process's, since the registry takes a party's kind of name.
+// parseName is stricter than [plan.ParseName], since the hub's registry also applies the rules for a party's name.
 func parseName(s string) (string, error) {
 	name, err := agreement.ParseParty(s)
 	if err != nil {
@@ -97,8 +124,8 @@ func (y *patternYAML) compile(n *yaml.Node) (p *Pattern, err error) {
 	p = &Pattern{About: strings.TrimSpace(y.About), Source: write(n)}
 	var errs []error
 	check := func(at *yaml.Node, err error) {
-		if mistakes, ok := errors.AsType[plan.Mistakes](err); ok {
-			for _, m := range mistakes {
+		if list, ok := errors.AsType[plan.Mistakes](err); ok {
+			for _, m := range list {
 				errs = append(errs, fmt.Errorf("line %d: %s", at.Line, m.Message))
 			}
 		} else if err != nil {
@@ -108,7 +135,7 @@ func (y *patternYAML) compile(n *yaml.Node) (p *Pattern, err error) {
 	p.Name, err = parseName(y.Name)
 	if y.Name == "" {
 		err = errors.New("pattern is missing: it gives the name")
-	} else if builtins[p.Name] != nil {
+	} else if isBuiltin(p.Name) {
 		err = fmt.Errorf("%s is built in: choose another name", p.Name)
 	}
 	check(n, err)
@@ -129,7 +156,8 @@ func (y *patternYAML) compile(n *yaml.Node) (p *Pattern, err error) {
 	}
 	for i := range y.Implementations {
 		implementation, err := y.implementation(p, &y.Implementations[i], i)
-		if err == nil && slices.ContainsFunc(p.Implementations, func(other *Implementation) bool { return other != nil && other.Name == implementation.Name }) {
+		sameName := func(other *Implementation) bool { return other != nil && other.Name == implementation.Name }
+		if err == nil && slices.ContainsFunc(p.Implementations, sameName) {
 			err = fmt.Errorf("implementation %s is given twice", implementation.Name)
 		}
 		check(&y.Implementations[i], err)
@@ -141,7 +169,8 @@ func (y *patternYAML) compile(n *yaml.Node) (p *Pattern, err error) {
 	return p, errors.Join(errs...)
 }
 
-// implementation makes a process whose only task is the implementation. With a gateway alone, that is the pattern itself.
+// implementation compiles a process whose only task is the implementation. One that names a gateway and no pattern
+// hands over the pattern itself.
 func (y *patternYAML) implementation(p *Pattern, n *yaml.Node, index int) (_ *Implementation, err error) {
 	if n.Kind != yaml.MappingNode {
 		return nil, errors.New("an implementation is a mapping: a name, an if, and what a task has")

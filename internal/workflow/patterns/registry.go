@@ -16,11 +16,11 @@ import (
 // A Registry is the patterns that one party sees at the hub, by name and author.
 type Registry []*Pattern
 
-// parsed spares compiling what has not changed. An entry that cannot be read is nil.
+// parsed caches compiled patterns. It holds nil for an entry that is not valid.
 var parsed, _ = lru.New[catalog.Entry, *Pattern](4096) // fails only for a size below 1
 
-// Read leaves out what this release cannot read: anyone can store any text.
-// If authors are given, the patterns of others have only their names, so that strangers cause no work.
+// Read fetches the registry. It leaves out entries that do not compile, since any party can store any text.
+// If authors are given, other parties' patterns are not compiled and have only their names, so that strangers cause no work.
 func Read(ctx context.Context, client *catalog.Client, authors ...agreement.Party) (r Registry, err error) {
 	entries, err := client.All(ctx)
 	for _, e := range entries {
@@ -50,45 +50,32 @@ func (r Registry) Named(name string) Registry {
 	return r.where(func(p *Pattern) bool { return p.Name == name })
 }
 
-// Kinds returns the patterns that say that they are a given one.
+// Kinds returns the patterns that have a name under "is".
 func (r Registry) Kinds(name string) Registry {
 	return r.where(func(p *Pattern) bool { return slices.Contains(p.Is, name) })
 }
 
-func (r Registry) where(keep func(*Pattern) bool) (kept Registry) {
-	for _, p := range r {
-		if keep(p) {
-			kept = append(kept, p)
-		}
-	}
-	return kept
+func (r Registry) where(keep func(*Pattern) bool) Registry {
+	return slices.DeleteFunc(slices.Clone(r), func(p *Pattern) bool { return !keep(p) })
 }
 
 // Of keeps the built-in patterns and those of some authors. Of one name, the first author's comes first.
 func (r Registry) Of(authors ...agreement.Party) Registry {
 	kept := r.where(func(p *Pattern) bool { return p.Author == "" || slices.Contains(authors, p.Author) })
-	slices.SortStableFunc(kept, func(a, b *Pattern) int { return slices.Index(authors, a.Author) - slices.Index(authors, b.Author) })
+	rank := func(p *Pattern) int { return slices.Index(authors, p.Author) }
+	slices.SortStableFunc(kept, func(a, b *Pattern) int { return rank(a) - rank(b) })
 	return kept
 }
 
-// With returns the registry as it is once an author has added some patterns.
-func (r Registry) With(author agreement.Party, added []*Pattern) Registry {
-	r = r.where(func(p *Pattern) bool {
-		return p.Author != author || !slices.ContainsFunc(added, func(other *Pattern) bool { return other.Name == p.Name })
-	})
-	return slices.Concat(added, r)
-}
-
-// Check finds a circle of is-a relations through p, and a type that does not go with a pattern that p says it is.
-func (r Registry) Check(p *Pattern) error { return r.check(p, []string{p.Name}) }
-
-func (r Registry) check(p *Pattern, path []string) error {
+// checkIs follows "is" upwards from p, and fails on a cycle or on types that do not match. path ends with p.
+func (r Registry) checkIs(p *Pattern, path []string) error {
 	for _, name := range p.Is {
+		next := append(slices.Clip(path), name)
 		if slices.Contains(path, name) {
-			return cycle(append(path, name), " is a ")
+			return cycle(next, " is a ")
 		}
 		if general := r.Named(name); len(general) > 0 {
-			if err := cmp.Or(p.standsFor(general[0]), r.check(general[0], append(slices.Clip(path), name))); err != nil {
+			if err := cmp.Or(p.checkStandsFor(general[0]), r.checkIs(general[0], next)); err != nil {
 				return err
 			}
 		}
@@ -96,26 +83,16 @@ func (r Registry) check(p *Pattern, path []string) error {
 	return nil
 }
 
-// standsFor says why p cannot be used where a more general pattern is asked for.
-func (p *Pattern) standsFor(general *Pattern) error {
-	if p.Returns == nil && general.Returns != nil {
-		return mismatch(fmt.Sprintf("%s cannot stand for %s", p.Name, general.Name), fmt.Errorf("it must say that it returns %s", general.Returns))
-	}
-	if err := cmp.Or(p.Input.Accepts("its input", general.Input), general.Returns.Accepts("its output", p.Returns)); err != nil {
-		return mismatch(fmt.Sprintf("%s cannot stand for %s", p.Name, general.Name), err)
-	}
-	return nil
-}
-
-// Add stores an author's patterns, unless one of them does not go with the others.
+// Add stores an author's patterns in place of those with the same names. It stores none if any "is" would then be wrong.
 func Add(ctx context.Context, client *catalog.Client, author agreement.Party, added []*Pattern) error {
 	r, err := Read(ctx, client, author)
 	if err != nil {
 		return err
 	}
-	r = r.Of(author).With(author, added)
+	kept := r.Of(author).where(func(p *Pattern) bool { return len(Registry(added).Named(p.Name)) == 0 })
+	r = slices.Concat(added, kept)
 	for _, p := range r {
-		if err := r.Check(p); err != nil {
+		if err := r.checkIs(p, []string{p.Name}); err != nil {
 			return err
 		}
 	}

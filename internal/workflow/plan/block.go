@@ -8,9 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/workflow/expr"
-	"github.com/synservice/synservice/pip"
 )
 
 // A scope is what the expressions of one block can name.
@@ -19,12 +17,12 @@ type scope struct {
 	block *Block
 	vars  map[string]*expr.Type
 	env   *expr.Env
-	// current is the task that is being read, and transaction the nearest that encloses it.
+	// current is the task that is being compiled, and transaction is that of the nearest enclosing block that has one.
 	current     *Task
 	transaction Transaction
 }
 
-// with adds variables for one expression, or for a block inside.
+// with returns a copy of the scope with more variables, for one expression or for a nested block.
 func (s *scope) with(vars map[string]*expr.Type) *scope {
 	inner := *s
 	inner.vars = maps.Clone(s.vars)
@@ -33,8 +31,8 @@ func (s *scope) with(vars map[string]*expr.Type) *scope {
 	return &inner
 }
 
-// read notes that the current task needs to know of another.
-func (s *scope) read(name string) {
+// noteRead records that the current task, or the compound task around it, depends on the named task.
+func (s *scope) noteRead(name string) {
 	for ; s != nil && s.block != nil; s = s.outer {
 		if t := s.block.Task(name); t != nil {
 			if s.current != nil {
@@ -51,14 +49,15 @@ func (s *scope) isTask(name string) bool {
 
 var (
 	taskName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]{0,47}$`)
-	// reserved are our variables, and the words of CEL.
+	// reserved are the language's own variables, and CEL's keywords and type names.
 	reserved = []string{
 		"id", "input", "now", "sender", "item", "index", "document", "event", "start",
-		"true", "false", "null", "in", "as", "break", "const", "continue", "else", "for", "function", "if", "import", "let", "loop",
-		"package", "namespace", "return", "var", "void", "while", "int", "uint", "double", "bool", "string", "bytes", "list", "map", "type",
-		"null_type",
+		"true", "false", "null", "in", "as", "break", "const", "continue", "else", "for", "function", "if", "import", "let",
+		"loop", "package", "namespace", "return", "var", "void", "while",
+		"int", "uint", "double", "bool", "string", "bytes", "list", "map", "type", "null_type",
 	}
-	blockKeys = []string{"tasks", "done", "fail", "output", "transaction", "parties", "scope", "refusal"}
+	// blockKeys are the keys that go with tasks.
+	blockKeys = []string{"done", "fail", "output", "transaction", "parties", "scope", "refusal"}
 
 	eventType = expr.ObjectOf(map[string]*expr.Type{
 		"type": expr.String, "key": expr.String, "source": expr.String, "id": expr.String, "at": expr.String, "data": nil,
@@ -76,7 +75,7 @@ func stateType(output *expr.Type) *expr.Type {
 
 // root reads a whole file.
 func (c *compiler) root(n *yaml.Node, b *Block) {
-	m := c.mapping(n, slices.Concat([]string{"process!", "input", "returns", "start", "timeout", "tasks!"}, blockKeys[1:])...)
+	m := c.mapping(n, slices.Concat([]string{"process!", "input", "returns", "start", "timeout", "tasks!"}, blockKeys)...)
 	b.Name, b.Input, b.Returns = c.name(m["process"]), c.dataType(m["input"]), c.dataType(m["returns"])
 	outside := (&scope{vars: map[string]*expr.Type{}}).with(map[string]*expr.Type{
 		"id": expr.String, "input": b.Input, "now": expr.Timestamp, "sender": expr.String,
@@ -98,7 +97,7 @@ func (c *compiler) start(n *yaml.Node, b *Block) *Start {
 			c.errorf(n, "start needs an event, or the task whose answer starts the process")
 		}
 		in := (&scope{vars: map[string]*expr.Type{}}).with(map[string]*expr.Type{"event": eventType})
-		return &Start{Event: new(c.selector(m, in)), ID: textValue(c, m["id"], in, agreement.ParseID)}
+		return &Start{Event: new(c.selector(m, in)), ID: c.id(m["id"], in)}
 	}
 	t := b.Task(c.text(m["answer"]))
 	if t == nil || t.Kind != Answer || t.When.Source != "" || t.ID != nil || len(m) > 1 {
@@ -123,22 +122,23 @@ func (c *compiler) block(m mapping, b *Block, outside *scope) {
 			c.errorf(m[key], "%s needs transaction: two-phase", key)
 		}
 	}
-	b.Parties, b.Scope = c.parties(m["parties"], outside), textValue(c, m["scope"], outside, agreement.ParseID)
+	b.Parties, b.Scope = c.parties(m["parties"], outside), c.id(m["scope"], outside)
 	entries := c.entries(m["tasks"])
-	if n := m["tasks"]; len(entries) > MaxTasks {
+	if len(entries) > MaxTasks {
 		c.errorf(entries[MaxTasks].key, "there can be at most %d tasks here: group some of them in compound tasks", MaxTasks)
 		return
-	} else if n != nil && len(entries) == 0 {
+	}
+	if n := m["tasks"]; n != nil && len(entries) == 0 {
 		if n.Kind == yaml.MappingNode || n.Tag == "!!null" {
 			c.errorf(n, "there must be at least one task here")
 		}
 		return
 	}
-	before := len(c.mistakes)
+	before := len(c.errs)
 	in := c.tasks(entries, b, outside)
 	b.Done, b.Fail, b.Output = c.gate(m["done"], in), c.gate(m["fail"], in), c.value(m["output"], in)
 	b.Refusal = textValue(c, m["refusal"], in, anyText)
-	if len(c.mistakes) == before && len(c.misnamed) == 0 { // a gate with a mistake has lost a part
+	if len(c.errs) == before && len(c.misnamed) == 0 { // a gate with an error is incomplete, and would mislead the analysis
 		c.analyse(b)
 	}
 }
@@ -147,17 +147,10 @@ func (c *compiler) tasks(entries []entry, b *Block, outside *scope) *scope {
 	c.definition.blocks[b.Path] = b
 	vars, keys := map[string]*expr.Type{}, make([]mapping, len(entries))
 	for i, e := range entries {
-		if name := e.key.Value; slices.Contains(reserved, name) {
-			c.errorf(e.key, "%q has a meaning in expressions: give the task another name", name)
-		} else if mended := strings.NewReplacer("-", "_", " ", "_", ".", "_").Replace(name); mended != name && taskName.MatchString(mended) {
-			c.errorf(e.key, "%q cannot be a task's name, which expressions use: write %s", name, mended)
-			c.misnamed = append(c.misnamed, name)
-		} else if !taskName.MatchString(name) {
-			c.errorf(e.key, "%q cannot be a task's name, which expressions use: use a letter, then up to 47 letters, digits and _", name)
-		}
+		c.checkTaskName(e.key)
 		t := &Task{Name: e.key.Value, Index: i, File: c.file, Line: e.key.Line}
 		keys[i] = c.taskKeys(e, t)
-		b.Tasks = append(b.Tasks, t)
+		b.Tasks, c.definition.tasks = append(b.Tasks, t), append(c.definition.tasks, t)
 		if !slices.Contains(reserved, t.Name) {
 			vars[t.Name] = stateType(c.outputType(keys[i], t))
 		}
@@ -175,40 +168,22 @@ func (c *compiler) tasks(entries []entry, b *Block, outside *scope) *scope {
 	return in
 }
 
+func (c *compiler) checkTaskName(n *yaml.Node) {
+	const unusable = "%q cannot be a task's name, which expressions use: "
+	switch name, mended := n.Value, strings.NewReplacer("-", "_", " ", "_", ".", "_").Replace(n.Value); {
+	case slices.Contains(reserved, name):
+		c.errorf(n, "%q has a meaning in expressions: give the task another name", name)
+	case !taskName.MatchString(mended):
+		c.errorf(n, unusable+"use a letter, then up to 47 letters, digits and _", name)
+	case mended != name:
+		c.errorf(n, unusable+"write %s", name, mended)
+		c.misnamed = append(c.misnamed, name)
+	}
+}
+
 func (c *compiler) selector(m mapping, in *scope) Selector {
 	return Selector{
-		Type: c.name(m["event"]), Key: textValue(c, m["key"], in, agreement.ParseID), Source: textValue(c, m["source"], in, agreement.ParseID),
+		Type: c.name(m["event"]), Key: c.id(m["key"], in), Source: c.id(m["source"], in),
 		If: c.condition(m["if"], c.text(m["if"]), in.with(map[string]*expr.Type{"event": eventType})),
 	}
-}
-
-// Walk yields every task of a definition, those inside others too, in no order.
-func (d *Definition) Walk(yield func(*Task) bool) {
-	for _, b := range d.blocks {
-		for _, t := range b.Tasks {
-			if !yield(t) {
-				return
-			}
-		}
-	}
-}
-
-// PIPs lists those of a definition's conversations, in order.
-func (d *Definition) PIPs() (codes []pip.Code) {
-	for t := range d.Walk {
-		if t.PIP != "" {
-			codes = append(codes, t.PIP)
-		}
-	}
-	slices.Sort(codes)
-	return slices.Compact(codes)
-}
-
-// Handlers lists the handlers that a definition names, in order.
-func (d *Definition) Handlers() (names []string) {
-	for t := range d.Walk {
-		names = append(append(names, t.Handlers...), t.Undo, t.Commit)
-	}
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }

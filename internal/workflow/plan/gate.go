@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -21,7 +22,8 @@ const (
 
 // States has every name by which an expression can ask for a state.
 var States = map[string]State{
-	"executing": Executing, "done": Done, "failed": Failed, "timed_out": TimedOut, "prepared": Done, "committed": Done, "aborted": Failed,
+	"executing": Executing, "done": Done, "failed": Failed, "timed_out": TimedOut,
+	"prepared": Done, "committed": Done, "aborted": Failed,
 }
 
 // A Gate is an AND/OR tree. A leaf is a task's state, or a condition. The zero value is open.
@@ -38,7 +40,7 @@ type Gate struct {
 	line   int
 }
 
-// Facts are what a block's tasks have reached.
+// Facts answer a gate's questions about the tasks of its block.
 type Facts interface {
 	Reached(task int, state State) bool
 	Holds(condition *expr.Expr) bool
@@ -49,7 +51,8 @@ type Cause struct{ Tasks, Failures Group }
 
 func (c Cause) and(o Cause) Cause { return Cause{c.Tasks | o.Tasks, c.Failures | o.Failures} }
 
-// Open reports whether the gate is open, and why. Alternatives that involve a task of prefer hide the others.
+// Open reports whether the gate is open, and why. If an open alternative involves a task in prefer, the cause
+// leaves out the alternatives that do not.
 func (g *Gate) Open(f Facts, prefer Group) (cause Cause, open bool) {
 	switch {
 	case g.Any != nil:
@@ -97,34 +100,22 @@ func (g *Gate) leaves(yield func(*Gate) bool) bool {
 	if g.State != "" || g.Condition != nil {
 		return yield(g)
 	}
-	for _, parts := range [][]*Gate{g.All, g.Any} {
-		for _, part := range parts {
-			if !part.leaves(yield) {
-				return false
-			}
-		}
-	}
-	return true
+	return !slices.ContainsFunc(slices.Concat(g.All, g.Any), func(part *Gate) bool { return !part.leaves(yield) })
 }
 
-// All yields the tasks in order.
-func (g Group) All(yield func(task int) bool) {
-	for task := 0; g>>task != 0 && task < MaxTasks; task++ {
-		if g.Has(task) && !yield(task) {
-			return
-		}
-	}
-}
-
-// gate reads a gate over the tasks of in. An absent one is nil.
+// gate compiles a gate over the tasks of a scope. It returns nil for an absent one.
 func (c *compiler) gate(n *yaml.Node, in *scope) *Gate {
 	if n == nil {
 		return nil
 	}
 	written := c.text(n)
 	source := strings.TrimPrefix(written, "=")
+	if written == "" || c.namesMisnamed(source) {
+		return &Gate{}
+	}
 	logic, err := expr.Split(source)
-	if written == "" || c.namesMisnamed(source) || c.check(n, err) {
+	if err != nil {
+		c.check(n, err)
 		return &Gate{}
 	}
 	g := c.logic(n, logic, in)
@@ -143,15 +134,20 @@ func (c *compiler) logic(n *yaml.Node, l expr.Logic, in *scope) *Gate {
 	if l.Source == "" || l.Source == "start" {
 		return g
 	}
-	if state := States[l.Field]; state != "" && in.vars[l.Name] != nil && in.outer.isTask(l.Name) && in.block.Task(l.Name) == nil {
-		c.errorf(n, "%s is outside this compound task, whose tasks wait only for each other: put the gate on the compound task", l.Name)
-	} else if t := in.block.Task(l.Name); t != nil && state != "" {
+	switch state, t := States[l.Field], in.block.Task(l.Name); {
+	case state != "" && t != nil:
 		g.Task, g.State, g.Tasks, g.Source = t.Index, state, Only(t.Index), l.Source
-		in.read(l.Name)
-	} else if g.Condition = c.condition(n, l.Source, in); g.Condition != nil {
+		in.noteRead(l.Name)
+	case state != "" && in.vars[l.Name] != nil && in.outer.isTask(l.Name):
+		c.errorf(n, "%s is outside this compound task, whose tasks wait only for each other: "+
+			"put the gate on the compound task", l.Name)
+	default:
+		g.Condition = c.condition(n, l.Source, in)
+	}
+	if g.Condition != nil {
 		g.Source = g.Condition.Source
-		for _, name := range g.Condition.Reads {
-			if t := in.block.Task(name); t != nil {
+		for _, t := range in.block.Tasks {
+			if slices.Contains(g.Condition.Reads, t.Name) {
 				g.Tasks |= Only(t.Index)
 			}
 		}

@@ -6,11 +6,11 @@ import (
 	"github.com/synservice/synservice/internal/workflow/expr"
 )
 
-// analyse finds a block's loops, and the tasks that can never run.
+// analyse fills in what follows from a block's gates, such as its loops, and reports what can never work.
 func (c *compiler) analyse(b *Block) {
 	all := reachable(b, 0)
 	for _, t := range b.Tasks {
-		// What cannot run before t has run, and yet opens t's gate, leads back.
+		// A task in t's gate that can only run after t is the end of a loop.
 		if all.Has(t.Index) {
 			t.Back = needs(t.When) & all &^ reachable(b, Only(t.Index))
 		}
@@ -27,11 +27,11 @@ func (c *compiler) analyse(b *Block) {
 	c.findUnreachable(b)
 	c.warnOfRaces(b)
 	for _, t := range b.Tasks {
-		heard := t.reads | t.Loop
-		for member := range t.Loop.All {
-			heard |= needs(b.Tasks[member].When)
+		inputs := t.reads | t.Loop
+		for inLoop := range t.Loop.All {
+			inputs |= needs(b.Tasks[inLoop].When)
 		}
-		for other := range heard.All {
+		for other := range inputs.All {
 			b.Tasks[other].Readers |= Only(t.Index)
 		}
 		c.noteCaught(b, t.When)
@@ -40,34 +40,38 @@ func (c *compiler) analyse(b *Block) {
 	c.noteCaught(b, b.Done)
 	c.noteCaught(b, b.Fail)
 	for _, t := range b.Tasks {
-		if t.Kind == Send || t.Kind == Answer || t.Cancel == nil && (t.Timeout == nil || !t.Caught && t.Retries == 0) {
+		interruptible := t.Cancel != nil || t.Timeout != nil && (t.Caught || t.Retries > 0)
+		if !interruptible || t.isConversation() {
 			continue
 		}
-		if inner := unguarded(t.Body, map[*Block]bool{}); inner != nil {
-			c.add(t.Line, "%s could time out or be cancelled although the conversation of %s succeeds, and the parties would part ways: "+
-				"put the limit on that task, or give it undo in a transaction", t.Name, inner.Name)
+		if inner := conversationWithoutUndo(t.Body, map[*Block]bool{}); inner != nil {
+			c.add(t.Line, "%s could time out or be cancelled although the conversation of %s succeeds, "+
+				"and the parties would disagree: put the limit on that task, or give it undo in a transaction",
+				t.Name, inner.Name)
 		}
 	}
 }
 
-// unguarded finds a conversation inside a block whose success nothing takes back.
-func unguarded(b *Block, seen map[*Block]bool) *Task {
+func (t *Task) isConversation() bool { return t.Kind == Send || t.Kind == Answer }
+
+// conversationWithoutUndo finds a conversation inside a block that has no undo, either of its own or on a task around it.
+func conversationWithoutUndo(b *Block, seen map[*Block]bool) (found *Task) {
 	if b == nil || seen[b] {
 		return nil
 	}
 	seen[b] = true
 	for _, t := range b.Tasks {
-		if t.Undo != "" {
-			continue
-		} else if t.Kind == Send || t.Kind == Answer {
-			return t
-		} else if inner := unguarded(t.Body, seen); inner != nil {
-			return inner
+		if found == nil && t.Undo == "" {
+			found = t
+			if !t.isConversation() {
+				found = conversationWithoutUndo(t.Body, seen)
+			}
 		}
 	}
-	return nil
+	return found
 }
 
+// noteCaught marks the tasks whose failure or timeout a gate names.
 func (c *compiler) noteCaught(b *Block, g *Gate) {
 	for leaf := range g.Leaves {
 		if leaf.State != Failed && leaf.State != TimedOut {
@@ -86,6 +90,7 @@ func (c *compiler) noteCaught(b *Block, g *Gate) {
 	}
 }
 
+// needs returns the tasks that a gate names.
 func needs(g *Gate) (tasks Group) {
 	for leaf := range g.Leaves {
 		tasks |= leaf.Tasks
@@ -93,48 +98,44 @@ func needs(g *Gate) (tasks Group) {
 	return tasks
 }
 
-// anyEnd has some tasks reach every state, and every condition hold.
+// anyEnd is the most permissive Facts: its tasks have reached every state, and every condition holds.
 type anyEnd Group
 
 func (a anyEnd) Reached(task int, _ State) bool { return Group(a).Has(task) }
 func (anyEnd) Holds(*expr.Expr) bool            { return true }
 
+// closure adds tasks to a set, which starts empty, until joins holds for no further one.
+func closure(b *Block, joins func(t *Task, found Group) bool) (found Group) {
+	for before := ^found; before != found; {
+		before = found
+		for _, t := range b.Tasks {
+			if joins(t, found) {
+				found |= Only(t.Index)
+			}
+		}
+	}
+	return found
+}
+
+// reachable returns the tasks that can run if those in without never do.
 func reachable(b *Block, without Group) Group {
-	return reachableUnder(b, without, func(found Group) Facts { return anyEnd(found) })
+	return closure(b, func(t *Task, found Group) bool {
+		_, open := t.When.Open(anyEnd(found), 0)
+		return open && !without.Has(t.Index)
+	})
 }
 
-// reachableUnder is reachable for other facts about the tasks that are found to run.
-func reachableUnder(b *Block, without Group, facts func(found Group) Facts) (found Group) {
-	for before := ^found; before != found; {
-		before = found
-		for _, t := range b.Tasks {
-			if _, open := t.When.Open(facts(found), 0); open && !without.Has(t.Index) {
-				found |= Only(t.Index)
-			}
-		}
-	}
-	return found
+// following returns the tasks that come after first, within one round of a loop.
+func following(b *Block, first *Task) Group {
+	return closure(b, func(t *Task, found Group) bool { return needs(t.When)&^t.Back&(found|Only(first.Index)) != 0 })
 }
 
-// following is all that comes after a task within one iteration.
-func following(b *Block, first *Task) (found Group) {
-	for before := ^found; before != found; {
-		before = found
-		for _, t := range b.Tasks {
-			if needs(t.When)&^t.Back&(found|Only(first.Index)) != 0 {
-				found |= Only(t.Index)
-			}
-		}
-	}
-	return found
-}
-
-// A past is what must have happened before a gate is open.
+// A past has the tasks that must be done, and those that must have failed, before a gate is open.
 type past struct{ done, failed Group }
 
 func (c *compiler) findUnreachable(b *Block) {
 	pasts := map[int]past{}
-	// A further alternative can only shorten a past, so this comes to rest.
+	// A further alternative can only shrink a past, so this terminates.
 	for changed := true; changed; {
 		changed = false
 		for _, t := range b.Tasks {
@@ -156,6 +157,7 @@ func (c *compiler) findUnreachable(b *Block) {
 	}
 }
 
+// past combines the pasts of the tasks that the gate names. It ignores alternatives through back, which only repeat a loop.
 func (g *Gate) past(pasts map[int]past, back Group) (p past, possible bool) {
 	if g.Any != nil {
 		p = past{^Group(0), ^Group(0)}
@@ -169,8 +171,7 @@ func (g *Gate) past(pasts map[int]past, back Group) (p past, possible bool) {
 	if g.Tasks&back != 0 {
 		return p, false
 	}
-	// A call may take long, and this runs many times.
-	if g.Condition != nil && len(g.Condition.Reads) == 0 && !strings.Contains(g.Condition.Source, "(") {
+	if g.Condition != nil && len(g.Condition.Reads) == 0 && isCheap(g.Condition) {
 		holds, _ := g.Condition.Holds(nil)
 		return p, holds
 	}
@@ -197,3 +198,6 @@ func (g *Gate) past(pasts map[int]past, back Group) (p past, possible bool) {
 	}
 	return p, p.done&p.failed == 0
 }
+
+// isCheap reports whether the analysis may evaluate a condition, which it does many times. A function call may take long.
+func isCheap(condition *expr.Expr) bool { return !strings.Contains(condition.Source, "(") }

@@ -17,30 +17,32 @@ import (
 )
 
 const (
-	// maxNodes and maxText stop aliases and structs that multiply.
+	// maxNodes and maxText bound the growth from YAML aliases and WIDL structs, which can be exponential.
 	maxNodes = 20_000
 	maxText  = 2 * MaxBytes
-	// maxDepth leaves room for some twenty compound tasks inside each other. The work on a type grows with its depth cubed.
+	// maxDepth leaves room for some twenty compound tasks inside each other. Checking a type takes time cubic in its depth.
 	maxDepth = 64
 )
 
 // A size is that of a definition with its aliases written out.
 type size struct{ nodes, text int }
 
-// add counts n, which lies inside outer. What passes can be walked without further care.
+// add counts n, whose ancestors are outer. A tree that passes has no cycle and a bounded size, so it is safe to walk.
 func (s *size) add(n *yaml.Node, outer []*yaml.Node) error {
 	line := n.Line
 	n = resolve(n)
 	if slices.Contains(outer, n) {
 		return fmt.Errorf("line %d: *%s is inside the value that it stands for: write the value out", line, n.Anchor)
 	}
-	switch s.nodes, s.text = s.nodes+1, s.text+len(n.Value); {
+	const tooLarge = "line %d: the definition has more than %d %s, counting each use of an alias or a struct"
+	s.nodes, s.text = s.nodes+1, s.text+len(n.Value)
+	switch {
 	case len(outer) >= maxDepth:
 		return fmt.Errorf("line %d: values are nested more than %d deep: move a part to a process of its own", line, maxDepth)
 	case s.nodes > maxNodes:
-		return fmt.Errorf("line %d: the definition has more than %d values, counting each use of an alias or a struct", line, maxNodes)
+		return fmt.Errorf(tooLarge, line, maxNodes, "values")
 	case s.text > maxText:
-		return fmt.Errorf("line %d: the definition has more than %d bytes of text, counting each use of an alias or a struct", line, maxText)
+		return fmt.Errorf(tooLarge, line, maxText, "bytes of text")
 	}
 	outer = append(outer, n)
 	for i, part := range n.Content {
@@ -90,7 +92,7 @@ func (c *compiler) entries(n *yaml.Node) (entries []entry) {
 	return entries
 }
 
-// mapping refuses keys other than the given ones, and demands those that end in "!".
+// mapping reads a mapping that may have only the given keys. A key that is given with a trailing "!" is required.
 func (c *compiler) mapping(n *yaml.Node, keys ...string) mapping {
 	m, known := mapping{}, strings.ReplaceAll(strings.Join(keys, ", "), "!", "")
 	if n != nil && n.Kind != yaml.MappingNode && n.Tag != "!!null" {
@@ -98,7 +100,7 @@ func (c *compiler) mapping(n *yaml.Node, keys ...string) mapping {
 		return m
 	}
 	for _, e := range c.entries(n) {
-		if name := e.key.Value; !strings.HasSuffix(name, "!") && (slices.Contains(keys, name) || slices.Contains(keys, name+"!")) {
+		if name := e.key.Value; slices.ContainsFunc(keys, func(key string) bool { return strings.TrimSuffix(key, "!") == name }) {
 			m[name] = e.value
 		} else {
 			c.errorf(e.key, "unknown key %q: %s", name, cmp.Or(yamlfile.Remedy(name), "use "+known))
@@ -112,7 +114,7 @@ func (c *compiler) mapping(n *yaml.Node, keys ...string) mapping {
 	return m
 }
 
-// list takes a single value for a list of one.
+// list returns a sequence's items. A single value counts as a list of one.
 func (c *compiler) list(n *yaml.Node) (items []*yaml.Node) {
 	if n == nil {
 		return nil
@@ -126,7 +128,7 @@ func (c *compiler) list(n *yaml.Node) (items []*yaml.Node) {
 	return items
 }
 
-// text returns "" for an absent value, and after a mistake.
+// text returns "" for an absent value, and after reporting an error.
 func (c *compiler) text(n *yaml.Node) string {
 	switch {
 	case n == nil:
@@ -149,15 +151,17 @@ func ParseName(s string) (string, error) {
 	return name, nil
 }
 
-func (c *compiler) name(n *yaml.Node) string {
-	written := c.text(n)
-	if written == "" {
-		return ""
+// parsed reads a single value with parse. It returns the zero value for an absent one.
+func parsed[T any](c *compiler, n *yaml.Node, parse func(string) (T, error)) (value T) {
+	if written := c.text(n); written != "" {
+		var err error
+		value, err = parse(written)
+		c.check(n, err)
 	}
-	name, err := ParseName(written)
-	c.check(n, err)
-	return name
+	return value
 }
+
+func (c *compiler) name(n *yaml.Node) string { return parsed(c, n, ParseName) }
 
 func (c *compiler) count(n *yaml.Node, most int) int {
 	written := c.text(n)
@@ -182,17 +186,9 @@ func ParseDuration(s string) (time.Duration, error) {
 	return d, err
 }
 
-func (c *compiler) duration(n *yaml.Node) time.Duration {
-	written := c.text(n)
-	if written == "" {
-		return 0
-	}
-	d, err := ParseDuration(written)
-	c.check(n, err)
-	return d
+var simpleTypes = map[string]*expr.Type{
+	"any": nil, "string": expr.String, "bool": expr.Boolean, "int": expr.Int, "decimal": expr.Decimal,
 }
-
-var simpleTypes = map[string]*expr.Type{"any": nil, "string": expr.String, "bool": expr.Boolean, "int": expr.Int, "decimal": expr.Decimal}
 
 func (c *compiler) dataType(n *yaml.Node) *expr.Type {
 	switch {
@@ -218,4 +214,17 @@ func (c *compiler) dataType(n *yaml.Node) *expr.Type {
 		c.errorf(n, "unknown type %q: use string, bool, int, decimal, any, a list such as [int], or a mapping of fields", n.Value)
 	}
 	return t
+}
+
+// ParseType reads a type as a definition writes it. An absent one is nil.
+func ParseType(n *yaml.Node) (*expr.Type, error) {
+	if n.IsZero() {
+		return nil, nil
+	}
+	if err := new(size).add(n, nil); err != nil {
+		line, message := cutLine(err.Error())
+		return nil, Mistakes{{Line: line, Message: message}}
+	}
+	c := &compiler{}
+	return c.dataType(resolve(n)), c.result()
 }

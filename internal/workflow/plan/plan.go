@@ -1,8 +1,9 @@
 // Package plan turns a process definition, in YAML or WIDL, into the checked model that the engine runs.
-// docs/processes.md is the language's reference.
+// docs/language.md is the language's reference.
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
@@ -11,13 +12,13 @@ import (
 )
 
 const (
-	// MaxTasks bounds the tasks of one block, so that a set of them is one word, and their entries fit one commit.
+	// MaxTasks bounds the tasks of one block, so that a [TaskSet] fits 64 bits and the block's state fits one commit.
 	MaxTasks = 64
-	// MaxSelectors bounds the events of one wait, for the commit's sake too.
+	// MaxSelectors bounds the events of one wait, so that their state fits one commit.
 	MaxSelectors = 8
 	// MaxBytes bounds a definition with the files that it calls, which are stored as one entry.
 	MaxBytes = 128 << 10
-	// MaxWait bounds every timeout and sleep. More is most likely a slip of the unit.
+	// MaxWait bounds every timeout and sleep. A longer one most likely has the wrong unit.
 	MaxWait = 10 * 366 * 24 * time.Hour
 )
 
@@ -28,11 +29,11 @@ type Definition struct {
 	Files  []File
 	Root   *Block
 	Start  *Start // nil if only a command starts it
-	// Warnings are about what runs, but probably not as its author means.
+	// Warnings point out what is valid, but probably not what the author means.
 	Warnings Mistakes
 
-	blocks  map[string]*Block
-	answers []*Task
+	blocks         map[string]*Block
+	tasks, answers []*Task
 }
 
 // Block returns the block with a path, or nil.
@@ -41,29 +42,52 @@ func (d *Definition) Block(path string) *Block { return d.blocks[path] }
 // Answers lists the tasks that answer a request under the instance's own id, always in the same order.
 func (d *Definition) Answers() []*Task { return d.answers }
 
-// A Start is the event-based process adapter. It has Event, or else the task whose document starts the process.
+// Walk yields every task of a definition, nested ones included, in order of file, line and name.
+func (d *Definition) Walk(yield func(*Task) bool) { slices.Values(d.tasks)(yield) }
+
+// PIPs lists the PIPs of a definition's conversations, sorted.
+func (d *Definition) PIPs() (codes []pip.Code) {
+	for t := range d.Walk {
+		if t.PIP != "" {
+			codes = append(codes, t.PIP)
+		}
+	}
+	slices.Sort(codes)
+	return slices.Compact(codes)
+}
+
+// Handlers lists the handlers that a definition names, sorted.
+func (d *Definition) Handlers() (names []string) {
+	for t := range d.Walk {
+		names = append(append(names, t.Handlers...), t.Undo, t.Commit)
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
+// A Start says what starts instances automatically: each matching Event, or each request for the task Answer.
 type Start struct {
 	Event  *Selector
-	ID     *Value
+	ID     *Value // of the instance that an event starts
 	Answer *Task
 }
 
 // A Transaction says how a block commits.
 type Transaction string
 
-// The transactions. A block with none keeps what its tasks have done, unless a transaction encloses it.
+// The transactions. Without one, a block that fails undoes nothing, unless an enclosing block has one.
 const (
 	Saga     Transaction = "saga"
 	TwoPhase Transaction = "two-phase"
 )
 
-// A Block is a list of tasks that know each other: a process, or the inside of a compound task.
+// A Block is a list of tasks whose gates can name each other: a process, or the inside of a compound task.
 type Block struct {
-	// Path is stored with each instance.
+	// Path identifies the block in its definition. Instances store it, so its form must not change.
 	Path  string
 	Name  string
 	Tasks []*Task
-	// Process is set for a file's own block, beyond which no expression sees.
+	// Process marks the outermost block of a file. Expressions inside it see no task outside it.
 	Process        bool
 	Input, Returns *expr.Type
 	Timeout        *Value
@@ -116,7 +140,7 @@ type Task struct {
 	File  string
 	Line  int
 
-	// Site is where it must run, whoever starts the instance.
+	// Site is the party that must run it, whoever starts the instance.
 	Site agreement.Party
 
 	When, Cancel      *Gate
@@ -128,7 +152,7 @@ type Task struct {
 	// Handlers are those of a call, which run one after another in one place.
 	Handlers     []string
 	Undo, Commit string
-	// Value is what is set, asked, slept, gone through, sent or written, or the pattern's name.
+	// Value depends on Kind: the value to set or write, the question, the time to sleep, the list, the document or the pattern.
 	Value *Value
 	Max   time.Duration // of a sleep
 	Width *Value        // of each
@@ -137,22 +161,22 @@ type Task struct {
 	AnyOne    bool // one of the Selectors is enough
 
 	PIP     pip.Code
-	Party   *Value // the other one of a conversation, or a gateway
+	Party   *Value // the other party of a conversation, or a gateway
 	ID      *Value // of a conversation or an object
 	Type    *Value // of an object
 	Notify  *Value
-	Perform *Value
+	Perform *Value // the time to perform
 
 	Body *Block
 
-	// Back has the tasks that start this one again, and Loop all that begin anew then.
+	// Back has the later tasks that can start this one again. Loop has the tasks that are then reset for the new round.
 	Back, Loop Group
-	// Readers has the tasks whose site must learn of this one's state.
+	// Readers has the tasks that depend on this one's state, so that their sites must be sent its changes.
 	Readers Group
 	// Caught and TimeoutCaught mean that a gate names its failure, or its timeout.
 	Caught, TimeoutCaught bool
 
-	reads Group
+	reads Group // the tasks that its gates and expressions name
 }
 
 // A Selector picks events. Key and Source may be nil.
@@ -162,11 +186,20 @@ type Selector struct {
 	If          *expr.Expr
 }
 
-// A Group is a set of one block's tasks.
+// A TaskSet holds some of one block's tasks, by index.
 type Group uint64
 
-// Only is the group of one task.
+// Only is the set of one task.
 func Only(task int) Group { return 1 << task }
 
 // Has reports whether the task is in g.
 func (g Group) Has(task int) bool { return g&Only(task) != 0 }
+
+// All yields the tasks in order.
+func (g Group) All(yield func(task int) bool) {
+	for task := 0; g>>task != 0 && task < MaxTasks; task++ {
+		if g.Has(task) && !yield(task) {
+			return
+		}
+	}
+}

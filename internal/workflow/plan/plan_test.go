@@ -29,7 +29,7 @@ func tasks(lines ...string) File {
 	return File{"p.yaml", "process: p\ntasks:\n  " + strings.Join(lines, "\n  ") + "\n"}
 }
 
-// compiled also holds a definition to giving the same digest from its stored form.
+// compiled also checks that the stored form of the definition gives the same digest.
 func compiled(t *testing.T, files ...File) *Definition {
 	t.Helper()
 	d, err := Compile(files)
@@ -42,7 +42,7 @@ func compiled(t *testing.T, files ...File) *Definition {
 	return d
 }
 
-// refused demands exactly one mistake, which starts as wanted.
+// refused demands exactly one error, which starts as wanted.
 func refused(t *testing.T, want string, files ...File) {
 	t.Helper()
 	_, err := Compile(files)
@@ -162,7 +162,7 @@ func TestLoops(t *testing.T) {
 	}
 }
 
-func TestEveryMistakeIsShownInOrder(t *testing.T) {
+func TestEveryErrorIsShownInOrder(t *testing.T) {
 	_, err := Compile([]File{tasks("a: {call: x, when: start || b.done}", "b: {call: x, when: start || a.done}", "c: {process: c.yaml}"),
 		{"c.yaml", tasks("d: {call: x}").Text}})
 	same(t, "two entries", fmt.Sprint(err), "p.yaml:3: the loop through a can be entered at several tasks: give it one first task\n"+
@@ -172,7 +172,7 @@ func TestEveryMistakeIsShownInOrder(t *testing.T) {
 		"p.yaml:4: task b is unreachable: its gate (a.done) can never open")
 }
 
-func TestMistakesHaveTheirLineAndRemedy(t *testing.T) {
+func TestErrorsHaveTheirLineAndRemedy(t *testing.T) {
 	const head = "process: p\ninput: {n: int, s: string}\ntasks:\n  a: {call: x, returns: {ok: bool}}\n  b:\n    "
 	// The keys of task b start on line 6.
 	for _, c := range [][2]string{
@@ -269,7 +269,7 @@ func TestMistakesHaveTheirLineAndRemedy(t *testing.T) {
 	}
 }
 
-func TestTextThatOnlyLooksLikeAMistakeStays(t *testing.T) {
+func TestTextThatOnlyLooksLikeAnErrorStays(t *testing.T) {
 	d := compiled(t, tasks(`a: {set: [a.pdf, example.com, "a.done", id, "='${x}'", "why?: so", !!str 007, it’s “so”, {b: null}]}`))
 	same(t, "texts", computed(t, d.Root.Tasks[0].Value, "{}"), `["a.pdf","example.com","a.done","id","${x}","why?: so","007","it’s “so”",{"b":null}]`)
 }
@@ -345,9 +345,9 @@ func TestLimits(t *testing.T) {
 	}
 	half := "\n#" + strings.Repeat("x", MaxBytes/2)
 	refused(t, "q.yaml:1: the definition has more than", tasks("a: {process: q.yaml}", half), File{"q.yaml", tasks("a: {call: x}", half).Text})
-	_, err := Compile([]File{tasks("a: {set: [" + numbered("=x%d", ",", maxMistakes+1) + "]}")})
+	_, err := Compile([]File{tasks("a: {set: [" + numbered("=x%d", ",", maxErrors+1) + "]}")})
 	m, _ := errors.AsType[Mistakes](err)
-	same(t, "mistakes", len(m), maxMistakes)
+	same(t, "errors", len(m), maxErrors)
 }
 
 func TestAnchors(t *testing.T) {
@@ -397,7 +397,7 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 	refused(t, "p.yaml:3: found character that cannot start any token: indent with spaces, not tabs", File{"p.yaml", "process: p\ntasks:\n\ta: {call: x}"})
 }
 
-// fuzz demands a definition that survives being stored, or else mistakes. A panic that Load has caught is neither.
+// fuzz demands a definition that survives being stored, or else an ErrorList. A panic that Load has caught is neither.
 func fuzz(f *testing.F, name string, seeds ...string) {
 	for _, seed := range append(seeds, sample(f, name).Text) {
 		f.Add(seed)

@@ -18,17 +18,17 @@ import (
 )
 
 const (
-	// maxRetries is far more than any policy that is meant.
+	// maxRetries is far more than any sensible policy needs.
 	maxRetries = 1000
-	// maxChain keeps the name of a call's work short.
+	// maxChain bounds the handlers of one call, since the kind of its work item lists them all.
 	maxChain = 16
 )
 
 var (
 	kinds = []Kind{Call, Set, Ask, Sleep, Wait, Send, Answer, Read, Write, Tasks, Process, Pattern}
-	// outerKeys belong to a whole list where a task has each, and all others to one item.
+	// outerKeys are allowed on every task. With each, they apply to the whole list, and all other keys to each item.
 	outerKeys = []string{"when", "at", "cancel", "each", "width", "site"}
-	// A conversation keeps its own time limits, and one that has ended cannot be tried again.
+	// kindKeys are the further keys of each kind. A conversation has its own time limits, and cannot be retried.
 	kindKeys = map[Kind][]string{
 		Call:    {"with", "returns", "timeout", "retry", "undo", "commit"},
 		Set:     {"returns"},
@@ -39,13 +39,13 @@ var (
 		Answer:  {"returns", "timeout", "undo"},
 		Read:    {"returns", "retry"},
 		Write:   {"retry"},
-		Tasks:   slices.Concat([]string{"with", "returns", "timeout", "retry", "undo"}, blockKeys[1:]),
+		Tasks:   slices.Concat([]string{"with", "returns", "timeout", "retry", "undo"}, blockKeys),
 		Process: {"with", "returns", "timeout", "retry", "undo"},
 		Pattern: {"with", "returns", "timeout", "retry", "undo", "gateway"},
 	}
 )
 
-// taskKeys finds out what a task does.
+// taskKeys sets the task's Kind, and returns its keys.
 func (c *compiler) taskKeys(e entry, t *Task) mapping {
 	var found []Kind
 	for i := 0; e.value.Kind == yaml.MappingNode && i < len(e.value.Content); i += 2 {
@@ -58,11 +58,13 @@ func (c *compiler) taskKeys(e entry, t *Task) mapping {
 		return mapping{}
 	}
 	t.Kind = found[0]
+	allowed := slices.Concat([]string{string(t.Kind)}, outerKeys, kindKeys[t.Kind])
 	if t.Kind == Send && (has(e.value, "timeout") || has(e.value, "retry")) {
-		c.errorf(e.key, "only its result ends a conversation, so %s can have neither timeout nor retry: use time-to-perform, and a gate on its failure", t.Name)
-		return mapping{"send": c.mapping(e.value, slices.Concat([]string{"send", "timeout", "retry"}, outerKeys, kindKeys[Send])...)["send"]}
+		c.errorf(e.key, "only its result ends a conversation, so %s can have neither timeout nor retry: "+
+			"use time-to-perform, and a gate on its failure", t.Name)
+		return mapping{"send": c.mapping(e.value, slices.Insert(allowed, 1, "timeout", "retry")...)["send"]}
 	}
-	m := c.mapping(e.value, slices.Concat([]string{string(t.Kind)}, outerKeys, kindKeys[t.Kind])...)
+	m := c.mapping(e.value, allowed...)
 	if m["each"] != nil {
 		t.Kind = Each
 	} else if m["width"] != nil {
@@ -71,7 +73,7 @@ func (c *compiler) taskKeys(e entry, t *Task) mapping {
 	return m
 }
 
-// outputType is known before any expression is read, since each may name any task.
+// outputType must not compile expressions: it runs for every task first, since an expression may name any task's output.
 func (c *compiler) outputType(m mapping, t *Task) *expr.Type {
 	output := c.dataType(m["returns"])
 	if t.Kind == Each {
@@ -83,14 +85,15 @@ func (c *compiler) outputType(m mapping, t *Task) *expr.Type {
 			return t.Body.Returns
 		}
 	}
-	switch t.Returns = output; {
+	t.Returns = output
+	switch {
 	case t.Kind == Write:
 		return referenceType
-	case t.Kind == Wait && mappingOnly(m["wait"]) != nil && has(m["wait"], "all"):
+	case t.Kind == Wait && m["wait"].Kind == yaml.MappingNode && has(m["wait"], "all"):
 		return expr.ListOf(eventType)
 	case t.Kind == Wait:
 		return eventType
-	case t.Kind == Set && output == nil && mappingOnly(m["set"]) != nil:
+	case t.Kind == Set && output == nil && m["set"].Kind == yaml.MappingNode:
 		output = expr.ObjectOf(nil)
 		for _, e := range c.entries(m["set"]) {
 			output.Fields[e.key.Value] = expr.Field{}
@@ -99,13 +102,7 @@ func (c *compiler) outputType(m mapping, t *Task) *expr.Type {
 	return output
 }
 
-func mappingOnly(n *yaml.Node) *yaml.Node {
-	if n.Kind != yaml.MappingNode {
-		return nil
-	}
-	return n
-}
-
+// callee compiles the file that a process task names. It returns nil after reporting an error.
 func (c *compiler) callee(n *yaml.Node) *Block {
 	written := c.text(n)
 	if written == "" {
@@ -113,14 +110,17 @@ func (c *compiler) callee(n *yaml.Node) *Block {
 	}
 	name := path.Join(path.Dir(c.file), written)
 	within, ok := strings.CutPrefix(name, strings.TrimSuffix(c.folder, "/")+"/")
-	if strings.Contains(written, `\`) {
+	switch {
+	case strings.Contains(written, `\`):
 		c.errorf(n, "%s has a backslash: write a path with /", written)
-	} else if !ok && c.folder != "." || !fs.ValidPath(within) || path.IsAbs(written) {
+	case !ok && c.folder != ".", !fs.ValidPath(within), path.IsAbs(written):
 		c.errorf(n, "%s is outside the folder of the first definition: move it there, or below", written)
-	} else if b, err := c.process(name); err != nil {
+	default:
+		b, err := c.process(name)
+		if err == nil {
+			return b
+		}
 		c.errorf(n, "process names a file beside this one, and %s cannot be read: %v", written, err)
-	} else {
-		return b
 	}
 	return nil
 }
@@ -130,11 +130,9 @@ func (c *compiler) task(m mapping, t *Task, in *scope) {
 	if t.When == nil {
 		t.When = &Gate{}
 	}
-	if site := c.text(m["site"]); site != "" {
-		var err error
-		if t.Site, err = agreement.ParseParty(site); !c.check(m["site"], err) && in.block.Path != "" {
-			c.errorf(m["site"], "only an outermost task has a site")
-		}
+	t.Site = parsed(c, m["site"], agreement.ParseParty)
+	if t.Site != "" && in.block.Path != "" {
+		c.errorf(m["site"], "only an outermost task has a site")
 	}
 	t.At = textValue(c, m["at"], in, func(s string) (time.Time, error) { return ParseStart(s, time.Time{}) })
 	if t.Kind == Each {
@@ -143,7 +141,7 @@ func (c *compiler) task(m mapping, t *Task, in *scope) {
 	}
 	t.With, t.Timeout = c.value(m["with"], in), textValue(c, m["timeout"], in, ParseDuration)
 	retry := c.mapping(m["retry"], "times!", "after")
-	t.Retries, t.RetryAfter = c.count(retry["times"], maxRetries), c.duration(retry["after"])
+	t.Retries, t.RetryAfter = c.count(retry["times"], maxRetries), parsed(c, retry["after"], ParseDuration)
 	c.compensation(m, t, in)
 
 	switch n := m[string(t.Kind)]; t.Kind {
@@ -160,10 +158,11 @@ func (c *compiler) task(m mapping, t *Task, in *scope) {
 	case Ask:
 		t.Value = textValue(c, n, in, anyText)
 	case Sleep:
-		t.Value, t.Max = textValue(c, n, in, ParseDuration), c.duration(m["max"])
+		t.Value, t.Max = textValue(c, n, in, ParseDuration), parsed(c, m["max"], ParseDuration)
+		fixed, err := ParseDuration(t.Value.Constant())
 		if t.Value.computed != nil && m["max"] == nil {
 			c.errorf(n, "a computed sleep needs a bound: add max, such as 24h")
-		} else if d, err := ParseDuration(t.Value.Constant()); err == nil && t.Max > 0 && d > t.Max {
+		} else if err == nil && t.Max > 0 && fixed > t.Max {
 			c.errorf(n, "the sleep is longer than its max: shorten it, or remove max")
 		}
 	case Wait:
@@ -172,7 +171,7 @@ func (c *compiler) task(m mapping, t *Task, in *scope) {
 		c.conversation(n, t, in)
 	case Read, Write:
 		o := c.mapping(n, map[Kind][]string{Read: {"type!", "id!"}, Write: {"type!", "id!", "value!"}}[t.Kind]...)
-		t.Type, t.ID, t.Value = textValue(c, o["type"], in, ParseName), textValue(c, o["id"], in, agreement.ParseID), c.value(o["value"], in)
+		t.Type, t.ID, t.Value = textValue(c, o["type"], in, ParseName), c.id(o["id"], in), c.value(o["value"], in)
 	case Tasks:
 		t.Body = inside(in.block, t)
 		c.block(m, t.Body, in)
@@ -197,9 +196,11 @@ func anyText(s string) (string, error) { return s, nil }
 func inside(b *Block, t *Task) *Block { return &Block{Path: b.Path + "/" + t.Name, Name: t.Name} }
 
 func (c *compiler) compensation(m mapping, t *Task, in *scope) {
-	switch t.Undo, t.Commit = c.name(m["undo"]), c.name(m["commit"]); {
+	t.Undo, t.Commit = c.name(m["undo"]), c.name(m["commit"])
+	switch {
 	case t.Undo != "" && in.transaction == "":
-		c.errorf(m["undo"], "undo runs when a transaction aborts, and there is none: add transaction: saga to the process, or to a compound task")
+		c.errorf(m["undo"], "undo runs when a transaction aborts, and there is none: "+
+			"add transaction: saga to the process, or to a compound task")
 	case t.Commit != "" && in.transaction != TwoPhase:
 		c.errorf(m["commit"], "commit needs transaction: two-phase on the process, or on a compound task")
 	case t.Commit != "" && t.Undo == "":
@@ -207,20 +208,21 @@ func (c *compiler) compensation(m mapping, t *Task, in *scope) {
 	}
 }
 
-// each makes a block for one item, whose only task is the rest of this one.
+// each builds the block that runs for every item. Its only task has all of this task's keys, other than outerKeys.
 func (c *compiler) each(m mapping, t *Task, in *scope) {
 	t.Value, t.Width, t.Body = c.value(m["each"], in), c.value(m["width"], in), inside(in.block, t)
 	c.check(m["each"], expr.ListOf(nil).Accepts("each", t.Value.Type))
+	width, err := strconv.Atoi(t.Width.Constant())
 	if t.Width != nil && t.Width.constant == nil {
 		c.check(m["width"], expr.Int.Accepts("width", t.Width.Type))
-	} else if width, err := strconv.Atoi(t.Width.Constant()); t.Width != nil && (err != nil || width < 1 || t.Width.Type != expr.Decimal) {
+	} else if t.Width != nil && (err != nil || width < 1 || t.Width.Type != expr.Decimal) {
 		c.errorf(m["width"], "width is how many items run at once: give a whole number from 1")
 	}
 	vars := map[string]*expr.Type{"item": nil, "index": expr.Int}
 	if t.Value.Type != nil {
 		vars["item"] = t.Value.Type.Item
 	}
-	rest := &yaml.Node{Kind: yaml.MappingNode, Line: t.Line}
+	rest := newMapping(t.Line)
 	for _, key := range slices.Sorted(maps.Keys(m)) {
 		if value := m[key]; !slices.Contains(outerKeys, key) {
 			rest.Content = append(rest.Content, &yaml.Node{Value: key, Line: value.Line}, value)
@@ -231,10 +233,11 @@ func (c *compiler) each(m mapping, t *Task, in *scope) {
 
 func (c *compiler) wait(n *yaml.Node, t *Task, in *scope) {
 	selectors := []*yaml.Node{n}
-	if entries := c.entries(mappingOnly(n)); len(entries) == 1 && (entries[0].key.Value == "all" || entries[0].key.Value == "any") {
-		selectors, t.AnyOne = c.list(entries[0].value), entries[0].key.Value == "any"
-	} else {
-		t.AnyOne = true
+	t.AnyOne = true
+	if n.Kind == yaml.MappingNode {
+		if entries := c.entries(n); len(entries) == 1 && (entries[0].key.Value == "all" || entries[0].key.Value == "any") {
+			selectors, t.AnyOne = c.list(entries[0].value), entries[0].key.Value == "any"
+		}
 	}
 	if len(selectors) == 0 || len(selectors) > MaxSelectors || n.Kind == yaml.SequenceNode {
 		c.errorf(n, "a wait is for one event, or has all or any with a list of up to %d", MaxSelectors)
@@ -253,29 +256,25 @@ func (c *compiler) conversation(n *yaml.Node, t *Task, in *scope) {
 	var m mapping
 	if t.Kind == Send {
 		m = c.mapping(n, "pip!", "to!", "document!", "id", "notify", "time-to-perform")
-		t.Party, t.Value, t.Notify = textValue(c, m["to"], in, agreement.ParseParty), c.value(m["document"], in), c.parties(m["notify"], in)
-		t.Perform = textValue(c, m["time-to-perform"], in, ParseDuration)
+		t.Party, t.Value = textValue(c, m["to"], in, agreement.ParseParty), c.value(m["document"], in)
+		t.Notify, t.Perform = c.parties(m["notify"], in), textValue(c, m["time-to-perform"], in, ParseDuration)
 	} else {
 		m = c.mapping(n, "pip!", "from", "id", "accept", "refusal", "tasks", "done", "fail", "response")
 		t.Party, t.Body = textValue(c, m["from"], in, agreement.ParseParty), inside(in.block, t)
-		// What its tasks do stands or falls with the conversation.
+		// Its tasks are undone if the conversation fails.
 		t.Body.Transaction, m["output"] = Saga, m["response"]
 		reading := in.with(map[string]*expr.Type{"document": t.Returns})
 		t.Body.Accept = c.condition(m["accept"], c.text(m["accept"]), reading)
 		c.block(m, t.Body, reading)
 	}
-	t.ID = textValue(c, m["id"], in, agreement.ParseID)
+	t.ID = c.id(m["id"], in)
 	if t.ID == nil && t.Kind == Answer {
 		c.definition.answers = append(c.definition.answers, t)
 	}
-	if code := c.text(m["pip"]); code != "" {
-		var err error
-		t.PIP, err = pip.ParseCode(code)
-		c.check(m["pip"], err)
-	}
+	t.PIP = parsed(c, m["pip"], pip.ParseCode)
 }
 
-// CheckPIPs finds the conversations that a catalogue does not know, or defines otherwise.
+// CheckPIPs reports each PIP that the catalogue lacks, and each answer whose response does not match its PIP's actions.
 func (d *Definition) CheckPIPs(catalogue *pip.Catalogue) error {
 	c := &compiler{}
 	for t := range d.Walk {

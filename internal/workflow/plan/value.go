@@ -64,10 +64,10 @@ func (v *Value) JSON(vars expr.Vars) ([]byte, error) {
 	return expr.Write(value)
 }
 
-// Text computes a string. If v is absent it is otherwise.
-func (v *Value) Text(vars expr.Vars, otherwise string) (string, error) {
+// Text computes a string. If v is nil, it returns fallback.
+func (v *Value) Text(vars expr.Vars, fallback string) (string, error) {
 	if v == nil {
-		return otherwise, nil
+		return fallback, nil
 	}
 	value, err := v.Eval(vars)
 	if err != nil {
@@ -76,7 +76,7 @@ func (v *Value) Text(vars expr.Vars, otherwise string) (string, error) {
 	return expr.AsText(value)
 }
 
-// Texts computes a list of strings, or takes one string for a list. If v is absent there are none.
+// Texts computes a list of strings, where a single string counts as a list of one. If v is nil, there are none.
 func (v *Value) Texts(vars expr.Vars) (texts []string, err error) {
 	if v == nil {
 		return nil, nil
@@ -100,6 +100,23 @@ func (v *Value) Constant() string {
 	return s
 }
 
+// IsInput reports whether a value is the process's input, unchanged.
+func (v *Value) IsInput() bool { return v.computed != nil && v.computed.Source == "input" }
+
+// Names returns the constant text, or the constant items, of one field of a mapping. v may be nil.
+func (v *Value) Names(name string) (names []string) {
+	for i := 0; v != nil && i < len(v.fields); i++ {
+		if f := v.fields[i]; f.name == name {
+			for _, item := range append([]*Value{f.Value}, f.items...) {
+				if item.Constant() != "" {
+					names = append(names, item.Constant())
+				}
+			}
+		}
+	}
+	return names
+}
+
 // ParseStart reads a start time: an instant, the next time of day in UTC, or a duration from now.
 func ParseStart(s string, now time.Time) (time.Time, error) {
 	if t, err := time.Parse(time.RFC3339, s); err == nil && t.Year() >= 2000 && t.Year() <= 2200 {
@@ -121,7 +138,7 @@ func ParseStart(s string, now time.Time) (time.Time, error) {
 	return now, fmt.Errorf("%.40q is not a start time: write it as 2026-03-02T09:00:00Z, as 17:00 (UTC), or as a duration", s)
 }
 
-// value returns nil for an absent one.
+// value compiles a value. It returns nil for an absent one.
 func (c *compiler) value(n *yaml.Node, in *scope) *Value {
 	if n == nil {
 		return nil
@@ -153,14 +170,16 @@ func (c *compiler) value(n *yaml.Node, in *scope) *Value {
 		v.constant, v.Type = expr.Bool(strings.EqualFold(n.Value, "true")), expr.Boolean
 	case n.Tag == "!!int" || n.Tag == "!!float":
 		v.constant, v.Type = expr.Read([]byte(n.Value)), expr.Decimal
+		_, err := expr.Write(v.constant)
 		if !jsontext.Value(n.Value).IsValid() {
 			c.errorf(n, "%s could be a number or a text: write a number as JSON does, and a text in quotes", n.Value)
-		} else if _, err := expr.Write(v.constant); err != nil {
+		} else if err != nil {
 			c.errorf(n, "%v: if it is a text, put it in quotes", err)
 		}
 	default:
 		if m := placeholder.FindStringSubmatch(n.Value); m != nil {
-			c.errorf(n, `%s is not filled in: start the value with =, as in =%s or ="text " + %[2]s`, m[0], strings.TrimSpace(m[1]+m[2]))
+			variable := strings.TrimSpace(m[1] + m[2])
+			c.errorf(n, `%s is not filled in: start the value with =, as in =%s or ="text " + %[2]s`, m[0], variable)
 		} else if n.Style == 0 && in.hasPath(n.Value) {
 			c.errorf(n, "%s would be taken as text: write =%[1]s for its value, or put the text in quotes", n.Value)
 		}
@@ -188,7 +207,7 @@ func (s *scope) hasPath(written string) bool {
 	return known && fieldPath.MatchString(written)
 }
 
-// parties is a value that gives one party, or a list of them.
+// parties compiles a value that gives one party, or a list of them.
 func (c *compiler) parties(n *yaml.Node, in *scope) *Value {
 	v := c.value(n, in)
 	if v == nil {
@@ -208,7 +227,9 @@ func (c *compiler) parties(n *yaml.Node, in *scope) *Value {
 	return v
 }
 
-// textValue is a value that must give a text, which parse checks now if it can.
+func (c *compiler) id(n *yaml.Node, in *scope) *Value { return textValue(c, n, in, agreement.ParseID) }
+
+// textValue compiles a value that must give a text. If that is a constant, parse checks it now.
 func textValue[T any](c *compiler, n *yaml.Node, in *scope, parse func(string) (T, error)) *Value {
 	v := c.value(n, in)
 	switch _, isDuration := any(parse).(func(string) (time.Duration, error)); {
@@ -226,7 +247,8 @@ func textValue[T any](c *compiler, n *yaml.Node, in *scope, parse func(string) (
 	return v
 }
 
-// namesMisnamed spares the user a second mistake, in which check-stock.done is read as a subtraction.
+// namesMisnamed reports whether an expression uses a task name that has been reported as invalid. Compiling it would only add
+// a confusing error: check-stock.done reads as a subtraction.
 func (c *compiler) namesMisnamed(source string) bool {
 	return slices.ContainsFunc(c.misnamed, func(name string) bool { return strings.Contains(source, name+".") })
 }
@@ -239,14 +261,15 @@ func (c *compiler) expression(n *yaml.Node, source string, in *scope) *expr.Expr
 	if err != nil && n.Style == 0 && strings.Count(source, "(") > strings.Count(source, ")") {
 		err = fmt.Errorf("%q lacks a ): inside [ ] a comma ends the value, unless that is in quotes", source)
 	}
-	if c.check(n, err) {
+	if err != nil {
+		c.check(n, err)
 		return nil
 	}
 	if x.Warning != nil {
 		c.warn(n.Line, "%v", x.Warning)
 	}
 	for _, name := range x.Reads {
-		in.read(name)
+		in.noteRead(name)
 	}
 	return x
 }

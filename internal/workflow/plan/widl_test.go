@@ -112,7 +112,7 @@ func TestPrepareMakesATransactionTwoPhase(t *testing.T) {
 	same(t, "without a compound task", alone.Transaction, TwoPhase)
 }
 
-func TestMistakesInWIDL(t *testing.T) {
+func TestErrorsInWIDL(t *testing.T) {
 	for operations, want := range map[string]string{
 		"long Execute() enabled by [C, Done];":                `4: unknown task "C": name an interface of this file`,
 		"long Execute() enabled by [A, Commit];":              "4: A has no operation Commit: declare it there, or name another",

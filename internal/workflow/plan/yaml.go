@@ -11,16 +11,18 @@ import (
 	"github.com/synservice/synservice/internal/base/yamlfile"
 )
 
-// This file reads YAML, and stops where YAML would read something other than what the user means.
+// This file reads YAML, and refuses valid YAML that almost certainly does not mean what its author thinks.
 
 const (
-	tagRemedy  = `YAML takes a leading ! for a tag: put the text in quotes, as in "!a.done"`
-	flowRemedy = "inside { } and [ ], put a value in quotes if it holds any of , ? : [ ] { }"
-	// standIn hides the ? of {note?: string} from the library, which ends a name there although YAML does not.
+	tagRemedy   = `YAML takes a leading ! for a tag: put the text in quotes, as in "!a.done"`
+	flowRemedy  = "inside { } and [ ], put a value in quotes if it holds any of , ? : [ ] { }"
+	commaRemedy = "inside { }, write name: value, and put a value that holds a comma in quotes"
+	// standIn replaces the ? of {note?: string} during parsing: the library would end the name there, although YAML does not.
 	standIn = "\ue000"
 )
 
 var (
+	lineBreak   = regexp.MustCompile(`[\n\x{85}\x{2028}\x{2029}]`) // as the library counts lines
 	optionalKey = regexp.MustCompile(`(\w)\?:`)
 	curlyQuoted = regexp.MustCompile(`^[“”„‘’][^“”„]*[“”‘’]$`)
 	leadingTag  = regexp.MustCompile(`:\s+!`)
@@ -33,8 +35,7 @@ func readYAML(source string) (*yaml.Node, error) {
 	if r.hidden {
 		source = optionalKey.ReplaceAllString(source, "${1}"+standIn+":")
 	}
-	// These are the line breaks that the library counts.
-	for line := range strings.SplitSeq(strings.NewReplacer("\u0085", "\n", "\u2028", "\n", "\u2029", "\n").Replace(source), "\n") {
+	for _, line := range lineBreak.Split(source, -1) {
 		r.lines = append(r.lines, []rune(line))
 	}
 	document, _, err := yamlfile.Decode[yaml.Node]([]byte(source))
@@ -50,7 +51,7 @@ func readYAML(source string) (*yaml.Node, error) {
 
 type yamlReader struct {
 	lines  [][]rune
-	hidden bool
+	hidden bool // whether standIn is in use
 	errs   []error
 }
 
@@ -61,7 +62,7 @@ func (r *yamlReader) line(number int) []rune {
 	return r.lines[number-1]
 }
 
-// explain looks for the cause of an error of syntax, which the library may put one line early.
+// explain replaces a syntax error with its likely cause. The library may report the line before the real one.
 func (r *yamlReader) explain(err error) error {
 	if errors.As(err, new(*yamlfile.CharacterError)) {
 		return err
@@ -88,6 +89,7 @@ func (r *yamlReader) refuse(n *yaml.Node, format string, args ...any) {
 	r.errs = append(r.errs, fmt.Errorf("line %d: %s", n.Line, fmt.Sprintf(format, args...)))
 }
 
+// inspect puts back what standIn has replaced, and refuses the likely slips in n and below.
 func (r *yamlReader) inspect(n *yaml.Node) {
 	if r.hidden {
 		n.Value = strings.ReplaceAll(n.Value, standIn+":", "?:")
@@ -98,7 +100,8 @@ func (r *yamlReader) inspect(n *yaml.Node) {
 	// The ! of "! a.done" leaves no trace in the node.
 	line := r.line(n.Line)
 	bare := n.Column >= 1 && n.Column <= len(line) && line[n.Column-1] == '!'
-	if tagged := n.Style&yaml.TaggedStyle != 0; tagged && (n.Tag != "!!str" || n.Kind != yaml.ScalarNode) || !tagged && bare {
+	tagged := n.Style&yaml.TaggedStyle != 0
+	if tagged && (n.Tag != "!!str" || n.Kind != yaml.ScalarNode) || !tagged && bare {
 		r.refuse(n, "%s", tagRemedy)
 	} else if n.Style == 0 && (curlyQuoted.MatchString(n.Value) || strings.Trim(n.Value, "\u00a0\u202f\u200b\ufeff") != n.Value) {
 		r.refuse(n, "%.70q: %s", n.Value, yamlfile.Remedy(n.Value))
@@ -110,7 +113,7 @@ func (r *yamlReader) inspect(n *yaml.Node) {
 				return
 			}
 			if value := n.Content[i+1]; n.Style&yaml.FlowStyle != 0 && value.Tag == "!!null" && value.Value == "" {
-				r.refuse(part, "%.70q has no value: inside { }, write name: value, and put a value that holds a comma in quotes", part.Value)
+				r.refuse(part, "%.70q has no value: %s", part.Value, commaRemedy)
 			}
 		}
 		r.inspect(part)

@@ -12,7 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// translate turns WIDL into what the same process would be in YAML, with WIDL's lines.
+// translate turns WIDL into the YAML tree of the same process. Its nodes keep the line numbers of the WIDL source.
 func translate(source, fileName string) (root *yaml.Node, err error) {
 	defer func() {
 		if p := recover(); p != nil {
@@ -27,8 +27,8 @@ func translate(source, fileName string) (root *yaml.Node, err error) {
 	r.declarations("")
 	r.link()
 	top := r.arrange(fileName)
-	w := &translator{r, &yaml.Node{Kind: yaml.MappingNode, Line: top.line}, map[string]bool{}, 0}
-	root = &yaml.Node{Kind: yaml.MappingNode, Line: top.line}
+	w := &translator{r, newMapping(top.line), map[string]bool{}, 0}
+	root = newMapping(top.line)
 	put(root, "process", scalar(top.text, top.line))
 	for _, p := range top.op("execute").in {
 		put(w.input, p.name, p.dataType)
@@ -64,7 +64,7 @@ func (t *widlTask) outputs() (all []parameter) {
 	return slices.Concat(t.op("execute").out, t.op("prepare").out, t.op("commit", "done").out)
 }
 
-// An event is [Task, Operation] in a gate.
+// A widlEvent is [Task, Operation] in a gate, which is five tokens.
 type widlEvent struct {
 	task *widlTask
 	op   string
@@ -74,10 +74,10 @@ func (e widlEvent) hasOutput() bool { return States[widlStates[e.op]] == Done }
 
 // eventAt reads the event that tokens start with, if they do.
 func (r *widlReader) eventAt(tokens []token) (e widlEvent, ok bool) {
-	if len(tokens) < 5 || tokens[0].text != "[" || tokens[2].text != "," || tokens[4].text != "]" || !widlName.MatchString(tokens[1].text) {
+	if len(tokens) < 5 || tokens[0].text+tokens[2].text+tokens[4].text != "[,]" || !widlName.MatchString(tokens[1].text) {
 		return e, false
 	}
-	e = (widlEvent{r.named[tokens[1].text], strings.ToLower(tokens[3].text)})
+	e = widlEvent{r.named[tokens[1].text], strings.ToLower(tokens[3].text)}
 	if e.task == nil {
 		tokens[1].fail("unknown task %q: name an interface of this file", tokens[1].text)
 	} else if e.task.operations[e.op] == nil {
@@ -103,25 +103,26 @@ func (r *widlReader) link() {
 	}
 }
 
-// startsWithout reports whether t can start before some tasks have given their output. Known has the answers so far.
+// startsWithout reports whether t can start before some tasks have given their output. known caches the answers.
 func (w *translator) startsWithout(t *widlTask, tasks []*widlTask, known map[*widlTask]bool) bool {
 	if answer, ok := known[t]; ok {
 		return answer
 	}
-	known[t] = false // a way round a loop is no way in
+	known[t] = false // a path that leads back to t cannot start it
 	gate := t.op("execute").gate
 	w.steps += len(gate)
 	if w.steps > maxSteps {
 		t.fail("there are too many parameters to trace through these gates: group them in structs")
 	}
-	// One level for each open parenthesis.
+	// There is one level for each open parenthesis: the value of its earlier alternatives, and of the current one.
 	type level struct{ earlier, current bool }
 	levels := []level{{current: true}}
 	for i, word := range gate {
 		top := &levels[len(levels)-1]
 		switch e, isEvent := w.eventAt(gate[i:]); {
 		case isEvent:
-			top.current = top.current && (e.task == t.parent || (!e.hasOutput() || !slices.Contains(tasks, e.task)) && w.startsWithout(e.task, tasks, known))
+			needed := e.hasOutput() && slices.Contains(tasks, e.task)
+			top.current = top.current && (e.task == t.parent || !needed && w.startsWithout(e.task, tasks, known))
 		case word.text == "||":
 			*top = level{top.earlier || top.current, true}
 		case word.text == "(":
@@ -135,8 +136,8 @@ func (w *translator) startsWithout(t *widlTask, tasks []*widlTask, known map[*wi
 	return known[t]
 }
 
-// arrange finds each task's parent, which WIDL leaves to the gates: the compound task whose Execute enables it,
-// or else the parent of a task that does. It returns the outermost.
+// arrange finds each task's parent, which WIDL only implies: it is the compound task whose Execute enables the task,
+// or else the parent of a task that enables it. arrange returns the outermost task.
 func (r *widlReader) arrange(fileName string) *widlTask {
 	if len(r.tasks) == 0 {
 		r.tokens[0].fail("the file declares no interface")
@@ -177,7 +178,7 @@ func (r *widlReader) arrange(fileName string) *widlTask {
 type translator struct {
 	*widlReader
 	input    *yaml.Node      // the type of the process's input
-	declared map[string]bool // the part of it that the outermost task names
+	declared map[string]bool // the fields of that input which the outermost task declares
 	steps    int
 }
 
@@ -186,7 +187,7 @@ func (w *translator) children(parent *widlTask) []*widlTask {
 }
 
 func (w *translator) compound(t *widlTask, n *yaml.Node) {
-	tasks := &yaml.Node{Kind: yaml.MappingNode, Line: t.line}
+	tasks := newMapping(t.line)
 	children := w.children(t)
 	if len(children) == 0 {
 		t.fail("%s has no tasks: enable one by [%[1]s, Execute]", t.text)
@@ -214,12 +215,14 @@ func (w *translator) compound(t *widlTask, n *yaml.Node) {
 }
 
 func (w *translator) task(t *widlTask) *yaml.Node {
-	n, execute, abort := &yaml.Node{Kind: yaml.MappingNode, Line: t.line}, t.op("execute"), t.op("abort", "fail")
+	n, execute, abort := newMapping(t.line), t.op("execute"), t.op("abort", "fail")
 	for _, e := range execute.events {
 		if e.task == t.parent && e.op != "execute" {
-			execute.fail("%s is inside %s, so it cannot start when that has ended: enable it by a task beside it", t.text, t.parent.text)
+			execute.fail("%s is inside %s, so it cannot start when that has ended: "+
+				"enable it by a task beside it", t.text, t.parent.text)
 		} else if e.task != t.parent && e.task.parent != t.parent {
-			execute.fail("%s and %s are in different compound tasks: a task waits only for its parent and for those beside it", t.text, e.task.text)
+			execute.fail("%s and %s are in different compound tasks: "+
+				"a task waits only for its parent and for those beside it", t.text, e.task.text)
 		}
 	}
 	w.gate(n, "when", t, execute)
@@ -240,10 +243,11 @@ func (w *translator) task(t *widlTask) *yaml.Node {
 		return n
 	}
 	for _, op := range []*operation{t.op("prepare"), t.op("commit", "done")} {
-		// An event has five tokens. Any but those and the operators would be a condition.
-		others := slices.DeleteFunc(slices.Clone(op.gate), func(t token) bool { return slices.Contains([]string{"(", ")", "&&", "||"}, t.text) })
-		if len(others) > 5*len(op.events) || slices.ContainsFunc(op.events, func(e widlEvent) bool { return e.task != t.parent && e.task != t }) {
-			op.fail("the handler of %s ends it, so %s can be enabled only by %s itself and by its compound task", t.text, op.text, t.text)
+		isOperator := func(t token) bool { return slices.Contains([]string{"(", ")", "&&", "||"}, t.text) }
+		hasCondition := len(slices.DeleteFunc(slices.Clone(op.gate), isOperator)) > 5*len(op.events)
+		if hasCondition || slices.ContainsFunc(op.events, func(e widlEvent) bool { return e.task != t.parent && e.task != t }) {
+			op.fail("the handler of %s ends it, so %s can be enabled only by %[1]s itself "+
+				"and by its compound task", t.text, op.text)
 		}
 	}
 	put(n, "call", scalar(t.text, t.line))
@@ -256,7 +260,7 @@ func (w *translator) task(t *widlTask) *yaml.Node {
 	if t.operations["prepare"] != nil {
 		put(n, "commit", scalar(t.text+"-commit", t.line))
 	}
-	returns := &yaml.Node{Kind: yaml.MappingNode, Line: t.line}
+	returns := newMapping(t.line)
 	for _, p := range t.outputs() {
 		put(returns, p.name, p.dataType)
 		put(n, "returns", returns)
@@ -264,22 +268,23 @@ func (w *translator) task(t *widlTask) *yaml.Node {
 	return n
 }
 
-// failsFromInside tells an Abort that t's own tasks bring about from one that others force on it.
+// failsFromInside reports whether t's own tasks enable its Abort, which is then a fail gate. Otherwise it is a cancel gate.
 func (t *widlTask) failsFromInside() bool {
-	return t.parent == nil || slices.ContainsFunc(t.op("abort", "fail").events, func(e widlEvent) bool { return e.task.parent == t })
+	isChild := func(e widlEvent) bool { return e.task.parent == t }
+	return t.parent == nil || slices.ContainsFunc(t.op("abort", "fail").events, isChild)
 }
 
 func (w *translator) twoPhase(t *widlTask) bool {
-	return slices.ContainsFunc(w.tasks, func(child *widlTask) bool { return child.parent == t && child.operations["prepare"] != nil })
+	return slices.ContainsFunc(w.children(t), func(child *widlTask) bool { return child.operations["prepare"] != nil })
 }
 
 func (w *translator) inTransaction(t *widlTask) bool {
 	return t.parent != nil && (t.parent.transactional() || w.twoPhase(t.parent) || w.inTransaction(t.parent))
 }
 
-// enablers are the tasks whose output t may start with.
-func (t *widlTask) enablers() (tasks []*widlTask) {
-	for _, e := range t.op("execute").events {
+// enablers returns the tasks whose output is there when one of these events has happened.
+func enablers(events []widlEvent) (tasks []*widlTask) {
+	for _, e := range events {
 		if e.hasOutput() && !slices.Contains(tasks, e.task) {
 			tasks = append(tasks, e.task)
 		}
@@ -287,16 +292,16 @@ func (t *widlTask) enablers() (tasks []*widlTask) {
 	return tasks
 }
 
-// pass gives parameters their values.
+// pass adds a mapping under key, with an expression for each parameter's value.
 func pass(n *yaml.Node, key string, parameters []parameter, origin func(parameter) string) {
-	values := &yaml.Node{Kind: yaml.MappingNode, Line: n.Line}
+	values := newMapping(n.Line)
 	for _, p := range parameters {
 		put(values, p.name, scalar("="+origin(p), n.Line))
 		put(n, key, values)
 	}
 }
 
-// sources finds the tasks that have an output with a parameter's name, or else with its struct, and those outputs.
+// sources finds the tasks with an output of p's name, or else of p's struct type. It also returns an expression for each output.
 func (w *translator) sources(p parameter, from []*widlTask) (tasks []*widlTask, outputs []string) {
 	find := func(matches func(parameter) bool) {
 		for _, t := range from {
@@ -312,9 +317,9 @@ func (w *translator) sources(p parameter, from []*widlTask) (tasks []*widlTask, 
 	return tasks, outputs
 }
 
-// lastDone is the expression for the output of the last task that is done. If none is, it is otherwise, which may be "".
-func lastDone(tasks []*widlTask, outputs []string, otherwise string) string {
-	source := otherwise
+// lastDone is the expression for the output of the last task that is done. If none is done, it gives fallback, unless that is "".
+func lastDone(tasks []*widlTask, outputs []string, fallback string) string {
+	source := fallback
 	for i, t := range tasks {
 		if source == "" {
 			source = outputs[i]
@@ -328,7 +333,7 @@ func lastDone(tasks []*widlTask, outputs []string, otherwise string) string {
 // argument is the expression for an input of t. It comes from the tasks that enable t, and from its parent if t can start
 // without them, as the first task of a loop does.
 func (w *translator) argument(t *widlTask, p parameter) string {
-	tasks, outputs := w.sources(p, t.enablers())
+	tasks, outputs := w.sources(p, enablers(t.op("execute").events))
 	if tasks != nil && !w.startsWithout(t, tasks, map[*widlTask]bool{}) {
 		return lastDone(tasks, outputs, "")
 	}
@@ -343,7 +348,8 @@ func (w *translator) result(t *widlTask, p parameter) string {
 	return w.inherited(t, p)
 }
 
-// inherited is the input with p's name of the nearest compound task from t outwards. The process takes any that none has.
+// inherited is the expression for p as an input of t, or of the nearest compound task around t that has it.
+// If none has it, p becomes a field of the process's input.
 func (w *translator) inherited(t *widlTask, p parameter) string {
 	for ; t.parent != nil; t = t.parent {
 		if i := slices.IndexFunc(t.op("execute").in, p.sameName); i >= 0 {
@@ -356,7 +362,7 @@ func (w *translator) inherited(t *widlTask, p parameter) string {
 
 func (p parameter) sameName(other parameter) bool { return p.name == other.name }
 
-// gate leaves out one that names the parent alone: a task always starts, commits and aborts with it.
+// gate adds op's gate under key, unless it names only the parent: a task always starts, commits and aborts with its parent.
 func (w *translator) gate(n *yaml.Node, key string, t *widlTask, op *operation) {
 	if source := w.expression(t, op, op.gate); !slices.Contains([]string{"", "start", "false"}, strings.Trim(source, "() ")) {
 		put(n, key, scalar(source, op.gate[0].line))
@@ -373,10 +379,11 @@ func (w *translator) expression(t *widlTask, op *operation, tokens []token) stri
 		}
 		if e, ok := w.eventAt(tokens[i:]); ok {
 			alternative := i > 0 && tokens[i-1].text == "||" || i+5 < len(tokens) && tokens[i+5].text == "||"
-			// That a task runs goes without saying at its end, and is no reason to abort it.
-			running := e.task == t.parent || e.task == t && e.op == "execute" && op != t.operations["execute"]
-			switch i += 4; {
-			case !running:
+			// The parent, and t's own Execute, are implied wherever t runs. They open a gate, but are no reason to abort t.
+			implied := e.task == t.parent || e.task == t && e.op == "execute" && op != t.operations["execute"]
+			i += 4
+			switch {
+			case !implied:
 				word = e.task.text + "." + widlStates[e.op]
 			case e.op == "abort" || e.op == "fail" || alternative && op == t.op("abort", "fail"):
 				word = "false"
@@ -408,13 +415,7 @@ func (w *translator) variable(t *widlTask, op *operation, name string) string {
 	if i := slices.IndexFunc(t.op("execute").in, p.sameName); i >= 0 && t.parent != nil {
 		return w.argument(t, t.op("execute").in[i])
 	}
-	from := t.enablers()
-	for _, e := range op.events {
-		if e.hasOutput() && !slices.Contains(from, e.task) {
-			from = append(from, e.task)
-		}
-	}
-	if tasks, outputs := w.sources(p, from); tasks != nil {
+	if tasks, outputs := w.sources(p, enablers(slices.Concat(t.op("execute").events, op.events))); tasks != nil {
 		return lastDone(tasks, outputs, "")
 	}
 	for outer := t; outer != nil; outer = outer.parent {

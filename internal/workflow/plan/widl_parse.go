@@ -13,19 +13,19 @@ import (
 	"github.com/synservice/synservice/internal/base/yamlfile"
 )
 
-// This file reads WIDL: CORBA IDL with "enabled by".
+// This file parses WIDL, which is CORBA IDL with gates: each operation may say what it is "enabled by".
 
 const (
-	// These keep the translation quick, whose work grows with their squares.
+	// These keep the translation quick: its time is quadratic in them.
 	maxInterfaces = 1024
 	maxFields     = 256       // of a struct, and parameters of an operation
 	maxTokens     = 1024      // of a gate
-	maxSteps      = 1_000_000 // tokens passed in search of the sources of parameters
+	maxSteps      = 1_000_000 // tokens visited while tracing where parameters come from
 )
 
 type token struct {
 	text       string
-	line, from int
+	line, from int // from is its offset in the source
 }
 
 type widlTask struct {
@@ -48,7 +48,7 @@ type parameter struct {
 	dataType       *yaml.Node
 }
 
-// A widlError ends the reading.
+// A widlError is a panic that ends the parse. translate recovers it.
 type widlError struct{ error }
 
 func (t token) fail(format string, args ...any) {
@@ -56,23 +56,25 @@ func (t token) fail(format string, args ...any) {
 }
 
 var (
-	widlToken = regexp.MustCompile(`//.*|(?s:/\*.*?(?:\*/|$))|#.*|"(?:[^"\\\n]|\\.)*"?|'[^'\n]*'|[A-Za-z_]\w*|\d+(?:\.\d+)?|&&|\|\||[<>=!]=|\S`)
+	widlToken = regexp.MustCompile(`//.*|(?s:/\*.*?(?:\*/|$))|#.*|` + // comments
+		`"(?:[^"\\\n]|\\.)*"?|'[^'\n]*'|[A-Za-z_]\w*|\d+(?:\.\d+)?|&&|\|\||[<>=!]=|\S`)
 	widlName  = regexp.MustCompile(`^[A-Za-z_]`)
 	widlTypes = map[string]string{
 		"short": "int", "long": "int", "octet": "int", "float": "decimal", "double": "decimal", "fixed": "decimal",
 		"string": "string", "wstring": "string", "char": "string", "boolean": "bool", "any": "any", "void": "any",
 		"WFL_Data": "any",
 	}
-	// widlStates gives the state that each operation's end stands for.
+	// widlStates gives the task state that [Task, Operation] in a gate waits for.
 	widlStates = map[string]string{
-		"execute": "executing", "done": "done", "commit": "committed", "prepare": "prepared", "fail": "failed", "abort": "aborted",
+		"execute": "executing", "done": "done", "commit": "committed", "prepare": "prepared",
+		"fail": "failed", "abort": "aborted",
 	}
 )
 
 type widlReader struct {
 	source      string
 	tokens      []token
-	last        token // that was read
+	last        token // the one that next has returned
 	types       map[string]*yaml.Node
 	tasks       []*widlTask
 	named       map[string]*widlTask
@@ -80,7 +82,8 @@ type widlReader struct {
 }
 
 func newWIDLReader(source string) *widlReader {
-	r := &widlReader{source: source, types: map[string]*yaml.Node{}, named: map[string]*widlTask{}, enumerators: map[string]bool{}}
+	r := &widlReader{source: source, types: map[string]*yaml.Node{}}
+	r.named, r.enumerators = map[string]*widlTask{}, map[string]bool{}
 	line, end := 1, 0
 	for _, span := range widlToken.FindAllStringIndex(source, -1) {
 		line, end = line+strings.Count(source[end:span[0]], "\n"), span[0]
@@ -166,7 +169,7 @@ func (r *widlReader) declarations(end string) {
 
 func (r *widlReader) structure() {
 	name := r.name()
-	fields := &yaml.Node{Kind: yaml.MappingNode, Line: name.line}
+	fields := newMapping(name.line)
 	if r.skip(":") {
 		baseName := r.name()
 		if base := r.types[baseName.text]; base != nil && base.Kind == yaml.MappingNode {
@@ -205,7 +208,7 @@ func (r *widlReader) dataType() (string, *yaml.Node) {
 			name, item := r.dataType()
 			t.text, dataType = "sequence of "+name, &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{item}, Line: t.line}
 		}
-		for r.next().text != ">" { // a bound
+		for r.next().text != ">" { // skips a bound, as in string<8>
 		}
 	}
 	if dataType == nil {
@@ -230,7 +233,8 @@ func (r *widlReader) task() {
 		op := r.operation()
 		name := strings.ToLower(op.text)
 		if widlStates[name] == "" || t.operations[name] != nil {
-			op.fail("%s has no place here: a task has each of Execute, Done, Fail, Prepare, Commit and Abort at most once", op.text)
+			op.fail("%s has no place here: "+
+				"a task has each of Execute, Done, Fail, Prepare, Commit and Abort at most once", op.text)
 		}
 		t.operations[name] = op
 	}
@@ -273,7 +277,7 @@ func (r *widlReader) operation() *operation {
 	return op
 }
 
-// until reads at least one token, and stops before a semicolon, or before a word that follows no dot.
+// until reads at least one token. It stops before a semicolon, or before word unless that names a field, as in x.at.
 func (r *widlReader) until(word string) (tokens []token) {
 	for len(tokens) == 0 || r.tokens[0].text != ";" && (r.tokens[0].text != word || tokens[len(tokens)-1].text == ".") {
 		t := r.next()
@@ -294,7 +298,9 @@ func scalar(value string, line int) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value, Line: line}
 }
 
-// put sets a key of a mapping, unless it is there.
+func newMapping(line int) *yaml.Node { return &yaml.Node{Kind: yaml.MappingNode, Line: line} }
+
+// put adds a key to a mapping, unless the key is there already.
 func put(m *yaml.Node, key string, value *yaml.Node) {
 	if !has(m, key) {
 		m.Content = append(m.Content, scalar(key, value.Line), value)

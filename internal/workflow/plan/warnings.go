@@ -7,7 +7,8 @@ import (
 	"github.com/synservice/synservice/internal/workflow/expr"
 )
 
-// warnOfRaces finds the cancel gates that may come too late, where the definition goes on as if they could not.
+// warnOfRaces finds the tasks that can still be done after a rival has opened their cancel gate, where the definition
+// does not allow for that.
 func (c *compiler) warnOfRaces(b *Block) {
 	for _, t := range b.Tasks {
 		for leaf := range t.Cancel.Leaves {
@@ -36,7 +37,10 @@ func (c *compiler) warnOfRace(b *Block, t, rival *Task, state State) {
 // joins reports whether some task waits for both of two tasks, and can begin when both are done.
 func joins(b *Block, t, rival *Task) bool {
 	both := Only(t.Index) | Only(rival.Index)
-	open := reachableUnder(b, 0, func(found Group) Facts { return allDone{anyEnd(found), b, both} })
+	open := closure(b, func(next *Task, found Group) bool {
+		_, open := next.When.Open(allDone{anyEnd(found), b, both}, 0)
+		return open
+	})
 	return slices.ContainsFunc(b.Tasks, func(next *Task) bool {
 		return (open &^ both).Has(next.Index) && waitsFor(b, next, t) && waitsFor(b, next, rival)
 	})
@@ -55,7 +59,7 @@ func (a allDone) Reached(task int, state State) bool {
 
 // Holds is false only for a condition that those tasks' states alone rule out, such as !ship.done.
 func (a allDone) Holds(condition *expr.Expr) bool {
-	if strings.Contains(condition.Source, "(") { // a call may take long
+	if !isCheap(condition) {
 		return true
 	}
 	holds, err := condition.Holds(func(name string) expr.Value {
@@ -71,9 +75,9 @@ func (a allDone) Holds(condition *expr.Expr) bool {
 	return holds || err != nil
 }
 
-// outlastsCancel reports whether a task can be done although its rival has cancelled it, with nothing to take that back.
+// outlastsCancel reports whether a task can be done although its rival has cancelled it, and has no undo for that case.
 func outlastsCancel(t, rival *Task) bool {
-	agreed := t.Kind == Send || t.Kind == Answer || t.Kind == Pattern && t.Party != nil || t.Body != nil && t.Body.Parties != nil
+	agreed := t.isConversation() || t.Kind == Pattern && t.Party != nil || t.Body != nil && t.Body.Parties != nil
 	return agreed && t.Undo == "" || t.Site != rival.Site
 }
 
@@ -82,7 +86,7 @@ func waitsFor(b *Block, t, earlier *Task) bool {
 	return !reachable(b, Only(earlier.Index)).Has(t.Index)
 }
 
-// follows reports whether a task's gate names another task, other than by the opposite of a state.
+// follows reports whether t's gate may open when earlier reaches a state. An empty state stands for any.
 func follows(t, earlier *Task, state State) bool {
 	failure := func(s State) bool { return s == Failed || s == TimedOut }
 	for leaf := range t.When.Leaves {
@@ -91,4 +95,32 @@ func follows(t, earlier *Task, state State) bool {
 		}
 	}
 	return false
+}
+
+// warnOfOthersEvents finds the waits that a third party could end by using the instance's id. That is likely where other
+// parties start the process, since each of them picks its own ids.
+func (c *compiler) warnOfOthersEvents(d *Definition) {
+	if d.Start == nil {
+		return
+	}
+	remedy, resultRemedy := "name the party under source", "test event.data.parties under if"
+	if d.Start.Answer != nil {
+		remedy = "add source: =sender, or name another party there"
+	}
+	for t := range d.Walk {
+		c.file = t.File
+		for _, s := range t.Selectors {
+			switch {
+			case s.Type == "conversation" && s.Source == nil && !s.tests("source", "initiator", "responder"):
+				c.warn(t.Line, "%s can be woken by any party's conversation with the same id: %s", t.Name, remedy)
+			case s.Type == "result" && !s.tests("parties", "data.key"):
+				c.warn(t.Line, "%s can be woken by any party's agreement with the same id: %s", t.Name, resultRemedy)
+			}
+		}
+	}
+}
+
+// tests reports whether the selector's condition names one of these fields.
+func (s Selector) tests(fields ...string) bool {
+	return s.If != nil && slices.ContainsFunc(fields, func(field string) bool { return strings.Contains(s.If.Source, "."+field) })
 }

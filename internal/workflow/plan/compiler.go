@@ -1,0 +1,165 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/synservice/synservice/internal/base/text"
+)
+
+// An Error is one thing that is wrong in a file, or one warning.
+type Error struct {
+	File    string `json:"file"`
+	Line    int    `json:"line"`
+	Message string `json:"message"`
+}
+
+// An ErrorList is all that is wrong with a definition, in order of file and line.
+type Mistakes []Error
+
+func (m Mistakes) Error() string {
+	lines := make([]string, len(m))
+	for i, one := range m {
+		lines[i] = fmt.Sprintf("%s:%d: %s", one.File, one.Line, one.Message)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// tidy sorts the list in place, drops repeats, and keeps the first maxErrors.
+func (m Mistakes) tidy() Mistakes {
+	slices.SortStableFunc(m, func(a, b Error) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line) })
+	var kept Mistakes
+	for _, e := range m {
+		if len(kept) < maxErrors && !slices.Contains(kept, e) {
+			kept = append(kept, e)
+		}
+	}
+	return kept
+}
+
+// maxErrors keeps a refusal small enough to store.
+const maxErrors = 100
+
+// A compiler collects every error, so that one run shows them all.
+type compiler struct {
+	read       func(name string) ([]byte, error)
+	definition *Definition
+	processes  map[string]*Block
+	folder     string // of the first file
+	file       string // that is being compiled
+	bytes      int    // of all files so far
+	expanded   size
+	misnamed   []string // task names, such as check-stock, that expressions cannot use
+	errs       Mistakes
+}
+
+func (c *compiler) result() error {
+	if len(c.errs) == 0 {
+		return nil
+	}
+	return c.errs.tidy()
+}
+
+// process compiles a file once. An error means that it cannot be read.
+func (c *compiler) process(name string) (*Block, error) {
+	if b := c.processes[name]; b != nil {
+		return b, nil
+	}
+	data, err := c.read(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func(caller string) { c.file = caller }(c.file)
+	b := &Block{Process: true}
+	if len(c.processes) > 0 {
+		b.Path = name + ":"
+	}
+	c.file, c.processes[name] = name, b
+	if root, source := c.parse(data); root != nil {
+		c.definition.Files = append(c.definition.Files, File{name, source})
+		c.root(root, b)
+	}
+	return b, nil
+}
+
+var (
+	lineFirst   = regexp.MustCompile(`^line (\d+): (.*)`)
+	lineEnd     = regexp.MustCompile(`[ \t]*(\r\n?|\n)`)
+	indentation = regexp.MustCompile(`(?m)^[ \t]+`)
+)
+
+func isWIDL(name string) bool {
+	return slices.Contains([]string{".widl", ".idl"}, strings.ToLower(path.Ext(name)))
+}
+
+// normalise removes invisible differences between editors. It is idempotent, so a stored file keeps its digest.
+func normalise(source string) string {
+	return lineEnd.ReplaceAllString(strings.TrimRight(strings.TrimLeft(source, text.Mark), " \t\r\n"), "\n") + "\n"
+}
+
+// parse reads YAML or WIDL. It returns nil after reporting an error.
+func (c *compiler) parse(data []byte) (root *yaml.Node, source string) {
+	// The limit is on what is stored. UTF-16 with CRLF has up to four times as much.
+	var err error
+	if len(data) > 4*MaxBytes {
+		c.bytes += len(data)
+	} else if source, err = text.Decode(data); err == nil {
+		source = normalise(source)
+		c.bytes += len(source)
+	}
+	switch {
+	case c.bytes > MaxBytes:
+		err = fmt.Errorf("the definition has more than %d bytes, with the files that it calls", MaxBytes)
+	case err != nil:
+	case isWIDL(c.file):
+		root, err = translate(source, strings.TrimSuffix(path.Base(c.file), path.Ext(c.file)))
+	default:
+		root, err = readYAML(source)
+	}
+	if err == nil {
+		err = c.expanded.add(root, nil)
+	}
+	if err != nil {
+		for message := range strings.SplitSeq(err.Error(), "\n") {
+			line, rest := cutLine(message)
+			c.add(line, "%s", rest)
+		}
+		return nil, ""
+	}
+	return root, source
+}
+
+// cutLine splits "line 7: text" into its number and its text. Without a number, the line is 1.
+func cutLine(message string) (line int, rest string) {
+	m := lineFirst.FindStringSubmatch(message)
+	if m == nil {
+		return 1, message
+	}
+	line, _ = strconv.Atoi(m[1])
+	return line, m[2]
+}
+
+func (c *compiler) add(line int, format string, args ...any) {
+	c.errs = append(c.errs, Error{c.file, line, text.Clip(fmt.Sprintf(format, args...), 600)})
+}
+
+// warn does not make a definition invalid, so a new warning cannot break a definition that an earlier release has stored.
+func (c *compiler) warn(line int, format string, args ...any) {
+	c.definition.Warnings = append(c.definition.Warnings, Error{c.file, line, fmt.Sprintf(format, args...)})
+}
+
+func (c *compiler) errorf(n *yaml.Node, format string, args ...any) { c.add(n.Line, format, args...) }
+
+// check records err, unless it is nil, at the line of n.
+func (c *compiler) check(n *yaml.Node, err error) {
+	if err != nil {
+		c.errorf(n, "%v", err)
+	}
+}
