@@ -69,7 +69,7 @@ func price(_ context.Context, _ *process.Call, batch []invoice) ([]invoice, erro
 	return batch, nil
 }
 
-// check takes a while, as if it asked a tax office, and tells report how many invoices it has got.
+// check takes a while, as if it asked a tax office, and calls report with the size of each batch.
 func check(report func(int)) process.Handler {
 	return process.Func(func(_ context.Context, _ *process.Call, batch []invoice) (checked []totals, _ error) {
 		report(len(batch))

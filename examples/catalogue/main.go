@@ -5,12 +5,11 @@ package main
 import (
 	"embed"
 	"encoding/json"
-	"fmt"
 	"os"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/examples/internal/stage"
+	"github.com/synservice/synservice/examples/internal/sandbox"
 	"github.com/synservice/synservice/process"
 )
 
@@ -18,24 +17,25 @@ import (
 var files embed.FS
 
 func main() {
-	playRole()
-	stage.Main(catalogue)
+	runIfChild()
+	sandbox.Main(catalogue)
 }
 
-func catalogue(s *stage.Stage) {
+func catalogue(s *sandbox.Sandbox) {
 	const count = 4000
 	checked := make(chan int, 100*count)
 	alpha := s.Engine(process.Config{Party: "alpha", Gateways: map[agreement.Party]process.Gateway{
 		"beta": {Hand: []string{"audit"}, Timeout: 5 * time.Second},
 	}}, files, "catalogue.yaml")
-	stage.Check(alpha.AddPatterns(s.Context, stage.Must(files.ReadFile("patterns.yaml"))))
+	sandbox.Check(alpha.AddPatterns(s.Context, sandbox.Must(files.ReadFile("patterns.yaml"))))
 	beta, worker := start(s, "gateway", "beta", checked), start(s, "worker", "alpha", checked)
 	for _, party := range []agreement.Party{"alpha", "beta", "beta"} {
 		start(s, "worker", party, checked)
 	}
 
 	invoices, want := generate(count)
-	_, _ = fmt.Fprintf(s.Out, "%-17s %s\n", "expected:", stage.Must(json.Marshal(want)))
+	input := sandbox.Must(json.Marshal(invoices))
+	s.Printf("%-17s %s\n", "expected:", sandbox.Must(json.Marshal(want)))
 	for _, run := range []struct {
 		id     string
 		victim *os.Process
@@ -43,7 +43,7 @@ func catalogue(s *stage.Stage) {
 		for len(checked) > 0 {
 			<-checked
 		}
-		ref := stage.Must(alpha.Start(s.Context, process.Request{Process: "catalogue", ID: run.id, Input: stage.Must(json.Marshal(invoices))}))
+		ref := sandbox.Must(alpha.Start(s.Context, process.Request{Process: "catalogue", ID: run.id, Input: input}))
 		for done := 0; run.victim != nil && done < count/2 && s.Context.Err() == nil; {
 			select {
 			case n := <-checked:
@@ -52,10 +52,10 @@ func catalogue(s *stage.Stage) {
 			}
 		}
 		if run.victim != nil {
-			stage.Check(run.victim.Kill())
+			sandbox.Check(run.victim.Kill())
 		}
-		i := stage.Must(alpha.Wait(s.Context, ref))
-		_, _ = fmt.Fprintf(s.Out, "%-17s %s%s\n", run.id+":", i.Output, i.Reason)
+		i := sandbox.Must(alpha.Wait(s.Context, ref))
+		s.Printf("%-17s %s%s\n", run.id+":", i.Output, i.Reason)
 		if run.victim == nil {
 			printChoices(s, i.Tasks, "  ", map[string]bool{})
 		}
@@ -63,13 +63,13 @@ func catalogue(s *stage.Stage) {
 }
 
 // printChoices shows how the patterns were expanded, each way once.
-func printChoices(s *stage.Stage, tasks []process.Task, indent string, seen map[string]bool) {
+func printChoices(s *sandbox.Sandbox, tasks []process.Task, indent string, seen map[string]bool) {
 	for _, t := range tasks {
 		if t.Chosen == "" {
 			printChoices(s, t.Tasks, indent, seen)
 		} else if !seen[indent+t.Chosen] {
 			seen[indent+t.Chosen] = true
-			_, _ = fmt.Fprintln(s.Out, indent+t.Chosen)
+			s.Printf("%s\n", indent+t.Chosen)
 			printChoices(s, t.Tasks, indent+"  ", seen)
 		}
 	}

@@ -4,16 +4,16 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/synservice/synservice/examples/internal/stage"
+	"github.com/synservice/synservice/examples/internal/sandbox"
 )
 
 func TestMain(m *testing.M) {
-	playRole()
+	runIfChild()
 	m.Run()
 }
 
 func TestTheTotalIsExactWhoeverIsKilled(t *testing.T) {
-	got := stage.Output(t, catalogue)
+	got := sandbox.Output(t, catalogue)
 	if strings.Count(got, `{"valid":3926,"invalid":74,"total":30759991.15}`) != 4 {
 		t.Errorf("the three totals are not all the expected one:\n%s", got)
 	}

@@ -29,8 +29,9 @@ func main() {
 
 	buyer := must(conversation.Open(ctx, nc, conversation.Config{Party: "example-buyer"}))
 	defer func() { _ = buyer.Close() }()
-	order := conversation.Request{ID: "PO-" + rand.Text(), To: "example-seller", PIP: "3A4", Document: []byte(`{"item": "bearing"}`)}
 
+	document := []byte(`{"item": "bearing"}`)
+	order := conversation.Request{ID: "PO-" + rand.Text(), To: "example-seller", PIP: "3A4", Document: document}
 	bought := must(buyer.Send(ctx, order))
 	sold := must(seller.Wait(ctx, bought.Ref))
 	fmt.Printf("buyer:  %s %s\n", bought.State, must(bought.Agreed(ctx)))

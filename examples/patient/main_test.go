@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/synservice/synservice/examples/internal/stage"
+	"github.com/synservice/synservice/examples/internal/sandbox"
 )
 
 func TestAllFivePlacementsGiveTheSameResults(t *testing.T) {
@@ -16,7 +16,7 @@ func TestAllFivePlacementsGiveTheSameResults(t *testing.T) {
   cough:    done {"admitted":true,"tested":true,"visits":2}
 `)
 	}
-	if got := stage.Output(t, func(s *stage.Stage) { run(s, 0) }); got != want.String() {
+	if got := sandbox.Output(t, func(s *sandbox.Sandbox) { run(s, 0) }); got != want.String() {
 		t.Errorf("it printed\n%s", got)
 	}
 }

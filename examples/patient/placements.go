@@ -8,14 +8,14 @@ import (
 	"sync"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/examples/internal/stage"
+	"github.com/synservice/synservice/examples/internal/sandbox"
 	"github.com/synservice/synservice/process"
 )
 
-// A placement runs the one definition somewhere. It returns the engine that starts instances, and their sites.
+// A placement is one way to deploy the process. open returns the engine that starts instances, and the site of each task.
 type placement struct {
 	name string
-	open func(*stage.Stage) (*process.Engine, map[string]agreement.Party)
+	open func(*sandbox.Sandbox) (*process.Engine, map[string]agreement.Party)
 }
 
 var placements = []placement{
@@ -26,11 +26,11 @@ var placements = []placement{
 	{"fully distributed", atSites},
 }
 
-func inProcess(s *stage.Stage) (*process.Engine, map[string]agreement.Party) {
+func inProcess(s *sandbox.Sandbox) (*process.Engine, map[string]agreement.Party) {
 	return s.Engine(process.Config{Party: "central", Handlers: hospital}, files, "patient.yaml"), nil
 }
 
-func overHTTP(s *stage.Stage) (*process.Engine, map[string]agreement.Party) {
+func overHTTP(s *sandbox.Sandbox) (*process.Engine, map[string]agreement.Party) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		input, _ := io.ReadAll(r.Body)
 		output, err := hospital[r.Header.Get("Syn-Handler")](r.Context(), &process.Call{Input: input})
@@ -40,20 +40,20 @@ func overHTTP(s *stage.Stage) (*process.Engine, map[string]agreement.Party) {
 		_, _ = w.Write(output)
 	}))
 	s.Cleanup(server.Close)
-	return s.Engine(process.Config{Party: "web", Handlers: map[string]process.Handler{"*": process.HTTP(server.URL, nil)}}, files, "patient.yaml"), nil
+	handlers := map[string]process.Handler{"*": process.HTTP(server.URL, nil)}
+	return s.Engine(process.Config{Party: "web", Handlers: handlers}, files, "patient.yaml"), nil
 }
 
 // onWorkers passes outputs of more than inline bytes from worker to worker by reference.
-func onWorkers(party agreement.Party, inline int) func(*stage.Stage) (*process.Engine, map[string]agreement.Party) {
-	return func(s *stage.Stage) (*process.Engine, map[string]agreement.Party) {
+func onWorkers(party agreement.Party, inline int) func(*sandbox.Sandbox) (*process.Engine, map[string]agreement.Party) {
+	return func(s *sandbox.Sandbox) (*process.Engine, map[string]agreement.Party) {
 		engine := s.Engine(process.Config{Party: party}, files, "patient.yaml")
 		ctx, stop := context.WithCancel(s.Context)
+		config := process.WorkerConfig{Party: party, Handlers: hospital, Slots: 32, Inline: inline, Logger: sandbox.Quiet}
 		var workers sync.WaitGroup
 		for range 2 {
 			nc := s.Connect()
-			workers.Go(func() {
-				_ = process.Work(ctx, nc, process.WorkerConfig{Party: party, Handlers: hospital, Slots: 32, Inline: inline, Logger: stage.Quiet})
-			})
+			workers.Go(func() { _ = process.Work(ctx, nc, config) })
 		}
 		s.Cleanup(func() {
 			stop()
@@ -64,13 +64,13 @@ func onWorkers(party agreement.Party, inline int) func(*stage.Stage) (*process.E
 }
 
 // atSites gives every task to a department. The monitor has none: it only starts instances, and shows them.
-func atSites(s *stage.Stage) (*process.Engine, map[string]agreement.Party) {
+func atSites(s *sandbox.Sandbox) (*process.Engine, map[string]agreement.Party) {
+	gateways := map[agreement.Party]process.Gateway{"monitor": {Accept: []string{"patient"}}}
 	for _, site := range []agreement.Party{"desk", "clinic", "laboratory", "ward"} {
-		s.Engine(process.Config{
-			Party: site, Handlers: hospital, Gateways: map[agreement.Party]process.Gateway{"monitor": {Accept: []string{"patient"}}},
-		}, files, "patient.yaml")
+		s.Engine(process.Config{Party: site, Handlers: hospital, Gateways: gateways}, files, "patient.yaml")
 	}
 	return s.Engine(process.Config{Party: "monitor"}, files, "patient.yaml"), map[string]agreement.Party{
-		"register": "desk", "diagnose": "clinic", "lab": "laboratory", "decide": "clinic", "inpatient": "ward", "outpatient": "clinic", "review": "clinic",
+		"register": "desk", "diagnose": "clinic", "lab": "laboratory", "decide": "clinic",
+		"inpatient": "ward", "outpatient": "clinic", "review": "clinic",
 	}
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/synservice/synservice/examples/internal/stage"
+	"github.com/synservice/synservice/examples/internal/sandbox"
 )
 
 func TestBuyerAndSellerEndAlike(t *testing.T) {
@@ -26,7 +26,7 @@ PO-4: more than the seller accepts
   seller: failed order: it is accepted only if document.quantity <= 1000
   the seller's object: none
 `
-	if diff := cmp.Diff(want, stage.Output(t, purchase)); diff != "" {
+	if diff := cmp.Diff(want, sandbox.Output(t, purchase)); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -9,7 +9,7 @@ tasks:
       refusal: we cannot supply this quantity
       # Nobody else sees the order until both parties have agreed on it.
       tasks:
-        stage:
+        record:
           write: {type: order, id: =id, value: {item: =document.item, state: open}}
       response: {total: =document.quantity * document.price}
     returns: {item: string, quantity: int, price: decimal, period: string}

@@ -4,7 +4,6 @@ package main
 import (
 	"context"
 	"embed"
-	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -12,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/examples/internal/stage"
+	"github.com/synservice/synservice/examples/internal/sandbox"
 	"github.com/synservice/synservice/internal/partner"
 	"github.com/synservice/synservice/internal/partner/policy"
 )
@@ -20,52 +19,53 @@ import (
 //go:embed *.yaml
 var files embed.FS
 
-func main() { stage.Main(subscription) }
+func main() { sandbox.Main(subscription) }
 
-func subscription(s *stage.Stage) {
+func subscription(s *sandbox.Sandbox) {
 	p := newPortal(s)
 	p.shop = startShop(s, p.address)
 	const customer = "uid=a1,o=shop"
-	say := func(step, outcome string) { _, _ = fmt.Fprintf(s.Out, "%-18s %s\n", step, outcome) }
-	show := func(objectType string) { say("  "+objectType, p.read(objectType, customer)) }
+	report := func(step, reply string) { s.Printf("%-18s %s\n", step, reply) }
+	show := func(objectType string) { report("  "+objectType, p.read(objectType, customer)) }
 
-	key, outcome := p.create("T-1", "activate", customer)
-	say("T-1 create", outcome)
-	say("T-1 edit", p.edit("T-1", customer, `{"plan": "fibre", "price": 39.90}`))
+	key, reply := p.create("T-1", "activate", customer)
+	report("T-1 create", reply)
+	report("T-1 edit", p.edit("T-1", customer, `{"plan": "fibre", "price": 39.90}`))
 	show("subscription")
-	say("T-1 run", p.change(key, "open.running"))
-	say("T-1 notification", p.notification())
+	report("T-1 run", p.change(key, "open.running"))
+	report("T-1 notification", p.notification())
 	show("subscription")
 	show("line")
 
-	key, outcome = p.create("T-2", "suspend", customer)
-	say("T-2 create", outcome)
-	say("T-2 edit", p.edit("T-2", customer, `{"plan": "none"}`))
-	_, outcome = p.create("T-3", "activate", customer)
-	say("T-3 create", outcome)
-	say("T-2 terminate", p.change(key, "closed.abnormalCompleted.terminated"))
-	say("T-2 notification", p.notification())
+	key, reply = p.create("T-2", "suspend", customer)
+	report("T-2 create", reply)
+	report("T-2 edit", p.edit("T-2", customer, `{"plan": "none"}`))
+	_, reply = p.create("T-3", "activate", customer)
+	report("T-3 create", reply)
+	report("T-2 terminate", p.change(key, "closed.abnormalCompleted.terminated"))
+	report("T-2 notification", p.notification())
 	show("subscription")
 }
 
-// startShop stands for "partner serve --party shop --config shop.yaml --http ...". It returns the address.
-func startShop(s *stage.Stage, portal string) string {
-	dir := stage.Must(os.MkdirTemp("", "subscription-"))
+// startShop does what "partner serve --party shop --config shop.yaml --http ..." does. It returns the address.
+func startShop(s *sandbox.Sandbox, portal string) string {
+	dir := sandbox.Must(os.MkdirTemp("", "subscription-"))
 	s.Cleanup(func() { _ = os.RemoveAll(dir) })
 	for _, name := range []string{"shop.yaml", "provision.yaml"} {
-		text := strings.ReplaceAll(string(stage.Must(files.ReadFile(name))), "$PORTAL", portal)
-		stage.Check(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+		text := strings.ReplaceAll(string(sandbox.Must(files.ReadFile(name))), "$PORTAL", portal)
+		sandbox.Check(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
 	config := partner.Config{
-		Manager: conversation.Config{Party: "shop", Logger: stage.Quiet}, Policy: stage.Must(policy.Load(filepath.Join(dir, "shop.yaml"))),
-		Dir: filepath.Join(dir, "folders"), HTTP: stage.Must(net.Listen("tcp", "127.0.0.1:0")),
+		Manager: conversation.Config{Party: "shop", Logger: sandbox.Quiet},
+		Policy:  sandbox.Must(policy.Load(filepath.Join(dir, "shop.yaml"))),
+		Dir:     filepath.Join(dir, "folders"), HTTP: sandbox.Must(net.Listen("tcp", "127.0.0.1:0")),
 	}
 	ctx, stop := context.WithCancel(s.Context)
 	nc, stopped := s.Connect(), make(chan struct{})
 	go func() {
 		defer close(stopped)
 		if err := partner.Serve(ctx, nc, config); err != nil {
-			stage.Quiet.Error("the shop has stopped", "error", err)
+			sandbox.Quiet.Error("the shop has stopped", "error", err)
 		}
 		_ = config.HTTP.Close() // so that no request waits for a shop that never started
 	}()

@@ -1,20 +1,14 @@
 package main
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/synservice/synservice/examples/internal/stage"
-	"github.com/synservice/synservice/internal/testkit/hubtest"
+	"github.com/synservice/synservice/examples/internal/sandbox"
 )
 
 func TestOneTransactionCompletesOneIsLockedOutAndOneIsRolledBack(t *testing.T) {
-	var out strings.Builder
-	if err := stage.Run(hubtest.Context(t), &out, subscription); err != nil {
-		t.Fatal(err)
-	}
 	const want = `T-1 create         open.notrunning at /wfxml?procid=T-1&target=uid%3Da1%2Co%3Dshop
 T-1 edit           {"plan": "fibre", "price": 39.90}
   subscription     Not Found
@@ -29,7 +23,7 @@ T-2 terminate      closed.abnormalCompleted.terminated
 T-2 notification   closed.abnormalCompleted.terminated
   subscription     {"plan":"fibre","price":39.90,"state":"active"}
 `
-	if diff := cmp.Diff(want, out.String()); diff != "" {
+	if diff := cmp.Diff(want, sandbox.Output(t, subscription)); diff != "" {
 		t.Error(diff)
 	}
 }

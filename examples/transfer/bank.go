@@ -9,7 +9,7 @@ import (
 	"github.com/synservice/synservice/process"
 )
 
-// A bank stands for a database, which would keep the answers in the same transaction as the balances.
+// A bank stands in for a database. A real one would store each answer in the same transaction as the balance.
 type bank struct {
 	mu       sync.Mutex
 	balances map[string]*big.Rat
@@ -25,10 +25,10 @@ type order struct {
 	Amount   json.Number
 }
 
-// request is a call's input. That of an abort or a commit has the original call's under Input.
-type request struct {
+// callInput is what a handler gets. An abort or a commit gets the original call's input under Input.
+type callInput struct {
 	Order order
-	Input *request
+	Input *callInput
 }
 
 func (b *bank) handlers() map[string]process.Handler {
@@ -36,18 +36,18 @@ func (b *bank) handlers() map[string]process.Handler {
 	giveBack := func(o order, amount *big.Rat) error { return b.add(o.From, amount) }
 	give := func(o order, amount *big.Rat) error { return b.add(o.To, amount) }
 	takeBack := func(o order, amount *big.Rat) error { return b.add(o.To, amount.Neg(amount)) }
-	promise := func(o order, _ *big.Rat) error { return b.add(o.To, new(big.Rat)) }
+	checkAccount := func(o order, _ *big.Rat) error { return b.add(o.To, new(big.Rat)) }
 	nothing := func(order, *big.Rat) error { return nil }
 	return map[string]process.Handler{
 		"withdraw": b.once(take), "withdraw-abort": b.once(giveBack),
 		"deposit": b.once(give), "deposit-abort": b.once(takeBack),
 		"debit": b.once(take), "debit-commit": b.once(nothing), "debit-abort": b.once(giveBack),
-		"credit": b.once(promise), "credit-commit": b.once(give), "credit-abort": b.once(nothing),
+		"credit": b.once(checkAccount), "credit-commit": b.once(give), "credit-abort": b.once(nothing),
 	}
 }
 
 func (b *bank) once(book func(order, *big.Rat) error) process.Handler {
-	return process.Func(func(_ context.Context, call *process.Call, r request) (*struct{}, error) {
+	return process.Func(func(_ context.Context, call *process.Call, r callInput) (*struct{}, error) {
 		if r.Input != nil {
 			r = *r.Input
 		}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/synservice/synservice/examples/internal/stage"
+	"github.com/synservice/synservice/examples/internal/sandbox"
 )
 
 func TestNoMoneyIsMadeOrLost(t *testing.T) {
@@ -20,7 +20,7 @@ twophase  20.00 to S-9: failed  N-1 has 39.80, S-1 has 60.20
 twophase 500.00 to S-1: failed  N-1 has 39.80, S-1 has 60.20
   since Debit: account N-1 has too little
 `
-	if diff := cmp.Diff(want, stage.Output(t, transfer)); diff != "" {
+	if diff := cmp.Diff(want, sandbox.Output(t, transfer)); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -1,8 +1,9 @@
-// Package stage spares the examples any set-up: it starts a hub in a temporary folder, and ends a run at the first error.
-package stage
+// Package sandbox spares the examples any set-up: it starts a hub in a temporary folder, and ends a run at the first error.
+package sandbox
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"io/fs"
 	"log"
@@ -10,6 +11,9 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
+	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -17,12 +21,12 @@ import (
 	"github.com/synservice/synservice/process"
 )
 
-// A Stage is one run of an example. Whatever it starts ends with the run.
-type Stage struct {
+// A Sandbox is one run of an example. Whatever it starts ends with the run.
+type Sandbox struct {
 	Context context.Context
-	Out     io.Writer
 	URL     string
 
+	out      io.Writer
 	cleanups []func()
 }
 
@@ -35,14 +39,14 @@ func Check(err error) {
 	}
 }
 
-// Must is Check for a value.
+// Must is Check for a call that also returns a value.
 func Must[T any](v T, err error) T {
 	Check(err)
 	return v
 }
 
 // Main runs an example as a program.
-func Main(example func(*Stage)) {
+func Main(example func(*Sandbox)) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := Run(ctx, os.Stdout, example)
 	stop()
@@ -52,12 +56,12 @@ func Main(example func(*Stage)) {
 }
 
 // Run runs an example on a hub of its own.
-func Run(ctx context.Context, out io.Writer, example func(*Stage)) (err error) {
+func Run(ctx context.Context, out io.Writer, example func(*Sandbox)) (err error) {
 	h, err := hub.StartTemporary(ctx)
 	if err != nil {
 		return err
 	}
-	s := &Stage{Context: ctx, Out: out, URL: h.URL()}
+	s := &Sandbox{Context: ctx, out: out, URL: h.URL()}
 	s.Cleanup(func() { _ = h.Close() })
 	defer func() {
 		for _, cleanup := range slices.Backward(s.cleanups) {
@@ -75,11 +79,14 @@ func Run(ctx context.Context, out io.Writer, example func(*Stage)) (err error) {
 	return nil
 }
 
-// Cleanup runs at the end, the latest first.
-func (s *Stage) Cleanup(f func()) { s.cleanups = append(s.cleanups, f) }
+// Printf writes to the example's output.
+func (s *Sandbox) Printf(format string, args ...any) { _, _ = fmt.Fprintf(s.out, format, args...) }
+
+// Cleanup registers a function to call when the run ends. The latest is called first.
+func (s *Sandbox) Cleanup(f func()) { s.cleanups = append(s.cleanups, f) }
 
 // Connect returns a new connection to the hub.
-func (s *Stage) Connect() *nats.Conn {
+func (s *Sandbox) Connect() *nats.Conn {
 	nc := Must(nats.Connect(s.URL, nats.MaxReconnects(-1)))
 	s.Cleanup(nc.Close)
 	return nc
@@ -88,8 +95,8 @@ func (s *Stage) Connect() *nats.Conn {
 // Quiet logs only errors.
 var Quiet = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 
-// Engine opens a party's engine, with the definitions that have these names.
-func (s *Stage) Engine(config process.Config, files fs.FS, names ...string) *process.Engine {
+// Engine opens a party's engine, with the definitions in the named files.
+func (s *Sandbox) Engine(config process.Config, files fs.FS, names ...string) *process.Engine {
 	for _, name := range names {
 		config.Definitions = append(config.Definitions, Must(process.Load(files, name)))
 	}
@@ -97,4 +104,19 @@ func (s *Stage) Engine(config process.Config, files fs.FS, names ...string) *pro
 	e := Must(process.Open(s.Context, s.Connect(), config))
 	s.Cleanup(func() { _ = e.Close() })
 	return e
+}
+
+// Output runs an example in a test, and returns what it has printed.
+func Output(t testing.TB, example func(*Sandbox)) string {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("a whole example runs a hub and several engines, which takes seconds")
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	defer cancel()
+	var out strings.Builder
+	if err := Run(ctx, &out, example); err != nil {
+		t.Fatalf("%v, after\n%s", err, &out)
+	}
+	return out.String()
 }
