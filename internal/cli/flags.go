@@ -7,6 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/exchange/protocol"
 )
 
 const mayBeEmpty = "may be empty"
@@ -37,7 +41,7 @@ func isEmpty(value pflag.Value) bool {
 
 func isBlank(s string) bool { return strings.TrimSpace(s) == "" }
 
-// FilterArgs adds to a check of arguments that none is empty, for arguments that are filters.
+// FilterArgs extends a check of arguments that are filters: none of them may be empty.
 func FilterArgs(name string, check cobra.PositionalArgs) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if slices.ContainsFunc(args, isBlank) {
@@ -45,4 +49,45 @@ func FilterArgs(name string, check cobra.PositionalArgs) cobra.PositionalArgs {
 		}
 		return check(cmd, args)
 	}
+}
+
+// Args requires exactly the named arguments.
+func Args(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return fmt.Errorf("%s is missing", strings.Join(names[len(args):], " and "))
+		case len(args) > len(names):
+			return fmt.Errorf("unexpected argument %.70q", args[len(names)])
+		}
+		return nil
+	}
+}
+
+// Require makes flags mandatory.
+func Require(cmd *cobra.Command, flags ...string) {
+	for _, name := range flags {
+		cobra.CheckErr(cmd.MarkFlagRequired(name))
+	}
+}
+
+// AddSelector adds the flags that say which of the conversations with one id is meant.
+func AddSelector(cmd *cobra.Command, s *protocol.Selector) {
+	cmd.Flags().StringVar(&s.With, "with", "", "only those with this `PARTY`")
+	cmd.Flags().StringVar(&s.PIP, "pip", "", "only conversations of the PIP with this `CODE`")
+	cmd.Flags().StringVar(&s.From, "from", "", "only conversations that this `PARTY` began")
+}
+
+// NoneSelected is the error for flags that exclude everything that has the id.
+func NoneSelected(id string, found int) error {
+	return hint.Wrap(fmt.Errorf("--with, --pip and --from select none of the %d with the id %q", found, id), "leave them out to see all")
+}
+
+// ParseState reads a --state flag. It is empty if the flag was not given.
+func ParseState(s string) (agreement.State, error) {
+	switch state := agreement.State(strings.ToLower(strings.TrimSpace(s))); state {
+	case "", agreement.StateOpen, agreement.StateSuccess, agreement.StateFailure:
+		return state, nil
+	}
+	return "", Usagef("unknown state %.40q: use open, success or failure", s)
 }

@@ -15,13 +15,13 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 )
 
-// DefaultHTTP is where a hub serves HTTP.
+// DefaultHTTP is where a hub serves HTTP by default.
 const DefaultHTTP = "127.0.0.1:8080"
 
 const healthTimeout = 2 * time.Second
 
-// HealthCommand asks /readyz, for images that have no curl. usual is the server's default address, if it has one.
-func HealthCommand(usual string) *cobra.Command {
+// HealthCommand returns a command that gets /readyz, for images that have no curl. defaultAddress may be empty.
+func HealthCommand(defaultAddress string) *cobra.Command {
 	var address string
 	cmd := &cobra.Command{
 		Use:   "health",
@@ -36,7 +36,7 @@ func HealthCommand(usual string) *cobra.Command {
 			if !strings.Contains(address, "://") {
 				address = "http://" + address
 			}
-			address = strings.Replace(address, "://:", "://localhost:", 1) // as a server is told to listen on every address
+			address = strings.Replace(address, "://:", "://localhost:", 1) // ":8080", as a server's --http takes it
 			request, err := http.NewRequestWithContext(ctx, http.MethodGet, address+"/readyz", nil)
 			if err != nil {
 				return ExitUsage.With(err)
@@ -50,11 +50,12 @@ func HealthCommand(usual string) *cobra.Command {
 			defer func() { _ = response.Body.Close() }()
 			body, err := io.ReadAll(io.LimitReader(response.Body, 1000))
 			if err == nil && response.StatusCode != http.StatusOK {
-				return hint.Wrap(fmt.Errorf("%s: %s", response.Status, text.Line(string(body))), "see its log; if it uses TLS, pass --http https://HOST:PORT")
+				return hint.Wrap(fmt.Errorf("%s: %s", response.Status, text.Line(string(body))),
+					"see its log; if it uses TLS, pass --http https://HOST:PORT")
 			}
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&address, "http", usual, "the server's `HOST:PORT`, or https://HOST:PORT if it uses TLS")
+	cmd.Flags().StringVar(&address, "http", defaultAddress, "the server's `HOST:PORT`, or https://HOST:PORT if it uses TLS")
 	return cmd
 }

@@ -27,7 +27,8 @@ func CheckLoopback(flag, address string) error {
 	if IsLoopback(address) {
 		return nil
 	}
-	return hint.Wrap(Usagef("--%s %s reaches beyond this machine, and without credentials anyone there could speak for any party", flag, address),
+	const exposed = "--%s %s reaches beyond this machine, and without credentials anyone there could speak for any party"
+	return hint.Wrap(Usagef(exposed, flag, address),
 		`listen on 127.0.0.1, or use credentials (see "synservice party add"), or pass --%s`, OpenFlag)
 }
 

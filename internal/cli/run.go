@@ -20,7 +20,7 @@ import (
 	"github.com/synservice/synservice/pip"
 )
 
-// An Exit ends a command with a code, once the command has said all that there is to say.
+// An Exit is an exit code. Returned as an error, it ends a command without printing anything more.
 type Exit int
 
 // The codes other than 0.
@@ -33,22 +33,22 @@ const (
 
 func (e Exit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
-type coded struct {
+type exitError struct {
 	error
 	code Exit
 }
 
-func (c coded) Unwrap() error { return c.error }
+func (c exitError) Unwrap() error { return c.error }
 
-// With gives an error another code than ExitError. With --json, Run prints it as the answer for codes 3 and 4.
+// With gives an error another code than ExitError. With --json, Run also prints those of codes 3 and 4 on stdout.
 func (e Exit) With(err error) error {
 	if err == nil {
 		return nil
 	}
-	return coded{err, e}
+	return exitError{err, e}
 }
 
-// Usagef is an error in the command line.
+// Usagef returns an error in the command line.
 func Usagef(format string, args ...any) error { return ExitUsage.With(fmt.Errorf(format, args...)) }
 
 // Run executes a program, and returns its exit code. The first interrupt ends the command's context; a second one kills.
@@ -67,7 +67,7 @@ func Run(root *cobra.Command) int {
 		return err
 	})
 	began := false
-	noteStart(root, &began)
+	trackStart(root, &began)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
@@ -76,18 +76,18 @@ func Run(root *cobra.Command) int {
 		return int(code)
 	}
 	code, remedy := ExitError, hint.Of(err)
-	if c, ok := errors.AsType[coded](err); ok {
+	if c, ok := errors.AsType[exitError](err); ok {
 		code = c.code
 	} else if !began {
 		code = ExitUsage
 	}
-	if errors.Is(err, nats.ErrConnectionClosed) && remedy == "" { // we reconnect for ever, unless we are turned away
+	if errors.Is(err, nats.ErrConnectionClosed) && remedy == "" { // we reconnect for ever, unless the login is refused
 		remedy = "the hub no longer accepts these credentials: ask its operator, and start again with the new file"
 	}
 	if code == ExitUsage && remedy == "" {
 		remedy = fmt.Sprintf("see %q", cmd.CommandPath()+" --help")
 	}
-	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+	if wantsJSON(cmd) {
 		printAnswer(cmd, code, err)
 	}
 	root.PrintErrln("error:", text.Plain(err.Error()))
@@ -97,7 +97,7 @@ func Run(root *cobra.Command) int {
 	return int(code)
 }
 
-// printAnswer gives programs the errors that are answers: that something is invalid, or has no result yet.
+// printAnswer prints as JSON the errors that a calling program takes as answers: invalid input, and no result yet.
 func printAnswer(cmd *cobra.Command, code Exit, err error) {
 	answer := struct {
 		Valid    *bool           `json:"valid,omitzero"`
@@ -116,11 +116,11 @@ func printAnswer(cmd *cobra.Command, code Exit, err error) {
 	default:
 		return
 	}
-	_ = PrintJSON(cmd.OutOrStdout(), answer) // stderr and the exit code say it too
+	_ = PrintJSON(cmd.OutOrStdout(), answer) // stderr and the exit code report the same
 }
 
-// noteStart tells cobra's own complaints, which are all about usage, from a command's errors.
-func noteStart(cmd *cobra.Command, began *bool) {
+// trackStart makes every command set began when it starts to run. Any error before that is wrong usage.
+func trackStart(cmd *cobra.Command, began *bool) {
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			*began = true
@@ -131,27 +131,7 @@ func noteStart(cmd *cobra.Command, began *bool) {
 		cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	}
 	for _, sub := range cmd.Commands() {
-		noteStart(sub, began)
-	}
-}
-
-// Args demands exactly the named arguments.
-func Args(names ...string) cobra.PositionalArgs {
-	return func(_ *cobra.Command, args []string) error {
-		switch {
-		case len(args) < len(names):
-			return fmt.Errorf("%s is missing", strings.Join(names[len(args):], " and "))
-		case len(args) > len(names):
-			return fmt.Errorf("unexpected argument %.70q", args[len(names)])
-		}
-		return nil
-	}
-}
-
-// Require makes flags mandatory.
-func Require(cmd *cobra.Command, flags ...string) {
-	for _, name := range flags {
-		cobra.CheckErr(cmd.MarkFlagRequired(name))
+		trackStart(sub, began)
 	}
 }
 

@@ -6,10 +6,10 @@ import (
 	"runtime/debug"
 )
 
-// Version is that of the release which this source is, or follows.
+// Version is the number of the latest release.
 const Version = "0.1.0"
 
-// version adds the commit, where the toolchain has stamped it on the program.
+// version adds the commit, if the build has recorded it.
 func version() string {
 	commit := ""
 	if info, ok := debug.ReadBuildInfo(); ok {

@@ -11,29 +11,15 @@ import (
 	"github.com/synservice/synservice/internal/hub/inventory"
 )
 
-// withEstate runs a command that reads or changes streams, and so needs no running service.
-func (p program) withEstate(use func(*inventory.Estate) error) error {
-	d, err := p.desk()
-	if err != nil {
-		return err
-	}
-	defer d.Close()
-	e, err := inventory.New(d.Conn, d.ns)
-	if err != nil {
-		return err
-	}
-	return use(e)
-}
-
 func (p program) audit() *cobra.Command {
 	return &cobra.Command{
 		Use:   "audit",
 		Short: "Recompute all results from the outcome log; exit 0 only if all match",
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return p.withEstate(func(e *inventory.Estate) error {
+			return p.withStreams(func(streams *inventory.Estate) error {
 				progress, finish := cli.Progress(cmd, "auditing")
-				report, err := audit.Run(cmd.Context(), e, progress)
+				report, err := audit.Run(cmd.Context(), streams, progress)
 				finish()
 				if err == nil {
 					err = p.printAudit(cmd, report)
@@ -58,7 +44,8 @@ func (p program) printAudit(cmd *cobra.Command, r audit.Report) error {
 	}
 	t.Row(fmt.Sprintf("inputs read: %d; results recomputed: %d; mismatches: %d", r.Outcomes, r.Results, r.Mismatches))
 	if !r.Since.IsZero() {
-		t.Row(fmt.Sprintf("not covered: retention has removed the log up to %s, with %d results, which are kept as they are", cli.Time(r.Since), r.Uncovered))
+		t.Row(fmt.Sprintf("not covered: retention has removed the log up to %s, with %d results, which are kept as they are",
+			cli.Time(r.Since), r.Uncovered))
 	}
 	return t.Flush()
 }

@@ -1,6 +1,7 @@
 package hubcmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,30 +23,22 @@ func (p program) backup() *cobra.Command {
 		Short: "Copy a running hub, with all parties' conversations and documents, to one file",
 		Args:  cli.Args("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return p.withEstate(func(e *inventory.Estate) error {
+			return p.withStreams(func(streams *inventory.Estate) error {
 				var summary backup.Summary
 				progress, finish := cli.Progress(cmd, "backing up")
 				err := files.WriteWhole(args[0], func(w io.Writer) (err error) {
-					summary, err = backup.Write(cmd.Context(), e, w, progress)
+					summary, err = backup.Write(cmd.Context(), streams, w, progress)
 					return err
 				})
 				finish()
 				if err != nil {
 					return err
 				}
-				return say(p, cmd, summary, "%s holds the hub as it was at %s (parties: %d; messages: %d)\n", args[0], cli.Time(summary.Taken), summary.Parties, summary.Messages)
+				return cli.Print(cmd, summary, "%s holds the hub as it was at %s (parties: %d; messages: %d)\n",
+					args[0], cli.Time(summary.Taken), summary.Parties, summary.Messages)
 			})
 		},
 	}
-}
-
-// say prints a command's one result.
-func say[T any](p program, cmd *cobra.Command, value T, format string, args ...any) error {
-	if p.JSON {
-		return cli.PrintJSON(cmd.OutOrStdout(), value)
-	}
-	_, err := fmt.Fprintf(cmd.OutOrStdout(), format, args...)
-	return err
 }
 
 const afterRestore = `Restored the hub as it was at %s. Open agreements: %d, of which overdue: %d.
@@ -56,7 +49,8 @@ Members are as they were then: files that were issued since do not work, and who
 If your own file is lost, "synservice operator rotate operator" writes a new one.
 
 Nothing expires until you resume. Start the hub, and every party's programs anew. With credentials, have the parties first
-hand back their signed results with "partner reinstate". Then have them repeat their outcomes and sends, and check their books with "partner reconcile". Then run "synservice resume".
+hand back their signed results with "partner reinstate". Then have them repeat their outcomes and sends,
+and check their books with "partner reconcile". Then run "synservice resume".
 `
 
 func (p program) restore() *cobra.Command {
@@ -69,7 +63,8 @@ func (p program) restore() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if (dir == "") == (p.Server == "") {
 				return cli.Usagef("say where to restore to, with either --data or --server")
-			} else if dir != "" && replicas > 1 {
+			}
+			if dir != "" && replicas > 1 {
 				return cli.Usagef("--replicas needs a cluster: name one with --server")
 			}
 			file, err := os.Open(args[0])
@@ -85,24 +80,11 @@ func (p program) restore() *cobra.Command {
 				if ns, err := p.Namespace(); err != nil {
 					return err
 				} else if ns.String() != plan.Namespace {
-					return cli.Usagef("the backup is of namespace %s, and a restore cannot change that: leave out --namespace", plan.Namespace)
+					return cli.Usagef("the backup is of namespace %s, and a restore cannot change that: leave out --namespace",
+						plan.Namespace)
 				}
 			}
-			progress, finish := cli.Progress(cmd, "restoring")
-			if dir != "" {
-				err = plan.RestoreFolder(cmd.Context(), dir, progress)
-			} else if nc, connectErr := p.Connect("synservice operator"); connectErr != nil {
-				err = connectErr
-			} else {
-				defer nc.Close()
-				if replicas == 0 {
-					replicas = hub.DefaultReplicas(nc)
-				}
-				plan.MaxBytes = hub.DefaultMaxBytes(cmd.Context(), nc, replicas)
-				err = plan.Restore(cmd.Context(), nc, replicas, progress)
-			}
-			finish()
-			if err != nil {
+			if err := p.runRestore(cmd, plan, dir, replicas); err != nil {
 				return err
 			}
 			for _, party := range plan.Damaged {
@@ -111,12 +93,28 @@ func (p program) restore() *cobra.Command {
 			if plan.Namespace != "syn" {
 				cmd.PrintErrf("note: serve it with --namespace %s\n", plan.Namespace)
 			}
-			return say(p, cmd, plan.Summary, afterRestore, cli.Time(plan.Taken), plan.Open, plan.Overdue)
+			return cli.Print(cmd, plan.Summary, afterRestore, cli.Time(plan.Taken), plan.Open, plan.Overdue)
 		},
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "the new hub's `DIR`")
 	cmd.Flags().IntVar(&replicas, "replicas", 0, "servers that hold each stream, with --server (default 3 in a cluster, else 1)")
 	return cmd
+}
+
+func (p program) runRestore(cmd *cobra.Command, plan *backup.Plan, dir string, replicas int) error {
+	progress, finish := cli.Progress(cmd, "restoring")
+	defer finish()
+	if dir != "" {
+		return plan.RestoreFolder(cmd.Context(), dir, progress)
+	}
+	nc, err := p.Connect("synservice operator")
+	if err != nil {
+		return err
+	}
+	defer nc.Close()
+	replicas = cmp.Or(replicas, hub.DefaultReplicas(nc))
+	plan.MaxBytes = hub.DefaultMaxBytes(cmd.Context(), nc, replicas)
+	return plan.Restore(cmd.Context(), nc, replicas, progress)
 }
 
 func (p program) resume() *cobra.Command {
@@ -125,15 +123,15 @@ func (p program) resume() *cobra.Command {
 		Short: "Let the deadlines of a restored hub run again; overdue agreements then fail",
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return p.withEstate(func(e *inventory.Estate) error {
-				owners, err := e.Owners(cmd.Context())
+			return p.withStreams(func(streams *inventory.Estate) error {
+				owners, err := streams.Owners(cmd.Context())
 				for _, owner := range owners {
 					err = errors.Join(err, owner.Resume(cmd.Context()))
 				}
 				if err != nil {
 					return hint.Wrap(err, "running it again is safe")
 				}
-				return say(p, cmd, map[string]bool{"resumed": true}, "resumed: no deadline of this hub is on hold now\n")
+				return cli.Print(cmd, map[string]bool{"resumed": true}, "resumed: no deadline of this hub is on hold now\n")
 			})
 		},
 	}

@@ -31,19 +31,18 @@ func (p program) bench() *cobra.Command {
 		Use:   "bench",
 		Short: "Measure this machine, on a hub of its own",
 		Long: `Measure this machine. The hub is the one that "serve" runs, with every write synced, in a temporary folder.
-A buyer and a seller use it through the public clients over TCP, and every result is checked; of the signatures,
-those on one result in a hundred.
+A buyer and a seller use it through the public clients over TCP. Every result is checked, and the signatures
+are verified on one result in a hundred.
 
-One agreement is two outcomes in, one stored decision, and both parties told. The exit code is 1 if any result is wrong.`,
+One agreement is two outcomes in, one stored decision, and a result for each party. The exit code is 1 if any result is wrong.`,
 		Args: cli.Args(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if !cmd.Flags().Changed("clients") {
 				c.Clients = defaultClients[c.Work]
 			}
 			if err := p.checkBench(c); err != nil {
 				return err
 			}
-			var err error
 			if c.Namespace, err = p.Namespace(); err != nil {
 				return err
 			}
@@ -57,8 +56,11 @@ One agreement is two outcomes in, one stored decision, and both parties told. Th
 			if err != nil {
 				return err
 			}
-			unit := cmp.Or(map[bench.Work]string{bench.HTTP: "agreements over HTTP"}[c.Work], string(c.Work))
-			err = say(p, cmd, report, "%.0f %s a second, with %d in flight: p50 %.2f ms, p99 %.2f ms, %d wrong\n",
+			unit := string(c.Work)
+			if c.Work == bench.HTTP {
+				unit = "agreements over HTTP"
+			}
+			err = cli.Print(cmd, report, "%.0f %s a second, with %d in flight: p50 %.2f ms, p99 %.2f ms, %d wrong\n",
 				report.PerSecond, unit, c.Clients, report.P50, report.P99, report.Wrong)
 			if report.Wrong > 0 {
 				return fmt.Errorf("%d results are wrong; the first: %s", report.Wrong, report.FirstWrong)
@@ -67,13 +69,15 @@ One agreement is two outcomes in, one stored decision, and both parties told. Th
 		},
 	}
 	flags := cmd.Flags()
-	flags.IntVar(&c.Clients, "clients", 0, "how many are in flight at once (default 512 agreements, 64 over HTTP, or 256 conversations)")
+	flags.IntVar(&c.Clients, "clients", 0,
+		"how many are in flight at once (default 512 agreements, 64 over HTTP, or 256 conversations)")
 	flags.Var((*duration.Duration)(&c.Duration), "duration", "how long to measure, after a warm-up of up to 1s")
-	flags.StringVar((*string)(&c.Work), "work", string(bench.Agreements), "agreements, http, or conversations (3A4 in mode full, with documents of 5 KB)")
+	flags.StringVar((*string)(&c.Work), "work", string(bench.Agreements),
+		"agreements, http, or conversations (3A4 in mode full, with documents of 5 KB)")
 	flags.BoolVar(&c.Credentials, "with-credentials", false, "give the parties credentials, so that the hub signs its results")
 	flags.BoolVar(&c.Sign, "sign", false, "as --with-credentials, and the parties also sign their outcomes")
 	flags.IntVar(&c.Replicas, "replicas", 1, "1, or 3 for a cluster of three nodes on this machine")
-	flags.StringVar(&c.Dir, "in", "", "the `DIR` in which to make the temporary folder, and so the disk to measure (default: the system's)")
+	flags.StringVar(&c.Dir, "in", "", "a `DIR` on the disk to measure, for the temporary folder (default: the system's)")
 	cli.AllowEmpty(cmd, "in")
 	return cmd
 }

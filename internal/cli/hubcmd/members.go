@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,13 +24,13 @@ import (
 
 const (
 	defaultData = "synservice-data"
-	// applyWait bounds the wait for a running hub to put a change in force.
+	// applyWait bounds the wait for a running hub to apply a change.
 	applyWait = 20 * time.Second
-	// firstOperator is added with the first member, so that somebody can still ask the hub questions.
+	// firstOperator is added with the first member, since the hub then demands credentials for queries too.
 	firstOperator = "operator"
 )
 
-// A desk of members holds the commands for one kind.
+// members builds the commands for one kind of member.
 type members struct {
 	program
 	kind trust.Kind
@@ -51,23 +52,26 @@ but an existing NATS only when it reloads what "synservice nats-config" prints.`
 
 func (m members) folder() datadir.Folder { return datadir.Folder(*m.dir) }
 
-// existing returns the registry of a folder that must have one.
-func existing(folder datadir.Folder) (*trust.Registry, error) {
+// loadRegistry fails if the folder has no registry.
+func loadRegistry(folder datadir.Folder) (*trust.Registry, error) {
 	r, err := folder.Load()
 	if err == nil && r == nil {
-		err = hint.Wrap(fmt.Errorf("the hub in %s has no members", string(folder)), `check --data, or add one with "synservice party add"`)
+		err = hint.Wrap(fmt.Errorf("the hub in %s has no members", string(folder)),
+			`check --data, or add one with "synservice party add"`)
 	}
 	return r, err
 }
 
-// change edits one member, and waits until a running hub has taken that.
-func (m members) change(cmd *cobra.Command, written string, adding bool, edit func(*trust.Registry, *trust.Member) error) error {
-	name, err := agreement.ParseParty(written)
+type memberEdit func(*trust.Registry, *trust.Member) error
+
+// change edits one member, and waits until a running hub has applied the change.
+func (m members) change(cmd *cobra.Command, arg string, adding bool, edit memberEdit) error {
+	name, err := agreement.ParseParty(arg)
 	if err != nil {
 		return cli.ExitUsage.With(err)
 	}
 	if !adding {
-		if _, err := existing(m.folder()); err != nil {
+		if _, err := loadRegistry(m.folder()); err != nil {
 			return err
 		}
 	}
@@ -94,7 +98,8 @@ func (m members) change(cmd *cobra.Command, written string, adding bool, edit fu
 		return err
 	}
 	if first {
-		cmd.PrintErrf("From now on the hub in %s demands credentials. Yours are in %s: pass them with --creds.\n", *m.dir, m.operatorFile())
+		cmd.PrintErrf("From now on the hub in %s demands credentials. Yours are in %s: pass them with --creds.\n",
+			*m.dir, m.operatorFile())
 	}
 	return m.awaitHub(cmd, r.Revision())
 }
@@ -122,13 +127,14 @@ func (m members) awaitHub(cmd *cobra.Command, revision int64) error {
 	}
 	for start := time.Now(); m.folder().Note().Applied < revision; time.Sleep(20 * time.Millisecond) {
 		if time.Since(start) > applyWait || cmd.Context().Err() != nil {
-			return hint.Wrap(errors.New("the change is saved, and the running hub has not confirmed it"), "look at the hub's log; it takes the change as soon as it can")
+			return hint.Wrap(errors.New("the change is saved, and the running hub has not confirmed it"),
+				"look at the hub's log; it takes the change as soon as it can")
 		}
 	}
 	return nil
 }
 
-// issue writes a member's file before the registry names its key, so that no key is ever in force that nobody has.
+// issue writes a member's file before the registry names its key, so that every valid key is in some file.
 func (m members) issue(r *trust.Registry, member *trust.Member, out string) error {
 	note := m.folder().Note()
 	ns, err := m.Namespace()
@@ -142,30 +148,27 @@ func (m members) issue(r *trust.Registry, member *trust.Member, out string) erro
 	return files.WriteSecret(out, data)
 }
 
-func (m members) done(cmd *cobra.Command, name, format string, args ...any) error {
-	return m.report(cmd, name, false, fmt.Sprintf(format, args...))
-}
-
+// report prints a member after a change. reloadNeeded is for a change that is not in force yet.
 func (m members) report(cmd *cobra.Command, name string, reloadNeeded bool, message string) error {
-	r, err := existing(m.folder())
+	r, err := loadRegistry(m.folder())
 	if err != nil {
 		return err
 	}
 	party, _ := agreement.ParseParty(name)
-	v := view(r.Find(party))
+	v := newMemberView(r.Find(party))
 	v.ReloadNeeded = reloadNeeded
-	return say(m.program, cmd, v, "%s %s: %s\n", m.kind, party, message)
+	return cli.Print(cmd, v, "%s %s: %s\n", m.kind, party, message)
 }
 
-// changed is done for a change to the broker's accounts, which an existing NATS takes only when it reloads.
-// until says what holds meanwhile.
-func (m members) changed(cmd *cobra.Command, name, until, format string, args ...any) error {
+// reportAccounts reports a change to the broker's accounts. An existing NATS applies that only when it reloads,
+// so there it prints meanwhile, which says what holds until then, in place of message.
+func (m members) reportAccounts(cmd *cobra.Command, name, meanwhile, message string) error {
 	if !m.folder().Note().External {
-		return m.done(cmd, name, format, args...)
+		return m.report(cmd, name, false, message)
 	}
 	cmd.PrintErrf("warning: this hub uses an existing NATS. Give every server the output of \"synservice nats-config --data %s\", "+
 		"and reload it; after an add, twice.\n", *m.dir)
-	return m.report(cmd, name, true, "saved, but not in force until the NATS servers reload; "+until)
+	return m.report(cmd, name, true, "saved, but not in force until the NATS servers reload; "+meanwhile)
 }
 
 func (m members) add() *cobra.Command {
@@ -174,12 +177,12 @@ func (m members) add() *cobra.Command {
 	var ifMissing, again bool
 	cmd := &cobra.Command{
 		Use:   "add NAME --data DIR --out FILE",
-		Short: "Add one, and write the file that its --creds takes",
+		Short: "Add a member, and write the file that its --creds takes",
 		Args:  cli.Args("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if name, _ := agreement.ParseParty(args[0]); ifMissing {
 				if r, _ := m.folder().Load(); r != nil && r.Find(name) != nil {
-					return m.done(cmd, args[0], "was added before")
+					return m.report(cmd, args[0], false, "was added before")
 				}
 			}
 			err := m.change(cmd, args[0], true, func(r *trust.Registry, member *trust.Member) error {
@@ -187,8 +190,8 @@ func (m members) add() *cobra.Command {
 					return hint.Wrap(fmt.Errorf("%s exists, and may be another member's only key", out), "name a new file with --out")
 				}
 				if member.Revoked && !again {
-					return hint.Wrap(fmt.Errorf("%s was revoked, and whoever gets that name can read its results and documents", member.Name),
-						"choose another name, or pass --again if it is the same organisation")
+					err := fmt.Errorf("%s was revoked, and whoever gets that name can read its results and documents", member.Name)
+					return hint.Wrap(err, "choose another name, or pass --again if it is the same organisation")
 				}
 				member.Revoked, member.Added, r.URL = false, member.Revision, cmp.Or(withScheme(url), r.URL)
 				if err := s.apply(cmd, r, member); err != nil || out == "" {
@@ -199,18 +202,18 @@ func (m members) add() *cobra.Command {
 			if err != nil {
 				return err
 			} else if out == "" {
-				return m.changed(cmd, args[0], "its readers get no live results until then", "added")
+				return m.reportAccounts(cmd, args[0], "its readers get no live results until then", "added")
 			}
-			return m.changed(cmd, args[0], out+" cannot connect until then", "added; give it %s, and keep no copy", out)
+			return m.reportAccounts(cmd, args[0], out+" cannot connect until then", "added; give it "+out+", and keep no copy")
 		},
 	}
 	cmd.Flags().StringVar(&out, "out", "", "the credentials `FILE` to write")
-	cmd.Flags().StringVar(&url, "url", "", "the `URL` at which members reach the hub, such as tls://hub.example:4222; it is remembered")
+	cmd.Flags().StringVar(&url, "url", "", "the hub's `URL` for members, such as tls://hub.example:4222; it is remembered")
 	cmd.Flags().BoolVar(&ifMissing, "if-missing", false, "do nothing if the name has ever been added, for scripts")
 	cmd.Flags().BoolVar(&again, "again", false, "admit a revoked name again, with all of its history")
 	cli.AllowEmpty(cmd, "url")
 	s.add(cmd, m.kind)
-	if m.kind == trust.Topic { // a topic can do with readers that have their own files
+	if m.kind == trust.Topic { // a topic needs no file, since its readers have their own
 		cli.AllowEmpty(cmd, "out")
 	} else {
 		cli.Require(cmd, "out")
@@ -222,19 +225,20 @@ func (m members) set() *cobra.Command {
 	var s settings
 	cmd := &cobra.Command{
 		Use:   "set NAME",
-		Short: "Change what one may do",
+		Short: "Change a member's permissions and limits",
 		Args:  cli.Args("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !slices.ContainsFunc(settingFlags, cmd.Flags().Changed) {
 				return cli.Usagef("no setting is given")
 			}
-			if err := m.change(cmd, args[0], false, func(r *trust.Registry, member *trust.Member) error { return s.apply(cmd, r, member) }); err != nil {
+			apply := func(r *trust.Registry, member *trust.Member) error { return s.apply(cmd, r, member) }
+			if err := m.change(cmd, args[0], false, apply); err != nil {
 				return err
 			}
 			if slices.ContainsFunc(accountFlags, cmd.Flags().Changed) {
-				return m.changed(cmd, args[0], "they apply the old settings until then", "changed")
+				return m.reportAccounts(cmd, args[0], "they apply the old settings until then", "changed")
 			}
-			return m.done(cmd, args[0], "changed")
+			return m.report(cmd, args[0], false, "changed")
 		},
 	}
 	s.add(cmd, m.kind)
@@ -246,7 +250,7 @@ func (m members) rotate() *cobra.Command {
 	overlap := duration.Duration(7 * 24 * time.Hour)
 	cmd := &cobra.Command{
 		Use:   "rotate NAME --out FILE",
-		Short: "Write a new file; the old ones work until the overlap ends",
+		Short: "Write a new credentials file; the old ones work until the overlap ends",
 		Args:  cli.Args("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			until := time.Now().Add(max(time.Duration(overlap), 0))
@@ -262,8 +266,8 @@ func (m members) rotate() *cobra.Command {
 			}); err != nil {
 				return err
 			}
-			meanwhile := fmt.Sprintf("%s cannot connect until then, and its earlier files can until a reload after %s", out, cli.Time(until))
-			return m.changed(cmd, args[0], meanwhile, "give it %s; its earlier files work until %s", out, cli.Time(until))
+			meanwhile := out + " cannot connect until then, and its earlier files can until a reload after " + cli.Time(until)
+			return m.reportAccounts(cmd, args[0], meanwhile, "give it "+out+"; its earlier files work until "+cli.Time(until))
 		},
 	}
 	cmd.Flags().StringVar(&out, "out", "", "the credentials `FILE` to write")
@@ -275,14 +279,14 @@ func (m members) rotate() *cobra.Command {
 func (m members) revoke() *cobra.Command {
 	return &cobra.Command{
 		Use:   "revoke NAME",
-		Short: "End all of its keys, and close its connections; its results and its data stay",
+		Short: "Revoke a member's keys, and close its connections; its results and its data stay",
 		Args:  cli.Args("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := m.change(cmd, args[0], false, func(r *trust.Registry, member *trust.Member) error {
 				another := func(o *trust.Member) bool { return o.Kind == trust.Operator && !o.Revoked && o.Name != member.Name }
 				if m.kind == trust.Operator && !member.Revoked && !slices.ContainsFunc(r.Members, another) {
-					return hint.Wrap(fmt.Errorf("%s is the last operator, and nobody could back up or audit the hub without one", member.Name),
-						`add another first, or replace a stolen file with "synservice operator rotate --overlap 0"`)
+					err := fmt.Errorf("%s is the last operator, and nobody could back up or audit the hub without one", member.Name)
+					return hint.Wrap(err, `add another first, or replace a stolen file with "synservice operator rotate --overlap 0"`)
 				}
 				member.Retire(time.Now())
 				member.Revoked = true
@@ -290,7 +294,18 @@ func (m members) revoke() *cobra.Command {
 			}); err != nil {
 				return err
 			}
-			return m.changed(cmd, args[0], "it can still connect, read and write there until then", "revoked")
+			return m.reportAccounts(cmd, args[0], "it can still connect, read and write there until then", "revoked")
 		},
 	}
+}
+
+// withScheme makes a bare address demand TLS.
+func withScheme(urls string) string {
+	list := strings.FieldsFunc(urls, func(r rune) bool { return r == ',' || r == ' ' || r < ' ' })
+	for i, url := range list {
+		if !strings.Contains(url, "://") {
+			list[i] = "tls://" + url
+		}
+	}
+	return strings.Join(list, ",")
 }

@@ -20,18 +20,18 @@ func (p program) repair() *cobra.Command {
 	var rebuild bool
 	cmd := &cobra.Command{
 		Use:   "repair --data DIR",
-		Short: "Have damaged journals computed again from their logs",
+		Short: "Rebuild damaged journals from their input logs",
 		Long: `Read every journal, and remove those that are damaged. The next start computes them again from their logs,
 with the same results at the same positions. Stop the hub first. With --server, stop the services and the managers.
 
 A hub that was killed needs no repair. In a cluster, empty the damaged node's folder instead: it catches up.`,
 		Args: cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			run := func(e *inventory.Estate) error { return p.runRepair(cmd, e, rebuild) }
+			run := func(streams *inventory.Estate) error { return runRepair(cmd, streams, rebuild) }
 			if (dir == "") == (p.Server == "") {
 				return cli.Usagef("say what to repair, with either --data or --server")
 			} else if dir == "" {
-				return p.withEstate(run)
+				return p.withStreams(run)
 			}
 			return p.withFolder(cmd, dir, run)
 		},
@@ -41,7 +41,7 @@ A hub that was killed needs no repair. In a cluster, empty the damaged node's fo
 	return cmd
 }
 
-// withFolder is withEstate for a hub that is stopped. Nothing listens meanwhile.
+// withFolder is withStreams for a stopped hub. It starts a broker on the data folder, with no network listener.
 func (p program) withFolder(cmd *cobra.Command, dir string, use func(*inventory.Estate) error) error {
 	ns, err := p.Namespace()
 	if err != nil {
@@ -60,21 +60,18 @@ func (p program) withFolder(cmd *cobra.Command, dir string, use func(*inventory.
 		return err
 	}
 	defer nc.Close()
-	e, err := inventory.New(nc, ns)
-	if err != nil {
-		return err
-	}
-	return use(e)
+	return session{nc, ns}.withStreams(use)
 }
 
-type repair struct {
+// A repairView is what repair prints for one queue with --json.
+type repairView struct {
 	Queue   string `json:"queue"`
 	Rebuilt bool   `json:"rebuilt"`
 	Cause   string `json:"cause,omitempty"`
 }
 
-func (p program) runRepair(cmd *cobra.Command, e *inventory.Estate, rebuild bool) error {
-	owners, err := e.Owners(cmd.Context())
+func runRepair(cmd *cobra.Command, streams *inventory.Estate, rebuild bool) error {
+	owners, err := streams.Owners(cmd.Context())
 	for _, owner := range owners {
 		if runner.Running(owner.JS.Conn(), owner.Queue) {
 			err = errors.Join(err, hint.Wrap(fmt.Errorf("%s is running, and was not looked at", owner), "stop it first"))
@@ -84,9 +81,10 @@ func (p program) runRepair(cmd *cobra.Command, e *inventory.Estate, rebuild bool
 		switch {
 		case repairErr != nil:
 		case cause == nil:
-			repairErr = say(p, cmd, repair{Queue: owner.Queue.Name}, "%s: the journal is whole\n", owner)
+			repairErr = cli.Print(cmd, repairView{Queue: owner.Queue.Name}, "%s: the journal is whole\n", owner)
 		default:
-			repairErr = say(p, cmd, repair{owner.Queue.Name, true, cause.Error()}, "%s: the journal will be rebuilt at the next start (%v)\n", owner, cause)
+			repairErr = cli.Print(cmd, repairView{owner.Queue.Name, true, cause.Error()},
+				"%s: the journal will be rebuilt at the next start (%v)\n", owner, cause)
 		}
 		err = errors.Join(err, repairErr)
 	}

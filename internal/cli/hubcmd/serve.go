@@ -16,8 +16,8 @@ import (
 
 type serveFlags struct {
 	hub.Config
-	http, join, maxBytes string
-	open, tls            bool
+	http, trustFrom, maxBytes string
+	open, tls                 bool
 }
 
 func (p program) serve() *cobra.Command {
@@ -37,31 +37,37 @@ Three processes with --node, --cluster and --peers form a cluster that outlasts 
 	flags := cmd.Flags()
 	flags.StringVar(&f.Broker.Dir, "data", defaultData, "`DIR` of the embedded broker's data")
 	flags.StringVar(&f.Broker.Listen, "listen", "127.0.0.1:4222", "`HOST:PORT` of the embedded broker")
-	flags.StringVar(&f.http, "http", cli.DefaultHTTP, "`HOST:PORT` for the console, the HTTP API, /healthz and /readyz; empty for none")
+	flags.StringVar(&f.http, "http", cli.DefaultHTTP, "`HOST:PORT` for the console, the API, /healthz and /readyz; empty for none")
 	flags.StringVar(&f.Broker.Name, "node", "", "this node's `NAME` in a cluster, which must never change")
-	flags.StringVar(&f.Broker.ClusterListen, "cluster", "", "`HOST:PORT` on which this node meets the others")
-	flags.StringSliceVar(&f.Broker.Peers, "peers", nil, "`HOST:PORT,...`: the --cluster addresses of the nodes; this one's may be among them")
-	flags.StringVar(&f.join, "trust-from", "", "another node's data `DIR`, or one with a copy of its trust.json, from which this node takes the hub's keys")
+	flags.StringVar(&f.Broker.ClusterListen, "cluster", "", "`HOST:PORT` on which this node listens for the other nodes")
+	flags.StringSliceVar(&f.Broker.Peers, "peers", nil, "the nodes' --cluster addresses, as `HOST:PORT,...`; may include this one's")
+	flags.StringVar(&f.trustFrom, "trust-from", "", "take the hub's keys from the trust.json in this `DIR`, such as another node's")
 	flags.IntVar(&f.Service.Replicas, "replicas", 0, "servers that hold each stream (default 3 in a cluster, else 1)")
-	flags.StringVar(&f.maxBytes, "max-bytes", "", "`SIZE` of each stream, parties' included (default: none, unless the account demands one)")
-	flags.Var((*duration.Duration)(&f.Service.Retain), "retain", "remove the outcomes and documents of closed work after this long (default: never)")
+	flags.StringVar(&f.maxBytes, "max-bytes", "",
+		"`SIZE` of each stream, parties' included (default: none, unless the account demands one)")
+	flags.Var((*duration.Duration)(&f.Service.Retain), "retain",
+		"remove the outcomes and documents of closed work after this long (default: never)")
 	flags.Lookup("retain").DefValue = ""
-	flags.BoolVar(&f.tls, "tls", false, "encrypt NATS, the cluster and HTTP (default: whatever listens beyond loopback, once there are credentials)")
-	flags.StringVar(&f.TLS.CertFile, "tls-cert", "", "certificate `FILE` for clients (default: one from the hub's own CA, which every credentials file holds)")
+	flags.BoolVar(&f.tls, "tls", false,
+		"encrypt NATS, the cluster and HTTP (default: whatever listens beyond loopback, once there are credentials)")
+	flags.StringVar(&f.TLS.CertFile, "tls-cert", "",
+		"certificate `FILE` for clients (default: one from the hub's own CA, which every credentials file holds)")
 	flags.StringVar(&f.TLS.KeyFile, "tls-key", "", "the key `FILE` of --tls-cert")
 	flags.StringSliceVar(&f.TLS.Names, "tls-name", nil, "further `HOSTS` for the hub's own certificate")
 	cli.AllowEmpty(cmd, "http", "node", "cluster", "peers", "trust-from", "tls-cert", "tls-key", "tls-name")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	flags.BoolVar(&f.BrokerOnly, "broker-only", false, "run no service, as a new cluster must while a backup is restored into it")
-	flags.BoolVar(&f.open, cli.OpenFlag, false, "listen beyond loopback without credentials, although anyone there can then speak for any party")
+	flags.BoolVar(&f.open, cli.OpenFlag, false,
+		"listen beyond loopback without credentials, although anyone there can then speak for any party")
 	return cmd
 }
 
 func (p program) runServe(cmd *cobra.Command, f serveFlags) (err error) {
 	given := cmd.Flags().Changed
-	embedded := p.Server == "" && (os.Getenv("NATS_URL") == "" || given("data") || given("listen") || given("cluster"))
-	if f.join != "" {
-		registry, err := existing(datadir.Folder(f.join))
+	overridesEnv := given("data") || given("listen") || given("cluster")
+	embedded := p.Server == "" && (overridesEnv || os.Getenv("NATS_URL") == "")
+	if f.trustFrom != "" {
+		registry, err := loadRegistry(datadir.Folder(f.trustFrom))
 		if err == nil {
 			_, err = datadir.Folder(f.Broker.Dir).Adopt(registry)
 		}
@@ -69,10 +75,12 @@ func (p program) runServe(cmd *cobra.Command, f serveFlags) (err error) {
 			return err
 		}
 	}
-	if !embedded && !given("data") && f.join == "" {
+	if !embedded && !given("data") && f.trustFrom == "" {
 		f.Broker.Dir = ""
-	} else if f.Broker.Registry, err = datadir.Folder(f.Broker.Dir).Load(); err != nil {
-		return err
+	} else {
+		if f.Broker.Registry, err = datadir.Folder(f.Broker.Dir).Load(); err != nil {
+			return err
+		}
 	}
 	if err := f.check(embedded, given); err != nil {
 		return err
@@ -83,7 +91,10 @@ func (p program) runServe(cmd *cobra.Command, f serveFlags) (err error) {
 		}
 	}
 	encrypt := func(address string) bool {
-		return f.tls || !given("tls") && address != "" && (f.TLS.CertFile != "" || f.Broker.Registry != nil && !cli.IsLoopback(address))
+		if given("tls") || address == "" {
+			return f.tls
+		}
+		return f.TLS.CertFile != "" || f.Broker.Registry != nil && !cli.IsLoopback(address)
 	}
 	f.TLS.NATS, f.TLS.HTTP, f.TLS.Cluster = embedded && encrypt(f.Broker.Listen), encrypt(f.http), encrypt(f.Broker.ClusterListen)
 	if f.Service.Namespace, err = p.Namespace(); err != nil {
@@ -97,7 +108,8 @@ func (p program) runServe(cmd *cobra.Command, f serveFlags) (err error) {
 		defer f.External.Close()
 	}
 	if f.http != "" {
-		if f.HTTP, err = cli.Listen(cmd.Context(), f.http); err != nil && given("http") {
+		f.HTTP, err = cli.Listen(cmd.Context(), f.http)
+		if err != nil && given("http") {
 			return err
 		} else if err != nil {
 			f.Logger.Warn("going on without HTTP; choose an address with --http", "error", err)

@@ -2,7 +2,6 @@ package hubcmd
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"strings"
 
@@ -21,47 +20,45 @@ func (p program) status() *cobra.Command {
 	var only protocol.Selector
 	cmd := &cobra.Command{
 		Use:   "status ID",
-		Short: "Show every agreement with an id: who spoke, who is awaited, why it ended so",
+		Short: "Show every agreement with an id: its outcomes, who is awaited, and the reason for its result",
 		Args:  cli.Args("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id, err := agreement.ParseID(args[0])
 			if err != nil {
 				return cli.ExitUsage.With(err)
 			}
-			d, err := p.desk()
-			if err != nil {
-				return err
-			}
-			defer d.Close()
-			var list []agreement.Status
-			found := 0
-			err = rpc.Pages(func(after string) (payload.Page, error) {
-				return ask(cmd.Context(), d, rpc.Status, payload.StatusRequest{ID: id, After: after})
-			}, func(s agreement.Status) error {
-				found++
-				if !only.SelectsTerms(s.Terms) {
-					return nil
-				}
-				list = append(list, s)
-				if p.JSON {
-					return cli.PrintJSON(cmd.OutOrStdout(), s)
-				}
-				return nil
-			})
-			switch {
-			case err == nil && len(list) == 0 && found > 0:
-				return cli.NoneSelected(id, found)
-			case err == nil && len(list) == 0:
-				return hint.Wrap(fmt.Errorf("no agreement has the id %q", id),
-					`a conversation shows here once one side has finished, and in "partner status" from its start; "synservice refused" lists outcomes that did not count`)
-			case err != nil || p.JSON:
-				return err
-			}
-			return cli.PrintAgreements(cmd.OutOrStdout(), list)
+			return p.withSession(func(s session) error { return p.runStatus(cmd, s, id, only) })
 		},
 	}
 	cli.AddSelector(cmd, &only)
 	return cmd
+}
+
+func (p program) runStatus(cmd *cobra.Command, s session, id string, only protocol.Selector) error {
+	var list []agreement.Status
+	found := 0
+	err := rpc.Pages(func(after string) (payload.Page, error) {
+		return ask(cmd.Context(), s, rpc.Status, payload.StatusRequest{ID: id, After: after})
+	}, func(a agreement.Status) error {
+		found++
+		if !only.SelectsTerms(a.Terms) {
+			return nil
+		}
+		list = append(list, a)
+		return cli.Print(cmd, a, "") // JSON streams, and text needs the whole list
+	})
+	switch {
+	case err != nil:
+		return err
+	case found == 0:
+		return hint.Wrap(fmt.Errorf("no agreement has the id %q", id), `a conversation shows here once one side has finished, `+
+			`and in "partner status" from its start; "synservice refused" lists outcomes that did not count`)
+	case len(list) == 0:
+		return cli.NoneSelected(id, found)
+	case p.JSON:
+		return nil
+	}
+	return cli.PrintAgreements(cmd.OutOrStdout(), list)
 }
 
 func (p program) list() *cobra.Command {
@@ -75,9 +72,8 @@ func (p program) list() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			header := []string{"ID", "STATE", "REASON", "DECIDED OR DUE", "PARTIES", "SCOPE"}
 			needsNote := false
-			err = listing(cmd.Context(), p, rpc.List, string(state), cli.NewListing(cmd, p.JSON, header, func(s agreement.Status) []string {
+			out := cli.NewListing(cmd, func(s agreement.Status) []string {
 				at, reason := cli.Time(s.DecidedAt), cmp.Or(text.Clip(protocol.Account(s), 80), string(s.Reason))
 				if s.State == agreement.StateOpen {
 					at, reason = cli.Deadline(s), "awaits "+text.Clip(text.Join(s.Missing, ","), 60)
@@ -87,7 +83,8 @@ func (p program) list() *cobra.Command {
 					reason = cli.NotFinal + ": " + reason
 				}
 				return []string{s.ID, string(s.State), reason, at, text.Clip(text.Join(s.Parties, ","), 60), s.Scope}
-			}))
+			}, "ID", "STATE", "REASON", "DECIDED OR DUE", "PARTIES", "SCOPE")
+			err = printList(cmd.Context(), p, rpc.List, string(state), out)
 			if needsNote {
 				cmd.PrintErrln("note:", cli.SoonerNote)
 			}
@@ -101,13 +98,13 @@ func (p program) list() *cobra.Command {
 func (p program) refused() *cobra.Command {
 	return &cobra.Command{
 		Use:   "refused [POSITION]",
-		Short: "List the input that did not count, or print one piece of it byte for byte",
+		Short: "List the input that did not count, or print the input at a position byte for byte",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
 				return p.printInput(cmd, args[0])
 			}
-			return listing(cmd.Context(), p, rpc.Refused, "", cli.NewRefusals(cmd, p.JSON))
+			return printList(cmd.Context(), p, rpc.Refused, "", cli.NewRefusals(cmd))
 		},
 	}
 }
@@ -117,33 +114,16 @@ func (p program) printInput(cmd *cobra.Command, position string) error {
 	if _, err := fmt.Sscanf(strings.TrimSpace(position), "%d.%d", &request.At.Sequence, &request.At.Element); err != nil {
 		return cli.Usagef("%.40q is not a position: take one from the list, such as 17.0", position)
 	}
-	d, err := p.desk()
-	if err != nil {
-		return err
-	}
-	defer d.Close()
-	for {
-		part, err := ask(cmd.Context(), d, rpc.Input, request)
-		if err != nil {
-			return err
+	return p.withSession(func(s session) error {
+		for {
+			part, err := ask(cmd.Context(), s, rpc.Input, request)
+			if err != nil {
+				return err
+			}
+			if _, err := cmd.OutOrStdout().Write(part.Data); err != nil || !part.More {
+				return err
+			}
+			request.Offset += len(part.Data)
 		}
-		if _, err := cmd.OutOrStdout().Write(part.Data); err != nil || !part.More {
-			return err
-		}
-		request.Offset += len(part.Data)
-	}
-}
-
-func listing[Item any](ctx context.Context, p program, q rpc.Question[payload.ListRequest, payload.Page], state string, out *cli.Listing[Item]) error {
-	d, err := p.desk()
-	if err != nil {
-		return err
-	}
-	defer d.Close()
-	if err := rpc.Pages(func(after string) (payload.Page, error) {
-		return ask(ctx, d, q, payload.ListRequest{State: state, After: after})
-	}, out.Add); err != nil {
-		return err
-	}
-	return out.Close()
+	})
 }

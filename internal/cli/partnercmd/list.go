@@ -54,7 +54,7 @@ func (p *program) list() *cobra.Command {
 				return err
 			}
 			return p.withLedger(cmd, func(ledger *conversation.Ledger) error {
-				out := cli.NewListing(cmd, p.JSON, []string{"ID", "PIP", "WITH", "STATE", "LAST STEP", "DETAIL"}, listRow)
+				out := cli.NewListing(cmd, listRow, "ID", "PIP", "WITH", "STATE", "LAST STEP", "DETAIL")
 				for c, err := range conversations(ledger, state) {
 					if err == nil && only.Selects(protocol.Ref(c.Ref)) {
 						err = out.Add(newView(c))
@@ -127,7 +127,7 @@ func (p *program) refused() *cobra.Command {
 					lists = append(lists, h.Refused(cmd.Context()))
 				}
 			}
-			return list(cli.NewRefusals(cmd, p.JSON), nil, lists...)
+			return cli.NewRefusals(cmd).Stream(nil, lists...)
 		},
 	}
 }

@@ -109,20 +109,22 @@ func (p *program) objectList() *cobra.Command {
 	args := cli.FilterArgs("TYPE", cobra.MaximumNArgs(1))
 	return p.imageCommand(&cobra.Command{Use: "list [TYPE]", Short: "List objects, all as of one instant", Args: args}, reading,
 		func(ctx context.Context, cmd *cobra.Command, view images, args []string) error {
-			return list(cli.NewListing(cmd, p.JSON, []string{"TYPE", "ID", "STATE", "VERSION", "VALUE"}, func(o *object.Object) []string {
+			return cli.NewListing(cmd, func(o *object.Object) []string {
 				return []string{o.Type, o.ID, string(o.State), fmt.Sprint(o.Version), text.Clip(string(o.Value), 120)}
-			}), nil, view.List(ctx, strings.Join(args, ""), ""))
+			}, "TYPE", "ID", "STATE", "VERSION", "VALUE").Stream(nil, view.List(ctx, strings.Join(args, ""), ""))
 		})
 }
 
-func (p *program) newTransactions(cmd *cobra.Command) *cli.Listing[*object.Status] {
-	return cli.NewListing(cmd, p.JSON, []string{"TRANSACTION", "STATE", "BEGAN", "CHANGED", "AWAITS", "OBJECTS"}, func(s *object.Status) []string {
+func transactionListing(cmd *cobra.Command) *cli.Listing[*object.Status] {
+	return cli.NewListing(cmd, func(s *object.Status) []string {
 		var objects []string
 		for _, o := range s.Objects {
-			objects = append(objects, fmt.Sprintf("%s (%s)", o.Ref, strings.Replace(string(o.State), string(object.Public), "locked", 1)))
+			state := strings.Replace(string(o.State), string(object.Public), "locked", 1) // unchanged, so only locked
+			objects = append(objects, fmt.Sprintf("%s (%s)", o.Ref, state))
 		}
-		return []string{s.Name, string(s.State), cli.Time(s.Began), cli.Time(s.Changed), cmp.Or(s.Awaits, "-"), text.Clip(cmp.Or(s.Reason, strings.Join(objects, ", ")), 160)}
-	})
+		detail := text.Clip(cmp.Or(s.Reason, strings.Join(objects, ", ")), 160)
+		return []string{s.Name, string(s.State), cli.Time(s.Began), cli.Time(s.Changed), cmp.Or(s.Awaits, "-"), detail}
+	}, "TRANSACTION", "STATE", "BEGAN", "CHANGED", "AWAITS", "OBJECTS")
 }
 
 // onTransaction acts on the one that the argument names, and prints how it stands then.
@@ -132,7 +134,7 @@ func (p *program) onTransaction(cmd *cobra.Command, name string, existing bool, 
 		if err := act(t, ctx); err != nil {
 			return err
 		}
-		return list(p.newTransactions(cmd), nil, func(yield func(*object.Status, error) bool) { yield(t.Status(ctx)) })
+		return transactionListing(cmd).Stream(nil, func(yield func(*object.Status, error) bool) { yield(t.Status(ctx)) })
 	})
 }
 
@@ -153,7 +155,7 @@ func (p *program) objectTransactions() *cobra.Command {
 				return p.onTransaction(cmd, args[0], reading, func(*object.Transaction, context.Context) error { return nil })
 			}
 			return p.withStore(cmd, reading, func(ctx context.Context, store *object.Store) error {
-				return list(p.newTransactions(cmd), nil, store.Transactions(ctx))
+				return transactionListing(cmd).Stream(nil, store.Transactions(ctx))
 			})
 		},
 	}

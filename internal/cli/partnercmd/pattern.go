@@ -74,18 +74,15 @@ func viewPattern(p *patterns.Pattern) patternView {
 	return v
 }
 
-func (p *program) printPatterns(cmd *cobra.Command, all []*patterns.Pattern) error {
-	out := cli.NewListing(cmd, p.JSON, []string{"PATTERN", "AUTHOR", "IS", "IMPLEMENTATIONS", "ABOUT"}, func(v patternView) []string {
-		return []string{
-			v.Name, cmp.Or(string(v.Author), "(built in)"), cmp.Or(strings.Join(v.Is, ", "), "-"), cmp.Or(strings.Join(v.Implementations, ", "), "-"), text.Clip(v.About, 100),
-		}
-	})
+func printPatterns(cmd *cobra.Command, all []*patterns.Pattern) error {
+	var views []patternView
 	for _, pattern := range all {
-		if err := out.Add(viewPattern(pattern)); err != nil {
-			return err
-		}
+		views = append(views, viewPattern(pattern))
 	}
-	return out.Close()
+	return cli.NewListing(cmd, func(v patternView) []string {
+		is, implementations := cmp.Or(strings.Join(v.Is, ", "), "-"), cmp.Or(strings.Join(v.Implementations, ", "), "-")
+		return []string{v.Name, cmp.Or(string(v.Author), "(built in)"), is, implementations, text.Clip(v.About, 100)}
+	}, "PATTERN", "AUTHOR", "IS", "IMPLEMENTATIONS", "ABOUT").Print(views)
 }
 
 func (p *program) patternAdd(use, short string) *cobra.Command {
@@ -112,7 +109,7 @@ func (p *program) patternAdd(use, short string) *cobra.Command {
 				for _, pattern := range added {
 					pattern.Author = r.party
 				}
-				return p.printPatterns(cmd, added)
+				return printPatterns(cmd, added)
 			})
 		},
 	}
@@ -124,7 +121,7 @@ func (p *program) patternList(use, short string) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			words := strings.Fields(strings.ToLower(strings.Join(args, " ")))
 			return p.withRegistry(cmd, func(_ context.Context, r registry) error {
-				return p.printPatterns(cmd, slices.DeleteFunc(r.Registry, func(pattern *patterns.Pattern) bool {
+				return printPatterns(cmd, slices.DeleteFunc(r.Registry, func(pattern *patterns.Pattern) bool {
 					all := strings.ToLower(strings.Join([]string{pattern.Name, string(pattern.Author), pattern.About, pattern.Source}, " "))
 					return slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(all, word) })
 				}))
@@ -157,7 +154,7 @@ func (p *program) patternShow() *cobra.Command {
 					return err
 				}
 				if p.JSON {
-					return p.printPatterns(cmd, found)
+					return printPatterns(cmd, found)
 				}
 				var b strings.Builder
 				for _, pattern := range found {
@@ -198,7 +195,7 @@ func (p *program) patternExport() *cobra.Command {
 					chosen = append(chosen, found...)
 				}
 				if p.JSON {
-					return p.printPatterns(cmd, chosen)
+					return printPatterns(cmd, chosen)
 				}
 				_, err := io.WriteString(cmd.OutOrStdout(), patterns.Export(chosen))
 				return err

@@ -33,15 +33,12 @@ func (p *program) pips() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			header := []string{"PIP", "NAME", "ACK", "PERFORM", "VALIDATE", "RETRIES", "DOCUMENTS"}
-			listing := cli.NewListing(cmd, p.JSON, header, pipView.row)
+			var views []pipView
 			for _, d := range catalogue.All() {
-				view := pipView{d.Code, d.Name, d.Initiator, d.Responder, d.Limits, d.Accepts(pip.Request), d.Accepts(pip.Response)}
-				if err := listing.Add(view); err != nil {
-					return err
-				}
+				request, response := d.Accepts(pip.Request), d.Accepts(pip.Response)
+				views = append(views, pipView{d.Code, d.Name, d.Initiator, d.Responder, d.Limits, request, response})
 			}
-			return listing.Close()
+			return cli.NewListing(cmd, pipView.row, "PIP", "NAME", "ACK", "PERFORM", "VALIDATE", "RETRIES", "DOCUMENTS").Print(views)
 		},
 	}
 	p.addConfigFlag(cmd)

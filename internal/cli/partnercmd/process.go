@@ -149,12 +149,12 @@ func (p *program) listDefinitions(cmd *cobra.Command, h *host.Host, only string)
 	if err != nil {
 		return err
 	}
-	out := cli.NewListing(cmd, p.JSON, []string{"PROCESS", "VERSION", "HANDLERS"}, func(s storedProcess) []string {
+	out := cli.NewListing(cmd, func(s storedProcess) []string {
 		if s.Version == 0 {
 			return []string{s.Process, "removed"}
 		}
 		return []string{s.Process, fmt.Sprint(s.Version, " of ", s.Versions), strings.Join(s.Handlers, ", ")}
-	})
+	}, "PROCESS", "VERSION", "HANDLERS")
 	for c := range h.Runner().State().Snapshot(machine.Key{Group: engine.ProcessGroup, Name: only}) {
 		if c.Key.Group != engine.ProcessGroup || only != "" && c.Key.Name != only {
 			break

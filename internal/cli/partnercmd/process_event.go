@@ -80,15 +80,14 @@ func (p *program) processEvents() *cobra.Command {
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
-				header := []string{"AT", "TYPE", "KEY", "SOURCE", "FROM", "DATA"}
-				return list(cli.NewListing(cmd, p.JSON, header, func(e *process.Event) []string {
+				return cli.NewListing(cmd, func(e *process.Event) []string {
 					detail := string(e.Data)
 					if e.Error != "" {
 						detail = "error: " + e.Error
 					}
 					source, from := cmp.Or(e.Source, "-"), cmp.Or(string(e.From), "-")
 					return []string{cli.Time(e.At), e.Type, e.Key, source, from, text.Clip(detail, 120)}
-				}), func(e *process.Event) bool {
+				}, "AT", "TYPE", "KEY", "SOURCE", "FROM", "DATA").Stream(func(e *process.Event) bool {
 					return strings.EqualFold(cmp.Or(only.Type, e.Type), e.Type) && cmp.Or(only.Key, e.Key) == e.Key &&
 						cmp.Or(only.Source, e.Source) == e.Source &&
 						strings.EqualFold(string(cmp.Or(only.From, e.From)), string(e.From))

@@ -126,30 +126,17 @@ func (p *program) processList() *cobra.Command {
 				if want == process.Executing || want == process.Stuck {
 					lists = lists[:1]
 				}
-				return list(cli.NewListing(cmd, p.JSON, []string{"ID", "PROCESS", "FROM", "STATE", "BEGAN", "DETAIL"}, func(i *process.Instance) []string {
+				out := cli.NewListing(cmd, func(i *process.Instance) []string {
 					return []string{i.ID, i.Process, origin(i.Ref), string(i.State), cli.Time(i.Began), text.Clip(standing(i.Progress), 160)}
-				}), func(i *process.Instance) bool { return which.passes(e, i.Ref) && (want == "" || i.State == want) }, lists...)
+				}, "ID", "PROCESS", "FROM", "STATE", "BEGAN", "DETAIL")
+				keep := func(i *process.Instance) bool { return which.passes(e, i.Ref) && (want == "" || i.State == want) }
+				return out.Stream(keep, lists...)
 			})
 		},
 	}
 	which.add(cmd)
 	cmd.Flags().StringVar(&state, "state", "", "only those that are `executing|stuck|done|failed`")
 	return cmd
-}
-
-// list prints the items that keep lets through, or with nil all.
-func list[T any](out *cli.Listing[T], keep func(T) bool, lists ...iter.Seq2[T, error]) error {
-	for _, items := range lists {
-		for item, err := range items {
-			if err == nil && (keep == nil || keep(item)) {
-				err = out.Add(item)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return out.Close()
 }
 
 func (p *program) processGraph() *cobra.Command {

@@ -100,15 +100,11 @@ func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string
 	if len(differences) == 0 {
 		return checkSelection(f.only, records)
 	}
-	out := cli.NewListing(cmd, p.JSON, []string{"LINE", "ID", "BOOKED", "RESULT", "DETAIL"}, func(d reconcile.Difference) []string {
-		return []string{strings.TrimPrefix(fmt.Sprint(d.Line), "0"), d.ID, cmp.Or(d.Booked, "-"), cmp.Or(string(d.State), "-"), text.Clip(d.Detail, 400)}
-	})
-	for _, d := range differences {
-		if err := out.Add(d); err != nil {
-			return err
-		}
-	}
-	if err := out.Close(); err != nil || !f.check {
+	out := cli.NewListing(cmd, func(d reconcile.Difference) []string {
+		line := strings.TrimPrefix(fmt.Sprint(d.Line), "0")
+		return []string{line, d.ID, cmp.Or(d.Booked, "-"), cmp.Or(string(d.State), "-"), text.Clip(d.Detail, 400)}
+	}, "LINE", "ID", "BOOKED", "RESULT", "DETAIL")
+	if err := out.Print(differences); err != nil || !f.check {
 		return err
 	}
 	return cli.ExitFailure

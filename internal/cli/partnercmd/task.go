@@ -32,14 +32,14 @@ func (p *program) taskList() *cobra.Command {
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
-				header := []string{"ID", "TASK", "PROCESS", "FROM", "TAKEN BY", "UNTIL", "QUESTION"}
-				return list(cli.NewListing(cmd, p.JSON, header, func(q *process.Question) []string {
+				out := cli.NewListing(cmd, func(q *process.Question) []string {
 					until := "-"
 					if !q.Until.IsZero() {
 						until = cli.Time(q.Until)
 					}
 					return []string{q.ID, q.Path, q.Process, origin(q.Ref), cmp.Or(q.Holder, "-"), until, text.Clip(q.Question, 160)}
-				}), func(q *process.Question) bool { return which.passes(e, q.Ref) }, e.Questions(ctx))
+				}, "ID", "TASK", "PROCESS", "FROM", "TAKEN BY", "UNTIL", "QUESTION")
+				return out.Stream(func(q *process.Question) bool { return which.passes(e, q.Ref) }, e.Questions(ctx))
 			})
 		},
 	}

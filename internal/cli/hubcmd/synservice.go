@@ -2,19 +2,13 @@
 package hubcmd
 
 import (
-	"context"
-	"fmt"
 	"net"
 
-	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
-	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/cli/demo"
 	"github.com/synservice/synservice/internal/hub/trust"
-	"github.com/synservice/synservice/internal/wire/rpc"
-	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 type program struct{ *cli.Globals }
@@ -30,10 +24,10 @@ func Command() *cobra.Command {
 	}
 	p := program{cli.AddGlobals(root)}
 	cli.AddGroup(root, "Run", p.demo(), p.serve(), cli.HealthCommand(cli.DefaultHTTP), p.bench())
-	cli.AddGroup(root, "Look", p.status(), p.list(), p.refused(), p.audit())
+	cli.AddGroup(root, "Inspect", p.status(), p.list(), p.refused(), p.audit())
 	cli.AddGroup(root, "Members",
 		p.members(trust.Party, "Add, list, rotate and revoke parties"),
-		p.members(trust.Listener, "Manage listeners, which get results and have no say"),
+		p.members(trust.Listener, "Manage listeners, which get results and submit no outcomes"),
 		p.members(trust.Topic, "Manage topics, whose results several members may read"),
 		p.members(trust.Operator, "Manage operators, who may do anything"),
 		p.webhook(), p.natsConfig(),
@@ -55,7 +49,8 @@ func (p program) demo() *cobra.Command {
 			case !keep && cmd.Flags().Changed("http"):
 				return cli.Usagef("--http needs --keep")
 			case !cli.IsLoopback(address):
-				return cli.Usagef("--http %q: the demo has no credentials, so name a loopback address, such as 127.0.0.1:8080", address)
+				return cli.Usagef("--http %q: the demo has no credentials, so name a loopback address, such as %s",
+					address, cli.DefaultHTTP)
 			case keep:
 				if l, err = cli.Listen(cmd.Context(), address); err != nil {
 					return err
@@ -67,27 +62,4 @@ func (p program) demo() *cobra.Command {
 	cmd.Flags().BoolVar(&keep, "keep", false, "then serve the consoles on the demo's data, until interrupted")
 	cmd.Flags().StringVar(&address, "http", "127.0.0.1:0", "`HOST:PORT` of the hub's console; port 0 picks a free one")
 	return cmd
-}
-
-// A desk asks a running service the operator's questions.
-type desk struct {
-	*nats.Conn
-	ns subject.Namespace
-}
-
-func (p program) desk() (desk, error) {
-	ns, err := p.Namespace()
-	if err != nil {
-		return desk{}, err
-	}
-	if kind := p.Kind(); kind != "" && kind != trust.Operator {
-		return desk{}, hint.Wrap(fmt.Errorf("this command is the operator's, and %s holds the credentials of a %s", p.CredsFile(), kind),
-			`pass operator.creds from the hub's data folder; parties have "partner status" and "partner list"`)
-	}
-	nc, err := p.Connect("synservice operator")
-	return desk{nc, ns}, err
-}
-
-func ask[Request, Answer any](ctx context.Context, d desk, q rpc.Question[Request, Answer], request Request) (Answer, error) {
-	return q.Insist(ctx, d.Conn, d.ns.Operator(string(q)), request)
 }

@@ -29,17 +29,17 @@ type Globals struct {
 	Server           string
 	JSON             bool
 	creds, namespace string
-	// Credentials returns those of --creds. They are nil if there is no file, or one that is for NATS alone.
+	// Credentials loads the file of --creds, once. It returns nil if there is none, or if it is a plain NATS .creds file.
 	Credentials func() (*agreement.Credentials, error)
 
-	used sync.Map // the names of the flags that the command has consulted
+	used sync.Map // the names of the flags that the command has read
 }
 
-// Use notes that the command has consulted one of the program's own flags.
+// Use records that the command has read one of the global flags.
 func (g *Globals) Use(flag string) { g.used.Store(flag, true) }
 
-// warnOfUnused is no refusal, since scripts pass the same flags to every command.
-// But "party revoke --server URL" must not look as if it had reached that server.
+// warnOfUnused warns of global flags that the command ignored: "party revoke --server URL" must not look as if it had
+// reached that server. It is no error, since scripts pass the same flags to every command.
 func (g *Globals) warnOfUnused(cmd *cobra.Command, _ []string) {
 	cmd.Root().PersistentFlags().VisitAll(func(f *pflag.Flag) {
 		if _, used := g.used.Load(f.Name); f.Changed && !used && f.Name != "json" {
@@ -64,7 +64,8 @@ func AddGlobals(root *cobra.Command) *Globals {
 	})
 	root.PersistentPreRunE, root.PersistentPostRun = refuseEmptyFlags, g.warnOfUnused
 	flags := root.PersistentFlags()
-	flags.StringVar(&g.Server, "server", "", "`URL` of the NATS server; several with commas (NATS_URL; default: the one in --creds, or "+nats.DefaultURL+")")
+	flags.StringVar(&g.Server, "server", "",
+		"`URL` of the NATS server; several with commas (NATS_URL; default: the one in --creds, or "+nats.DefaultURL+")")
 	flags.StringVar(&g.creds, "creds", "", "credentials `FILE` (NATS_CREDS)")
 	flags.StringVar(&g.namespace, "namespace", "", "`NAME` that keeps services on one NATS apart (SYN_NAMESPACE; default syn)")
 	flags.BoolVar(&g.JSON, "json", false, "print one JSON object a line")
@@ -77,10 +78,18 @@ func (g *Globals) CredsFile() string {
 	return cmp.Or(g.creds, os.Getenv("NATS_CREDS"))
 }
 
-// Kind says whose credentials are given, or is "".
+// ReadCreds parses the credentials file, for the fields that [agreement.Credentials] does not expose.
+func (g *Globals) ReadCreds() (keys.File, error) {
+	data, err := os.ReadFile(g.CredsFile())
+	if err != nil {
+		return keys.File{}, err
+	}
+	return keys.ParseFile(data)
+}
+
+// Kind returns the kind of member that the credentials belong to, or "".
 func (g *Globals) Kind() trust.Kind {
-	data, _ := os.ReadFile(g.CredsFile()) // Credentials reports what is wrong
-	file, _ := keys.ParseFile(data)
+	file, _ := g.ReadCreds() // Credentials reports any error
 	return trust.Kind(file.Kind)
 }
 
@@ -91,11 +100,12 @@ func (g *Globals) Namespace() (subject.Namespace, error) {
 	if err != nil {
 		return "", err
 	}
-	ns, err := subject.ParseNamespace(cmp.Or(g.namespace, os.Getenv("SYN_NAMESPACE"), cmp.Or(creds, new(agreement.Credentials)).Namespace))
+	inFile := cmp.Or(creds, new(agreement.Credentials)).Namespace
+	ns, err := subject.ParseNamespace(cmp.Or(g.namespace, os.Getenv("SYN_NAMESPACE"), inFile))
 	return ns, ExitUsage.With(err)
 }
 
-// Connect fails at once if no server is there. Once connected, it outlasts any outage.
+// Connect fails at once if no server is there. Once connected, it reconnects for ever.
 func (g *Globals) Connect(name string, more ...nats.Option) (*nats.Conn, error) {
 	g.Use("server")
 	creds, err := g.Credentials()
@@ -116,34 +126,40 @@ func (g *Globals) Connect(name string, more ...nats.Option) (*nats.Conn, error) 
 		options = append(options, nats.UserCredentials(g.CredsFile()))
 	}
 	nc, err := connect(server, append(options, more...)...)
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	_, unreachable := errors.AsType[*net.OpError](err)
+	if err != nil {
+		return nil, g.explain(err, redact(server))
+	}
+	return nc, nil
+}
+
+// explain adds the likely cause and its remedy to an error from connecting.
+func (g *Globals) explain(err error, server string) error {
 	switch {
-	case err == nil:
-		return nc, nil
-	case errors.Is(err, nats.ErrNoServers) || unreachable:
-		return nil, rpc.NoService(redact(server))
+	case errors.Is(err, nats.ErrNoServers) || errors.As(err, new(*net.OpError)):
+		return rpc.NoService(server)
 	case errors.Is(err, nats.ErrSecureConnWanted):
-		return nil, hint.Wrap(fmt.Errorf("%s offers no TLS", redact(server)), "its operator can serve with --tls, or write a nats:// URL into the file with --url")
-	case untrusted:
-		return nil, hint.Wrap(fmt.Errorf("%s: %w", redact(server), err), "pass your credentials file with --creds, which holds the hub's CA, and use a host name that the operator has given")
+		return hint.Wrap(fmt.Errorf("%s offers no TLS", server),
+			"its operator can serve with --tls, or write a nats:// URL into the file with --url")
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return hint.Wrap(fmt.Errorf("%s: %w", server, err),
+			"pass your credentials file with --creds, which holds the hub's CA, and use a host name that the operator has given")
 	case errors.Is(err, nats.ErrAuthorization) && g.CredsFile() != "":
-		return nil, hint.Wrap(fmt.Errorf("%s does not accept the credentials in %s", redact(server), g.CredsFile()), "they may be revoked, replaced, or for another hub: ask its operator")
+		return hint.Wrap(fmt.Errorf("%s does not accept the credentials in %s", server, g.CredsFile()),
+			"they may be revoked, replaced, or for another hub: ask its operator")
 	case errors.Is(err, nats.ErrAuthorization):
-		return nil, hint.Wrap(fmt.Errorf("%s does not let us in: %w", redact(server), err), "pass your credentials file with --creds")
+		return hint.Wrap(fmt.Errorf("%s does not let us in: %w", server, err), "pass your credentials file with --creds")
 	}
 	if bad, ok := errors.AsType[*url.Error](err); ok {
 		err = bad.Err // the whole error repeats the URL, password included
 	}
-	return nil, hint.Wrap(fmt.Errorf("cannot connect to %s: %w", redact(server), err), "check --server and --creds")
+	return hint.Wrap(fmt.Errorf("cannot connect to %s: %w", server, err), "check --server and --creds")
 }
 
+// redact removes users and passwords from a list of URLs.
 func redact(servers string) string {
 	list := strings.Split(servers, ",")
 	for i, server := range list {
-		if at := strings.LastIndexByte(server, '@'); at >= 0 {
-			list[i] = server[at+1:]
-		}
+		list[i] = server[strings.LastIndexByte(server, '@')+1:]
 	}
 	return strings.Join(list, ",")
 }

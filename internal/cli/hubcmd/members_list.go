@@ -1,0 +1,88 @@
+package hubcmd
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/wire/keys"
+)
+
+// A memberView is what the commands print for a member with --json.
+type memberView struct {
+	Name       agreement.Party   `json:"name"`
+	Kind       trust.Kind        `json:"kind"`
+	Revoked    bool              `json:"revoked"`
+	Keys       []keyView         `json:"keys"`
+	TradesWith []agreement.Party `json:"trades_with"`
+	Readers    []agreement.Party `json:"readers,omitempty"`
+	MustSign   bool              `json:"must_sign"`
+	Limits     trust.Limits      `json:"limits"`
+	// ReloadNeeded means that the change just made is not in force until an existing NATS has reloaded its accounts.
+	ReloadNeeded bool `json:"reload_needed,omitzero"`
+}
+
+type keyView struct {
+	Signing keys.Public `json:"signing"`
+	Until   time.Time   `json:"until,omitzero"`
+}
+
+func newMemberView(m *trust.Member) memberView {
+	v := memberView{m.Name, m.Kind, m.Revoked, nil, m.TradesWith, m.Readers, m.MustSign, m.Limits, false}
+	for _, key := range m.ValidKeys(time.Now()) {
+		v.Keys = append(v.Keys, keyView{key.Signing, key.Until})
+	}
+	return v
+}
+
+func (v memberView) row() []string {
+	state := "active"
+	for _, key := range v.Keys {
+		if !key.Until.IsZero() {
+			state = "old key until " + cli.Time(key.Until)
+		}
+	}
+	if v.Revoked {
+		state = "revoked"
+	}
+	detail := ""
+	switch v.Kind {
+	case trust.Party:
+		detail = fmt.Sprintf("max-open %d, max-bytes %s", v.Limits.Open, humanize.IBytes(uint64(v.Limits.Bytes)))
+		if v.MustSign {
+			detail += ", must sign"
+		}
+	case trust.Topic:
+		detail = "readers: " + cmp.Or(text.Join(v.Readers, ","), "none")
+	case trust.Listener, trust.Operator:
+	}
+	return []string{string(v.Name), state, cmp.Or(text.Join(v.TradesWith, ","), "all"), detail}
+}
+
+func (m members) list() *cobra.Command {
+	return &cobra.Command{
+		Use:   "list",
+		Short: "List the members of this kind",
+		Args:  cli.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			r, err := loadRegistry(m.folder())
+			if err != nil {
+				return err
+			}
+			var views []memberView
+			for _, member := range r.Members {
+				if member.Kind == m.kind {
+					views = append(views, newMemberView(member))
+				}
+			}
+			return cli.NewListing(cmd, memberView.row, "NAME", "STATE", "TRADES WITH", "DETAIL").Print(views)
+		},
+	}
+}

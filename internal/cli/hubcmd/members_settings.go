@@ -1,0 +1,100 @@
+package hubcmd
+
+import (
+	"slices"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/hub"
+	"github.com/synservice/synservice/internal/hub/trust"
+)
+
+var (
+	// accountFlags change the broker's accounts. The service enforces the other settings by itself.
+	accountFlags = []string{"trades-with", "readers", "max-connections"}
+	settingFlags = append([]string{"must-sign", "max-open", "max-bytes"}, accountFlags...)
+)
+
+// settings are the flags of add and set. Only those that are given change anything.
+type settings struct {
+	tradesWith, readers []string
+	mustSign            bool
+	open, connections   uint32
+	bytes               string
+}
+
+func (s *settings) add(cmd *cobra.Command, kind trust.Kind) {
+	flags, defaults := cmd.Flags(), trust.DefaultLimits
+	if kind == trust.Operator {
+		return
+	}
+	flags.StringSliceVar(&s.tradesWith, "trades-with", nil, "the only `PARTIES` that it deals with; \"\" for all, the default")
+	cli.AllowEmpty(cmd, "trades-with")
+	flags.Uint32Var(&s.connections, "max-connections", uint32(defaults.Connections), "at most `N` connections; 0 for no limit")
+	if kind == trust.Topic {
+		flags.StringSliceVar(&s.readers, "readers", nil, "`NAMES` of the parties and listeners that may read it")
+		cli.AllowEmpty(cmd, "readers")
+	}
+	if kind == trust.Party {
+		flags.BoolVar(&s.mustSign, "must-sign", false, "refuse its outcomes unless they are signed")
+		flags.Uint32Var(&s.open, "max-open", uint32(defaults.Open), "at most `N` open agreements that it began; 0 for no limit")
+		flags.StringVar(&s.bytes, "max-bytes", humanize.IBytes(uint64(defaults.Bytes)),
+			"`SIZE` of each of its mailbox, journal and document store; 0 for no limit")
+	}
+}
+
+func (s *settings) apply(cmd *cobra.Command, r *trust.Registry, m *trust.Member) (err error) {
+	given := cmd.Flags().Changed
+	if given("trades-with") {
+		if m.TradesWith, err = memberNames(cmd, r, s.tradesWith); err != nil {
+			return err
+		}
+	}
+	if given("readers") {
+		if m.Readers, err = memberNames(cmd, r, s.readers); err != nil {
+			return err
+		}
+	}
+	if given("max-bytes") {
+		if m.Limits.Bytes, err = parseMaxBytes(s.bytes); err != nil {
+			return err
+		}
+	}
+	if given("must-sign") {
+		m.MustSign = s.mustSign
+	}
+	if given("max-open") {
+		m.Limits.Open = int(s.open)
+	}
+	if given("max-connections") {
+		m.Limits.Connections = int(s.connections)
+	}
+	return nil
+}
+
+func parseMaxBytes(written string) (int64, error) {
+	bytes, err := humanize.ParseBytes(written)
+	if err != nil || bytes != 0 && bytes < hub.MinStreamBytes || bytes > 1<<50 {
+		return 0, cli.Usagef("--max-bytes %.40q must be 0, or a size of at least 4MiB, such as 16GiB", written)
+	}
+	return int64(bytes), nil
+}
+
+// memberNames parses a list of names. It only warns of an unknown one, which may be added later.
+func memberNames(cmd *cobra.Command, r *trust.Registry, written []string) (names []agreement.Party, err error) {
+	for _, w := range written {
+		name, err := agreement.ParseParty(w)
+		if err != nil {
+			return nil, cli.ExitUsage.With(err)
+		}
+		names = append(names, name)
+		if r.Find(name) == nil {
+			cmd.PrintErrf("warning: %s has not been added\n", name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
