@@ -80,7 +80,8 @@ func AddSelector(cmd *cobra.Command, s *protocol.Selector) {
 
 // NoneSelected is the error for flags that exclude everything that has the id.
 func NoneSelected(id string, found int) error {
-	return hint.Wrap(fmt.Errorf("--with, --pip and --from select none of the %d with the id %q", found, id), "leave them out to see all")
+	return hint.Wrap(fmt.Errorf("--with, --pip and --from select none of the %d with the id %q", found, id),
+		"leave them out to see all")
 }
 
 // ParseState reads a --state flag. It is empty if the flag was not given.

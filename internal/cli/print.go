@@ -47,6 +47,14 @@ func Print[T any](cmd *cobra.Command, value T, format string, args ...any) error
 	return Printf(cmd, format, args...)
 }
 
+// Pending ends a command that has no result yet. With --json, it prints the value first.
+func Pending[T any](cmd *cobra.Command, value T) error {
+	if err := Print(cmd, value, ""); err != nil {
+		return err
+	}
+	return ExitPending
+}
+
 func wantsJSON(cmd *cobra.Command) bool {
 	asJSON, _ := cmd.Flags().GetBool("json")
 	return asJSON

@@ -25,7 +25,8 @@ func Progress(cmd *cobra.Command, what string) (update func(done, total int64), 
 	}
 	const steps = 1000
 	bar := progressbar.NewOptions(steps, progressbar.OptionSetWriter(cmd.ErrOrStderr()),
-		progressbar.OptionSetDescription(what), progressbar.OptionThrottle(50*time.Millisecond), progressbar.OptionClearOnFinish())
+		progressbar.OptionSetDescription(what), progressbar.OptionThrottle(50*time.Millisecond),
+		progressbar.OptionClearOnFinish())
 	// A bar that cannot be drawn is no reason to stop.
 	return func(done, total int64) { _ = bar.Set64(min(done*steps/max(total, 1), steps-1)) }, func() { _ = bar.Finish() }
 }

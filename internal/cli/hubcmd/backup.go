@@ -1,7 +1,6 @@
 package hubcmd
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -112,7 +111,9 @@ func (p program) runRestore(cmd *cobra.Command, plan *backup.Plan, dir string, r
 		return err
 	}
 	defer nc.Close()
-	replicas = cmp.Or(replicas, hub.DefaultReplicas(nc))
+	if replicas == 0 {
+		replicas = hub.DefaultReplicas(nc)
+	}
 	plan.MaxBytes = hub.DefaultMaxBytes(cmd.Context(), nc, replicas)
 	return plan.Restore(cmd.Context(), nc, replicas, progress)
 }

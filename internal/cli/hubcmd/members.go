@@ -166,8 +166,8 @@ func (m members) reportAccounts(cmd *cobra.Command, name, meanwhile, message str
 	if !m.folder().Note().External {
 		return m.report(cmd, name, false, message)
 	}
-	cmd.PrintErrf("warning: this hub uses an existing NATS. Give every server the output of \"synservice nats-config --data %s\", "+
-		"and reload it; after an add, twice.\n", *m.dir)
+	cmd.PrintErrf("warning: this hub uses an existing NATS. Give every server the output of "+
+		"\"synservice nats-config --data %s\", and reload it; after an add, twice.\n", *m.dir)
 	return m.report(cmd, name, true, "saved, but not in force until the NATS servers reload; "+meanwhile)
 }
 
@@ -190,8 +190,9 @@ func (m members) add() *cobra.Command {
 					return hint.Wrap(fmt.Errorf("%s exists, and may be another member's only key", out), "name a new file with --out")
 				}
 				if member.Revoked && !again {
-					err := fmt.Errorf("%s was revoked, and whoever gets that name can read its results and documents", member.Name)
-					return hint.Wrap(err, "choose another name, or pass --again if it is the same organisation")
+					const risk = "%s was revoked, and whoever gets that name can read its results and documents"
+					return hint.Wrap(fmt.Errorf(risk, member.Name),
+						"choose another name, or pass --again if it is the same organisation")
 				}
 				member.Revoked, member.Added, r.URL = false, member.Revision, cmp.Or(withScheme(url), r.URL)
 				if err := s.apply(cmd, r, member); err != nil || out == "" {
@@ -285,8 +286,9 @@ func (m members) revoke() *cobra.Command {
 			if err := m.change(cmd, args[0], false, func(r *trust.Registry, member *trust.Member) error {
 				another := func(o *trust.Member) bool { return o.Kind == trust.Operator && !o.Revoked && o.Name != member.Name }
 				if m.kind == trust.Operator && !member.Revoked && !slices.ContainsFunc(r.Members, another) {
-					err := fmt.Errorf("%s is the last operator, and nobody could back up or audit the hub without one", member.Name)
-					return hint.Wrap(err, `add another first, or replace a stolen file with "synservice operator rotate --overlap 0"`)
+					const last = "%s is the last operator, and nobody could back up or audit the hub without one"
+					return hint.Wrap(fmt.Errorf(last, member.Name),
+						`add another first, or replace a stolen file with "synservice operator rotate --overlap 0"`)
 				}
 				member.Retire(time.Now())
 				member.Revoked = true

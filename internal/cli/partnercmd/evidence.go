@@ -21,24 +21,20 @@ func (p *program) evidence() *cobra.Command {
 		Use:   "evidence ID",
 		Short: "Write one file that proves who agreed to which bytes, and when",
 		Long: `Write one file that proves who agreed to which bytes, and when. It holds no document, and nothing of other
-agreements. "partner verify" checks it offline. Keep it: after a restore of the hub, "partner reinstate" hands it back.`,
+agreements. "partner verify" checks it offline. Keep it: after a restore of the hub, "partner reinstate" takes it.`,
 		Args: cli.Args("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := p.connect()
-			if err != nil {
-				return err
-			}
-			defer s.Close()
 			query.ID = args[0]
-			data, err := s.evidence(cmd, query)
-			if err != nil {
-				return err
-			}
-			if out != "" {
-				return files.Replace(out, data)
-			}
-			_, err = cmd.OutOrStdout().Write(data)
-			return err
+			return p.withClient(func(s session) error {
+				data, err := s.evidence(cmd, query)
+				if err != nil {
+					return err
+				}
+				if out != "" {
+					return files.Replace(out, data)
+				}
+				return cli.Printf(cmd, "%s", data)
+			})
 		},
 	}
 	cmd.Flags().StringVar(&out, "out", "", "write to this `FILE` instead of stdout")
@@ -49,11 +45,6 @@ agreements. "partner verify" checks it offline. Keep it: after a restore of the 
 }
 
 func (s session) evidence(cmd *cobra.Command, query evidence.Query) ([]byte, error) {
-	client, err := s.client()
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
 	ledger, err := s.ledger(cmd.Context())
 	if err != nil {
 		return nil, err
@@ -67,7 +58,7 @@ func (s session) evidence(cmd *cobra.Command, query evidence.Query) ([]byte, err
 			query.Open = append(query.Open, protocol.Ref(c.Ref))
 		}
 	}
-	result, err := evidence.Find(cmd.Context(), client, query)
+	result, err := evidence.Find(cmd.Context(), s.client, query)
 	if errors.Is(err, evidence.ErrPending) {
 		return nil, cli.ExitPending.With(fmt.Errorf("%s has no result yet", query.ID))
 	} else if err != nil {
@@ -88,26 +79,17 @@ func (s session) evidence(cmd *cobra.Command, query evidence.Query) ([]byte, err
 func (p *program) reinstate() *cobra.Command {
 	return &cobra.Command{
 		Use:   "reinstate FILE...",
-		Short: "Hand signed results back to a hub that was restored from a backup",
-		Long: `Hand signed results back to a hub that was restored from a backup, before its operator resumes it.
+		Short: "Return signed results to a hub that was restored from a backup",
+		Long: `Return signed results to a hub that was restored from a backup, before its operator resumes it.
 Each FILE is evidence, or lines that outcome, send or watch printed with --json. Results that the hub has are skipped.`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := p.connect()
-			if err != nil {
+			return p.withClient(func(s session) (err error) {
+				for _, name := range args {
+					err = errors.Join(err, p.reinstateFile(cmd, s.client, name))
+				}
 				return err
-			}
-			defer s.Close()
-			client, err := s.client()
-			if err != nil {
-				return err
-			}
-			defer client.Close()
-			var errs []error
-			for _, name := range args {
-				errs = append(errs, p.reinstateFile(cmd, client, name))
-			}
-			return errors.Join(errs...)
+			})
 		},
 	}
 }

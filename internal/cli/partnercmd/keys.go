@@ -1,9 +1,8 @@
 package partnercmd
 
 import (
+	"context"
 	"errors"
-	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -29,7 +28,7 @@ func (p *program) keys() *cobra.Command {
 		Short: "Print public keys to pin: your own and the hub's, or other parties' as the hub has them",
 		Long: `Print the public key with which you sign, and the hub's. Give them to your counterparts, for "partner verify".
 With names, print every key that those parties have had, as the hub has them, so that old and new evidence verify.
-A key is worth more if you get it from its owner.
+It is safer to get a key from its owner than from the hub.
 
 The operator made your credentials file, and could have kept it. --new replaces the signing key in the file with one
 that is made here, and that the operator never sees.`,
@@ -39,74 +38,76 @@ that is made here, and that the operator never sees.`,
 			} else if creds == nil {
 				return cli.ExitUsage.With(hint.Wrap(errors.New("keys come with credentials"), "pass your file with --creds"))
 			}
-			lines, err := p.keyLines(cmd, args, renew)
-			for _, line := range lines {
-				if p.JSON {
-					err = errors.Join(err, cli.PrintJSON(cmd.OutOrStdout(), line))
-				} else {
-					_, printErr := fmt.Fprintln(cmd.OutOrStdout(), line.Name, line.Key)
-					err = errors.Join(err, printErr)
-				}
+			file, err := p.ReadCreds()
+			if err != nil {
+				return err
 			}
-			return err
+			if !renew && len(args) == 0 {
+				return printOwnKeys(cmd, file)
+			}
+			return p.withSession(func(s session) error {
+				if renew {
+					if err := s.renewKey(cmd.Context(), &file, p.CredsFile()); err != nil {
+						return err
+					}
+				}
+				if len(args) == 0 {
+					return printOwnKeys(cmd, file)
+				}
+				return s.printKeysOf(cmd, file, args)
+			})
 		},
 	}
 	cmd.Flags().BoolVar(&renew, "new", false, "make a signing key of your own, register it, and rewrite the credentials file")
 	return cmd
 }
 
-func (p *program) keyLines(cmd *cobra.Command, parties []string, renew bool) (lines []keyLine, err error) {
-	data, err := os.ReadFile(p.CredsFile())
+func (s session) askKeys(ctx context.Context, request payload.KeysRequest) ([]string, error) {
+	return rpc.Keys.Insist(ctx, s.Conn, s.ns.Query(string(s.party), string(rpc.Keys)), request)
+}
+
+// renewKey registers the new key before it writes the file, since a key that the hub does not know can sign nothing.
+func (s session) renewKey(ctx context.Context, file *keys.File, path string) error {
+	file.Earlier, file.Signing = append(file.Earlier, file.Signing.Public()), keys.New()
+	known, err := s.askKeys(ctx, payload.KeysRequest{Party: file.Name, Add: string(file.Signing.Public())})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	file, err := keys.ParseFile(data)
+	if !slices.Contains(known, string(file.Signing.Public())) {
+		return hint.Wrap(errors.New("the hub has not taken the new key"), "ask its operator; the file is unchanged")
+	}
+	data, err := file.Encode()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var s session
-	if renew || len(parties) > 0 {
-		if s, err = p.connect(); err != nil {
-			return nil, err
-		}
-		defer s.Close()
+	return files.WriteSecret(path, data)
+}
+
+// printOwnKeys leaves out earlier keys, since a counterpart that pinned them would trust keys that the operator has seen.
+func printOwnKeys(cmd *cobra.Command, file keys.File) error {
+	if len(file.Earlier) > 0 {
+		cmd.PrintErrf("note: older evidence needs the earlier keys too, which \"partner keys %s\" prints\n", file.Name)
 	}
-	ask := func(request payload.KeysRequest) ([]string, error) {
-		return rpc.Keys.Insist(cmd.Context(), s.Conn, s.ns.Query(string(s.party), string(rpc.Keys)), request)
-	}
-	if renew {
-		file.Earlier, file.Signing = append(file.Earlier, file.Signing.Public()), keys.New()
-		// Registered first: a file with a key that the hub does not know could sign nothing.
-		known, err := ask(payload.KeysRequest{Party: file.Name, Add: string(file.Signing.Public())})
-		if err == nil && !slices.Contains(known, string(file.Signing.Public())) {
-			err = hint.Wrap(errors.New("the hub has not taken the new key"), "ask its operator; the file is unchanged")
-		}
-		if err == nil {
-			data, err = file.Encode()
-		}
-		if err == nil {
-			err = files.WriteSecret(p.CredsFile(), data)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	lines = []keyLine{{evidence.Hub, string(file.Hub)}}
-	if len(parties) == 0 {
-		// Left out, since a counterpart that pinned them would trust keys that the operator has seen.
-		if len(file.Earlier) > 0 {
-			cmd.PrintErrf("note: older evidence needs the earlier keys too, which \"partner keys %s\" prints\n", file.Name)
-		}
-		return append(lines, keyLine{file.Name, string(file.Signing.Public())}), nil
-	}
+	return printKeys(cmd, keyLine{evidence.Hub, string(file.Hub)}, keyLine{file.Name, string(file.Signing.Public())})
+}
+
+func (s session) printKeysOf(cmd *cobra.Command, file keys.File, parties []string) error {
+	lines := []keyLine{{evidence.Hub, string(file.Hub)}}
 	for _, party := range parties {
-		known, err := ask(payload.KeysRequest{Party: party})
+		known, err := s.askKeys(cmd.Context(), payload.KeysRequest{Party: party})
 		if err != nil {
-			return nil, err
+			return err
 		}
 		for _, key := range known {
 			lines = append(lines, keyLine{party, key})
 		}
 	}
-	return lines, nil
+	return printKeys(cmd, lines...)
+}
+
+func printKeys(cmd *cobra.Command, lines ...keyLine) (err error) {
+	for _, line := range lines {
+		err = errors.Join(err, cli.Print(cmd, line, "%s %s\n", line.Name, line.Key))
+	}
+	return err
 }

@@ -1,7 +1,6 @@
 package partnercmd
 
 import (
-	"context"
 	"errors"
 	"iter"
 	"log/slog"
@@ -17,26 +16,17 @@ import (
 	"github.com/synservice/synservice/internal/workflow/host"
 )
 
-func (s session) ledger(ctx context.Context) (*conversation.Ledger, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeWait)
-	defer cancel()
-	return conversation.Read(ctx, s.Conn, s.config(slog.New(slog.DiscardHandler)))
-}
-
-// conversations yields the ended ones in order, and then the open ones, which are thus the last on the screen.
-func conversations(ledger *conversation.Ledger, state agreement.State) iter.Seq2[*conversation.Conversation, error] {
+// conversations returns the ended ones in order, and then the open ones, which thus end up last on the screen.
+func conversations(ledger *conversation.Ledger, withEnded bool) iter.Seq2[*conversation.Conversation, error] {
 	return func(yield func(*conversation.Conversation, error) bool) {
-		offer := func(c *conversation.Conversation, err error) bool {
-			return err == nil && state != "" && c.State != state || yield(c, err)
-		}
-		if state != agreement.StateOpen {
+		if withEnded {
 			for item, err := range ledger.Ended(0) {
-				if !offer(item.Conversation, err) {
+				if !yield(item.Conversation, err) {
 					return
 				}
 			}
 		}
-		ledger.Open()(offer)
+		ledger.Open()(yield)
 	}
 }
 
@@ -46,18 +36,18 @@ func (p *program) list() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List this party's conversations, and what each waits for",
-		Long:  `List this party's conversations. "partner status ID" shows one's timeline, and --json has all timelines.`,
+		Long:  `List this party's conversations. "partner status ID" shows the timeline of one, and --json has all timelines.`,
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			state, err := cli.ParseState(state)
 			if err != nil {
 				return err
 			}
-			return p.withLedger(cmd, func(ledger *conversation.Ledger) error {
+			return p.withLedger(cmd, func(_ session, ledger *conversation.Ledger) error {
 				out := cli.NewListing(cmd, listRow, "ID", "PIP", "WITH", "STATE", "LAST STEP", "DETAIL")
-				for c, err := range conversations(ledger, state) {
-					if err == nil && only.Selects(protocol.Ref(c.Ref)) {
-						err = out.Add(newView(c))
+				for c, err := range conversations(ledger, state != agreement.StateOpen) {
+					if err == nil && (state == "" || c.State == state) && only.Selects(protocol.Ref(c.Ref)) {
+						err = out.Add(newConversationView(c))
 					}
 					if err != nil {
 						return err
@@ -72,20 +62,17 @@ func (p *program) list() *cobra.Command {
 	return cmd
 }
 
-func (p *program) withLedger(cmd *cobra.Command, use func(*conversation.Ledger) error) error {
-	s, err := p.connect()
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	ledger, err := s.ledger(cmd.Context())
-	if err != nil {
-		return err
-	}
-	return use(ledger)
+func (p *program) withLedger(cmd *cobra.Command, use func(session, *conversation.Ledger) error) error {
+	return p.withSession(func(s session) error {
+		ledger, err := s.ledger(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return use(s, ledger)
+	})
 }
 
-func listRow(v view) []string {
+func listRow(v conversationView) []string {
 	const longestReason = 120
 	with, detail := "from "+string(v.With), text.Clip(v.Reason, longestReason)
 	if v.With == v.Responder {
@@ -105,29 +92,24 @@ func listRow(v view) []string {
 func (p *program) refused() *cobra.Command {
 	return &cobra.Command{
 		Use:   "refused",
-		Short: "List the mail, the events and the commands that were not obeyed, with the reasons",
+		Short: "List the mail, the events and the commands that were refused, with the reasons",
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := p.connect()
-			if err != nil {
-				return err
-			}
-			defer s.Close()
-			ledger, err := s.ledger(cmd.Context())
-			if err != nil {
-				return err
-			}
-			lists := []iter.Seq2[*agreement.Refusal, error]{ledger.Refused()}
-			if kind := p.Kind(); kind != trust.Listener && kind != trust.Topic {
-				h, err := host.Open(cmd.Context(), s.Conn, host.Config{Manager: s.config(slog.New(slog.DiscardHandler)), Existing: true})
-				if err != nil && !errors.Is(err, host.ErrNeverRan) {
-					return err
-				} else if err == nil {
-					defer func() { _ = h.Close() }() // it has only read
-					lists = append(lists, h.Refused(cmd.Context()))
+			return p.withLedger(cmd, func(s session, ledger *conversation.Ledger) error {
+				out := cli.NewRefusals(cmd)
+				if kind := p.Kind(); kind == trust.Listener || kind == trust.Topic {
+					return out.Stream(nil, ledger.Refused())
 				}
-			}
-			return cli.NewRefusals(cmd).Stream(nil, lists...)
+				config := host.Config{Manager: s.config(slog.New(slog.DiscardHandler)), Existing: true}
+				h, err := host.Open(cmd.Context(), s.Conn, config)
+				if errors.Is(err, host.ErrNeverRan) {
+					return out.Stream(nil, ledger.Refused())
+				} else if err != nil {
+					return err
+				}
+				defer func() { _ = h.Close() }() // it has only read
+				return out.Stream(nil, ledger.Refused(), h.Refused(cmd.Context()))
+			})
 		},
 	}
 }

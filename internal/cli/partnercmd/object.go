@@ -1,38 +1,33 @@
 package partnercmd
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/object"
-	"github.com/synservice/synservice/pip"
 	"github.com/synservice/synservice/process"
 )
 
 func (p *program) object() *cobra.Command {
 	return group("object", "Keep business objects whose changes nobody sees until they are published",
-		`An object is JSON, under a type and an id. With --tx, a write goes to that transaction's private image, and locks
-the object; a read sees the transaction's images. Without it, reads and writes are public.`,
+		`An object is JSON, under a type and an id. With --tx, a write is private to that transaction, and locks the object;
+a read sees the transaction's own writes. Without it, reads and writes are public.`,
 		p.objectGet(), p.objectPut(), p.objectDelete(), p.objectList(),
-		p.objectEnd("publish", "Make all of a transaction's images public at once", (*object.Transaction).Publish),
-		p.objectEnd("discard", "Drop a transaction's images, unless it awaits a result", (*object.Transaction).Discard),
+		p.objectEnd("publish", "Make all of a transaction's writes public at once", (*object.Transaction).Publish),
+		p.objectEnd("discard", "Drop a transaction's writes, unless it awaits a result", (*object.Transaction).Discard),
 		p.objectTie(), p.objectTransactions())
 }
 
-// images is the public's view of objects, or a transaction's.
-type images interface {
+// An objectView is the public objects, or the objects as one transaction sees them.
+type objectView interface {
 	Get(context.Context, object.Ref) (*object.Object, error)
 	List(ctx context.Context, objectType, after string) iter.Seq2[*object.Object, error]
 	Put(context.Context, object.Ref, []byte) error
@@ -49,8 +44,10 @@ func (p *program) withStore(cmd *cobra.Command, existing bool, use func(context.
 	})
 }
 
-// imageCommand gives a command the flag --tx, and the view that it selects.
-func (p *program) imageCommand(cmd *cobra.Command, existing bool, run func(context.Context, *cobra.Command, images, []string) error) *cobra.Command {
+type viewAction func(ctx context.Context, cmd *cobra.Command, view objectView, args []string) error
+
+// viewCommand adds the flag --tx to a command, which then runs on the view that the flag selects.
+func (p *program) viewCommand(cmd *cobra.Command, existing bool, run viewAction) *cobra.Command {
 	name := cmd.Flags().String("tx", "", "act within the transaction with this `NAME`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return p.withStore(cmd, existing, func(ctx context.Context, store *object.Store) error {
@@ -64,24 +61,22 @@ func (p *program) imageCommand(cmd *cobra.Command, existing bool, run func(conte
 }
 
 func (p *program) objectGet() *cobra.Command {
-	return p.imageCommand(&cobra.Command{Use: "get TYPE ID", Short: "Print an object", Args: cli.Args("TYPE", "ID")}, reading,
-		func(ctx context.Context, cmd *cobra.Command, view images, args []string) error {
+	return p.viewCommand(&cobra.Command{Use: "get TYPE ID", Short: "Print an object", Args: cli.Args("TYPE", "ID")}, mustExist,
+		func(ctx context.Context, cmd *cobra.Command, view objectView, args []string) error {
 			o, err := view.Get(ctx, object.Ref{Type: args[0], ID: args[1]})
 			if err != nil {
 				return err
-			} else if p.JSON {
-				return cli.PrintJSON(cmd.OutOrStdout(), o)
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\n", o.Value)
-			return err
+			return cli.Print(cmd, o, "%s\n", o.Value)
 		})
 }
 
 func (p *program) objectPut() *cobra.Command {
-	return p.imageCommand(&cobra.Command{
-		Use: "put TYPE ID VALUE", Short: "Write an object; VALUE is JSON, @FILE, or - for stdin", Args: cli.Args("TYPE", "ID", "VALUE"),
+	return p.viewCommand(&cobra.Command{
+		Use: "put TYPE ID VALUE", Short: "Write an object; VALUE is JSON, @FILE, or - for stdin",
+		Args:    cli.Args("TYPE", "ID", "VALUE"),
 		Example: `  partner object put order PO-1 '{"total": 120.50}' --party seller --tx PO-1`,
-	}, writing, func(ctx context.Context, cmd *cobra.Command, view images, args []string) error {
+	}, mayCreate, func(ctx context.Context, cmd *cobra.Command, view objectView, args []string) error {
 		value, err := readJSON(cmd, "VALUE", args[2])
 		if err != nil {
 			return err
@@ -99,129 +94,18 @@ func (p *program) objectPut() *cobra.Command {
 }
 
 func (p *program) objectDelete() *cobra.Command {
-	return p.imageCommand(&cobra.Command{Use: "delete TYPE ID", Short: "Delete an object", Args: cli.Args("TYPE", "ID")}, writing,
-		func(ctx context.Context, _ *cobra.Command, view images, args []string) error {
-			return view.Delete(ctx, object.Ref{Type: args[0], ID: args[1]})
-		})
+	cmd := &cobra.Command{Use: "delete TYPE ID", Short: "Delete an object", Args: cli.Args("TYPE", "ID")}
+	return p.viewCommand(cmd, mayCreate, func(ctx context.Context, _ *cobra.Command, view objectView, args []string) error {
+		return view.Delete(ctx, object.Ref{Type: args[0], ID: args[1]})
+	})
 }
 
 func (p *program) objectList() *cobra.Command {
 	args := cli.FilterArgs("TYPE", cobra.MaximumNArgs(1))
-	return p.imageCommand(&cobra.Command{Use: "list [TYPE]", Short: "List objects, all as of one instant", Args: args}, reading,
-		func(ctx context.Context, cmd *cobra.Command, view images, args []string) error {
+	return p.viewCommand(&cobra.Command{Use: "list [TYPE]", Short: "List objects, from one snapshot", Args: args}, mustExist,
+		func(ctx context.Context, cmd *cobra.Command, view objectView, args []string) error {
 			return cli.NewListing(cmd, func(o *object.Object) []string {
 				return []string{o.Type, o.ID, string(o.State), fmt.Sprint(o.Version), text.Clip(string(o.Value), 120)}
 			}, "TYPE", "ID", "STATE", "VERSION", "VALUE").Stream(nil, view.List(ctx, strings.Join(args, ""), ""))
 		})
-}
-
-func transactionListing(cmd *cobra.Command) *cli.Listing[*object.Status] {
-	return cli.NewListing(cmd, func(s *object.Status) []string {
-		var objects []string
-		for _, o := range s.Objects {
-			state := strings.Replace(string(o.State), string(object.Public), "locked", 1) // unchanged, so only locked
-			objects = append(objects, fmt.Sprintf("%s (%s)", o.Ref, state))
-		}
-		detail := text.Clip(cmp.Or(s.Reason, strings.Join(objects, ", ")), 160)
-		return []string{s.Name, string(s.State), cli.Time(s.Began), cli.Time(s.Changed), cmp.Or(s.Awaits, "-"), detail}
-	}, "TRANSACTION", "STATE", "BEGAN", "CHANGED", "AWAITS", "OBJECTS")
-}
-
-// onTransaction acts on the one that the argument names, and prints how it stands then.
-func (p *program) onTransaction(cmd *cobra.Command, name string, existing bool, act func(*object.Transaction, context.Context) error) error {
-	return p.withStore(cmd, existing, func(ctx context.Context, store *object.Store) error {
-		t := store.Transaction(name)
-		if err := act(t, ctx); err != nil {
-			return err
-		}
-		return transactionListing(cmd).Stream(nil, func(yield func(*object.Status, error) bool) { yield(t.Status(ctx)) })
-	})
-}
-
-func (p *program) objectEnd(name, short string, end func(*object.Transaction, context.Context) error) *cobra.Command {
-	return &cobra.Command{
-		Use: name + " TRANSACTION", Short: short, Args: cli.Args("TRANSACTION"),
-		RunE: func(cmd *cobra.Command, args []string) error { return p.onTransaction(cmd, args[0], reading, end) },
-	}
-}
-
-func (p *program) objectTransactions() *cobra.Command {
-	return &cobra.Command{
-		Use:   "transactions [TRANSACTION]",
-		Short: "List the open transactions, with their age and their locks, or show any one",
-		Args:  cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 1 {
-				return p.onTransaction(cmd, args[0], reading, func(*object.Transaction, context.Context) error { return nil })
-			}
-			return p.withStore(cmd, reading, func(ctx context.Context, store *object.Store) error {
-				return transactionListing(cmd).Stream(nil, store.Transactions(ctx))
-			})
-		},
-	}
-}
-
-// tieToAgreement warns if the transaction is not the only one that the agreement decides.
-func tieToAgreement(ctx context.Context, cmd *cobra.Command, t *object.Transaction, terms agreement.Terms) error {
-	if err := t.TieToAgreement(ctx, terms); err != nil {
-		return err
-	}
-	status, err := t.Status(ctx)
-	if err == nil && status.Warning != "" {
-		cmd.PrintErrln("warning:", text.Line(status.Warning))
-		cmd.PrintErrln("hint: if they are separate deals with one id, give each agreement a --scope of its own")
-	}
-	return err
-}
-
-func (p *program) objectTie() *cobra.Command {
-	var terms agreement.Terms
-	var with []string
-	var code, from, to, rule, deadline string
-	cmd := &cobra.Command{
-		Use:   "tie TRANSACTION --id ID (--pip CODE --from PARTY | --pip CODE --to PARTY | --with PARTIES)",
-		Short: "Let a result end a transaction: success publishes it, and failure discards it",
-		Long: `Tie a transaction to a conversation, or to an agreement with the terms that "partner outcome" takes.
-From then on only that result can end it. "partner serve" brings it the result.`,
-		Example: "  partner object tie PO-1 --party seller --id PO-1 --pip 3A4 --from buyer",
-		Args:    cli.Args("TRANSACTION"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := p.identity()
-			if err != nil {
-				return err
-			}
-			if (code == "") != (from+to == "") {
-				return cli.Usagef("a conversation is named by --pip, with --from or --to")
-			}
-			if deadline != "" {
-				if terms.Fixed.Deadline, err = time.Parse(time.RFC3339, deadline); err != nil {
-					return cli.Usagef("--deadline %.40q is not a time such as 2026-03-02T09:00:00Z", deadline)
-				}
-			}
-			return p.onTransaction(cmd, args[0], writing, func(t *object.Transaction, ctx context.Context) error {
-				if code == "" {
-					terms.Parties, terms.Rule = append(names(with), id.party), agreement.Rule(rule)
-					return tieToAgreement(ctx, cmd, t, terms)
-				}
-				return t.TieToConversation(ctx, conversation.Ref{
-					ID: terms.ID, PIP: pip.Code(code), Initiator: cmp.Or(agreement.Party(from), id.party), Responder: cmp.Or(agreement.Party(to), id.party),
-				})
-			})
-		},
-	}
-	f := cmd.Flags()
-	f.StringVar(&terms.ID, "id", "", "the conversation's or the agreement's `ID`")
-	f.StringVar(&code, "pip", "", "the `CODE` of the conversation's PIP")
-	f.StringVar(&from, "from", "", "the `PARTY` that starts the conversation")
-	f.StringVar(&to, "to", "", "the `PARTY` with which this one starts the conversation")
-	f.StringSliceVar(&with, "with", nil, "the agreement's other `PARTIES`")
-	f.StringVar(&terms.Scope, "scope", "", "the agreement's `SCOPE`")
-	f.StringVar(&rule, "rule", "", "the agreement's `RULE` (default all)")
-	f.StringVar(&deadline, "deadline", "", "the agreement's deadline, under another rule than all: a `TIME` in RFC 3339")
-	f.StringVar(&terms.Fixed.Digest, "digest", "", "the agreement's `DIGEST`, under another rule than all")
-	cli.AllowEmpty(cmd, "scope", "rule", "deadline", "digest")
-	cli.Require(cmd, "id")
-	cmd.MarkFlagsOneRequired("from", "to", "with")
-	cmd.MarkFlagsMutuallyExclusive("from", "to", "with")
-	return cmd
 }

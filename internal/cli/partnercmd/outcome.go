@@ -1,9 +1,9 @@
 package partnercmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// quietWait is how long a command waits before it says what for.
+	// quietWait is how long a command waits before it prints what it is waiting for.
 	quietWait = time.Second
-	// lastLook bounds the question that learns the deadline, when the wait is over.
-	lastLook = 2 * time.Second
+	// finalQuery bounds a query that is made after the wait has ended or was interrupted.
+	finalQuery = 2 * time.Second
 )
 
 type outcomeFlags struct {
@@ -42,7 +42,7 @@ All parties must name the same id, scope, parties and rule. Running the same com
 		Example: "  partner outcome success --party buyer --id PO-1 --with seller --timeout 2h --notify shipper",
 		Args:    cli.Args("success or failure"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := p.speaker()
+			id, err := p.partyIdentity()
 			if err != nil {
 				return err
 			}
@@ -53,16 +53,17 @@ All parties must name the same id, scope, parties and rule. Running the same com
 			if !o.Deadline.IsZero() && o.Deadline.Before(time.Now()) {
 				cmd.PrintErrf("warning: the deadline %s has passed: unless there is a result, it is failure now\n", cli.Time(o.Deadline))
 			}
-			return p.agree(cmd, o, f.wait)
+			return p.withClient(func(s session) error { return p.agree(cmd, s.client, o, f.wait) })
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.ID, "id", "", "the agreement's `ID`, such as an order number")
 	flags.StringSliceVar(&f.with, "with", nil, "the other `PARTIES`")
-	flags.StringVar(&f.Scope, "scope", "", "`TEXT` that sets apart agreements with one id")
-	flags.StringVar((*string)(&f.Rule), "rule", "", "`RULE`: all, any, majority, or such as \"buyer and 2 of (a, b, c)\"; any but all needs --deadline (default all)")
+	flags.StringVar(&f.Scope, "scope", "", "`TEXT` that distinguishes agreements with one id")
+	flags.StringVar((*string)(&f.Rule), "rule", "",
+		"`RULE`: all, any, majority, or such as \"buyer and 2 of (a, b, c)\"; rules other than all need --deadline (default all)")
 	flags.Var(&f.timeout, "timeout", "how long the others have, such as 90s or PT2H (default 24h)")
-	flags.StringVar(&f.deadline, "deadline", "", "the same as a `TIME`, such as 2026-03-02T11:00:00Z")
+	flags.StringVar(&f.deadline, "deadline", "", "when the wait for the others ends: a `TIME` such as 2026-03-02T11:00:00Z")
 	flags.StringVar(&f.Digest, "digest", "", "`HASH` of what is agreed on; it must be the same for all")
 	flags.StringVar(&f.Reason, "reason", "", "`TEXT` that everyone is shown with the result")
 	flags.StringSliceVar(&f.notify, "notify", nil, "`LISTENERS` that get the result too")
@@ -76,9 +77,10 @@ func (f outcomeFlags) outcome(party agreement.Party, verdict string) (o agreemen
 	o = f.Outcome
 	o.Traceparent = os.Getenv("TRACEPARENT")
 	o.Outcome, o.Timeout = agreement.Verdict(verdict), time.Duration(f.timeout)
-	o.Parties, o.Notify = append(names(f.with), party), names(f.notify)
+	o.Parties, o.Notify = append(parties(f.with), party), parties(f.notify)
 	if f.deadline != "" {
-		if o.Deadline, err = time.Parse(time.RFC3339, strings.TrimSpace(f.deadline)); err != nil || o.Deadline.IsZero() {
+		o.Deadline, err = time.Parse(time.RFC3339, strings.TrimSpace(f.deadline))
+		if err != nil || o.Deadline.IsZero() {
 			return o, cli.Usagef("--deadline %.40q is not a time with a zone: write it as 2026-03-02T11:00:00Z", f.deadline)
 		}
 	}
@@ -89,22 +91,14 @@ func (f outcomeFlags) outcome(party agreement.Party, verdict string) (o agreemen
 	return o, err
 }
 
-func (p *program) agree(cmd *cobra.Command, o agreement.Outcome, w wait) error {
-	s, err := p.connect()
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	client, err := s.client()
-	if err != nil {
-		return err
-	}
-	defer client.Close()
+func (p *program) agree(cmd *cobra.Command, client *agreement.Client, o agreement.Outcome, w wait) error {
 	storing, cancel := context.WithTimeout(cmd.Context(), storeWait)
 	defer cancel()
 	submission, err := client.Submit(storing, o)
-	if err != nil {
-		return orRepeat(err)
+	if err != nil && hint.Of(err) == "" { // the outcome may or may not have been stored
+		return hint.Wrap(err, "this is no result; running the same command again is safe")
+	} else if err != nil {
+		return err
 	}
 
 	waiting, cancel := w.context(cmd.Context())
@@ -117,33 +111,23 @@ func (p *program) agree(cmd *cobra.Command, o agreement.Outcome, w wait) error {
 	result, err := submission.Wait(waiting)
 	progress.Stop()
 	if isPending(err) {
-		looking, cancel := context.WithTimeout(context.WithoutCancel(cmd.Context()), lastLook)
+		looking, cancel := context.WithTimeout(context.WithoutCancel(cmd.Context()), finalQuery)
 		defer cancel()
 		result, err = submission.Check(looking)
 	}
 	if pending, ok := errors.AsType[*agreement.PendingError](err); ok {
-		return p.printPending(cmd, o, pending)
+		return printPending(cmd, o, pending)
 	}
 	if err != nil {
-		return orStatus(err, o.ID)
+		return hintOnConflict(err, o.ID)
 	}
 	return p.printResult(cmd, result)
 }
 
-func isPending(err error) bool {
-	_, ok := errors.AsType[*agreement.PendingError](err)
-	return ok
-}
+func isPending(err error) bool { return errors.As(err, new(*agreement.PendingError)) }
 
-// orRepeat adds the remedy for a write that may or may not have been stored.
-func orRepeat(err error) error {
-	if hint.Of(err) != "" {
-		return err
-	}
-	return hint.Wrap(err, "this is no result; running the same command again is safe")
-}
-
-func orStatus(err error, id string) error {
+// hintOnConflict adds the remedy to an error if it is a conflict with what was stored before.
+func hintOnConflict(err error, id string) error {
 	if refusal, ok := errors.AsType[*agreement.Refusal](err); ok && refusal.Code == agreement.CodeConflict {
 		return hint.Wrap(err, `"partner status" shows what stands under %q; anything else needs a new id`, id)
 	}
@@ -155,36 +139,30 @@ func (p *program) printResult(cmd *cobra.Command, r agreement.Result) error {
 	if p.JSON {
 		line = string(r.Bytes())
 	}
-	if _, err := fmt.Fprintln(cmd.OutOrStdout(), line); err != nil || r.Succeeded() {
+	if err := cli.Printf(cmd, "%s\n", line); err != nil || r.Succeeded() {
 		return err
 	}
 	return cli.ExitFailure
 }
 
-func (p *program) printPending(cmd *cobra.Command, o agreement.Outcome, pending *agreement.PendingError) error {
+func printPending(cmd *cobra.Command, o agreement.Outcome, pending *agreement.PendingError) error {
 	status, until := pending.Status, "until "
 	if status == nil {
-		// The service has not answered, so all that is known is the latest that the deadline can be.
-		status, until = &agreement.Status{Key: pending.Key, Terms: o.Terms(), State: agreement.StateOpen, Deadline: o.Deadline}, "until about "
-		if o.Timeout != 0 {
-			status.Deadline = time.Now().Add(o.Timeout).UTC()
-		} else if o.Deadline.IsZero() {
-			status.Deadline = time.Now().Add(agreement.DefaultTimeout).UTC()
+		// The service has not answered, so only an upper bound of the deadline is known.
+		status = &agreement.Status{Key: pending.Key, Terms: o.Terms(), State: agreement.StateOpen, Deadline: o.Deadline}
+		until = "until about "
+		if o.Timeout != 0 || o.Deadline.IsZero() {
+			status.Deadline = time.Now().Add(cmp.Or(o.Timeout, agreement.DefaultTimeout)).UTC()
 		}
 	}
-	if o.Timeout != 0 && time.Until(status.Deadline) > o.Timeout+time.Minute || !o.Deadline.IsZero() && status.Deadline.After(o.Deadline) {
+	pastTimeout := o.Timeout != 0 && time.Until(status.Deadline) > o.Timeout+time.Minute
+	pastDeadline := !o.Deadline.IsZero() && status.Deadline.After(o.Deadline)
+	if pastTimeout || pastDeadline {
 		cmd.PrintErrln("warning: this outcome was stored before, and keeps the deadline that it had then")
 	}
-	awaited := "the service"
-	if len(status.Missing) > 0 {
-		awaited = text.Join(status.Missing, ", ")
-	}
-	cmd.PrintErrf("pending: %s is stored, and has no result yet: waiting for %s %s%s\n", o.ID, awaited, until, cli.Time(status.Deadline))
+	awaited := cmp.Or(text.Join(status.Missing, ", "), "the service")
+	cmd.PrintErrf("pending: %s is stored, and has no result yet: waiting for %s %s%s\n",
+		o.ID, awaited, until, cli.Time(status.Deadline))
 	cmd.PrintErrln("hint: run the same command again to keep waiting")
-	if p.JSON {
-		if err := cli.PrintJSON(cmd.OutOrStdout(), status); err != nil {
-			return err
-		}
-	}
-	return cli.ExitPending
+	return cli.Pending(cmd, status)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -25,14 +24,14 @@ func (p *program) pattern() *cobra.Command {
 	return group("pattern", "Keep patterns in the hub's registry, which all gateways share",
 		`A pattern is a named, typed step with several implementations. A task that names one gets the first that fits.
 Each party has its own patterns. A gateway uses another party's only if its configuration says so.`,
-		p.patternAdd("add FILE", "Store the pattern in a file, in place of this party's with that name"),
+		p.patternAdd("add FILE", "Store the pattern in a file, replacing this party's pattern of that name"),
 		p.patternAdd("import FILE", "Store all patterns of an export as this party's; - reads stdin"),
 		p.patternList("list", "List the patterns that this party can see"),
 		p.patternList("search TEXT", "List the patterns whose definitions have all of these words"),
 		p.patternShow(), p.patternExport(), p.patternRemove())
 }
 
-// A registry is the hub's, as one party has just read it.
+// A registry is one party's copy of the hub's patterns, with the client that changes them.
 type registry struct {
 	patterns.Registry
 	client *catalog.Client
@@ -40,19 +39,16 @@ type registry struct {
 }
 
 func (p *program) withRegistry(cmd *cobra.Command, use func(context.Context, registry) error) error {
-	s, err := p.connect()
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	r := registry{party: s.party}
-	if r.client, err = catalog.New(s.Conn, s.ns, s.party); err != nil {
-		return err
-	}
-	if r.Registry, err = patterns.Read(cmd.Context(), r.client); err != nil {
-		return err
-	}
-	return use(cmd.Context(), r)
+	return p.withSession(func(s session) (err error) {
+		r := registry{party: s.party}
+		if r.client, err = catalog.New(s.Conn, s.ns, s.party); err != nil {
+			return err
+		}
+		if r.Registry, err = patterns.Read(cmd.Context(), r.client); err != nil {
+			return err
+		}
+		return use(cmd.Context(), r)
+	})
 }
 
 type patternView struct {
@@ -67,7 +63,7 @@ type patternView struct {
 }
 
 func viewPattern(p *patterns.Pattern) patternView {
-	v := patternView{Name: p.Name, Author: p.Author, About: p.About, Is: p.Is, Input: p.Input.String(), Returns: p.Returns.String(), Source: p.Source}
+	v := patternView{p.Name, p.Author, p.About, p.Is, p.Input.String(), p.Returns.String(), nil, p.Source}
 	for _, i := range p.Implementations {
 		v.Implementations = append(v.Implementations, i.Name)
 	}
@@ -122,7 +118,7 @@ func (p *program) patternList(use, short string) *cobra.Command {
 			words := strings.Fields(strings.ToLower(strings.Join(args, " ")))
 			return p.withRegistry(cmd, func(_ context.Context, r registry) error {
 				return printPatterns(cmd, slices.DeleteFunc(r.Registry, func(pattern *patterns.Pattern) bool {
-					all := strings.ToLower(strings.Join([]string{pattern.Name, string(pattern.Author), pattern.About, pattern.Source}, " "))
+					all := strings.ToLower(fmt.Sprintln(pattern.Name, pattern.Author, pattern.About, pattern.Source))
 					return slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(all, word) })
 				}))
 			})
@@ -159,7 +155,8 @@ func (p *program) patternShow() *cobra.Command {
 				var b strings.Builder
 				for _, pattern := range found {
 					if v := viewPattern(pattern); v.Author == "" {
-						fmt.Fprintf(&b, "# built in\npattern: %s\nabout: %s\ninput: %s\nreturns: %s\n", v.Name, v.About, v.Input, v.Returns)
+						fmt.Fprintf(&b, "# built in\npattern: %s\nabout: %s\ninput: %s\nreturns: %s\n",
+							v.Name, v.About, v.Input, v.Returns)
 					} else {
 						fmt.Fprintf(&b, "# by %s\n%s\n", v.Author, text.Plain(v.Source))
 					}
@@ -167,8 +164,7 @@ func (p *program) patternShow() *cobra.Command {
 				for _, kind := range r.Kinds(found[0].Name) {
 					fmt.Fprintf(&b, "# %s, by %s, is a %s\n", kind.Name, kind.Author, found[0].Name)
 				}
-				_, err = io.WriteString(cmd.OutOrStdout(), b.String())
-				return err
+				return cli.Printf(cmd, "%s", &b)
 			})
 		},
 	}
@@ -197,8 +193,7 @@ func (p *program) patternExport() *cobra.Command {
 				if p.JSON {
 					return printPatterns(cmd, chosen)
 				}
-				_, err := io.WriteString(cmd.OutOrStdout(), patterns.Export(chosen))
-				return err
+				return cli.Printf(cmd, "%s", patterns.Export(chosen))
 			})
 		},
 	}
@@ -209,7 +204,7 @@ func (p *program) patternExport() *cobra.Command {
 func (p *program) patternRemove() *cobra.Command {
 	return &cobra.Command{
 		Use:   "remove NAME",
-		Short: "Remove one of this party's patterns; instances keep what they have chosen",
+		Short: "Remove one of this party's patterns; running instances keep their implementation",
 		Args:  cli.Args("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return p.withRegistry(cmd, func(ctx context.Context, r registry) error {

@@ -29,23 +29,24 @@ func (p *program) pips() *cobra.Command {
 		Short: "List the PIPs, with their limits and documents",
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			catalogue, err := p.catalogue()
+			config, err := p.policy()
 			if err != nil {
 				return err
 			}
 			var views []pipView
-			for _, d := range catalogue.All() {
+			for _, d := range config.Catalogue.All() {
 				request, response := d.Accepts(pip.Request), d.Accepts(pip.Response)
 				views = append(views, pipView{d.Code, d.Name, d.Initiator, d.Responder, d.Limits, request, response})
 			}
-			return cli.NewListing(cmd, pipView.row, "PIP", "NAME", "ACK", "PERFORM", "VALIDATE", "RETRIES", "DOCUMENTS").Print(views)
+			out := cli.NewListing(cmd, pipView.row, "PIP", "NAME", "ACK", "PERFORM", "VALIDATE", "RETRIES", "DOCUMENTS")
+			return out.Print(views)
 		},
 	}
 	p.addConfigFlag(cmd)
 	return cmd
 }
 
-var terse = strings.NewReplacer("a JSON object", "JSON", "a UBL", "UBL", "a RosettaNet", "RosettaNet", "an XML", "XML")
+var shorten = strings.NewReplacer("a JSON object", "JSON", "a UBL", "UBL", "a RosettaNet", "RosettaNet", "an XML", "XML")
 
 func (v pipView) row() []string {
 	cell := func(d time.Duration) string {
@@ -58,6 +59,6 @@ func (v pipView) row() []string {
 	if v.Response != nil {
 		documents += " -> " + strings.Join(v.Response, ", ")
 	}
-	l := v.Limits
-	return []string{string(v.Code), v.Name, cell(l.TimeToAck), cell(l.TimeToPerform), cell(l.TimeToValidate), strconv.Itoa(l.Retries), terse.Replace(documents)}
+	ack, perform, validate := cell(v.Limits.TimeToAck), cell(v.Limits.TimeToPerform), cell(v.Limits.TimeToValidate)
+	return []string{string(v.Code), v.Name, ack, perform, validate, strconv.Itoa(v.Limits.Retries), shorten.Replace(documents)}
 }

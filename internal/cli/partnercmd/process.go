@@ -23,12 +23,12 @@ import (
 
 func (p *program) process() *cobra.Command {
 	return group("process", "Check, run and follow this party's processes",
-		`A process is a set of tasks behind gates, defined in YAML or WIDL. "partner serve" keeps its instances going.`,
-		p.processCheck(), p.processRun(), p.processAdd(), p.processRemove(), p.processDefinitions(), p.processStatus(), p.processList(),
-		p.processSignal(), p.processEvents(), p.processCancel(), p.processGraph())
+		`A process is a set of tasks behind gates, defined in YAML or WIDL. "partner serve" runs its instances.`,
+		p.processCheck(), p.processRun(), p.processAdd(), p.processRemove(), p.processDefinitions(),
+		p.processStatus(), p.processList(), p.processSignal(), p.processEvents(), p.processCancel(), p.processGraph())
 }
 
-// definition prints a file's mistakes, and then gives exit code 3.
+// definition loads and checks a file. If it is invalid, it prints each error, and returns exit code 3.
 func (p *program) definition(cmd *cobra.Command, name string) (*plan.Definition, *policy.Policy, error) {
 	config, err := p.policy()
 	if err != nil {
@@ -38,7 +38,7 @@ func (p *program) definition(cmd *cobra.Command, name string) (*plan.Definition,
 	if err == nil {
 		err = d.CheckPIPs(config.Catalogue)
 	}
-	mistakes, invalid := errors.AsType[plan.Mistakes](err)
+	errs, invalid := errors.AsType[plan.Mistakes](err)
 	if err == nil {
 		for _, w := range d.Warnings {
 			cmd.PrintErrln("warning:", text.Line(plan.Mistakes{w}.Error()))
@@ -47,14 +47,14 @@ func (p *program) definition(cmd *cobra.Command, name string) (*plan.Definition,
 	if !invalid {
 		return d, config, err
 	}
-	for _, m := range mistakes {
+	for _, m := range errs {
 		if !p.JSON || cmd.Name() != "check" {
 			cmd.PrintErrln(text.Line(plan.Mistakes{m}.Error()))
 		} else if err := cli.PrintJSON(cmd.OutOrStdout(), m); err != nil {
 			return nil, nil, err
 		}
 	}
-	if cmd.Name() == "run" { // where 3 would say that the process has failed
+	if cmd.Name() == "run" { // there, exit code 3 would mean that the process has failed
 		return nil, nil, fmt.Errorf("%s is invalid, and nothing was started", name)
 	}
 	return nil, nil, cli.ExitFailure
@@ -70,15 +70,12 @@ func (p *program) processCheck() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if p.JSON {
-				return cli.PrintJSON(cmd.OutOrStdout(), struct {
-					Process  string        `json:"process"`
-					Handlers []string      `json:"handlers"`
-					Warnings plan.Mistakes `json:"warnings,omitempty"`
-				}{d.Name, d.Handlers(), d.Warnings})
-			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "valid: process %s; handlers: %s\n", d.Name, cmp.Or(strings.Join(d.Handlers(), ", "), "none"))
-			return err
+			return cli.Print(cmd, struct {
+				Process  string        `json:"process"`
+				Handlers []string      `json:"handlers"`
+				Warnings plan.Mistakes `json:"warnings,omitempty"`
+			}{d.Name, d.Handlers(), d.Warnings},
+				"valid: process %s; handlers: %s\n", d.Name, cmp.Or(strings.Join(d.Handlers(), ", "), "none"))
 		},
 	}
 	p.addConfigFlag(cmd)
@@ -95,12 +92,11 @@ func (p *program) processAdd() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return p.withEngine(cmd, writing, func(ctx context.Context, e *process.Engine) error {
-				h := (*host.Host)(e)
-				if err := h.Do(ctx, engine.Command{Define: d.Files}); err != nil {
+			return p.withEngine(cmd, mayCreate, func(ctx context.Context, e *process.Engine) error {
+				if err := (*host.Host)(e).Do(ctx, engine.Command{Define: d.Files}); err != nil {
 					return err
 				}
-				return p.listDefinitions(cmd, h, d.Name)
+				return listDefinitions(cmd, e, d.Name)
 			})
 		},
 	}
@@ -114,8 +110,9 @@ func (p *program) processRemove() *cobra.Command {
 		Short: "Start no more instances of a process, and leave its documents to the other handlers",
 		Args:  cli.Args("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
-				if err := (*host.Host)(e).Do(ctx, engine.Command{Remove: new(strings.ToLower(strings.TrimSpace(args[0])))}); err != nil {
+			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
+				name := strings.ToLower(strings.TrimSpace(args[0]))
+				if err := (*host.Host)(e).Do(ctx, engine.Command{Remove: &name}); err != nil {
 					return hint.Wrap(err, `"partner process definitions" shows the names`)
 				}
 				cmd.PrintErrln("removed; its running instances go on")
@@ -131,7 +128,9 @@ func (p *program) processDefinitions() *cobra.Command {
 		Short: "List the stored processes, with their versions",
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return p.withEngine(cmd, reading, func(_ context.Context, e *process.Engine) error { return p.listDefinitions(cmd, (*host.Host)(e), "") })
+			return p.withEngine(cmd, mustExist, func(_ context.Context, e *process.Engine) error {
+				return listDefinitions(cmd, e, "")
+			})
 		},
 	}
 }
@@ -144,7 +143,8 @@ type storedProcess struct {
 	Handlers []string `json:"handlers"`
 }
 
-func (p *program) listDefinitions(cmd *cobra.Command, h *host.Host, only string) error {
+func listDefinitions(cmd *cobra.Command, e *process.Engine, only string) error {
+	h := (*host.Host)(e)
 	r, err := h.Read(cmd.Context())
 	if err != nil {
 		return err
@@ -171,35 +171,4 @@ func (p *program) listDefinitions(cmd *cobra.Command, h *host.Host, only string)
 		}
 	}
 	return out.Close()
-}
-
-func (p *program) processCancel() *cobra.Command {
-	var which selection
-	var reason string
-	cmd := &cobra.Command{
-		Use:   "cancel ID",
-		Short: "Make an instance fail, and undo its transactions",
-		Long: `Make an instance fail, and undo its transactions. A conversation that has begun, and a call that can be undone,
-must end first, so the instance may go on for a while: "partner process status" shows what it waits for.`,
-		Args: cli.Args("ID"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
-				i, err := which.one(ctx, e, args[0])
-				if err == nil {
-					err = e.Cancel(ctx, i.Ref, reason)
-				}
-				if err == nil {
-					i, err = e.Get(ctx, i.Ref)
-				}
-				if err != nil {
-					return err
-				}
-				return p.printInstances(cmd, i)
-			})
-		},
-	}
-	which.add(cmd)
-	cmd.Flags().StringVar(&reason, "reason", "", "`TEXT` that says why")
-	cli.AllowEmpty(cmd, "reason")
-	return cmd
 }

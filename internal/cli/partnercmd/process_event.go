@@ -23,7 +23,7 @@ func (p *program) processSignal() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "signal KEY TYPE",
 		Short: "Post an event, which wakes the tasks that wait for it, or starts processes",
-		Long: `Post an event. KEY is what it is about: unless a wait names another key, the id of its instance.
+		Long: `Post an event. KEY is the id of the instance that waits for it, unless the wait names another key.
 The event is kept, so it may come before the instance does. With --id, running the command again is safe.
 It reaches the instances of one party only. Where several parties have used that id, --from says which.`,
 		Example: `  partner process signal PO-1 paid --party seller --id payment-4711 --data '{"amount": 120.50}'`,
@@ -33,7 +33,7 @@ It reaches the instances of one party only. Where several parties have used that
 			if event.Data, err = readJSON(cmd, "--data", data); err != nil {
 				return err
 			}
-			return p.withEngine(cmd, writing, func(ctx context.Context, e *process.Engine) error {
+			return p.withEngine(cmd, mayCreate, func(ctx context.Context, e *process.Engine) error {
 				receipt, err := e.Signal(ctx, event)
 				if refusal, ok := errors.AsType[*agreement.Refusal](err); ok && refusal.Code == agreement.CodeConflict {
 					return hint.Wrap(cli.ExitUsage.With(err), "pick one with --from")
@@ -45,12 +45,12 @@ It reaches the instances of one party only. Where several parties have used that
 		},
 	}
 	cmd.Flags().StringVar(&data, "data", "", "the event's data: `JSON`, @FILE, or - for stdin")
-	cmd.Flags().StringVar(&event.ID, "id", "", "an `ID` by which a repeat from the same source is known")
+	cmd.Flags().StringVar(&event.ID, "id", "", "an `ID` that identifies a repeat from the same source")
 	cmd.Flags().StringVar((*string)(&event.From), "from", "",
 		"only for instances that this `PARTY` has started; also the default source")
 	cmd.Flags().StringVar(&event.Source, "source", "", "`NAME` of what the event comes from")
 	cmd.Flags().StringVar(&event.Error, "error", "", "make the task that takes it fail, for this `REASON`")
-	cmd.Flags().Var(&keep, "keep", "how long it can wake a wait that begins later (default 168h)")
+	cmd.Flags().Var(&keep, "keep", "how long it is kept for waits that begin later (default 168h)")
 	cli.AllowEmpty(cmd, "data", "id", "source", "error")
 	return cmd
 }
@@ -79,7 +79,7 @@ func (p *program) processEvents() *cobra.Command {
 		Short: "List events, the latest first: posted ones, results, conversations and changes of objects",
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
+			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
 				return cli.NewListing(cmd, func(e *process.Event) []string {
 					detail := string(e.Data)
 					if e.Error != "" {
@@ -88,9 +88,9 @@ func (p *program) processEvents() *cobra.Command {
 					source, from := cmp.Or(e.Source, "-"), cmp.Or(string(e.From), "-")
 					return []string{cli.Time(e.At), e.Type, e.Key, source, from, text.Clip(detail, 120)}
 				}, "AT", "TYPE", "KEY", "SOURCE", "FROM", "DATA").Stream(func(e *process.Event) bool {
-					return strings.EqualFold(cmp.Or(only.Type, e.Type), e.Type) && cmp.Or(only.Key, e.Key) == e.Key &&
-						cmp.Or(only.Source, e.Source) == e.Source &&
-						strings.EqualFold(string(cmp.Or(only.From, e.From)), string(e.From))
+					sameType := only.Type == "" || strings.EqualFold(only.Type, e.Type)
+					sameParty := only.From == "" || strings.EqualFold(string(only.From), string(e.From))
+					return sameType && sameParty && cmp.Or(only.Key, e.Key) == e.Key && cmp.Or(only.Source, e.Source) == e.Source
 				}, e.Events(ctx))
 			})
 		},

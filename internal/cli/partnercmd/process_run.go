@@ -1,9 +1,9 @@
 package partnercmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 	"time"
@@ -33,7 +33,7 @@ func (p *program) processRun() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run FILE --id ID",
 		Short: "Start an instance of a definition, and wait for its end",
-		Long: `Start an instance of FILE, and print its output when it is done. A new text becomes its process's current version.
+		Long: `Start an instance of FILE, and print its output when it is done. A changed FILE becomes the current version.
 Running the same command again is safe: it gives the same instance, even after its end.
 
 The command runs the party's engine for as long as it waits, beside "partner serve" or without it.
@@ -76,31 +76,23 @@ func (p *program) runProcess(cmd *cobra.Command, file string, f *runFlags) (err 
 	if err := engine.CheckInput(d.Root, request.Input); err != nil {
 		return cli.Usagef("--input: %w", err)
 	}
-	if _, err := p.speaker(); err != nil {
-		return err
-	}
-	s, err := p.connect()
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	setup := partner.Engine(s.config(p.Logger(cmd, slog.LevelWarn)), config, host.Guest)
-	setup.Host.PIPs, request.Process = d.PIPs(), d.Name
-	if f.exec != "" {
-		setup.Fallback = partner.Fallback(engine.Ref{ID: request.ID, Process: d.Name}, d.Handlers(), f.exec)
-	}
-	h, err := dispatch.Open(cmd.Context(), s.Conn, setup)
-	if err != nil {
-		return err
-	}
-	request.Version, err = storeForRun(cmd, h, d, request.ID)
-	if err == nil {
-		err = p.awaitInstance(cmd, (*process.Engine)(h), request, &f.wait)
-	}
-	if closeErr := h.Close(); closeErr != nil {
-		return closeErr
-	}
-	return err
+	request.Process = d.Name
+	return p.withPartySession(func(s session) error {
+		setup := partner.Engine(s.config(p.Logger(cmd, slog.LevelWarn)), config, host.Guest)
+		setup.Host.PIPs = d.PIPs()
+		if f.exec != "" {
+			setup.Fallback = partner.Fallback(engine.Ref{ID: request.ID, Process: d.Name}, d.Handlers(), f.exec)
+		}
+		h, err := dispatch.Open(cmd.Context(), s.Conn, setup)
+		if err != nil {
+			return err
+		}
+		request.Version, err = storeForRun(cmd, h, d, request.ID)
+		if err == nil {
+			err = p.awaitInstance(cmd, (*process.Engine)(h), request, &f.wait)
+		}
+		return cmp.Or(h.Close(), err)
+	})
 }
 
 // storeForRun returns the version to start, or zero if the instance exists, so that a repeat changes nothing.
@@ -116,8 +108,8 @@ func storeForRun(cmd *cobra.Command, h *host.Host, d *plan.Definition, id string
 	return version, err
 }
 
-// patience is how long a command waits in silence, before it says what for.
-const patience = 2 * time.Second
+// progressInterval is how often run looks at what its instance is waiting for, and prints it if it has changed.
+const progressInterval = 2 * time.Second
 
 func (p *program) awaitInstance(cmd *cobra.Command, e *process.Engine, request process.Request, w *wait) error {
 	ref, err := e.Start(cmd.Context(), request)
@@ -126,21 +118,22 @@ func (p *program) awaitInstance(cmd *cobra.Command, e *process.Engine, request p
 	}
 	ctx, cancel := w.context(cmd.Context())
 	defer cancel()
-	for said := ""; ; {
-		round, cancel := context.WithTimeout(ctx, patience)
+	for printed := ""; ; {
+		round, cancel := context.WithTimeout(ctx, progressInterval)
 		instance, err := e.Wait(round, ref)
 		cancel()
 		pending, ok := errors.AsType[*process.PendingError](err)
+		stillRunning := ok && pending.Instance != nil && round.Err() != nil && !errors.Is(err, runner.ErrStopped)
 		switch {
 		case err == nil:
 			return p.printRun(cmd, e, instance)
-		case !ok || pending.Instance == nil || round.Err() == nil || errors.Is(err, runner.ErrStopped):
+		case !stillRunning:
 			return err
 		case ctx.Err() != nil:
 			return p.printRun(cmd, e, pending.Instance)
-		case pending.Instance.Awaiting != said:
-			said = pending.Instance.Awaiting
-			cmd.PrintErrln("waiting for", text.Line(said))
+		case pending.Instance.Awaiting != printed:
+			printed = pending.Instance.Awaiting
+			cmd.PrintErrln("waiting for", text.Line(printed))
 		}
 	}
 }
@@ -152,7 +145,7 @@ func (p *program) printRun(cmd *cobra.Command, e *process.Engine, i *process.Ins
 	if p.JSON {
 		err = cli.PrintJSON(cmd.OutOrStdout(), i)
 	} else if i.State == process.Done && i.Output != nil {
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\n", i.Output)
+		err = cli.Printf(cmd, "%s\n", i.Output)
 	}
 	if err != nil {
 		return err
@@ -168,7 +161,8 @@ func (p *program) printRun(cmd *cobra.Command, e *process.Engine, i *process.Ins
 		cmd.PrintErrf("stuck: %s waits for %s\n", title(i.Ref), text.Line(i.Awaiting))
 		cmd.PrintErrln(`hint: nothing can open that any more; "partner process cancel" ends the instance, and undoes its transactions`)
 	default:
-		cmd.PrintErrf("pending: %s is stored, and has not ended: waiting for %s\n", title(i.Ref), text.Line(awaitingOf(i.Progress)))
+		cmd.PrintErrf("pending: %s is stored, and has not ended: waiting for %s\n",
+			title(i.Ref), text.Line(describeWait(i.Progress)))
 		cmd.PrintErrln(`hint: it goes on while an engine of this party runs: run the same command again, or "partner serve"`)
 	}
 	return cli.ExitPending

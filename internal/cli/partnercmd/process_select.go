@@ -17,7 +17,7 @@ import (
 	"github.com/synservice/synservice/process"
 )
 
-// A selection tells instances apart that have the same id.
+// A selection holds the flags that choose among instances with the same id.
 type selection struct{ process, from, part string }
 
 func (s *selection) add(cmd *cobra.Command) {
@@ -26,12 +26,12 @@ func (s *selection) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&s.part, "part", "", "only the `PART` with this name, of those that another party has handed over")
 }
 
-func (s selection) passes(e *process.Engine, ref process.Ref) bool {
+func (s selection) selects(e *process.Engine, ref process.Ref) bool {
 	matches := func(flag, value string) bool { return flag == "" || strings.EqualFold(strings.TrimSpace(flag), value) }
 	return matches(s.process, ref.Process) && matches(s.from, string(starter(e, ref))) && matches(s.part, ref.Part)
 }
 
-// starter is the party that has started an instance, which may be this one.
+// starter returns the party that has started an instance, which may be this one.
 func starter(e *process.Engine, ref process.Ref) agreement.Party {
 	return cmp.Or(ref.From, (*host.Host)(e).Party())
 }
@@ -48,7 +48,7 @@ func (s selection) find(ctx context.Context, e *process.Engine, id string) ([]*p
 		return nil, hint.Wrap(fmt.Errorf("there is no instance with the id %q", id),
 			`check --party; "partner process list" shows the instances`)
 	}
-	found := slices.DeleteFunc(slices.Clone(all), func(i *process.Instance) bool { return !s.passes(e, i.Ref) })
+	found := slices.DeleteFunc(slices.Clone(all), func(i *process.Instance) bool { return !s.selects(e, i.Ref) })
 	if len(found) == 0 {
 		return nil, hint.Wrap(fmt.Errorf("there is no instance with the id %q that these flags select", id),
 			"there is %s", candidates(e, all))
@@ -56,7 +56,7 @@ func (s selection) find(ctx context.Context, e *process.Engine, id string) ([]*p
 	return found, nil
 }
 
-func (s selection) one(ctx context.Context, e *process.Engine, id string) (*process.Instance, error) {
+func (s selection) findOne(ctx context.Context, e *process.Engine, id string) (*process.Instance, error) {
 	found, err := s.find(ctx, e, id)
 	if err != nil {
 		return nil, err
@@ -64,8 +64,8 @@ func (s selection) one(ctx context.Context, e *process.Engine, id string) (*proc
 	return onlyInstance(e, found)
 }
 
-// oneWithTask passes over instances whose definitions have no task with that path.
-func (s selection) oneWithTask(ctx context.Context, e *process.Engine, id, path string) (*process.Instance, error) {
+// findOneWithTask is findOne, but prefers the instances that have the outermost task of path.
+func (s selection) findOneWithTask(ctx context.Context, e *process.Engine, id, path string) (*process.Instance, error) {
 	found, err := s.find(ctx, e, id)
 	if err != nil {
 		return nil, err
@@ -81,7 +81,8 @@ func (s selection) oneWithTask(ctx context.Context, e *process.Engine, id, path 
 	return onlyInstance(e, found)
 }
 
-// onlyInstance counts those that have ended too, or a repeated command would act on another party's instance.
+// onlyInstance counts ended instances too. Otherwise, repeating a command after its instance has ended
+// would act on another party's instance.
 func onlyInstance(e *process.Engine, found []*process.Instance) (*process.Instance, error) {
 	if len(found) > 1 {
 		return nil, hint.Wrap(cli.Usagef("several instances have this id: %s", candidates(e, found)), "pick one by adding its flags")
@@ -89,7 +90,7 @@ func onlyInstance(e *process.Engine, found []*process.Instance) (*process.Instan
 	return found[0], nil
 }
 
-// candidates gives the flags that select each instance.
+// candidates lists the flags that select each instance.
 func candidates(e *process.Engine, all []*process.Instance) string {
 	var lines []string
 	for _, i := range all {

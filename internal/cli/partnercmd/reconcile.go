@@ -46,7 +46,8 @@ A success that was reported as invalid with PIP 0A1 should be booked as a failur
 	flags := cmd.Flags()
 	flags.StringVar(&f.IDColumn, "id-column", "", "`NAME` of the column with the ids")
 	flags.StringVar(&f.StatusColumn, "status-column", "", "`NAME` of the column with the statuses")
-	flags.StringVar(&f.encoding, "encoding", "", "`NAME` of the file's encoding, such as windows-1252 (default: UTF-8, or as its byte order mark says)")
+	flags.StringVar(&f.encoding, "encoding", "",
+		"`NAME` of the file's encoding, such as windows-1252 (default: UTF-8, or as its byte order mark says)")
 	flags.StringSliceVar(&f.success, "success", nil, "`WORDS` that mean success, besides success, done, ok and the like")
 	flags.StringSliceVar(&f.failure, "failure", nil, "`WORDS` that mean failure, besides failure, failed and error")
 	flags.StringSliceVar(&f.open, "open", nil, "`WORDS` that mean no result yet, besides open and pending")
@@ -68,7 +69,9 @@ func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string
 	if err != nil {
 		return err
 	}
-	f.Words = map[agreement.State][]string{agreement.StateSuccess: f.success, agreement.StateFailure: f.failure, agreement.StateOpen: f.open}
+	f.Words = map[agreement.State][]string{
+		agreement.StateSuccess: f.success, agreement.StateFailure: f.failure, agreement.StateOpen: f.open,
+	}
 	export, err := f.Read(data)
 	if err != nil {
 		return fmt.Errorf("%s: %w", file, err)
@@ -76,12 +79,10 @@ func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string
 	if export.Skipped > 0 {
 		cmd.PrintErrf("rows skipped for an empty id or status: %d\n", export.Skipped)
 	}
-	bookings := export.Bookings
-	s, err := p.connect()
-	if err != nil {
-		return err
-	}
-	defer s.Close()
+	return p.withClient(func(s session) error { return f.compare(cmd, s, export.Bookings) })
+}
+
+func (f reconcileFlags) compare(cmd *cobra.Command, s session, bookings []reconcile.Booking) error {
 	if strings.EqualFold(strings.TrimSpace(f.only.With), string(s.party)) {
 		f.only.With = "" // we are a party to everything, whatever a row's party column says
 	}
@@ -110,7 +111,7 @@ func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string
 	return cli.ExitFailure
 }
 
-// checkSelection keeps a mistyped flag from passing for books without a difference.
+// checkSelection fails if the flags select nothing, so that a mistyped flag is not reported as "no differences".
 func checkSelection(only protocol.Selector, records []reconcile.Record) error {
 	if only == (protocol.Selector{}) || slices.ContainsFunc(records, func(r reconcile.Record) bool { return !r.Excluded }) {
 		return nil
@@ -127,23 +128,19 @@ func (s session) records(
 	if err != nil {
 		return nil, err
 	}
-	for c, err := range conversations(ledger, "") {
+	for c, err := range conversations(ledger, true) {
 		if err != nil {
 			return nil, err
 		}
-		// A notification of failure has the id of what it is about, and is booked nowhere.
-		if ref := protocol.Ref(c.Ref); c.PIP != protocol.FailurePIP || only.PIP != "" && only.Selects(ref) {
+		// A 0A1 has the id of the conversation that it reports on, and no row of its own, so it counts only with --pip.
+		ref := protocol.Ref(c.Ref)
+		if c.PIP != protocol.FailurePIP || only.PIP != "" && only.Selects(ref) {
 			records = append(records, reconcile.Record{
 				ID: c.ID, With: []agreement.Party{c.With}, PIP: c.PIP, From: ref.Initiator, Label: ref.Label(),
 				State: c.State, Reason: cmp.Or(c.Reason, c.Awaiting), Reported: c.Reported, Excluded: !only.Selects(ref),
 			})
 		}
 	}
-	client, err := s.client()
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
 	add := func(a agreement.Status, reason string, optional bool) {
 		r := reconcile.Record{
 			ID: a.ID, With: a.Parties, Label: strings.TrimSpace(text.Join(a.Parties, ", ") + " " + a.Scope),
@@ -157,20 +154,21 @@ func (s session) records(
 			records = append(records, r)
 		}
 	}
-	for item, err := range client.Results(ctx, 0) {
+	for item, err := range s.client.Results(ctx, 0) {
 		if err != nil {
 			return nil, err
 		}
-		// Under another rule than all, anyone can make a success that names us.
+		// Under a rule other than all, anyone can make a success that names us. It counts only if we have booked it.
 		r := item.Result
 		imposed := r.Succeeded() && slices.Contains(r.Parties, s.party) && r.Outcomes[s.party].Outcome != agreement.Success
-		if !imposed || slices.ContainsFunc(bookings, func(b reconcile.Booking) bool { return b.ID == r.ID && b.State == agreement.StateSuccess }) {
+		booked := func(b reconcile.Booking) bool { return b.ID == r.ID && b.State == agreement.StateSuccess }
+		if !imposed || slices.ContainsFunc(bookings, booked) {
 			add(r.Status(), protocol.Explain(r), imposed)
 		}
 	}
 	// No feed has the open agreements, so they are looked up for the rows that nothing else accounts for.
 	for id := range reconcile.Compare(bookings, records, only).Unmatched {
-		list, err := client.Status(ctx, id)
+		list, err := s.client.Status(ctx, id)
 		if err != nil {
 			return nil, err
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/partner/rehearsal"
+	"github.com/synservice/synservice/pip"
 )
 
 func (p *program) rehearse() *cobra.Command {
@@ -29,8 +30,9 @@ A sender can also ask for a fault, with one of these words in the conversation's
   repeat      messages arrive three times  reject     it rejects the document
 
 A response would count as an Ack, so it is held back while Acks are lost.`,
-		Example: "  partner rehearse --party rehearsal\n  partner send order.xml --party buyer --to rehearsal --pip 3A4 --id test-drop-ack --time-to-ack 2s",
-		Args:    cli.Args(),
+		Example: "  partner rehearse --party rehearsal\n" +
+			"  partner send order.xml --party buyer --to rehearsal --pip 3A4 --id test-drop-ack --time-to-ack 2s",
+		Args: cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			behaviour.Delay = time.Duration(delay)
 			if response != "" {
@@ -38,7 +40,11 @@ A response would count as an Ack, so it is held back while Acks are lost.`,
 					return err
 				}
 			}
-			return p.runRehearsal(cmd, behaviour)
+			config, err := p.policy()
+			if err != nil {
+				return err
+			}
+			return p.withSession(func(s session) error { return p.runRehearsal(cmd, s, config.Catalogue, behaviour) })
 		},
 	}
 	flags := cmd.Flags()
@@ -52,16 +58,7 @@ A response would count as an Ack, so it is held back while Acks are lost.`,
 	return cmd
 }
 
-func (p *program) runRehearsal(cmd *cobra.Command, behaviour rehearsal.Behaviour) error {
-	catalogue, err := p.catalogue()
-	if err != nil {
-		return err
-	}
-	s, err := p.connect()
-	if err != nil {
-		return err
-	}
-	defer s.Close()
+func (p *program) runRehearsal(cmd *cobra.Command, s session, catalogue *pip.Catalogue, behaviour rehearsal.Behaviour) error {
 	log := p.Logger(cmd, slog.LevelInfo)
 	config := s.config(log)
 	config.Catalogue = catalogue

@@ -34,15 +34,15 @@ func (p *program) send() *cobra.Command {
 	var f sendFlags
 	cmd := &cobra.Command{
 		Use:   "send FILE --to PARTY --pip CODE --id ID",
-		Short: "Send a document, and wait until both sides agree on the end",
-		Long: `Send a document, and wait until both sides agree on the end. FILE may be - for stdin.
+		Short: "Send a document, and wait for the conversation's result",
+		Long: `Send a document, and wait for the conversation's result. FILE may be - for stdin.
 
 The command runs this party's manager while it waits, beside "partner serve" or without it.
 Running the same command again is always safe: it joins the same conversation.`,
 		Example: "  partner send order.xml --party buyer --to seller --pip 3A4 --id PO-1 --out confirmation.xml",
 		Args:    cli.Args("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := p.speaker()
+			id, err := p.partyIdentity()
 			if err != nil {
 				return err
 			}
@@ -53,7 +53,7 @@ Running the same command again is always safe: it joins the same conversation.`,
 			if err := f.prepare(cmd, id.party, policy, args[0]); err != nil {
 				return err
 			}
-			return p.converse(cmd, f, policy.Catalogue)
+			return p.withSession(func(s session) error { return p.runSend(cmd, s, f, policy.Catalogue) })
 		},
 	}
 	flags := cmd.Flags()
@@ -67,7 +67,8 @@ Running the same command again is always safe: it joins the same conversation.`,
 	flags.Var(&f.validate, "time-to-validate", "time for content validation of the last action (default: the PIP's)")
 	flags.StringSliceVar(&f.rules, "rules", nil, "rule `SETS` that FILE must pass to be sent, and that the response must pass")
 	flags.StringVar(&f.RetryOf, "retry-of", "", "the `ID` of the failed conversation that this one tries again")
-	flags.BoolVar(&f.AwaitCorrection, "await-correction", false, "after a NAck, exit with code 4 and leave the time to acknowledge for sending a corrected FILE under the same id")
+	flags.BoolVar(&f.AwaitCorrection, "await-correction", false,
+		"after a NAck, exit with code 4; a corrected FILE may then be sent under the same id, within the time to acknowledge")
 	flags.StringVar(&f.out, "out", "", "write the agreed response to this `FILE`")
 	f.wait.add(cmd)
 	p.addConfigFlag(cmd)
@@ -76,7 +77,7 @@ Running the same command again is always safe: it joins the same conversation.`,
 	return cmd
 }
 
-// prepare finds every mistake that needs no server.
+// prepare completes the request from the configuration, and makes every check that needs no server.
 func (f *sendFlags) prepare(cmd *cobra.Command, party agreement.Party, policy *policy.Policy, file string) error {
 	ref, err := protocol.Ref{ID: f.ID, PIP: f.PIP, Initiator: party, Responder: f.To}.Canonical()
 	if err != nil {
@@ -96,7 +97,7 @@ func (f *sendFlags) prepare(cmd *cobra.Command, party agreement.Party, policy *p
 	if f.Rules, err = pip.ParseRuleSets(f.rules...); err != nil {
 		return cli.ExitUsage.With(err)
 	}
-	f.ID, f.PIP, f.To, f.Notify = ref.ID, ref.PIP, ref.Responder, append(names(f.notify), configured.Notify...)
+	f.ID, f.PIP, f.To, f.Notify = ref.ID, ref.PIP, ref.Responder, append(parties(f.notify), configured.Notify...)
 	f.Rules, f.AwaitCorrection = append(f.Rules, configured.Rules...), f.AwaitCorrection || configured.AwaitCorrection
 	f.TimeToAck = cmp.Or(time.Duration(f.ack), configured.TimeToAck)
 	f.TimeToPerform = cmp.Or(time.Duration(f.perform), configured.TimeToPerform)
@@ -105,13 +106,16 @@ func (f *sendFlags) prepare(cmd *cobra.Command, party agreement.Party, policy *p
 		cmd.PrintErrln("warning: sync none has no result, so the listeners get nothing")
 		f.Notify = nil
 	}
-	if err := f.checkLimits(definition); err != nil {
+	terms := protocol.NewTerms(protocol.Full, f.limits(definition.Limits))
+	terms.Notify, terms.RetryOf = f.Notify, f.RetryOf
+	if _, err := terms.Canonical(); err != nil {
 		return cli.ExitUsage.With(err)
 	}
 	if err := f.checkOut(cmd, definition); err != nil {
 		return err
 	}
-	if f.Document, err = documents.ReadFile(file, cmd.InOrStdin()); errors.Is(err, documents.ErrTooLarge) {
+	f.Document, err = documents.ReadFile(file, cmd.InOrStdin())
+	if errors.Is(err, documents.ErrTooLarge) {
 		return cli.ExitFailure.With(hint.Wrap(err, "nothing was sent"))
 	} else if err != nil {
 		return hint.Wrap(err, "name the document's file, or - for stdin")
@@ -120,7 +124,10 @@ func (f *sendFlags) prepare(cmd *cobra.Command, party agreement.Party, policy *p
 	if err == nil {
 		err = document.Validate(f.Rules...)
 	}
-	return unsent(file, err)
+	if errors.As(err, new(*pip.InvalidError)) {
+		return cli.ExitFailure.With(hint.Wrap(fmt.Errorf("%s: %w", file, err), "correct the document or --pip; nothing was sent"))
+	}
+	return err
 }
 
 // limits returns base with the limits that were given.
@@ -130,13 +137,6 @@ func (f *sendFlags) limits(base pip.Limits) pip.Limits {
 		base.TimeToPerform = cmp.Or(f.TimeToPerform, base.TimeToPerform)
 	}
 	return base
-}
-
-func (f *sendFlags) checkLimits(definition *pip.PIP) error {
-	terms := protocol.NewTerms(protocol.Full, f.limits(definition.Limits))
-	terms.Notify, terms.RetryOf = f.Notify, f.RetryOf
-	_, err := terms.Canonical()
-	return err
 }
 
 func (f *sendFlags) checkOut(cmd *cobra.Command, definition *pip.PIP) error {
@@ -157,19 +157,7 @@ func (f *sendFlags) checkOut(cmd *cobra.Command, definition *pip.PIP) error {
 	return nil
 }
 
-func unsent(file string, err error) error {
-	if _, invalid := errors.AsType[*pip.InvalidError](err); invalid {
-		return cli.ExitFailure.With(hint.Wrap(fmt.Errorf("%s: %w", file, err), "correct the document or --pip; nothing was sent"))
-	}
-	return err
-}
-
-func (p *program) converse(cmd *cobra.Command, f sendFlags, catalogue *pip.Catalogue) error {
-	s, err := p.connect()
-	if err != nil {
-		return err
-	}
-	defer s.Close()
+func (p *program) runSend(cmd *cobra.Command, s session, f sendFlags, catalogue *pip.Catalogue) error {
 	config := s.config(p.Logger(cmd, slog.LevelWarn))
 	config.Catalogue = catalogue
 	storing, cancel := context.WithTimeout(cmd.Context(), storeWait+time.Duration(len(f.Document)>>20)*time.Second)
@@ -178,34 +166,34 @@ func (p *program) converse(cmd *cobra.Command, f sendFlags, catalogue *pip.Catal
 	if err != nil {
 		return err
 	}
-	c, err := f.hold(cmd, storing, m)
-	fault := m.Close()
-	if pending, ok := errors.AsType[*conversation.PendingError](err); ok && fault == nil {
+	c, err := f.startAndWait(cmd, storing, m)
+	closeErr := m.Close()
+	if pending, ok := errors.AsType[*conversation.PendingError](err); ok && closeErr == nil {
 		c = pending.Conversation
 		if c == nil {
 			unread := fmt.Errorf("%s is stored, and no manager of %s has read it yet", f.ID, s.party)
 			return cli.ExitPending.With(hint.Wrap(unread, "run the same command again to keep waiting"))
 		}
-		c, err = m.Get(c.Ref) // closing has delivered, which starts the clocks
+		c, err = m.Get(c.Ref) // Close has delivered the request, which starts its timers, so the deadlines are known now
 	}
-	switch {
-	case fault != nil:
-		return fault
-	case err != nil:
+	if err := cmp.Or(closeErr, err); err != nil {
 		return err
-	case c.State == agreement.StateOpen:
-		return p.printOpen(cmd, c)
+	}
+	if c.State == agreement.StateOpen {
+		return printOpen(cmd, c)
 	}
 	return p.printEnd(cmd, f, c)
 }
 
-func (f sendFlags) hold(cmd *cobra.Command, storing context.Context, m *conversation.Manager) (*conversation.Conversation, error) {
+func (f sendFlags) startAndWait(
+	cmd *cobra.Command, storing context.Context, m *conversation.Manager,
+) (*conversation.Conversation, error) {
 	ref, err := m.Start(storing, f.Request)
 	if _, refused := errors.AsType[*agreement.Refusal](err); refused {
 		if _, unknown := m.Get(ref); unknown != nil && f.RetryOf != "" { // nothing has begun under the new id
-			return nil, orStatus(err, f.RetryOf)
+			return nil, hintOnConflict(err, f.RetryOf)
 		}
-		return nil, orStatus(err, f.ID)
+		return nil, hintOnConflict(err, f.ID)
 	} else if err != nil {
 		return nil, err
 	}
@@ -221,7 +209,8 @@ func (f sendFlags) hold(cmd *cobra.Command, storing context.Context, m *conversa
 	}).Stop()
 	c, err := m.Wait(waiting, ref)
 	if err == nil && c.Request.Digest != "" && c.Request.Digest != string(protocol.Sum(f.Document)) {
-		return nil, orStatus(&agreement.Refusal{Code: agreement.CodeConflict, Message: "the request was replaced by a corrected one"}, f.ID)
+		replaced := &agreement.Refusal{Code: agreement.CodeConflict, Message: "the request was replaced by a corrected one"}
+		return nil, hintOnConflict(replaced, f.ID)
 	}
 	return c, err
 }

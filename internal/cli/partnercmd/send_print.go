@@ -18,12 +18,13 @@ func awaiting(c *conversation.Conversation) string {
 	case c.Until.IsZero():
 		return c.Awaiting
 	case c.Deadline.Before(c.Until):
-		return fmt.Sprintf("%s: it can fail at %s unless a manager runs, and otherwise at %s", c.Awaiting, cli.Time(c.Deadline), cli.Time(c.Until))
+		return fmt.Sprintf("%s: it can fail at %s unless a manager runs, and otherwise at %s",
+			c.Awaiting, cli.Time(c.Deadline), cli.Time(c.Until))
 	}
 	return c.Awaiting + " until " + cli.Time(c.Until)
 }
 
-func (p *program) printOpen(cmd *cobra.Command, c *conversation.Conversation) error {
+func printOpen(cmd *cobra.Command, c *conversation.Conversation) error {
 	cmd.PrintErrf("pending: %s is stored, and has no result yet: waiting for %s\n", c.ID, awaiting(c))
 	switch {
 	case c.Rejection != "":
@@ -38,12 +39,7 @@ func (p *program) printOpen(cmd *cobra.Command, c *conversation.Conversation) er
 		cmd.PrintErrf("hint: a manager of %s must run before the deadline, %s: run the same command again, or \"partner serve\"\n",
 			c.Initiator, cli.Time(c.Deadline))
 	}
-	if p.JSON {
-		if err := cli.PrintJSON(cmd.OutOrStdout(), newView(c)); err != nil {
-			return err
-		}
-	}
-	return cli.ExitPending
+	return cli.Pending(cmd, newConversationView(c))
 }
 
 func (p *program) printEnd(cmd *cobra.Command, f sendFlags, c *conversation.Conversation) error {
@@ -53,26 +49,22 @@ func (p *program) printEnd(cmd *cobra.Command, f sendFlags, c *conversation.Conv
 			err = files.Replace(f.out, response)
 		}
 		if err != nil {
-			return hint.Wrap(fmt.Errorf("%s has succeeded, but its response is not written: %w", c.ID, err), "run the same command again to get it")
+			return hint.Wrap(fmt.Errorf("%s has succeeded, but its response is not written: %w", c.ID, err),
+				"run the same command again to get it")
 		}
 	}
-	if f.out == "" && !p.JSON && c.TookEnd && c.Succeeded() && c.Response.Digest != "" {
+	responseUnsaved := f.out == "" && c.TookEnd && c.Succeeded() && c.Response.Digest != ""
+	if responseUnsaved && !p.JSON {
 		cmd.PrintErrf("hint: the response is in no folder; \"partner status %s --document response --with %s --pip %s --from %s\" prints it\n",
 			c.ID, c.With, c.PIP, c.Initiator)
 	}
 	if c.Reported != "" {
 		cmd.PrintErrf("warning: the result is success, but invalid content was reported with PIP 0A1: %s\n", text.Plain(c.Reported))
 	}
-	var err error
-	switch {
-	case p.JSON && c.Result != nil:
+	if p.JSON && c.Result != nil {
 		return p.printResult(cmd, *c.Result)
-	case p.JSON:
-		err = cli.PrintJSON(cmd.OutOrStdout(), newView(c))
-	default:
-		_, err = fmt.Fprintln(cmd.OutOrStdout(), endLine(c))
 	}
-	if err != nil || c.Succeeded() {
+	if err := cli.Print(cmd, newConversationView(c), "%s\n", endLine(c)); err != nil || c.Succeeded() {
 		return err
 	}
 	return cli.ExitFailure

@@ -1,15 +1,12 @@
 package partnercmd
 
 import (
-	"fmt"
 	"log/slog"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/partner"
-	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -24,7 +21,7 @@ func (p *program) serve() *cobra.Command {
 		Long: `Run this party's manager. Under DIR, each as <party>/<pip>/<id>.<ext>:
 
   outbox/             drop a document here to send it
-  pending/            requests that await an answer; withdrawn when they die
+  pending/            requests that await an answer; withdrawn if the conversation fails
   respond/, reject/   drop the response, or the reason, under the request's name
   agreed/             received documents, once the result is success, and nothing else
   sent/, failed/      own documents that were agreed; whatever failed, with the reason beside it
@@ -41,7 +38,7 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 			if config.Policy, err = p.policy(); err != nil {
 				return err
 			}
-			if _, err := p.speaker(); err != nil {
+			if _, err := p.partyIdentity(); err != nil {
 				return err
 			}
 			if address != "" {
@@ -55,14 +52,11 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 					return err
 				}
 			}
-			s, err := p.connect()
-			if err != nil {
-				return err
-			}
-			defer s.Close()
-			config.Manager = s.config(p.Logger(cmd, slog.LevelInfo))
-			config.Policy.Announce(config.Manager.Logger)
-			return partner.Serve(cmd.Context(), s.Conn, config)
+			return p.withSession(func(s session) error {
+				config.Manager = s.config(p.Logger(cmd, slog.LevelInfo))
+				config.Policy.Announce(config.Manager.Logger)
+				return partner.Serve(cmd.Context(), s.Conn, config)
+			})
 		},
 	}
 	cmd.Flags().StringVar(&config.Dir, "dir", "", "the `DIR` that holds the folders")
@@ -76,18 +70,14 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 	return cmd
 }
 
-// token returns the one in the credentials file, or "" if there is no file of ours.
+// token returns the HTTP token in the credentials file, or "" if there is no file, or only a plain NATS one.
 func (p *program) token() (string, error) {
 	if creds, err := p.Credentials(); err != nil || creds == nil {
 		return "", err
 	}
-	data, err := os.ReadFile(p.CredsFile())
+	file, err := p.ReadCreds()
 	if err != nil {
 		return "", err
-	}
-	file, err := keys.ParseFile(data)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", p.CredsFile(), err)
 	}
 	return file.Connect.Token(), nil
 }

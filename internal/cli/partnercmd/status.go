@@ -19,15 +19,15 @@ import (
 	"github.com/synservice/synservice/pip"
 )
 
-// A view is a conversation with the fields that a result has too, so that scripts can read both alike.
-type view struct {
+// A conversationView is a conversation with the fields that a result has too, so that scripts can read both alike.
+type conversationView struct {
 	*conversation.Conversation
 	Parties []agreement.Party `json:"parties"`
 	Verdict agreement.Verdict `json:"result,omitzero"`
 }
 
-func newView(c *conversation.Conversation) view {
-	v := view{Conversation: c, Parties: []agreement.Party{c.Initiator, c.Responder}}
+func newConversationView(c *conversation.Conversation) conversationView {
+	v := conversationView{Conversation: c, Parties: []agreement.Party{c.Initiator, c.Responder}}
 	slices.Sort(v.Parties)
 	if c.State != agreement.StateOpen {
 		v.Verdict = agreement.Verdict(c.State)
@@ -50,55 +50,50 @@ func (p *program) status() *cobra.Command {
 			if document != "" && document != pip.Request.String() && document != pip.Response.String() {
 				return cli.Usagef("--document must be request or response")
 			}
-			s, err := p.connect()
-			if err != nil {
-				return err
-			}
-			defer s.Close()
-			conversations, agreements, err := find(cmd, s, id)
-			if err != nil {
-				return err
-			}
-			found := len(conversations) + len(agreements)
-			conversations = slices.DeleteFunc(conversations, func(c *conversation.Conversation) bool { return !only.Selects(protocol.Ref(c.Ref)) })
-			agreements = slices.DeleteFunc(agreements, func(a agreement.Status) bool { return !only.SelectsTerms(a.Terms) })
-			switch {
-			case found > 0 && len(conversations)+len(agreements) == 0:
-				return cli.NoneSelected(id, found)
-			case found == 0:
-				return hint.Wrap(fmt.Errorf("%s has no conversation or agreement with the id %q", s.party, id),
-					`check --party; "partner list" shows the conversations`)
-			case document != "":
-				return printDocument(cmd, conversations, document)
-			}
-			return p.printStatus(cmd.OutOrStdout(), conversations, agreements)
+			return p.withClient(func(s session) error { return p.runStatus(cmd, s, id, only, document) })
 		},
 	}
-	cmd.Flags().StringVar(&document, "document", "", "print the `request|response` itself, agreed or not")
+	cmd.Flags().StringVar(&document, "document", "", "print the `request|response` itself, whether or not it is agreed")
 	cli.AddSelector(cmd, &only)
 	return cmd
+}
+
+func (p *program) runStatus(cmd *cobra.Command, s session, id string, only protocol.Selector, document string) error {
+	conversations, agreements, err := find(cmd, s, id)
+	if err != nil {
+		return err
+	}
+	found := len(conversations) + len(agreements)
+	excluded := func(c *conversation.Conversation) bool { return !only.Selects(protocol.Ref(c.Ref)) }
+	conversations = slices.DeleteFunc(conversations, excluded)
+	agreements = slices.DeleteFunc(agreements, func(a agreement.Status) bool { return !only.SelectsTerms(a.Terms) })
+	switch {
+	case found == 0:
+		return hint.Wrap(fmt.Errorf("%s has no conversation or agreement with the id %q", s.party, id),
+			`check --party; "partner list" shows the conversations`)
+	case len(conversations)+len(agreements) == 0:
+		return cli.NoneSelected(id, found)
+	case document != "":
+		return printDocument(cmd, conversations, document)
+	}
+	return p.printStatus(cmd.OutOrStdout(), conversations, agreements)
 }
 
 // find returns the party's conversations with an id, and its agreements that belong to none of them.
 func find(cmd *cobra.Command, s session, id string) ([]*conversation.Conversation, []agreement.Status, error) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), storeWait)
 	defer cancel()
-	client, err := s.client()
-	if err != nil {
-		return nil, nil, err
-	}
-	defer client.Close()
-	agreements, silent := client.Status(ctx, id)
+	agreements, serviceErr := s.client.Status(ctx, id)
 	ledger, err := s.ledger(ctx)
 	if err != nil {
-		return nil, nil, errors.Join(silent, err)
+		return nil, nil, errors.Join(serviceErr, err)
 	}
 	conversations, err := ledger.Find(id)
 	if err != nil || len(conversations) == 0 {
-		return nil, agreements, errors.Join(err, silent)
+		return nil, agreements, errors.Join(err, serviceErr)
 	}
-	if silent != nil {
-		cmd.PrintErrln("warning: this is the party's own record only:", silent)
+	if serviceErr != nil {
+		cmd.PrintErrln("warning: this is the party's own record only:", serviceErr)
 	}
 	for _, c := range conversations {
 		agreements = slices.DeleteFunc(agreements, func(a agreement.Status) bool { return isSyncOf(c, a.Terms) })
@@ -112,7 +107,7 @@ func isSyncOf(c *conversation.Conversation, terms agreement.Terms) bool {
 }
 
 func printDocument(cmd *cobra.Command, list []*conversation.Conversation, which string) error {
-	// A notification of failure has the id of the conversation that it is about.
+	// A 0A1 has the id of the conversation that it reports on, and that conversation is the one meant.
 	isReport := func(c *conversation.Conversation) bool { return c.PIP == protocol.FailurePIP }
 	if others := slices.DeleteFunc(slices.Clone(list), isReport); len(others) > 0 {
 		list = others
@@ -145,7 +140,7 @@ func (p *program) printStatus(w io.Writer, conversations []*conversation.Convers
 	if p.JSON {
 		var errs []error
 		for _, c := range conversations {
-			errs = append(errs, cli.PrintJSON(w, newView(c)))
+			errs = append(errs, cli.PrintJSON(w, newConversationView(c)))
 		}
 		for _, a := range agreements {
 			errs = append(errs, cli.PrintJSON(w, a))
@@ -173,29 +168,22 @@ func stateOf(c *conversation.Conversation) string {
 }
 
 func printConversation(t cli.Table, c *conversation.Conversation) {
-	const indent = " "
 	t.Row(fmt.Sprintf("%s: %s", c.Ref, stateOf(c)))
-	for _, field := range [][2]string{
-		{"reason:", c.Reason},
-		{"waiting for:", awaiting(c)},
-		{"invalid content:", c.Reported},
-		{"sync:", string(c.Sync)},
-		{"retry of:", c.RetryOf},
-		{"retried as:", c.RetriedAs},
-		{"listeners:", text.Join(c.Notify, ", ")},
-		{"request:", describeDocument(c.Request)},
-		{"response:", describeDocument(c.Response)},
-	} {
-		if field[1] != "" {
-			t.Row(indent, field[0], field[1])
-		}
-	}
+	t.Field("reason:", c.Reason)
+	t.Field("waiting for:", awaiting(c))
+	t.Field("invalid content:", c.Reported)
+	t.Field("sync:", string(c.Sync))
+	t.Field("retry of:", c.RetryOf)
+	t.Field("retried as:", c.RetriedAs)
+	t.Field("listeners:", text.Join(c.Notify, ", "))
+	t.Field("request:", describeDocument(c.Request))
+	t.Field("response:", describeDocument(c.Response))
 	if c.Overruled {
-		t.Row(indent, "overruled:", "our own outcome was success, and the result is failure")
+		t.Field("overruled:", "our own outcome was success, and the result is failure")
 	}
 	t.Row()
 	for _, e := range c.Timeline {
-		t.Row(indent, e.At.UTC().Format("2006-01-02T15:04:05.000Z"), string(e.By), describeEvent(e))
+		t.Row(" ", e.At.UTC().Format("2006-01-02T15:04:05.000Z"), string(e.By), describeEvent(e))
 	}
 }
 
@@ -218,7 +206,8 @@ func describeEvent(e conversation.Event) string {
 	case conversation.EventDecision:
 		what = "application: " + e.Value
 	default:
-		what = fmt.Sprintf("%s of attempt %d", strings.NewReplacer("nack", "NAck", "ack", "Ack", "refuse", "refusal").Replace(string(e.Type)), e.Attempt)
+		signal := strings.NewReplacer("nack", "NAck", "ack", "Ack", "refuse", "refusal").Replace(string(e.Type))
+		what = fmt.Sprintf("%s of attempt %d", signal, e.Attempt)
 	}
 	if e.Reason != "" {
 		what += " (" + e.Reason + ")"

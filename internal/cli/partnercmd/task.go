@@ -15,7 +15,7 @@ import (
 func (p *program) task() *cobra.Command {
 	return group("task", "Do the tasks that processes ask of people",
 		`Take a task, save work on it, leave it for somebody else, and complete or fail it.
-"complete" and "fail" also answer a call whose handler never will.`,
+"complete" and "fail" also end a call that its handler will never answer.`,
 		p.taskList(),
 		p.taskAct(process.ActTake, "Take a task, and show its question, its input and any saved work", ""),
 		p.taskAct(process.ActSave, "Save work on a task, and keep it", "draft"),
@@ -31,15 +31,16 @@ func (p *program) taskList() *cobra.Command {
 		Short: "List the tasks that wait for a person",
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
+			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
 				out := cli.NewListing(cmd, func(q *process.Question) []string {
 					until := "-"
 					if !q.Until.IsZero() {
 						until = cli.Time(q.Until)
 					}
-					return []string{q.ID, q.Path, q.Process, origin(q.Ref), cmp.Or(q.Holder, "-"), until, text.Clip(q.Question, 160)}
+					holder, question := cmp.Or(q.Holder, "-"), text.Clip(q.Question, 160)
+					return []string{q.ID, q.Path, q.Process, origin(q.Ref), holder, until, question}
 				}, "ID", "TASK", "PROCESS", "FROM", "TAKEN BY", "UNTIL", "QUESTION")
-				return out.Stream(func(q *process.Question) bool { return which.passes(e, q.Ref) }, e.Questions(ctx))
+				return out.Stream(func(q *process.Question) bool { return which.selects(e, q.Ref) }, e.Questions(ctx))
 			})
 		},
 	}
@@ -47,7 +48,7 @@ func (p *program) taskList() *cobra.Command {
 	return cmd
 }
 
-// taskAct has its data under the name of dataFlag, if it takes any.
+// taskAct returns the command for one act on a task. dataFlag names the flag for its JSON, or is empty if it takes none.
 func (p *program) taskAct(act process.Act, short, dataFlag string) *cobra.Command {
 	var which selection
 	var data string
@@ -60,8 +61,8 @@ func (p *program) taskAct(act process.Act, short, dataFlag string) *cobra.Comman
 			if reply.Data, err = readJSON(cmd, "--"+dataFlag, data); err != nil {
 				return err
 			}
-			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
-				i, err := which.oneWithTask(ctx, e, args[0], args[1])
+			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
+				i, err := which.findOneWithTask(ctx, e, args[0], args[1])
 				if err != nil {
 					return err
 				}
@@ -78,7 +79,8 @@ func (p *program) taskAct(act process.Act, short, dataFlag string) *cobra.Comman
 	}
 	which.add(cmd)
 	cmd.Flags().StringVar(&reply.Person, "as", "", "your `NAME`")
-	cmd.Flags().BoolVar(&reply.Force, "force", false, "act although somebody else has taken the task, or fail a call whose effect would not be undone")
+	cmd.Flags().BoolVar(&reply.Force, "force", false,
+		"act although somebody else has taken the task, or fail a call whose effect would not be undone")
 	if dataFlag != "" {
 		cmd.Flags().StringVar(&data, dataFlag, "", "`JSON`, @FILE, or - for stdin")
 		cli.AllowEmpty(cmd, dataFlag)
@@ -91,7 +93,7 @@ func (p *program) taskAct(act process.Act, short, dataFlag string) *cobra.Comman
 	return cmd
 }
 
-// printTask finds the task with a path, unless the instance has moved on from it.
+// printTask prints the task at path, or nothing if the instance no longer has it.
 func (p *program) printTask(cmd *cobra.Command, i *process.Instance, tasks []process.Task, path string) error {
 	for _, task := range tasks {
 		if task.Path != path || len(task.Tasks) > 0 {
@@ -105,10 +107,11 @@ func (p *program) printTask(cmd *cobra.Command, i *process.Instance, tasks []pro
 		}
 		t := cli.NewTable(cmd.OutOrStdout())
 		t.Row(fmt.Sprintf("%s, task %s: %s", title(i.Ref), path, task.State))
-		for _, row := range [][2]string{{"question:", task.Question}, {"taken by:", task.Holder}, {"input:", string(task.Input)}, {"draft:", string(task.Draft)}} {
-			if row[1] != "" && task.State == process.Executing {
-				t.Row(" ", row[0], row[1])
-			}
+		if task.State == process.Executing {
+			t.Field("question:", task.Question)
+			t.Field("taken by:", task.Holder)
+			t.Field("input:", string(task.Input))
+			t.Field("draft:", string(task.Draft))
 		}
 		return t.Flush()
 	}

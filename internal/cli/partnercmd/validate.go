@@ -40,11 +40,11 @@ Exit code 0 means valid. Exit code 3 means invalid, with one finding a line on s
   partner validate confirmation.xml --pip 3A4 --response --request order.xml`,
 		Args: cli.Args("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			catalogue, err := p.catalogue()
+			config, err := p.policy()
 			if err != nil {
 				return err
 			}
-			v, err := f.review(cmd, catalogue, args[0])
+			v, err := f.review(cmd, config.Catalogue, args[0])
 			if err != nil {
 				return err
 			}
@@ -57,7 +57,8 @@ Exit code 0 means valid. Exit code 3 means invalid, with one finding a line on s
 	flags := cmd.Flags()
 	flags.StringVar(&f.code, "pip", "", "the PIP's `CODE`, such as 3A4")
 	flags.BoolVar(&f.response, "response", false, "FILE is the PIP's response, and not its request")
-	flags.StringSliceVar(&f.rules, "rules", nil, "rule `SETS` that it must pass: en16931, peppol, amounts, rosettanet, and for a response answers")
+	flags.StringSliceVar(&f.rules, "rules", nil,
+		"rule `SETS` that it must pass: en16931, peppol, amounts, rosettanet, or (for a response) answers")
 	flags.StringVar(&f.request, "request", "", "check that it answers the request in this `FILE`; implies --response")
 	p.addConfigFlag(cmd)
 	cli.AllowEmpty(cmd, "rules", "request")
@@ -104,7 +105,7 @@ func (f validateFlags) review(cmd *cobra.Command, catalogue *pip.Catalogue, file
 	return verdict{Valid: err == nil, Warnings: pip.Warnings(body)}, err
 }
 
-// readRequest gives no verdict, since exit code 3 speaks of FILE alone.
+// readRequest treats an invalid request as an ordinary error, since exit code 3 is about FILE alone.
 func (f validateFlags) readRequest(cmd *cobra.Command, definition *pip.PIP) (*pip.Document, error) {
 	if f.request == "" {
 		return nil, nil
@@ -120,24 +121,15 @@ func (f validateFlags) readRequest(cmd *cobra.Command, definition *pip.PIP) (*pi
 	return request, err
 }
 
-func warn(cmd *cobra.Command, warnings []string) {
-	for _, warning := range warnings {
+func (p *program) printVerdict(cmd *cobra.Command, file string, v verdict) error {
+	for _, warning := range v.Warnings {
 		cmd.PrintErrln("warning:", warning)
 	}
-}
-
-func (p *program) printVerdict(cmd *cobra.Command, file string, v verdict) error {
-	out := cmd.OutOrStdout()
-	warn(cmd, v.Warnings)
-	switch {
-	case p.JSON:
-		return cli.PrintJSON(out, v)
-	case v.Valid:
-		_, err := fmt.Fprintln(out, "valid")
-		return err
+	if p.JSON || v.Valid {
+		return cli.Print(cmd, v, "valid\n")
 	}
 	for _, finding := range v.Findings {
-		if _, err := fmt.Fprintln(out, text.Plain(finding.String())); err != nil {
+		if err := cli.Printf(cmd, "%s\n", text.Plain(finding.String())); err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,6 @@
 package partnercmd
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -48,7 +47,8 @@ Exit code 0 means that the evidence holds, whether the result is success or fail
 				}
 				role, ok := proof.Identify(body)
 				if !ok && len(proof.Documents) == 0 {
-					return cli.ExitFailure.With(fmt.Errorf("%s holds, but names no document: only a party's evidence of a success does", args[0]))
+					err := fmt.Errorf("%s holds, but names no document: only a party's evidence of a success does", args[0])
+					return cli.ExitFailure.With(err)
 				} else if !ok {
 					return cli.ExitFailure.With(fmt.Errorf("%s does not prove that %s was agreed on", args[0], name))
 				}
@@ -79,7 +79,8 @@ func (p *program) pinned(keyFiles []string) (agreement.Keys, error) {
 		}
 	}
 	if len(pinned.Hub) == 0 {
-		return pinned, cli.ExitUsage.With(hint.Wrap(errors.New("no key of the hub is pinned"), `pass --creds, or --keys with a file that "partner keys" printed`))
+		return pinned, hint.Wrap(cli.Usagef("no key of the hub is pinned"),
+			`pass --creds, or --keys with a file that "partner keys" printed`)
 	}
 	return pinned, nil
 }
@@ -96,25 +97,26 @@ func (p *program) printProof(cmd *cobra.Command, proof evidence.Proof, matched m
 	}
 	t := cli.NewTable(cmd.OutOrStdout())
 	t.Row("valid: " + cli.ResultLine(r))
-	t.Row(" ", "decided", fmt.Sprintf("at %s under rule %s, by the hub's clock", cli.Time(r.DecidedAt), r.Rule))
+	t.Field("decided", fmt.Sprintf("at %s under rule %s, by the hub's clock", cli.Time(r.DecidedAt), r.Rule))
 	for _, party := range r.Parties {
-		o, spoke := r.Outcomes[party]
-		switch said := fmt.Sprintf("%s at %s", o.Outcome, cli.Time(o.At)); {
-		case !spoke:
-			t.Row(" ", string(party), "had not spoken, on the hub's word")
+		o, counted := r.Outcomes[party]
+		outcome := fmt.Sprintf("%s at %s", o.Outcome, cli.Time(o.At))
+		switch {
+		case !counted:
+			t.Field(string(party), "had not spoken, on the hub's word")
 		case slices.Contains(proof.Proven, party):
-			t.Row(" ", string(party), said+", signed with its pinned key")
+			t.Field(string(party), outcome+", signed with its pinned key")
 		case o.Signature != "":
-			t.Row(" ", string(party), said+", on the hub's word: pin its key with --keys to prove it")
+			t.Field(string(party), outcome+", on the hub's word: pin its key with --keys to prove it")
 		default:
-			t.Row(" ", string(party), said+", on the hub's word: it did not sign")
+			t.Field(string(party), outcome+", on the hub's word: it did not sign")
 		}
 	}
 	for _, role := range slices.Sorted(maps.Keys(proof.Documents)) {
 		if name, given := matched[role]; given {
-			t.Row(" ", role, "is "+name)
+			t.Field(role, "is "+name)
 		} else {
-			t.Row(" ", role, "has the digest "+proof.Documents[role])
+			t.Field(role, "has the digest "+proof.Documents[role])
 		}
 	}
 	return t.Flush()

@@ -24,7 +24,8 @@ type watchFlags struct {
 
 func (f watchFlags) options() []agreement.WatchOption {
 	options := []agreement.WatchOption{
-		agreement.WithParties(names(f.parties)...), agreement.WithRule(agreement.Rule(f.rule)), agreement.FromTopic(agreement.Party(f.topic)),
+		agreement.WithParties(parties(f.parties)...), agreement.WithRule(agreement.Rule(f.rule)),
+		agreement.FromTopic(agreement.Party(f.topic)),
 	}
 	if f.final {
 		options = append(options, agreement.FinalOnly())
@@ -44,7 +45,8 @@ func (p *program) watch() *cobra.Command {
 			if cmd.Flags().Changed("count") && f.count == 0 {
 				return cli.Usagef("--count must be above zero")
 			}
-			if err := p.runWatch(cmd, f); cmd.Context().Err() == nil {
+			err := p.withClient(func(s session) error { return p.runWatch(cmd, s.client, f) })
+			if cmd.Context().Err() == nil {
 				return err
 			}
 			return nil // an interrupt is how a watch ends
@@ -54,24 +56,14 @@ func (p *program) watch() *cobra.Command {
 	cmd.Flags().StringVar(&f.name, "name", "", "go on where the last watch of this `FEED` name stopped")
 	cmd.Flags().UintVar(&f.count, "count", 0, "stop after `N` results")
 	cmd.Flags().StringSliceVar(&f.parties, "parties", nil, "only results of exactly these `PARTIES`")
-	cmd.Flags().StringVar(&f.rule, "rule", "", "only results under this `RULE`; * for every rule. By default a listener is shown rule all only")
+	cmd.Flags().StringVar(&f.rule, "rule", "", "only results under this `RULE`, or * for every rule (a listener's default: all)")
 	cmd.Flags().StringVar(&f.topic, "topic", "", "read the feed of the topic with this `NAME`")
 	cmd.Flags().BoolVar(&f.final, "final", false, "only results to act on: of a conversation's two agreements, only the last")
 	cmd.MarkFlagsMutuallyExclusive("after", "name")
 	return cmd
 }
 
-func (p *program) runWatch(cmd *cobra.Command, f watchFlags) error {
-	s, err := p.connect()
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	client, err := s.client()
-	if err != nil {
-		return err
-	}
-	defer client.Close()
+func (p *program) runWatch(cmd *cobra.Command, client *agreement.Client, f watchFlags) (err error) {
 	after := agreement.Position(f.after)
 	if f.name != "" && f.topic != "" { // positions in one feed mean nothing in another
 		f.name = f.topic + "--" + f.name
@@ -83,7 +75,7 @@ func (p *program) runWatch(cmd *cobra.Command, f watchFlags) error {
 	}
 	printed := uint(0)
 	for item, err := range client.Watch(cmd.Context(), after, f.options()...) {
-		if problem, ok := errors.AsType[*rpc.Problem](err); ok && problem.Code == string(agreement.CodeInvalid) { // one of the filters
+		if refused, ok := errors.AsType[*rpc.Problem](err); ok && refused.Code == string(agreement.CodeInvalid) { // a bad filter
 			return cli.ExitUsage.With(err)
 		} else if err != nil {
 			return err
@@ -92,7 +84,7 @@ func (p *program) runWatch(cmd *cobra.Command, f watchFlags) error {
 		if p.JSON {
 			line = fmt.Sprintf(`%s,"position":%d}`, bytes.TrimSuffix(item.Result.Bytes(), []byte("}")), item.Position)
 		}
-		if _, err := fmt.Fprintln(cmd.OutOrStdout(), line); err != nil {
+		if err := cli.Printf(cmd, "%s\n", line); err != nil {
 			return err
 		}
 		if f.name != "" {
@@ -108,10 +100,10 @@ func (p *program) runWatch(cmd *cobra.Command, f watchFlags) error {
 	return nil
 }
 
-// setBookmark outlasts an outage. After an interrupt it still gets a moment, since the result has been printed.
+// setBookmark retries during an outage. It finishes one attempt even after an interrupt, since the result is printed.
 func setBookmark(ctx context.Context, client *agreement.Client, name string, position agreement.Position) error {
 	for {
-		attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastLook)
+		attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), finalQuery)
 		err := client.SetBookmark(attempt, name, position)
 		timedOut := attempt.Err() != nil
 		cancel()

@@ -22,7 +22,8 @@ func (p *program) worker() *cobra.Command {
 		Use:   "worker --handler NAME=COMMAND",
 		Short: "Take the calls of this party's processes from their queue",
 		Long: `Take calls from this party's engine, and run them with the handlers of --handler and of --config.
-A worker keeps no state: start as many as you like, anywhere. If one falls silent for two seconds, its calls go to another.
+A worker keeps no state: start as many as you like, anywhere.
+If one sends no heartbeat for two seconds, its calls go to another.
 
 A command runs through "sh -c", with the input on stdin, and SYN_HANDLER, SYN_TASK, SYN_ID and SYN_KEY set. Its stdout is
 the output, in JSON. Exit 3 fails the task, with stderr as the reason. Any other fault is tried again.`,
@@ -50,25 +51,21 @@ the output, in JSON. Exit 3 fails the task, with stderr as the reason. Any other
 			if slots < 1 || slots > calls.MaxSlots {
 				return cli.Usagef("--slots must be from 1 to %d", calls.MaxSlots)
 			}
-			if _, err := p.speaker(); err != nil {
-				return err
-			}
-			s, err := p.connect()
-			if err != nil {
-				return err
-			}
-			defer s.Close()
-			w := &calls.Worker{Slots: slots, Inline: inline, Log: p.Logger(cmd, slog.LevelInfo)}
-			w.Handlers, _ = partner.Handlers(config.Engine.Handlers)
-			w.Ready = func() {
-				w.Log.Info("ready", "party", s.party, "handlers", strings.Join(slices.Sorted(maps.Keys(w.Handlers)), ","), "slots", slots)
-			}
-			return host.Work(cmd.Context(), s.Conn, s.config(w.Log), w)
+			return p.withPartySession(func(s session) error {
+				w := &calls.Worker{Slots: slots, Inline: inline, Log: p.Logger(cmd, slog.LevelInfo)}
+				w.Handlers, _ = partner.Handlers(config.Engine.Handlers)
+				w.Ready = func() {
+					names := strings.Join(slices.Sorted(maps.Keys(w.Handlers)), ",")
+					w.Log.Info("ready", "party", s.party, "handlers", names, "slots", slots)
+				}
+				return host.Work(cmd.Context(), s.Conn, s.config(w.Log), w)
+			})
 		},
 	}
 	cmd.Flags().StringArrayVar(&named, "handler", nil, "a handler, as `NAME=COMMAND`; may be repeated")
 	cmd.Flags().IntVar(&slots, "slots", 1, "how many calls it takes at once")
-	cmd.Flags().IntVar(&inline, "inline", calls.InlineBytes, "outputs with more `BYTES` go by reference, so that expressions cannot look inside")
+	cmd.Flags().IntVar(&inline, "inline", calls.InlineBytes,
+		"store outputs of more `BYTES` by reference; expressions cannot look inside those")
 	p.addConfigFlag(cmd)
 	return cmd
 }

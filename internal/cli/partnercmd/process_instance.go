@@ -17,19 +17,19 @@ import (
 	"github.com/synservice/synservice/process"
 )
 
-func awaitingOf(p process.Progress) string {
+func describeWait(p process.Progress) string {
 	if p.Until.IsZero() {
 		return p.Awaiting
 	}
 	return p.Awaiting + ", until " + cli.Time(p.Until)
 }
 
-func standing(p process.Progress) string {
+func describeProgress(p process.Progress) string {
 	switch {
 	case p.Awaiting != "" && p.Reason != "":
-		return fmt.Sprintf("%s; waiting for %s", p.Reason, awaitingOf(p))
+		return fmt.Sprintf("%s; waiting for %s", p.Reason, describeWait(p))
 	case p.Awaiting != "":
-		return "waiting for " + awaitingOf(p)
+		return "waiting for " + describeWait(p)
 	}
 	return p.Reason
 }
@@ -41,7 +41,7 @@ func (p *program) processStatus() *cobra.Command {
 		Short: "Show an instance's tasks, and what it waits for",
 		Args:  cli.Args("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
+			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
 				found, err := which.find(ctx, e, args[0])
 				if err != nil {
 					return err
@@ -71,8 +71,8 @@ func (p *program) printInstances(cmd *cobra.Command, all ...*process.Instance) e
 			head += fmt.Sprint(" in version ", i.Version)
 		}
 		t.Row(head)
-		if standing(i.Progress) != "" {
-			t.Row(standing(i.Progress))
+		if describeProgress(i.Progress) != "" {
+			t.Row(describeProgress(i.Progress))
 		}
 		printTasks(t, i.Tasks, "  ")
 		if i.Output != nil {
@@ -97,14 +97,16 @@ func printTasks(w io.Writer, tasks []process.Task, indent string) {
 		if task.State == process.Initial && task.Gate != "" {
 			details = append(details, "when "+task.Gate)
 		}
-		// A compound task would only repeat what its tasks say.
-		if repeats := slices.ContainsFunc(task.Tasks, func(t process.Task) bool { return t.Awaiting != "" }); standing(task.Progress) != "" && (!repeats || task.Kind == "each") {
-			details = append(details, text.Clip(standing(task.Progress), 600))
+		// A compound task would only repeat what its subtasks are waiting for.
+		repeats := task.Kind != "each" && slices.ContainsFunc(task.Tasks, func(t process.Task) bool { return t.Awaiting != "" })
+		if progress := describeProgress(task.Progress); progress != "" && !repeats {
+			details = append(details, text.Clip(progress, 600))
 		}
 		for _, e := range task.Late {
 			details = append(details, fmt.Sprintf("late, and not taken: event %s at %s", e.Type, cli.Time(e.At)))
 		}
-		_, _ = fmt.Fprintf(w, "%s%s\t%s\t%s\n", indent, text.Line(task.Name), text.Line(string(task.State)), text.Line(strings.Join(details, "; "))) // Flush reports it
+		name, state, detail := text.Line(task.Name), text.Line(string(task.State)), text.Line(strings.Join(details, "; "))
+		_, _ = fmt.Fprintf(w, "%s%s\t%s\t%s\n", indent, name, state, detail) // Flush reports any error
 		printTasks(w, task.Tasks, indent+"  ")
 	}
 }
@@ -121,15 +123,16 @@ func (p *program) processList() *cobra.Command {
 			if !slices.Contains([]process.State{"", process.Executing, process.Stuck, process.Done, process.Failed}, want) {
 				return cli.Usagef("unknown state %.40q: use executing, stuck, done or failed", state)
 			}
-			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
+			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
 				lists := []iter.Seq2[*process.Instance, error]{e.Running(ctx), e.Ended(ctx)}
 				if want == process.Executing || want == process.Stuck {
 					lists = lists[:1]
 				}
 				out := cli.NewListing(cmd, func(i *process.Instance) []string {
-					return []string{i.ID, i.Process, origin(i.Ref), string(i.State), cli.Time(i.Began), text.Clip(standing(i.Progress), 160)}
+					detail := text.Clip(describeProgress(i.Progress), 160)
+					return []string{i.ID, i.Process, origin(i.Ref), string(i.State), cli.Time(i.Began), detail}
 				}, "ID", "PROCESS", "FROM", "STATE", "BEGAN", "DETAIL")
-				keep := func(i *process.Instance) bool { return which.passes(e, i.Ref) && (want == "" || i.State == want) }
+				keep := func(i *process.Instance) bool { return which.selects(e, i.Ref) && (want == "" || i.State == want) }
 				return out.Stream(keep, lists...)
 			})
 		},
@@ -143,19 +146,16 @@ func (p *program) processGraph() *cobra.Command {
 	var which selection
 	cmd := &cobra.Command{
 		Use:   "graph FILE|ID",
-		Short: "Draw a definition, or an instance with each task's state, in Mermaid's language",
+		Short: "Draw a definition, or an instance with each task's state, as a Mermaid flowchart",
 		Long:  "Draw a definition, which needs no server. If there is no such file, draw the instance with that id.",
 		Args:  cli.Args("FILE or ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			draw := func(tasks []process.Task) (err error) {
-				if p.JSON {
-					return cli.PrintJSON(cmd.OutOrStdout(), map[string]string{"mermaid": process.Mermaid(tasks)})
-				}
-				_, err = io.WriteString(cmd.OutOrStdout(), process.Mermaid(tasks))
-				return err
+			draw := func(tasks []process.Task) error {
+				graph := process.Mermaid(tasks)
+				return cli.Print(cmd, map[string]string{"mermaid": graph}, "%s", graph)
 			}
-			named := slices.Contains([]string{".yaml", ".yml", ".widl", ".idl"}, strings.ToLower(filepath.Ext(args[0])))
-			if info, err := os.Stat(args[0]); named || err == nil && !info.IsDir() {
+			looksLikeFile := slices.Contains([]string{".yaml", ".yml", ".widl", ".idl"}, strings.ToLower(filepath.Ext(args[0])))
+			if info, err := os.Stat(args[0]); looksLikeFile || err == nil && !info.IsDir() {
 				if _, _, err := p.definition(cmd, args[0]); err != nil {
 					return err
 				}
@@ -165,8 +165,8 @@ func (p *program) processGraph() *cobra.Command {
 				}
 				return draw(d.Tasks())
 			}
-			return p.withEngine(cmd, reading, func(ctx context.Context, e *process.Engine) error {
-				i, err := which.one(ctx, e, args[0])
+			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
+				i, err := which.findOne(ctx, e, args[0])
 				if err != nil {
 					return err
 				}
@@ -176,5 +176,36 @@ func (p *program) processGraph() *cobra.Command {
 	}
 	which.add(cmd)
 	p.addConfigFlag(cmd)
+	return cmd
+}
+
+func (p *program) processCancel() *cobra.Command {
+	var which selection
+	var reason string
+	cmd := &cobra.Command{
+		Use:   "cancel ID",
+		Short: "Make an instance fail, and undo its transactions",
+		Long: `Make an instance fail, and undo its transactions. A conversation that has begun, and a call that can be undone,
+must end first, so the instance may go on for a while: "partner process status" shows what it waits for.`,
+		Args: cli.Args("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
+				i, err := which.findOne(ctx, e, args[0])
+				if err == nil {
+					err = e.Cancel(ctx, i.Ref, reason)
+				}
+				if err == nil {
+					i, err = e.Get(ctx, i.Ref)
+				}
+				if err != nil {
+					return err
+				}
+				return p.printInstances(cmd, i)
+			})
+		},
+	}
+	which.add(cmd)
+	cmd.Flags().StringVar(&reason, "reason", "", "`TEXT` that says why")
+	cli.AllowEmpty(cmd, "reason")
 	return cmd
 }

@@ -1,0 +1,89 @@
+package partnercmd
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/duration"
+	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/workflow/engine"
+)
+
+// parties converts a flag's list, and skips empty names, as after a trailing comma.
+func parties(list []string) (names []agreement.Party) {
+	for _, name := range list {
+		if strings.TrimSpace(name) != "" {
+			names = append(names, agreement.Party(name))
+		}
+	}
+	return names
+}
+
+// A limit is a flag for a duration that may be absent, but not zero.
+type limit duration.Duration
+
+func (l *limit) String() string { return "" }
+func (l *limit) Type() string   { return "D" }
+
+func (l *limit) Set(s string) error {
+	if err := (*duration.Duration)(l).Set(s); err != nil || *l > 0 {
+		return err
+	}
+	return cli.Usagef("it must be above zero")
+}
+
+// A wait is the --wait flag. Without it, a command waits for the result.
+type wait struct {
+	duration time.Duration
+	given    bool
+}
+
+func (w *wait) String() string { return "" }
+func (w *wait) Type() string   { return "D" }
+
+func (w *wait) Set(s string) (err error) {
+	w.duration, err = duration.Parse(s)
+	if err == nil && w.duration < 0 {
+		err = cli.Usagef("it must not be negative")
+	}
+	w.given = true
+	return err
+}
+
+func (w *wait) add(cmd *cobra.Command) {
+	cmd.Flags().Var(w, "wait",
+		"stop waiting after this long, with exit code 4; 0 returns once the input is stored. It has no effect on the result")
+}
+
+func (w *wait) context(ctx context.Context) (context.Context, context.CancelFunc) {
+	if w.given {
+		return context.WithTimeout(ctx, w.duration)
+	}
+	return context.WithCancel(ctx)
+}
+
+// readJSON reads a flag's value, which is JSON itself, @FILE, or - for stdin. It returns nil for an empty value.
+func readJSON(cmd *cobra.Command, flag, value string) (data []byte, err error) {
+	data = []byte(value)
+	if name, isFile := strings.CutPrefix(value, "@"); isFile || value == "-" {
+		data, err = documents.ReadFile(name, cmd.InOrStdin())
+		if err == nil {
+			data, err = text.Unmark(data)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if data, err = engine.Compact(data); err != nil {
+		return nil, hint.Wrap(cli.Usagef("%s is %w", flag, err),
+			`write JSON in single quotes, as '{"total": 12.50}', or name a file as @FILE`)
+	}
+	return data, nil
+}
