@@ -21,6 +21,9 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
+	"github.com/synservice/synservice/internal/workflow/objectstore"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 const (
@@ -50,7 +53,7 @@ type Ref struct {
 	ID   string `json:"id"`
 }
 
-func (r Ref) String() string { return engine.ObjectRef(r).String() }
+func (r Ref) String() string { return objectstore.Ref(r).String() }
 
 // A State says which image of an object is seen.
 type State string
@@ -116,17 +119,17 @@ func (s *Store) Put(ctx context.Context, ref Ref, value []byte) error {
 
 // Delete removes an object at once, as Put writes one. It need not exist.
 func (s *Store) Delete(ctx context.Context, ref Ref) error {
-	return s.do(ctx, engine.ObjectCommand{Verb: engine.Delete, Object: engine.ObjectRef(ref)})
+	return s.do(ctx, engine.ObjectCommand{Verb: engine.Delete, Object: objectstore.Ref(ref)})
 }
 
 func (s *Store) put(ctx context.Context, transaction string, ref Ref, value []byte) error {
-	data, err := engine.Compact(value)
+	data, err := jsondata.Compact(value)
 	if err != nil {
 		return &agreement.Refusal{Code: agreement.CodeMalformed, Message: fmt.Sprintf("%s is %v", ref, err)}
 	} else if len(data) > MaxBytes {
 		return &agreement.Refusal{Code: agreement.CodeLimit, Message: fmt.Sprintf("%s has %d bytes, and the limit is %d", ref, len(data), MaxBytes)}
 	}
-	return s.do(ctx, engine.ObjectCommand{Verb: engine.Put, Transaction: transaction, Object: engine.ObjectRef(ref), Value: data})
+	return s.do(ctx, engine.ObjectCommand{Verb: engine.Put, Transaction: transaction, Object: objectstore.Ref(ref), Value: data})
 }
 
 func (s *Store) do(ctx context.Context, c engine.ObjectCommand) (err error) {
@@ -136,10 +139,10 @@ func (s *Store) do(ctx context.Context, c engine.ObjectCommand) (err error) {
 		}
 	}
 	err = s.host().Do(ctx, engine.Command{Object: &c})
-	switch r, _ := errors.AsType[*engine.Refused](err); {
+	switch r, _ := errors.AsType[*store.Refused](err); {
 	case r != nil && r.Lock != nil:
 		return &LockedError{r.Lock.Transaction, r.Lock.Since.Time(), r.Message}
-	case r != nil && r.Code == engine.CodeUnknown:
+	case r != nil && r.Code == store.CodeUnknown:
 		return host.Unknown(ErrUnknown, r.Message)
 	}
 	return host.Public(err)
@@ -149,8 +152,8 @@ func invalid(err error) error {
 	return &agreement.Refusal{Code: agreement.CodeInvalid, Message: err.Error()}
 }
 
-func canonical(ref Ref) (engine.ObjectRef, error) {
-	c, err := engine.ObjectRef(ref).Canonical()
+func canonical(ref Ref) (objectstore.Ref, error) {
+	c, err := objectstore.Ref(ref).Canonical()
 	if err != nil {
 		return c, invalid(err)
 	}
@@ -166,23 +169,23 @@ func (s *Store) get(ctx context.Context, transaction string, ref Ref) (*Object, 
 	if err != nil {
 		return nil, err
 	}
-	if o := view(c, r.Object(c), transaction); r.Err != nil || o.Value != nil {
+	if o := view(c, objectstore.Get(r, c), transaction); r.Err != nil || o.Value != nil {
 		return o, r.Err
 	}
 	return nil, host.Unknown(ErrUnknown, "there is no object "+c.String())
 }
 
-func view(ref engine.ObjectRef, stored *engine.Object, transaction string) *Object {
+func view(ref objectstore.Ref, stored *objectstore.Object, transaction string) *Object {
 	o := &Object{Ref: Ref(ref), State: Public, Value: json.RawMessage(stored.SeenBy(transaction)), Version: stored.Version, Changed: stored.Changed.Time()}
 	if stored.Written && stored.Lock.Transaction == transaction {
-		o.State = State(engine.ChangeOf(stored.Public, stored.Private))
+		o.State = State(objectstore.ChangeOf(stored.Public, stored.Private))
 	}
 	return o
 }
 
 func (s *Store) list(ctx context.Context, transaction, objectType, after string) iter.Seq2[*Object, error] {
 	return func(yield func(*Object, error) bool) {
-		from := engine.ObjectRef{Type: strings.ToLower(strings.TrimSpace(objectType)), ID: after}
+		from := objectstore.Ref{Type: strings.ToLower(strings.TrimSpace(objectType)), ID: after}
 		var err error
 		if objectType != "" {
 			_, err = canonical(Ref{objectType, "-"})
@@ -197,11 +200,11 @@ func (s *Store) list(ctx context.Context, transaction, objectType, after string)
 			return
 		}
 		for c := range s.host().Runner().State().Snapshot(from.Key()) {
-			ref, ok := engine.ObjectOf(c.Key)
+			ref, ok := objectstore.RefOf(c.Key)
 			if !ok || from.Type != "" && ref.Type != from.Type {
 				return
 			}
-			stored, err := engine.DecodeObject(c.Entry)
+			stored, err := objectstore.Decode(c.Entry)
 			if err != nil {
 				yield(nil, err)
 				return

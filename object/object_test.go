@@ -9,7 +9,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
-	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/objectstore"
 	"github.com/synservice/synservice/object"
 )
 
@@ -137,7 +137,7 @@ func TestMistakesAreRefusedAndWriteNothing(t *testing.T) {
 }
 
 func TestTheStatedLimitsAreTheEngines(t *testing.T) {
-	if object.MaxBytes != engine.MaxObject || object.MaxObjects != engine.MaxObjects || object.MaxTransactionBytes != engine.MaxTransactionBytes {
+	if object.MaxBytes != objectstore.MaxBytes || object.MaxObjects != objectstore.MaxObjects || object.MaxTransactionBytes != objectstore.MaxTransactionBytes {
 		t.Error("they differ")
 	}
 }

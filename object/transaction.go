@@ -15,6 +15,8 @@ import (
 	"github.com/synservice/synservice/internal/wire/subject"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
+	"github.com/synservice/synservice/internal/workflow/objectstore"
+	"github.com/synservice/synservice/internal/workflow/wfstate"
 )
 
 // A Transaction is a name under which private images are kept. It begins with its first write, lock or tie,
@@ -72,12 +74,12 @@ func (t *Transaction) Put(ctx context.Context, ref Ref, value []byte) error {
 
 // Delete removes an object from the transaction's view, and locks it.
 func (t *Transaction) Delete(ctx context.Context, ref Ref) error {
-	return t.do(ctx, engine.ObjectCommand{Verb: engine.Delete, Object: engine.ObjectRef(ref)})
+	return t.do(ctx, engine.ObjectCommand{Verb: engine.Delete, Object: objectstore.Ref(ref)})
 }
 
 // Lock keeps other writers from an object, which need not exist. Call it before a Get whose value you will change.
 func (t *Transaction) Lock(ctx context.Context, ref Ref) error {
-	return t.do(ctx, engine.ObjectCommand{Verb: engine.TakeLock, Object: engine.ObjectRef(ref)})
+	return t.do(ctx, engine.ObjectCommand{Verb: engine.TakeLock, Object: objectstore.Ref(ref)})
 }
 
 // Publish makes all private images public at once, and frees the locks. It is refused for a tied transaction.
@@ -146,18 +148,18 @@ type Status struct {
 	Objects []Object `json:"objects,omitempty"`
 }
 
-func status(r *engine.Reader, name string, t *engine.Transaction) *Status {
+func status(r *engine.Reader, name string, t *objectstore.Transaction) *Status {
 	s := &Status{Name: name, State: Active, Began: t.Began.Time(), Changed: t.Changed.Time(), Awaits: t.Awaits, Reason: t.Reason}
 	if t.Ending != "" {
 		s.State, s.Awaits = TransactionState(t.Ending), ""
-	} else if w := r.WfTransaction(name); t.Owner != "" && (w == nil || w.Ran) {
+	} else if w := wfstate.Get(r, name); t.Owner != "" && (w == nil || w.Ran) {
 		s.Awaits = "the end of " + t.Owner
 	}
 	if t.SharesWith != "" {
 		s.Warning = fmt.Sprintf("transaction %s was tied to the same agreement before, and one result decides both", t.SharesWith)
 	}
 	for _, ref := range t.Objects {
-		o := view(ref, r.Object(ref), name)
+		o := view(ref, objectstore.Get(r, ref), name)
 		o.Value = nil
 		s.Objects = append(s.Objects, *o)
 	}
@@ -170,7 +172,7 @@ func (t *Transaction) Status(ctx context.Context) (*Status, error) {
 	if err = errors.Join(t.err, err); err != nil {
 		return nil, err
 	}
-	if stored := r.Transaction(t.name); stored != nil {
+	if stored := objectstore.GetTransaction(r, t.name); stored != nil {
 		return status(r, t.name, stored), r.Err
 	} else if r.Err != nil {
 		return nil, r.Err
@@ -183,7 +185,7 @@ func (t *Transaction) Wait(ctx context.Context) (*Status, error) {
 	if t.err != nil {
 		return nil, t.err
 	}
-	if _, err := t.store.host().Runner().AwaitEntry(ctx, engine.TransactionKey(t.name), func(e machine.Entry) bool { return e.Closed }); err != nil {
+	if _, err := t.store.host().Runner().AwaitEntry(ctx, objectstore.TransactionKey(t.name), func(e machine.Entry) bool { return e.Closed }); err != nil {
 		return nil, err
 	}
 	return t.Status(ctx)
@@ -193,12 +195,12 @@ func (t *Transaction) Wait(ctx context.Context) (*Status, error) {
 func (s *Store) Transactions(ctx context.Context) iter.Seq2[*Status, error] {
 	return func(yield func(*Status, error) bool) {
 		r, err := s.host().Read(ctx)
-		first := engine.TransactionKey("")
+		first := objectstore.TransactionKey("")
 		for c := range s.host().Runner().State().Snapshot(first) {
 			if err != nil || c.Key.Group != first.Group {
 				break
 			}
-			if t := r.Transaction(c.Key.Name); t != nil && t.Ending == "" && !yield(status(r, c.Key.Name, t), nil) {
+			if t := objectstore.GetTransaction(r, c.Key.Name); t != nil && t.Ending == "" && !yield(status(r, c.Key.Name, t), nil) {
 				return
 			}
 		}

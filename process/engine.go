@@ -24,7 +24,10 @@ import (
 	"github.com/synservice/synservice/internal/workflow/dispatch"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
 	"github.com/synservice/synservice/internal/workflow/patterns"
+	"github.com/synservice/synservice/internal/workflow/repository"
+	"github.com/synservice/synservice/internal/workflow/store"
 	"github.com/synservice/synservice/object"
 )
 
@@ -142,7 +145,7 @@ func (e *Engine) Conversations() *conversation.Manager { return e.host().Manager
 
 func (e *Engine) do(ctx context.Context, c engine.Command) error {
 	err := e.host().Do(ctx, c)
-	if r, ok := errors.AsType[*engine.Refused](err); ok && r.Code == engine.CodeUnknown {
+	if r, ok := errors.AsType[*store.Refused](err); ok && r.Code == store.CodeUnknown {
 		return host.Unknown(ErrUnknown, r.Message)
 	}
 	return host.Public(err)
@@ -150,7 +153,7 @@ func (e *Engine) do(ctx context.Context, c engine.Command) error {
 
 // value readies a caller's JSON for the engine. What is large goes by reference.
 func (e *Engine) value(ctx context.Context, what string, data []byte, check func(engine.Data) error) (engine.Data, error) {
-	value, err := engine.Compact(data)
+	value, err := jsondata.Compact(data)
 	if err != nil {
 		return nil, &agreement.Refusal{Code: agreement.CodeMalformed, Message: fmt.Sprintf("%s is %v", what, err)}
 	}
@@ -207,7 +210,7 @@ func (e *Engine) digest(ctx context.Context, process string, version int) (strin
 	if err != nil {
 		return "", err
 	}
-	if p := r.Process(process); p != nil && version > 0 && version <= len(p.Digests) {
+	if p := repository.Get(r, process); p != nil && version > 0 && version <= len(p.Digests) {
 		return p.Digests[version-1], nil
 	}
 	return "", cmp.Or(r.Err, host.Unknown(ErrUnknown, fmt.Sprintf("process %s has no version %d", process, version)))

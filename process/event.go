@@ -13,7 +13,9 @@ import (
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
 	"github.com/synservice/synservice/internal/workflow/host"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 // An Event is a fact that processes can wait for, or start on. Type and Key are required.
@@ -37,7 +39,7 @@ type Event struct {
 	From agreement.Party `json:"from,omitempty"`
 }
 
-func event(e engine.Event) Event {
+func event(e eventlog.Event) Event {
 	return Event{e.Type, e.Key, e.Source, e.ID, json.RawMessage(e.Data), e.Error, time.Duration(e.Keep), e.At.Time(), e.From}
 }
 
@@ -78,17 +80,17 @@ func (e *Engine) Signal(ctx context.Context, posted Event) (Receipt, error) {
 	return Receipt{Repeat: receipt.Repeat, Warning: cmp.Or(receipt.Warning, warning)}, nil
 }
 
-func (e *Engine) checkEvent(ctx context.Context, posted Event) (*engine.Event, error) {
+func (e *Engine) checkEvent(ctx context.Context, posted Event) (*eventlog.Event, error) {
 	data, err := e.value(ctx, "the data", posted.Data, nil)
 	if err != nil {
 		return nil, err
 	}
-	event := &engine.Event{
+	event := &eventlog.Event{
 		Type: posted.Type, Key: posted.Key, Source: posted.Source, From: posted.From, ID: posted.ID,
 		Data: data, Error: posted.Error, Keep: duration.Duration(posted.Keep),
 	}
 	if err := event.Check(); err != nil {
-		if _, refused := errors.AsType[*engine.Refused](err); !refused {
+		if _, refused := errors.AsType[*store.Refused](err); !refused {
 			err = &agreement.Refusal{Code: agreement.CodeInvalid, Message: err.Error()}
 		}
 		return nil, host.Public(err)
@@ -97,22 +99,22 @@ func (e *Engine) checkEvent(ctx context.Context, posted Event) (*engine.Event, e
 }
 
 // address finds the party that an event is for, unless it is a repeat.
-func (e *Engine) address(ctx context.Context, event *engine.Event) (warning string, err error) {
+func (e *Engine) address(ctx context.Context, event *eventlog.Event) (warning string, err error) {
 	r, err := e.host().Read(ctx)
-	if err != nil || r.Repeats(event) {
+	if err != nil || eventlog.IsRepeat(r, event) {
 		return "", err
 	}
 	group, err := e.host().Runner().State().Group(event.Key)
 	if err != nil {
 		return "", err
 	}
-	return r.Address(event, group)
+	return r.Restrict(event, group)
 }
 
 // Events yields all events, the latest first. An error is the last thing that it yields.
 func (e *Engine) Events(ctx context.Context) iter.Seq2[*Event, error] {
-	return recent(ctx, e, engine.FeedEvents, func(_ *engine.Reader, c machine.Change) (*Event, error) {
-		e, err := codec.Decode[engine.Event](c.Entry.Value)
+	return recent(ctx, e, eventlog.FeedEvents, func(_ *engine.Reader, c machine.Change) (*Event, error) {
+		e, err := codec.Decode[eventlog.Event](c.Entry.Value)
 		return new(event(*e)), err
 	})
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/documents"
-	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
 )
 
 // parties converts a flag's list, and skips empty names, as after a trailing comma.
@@ -81,7 +81,7 @@ func readJSON(cmd *cobra.Command, flag, value string) (data []byte, err error) {
 			return nil, err
 		}
 	}
-	if data, err = engine.Compact(data); err != nil {
+	if data, err = jsondata.Compact(data); err != nil {
 		return nil, hint.Wrap(cli.Usagef("%s is %w", flag, err),
 			`write JSON in single quotes, as '{"total": 12.50}', or name a file as @FILE`)
 	}

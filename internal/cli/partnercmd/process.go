@@ -18,6 +18,7 @@ import (
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/repository"
 	"github.com/synservice/synservice/process"
 )
 
@@ -155,12 +156,12 @@ func listDefinitions(cmd *cobra.Command, e *process.Engine, only string) error {
 		}
 		return []string{s.Process, fmt.Sprint(s.Version, " of ", s.Versions), strings.Join(s.Handlers, ", ")}
 	}, "PROCESS", "VERSION", "HANDLERS")
-	for c := range h.Runner().State().Snapshot(machine.Key{Group: engine.ProcessGroup, Name: only}) {
-		if c.Key.Group != engine.ProcessGroup || only != "" && c.Key.Name != only {
+	for c := range h.Runner().State().Snapshot(machine.Key{Group: repository.ProcessGroup, Name: only}) {
+		if c.Key.Group != repository.ProcessGroup || only != "" && c.Key.Name != only {
 			break
 		}
 		row := storedProcess{Process: c.Key.Name}
-		if stored := r.Process(row.Process); stored != nil {
+		if stored := repository.Get(r, row.Process); stored != nil {
 			row.Version, row.Versions = stored.Current, len(stored.Digests)
 		}
 		if d := r.Current(row.Process); d != nil {

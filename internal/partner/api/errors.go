@@ -12,7 +12,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/web"
-	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/store"
 	"github.com/synservice/synservice/object"
 	"github.com/synservice/synservice/process"
 )
@@ -24,7 +24,7 @@ type problem struct {
 	Since  time.Time `json:"since,omitzero" doc:"With code locked: when it took the lock."`
 }
 
-var unknown = web.Problem{Status: http.StatusNotFound, Code: engine.CodeUnknown}
+var unknown = web.Problem{Status: http.StatusNotFound, Code: store.CodeUnknown}
 
 var errorMap = web.ErrorMap{
 	Statuses:  map[agreement.Code]int{agreement.CodeLimit: http.StatusRequestEntityTooLarge},
@@ -45,7 +45,7 @@ func asTooLarge(_ huma.Context, _ string, body any) (any, error) {
 
 func asProblem(err error) error {
 	if l, ok := errors.AsType[*object.LockedError](err); ok {
-		return &problem{*web.NewProblem(http.StatusLocked, engine.CodeLocked, l.Error()), l.Transaction, l.Since}
+		return &problem{*web.NewProblem(http.StatusLocked, store.CodeLocked, l.Error()), l.Transaction, l.Since}
 	}
 	return errorMap.Problem(err)
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/synservice/synservice/internal/partner/policy"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
-	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/wfstate"
 	"github.com/synservice/synservice/object"
 	"github.com/synservice/synservice/process"
 )
@@ -300,8 +300,8 @@ func TestUsersTextStaysText(t *testing.T) {
 	s.awaitNotification("ProcessInstanceKey=" + key + " ")
 }
 
-func (s *shop) stored(transaction string) *engine.WfTransaction {
-	return s.endpoint.host.Peek().WfTransaction(transaction)
+func (s *shop) stored(transaction string) *wfstate.Transaction {
+	return wfstate.Get(s.endpoint.host.Peek(), transaction)
 }
 
 func TestAnObserverIsNotifiedUntilItAnswersWithAnEmptyResponse(t *testing.T) {
@@ -335,7 +335,7 @@ func TestAnObserverThatIsNoLongerAllowedIsNotCalled(t *testing.T) {
 	s.start(s.observer + "/elsewhere")
 	s.create("T", "order", "a").has("ProcessInstanceKey")
 	s.change(instanceKey("T", "a"), run)
-	hubtest.Eventually(t, "the notification is held back", func() bool { return strings.Contains(s.stored("T").Trouble.Last, "allows no observer") })
+	hubtest.Eventually(t, "the notification is held back", func() bool { return strings.Contains(s.stored("T").Faults.Last, "allows no observer") })
 	if len(s.notifications) > 0 {
 		t.Errorf("the observer got %s", <-s.notifications)
 	}

@@ -13,6 +13,9 @@ import (
 	"github.com/synservice/synservice/internal/partner/policy"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/objectstore"
+	"github.com/synservice/synservice/internal/workflow/store"
+	"github.com/synservice/synservice/internal/workflow/wfstate"
 )
 
 // maxObserver bounds an observer's URL, which is stored with each transaction. Servers commonly accept this length.
@@ -21,7 +24,7 @@ const maxObserver = 4 << 10
 // An instance is a transaction, with the key by which the caller has named it.
 type instance struct {
 	key
-	*engine.WfTransaction
+	*wfstate.Transaction
 }
 
 func (e *Endpoint) create(ctx context.Context, k key, q request) (_ []*element, err error) {
@@ -41,7 +44,7 @@ func (e *Endpoint) create(ctx context.Context, k key, q request) (_ []*element, 
 	if err != nil {
 		return nil, err
 	}
-	if old := r.WfTransaction(k.transaction); old != nil {
+	if old := wfstate.Get(r, k.transaction); old != nil {
 		sameAction := old.Request.Target.ID == k.target && old.Request.Action == name
 		if sameAction && old.Request.Observer == q.observer {
 			return created, nil
@@ -55,13 +58,13 @@ func (e *Endpoint) create(ctx context.Context, k key, q request) (_ []*element, 
 		actions := strings.Join(slices.Sorted(maps.Keys(e.config.Actions)), ", ")
 		return nil, badArgument.because("there is no action %.70q: the actions are %s", q.action, actions)
 	}
-	err = e.host.Do(ctx, engine.Command{WfXML: &engine.WfCommand{ID: k.transaction, Create: &engine.WfRequest{
-		Target: engine.ObjectRef{Type: e.config.Type, ID: k.target}, Action: name, Observer: q.observer, Key: k.String(),
+	err = e.host.Do(ctx, engine.Command{WfXML: &wfstate.Command{ID: k.transaction, Create: &wfstate.Request{
+		Target: objectstore.Ref{Type: e.config.Type, ID: k.target}, Action: name, Observer: q.observer, Key: k.String(),
 		Process: action.Process, Field: e.config.Field, Success: action.Success, Failure: action.Failure, Creates: action.Creates,
 		Version: q.version, Namespace: q.space, Correlation: q.correlation,
 	}}})
-	if refused, ok := errors.AsType[*engine.Refused](err); ok {
-		c := map[agreement.Code]code{engine.CodeLocked: locked, engine.CodeUnknown: badTarget}[refused.Code]
+	if refused, ok := errors.AsType[*store.Refused](err); ok {
+		c := map[agreement.Code]code{store.CodeLocked: locked, store.CodeUnknown: badTarget}[refused.Code]
 		return nil, cmp.Or(c, invalidData).because("%s", refused.Message)
 	}
 	return created, err
@@ -91,7 +94,7 @@ func (e *Endpoint) find(ctx context.Context, k key) (instance, error) {
 		return instance{}, badKey.because("Key: %v", err)
 	}
 	r, err := e.host.Read(ctx)
-	w := r.WfTransaction(id)
+	w := wfstate.Get(r, id)
 	err = cmp.Or(err, r.Err)
 	if err == nil && (w == nil || w.Request.Target.ID != target) {
 		err = badKey.because("there is no transaction %s on %s", id, target)
@@ -99,15 +102,15 @@ func (e *Endpoint) find(ctx context.Context, k key) (instance, error) {
 	return instance{key{k.endpoint, id, target}, w}, err
 }
 
-func (e *Endpoint) change(ctx context.Context, i instance, to engine.WfState) ([]*element, error) {
-	if to != engine.WfRunning && to != engine.WfTerminated {
-		return nil, badState.because("%.70s cannot be asked for: ask for %s or %s", to, engine.WfRunning, engine.WfTerminated)
+func (e *Endpoint) change(ctx context.Context, i instance, to wfstate.State) ([]*element, error) {
+	if to != wfstate.Running && to != wfstate.Terminated {
+		return nil, badState.because("%.70s cannot be asked for: ask for %s or %s", to, wfstate.Running, wfstate.Terminated)
 	}
-	err := e.host.Do(ctx, engine.Command{WfXML: &engine.WfCommand{ID: i.transaction, State: to}})
-	if refused, ok := errors.AsType[*engine.Refused](err); ok {
+	err := e.host.Do(ctx, engine.Command{WfXML: &wfstate.Command{ID: i.transaction, State: to}})
+	if refused, ok := errors.AsType[*store.Refused](err); ok {
 		return nil, badState.because("%s", refused.Message)
 	}
-	if err == nil && (to == engine.WfTerminated || i.Request.Process == "") {
+	if err == nil && (to == wfstate.Terminated || i.Request.Process == "") {
 		err = e.awaitClosed(ctx, i.transaction)
 	}
 	return []*element{states("State", to)}, err
@@ -117,7 +120,7 @@ func (e *Endpoint) change(ctx context.Context, i instance, to engine.WfState) ([
 // A caller or observer that learns of that state may then read the object at once.
 func (e *Endpoint) awaitClosed(ctx context.Context, transaction string) error {
 	closed := func(entry machine.Entry) bool { return entry.Closed }
-	_, err := e.host.Runner().AwaitEntry(ctx, engine.TransactionKey(transaction), closed)
+	_, err := e.host.Runner().AwaitEntry(ctx, objectstore.TransactionKey(transaction), closed)
 	return err
 }
 
@@ -129,7 +132,7 @@ func states(name string, all ...engine.WfState) *element {
 	return e
 }
 
-func lastModified(w *engine.WfTransaction) *element {
+func lastModified(w *wfstate.Transaction) *element {
 	return leaf("LastModified", w.Created.Time().UTC().Format(time.RFC3339))
 }
 
@@ -137,9 +140,9 @@ func lastModified(w *engine.WfTransaction) *element {
 func (i instance) properties(names []string) (picked []*element) {
 	all := []*element{
 		leaf("Key", i.String()), states("State", i.State),
-		states("ValidStates", engine.WfNotRunning, engine.WfRunning, engine.WfCompleted, engine.WfAbnormal, engine.WfTerminated),
+		states("ValidStates", wfstate.NotRunning, wfstate.Running, wfstate.Completed, wfstate.Abnormal, wfstate.Terminated),
 		leaf("ObserverKey", i.Request.Observer), parent("ResultData"), leaf("ProcessDefinitionKey", i.endpoint),
-		leaf("Priority", "3"), lastModified(i.WfTransaction),
+		leaf("Priority", "3"), lastModified(i.Transaction),
 	}
 	if len(names) == 0 {
 		return all

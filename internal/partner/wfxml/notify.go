@@ -14,6 +14,7 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
+	"github.com/synservice/synservice/internal/workflow/wfstate"
 )
 
 const (
@@ -28,7 +29,7 @@ var client = outbound.NewClient(&outbound.Throttle{Transport: outbound.Transport
 // Notifier does the work of notifying observers of closed transactions. The engine retries it until they have answered.
 func (e *Endpoint) Notifier() host.Service {
 	slots := func(string) int { return maxNotifications }
-	return host.Service{Kinds: []string{engine.WorkNotify}, Prefix: engine.WorkNotify, Work: e.work, Slots: slots}
+	return host.Service{Kinds: []string{wfstate.WorkNotify}, Prefix: wfstate.WorkNotify, Work: e.work, Slots: slots}
 }
 
 func (e *Endpoint) work(ctx context.Context, at machine.Key, _ machine.Work) (answer engine.Answer, err error) {
@@ -41,7 +42,7 @@ func (e *Endpoint) work(ctx context.Context, at machine.Key, _ machine.Work) (an
 		return answer, err
 	}
 	r := e.host.Peek()
-	w := r.WfTransaction(at.Name)
+	w := wfstate.Get(r, at.Name)
 	if w == nil {
 		return answer, cmp.Or(r.Err, errors.New("there is no transaction "+at.Name))
 	}
@@ -54,9 +55,9 @@ func (e *Endpoint) work(ctx context.Context, at machine.Key, _ machine.Work) (an
 	return answer, nil
 }
 
-func notification(w *engine.WfTransaction) []byte {
+func notification(w *wfstate.Transaction) []byte {
 	body := parent(stateChanged.request(), leaf("ProcessInstanceKey", w.Request.Key), states("State", w.State))
-	if w.State == engine.WfCompleted {
+	if w.State == wfstate.Completed {
 		result := "FAILED"
 		if w.Succeeded {
 			result = "SUCCEEDED"
@@ -68,7 +69,7 @@ func notification(w *engine.WfTransaction) []byte {
 	return message{repeated, parent("Request").with("ResponseRequired", "Yes"), w.Request.Observer, body}.encode()
 }
 
-func (e *Endpoint) notify(ctx context.Context, w *engine.WfTransaction) error {
+func (e *Endpoint) notify(ctx context.Context, w *wfstate.Transaction) error {
 	// The configuration may have changed since the transaction was created.
 	if err := e.checkObserver(w.Request.Observer); err != nil {
 		return err

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/wfstate"
 )
 
 // An operation is the name of a message's body, without .Request or .Response.
@@ -27,9 +27,9 @@ type request struct {
 	key       string
 	operation operation
 
-	observer, transaction, action, target string         // of createInstance
-	state                                 engine.WfState // of changeState
-	properties                            []string       // of getData; none stands for all
+	observer, transaction, action, target string        // of createInstance
+	state                                 wfstate.State // of changeState
+	properties                            []string      // of getData; none stands for all
 }
 
 // A reader records the first error and reads on, so that the response can repeat as much as possible.
@@ -108,7 +108,7 @@ func readRequest(body []byte) (q request, _ *exception) {
 		r.creation(&q, root, content)
 	case changeState.request():
 		q.operation = changeState
-		q.state = engine.WfState(r.content(r.required(content, "State"), "a state, such as <open.running/>").name())
+		q.state = wfstate.State(r.content(r.required(content, "State"), "a state, such as <open.running/>").name())
 	case getData.request():
 		q.operation = getData
 		q.properties = r.properties(r.optional(content, "ResultDataSet"))

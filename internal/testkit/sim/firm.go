@@ -14,7 +14,10 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/subject"
 	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
+	"github.com/synservice/synservice/internal/workflow/objectstore"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/repository"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -98,7 +101,7 @@ func (f *firm) wrote(t task, to *queue, subject string, data []byte) bool {
 func (f *firm) do(t task) []byte {
 	r, kind := f.engine.Read(t.state), t.Entry.Work.Kind
 	if feed, ok := strings.CutPrefix(kind, engine.WorkFollow); ok {
-		news, source := f.news(r, engine.Feed(feed))
+		news, source := f.news(r, eventlog.Feed(feed))
 		if news == nil && source != nil {
 			source.readers = append(source.readers, t.resume)
 		}
@@ -151,7 +154,7 @@ func (f *firm) job(t task, j *engine.Job) (answer engine.Answer, ready bool) {
 // caughtUp waits for the ends of conversations, and for a request that came in time.
 func (f *firm) caughtUp(t task, j *engine.Job) bool {
 	r := f.engine.Read(t.state)
-	if news, _ := f.news(r, engine.Conversations); news != nil && !f.wrote(t, f.queue, f.self, news) {
+	if news, _ := f.news(r, eventlog.Conversations); news != nil && !f.wrote(t, f.queue, f.self, news) {
 		return false
 	}
 	c := f.conversation(protocol.Ref(*j.State.Talk))
@@ -184,7 +187,7 @@ func (f *firm) errand(t task, e *engine.Errand) (answer engine.Answer, ready boo
 		answer.Event = f.ended(protocol.Ref(*e.Talk))
 	}
 	if f.w.bugs.ownWord && succeeds {
-		answer.Event = &engine.Event{Type: e.Wait.Type, Key: e.Wait.Key, ID: e.Wait.ID}
+		answer.Event = &eventlog.Event{Type: e.Wait.Type, Key: e.Wait.Key, ID: e.Wait.ID}
 	}
 	return answer, ready
 }
@@ -212,14 +215,14 @@ func (f *firm) conversation(ref protocol.Ref) *protocol.Conversation {
 }
 
 // ended returns nil while the manager has no end.
-func (f *firm) ended(ref protocol.Ref) *engine.Event {
+func (f *firm) ended(ref protocol.Ref) *eventlog.Event {
 	c := f.conversation(ref)
 	if c == nil || c.End == "" {
 		return nil
 	}
 	data := engine.ConversationData{Conversation: engine.Conversation(ref)}
 	wait := data.Wait()
-	e := &engine.Event{Type: wait.Type, Key: wait.Key, ID: wait.ID, At: c.Events[len(c.Events)-1].At, Error: c.Why}
+	e := &eventlog.Event{Type: wait.Type, Key: wait.Key, ID: wait.ID, At: c.Events[len(c.Events)-1].At, Error: c.Why}
 	if c.End == agreement.Success && c.In.Digest != "" {
 		data.Document = engine.Data(f.manager.document(c.In.Document))
 	}
@@ -228,24 +231,24 @@ func (f *firm) ended(ref protocol.Ref) *engine.Event {
 }
 
 // news returns the command that brings the rest of a feed, or nil, and the queue that has the feed.
-func (f *firm) news(r *engine.Reader, feed engine.Feed) ([]byte, *queue) {
+func (f *firm) news(r *engine.Reader, feed eventlog.Feed) ([]byte, *queue) {
 	source, name := f.hub.queue, string(f.engine.Party)
-	if feed == engine.Conversations {
+	if feed == eventlog.Conversations {
 		if f.manager == nil {
 			return nil, nil
 		}
 		source, name = f.manager.queue, protocol.FeedEnded
 	}
-	from := r.Following(feed).Position
-	news := engine.Follow{Feed: feed, From: from, To: from}
+	from := eventlog.CursorOf(r, feed).Position
+	news := eventlog.Batch{Feed: feed, From: from, To: from}
 	check(source.truth.Feed(name, from, func(position uint64, c machine.Change) bool {
 		news.To = position
-		if feed == engine.Conversations {
+		if feed == eventlog.Conversations {
 			ref, _ := protocol.RefOf(c.Key)
 			news.Events = append(news.Events, *f.ended(ref))
 		} else if result := must(agreement.ParseResult(must(decide.Result(c.Entry)))); !subject.IsConversation(result.Scope) {
-			news.Events = append(news.Events, engine.Event{
-				Type: engine.TypeResult, Key: result.ID, ID: string(result.Key), Error: protocol.Explain(result), At: codec.At(result.DecidedAt),
+			news.Events = append(news.Events, eventlog.Event{
+				Type: eventlog.TypeResult, Key: result.ID, ID: string(result.Key), Error: protocol.Explain(result), At: codec.At(result.DecidedAt),
 			})
 		}
 		return true
@@ -259,9 +262,9 @@ func (f *firm) news(r *engine.Reader, feed engine.Feed) ([]byte, *queue) {
 // finish checks that only definitions, positions in feeds and unlocked objects are left.
 func (f *firm) finish() {
 	for c := range f.truth.Snapshot(machine.Key{}) {
-		ref, isObject := engine.ObjectOf(c.Key)
-		lasting := slices.Contains([]string{engine.ProcessGroup, "\x00trigger", "\x00follow", "\x00clock"}, c.Key.Group)
-		if !lasting && (!isObject || f.read().Object(ref).Lock != nil) {
+		ref, isObject := objectstore.RefOf(c.Key)
+		lasting := slices.Contains([]string{repository.ProcessGroup, "\x00trigger", "\x00follow", "\x00clock"}, c.Key.Group)
+		if !lasting && (!isObject || objectstore.Get(f.read(), ref).Lock != nil) {
 			instance, _ := engine.RefOf(c.Key)
 			itEnds.broken("%s is left with %q, awaiting %q", f.name, c.Key, f.instance(instance).Awaiting)
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/objectstore"
 )
 
 var (
@@ -45,7 +46,7 @@ tasks:
 
 var (
 	theOrder     = protocol.Ref{ID: "PO-1", PIP: "3A4", Initiator: "buyer", Responder: "seller"}
-	stagedObject = engine.ObjectRef{Type: "order", ID: theOrder.ID}
+	stagedObject = objectstore.Ref{Type: "order", ID: theOrder.ID}
 )
 
 // A purchase is the scene of two mirrored processes. Both firms stage the order as an object:
@@ -78,7 +79,7 @@ func (p *purchase) agreed() bool {
 }
 
 func (p *purchase) checkPrivate(f *firm) {
-	o := f.read().Object(stagedObject)
+	o := objectstore.Get(f.read(), stagedObject)
 	p.staged[f] = p.staged[f] || o.Written
 	// A planted bug must get as far as the branches now and then.
 	if o.Public != nil && !p.agreed() && (!p.w.bugs.ownWord || p.w.oneIn(4)) {
@@ -98,7 +99,7 @@ func (p *purchase) finish() {
 		oneResult.broken("the seller's effects are not those of the buyer's branch: %s", states(buyer))
 	}
 	for _, f := range []*firm{p.buyer, p.seller} {
-		switch public := f.read().Object(stagedObject).Public != nil; {
+		switch public := objectstore.Get(f.read(), stagedObject).Public != nil; {
 		case public != p.agreed():
 			noDirtyData.broken("the order of %s is public: %v; it is agreed: %v", f.name, public, p.agreed())
 		case public:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/expr"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
 	"github.com/synservice/synservice/internal/workflow/plan"
 )
 
@@ -99,9 +100,9 @@ func (h Handlers) chain(ctx context.Context, values Values, o Order) (data engin
 		if err != nil {
 			return nil, err
 		}
-		if data, err = engine.Compact(output); err != nil {
+		if data, err = jsondata.Compact(output); err != nil {
 			return nil, fmt.Errorf("the output is %w", err)
-		} else if engine.Reference.Match(data) { // it was given none, so this one would reach for another's value
+		} else if jsondata.Reference.Match(data) { // it was given none, so this one would reach for another's value
 			return nil, errors.New("the output holds a reference, which only the engine makes")
 		}
 	}

@@ -12,12 +12,13 @@ import (
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
 	"github.com/synservice/synservice/pip"
 )
 
 const (
 	// InlineBytes is the most that goes into the engine itself. It leaves room for what is wrapped around a value.
-	InlineBytes = engine.MaxValue - 8<<10
+	InlineBytes = jsondata.MaxBytes - 8<<10
 	// MaxBytes bounds a value, whether it is held by reference or not.
 	MaxBytes = pip.MaxDocumentBytes
 )
@@ -38,7 +39,7 @@ func (v Values) Shrink(ctx context.Context, data engine.Data, limit int) (engine
 		return nil, err
 	}
 	digest := string(protocol.Sum(data))
-	return engine.Refer(digest, v.Party), v.Store.Put(ctx, documents.Value(digest), data)
+	return jsondata.Refer(digest, v.Party), v.Store.Put(ctx, documents.Value(digest), data)
 }
 
 // Resolve replaces each reference in data with its value.
@@ -46,7 +47,7 @@ func (v Values) Resolve(ctx context.Context, data engine.Data) (engine.Data, err
 	var whole []byte
 	rest := 0
 	if bytes.Contains(data, []byte(`"$ref"`)) {
-		for _, at := range engine.Reference.FindAllSubmatchIndex(data, -1) {
+		for _, at := range jsondata.Reference.FindAllSubmatchIndex(data, -1) {
 			value, err := v.get(ctx, string(data[at[2]:at[3]]), agreement.Party(data[at[4]:at[5]]))
 			if err != nil {
 				return nil, err
@@ -83,7 +84,7 @@ func (v Values) get(ctx context.Context, digest string, holder agreement.Party) 
 
 // Share lets another party fetch the values that data refers to.
 func (v Values) Share(ctx context.Context, to agreement.Party, data []byte) error {
-	for _, ref := range engine.Reference.FindAllSubmatch(data, -1) {
+	for _, ref := range jsondata.Reference.FindAllSubmatch(data, -1) {
 		value, err := v.get(ctx, string(ref[1]), agreement.Party(ref[2]))
 		if errors.Is(err, documents.ErrMissing) || rpc.IsFinal(err) {
 			continue // whoever needs it will say so, and later links must not wait behind this one

@@ -7,6 +7,7 @@ import (
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/repository"
 )
 
 // store gives the engine what the configuration has for it.
@@ -71,13 +72,13 @@ func Store(ctx context.Context, h *host.Host, definition *plan.Definition) (vers
 }
 
 // lookUp checks a definition's PIPs, and returns what is stored under its name, which may be nothing.
-func lookUp(ctx context.Context, h *host.Host, definition *plan.Definition) (engine.Process, error) {
+func lookUp(ctx context.Context, h *host.Host, definition *plan.Definition) (repository.Process, error) {
 	if err := definition.CheckPIPs(h.Catalogue()); err != nil {
-		return engine.Process{}, err
+		return repository.Process{}, err
 	}
 	r, err := h.Read(ctx)
-	if p := r.Process(definition.Name); p != nil {
+	if p := repository.Get(r, definition.Name); p != nil {
 		return *p, err
 	}
-	return engine.Process{}, err
+	return repository.Process{}, err
 }

@@ -8,39 +8,41 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/repository"
+	"github.com/synservice/synservice/internal/workflow/store"
+	"github.com/synservice/synservice/internal/workflow/wfstate"
 )
 
-// A Command is input that a party's own programs write. One of its pointers is set.
+// A Command is input from the party's own programs. One of Define and the fields after it is set.
 type Command struct {
 	Version int `json:"version,omitzero"`
-	// Op tells a caller's command from every other, so that a copy which the writer stored twice does nothing.
+	// Op is the caller's unique id for the command, so that a copy which the broker has stored twice does nothing.
 	Op string `json:"op,omitzero"`
-
 	// Configured means that Define comes from the configuration of a program that is starting.
 	Configured bool `json:"configured,omitzero"`
 	// Exclusive belongs to Post. It is not among an event's JSON fields, which any publisher may set.
-	Exclusive *Exclusive `json:"exclusive,omitzero"`
+	Exclusive *eventlog.Exclusive `json:"exclusive,omitzero"`
 
-	Define   []plan.File    `json:"define,omitzero"`
-	Remove   *string        `json:"remove,omitzero"`
-	Timeouts *[]TimeoutRule `json:"timeouts,omitzero"`
-	Start    *Start         `json:"start,omitzero"`
-	Cancel   *Cancel        `json:"cancel,omitzero"`
-	Post     *Event         `json:"post,omitzero"`
-	Person   *Person        `json:"person,omitzero"`
-	Object   *ObjectCommand `json:"object,omitzero"`
-	WfXML    *WfCommand     `json:"wfxml,omitzero"`
-
-	Answer *Answer `json:"answer,omitzero"`
-	Offer  *Offer  `json:"offer,omitzero"`
-	Follow *Follow `json:"follow,omitzero"`
+	Define   []plan.File      `json:"define,omitzero"`
+	Remove   *string          `json:"remove,omitzero"`
+	Timeouts *[]TimeoutRule   `json:"timeouts,omitzero"`
+	Start    *Start           `json:"start,omitzero"`
+	Cancel   *Cancel          `json:"cancel,omitzero"`
+	Post     *eventlog.Event  `json:"post,omitzero"`
+	Person   *Person          `json:"person,omitzero"`
+	Object   *ObjectCommand   `json:"object,omitzero"`
+	WfXML    *wfstate.Command `json:"wfxml,omitzero"`
+	Answer   *Answer          `json:"answer,omitzero"`
+	Offer    *Offer           `json:"offer,omitzero"`
+	Follow   *eventlog.Batch  `json:"follow,omitzero"`
 }
 
 // Encode returns the command as an element of input.
-func (c Command) Encode() []byte { return marshal(&c) }
+func (c Command) Encode() []byte { return jsondata.Marshal(&c) }
 
 // Cancel stops an instance.
 type Cancel struct {
@@ -48,127 +50,132 @@ type Cancel struct {
 	Reason string `json:"reason,omitzero"`
 }
 
-// An Answer ends a piece of work.
+// An Answer is the result of a work item.
 type Answer struct {
 	Group []byte `json:"group"`
 	Name  []byte `json:"name"`
 	Work  string `json:"work"`
-
-	// Failure is a verdict, and Fault is not: the work is then done again.
-	Failure string `json:"failure,omitzero"`
-	Fault   string `json:"fault,omitzero"`
-	Output  Data   `json:"output,omitzero"`
-
-	Choice *Choice     `json:"choice,omitzero"`
-	Files  []plan.File `json:"files,omitzero"` // of what was chosen
-	Items  []Data      `json:"items,omitzero"`
-	Total  int         `json:"total,omitzero"`
-	Event  *Event      `json:"event,omitzero"` // the end that an errand has found
-	Until  time.Time   `json:"until,omitzero"` // when an agreement is due
+	// Failure is a verdict. Fault is not: the work is tried again.
+	Failure string          `json:"failure,omitzero"`
+	Fault   string          `json:"fault,omitzero"`
+	Output  Data            `json:"output,omitzero"`
+	Choice  *Choice         `json:"choice,omitzero"`
+	Files   []plan.File     `json:"files,omitzero"` // the definition of the chosen implementation
+	Items   []Data          `json:"items,omitzero"` // the next page of a list
+	Total   int             `json:"total,omitzero"` // the length of that list
+	Event   *eventlog.Event `json:"event,omitzero"` // the end of an agreement or a conversation, if it has come already
+	Until   time.Time       `json:"until,omitzero"` // the deadline of an agreement that is still open
 }
 
 // For addresses an answer to the work that an entry asks for.
 func (a Answer) For(key machine.Key, work machine.Work) Command {
 	a.Group, a.Name, a.Work = []byte(key.Group), []byte(key.Name), work.ID
-	a.Failure, a.Fault = clip(a.Failure), clip(a.Fault)
+	a.Failure, a.Fault = store.Clip(a.Failure), store.Clip(a.Fault)
 	return Command{Answer: &a}
 }
 
 func opKey(op string) machine.Key { return machine.Key{Group: "\x00op" + op} }
 
-// A Receipt says more of a command that was obeyed. It is stored in the place of a [Refused], so their fields' numbers differ.
+// A Receipt has details of a command that was carried out. It is stored in the same entry as a [store.Refused] would be,
+// so the numbers of their fields must differ.
 type Receipt struct {
 	// Repeat means that the event was stored before.
 	Repeat  bool   `cbor:"4,keyasint,omitempty"`
 	Warning string `cbor:"5,keyasint,omitempty"`
 }
 
-// Receipt returns that of a command which has been read.
-func (r *Reader) Receipt(op string) Receipt { return *cmp.Or(load[Receipt](r, opKey(op)), &Receipt{}) }
+// Receipt returns that of a command which the engine has read.
+func (r *Reader) Receipt(op string) Receipt {
+	return *cmp.Or(store.Load[Receipt](r, opKey(op)), &Receipt{})
+}
 
-// Refusal returns why a command that has been read was not obeyed, or nil.
+// Refusal returns why the engine has refused a command that it has read, or nil.
 func (r *Reader) Refusal(op string) error {
-	if refused := load[Refused](r, opKey(op)); refused != nil && refused.Code != "" {
+	if refused := store.Load[store.Refused](r, opKey(op)); refused != nil && refused.Code != "" {
 		return refused
 	}
 	return r.Err
 }
 
-func (s *step) command(data []byte) error {
+func (s *step) onCommand(data []byte) error {
 	var c Command
 	if err := json.Unmarshal(data, &c); err != nil {
 		return err
 	}
-	if c.Version > Version {
-		s.fail(fmt.Errorf("%w: a command has version %d", machine.ErrNewer, c.Version))
+	if c.Version > version {
+		s.Fail(fmt.Errorf("%w: a command has version %d", machine.ErrNewer, c.Version))
 	}
 	if c.Op == "" || len(c.Op) > 64 {
-		return s.obey(c)
+		return s.execute(c)
 	}
-	if _, repeat := s.get(opKey(c.Op)); !repeat {
-		entry := machine.Entry{Closed: true}
-		if err := s.obey(c); err != nil {
-			entry.Value = codec.Encode(asRefused(err))
-		} else {
-			entry.Value = codec.Encode(&s.receipt)
-		}
-		s.put(opKey(c.Op), entry)
+	if store.Has(s, opKey(c.Op)) {
+		return nil
+	}
+	if err := s.execute(c); err != nil {
+		store.PutClosed(s, opKey(c.Op), store.AsRefused(err))
+	} else {
+		store.PutClosed(s, opKey(c.Op), &s.receipt)
 	}
 	return nil
 }
 
-func (s *step) obey(c Command) error {
+func (s *step) execute(c Command) error {
 	switch {
 	case c.Answer != nil:
-		return s.answer(c.Answer)
+		s.onAnswer(c.Answer)
+		return nil
 	case c.Start != nil:
 		return s.start(*c.Start)
 	case c.Object != nil:
-		return s.object(*c.Object)
+		return s.onObjectCommand(*c.Object)
 	case c.Define != nil:
-		return s.define(c.Define, c.Configured)
+		err := repository.Owner(s.Machine).Define(s, c.Define, c.Configured)
+		if err == nil { // from now on, a process may wait for any result
+			eventlog.Follow(s, eventlog.Results)
+			eventlog.Follow(s, eventlog.Conversations)
+		}
+		return err
 	case c.Remove != nil:
-		return s.remove(*c.Remove)
+		return repository.Owner(s.Machine).Remove(s, *c.Remove)
 	case c.Timeouts != nil:
 		return s.setTimeouts(*c.Timeouts)
 	case c.Cancel != nil:
 		return s.cancel(*c.Cancel)
 	case c.Post != nil:
 		c.Post.Exclusive = c.Exclusive
-		return s.postOwn(*c.Post)
+		return s.postForUser(*c.Post)
 	case c.Person != nil:
-		return s.person(*c.Person)
+		return s.onPerson(*c.Person)
 	case c.WfXML != nil:
-		return s.wfCommand(*c.WfXML)
+		return s.onWfCommand(*c.WfXML)
 	case c.Offer != nil:
-		return s.offer(*c.Offer)
+		return s.onOffer(*c.Offer)
 	case c.Follow != nil:
-		return s.followed(*c.Follow)
+		return eventlog.Advance(s, *c.Follow, s.Post)
 	}
-	return errors.New("the command says nothing")
+	return errors.New("the command is empty")
 }
 
-// answer drops one that comes twice, or too late: the entry no longer asks for that work.
-func (s *step) answer(a *Answer) error {
+// onAnswer drops an answer that comes twice or too late, when the entry no longer asks for that work.
+func (s *step) onAnswer(a *Answer) {
 	key := machine.Key{Group: string(a.Group), Name: string(a.Name)}
-	if entry, ok := s.getOpen(key); !ok || entry.Work.Kind == "" || entry.Work.ID != a.Work {
-		return nil
+	if entry, ok := s.GetOpen(key); !ok || entry.Work.Kind == "" || entry.Work.ID != a.Work {
+		return
 	}
-	if err := admit("the output", &a.Output); err != nil {
+	if err := jsondata.Normalize("the output", &a.Output); err != nil {
 		a.Fault = err.Error()
 	}
-	a.Failure, a.Fault = clip(a.Failure), clip(a.Fault)
-	switch scope, task := splitJob(key); key.Group {
-	case errandGroup:
-		s.errandDone(key, a)
-	case wfGroup:
-		s.wfAnswer(key, a)
-	case followGroup: // its work ends with a Follow
+	a.Failure, a.Fault = store.Clip(a.Failure), store.Clip(a.Fault)
+	switch scope, task := splitTaskKey(key); key.Group {
+	case requestGroup:
+		s.onRequestAnswer(key, a)
+	case wfstate.Group:
+		wfstate.OnNotified(s, key.Name, a.Fault)
+	case eventlog.CursorGroup: // reading a feed is answered with a batch
 	default:
 		if r := s.open(scope); r != nil {
-			r.answer(task, a)
-			r.settle()
+			r.onAnswer(task, a)
+			r.advanceAndSave()
 		}
 	}
-	return nil
 }

@@ -5,18 +5,19 @@ import (
 	"strings"
 
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 // This file decides what other parties are told of a failure. A scope's own Reason quotes expressions, data and handlers'
 // messages, so it never goes into an outcome, a refusal or a gateway's report.
 
-// What is said where the definition has no refusal.
+// The reasons that other parties get where the definition has no "refusal".
 const (
 	notAccepted = "its process does not accept the request"
 	notDone     = "its process has failed"
 )
 
-// publicReason is what the other parties of a failed scope's vote are told.
+// publicReason is the reason that a failed scope gives to the other parties of its agreement or conversation.
 func (f *Frame) publicReason() string {
 	switch {
 	case f.Part != nil:
@@ -26,12 +27,13 @@ func (f *Frame) publicReason() string {
 	}
 	// The sender can mend a document of the wrong type only if it is told.
 	if err := f.checkDocument(); err != nil {
-		return clip(err.Error())
+		return store.Clip(err.Error())
 	}
 	return f.refusal(notAccepted)
 }
 
-// refusal computes the nearest one in the scope's file. One that is empty or cannot be computed gives the fallback.
+// refusal computes the "refusal" of the nearest block in the same file that has one.
+// If there is none, or it is empty or cannot be computed, it returns the fallback.
 func (f *Frame) refusal(fallback string) string {
 	for ; f != nil; f = f.parent() {
 		if f.block == nil {
@@ -43,7 +45,7 @@ func (f *Frame) refusal(fallback string) string {
 			if err != nil || strings.TrimSpace(reason) == "" {
 				return fallback
 			}
-			return clip(reason)
+			return store.Clip(reason)
 		}
 		if f.block.Process {
 			break
@@ -52,13 +54,13 @@ func (f *Frame) refusal(fallback string) string {
 	return fallback
 }
 
-// partReason follows a part's failure down through its patterns, to the first implementation that has a refusal.
+// partReason follows a part's failure down through nested patterns, to the first implementation that has a "refusal".
 func (f *Frame) partReason() string {
 	for f != nil && f.block != nil {
 		if reason := f.refusal(""); reason != "" {
 			return reason
 		}
-		i := slices.IndexFunc(f.Tasks, func(t Task) bool { return t.State == plan.Failed && t.Doom == 0 && t.Choice != nil })
+		i := slices.IndexFunc(f.Tasks, func(t Task) bool { return t.State == plan.Failed && t.Forced == 0 && t.Choice != nil })
 		if i < 0 {
 			break
 		}
@@ -71,7 +73,8 @@ func (f *Frame) partReason() string {
 	return notDone
 }
 
-// patternReason is for a pattern that has run no implementation here. submitted means that its input is the submitter's own.
+// patternReason is the public reason for a pattern that has run no implementation here. submitted means that its input
+// came straight from the submitter, which may therefore learn what is wrong with it.
 func patternReason(t *Task, submitted bool) string {
 	switch handed := t.Choice.Gateway != ""; {
 	case handed && (strings.HasPrefix(t.Reason, "at gateway ") || strings.HasPrefix(t.Reason, "cycle: ")):
@@ -86,7 +89,7 @@ func patternReason(t *Task, submitted bool) string {
 	return "no implementation of pattern " + t.Choice.Pattern + " fits"
 }
 
-// public is a task as a part's submitter is shown it: how far it has come, without gates, reasons, data or people.
+// public is a task as a part's submitter is shown it: its progress, without gates, reasons, data or people.
 func (n Node) public() Node {
 	shown := Node{
 		Name: n.Name, Kind: n.Kind, State: n.State, Round: n.Round, Began: n.Began, Ended: n.Ended, Site: n.Site, Choice: n.Choice,

@@ -5,21 +5,23 @@ import (
 	"strings"
 
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/objectstore"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
-// An Effect is something that a task has done inside a transaction, and that is yet to be committed or undone.
+// An Effect is something that a task has done inside a transaction, and that has yet to be settled: committed or undone.
 type Effect struct {
 	Task int `cbor:"1,keyasint,omitempty"`
-	// Child is a prepared scope's name, after this one's. Write is an object as it was before. With neither, a handler acts.
-	Child string `cbor:"2,keyasint,omitempty"`
-	Write *Image `cbor:"3,keyasint,omitempty"`
-
-	Serial int  `cbor:"4,keyasint,omitempty"`
-	Input  Data `cbor:"5,keyasint,omitempty"`
-	Output Data `cbor:"6,keyasint,omitempty"`
-	// Void means that it is undone whatever the verdict: its task was forced to fail.
-	Void bool `cbor:"7,keyasint,omitempty"`
+	// Child is the name of a prepared scope, relative to this one's. Write is an object as it was before the task wrote it.
+	// With neither, the task's commit or undo handler settles the effect.
+	Child  string                   `cbor:"2,keyasint,omitempty"`
+	Write  *objectstore.BeforeImage `cbor:"3,keyasint,omitempty"`
+	Serial int                      `cbor:"4,keyasint,omitempty"`
+	Input  Data                     `cbor:"5,keyasint,omitempty"`
+	Output Data                     `cbor:"6,keyasint,omitempty"`
+	// MustUndo means that it is undone whatever the scope's verdict, because its task was forced to fail.
+	MustUndo bool `cbor:"7,keyasint,omitempty"`
 }
 
 func (e *Effect) size() int {
@@ -30,22 +32,30 @@ func (e *Effect) size() int {
 	return n
 }
 
-// record notes the effects of a task that has succeeded, and reports whether there are any.
-func (r *run) record(t *plan.Task, output Data, held bool, void bool) bool {
-	state, before := &r.Tasks[t.Index], len(r.Effects)
-	if held {
-		r.Effects = append(r.Effects, Effect{Task: t.Index, Child: r.childKey(t.Index).Name[len(r.Key.Name):], Void: void})
+// recordEffects records those of a task that has succeeded, and reports whether there are any.
+func (r *run) recordEffects(t *plan.Task, output Data, childPrepared, mustUndo bool) bool {
+	state, effect := &r.Tasks[t.Index], Effect{Task: t.Index, MustUndo: mustUndo}
+	if childPrepared {
+		r.Effects = append(r.Effects, Effect{Task: t.Index, Child: r.childKey(t.Index).Name[len(r.Key.Name):], MustUndo: mustUndo})
 	}
 	if t.Undo != "" {
-		r.Effects = append(r.Effects, Effect{Task: t.Index, Serial: state.Serial, Input: state.Input, Output: output, Void: void})
-		state.Input = nil
+		effect.Serial, effect.Input, effect.Output = state.Serial, state.Input, output
+		r.Effects, state.Input = append(r.Effects, effect), nil
 	}
-	return len(r.Effects) > before
+	return childPrepared || t.Undo != ""
 }
 
-func (s *Scope) undoes(e *Effect) bool { return e.Void || s.Phase == aborting }
+func (s *Scope) undoes(e *Effect) bool { return e.MustUndo || s.Phase == aborting }
 
-// settleEffect begins on the next effect. They commit in order, and are undone in reverse.
+func (s *Scope) settlingVerb() string {
+	if s.undoes(s.Settling) {
+		return "undo"
+	}
+	return "commit"
+}
+
+// settleEffect begins to settle the next effect, and reports whether there was one. Effects commit in order,
+// and are undone in reverse order.
 func (r *run) settleEffect() bool {
 	if r.Settling != nil {
 		return false
@@ -57,23 +67,19 @@ func (r *run) settleEffect() bool {
 	if r.Phase == committing && len(r.Effects) > 0 {
 		i = max(i, 0)
 	}
-	switch {
-	case i >= 0:
+	if i >= 0 {
 		r.Settling = new(r.Effects[i])
 		r.Effects = slices.Delete(r.Effects, i, i+1)
-	case r.List != nil && (r.Phase == committing || r.Phase == aborting):
-		r.Settling = r.List.nextHeld(r.Phase)
-		if r.Settling == nil {
-			return false
-		}
-	default:
-		return false
+	} else if r.List != nil && (r.Phase == committing || r.Phase == aborting) {
+		r.Settling = r.List.nextPrepared(r.Phase)
 	}
 	switch e := r.Settling; {
+	case e == nil:
+		return false
 	case e.Child != "":
 		r.settleBy(machine.Key{Group: r.Key.Group, Name: r.Key.Name + e.Child})
 	case e.Write != nil && r.undoes(e):
-		r.restore(r.Scope.Transaction, *e.Write)
+		objectstore.Restore(r, r.Transaction, *e.Write)
 		r.settled()
 	case r.settlingHandler() == "":
 		r.settled()
@@ -81,10 +87,10 @@ func (r *run) settleEffect() bool {
 	return true
 }
 
-// settlingHandler names the handler that the scope waits for, if any.
+// settlingHandler names the commit or undo handler that the scope waits for, if any.
 func (f *Frame) settlingHandler() string {
 	switch e := f.Settling; {
-	case e == nil || e.Task == itself || e.Child != "" || e.Write != nil:
+	case e == nil || e.Task == noTask || e.Child != "" || e.Write != nil:
 		return ""
 	case f.undoes(e):
 		return f.block.Tasks[e.Task].Undo
@@ -93,28 +99,29 @@ func (f *Frame) settlingHandler() string {
 	}
 }
 
-// settleBy leaves the effect to a scope or a transaction.
+// settleBy asks a child scope or an object transaction to settle the current effect, and to reply when it has.
 func (r *run) settleBy(key machine.Key) {
-	n := note{Kind: noteCommit, Reply: new(addressOf(r.Key))}
+	n := message{Kind: msgCommit, Reply: new(store.AddressOf(r.Key))}
 	if r.undoes(r.Settling) {
-		n.Kind = noteAbort
+		n.Kind = msgAbort
 	}
 	r.send(key, n)
 }
 
-// settles reports whether the scope waits for the child with this name, or with none for its transaction.
+// settles reports whether the scope waits for the named child to settle, or with no name for its object transaction.
 func (r *run) settles(child string) bool {
 	return r.Settling != nil && r.settlingHandler() == "" && r.Settling.Child == strings.TrimPrefix(child, r.Key.Name)
 }
 
+// settled finishes the current effect. A task that was forced to fail ends when the last of its effects is undone.
 func (r *run) settled() {
 	e := r.Settling
 	r.Settling = nil
-	if e == nil || e.Task == itself || !r.undoes(e) {
+	if e == nil || e.Task == noTask || !r.undoes(e) {
 		return
 	}
 	r.Tasks[e.Task].Undone = true
-	if e.Void && !slices.ContainsFunc(r.Effects, func(other Effect) bool { return other.Void && other.Task == e.Task }) {
-		r.doomed(r.block.Tasks[e.Task])
+	if e.MustUndo && !slices.ContainsFunc(r.Effects, func(other Effect) bool { return other.MustUndo && other.Task == e.Task }) {
+		r.endForced(r.block.Tasks[e.Task])
 	}
 }

@@ -7,21 +7,15 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/text"
-	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
-// Exclusive marks an event that is about one party's business, although several parties may use its key as an id.
-// Of the instances with that id, only those that one party has started can take it. Other instances are not affected.
-type Exclusive struct {
-	// Party is that one party. If it is empty, the first instance to take the event decides.
-	Party agreement.Party `json:"party,omitzero" cbor:"1,keyasint,omitempty"`
-}
-
-// Address makes an event exclusive to the party whose instances it is for, and refuses one that could be for several.
+// Restrict makes an event exclusive to the party whose instances it is for, and refuses one that could be for several.
 // group has the entries, open and closed, under the event's key. The warning is for a From that matches no instance.
-func (r *Reader) Address(e *Event, group []machine.Change) (warning string, err error) {
+func (r *Reader) Restrict(e *eventlog.Event, group []machine.Change) (warning string, err error) {
 	var starters, candidates []agreement.Party
 	for _, c := range group {
 		if _, outermost := RefOf(c.Key); !outermost {
@@ -32,7 +26,7 @@ func (r *Reader) Address(e *Event, group []machine.Change) (warning string, err 
 			return "", r.Err
 		}
 		starters = append(starters, f.home())
-		if f.block != nil && mayWaitFor(r.Definition(f.Definition), e) {
+		if f.block != nil && mayWaitFor(r.definition(f.Definition), e) {
 			candidates = append(candidates, f.home())
 		}
 	}
@@ -45,16 +39,16 @@ func (r *Reader) Address(e *Event, group []machine.Change) (warning string, err 
 		}
 		return fmt.Sprintf("the event is stored, but no instance %s is from %s, only from %s", e.Key, e.From, list(starters)), r.Err
 	}
-	e.Exclusive = &Exclusive{Party: cmp.Or(candidates...)}
+	e.Exclusive = &eventlog.Exclusive{Party: cmp.Or(candidates...)}
 	if slices.ContainsFunc(candidates, func(p agreement.Party) bool { return p != e.Exclusive.Party }) {
-		return "", refuse(agreement.CodeConflict,
+		return "", store.Refuse(agreement.CodeConflict,
 			"several parties have started an instance %s, so say which the event is from: %s", e.Key, list(candidates))
 	}
 	return "", r.Err
 }
 
 // mayWaitFor reports whether a definition has a wait that could take the event, whoever has started the instance.
-func mayWaitFor(d *plan.Definition, e *Event) bool {
+func mayWaitFor(d *plan.Definition, e *eventlog.Event) bool {
 	for t := range d.Walk {
 		if t.Kind == plan.Pattern && e.Source == "" { // its implementation is not known yet
 			return true
@@ -76,26 +70,26 @@ func checksSender(s *plan.Selector) bool {
 
 // ownerKey holds the party whose instance was the first to take an exclusive event.
 func ownerKey(event machine.Key) machine.Key {
-	return machine.Key{Group: "\x00f" + hash(event.Group, event.Name)}
+	return machine.Key{Group: "\x00f" + store.Hash(event.Group, event.Name)}
 }
 
 // restricts reports whether a wait of this scope can take the event only if that is its party's.
-func (f *Frame) restricts(s *plan.Selector, e *Event) bool {
+func (f *Frame) restricts(s *plan.Selector, e *eventlog.Event) bool {
 	return e.Exclusive != nil && e.Key == f.Key.Group && !checksSender(s)
 }
 
 // concerns reports whether the event stored at a key may reach a wait of this scope.
-func (f *Frame) concerns(s *plan.Selector, e *Event, at machine.Key) bool {
+func (f *Frame) concerns(s *plan.Selector, e *eventlog.Event, at machine.Key) bool {
 	owner := e.From
 	if f.restricts(s, e) {
-		owner = *cmp.Or(load[agreement.Party](f.reader, ownerKey(at)), &e.Exclusive.Party)
+		owner = *cmp.Or(store.Load[agreement.Party](f.reader, ownerKey(at)), &e.Exclusive.Party)
 	}
 	return owner == "" || owner == f.home()
 }
 
 // claimEvent keeps an exclusive event that has no party yet from the instances of all other parties.
-func (r *run) claimEvent(s *plan.Selector, e *Event, at machine.Key) {
+func (r *run) claimEvent(s *plan.Selector, e *eventlog.Event, at machine.Key) {
 	if r.restricts(s, e) && e.Exclusive.Party == "" {
-		r.put(ownerKey(at), machine.Entry{Value: codec.Encode(new(r.home())), Closed: true})
+		store.PutClosed(r, ownerKey(at), new(r.home()))
 	}
 }

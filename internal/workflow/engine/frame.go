@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/synservice/synservice/agreement"
@@ -10,22 +11,22 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/workflow/expr"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
-// A Frame is a scope with its definition: what expressions and views read.
+// A Frame is a scope together with its definition, which is what expressions and views read.
 type Frame struct {
 	*Scope
-	Key   machine.Key
-	block *plan.Block // nil for a list, and until another party's start has been admitted
-
+	Key    machine.Key
+	block  *plan.Block // nil for a list, and for an instance that has failed before it had a definition
 	reader *Reader
-	clock  codec.Time
-	outer  *Frame
-	input  expr.Value
+	clock  codec.Time // log time, inside a step
+	outer  *Frame     // caches parent
+	input  expr.Value // caches the parsed Input
 }
 
 // Frame returns a scope, open or closed, or nil.
-func (r *Reader) Frame(key machine.Key) *Frame { return r.frame(key, load[Scope](r, key)) }
+func (r *Reader) Frame(key machine.Key) *Frame { return r.frame(key, store.Load[Scope](r, key)) }
 
 func (r *Reader) frame(key machine.Key, s *Scope) *Frame {
 	if s == nil {
@@ -33,7 +34,7 @@ func (r *Reader) frame(key machine.Key, s *Scope) *Frame {
 	}
 	f := &Frame{Scope: s, Key: key, reader: r}
 	if s.Definition != "" && s.List == nil {
-		d := r.Definition(s.Definition)
+		d := r.definition(s.Definition)
 		if d == nil {
 			return nil
 		}
@@ -48,9 +49,6 @@ func (f *Frame) Ref() Ref {
 	return ref
 }
 
-// Closed reports whether nothing more will happen in the scope.
-func (s *Scope) Closed() bool { return s.Phase == closed }
-
 func (f *Frame) parentKey() (machine.Key, bool) {
 	i := strings.LastIndexByte(f.Key.Name, '/')
 	return machine.Key{Group: f.Key.Group, Name: f.Key.Name[:max(i, 0)]}, i >= 0
@@ -63,7 +61,7 @@ func (f *Frame) parent() *Frame {
 	return f.outer
 }
 
-// childKey names the scope of a task's latest run.
+// childKey names the child scope of a task's latest try.
 func (f *Frame) childKey(task int) machine.Key {
 	name := f.Key.Name + "/" + f.block.Tasks[task].Name
 	if run := f.Tasks[task].Run; run > 1 {
@@ -78,7 +76,7 @@ func (f *Frame) path(task int) string {
 	return path
 }
 
-// vars is what the scope's expressions see: its own tasks, and those around it up to the file's.
+// vars looks up a variable of the scope's expressions. They see its tasks, and those of the enclosing scopes in the same file.
 func (f *Frame) vars(name string) expr.Value {
 	switch name {
 	case "id":
@@ -119,10 +117,7 @@ func (t *Task) value() expr.Value {
 func (f *Frame) Reached(task int, state plan.State) bool { return f.Tasks[task].reached(state) }
 
 // Holds implements [plan.Facts]. A condition that cannot be computed does not hold.
-func (f *Frame) Holds(condition *expr.Expr) bool {
-	holds, _ := condition.Holds(f.vars)
-	return holds
-}
+func (f *Frame) Holds(condition *expr.Expr) bool { return holds(condition, nil, f.vars) }
 
 func (f *Frame) isOpen(g *plan.Gate) bool {
 	if g == nil {
@@ -132,7 +127,7 @@ func (f *Frame) isOpen(g *plan.Gate) bool {
 	return open
 }
 
-// ready reports whether a task's gate lets it start now: for the first time, or in a new iteration once the last is over.
+// ready reports whether a task may start now: for the first time, or in a new iteration once the rest of its loop is idle.
 func (f *Frame) ready(t *plan.Task) (plan.Cause, bool) {
 	cause, enabled := f.enabled(t)
 	if !enabled || !f.Tasks[t.Index].ended() {
@@ -146,7 +141,7 @@ func (f *Frame) ready(t *plan.Task) (plan.Cause, bool) {
 	return cause, true
 }
 
-// enabled is ready, whatever the rest of the task's loop does.
+// enabled is ready without regard to the rest of the task's loop.
 func (f *Frame) enabled(t *plan.Task) (plan.Cause, bool) {
 	state := &f.Tasks[t.Index]
 	if state.State == plan.Executing || state.ended() && t.Back == 0 {
@@ -165,46 +160,43 @@ func (f *Frame) unhandled() *plan.Task {
 		}
 	}
 	for _, t := range f.block.Tasks {
-		if state := &f.Tasks[t.Index]; state.reached(plan.Failed) && state.Doom != stopped && !handled.Has(t.Index) {
+		if state := &f.Tasks[t.Index]; state.reached(plan.Failed) && state.Forced != forcedStop && !handled.Has(t.Index) {
 			return t
 		}
 	}
 	return nil
 }
 
-// brokenCondition returns the first error that keeps a gate shut.
-func (f *Frame) brokenCondition() error {
+// gateError returns the error of the first condition that keeps a gate closed only because it cannot be computed.
+func (f *Frame) gateError() error {
 	gates := []*plan.Gate{f.block.Done, f.block.Fail}
 	for _, t := range f.block.Tasks {
 		if f.Tasks[t.Index].State == "" || t.Back != 0 {
 			gates = append(gates, t.When)
 		}
 	}
-	for _, g := range gates {
-		noting := &faultFinder{Frame: f}
-		if g == nil {
-			continue
-		}
-		if _, open := g.Open(noting, 0); open && noting.err != nil && !f.isOpen(g) {
-			return noting.err
+	for _, g := range slices.DeleteFunc(gates, func(g *plan.Gate) bool { return g == nil }) {
+		finder := &errorFinder{Frame: f}
+		if _, open := g.Open(finder, 0); open && finder.err != nil && !f.isOpen(g) {
+			return finder.err
 		}
 	}
 	return nil
 }
 
-// A faultFinder takes a condition that cannot be computed for true.
-type faultFinder struct {
+// An errorFinder treats a condition that cannot be computed as true, and keeps the first such error.
+type errorFinder struct {
 	*Frame
 	err error
 }
 
-func (f *faultFinder) Holds(condition *expr.Expr) bool {
+func (f *errorFinder) Holds(condition *expr.Expr) bool {
 	holds, err := condition.Holds(f.vars)
 	f.err = cmp.Or(f.err, err)
 	return holds || err != nil
 }
 
-// site is the party whose engine holds a task's gate.
+// site is the party whose engine runs a task.
 func (f *Frame) site(task int) agreement.Party {
 	if f.Sites == nil {
 		return f.reader.Party
@@ -212,9 +204,21 @@ func (f *Frame) site(task int) agreement.Party {
 	return cmp.Or(f.Sites.Of[f.block.Tasks[task].Name], f.home())
 }
 
+// home is the party that has started the instance.
 func (f *Frame) home() agreement.Party { return cmp.Or(f.Ref().From, f.reader.Party) }
 
 func (f *Frame) local(task int) bool { return f.site(task) == f.reader.Party }
 
-// follows reports whether another site says when the scope is over.
-func (f *Frame) follows() bool { return f.Sites != nil && f.Ref().From != "" }
+// awayFromHome reports whether this is a site of another party's instance, whose home decides when it is over.
+func (f *Frame) awayFromHome() bool { return f.Sites != nil && f.Ref().From != "" }
+
+// holds evaluates a condition that has some variables beside the usual ones. One that cannot be computed does not hold.
+func holds(condition *expr.Expr, extra map[string]expr.Value, vars expr.Vars) bool {
+	result, _ := condition.Holds(func(name string) expr.Value {
+		if value := extra[name]; value != nil {
+			return value
+		}
+		return vars(name)
+	})
+	return result
+}

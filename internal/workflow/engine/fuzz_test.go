@@ -8,7 +8,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 const busy = `process: p
@@ -24,7 +26,7 @@ tasks:
 
 // FuzzStep gives lines of input to an engine in the middle of its work, each as a command, an event and a link.
 func FuzzStep(f *testing.F) {
-	part := fmt.Sprintf("%x", hash("1", "p@@/part")[:8])
+	part := fmt.Sprintf("%x", store.Hash("1", "p@@/part")[:8])
 	for _, seed := range []string{
 		`{"kind":"state","id":"1","process":"p","from":"a","task":0,"state":"done","round":1,"past":[{"changes":1,"loops":1},{},{},{},{},{}]}`,
 		`{"kind":"end","id":"2","process":"p","from":"b","state":"done"}` + "\n" + `{"kind":"begin","id":"2","process":"p","from":"b","digest":"x","sites":{"x":"a"}}`,
@@ -36,7 +38,7 @@ func FuzzStep(f *testing.F) {
 		`{"offer":{"id":"1","pip":"3C3","initiator":"b","responder":"a","digest":"d","at":1}}`,
 		`{"object":{"do":"put","transaction":"T","object":{"type":"o","id":"1"},"value":1}}` + "\n" + `{"object":{"do":"tie","transaction":"T","terms":{"id":"1"}}}`,
 		`{"follow":{"feed":"results","from":0,"to":0,"events":[{"type":"result","key":"1","id":"k"}]}}`,
-		string(Answer{}.For(Results.key(), machine.Work{ID: "0"}).Encode()),
+		string(Answer{}.For(eventlog.Results.Key(), machine.Work{ID: "0"}).Encode()),
 		string(definition(busy).Encode()),
 	} {
 		f.Add([]byte(seed))
@@ -50,7 +52,7 @@ func FuzzStep(f *testing.F) {
 		a := w.party("a")
 		a.do(definition(busy))
 		a.do(Command{Start: &Start{Ref: usual, Input: Data("[1,2]"), Sites: map[string]agreement.Party{"x": "b"}}})
-		a.unfed = true
+		a.feedsLag = true
 		for line := range bytes.Lines(lines) {
 			for _, subject := range []string{"", ns.Event("a"), ns.Link("a", "b")} {
 				a.input(subject, line)

@@ -2,11 +2,15 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/workflow/expr"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/repository"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 // Start begins an instance.
@@ -18,22 +22,22 @@ type Start struct {
 	Sites  map[string]agreement.Party `json:"sites,omitempty"`
 
 	transaction string
-	caller      *address
+	caller      *store.Address
 }
 
 func (s *step) start(c Start) (err error) {
 	if c.Ref, err = c.Canonical(); err != nil {
 		return err
 	}
-	if err := admit("the input", &c.Input); err != nil {
+	if err := jsondata.Normalize("the input", &c.Input); err != nil {
 		return err
 	}
 	if c.Part != "" || c.From != "" && len(c.Sites) > 0 {
-		return refuse(agreement.CodeForbidden, "only %.70q itself can hand this over, or start it at several sites", c.From)
+		return store.Refuse(agreement.CodeForbidden, "only %.70q itself can hand this over, or start it at several sites", c.From)
 	}
-	if old := load[Scope](s.Reader, c.Key()); old != nil {
+	if old := store.Load[Scope](s, c.Key()); old != nil {
 		if !sameData(old.Input, c.Input) {
-			return refuse(agreement.CodeConflict, "%s of %s was started with other input, which stands: use a new id", c.ID, c.Process)
+			return store.Refuse(agreement.CodeConflict, "%s of %s was started with other input, which stands: use a new id", c.ID, c.Process)
 		}
 		return nil
 	}
@@ -42,28 +46,28 @@ func (s *step) start(c Start) (err error) {
 		return err
 	}
 	if c.From != "" && scope.Sites != nil {
-		return refuse(agreement.CodeForbidden, "%s runs at several sites, so it cannot be started in the name of %s",
+		return store.Refuse(agreement.CodeForbidden, "%s runs at several sites, so it cannot be started in the name of %s",
 			c.Process, c.From)
 	}
 	scope.Transaction, scope.Caller = c.transaction, c.caller
 	if r := s.run(c.Key(), scope); r != nil {
-		r.settle()
+		r.advanceAndSave()
 	}
 	return nil
 }
 
-// failAtStart records an instance that could not start, which is easier to find than an input that did nothing.
+// failAtStart records an instance that could not start, which a user finds more easily than an input that did nothing.
 func (s *step) failAtStart(ref Ref, input Data, reason string) {
-	if _, exists := s.get(ref.Key()); exists {
+	if store.Has(s, ref.Key()) {
 		return
 	}
 	if r := s.run(ref.Key(), &Scope{Input: input, Began: s.now}); r != nil {
 		r.stop(plan.Failed, reason)
-		r.settle()
+		r.advanceAndSave()
 	}
 }
 
-// sameData disregards the order of fields.
+// sameData compares two values without regard to the order of fields.
 func sameData(a, b Data) bool {
 	a, _ = expr.Write(expr.Read(a))
 	b, _ = expr.Write(expr.Read(b))
@@ -71,27 +75,25 @@ func sameData(a, b Data) bool {
 }
 
 func (s *step) instantiate(c Start) (*Scope, error) {
-	p := s.Process(c.Process)
+	p := repository.Get(s, c.Process)
 	if p == nil || p.Current == 0 {
-		return nil, refuse(CodeUnknown, "%s has no process %s", s.Party, c.Process)
+		return nil, store.Refuse(store.CodeUnknown, "%s has no process %s", s.Party, c.Process)
 	}
-	version := p.Current
-	if c.Digest != "" {
-		version = slices.Index(p.Digests, c.Digest) + 1
-		if version == 0 {
-			return nil, refuse(CodeUnknown, "%s has process %s, but not in this version: give it the same file", s.Party, c.Process)
-		}
+	version := slices.Index(p.Digests, cmp.Or(c.Digest, p.Digests[p.Current-1])) + 1
+	if version == 0 {
+		return nil, store.Refuse(store.CodeUnknown,
+			"%s has process %s, but not in this version: give it the same file", s.Party, c.Process)
 	}
-	d := s.Definition(p.Digests[version-1])
+	d := s.definition(p.Digests[version-1])
 	if d == nil {
 		return nil, s.Err
 	}
 	scope := &Scope{Definition: d.Digest, Version: version, Input: c.Input, Began: s.now}
-	if err := CheckInput(d.Root, c.Input); err != nil || len(c.Sites) == 0 && !slices.ContainsFunc(d.Root.Tasks, func(t *plan.Task) bool { return t.Site != "" }) {
-		return scope, err
+	hasSites := len(c.Sites) > 0 || slices.ContainsFunc(d.Root.Tasks, func(t *plan.Task) bool { return t.Site != "" })
+	err := CheckInput(d.Root, c.Input)
+	if err == nil && hasSites {
+		scope.Sites, err = newSites(d.Root, c.Sites)
 	}
-	var err error
-	scope.Sites, err = newSites(d.Root, c.Sites)
 	return scope, err
 }
 
@@ -99,7 +101,7 @@ func (s *step) instantiate(c Start) (*Scope, error) {
 func (r *Reader) CheckStart(process, digest string, input Data) error {
 	d := r.Current(process)
 	if digest != "" {
-		d = r.Definition(digest)
+		d = r.definition(digest)
 	}
 	if d == nil {
 		return r.Err
@@ -107,7 +109,7 @@ func (r *Reader) CheckStart(process, digest string, input Data) error {
 	return CheckInput(d.Root, input)
 }
 
-// CheckInput holds input to a process's type. No input is an object without fields.
+// CheckInput checks input against a process's type. No input counts as an object without fields.
 func CheckInput(b *plan.Block, input Data) error {
 	if b.Input == nil {
 		return nil
@@ -122,26 +124,26 @@ func (s *step) cancel(c Cancel) (err error) {
 	if c.Ref, err = c.Canonical(); err != nil {
 		return err
 	}
-	scope := load[Scope](s.Reader, c.Key())
+	scope := store.Load[Scope](s, c.Key())
 	if scope == nil {
-		return refuse(CodeUnknown, "process %s has no instance %s", c.Process, c.ID)
+		return store.Refuse(store.CodeUnknown, "process %s has no instance %s", c.Process, c.ID)
 	}
 	r := s.run(c.Key(), scope)
 	switch {
 	case r == nil || scope.Verdict == plan.Failed:
-	case scope.Phase == voting:
-		return refuse(agreement.CodeConflict, "%s has said success, so only its result can end it", c.ID)
+	case scope.Phase == awaitingResult:
+		return store.Refuse(agreement.CodeConflict, "%s has said success, so only its result can end it", c.ID)
 	case scope.Verdict != "":
-		return refuse(agreement.CodeConflict, "%s has done all its tasks, and can no longer be cancelled", c.ID)
-	case r.follows():
-		return refuse(agreement.CodeForbidden, "%s runs at several sites, and only %s can cancel it", c.ID, c.From)
+		return store.Refuse(agreement.CodeConflict, "%s has done all its tasks, and can no longer be cancelled", c.ID)
+	case r.awayFromHome():
+		return store.Refuse(agreement.CodeForbidden, "%s runs at several sites, and only %s can cancel it", c.ID, c.From)
 	default:
 		reason := "cancelled"
 		if c.Reason != "" {
 			reason += ": " + c.Reason
 		}
 		r.stop(plan.Failed, reason)
-		r.settle()
+		r.advanceAndSave()
 	}
 	return nil
 }

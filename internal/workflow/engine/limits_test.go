@@ -9,7 +9,11 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
+	"github.com/synservice/synservice/internal/workflow/objectstore"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 // These are the worst cases. The world fails a test whose step is too large, fails, or gives other bytes a second time.
@@ -38,7 +42,7 @@ func (p *party) shows(ref Ref, want string) {
 
 func (p *party) refusesWith(code agreement.Code, c Command) {
 	p.w.Helper()
-	if err := p.command(c); err == nil || asRefused(err).Code != code {
+	if err := p.command(c); err == nil || store.AsRefused(err).Code != code {
 		p.w.Fatalf("want a refusal with %s, got %.300v", code, err)
 	}
 }
@@ -46,12 +50,12 @@ func (p *party) refusesWith(code agreement.Code, c Command) {
 func TestValuesAtTheLimit(t *testing.T) {
 	w := newWorld(t)
 	a := w.party("a")
-	a.run("tasks: {x: {call: echo}}", string(filler(MaxValue)))
+	a.run("tasks: {x: {call: echo}}", string(filler(jsondata.MaxBytes)))
 	a.shows(usual, `done "xxx...`)
-	a.refusesWith(agreement.CodeLimit, Command{Start: &Start{Ref: Ref{ID: "2", Process: "p"}, Input: filler(MaxValue + 1)}})
+	a.refusesWith(agreement.CodeLimit, Command{Start: &Start{Ref: Ref{ID: "2", Process: "p"}, Input: filler(jsondata.MaxBytes + 1)}})
 
 	a.do(definition("process: p\n" + tasks(plan.MaxTasks, "{set: =input}")))
-	a.do(Command{Start: &Start{Ref: Ref{ID: longID, Process: "p"}, Input: filler(MaxValue)}})
+	a.do(Command{Start: &Start{Ref: Ref{ID: longID, Process: "p"}, Input: filler(jsondata.MaxBytes)}})
 	a.shows(Ref{ID: longID, Process: "p"}, "failed (t3: the tasks of one block hold more than...")
 	w.finish()
 }
@@ -75,8 +79,8 @@ func TestDeepJSON(t *testing.T) {
 	a.run("tasks: {x: {wait: {all: [e]}}}", "")
 	a.input(ns.Event("a"), fmt.Appendf(nil, `{"type":"e","key":"1","data":%s}`, nested(9999)))
 	a.shows(usual, "executing...")
-	a.refusesWith(agreement.CodeInvalid, Command{Post: &Event{Type: "e", Key: "1", Data: nested(maxValueDepth + 1)}})
-	a.do(Command{Post: &Event{Type: "e", Key: "1", Data: nested(maxValueDepth)}})
+	a.refusesWith(agreement.CodeInvalid, Command{Post: &eventlog.Event{Type: "e", Key: "1", Data: nested(jsondata.MaxValueDepth + 1)}})
+	a.do(Command{Post: &eventlog.Event{Type: "e", Key: "1", Data: nested(jsondata.MaxValueDepth)}})
 	a.shows(usual, "done [{...")
 
 	a.do(definition("process: q\ntasks: {x: {set: [[[[[[[[[[=x.output]]]]]]]]]], when: start || x.done}}"))
@@ -101,7 +105,7 @@ func TestASagaHoldsOnlySoManyEffects(t *testing.T) {
 	w.handle = func(*party, Call) *Answer { return &Answer{} }
 	a := w.party("a")
 	// The ballast leaves room for a few dozen effects, which have no data.
-	a.run("transaction: saga\n"+tasks(3, "{set: =input}")+"  x: {call: h, with: null, undo: u, when: start || x.done && x.round < 1000}", string(filler(MaxValue-500)))
+	a.run("transaction: saga\n"+tasks(3, "{set: =input}")+"  x: {call: h, with: null, undo: u, when: start || x.done && x.round < 1000}", string(filler(jsondata.MaxBytes-500)))
 	a.shows(usual, "failed (x: the tasks of one block hold more than...")
 	w.finish()
 }
@@ -145,7 +149,7 @@ func TestAnEventReachesPagesOfWaiters(t *testing.T) {
 	a.do(definition("process: p\ntasks: {x: {wait: {event: e, key: all, if: int(id) - int(id) % 400 == event.data}}}"))
 	a.startMany("p", 1200)
 	for i, third := range []string{"400", "800", "0"} { // the middle pages are emptied first
-		a.do(Command{Post: &Event{Type: "e", Key: "all", Data: Data(third)}})
+		a.do(Command{Post: &eventlog.Event{Type: "e", Key: "all", Data: Data(third)}})
 		if ended := a.State.FeedLength(FeedEnded); int(ended) != 400*(i+1) {
 			t.Fatalf("%d have ended after %d events", ended, i+1)
 		}
@@ -154,7 +158,7 @@ func TestAnEventReachesPagesOfWaiters(t *testing.T) {
 }
 
 func TestAnEventInTimeCountsBehindABurstOfNotes(t *testing.T) {
-	for _, key := range []string{"1", anyKey} {
+	for _, key := range []string{"1", eventlog.AnyKey} {
 		w := newWorld(t)
 		a := w.party("a")
 		a.input(ns.Event("a"), []byte(`{"type":"e","key":"0","data":"before"}`))
@@ -172,7 +176,7 @@ func TestAnEventInTimeCountsBehindABurstOfNotes(t *testing.T) {
 
 func TestLargeListsGoByReference(t *testing.T) {
 	w := newWorld(t)
-	a, list := w.party("a"), Refer(strings.Repeat("f", 64), "a")
+	a, list := w.party("a"), jsondata.Refer(strings.Repeat("f", 64), "a")
 	for i := range 10 {
 		w.stored[string(list)] = append(w.stored[string(list)], filler(10_000+i))
 	}
@@ -200,15 +204,15 @@ func TestTheLargestTransactionIsPublishedInOneStep(t *testing.T) {
 		a, kind := w.party("a"), strings.Repeat("o", 64)
 		a.do(definition("process: p\nstart: {event: object, if: false}\ntasks: {x: {set: 1}}")) // so that each event is spread
 		put := func(i int) Command {
-			ref := ObjectRef{kind, fmt.Sprintf("%03d", i) + strings.Repeat(`"`, idLength-3)}
-			return Command{Object: &ObjectCommand{Verb: Put, Transaction: longID, Object: ref, Value: filler(MaxTransactionBytes/MaxObjects - 6*idLength)}}
+			ref := objectstore.Ref{Type: kind, ID: fmt.Sprintf("%03d", i) + strings.Repeat(`"`, idLength-3)}
+			return Command{Object: &ObjectCommand{Verb: Put, Transaction: longID, Object: ref, Value: filler(objectstore.MaxTransactionBytes/objectstore.MaxObjects - 6*idLength)}}
 		}
-		for i := range MaxObjects {
+		for i := range objectstore.MaxObjects {
 			w.check(a.command(put(i)))
 		}
-		a.refusesWith(agreement.CodeLimit, put(MaxObjects))
+		a.refusesWith(agreement.CodeLimit, put(objectstore.MaxObjects))
 		a.do(Command{Object: &ObjectCommand{Verb: Publish, Transaction: longID}})
-		if events := a.State.FeedLength(FeedEvents); events != MaxObjects {
+		if events := a.State.FeedLength(eventlog.FeedEvents); events != objectstore.MaxObjects {
 			t.Errorf("%d events", events)
 		}
 		w.finish()
@@ -224,7 +228,7 @@ func TestTheMostSites(t *testing.T) {
 		sites[fmt.Sprint("t", i)] = agreement.Party(fmt.Sprint("site", i))
 		w.party(sites[fmt.Sprint("t", i)]).do(definition(text))
 	}
-	w.party("a").do(Command{Start: &Start{Ref: usual, Input: filler(MaxValue), Sites: sites}})
+	w.party("a").do(Command{Start: &Start{Ref: usual, Input: filler(jsondata.MaxBytes), Sites: sites}})
 	w.party("a").shows(usual, "done ...")
 	sites[fmt.Sprint("t", MaxSites)] = "one-more"
 	w.party("a").refusesWith(agreement.CodeLimit, Command{Start: &Start{Ref: Ref{ID: "2", Process: "p"}, Sites: sites}})
@@ -253,7 +257,7 @@ func TestAnEndWhoseDataCannotBeKeptStillCounts(t *testing.T) {
 	a := w.party("a")
 	a.run("tasks: {x: {send: {pip: 3C3, to: b, document: 1}}}", "")
 	end := Conversation{"1", "3C3", "a", "b"}.Wait()
-	a.feeds[Conversations] = []Event{{Type: end.Type, Key: end.Key, ID: end.ID, At: codec.At(w.now), Data: filler(MaxValue)}}
+	a.feeds[eventlog.Conversations] = []eventlog.Event{{Type: end.Type, Key: end.Key, ID: end.ID, At: codec.At(w.now), Data: filler(jsondata.MaxBytes)}}
 	w.settle()
 	a.shows(usual, "done: x done")
 }

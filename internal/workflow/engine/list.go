@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
 	"github.com/synservice/synservice/internal/workflow/plan"
 )
 
@@ -19,25 +20,23 @@ const (
 	maxWidth     = 512
 )
 
-// A List is the state of a task that runs once for each item.
+// A List is the state of the scope of an "each" task, which has a child scope for each item.
 type List struct {
-	// Items are the next ones. A list that is held by reference, as the scope's input, is read page by page.
+	// Items are the next to start. A list that is held by reference is the scope's input, and is read page by page.
 	Items   []Data `cbor:"1,keyasint,omitempty"`
 	Total   int    `cbor:"2,keyasint,omitempty"` // -1 until the first page has come
 	Width   int    `cbor:"3,keyasint,omitempty"`
 	Started int    `cbor:"4,keyasint,omitempty"`
 	Running []int  `cbor:"5,keyasint,omitempty"`
 	Stuck   []int  `cbor:"6,keyasint,omitempty"`
-	Stopped int    `cbor:"7,keyasint,omitempty"` // the first so many of Running have been told to stop
-	Failed  []int  `cbor:"8,keyasint,omitempty"` // the first that did
-
-	// Outputs are gathered here until they are too large. Then work reads them from the items' scopes.
+	Stopped int    `cbor:"7,keyasint,omitempty"` // how many of Running, from its start, have been sent a cancel message
+	Failed  []int  `cbor:"8,keyasint,omitempty"` // only the first item that failed
+	// Outputs are collected here until Bytes is too large for one value. Then a work item reads them from the items' scopes.
 	Outputs []Data `cbor:"9,keyasint,omitempty"`
 	Bytes   int    `cbor:"10,keyasint,omitempty"`
-
-	// Held means that some item is prepared. Settled counts those that have been committed or undone since.
-	Held    bool `cbor:"11,keyasint,omitempty"`
-	Settled int  `cbor:"12,keyasint,omitempty"`
+	// Prepared means that some item is. Settled counts the items that have been committed or undone since.
+	Prepared bool `cbor:"11,keyasint,omitempty"`
+	Settled  int  `cbor:"12,keyasint,omitempty"`
 }
 
 func (r *run) beginList(t *plan.Task) error {
@@ -45,7 +44,7 @@ func (r *run) beginList(t *plan.Task) error {
 	if err != nil {
 		return err
 	}
-	child := &Scope{Definition: r.Scope.Definition, Block: t.Body.Path, List: &List{Width: defaultWidth, Bytes: 2}}
+	child := &Scope{Definition: r.Definition, Block: t.Body.Path, List: &List{Width: defaultWidth, Bytes: 2}}
 	if t.Width != nil {
 		width, err := r.value(t.Width)
 		if err != nil {
@@ -56,7 +55,7 @@ func (r *run) beginList(t *plan.Task) error {
 		}
 	}
 	switch {
-	case IsReference(items):
+	case jsondata.IsReference(items):
 		child.Input, child.List.Total = items, -1
 	case items.Kind() != '[' || json.Unmarshal(items, &child.List.Items) != nil:
 		return errors.New("each needs a list")
@@ -71,7 +70,7 @@ func (f *Frame) ItemKey(index int) machine.Key {
 	return machine.Key{Group: f.Key.Group, Name: fmt.Sprint(f.Key.Name, "/", index)}
 }
 
-func (l *List) spilled() bool { return l.Bytes > MaxValue }
+func (l *List) spilled() bool { return l.Bytes > jsondata.MaxBytes }
 
 func (l *List) finished() bool { return l.Started == l.Total && len(l.Running) == 0 }
 
@@ -79,11 +78,12 @@ func (r *run) advanceList() bool {
 	l := r.List
 	switch {
 	case len(l.Items) > 0 && len(l.Running) < l.Width:
-		item := l.Items[0]
-		if err := admit(fmt.Sprint("item ", l.Started), &item); err != nil {
-			return r.stop(plan.Failed, err.Error())
+		item := &Scope{Definition: r.Definition, Block: r.Block, Task: l.Started, Input: l.Items[0], Binds: "item"}
+		err := jsondata.Normalize(fmt.Sprint("item ", l.Started), &item.Input)
+		if err == nil {
+			err = r.spawn(r.ItemKey(l.Started), item)
 		}
-		if err := r.spawn(r.ItemKey(l.Started), &Scope{Definition: r.Scope.Definition, Block: r.Block, Task: l.Started, Input: item, Binds: "item"}); err != nil {
+		if err != nil {
 			return r.stop(plan.Failed, err.Error())
 		}
 		l.Items, l.Running, l.Started = l.Items[1:], append(l.Running, l.Started), l.Started+1
@@ -91,14 +91,14 @@ func (r *run) advanceList() bool {
 	case l.finished() && !l.spilled():
 		outputs := make([]Data, l.Total)
 		copy(outputs, l.Outputs)
-		r.Output, l.Outputs = marshal(outputs), nil
+		r.Output, l.Outputs = jsondata.Marshal(outputs), nil
 		return r.stop(plan.Done, "")
 	}
-	r.Stuck = len(l.Running) > 0 && len(l.Stuck) == len(l.Running) && r.ownJob().work.Kind == ""
+	r.Stuck = len(l.Running) > 0 && len(l.Stuck) == len(l.Running) && r.ownPending().work.Kind == ""
 	return false
 }
 
-func (r *run) itemChanged(index int, item *Scope) {
+func (r *run) onItemChange(index int, item *Scope) {
 	l := r.List
 	at := slices.Index(l.Running, index)
 	l.Stuck = slices.DeleteFunc(l.Stuck, func(i int) bool { return i == index })
@@ -115,7 +115,7 @@ func (r *run) itemChanged(index int, item *Scope) {
 	if at < l.Stopped {
 		l.Stopped--
 	}
-	l.Held = l.Held || item.Phase == prepared
+	l.Prepared = l.Prepared || item.Phase == prepared
 	if item.Verdict == plan.Failed {
 		if r.stop(plan.Failed, fmt.Sprintf("item %d: %s", index, item.Reason)) {
 			l.Failed = []int{index}
@@ -131,20 +131,21 @@ func (r *run) itemChanged(index int, item *Scope) {
 	}
 }
 
-// stopItem tells one more of the running items to stop, and reports whether there was one.
+// stopItem sends a cancel message to one more of the running items, and reports whether there was one.
 func (r *run) stopItem() bool {
 	l := r.List
 	l.Items, l.Outputs = nil, nil
 	if l.Stopped == len(l.Running) {
 		return false
 	}
-	r.send(r.ItemKey(l.Running[l.Stopped]), note{Kind: noteCancel, Reason: r.Reason})
+	r.send(r.ItemKey(l.Running[l.Stopped]), message{Kind: msgCancel, Reason: r.Reason})
 	l.Stopped++
 	return true
 }
 
-func (l *List) nextHeld(phase Phase) *Effect {
-	if !l.Held || l.Settled == l.Started {
+// nextPrepared returns the next item to commit, or in reverse order to undo, or nil.
+func (l *List) nextPrepared(phase Phase) *Effect {
+	if !l.Prepared || l.Settled == l.Started {
 		return nil
 	}
 	index := l.Settled
@@ -152,10 +153,10 @@ func (l *List) nextHeld(phase Phase) *Effect {
 	if phase == aborting {
 		index = l.Started - l.Settled
 	}
-	return &Effect{Task: itself, Child: fmt.Sprint("/", index)}
+	return &Effect{Task: noTask, Child: fmt.Sprint("/", index)}
 }
 
-func (r *run) answerList(a *Answer) {
+func (r *run) onListAnswer(a *Answer) {
 	size := 0
 	for _, item := range a.Items {
 		size += len(item) + 1
@@ -168,7 +169,7 @@ func (r *run) answerList(a *Answer) {
 		r.stop(plan.Done, "")
 	case a.Total > MaxItems:
 		r.stop(plan.Failed, fmt.Sprintf("the list has %d items, and the limit is %d", a.Total, MaxItems))
-	case size > 2*MaxValue || l.Started+len(a.Items) > a.Total:
+	case size > 2*jsondata.MaxBytes || l.Started+len(a.Items) > a.Total:
 		r.stop(plan.Failed, "a page of the list is too large")
 	default:
 		l.Items, l.Total = a.Items, a.Total

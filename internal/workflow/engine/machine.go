@@ -1,40 +1,38 @@
-// Package engine is the state machine of a party's processes, events and business objects. It has no clock and no I/O.
+// Package engine is the state machine of a party's processes. It has no clock and no I/O. It joins the packages eventlog,
+// objectstore, repository, peer and wfstate, whose entries it changes in the same steps as its own.
 //
-// An instance is a tree of scopes, each one entry: the process, and each compound task, list and item that has begun.
-// A task that waits for time or for work has a job entry besides. One step changes one scope, which bounds its size.
-// Whatever that means for another scope travels as a note: an entry that is due at once.
+// An instance is a tree of scopes, each stored as one entry: the process, and each compound task, list and item that has
+// begun. A task that waits for a time or for work has an entry of its own besides. One step changes one scope, which
+// bounds the size of a commit. Scopes send each other messages through timers that fire at once.
 package engine
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"errors"
-	"fmt"
-	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/deadletter"
 	"github.com/synservice/synservice/internal/wire/subject"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
+	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/repository"
+	"github.com/synservice/synservice/internal/workflow/store"
+	"github.com/synservice/synservice/internal/workflow/wfstate"
 )
 
-// Version is that of commands, events and links.
-const Version = 1
+// version is that of commands.
+const version = 1
 
 const (
-	// MaxValue bounds one input, output or event. Larger ones go by reference.
-	MaxValue = 64 << 10
-	// maxScopeData bounds all that one scope holds, so that it fits a commit beside its jobs.
+	// maxScopeData bounds all that one scope holds, so that it fits a commit beside its tasks' entries.
 	maxScopeData = 256 << 10
-	// stepBudget is what a step may write beside its scope, before it leaves the rest to a note.
+	// stepBudget is how many bytes a step may write beside its scope, before it leaves the rest to a later step.
 	stepBudget = 64 << 10
-	maxReason  = 500
 )
+
+// Data is a JSON value in compact form.
+type Data = jsondata.Value
 
 // Machine is one party's engine.
 type Machine struct {
@@ -42,12 +40,12 @@ type Machine struct {
 	Party     agreement.Party
 }
 
-// A Reader sees a machine's entries, inside a step or outside. Once something was unreadable, Err is set for good.
+// A Reader reads a machine's entries, inside a step or outside. Once one has been unreadable, Err stays set.
 type Reader struct {
 	Machine
 	Err error
-	// Absent, if set, reports whether nothing has all these handlers for an instance now.
-	// Only views ask, since a step must not depend on it.
+	// Absent, if set, reports whether no running program has all of these handlers for an instance.
+	// Only views call it, since a step must not depend on what is running.
 	Absent func(instance Ref, handlers ...string) bool
 
 	get, getOpen func(machine.Key) (machine.Entry, bool)
@@ -58,75 +56,68 @@ func (m Machine) Read(state *machine.State) *Reader {
 	r := &Reader{Machine: m}
 	r.get = func(key machine.Key) (machine.Entry, bool) {
 		entry, ok, err := state.Get(key)
-		r.fail(err)
+		r.Fail(err)
 		return entry, ok
 	}
 	r.getOpen = r.get
 	return r
 }
 
-func (r *Reader) fail(err error) { r.Err = cmp.Or(r.Err, err) }
+// Fail implements [store.Reader].
+func (r *Reader) Fail(err error) { r.Err = cmp.Or(r.Err, err) }
 
-// load returns nil for an entry that is absent or unreadable.
-func load[T any](r *Reader, key machine.Key) *T {
-	entry, ok := r.get(key)
-	return decode[T](r, entry, ok)
+// Get implements [store.Reader].
+func (r *Reader) Get(key machine.Key) (machine.Entry, bool) { return r.get(key) }
+
+// GetOpen implements [store.Reader].
+func (r *Reader) GetOpen(key machine.Key) (machine.Entry, bool) { return r.getOpen(key) }
+
+// Current returns the definition that starts under a name, or nil.
+func (r *Reader) Current(name string) *plan.Definition {
+	return repository.Owner(r.Machine).Current(r, name)
 }
 
-// loadOpen is load for an entry that is never closed.
-func loadOpen[T any](r *Reader, key machine.Key) *T {
-	entry, ok := r.getOpen(key)
-	return decode[T](r, entry, ok)
+func (r *Reader) definition(digest string) *plan.Definition {
+	return repository.Owner(r.Machine).Definition(r, digest)
 }
 
-func decode[T any](r *Reader, entry machine.Entry, ok bool) *T {
-	if !ok {
-		return nil
-	}
-	value, err := codec.Decode[T](entry.Value)
-	r.fail(err)
-	if err != nil {
-		return nil
-	}
-	return value
-}
-
-// A step is one transaction's work.
+// A step handles one input or one expired entry. It implements [objectstore.Writer].
 type step struct {
 	*Reader
-	tx    *machine.Tx
-	now   codec.Time
-	spent int
-	notes *noteClock // once a note has been sent
-
+	tx       *machine.Tx
+	now      codec.Time
+	spent    int              // of stepBudget
+	messages *messageClock    // nil until a message is sent
 	position machine.Position // of the input
 	receipt  Receipt
 }
 
-func (m Machine) begin(tx *machine.Tx) *step {
+func (m Machine) newStep(tx *machine.Tx) *step {
 	return &step{Reader: &Reader{Machine: m, get: tx.Get, getOpen: tx.GetOpen}, tx: tx, now: codec.At(tx.Now())}
 }
 
+func (s *step) Now() codec.Time { return s.now }
+
 func (s *step) finish() {
-	if s.notes != nil {
-		s.put(clockKey, machine.Entry{Value: codec.Encode(s.notes)})
+	if s.messages != nil {
+		store.PutOpen(s, clockKey, s.messages)
 	}
 	s.tx.Fail(s.Err)
 }
 
-func (s *step) put(key machine.Key, entry machine.Entry, feeds ...string) {
+func (s *step) Put(key machine.Key, entry machine.Entry, feeds ...string) {
 	s.spent += len(key.Group) + len(key.Name) + len(entry.Value) + 64
 	s.tx.Put(key, entry, feeds...)
 }
 
-func (s *step) delete(key machine.Key) {
+func (s *step) Delete(key machine.Key) {
 	s.spent += len(key.Group) + len(key.Name) + 64
 	s.tx.Delete(key)
 }
 
 // Step implements [machine.Machine].
 func (m Machine) Step(tx *machine.Tx, in machine.Input) {
-	s := m.begin(tx)
+	s := m.newStep(tx)
 	defer s.finish()
 	s.position = in.Position
 	sender := m.Party
@@ -134,14 +125,14 @@ func (m Machine) Step(tx *machine.Tx, in machine.Input) {
 	var err error
 	if _, from, isLink := m.Namespace.ParseLink(in.Subject); isLink {
 		sender = agreement.Party(from)
-		id, err = s.link(sender, in.Data)
+		id, err = s.onPeerMessage(sender, in.Data)
 	} else if in.Subject == m.Namespace.Event(string(m.Party)) {
-		id, err = s.posted(in.Data)
+		id, err = s.onPublished(in.Data)
 	} else {
-		err = s.command(in.Data)
+		err = s.onCommand(in.Data)
 	}
 	if err != nil {
-		r := asRefused(err)
+		r := store.AsRefused(err)
 		id, _ = agreement.ParseID(id)
 		deadletter.Keep(tx, in.Position, agreement.Refusal{Code: r.Code, Message: r.Message, ID: id, Party: sender})
 	}
@@ -149,73 +140,25 @@ func (m Machine) Step(tx *machine.Tx, in machine.Input) {
 
 // Expire implements [machine.Machine].
 func (m Machine) Expire(tx *machine.Tx, key machine.Key) {
-	s := m.begin(tx)
+	s := m.newStep(tx)
 	defer s.finish()
 	switch key.Group {
-	case noteGroup:
-		s.readNote(key)
-	case errandGroup:
-		s.remind(key)
-	case wfGroup:
-		s.wfExpire(key)
+	case messageGroup:
+		s.receive(key)
+	case requestGroup:
+		s.retryRequest(key)
+	case wfstate.Group:
+		wfstate.Retry(s, key.Name)
 	default:
-		scope, task := splitJob(key)
+		scope, task := splitTaskKey(key)
 		if r := s.open(scope); r != nil {
 			r.expire(task)
-			r.settle()
+			r.advanceAndSave()
 		}
 	}
 }
 
-// The codes that only an engine gives.
-const (
-	CodeUnknown agreement.Code = "unknown"
-	CodeLocked  agreement.Code = "locked"
-)
-
-// Refused is why a command was not obeyed.
-type Refused struct {
-	Code    agreement.Code `cbor:"1,keyasint,omitempty"`
-	Message string         `cbor:"2,keyasint,omitempty"`
-	Lock    *Lock          `cbor:"3,keyasint,omitempty"`
-}
-
-func (r *Refused) Error() string { return r.Message }
-
-func refuse(code agreement.Code, format string, args ...any) error {
-	return &Refused{Code: code, Message: fmt.Sprintf(format, args...)}
-}
-
-func asRefused(err error) *Refused {
-	r, ok := errors.AsType[*Refused](err)
-	if !ok {
-		r = &Refused{Code: agreement.CodeInvalid, Message: err.Error()}
-	}
-	r.Message = text.Clip(text.Plain(r.Message), 4*agreement.MaxReasonBytes)
-	return r
-}
-
-func clip(reason string) string { return text.Clip(text.Plain(reason), maxReason) }
-
-// hash names a list of texts in 16 bytes.
-func hash(parts ...string) string {
-	var b []byte
-	for _, part := range parts {
-		b = append(append(b, part...), 0)
-	}
-	sum := sha256.Sum256(b)
-	return string(sum[:16])
-}
-
-func marshal[T any](v T) Data {
-	data, err := json.Marshal(v, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		panic(err) // our own types, around data that was checked when it came in
-	}
-	return data
-}
-
-// earliest takes zero for never.
+// earliest returns the first of some times, of which zero means never.
 func earliest(times ...codec.Time) (first codec.Time) {
 	for _, t := range times {
 		if t != 0 && (first == 0 || t < first) {
@@ -223,9 +166,4 @@ func earliest(times ...codec.Time) (first codec.Time) {
 		}
 	}
 	return first
-}
-
-// backoff is the pause after so many passing faults in a row.
-func backoff(faults int) time.Duration {
-	return min(100*time.Millisecond<<min(faults-1, 10), 30*time.Second)
 }

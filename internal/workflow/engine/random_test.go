@@ -11,21 +11,23 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
+	"github.com/synservice/synservice/internal/workflow/objectstore"
 	"github.com/synservice/synservice/internal/workflow/plan"
 )
 
 var seeds = flag.Uint64("seeds", 150, "how many random definitions each test runs")
 
-// An author writes random definitions.
-type author struct {
+// An generator writes random definitions.
+type generator struct {
 	*rand.Rand
 	// plain keeps to what gives one result, whatever the timing.
 	plain bool
 }
 
-func (a author) pick(choices ...string) string { return choices[a.IntN(len(choices))] }
+func (a generator) pick(choices ...string) string { return choices[a.IntN(len(choices))] }
 
-func (a author) maybe(text string) string {
+func (a generator) maybe(text string) string {
 	if a.plain || a.IntN(5) > 0 {
 		return ""
 	}
@@ -33,7 +35,7 @@ func (a author) maybe(text string) string {
 }
 
 // definition tries until one compiles.
-func (a author) definition(head string) string {
+func (a generator) definition(head string) string {
 	for {
 		text := "process: p\n" + head + "tasks: " + a.block(0)
 		if _, err := plan.Compile(definition(text).Define); err == nil {
@@ -42,7 +44,7 @@ func (a author) definition(head string) string {
 	}
 }
 
-func (a author) block(depth int) string {
+func (a generator) block(depth int) string {
 	n := 1 + a.IntN(6>>depth)
 	var all []string
 	for i := range n {
@@ -67,7 +69,7 @@ func (a author) block(depth int) string {
 	return "{" + strings.Join(all, ", ") + "}"
 }
 
-func (a author) task(depth int, input string) string {
+func (a generator) task(depth int, input string) string {
 	if a.plain {
 		return a.pick("set: ", "call: echo, with: ") + input
 	}
@@ -81,7 +83,7 @@ func (a author) task(depth int, input string) string {
 	return a.pick("set: "+input, "sleep: 1m", "wait: e, timeout: 3m", "ask: why, timeout: 3m", "write: {type: o, id: x, value: 1}", "pattern: work, gateway: g"+policy)
 }
 
-func (a author) sites(text string) map[string]agreement.Party {
+func (a generator) sites(text string) map[string]agreement.Party {
 	d, _ := plan.Compile(definition(text).Define)
 	sites := map[string]agreement.Party{}
 	for _, t := range d.Root.Tasks {
@@ -90,12 +92,12 @@ func (a author) sites(text string) map[string]agreement.Party {
 	return sites
 }
 
-func eachSeed(t *testing.T, play func(*world, author)) {
+func eachSeed(t *testing.T, play func(*world, generator)) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := newWorld(t)
 			w.shuffle = rand.New(rand.NewPCG(seed, 1))
-			play(w, author{Rand: w.shuffle})
+			play(w, generator{Rand: w.shuffle})
 		})
 	}
 }
@@ -108,7 +110,7 @@ func (w *world) define(text string) {
 }
 
 func TestSitesGiveWhatOneEngineGives(t *testing.T) {
-	eachSeed(t, func(w *world, a author) {
+	eachSeed(t, func(w *world, a generator) {
 		a.plain = true
 		text, spread := a.definition(""), Ref{ID: "2", Process: "p"}
 		w.define(text)
@@ -149,7 +151,7 @@ func (l *ledger) handle(p *party, c Call) *Answer {
 }
 
 func TestRandomTransactionsEndAndLeaveNothingOfAFailure(t *testing.T) {
-	eachSeed(t, func(w *world, a author) {
+	eachSeed(t, func(w *world, a generator) {
 		text := a.definition("transaction: " + a.pick("saga", "two-phase") + "\n")
 		w.define(text)
 		w.patterns["g work"] = "process: work\ntasks: {x: {sleep: 90s}}"
@@ -175,7 +177,7 @@ func TestRandomTransactionsEndAndLeaveNothingOfAFailure(t *testing.T) {
 		cancelled := a.IntN(4) == 0
 		for minute := 0; minute < 2000 && home.view(usual).State == "executing" && (!cancelled || a.IntN(4) > 0); minute++ {
 			w.held = a.IntN(4) == 0
-			w.parties[a.IntN(3)].do(Command{Post: &Event{Type: a.pick("e", "other"), Key: "1"}})
+			w.parties[a.IntN(3)].do(Command{Post: &eventlog.Event{Type: a.pick("e", "other"), Key: "1"}})
 			w.wait(time.Minute)
 		}
 		if n := home.view(usual); n.State == "executing" && !cancelled && !strings.Contains(text, "done: t") {
@@ -185,7 +187,7 @@ func TestRandomTransactionsEndAndLeaveNothingOfAFailure(t *testing.T) {
 		w.finish()
 		if n := home.view(usual); n.State == "failed" {
 			for _, p := range w.parties {
-				if len(l.standing) > 0 || p.read().Object(ObjectRef{"o", "x"}).Public != nil {
+				if len(l.standing) > 0 || objectstore.Get(p.read(), objectstore.Ref{Type: "o", ID: "x"}).Public != nil {
 					w.Fatalf("%s, and %d effects stand, or an object at %s", summary(n), len(l.standing), p.Party)
 				}
 			}

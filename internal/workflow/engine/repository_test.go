@@ -1,6 +1,10 @@
 package engine
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/synservice/synservice/internal/workflow/repository"
+)
 
 func TestAConfigurationReplacesADefinitionOnlyWhenItsFileHasChanged(t *testing.T) {
 	w := newWorld(t)
@@ -26,7 +30,7 @@ func TestAConfigurationReplacesADefinitionOnlyWhenItsFileHasChanged(t *testing.T
 		{"an edit after the remove", version("2", true), 2},
 	} {
 		p.do(step.command)
-		if got := p.read().Process("p").Current; got != step.current {
+		if got := repository.Get(p.read(), "p").Current; got != step.current {
 			t.Fatalf("after %s the version is %d, want %d", step.what, got, step.current)
 		}
 	}

@@ -8,26 +8,30 @@ import (
 
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/objectstore"
+	"github.com/synservice/synservice/internal/workflow/peer"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 const (
-	// advanceCost stands for the job that an advance may change, and makes a loop that writes nothing use up its step's budget too.
+	// advanceCost is charged to the step's budget for each advance. It stands for the task entry that may change,
+	// and it makes a loop that writes nothing yield too.
 	advanceCost = 256
-	// deep is the nesting from which a new scope asks whether its instance still runs.
-	deep = 6
+	// deepNesting is the depth from which a new scope checks whether its instance still runs.
+	deepNesting = 6
 )
 
-// A run is one scope inside one step.
+// A run is one scope while a step changes it.
 type run struct {
 	*step
 	*Frame
-	jobs     []job // as stored
+	stored   []pending // what the tasks' entries held when the step began
 	wasStuck bool
 }
 
-// open returns nil if the scope is absent or closed.
-func (s *step) open(key machine.Key) *run { return s.run(key, loadOpen[Scope](s.Reader, key)) }
+// open is run for a stored scope. It returns nil if that is absent or closed.
+func (s *step) open(key machine.Key) *run { return s.run(key, store.LoadOpen[Scope](s, key)) }
 
 func (s *step) run(key machine.Key, scope *Scope) *run {
 	f := s.frame(key, scope)
@@ -37,26 +41,26 @@ func (s *step) run(key machine.Key, scope *Scope) *run {
 	f.clock = s.now
 	r := &run{step: s, Frame: f, wasStuck: scope.Stuck}
 	for i := range f.Tasks {
-		r.jobs = append(r.jobs, r.job(i))
+		r.stored = append(r.stored, r.taskPending(i))
 	}
 	return r
 }
 
-// settle does all that the scope can do now, and stores it.
-func (r *run) settle() {
+// advanceAndSave does all that the scope can do now, or as much as the step's budget allows, and stores it.
+func (r *run) advanceAndSave() {
 	for r.advance() {
 		r.spent += advanceCost + len(r.Key.Group) + len(r.Key.Name)
 		if r.spent > stepBudget && r.Phase != closed {
-			r.send(r.Key, note{Kind: noteResume})
+			r.send(r.Key, message{Kind: msgResume})
 			break
 		}
 	}
 	r.save()
 }
 
-// advance does one thing, and reports whether there was one.
+// advance makes one transition, and reports whether there was one.
 func (r *run) advance() bool {
-	if r.tell() || r.settleEffect() {
+	if r.sendQueued() || r.settleEffect() {
 		return true
 	}
 	switch r.Phase {
@@ -67,12 +71,12 @@ func (r *run) advance() bool {
 		if r.List != nil {
 			return r.advanceList()
 		}
-		return r.judge() || r.hear() || !r.halted() && r.advanceTasks()
+		return r.endByGates() || r.applyBuffered() || !r.halted() && r.advanceTasks()
 	case stopping:
-		return r.wrapUp()
+		return r.finishStopping()
 	case committing, aborting:
 		return r.close()
-	case admitting, taking, voting, prepared, closed:
+	case admitting, awaitingHandOver, awaitingResult, prepared, closed:
 	}
 	return false
 }
@@ -87,10 +91,10 @@ func (r *run) beginScope() {
 		return
 	}
 	r.Tasks = make([]Task, len(r.block.Tasks))
-	r.tellSites(linkBegin)
-	err := errors.Join(r.beginTimeout(), r.beginVote())
-	if r.Vote != nil && r.Caller == nil || r.block.Transaction != "" && r.Scope.Transaction == "" {
-		r.Scope.Transaction, r.Held = fmt.Sprintf("%s%x", processPrefix, hash(r.Key.Group, r.Key.Name)), false
+	r.queueForSites(peer.Begin)
+	err := errors.Join(r.beginTimeout(), r.beginTwoPhase())
+	if r.Decider != nil && r.Caller == nil || r.block.Transaction != "" && r.Transaction == "" {
+		r.Transaction, r.Nested = fmt.Sprintf("%s%x", objectstore.ProcessPrefix, store.Hash(r.Key.Group, r.Key.Name)), false
 	}
 	if err == nil && r.Binds == "document" {
 		err = r.accept()
@@ -98,23 +102,23 @@ func (r *run) beginScope() {
 	if err != nil {
 		r.stop(plan.Failed, err.Error())
 	}
-	if r.Vote != nil && r.Vote.Wait.Page == 0 && !r.Vote.Decided {
-		r.await(itself, &r.Vote.Wait)
+	if r.Decider != nil && r.Decider.Wait.Page == 0 && !r.Decider.Decided {
+		r.subscribe(noTask, &r.Decider.Wait)
 	}
 }
 
-// abandoned lets a cancellation overtake a recursion, which spreads as fast as the notes that follow it.
-// An answer must begin all the same, since it has a request to refuse.
+// abandoned lets a cancellation stop a recursion, which would otherwise grow as fast as the cancel messages follow it.
+// An answer's scope must begin all the same, since it has a request to refuse.
 func (r *run) abandoned() bool {
-	if r.Vote != nil || strings.Count(r.Key.Name, "/") < deep {
+	if r.Decider != nil || strings.Count(r.Key.Name, "/") < deepNesting {
 		return false
 	}
-	root := loadOpen[Scope](r.Reader, r.Ref().Key())
+	root := store.LoadOpen[Scope](r, r.Ref().Key())
 	return root != nil && root.Verdict != ""
 }
 
 func (r *run) beginTimeout() error {
-	if r.block.Timeout == nil || r.follows() {
+	if r.block.Timeout == nil || r.awayFromHome() {
 		return nil
 	}
 	d, err := r.duration(r.block.Timeout)
@@ -122,6 +126,7 @@ func (r *run) beginTimeout() error {
 	return err
 }
 
+// advanceTasks starts or cancels one task, and reports whether it has. If nothing can happen, the scope ends or is stuck.
 func (r *run) advanceTasks() bool {
 	busy, stuck := false, r.Deadline == 0
 	for _, t := range r.block.Tasks {
@@ -130,135 +135,135 @@ func (r *run) advanceTasks() bool {
 		switch {
 		case !r.local(t.Index):
 		case ready:
-			r.enter(t, cause)
+			r.beginRound(t, cause)
 			return true
-		case state.State == plan.Executing && state.Doom == 0 && r.isOpen(t.Cancel):
-			r.force(t, stopped, "cancelled by its gate ("+t.Cancel.Source+")")
+		case state.State == plan.Executing && state.Forced == 0 && r.isOpen(t.Cancel):
+			r.force(t, forcedStop, "cancelled by its gate ("+t.Cancel.Source+")")
 			return true
 		}
 		if ready || state.State == plan.Executing {
 			busy, stuck = true, stuck && state.Stuck && state.Deadline == 0
 		}
 	}
-	if r.follows() {
+	if r.awayFromHome() {
 		return false
 	}
-	if !busy && r.rest() {
+	if !busy && r.endWhenIdle() {
 		return true
 	}
-	r.Stuck = stuck && r.Vote == nil
+	r.Stuck = stuck && r.Decider == nil
 	return false
 }
 
-func (r *run) note(n *note) {
-	switch n.Kind {
-	case noteChild:
-		r.childChanged(n)
-	case noteCancel:
-		r.halt(n.Reason)
-	case noteCommit:
+func (r *run) handle(m *message) {
+	switch m.Kind {
+	case msgChild:
+		r.onChildChange(m)
+	case msgCancel:
+		r.halt(m.Reason)
+	case msgCommit:
 		r.Phase = committing
-	case noteAbort:
+	case msgAbort:
 		r.Phase, r.Verdict, r.Reason, r.Output = aborting, plan.Failed, "undone", nil
-	case noteSettled:
-		if r.settles(n.From) {
+	case msgSettled:
+		if r.settles(m.From) {
 			r.settled()
 		}
-	case noteEvent:
-		r.deliver(n)
-	case noteOffer:
-		r.offered(n.Task)
-	case noteResume, noteSweep, noteSpread, notePage, noteTrigger, noteMail:
+	case msgEvent:
+		r.onEvent(m)
+	case msgOffer:
+		r.takeOffer(m.Task)
 	}
 }
 
-func (r *run) childChanged(n *note) {
-	child := load[Scope](r.Reader, machine.Key{Group: r.Key.Group, Name: n.From})
+func (r *run) onChildChange(n *message) {
+	child := store.Load[Scope](r, machine.Key{Group: r.Key.Group, Name: n.From})
 	switch {
 	case child == nil:
 	case r.settles(n.From) && child.Phase == closed:
 		r.settled()
 	case r.List != nil:
-		r.itemChanged(n.Task, child)
-	case r.Tasks[n.Task].Stage != inside || r.childKey(n.Task).Name != n.From:
+		r.onItemChange(n.Task, child)
+	case r.Tasks[n.Task].Stage != inChild || r.childKey(n.Task).Name != n.From:
 	case child.Phase != closed && child.Phase != prepared:
 		if state := &r.Tasks[n.Task]; state.Stuck != child.Stuck {
 			state.Stuck = child.Stuck
-			r.tellState(r.block.Tasks[n.Task])
+			r.broadcastState(r.block.Tasks[n.Task])
 		}
 	case child.Verdict == plan.Failed:
-		r.fail(r.block.Tasks[n.Task], child.Reason)
+		r.failTask(r.block.Tasks[n.Task], child.Reason)
 	case child.Binds == "document":
-		r.succeed(r.block.Tasks[n.Task], child.Input, false)
+		r.completeTask(r.block.Tasks[n.Task], child.Input, false)
 	default:
-		r.succeed(r.block.Tasks[n.Task], child.Output, child.Phase == prepared)
+		r.completeTask(r.block.Tasks[n.Task], child.Output, child.Phase == prepared)
 	}
 }
 
-// expire moves or clears whatever has made an entry due.
+// expire clears or moves each time that has made the scope's entry, or a task's, due.
 func (r *run) expire(task int) {
-	passed := func(t *codec.Time) bool {
-		if *t == 0 || *t > r.now {
-			return false
-		}
-		*t = 0
-		return true
-	}
-	if task != itself {
-		r.jobs[task].due = -1 // so that it is stored anew, even if it was due only for its priority
-		r.expireTask(r.block.Tasks[task], passed)
+	if task != noTask {
+		r.stored[task].due = -1 // so that the entry is stored anew, even if it was due only for its priority
+		r.expireTask(r.block.Tasks[task])
 		return
 	}
-	passed(&r.Trouble.Until)
-	if passed(&r.Deadline) {
+	r.clearIfPassed(&r.Faults.Until)
+	if r.clearIfPassed(&r.Deadline) {
 		r.stop(plan.Failed, "timeout")
 	}
 }
 
-func (r *run) answer(task int, a *Answer) {
-	trouble := &r.Trouble
-	if task != itself {
-		trouble = &r.Tasks[task].Trouble
+func (s *step) clearIfPassed(t *codec.Time) bool {
+	if *t == 0 || *t > s.now {
+		return false
 	}
-	if task == itself && r.Settling != nil && a.Failure != "" {
+	*t = 0
+	return true
+}
+
+func (r *run) onAnswer(task int, a *Answer) {
+	faults := &r.Faults
+	if task != noTask {
+		faults = &r.Tasks[task].Trouble
+	} else if r.Settling != nil && a.Failure != "" { // a commit or undo handler is repeated until it succeeds
 		a.Fault = "it has failed, and must not: " + a.Failure
 	}
 	if a.Fault != "" {
-		trouble.add(clip(a.Fault), r.now)
+		faults.Add(store.Clip(a.Fault), r.now)
 		return
 	}
-	switch *trouble = (Trouble{}); {
-	case task != itself:
-		r.answerTask(r.block.Tasks[task], a)
+	*faults = store.Faults{}
+	switch {
+	case task != noTask:
+		r.onTaskAnswer(r.block.Tasks[task], a)
 	case r.Settling != nil:
 		r.settled()
 	case r.Phase == admitting:
-		r.admitted(a.Failure)
+		r.onAdmission(a.Failure)
 	case r.List != nil:
-		r.answerList(a)
+		r.onListAnswer(a)
 	}
 }
 
 func (r *run) save() {
 	if r.Stuck != r.wasStuck && r.Phase <= stopping {
-		r.tellParent()
+		r.notifyParent()
 	}
 	for i := range r.Tasks {
-		var was job
-		if i < len(r.jobs) {
-			was = r.jobs[i]
+		var was pending
+		if i < len(r.stored) {
+			was = r.stored[i]
 		}
-		if now := r.job(i); now == (job{}) && was != now {
-			r.delete(jobKey(r.Key, i))
+		if now := r.taskPending(i); now == (pending{}) && was != now {
+			r.Delete(taskKey(r.Key, i))
 		} else if was != now {
-			r.put(jobKey(r.Key, i), now.entry())
+			r.Put(taskKey(r.Key, i), now.entry())
 		}
 	}
-	own := r.ownJob()
+	own := r.ownPending()
 	entry := machine.Entry{Value: codec.Encode(r.Scope), Due: own.due.Time(), Work: own.work, Closed: r.Phase == closed}
 	if _, outermost := RefOf(r.Key); outermost && entry.Closed {
-		r.put(r.Key, entry, FeedEnded)
+		r.Put(r.Key, entry, FeedEnded)
 	} else {
-		r.put(r.Key, entry)
+		r.Put(r.Key, entry)
 	}
 }

@@ -8,7 +8,10 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 // FeedEnded lists instances in the order in which they ended.
@@ -17,8 +20,8 @@ const FeedEnded = "ENDED"
 // FirstInstance is where instances begin among the open entries.
 var FirstInstance = machine.Key{Group: " "}
 
-// A Ref identifies an instance. From is the party that has started it, unless that is this one,
-// so that nobody can occupy another's id. Part tells apart what one of its instances has handed over.
+// A Ref identifies an instance. From is the party that has started it, or empty for this party, so that no party can
+// occupy another's id. Part tells apart the parts that one instance of that party has handed over.
 type Ref struct {
 	ID      string          `json:"id"`
 	Process string          `json:"process"`
@@ -31,7 +34,7 @@ func (r Ref) Key() machine.Key {
 	return machine.Key{Group: r.ID, Name: r.Process + "@" + string(r.From) + "@" + r.Part}
 }
 
-// RefOf returns the instance that a scope or a job belongs to, and whether the key is that of its outermost scope.
+// RefOf returns the instance that a scope's or a task's entry belongs to, and whether it is the outermost scope.
 func RefOf(key machine.Key) (ref Ref, outermost bool) {
 	root := key.Name
 	if i := strings.IndexAny(root, "/ "); i >= 0 {
@@ -56,17 +59,18 @@ func (r Ref) Canonical() (_ Ref, err error) {
 	return r, err
 }
 
-// itself stands for the scope where a task's index is expected.
-const itself = -1
+// noTask stands for the scope itself where a task's index is expected.
+const noTask = -1
 
-func jobKey(scope machine.Key, task int) machine.Key {
+func taskKey(scope machine.Key, task int) machine.Key {
 	return machine.Key{Group: scope.Group, Name: scope.Name + " " + strconv.Itoa(task)}
 }
 
-func splitJob(key machine.Key) (scope machine.Key, task int) {
+// splitTaskKey is the reverse of taskKey. For a scope's own key it returns noTask.
+func splitTaskKey(key machine.Key) (scope machine.Key, task int) {
 	name, index, isJob := strings.Cut(key.Name, " ")
 	if !isJob {
-		return key, itself
+		return key, noTask
 	}
 	n, _ := strconv.ParseUint(index, 10, 8)
 	return machine.Key{Group: key.Group, Name: name}, int(n)
@@ -75,32 +79,32 @@ func splitJob(key machine.Key) (scope machine.Key, task int) {
 // A Phase says how far a scope has come.
 type Phase int
 
-// The phases, in order. A scope may leave any out.
+// The phases, in order. A scope may skip any.
 const (
-	fresh      Phase = iota
-	admitting        // the configuration is being asked
-	taking           // the hand-over awaits its result
-	running          //
-	stopping         // it has a verdict, and waits for tasks that cannot be dropped
-	voting           // it has said its outcome, and waits for the result
-	prepared         // it is done, and waits for the transaction around it
-	committing       //
-	aborting         //
-	closed           //
+	fresh            Phase = iota
+	admitting              // another party has started it, and the configuration is being asked
+	awaitingHandOver       // it is a part, and waits for the result of the hand-over
+	running                // its tasks run
+	stopping               // it has a verdict, and waits for tasks that cannot be dropped
+	awaitingResult         // it has submitted its outcome
+	prepared               // it is done, and waits for the decision of the enclosing transaction
+	committing             // its effects are being committed
+	aborting               // its effects are being undone
+	closed                 // nothing more will happen in it
 )
 
-// A Scope is one run of a block, or of a list.
+// A Scope is the stored state of one run of a block, or of a list.
 type Scope struct {
-	Definition string `cbor:"1,keyasint,omitempty"`
-	Block      string `cbor:"2,keyasint,omitempty"`
+	Definition string `cbor:"1,keyasint,omitempty"` // its digest
+	Block      string `cbor:"2,keyasint,omitempty"` // its path in the definition
 	Version    int    `cbor:"3,keyasint,omitempty"`
-	// Task is the parent's that this scope runs, or an item's index in its list.
+	// Task is the index of the parent's task that this scope runs, or an item's index in its list.
 	Task  int   `cbor:"4,keyasint,omitempty"`
 	Phase Phase `cbor:"5,keyasint,omitempty"`
 
 	Input   Data       `cbor:"6,keyasint,omitempty"`
 	Tasks   []Task     `cbor:"7,keyasint,omitempty"`
-	Ends    int        `cbor:"8,keyasint,omitempty"` // counts the ends of tasks, which orders them
+	Ends    int        `cbor:"8,keyasint,omitempty"` // counts the ends of tasks, to give each its Order
 	Verdict plan.State `cbor:"9,keyasint,omitempty"`
 	Output  Data       `cbor:"10,keyasint,omitempty"`
 	Reason  string     `cbor:"11,keyasint,omitempty"`
@@ -108,104 +112,89 @@ type Scope struct {
 
 	Began codec.Time `cbor:"13,keyasint,omitempty"`
 	Ended codec.Time `cbor:"14,keyasint,omitempty"`
-	// Deadline is a process's own. Urgency is the first of those around it, and only orders work.
-	Deadline codec.Time `cbor:"15,keyasint,omitempty"`
-	Urgency  codec.Time `cbor:"16,keyasint,omitempty"`
+	// Deadline is a process's own. OuterDeadline is the earliest of the enclosing tasks and scopes. It ends nothing here:
+	// it gives work its priority, and an outcome its timeout.
+	Deadline      codec.Time `cbor:"15,keyasint,omitempty"`
+	OuterDeadline codec.Time `cbor:"16,keyasint,omitempty"`
 
-	// Transaction is where its tasks write. Held means that it belongs to an enclosing scope, which has the last word.
+	// Transaction is the object transaction that its tasks write in. Nested means that an enclosing scope decides that.
 	Transaction string   `cbor:"17,keyasint,omitempty"`
-	Held        bool     `cbor:"18,keyasint,omitempty"`
+	Nested      bool     `cbor:"18,keyasint,omitempty"`
 	Effects     []Effect `cbor:"19,keyasint,omitempty"`
 	// Settling is the effect that is being committed or undone.
-	Settling *Effect `cbor:"20,keyasint,omitempty"`
-	Trouble  Trouble `cbor:"21,keyasint,omitzero"`
+	Settling *Effect      `cbor:"20,keyasint,omitempty"`
+	Faults   store.Faults `cbor:"21,keyasint,omitzero"` // of the scope's own work
 
-	// Vote is the agreement or the conversation whose result decides it.
-	Vote  *Vote  `cbor:"22,keyasint,omitempty"`
-	List  *List  `cbor:"23,keyasint,omitempty"`
-	Sites *Sites `cbor:"24,keyasint,omitempty"`
-	Part  *Part  `cbor:"25,keyasint,omitempty"`
-	// Binds is "item" or "document", where expressions have the input under that name.
+	Decider *Decider `cbor:"22,keyasint,omitempty"`
+	List    *List    `cbor:"23,keyasint,omitempty"`
+	Sites   *Sites   `cbor:"24,keyasint,omitempty"`
+	Part    *Part    `cbor:"25,keyasint,omitempty"`
+	// Binds is "item" or "document" if expressions have the scope's input under that name.
 	Binds  string   `cbor:"26,keyasint,omitempty"`
-	Untold []Untold `cbor:"27,keyasint,omitempty"`
-	// Caller is told of the end of an instance, and decides on its transaction.
-	Caller *address `cbor:"28,keyasint,omitempty"`
+	Outbox []Queued `cbor:"27,keyasint,omitempty"`
+	// Caller is the Wf-XML transaction that has started the instance. It is notified of the end, and decides Transaction.
+	Caller *store.Address `cbor:"28,keyasint,omitempty"`
 }
 
-// Trouble is a run of passing faults.
-type Trouble struct {
-	Count int    `cbor:"1,keyasint,omitempty"`
-	Last  string `cbor:"2,keyasint,omitempty"`
-	// Until ends the pause after the last.
-	Until codec.Time `cbor:"3,keyasint,omitempty"`
-}
-
-func (t *Trouble) add(fault string, now codec.Time) {
-	*t = Trouble{t.Count + 1, fault, now.Add(backoff(t.Count + 1))}
-}
-
-// A stage says what an executing task is at.
+// A stage says what an executing task is doing.
 type stage int
 
 const (
-	active     stage = iota
-	delayed          // until its start time, or its next try
-	choosing         // an implementation of its pattern
-	inside           // its scope runs
-	catchingUp       // its time is up, and what was stored in time is being read
-	undoing          // it has succeeded after it was forced to fail
-	sending          // its conversation is being started
-	handing          // the hand-over to a gateway awaits its result
-	handed           // the gateway works on it
-	reported         // its end awaits its result
+	active      stage = iota
+	delayed           // it waits for its start time, or for its next try
+	choosing          // an implementation of its pattern is being chosen
+	inChild           // its child scope runs
+	catchingUp        // its deadline has passed, and the feeds are being read for what was stored in time
+	undoing           // it has succeeded after it was forced to fail, so its effects are being undone
+	sending           // its conversation is being started
+	handingOver       // it waits for the result of the hand-over to a gateway
+	atGateway         // the gateway works on it
+	awaitingEnd       // the gateway has reported it done, and it waits for the result of the part's end
 )
 
-// A doom is why a task must end, once it can.
-type doom int
+// A forcedEnd is why a task is being made to end. It takes effect once the task has nothing in doubt.
+type forcedEnd int
 
 const (
-	stopped doom = iota + 1 // by a gate, or with its scope
-	timedOut
-	retried // these three are a timeout handler's choices
-	ignored
-	aborted
-	broken // its output has no room
+	forcedStop      forcedEnd = iota + 1 // its cancel gate has opened, or its scope is stopping
+	forcedTimeout                        // it has timed out
+	forcedRetry                          // it has timed out, and is to be tried again
+	forcedIgnore                         // it has timed out, and is to count as done
+	forcedAbort                          // it has timed out or looped too often, and the instance is to fail
+	forcedBadOutput                      // its output is too large, or of the wrong type
 )
 
-// A Task is the state of one task in one scope. Output and Reason outlast an iteration, until the next end.
+// A Task is the state of one task in one scope. In a loop, Output and Reason stay until the task next ends.
 type Task struct {
 	State plan.State `cbor:"1,keyasint,omitempty"`
 	Stage stage      `cbor:"2,keyasint,omitempty"`
-	// Round counts iterations, Run all starts, and Serial those that may have an effect of their own.
-	Round  int `cbor:"3,keyasint,omitempty"`
-	Run    int `cbor:"4,keyasint,omitempty"`
-	Serial int `cbor:"5,keyasint,omitempty"`
-	// Retries counts further tries within this round.
-	Retries int `cbor:"6,keyasint,omitempty"`
+	// Round counts iterations, and Run all tries. Serial counts the tries that may have a new effect, and so a new call key.
+	Round   int `cbor:"3,keyasint,omitempty"`
+	Run     int `cbor:"4,keyasint,omitempty"`
+	Serial  int `cbor:"5,keyasint,omitempty"`
+	Retries int `cbor:"6,keyasint,omitempty"` // within this round
 
-	Input  Data   `cbor:"7,keyasint,omitempty"`
-	Output Data   `cbor:"8,keyasint,omitempty"`
-	Reason string `cbor:"9,keyasint,omitempty"`
-	Order  int    `cbor:"10,keyasint,omitempty"`
-	Doom   doom   `cbor:"11,keyasint,omitempty"`
-	Undone bool   `cbor:"12,keyasint,omitempty"`
-	Stuck  bool   `cbor:"13,keyasint,omitempty"`
+	Input  Data      `cbor:"7,keyasint,omitempty"`
+	Output Data      `cbor:"8,keyasint,omitempty"`
+	Reason string    `cbor:"9,keyasint,omitempty"`
+	Order  int       `cbor:"10,keyasint,omitempty"` // of its end, among the scope's tasks
+	Forced forcedEnd `cbor:"11,keyasint,omitempty"`
+	Undone bool      `cbor:"12,keyasint,omitempty"`
+	Stuck  bool      `cbor:"13,keyasint,omitempty"`
 
-	Began    codec.Time `cbor:"14,keyasint,omitempty"`
-	Ended    codec.Time `cbor:"15,keyasint,omitempty"`
-	Wake     codec.Time `cbor:"16,keyasint,omitempty"`
-	Deadline codec.Time `cbor:"17,keyasint,omitempty"`
-	Trouble  Trouble    `cbor:"18,keyasint,omitzero"`
+	Began    codec.Time   `cbor:"14,keyasint,omitempty"`
+	Ended    codec.Time   `cbor:"15,keyasint,omitempty"`
+	Wake     codec.Time   `cbor:"16,keyasint,omitempty"` // the end of a delay or a sleep
+	Deadline codec.Time   `cbor:"17,keyasint,omitempty"`
+	Trouble  store.Faults `cbor:"18,keyasint,omitzero"`
 
-	// Since is when its Waits began.
-	Since  codec.Time    `cbor:"26,keyasint,omitempty"`
-	Waits  []Wait        `cbor:"19,keyasint,omitempty"`
-	Talk   *Conversation `cbor:"20,keyasint,omitempty"`
-	Choice *Choice       `cbor:"21,keyasint,omitempty"`
-	// Outline is a gateway's account of the part that it was handed, as a [Node].
-	Outline Data `cbor:"22,keyasint,omitempty"`
+	Since   codec.Time      `cbor:"26,keyasint,omitempty"` // when its Waits began
+	Waits   []eventlog.Wait `cbor:"19,keyasint,omitempty"`
+	Talk    *Conversation   `cbor:"20,keyasint,omitempty"`
+	Choice  *Choice         `cbor:"21,keyasint,omitempty"`
+	Outline Data            `cbor:"22,keyasint,omitempty"` // a gateway's report on its part, as a [Node]
 
-	// Question is for a person, who as Holder may keep a Draft.
+	// Question is what an ask task shows. Holder is the person who has taken it, and Draft their saved work.
 	Question string `cbor:"23,keyasint,omitempty"`
 	Holder   string `cbor:"24,keyasint,omitempty"`
 	Draft    Data   `cbor:"25,keyasint,omitempty"`
@@ -213,6 +202,7 @@ type Task struct {
 
 func (t *Task) ended() bool { return t.State != "" && t.State != plan.Executing }
 
+// reached is what a gate sees: a task that has ended has also been executing, and one that has timed out has failed.
 func (t *Task) reached(state plan.State) bool {
 	return t.State == state || state == plan.Executing && t.State != "" || state == plan.Failed && t.State == plan.TimedOut
 }
@@ -230,7 +220,7 @@ func (s *Scope) size() int {
 			n += t.Choice.size()
 		}
 		for _, w := range t.Waits {
-			n += w.size()
+			n += w.Size()
 		}
 	}
 	for _, e := range s.Effects {
@@ -242,10 +232,11 @@ func (s *Scope) size() int {
 	return n
 }
 
-// fits says why a scope has no room for more data.
+// fits returns an error if the scope has no room for a value of this size.
 func (s *Scope) fits(more int) error {
-	if more > MaxValue {
-		return fmt.Errorf("a value has %d bytes, and the limit is %d: let a handler make it, whose output then goes by reference", more, MaxValue)
+	if more > jsondata.MaxBytes {
+		return fmt.Errorf("a value has %d bytes, and the limit is %d: let a handler make it, whose output then goes by reference",
+			more, jsondata.MaxBytes)
 	}
 	if more > 0 && s.size()+more > maxScopeData {
 		return fmt.Errorf("the tasks of one block hold more than %d bytes: spread them over compound tasks", maxScopeData)

@@ -9,26 +9,31 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
+	"github.com/synservice/synservice/internal/workflow/peer"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 // MaxSites bounds the other parties that one instance runs at.
 const MaxSites = 16
 
-// Sites spreads an instance's outermost tasks over several parties' engines. Each holds the gates of its own tasks, and
-// tells the sites that need to know. The party that has started it, its home, hears all and says when it is over.
+// Sites is the state of an instance whose outermost tasks are spread over several parties' engines. Each site evaluates
+// the gates of its own tasks, and reports their changes to the sites that need them. The party that has started the
+// instance is its home: it gets every report, and decides when the instance is over.
 type Sites struct {
 	// Of leaves out the tasks that run at home.
-	Of   placement `cbor:"1,keyasint,omitempty"`
-	Past past      `cbor:"2,keyasint,omitempty"`
-	// Closed has the sites that have nothing left to do. Told means that this one has said so.
-	Closed []agreement.Party `cbor:"3,keyasint,omitempty"`
-	Told   bool              `cbor:"4,keyasint,omitempty"`
+	Of    placement  `cbor:"1,keyasint,omitempty"`
+	Clock peer.Clock `cbor:"2,keyasint,omitempty"`
+	// Closed lists, at home, the sites that have nothing left to do. ClosedSent means that this site has reported that.
+	Closed     []agreement.Party `cbor:"3,keyasint,omitempty"`
+	ClosedSent bool              `cbor:"4,keyasint,omitempty"`
 	// Failure is why this site cannot go on.
 	Failure string `cbor:"5,keyasint,omitempty"`
 }
 
-// A placement gives tasks their sites.
+// A placement maps the names of tasks to their sites.
 type placement map[string]agreement.Party
 
 var sorted, _ = cbor.EncOptions{Sort: cbor.SortCanonical}.EncMode() // fails only for unknown options
@@ -39,7 +44,7 @@ func (p placement) MarshalCBOR() ([]byte, error) {
 }
 
 func newSites(root *plan.Block, of map[string]agreement.Party) (*Sites, error) {
-	s := &Sites{Of: placement{}, Past: make(past, len(root.Tasks))}
+	s := &Sites{Of: placement{}, Clock: make(peer.Clock, len(root.Tasks))}
 	for _, name := range slices.Sorted(maps.Keys(of)) {
 		party, err := agreement.ParseParty(string(of[name]))
 		if err != nil {
@@ -52,38 +57,37 @@ func newSites(root *plan.Block, of map[string]agreement.Party) (*Sites, error) {
 	}
 	for _, t := range root.Tasks {
 		if given := s.Of[t.Name]; t.Site != "" && given != "" && given != t.Site {
-			return nil, refuse(agreement.CodeForbidden, "%s must run at %s, as its definition says", t.Name, t.Site)
+			return nil, store.Refuse(agreement.CodeForbidden, "%s must run at %s, as its definition says", t.Name, t.Site)
 		} else if t.Site != "" {
 			s.Of[t.Name] = t.Site
 		}
 	}
 	if len(s.parties()) > MaxSites {
-		return nil, refuse(agreement.CodeLimit, "an instance runs at no more than %d sites", MaxSites)
+		return nil, store.Refuse(agreement.CodeLimit, "an instance runs at no more than %d sites", MaxSites)
 	}
 	return s, nil
 }
 
 func (s *Sites) parties() []agreement.Party { return slices.Compact(slices.Sorted(maps.Values(s.Of))) }
 
-func (r *run) tellSites(kind linkKind) {
-	if r.Sites == nil || r.follows() {
+// queueForSites, at an instance's home, queues a message to each other site.
+func (r *run) queueForSites(kind peer.Kind) {
+	if r.Sites == nil || r.awayFromHome() {
 		return
 	}
 	for _, site := range r.Sites.parties() {
 		if site != r.Party {
-			r.Untold = append(r.Untold, Untold{To: site, Kind: kind})
+			r.Outbox = append(r.Outbox, Queued{To: site, Kind: kind})
 		}
 	}
 }
 
-func (r *run) tellEnd() { r.tellSites(linkEnd) }
-
-// halt fails the scope. A site may not do that alone, since its home may have told the others to commit: it asks for it.
+// halt fails the scope. Away from home it only asks for that, since the home may have told the other sites to commit.
 func (r *run) halt(reason string) {
-	if !r.follows() || r.Phase != running {
+	if !r.awayFromHome() || r.Phase != running {
 		r.stop(plan.Failed, reason)
 	} else if !r.halted() {
-		r.Sites.Failure, r.Untold = clip(reason), append(r.Untold, Untold{To: r.home(), Kind: linkHalt})
+		r.Sites.Failure, r.Outbox = store.Clip(reason), append(r.Outbox, Queued{To: r.home(), Kind: peer.Halt})
 	}
 }
 
@@ -91,7 +95,7 @@ func (f *Frame) halted() bool { return f.Sites != nil && f.Sites.Failure != "" }
 
 // awaitsSites keeps a transaction open at its home until every site has committed or undone its part.
 func (r *run) awaitsSites() bool {
-	return r.Sites != nil && !r.follows() && r.block.Transaction != "" && len(r.openSites()) > 0
+	return r.Sites != nil && !r.awayFromHome() && r.block.Transaction != "" && len(r.openSites()) > 0
 }
 
 func (f *Frame) openSites() []agreement.Party {
@@ -100,80 +104,73 @@ func (f *Frame) openSites() []agreement.Party {
 	})
 }
 
-func (s *step) siteLink(from agreement.Party, l link) error {
-	key := l.Key()
-	if l.From == s.Party {
-		key = Ref{ID: l.ID, Process: l.Process}.Key()
+func (s *step) onSiteMessage(from agreement.Party, m peer.Message) error {
+	ref := Ref(m.Instance)
+	if ref.From == s.Party {
+		ref.From = ""
 	}
-	scope := load[Scope](s.Reader, key)
+	scope, update := store.Load[Scope](s, ref.Key()), m.Kind == peer.State || m.Kind == peer.End
 	switch {
-	case l.Kind == linkBegin:
-		s.begun(l, scope)
+	case m.Kind == peer.Begin:
+		s.onBegin(m, scope)
 		return nil
-	case l.Kind == linkState && !l.wellFormed(), !slices.Contains([]linkKind{linkState, linkEnd, linkHalt, linkClosed}, l.Kind):
-		return refuse(agreement.CodeMalformed, "this is nothing that one site tells another")
-	case scope == nil && l.From != s.Party && (l.Kind == linkState || l.Kind == linkEnd): // it has overtaken the start
-		s.shelve(key, from, l)
+	case scope == nil && ref.From != "" && update: // it has overtaken the Begin
+		peer.Buffer(s, ref.Key(), from, m)
 		return nil
 	case scope == nil || scope.Sites == nil:
-		return refuse(CodeUnknown, "%s has no instance %s of %s that runs at several sites", s.Party, l.ID, l.Process)
+		return store.Refuse(store.CodeUnknown, "%s has no instance %s of %s that runs at several sites", s.Party, m.ID, m.Process)
 	}
-	r := s.run(key, scope)
+	r := s.run(ref.Key(), scope)
 	switch {
 	case r == nil || r.Phase == closed:
 		return nil
-	case l.Kind == linkEnd && (r.Phase == running || r.Phase == admitting && l.State != plan.Done):
-		r.ended(l.State, l.Reason)
-	case l.Kind == linkState && r.Phase >= running && r.hearState(from, l):
-	case l.Kind == linkState || l.Kind == linkEnd:
-		s.shelve(key, from, l)
-		return nil
-	case r.follows() || !slices.Contains(r.Sites.parties(), from):
-		return refuse(agreement.CodeNotAParty, "%s is no site of an instance %s that has its home here", from, l.ID)
+	case m.Kind == peer.End && (r.Phase == running || r.Phase == admitting && m.State != plan.Done):
+		r.stop(m.Update().State, m.Reason)
+	case update:
+		if m.Kind == peer.End || r.Phase < running || !r.applyIfInOrder(from, m) {
+			peer.Buffer(s, ref.Key(), from, m)
+			return nil
+		}
+	case r.awayFromHome() || !slices.Contains(r.Sites.parties(), from):
+		return store.Refuse(agreement.CodeNotAParty, "%s is no site of an instance %s that has its home here", from, m.ID)
 	default:
-		if l.Kind == linkClosed && !slices.Contains(r.Sites.Closed, from) {
+		if m.Kind == peer.Closed && !slices.Contains(r.Sites.Closed, from) {
 			r.Sites.Closed = append(r.Sites.Closed, from)
 		}
-		r.stop(plan.Failed, fmt.Sprintf("site %s: %s", from, l.Reason))
+		r.stop(plan.Failed, fmt.Sprintf("site %s: %s", from, m.Reason))
 	}
-	r.settle()
+	r.advanceAndSave()
 	return nil
 }
 
-// begun takes the definition from this party's own repository, never from the sender.
-func (s *step) begun(l link, old *Scope) {
+// onBegin starts an instance at this site. The definition comes from this party's own repository, never from the sender.
+func (s *step) onBegin(m peer.Message, old *Scope) {
 	if old != nil {
 		if old.Sites == nil {
-			s.mail(l.From, link{Kind: linkClosed, Ref: l.Ref, Reason: "it has another instance with this id"})
+			reply := peer.Message{Kind: peer.Closed, Instance: m.Instance, Reason: "it has another instance with this id"}
+			s.sendToPeers(jsondata.Marshal(&reply), m.From)
 		}
 		return
 	}
-	scope, err := s.instantiate(Start{Ref: l.Ref, Digest: cmp.Or(l.Digest, "none"), Input: l.Input, Sites: l.Sites})
+	ref := Ref(m.Instance)
+	scope, err := s.instantiate(Start{Ref: ref, Digest: cmp.Or(m.Digest, "none"), Input: m.Input, Sites: m.Sites})
 	if err == nil && (scope.Sites == nil || !slices.Contains(scope.Sites.parties(), s.Party)) {
-		err = fmt.Errorf("%s has no task here", l.Process)
+		err = fmt.Errorf("%s has no task here", m.Process)
 	}
 	if err != nil {
 		scope = &Scope{Began: s.now, Sites: &Sites{}}
 	}
 	scope.Phase = admitting
-	if r := s.run(l.Key(), scope); r != nil {
+	if r := s.run(ref.Key(), scope); r != nil {
 		if err != nil {
 			r.stop(plan.Failed, err.Error())
 		}
-		r.settle()
+		r.advanceAndSave()
 	}
 }
 
-// ended takes the home's verdict.
-func (r *run) ended(verdict plan.State, reason string) {
-	if verdict != plan.Done {
-		verdict = plan.Failed
-	}
-	r.stop(verdict, reason)
-}
-
-// admitted follows the configuration's word on a start by another party.
-func (r *run) admitted(refusal string) {
+// onAdmission takes the configuration's answer on whether another party may start this instance.
+func (r *run) onAdmission(refusal string) {
 	switch {
 	case r.Part != nil:
 		r.answerOffer(refusal)
@@ -182,4 +179,76 @@ func (r *run) admitted(refusal string) {
 	default:
 		r.Phase = fresh
 	}
+}
+
+// Queued is a message to a peer that a scope has yet to send. It is built only then, so that one step sends few bytes.
+type Queued struct {
+	To   agreement.Party `cbor:"1,keyasint"`
+	Kind peer.Kind       `cbor:"2,keyasint"`
+}
+
+// sendToPeers sends an encoded message. The parties for which this step has no room get it in a later one.
+func (s *step) sendToPeers(data Data, parties ...agreement.Party) {
+	for i, to := range parties {
+		if i > 0 && s.spent+len(data) > stepBudget {
+			s.send(machine.Key{}, message{Kind: msgToPeers, Parties: parties[i:], ForPeers: data})
+			return
+		}
+		s.spent += len(data)
+		s.tx.Send(machine.Output{Subject: s.Namespace.Link(string(to), string(s.Party)), Data: data})
+	}
+}
+
+// instance is the scope's instance as its peers name it.
+func (f *Frame) instance() peer.Instance {
+	ref := f.Ref()
+	ref.From = f.home()
+	return peer.Instance(ref)
+}
+
+func (r *run) queueForHome(kind peer.Kind) {
+	r.Outbox = append(r.Outbox, Queued{To: r.home(), Kind: kind})
+}
+
+// sendQueued sends the first message in the outbox, and reports whether there was one.
+func (r *run) sendQueued() bool {
+	if len(r.Outbox) == 0 {
+		return false
+	}
+	next := r.Outbox[0]
+	r.Outbox = r.Outbox[1:]
+	m := peer.Message{Kind: next.Kind, Instance: r.instance(), State: r.Verdict, Reason: r.Reason}
+	switch m.Kind {
+	case peer.Begin:
+		m.Digest, m.Sites, m.Input = r.Definition, r.Sites.Of, r.Input
+	case peer.Halt:
+		m.Reason = r.Sites.Failure
+	case peer.Report:
+		m.Output, m.Outline, m.Reason = r.Output, r.outline(), "" // the reason is private, and the outcome has the public one
+	}
+	r.sendToPeers(jsondata.Marshal(&m), next.To)
+	return true
+}
+
+// onPeerMessage takes a message from another party's engine, and returns the id of its instance.
+func (s *step) onPeerMessage(from agreement.Party, data []byte) (id string, err error) {
+	if from, err = agreement.ParseParty(string(from)); err != nil {
+		return "", err
+	}
+	m, err := peer.Decode(from, data)
+	if err != nil {
+		return m.ID, err
+	}
+	ref, err := Ref(m.Instance).Canonical()
+	m.Instance = peer.Instance(ref)
+	if err = cmp.Or(err, m.Check(from, s.Party)); err != nil {
+		return m.ID, err
+	}
+	switch m.Kind {
+	case peer.Offer:
+		return m.ID, s.onPartOffer(m)
+	case peer.Report:
+		return m.ID, s.onPartReport(from, m)
+	}
+	return m.ID, s.onSiteMessage(from, m)
 }

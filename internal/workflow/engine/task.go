@@ -15,8 +15,11 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
 	"github.com/synservice/synservice/internal/workflow/expr"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 const (
@@ -26,24 +29,26 @@ const (
 	maxPath = 512
 )
 
-// enter starts a task's iteration.
-func (r *run) enter(t *plan.Task, cause plan.Cause) {
+// beginRound starts an iteration of a task whose gate has opened.
+func (r *run) beginRound(t *plan.Task, cause plan.Cause) {
 	input, err := r.inputOf(t, cause)
-	if r.Tasks[t.Index].ended() {
-		r.resetLoop(t)
-		r.Sites.countLoop(t)
-	}
 	state := &r.Tasks[t.Index]
+	if state.ended() {
+		r.resetLoop(t)
+		if r.Sites != nil {
+			r.Sites.Clock[t.Index].Loops++
+		}
+	}
 	state.State, state.Round, state.Serial, state.Began = plan.Executing, state.Round+1, state.Serial+1, r.now
 	if err = cmp.Or(err, r.fits(len(input)), r.fits(1)); err == nil { // each round may leave an effect, even without data
 		state.Input = input
 	}
 	if state.Round > maxRounds {
-		state.Doom = aborted
-		r.end(t, plan.Failed, fmt.Sprintf("it has looped %d times, which is the limit", maxRounds))
+		state.Forced = forcedAbort
+		r.endTask(t, plan.Failed, fmt.Sprintf("it has looped %d times, which is the limit", maxRounds))
 		return
 	}
-	r.tellState(t)
+	r.broadcastState(t)
 	var at time.Time
 	if t.At != nil && err == nil {
 		var written string
@@ -53,14 +58,14 @@ func (r *run) enter(t *plan.Task, cause plan.Cause) {
 	}
 	switch {
 	case err != nil:
-		r.end(t, plan.Failed, err.Error())
+		r.endTask(t, plan.Failed, err.Error())
 	case r.isOpen(t.Cancel):
-		state.Doom = stopped
-		r.end(t, plan.Failed, "cancelled by its gate ("+t.Cancel.Source+")")
+		state.Forced = forcedStop
+		r.endTask(t, plan.Failed, "cancelled by its gate ("+t.Cancel.Source+")")
 	case codec.At(at) > r.now:
 		state.Stage, state.Wake = delayed, codec.At(at)
 	default:
-		r.beginTask(t)
+		r.beginTry(t)
 	}
 }
 
@@ -71,7 +76,7 @@ func (r *run) resetLoop(first *plan.Task) {
 	}
 }
 
-// inputOf is what the task names, or else the outputs of those that enabled it, or else the scope's own input.
+// inputOf is the task's "with", or else the outputs of the tasks that opened its gate, or else the scope's own input.
 func (r *run) inputOf(t *plan.Task, cause plan.Cause) (Data, error) {
 	switch {
 	case t.With != nil:
@@ -100,7 +105,7 @@ func (r *run) inputOf(t *plan.Task, cause plan.Cause) (Data, error) {
 		}
 		maps.Copy(merged, fields)
 	}
-	return marshal(merged), nil
+	return jsondata.Marshal(merged), nil
 }
 
 func (r *run) value(v *plan.Value) (Data, error) {
@@ -111,7 +116,7 @@ func (r *run) value(v *plan.Value) (Data, error) {
 	if err := r.fits(len(data)); err != nil {
 		return nil, err
 	}
-	if err := checkDepth(data, maxValueDepth); err != nil {
+	if err := jsondata.CheckDepth(data, jsondata.MaxValueDepth); err != nil {
 		return nil, fmt.Errorf("a value is %w", err)
 	}
 	return data, nil
@@ -125,12 +130,12 @@ func (r *run) duration(v *plan.Value) (time.Duration, error) {
 	return plan.ParseDuration(written)
 }
 
-// beginTask starts one try.
-func (r *run) beginTask(t *plan.Task) {
+func (r *run) beginTry(t *plan.Task) {
 	state := &r.Tasks[t.Index]
 	state.Run++
-	r.spent += len(t.Handlers) * agreement.MaxNameLength // its job names them
-	state.Stage, state.Wake, state.Deadline, state.Trouble, state.Waits, state.Choice, state.Outline = active, 0, 0, Trouble{}, nil, nil, nil
+	r.spent += len(t.Handlers) * agreement.MaxNameLength // the task's entry will name them
+	state.Stage, state.Wake, state.Deadline, state.Trouble = active, 0, 0, store.Faults{}
+	state.Waits, state.Choice, state.Outline = nil, nil, nil
 	timeout, err := r.duration(t.Timeout)
 	if t.Timeout != nil && err == nil {
 		state.Deadline = r.now.Add(max(timeout, 1))
@@ -139,21 +144,22 @@ func (r *run) beginTask(t *plan.Task) {
 		err = r.beginKind(t, state)
 	}
 	if err != nil {
-		r.fail(t, err.Error())
+		r.failTask(t, err.Error())
 	}
 }
 
-func (r *run) beginKind(t *plan.Task, state *Task) (err error) {
+// beginKind does what is particular to each kind of task. A call needs nothing: taskPending asks for its work.
+func (r *run) beginKind(t *plan.Task, state *Task) error {
 	switch t.Kind {
 	case plan.Set:
 		output, err := r.value(t.Value)
 		if err == nil {
-			r.succeed(t, output, false)
+			r.completeTask(t, output, false)
 		}
 		return err
 	case plan.Ask:
 		question, err := t.Value.Text(r.vars, "")
-		state.Question = text.Clip(question, maxReason)
+		state.Question = text.Clip(question, store.MaxReason)
 		return err
 	case plan.Sleep:
 		return r.sleep(t, state)
@@ -165,23 +171,22 @@ func (r *run) beginKind(t *plan.Task, state *Task) (err error) {
 		return r.beginAnswer(t, state)
 	case plan.Read, plan.Write:
 		return r.useObject(t)
-	case plan.Tasks:
-		return r.beginChild(t, &Scope{Definition: r.Scope.Definition, Block: t.Body.Path, Input: state.Input})
 	case plan.Process:
 		if err := CheckInput(t.Body, state.Input); err != nil {
 			return err
 		}
-		return r.beginChild(t, &Scope{Definition: r.Scope.Definition, Block: t.Body.Path, Input: state.Input})
+		fallthrough
+	case plan.Tasks:
+		return r.beginChild(t, &Scope{Definition: r.Definition, Block: t.Body.Path, Input: state.Input})
 	case plan.Each:
 		return r.beginList(t)
 	case plan.Pattern:
 		return r.beginPattern(t, state)
-	case plan.Call:
 	}
 	return nil
 }
 
-// sleep cuts a computed time to its bounds.
+// sleep starts a sleep task. A computed duration is cut to the task's "max".
 func (r *run) sleep(t *plan.Task, state *Task) error {
 	written, err := t.Value.Text(r.vars, "")
 	if err != nil {
@@ -196,11 +201,11 @@ func (r *run) sleep(t *plan.Task, state *Task) error {
 }
 
 func (r *run) beginChild(t *plan.Task, child *Scope) error {
-	child.Task, child.Urgency = t.Index, r.Tasks[t.Index].Deadline
+	child.Task, child.OuterDeadline = t.Index, r.Tasks[t.Index].Deadline
 	if err := r.spawn(r.childKey(t.Index), child); err != nil {
 		return err
 	}
-	r.Tasks[t.Index].Stage = inside
+	r.Tasks[t.Index].Stage = inChild
 	return nil
 }
 
@@ -208,147 +213,157 @@ func (r *run) spawn(key machine.Key, child *Scope) error {
 	if len(key.Name) > maxPath {
 		return errors.New("it is nested too deeply: does a process or a pattern call itself without end?")
 	}
-	child.Urgency = earliest(child.Urgency, r.Urgency, r.Deadline)
-	child.Transaction, child.Held = r.Scope.Transaction, r.Scope.Transaction != ""
-	r.put(key, machine.Entry{Value: codec.Encode(child)})
-	r.send(key, note{Kind: noteResume})
+	child.OuterDeadline = earliest(child.OuterDeadline, r.OuterDeadline, r.Deadline)
+	child.Transaction, child.Nested = r.Transaction, r.Transaction != ""
+	store.PutOpen(r, key, child)
+	r.send(key, message{Kind: msgResume})
 	return nil
 }
 
-// succeed ends a task well. held means that its scope is prepared, and waits for this one's verdict.
-func (r *run) succeed(t *plan.Task, output Data, held bool) {
+// completeTask ends a try that has succeeded. childPrepared means that its child scope waits for this scope's verdict.
+func (r *run) completeTask(t *plan.Task, output Data, childPrepared bool) {
 	state := &r.Tasks[t.Index]
 	state.Output = nil
-	trouble := r.fits(len(output))
-	if state.Stage == reported { // it had room when this party said success
-		trouble = nil
+	var err error
+	if state.Stage != awaitingEnd { // a part's output had room when this party submitted success
+		err = r.fits(len(output))
 	}
-	// What the parties have agreed on stands, even if it has no room here.
-	if agreed := t.Kind == plan.Send || t.Kind == plan.Answer; trouble == nil && !agreed && t.Returns != nil {
-		trouble = t.Returns.Check("output", expr.Read(output))
-	} else if trouble != nil && agreed {
-		output, trouble = nil, nil
+	switch agreed := t.Kind == plan.Send || t.Kind == plan.Answer; {
+	case agreed && err != nil: // what the parties have agreed on stands, even if its document has no room here
+		output, err = nil, nil
+	case !agreed && err == nil && t.Returns != nil:
+		err = t.Returns.Check("output", expr.Read(output))
 	}
-	if trouble != nil {
-		state.Doom, state.Reason, output = broken, clip(trouble.Error()), nil
+	if err != nil {
+		state.Forced, state.Reason, output = forcedBadOutput, store.Clip(err.Error()), nil
 	}
-	void := state.Doom != 0 && state.Doom != retried && state.Doom != ignored
-	switch undoable := r.record(t, output, held, void); {
-	case undoable && void:
+	mustUndo := state.forcedToFail()
+	hasEffects := r.recordEffects(t, output, childPrepared, mustUndo)
+	switch {
+	case hasEffects && mustUndo:
 		r.dropWaits(t)
 		state.Stage, state.Deadline, state.Wake = undoing, 0, 0
-	case trouble != nil:
-		r.doomed(t)
+	case err != nil:
+		r.endForced(t)
 	default:
-		state.Output, state.Doom = output, 0
-		r.end(t, plan.Done, "")
+		state.Output, state.Forced = output, 0
+		r.endTask(t, plan.Done, "")
 	}
 }
 
-// fail ends one try. Its verdict is known, so the next may have an effect of its own.
-func (r *run) fail(t *plan.Task, reason string) {
+func (t *Task) forcedToFail() bool {
+	return t.Forced != 0 && t.Forced != forcedRetry && t.Forced != forcedIgnore
+}
+
+// failTask ends a try that has failed. It is known to have had no effect, so the next try gets a new call key.
+func (r *run) failTask(t *plan.Task, reason string) {
 	state := &r.Tasks[t.Index]
 	state.Serial++
-	if state.Doom != 0 {
-		r.doomed(t)
-	} else if state.Reason = clip(reason); state.Retries < t.Retries {
-		r.retry(t, t.RetryAfter)
-	} else {
-		r.end(t, plan.Failed, reason)
+	switch {
+	case state.Forced != 0:
+		r.endForced(t)
+	case state.Retries < t.Retries:
+		state.Reason = store.Clip(reason)
+		r.retry(t)
+	default:
+		r.endTask(t, plan.Failed, reason)
 	}
 }
 
-func (r *run) retry(t *plan.Task, after time.Duration) {
+func (r *run) retry(t *plan.Task) {
 	state := &r.Tasks[t.Index]
 	r.dropWaits(t)
 	state.Retries++
-	state.Stage, state.Wake, state.Deadline, state.Doom, state.Stuck = delayed, r.now.Add(max(after, 1)), 0, 0, false
+	state.Stage, state.Wake, state.Deadline, state.Forced, state.Stuck = delayed, r.now.Add(max(t.RetryAfter, 1)), 0, 0, false
 }
 
-// force ends a task at once if that is safe. One whose effect is in doubt must give its answer first.
-func (r *run) force(t *plan.Task, why doom, reason string) {
+// force ends a task at once if that is safe. One whose effect is in doubt ends only after its answer has come.
+func (r *run) force(t *plan.Task, why forcedEnd, reason string) {
 	state := &r.Tasks[t.Index]
-	state.Doom, state.Reason = why, clip(reason)
+	state.Forced, state.Reason = why, store.Clip(reason)
+	inDoubt := t.Kind == plan.Send || t.Kind == plan.Call && t.Undo != ""
 	switch {
-	case state.Stage == inside:
-		r.send(r.childKey(t.Index), note{Kind: noteCancel, Reason: state.Reason})
-	case state.Stage == handing || state.Stage == handed:
+	case state.Stage == inChild:
+		r.send(r.childKey(t.Index), message{Kind: msgCancel, Reason: state.Reason})
+	case state.Stage == handingOver || state.Stage == atGateway:
 		r.withdraw(t, state)
-	case state.Stage == undoing || state.Stage == reported:
-	case state.Stage == delayed, t.Kind != plan.Send && (t.Kind != plan.Call || t.Undo == ""):
-		r.doomed(t)
+	case state.Stage == undoing || state.Stage == awaitingEnd:
+	case state.Stage == delayed || !inDoubt:
+		r.endForced(t)
 	}
 }
 
-// doomed ends a forced task, of which nothing is left to wait for.
-func (r *run) doomed(t *plan.Task) {
-	switch state := &r.Tasks[t.Index]; state.Doom {
-	case retried:
-		r.retry(t, t.RetryAfter)
-	case ignored:
+// endForced ends a forced task that has nothing left in doubt.
+func (r *run) endForced(t *plan.Task) {
+	switch state := &r.Tasks[t.Index]; state.Forced {
+	case forcedRetry:
+		r.retry(t)
+	case forcedIgnore:
 		state.Output = nil
-		r.end(t, plan.Done, "its timeout was ignored")
-	case timedOut, aborted:
-		r.end(t, plan.TimedOut, state.Reason)
-	case stopped, broken:
-		r.end(t, plan.Failed, state.Reason)
+		r.endTask(t, plan.Done, "its timeout was ignored")
+	case forcedTimeout, forcedAbort:
+		r.endTask(t, plan.TimedOut, state.Reason)
+	case forcedStop, forcedBadOutput:
+		r.endTask(t, plan.Failed, state.Reason)
 	}
 }
 
-func (r *run) end(t *plan.Task, reached plan.State, reason string) {
+func (r *run) endTask(t *plan.Task, reached plan.State, reason string) {
 	state := &r.Tasks[t.Index]
 	r.dropWaits(t)
 	r.Ends++
-	state.State, state.Reason, state.Order, state.Ended = reached, clip(reason), r.Ends, r.now
-	state.Stage, state.Input, state.Draft, state.Wake, state.Trouble, state.Stuck = active, nil, nil, 0, Trouble{}, false
+	state.State, state.Reason, state.Order, state.Ended = reached, store.Clip(reason), r.Ends, r.now
+	state.Stage, state.Input, state.Draft, state.Wake, state.Trouble, state.Stuck = active, nil, nil, 0, store.Faults{}, false
 	if reached != plan.Done {
 		state.Output = nil
 	}
 	if reached != plan.TimedOut { // which keeps them, to show what came late
 		state.Waits, state.Since, state.Deadline = nil, 0, 0
 	}
-	r.tellState(t)
+	r.broadcastState(t)
 }
 
-func (r *run) expireTask(t *plan.Task, passed func(*codec.Time) bool) {
+func (r *run) expireTask(t *plan.Task) {
 	state := &r.Tasks[t.Index]
-	passed(&state.Trouble.Until)
-	switch woke := passed(&state.Wake); {
+	r.clearIfPassed(&state.Trouble.Until)
+	woke := r.clearIfPassed(&state.Wake)
+	fromFeed := func(w eventlog.Wait) bool { return eventlog.FeedOf(w.Type) != "" }
+	switch {
 	case woke && state.Stage == delayed:
-		r.beginTask(t)
+		r.beginTry(t)
 	case woke:
-		r.succeed(t, state.Input, false)
+		r.completeTask(t, state.Input, false)
 	case state.timer() == 0 || state.Deadline > r.now:
-	case t.Kind == plan.Answer || slices.ContainsFunc(state.Waits, func(w Wait) bool { return t.Kind == plan.Wait && w.followed() }):
+	case t.Kind == plan.Answer || t.Kind == plan.Wait && slices.ContainsFunc(state.Waits, fromFeed):
 		state.Stage = catchingUp
-	case !r.lastLook(t):
+	case !r.takeStoredInTime(t):
 		r.timeOut(t)
 	}
 }
 
-// timer is the task's deadline, until that has been acted on.
+// timer is the task's deadline, or zero once that has been acted on.
 func (t *Task) timer() codec.Time {
-	if t.Doom != 0 || t.Stage == catchingUp {
+	if t.Forced != 0 || t.Stage == catchingUp {
 		return 0
 	}
 	return t.Deadline
 }
 
-func (r *run) answerTask(t *plan.Task, a *Answer) {
+func (r *run) onTaskAnswer(t *plan.Task, a *Answer) {
 	switch state := &r.Tasks[t.Index]; {
 	case state.Stage == catchingUp:
-		if !r.lastLook(t) {
+		if !r.takeStoredInTime(t) {
 			r.timeOut(t)
 		}
 	case a.Failure != "":
-		r.fail(t, a.Failure)
+		r.failTask(t, a.Failure)
 	case state.Stage == choosing:
-		if err := r.chosen(t, state, a); err != nil {
-			r.fail(t, err.Error())
+		if err := r.onChoice(t, state, a); err != nil {
+			r.failTask(t, err.Error())
 		}
 	case state.Stage == sending:
-		r.sent(t, state, a)
+		r.onSent(t, state, a)
 	default:
-		r.succeed(t, a.Output, false)
+		r.completeTask(t, a.Output, false)
 	}
 }

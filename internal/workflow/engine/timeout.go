@@ -1,25 +1,26 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/workflow/expr"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
-// maxRules and maxCondition keep the handler to one entry.
+// maxRules and maxCondition let the timeout handler fit one entry.
 const (
 	maxRules     = 64
 	maxCondition = 4096
 )
 
-// A TimeoutRule is one line of the timeout handler. The first whose condition holds decides.
+// A TimeoutRule is one rule of the party's timeout handler. The first whose condition holds decides.
 type TimeoutRule struct {
 	If string `json:"if,omitzero" cbor:"1,keyasint"`
 	Do string `json:"do" cbor:"2,keyasint"`
@@ -27,13 +28,14 @@ type TimeoutRule struct {
 
 var (
 	rulesKey = machine.Key{Group: "\x00timeouts"}
-	choices  = map[string]doom{"retry": retried, "ignore": ignored, "abort": aborted}
-	ruleEnv  = expr.NewEnv(map[string]*expr.Type{"process": expr.String, "task": expr.String, "retries": expr.Int, "id": expr.String, "input": nil})
-
+	choices  = map[string]forcedEnd{"retry": forcedRetry, "ignore": forcedIgnore, "abort": forcedAbort}
+	ruleEnv  = expr.NewEnv(map[string]*expr.Type{
+		"process": expr.String, "task": expr.String, "retries": expr.Int, "id": expr.String, "input": nil,
+	})
 	conditions, _ = lru.New[string, *expr.Expr](4 * maxRules) // fails only for a size below 1
 )
 
-// Check says what is wrong with a rule.
+// Check validates a rule.
 func (t TimeoutRule) Check() error {
 	if len(t.If) > maxCondition {
 		return fmt.Errorf("a rule's condition has at most %d bytes", maxCondition)
@@ -46,12 +48,8 @@ func (t TimeoutRule) Check() error {
 }
 
 func (t TimeoutRule) condition() (*expr.Expr, error) {
-	source := strings.TrimPrefix(strings.TrimSpace(t.If), "=")
-	if source == "" {
-		source = "true"
-	}
-	x, ok := conditions.Get(source)
-	if ok {
+	source := cmp.Or(strings.TrimPrefix(strings.TrimSpace(t.If), "="), "true")
+	if x, ok := conditions.Get(source); ok {
 		return x, nil
 	}
 	x, err := ruleEnv.Compile(source)
@@ -66,61 +64,55 @@ func (t TimeoutRule) condition() (*expr.Expr, error) {
 
 // Timeouts returns the stored rules.
 func (r *Reader) Timeouts() []TimeoutRule {
-	if rules := loadOpen[[]TimeoutRule](r, rulesKey); rules != nil {
-		return *rules
-	}
-	return nil
+	return *cmp.Or(store.LoadOpen[[]TimeoutRule](r, rulesKey), new([]TimeoutRule))
 }
 
 func (s *step) setTimeouts(rules []TimeoutRule) error {
 	if len(rules) > maxRules {
-		return refuse(agreement.CodeLimit, "a timeout handler has at most %d rules", maxRules)
+		return store.Refuse(agreement.CodeLimit, "a timeout handler has at most %d rules", maxRules)
 	}
 	for _, rule := range rules {
 		if err := rule.Check(); err != nil {
 			return err
 		}
 	}
-	s.put(rulesKey, machine.Entry{Value: codec.Encode(&rules)})
+	store.PutOpen(s, rulesKey, &rules)
 	return nil
 }
 
-// timeOut acts on a deadline. Where a gate names the timeout, the definition has its own plan for it.
+// timeOut acts on a task's deadline. The timeout handler is asked only if no retry is left, and no gate names the timeout.
 func (r *run) timeOut(t *plan.Task) {
-	state, choice := &r.Tasks[t.Index], timedOut
+	state, choice := &r.Tasks[t.Index], forcedTimeout
 	if state.Retries < t.Retries {
-		choice = retried
+		choice = forcedRetry
 	} else if !t.TimeoutCaught {
 		choice = r.askTimeoutHandler(t)
 	}
-	if choice == retried && t.Kind == plan.Call {
+	if choice == forcedRetry && t.Kind == plan.Call {
 		// Its effect is unknown, so it is called again under the same key, and without a pause in which it could be dropped.
 		state.Retries++
-		r.beginTask(t)
+		r.beginTry(t)
 		return
 	}
 	r.force(t, choice, "timeout")
-	if root := r.Ref().Key(); choice == aborted && root != r.Key {
-		r.send(root, note{Kind: noteCancel, Reason: r.path(t.Index) + ": timeout"})
+	if root := r.Ref().Key(); choice == forcedAbort && root != r.Key {
+		r.send(root, message{Kind: msgCancel, Reason: r.path(t.Index) + ": timeout"})
 	}
 }
 
-func (r *run) askTimeoutHandler(t *plan.Task) doom {
-	own := map[string]expr.Value{"process": expr.Text(r.Ref().Process), "task": expr.Text(t.Name), "retries": expr.Whole(r.Tasks[t.Index].Retries)}
+func (r *run) askTimeoutHandler(t *plan.Task) forcedEnd {
+	own := map[string]expr.Value{
+		"process": expr.Text(r.Ref().Process), "task": expr.Text(t.Name), "retries": expr.Whole(r.Tasks[t.Index].Retries),
+	}
 	for _, rule := range r.Timeouts() {
 		condition, err := rule.condition()
-		r.Reader.fail(err)
 		if err != nil {
+			r.Fail(err)
 			break
 		}
-		if holds, _ := condition.Holds(func(name string) expr.Value {
-			if value := own[name]; value != nil {
-				return value
-			}
-			return r.vars(name)
-		}); holds {
+		if holds(condition, own, r.vars) {
 			return choices[rule.Do]
 		}
 	}
-	return timedOut
+	return forcedTimeout
 }

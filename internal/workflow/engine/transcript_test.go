@@ -16,7 +16,11 @@ import (
 	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/deadletter"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
+	"github.com/synservice/synservice/internal/workflow/objectstore"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/store"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -68,7 +72,7 @@ func (s *story) play(line string) {
 	got, asked := s.ask(verb, rest)
 	if !asked {
 		if err := s.act(verb, rest, block); err != nil {
-			got = fmt.Sprint(asRefused(err).Code, ": ", err)
+			got = fmt.Sprint(store.AsRefused(err).Code, ": ", err)
 		}
 		s.settle()
 	}
@@ -103,7 +107,7 @@ func (s *story) ask(verb, rest string) (answer string, asked bool) {
 		return s.at.view(s.ref).Awaiting, true
 	case "task":
 		tasks := s.at.view(s.ref).Tasks
-		return string(marshal(tasks[slices.IndexFunc(tasks, func(n Node) bool { return n.Name == first })])), true
+		return string(jsondata.Marshal(tasks[slices.IndexFunc(tasks, func(n Node) bool { return n.Name == first })])), true
 	case "calls", "keys", "due":
 		for _, c := range s.calls() {
 			if !slices.Contains(s.keys, c.Key) {
@@ -115,10 +119,10 @@ func (s *story) ask(verb, rest string) (answer string, asked bool) {
 		}
 	case "object":
 		kind, id, _ := strings.Cut(first, "/")
-		return cmp.Or(string(r.Object(ObjectRef{kind, id}).SeenBy(second)), "none"), true
+		return cmp.Or(string(objectstore.Get(r, objectstore.Ref{Type: kind, ID: id}).SeenBy(second)), "none"), true
 	case "events":
-		s.check(s.at.State.Feed(FeedEvents, 0, func(_ uint64, c machine.Change) bool {
-			e := decode[Event](r, c.Entry, true)
+		s.check(s.at.State.Feed(eventlog.FeedEvents, 0, func(_ uint64, c machine.Change) bool {
+			e := eventlog.Get(r, c.Key)
 			all = append(all, strings.TrimSpace(fmt.Sprint(e.Type, " ", e.Key, " ", string(e.Data))))
 			return true
 		}))
@@ -197,14 +201,14 @@ func (s *story) act(verb, rest, block string) error {
 	case "put", "delete", "lock", "publish", "discard": // TRANSACTION OBJECT VALUE
 		name, value := word(second)
 		kind, id, _ := strings.Cut(name, "/")
-		return p.command(Command{Object: &ObjectCommand{Verb: ObjectVerb(verb), Transaction: strings.Trim(first, "-"), Object: ObjectRef{kind, id}, Value: data(value)}})
+		return p.command(Command{Object: &ObjectCommand{Verb: ObjectVerb(verb), Transaction: strings.Trim(first, "-"), Object: objectstore.Ref{Type: kind, ID: id}, Value: data(value)}})
 	case "request", "result": // PIP INITIATOR RESPONDER, and a document or a failure
 		from, rest := word(second)
 		to, rest := word(rest)
 		if c := (Conversation{s.ref.ID, pip.Code(first), agreement.Party(from), agreement.Party(to)}); verb == "request" {
 			s.request(c, data(rest))
 		} else {
-			s.endTalk(c, rest)
+			s.endConversation(c, rest)
 		}
 	case "outcome":
 		s.announced(s.hub.Append(s.now, ns.Outcome(first), []byte(second)))
@@ -221,7 +225,7 @@ func (s *story) act(verb, rest, block string) error {
 	case "hub":
 		s.hubAway = rest == "away"
 	case "feeds":
-		p.unfed = rest == "lag"
+		p.feedsLag = rest == "lag"
 	case "refuses":
 		p.refuses = rest
 	default:

@@ -5,14 +5,17 @@ import (
 	"strings"
 
 	"github.com/synservice/synservice/internal/workflow/expr"
+	"github.com/synservice/synservice/internal/workflow/objectstore"
+	"github.com/synservice/synservice/internal/workflow/peer"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 // This file has how a scope comes to its verdict, and to its end.
 
-// judge ends the scope if its own gates say so, or if a task has failed that nothing is there to catch.
-func (r *run) judge() bool {
-	if r.follows() {
+// endByGates ends the scope if its "fail" or "done" gate is open, or if a task has failed that no gate can catch.
+func (r *run) endByGates() bool {
+	if r.awayFromHome() {
 		return false
 	}
 	if r.block.Fail != nil {
@@ -28,28 +31,30 @@ func (r *run) judge() bool {
 		return r.stop(plan.Done, "")
 	}
 	for _, t := range r.block.Tasks {
-		if state := &r.Tasks[t.Index]; state.reached(plan.Failed) && state.Doom != stopped && (!t.Caught && r.block.Done == nil || state.Doom == aborted) {
+		state, uncaught := &r.Tasks[t.Index], !t.Caught && r.block.Done == nil
+		if state.reached(plan.Failed) && state.Forced != forcedStop && (uncaught || state.Forced == forcedAbort) {
 			return r.stop(plan.Failed, r.failure(t))
 		}
 	}
 	return false
 }
 
-// rest ends a scope in which nothing can happen any more, unless it is stuck before its gate.
-func (r *run) rest() bool {
+// endWhenIdle ends a scope in which no task can run any more. One whose "done" gate is still closed is stuck instead.
+func (r *run) endWhenIdle() bool {
 	if t := r.unhandled(); t != nil {
 		return r.stop(plan.Failed, r.failure(t))
 	}
-	if err := r.brokenCondition(); err != nil {
+	if err := r.gateError(); err != nil {
 		return r.stop(plan.Failed, "a gate cannot be computed: "+err.Error())
 	}
 	return r.block.Done == nil && r.stop(plan.Done, "")
 }
 
+// failure is the scope's reason for the failure of a task.
 func (r *run) failure(t *plan.Task) string {
 	reason, prefix := r.Tasks[t.Index].Reason, t.Name+": "
 	// A recursion would repeat its tasks' names until the cause is clipped off.
-	repeated := strings.HasPrefix(reason, prefix) || len(reason) > maxReason/2 && strings.Contains(reason, ": "+prefix)
+	repeated := strings.HasPrefix(reason, prefix) || len(reason) > store.MaxReason/2 && strings.Contains(reason, ": "+prefix)
 	// The only task of an item or a part has no name of its own.
 	if r.Binds == "item" || r.Part != nil || repeated {
 		return reason
@@ -62,19 +67,19 @@ func (r *run) stop(verdict plan.State, reason string) bool {
 	if r.Verdict != "" {
 		return false
 	}
-	if verdict == plan.Done && r.block != nil && !r.follows() {
+	if verdict == plan.Done && r.block != nil && !r.awayFromHome() {
 		var err error
 		if r.Output, err = r.output(); err != nil {
 			verdict, reason, r.Output = plan.Failed, "the output: "+err.Error(), nil
 		}
 	}
-	r.Phase, r.Verdict, r.Reason, r.Stuck = stopping, verdict, clip(reason), false
-	r.Urgency, r.Deadline = earliest(r.Urgency, r.Deadline), 0
-	r.tellEnd()
+	r.Phase, r.Verdict, r.Reason, r.Stuck = stopping, verdict, store.Clip(reason), false
+	r.OuterDeadline, r.Deadline = earliest(r.OuterDeadline, r.Deadline), 0
+	r.queueForSites(peer.End)
 	return true
 }
 
-// output is what the block names, or else that of the task which was done last.
+// output is the block's "output", or else that of the task which was done last.
 func (r *run) output() (output Data, err error) {
 	if r.block.Output != nil {
 		output, err = r.value(r.block.Output)
@@ -92,8 +97,8 @@ func (r *run) output() (output Data, err error) {
 	return output, err
 }
 
-// wrapUp stops the tasks that still run, and then acts on the verdict.
-func (r *run) wrapUp() bool {
+// finishStopping stops the tasks that still run, one in each call, and then acts on the verdict.
+func (r *run) finishStopping() bool {
 	if r.List != nil && (r.stopItem() || len(r.List.Running) > 0) {
 		return len(r.List.Running) > r.List.Stopped
 	}
@@ -101,8 +106,9 @@ func (r *run) wrapUp() bool {
 	for i := range r.Tasks {
 		if state := &r.Tasks[i]; state.State == plan.Executing && r.local(i) {
 			waiting = true
-			if state.Doom == 0 || state.Doom == retried || state.Doom == ignored {
-				r.force(r.block.Tasks[i], stopped, "stopped, since "+strings.TrimPrefix(cmp.Or(r.Reason, r.block.Name+" is done"), "stopped, since "))
+			if !state.forcedToFail() {
+				cause := strings.TrimPrefix(cmp.Or(r.Reason, r.block.Name+" is done"), "stopped, since ")
+				r.force(r.block.Tasks[i], forcedStop, "stopped, since "+cause)
 				return true
 			}
 		}
@@ -110,54 +116,55 @@ func (r *run) wrapUp() bool {
 	switch {
 	case waiting:
 		return false
-	case r.Vote != nil && !r.Vote.Decided:
-		r.Phase = voting
-		r.vote()
+	case r.Decider != nil && !r.Decider.Decided:
+		r.Phase = awaitingResult
+		r.submitVerdict()
 	case r.Verdict == plan.Failed:
 		r.Phase = aborting
-	case r.Held && (len(r.Effects) > 0 || r.List != nil && r.List.Held):
+	case r.Nested && (len(r.Effects) > 0 || r.List != nil && r.List.Prepared):
 		r.Phase = prepared
-		r.tellParent()
+		r.notifyParent()
 	default:
 		r.Phase = committing
 	}
 	return true
 }
 
-// close follows the last effect. The objects of the scope's own transaction go first, so that whoever sees the end sees them.
+// close ends a scope whose effects are settled. Its own object transaction ends first, so that whoever sees that
+// the scope has ended also sees its objects.
 func (r *run) close() bool {
 	if r.Settling != nil || r.awaitsSites() {
 		return false
 	}
-	if key := TransactionKey(r.Scope.Transaction); r.Scope.Transaction != "" && !r.Held && r.Caller == nil {
-		if _, written := r.getOpen(key); written {
-			r.Settling = &Effect{Task: itself}
-			r.settleBy(key)
-			return true
-		}
-	}
-	if r.follows() && !r.Sites.Told {
-		r.Sites.Told, r.Untold = true, append(r.Untold, Untold{To: r.home(), Kind: linkClosed})
+	ownsTransaction := r.Transaction != "" && !r.Nested && r.Caller == nil
+	if key := objectstore.TransactionKey(r.Transaction); ownsTransaction && store.IsOpen(r, key) {
+		r.Settling = &Effect{Task: noTask}
+		r.settleBy(key)
 		return true
 	}
-	if r.Vote != nil {
-		r.unwait(itself, &r.Vote.Wait)
+	if r.awayFromHome() && !r.Sites.ClosedSent {
+		r.Sites.ClosedSent = true
+		r.queueForHome(peer.Closed)
+		return true
+	}
+	if r.Decider != nil {
+		r.unsubscribe(noTask, &r.Decider.Wait)
 	}
 	if r.Part != nil {
-		r.unwait(itself, &r.Part.Wait)
+		r.unsubscribe(noTask, &r.Part.Wait)
 	}
 	r.Phase, r.Ended = closed, r.now
-	if _, outermost := RefOf(r.Key); outermost && r.block != nil && len(r.Reader.Definition(r.Scope.Definition).Answers()) > 0 {
-		r.send(r.Key, note{Kind: noteSweep})
+	if _, outermost := RefOf(r.Key); outermost && r.block != nil && len(r.definition(r.Definition).Answers()) > 0 {
+		r.send(r.Key, message{Kind: msgEnded})
 	}
-	r.tellParent()
+	r.notifyParent()
 	return true
 }
 
-func (r *run) tellParent() {
+func (r *run) notifyParent() {
 	if parent, ok := r.parentKey(); ok {
-		r.send(parent, note{Kind: noteChild, From: r.Key.Name, Task: r.Task})
+		r.send(parent, message{Kind: msgChild, From: r.Key.Name, Task: r.Task})
 	} else if r.Caller != nil {
-		r.send(r.Caller.key(), note{Kind: noteChild, From: r.Key.Name})
+		r.send(r.Caller.Key(), message{Kind: msgChild, From: r.Key.Name})
 	}
 }

@@ -13,7 +13,9 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 // shownItems bounds the items of one list in a view.
@@ -40,13 +42,13 @@ type Node struct {
 	Input    Data      `json:"input,omitzero"`
 	Output   Data      `json:"output,omitzero"`
 
-	Site     agreement.Party `json:"site,omitzero"`
-	Choice   *Choice         `json:"choice,omitzero"`
-	Question string          `json:"question,omitzero"`
-	Holder   string          `json:"holder,omitzero"`
-	Draft    Data            `json:"draft,omitzero"`
-	Late     []Event         `json:"late,omitempty"`
-	Tasks    []Node          `json:"tasks,omitempty"`
+	Site     agreement.Party  `json:"site,omitzero"`
+	Choice   *Choice          `json:"choice,omitzero"`
+	Question string           `json:"question,omitzero"`
+	Holder   string           `json:"holder,omitzero"`
+	Draft    Data             `json:"draft,omitzero"`
+	Late     []eventlog.Event `json:"late,omitempty"`
+	Tasks    []Node           `json:"tasks,omitempty"`
 }
 
 // An Edge leads to a task from one that its gate names. State is empty where a condition reads it.
@@ -58,17 +60,15 @@ type Edge struct {
 	Back bool `json:"back,omitzero"`
 }
 
-func instant(t codec.Time) string { return t.Time().Format(time.RFC3339) }
-
 // Outline shows a block that has not begun.
 func Outline(b *plan.Block) (nodes []Node) {
 	for _, t := range b.Tasks {
-		nodes = append(nodes, sketch(b, t, true))
+		nodes = append(nodes, outlineTask(b, t, true))
 	}
 	return nodes
 }
 
-func sketch(b *plan.Block, t *plan.Task, deep bool) Node {
+func outlineTask(b *plan.Block, t *plan.Task, deep bool) Node {
 	n := Node{Name: t.Name, Kind: t.Kind, State: "initial", Gate: t.When.Source}
 	for leaf := range t.When.Leaves {
 		for from := range leaf.Tasks.All {
@@ -114,7 +114,7 @@ func (f *Frame) View(depth int) Node {
 			all, n.Until = append(all, t.Name+": "+t.Awaiting), earliest(codec.At(n.Until), codec.At(t.Until)).Time()
 		}
 	}
-	n.Awaiting = text.Clip(strings.Join(all, "; "), 2*maxReason)
+	n.Awaiting = text.Clip(strings.Join(all, "; "), 2*store.MaxReason)
 	return n
 }
 
@@ -147,10 +147,10 @@ func (f *Frame) items(depth int) (nodes []Node) {
 	return nodes
 }
 
-// Node shows the task of a job.
+// Node shows the task that has an entry under this key.
 func (r *Reader) Node(job machine.Key) (Node, bool) {
-	scope, task := splitJob(job)
-	if f := r.Frame(scope); f != nil && task != itself && task < len(f.Tasks) {
+	scope, task := splitTaskKey(job)
+	if f := r.Frame(scope); f != nil && task != noTask && task < len(f.Tasks) {
 		return f.node(f.block.Tasks[task], 0), true
 	}
 	return Node{}, false
@@ -158,7 +158,7 @@ func (r *Reader) Node(job machine.Key) (Node, bool) {
 
 func (f *Frame) node(t *plan.Task, depth int) Node {
 	state := &f.Tasks[t.Index]
-	n := sketch(f.block, t, state.State == "" && depth > 0)
+	n := outlineTask(f.block, t, state.State == "" && depth > 0)
 	n.Path, n.Round = f.path(t.Index), state.Round
 	if f.Sites != nil {
 		n.Site = f.site(t.Index)
@@ -170,7 +170,7 @@ func (f *Frame) node(t *plan.Task, depth int) Node {
 	n.Question, n.Holder, n.Draft = state.Question, state.Holder, state.Draft
 	if state.ended() {
 		n.Output, n.Reason, n.Late = state.Output, state.Reason, f.late(t, state)
-	} else if n.Awaiting, n.Until = f.taskAwaits(t, state), earliest(state.timer(), state.Wake).Time(); state.Doom != 0 || state.Retries > 0 {
+	} else if n.Awaiting, n.Until = f.taskAwaits(t, state), earliest(state.timer(), state.Wake).Time(); state.Forced != 0 || state.Retries > 0 {
 		n.Reason = state.Reason
 	}
 	if state.Outline != nil {
@@ -185,7 +185,7 @@ func (f *Frame) node(t *plan.Task, depth int) Node {
 	if child := f.reader.Frame(f.childKey(t.Index)); child != nil {
 		inner := child.View(depth - 1)
 		n.Tasks = inner.Tasks
-		if state.Stage == inside || state.Stage == undoing {
+		if state.Stage == inChild || state.Stage == undoing {
 			n.Awaiting, n.Until = cmp.Or(inner.Awaiting, n.Awaiting), earliest(codec.At(n.Until), codec.At(inner.Until)).Time()
 		}
 		if l := child.List; l != nil && !state.ended() && l.Total >= 0 {
@@ -195,15 +195,14 @@ func (f *Frame) node(t *plan.Task, depth int) Node {
 	return n
 }
 
-// stateOf uses a transaction's words inside one.
+// stateOf is a task's state for people. Inside a transaction it is prepared, committed or aborted once the task has ended.
 func (f *Frame) stateOf(t *plan.Task, state *Task) string {
-	transactional := f.block.Transaction != "" && f.Binds != "document" || f.Held && t.Undo != ""
+	transactional := f.block.Transaction != "" && f.Binds != "document" || f.Nested && t.Undo != ""
+	siteHasClosed := !f.local(t.Index) && !slices.Contains(f.openSites(), f.site(t.Index))
 	switch {
 	case state.Stuck:
 		return "stuck"
-	case transactional && f.Verdict == plan.Failed && !f.local(t.Index) && !slices.Contains(f.openSites(), f.site(t.Index)):
-		return "aborted"
-	case state.Undone, transactional && state.State == plan.Failed:
+	case state.Undone, transactional && (state.State == plan.Failed || f.Verdict == plan.Failed && siteHasClosed):
 		return "aborted"
 	case state.State != plan.Done || !transactional:
 		return string(state.State)
@@ -214,16 +213,16 @@ func (f *Frame) stateOf(t *plan.Task, state *Task) string {
 }
 
 // late lists the events that a wait would have taken, had they come before its timeout.
-func (f *Frame) late(t *plan.Task, state *Task) (events []Event) {
+func (f *Frame) late(t *plan.Task, state *Task) (events []eventlog.Event) {
 	for i, w := range state.Waits {
-		topic := w.topic()
-		count, taken := f.reader.count(topic), f.taken(topic.event(0))
+		topic := w.Topic()
+		count, taken := eventlog.Count(f.reader, topic), f.taken(topic.EventKey(0))
 		for n := max(count-shownItems, 0) + 1; n <= count && w.ID == ""; n++ {
-			e := load[Event](f.reader, topic.event(n))
+			e := eventlog.Get(f.reader, topic.EventKey(n))
 			if e == nil || e.At < state.Deadline || slices.Contains(taken, n) {
 				continue
 			}
-			if cmp.Or(w.Source, e.Source) == e.Source && f.concerns(&t.Selectors[i], e, topic.event(n)) {
+			if cmp.Or(w.Source, e.Source) == e.Source && f.concerns(&t.Selectors[i], e, topic.EventKey(n)) {
 				events = append(events, *e)
 			}
 		}

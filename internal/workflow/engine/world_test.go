@@ -13,7 +13,11 @@ import (
 	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/subject"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
+	"github.com/synservice/synservice/internal/workflow/objectstore"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/repository"
 )
 
 var ns subject.Namespace
@@ -33,9 +37,9 @@ type world struct {
 	shuffle *rand.Rand
 	hubAway bool
 
-	patterns map[string]string
-	stored   map[string][]Data // lists that are held by reference
-	talks    map[Conversation]*talking
+	patterns      map[string]string
+	stored        map[string][]Data // lists that are held by reference
+	conversations map[Conversation]*mockConversation
 	// handle answers the calls that it wants to. The others stay open.
 	handle func(*party, Call) *Answer
 }
@@ -45,8 +49,8 @@ type party struct {
 	*machine.Memory
 	w *world
 
-	feeds    map[Feed][]Event
-	unfed    bool // the shell reads no feed by itself
+	feeds    map[eventlog.Feed][]eventlog.Event
+	feedsLag bool // the shell reads no feed by itself
 	refuses  string
 	observed []string
 	ops      int
@@ -55,7 +59,7 @@ type party struct {
 func newWorld(t testing.TB) *world {
 	return &world{
 		TB: t, now: time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC), hub: machine.NewMemory(decide.Machine{}),
-		patterns: map[string]string{}, stored: map[string][]Data{}, talks: map[Conversation]*talking{}, handle: echo,
+		patterns: map[string]string{}, stored: map[string][]Data{}, conversations: map[Conversation]*mockConversation{}, handle: echo,
 	}
 }
 
@@ -78,7 +82,7 @@ func (w *world) party(name agreement.Party) *party {
 		return w.parties[i]
 	}
 	m := Machine{Party: name}
-	w.parties = append(w.parties, &party{Machine: m, Memory: machine.NewMemory(m), w: w, feeds: map[Feed][]Event{}})
+	w.parties = append(w.parties, &party{Machine: m, Memory: machine.NewMemory(m), w: w, feeds: map[eventlog.Feed][]eventlog.Event{}})
 	return w.party(name)
 }
 
@@ -123,7 +127,7 @@ func (p *party) input(subject string, data []byte) {
 func (p *party) command(c Command) error {
 	p.w.Helper()
 	p.ops++
-	c.Op = string(marshal(p.ops))
+	c.Op = string(jsondata.Marshal(p.ops))
 	p.input("", c.Encode())
 	return p.read().Refusal(c.Op)
 }
@@ -234,7 +238,7 @@ func (w *world) finish() {
 	handle := w.handle
 	w.held, w.hubAway, w.handle = false, false, func(p *party, c Call) *Answer { return cmp.Or(handle(p, c), &Answer{}) }
 	for _, p := range w.parties {
-		p.unfed = false
+		p.feedsLag = false
 		for _, c := range p.entries() {
 			if ref, outermost := RefOf(c.Key); outermost {
 				_ = p.command(Command{Cancel: &Cancel{Ref: ref}}) // some are too far, and some another site's
@@ -242,15 +246,15 @@ func (w *world) finish() {
 		}
 	}
 	w.settle()
-	for c := range w.talks {
-		w.endTalk(c, "timeout")
+	for c := range w.conversations {
+		w.endConversation(c, "timeout")
 	}
 	w.wait(25 * time.Hour)
 	for _, p := range w.parties {
 		for _, c := range p.entries() {
-			ref, isObject := ObjectOf(c.Key)
-			lasting := slices.Contains([]string{clockKey.Group, followGroup, ProcessGroup, rulesKey.Group, trigger("").key().Group}, c.Key.Group)
-			if !lasting && (!isObject || p.read().Object(ref).Lock != nil) {
+			ref, isObject := objectstore.RefOf(c.Key)
+			lasting := slices.Contains([]string{clockKey.Group, eventlog.CursorGroup, repository.ProcessGroup, rulesKey.Group, repository.TriggerGroup}, c.Key.Group)
+			if !lasting && (!isObject || objectstore.Get(p.read(), ref).Lock != nil) {
 				ref, _ := RefOf(c.Key)
 				w.Fatalf("%s is left with %q: %s", p.Party, c.Key, summary(p.view(ref)))
 			}
@@ -275,7 +279,7 @@ func states(nodes []Node) string {
 	for _, n := range nodes {
 		one := n.Name + " " + n.State
 		if n.Round > 1 {
-			one += " x" + string(marshal(n.Round))
+			one += " x" + string(jsondata.Marshal(n.Round))
 		}
 		if n.State != "initial" && len(n.Tasks) > 0 {
 			one += " [" + states(n.Tasks) + "]"

@@ -10,6 +10,8 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/wire/deadletter"
 	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
+	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 // Peek reads the state as this replica has it.
@@ -22,14 +24,14 @@ func (h *Host) Peek() *engine.Reader {
 // Read reads the state once all that was stored before the call is in it.
 func (h *Host) Read(ctx context.Context) (*engine.Reader, error) { return h.Peek(), h.runner.Sync(ctx) }
 
-// Do stores a command, and returns once it has been read. One that was not obeyed gives an [*engine.Refused].
+// Do stores a command, and returns once it has been read. One that was not obeyed gives an [*store.Refused].
 func (h *Host) Do(ctx context.Context, c engine.Command) error {
 	_, err := h.do(ctx, c)
 	return err
 }
 
 // Post is Do for an event, and says what became of it.
-func (h *Host) Post(ctx context.Context, e *engine.Event) (engine.Receipt, error) {
+func (h *Host) Post(ctx context.Context, e *eventlog.Event) (engine.Receipt, error) {
 	op, err := h.do(ctx, engine.Command{Post: e, Exclusive: e.Exclusive})
 	if err != nil {
 		return engine.Receipt{}, err
@@ -71,7 +73,7 @@ func (h *Host) Refused(ctx context.Context) iter.Seq2[*agreement.Refusal, error]
 
 // Public turns the engine's refusal into the one that users know.
 func Public(err error) error {
-	if r, ok := errors.AsType[*engine.Refused](err); ok {
+	if r, ok := errors.AsType[*store.Refused](err); ok {
 		return &agreement.Refusal{Code: r.Code, Message: r.Message}
 	}
 	return err

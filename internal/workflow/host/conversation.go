@@ -17,7 +17,9 @@ import (
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/workflow/calls"
 	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
 	"github.com/synservice/synservice/internal/workflow/expr"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -107,7 +109,7 @@ func dataOf(document []byte) engine.Data {
 	}
 	if plain, err := text.Unmark(document); err == nil {
 		// Another party's text must not pass for a reference.
-		if data, err := engine.Compact(plain); err == nil && data != nil && !engine.Reference.Match(data) {
+		if data, err := jsondata.Compact(plain); err == nil && data != nil && !jsondata.Reference.Match(data) {
 			return data
 		}
 	}
@@ -141,10 +143,10 @@ func endOf(c *conversation.Conversation) codec.Time {
 	return codec.At(c.Timeline[len(c.Timeline)-1].At)
 }
 
-func (h *Host) conversationEvent(ctx context.Context, c *conversation.Conversation) (*engine.Event, error) {
+func (h *Host) conversationEvent(ctx context.Context, c *conversation.Conversation) (*eventlog.Event, error) {
 	data := engine.ConversationData{Conversation: engine.Conversation(c.Ref), Result: c.State}
 	w := data.Wait()
-	e := &engine.Event{Type: w.Type, Key: w.Key, ID: w.ID, Source: string(c.With), At: endOf(c)}
+	e := &eventlog.Event{Type: w.Type, Key: w.Key, ID: w.ID, Source: string(c.With), At: endOf(c)}
 	if !c.Succeeded() || c.OtherBytes {
 		e.Error = cmp.Or(c.Reason, "failure")
 	} else if c.Sync == conversation.None {
@@ -161,7 +163,7 @@ func (h *Host) conversationEvent(ctx context.Context, c *conversation.Conversati
 	return e, err
 }
 
-func (h *Host) endedAlready(ctx context.Context, ref conversation.Ref) (*engine.Event, error) {
+func (h *Host) endedAlready(ctx context.Context, ref conversation.Ref) (*eventlog.Event, error) {
 	if err := h.manager.CatchUp(ctx); err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
 )
 
 func (h *Host) runErrand(ctx context.Context, e *engine.Errand) (answer engine.Answer, err error) {
@@ -25,7 +26,7 @@ func (h *Host) runErrand(ctx context.Context, e *engine.Errand) (answer engine.A
 	return h.lookUp(ctx, e.Wait)
 }
 
-func (h *Host) lookUp(ctx context.Context, w engine.Wait) (engine.Answer, error) {
+func (h *Host) lookUp(ctx context.Context, w eventlog.Wait) (engine.Answer, error) {
 	result, err := h.client.Result(ctx, w.Key, agreement.Key(w.ID))
 	if _, pending := errors.AsType[*agreement.PendingError](err); pending {
 		return engine.Answer{}, nil
@@ -67,6 +68,6 @@ func (h *Host) say(ctx context.Context, e *engine.Errand) (answer engine.Answer,
 			return answer, err
 		}
 	}
-	answer.Event = &engine.Event{Type: engine.TypeResult, Key: o.ID, ID: e.Wait.ID, Error: "the hub has refused it: " + refusal.Message, At: codec.At(time.Now())}
+	answer.Event = &eventlog.Event{Type: eventlog.TypeResult, Key: o.ID, ID: e.Wait.ID, Error: "the hub has refused it: " + refusal.Message, At: codec.At(time.Now())}
 	return answer, err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/wire/subject"
 	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
 	"github.com/synservice/synservice/internal/workflow/plan"
 )
 
@@ -24,21 +25,21 @@ const (
 )
 
 // follow reads the next events of a feed. Unless it may wait, it returns at the feed's end with To equal to From.
-func (h *Host) follow(ctx context.Context, feed engine.Feed, wait bool) (*engine.Follow, error) {
-	at := h.Peek().Following(feed)
+func (h *Host) follow(ctx context.Context, feed eventlog.Feed, wait bool) (*eventlog.Batch, error) {
+	at := eventlog.CursorOf(h.Peek(), feed)
 	if at == nil {
-		return &engine.Follow{}, nil
+		return &eventlog.Batch{}, nil
 	}
-	batch, weight := &engine.Follow{Feed: feed, From: at.Position, To: at.Position}, 0
+	batch, weight := &eventlog.Batch{Feed: feed, From: at.Position, To: at.Position}, 0
 	// add reports whether there is room for more.
-	add := func(position uint64, e *engine.Event) bool {
+	add := func(position uint64, e *eventlog.Event) bool {
 		batch.To = position
 		if e != nil && e.At >= at.Since {
 			batch.Events, weight = append(batch.Events, *e), weight+e.Weight()
 		}
-		return weight < engine.MaxFollowBytes && batch.To-batch.From < maxSkipped
+		return weight < eventlog.MaxBatchBytes && batch.To-batch.From < maxSkipped
 	}
-	if feed == engine.Conversations {
+	if feed == eventlog.Conversations {
 		return batch, h.followConversations(ctx, at, wait, add)
 	}
 	if wait {
@@ -50,7 +51,7 @@ func (h *Host) follow(ctx context.Context, feed engine.Feed, wait bool) (*engine
 		if err != nil {
 			return nil, err
 		}
-		var e *engine.Event
+		var e *eventlog.Event
 		// The party's own conversations come from its manager, once each and with their documents.
 		if r := item.Result; !subject.IsConversation(r.Scope) || !slices.Contains(r.Parties, h.Party()) {
 			e = resultEvent(r)
@@ -62,7 +63,7 @@ func (h *Host) follow(ctx context.Context, feed engine.Feed, wait bool) (*engine
 	return batch, nil
 }
 
-func (h *Host) followConversations(ctx context.Context, at *engine.Following, wait bool, add func(uint64, *engine.Event) bool) (err error) {
+func (h *Host) followConversations(ctx context.Context, at *eventlog.Cursor, wait bool, add func(uint64, *eventlog.Event) bool) (err error) {
 	after := conversation.Position(at.Position)
 	if wait {
 		err = awaitFirst(h.manager.Watch(ctx, after))
@@ -73,7 +74,7 @@ func (h *Host) followConversations(ctx context.Context, at *engine.Following, wa
 		return err
 	}
 	for item, err := range h.manager.Ended(after) {
-		var e *engine.Event
+		var e *eventlog.Event
 		if err == nil && endOf(item.Conversation) >= at.Since {
 			e, err = h.conversationEvent(ctx, item.Conversation)
 		}
@@ -91,7 +92,7 @@ func awaitFirst[T any](feed iter.Seq2[T, error]) error {
 	return nil
 }
 
-func resultEvent(r agreement.Result) *engine.Event {
+func resultEvent(r agreement.Result) *eventlog.Event {
 	data, _ := json.Marshal(struct { // it was read from JSON
 		Key agreement.Key `json:"key"`
 		agreement.Terms
@@ -99,14 +100,14 @@ func resultEvent(r agreement.Result) *engine.Event {
 		Reason agreement.Reason  `json:"reason"`
 		Digest string            `json:"digest,omitzero"`
 	}{r.Key, r.Terms, r.Result, r.Reason, r.Digest()})
-	return &engine.Event{Type: engine.TypeResult, Key: r.ID, ID: string(r.Key), Data: data, Error: protocol.Explain(r), At: codec.At(r.DecidedAt)}
+	return &eventlog.Event{Type: eventlog.TypeResult, Key: r.ID, ID: string(r.Key), Data: data, Error: protocol.Explain(r), At: codec.At(r.DecidedAt)}
 }
 
 // catchUp brings the engine all that was decided or received before a task's deadline, so that reading late decides nothing.
 func (h *Host) catchUp(ctx context.Context, j *engine.Job) (engine.Answer, error) {
-	feeds := []engine.Feed{engine.Conversations}
-	if slices.ContainsFunc(j.State.Waits, func(w engine.Wait) bool { return w.Type == engine.TypeResult }) {
-		feeds = append(feeds, engine.Results)
+	feeds := []eventlog.Feed{eventlog.Conversations}
+	if slices.ContainsFunc(j.State.Waits, func(w eventlog.Wait) bool { return w.Type == eventlog.TypeResult }) {
+		feeds = append(feeds, eventlog.Results)
 	}
 	for _, feed := range feeds {
 		for behind := true; behind; {

@@ -13,6 +13,7 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/workflow/calls"
 	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
 )
 
 // kindServes is no work. A replica that takes it has handlers for all of the party's documents.
@@ -75,7 +76,7 @@ func (h *Host) work(ctx context.Context, key machine.Key, entry machine.Entry) (
 		return nil, ctx.Err()
 	}
 	if feed, ok := strings.CutPrefix(entry.Work.Kind, engine.WorkFollow); ok {
-		follow, err := h.follow(ctx, engine.Feed(feed), true)
+		follow, err := h.follow(ctx, eventlog.Feed(feed), true)
 		return engine.Command{Follow: follow}.Encode(), err
 	}
 	work := h.ownWork

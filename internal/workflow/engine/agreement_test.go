@@ -6,6 +6,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
 )
 
 const unclaimedSubject = "unclaimed"
@@ -18,17 +19,17 @@ func (m unclaimed) Step(tx *machine.Tx, in machine.Input) {
 		m.Machine.Step(tx, in)
 		return
 	}
-	s := m.begin(tx)
+	s := m.newStep(tx)
 	defer s.finish()
 	ref := orderOf(agreement.Party(strings.Trim(string(in.Data), `"`)))
 	scope, err := s.instantiate(Start{Ref: ref})
-	s.fail(err)
+	s.Fail(err)
 	r := s.run(ref.Key(), scope)
 	r.Phase, r.Tasks = running, make([]Task, len(r.block.Tasks))
-	r.Vote, err = r.newVote("process/p", "bank")
-	s.fail(err)
-	r.await(itself, &r.Vote.Wait)
-	r.settle()
+	r.Decider, err = r.newDecider("process/p", "bank")
+	s.Fail(err)
+	r.subscribe(noTask, &r.Decider.Wait)
+	r.advanceAndSave()
 }
 
 func orderOf(buyer agreement.Party) Ref { return Ref{ID: "1", Process: "p", From: buyer} }
@@ -68,8 +69,8 @@ func TestAConversationStaysTakenIfItEndsBeforeItsTaskHearsOfTheStart(t *testing.
 	w.check(p.command(Command{Start: &Start{Ref: orderOf("acme")}}))
 	c := Conversation{"1", "3C3", "a", "b"}
 	w.request(c, data("1"))
-	w.endTalk(c, "")
-	p.feed(Conversations)
+	w.endConversation(c, "")
+	p.feed(eventlog.Conversations)
 	p.do(Command{Start: &Start{Ref: orderOf("globex")}})
 	first, second := p.view(orderOf("acme")), p.view(orderOf("globex"))
 	if first.State != "done" || !strings.Contains(second.Reason, "has had conversation") {

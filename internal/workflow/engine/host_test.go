@@ -11,7 +11,10 @@ import (
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/workflow/eventlog"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
 	"github.com/synservice/synservice/internal/workflow/plan"
+	"github.com/synservice/synservice/internal/workflow/wfstate"
 )
 
 // work does what package host would, and reports whether it has answered.
@@ -21,15 +24,15 @@ func (p *party) work(c machine.Change) bool {
 		return false
 	}
 	if feed, ok := strings.CutPrefix(work.Kind, WorkFollow); ok {
-		return !p.unfed && p.feed(Feed(feed))
+		return !p.feedsLag && p.feed(eventlog.Feed(feed))
 	}
 	var answer *Answer
 	switch {
-	case c.Key.Group == errandGroup:
-		answer = p.errand(r.Errand(c.Key))
-	case work.Kind == WorkNotify:
+	case c.Key.Group == requestGroup:
+		answer = p.answerRequest(r.Errand(c.Key))
+	case work.Kind == wfstate.WorkNotify:
 		answer = &Answer{Fault: p.refuses}
-		if wf := r.WfTransaction(c.Key.Name); p.refuses == "" {
+		if wf := wfstate.Get(r, c.Key.Name); p.refuses == "" {
 			p.observed = append(p.observed, fmt.Sprint(c.Key.Name, " ", wf.State, " ", wf.Succeeded))
 		}
 	default:
@@ -37,7 +40,7 @@ func (p *party) work(c machine.Change) bool {
 		if j == nil {
 			w.Fatalf("%q asks for %v, and its scope does not", c.Key, work)
 		}
-		answer = p.job(j, work.Kind)
+		answer = p.answerWork(j, work.Kind)
 	}
 	if answer != nil {
 		p.input("", answer.For(c.Key, work).Encode())
@@ -51,13 +54,13 @@ func callOf(j *Job, kind string) Call {
 	return call
 }
 
-func (p *party) job(j *Job, kind string) *Answer {
+func (p *party) answerWork(j *Job, kind string) *Answer {
 	w := p.w
 	switch kind {
 	case WorkSend:
 		return p.begin(j)
 	case WorkCatchUp:
-		for p.feed(Results) || p.feed(Conversations) {
+		for p.feed(eventlog.Results) || p.feed(eventlog.Conversations) {
 		}
 		return &Answer{}
 	case WorkAdmit:
@@ -75,7 +78,7 @@ func (p *party) job(j *Job, kind string) *Answer {
 		list := w.stored[string(j.Input)]
 		return &Answer{Items: list[j.List.Started:min(j.List.Started+3, len(list))], Total: len(list)}
 	case WorkGather:
-		ref := Refer(fmt.Sprintf("%064x", len(w.stored)), p.Party)
+		ref := jsondata.Refer(fmt.Sprintf("%064x", len(w.stored)), p.Party)
 		for i := range j.List.Total {
 			w.stored[string(ref)] = append(w.stored[string(ref)], p.read().Frame(j.ItemKey(i)).Output)
 		}
@@ -85,17 +88,17 @@ func (p *party) job(j *Job, kind string) *Answer {
 }
 
 // feed brings the next event of a feed, if there is one.
-func (p *party) feed(f Feed) bool {
-	at := p.read().Following(f)
+func (p *party) feed(f eventlog.Feed) bool {
+	at := eventlog.CursorOf(p.read(), f)
 	if at == nil || at.Position == uint64(len(p.feeds[f])) {
 		return false
 	}
-	p.input("", Command{Follow: &Follow{f, at.Position, at.Position + 1, p.feeds[f][at.Position:][:1]}}.Encode())
+	p.input("", Command{Follow: &eventlog.Batch{f, at.Position, at.Position + 1, p.feeds[f][at.Position:][:1]}}.Encode())
 	return true
 }
 
-func (p *party) known(wait Wait) *Event {
-	for _, e := range slices.Concat(p.feeds[Results], p.feeds[Conversations]) {
+func (p *party) known(wait eventlog.Wait) *eventlog.Event {
+	for _, e := range slices.Concat(p.feeds[eventlog.Results], p.feeds[eventlog.Conversations]) {
 		if e.Key == wait.Key && e.ID == wait.ID {
 			return &e
 		}
@@ -103,17 +106,17 @@ func (p *party) known(wait Wait) *Event {
 	return nil
 }
 
-func (p *party) errand(e *Errand) *Answer {
+func (p *party) answerRequest(e *Errand) *Answer {
 	switch w := p.w; {
 	case e.Verb == Say && w.hubAway:
 		return nil
 	case e.Verb == Say:
 		w.announced(w.hub.Append(w.now, ns.Outcome(string(p.Party)), e.Outcome))
 		return &Answer{Event: p.known(e.Wait), Until: w.now.Add(plan.MaxWait)}
-	case e.Verb == Respond && w.talks[*e.Talk] != nil:
-		w.talks[*e.Talk].response = e.Document
+	case e.Verb == Respond && w.conversations[*e.Talk] != nil:
+		w.conversations[*e.Talk].response = e.Document
 		if e.Reason != "" || !w.hubAway {
-			w.endTalk(*e.Talk, e.Reason)
+			w.endConversation(*e.Talk, e.Reason)
 		}
 	}
 	return &Answer{Event: p.known(e.Wait)}
@@ -129,14 +132,14 @@ func (w *world) announced(effects machine.Effects, err error) {
 		}
 		r, err := agreement.ParseResult(a.Data)
 		w.check(err)
-		if p := w.party(agreement.Party(name)); p.known(Wait{Key: r.ID, ID: string(r.Key)}) == nil {
-			p.feeds[Results] = append(p.feeds[Results], Event{Type: TypeResult, Key: r.ID, ID: string(r.Key), Error: protocol.Explain(r), At: codec.At(r.DecidedAt)})
+		if p := w.party(agreement.Party(name)); p.known(eventlog.Wait{Key: r.ID, ID: string(r.Key)}) == nil {
+			p.feeds[eventlog.Results] = append(p.feeds[eventlog.Results], eventlog.Event{Type: eventlog.TypeResult, Key: r.ID, ID: string(r.Key), Error: protocol.Explain(r), At: codec.At(r.DecidedAt)})
 		}
 	}
 }
 
-// talking is both managers' view of a conversation, which succeeds as soon as its responder accepts.
-type talking struct {
+// mockConversation is both managers' view of a conversation, which succeeds as soon as its responder accepts.
+type mockConversation struct {
 	request, response Data
 	ended             bool
 }
@@ -146,7 +149,7 @@ func (p *party) begin(j *Job) *Answer {
 	if p.refuses != "" {
 		return &Answer{Failure: p.refuses}
 	}
-	if w.talks[c] == nil {
+	if w.conversations[c] == nil {
 		var s Sending
 		w.check(json.Unmarshal(j.State.Input, &s))
 		w.request(c, s.Document)
@@ -155,22 +158,22 @@ func (p *party) begin(j *Job) *Answer {
 }
 
 func (w *world) request(c Conversation, document Data) {
-	w.talks[c] = &talking{request: document}
+	w.conversations[c] = &mockConversation{request: document}
 	if claimed, _ := w.party(c.Responder).read().Claims(c); claimed {
 		w.check(w.party(c.Responder).command(Command{Offer: &Offer{c, "digest", document, codec.At(w.now)}}))
 	}
 }
 
-func (w *world) endTalk(c Conversation, failure string) {
-	t := w.talks[c]
+func (w *world) endConversation(c Conversation, failure string) {
+	t := w.conversations[c]
 	if t.ended {
 		return
 	}
 	t.ended = true
 	for name, document := range map[agreement.Party]Data{c.Initiator: t.response, c.Responder: t.request} {
 		p, wait := w.party(name), c.Wait()
-		p.feeds[Conversations] = append(p.feeds[Conversations], Event{
-			Type: wait.Type, Key: wait.Key, ID: wait.ID, Error: failure, At: codec.At(w.now), Data: marshal(ConversationData{Conversation: c, Document: document}),
+		p.feeds[eventlog.Conversations] = append(p.feeds[eventlog.Conversations], eventlog.Event{
+			Type: wait.Type, Key: wait.Key, ID: wait.ID, Error: failure, At: codec.At(w.now), Data: jsondata.Marshal(ConversationData{Conversation: c, Document: document}),
 		})
 	}
 }
