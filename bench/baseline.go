@@ -11,8 +11,8 @@ import (
 	"github.com/synservice/synservice/internal/cli/load"
 )
 
-// maxVotes is the most that one transaction of the batched baseline takes.
-const maxVotes = 256
+// maxBatch is the most that one transaction of the batched baseline takes.
+const maxBatch = 256
 
 // A baseline is a way to use PostgreSQL. Each party has connections of its own, and listens on one more.
 type baseline struct {
@@ -21,17 +21,17 @@ type baseline struct {
 	batched     bool
 }
 
-type vote struct {
+type outcome struct {
 	id      string
 	refuses bool
 	stored  chan struct{}
 }
 
-// A voter is one party's client.
-type voter struct {
+// A client is one party's client.
+type client struct {
 	design
-	party string
-	votes chan vote
+	party    string
+	outcomes chan outcome
 
 	mu      sync.Mutex
 	waiting map[string]chan string
@@ -58,17 +58,17 @@ func (b baseline) measure(ctx context.Context, url string, plan load.Plan) (load
 	}
 	start(b.schema+"; checkpoint", func(ctx context.Context, conn *pgx.Conn) error {
 		<-ctx.Done()
-		_, err := conn.Exec(context.WithoutCancel(ctx), "drop table agreements") // or it is vacuumed in another's turn
+		_, err := conn.Exec(context.WithoutCancel(ctx), "drop table agreements") // or its vacuum slows the next measurement
 		return err
 	})
 	var sides []load.Side[string]
 	for _, party := range []string{"buyer", "seller"} {
-		v := &voter{design: b.design, party: party, votes: make(chan vote, plan.Clients), waiting: map[string]chan string{}}
-		start("listen results", v.listen)
+		c := &client{design: b.design, party: party, outcomes: make(chan outcome, plan.Clients), waiting: map[string]chan string{}}
+		start("listen results", c.listen)
 		for range b.connections {
-			start("set plan_cache_mode = force_generic_plan", func(ctx context.Context, conn *pgx.Conn) error { return v.write(ctx, conn, b.batched) })
+			start("set plan_cache_mode = force_generic_plan", func(ctx context.Context, conn *pgx.Conn) error { return c.write(ctx, conn, b.batched) })
 		}
-		sides = append(sides, v.agree)
+		sides = append(sides, c.agree)
 	}
 	return load.Run(ctx, plan, load.Pair(sides[0], sides[1], func(n uint64, buyer, seller string) error {
 		if want := map[bool]string{false: "success", true: "failure"}[load.Refused(n)]; buyer != want || seller != want {
@@ -78,84 +78,84 @@ func (b baseline) measure(ctx context.Context, url string, plan load.Plan) (load
 	}))
 }
 
-// agree returns once the vote is stored and the result has been heard, as our client's Agree does.
-func (v *voter) agree(ctx context.Context, n uint64) (string, error) {
+// agree returns once the outcome is stored and the result has arrived, as our client's Agree does.
+func (c *client) agree(ctx context.Context, n uint64) (string, error) {
 	id, stored := "PO-BASE-"+strconv.FormatUint(n, 10), make(chan struct{})
-	told := v.meet(id)
-	v.votes <- vote{id, v.party == "seller" && load.Refused(n), stored}
+	results := c.resultChannel(id)
+	c.outcomes <- outcome{id, c.party == "seller" && load.Refused(n), stored}
 	select {
 	case <-stored:
 	case <-ctx.Done():
 	}
 	select {
-	case result := <-told:
+	case result := <-results:
 		return result, nil
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
 }
 
-// meet gives the same channel to an agreement's caller and to its result, whichever comes first.
-func (v *voter) meet(id string) chan string {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	told, second := v.waiting[id]
+// resultChannel returns the same channel to an agreement's caller and to the listener, whichever asks first.
+func (c *client) resultChannel(id string) chan string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	results, second := c.waiting[id]
 	if second {
-		delete(v.waiting, id)
-		return told
+		delete(c.waiting, id)
+		return results
 	}
-	v.waiting[id] = make(chan string, 1)
-	return v.waiting[id]
+	c.waiting[id] = make(chan string, 1)
+	return c.waiting[id]
 }
 
-func (v *voter) listen(ctx context.Context, conn *pgx.Conn) error {
+func (c *client) listen(ctx context.Context, conn *pgx.Conn) error {
 	for {
-		heard, err := conn.WaitForNotification(ctx)
+		notification, err := conn.WaitForNotification(ctx)
 		if err != nil {
 			return err
 		}
-		id, result, err := v.read(heard.Payload)
+		id, result, err := c.read(notification.Payload)
 		if err != nil {
 			return err
 		}
-		v.meet(id) <- result
+		c.resultChannel(id) <- result
 	}
 }
 
-// write stores votes: one to a transaction, or whatever is waiting.
-func (v *voter) write(ctx context.Context, conn *pgx.Conn, batched bool) (err error) {
-	one := fmt.Sprintf(v.vote, "(values ($1::text, $3::bool)) as v(id, refuses)")
+// write stores outcomes: one to a transaction, or whatever is waiting.
+func (c *client) write(ctx context.Context, conn *pgx.Conn, batched bool) (err error) {
+	one := fmt.Sprintf(c.upsert, "(values ($1::text, $3::bool)) as v(id, refuses)")
 	// The order keeps the two parties' transactions from deadlocking.
-	many := fmt.Sprintf(v.vote, "unnest($1::text[], $3::bool[]) as v(id, refuses) order by id")
+	many := fmt.Sprintf(c.upsert, "unnest($1::text[], $3::bool[]) as v(id, refuses) order by id")
 	for err == nil {
-		var batch []vote
+		var batch []outcome
 		select {
-		case first := <-v.votes:
+		case first := <-c.outcomes:
 			batch = append(batch, first)
 		case <-ctx.Done():
 			return nil
 		}
 		if batched {
-			batch = v.fill(batch)
+			batch = c.fill(batch)
 			ids, refusals := make([]string, len(batch)), make([]bool, len(batch))
-			for i, vote := range batch {
-				ids[i], refusals[i] = vote.id, vote.refuses
+			for i, outcome := range batch {
+				ids[i], refusals[i] = outcome.id, outcome.refuses
 			}
-			_, err = conn.Exec(ctx, many, ids, v.party, refusals)
+			_, err = conn.Exec(ctx, many, ids, c.party, refusals)
 		} else {
-			_, err = conn.Exec(ctx, one, batch[0].id, v.party, batch[0].refuses)
+			_, err = conn.Exec(ctx, one, batch[0].id, c.party, batch[0].refuses)
 		}
-		for _, vote := range batch {
-			close(vote.stored)
+		for _, outcome := range batch {
+			close(outcome.stored)
 		}
 	}
 	return err
 }
 
-func (v *voter) fill(batch []vote) []vote {
-	for len(batch) < maxVotes {
+func (c *client) fill(batch []outcome) []outcome {
+	for len(batch) < maxBatch {
 		select {
-		case next := <-v.votes:
+		case next := <-c.outcomes:
 			batch = append(batch, next)
 		default:
 			return batch

@@ -50,7 +50,7 @@ func (l lab) theirs(url string, b baseline, clients int) *contender {
 	}
 }
 
-// compare gives PostgreSQL several settings, and holds us against its best.
+// compare gives PostgreSQL several settings, and compares the hub with its best.
 func (l lab) compare(ctx context.Context) error {
 	return l.withPostgres(ctx, func(url string) error {
 		plain := []*contender{l.theirs(url, baseline{bare, 1, false}, 1), l.theirs(url, baseline{bare, 2, false}, 64), l.theirs(url, baseline{bare, 8, false}, 64)}
@@ -60,9 +60,9 @@ func (l lab) compare(ctx context.Context) error {
 		secured, signed := l.ours("--clients 512 --with-credentials"), l.ours("--clients 512 --sign")
 		http, cluster := l.ours("--clients 64 --work http"), l.ours("--clients 512 --replicas 3")
 		apart := &contender{name: "synservice serve as a process of its own, 512 in flight", measure: l.onEmptyHub(bench.Config{Plan: l.plan(512)})}
-		talks := l.ours("--clients 256 --work conversations")
-		all := []*contender{plain[0], alone, batched[0], open, batched[1], apart, cluster, leanest[0], talks, leanest[1], secured, plain[1], http, plain[2], signed}
-		if err := l.turnAbout(ctx, all); err != nil {
+		conversations := l.ours("--clients 256 --work conversations")
+		all := []*contender{plain[0], alone, batched[0], open, batched[1], apart, cluster, leanest[0], conversations, leanest[1], secured, plain[1], http, plain[2], signed}
+		if err := l.measureInTurns(ctx, all); err != nil {
 			return err
 		}
 		best := func(of []*contender) float64 {
@@ -83,7 +83,7 @@ func (l lab) compare(ctx context.Context) error {
 			{"HTTP / plain PostgreSQL's best", http.rate() / best(plain), "at least 1"},
 			{"p50 alone / plain PostgreSQL's", median(alone.p50) / median(plain[0].p50), "at most 2.5"},
 			{"three replicas / one server", cluster.rate() / open.rate(), "at least 0.333"},
-			{"conversations / agreements", talks.rate() / open.rate(), "at least 0.05, and 1,500 a second"},
+			{"conversations / agreements", conversations.rate() / open.rate(), "at least 0.05, and 1,500 a second"},
 		} {
 			_, _ = fmt.Fprintf(table, "%s\t%.3f\t%s\n", row.what, row.ratio, row.target)
 		}
@@ -91,12 +91,12 @@ func (l lab) compare(ctx context.Context) error {
 	})
 }
 
-// turnAbout measures each contender once a round, so that a noisy minute hits all of them, and prints the medians.
-func (l lab) turnAbout(ctx context.Context, all []*contender) error {
+// measureInTurns measures each contender once a round, so that a noisy minute hits all of them, and prints the medians.
+func (l lab) measureInTurns(ctx context.Context, all []*contender) error {
 	for round := range l.rounds {
 		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, l.rounds)
 		for _, c := range all {
-			report, err := right(c.measure(ctx))
+			report, err := failIfWrong(c.measure(ctx))
 			if err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
@@ -111,8 +111,8 @@ func (l lab) turnAbout(ctx context.Context, all []*contender) error {
 	return table.Flush()
 }
 
-// right turns wrong results into an error.
-func right(report load.Report, err error) (load.Report, error) {
+// failIfWrong turns wrong results into an error.
+func failIfWrong(report load.Report, err error) (load.Report, error) {
 	if err == nil && report.Wrong > 0 {
 		err = fmt.Errorf("%d results are wrong; the first: %s", report.Wrong, report.FirstWrong)
 	}

@@ -13,49 +13,44 @@ import (
 	"github.com/synservice/synservice/internal/cli/bench"
 )
 
-// scale fills a hub through its clients, and holds it against an empty one.
-func (l lab) scale(ctx context.Context) error {
-	full, err := l.startHub(ctx)
-	if err != nil {
+// scale fills a hub through its clients, and compares it with an empty one.
+func (h *hub) scale(ctx context.Context) error {
+	decided, open := h.scaled(10_000_000), h.scaled(1_000_000)
+	if err := h.leaveOpen(ctx, open, time.Now().Add(24*time.Hour)); err != nil {
 		return err
 	}
-	defer full.remove()
-	decided, open := l.scaled(10_000_000), l.scaled(1_000_000)
-	if err := full.leaveOpen(ctx, open, time.Now().Add(24*time.Hour)); err != nil {
-		return err
-	}
-	filling, err := right(full.Measure(ctx, bench.Config{Plan: counted(2048, decided), Prefix: "FILL-"}))
+	filling, err := failIfWrong(h.Measure(ctx, bench.Config{Plan: counted(2048, decided), Prefix: "FILL-"}))
 	if err != nil {
 		return err
 	}
 	fmt.Printf("%d open, and %d decided in %.0f s, checkpoints included: %.0f a second\n", open, decided, filling.Seconds, filling.PerSecond)
 
-	work := bench.Config{Plan: l.plan(512)}
-	fresh := &contender{name: "an empty hub", measure: l.onEmptyHub(work)}
-	filled := full.contender("the full hub", work)
-	if err := l.turnAbout(ctx, []*contender{fresh, filled}); err != nil {
+	work := bench.Config{Plan: h.plan(512)}
+	fresh := &contender{name: "an empty hub", measure: h.onEmptyHub(work)}
+	filled := h.contender("the full hub", work)
+	if err := h.measureInTurns(ctx, []*contender{fresh, filled}); err != nil {
 		return err
 	}
-	used, err := full.usage()
+	used, err := h.usage()
 	if err != nil {
 		return err
 	}
 	fmt.Printf("full / empty: %.2f (target: at least 0.8)\n", filled.rate()/fresh.rate())
 	fmt.Printf("resident: %.0f MB, at most %.0f MB since its start (target: under 1500)\n", used.resident, used.peak)
 
-	full.kill()
-	took, err := full.start(ctx)
+	h.kill()
+	took, err := h.start(ctx)
 	if err != nil {
 		return err
 	}
-	if used, err = full.usage(); err != nil {
+	if used, err = h.usage(); err != nil {
 		return err
 	}
 	fmt.Printf("ready %.1f s after a kill (target: 20), with at most %.0f MB\n", took.Seconds(), used.peak)
-	if err := full.awaitMetric(ctx, "synservice_open_agreements", open); err != nil {
+	if err := h.awaitMetric(ctx, "synservice_open_agreements", open); err != nil {
 		return err
 	}
-	return full.timeStatus(ctx, decided, open)
+	return h.timeStatus(ctx, decided, open)
 }
 
 // timeStatus runs the command, start of the process included, for old and for open agreements.
@@ -91,13 +86,8 @@ func (h *hub) timeStatus(ctx context.Context, decided, open int) error {
 }
 
 // deadlines lets many agreements run out at one instant, and reads their results from a party's feed.
-func (l lab) deadlines(ctx context.Context) error {
-	h, err := l.startHub(ctx)
-	if err != nil {
-		return err
-	}
-	defer h.remove()
-	n := l.scaled(100_000)
+func (h *hub) deadlines(ctx context.Context) error {
+	n := h.scaled(100_000)
 	instant := time.Now().Add(2*time.Second + time.Duration(n)*50*time.Microsecond)
 	if err := h.leaveOpen(ctx, n, instant); err != nil {
 		return err
@@ -132,14 +122,9 @@ func (l lab) deadlines(ctx context.Context) error {
 }
 
 // soak prints the hub's memory under full load, beside what the index of results accounts for.
-func (l lab) soak(ctx context.Context) error {
-	h, err := l.startHub(ctx)
-	if err != nil {
-		return err
-	}
-	defer h.remove()
-	plan := l.plan(512)
-	plan.Warmup, plan.Duration = 0, time.Duration(float64(time.Minute)*l.size)
+func (h *hub) soak(ctx context.Context) error {
+	plan := h.plan(512)
+	plan.Warmup, plan.Duration = 0, time.Duration(float64(time.Minute)*h.size)
 	fmt.Println("part  a second  p99 ms     decided  resident MB  heap goal MB  goroutines  files")
 	var decided uint64
 	for part := range 15 {

@@ -20,7 +20,7 @@ import (
 	"github.com/synservice/synservice/internal/cli/load"
 )
 
-// A hub is "synservice serve" as a process of its own, so that it can be weighed and killed.
+// A hub is "synservice serve" as a process of its own, so that its memory can be measured, and it can be killed.
 type hub struct {
 	lab
 	bench.Site
@@ -35,17 +35,30 @@ func (l lab) newHub() (*hub, error) {
 	return &hub{lab: l, Site: bench.Site{NATS: "nats://" + nats, HTTP: "http://" + web}, data: data}, errors.Join(dataErr, natsErr, webErr)
 }
 
-func (l lab) startHub(ctx context.Context) (*hub, error) {
+// withHub runs work on a new hub, and then removes it.
+func (l lab) withHub(ctx context.Context, work func(*hub) error) error {
 	h, err := l.newHub()
-	if err == nil {
-		_, err = h.start(ctx)
+	if err != nil {
+		return err
 	}
-	return h, err
+	if _, err := h.start(ctx); err != nil {
+		return err
+	}
+	defer h.remove()
+	return work(h)
+}
+
+// onHub gives an experiment a hub of its own.
+func onHub(experiment func(*hub, context.Context) error) func(lab, context.Context) error {
+	return func(l lab, ctx context.Context) error {
+		return l.withHub(ctx, func(h *hub) error { return experiment(h, ctx) })
+	}
 }
 
 // start returns how long it took until the hub was ready.
 func (h *hub) start(ctx context.Context) (time.Duration, error) {
-	h.cmd = exec.Command(h.program("synservice"), "serve", "--data", h.data, "--listen", strings.TrimPrefix(h.NATS, "nats://"), "--http", strings.TrimPrefix(h.HTTP, "http://"))
+	h.cmd = exec.Command(h.program("synservice"), "serve", "--data", h.data,
+		"--listen", strings.TrimPrefix(h.NATS, "nats://"), "--http", strings.TrimPrefix(h.HTTP, "http://"))
 	h.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	began := time.Now()
 	if err := h.cmd.Start(); err != nil {
@@ -65,7 +78,7 @@ func (h *hub) remove() {
 	_ = os.RemoveAll(h.data) // the lab's folder goes at the end anyway
 }
 
-// A usage is what a process takes.
+// A usage is the memory and the CPU time of a process.
 type usage struct {
 	resident, peak float64 // MB
 	cpu            time.Duration
@@ -117,7 +130,7 @@ func (h *hub) awaitMetric(ctx context.Context, series string, want int) error {
 
 // agreements is the load of "synservice bench", from this process.
 func (h *hub) agreements(ctx context.Context, plan load.Plan) (load.Report, error) {
-	return right(h.Measure(ctx, bench.Config{Plan: plan}))
+	return failIfWrong(h.Measure(ctx, bench.Config{Plan: plan}))
 }
 
 func (h *hub) contender(name string, c bench.Config) *contender {
@@ -139,12 +152,12 @@ func (h *hub) client(ctx context.Context, party agreement.Party) (*agreement.Cli
 	return client, nil
 }
 
-// counted is a plan for so many operations, however long they take.
+// counted is a plan for n operations, however long they take.
 func counted(clients, n int) load.Plan {
 	return load.Plan{Clients: clients, Duration: 24 * time.Hour, Limit: uint64(n)}
 }
 
-// leaveOpen submits the buyer's side of n agreements, on which the seller stays silent.
+// leaveOpen submits the buyer's side of n agreements, for which the seller submits nothing.
 func (h *hub) leaveOpen(ctx context.Context, n int, deadline time.Time) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -152,26 +165,25 @@ func (h *hub) leaveOpen(ctx context.Context, n int, deadline time.Time) error {
 	if err != nil {
 		return err
 	}
-	_, err = load.Run(ctx, counted(2048, n), func(context.Context) load.Operation {
-		return func(ctx context.Context, n uint64) error {
-			_, err := client.Submit(ctx, agreement.Outcome{ID: fmt.Sprint("OPEN-", n), Parties: []agreement.Party{"buyer", "seller"}, Outcome: agreement.Success, Deadline: deadline})
-			return err
-		}
-	})
+	_, err = load.Run(ctx, counted(2048, n), load.Each(func(ctx context.Context, n uint64) error {
+		_, err := client.Submit(ctx, agreement.Outcome{
+			ID: fmt.Sprint("OPEN-", n), Parties: []agreement.Party{"buyer", "seller"}, Outcome: agreement.Success, Deadline: deadline,
+		})
+		return err
+	}))
 	if err != nil {
 		return err
 	}
 	return h.awaitMetric(ctx, "synservice_open_agreements", n)
 }
 
-// onEmptyHub measures each time on a hub that has just been made.
+// onEmptyHub takes each measurement on a new hub.
 func (l lab) onEmptyHub(c bench.Config) func(context.Context) (load.Report, error) {
-	return func(ctx context.Context) (load.Report, error) {
-		h, err := l.startHub(ctx)
-		if err != nil {
-			return load.Report{}, err
-		}
-		defer h.remove()
-		return h.Measure(ctx, c)
+	return func(ctx context.Context) (report load.Report, err error) {
+		err = l.withHub(ctx, func(h *hub) error {
+			report, err = h.Measure(ctx, c)
+			return err
+		})
+		return report, err
 	}
 }

@@ -32,15 +32,15 @@ type lab struct {
 
 var experiments = map[string]func(lab, context.Context) error{
 	"compare":   lab.compare,
-	"scale":     lab.scale,
-	"deadlines": lab.deadlines,
+	"scale":     onHub((*hub).scale),
+	"deadlines": onHub((*hub).deadlines),
 	"parties":   lab.parties,
-	"backlog":   lab.backlog,
+	"backlog":   onHub((*hub).backlog),
 	"idle":      lab.idle,
 	"overload":  lab.overload,
-	"soak":      lab.soak,
+	"soak":      onHub((*hub).soak),
 	"processes": lab.processes,
-	"waiting":   lab.waiting,
+	"waiting":   onHub((*hub).waiting),
 	"objects":   lab.objects,
 	"workers":   lab.workers,
 }
@@ -56,7 +56,7 @@ func main() {
 		flag.PrintDefaults()
 	}
 	flag.Parse()
-	for _, name := range []string{"NATS_URL", "NATS_CREDS", "SYN_NAMESPACE"} { // the programs would obey them
+	for _, name := range []string{"NATS_URL", "NATS_CREDS", "SYN_NAMESPACE"} { // they would redirect the programs
 		_ = os.Unsetenv(name)
 	}
 	unknown := slices.ContainsFunc(flag.Args(), func(name string) bool { return experiments[name] == nil })
@@ -73,7 +73,7 @@ func main() {
 func (l lab) run(names []string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	cli.TuneRuntime() // the baselines' clients get what ours get
+	cli.TuneRuntime() // the same tuning for the baselines' clients as for ours
 	if l.dir, err = os.MkdirTemp(l.dir, "synservice-lab-"); err != nil {
 		return err
 	}

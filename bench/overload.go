@@ -18,7 +18,7 @@ import (
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
-// overload offers more than a hub can take, in each way that there is, and prints its highest memory.
+// overload offers more than a hub can take, through each interface, and prints its peak memory.
 func (l lab) overload(ctx context.Context) error {
 	span := time.Duration(10 * float64(time.Second) * l.size)
 	for _, flood := range []struct {
@@ -30,18 +30,18 @@ func (l lab) overload(ctx context.Context) error {
 		{"arrays of 5,000, from a publisher that waits for nothing", publishing(5000)},
 		{"requests over HTTP that wait", (*hub).floodHTTP},
 	} {
-		h, err := l.startHub(ctx)
-		if err != nil {
-			return err
-		}
-		seen, err := flood.run(h, ctx, span)
-		used, usageErr := h.usage()
-		after, afterErr := h.agreements(ctx, l.plan(512))
-		h.remove()
-		if err := errors.Join(err, usageErr, afterErr); err != nil {
+		if err := l.withHub(ctx, func(h *hub) error {
+			seen, err := flood.run(h, ctx, span)
+			used, usageErr := h.usage()
+			after, afterErr := h.agreements(ctx, l.plan(512))
+			if err := errors.Join(err, usageErr, afterErr); err != nil {
+				return err
+			}
+			fmt.Printf("%s: %s; at most %.0f MB; afterwards %.0f a second\n", flood.name, seen, used.peak, after.PerSecond)
+			return nil
+		}); err != nil {
 			return fmt.Errorf("%s: %w", flood.name, err)
 		}
-		fmt.Printf("%s: %s; at most %.0f MB; afterwards %.0f a second\n", flood.name, seen, used.peak, after.PerSecond)
 	}
 	return nil
 }
@@ -51,7 +51,7 @@ func (h *hub) floodClients(ctx context.Context, span time.Duration) (string, err
 	return fmt.Sprintf("%d, at %.0f a second, p99 %.0f ms", report.Clients, report.PerSecond, report.P99), err
 }
 
-// publishing sends refusals, which end their agreements at once, as fast as the connection takes them.
+// publishing sends failures, which end their agreements at once, as fast as the connection takes them.
 func publishing(each int) func(*hub, context.Context, time.Duration) (string, error) {
 	return func(h *hub, ctx context.Context, span time.Duration) (string, error) {
 		nc, err := nats.Connect(h.NATS)
@@ -60,7 +60,7 @@ func publishing(each int) func(*hub, context.Context, time.Duration) (string, er
 		}
 		defer nc.Close()
 		sent := 0
-		// Whatever is stored must be decided, so the count bounds the wait for that.
+		// Whatever is stored must be decided, so the count is capped to bound that wait.
 		for end := time.Now().Add(span); time.Now().Before(end) && sent < h.scaled(3_000_000) && ctx.Err() == nil; {
 			body := []byte("[")
 			for range each {
@@ -83,7 +83,7 @@ func (h *hub) awaitDecided(ctx context.Context, nc *nats.Conn, each int) (int, e
 	if err != nil {
 		return 0, err
 	}
-	// A tick goes to the end of the broker's queue, which refuses it while that is full.
+	// A tick is stored after all the outcomes, so its sequence counts them. The broker refuses it while its queue is full.
 	var last uint64
 	for start := time.Now(); last == 0; time.Sleep(100 * time.Millisecond) {
 		limited, cancel := context.WithTimeout(ctx, 3*time.Minute)

@@ -21,14 +21,14 @@ import (
 // tuning keeps fsync and synchronous_commit on, as ours are, and keeps checkpoints and reads out of the runs.
 var tuning = []string{"shared_buffers=1GB", "max_wal_size=8GB", "checkpoint_timeout=30min", "max_connections=300", "jit=off", "unix_socket_directories="}
 
-// withPostgres runs a new PostgreSQL on loopback, on the same disk as our hubs, for as long as work does.
+// withPostgres runs a new PostgreSQL on loopback, on the same disk as our hubs, until work returns.
 func (l lab) withPostgres(ctx context.Context, work func(url string) error) error {
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres")
 	if len(found) == 0 {
 		return errors.New(`PostgreSQL is missing: install it with "apt-get install postgresql"`)
 	}
 	bin, data := filepath.Dir(found[len(found)-1]), filepath.Join(l.dir, "postgres")
-	owner, err := l.handOver(data)
+	owner, err := l.makeDataDir(data)
 	if err != nil {
 		return err
 	}
@@ -67,8 +67,8 @@ func (l lab) withPostgres(ctx context.Context, work func(url string) error) erro
 	}
 }
 
-// handOver makes a folder for PostgreSQL, which refuses to run as root, and returns whom to run it as.
-func (l lab) handOver(data string) (*syscall.Credential, error) {
+// makeDataDir makes a folder for PostgreSQL, which refuses to run as root, and returns whom to run it as.
+func (l lab) makeDataDir(data string) (*syscall.Credential, error) {
 	if err := os.Mkdir(data, 0o700); err != nil || os.Getuid() != 0 {
 		return nil, err
 	}

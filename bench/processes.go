@@ -52,17 +52,16 @@ func (h *hub) withEngine(ctx context.Context, source string, handlers map[string
 	return errors.Join(work(e), e.Close())
 }
 
-// onNewEngine measures each time on a hub that has just been made.
-func (l lab) onNewEngine(name, source string, handlers map[string]process.Handler, clients int, operation func(*process.Engine) load.Operation) *contender {
+// onNewEngine takes each measurement on a new hub.
+func (l lab) onNewEngine(
+	name, source string, handlers map[string]process.Handler, clients int, operation func(*process.Engine) load.Operation,
+) *contender {
 	return &contender{name: name, measure: func(ctx context.Context) (report load.Report, err error) {
-		h, err := l.startHub(ctx)
-		if err != nil {
-			return report, err
-		}
-		defer h.remove()
-		err = h.withEngine(ctx, source, handlers, func(e *process.Engine) (err error) {
-			report, err = load.Run(ctx, l.plan(clients), func(context.Context) load.Operation { return operation(e) })
-			return err
+		err = l.withHub(ctx, func(h *hub) error {
+			return h.withEngine(ctx, source, handlers, func(e *process.Engine) error {
+				report, err = load.Run(ctx, l.plan(clients), load.Each(operation(e)))
+				return err
+			})
 		})
 		return report, err
 	}}
@@ -86,7 +85,7 @@ func (l lab) processes(ctx context.Context) error {
 			return expect(i, err, fmt.Sprintf(`{"n":%d}`, n+3))
 		}
 	}
-	return l.turnAbout(ctx, []*contender{
+	return l.measureInTurns(ctx, []*contender{
 		l.onNewEngine("instances of three tasks, 512 in flight", threeTasks, handlers, 512, run),
 		l.onNewEngine("instances of three tasks, one alone", threeTasks, handlers, 1, run),
 	})
@@ -104,25 +103,20 @@ func (h *hub) partner(args ...string) (*exec.Cmd, error) {
 		return nil, err
 	}
 	lines := bufio.NewScanner(stderr)
-	for lines.Scan() && !strings.Contains(lines.Text(), "msg=ready") {
+	for lines.Scan() {
+		if strings.Contains(lines.Text(), "msg=ready") {
+			go func() { _, _ = io.Copy(io.Discard, stderr) }()
+			return cmd, nil
+		}
 	}
-	if !strings.Contains(lines.Text(), "msg=ready") {
-		return nil, fmt.Errorf("partner %s: %w", args[0], cmd.Wait())
-	}
-	go func() { _, _ = io.Copy(io.Discard, stderr) }()
-	return cmd, nil
+	return nil, fmt.Errorf("partner %s: %w", args[0], cmd.Wait())
 }
 
-func kill(cmd *exec.Cmd) { _, _ = cmd.Process.Kill(), cmd.Wait() } // it ends by the signal
+func kill(cmd *exec.Cmd) { _, _ = cmd.Process.Kill(), cmd.Wait() } // the error would only report the signal
 
-// waiting leaves many instances waiting, weighs "partner serve" with them, and then wakes some.
-func (l lab) waiting(ctx context.Context) error {
-	h, err := l.startHub(ctx)
-	if err != nil {
-		return err
-	}
-	defer h.remove()
-	n := l.scaled(100_000)
+// waiting leaves many instances waiting, measures the memory of "partner serve", and then wakes some.
+func (h *hub) waiting(ctx context.Context) error {
+	n := h.scaled(100_000)
 	serve, err := h.partner("serve", "--dir", h.data+"-firm")
 	if err != nil {
 		return err
@@ -131,16 +125,14 @@ func (l lab) waiting(ctx context.Context) error {
 	if err := h.withEngine(ctx, waitingTask, nil, func(*process.Engine) error { return nil }); err != nil {
 		return err
 	}
-	if err := l.reportIdle("partner serve with the process and no instance, idle", serve.Process.Pid); err != nil {
+	if err := h.reportIdle("partner serve with the process and no instance, idle", serve.Process.Pid); err != nil {
 		return err
 	}
 	if err := h.withEngine(ctx, waitingTask, nil, func(e *process.Engine) error {
-		report, err := load.Run(ctx, counted(512, n), func(context.Context) load.Operation {
-			return func(ctx context.Context, n uint64) error {
-				_, err := e.Start(ctx, process.Request{Process: "bench", ID: fmt.Sprint("I-", n)})
-				return err
-			}
-		})
+		report, err := load.Run(ctx, counted(512, n), load.Each(func(ctx context.Context, n uint64) error {
+			_, err := e.Start(ctx, process.Request{Process: "bench", ID: fmt.Sprint("I-", n)})
+			return err
+		}))
 		fmt.Printf("%d instances started in %.1f s\n", n, report.Seconds)
 		return err
 	}); err != nil {
@@ -148,7 +140,7 @@ func (l lab) waiting(ctx context.Context) error {
 	}
 	usage, err := usageOf(serve.Process.Pid)
 	fmt.Printf("partner serve, which stepped them: at most %.0f MB\n", usage.peak)
-	if err := errors.Join(err, l.reportIdle("the same, idle", serve.Process.Pid)); err != nil {
+	if err := errors.Join(err, h.reportIdle("the same, idle", serve.Process.Pid)); err != nil {
 		return err
 	}
 	kill(serve)
@@ -160,16 +152,14 @@ func (l lab) waiting(ctx context.Context) error {
 	serve = again
 	fmt.Printf("killed, it is ready again after %.2f s\n", time.Since(began).Seconds())
 	return h.withEngine(ctx, waitingTask, nil, func(e *process.Engine) error {
-		_, err := right(load.Run(ctx, counted(16, min(n, 1000)), func(context.Context) load.Operation {
-			return func(ctx context.Context, n uint64) error {
-				ref := process.Ref{Process: "bench", ID: fmt.Sprint("I-", n)}
-				if err := e.Post(ctx, process.Event{Type: "go", Key: ref.ID}); err != nil {
-					return err
-				}
-				i, err := e.Wait(ctx, ref)
-				return expect(i, err, `"woken"`)
+		_, err := failIfWrong(load.Run(ctx, counted(16, min(n, 1000)), load.Each(func(ctx context.Context, n uint64) error {
+			ref := process.Ref{Process: "bench", ID: fmt.Sprint("I-", n)}
+			if err := e.Post(ctx, process.Event{Type: "go", Key: ref.ID}); err != nil {
+				return err
 			}
-		}))
+			i, err := e.Wait(ctx, ref)
+			return expect(i, err, `"woken"`)
+		})))
 		return err
 	})
 }
@@ -179,7 +169,7 @@ func order(n uint64) (object.Ref, []byte) {
 }
 
 func (l lab) objects(ctx context.Context) error {
-	if err := l.turnAbout(ctx, []*contender{l.onNewEngine("transactions of one put and a publish, 512 in flight", waitingTask, nil, 512, func(e *process.Engine) load.Operation {
+	if err := l.measureInTurns(ctx, []*contender{l.onNewEngine("transactions of one put and a publish, 512 in flight", waitingTask, nil, 512, func(e *process.Engine) load.Operation {
 		return func(ctx context.Context, n uint64) error {
 			ref, value := order(n)
 			t := e.Objects().Transaction(ref.ID)
@@ -192,7 +182,7 @@ func (l lab) objects(ctx context.Context) error {
 		return err
 	}
 	for _, count := range []int{l.scaled(10_000), l.scaled(1_000_000)} {
-		if err := l.reads(ctx, count); err != nil {
+		if err := l.withHub(ctx, func(h *hub) error { return h.reads(ctx, count) }); err != nil {
 			return err
 		}
 	}
@@ -208,33 +198,24 @@ func read(ctx context.Context, store *object.Store, n uint64) error {
 	return err
 }
 
-func (l lab) reads(ctx context.Context, count int) error {
-	h, err := l.startHub(ctx)
-	if err != nil {
-		return err
-	}
-	defer h.remove()
+func (h *hub) reads(ctx context.Context, count int) error {
 	return h.withEngine(ctx, waitingTask, nil, func(e *process.Engine) error {
-		if _, err := load.Run(ctx, counted(1024, count), func(context.Context) load.Operation {
-			return func(ctx context.Context, n uint64) error {
-				ref, value := order(n)
-				return e.Objects().Put(ctx, ref, value)
-			}
-		}); err != nil {
+		if _, err := load.Run(ctx, counted(1024, count), load.Each(func(ctx context.Context, n uint64) error {
+			ref, value := order(n)
+			return e.Objects().Put(ctx, ref, value)
+		})); err != nil {
 			return err
 		}
 		reading := func(clients int) *contender {
 			return &contender{name: fmt.Sprintf("random reads among %d objects, %d in flight", count, clients), measure: func(ctx context.Context) (load.Report, error) {
-				return load.Run(ctx, l.plan(clients), func(context.Context) load.Operation {
-					return func(ctx context.Context, _ uint64) error {
-						return read(ctx, e.Objects(), 1+rand.Uint64N(uint64(count)))
-					}
-				})
+				return load.Run(ctx, h.plan(clients), load.Each(func(ctx context.Context, _ uint64) error {
+					return read(ctx, e.Objects(), 1+rand.Uint64N(uint64(count)))
+				}))
 			}}
 		}
 		usage, err := usageOf(os.Getpid())
 		fmt.Printf("with %d objects, this process has %.0f MB\n", count, usage.resident)
-		return errors.Join(err, l.turnAbout(ctx, []*contender{reading(1), reading(64)}))
+		return errors.Join(err, h.measureInTurns(ctx, []*contender{reading(1), reading(64)}))
 	})
 }
 
@@ -252,9 +233,11 @@ func (l lab) workers(ctx context.Context) error {
 		for _, workers := range work.workers {
 			var times []float64
 			for range min(l.rounds, 3) {
-				seconds, err := l.spread(ctx, work.command, work.items, workers)
-				times = append(times, seconds)
-				if err != nil {
+				if err := l.withHub(ctx, func(h *hub) error {
+					seconds, err := h.mapReduce(ctx, work.command, work.items, workers)
+					times = append(times, seconds)
+					return err
+				}); err != nil {
 					return err
 				}
 			}
@@ -265,12 +248,7 @@ func (l lab) workers(ctx context.Context) error {
 	return nil
 }
 
-func (l lab) spread(ctx context.Context, command string, items, workers int) (seconds float64, err error) {
-	h, err := l.startHub(ctx)
-	if err != nil {
-		return 0, err
-	}
-	defer h.remove()
+func (h *hub) mapReduce(ctx context.Context, command string, items, workers int) (seconds float64, err error) {
 	count := process.Func(func(_ context.Context, _ *process.Call, parts [][]int) (int, error) {
 		return len(slices.Concat(parts...)), nil
 	})

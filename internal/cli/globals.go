@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"time"
@@ -162,4 +164,20 @@ func redact(servers string) string {
 		list[i] = server[strings.LastIndexByte(server, '@')+1:]
 	}
 	return strings.Join(list, ",")
+}
+
+// Version is the number of the latest release.
+const Version = "0.1.0"
+
+// version adds the commit, if the build has recorded it.
+func version() string {
+	commit := ""
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				commit = fmt.Sprintf("commit %.12s, ", setting.Value)
+			}
+		}
+	}
+	return fmt.Sprintf("%s (%s%s, %s/%s)", Version, commit, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

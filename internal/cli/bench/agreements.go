@@ -14,7 +14,7 @@ import (
 	"github.com/synservice/synservice/internal/wire/keys"
 )
 
-// verifyEvery is how many results share one check of the signatures, which costs more than making them.
+// verifyEvery is the interval at which signatures are verified, since verifying costs more than signing.
 const verifyEvery = 101
 
 var parties = []agreement.Party{buyer, seller}
@@ -27,14 +27,14 @@ func (s series) outcome(party agreement.Party, n uint64) agreement.Outcome {
 	return o
 }
 
-// A judge knows what each result must be.
-type judge struct {
+// A checker compares each result with the expected one.
+type checker struct {
 	ids    series
 	pinned agreement.Keys // empty without credentials
-	signed bool           // the outcomes are
+	signed bool           // whether the parties sign their outcomes
 }
 
-func (j judge) check(n uint64, r agreement.Result, other []byte) error {
+func (expected checker) check(n uint64, r agreement.Result, other []byte) error {
 	verdict, reason := agreement.Success, agreement.Agreed
 	if load.Refused(n) {
 		verdict, reason = agreement.Failure, agreement.Refused
@@ -42,13 +42,13 @@ func (j judge) check(n uint64, r agreement.Result, other []byte) error {
 	var err error
 	switch {
 	case !bytes.Equal(r.Bytes(), other):
-		err = fmt.Errorf("the other party was told %s", other)
-	case r.ID != j.ids.id(n) || r.Result != verdict || r.Reason != reason:
-		err = fmt.Errorf("%s should have ended in %s", j.ids.id(n), verdict)
-	case (r.Signature != "") != (len(j.pinned.Hub) > 0) || (r.Outcomes[seller].Signature != "") != j.signed:
-		err = fmt.Errorf("it should be signed by the hub: %v; by the parties: %v", len(j.pinned.Hub) > 0, j.signed)
+		err = fmt.Errorf("the other party got %s", other)
+	case r.ID != expected.ids.id(n) || r.Result != verdict || r.Reason != reason:
+		err = fmt.Errorf("%s should have ended in %s", expected.ids.id(n), verdict)
+	case (r.Signature != "") != (len(expected.pinned.Hub) > 0) || (r.Outcomes[seller].Signature != "") != expected.signed:
+		err = fmt.Errorf("it should be signed by the hub: %v; by the parties: %v", len(expected.pinned.Hub) > 0, expected.signed)
 	case r.Signature != "" && n%verifyEvery == 1:
-		_, err = r.Verify(j.pinned)
+		_, err = r.Verify(expected.pinned)
 	}
 	if err != nil {
 		return fmt.Errorf("%w %s: %w", load.ErrWrong, r.Bytes(), err)
@@ -57,7 +57,7 @@ func (j judge) check(n uint64, r agreement.Result, other []byte) error {
 }
 
 func (s Site) overNATS(ctx context.Context, c Config, ids series) (load.Report, error) {
-	j := judge{ids: ids, signed: c.Sign, pinned: agreement.Keys{Parties: map[agreement.Party][]agreement.PublicKey{}}}
+	expected := checker{ids: ids, signed: c.Sign, pinned: agreement.Keys{Parties: map[agreement.Party][]agreement.PublicKey{}}}
 	var sides []load.Side[agreement.Result]
 	for _, party := range parties {
 		nc, credentials, err := s.Connect(party)
@@ -67,9 +67,9 @@ func (s Site) overNATS(ctx context.Context, c Config, ids series) (load.Report, 
 		defer nc.Close()
 		options := []agreement.Option{agreement.WithNamespace(string(s.Namespace))}
 		if credentials != nil {
-			j.pinned.Hub = credentials.Keys().Hub
+			expected.pinned.Hub = credentials.Keys().Hub
 			if c.Sign {
-				j.pinned.Parties[party] = credentials.Keys().Parties[party]
+				expected.pinned.Parties[party] = credentials.Keys().Parties[party]
 				options = append(options, agreement.WithCredentials(credentials))
 			}
 		}
@@ -82,11 +82,12 @@ func (s Site) overNATS(ctx context.Context, c Config, ids series) (load.Report, 
 			return client.Agree(ctx, ids.outcome(party, n))
 		})
 	}
-	return load.Run(ctx, c.Plan, load.Pair(sides[0], sides[1], func(n uint64, a, b agreement.Result) error { return j.check(n, a, b.Bytes()) }))
+	check := func(n uint64, a, b agreement.Result) error { return expected.check(n, a, b.Bytes()) }
+	return load.Run(ctx, c.Plan, load.Pair(sides[0], sides[1], check))
 }
 
 func (s Site) overHTTP(ctx context.Context, c Config, ids series) (load.Report, error) {
-	j := judge{ids: ids}
+	expected := checker{ids: ids}
 	var sides []load.Side[[]byte]
 	for _, party := range parties {
 		client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: c.Clients}}
@@ -102,7 +103,7 @@ func (s Site) overHTTP(ctx context.Context, c Config, ids series) (load.Report, 
 				return load.Report{}, err
 			}
 			header.Set("Authorization", "Bearer "+file.Connect.Token())
-			j.pinned.Hub = []agreement.PublicKey{agreement.PublicKey(file.Hub)}
+			expected.pinned.Hub = []agreement.PublicKey{agreement.PublicKey(file.Hub)}
 		}
 		url := fmt.Sprintf("%s/v1/parties/%s/outcomes?wait=5m", s.HTTP, party)
 		sides = append(sides, func(ctx context.Context, n uint64) ([]byte, error) {
@@ -114,7 +115,7 @@ func (s Site) overHTTP(ctx context.Context, c Config, ids series) (load.Report, 
 		if err != nil {
 			return fmt.Errorf("%w: %w", load.ErrWrong, err)
 		}
-		return j.check(n, result, b)
+		return expected.check(n, result, b)
 	}))
 }
 
@@ -133,7 +134,8 @@ func post(ctx context.Context, client *http.Client, url string, header http.Head
 		return nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	if body, err = io.ReadAll(response.Body); err == nil && response.StatusCode != http.StatusOK {
+	body, err = io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("the hub answered %s: %s", response.Status, body)
 	}
 	return body, err

@@ -17,26 +17,26 @@ const (
 	seller agreement.Party = "seller"
 )
 
-// Work is what one operation is.
-type Work string
+// A Workload is the kind of operation that is measured.
+type Workload string
 
-// The kinds of work.
+// The workloads, by the names that --work takes.
 const (
-	Agreements    Work = "agreements"    // two outcomes over NATS, and both parties told
-	HTTP          Work = "http"          // the same with two requests
-	Conversations Work = "conversations" // a 3A4 in mode full, with documents of 5 KB
+	Agreements    Workload = "agreements"    // two outcomes over NATS, and a result for each party
+	HTTP          Workload = "http"          // the same, as two HTTP requests
+	Conversations Workload = "conversations" // a 3A4 in mode full, with documents of 5 KB
 )
 
 // Config says what to measure.
 type Config struct {
 	load.Plan
-	Work Work
+	Work Workload
 	// Sign makes the parties sign their outcomes. Managers with credentials always do.
 	Sign bool
 	// Prefix starts every id. Empty means a random one.
 	Prefix string
 
-	// The rest is about the hub that Run starts. Dir holds its temporary folder; empty means the system's.
+	// The other fields configure the hub that Run starts. Its temporary folder is in Dir, or else in the system's.
 	Dir         string
 	Replicas    int
 	Credentials bool
@@ -52,7 +52,7 @@ func Run(ctx context.Context, c Config) (report load.Report, err error) {
 	return report, err
 }
 
-// Measure puts the load on a hub that runs.
+// Measure puts the load on a running hub.
 func (s Site) Measure(ctx context.Context, c Config) (load.Report, error) {
 	ids := series(cmp.Or(c.Prefix, "PO-"+rand.Text()[:4]+"-"))
 	switch c.Work {
@@ -65,7 +65,7 @@ func (s Site) Measure(ctx context.Context, c Config) (load.Report, error) {
 	}
 }
 
-// A series keeps one run's ids apart from another's.
+// A series is the prefix of one run's ids.
 type series string
 
 func (s series) id(n uint64) string { return string(s) + strconv.FormatUint(n, 10) }

@@ -54,7 +54,7 @@ func answer(_ context.Context, doc *conversation.Received) ([]byte, error) {
 }
 
 func (s Site) conversations(ctx context.Context, c Config, ids series) (report load.Report, err error) {
-	var awaited sync.Map // by id, a channel for the seller's end
+	var awaited sync.Map // by id, a channel that gets the seller's ended conversation
 	managers := map[agreement.Party]*conversation.Manager{}
 	for _, party := range parties {
 		nc, credentials, connectErr := s.Connect(party)
@@ -62,7 +62,8 @@ func (s Site) conversations(ctx context.Context, c Config, ids series) (report l
 			return report, connectErr
 		}
 		defer nc.Close()
-		config := conversation.Config{Party: party, Namespace: string(s.Namespace), Credentials: credentials, Handle: answer, Logger: slog.New(slog.DiscardHandler)}
+		config := conversation.Config{Party: party, Namespace: string(s.Namespace), Credentials: credentials, Handle: answer}
+		config.Logger = slog.New(slog.DiscardHandler)
 		if party == seller {
 			config.Ended = func(_ context.Context, c *conversation.Conversation) error {
 				if end, ok := awaited.LoadAndDelete(c.ID); ok {
@@ -88,7 +89,8 @@ func (s Site) conversations(ctx context.Context, c Config, ids series) (report l
 			select {
 			case received := <-end:
 				if !sent.Succeeded() || !received.Succeeded() || !bytes.Equal(sent.Result.Bytes(), received.Result.Bytes()) {
-					return fmt.Errorf("%w: %s ended in %s for the buyer, and in %s for the seller: %s", load.ErrWrong, id, sent.State, received.State, sent.Reason)
+					return fmt.Errorf("%w: %s ended in %s for the buyer, and in %s for the seller: %s",
+						load.ErrWrong, id, sent.State, received.State, sent.Reason)
 				}
 				if sent.Request != received.Request || sent.Response != received.Response || sent.Response.Size != len(confirmation(id)) {
 					return fmt.Errorf("%w: the documents of %s are not those that were sent", load.ErrWrong, id)

@@ -2,5 +2,5 @@
 
 package bench
 
-// InMemory reports whether a folder is known to be on no disk.
+// InMemory reports whether a folder is known to be in memory.
 func InMemory(string) bool { return false }

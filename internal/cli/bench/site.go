@@ -26,7 +26,7 @@ import (
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
-// startWait outlasts a cluster's first elections.
+// startWait is longer than a cluster's first elections.
 const startWait = time.Minute
 
 // A Site is a running hub, as its clients see it.
@@ -74,11 +74,12 @@ func (s Site) Admit(data string, parties ...agreement.Party) (*trust.Registry, e
 	})
 }
 
-// AwaitReady returns once the hub says that it is.
+// AwaitReady returns once /readyz answers with 200.
 func (s Site) AwaitReady(ctx context.Context) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.HTTP+"/readyz", nil)
 	for ; err == nil && ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
-		if response, err := http.DefaultClient.Do(request); err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK {
+		response, err := http.DefaultClient.Do(request)
+		if err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK {
 			return nil
 		}
 	}
@@ -94,7 +95,7 @@ func FreeAddress() (string, error) {
 	return l.Addr().String(), l.Close()
 }
 
-// withHub runs what "synservice serve" runs, in a temporary folder, for as long as work does.
+// withHub runs what "synservice serve" runs, in a temporary folder, until work returns.
 func withHub(ctx context.Context, c Config, work func(context.Context, Site) error) (err error) {
 	dir, err := os.MkdirTemp(c.Dir, "synservice-bench-")
 	if err != nil {
@@ -147,7 +148,8 @@ func configure(dir string, ns subject.Namespace, replicas int, registry *trust.R
 			Broker: broker.Config{Dir: filepath.Join(dir, name), Listen: "127.0.0.1:0"},
 		}
 		if replicas > 1 {
-			node.Broker.Name, node.Broker.ClusterListen, node.Broker.Peers = name, route, slices.Delete(slices.Clone(routes), i, i+1)
+			node.Broker.Name, node.Broker.ClusterListen = name, route
+			node.Broker.Peers = slices.Delete(slices.Clone(routes), i, i+1)
 		}
 		if registry != nil {
 			if node.Broker.Registry, err = datadir.Folder(node.Broker.Dir).Adopt(registry); err != nil {

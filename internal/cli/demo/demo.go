@@ -1,4 +1,4 @@
-// Package demo shows the problem and the cure, on a real hub with real managers.
+// Package demo runs a purchase and two faults on a real hub, and shows that the sides disagree only without sync.
 package demo
 
 import (
@@ -14,17 +14,17 @@ import (
 )
 
 const (
-	// shortAck stands in for the PIP's two hours where Acks are lost, so that four sends take a second.
+	// shortAck replaces the PIP's two hours where Acks are lost, so that four sends take a second.
 	shortAck = 250 * time.Millisecond
-	// patience turns a hang into an error.
-	patience = time.Minute
+	// timeLimit turns a hang into an error.
+	timeLimit = time.Minute
 )
 
 // Run prints the demo, as text or as one JSON object for each conversation.
 // It fails if two sides of a synced conversation disagree.
-// With a listener, it then serves consoles on its data until life ends.
-func Run(life context.Context, w io.Writer, json bool, l net.Listener) (err error) {
-	ctx, cancel := context.WithTimeout(life, patience)
+// With a listener, it then serves consoles on its data until parent ends.
+func Run(parent context.Context, w io.Writer, json bool, l net.Listener) (err error) {
+	ctx, cancel := context.WithTimeout(parent, timeLimit)
 	defer cancel()
 	h, err := hub.StartTemporary(ctx)
 	if err != nil {
@@ -41,10 +41,7 @@ func Run(life context.Context, w io.Writer, json bool, l net.Listener) (err erro
 	if err := purchase(ctx, &f, r); err != nil {
 		return err
 	}
-	for _, fault := range []fault{
-		{"The last Ack is lost", "The buyer gets the confirmation, and acknowledges it. The seller never hears that.", acksLost, shortAck},
-		{"The confirmation does not add up", "The seller confirms 120 x 4.35 as 552.00. It is well-formed, so it is acknowledged.", amountsWrong, 0},
-	} {
+	for _, fault := range faults {
 		if err := fault.show(ctx, &f, r); err != nil {
 			return err
 		}
@@ -52,7 +49,7 @@ func Run(life context.Context, w io.Writer, json bool, l net.Listener) (err erro
 	if err := r.conclude(); err != nil || l == nil {
 		return err
 	}
-	return keep(life, l, h, &f, r)
+	return serveConsoles(parent, l, h, &f, r)
 }
 
 func purchase(ctx context.Context, f *firms, r *report) error {
@@ -67,7 +64,7 @@ func purchase(ctx context.Context, f *firms, r *report) error {
 		{"shipping order", seller, conversation.Request{To: shipper, PIP: "3B12", ID: "SHIP-1", Document: shippingOrder}},
 		{"invoice", seller, conversation.Request{To: buyer, PIP: "3C3", ID: "INV-1", Document: invoice("INV-1")}},
 	} {
-		sides, err := f.hold(ctx, step.from, step.Request)
+		sides, err := f.run(ctx, step.from, step.Request)
 		if err != nil {
 			return err
 		}
@@ -76,17 +73,25 @@ func purchase(ctx context.Context, f *firms, r *report) error {
 	return nil
 }
 
+// A fault is shown in two orders: the first without sync, and the second with it.
 type fault struct {
 	title, story string
 	ids          []string
 	timeToAck    time.Duration
 }
 
+var faults = []fault{
+	{"The last Ack is lost", "The buyer gets the confirmation, and acknowledges it. The seller never hears that.", acksLost, shortAck},
+	{"The confirmation does not add up",
+		"The seller confirms 120 x 4.35 as 552.00. It is well-formed, so it is acknowledged.", amountsWrong, 0},
+}
+
 func (x fault) show(ctx context.Context, f *firms, r *report) error {
 	r.chapter("Fault: "+x.title, x.story)
 	for i, mode := range []conversation.Mode{conversation.None, conversation.Full} {
 		id := x.ids[i]
-		sides, err := f.hold(ctx, buyer, conversation.Request{To: seller, PIP: "3A4", ID: id, Document: order(id), Sync: mode, TimeToAck: x.timeToAck})
+		request := conversation.Request{To: seller, PIP: "3A4", ID: id, Document: order(id), Sync: mode, TimeToAck: x.timeToAck}
+		sides, err := f.run(ctx, buyer, request)
 		if err != nil {
 			return err
 		}

@@ -85,8 +85,10 @@ func handle(ctx context.Context, doc *conversation.Received) ([]byte, error) {
 	return confirmation(doc.ID, rightAmount), nil
 }
 
-// hold runs a conversation, and returns each side's own record of it: the initiator's, then the responder's.
-func (f *firms) hold(ctx context.Context, from agreement.Party, r conversation.Request) (sides [2]*conversation.Conversation, err error) {
+// bothSides has each side's own record of a conversation: the initiator's, then the responder's.
+type bothSides = [2]*conversation.Conversation
+
+func (f *firms) run(ctx context.Context, from agreement.Party, r conversation.Request) (sides bothSides, err error) {
 	if sides[0], err = f.managers[from].Send(ctx, r); err != nil {
 		return sides, err
 	}

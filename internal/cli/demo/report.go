@@ -25,18 +25,18 @@ var (
 	bad   = color.New(color.FgRed, color.Bold).Sprint
 )
 
-// A report prints what the sides believe. It computes every verdict from their records.
+// A report prints how each side has ended, and compares the sides by their own records.
 type report struct {
-	w        io.Writer
-	json     bool
-	chapters int
-	held     map[conversation.Mode]int
-	split    map[conversation.Mode]int
-	err      error
+	w         io.Writer
+	json      bool
+	chapters  int
+	total     map[conversation.Mode]int
+	disagreed map[conversation.Mode]int
+	err       error
 }
 
 func newReport(w io.Writer, json bool) *report {
-	return &report{w: w, json: json, held: map[conversation.Mode]int{}, split: map[conversation.Mode]int{}}
+	return &report{w: w, json: json, total: map[conversation.Mode]int{}, disagreed: map[conversation.Mode]int{}}
 }
 
 func (r *report) printf(format string, args ...any) {
@@ -59,13 +59,13 @@ func (r *report) chapter(title, story string) {
 	}
 }
 
-// count notes one conversation, and reports whether its sides agree.
-func (r *report) count(what string, sides [2]*conversation.Conversation) bool {
+// count records one conversation, and reports whether its sides agree.
+func (r *report) count(what string, sides bothSides) bool {
 	c := sides[0]
 	agree := c.State == sides[1].State
-	r.held[c.Sync]++
+	r.total[c.Sync]++
 	if !agree {
-		r.split[c.Sync]++
+		r.disagreed[c.Sync]++
 	}
 	if r.json && r.err == nil {
 		r.err = cli.PrintJSON(r.w, struct {
@@ -79,15 +79,15 @@ func (r *report) count(what string, sides [2]*conversation.Conversation) bool {
 	return agree
 }
 
-func (r *report) step(what string, sides [2]*conversation.Conversation) {
+func (r *report) step(what string, sides bothSides) {
 	c := sides[0]
 	r.printf("   %-14s  %-4s  %-6s  %-16s  %-16s  %s\n", what, c.PIP, c.ID,
-		fmt.Sprintf("%s: %s", c.Initiator, c.State), fmt.Sprintf("%s: %s", c.Responder, sides[1].State), judgement(r.count(what, sides)))
+		fmt.Sprintf("%s: %s", c.Initiator, c.State), fmt.Sprintf("%s: %s", c.Responder, sides[1].State), agreementLabel(r.count(what, sides)))
 }
 
-func (r *report) beliefs(what string, sides [2]*conversation.Conversation) {
+func (r *report) beliefs(what string, sides bothSides) {
 	c := sides[0]
-	r.printf("\n   sync %s, order %s: %s\n", c.Sync, c.ID, judgement(r.count(what, sides)))
+	r.printf("\n   sync %s, order %s: %s\n", c.Sync, c.ID, agreementLabel(r.count(what, sides)))
 	const indent = "                       "
 	for i, party := range []agreement.Party{c.Initiator, c.Responder} {
 		why := text.Line(sides[i].Reason)
@@ -99,7 +99,7 @@ func (r *report) beliefs(what string, sides [2]*conversation.Conversation) {
 	}
 }
 
-func judgement(agree bool) string {
+func agreementLabel(agree bool) string {
 	if agree {
 		return good("they agree")
 	}
@@ -109,10 +109,10 @@ func judgement(agree bool) string {
 func (r *report) conclude() error {
 	r.printf("\n%s\n", bold("In all"))
 	for _, mode := range []conversation.Mode{conversation.None, conversation.Full} {
-		r.printf("   With sync %s, the sides ended with different answers in %d of %d conversations.\n", mode, r.split[mode], r.held[mode])
+		r.printf("   With sync %s, the sides ended with different answers in %d of %d conversations.\n", mode, r.disagreed[mode], r.total[mode])
 	}
 	r.printf("\nNext: \"synservice serve\" starts a hub, and \"partner --help\" shows how to take part.\n")
-	if r.split[conversation.Full] > 0 {
+	if r.disagreed[conversation.Full] > 0 {
 		return errors.New("a synced conversation ended with two answers")
 	}
 	return r.err

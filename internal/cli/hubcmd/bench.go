@@ -23,7 +23,7 @@ const (
 	maxHTTPClients = 2000
 )
 
-var defaultClients = map[bench.Work]int{bench.Agreements: 512, bench.HTTP: 64, bench.Conversations: 256}
+var defaultClients = map[bench.Workload]int{bench.Agreements: 512, bench.HTTP: 64, bench.Conversations: 256}
 
 func (p program) bench() *cobra.Command {
 	c := bench.Config{Plan: load.Plan{Duration: 5 * time.Second}}

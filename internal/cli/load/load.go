@@ -11,16 +11,22 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// ErrWrong marks an operation that ended, with the wrong answer. It is counted, and any other error ends the run.
+// ErrWrong marks an operation that completed with a wrong answer. Those are counted; any other error ends the run.
 var ErrWrong = errors.New("wrong result")
 
 // An Operation does the nth piece of work, and checks its answer. No n is given twice in a run.
 type Operation func(ctx context.Context, n uint64) error
 
-// A Plan says how hard and how long to work.
+// A Client returns the operation that one client repeats. Its context ends after that client's last operation.
+type Client func(context.Context) Operation
+
+// Each gives all clients the same operation.
+func Each(operation Operation) Client { return func(context.Context) Operation { return operation } }
+
+// A Plan says how many clients run, and for how long.
 type Plan struct {
 	Clients int
-	// Warmup is checked and not timed.
+	// Operations during Warmup are checked, but not timed.
 	Warmup, Duration time.Duration
 	// Limit, unless zero, ends the run after so many operations.
 	Limit uint64
@@ -39,17 +45,16 @@ type Report struct {
 	FirstWrong string `json:"first_wrong,omitempty"`
 }
 
-// patience is how long operations may go on after the end of a run.
-const patience = time.Minute
+// grace is how long operations may go on after the end of a run.
+const grace = time.Minute
 
 var errStuck = errors.New("some work had no result a minute after the end of the run")
 
-// Run calls client once for each client, and then repeats the operations that it returns until the plan is done.
-// The context that client gets ends after its last operation.
-func Run(ctx context.Context, plan Plan, client func(context.Context) Operation) (Report, error) {
+// Run starts the plan's clients, and repeats their operations until the plan is done.
+func Run(ctx context.Context, plan Plan, client Client) (Report, error) {
 	start := time.Now().Add(plan.Warmup)
 	end := start.Add(plan.Duration)
-	ctx, cancel := context.WithDeadlineCause(ctx, end.Add(patience), errStuck)
+	ctx, cancel := context.WithDeadlineCause(ctx, end.Add(grace), errStuck)
 	defer cancel()
 
 	var next, wrong atomic.Uint64
@@ -82,7 +87,7 @@ func Run(ctx context.Context, plan Plan, client func(context.Context) Operation)
 					return err
 				case now.After(start) && !now.After(end):
 					times.add(now.Sub(began))
-				case now.After(end) && times.count() == 0: // a run that is too short goes on until it has one figure
+				case now.After(end) && times.count() == 0: // a run that is too short goes on until it has one sample
 					times.add(now.Sub(began))
 					overtime.Store(int64(now.Sub(end)))
 				}

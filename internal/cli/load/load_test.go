@@ -10,13 +10,9 @@ import (
 	"time"
 )
 
-func each(operation Operation) func(context.Context) Operation {
-	return func(context.Context) Operation { return operation }
-}
-
 func TestARunCountsRightAnswersAfterItsWarmupAndWrongOnesThroughout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		report, err := Run(t.Context(), Plan{Clients: 1, Warmup: time.Second, Duration: 10 * time.Second}, each(func(_ context.Context, n uint64) error {
+		report, err := Run(t.Context(), Plan{Clients: 1, Warmup: time.Second, Duration: 10 * time.Second}, Each(func(_ context.Context, n uint64) error {
 			if n == 1 {
 				time.Sleep(time.Second)
 				return fmt.Errorf("%w: the first", ErrWrong)

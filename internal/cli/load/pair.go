@@ -1,31 +1,29 @@
 package load
 
-import (
-	"context"
-)
+import "context"
 
-// A Side is one party's part in the nth agreement. It returns the result that it was told.
+// A Side is one party's part in the nth agreement. It returns the result that the party got.
 type Side[R any] func(ctx context.Context, n uint64) (R, error)
 
 // Refused says which agreements the seller refuses, so that a service cannot pass by always saying success.
 func Refused(n uint64) bool { return n%16 == 0 }
 
-// Pair returns a client whose operation runs both sides at once, and then checks what they were told.
-func Pair[R any](buyer, seller Side[R], check func(n uint64, buyer, seller R) error) func(context.Context) Operation {
+// Pair returns a client whose operation runs both sides at once, and then checks their results.
+func Pair[R any](buyer, seller Side[R], check func(n uint64, buyer, seller R) error) Client {
 	type turn struct {
 		ctx context.Context
 		n   uint64
 	}
-	type told struct {
+	type answer struct {
 		result R
 		err    error
 	}
 	return func(done context.Context) Operation {
-		turns, answers := make(chan turn, 1), make(chan told, 1)
+		turns, answers := make(chan turn, 1), make(chan answer, 1)
 		go func() {
 			for t := range turns {
 				result, err := seller(t.ctx, t.n)
-				answers <- told{result, err}
+				answers <- answer{result, err}
 			}
 		}()
 		context.AfterFunc(done, func() { close(turns) })

@@ -22,12 +22,12 @@ import (
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
-// Patience bounds every wait, so that a hang fails its test and not the whole run. It says nothing about speed.
+// Patience bounds every wait, so that a hang fails its test and not the whole run. It is not a check of speed.
 const Patience = 60 * time.Second
 
 // Main is a TestMain for tests that mostly wait: it runs more of them at once than there are cores.
 func Main(m *testing.M) {
-	if err := flag.Set("test.parallel", "8"); err != nil { // the command line is parsed later, and wins
+	if err := flag.Set("test.parallel", "8"); err != nil { // the command line is parsed later, and overrides it
 		panic(err)
 	}
 	m.Run()
@@ -76,9 +76,9 @@ func Cluster(t testing.TB) *Hub {
 	routes := []string{FreeAddress(t), FreeAddress(t), FreeAddress(t)}
 	var configs []broker.Config
 	for i, route := range routes {
-		configs = append(configs, broker.Config{
-			Name: fmt.Sprint("node", i), Listen: FreeAddress(t), ClusterListen: route, Peers: slices.Delete(slices.Clone(routes), i, i+1),
-		})
+		peers := slices.Delete(slices.Clone(routes), i, i+1)
+		config := broker.Config{Name: fmt.Sprint("node", i), Listen: FreeAddress(t), ClusterListen: route, Peers: peers}
+		configs = append(configs, config)
 	}
 	h := start(t, configs)
 	Eventually(t, "JetStream has a leader", func() bool {
@@ -102,7 +102,7 @@ func start(t testing.TB, configs []broker.Config) *Hub {
 
 var taken sync.Map
 
-// FreeAddress picks below the ports that the system hands out, so that nothing takes one while its node restarts.
+// FreeAddress picks a loopback port below the ephemeral range, so that no connection takes it while its node restarts.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	for range 100 {
@@ -121,7 +121,7 @@ func FreeAddress(t testing.TB) string {
 // For returns the same brokers for a subtest, which then owns the connections and services that it starts.
 func (h *Hub) For(t testing.TB) *Hub { return &Hub{t, h.nodes} }
 
-// URL is where clients connect: every node, with commas between. It outlasts restarts.
+// URL is where clients connect: every node, with commas between. It stays the same across restarts.
 func (h *Hub) URL() string {
 	var urls []string
 	for _, n := range h.nodes {
@@ -158,7 +158,8 @@ func (h *Hub) Connect() *nats.Conn {
 
 func connect(t testing.TB, url string, options ...nats.Option) *nats.Conn {
 	t.Helper()
-	nc, err := nats.Connect(url, append(options, nats.Timeout(Patience), nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond), nats.ReconnectJitter(0, 0))...)
+	nc, err := nats.Connect(url, append(options,
+		nats.Timeout(Patience), nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond), nats.ReconnectJitter(0, 0))...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -166,7 +167,7 @@ func connect(t testing.TB, url string, options ...nats.Option) *nats.Conn {
 	return nc
 }
 
-// StartService returns once a new replica of the service works or stands by. stop shuts it down cleanly.
+// StartService returns once a new replica of the service is the leader or a standby. stop shuts it down cleanly.
 func (h *Hub) StartService() (stop func()) {
 	h.t.Helper()
 	return h.StartServiceOn(h.Connect())
@@ -197,7 +198,7 @@ func (h *Hub) StartServiceOn(nc *nats.Conn) (stop func()) {
 	return stop
 }
 
-// Eventually waits for a condition that gives no signal.
+// Eventually polls a condition that has no channel to wait on.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for start := time.Now(); !holds(); time.Sleep(5 * time.Millisecond) {

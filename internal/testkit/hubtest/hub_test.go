@@ -8,6 +8,9 @@ import (
 )
 
 func TestServiceDecidesOnAClusterThroughALink(t *testing.T) {
+	if testing.Short() {
+		t.Skip("skipped: a cluster's election is too slow for -short")
+	}
 	hub := hubtest.Cluster(t)
 	hub.StartService()
 	link := hub.Link()

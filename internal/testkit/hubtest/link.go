@@ -63,7 +63,7 @@ func (h *Hub) Link() *Link {
 // URL is where clients connect.
 func (l *Link) URL() string { return "nats://" + l.listener.Addr().String() }
 
-// Connect returns a connection that knows no way round the link.
+// Connect returns a connection that ignores advertised servers, and so cannot bypass the link.
 func (l *Link) Connect() *nats.Conn {
 	l.t.Helper()
 	return connect(l.t, l.URL(), nats.IgnoreDiscoveredServers())
@@ -78,16 +78,16 @@ func (l *Link) Filter(rule func(Message) Fault) {
 
 // At is a Filter for one fault, at the next message that matches. The channel is closed then.
 func (l *Link) At(fault Fault, match func(Message) bool) <-chan struct{} {
-	struck := make(chan struct{})
+	matched := make(chan struct{})
 	l.Filter(func(m Message) Fault {
 		if !match(m) {
 			return Pass
 		}
 		l.rule = nil
-		close(struck)
+		close(matched)
 		return fault
 	})
-	return struck
+	return matched
 }
 
 // Publishing matches what the client publishes on subjects with this suffix.
@@ -106,7 +106,7 @@ func ReplyTo(request func(Message) bool) func(Message) bool {
 	}
 }
 
-// Cut is the fault of that name, now.
+// Cut closes the connections now, and refuses new ones until Mend.
 func (l *Link) Cut() { l.set(Cut) }
 
 // Mend ends a Freeze or a Cut.
@@ -156,7 +156,7 @@ func (l *Link) pump(to, from net.Conn) {
 		if err != nil {
 			return
 		}
-		switch l.judge(m) {
+		switch l.faultFor(m) {
 		case Cut:
 			return
 		case Pass:
@@ -167,8 +167,8 @@ func (l *Link) pump(to, from net.Conn) {
 	}
 }
 
-// judge waits out a freeze. m is nil for a frame that is no message.
-func (l *Link) judge(m *Message) Fault {
+// faultFor applies the rule to a frame, and blocks during a freeze. m is nil for a frame that is no message.
+func (l *Link) faultFor(m *Message) Fault {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if m != nil && l.rule != nil && l.state == Pass {

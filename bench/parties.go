@@ -61,7 +61,7 @@ func (l lab) parties(ctx context.Context) error {
 		}))
 	}}
 	work := bench.Config{Plan: l.plan(512)}
-	return l.turnAbout(ctx, []*contender{few.contender("2 of 2 parties", work), many.contender(fmt.Sprintf("2 of %d parties", len(names)), work), everyone})
+	return l.measureInTurns(ctx, []*contender{few.contender("2 of 2 parties", work), many.contender(fmt.Sprintf("2 of %d parties", len(names)), work), everyone})
 }
 
 func (l lab) startSecured(ctx context.Context, names []agreement.Party) (*hub, error) {
@@ -78,22 +78,15 @@ func (l lab) startSecured(ctx context.Context, names []agreement.Party) (*hub, e
 	return h, err
 }
 
-// backlog leaves many of the buyer's conversations open with a party that is away, and measures its others.
-func (l lab) backlog(ctx context.Context) error {
-	h, err := l.startHub(ctx)
-	if err != nil {
-		return err
-	}
-	defer h.remove()
-	n := l.scaled(100_000)
+// backlog leaves many of the buyer's conversations open with a party that is offline, and measures its others.
+func (h *hub) backlog(ctx context.Context) error {
+	n := h.scaled(100_000)
 	if err := h.withBuyer(ctx, func(m *conversation.Manager) error {
-		report, err := load.Run(ctx, counted(256, n), func(context.Context) load.Operation {
-			return func(ctx context.Context, n uint64) error {
-				id := fmt.Sprint("OPEN-", n)
-				_, err := m.Start(ctx, conversation.Request{ID: id, To: "absent", PIP: "3A4", Document: bench.Order(id)})
-				return err
-			}
-		})
+		report, err := load.Run(ctx, counted(256, n), load.Each(func(ctx context.Context, n uint64) error {
+			id := fmt.Sprint("OPEN-", n)
+			_, err := m.Start(ctx, conversation.Request{ID: id, To: "absent", PIP: "3A4", Document: bench.Order(id)})
+			return err
+		}))
 		fmt.Printf("%d conversations opened in %.0f s\n", n, report.Seconds)
 		return err
 	}); err != nil {
@@ -103,13 +96,13 @@ func (l lab) backlog(ctx context.Context) error {
 	if err := h.withBuyer(ctx, func(*conversation.Manager) error {
 		fmt.Printf("their manager starts again in %.2f s\n", time.Since(began).Seconds())
 		debug.FreeOSMemory()
-		return l.reportIdle("the process of that manager, idle", os.Getpid())
+		return h.reportIdle("the process of that manager, idle", os.Getpid())
 	}); err != nil {
 		return err
 	}
-	work := bench.Config{Plan: l.plan(256), Work: bench.Conversations}
-	return l.turnAbout(ctx, []*contender{
-		{name: "conversations, with none open", measure: l.onEmptyHub(work)},
+	work := bench.Config{Plan: h.plan(256), Work: bench.Conversations}
+	return h.measureInTurns(ctx, []*contender{
+		{name: "conversations, with none open", measure: h.onEmptyHub(work)},
 		h.contender(fmt.Sprintf("conversations, with %d open", n), work),
 	})
 }

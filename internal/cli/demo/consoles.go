@@ -19,8 +19,8 @@ import (
 	"github.com/synservice/synservice/internal/web/pages"
 )
 
-// looseEnds are outcomes that give the console what a day's trade leaves: waits, mismatched terms and a refusal.
-var looseEnds = []struct {
+// sampleOutcomes give the console something to show: open agreements, mismatched terms and a refusal.
+var sampleOutcomes = []struct {
 	from agreement.Party
 	body string
 }{
@@ -30,10 +30,10 @@ var looseEnds = []struct {
 	{shipper, `{"id": "SHIP-2", "parties": ["seller", "shipper"], "outcome": "success", "timout": "1h"}`},
 }
 
-// keep serves the hub's console and API on l, and the buyer's and the seller's on free ports, until ctx ends.
-func keep(ctx context.Context, l net.Listener, h *hub.Temporary, f *firms, r *report) error {
-	for _, o := range looseEnds {
-		if _, err := f.connections[0].Request(h.Service().Namespace.Outcome(string(o.from)), []byte(o.body), patience); err != nil {
+// serveConsoles serves the hub's console and API on l, and the buyer's and the seller's on free ports, until ctx ends.
+func serveConsoles(ctx context.Context, l net.Listener, h *hub.Temporary, f *firms, r *report) error {
+	for _, o := range sampleOutcomes {
+		if _, err := f.connections[0].Request(h.Service().Namespace.Outcome(string(o.from)), []byte(o.body), timeLimit); err != nil {
 			return err
 		}
 	}

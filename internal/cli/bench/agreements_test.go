@@ -9,17 +9,17 @@ import (
 	"github.com/synservice/synservice/internal/cli/load"
 )
 
-func TestTheJudgeKnowsWrongResults(t *testing.T) {
+func TestTheCheckerFindsWrongResults(t *testing.T) {
 	result := func(id, verdict, reason, more string) []byte {
 		return fmt.Appendf(nil, `{"id":%q,"result":%q,"reason":%q%s}`, id, verdict, reason, more)
 	}
-	plain, pinned := judge{ids: "PO-"}, judge{ids: "PO-", pinned: agreement.Keys{Hub: []agreement.PublicKey{"U"}}}
+	plain, pinned := checker{ids: "PO-"}, checker{ids: "PO-", pinned: agreement.Keys{Hub: []agreement.PublicKey{"U"}}}
 	good := result("PO-1", "success", "agreed", "")
 	for name, c := range map[string]struct {
-		judge
-		n           uint64
-		told, other []byte
-		right       bool
+		checker
+		n          uint64
+		got, other []byte
+		right      bool
 	}{
 		"a success":               {plain, 1, good, nil, true},
 		"a refusal":               {plain, 16, result("PO-16", "failure", "refused", ""), nil, true},
@@ -30,12 +30,12 @@ func TestTheJudgeKnowsWrongResults(t *testing.T) {
 		"no signature":            {pinned, 1, good, nil, false},
 		"a forged signature":      {pinned, 1, result("PO-1", "success", "agreed", `,"signature":"x..y"`), nil, false},
 	} {
-		told, err := agreement.ParseResult(c.told)
+		got, err := agreement.ParseResult(c.got)
 		if c.other == nil {
-			c.other = c.told
+			c.other = c.got
 		}
 		if err == nil {
-			err = c.check(c.n, told, c.other)
+			err = c.check(c.n, got, c.other)
 		}
 		if c.right && err != nil || !c.right && !errors.Is(err, load.ErrWrong) {
 			t.Errorf("%s: got %v", name, err)
