@@ -27,7 +27,7 @@ type outcome struct {
 	stored  chan struct{}
 }
 
-// A client is one party's client.
+// A client submits one party's outcomes, and receives its results.
 type client struct {
 	design
 	party    string
@@ -63,10 +63,13 @@ func (b baseline) measure(ctx context.Context, url string, plan load.Plan) (load
 	})
 	var sides []load.Side[string]
 	for _, party := range []string{"buyer", "seller"} {
-		c := &client{design: b.design, party: party, outcomes: make(chan outcome, plan.Clients), waiting: map[string]chan string{}}
+		c := &client{design: b.design, party: party, outcomes: make(chan outcome, plan.Clients)}
+		c.waiting = map[string]chan string{}
 		start("listen results", c.listen)
 		for range b.connections {
-			start("set plan_cache_mode = force_generic_plan", func(ctx context.Context, conn *pgx.Conn) error { return c.write(ctx, conn, b.batched) })
+			start("set plan_cache_mode = force_generic_plan", func(ctx context.Context, conn *pgx.Conn) error {
+				return c.write(ctx, conn, b.batched)
+			})
 		}
 		sides = append(sides, c.agree)
 	}

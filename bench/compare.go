@@ -61,7 +61,8 @@ func (l lab) compare(ctx context.Context) error {
 		http, cluster := l.ours("--clients 64 --work http"), l.ours("--clients 512 --replicas 3")
 		apart := &contender{name: "synservice serve as a process of its own, 512 in flight", measure: l.onEmptyHub(bench.Config{Plan: l.plan(512)})}
 		conversations := l.ours("--clients 256 --work conversations")
-		all := []*contender{plain[0], alone, batched[0], open, batched[1], apart, cluster, leanest[0], conversations, leanest[1], secured, plain[1], http, plain[2], signed}
+		all := []*contender{plain[0], alone, batched[0], open, batched[1], apart, cluster,
+			leanest[0], conversations, leanest[1], secured, plain[1], http, plain[2], signed}
 		if err := l.measureInTurns(ctx, all); err != nil {
 			return err
 		}

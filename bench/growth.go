@@ -55,8 +55,6 @@ func (h *hub) scale(ctx context.Context) error {
 
 // timeStatus runs the command, start of the process included, for old and for open agreements.
 func (h *hub) timeStatus(ctx context.Context, decided, open int) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	client, err := h.client(ctx, "buyer")
 	if err != nil {
 		return err
@@ -98,8 +96,6 @@ func (h *hub) deadlines(ctx context.Context) error {
 	}
 	took := time.Since(instant)
 
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	client, err := h.client(ctx, "seller")
 	if err != nil {
 		return err

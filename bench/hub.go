@@ -167,7 +167,8 @@ func (h *hub) leaveOpen(ctx context.Context, n int, deadline time.Time) error {
 	}
 	_, err = load.Run(ctx, counted(2048, n), load.Each(func(ctx context.Context, n uint64) error {
 		_, err := client.Submit(ctx, agreement.Outcome{
-			ID: fmt.Sprint("OPEN-", n), Parties: []agreement.Party{"buyer", "seller"}, Outcome: agreement.Success, Deadline: deadline,
+			ID: fmt.Sprint("OPEN-", n), Parties: []agreement.Party{"buyer", "seller"},
+			Outcome: agreement.Success, Deadline: deadline,
 		})
 		return err
 	}))

@@ -87,7 +87,10 @@ func (l lab) run(names []string) (err error) {
 	}
 	for _, name := range names {
 		fmt.Printf("\n== %s\n", name)
-		if err := experiments[name](l, ctx); err != nil {
+		ctx, cancel := context.WithCancel(ctx) // closes the experiment's clients
+		err := experiments[name](l, ctx)
+		cancel()
+		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}

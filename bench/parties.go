@@ -18,8 +18,6 @@ import (
 
 // parties connects many parties with credentials, and measures two of them while the rest are idle, and then all.
 func (l lab) parties(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	names := []agreement.Party{"buyer", "seller"}
 	few, err := l.startSecured(ctx, names)
 	if err != nil {
@@ -61,7 +59,8 @@ func (l lab) parties(ctx context.Context) error {
 		}))
 	}}
 	work := bench.Config{Plan: l.plan(512)}
-	return l.measureInTurns(ctx, []*contender{few.contender("2 of 2 parties", work), many.contender(fmt.Sprintf("2 of %d parties", len(names)), work), everyone})
+	two := many.contender(fmt.Sprintf("2 of %d parties", len(names)), work)
+	return l.measureInTurns(ctx, []*contender{few.contender("2 of 2 parties", work), two, everyone})
 }
 
 func (l lab) startSecured(ctx context.Context, names []agreement.Party) (*hub, error) {

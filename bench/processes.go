@@ -169,7 +169,7 @@ func order(n uint64) (object.Ref, []byte) {
 }
 
 func (l lab) objects(ctx context.Context) error {
-	if err := l.measureInTurns(ctx, []*contender{l.onNewEngine("transactions of one put and a publish, 512 in flight", waitingTask, nil, 512, func(e *process.Engine) load.Operation {
+	publish := func(e *process.Engine) load.Operation {
 		return func(ctx context.Context, n uint64) error {
 			ref, value := order(n)
 			t := e.Objects().Transaction(ref.ID)
@@ -178,7 +178,9 @@ func (l lab) objects(ctx context.Context) error {
 			}
 			return read(ctx, e.Objects(), n)
 		}
-	})}); err != nil {
+	}
+	c := l.onNewEngine("transactions of one put and a publish, 512 in flight", waitingTask, nil, 512, publish)
+	if err := l.measureInTurns(ctx, []*contender{c}); err != nil {
 		return err
 	}
 	for _, count := range []int{l.scaled(10_000), l.scaled(1_000_000)} {

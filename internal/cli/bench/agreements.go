@@ -34,7 +34,7 @@ type checker struct {
 	signed bool           // whether the parties sign their outcomes
 }
 
-func (expected checker) check(n uint64, r agreement.Result, other []byte) error {
+func (want checker) check(n uint64, r agreement.Result, other []byte) error {
 	verdict, reason := agreement.Success, agreement.Agreed
 	if load.Refused(n) {
 		verdict, reason = agreement.Failure, agreement.Refused
@@ -43,12 +43,12 @@ func (expected checker) check(n uint64, r agreement.Result, other []byte) error 
 	switch {
 	case !bytes.Equal(r.Bytes(), other):
 		err = fmt.Errorf("the other party got %s", other)
-	case r.ID != expected.ids.id(n) || r.Result != verdict || r.Reason != reason:
-		err = fmt.Errorf("%s should have ended in %s", expected.ids.id(n), verdict)
-	case (r.Signature != "") != (len(expected.pinned.Hub) > 0) || (r.Outcomes[seller].Signature != "") != expected.signed:
-		err = fmt.Errorf("it should be signed by the hub: %v; by the parties: %v", len(expected.pinned.Hub) > 0, expected.signed)
+	case r.ID != want.ids.id(n) || r.Result != verdict || r.Reason != reason:
+		err = fmt.Errorf("%s should have ended in %s", want.ids.id(n), verdict)
+	case (r.Signature != "") != (len(want.pinned.Hub) > 0) || (r.Outcomes[seller].Signature != "") != want.signed:
+		err = fmt.Errorf("it should be signed by the hub: %v; by the parties: %v", len(want.pinned.Hub) > 0, want.signed)
 	case r.Signature != "" && n%verifyEvery == 1:
-		_, err = r.Verify(expected.pinned)
+		_, err = r.Verify(want.pinned)
 	}
 	if err != nil {
 		return fmt.Errorf("%w %s: %w", load.ErrWrong, r.Bytes(), err)
@@ -57,7 +57,7 @@ func (expected checker) check(n uint64, r agreement.Result, other []byte) error 
 }
 
 func (s Site) overNATS(ctx context.Context, c Config, ids series) (load.Report, error) {
-	expected := checker{ids: ids, signed: c.Sign, pinned: agreement.Keys{Parties: map[agreement.Party][]agreement.PublicKey{}}}
+	want := checker{ids: ids, signed: c.Sign, pinned: agreement.Keys{Parties: map[agreement.Party][]agreement.PublicKey{}}}
 	var sides []load.Side[agreement.Result]
 	for _, party := range parties {
 		nc, credentials, err := s.Connect(party)
@@ -67,9 +67,9 @@ func (s Site) overNATS(ctx context.Context, c Config, ids series) (load.Report, 
 		defer nc.Close()
 		options := []agreement.Option{agreement.WithNamespace(string(s.Namespace))}
 		if credentials != nil {
-			expected.pinned.Hub = credentials.Keys().Hub
+			want.pinned.Hub = credentials.Keys().Hub
 			if c.Sign {
-				expected.pinned.Parties[party] = credentials.Keys().Parties[party]
+				want.pinned.Parties[party] = credentials.Keys().Parties[party]
 				options = append(options, agreement.WithCredentials(credentials))
 			}
 		}
@@ -82,12 +82,12 @@ func (s Site) overNATS(ctx context.Context, c Config, ids series) (load.Report, 
 			return client.Agree(ctx, ids.outcome(party, n))
 		})
 	}
-	check := func(n uint64, a, b agreement.Result) error { return expected.check(n, a, b.Bytes()) }
+	check := func(n uint64, a, b agreement.Result) error { return want.check(n, a, b.Bytes()) }
 	return load.Run(ctx, c.Plan, load.Pair(sides[0], sides[1], check))
 }
 
 func (s Site) overHTTP(ctx context.Context, c Config, ids series) (load.Report, error) {
-	expected := checker{ids: ids}
+	want := checker{ids: ids}
 	var sides []load.Side[[]byte]
 	for _, party := range parties {
 		client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: c.Clients}}
@@ -103,7 +103,7 @@ func (s Site) overHTTP(ctx context.Context, c Config, ids series) (load.Report, 
 				return load.Report{}, err
 			}
 			header.Set("Authorization", "Bearer "+file.Connect.Token())
-			expected.pinned.Hub = []agreement.PublicKey{agreement.PublicKey(file.Hub)}
+			want.pinned.Hub = []agreement.PublicKey{agreement.PublicKey(file.Hub)}
 		}
 		url := fmt.Sprintf("%s/v1/parties/%s/outcomes?wait=5m", s.HTTP, party)
 		sides = append(sides, func(ctx context.Context, n uint64) ([]byte, error) {
@@ -115,7 +115,7 @@ func (s Site) overHTTP(ctx context.Context, c Config, ids series) (load.Report, 
 		if err != nil {
 			return fmt.Errorf("%w: %w", load.ErrWrong, err)
 		}
-		return expected.check(n, result, b)
+		return want.check(n, result, b)
 	}))
 }
 

@@ -33,7 +33,8 @@ var sampleOutcomes = []struct {
 // serveConsoles serves the hub's console and API on l, and the buyer's and the seller's on free ports, until ctx ends.
 func serveConsoles(ctx context.Context, l net.Listener, h *hub.Temporary, f *firms, r *report) error {
 	for _, o := range sampleOutcomes {
-		if _, err := f.connections[0].Request(h.Service().Namespace.Outcome(string(o.from)), []byte(o.body), timeLimit); err != nil {
+		to := h.Service().Namespace.Outcome(string(o.from))
+		if _, err := f.connections[0].Request(to, []byte(o.body), timeLimit); err != nil {
 			return err
 		}
 	}

@@ -37,7 +37,9 @@ func Run(parent context.Context, w io.Writer, json bool, l net.Listener) (err er
 	}
 
 	r := newReport(w, json)
-	r.introduce()
+	r.printf("%s\n", bold("SynService demo"))
+	r.printf("A buyer, a seller and a shipper trade through a hub in a temporary folder.\n")
+	r.printf("What each side believes is read from its own manager's records.\n")
 	if err := purchase(ctx, &f, r); err != nil {
 		return err
 	}
@@ -53,7 +55,7 @@ func Run(parent context.Context, w io.Writer, json bool, l net.Listener) (err er
 }
 
 func purchase(ctx context.Context, f *firms, r *report) error {
-	r.chapter("A purchase", "Each side books a conversation only on the result that they both get.")
+	r.chapter("A purchase", "Each side books a conversation only on the result that they both get.\n")
 	for _, step := range []struct {
 		what string
 		from agreement.Party
@@ -81,7 +83,8 @@ type fault struct {
 }
 
 var faults = []fault{
-	{"The last Ack is lost", "The buyer gets the confirmation, and acknowledges it. The seller never hears that.", acksLost, shortAck},
+	{"The last Ack is lost",
+		"The buyer gets the confirmation, and acknowledges it. The seller never hears that.", acksLost, shortAck},
 	{"The confirmation does not add up",
 		"The seller confirms 120 x 4.35 as 552.00. It is well-formed, so it is acknowledged.", amountsWrong, 0},
 }

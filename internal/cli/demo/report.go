@@ -45,18 +45,9 @@ func (r *report) printf(format string, args ...any) {
 	}
 }
 
-func (r *report) introduce() {
-	r.printf("%s\n", bold("SynService demo"))
-	r.printf("A buyer, a seller and a shipper trade through a hub in a temporary folder.\n")
-	r.printf("What each side believes is read from its own manager's records.\n")
-}
-
 func (r *report) chapter(title, story string) {
 	r.chapters++
 	r.printf("\n%s\n   %s\n", bold(fmt.Sprintf("%d. %s", r.chapters, title)), story)
-	if r.chapters == 1 {
-		r.printf("\n")
-	}
 }
 
 // count records one conversation, and reports whether its sides agree.
@@ -81,13 +72,13 @@ func (r *report) count(what string, sides bothSides) bool {
 
 func (r *report) step(what string, sides bothSides) {
 	c := sides[0]
-	r.printf("   %-14s  %-4s  %-6s  %-16s  %-16s  %s\n", what, c.PIP, c.ID,
-		fmt.Sprintf("%s: %s", c.Initiator, c.State), fmt.Sprintf("%s: %s", c.Responder, sides[1].State), agreementLabel(r.count(what, sides)))
+	initiator, responder := fmt.Sprint(c.Initiator, ": ", c.State), fmt.Sprint(c.Responder, ": ", sides[1].State)
+	r.printf("   %-14s  %-4s  %-6s  %-16s  %-16s  %s\n", what, c.PIP, c.ID, initiator, responder, label(r.count(what, sides)))
 }
 
 func (r *report) beliefs(what string, sides bothSides) {
 	c := sides[0]
-	r.printf("\n   sync %s, order %s: %s\n", c.Sync, c.ID, agreementLabel(r.count(what, sides)))
+	r.printf("\n   sync %s, order %s: %s\n", c.Sync, c.ID, label(r.count(what, sides)))
 	const indent = "                       "
 	for i, party := range []agreement.Party{c.Initiator, c.Responder} {
 		why := text.Line(sides[i].Reason)
@@ -99,7 +90,7 @@ func (r *report) beliefs(what string, sides bothSides) {
 	}
 }
 
-func agreementLabel(agree bool) string {
+func label(agree bool) string {
 	if agree {
 		return good("they agree")
 	}
@@ -109,7 +100,8 @@ func agreementLabel(agree bool) string {
 func (r *report) conclude() error {
 	r.printf("\n%s\n", bold("In all"))
 	for _, mode := range []conversation.Mode{conversation.None, conversation.Full} {
-		r.printf("   With sync %s, the sides ended with different answers in %d of %d conversations.\n", mode, r.disagreed[mode], r.total[mode])
+		r.printf("   With sync %s, the sides ended with different answers in %d of %d conversations.\n",
+			mode, r.disagreed[mode], r.total[mode])
 	}
 	r.printf("\nNext: \"synservice serve\" starts a hub, and \"partner --help\" shows how to take part.\n")
 	if r.disagreed[conversation.Full] > 0 {

@@ -12,7 +12,8 @@ import (
 
 func TestARunCountsRightAnswersAfterItsWarmupAndWrongOnesThroughout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		report, err := Run(t.Context(), Plan{Clients: 1, Warmup: time.Second, Duration: 10 * time.Second}, Each(func(_ context.Context, n uint64) error {
+		plan := Plan{Clients: 1, Warmup: time.Second, Duration: 10 * time.Second}
+		report, err := Run(t.Context(), plan, Each(func(_ context.Context, n uint64) error {
 			if n == 1 {
 				time.Sleep(time.Second)
 				return fmt.Errorf("%w: the first", ErrWrong)

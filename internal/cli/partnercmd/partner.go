@@ -46,8 +46,9 @@ func group(use, short, long string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-func (p *program) addConfigFlag(cmd *cobra.Command) {
+func (p *program) addConfigFlag(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar(&p.configFile, "config", "", "YAML `FILE` with PIPs, counterparts, processes and handlers (SYN_CONFIG)")
+	return cmd
 }
 
 func (p *program) policy() (*policy.Policy, error) {

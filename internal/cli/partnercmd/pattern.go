@@ -26,8 +26,9 @@ func (p *program) pattern() *cobra.Command {
 Each party has its own patterns. A gateway uses another party's only if its configuration says so.`,
 		p.patternAdd("add FILE", "Store the pattern in a file, replacing this party's pattern of that name"),
 		p.patternAdd("import FILE", "Store all patterns of an export as this party's; - reads stdin"),
-		p.patternList("list", "List the patterns that this party can see"),
-		p.patternList("search TEXT", "List the patterns whose definitions have all of these words"),
+		p.patternList("list", "List the patterns that this party can see", cli.Args()),
+		p.patternList("search TEXT", "List the patterns whose definitions have all of these words",
+			cli.FilterArgs("TEXT", cobra.MinimumNArgs(1))),
 		p.patternShow(), p.patternExport(), p.patternRemove())
 }
 
@@ -111,9 +112,9 @@ func (p *program) patternAdd(use, short string) *cobra.Command {
 	}
 }
 
-func (p *program) patternList(use, short string) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: use, Short: short, Args: cli.Args(),
+func (p *program) patternList(use, short string, args cobra.PositionalArgs) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, Args: args,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			words := strings.Fields(strings.ToLower(strings.Join(args, " ")))
 			return p.withRegistry(cmd, func(_ context.Context, r registry) error {
@@ -124,10 +125,6 @@ func (p *program) patternList(use, short string) *cobra.Command {
 			})
 		},
 	}
-	if cmd.Name() == "search" {
-		cmd.Args = cli.FilterArgs("TEXT", cobra.MinimumNArgs(1))
-	}
-	return cmd
 }
 
 func (r registry) named(name string) (patterns.Registry, error) {

@@ -24,7 +24,7 @@ type pipView struct {
 }
 
 func (p *program) pips() *cobra.Command {
-	cmd := &cobra.Command{
+	return p.addConfigFlag(&cobra.Command{
 		Use:   "pips",
 		Short: "List the PIPs, with their limits and documents",
 		Args:  cli.Args(),
@@ -41,9 +41,7 @@ func (p *program) pips() *cobra.Command {
 			out := cli.NewListing(cmd, pipView.row, "PIP", "NAME", "ACK", "PERFORM", "VALIDATE", "RETRIES", "DOCUMENTS")
 			return out.Print(views)
 		},
-	}
-	p.addConfigFlag(cmd)
-	return cmd
+	})
 }
 
 var shorten = strings.NewReplacer("a JSON object", "JSON", "a UBL", "UBL", "a RosettaNet", "RosettaNet", "an XML", "XML")

@@ -39,12 +39,12 @@ func (p *program) definition(cmd *cobra.Command, name string) (*plan.Definition,
 	if err == nil {
 		err = d.CheckPIPs(config.Catalogue)
 	}
-	errs, invalid := errors.AsType[plan.Mistakes](err)
 	if err == nil {
 		for _, w := range d.Warnings {
 			cmd.PrintErrln("warning:", text.Line(plan.Mistakes{w}.Error()))
 		}
 	}
+	errs, invalid := errors.AsType[plan.Mistakes](err)
 	if !invalid {
 		return d, config, err
 	}
@@ -62,7 +62,7 @@ func (p *program) definition(cmd *cobra.Command, name string) (*plan.Definition,
 }
 
 func (p *program) processCheck() *cobra.Command {
-	cmd := &cobra.Command{
+	return p.addConfigFlag(&cobra.Command{
 		Use:   "check FILE",
 		Short: "Find unknown names, type errors, unreachable tasks and races; needs no server",
 		Args:  cli.Args("FILE"),
@@ -78,13 +78,11 @@ func (p *program) processCheck() *cobra.Command {
 			}{d.Name, d.Handlers(), d.Warnings},
 				"valid: process %s; handlers: %s\n", d.Name, cmp.Or(strings.Join(d.Handlers(), ", "), "none"))
 		},
-	}
-	p.addConfigFlag(cmd)
-	return cmd
+	})
 }
 
 func (p *program) processAdd() *cobra.Command {
-	cmd := &cobra.Command{
+	return p.addConfigFlag(&cobra.Command{
 		Use:   "add FILE",
 		Short: "Store a definition as its process's current version, so that events and documents start it",
 		Args:  cli.Args("FILE"),
@@ -100,9 +98,7 @@ func (p *program) processAdd() *cobra.Command {
 				return listDefinitions(cmd, e, d.Name)
 			})
 		},
-	}
-	p.addConfigFlag(cmd)
-	return cmd
+	})
 }
 
 func (p *program) processRemove() *cobra.Command {
@@ -110,16 +106,14 @@ func (p *program) processRemove() *cobra.Command {
 		Use:   "remove NAME",
 		Short: "Start no more instances of a process, and leave its documents to the other handlers",
 		Args:  cli.Args("NAME"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
-				name := strings.ToLower(strings.TrimSpace(args[0]))
-				if err := (*host.Host)(e).Do(ctx, engine.Command{Remove: &name}); err != nil {
-					return hint.Wrap(err, `"partner process definitions" shows the names`)
-				}
-				cmd.PrintErrln("removed; its running instances go on")
-				return nil
-			})
-		},
+		RunE: p.onEngine(func(cmd *cobra.Command, e *process.Engine, args []string) error {
+			name := strings.ToLower(strings.TrimSpace(args[0]))
+			if err := (*host.Host)(e).Do(cmd.Context(), engine.Command{Remove: &name}); err != nil {
+				return hint.Wrap(err, `"partner process definitions" shows the names`)
+			}
+			cmd.PrintErrln("removed; its running instances go on")
+			return nil
+		}),
 	}
 }
 
@@ -128,11 +122,9 @@ func (p *program) processDefinitions() *cobra.Command {
 		Use:   "definitions",
 		Short: "List the stored processes, with their versions",
 		Args:  cli.Args(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return p.withEngine(cmd, mustExist, func(_ context.Context, e *process.Engine) error {
-				return listDefinitions(cmd, e, "")
-			})
-		},
+		RunE: p.onEngine(func(cmd *cobra.Command, e *process.Engine, _ []string) error {
+			return listDefinitions(cmd, e, "")
+		}),
 	}
 }
 

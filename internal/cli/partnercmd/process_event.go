@@ -78,22 +78,20 @@ func (p *program) processEvents() *cobra.Command {
 		Use:   "events",
 		Short: "List events, the latest first: posted ones, results, conversations and changes of objects",
 		Args:  cli.Args(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
-				return cli.NewListing(cmd, func(e *process.Event) []string {
-					detail := string(e.Data)
-					if e.Error != "" {
-						detail = "error: " + e.Error
-					}
-					source, from := cmp.Or(e.Source, "-"), cmp.Or(string(e.From), "-")
-					return []string{cli.Time(e.At), e.Type, e.Key, source, from, text.Clip(detail, 120)}
-				}, "AT", "TYPE", "KEY", "SOURCE", "FROM", "DATA").Stream(func(e *process.Event) bool {
-					sameType := only.Type == "" || strings.EqualFold(only.Type, e.Type)
-					sameParty := only.From == "" || strings.EqualFold(string(only.From), string(e.From))
-					return sameType && sameParty && cmp.Or(only.Key, e.Key) == e.Key && cmp.Or(only.Source, e.Source) == e.Source
-				}, e.Events(ctx))
-			})
-		},
+		RunE: p.onEngine(func(cmd *cobra.Command, e *process.Engine, _ []string) error {
+			return cli.NewListing(cmd, func(e *process.Event) []string {
+				detail := string(e.Data)
+				if e.Error != "" {
+					detail = "error: " + e.Error
+				}
+				source, from := cmp.Or(e.Source, "-"), cmp.Or(string(e.From), "-")
+				return []string{cli.Time(e.At), e.Type, e.Key, source, from, text.Clip(detail, 120)}
+			}, "AT", "TYPE", "KEY", "SOURCE", "FROM", "DATA").Stream(func(e *process.Event) bool {
+				sameType := only.Type == "" || strings.EqualFold(only.Type, e.Type)
+				sameParty := only.From == "" || strings.EqualFold(string(only.From), string(e.From))
+				return sameType && sameParty && cmp.Or(only.Key, e.Key) == e.Key && cmp.Or(only.Source, e.Source) == e.Source
+			}, e.Events(cmd.Context()))
+		}),
 	}
 	cmd.Flags().StringVar(&only.Type, "type", "", "only events of this `TYPE`")
 	cmd.Flags().StringVar(&only.Key, "key", "", "only events with this `KEY`")

@@ -40,15 +40,13 @@ func (p *program) processStatus() *cobra.Command {
 		Use:   "status ID",
 		Short: "Show an instance's tasks, and what it waits for",
 		Args:  cli.Args("ID"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
-				found, err := which.find(ctx, e, args[0])
-				if err != nil {
-					return err
-				}
-				return p.printInstances(cmd, found...)
-			})
-		},
+		RunE: p.onEngine(func(cmd *cobra.Command, e *process.Engine, args []string) error {
+			found, err := which.find(cmd.Context(), e, args[0])
+			if err != nil {
+				return err
+			}
+			return p.printInstances(cmd, found...)
+		}),
 	}
 	which.add(cmd)
 	return cmd
@@ -175,8 +173,7 @@ func (p *program) processGraph() *cobra.Command {
 		},
 	}
 	which.add(cmd)
-	p.addConfigFlag(cmd)
-	return cmd
+	return p.addConfigFlag(cmd)
 }
 
 func (p *program) processCancel() *cobra.Command {
@@ -188,21 +185,19 @@ func (p *program) processCancel() *cobra.Command {
 		Long: `Make an instance fail, and undo its transactions. A conversation that has begun, and a call that can be undone,
 must end first, so the instance may go on for a while: "partner process status" shows what it waits for.`,
 		Args: cli.Args("ID"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
-				i, err := which.findOne(ctx, e, args[0])
-				if err == nil {
-					err = e.Cancel(ctx, i.Ref, reason)
-				}
-				if err == nil {
-					i, err = e.Get(ctx, i.Ref)
-				}
-				if err != nil {
-					return err
-				}
-				return p.printInstances(cmd, i)
-			})
-		},
+		RunE: p.onEngine(func(cmd *cobra.Command, e *process.Engine, args []string) error {
+			i, err := which.findOne(cmd.Context(), e, args[0])
+			if err == nil {
+				err = e.Cancel(cmd.Context(), i.Ref, reason)
+			}
+			if err == nil {
+				i, err = e.Get(cmd.Context(), i.Ref)
+			}
+			if err != nil {
+				return err
+			}
+			return p.printInstances(cmd, i)
+		}),
 	}
 	which.add(cmd)
 	cmd.Flags().StringVar(&reason, "reason", "", "`TEXT` that says why")

@@ -52,10 +52,9 @@ Exit codes: 0 done; 3 failed; 4 not ended yet, or stuck.`,
 	cmd.Flags().StringVar(&f.exec, "exec", "", "`COMMAND` for this instance's calls that no other handler takes")
 	cmd.Flags().StringToStringVar(&f.sites, "site", nil, "run an outermost task at another party's engine, as `TASK=PARTY`")
 	f.wait.add(cmd)
-	p.addConfigFlag(cmd)
 	cli.AllowEmpty(cmd, "input", "exec")
 	cli.Require(cmd, "id")
-	return cmd
+	return p.addConfigFlag(cmd)
 }
 
 func (p *program) runProcess(cmd *cobra.Command, file string, f *runFlags) (err error) {

@@ -54,8 +54,7 @@ A response would count as an Ack, so it is held back while Acks are lost.`,
 	flags.StringVar(&behaviour.Reject, "reject", "", "reject every document, with this `REASON`")
 	flags.StringVar(&response, "response", "", "answer with this `FILE`")
 	cli.AllowEmpty(cmd, "reject", "response")
-	p.addConfigFlag(cmd)
-	return cmd
+	return p.addConfigFlag(cmd)
 }
 
 func (p *program) runRehearsal(cmd *cobra.Command, s session, catalogue *pip.Catalogue, behaviour rehearsal.Behaviour) error {

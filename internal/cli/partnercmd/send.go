@@ -71,10 +71,9 @@ Running the same command again is always safe: it joins the same conversation.`,
 		"after a NAck, exit with code 4; a corrected FILE may then be sent under the same id, within the time to acknowledge")
 	flags.StringVar(&f.out, "out", "", "write the agreed response to this `FILE`")
 	f.wait.add(cmd)
-	p.addConfigFlag(cmd)
 	cli.AllowEmpty(cmd, "sync", "notify", "rules", "retry-of", "out")
 	cli.Require(cmd, "to", "pip", "id")
-	return cmd
+	return p.addConfigFlag(cmd)
 }
 
 // prepare completes the request from the configuration, and makes every check that needs no server.

@@ -64,10 +64,9 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 	cmd.Flags().StringSliceVar(&rules, "rules", nil, "rule `SETS` that received documents must pass")
 	cmd.Flags().StringVar(&address, "http", "", "`HOST:PORT` for the console, the JSON API, Wf-XML, /healthz and /readyz")
 	cmd.Flags().BoolVar(&open, cli.OpenFlag, false, "let --http listen beyond loopback")
-	p.addConfigFlag(cmd)
 	cli.AllowEmpty(cmd, "rules", "http")
 	cli.Require(cmd, "dir")
-	return cmd
+	return p.addConfigFlag(cmd)
 }
 
 // token returns the HTTP token in the credentials file, or "" if there is no file, or only a plain NATS one.

@@ -139,3 +139,10 @@ func (p *program) withEngine(cmd *cobra.Command, existing bool, use func(context
 		return cmp.Or(h.Close(), err)
 	})
 }
+
+// onEngine returns the RunE of a command that needs only an existing engine.
+func (p *program) onEngine(run func(*cobra.Command, *process.Engine, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		return p.withEngine(cmd, mustExist, func(_ context.Context, e *process.Engine) error { return run(cmd, e, args) })
+	}
+}

@@ -30,19 +30,17 @@ func (p *program) taskList() *cobra.Command {
 		Use:   "list",
 		Short: "List the tasks that wait for a person",
 		Args:  cli.Args(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
-				out := cli.NewListing(cmd, func(q *process.Question) []string {
-					until := "-"
-					if !q.Until.IsZero() {
-						until = cli.Time(q.Until)
-					}
-					holder, question := cmp.Or(q.Holder, "-"), text.Clip(q.Question, 160)
-					return []string{q.ID, q.Path, q.Process, origin(q.Ref), holder, until, question}
-				}, "ID", "TASK", "PROCESS", "FROM", "TAKEN BY", "UNTIL", "QUESTION")
-				return out.Stream(func(q *process.Question) bool { return which.selects(e, q.Ref) }, e.Questions(ctx))
-			})
-		},
+		RunE: p.onEngine(func(cmd *cobra.Command, e *process.Engine, _ []string) error {
+			out := cli.NewListing(cmd, func(q *process.Question) []string {
+				until := "-"
+				if !q.Until.IsZero() {
+					until = cli.Time(q.Until)
+				}
+				holder, question := cmp.Or(q.Holder, "-"), text.Clip(q.Question, 160)
+				return []string{q.ID, q.Path, q.Process, origin(q.Ref), holder, until, question}
+			}, "ID", "TASK", "PROCESS", "FROM", "TAKEN BY", "UNTIL", "QUESTION")
+			return out.Stream(func(q *process.Question) bool { return which.selects(e, q.Ref) }, e.Questions(cmd.Context()))
+		}),
 	}
 	which.add(cmd)
 	return cmd

@@ -60,10 +60,9 @@ Exit code 0 means valid. Exit code 3 means invalid, with one finding a line on s
 	flags.StringSliceVar(&f.rules, "rules", nil,
 		"rule `SETS` that it must pass: en16931, peppol, amounts, rosettanet, or (for a response) answers")
 	flags.StringVar(&f.request, "request", "", "check that it answers the request in this `FILE`; implies --response")
-	p.addConfigFlag(cmd)
 	cli.AllowEmpty(cmd, "rules", "request")
 	cli.Require(cmd, "pip")
-	return cmd
+	return p.addConfigFlag(cmd)
 }
 
 func (f validateFlags) review(cmd *cobra.Command, catalogue *pip.Catalogue, file string) (verdict, error) {
@@ -115,7 +114,7 @@ func (f validateFlags) readRequest(cmd *cobra.Command, definition *pip.PIP) (*pi
 		return nil, fmt.Errorf("--request: %w", err)
 	}
 	request, err := definition.Check(cmd.Context(), pip.Request, body)
-	if _, invalid := errors.AsType[*pip.InvalidError](err); invalid {
+	if errors.As(err, new(*pip.InvalidError)) {
 		return nil, hint.Wrap(fmt.Errorf("--request %s: %w", f.request, err), "name the request as it was sent")
 	}
 	return request, err

@@ -66,6 +66,5 @@ the output, in JSON. Exit 3 fails the task, with stderr as the reason. Any other
 	cmd.Flags().IntVar(&slots, "slots", 1, "how many calls it takes at once")
 	cmd.Flags().IntVar(&inline, "inline", calls.InlineBytes,
 		"store outputs of more `BYTES` by reference; expressions cannot look inside those")
-	p.addConfigFlag(cmd)
-	return cmd
+	return p.addConfigFlag(cmd)
 }
