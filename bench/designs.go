@@ -22,7 +22,7 @@ var recorded = design{
 			primary key (id, parties));
 		create index on agreements (deadline) where result is null`,
 	upsert: `
-		with stored as (
+		with upserted as (
 			insert into agreements as a
 			select id, '{buyer,seller}',
 				jsonb_build_object($2::text, jsonb_build_object('outcome', case when refuses then 'failure' else 'success' end, 'at', now())),
@@ -35,7 +35,7 @@ var recorded = design{
 						when a.outcomes || excluded.outcomes ?& a.parties then 'success' end
 				where a.result is null and not a.outcomes ? $2
 			returning *
-		) select count(pg_notify('results', row_to_json(stored)::text)) from stored where result is not null`,
+		) select count(pg_notify('results', row_to_json(upserted)::text)) from upserted where result is not null`,
 	read: func(notification string) (string, string, error) {
 		var r struct {
 			ID     string `json:"id"`
@@ -52,7 +52,7 @@ var bare = design{
 	name:   "bare",
 	schema: `create table agreements (id text primary key, spoke int not null, result text, deadline timestamptz not null) with (fillfactor = 70)`,
 	upsert: `
-		with stored as (
+		with upserted as (
 			insert into agreements as a
 			select id, case $2::text when 'buyer' then 1 else 2 end, case when refuses then 'failure' end, now() + interval '1 hour'
 			from %s
@@ -63,7 +63,7 @@ var bare = design{
 						when a.spoke | excluded.spoke = 3 then 'success' end
 				where a.result is null and a.spoke & excluded.spoke = 0
 			returning id, result
-		) select count(pg_notify('results', id || ' ' || result)) from stored where result is not null`,
+		) select count(pg_notify('results', id || ' ' || result)) from upserted where result is not null`,
 	read: func(notification string) (string, string, error) {
 		id, result, _ := strings.Cut(notification, " ")
 		return id, result, nil

@@ -23,7 +23,7 @@ type script struct {
 	digest  string
 	timeout time.Duration // zero is longer than the run
 	delay   time.Duration // the most that the second party waits
-	late    bool          // the second party speaks only after the result
+	late    bool          // the second party submits only after the result
 	reasons []agreement.Reason
 }
 
@@ -34,10 +34,10 @@ var scripts = append(slices.Repeat([]script{{name: "agree", verdict: agreement.S
 	script{name: "race", verdict: agreement.Success, timeout: time.Second, delay: 2 * time.Second, reasons: []agreement.Reason{agreement.Agreed, agreement.Timeout}},
 )
 
-// agreements is the load of plain agreements, and those who hear their results.
+// agreements is the load of plain agreements, and the subscribers to their results.
 type agreements struct {
 	*cluster
-	book    *book
+	results *resultLog
 	clients map[party]*agreement.Client
 
 	mu      sync.Mutex
@@ -46,27 +46,27 @@ type agreements struct {
 	watched []agreement.Key // the listener's feed, as it came
 }
 
-func newAgreements(c *cluster, b *book) *agreements {
-	a := &agreements{cluster: c, book: b, clients: map[party]*agreement.Client{}, reasons: map[agreement.Reason]int{}}
+func newAgreements(c *cluster, b *resultLog) *agreements {
+	a := &agreements{cluster: c, results: b, clients: map[party]*agreement.Client{}, reasons: map[agreement.Reason]int{}}
 	for i, name := range append([]party{listener}, pair...) {
 		nc := c.connect(c.nodes[i])
 		client, err := agreement.NewClient(nc, name)
 		c.must(err)
 		c.Cleanup(client.Close)
 		a.clients[name] = client
-		// This one stays with its node, and so hears whatever a service that is cut off announces.
-		_, err = c.nodes[i].js.Conn().Subscribe("syn.result."+string(name), a.hear)
+		// This one stays with its node, and so receives whatever a service that is cut off announces.
+		_, err = c.nodes[i].js.Conn().Subscribe("syn.result."+string(name), a.receive)
 		c.must(err)
 	}
 	c.helpers.Go(a.watch)
 	return a
 }
 
-func (a *agreements) hear(msg *nats.Msg) {
+func (a *agreements) receive(msg *nats.Msg) {
 	if result, err := agreement.ParseResult(msg.Data); err != nil {
 		a.fail("on %s: %v", msg.Subject, err)
 	} else {
-		a.book.saw("a subscriber of "+msg.Subject, result)
+		a.results.saw("a subscriber of "+msg.Subject, result)
 	}
 }
 
@@ -78,7 +78,7 @@ func (a *agreements) watch() {
 			}
 			return
 		}
-		a.book.saw("the listener", item.Result)
+		a.results.saw("the listener", item.Result)
 		a.mu.Lock()
 		a.watched = append(a.watched, item.Result.Key)
 		a.mu.Unlock()
@@ -114,15 +114,17 @@ func (a *agreements) play(s script, o agreement.Outcome, first, second party) {
 		return err
 	}
 	wait := func(ctx context.Context) (err error) {
-		if result, err = submission.Wait(ctx); err == nil {
-			a.book.saw(string(first), result)
+		result, err = submission.Wait(ctx)
+		if err == nil {
+			a.results.saw(string(first), result)
 		}
 		return err
 	}
 	agree := func(ctx context.Context) (err error) {
 		a.sleep(s.delay)
-		if result, err = a.clients[second].Agree(ctx, answer); err == nil {
-			a.book.saw(string(second), result)
+		result, err = a.clients[second].Agree(ctx, answer)
+		if err == nil {
+			a.results.saw(string(second), result)
 		}
 		return err
 	}
@@ -132,7 +134,7 @@ func (a *agreements) play(s script, o agreement.Outcome, first, second party) {
 		steps = []func(context.Context) error{submit, wait, agree}
 	}
 	for _, step := range steps {
-		if !a.insist("agreement "+o.ID, step) {
+		if !a.retry("agreement "+o.ID, step) {
 			return
 		}
 	}
@@ -142,7 +144,7 @@ func (a *agreements) play(s script, o agreement.Outcome, first, second party) {
 		a.fail("%s spoke first, and the result is %s", first, result.Bytes())
 	}
 	if o.Notify != nil {
-		a.book.owe(result.Key)
+		a.results.expectAtListener(result.Key)
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -161,13 +163,13 @@ func (a *agreements) check() {
 	for _, n := range a.nodes {
 		n.stop()
 		n.start()
-		a.awaitWhole()
+		a.awaitHealthy()
 	}
 	for _, name := range pair {
 		a.reread(name, a.ended)
 	}
 	var owed []agreement.Key
-	for key := range a.book.notified {
+	for key := range a.results.notified {
 		owed = append(owed, key)
 	}
 	feed := a.reread(listener, owed)
@@ -179,9 +181,10 @@ func (a *agreements) check() {
 		}
 		return nil
 	})
-	a.book.mu.Lock()
-	defer a.book.mu.Unlock()
-	a.Logf("%d agreements: %v; %d results in the listener's feed; %d copies compared", len(a.ended), a.reasons, len(feed), a.book.repeats)
+	a.results.mu.Lock()
+	defer a.results.mu.Unlock()
+	a.Logf("%d agreements: %v; %d results in the listener's feed; %d copies compared",
+		len(a.ended), a.reasons, len(feed), a.results.repeats)
 }
 
 // reread returns a feed, which must hold each wanted result once, and no other.
@@ -191,7 +194,7 @@ func (a *agreements) reread(name party, want []agreement.Key) (feed []agreement.
 			if err != nil {
 				return err
 			}
-			a.book.saw("the feed of "+string(name), item.Result)
+			a.results.saw("the feed of "+string(name), item.Result)
 			feed = append(feed, item.Result.Key)
 		}
 		return nil

@@ -69,12 +69,13 @@ func (c *cluster) url() string {
 	return strings.Join(urls, ",")
 }
 
-// connect connects as the programs do, until chance picks this node.
+// connect connects as the programs do, to a random node, until it gets this one.
 func (c *cluster) connect(n *node) (nc *nats.Conn) {
 	globals := cli.AddGlobals(new(cobra.Command))
 	globals.Server = c.url()
 	c.await("a client is connected to "+n.name, func() (err error) {
-		if nc, err = globals.Connect("faults"); err == nil && nc.ConnectedServerName() != n.name {
+		nc, err = globals.Connect("faults")
+		if err == nil && nc.ConnectedServerName() != n.name {
 			nc.Close()
 			return errors.New("it reached another")
 		}
@@ -87,7 +88,7 @@ func (c *cluster) connect(n *node) (nc *nats.Conn) {
 // next is another node.
 func (c *cluster) next(n *node) *node { return c.nodes[(n.index+1)%nodeCount] }
 
-// info is what a stream's leader says of it, asked through this node.
+// info gets a stream's state from its leader, through this node.
 func (n *node) info(stream string) (*jetstream.StreamInfo, error) {
 	ctx, cancel := context.WithTimeout(n.ctx, 500*time.Millisecond)
 	defer cancel()
@@ -136,11 +137,13 @@ func (n *node) lead(streams ...string) (held []string) {
 	return held
 }
 
-// working is the node whose service decides.
-func (c *cluster) working() *node {
+// serviceLeader returns the node whose service is the leader.
+func (c *cluster) serviceLeader() *node {
 	var deciding []*node
 	c.await("one service works", func() error {
-		deciding = slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return n.lastSaid("deciding agreements") <= n.lastSaid("standing by") })
+		deciding = slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool {
+			return n.lastIndex("deciding agreements") <= n.lastIndex("standing by")
+		})
 		if len(deciding) != 1 {
 			return fmt.Errorf("%d do", len(deciding))
 		}
@@ -149,8 +152,8 @@ func (c *cluster) working() *node {
 	return deciding[0]
 }
 
-// awaitWhole returns once every node is ready, reaches the others, and has caught up.
-func (c *cluster) awaitWhole() {
+// awaitHealthy returns once every node is ready, reaches the others, and has caught up.
+func (c *cluster) awaitHealthy() {
 	for _, n := range c.nodes {
 		n.awaitReady()
 		c.await(n.name+" reaches "+c.next(n).name, func() error { return n.reaches(c.next(n)) })
@@ -188,14 +191,15 @@ func (n *node) reaches(other *node) error {
 	defer func() { _ = sub.Unsubscribe() }()
 	for range 3 { // the subscription takes a moment to spread
 		time.Sleep(10 * time.Millisecond)
-		if _, err = n.js.Conn().Request(subject, nil, 100*time.Millisecond); err == nil {
+		_, err = n.js.Conn().Request(subject, nil, 100*time.Millisecond)
+		if err == nil {
 			break
 		}
 	}
 	return err
 }
 
-// check lets each node lead each stream in turn, so that a replica which has silently parted from the others shows.
+// check lets each node lead each stream in turn, to find a replica that has silently diverged.
 func (c *cluster) check() {
 	streams := append([]string{"syn_hub_checkpoints"}, c.streams...)
 	c.await("the replicas are alike", func() error {

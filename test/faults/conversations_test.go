@@ -33,21 +33,21 @@ const (
 func request(id string) string  { return fmt.Sprintf(`{"asks":%q}`, id) }
 func response(id string) string { return fmt.Sprintf(`{"answers":%q}`, id) }
 
-// conversations is the load of conversations. An id begins with what is to become of it:
+// conversations is the load of conversations. An id begins with its expected end:
 // "accept" must succeed, "reject" must fail, and "hurry" has limits that an outage can break.
 type conversations struct {
 	*cluster
-	book     *book
+	results  *resultLog
 	buyer    *conversation.Manager
 	partners map[party]*server
-	agreed   *harvest
+	agreed   *collector
 
 	mu      sync.Mutex
 	started []conversation.Ref
 }
 
-func newConversations(c *cluster, b *book) *conversations {
-	cs := &conversations{cluster: c, book: b, partners: map[party]*server{}, agreed: startHarvest(c.run)}
+func newConversations(c *cluster, b *resultLog) *conversations {
+	cs := &conversations{cluster: c, results: b, partners: map[party]*server{}, agreed: startCollector(c.run)}
 	for _, name := range []party{seller, shipper} {
 		cs.partners[name] = c.newServer(string(name), "partner", "serve", "--server", c.url(), "--party", string(name), "--dir", string(name), "--exec", handler)
 		cs.partners[name].start()
@@ -76,10 +76,10 @@ func (cs *conversations) count() int {
 	return len(cs.started)
 }
 
-func (cs *conversations) begin(fate string, code pip.Code, from, to party) conversation.Ref {
+func (cs *conversations) begin(expected string, code pip.Code, from, to party) conversation.Ref {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	ref := conversation.Ref{ID: fmt.Sprint(fate, "-", len(cs.started)), PIP: code, Initiator: from, Responder: to}
+	ref := conversation.Ref{ID: fmt.Sprint(expected, "-", len(cs.started)), PIP: code, Initiator: from, Responder: to}
 	cs.started = append(cs.started, ref)
 	return ref
 }
@@ -87,18 +87,18 @@ func (cs *conversations) begin(fate string, code pip.Code, from, to party) conve
 func (cs *conversations) load(ctx context.Context) {
 	random := cs.random(2)
 	pace(ctx, 750*time.Millisecond, 1, 100, func() func() {
-		fate := []string{"accept", "accept", "hurry", "hurry", "reject"}[random.IntN(5)]
+		expected := []string{"accept", "accept", "hurry", "hurry", "reject"}[random.IntN(5)]
 		code := []pip.Code{oneAction, twoActions}[random.IntN(2)]
 		r := conversation.Request{Notify: []party{listener}}
-		if fate == "hurry" {
+		if expected == "hurry" {
 			r.TimeToAck, r.TimeToPerform, r.TimeToValidate = time.Second, 5*time.Second, 3*time.Second
 		}
-		if fate != "reject" && random.IntN(3) == 0 {
+		if expected != "reject" && random.IntN(3) == 0 {
 			r.Sync = conversation.Communication
 		}
 		return func() {
-			cs.drop(cs.begin(strings.Replace(fate, "hurry", "accept", 1), code, seller, shipper))
-			cs.send(cs.begin(fate, code, buyer, seller), r)
+			cs.drop(cs.begin(strings.Replace(expected, "hurry", "accept", 1), code, seller, shipper))
+			cs.send(cs.begin(expected, code, buyer, seller), r)
 		}
 	})
 }
@@ -109,13 +109,13 @@ func (cs *conversations) probe() {
 
 func (cs *conversations) send(ref conversation.Ref, r conversation.Request) {
 	r.ID, r.To, r.PIP, r.Document = ref.ID, ref.Responder, ref.PIP, []byte(request(ref.ID))
-	cs.insist("conversation "+ref.ID, func(ctx context.Context) error {
+	cs.retry("conversation "+ref.ID, func(ctx context.Context) error {
 		c, err := cs.buyer.Send(ctx, r)
 		if err != nil {
 			return err
 		}
 		if c.Result != nil {
-			cs.book.saw("the buyer", *c.Result)
+			cs.results.saw("the buyer", *c.Result)
 		}
 		got, err := c.Agreed(ctx)
 		if want := c.Succeeded() && ref.PIP == twoActions; err == nil && (want && string(got) != response(ref.ID) || !want && got != nil) {
@@ -164,8 +164,8 @@ func (cs *conversations) check() {
 		sent, _ := ledgers[ref.Initiator].Get(ref)
 		received, _ := ledgers[ref.Responder].Get(ref)
 		cs.compare(sent, received)
-		fate, _, _ := strings.Cut(ref.ID, "-")
-		ends[fmt.Sprint(fate, ":", sent.State)]++
+		expected, _, _ := strings.Cut(ref.ID, "-")
+		ends[fmt.Sprint(expected, ":", sent.State)]++
 		if sent.Succeeded() {
 			want[file(ref.Responder, "agreed", ref.Initiator, ref)] = request(ref.ID)
 		}
@@ -181,8 +181,8 @@ func (cs *conversations) check() {
 }
 
 func (cs *conversations) compare(sent, received *conversation.Conversation) {
-	fate, _, _ := strings.Cut(sent.ID, "-")
-	if sent.State != received.State || fate != "hurry" && sent.Succeeded() != (fate == "accept") {
+	expected, _, _ := strings.Cut(sent.ID, "-")
+	if sent.State != received.State || expected != "hurry" && sent.Succeeded() != (expected == "accept") {
 		cs.Errorf("%v ended in %s (%s) at its initiator, and in %s (%s) at its responder", sent.Ref, sent.State, sent.Reason, received.State, received.Reason)
 	}
 	for _, c := range []*conversation.Conversation{sent, received} {
@@ -193,12 +193,12 @@ func (cs *conversations) compare(sent, received *conversation.Conversation) {
 		if c.Succeeded() && !earned(*c.Result) {
 			cs.Errorf("%v succeeded with the result %s", c.Ref, c.Result.Bytes())
 		}
-		cs.book.saw("the partner of "+string(c.With), *c.Result)
+		cs.results.saw("the partner of "+string(c.With), *c.Result)
 	}
 	if sent.Result.Key != received.Result.Key {
 		cs.Errorf("the sides of %v ended on different agreements", sent.Ref)
 	}
 	if len(sent.Notify) > 0 {
-		cs.book.owe(sent.Result.Key)
+		cs.results.expectAtListener(sent.Result.Key)
 	}
 }

@@ -29,8 +29,8 @@ const (
 	// The run goes on until it has this much work for each fault that was asked for.
 	agreementsPerFault    = 1000
 	conversationsPerFault = 20
-	// hang bounds every wait. It says nothing about speed.
-	hang = 90 * time.Second
+	// timeLimit bounds every wait. It is not a check of speed.
+	timeLimit = 90 * time.Second
 )
 
 // A run is what all parts of the test share.
@@ -40,7 +40,7 @@ type run struct {
 	abort    context.CancelFunc
 	dir, bin string
 	seed     uint64
-	problems atomic.Int64
+	failures atomic.Int64
 	helpers  sync.WaitGroup
 }
 
@@ -50,15 +50,15 @@ func TestNoResultIsSplitLostOrChanged(t *testing.T) {
 	}
 	r := newRun(t)
 	c := startCluster(r)
-	results := newBook(r)
-	plain, talks := newAgreements(c, results), newConversations(c, results)
-	in := &injector{cluster: c, talks: talks, random: r.random(0)}
+	results := newResultLog(r)
+	plain, trade := newAgreements(c, results), newConversations(c, results)
+	in := &injector{cluster: c, trade: trade, random: r.random(0)}
 
 	loading, stopLoad := context.WithCancel(r.ctx)
 	defer stopLoad()
 	var load sync.WaitGroup
 	load.Go(func() { plain.load(loading) })
-	load.Go(func() { talks.load(loading) })
+	load.Go(func() { trade.load(loading) })
 	r.Cleanup(func() {
 		r.abort()
 		load.Wait()
@@ -78,7 +78,7 @@ func TestNoResultIsSplitLostOrChanged(t *testing.T) {
 			t.Logf("%3d %v", len(measured), measured[len(measured)-1])
 		}
 	}
-	for *only == "" && (plain.count() < *faultCount*agreementsPerFault || talks.count() < *faultCount*conversationsPerFault) {
+	for *only == "" && (plain.count() < *faultCount*agreementsPerFault || trade.count() < *faultCount*conversationsPerFault) {
 		measured = append(measured, in.inject(chosen[in.random.IntN(len(chosen))]))
 		t.Logf("%3d %v", len(measured), measured[len(measured)-1])
 	}
@@ -86,7 +86,7 @@ func TestNoResultIsSplitLostOrChanged(t *testing.T) {
 	load.Wait()
 	t.Logf("%d faults in %v; load average %s\n%s", len(measured), time.Since(start).Round(time.Second), loadAverage(), table(measured))
 
-	talks.check()
+	trade.check()
 	plain.check()
 	c.check()
 }
@@ -110,10 +110,10 @@ func newRun(t *testing.T) *run {
 // random returns one of the seed's independent sequences.
 func (r *run) random(sequence uint64) *rand.Rand { return rand.New(rand.NewPCG(r.seed, sequence)) }
 
-// fail ends the run from any goroutine. One broken promise tends to show a thousand times, so it tells of a few.
+// fail ends the run from any goroutine. One broken promise tends to show a thousand times, so only the first ten are reported.
 func (r *run) fail(format string, args ...any) {
 	r.Helper()
-	if r.problems.Add(1) <= 10 {
+	if r.failures.Add(1) <= 10 {
 		r.Errorf(format, args...)
 	}
 	r.abort()
@@ -144,15 +144,15 @@ func (r *run) await(what string, try func() error) {
 		if err == nil {
 			return
 		}
-		if time.Since(start) > hang || !r.sleep(50*time.Millisecond) {
+		if time.Since(start) > timeLimit || !r.sleep(50*time.Millisecond) {
 			r.Fatalf("gave up waiting until %s: %v", what, err)
 		}
 	}
 }
 
-// insist repeats a call that is safe to repeat, as an application would, and reports whether it succeeded.
-func (r *run) insist(what string, call func(context.Context) error) bool {
-	ctx, cancel := context.WithTimeout(r.ctx, 2*hang)
+// retry repeats a call that is safe to repeat, as an application would, and reports whether it succeeded.
+func (r *run) retry(what string, call func(context.Context) error) bool {
+	ctx, cancel := context.WithTimeout(r.ctx, 2*timeLimit)
 	defer cancel()
 	for {
 		err := call(ctx)
@@ -167,10 +167,10 @@ func (r *run) insist(what string, call func(context.Context) error) bool {
 	}
 }
 
-// pace starts a job at each tick until ctx ends, with at most limit in progress, and then waits for them.
-func pace(ctx context.Context, every time.Duration, burst, limit int, next func() (job func())) {
-	var jobs sync.WaitGroup
-	defer jobs.Wait()
+// pace starts operations at each tick until ctx ends, with at most limit in progress, and then waits for them.
+func pace(ctx context.Context, every time.Duration, burst, limit int, next func() (operation func())) {
+	var running sync.WaitGroup
+	defer running.Wait()
 	slots, ticks := make(chan struct{}, limit), time.Tick(every)
 	for {
 		select {
@@ -180,9 +180,9 @@ func pace(ctx context.Context, every time.Duration, burst, limit int, next func(
 		}
 		for range min(burst, limit-len(slots)) {
 			slots <- struct{}{}
-			job := next()
-			jobs.Go(func() {
-				job()
+			operation := next()
+			running.Go(func() {
+				operation()
 				<-slots
 			})
 		}

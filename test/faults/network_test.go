@@ -29,7 +29,7 @@ type network struct {
 func newNetwork(r *run) *network {
 	n := &network{ids: map[string]int{}}
 	n.changed = sync.NewCond(&n.mu)
-	r.Cleanup(n.mend)
+	r.Cleanup(n.heal)
 	for i := range nodeCount {
 		n.routes[i], n.fronts[i] = hubtest.FreeAddress(r), hubtest.FreeAddress(r)
 	}
@@ -57,7 +57,7 @@ func (n *network) cut(a, b int) {
 	n.down[a][b], n.down[b][a] = true, true
 }
 
-func (n *network) mend() {
+func (n *network) heal() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.down = [nodeCount][nodeCount]bool{}
@@ -73,7 +73,8 @@ type route struct {
 var serverID = regexp.MustCompile(`"N[A-Z2-7]{55}"`)
 
 func (n *network) carry(caller net.Conn, to int) {
-	// The caller is known before it hears anything, or half a handshake would cross a cut, and pass for a route.
+	// Identify the caller before forwarding anything to it. Otherwise half a handshake could cross a cut link, and
+	// count as a route.
 	r, calling := &route{n, to, to}, bufio.NewReader(caller)
 	connect, _ := calling.ReadBytes('\n')
 	n.mu.Lock()
@@ -105,7 +106,7 @@ func (r *route) pump(to net.Conn, from io.Reader) {
 		// Only a message has a body, which is not made of lines.
 		handshake = !bytes.HasPrefix(line, []byte("RMSG")) && !bytes.HasPrefix(line, []byte("HMSG"))
 		if handshake {
-			line = r.disguise(line)
+			line = r.rewritePort(line)
 		}
 		if _, err := out.Write(line); err != nil {
 			return
@@ -114,7 +115,7 @@ func (r *route) pump(to net.Conn, from io.Reader) {
 	_, _ = io.Copy(out, in) // either end may be killed
 }
 
-func (r *route) disguise(line []byte) []byte {
+func (r *route) rewritePort(line []byte) []byte {
 	field := func(address string) []byte {
 		_, port, _ := net.SplitHostPort(address)
 		return []byte(`"port":` + port + ",")

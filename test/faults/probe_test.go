@@ -20,11 +20,11 @@ const probePause = 100 * time.Millisecond
 // each node, so the victim always has a client, which must find its way to another.
 type probes struct {
 	*run
-	agreeing []*probe
-	talking  *probe
-	conns    []*nats.Conn
-	stopping context.CancelFunc
-	running  sync.WaitGroup
+	agreeing   []*probe
+	conversing *probe
+	conns      []*nats.Conn
+	stopping   context.CancelFunc
+	running    sync.WaitGroup
 }
 
 type probe struct {
@@ -36,7 +36,7 @@ type probe struct {
 
 type span struct{ began, ended time.Time }
 
-func startProbes(c *cluster, talks *conversations) *probes {
+func startProbes(c *cluster, trade *conversations) *probes {
 	ctx, cancel := context.WithCancel(c.ctx)
 	ps := &probes{run: c.run, stopping: cancel}
 	for _, n := range c.nodes {
@@ -53,7 +53,7 @@ func startProbes(c *cluster, talks *conversations) *probes {
 			}
 		}))
 	}
-	ps.talking = ps.start(ctx, "the buyer", 3*probePause, talks.probe)
+	ps.conversing = ps.start(ctx, "the buyer", 3*probePause, trade.probe)
 	return ps
 }
 
@@ -85,7 +85,7 @@ func (ps *probes) stop() {
 // awaitService returns once every probe has finished a call that it began after now.
 func (ps *probes) awaitService() {
 	now := time.Now()
-	for _, p := range append([]*probe{ps.talking}, ps.agreeing...) {
+	for _, p := range append([]*probe{ps.conversing}, ps.agreeing...) {
 		ps.await(p.name+" has service", func() error {
 			p.mu.Lock()
 			defer p.mu.Unlock()
@@ -97,12 +97,12 @@ func (ps *probes) awaitService() {
 	}
 }
 
-// longestWaits is how long the unluckiest client was without service after a moment.
+// longestWaits returns the longest time that any client was without service after since.
 func (ps *probes) longestWaits(since time.Time) (agreements, conversations time.Duration) {
 	for _, p := range ps.agreeing {
 		agreements = max(agreements, p.longestWait(since))
 	}
-	return agreements, ps.talking.longestWait(since)
+	return agreements, ps.conversing.longestWait(since)
 }
 
 // longestWait counts the pause before a call too, so that the figure errs on the high side.

@@ -66,13 +66,13 @@ func (s *server) Write(p []byte) (int, error) {
 	return s.file.Write(p)
 }
 
-// note puts what the test does among the server's own lines.
+// note writes an action of the test into the server's log.
 func (s *server) note(what string) {
 	_, _ = fmt.Fprintf(s.file, "time=%s TEST %s\n", time.Now().Format("2006-01-02T15:04:05.000Z07:00"), what)
 }
 
-// lastSaid is where text last stands in the log since the start, or -1.
-func (s *server) lastSaid(text string) int {
+// lastIndex returns the last offset of text in the log since the start, or -1.
+func (s *server) lastIndex(text string) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return bytes.LastIndex(s.log, []byte(text))
@@ -91,7 +91,7 @@ func (s *server) start() {
 			s.fail("%s ended by itself: %v", s.name, err)
 		}
 		for _, alarm := range []string{"damaged", "panic:", "disk is full or broken"} {
-			if at := s.lastSaid(alarm); at >= 0 {
+			if at := s.lastIndex(alarm); at >= 0 {
 				line, _, _ := strings.Cut(string(s.log[bytes.LastIndexByte(s.log[:at], '\n')+1:]), "\n")
 				s.Errorf("%s raised an alarm: %s", s.name, line)
 			}
@@ -101,7 +101,7 @@ func (s *server) start() {
 
 func (s *server) awaitReady() {
 	s.await(s.name+" is ready", func() error {
-		if s.lastSaid("msg=ready") < 0 {
+		if s.lastIndex("msg=ready") < 0 {
 			return errors.New("it has not said so")
 		}
 		return nil
@@ -128,7 +128,7 @@ func (s *server) stop() {
 	s.signal(syscall.SIGTERM)
 	select {
 	case <-s.done:
-	case <-time.After(hang):
+	case <-time.After(timeLimit):
 		s.signal(syscall.SIGQUIT) // leaves the stacks in the log
 		<-s.done
 	}

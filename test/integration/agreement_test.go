@@ -17,7 +17,7 @@ const (
 	sellerSays = "partner outcome success --party seller --with buyer --id "
 )
 
-func TestAWaitingPartyOutlastsAKilledHub(t *testing.T) {
+func TestAWaitingPartySurvivesAKilledHub(t *testing.T) {
 	s := startSite(t)
 	buyer := s.start(buyerSays + "PO-1 --json").says("waiting for seller")
 	s.hub.kill()
@@ -56,7 +56,7 @@ func TestAWatchResumesByPositionOrByName(t *testing.T) {
 	s.start("partner watch --party shipper").prints("3  failure: C").stop()
 }
 
-func TestAPlainClientTakesPartAndItsMistakesAreKept(t *testing.T) {
+func TestAPlainClientTakesPartAndItsRefusedInputIsKept(t *testing.T) {
 	s := startSite(t)
 	nc := must(nats.Connect(s.listen))
 	defer nc.Close()

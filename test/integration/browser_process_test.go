@@ -12,8 +12,8 @@ import (
 	"github.com/chromedp/chromedp"
 )
 
-// drawingFaults measures the drawing as the browser has laid it out.
-const drawingFaults = `(() => {
+// drawingDefects measures the drawing as the browser has laid it out.
+const drawingDefects = `(() => {
   const shown = [...document.querySelectorAll('.graph')].filter(g => g.checkVisibility());
   if (shown.length != 1) return [shown.length + ' drawings are shown'];
   const svg = shown[0], faults = [], all = (selector) => [...svg.querySelectorAll(selector)];
@@ -40,7 +40,7 @@ const drawingFaults = `(() => {
 func (b tab) lookAtDrawing(name string) tab {
 	b.t.Helper()
 	for _, width := range []int64{360, 1200} {
-		if faults := evaluate[[]string](b.do(chromedp.EmulateViewport(width, 760)), drawingFaults); len(faults) > 0 {
+		if faults := evaluate[[]string](b.do(chromedp.EmulateViewport(width, 760)), drawingDefects); len(faults) > 0 {
 			b.t.Errorf("%s at %d pixels: %q", name, width, faults)
 		}
 	}
@@ -67,7 +67,7 @@ func TestBrowserDrawsAnInstanceAndFollowsItLive(t *testing.T) {
 	drawsExamplesAndAWideFork(s, b)
 }
 
-// drawsExamplesAndAWideFork borrows a tab, since to start Chromium takes longer than all of this.
+// drawsExamplesAndAWideFork reuses a tab, since starting Chromium takes longer than these checks.
 func drawsExamplesAndAWideFork(s *site, b tab) {
 	console := s.partnerConsole("buyer", "")
 	for _, file := range []string{"patient/patient.yaml", "patient/lab.yaml", "purchase/buy.yaml"} {

@@ -48,7 +48,7 @@ func (s *site) stores(node, stream string) bool {
 	})
 }
 
-func TestASingleHubMovesToAClusterThatOutlastsANode(t *testing.T) {
+func TestASingleHubMovesToAClusterThatSurvivesTheLossOfANode(t *testing.T) {
 	s := tradingSite(t)
 	feed := s.history()
 	s.run(4, sendInvoice+" --wait 0")

@@ -14,7 +14,7 @@ import (
 	processes "github.com/synservice/synservice/process"
 )
 
-// claimProcess loops once, and then rests with a task of each sort that the console has words for.
+// claimProcess loops once, and then waits with one task of each kind that the console describes.
 const claimProcess = `
 process: claim
 tasks:
@@ -62,7 +62,7 @@ func (s *site) partnerConsole(party, flags string) string {
 	return "http://" + address
 }
 
-// startClaim takes an id as the shell reads it.
+// startClaim starts an instance. The id must be quoted for the shell.
 func (s *site) startClaim(id string) {
 	s.write("claim.yaml", claimProcess)
 	s.write("estimate.yaml", estimatePattern)

@@ -81,7 +81,7 @@ func TestAKilledSenderMakesFourSendsAndTheReceiverIgnoresTheStaleOrder(t *testin
 	}
 }
 
-func TestAConversationOutlastsTheDeathOfEveryProcess(t *testing.T) {
+func TestAConversationSurvivesTheKillOfEveryProcess(t *testing.T) {
 	s := tradingSite(t)
 	seller := s.serve(serveSeller + " --exec 'touch began; until [ -e go ]; do sleep 0.05; done'")
 	buyer := s.start(sendInvoice)

@@ -146,14 +146,14 @@ func TestAChangeOfMembersSaysThatAnExistingNATSMustReload(t *testing.T) {
 	}
 }
 
-func TestAFlagWithoutEffectIsNotTakenInSilence(t *testing.T) {
+func TestConflictingFlagsAreRefusedAndUsedOnesGiveNoWarning(t *testing.T) {
 	s := startSite(t)
 	server := " --server " + s.listen
 	if said := s.run(0, "partner list --party buyer --namespace syn --json"+server).stderr.String(); strings.Contains(said, "no effect") {
 		t.Error(said)
 	}
 	s.run(0, "synservice backup hub.backup")
-	s.refuses([]mistake{
+	s.refuses([]errorCase{
 		{2, "synservice restore hub.backup --data new --namespace other", "namespace syn", "leave out"},
 		{2, "synservice restore hub.backup --data new --replicas 3", "--replicas", "--server"},
 		{2, serveExternal + " --broker-only" + server, "--broker-only", "keep one"},

@@ -12,7 +12,7 @@ import (
 	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
-// A fixture is what one release has stored, with work left open. It is never written again: a new format gets a new one.
+// A fixture is the data that one release has stored, with work left open. It is never written again: a new format gets a new one.
 var writeFixture = flag.String("write-fixture", "", "write a fixture of this version to `testdata/NAME.zip`")
 
 const fixtureProcess = `process: claim

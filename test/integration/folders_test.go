@@ -41,7 +41,7 @@ func TestAClerkAnswersOrRejectsAfterARestart(t *testing.T) {
 	s.awaitEmpty("seller/pending")
 }
 
-func TestARequestThatDiesIsWithdrawnAndALateAnswerIsKept(t *testing.T) {
+func TestARequestThatFailsIsWithdrawnAndALateAnswerIsKept(t *testing.T) {
 	s := tradingSite(t)
 	s.serve(serveSeller)
 	s.run(4, sendOrder+" --wait 0")
@@ -65,7 +65,7 @@ func TestAFileThatIsStillBeingWrittenIsNotPickedUp(t *testing.T) {
 	s.write(outbox+"paused.json", `{"item": `)
 	held := must(os.Create(s.path(outbox + "held.json")))
 	must(held.WriteString(order))
-	// Two files in turn take longer than the time for which a finished one must be quiet.
+	// Sending two files in turn takes longer than a file must stay unchanged before it is picked up.
 	for _, name := range []string{"first.json", "second.json"} {
 		s.write(outbox+name, order)
 		s.read("seller/agreed/buyer/3C3/" + name)
@@ -167,7 +167,7 @@ func TestALinkedFolderSendsAndARepeatIsAlreadyAgreed(t *testing.T) {
 	s.holdsOnly("buyer/failed")
 }
 
-func TestTheSendersRulesKeepAnInvalidDocumentAtHome(t *testing.T) {
+func TestTheSendersRulesKeepAnInvalidDocumentFromBeingSent(t *testing.T) {
 	s := startSite(t)
 	invoice := s.sample("invoice.xml", "ubl/oasis/UBL-Invoice-2.1-Example.xml")
 	s.run(3, "partner send invoice.xml --party seller --to buyer --pip 3C3 --id I-1 --rules en16931").says("BR-CO-15", "nothing was sent")

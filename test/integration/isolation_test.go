@@ -25,7 +25,7 @@ func outcome(id, verdict string, parties ...string) []byte {
 	return fmt.Appendf(nil, `{"id": %q, "parties": ["%s"], "outcome": %q}`, id, strings.Join(parties, `", "`), verdict)
 }
 
-// An isolation is a hub on which the buyer and the seller trade, while a rival with valid credentials tries its luck.
+// An isolation is a hub on which the buyer and the seller trade, while a rival with valid credentials tries to reach their data.
 type isolation struct {
 	*site
 	rival, operator *nats.Conn
@@ -116,7 +116,7 @@ func (i isolation) linksEngines() {
 	rival.stop()
 }
 
-// ends says where the streams end that the rival must not write to.
+// ends returns the last sequences of the streams that the rival must not write to.
 func (i isolation) ends() string {
 	js, ends := must(jetstream.New(i.operator)), ""
 	hubtest.Eventually(i.t, "the trade has come to rest", func() bool {
@@ -130,7 +130,7 @@ func (i isolation) ends() string {
 
 func (i isolation) reachesNobody(nc *nats.Conn, subject string, data []byte) {
 	i.t.Helper()
-	// The rival's own subscription to everything hears it, so there is no "no responders" to wait for.
+	// The rival's own subscription to everything receives it, so there is no "no responders" to wait for.
 	if reply, err := nc.Request(subject, data, 30*time.Millisecond); err == nil {
 		i.t.Errorf("%s answered %.200s", subject, reply.Data)
 	}
@@ -197,7 +197,7 @@ func (i isolation) triesAConsumerThatDelivers() {
 	}
 }
 
-// triesHeaders uses those that purge, schedule, batch or suppress, on the log that all parties share.
+// triesHeaders uses the headers that purge, schedule, batch or suppress, on the log that all parties share.
 func (i isolation) triesHeaders() {
 	send := func(headers ...string) string {
 		msg := &nats.Msg{Subject: "syn.outcome.rival", Data: outcome("own", "failure", "rival", "buyer"), Header: nats.Header{}}

@@ -171,7 +171,7 @@ implementations:
 	s.holds("seller.calls", "\n\n\n\n")
 }
 
-func TestTheHandlerForAllOthersCanBeACommand(t *testing.T) {
+func TestTheFallbackHandlerCanBeACommand(t *testing.T) {
 	s := startSite(t)
 	s.write("p.yaml", "{process: p, output: =a.output, tasks: {a: {call: unnamed}}}")
 	worker := s.serve("partner worker --party firm --handler '*=echo 1'")

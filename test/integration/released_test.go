@@ -139,7 +139,7 @@ func TestPartnersOfTheFirstReleaseExchangeDocuments(t *testing.T) {
 	})
 }
 
-func TestPartnersOfTheFirstReleaseAgreeAndHearRefusals(t *testing.T) {
+func TestPartnersOfTheFirstReleaseAgreeAndGetRefusals(t *testing.T) {
 	mixed(t, func(buyer, seller *site) {
 		first := buyer.start(says("buyer", "success", "A", "seller --json"))
 		result := seller.run(0, says("seller", "success", "A", "buyer --json")).stdout.String()

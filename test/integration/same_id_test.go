@@ -121,16 +121,6 @@ func TestKeysFromTheHubVerifyOldAndNewEvidence(t *testing.T) {
 	verify()
 }
 
-func TestAnInvalidInputIsAnAnswerInJSON(t *testing.T) {
-	s := securedSite(t)
-	s.write("broken", "<")
-	for _, command := range []string{"verify broken", "send broken --to seller --pip 3C3 --id I-1", "pattern add broken"} {
-		if p := s.run(3, "partner "+command+" --json --creds buyer.creds").prints(`"valid":false`); len(p.lines()) != 1 {
-			t.Errorf("%s printed %s", command, p.stdout.String())
-		}
-	}
-}
-
 func TestTheDeadlinesShownAreTheRealOnes(t *testing.T) {
 	s := tradingSite(t)
 	s.serve(serveSeller + ` --exec 'echo "$SYN_DEADLINE" > "$SYN_ID.tmp"; mv "$SYN_ID.tmp" "$SYN_ID.deadline"; exit 1'`)

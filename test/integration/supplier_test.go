@@ -108,7 +108,7 @@ counterparts:
 		return done
 	}
 	hubtest.Eventually(t, "every purchase is through", work)
-	// Whatever would be delivered twice has been, once the supplier's manager has noted every end as handed over.
+	// Once the supplier's manager has recorded every end as delivered, no further duplicate can appear.
 	hubtest.Eventually(t, "the supplier has nothing left to do", func() bool {
 		work()
 		return strings.Count(s.run(0, "partner list --party supplier --json").stdout.String(), `"end_taken":true`) == 2*3*orders

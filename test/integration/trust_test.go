@@ -105,7 +105,7 @@ func TestUnknownAndBarredRecipientsAreRefusedAtOnce(t *testing.T) {
 	s := securedSite(t)
 	s.add("hub", "party rival --trades-with seller")
 	const send = "partner send order.json --creds buyer.creds --pip 3C3 --id I-1 --to "
-	s.refuses([]mistake{
+	s.refuses([]errorCase{
 		{1, says("buyer", "success", "A", "sellr"), "does not know sellr", "operator"},
 		{1, says("buyer", "success", "A", "seller --notify shiper"), "does not know shiper", "operator"},
 		{1, says("buyer", "success", "A", "shipper"), "no say", "notify"},

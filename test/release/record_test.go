@@ -1,5 +1,5 @@
-// Package release holds what a release promises to the records in testdata. Lines may be added to a record, with -update.
-// Once a line has been released, it stays.
+// Package release compares the exported names, commands and flags with the records in testdata.
+// The flag -update adds lines to a record. A line that has been released must stay.
 package release
 
 import (
@@ -30,8 +30,16 @@ var update = flag.Bool("update", false, "write the records anew")
 
 const module = "github.com/synservice/synservice/"
 
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("skipped: the checks of a release run the go command, which is too slow for -short")
+	}
+}
+
 func goList(t *testing.T, args ...string) []string {
 	t.Helper()
+	skipIfShort(t)
 	out, err := exec.Command("go", append([]string{"list", "-C", "../.."}, args...)...).Output()
 	if err != nil {
 		t.Fatal(err)
@@ -66,6 +74,7 @@ func compare(t *testing.T, name string, lines []string) {
 }
 
 func TestTheCommandsAndFlagsAreThoseOnRecord(t *testing.T) {
+	skipIfShort(t)
 	var lines []string
 	var walk func(*cobra.Command)
 	walk = func(cmd *cobra.Command) {
@@ -122,7 +131,7 @@ func TestTheLibrariesExportWhatIsOnRecord(t *testing.T) {
 	compare(t, "api.txt", lines)
 }
 
-// constants has the compiler's types and values, which an expression in the source would not show.
+// constants returns the types and values as compiled, since an expression in the source would not show a change.
 func constants(t *testing.T, name string) (lines []string) {
 	compiled := goList(t, "-export", "-f", "{{.Export}}", "./"+name)
 	pkg, err := importer.ForCompiler(token.NewFileSet(), "gc", func(string) (io.ReadCloser, error) { return os.Open(compiled[0]) }).Import(module + name)

@@ -26,7 +26,8 @@ func StartTemporary(ctx context.Context) (*Temporary, error) {
 	}
 	cmd := exec.CommandContext(ctx, "synservice", "serve", "--data", dir, "--listen", "127.0.0.1:0", "--http", "")
 	log, err := cmd.StderrPipe()
-	if err = errors.Join(err, cmd.Start()); err != nil {
+	err = errors.Join(err, cmd.Start())
+	if err != nil {
 		return nil, err
 	}
 	var last string

@@ -4,28 +4,28 @@ import (
 	"testing"
 )
 
-type mistake struct {
+type errorCase struct {
 	code          int
 	line          string
 	cause, remedy string
 }
 
-func (s *site) refuses(mistakes []mistake) {
+func (s *site) refuses(cases []errorCase) {
 	s.t.Helper()
-	for _, m := range mistakes {
+	for _, m := range cases {
 		if p := s.run(m.code, m.line).says("error: ", m.cause, m.remedy); p.stdout.String() != "" {
 			s.t.Errorf("%s printed %q", m.line, p.stdout.String())
 		}
 	}
 }
 
-func TestMistakesNameTheirCauseAndRemedyAndBlockNothing(t *testing.T) {
+func TestErrorsNameTheirCauseAndRemedyAndBlockNothing(t *testing.T) {
 	s := tradingSite(t)
 	s.write("note.txt", "please send bearings")
 	s.write("cut.xml", "<Order><ID>")
 	s.serve(serveSeller)
 	const send = "partner send --party buyer --to seller --pip 3C3 --id INV-1 "
-	s.refuses([]mistake{
+	s.refuses([]errorCase{
 		{2, "partner outcome success --id PO-1 --with seller", "no party", "SYN_PARTY"},
 		{2, "partner outcome sucess --party buyer --id PO-1 --with seller", `"sucess"`, `"success" or "failure"`},
 		{2, "partner outcome success --party buyer --with seller", `"id"`, "--help"},
@@ -56,12 +56,12 @@ func TestMistakesNameTheirCauseAndRemedyAndBlockNothing(t *testing.T) {
 func TestEveryCommandSaysWhenThereIsNoServer(t *testing.T) {
 	s := newSite(t)
 	s.write("order.json", order)
-	var mistakes []mistake
+	var cases []errorCase
 	for _, line := range []string{
 		buyerSays + "PO-1", sendOrder, serveSeller, "partner watch --party buyer", "partner status PO-1 --party buyer",
 		"synservice status PO-1", "synservice list", "synservice serve --server nats://" + s.listen,
 	} {
-		mistakes = append(mistakes, mistake{1, line, "no SynService at nats://" + s.listen, "synservice serve"})
+		cases = append(cases, errorCase{1, line, "no SynService at nats://" + s.listen, "synservice serve"})
 	}
-	s.refuses(mistakes)
+	s.refuses(cases)
 }

@@ -10,15 +10,15 @@ import (
 	"time"
 )
 
-// A harvest takes files out of agreed/ as an application would, so that one which is delivered twice shows.
-type harvest struct {
+// A collector takes files out of agreed/ as an application would, to find any that is delivered twice.
+type collector struct {
 	*run
 	mu    sync.Mutex
 	taken map[string]string
 }
 
-func startHarvest(r *run) *harvest {
-	h := &harvest{run: r, taken: map[string]string{}}
+func startCollector(r *run) *collector {
+	h := &collector{run: r, taken: map[string]string{}}
 	r.helpers.Go(func() {
 		for r.sleep(200 * time.Millisecond) {
 			h.take()
@@ -27,7 +27,7 @@ func startHarvest(r *run) *harvest {
 	return h
 }
 
-func (h *harvest) take() {
+func (h *collector) take() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, owner := range []party{seller, shipper} {
@@ -35,7 +35,8 @@ func (h *harvest) take() {
 		for _, path := range paths {
 			name, _ := filepath.Rel(h.dir, path)
 			content, err := os.ReadFile(path)
-			if err = errors.Join(err, os.Remove(path)); err != nil {
+			err = errors.Join(err, os.Remove(path))
+			if err != nil {
 				h.fail("%v", err)
 			} else if _, again := h.taken[name]; again {
 				h.fail("%s was delivered twice", name)
@@ -45,7 +46,7 @@ func (h *harvest) take() {
 	}
 }
 
-func (h *harvest) check(want map[string]string) {
+func (h *collector) check(want map[string]string) {
 	h.take()
 	h.mu.Lock()
 	defer h.mu.Unlock()

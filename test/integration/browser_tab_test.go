@@ -45,7 +45,7 @@ func (b tab) do(steps ...chromedp.Action[chromedp.Void]) tab {
 	return b
 }
 
-// leave does what leads to another page, and waits until that has loaded.
+// leave runs a step that navigates, and waits until the new page has loaded.
 func (b tab) leave(step chromedp.Action[chromedp.Void]) tab {
 	b.t.Helper()
 	if _, err := chromedp.RunResponse(b.ctx, step); err != nil {
