@@ -21,45 +21,43 @@ var (
 	writeUnknown = newKind("write stored without an answer")
 )
 
-// The broker never loses what it has stored. Its clock is its own.
+// The broker never loses what it has stored. It has a clock of its own, which is off by skew.
 type broker struct {
-	queues    []*queue
-	skew      time.Duration
-	grain     time.Duration // coarse timestamps make input fall exactly on deadlines
-	awayUntil time.Duration
+	queues     []*queue
+	skew       time.Duration
+	resolution time.Duration // of timestamps: coarse ones make input fall exactly on deadlines
+	awayUntil  time.Duration
 }
 
-// A program is what [queues.Config] is to the real shell.
-type program struct {
+// A queueConfig is to the simulator what a configuration is to the real runner.
+type queueConfig struct {
 	name    string
 	layout  machine.Queue
 	machine machine.Machine
-	// work returns the answer, or nil after a passing fault.
-	work    func(task) []byte
+	// work returns the answer, or nil after a fault, or blocked.
+	work    func(workItem) []byte
 	prepare func(machine.Output) []byte
-	// lossy reports whether the machine's own protocol makes up for a lost output.
+	// lossy reports whether the machine's own protocol makes up for a lost output, so that the simulator may lose it.
 	lossy func(machine.Output) bool
-	// judge sees each record at the moment when the journal takes it.
-	judge func(commit)
+	// checkCommit sees each record at the moment when the journal takes it.
+	checkCommit func(commit)
 }
 
 // A queue is one machine's streams and replicas.
 type queue struct {
-	program
+	queueConfig
 	w          *world
-	self       string
+	self       string // the subject of its own input
 	input      []message
 	journal    []entry
 	checkpoint [][]byte
 	fullUntil  time.Duration
-	replicas   []*replica // the longest-serving first
-
-	truth   *machine.State // the journal, without any lag
-	outputs uint64
-	relayed map[uint64]bool
-	junk    []machine.Position
-	// readers wait for the next commit.
-	readers []func()
+	replicas   []*replica     // the longest-running first
+	latest     *machine.State // what the journal holds, without any replica's lag
+	outputs    uint64
+	relayed    map[uint64]bool
+	junk       []machine.Position
+	readers    []func() // wait for the next commit
 }
 
 type message struct {
@@ -81,12 +79,12 @@ type commit struct {
 	announcements []machine.Announcement
 }
 
-func (w *world) addQueue(p program, replicas int) *queue {
+func (w *world) addQueue(p queueConfig, replicas int) *queue {
 	if w.bugs.wrap != nil {
 		p.machine = w.bugs.wrap(p.machine)
 	}
-	q := &queue{program: p, w: w, self: p.layout.Self(), relayed: map[uint64]bool{}}
-	q.truth = machine.NewState(q.archive)
+	q := &queue{queueConfig: p, w: w, self: p.layout.Self(), relayed: map[uint64]bool{}}
+	q.latest = machine.NewState(q.archive)
 	w.queues = append(w.queues, q)
 	for i := range replicas {
 		q.start(fmt.Sprintf("%s/%d", p.name, i+1))
@@ -98,22 +96,23 @@ func (q *queue) archive(sequence uint64) (*machine.Record, error) {
 	return q.journal[sequence-1].record, nil
 }
 
-// route finds the queue that takes a subject. A wildcard ends its pattern.
+// route finds the queue that takes a subject. Each of a queue's subjects ends in a wildcard.
 func (w *world) route(subject string) *queue {
+	matches := func(pattern string) bool { return strings.HasPrefix(subject, pattern[:len(pattern)-1]) }
 	for _, q := range w.queues {
-		if subject == q.self || slices.ContainsFunc(q.layout.Subjects, func(s string) bool { return strings.HasPrefix(subject, s[:len(s)-1]) }) {
+		if subject == q.self || slices.ContainsFunc(q.layout.Subjects, matches) {
 			return q
 		}
 	}
 	panic("no queue takes " + subject)
 }
 
-// request makes one write. Without a confirmation it may be lost, stored, or yet to be stored.
+// request makes one write to the broker. One that is not confirmed may be lost, be stored, or be stored later.
 func (w *world) request(store func(), answer func(confirmed bool)) {
 	switch {
-	case w.now < w.awayUntil || w.fault(w.weather.lostWrite):
+	case w.now < w.awayUntil || w.fault(w.rates.lostWrite):
 		w.counts[writeLost]++
-	case w.fault(w.weather.unknownWrite):
+	case w.fault(w.rates.unknownWrite):
 		w.counts[writeUnknown]++
 		w.after(w.upTo(2*requestTimeout), store)
 	default:
@@ -139,7 +138,7 @@ func (q *queue) submit(subject string, elements ...[]byte) {
 func (q *queue) append(subject string, elements ...[]byte) uint64 {
 	w := q.w
 	m := message{sent: elements, Message: machine.Message{
-		Sequence: uint64(len(q.input) + 1), Time: epoch.Add(w.now + w.skew).Truncate(w.grain), Subject: subject,
+		Sequence: uint64(len(q.input) + 1), Time: epoch.Add(w.now + w.skew).Truncate(w.resolution), Subject: subject,
 	}}
 	if len(elements) == 0 {
 		m.Control = machine.Tick
@@ -152,7 +151,8 @@ func (q *queue) append(subject string, elements ...[]byte) uint64 {
 	}
 	q.input = append(q.input, m)
 	if w.trace != nil {
-		w.say("%s input %d at %s: %s%s %s", q.name, m.Sequence, m.Time.Format("04:05.000"), m.Control, subject, readable(elements))
+		w.tracef("%s input %d at %s: %s%s %s",
+			q.name, m.Sequence, m.Time.Format("04:05.000"), m.Control, subject, readable(elements))
 	}
 	for _, r := range q.replicas {
 		if r.leader != nil {
@@ -167,10 +167,10 @@ func (q *queue) compareAndAppend(sequence uint64, data []byte, announcements []m
 	if sequence <= uint64(len(q.journal)) {
 		return bytes.Equal(q.journal[sequence-1].data, data)
 	}
-	c := commit{Record: must(machine.DecodeRecord(data)), from: q.truth.Head().Cursor, announcements: announcements}
+	c := commit{Record: must(machine.DecodeRecord(data)), from: q.latest.Head().Cursor, announcements: announcements}
 	q.journal = append(q.journal, entry{data, c.Record})
-	check(q.truth.Apply(c.Record))
-	c.outputs = q.truth.Undelivered(q.outputs, math.MaxInt)
+	check(q.latest.Apply(c.Record))
+	c.outputs = q.latest.Undelivered(q.outputs, math.MaxInt)
 	q.outputs += uint64(len(c.outputs))
 
 	q.w.counts[committed]++
@@ -178,9 +178,10 @@ func (q *queue) compareAndAppend(sequence uint64, data []byte, announcements []m
 		q.w.counts[midMessage]++
 	}
 	if q.w.trace != nil {
-		q.w.say("%s journal %d: read up to %v, %d changes, %d outputs", q.name, sequence, c.Cursor, len(c.Changes), len(c.outputs))
+		q.w.tracef("%s journal %d: read up to %v, %d changes, %d outputs",
+			q.name, sequence, c.Cursor, len(c.Changes), len(c.outputs))
 	}
-	q.judge(c)
+	q.checkCommit(c)
 	for _, resume := range q.readers {
 		q.w.after(q.w.latency(), resume)
 	}
@@ -193,7 +194,7 @@ func (q *queue) compareAndAppend(sequence uint64, data []byte, announcements []m
 
 // finish checks what holds for any machine.
 func (q *queue) finish() {
-	if cursor := q.truth.Head().Cursor; cursor.Sequence <= uint64(len(q.input)) {
+	if cursor := q.latest.Head().Cursor; cursor.Sequence <= uint64(len(q.input)) {
 		nothingVanishes.broken("%s never reads input %v", q.name, cursor)
 	}
 	for id := uint64(1); id <= q.outputs; id++ {
@@ -202,7 +203,7 @@ func (q *queue) finish() {
 		}
 	}
 	q.checkJunk()
-	want := slices.Collect(q.truth.Checkpoint())
+	want := slices.Collect(q.latest.Checkpoint())
 	for _, r := range q.replicas {
 		r.catchUp()
 		if !slices.EqualFunc(slices.Collect(r.state.Checkpoint()), want, bytes.Equal) {

@@ -13,18 +13,18 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-// patience is how many seeds may pass before a planted bug counts as missed. CI plays more.
-const patience = 2000
+// maxSeeds is how many seeds may pass before a planted bug counts as missed. CI plays more.
+const maxSeeds = 2000
 
 func catches(t *testing.T, o options, want promise) {
 	t.Helper()
-	for seed := uint64(1); seed <= patience; seed++ {
-		if broken := cast(agreements).run(seed, o, newTally()); broken != nil && broken.promise == want {
+	for seed := uint64(1); seed <= maxSeeds; seed++ {
+		if broken := workload(agreements).run(seed, o, newTally()); broken != nil && broken.promise == want {
 			t.Logf("seed %d: %.300s", seed, broken)
 			return
 		}
 	}
-	t.Errorf("%d schedules, and %v is never broken", patience, want)
+	t.Errorf("%d schedules, and %v is never broken", maxSeeds, want)
 }
 
 func TestModeNoneDiverges(t *testing.T) {
@@ -49,7 +49,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		{"a party in doubt decides alone", bugs{wrap: decideAlone}, inDoubt},
 		{"a handler's crash is a rejection", bugs{crashRejects: true}, inDoubt},
 		{"handing over before the result", bugs{handOverFirst: true}, noDirtyData},
-		{"delivery is noted before the relay is stored", bugs{noteFirst: true}, nothingVanishes},
+		{"delivery is noted before the relay is stored", bugs{markDeliveredFirst: true}, nothingVanishes},
 		{"junk is dropped", bugs{wrap: dropJunk}, nothingVanishes},
 	} {
 		t.Run(c.name, func(t *testing.T) { catches(t, options{bugs: c.bugs}, c.want) })
@@ -57,6 +57,9 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 }
 
 func TestPlantedBugsInProcessesAreCaught(t *testing.T) {
+	if testing.Short() {
+		t.Skip("some bugs show only after hundreds of schedules")
+	}
 	for _, c := range []struct {
 		name string
 		bugs bugs
@@ -64,19 +67,19 @@ func TestPlantedBugsInProcessesAreCaught(t *testing.T) {
 	}{
 		{"a new key for each call", bugs{freshKeys: true}, "a second effect"},
 		{"a lost answer is a failure", bugs{faultFails: true}, "money"},
-		{"an own acceptance is the result: branches", bugs{ownWord: true}, "different branches"},
-		{"an own acceptance is the result: objects", bugs{ownWord: true}, "is public without"},
-		{"an own outcome is the result: transfers", bugs{ownWord: true}, "money"},
-		{"an own outcome is the result: parts", bugs{ownWord: true}, "disagree about the part"},
+		{"an own acceptance is the result: branches", bugs{trustOwnOutcome: true}, "different branches"},
+		{"an own acceptance is the result: objects", bugs{trustOwnOutcome: true}, "is public without"},
+		{"an own outcome is the result: transfers", bugs{trustOwnOutcome: true}, "money"},
+		{"an own outcome is the result: parts", bugs{trustOwnOutcome: true}, "disagree about the part"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			for seed := uint64(1); seed <= patience; seed++ {
-				if broken := cast(processes).run(seed, options{bugs: c.bugs}, newTally()); broken != nil && strings.Contains(broken.detail, c.want) {
+			for seed := uint64(1); seed <= maxSeeds; seed++ {
+				if broken := workload(processes).run(seed, options{bugs: c.bugs}, newTally()); broken != nil && strings.Contains(broken.detail, c.want) {
 					t.Logf("seed %d: %.300s", seed, broken)
 					return
 				}
 			}
-			t.Errorf("%d schedules, and none says %q", patience, c.want)
+			t.Errorf("%d schedules, and none says %q", maxSeeds, c.want)
 		})
 	}
 }
@@ -113,7 +116,7 @@ func ignoreTimeouts(m machine.Machine) machine.Machine {
 
 func dropOldAcks(m machine.Machine) machine.Machine {
 	return wrapper{Machine: m, step: func(tx *machine.Tx, in machine.Input) {
-		if l := readLetter(in.Data); l.Type == "ack" {
+		if l := readEnvelope(in.Data); l.Type == "ack" {
 			if entry, ok := tx.Get(l.Key()); ok && must(protocol.Load("", l.Key(), entry)).Out.Attempt > l.Attempt {
 				return
 			}

@@ -14,23 +14,23 @@ import (
 )
 
 // The explorer walks every interleaving of one conversation. Whatever has been sent may arrive at any time and in any
-// order, and any running deadline may pass at any time, which covers every delay and every clock. A commit is one step:
-// a crash shows only as a repeat, or as a handler that answers again.
+// order, and any running deadline may pass at any time, which covers every delay and every clock. A commit is one step,
+// so a crash shows only as a repeated message, or as a handler that answers again.
 
 type bounds struct {
 	terms protocol.Terms
-	// Losses are of actions and signals. A repeat is of any message, or a reminder, or a second answer to work.
+	// losses counts lost actions and signals. repeats counts repeated messages, reminders, and second answers to work.
 	losses, repeats, corrections int
 }
 
-// A situation is the whole system at one moment.
-type situation struct {
+// A systemState is the whole system at one moment.
+type systemState struct {
 	nodes                        [3]*node
-	flying                       []*packet // in order of id
+	inFlight                     []*packet // in order of id
 	losses, repeats, corrections int       // that are left
 }
 
-// A move says how a situation came about, for the path to a failure.
+// A move says how a state was reached, for the path to a violation.
 type move struct {
 	how    string
 	packet *packet
@@ -45,7 +45,7 @@ type explorer struct {
 	pruned map[arrival]bool
 	path   []move
 	buffer []byte
-	// ends counts the final situations by the initiator's end.
+	// ends counts the final states by the initiator's end.
 	ends map[agreement.Verdict]int
 }
 
@@ -61,47 +61,48 @@ func explore(b bounds, o options) (e *explorer, broken *violation) {
 		}
 	}()
 	defer catch(&broken)
-	empty := situation{nodes: e.initial(), losses: b.losses, repeats: b.repeats, corrections: b.corrections}
+	empty := systemState{nodes: e.initial(), losses: b.losses, repeats: b.repeats, corrections: b.corrections}
 	e.deliver(empty, move{"start", e.start("request")})
 	e.checkPruned()
 	return e, nil
 }
 
-func (e *explorer) deliver(s situation, m move) {
+func (e *explorer) deliver(s systemState, m move) {
 	effect := e.step(s.nodes[m.packet.to], m.packet)
 	s.nodes[m.packet.to] = effect.node
 	e.visit(s.with(effect.sent...), m)
 }
 
-func (s situation) with(packets ...*packet) situation {
+func (s systemState) with(packets ...*packet) systemState {
 	if len(packets) > 0 {
-		s.flying = slices.Concat(s.flying, packets)
-		slices.SortFunc(s.flying, func(a, b *packet) int { return a.id - b.id })
+		s.inFlight = slices.Concat(s.inFlight, packets)
+		slices.SortFunc(s.inFlight, func(a, b *packet) int { return a.id - b.id })
 	}
 	return s
 }
 
-func (e *explorer) hash(s situation) uint64 {
+func (e *explorer) hash(s systemState) uint64 {
 	b := e.buffer[:0]
 	b = append(b, byte(s.losses), byte(s.repeats), byte(s.corrections))
 	for _, n := range s.nodes {
 		b = binary.AppendUvarint(b, uint64(n.id))
 	}
-	for _, p := range s.flying {
+	for _, p := range s.inFlight {
 		b = binary.AppendUvarint(b, uint64(p.id))
 	}
 	e.buffer = b
 	return xxhash.Sum64(b)
 }
 
-// prune drops the packets that a party who has finished talking ignores. Their orders would multiply the situations.
-func (e *explorer) prune(s situation) situation {
+// prune drops the packets that a party ignores because it has finished exchanging documents. Their possible orders
+// would multiply the states.
+func (e *explorer) prune(s systemState) systemState {
 	spent := func(p *packet) bool {
 		n := s.nodes[p.to]
-		return p.to != hub && !n.talking && e.ignores(n, p)
+		return p.to != hub && !n.exchanging && e.ignores(n, p)
 	}
-	if slices.ContainsFunc(s.flying, spent) {
-		s.flying = slices.DeleteFunc(slices.Clone(s.flying), func(p *packet) bool {
+	if slices.ContainsFunc(s.inFlight, spent) {
+		s.inFlight = slices.DeleteFunc(slices.Clone(s.inFlight), func(p *packet) bool {
 			if spent(p) {
 				e.pruned[arrival{s.nodes[p.to], p}] = true
 			}
@@ -131,7 +132,7 @@ func (e *explorer) checkPruned() {
 	}
 }
 
-func (e *explorer) visit(s situation, m move) {
+func (e *explorer) visit(s systemState, m move) {
 	s = e.prune(s)
 	hash := e.hash(s)
 	e.path = append(e.path, m)
@@ -140,25 +141,25 @@ func (e *explorer) visit(s situation, m move) {
 	} else if !seen {
 		e.onPath[hash] = true
 		e.check(s)
-		if !e.progress(s) {
+		if !e.takeCertainMoves(s) {
 			checkAlike(s.nodes[buyer].conversation, s.nodes[seller].conversation, e.strict)
 			e.ends[s.nodes[buyer].conversation.End]++
 		}
-		e.disturb(s)
+		e.takeOptionalMoves(s)
 		e.onPath[hash] = false
 	}
 	e.path = e.path[:len(e.path)-1]
 }
 
-// progress takes each move that is sure to come, and reports whether there was any.
-func (e *explorer) progress(s situation) bool {
-	moves := len(s.flying)
-	for i, p := range s.flying {
-		if i > 0 && p == s.flying[i-1] {
+// takeCertainMoves takes each move that is sure to be possible, and reports whether there was any.
+func (e *explorer) takeCertainMoves(s systemState) bool {
+	moves := len(s.inFlight)
+	for i, p := range s.inFlight {
+		if i > 0 && p == s.inFlight[i-1] {
 			continue
 		}
 		next := s
-		next.flying = slices.Concat(s.flying[:i], s.flying[i+1:])
+		next.inFlight = slices.Concat(s.inFlight[:i], s.inFlight[i+1:])
 		e.deliver(next, move{"arrives", p})
 		if p.lossy && s.losses > 0 {
 			next.losses--
@@ -177,11 +178,11 @@ func (e *explorer) progress(s situation) bool {
 	return moves > 0
 }
 
-// disturb takes each move that may or may not come, so that no end relies on one.
-func (e *explorer) disturb(s situation) {
+// takeOptionalMoves takes each move that may or may not happen. They are kept apart, so that no end can rely on one.
+func (e *explorer) takeOptionalMoves(s systemState) {
 	if next := s; s.repeats > 0 {
 		next.repeats--
-		for _, p := range s.flying {
+		for _, p := range s.inFlight {
 			e.deliver(next, move{"arrives, and will again", p})
 		}
 		for _, n := range s.nodes {
@@ -203,8 +204,8 @@ func (e *explorer) disturb(s situation) {
 	}
 }
 
-// check holds in every situation. What holds of one machine's step is checked in [nodes.step].
-func (e *explorer) check(s situation) {
+// check has what must hold in every state. What must hold of one machine's step is checked in [nodes.step].
+func (e *explorer) check(s systemState) {
 	results := s.nodes[hub].results
 	final := results[string(e.terms.Mode.Final())]
 	a, b := s.nodes[buyer].conversation, s.nodes[seller].conversation

@@ -25,14 +25,14 @@ var (
 	explored  = protocol.Ref{ID: "PO-1", PIP: "3A4", Initiator: "buyer", Responder: "seller"}
 )
 
-// A node is one state of one machine, with what can happen there without any message.
+// A node is one state of one machine, with the moves that need no message from another.
 type node struct {
 	id      int
 	entries []machine.Change
 	effects map[*packet]effect
 
 	conversation *protocol.Conversation
-	talking      bool
+	exchanging   bool
 	results      map[string]*result // by sync
 
 	deadlines, answers   []*packet
@@ -52,7 +52,7 @@ type effect struct {
 	sent []*packet
 }
 
-// nodes runs each production step once, and remembers it. Equal states and equal packets are one object.
+// nodes runs each production step once, and caches it. Equal states are one object, and so are equal packets.
 type nodes struct {
 	proposed protocol.Terms
 	machines [3]machine.Machine
@@ -66,17 +66,17 @@ func newNodes(terms protocol.Terms, b bugs) *nodes {
 		if b.wrap != nil {
 			m = b.wrap(m)
 		}
-		n.machines[i] = timeless{m}
+		n.machines[i] = frozenClock{m}
 	}
 	return n
 }
 
-// timeless lets a deadline pass as input, so that time stands still and tells no two states apart.
-type timeless struct{ machine.Machine }
+// frozenClock lets a deadline pass as input, so that time stands still, and no two states differ only in time.
+type frozenClock struct{ machine.Machine }
 
 const deadlineSubject = "deadline"
 
-func (m timeless) Step(tx *machine.Tx, in machine.Input) {
+func (m frozenClock) Step(tx *machine.Tx, in machine.Input) {
 	if in.Subject == deadlineSubject {
 		m.Expire(tx, machine.Key{Group: explored.ID, Name: string(in.Data)})
 	} else {
@@ -115,8 +115,9 @@ func (n *nodes) step(from *node, p *packet) effect {
 		if name, _, ok := ns.ParseMail(out.Subject); ok {
 			to = map[string]int{"buyer": buyer, "seller": seller}[name]
 		}
-		envelope := must(protocol.Prepare(out.Data, func(machine.Position) ([]byte, error) { return []byte(`{"do":"start","document":""}`), nil }))
-		e.sent = append(e.sent, n.packet(packet{to: to, subject: out.Subject, data: envelope, lossy: to != hub && p.to != hub}))
+		noDocument := func(machine.Position) ([]byte, error) { return []byte(`{"do":"start","document":""}`), nil }
+		data := must(protocol.Prepare(out.Data, noDocument))
+		e.sent = append(e.sent, n.packet(packet{to: to, subject: out.Subject, data: data, lossy: to != hub && p.to != hub}))
 		if out.Receipt != nil {
 			e.sent = append(e.sent, n.packet(packet{to: p.to, data: out.Receipt}))
 		}
@@ -140,12 +141,13 @@ func (n *nodes) packet(p packet) *packet {
 }
 
 func (n *nodes) node(at int, entries []machine.Change) *node {
-	made := &node{id: len(n.states), entries: entries, effects: map[*packet]effect{}, results: map[string]*result{}, conversation: &protocol.Conversation{}, talking: true}
+	made := &node{id: len(n.states), entries: entries, effects: map[*packet]effect{}, results: map[string]*result{}}
+	made.conversation, made.exchanging = &protocol.Conversation{}, true
 	var key strings.Builder
 	key.WriteString(nodeNames[at])
 	for i, c := range entries {
 		if at != hub {
-			// The timeline is for people, and would tell every path from every other.
+			// The timeline is for people, and would make every path end in a state of its own.
 			made.conversation = must(protocol.Load(agreement.Party(nodeNames[at]), c.Key, c.Entry))
 			made.conversation.Events = nil
 			entries[i].Entry.Value = codec.Encode(made.conversation)
@@ -161,7 +163,7 @@ func (n *nodes) node(at int, entries []machine.Change) *node {
 			made.deadlines = append(made.deadlines, n.packet(packet{to: at, subject: deadlineSubject, data: []byte(c.Key.Name)}))
 		}
 		if at != hub {
-			n.offer(at, made)
+			n.listAnswers(at, made)
 		} else if data := must(decide.Result(c.Entry)); data != nil {
 			r := parseResult(data)
 			made.results[path.Base(r.Scope)] = r
@@ -170,11 +172,12 @@ func (n *nodes) node(at int, entries []machine.Change) *node {
 	return made
 }
 
-// offer lists all that a party's application could say next.
-func (n *nodes) offer(at int, made *node) {
+// listAnswers gives a node all that the party's application could do next.
+func (n *nodes) listAnswers(at int, made *node) {
 	c := made.conversation
 	answer := func(verb protocol.Verb, decision protocol.Decision, response string) *packet {
-		return n.packet(packet{to: at, data: encode(protocol.Command{Verb: verb, Ref: explored, About: c.In.Digest, Decision: decision}, response)})
+		command := protocol.Command{Verb: verb, Ref: explored, About: c.In.Digest, Decision: decision}
+		return n.packet(packet{to: at, data: encode(command, response)})
 	}
 	switch response := "response"; c.Task() {
 	case protocol.TaskCheck:
@@ -183,22 +186,24 @@ func (n *nodes) offer(at int, made *node) {
 		if c.ReceivesLast() {
 			response = ""
 		}
-		made.answers = []*packet{answer(protocol.Handled, protocol.Accepted, response), answer(protocol.Handled, protocol.Rejected, "")}
+		accept := answer(protocol.Handled, protocol.Accepted, response)
+		made.answers = []*packet{accept, answer(protocol.Handled, protocol.Rejected, "")}
 	case protocol.TaskEnd:
 		made.answers = []*packet{answer(protocol.Handed, "", "")}
 	}
-	made.talking = c.Communication == (protocol.Vote{}) && c.End == ""
-	if made.talking && c.Out.Signal == protocol.NAck {
+	made.exchanging = c.Communication == (protocol.Vote{}) && c.End == ""
+	if made.exchanging && c.Out.Signal == protocol.NAck {
 		made.correction = n.start("corrected request")
 		if at == seller {
 			made.correction = answer(protocol.Handled, protocol.Accepted, "corrected response")
 		}
-	} else if !made.talking && !c.Deciding() && made.deadlines != nil {
+	} else if !made.exchanging && !c.Deciding() && made.deadlines != nil {
 		// All that is left is to remind the service, which could go on for ever.
 		made.reminder, made.deadlines = made.deadlines[0], nil
 	}
 }
 
 func (n *nodes) start(document string) *packet {
-	return n.packet(packet{to: buyer, data: encode(protocol.Command{Verb: protocol.Start, Ref: explored, Terms: &n.proposed}, document)})
+	command := protocol.Command{Verb: protocol.Start, Ref: explored, Terms: &n.proposed}
+	return n.packet(packet{to: buyer, data: encode(command, document)})
 }

@@ -43,6 +43,9 @@ func TestEveryInterleaving(t *testing.T) {
 			c.limits = *deeper
 		}
 		t.Run(c.name, func(t *testing.T) {
+			if testing.Short() && c.mode == protocol.Full {
+				t.Skip("mode full takes seconds to explore")
+			}
 			t.Parallel()
 			e, broken := explore(within(t, c.mode, c.perform, c.limits), options{})
 			if broken != nil {

@@ -1,20 +1,27 @@
 package sim
 
-import "time"
+import (
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/wire/deadletter"
+)
 
 const (
-	// stormLength is when new faults stop.
-	stormLength = 30 * time.Second
-	// longestFault outlasts most deadlines of the scenes.
+	// faultPeriod is how long new faults are injected, from the start of a schedule.
+	faultPeriod = 30 * time.Second
+	// longestFault outlasts most deadlines of the scenarios.
 	longestFault = 15 * time.Second
-	// calm is when every fault has passed, and its replica is back.
-	calm = stormLength + 2*longestFault
+	// quietFrom is when every fault has passed, and every replica is back.
+	quietFrom = faultPeriod + 2*longestFault
 )
 
 var (
 	crashed        = newKind("crash at any moment")
 	froze          = newKind("freeze")
-	usurped        = newKind("second leader")
+	secondLeader   = newKind("second leader")
 	allCrashed     = newKind("crash of all replicas")
 	brokerOutage   = newKind("outage of the broker")
 	mailboxFull    = newKind("full input")
@@ -26,33 +33,33 @@ var (
 // A rate is one chance in so many. Zero is never.
 type rate int
 
-// The weather leaves some faults out of each schedule and makes others common,
-// since with all of them at once few conversations get far.
-type weather struct {
+// faultRates are drawn anew for each schedule. They leave some faults out and make others common,
+// since with all faults at once few conversations get far.
+type faultRates struct {
 	crash, slow, lostWrite, unknownWrite, lostMail, repeatedMail, lateMail, handlerFault rate
 }
 
-func (w *world) forecast() weather {
+func (w *world) drawFaultRates() faultRates {
 	some := func(rare, common rate) rate { return pick(w, 0, 0, rare, common) }
-	return weather{
+	return faultRates{
 		crash: some(100, 20), slow: some(100, 15), lostWrite: some(30, 6), unknownWrite: some(30, 6),
 		lostMail: some(8, 2), repeatedMail: some(8, 3), lateMail: some(10, 3), handlerFault: some(6, 2),
 	}
 }
 
-func (w *world) stormy() bool { return w.now < stormLength }
+func (w *world) inFaultPeriod() bool { return w.now < faultPeriod }
 
-func (w *world) fault(r rate) bool { return r != 0 && w.stormy() && w.oneIn(int(r)) }
+func (w *world) fault(r rate) bool { return r != 0 && w.inFaultPeriod() && w.oneIn(int(r)) }
 
-// latency is one way across the network.
+// latency is the time for one way across the network.
 func (w *world) latency() time.Duration {
-	if w.fault(w.weather.slow) {
+	if w.fault(w.rates.slow) {
 		return w.upTo(3 * time.Second)
 	}
 	return w.upTo(20 * time.Millisecond)
 }
 
-// outage is how long a fault lasts: as often a blink as a long time.
+// outage is how long a fault lasts. Short and long ones are equally likely.
 func (w *world) outage() time.Duration { return w.upTo(pick(w, time.Second, longestFault)) }
 
 // drift is how far a runner's clock goes wrong, either way.
@@ -61,20 +68,20 @@ func (w *world) drift() time.Duration {
 	return ahead - w.outage()
 }
 
-// moment is a time in the storm. Most are early, when most is going on.
-func (w *world) moment() time.Duration {
-	return w.upTo(pick(w, 2*time.Second, 8*time.Second, stormLength))
+// faultTime is a time in the fault period. Most are early, when the machines are busiest.
+func (w *world) faultTime() time.Duration {
+	return w.upTo(pick(w, 2*time.Second, 8*time.Second, faultPeriod))
 }
 
-// storm plans the faults that strike from outside. The others are drawn where they happen.
-func (w *world) storm() {
-	w.say("weather %+v, timestamps to %v", w.weather, w.grain)
+// planFaults schedules the faults that come from outside. The others are drawn where they happen.
+func (w *world) planFaults() {
+	w.tracef("fault rates %+v, timestamps to %v", w.rates, w.resolution)
 	for range w.rng.IntN(8) {
-		w.after(w.moment(), w.strike)
+		w.after(w.faultTime(), w.injectFault)
 	}
 }
 
-func (w *world) strike() {
+func (w *world) injectFault() {
 	q := pick(w, w.queues...)
 	r := pick(w, q.replicas...)
 	switch w.rng.IntN(8) {
@@ -83,30 +90,75 @@ func (w *world) strike() {
 	case 1:
 		r.freeze()
 	case 2:
-		r.usurp()
+		r.isolate()
 	case 3:
-		w.note(allCrashed, q.name)
+		w.record(allCrashed, q.name)
 		for _, r := range q.replicas {
 			r.stop(w.upTo(longestFault))
 		}
 	case 4:
-		w.note(brokerOutage, "broker")
+		w.record(brokerOutage, "broker")
 		w.awayUntil = w.now + w.outage()
 	case 5:
-		w.note(mailboxFull, q.name)
+		w.record(mailboxFull, q.name)
 		q.fullUntil = w.now + w.outage()
 	case 6:
 		step, k := w.outage(), brokerForwards
 		if w.oneIn(2) {
 			step, k = -step, brokerBack
 		}
-		w.note(k, "broker")
+		w.record(k, "broker")
 		w.skew += step
 	default:
-		w.note(runnerStepped, r.name)
+		w.record(runnerStepped, r.name)
 		r.skew += w.drift()
 		if r.leader != nil {
 			r.leader.watchClock()
 		}
 	}
+}
+
+var junkKept = newKind("junk refused and kept")
+
+// junk is refused by every machine, from any sender. The last ones are nearly outcomes, envelopes or results.
+var junk = []string{
+	``, `not JSON`, "\xff\x00", `[]`, `[{"id":"A"},`, `null`, `7`, `{}`, `{"version":9}`,
+	`{"id":"A","parties":["buyer","seller"],"outcome":"failure","timeuot":"1s"}`,
+	`{"id":"A","parties":["buyer","seller"],"outcome":"perhaps"}`,
+	`{"id":"A","parties":["nobody","else"],"outcome":"failure"}`,
+	`{"type":"nack","id":"PO-1","pip":"3A4","initiator":"buyer","responder":"seller","digest":"short","attempt":1}`,
+	`{"id":"PO-1","scope":"pip/3A4/buyer/full","parties":["buyer","seller"],"rule":"all","result":"success"}`,
+}
+
+func sendJunk(w *world) {
+	for range w.rng.IntN(3) {
+		q := pick(w, w.queues...)
+		pattern := pick(w, q.layout.Subjects...)
+		subject, data := pattern[:len(pattern)-1]+pick(w, "buyer", "seller", "stranger", "HUB"), pick(w, junk...)
+		w.after(w.faultTime(), func() {
+			q.junk = append(q.junk, machine.Position{Sequence: q.append(subject, []byte(data))})
+		})
+	}
+}
+
+func (q *queue) checkJunk() {
+	for _, at := range q.junk {
+		if q.refusal(at) == "" {
+			nothingVanishes.broken("%s has not kept its junk input %v", q.name, at)
+		}
+		q.w.counts[junkKept]++
+	}
+}
+
+// refusal returns the code with which an input is kept, or "" if it is not kept with a reason.
+func (q *queue) refusal(at machine.Position) string {
+	var kept struct {
+		Code    string `json:"code"`
+		Message string `json:"message"`
+	}
+	entry, ok, err := q.latest.Get(deadletter.Key(at))
+	if !must(ok, err) || json.Unmarshal(entry.Value, &kept) != nil || kept.Message == "" {
+		return ""
+	}
+	return kept.Code
 }

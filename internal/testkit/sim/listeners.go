@@ -13,7 +13,7 @@ var (
 	resumedFeed      = newKind("feed resumed from a position")
 )
 
-// listeners is the scene of all who read feeds: each party, and each listener.
+// listeners is the scenario of all who read feeds: each party, and each listener.
 type listeners struct {
 	*service
 	readers []*reader
@@ -22,23 +22,23 @@ type listeners struct {
 // A reader commits its position together with each result, so it must get each exactly once.
 type reader struct {
 	name string
-	got  []*result // the position is their number
+	got  []*result // their number is its position in the feed
 	woke bool
 }
 
 func newListeners(s *service) *listeners {
 	l, w := &listeners{service: s}, s.w
-	for _, name := range slices.Concat(firms, listenerNames) {
+	for _, name := range slices.Concat(partyNames, listenerNames) {
 		l.readers = append(l.readers, &reader{name: name})
 	}
-	// An announcement only wakes its reader, however late or often it comes.
-	w.hear = append(w.hear, func(a machine.Announcement) {
+	// An announcement only makes its reader look at the feed, so it may come late, twice or never.
+	w.subscribers = append(w.subscribers, func(a machine.Announcement) {
 		name, _ := recipient(a)
 		i := slices.IndexFunc(l.readers, func(r *reader) bool { return r.name == name })
 		if i < 0 || l.readers[i].woke {
 			return
 		}
-		if w.fault(w.weather.lostMail) {
+		if w.fault(w.rates.lostMail) {
 			w.counts[announcementLost]++
 			return
 		}
@@ -53,14 +53,14 @@ func newListeners(s *service) *listeners {
 }
 
 func (l *listeners) read(r *reader, from *replica) {
-	if from.state.FeedLength(r.name) < l.truth.FeedLength(r.name) {
+	if from.state.FeedLength(r.name) < l.latest.FeedLength(r.name) {
 		l.w.counts[staleFeed]++
 	}
 	if len(r.got) > 0 {
 		l.w.counts[resumedFeed]++
 	}
 	check(from.state.Feed(r.name, uint64(len(r.got)), func(position uint64, c machine.Change) bool {
-		result := l.seen("a feed", must(decide.Result(c.Entry)))
+		result := l.checkResult("a feed", must(decide.Result(c.Entry)))
 		if position != uint64(len(r.got)+1) || slices.Contains(r.got, result) {
 			oneResult.broken("after position %d, the feed of %s has %s at %d", len(r.got), r.name, result.name(), position)
 		}

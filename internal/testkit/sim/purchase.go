@@ -46,59 +46,63 @@ tasks:
 
 var (
 	theOrder     = protocol.Ref{ID: "PO-1", PIP: "3A4", Initiator: "buyer", Responder: "seller"}
+	theBuying    = engine.Ref{ID: theOrder.ID, Process: "buy"}
 	stagedObject = objectstore.Ref{Type: "order", ID: theOrder.ID}
 )
 
-// A purchase is the scene of two mirrored processes. Both firms stage the order as an object:
+// A purchase is the scenario of two mirrored processes. Both parties stage the order as an object:
 // the seller in its answer, and the buyer in a transaction that it ties to the conversation.
 type purchase struct {
 	*trade
-	buyer, seller *firm
-	staged        map[*firm]bool
+	buyer, seller *engineHost
+	staged        map[*engineHost]bool
 }
 
-func newPurchase(hub *service) []scene {
+func newPurchase(hub *service) []scenario {
 	w := hub.w
-	p := &purchase{&trade{service: hub, parties: map[agreement.Party]*party{}}, newFirm(hub, "buyer", buying), newFirm(hub, "seller", selling), map[*firm]bool{}}
-	for _, f := range []*firm{p.buyer, p.seller} {
+	p := &purchase{trade: &trade{service: hub, parties: map[agreement.Party]*party{}}, staged: map[*engineHost]bool{}}
+	p.buyer, p.seller = newEngineHost(hub, "buyer", buying), newEngineHost(hub, "seller", selling)
+	for _, f := range []*engineHost{p.buyer, p.seller} {
 		f.manager = p.party(f.engine.Party)
-		f.manager.firm, f.watch = f, func() { p.checkPrivate(f) }
+		f.manager.engineHost, f.checkCommit = f, func(commit) { p.checkPrivate(f) }
 	}
 	input := fmt.Appendf(nil, `{"regrets":%v,"after":"%dms"}`, !w.oneIn(3), w.upTo(7*time.Second).Milliseconds())
-	p.buyer.command(w.upTo(2*time.Second), engine.Command{Start: &engine.Start{Ref: engine.Ref{ID: theOrder.ID, Process: "buy"}, Input: input}})
-	p.buyer.command(w.moment(),
-		engine.Command{Object: &engine.ObjectCommand{Verb: engine.Put, Transaction: "T", Object: stagedObject, Value: input}},
-		engine.Command{Object: &engine.ObjectCommand{Verb: engine.Tie, Transaction: "T", Conversation: new(engine.Conversation(theOrder))}})
-	return []scene{p, p.trade, p.buyer, p.seller}
+	put := engine.ObjectCommand{Verb: engine.Put, Transaction: "T", Object: stagedObject, Value: input}
+	tie := engine.ObjectCommand{Verb: engine.Tie, Transaction: "T", Conversation: new(engine.Conversation(theOrder))}
+	p.buyer.commandAt(w.upTo(2*time.Second), engine.Command{Start: &engine.Start{Ref: theBuying, Input: input}})
+	p.buyer.commandAt(w.faultTime(), engine.Command{Object: &put}, engine.Command{Object: &tie})
+	return []scenario{p, p.trade, p.buyer, p.seller}
 }
 
-// agreed goes by the hub's journal.
+// agreed reports whether the hub's journal has a success for the order.
 func (p *purchase) agreed() bool {
 	result := p.finalResult(&protocol.Conversation{Ref: theOrder, Terms: protocol.Terms{Mode: protocol.Full}})
 	return result != nil && result.Result == "success"
 }
 
-func (p *purchase) checkPrivate(f *firm) {
+func (p *purchase) checkPrivate(f *engineHost) {
 	o := objectstore.Get(f.read(), stagedObject)
 	p.staged[f] = p.staged[f] || o.Written
-	// A planted bug must get as far as the branches now and then.
-	if o.Public != nil && !p.agreed() && (!p.w.bugs.ownWord || p.w.oneIn(4)) {
+	// The planted bug is often let through here, so that the check on branches gets to catch it too.
+	if o.Public != nil && !p.agreed() && (!p.w.bugs.trustOwnOutcome || p.w.oneIn(4)) {
 		noDirtyData.broken("the order of %s is public without a result of success", f.name)
 	}
 }
 
 func (p *purchase) finish() {
-	buyer, seller := p.buyer.instance(engine.Ref{ID: theOrder.ID, Process: "buy"}), p.seller.instance(engine.Ref{ID: theOrder.ID, Process: "sell", From: "buyer"})
+	buyer, seller := p.buyer.instance(theBuying), p.seller.instance(engine.Ref{ID: theOrder.ID, Process: "sell", From: "buyer"})
 	for _, task := range []string{"order", "regret", "invoice"} {
 		if isDone(buyer, task) != isDone(seller, task) {
-			oneResult.broken("different branches at %s: the buyer has %s, and the seller %s", task, states(buyer), states(seller))
+			oneResult.broken("different branches at %s: the buyer has %s, and the seller %s",
+				task, summary(buyer), summary(seller))
 		}
 	}
 	shipped := p.seller.resource.stands("ship")
-	if shipped && (!isDone(buyer, "order") || isDone(buyer, "regret")) || isDone(buyer, "invoice") && !shipped || isDone(buyer, "order") != p.seller.resource.stands("reserve") {
-		oneResult.broken("the seller's effects are not those of the buyer's branch: %s", states(buyer))
+	wanted, reserved := isDone(buyer, "order") && !isDone(buyer, "regret"), p.seller.resource.stands("reserve")
+	if shipped && !wanted || isDone(buyer, "invoice") && !shipped || isDone(buyer, "order") != reserved {
+		oneResult.broken("the seller's effects are not those of the buyer's branch: %s", summary(buyer))
 	}
-	for _, f := range []*firm{p.buyer, p.seller} {
+	for _, f := range []*engineHost{p.buyer, p.seller} {
 		switch public := objectstore.Get(f.read(), stagedObject).Public != nil; {
 		case public != p.agreed():
 			noDirtyData.broken("the order of %s is public: %v; it is agreed: %v", f.name, public, p.agreed())

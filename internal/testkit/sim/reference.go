@@ -10,7 +10,8 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-// This file is the table of agreements in docs/protocol.md, written a second time. It uses neither decide nor agreement.
+// This file is the reference model: a second implementation of the table of agreements in docs/protocol.md.
+// It uses neither package decide nor package agreement.
 
 var (
 	onDeadline   = newKind("outcome stored exactly on the deadline")
@@ -38,7 +39,7 @@ type outcome struct {
 	Notify   []string  `json:"notify,omitempty"`
 }
 
-// An expectation is what must become of one agreement.
+// An expectation is what the reference model says of one agreement.
 type expectation struct {
 	terms
 	reason   string
@@ -47,9 +48,9 @@ type expectation struct {
 	deadline time.Time
 	named    bool
 
-	recipients []string
-	askedAgain map[string]int
-	conflicts  []machine.Position
+	recipients   []string
+	lateOutcomes map[string]int
+	conflicts    []machine.Position
 }
 
 // reference works out every agreement from the stored log alone.
@@ -66,7 +67,7 @@ func reference(log *queue) (all []*expectation) {
 			if e == nil {
 				e = &expectation{
 					terms: o.terms, counted: map[string]*outcome{}, digest: o.Digest, deadline: m.logTime.Add(24 * time.Hour),
-					recipients: slices.Clone(o.Parties), askedAgain: map[string]int{},
+					recipients: slices.Clone(o.Parties), lateOutcomes: map[string]int{},
 				}
 				byName[o.name()], all = e, append(all, e)
 			}
@@ -91,7 +92,7 @@ func (e *expectation) take(counts tally, sender string, o *outcome, now time.Tim
 	}
 	if e.reason != "" {
 		counts[lateOutcome]++
-		e.askedAgain[sender]++
+		e.lateOutcomes[sender]++
 	}
 	first := e.counted[sender]
 	if first != nil && (first.Outcome != o.Outcome || first.Digest != o.Digest) {

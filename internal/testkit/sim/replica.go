@@ -12,22 +12,20 @@ var (
 	noHandler      = newKind("start without a handler")
 )
 
-// A replica is one life of a process, as [queues.Runner] is.
+// A replica is one process that runs a queue, from its start until its crash.
 type replica struct {
 	*queue
-	name    string
-	state   *machine.State
-	skew    time.Duration
-	handles bool
-
-	dead        bool
-	frozenUntil time.Duration
-	usurpsUntil time.Duration // it hears no heartbeats, and believes that it is alone
-	following   bool
-	leader      *leader
-
-	jobs    map[machine.Key]*task
-	waiters []waiter
+	name          string
+	state         *machine.State
+	skew          time.Duration
+	handles       bool // it has the handlers for the queue's work
+	dead          bool
+	frozenUntil   time.Duration
+	isolatedUntil time.Duration // until then it gets no heartbeats, and believes that it is alone
+	following     bool
+	leader        *leader // nil for a standby
+	items         map[machine.Key]*workItem
+	waiters       []waiter
 }
 
 type waiter struct {
@@ -38,17 +36,18 @@ type waiter struct {
 // start recovers a replica from the last checkpoint and the journal.
 func (q *queue) start(name string) {
 	w := q.w
-	r := &replica{queue: q, name: name, state: machine.NewState(q.archive), handles: q.work != nil, jobs: map[machine.Key]*task{}}
+	r := &replica{queue: q, name: name, state: machine.NewState(q.archive), items: map[machine.Key]*workItem{}}
+	r.handles = q.work != nil
 	if w.oneIn(4) {
 		r.skew = w.drift()
 	}
-	if r.handles && w.fault(w.weather.handlerFault) {
-		w.note(noHandler, name)
+	if r.handles && w.fault(w.rates.handlerFault) {
+		w.record(noHandler, name)
 		r.handles = false
 		w.after(w.upTo(longestFault), func() { r.stop(0) })
 	}
 	if q.checkpoint != nil {
-		w.note(fromCheckpoint, name)
+		w.record(fromCheckpoint, name)
 	}
 	for _, part := range q.checkpoint {
 		check(r.state.Load(part))
@@ -73,22 +72,23 @@ func (r *replica) run(do func()) {
 
 func (r *replica) after(d time.Duration, do func()) { r.w.after(d, func() { r.run(do) }) }
 
-// insist repeats a write until it is confirmed. A write that has left is not stopped by a crash.
-func (r *replica) insist(store, then func()) {
+// writeUntilConfirmed repeats a write. One that has been sent is not stopped by a crash.
+func (r *replica) writeUntilConfirmed(store, then func()) {
 	r.w.request(store, func(confirmed bool) {
 		r.run(func() {
 			if confirmed {
 				then()
 			} else {
-				r.insist(store, then)
+				r.writeUntilConfirmed(store, then)
 			}
 		})
 	})
 }
 
-// survives is a boundary at which the process may crash. It may also freeze there, which shows at its next wait.
-func (r *replica) survives(boundary kind) bool {
-	if r.w.fault(r.w.weather.crash) {
+// survives marks a point at which the process may crash, and reports whether it is still alive. It may also freeze there,
+// which takes effect at its next wait.
+func (r *replica) survives(boundary eventKind) bool {
+	if r.w.fault(r.w.rates.crash) {
 		if r.w.oneIn(4) {
 			r.freeze()
 		} else {
@@ -98,9 +98,9 @@ func (r *replica) survives(boundary kind) bool {
 	return !r.dead
 }
 
-func (r *replica) crash(k kind) {
+func (r *replica) crash(k eventKind) {
 	if !r.dead {
-		r.w.note(k, r.name)
+		r.w.record(k, r.name)
 		r.stop(r.w.outage())
 	}
 }
@@ -115,51 +115,52 @@ func (r *replica) stop(down time.Duration) {
 
 func (r *replica) freeze() {
 	if !r.dead {
-		r.w.note(froze, r.name)
+		r.w.record(froze, r.name)
 		r.frozenUntil = max(r.frozenUntil, r.w.now+r.w.outage())
 		r.w.after(r.frozenUntil-r.w.now, r.elect)
 		r.elect()
 	}
 }
 
-func (r *replica) usurp() {
+func (r *replica) isolate() {
 	if !r.dead && r.leader == nil {
-		r.w.note(usurped, r.name)
-		r.usurpsUntil = r.w.now + r.w.outage()
-		r.after(0, r.takeTurn)
-		r.after(r.usurpsUntil-r.w.now, r.takeTurn)
+		r.w.record(secondLeader, r.name)
+		r.isolatedUntil = r.w.now + r.w.outage()
+		r.after(0, r.chooseRole)
+		r.after(r.isolatedUntil-r.w.now, r.chooseRole)
 	}
 }
 
-// elect lets each replica notice, in its own time, that the members have changed.
+// elect lets each replica notice, after a delay of its own, that the set of live replicas has changed.
 func (q *queue) elect() {
 	for _, r := range q.replicas {
-		r.after(q.w.upTo(300*time.Millisecond), r.takeTurn)
+		r.after(q.w.upTo(300*time.Millisecond), r.chooseRole)
 	}
 }
 
-// senior reports whether r believes that it is the longest-serving replica, of all or of those with a handler.
-func (r *replica) senior(needsHandler bool) bool {
+// believesItLeads reports whether r is the longest-running replica that it can see, of all or of those with handlers.
+func (r *replica) believesItLeads(needsHandler bool) bool {
 	for _, other := range r.replicas {
-		if (other.handles || !needsHandler) && (other == r || !other.dead && other.frozenUntil <= r.w.now && r.usurpsUntil <= r.w.now) {
+		visible := other == r || !other.dead && other.frozenUntil <= r.w.now && r.isolatedUntil <= r.w.now
+		if visible && (other.handles || !needsHandler) {
 			return other == r
 		}
 	}
 	return false
 }
 
-func (r *replica) takeTurn() {
-	if senior := r.senior(false); !senior || r.leader == nil {
+func (r *replica) chooseRole() {
+	if leads := r.believesItLeads(false); !leads || r.leader == nil {
 		r.leader = nil
 		r.catchUp()
-		if senior {
+		if leads {
 			r.lead()
 		}
 	}
 	r.observe(slices.Collect(r.state.Snapshot(machine.Key{})))
 }
 
-// follow keeps a standby behind the journal, by a little or by much.
+// follow lets a standby apply the journal, after a short or a long lag.
 func (r *replica) follow() {
 	if r.leader != nil || r.following {
 		return
@@ -202,5 +203,91 @@ func (r *replica) reach(sequence uint64, then func()) {
 // appendAndReach stores elements, or a tick, in the replica's own input, and waits until they have been read.
 func (r *replica) appendAndReach(then func(), elements ...[]byte) {
 	var sequence uint64
-	r.insist(func() { sequence = r.append(r.self, elements...) }, func() { r.reach(sequence, then) })
+	r.writeUntilConfirmed(func() { sequence = r.append(r.self, elements...) }, func() { r.reach(sequence, then) })
+}
+
+var (
+	beforeAnswer  = newKind("crash between work and its answer")
+	workCancelled = newKind("work cancelled by waiting input")
+)
+
+// A workItem is what an entry asks application code to do.
+type workItem struct {
+	machine.Change
+	// backlog is the length of the input when the replica learnt of the work.
+	backlog int
+	// state is the replica's. resume runs the work again, after it has returned blocked.
+	state  *machine.State
+	resume func()
+}
+
+// blocked is what work returns while it waits for something else.
+var blocked = []byte{}
+
+// observe starts the work that entries ask for, and drops what they no longer want, as the real runner does.
+func (r *replica) observe(changes []machine.Change) {
+	if !r.handles {
+		return
+	}
+	for _, c := range changes {
+		if j := r.items[c.Key]; j != nil && j.Entry.Work == c.Entry.Work {
+			j.Entry = c.Entry
+			continue
+		}
+		delete(r.items, c.Key)
+		if c.Entry.Work.Kind != "" && r.believesItLeads(true) {
+			j := &workItem{Change: c, backlog: len(r.input), state: r.state}
+			j.resume = func() { r.after(0, func() { r.call(j) }) }
+			r.items[c.Key] = j
+			r.dispatch(j)
+		}
+	}
+}
+
+// dispatch calls the handler once all that is stored has been read, and all that is due has expired.
+func (r *replica) dispatch(j *workItem) {
+	r.after(r.w.latency(), func() {
+		call, start := func() { r.call(j) }, r.clock()
+		if r.w.bugs.workFirst {
+			call()
+			return
+		}
+		r.reach(uint64(len(r.input)), func() {
+			if due, ok := r.state.NextDue(); ok && !due.After(start) {
+				r.appendAndReach(call)
+			} else {
+				call()
+			}
+		})
+	})
+}
+
+func (r *replica) call(j *workItem) {
+	if r.items[j.Key] != j {
+		r.w.counts[workCancelled]++
+		return
+	}
+	again := func() {
+		if r.items[j.Key] == j {
+			r.after(r.w.upTo(2*time.Second), func() { r.dispatch(j) })
+		}
+	}
+	answer := r.work(*j)
+	if answer != nil && len(answer) == 0 {
+		return
+	}
+	duration := r.w.latency
+	if r.w.fault(2 * r.w.rates.handlerFault) {
+		duration = r.w.outage
+	}
+	r.after(duration(), func() {
+		switch {
+		case answer == nil:
+			again()
+		case r.w.fault(2 * r.w.rates.handlerFault):
+			r.crash(beforeAnswer)
+		default:
+			r.appendAndReach(again, answer)
+		}
+	})
 }

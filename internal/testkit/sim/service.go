@@ -2,9 +2,11 @@ package sim
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -13,20 +15,20 @@ import (
 )
 
 var (
-	reasons = map[string]kind{
+	reasons = map[string]eventKind{
 		"agreed": newKind("result: agreed"), "refused": newKind("result: refused"),
 		"timeout": newKind("result: timeout"), "digest-mismatch": newKind("result: digest-mismatch"),
 	}
 	conflicting = newKind("conflicting outcome")
 )
 
-// The service is the scene of the SynService. It holds every result to the reference.
+// service is the scenario of the hub. It compares every result with the one that the reference model gives.
 type service struct {
 	*queue
 	results map[string]*result // by terms
 	byKey   map[machine.Key]*result
 	byBytes map[string]*result
-	// expected is what the reference makes of the whole log, once the schedule is over.
+	// expected is what the reference model makes of the whole log, once the schedule is over.
 	expected []*expectation
 }
 
@@ -37,35 +39,34 @@ type result struct {
 	Reason   string              `json:"reason"`
 	Outcomes map[string]struct{} `json:"outcomes"`
 
-	bytes []byte
-	told  map[string]int
+	bytes     []byte
+	announced map[string]int
 }
 
 func newService(w *world) *service {
 	s := &service{results: map[string]*result{}, byKey: map[machine.Key]*result{}, byBytes: map[string]*result{}}
-	s.queue = w.addQueue(program{name: "hub", layout: ns.HubQueue(1), machine: decide.Machine{}, judge: s.judge}, pick(w, 1, 2, 2, 3))
-	w.hear = append(w.hear, func(a machine.Announcement) {
+	config := queueConfig{name: "hub", layout: ns.HubQueue(1), machine: decide.Machine{}, checkCommit: s.checkCommit}
+	s.queue = w.addQueue(config, pick(w, 1, 2, 2, 3))
+	w.subscribers = append(w.subscribers, func(a machine.Announcement) {
 		if _, ok := recipient(a); ok {
-			s.seen("an announcement", a.Data)
+			s.checkResult("an announcement", a.Data)
 		}
 	})
 	return s
 }
 
-var resultPrefix = ns.Result("")
-
 func recipient(a machine.Announcement) (string, bool) {
-	return strings.CutPrefix(a.Subject, resultPrefix)
+	return strings.CutPrefix(a.Subject, ns.Result(""))
 }
 
 func parseResult(data []byte) *result {
-	r := &result{bytes: data, told: map[string]int{}}
+	r := &result{bytes: data, announced: map[string]int{}}
 	check(json.Unmarshal(data, r))
 	return r
 }
 
-// seen checks a result that anybody gets, by any way.
-func (s *service) seen(where string, data []byte) *result {
+// checkResult checks a result that has reached somebody, by any way, against the journal.
+func (s *service) checkResult(where string, data []byte) *result {
 	if r := s.byBytes[string(data)]; r != nil {
 		return r
 	}
@@ -76,7 +77,7 @@ func (s *service) seen(where string, data []byte) *result {
 	return nil
 }
 
-func (s *service) judge(c commit) {
+func (s *service) checkCommit(c commit) {
 	for _, change := range c.Changes {
 		if !decide.IsAgreement(change.Key) {
 			continue
@@ -87,15 +88,15 @@ func (s *service) judge(c commit) {
 		} else if old == nil && data != nil {
 			r := parseResult(data)
 			s.results[r.name()], s.byKey[change.Key], s.byBytes[string(data)] = r, r, r
-			s.w.note(reasons[r.Reason], r.name())
+			s.w.record(reasons[r.Reason], r.name())
 		}
 	}
-	if decided := s.truth.FeedLength(decide.FeedDecided); decided != uint64(len(s.results)) {
+	if decided := s.latest.FeedLength(decide.FeedDecided); decided != uint64(len(s.results)) {
 		oneResult.broken("%d agreements have been decided %d times", len(s.results), decided)
 	}
 	for _, a := range c.announcements {
 		if name, ok := recipient(a); ok {
-			s.seen("a commit", a.Data).told[name]++
+			s.checkResult("a commit", a.Data).announced[name]++
 		}
 	}
 }
@@ -111,11 +112,13 @@ func (s *service) finish() {
 			earned.broken("the log says %s, and the result is %s", want.reason, got.bytes)
 		case got.Reason != want.reason || got.Result == "failure" && want.reason == "agreed" ||
 			!maps.EqualFunc(got.Outcomes, want.counted, func(struct{}, *outcome) bool { return true }):
-			readingLate.broken("the log says %s with outcomes of %v, and the result is %s", want.reason, slices.Sorted(maps.Keys(want.counted)), got.bytes)
+			readingLate.broken("the log says %s with outcomes of %v, and the result is %s",
+				want.reason, slices.Sorted(maps.Keys(want.counted)), got.bytes)
 		}
 		for _, name := range want.recipients {
-			if got.told[name] < 1+want.askedAgain[name] {
-				repeatsAreSafe.broken("%s spoke %d times after the result of %s, and was told %d times in all", name, want.askedAgain[name], want.name(), got.told[name])
+			if got.announced[name] < 1+want.lateOutcomes[name] {
+				repeatsAreSafe.broken("%s sent %d outcomes after the result of %s, and was sent that %d times in all",
+					name, want.lateOutcomes[name], want.name(), got.announced[name])
 			}
 		}
 		for _, at := range want.conflicts {
@@ -128,4 +131,64 @@ func (s *service) finish() {
 	if len(s.results) > len(s.expected) {
 		earned.broken("the log has %d agreements, and the journal %d results", len(s.expected), len(s.results))
 	}
+}
+
+var (
+	partyNames    = []string{"buyer", "seller", "shipper", "bank", "insurer"}
+	listenerNames = []string{"auditor", "customs"}
+)
+
+// submitOutcomes schedules plain agreements, whose parties may be late or silent, repeat themselves, or contradict themselves.
+func submitOutcomes(s *service) {
+	w := s.w
+	for range w.rng.IntN(3) {
+		// Ids are few, so that some agreements share theirs with other terms.
+		t := terms{ID: pick(w, "A", "B"), Scope: pick(w, "", "", "payment"), Parties: partyNames[:pick(w, 2, 2, 3, 4, 5)]}
+		begin, spread := w.faultTime(), pick(w, time.Second, 4*time.Second)
+		for _, party := range t.Parties {
+			o := w.outcome(t, begin)
+			for range pick(w, 0, 1, 1, 1, 1, 1, 1, 1, 2, 2, 3) {
+				data := must(json.Marshal(&o))
+				w.after(begin+w.upTo(spread), func() { s.submit(ns.Outcome(party), data) })
+				if w.oneIn(2) {
+					o = w.outcome(t, begin)
+				}
+			}
+		}
+	}
+	if w.oneIn(100) {
+		w.after(w.faultTime(), func() { flood(s) })
+	}
+}
+
+func (w *world) outcome(t terms, begin time.Duration) outcome {
+	o := outcome{terms: t, Outcome: "success", Digest: "d1"}
+	o.Parties = slices.Clone(t.Parties)
+	w.rng.Shuffle(len(o.Parties), func(i, j int) { o.Parties[i], o.Parties[j] = o.Parties[j], o.Parties[i] })
+	switch w.rng.IntN(20) {
+	case 0, 1:
+		o.Outcome = "failure"
+	case 2:
+		o.Digest = pick(w, "", "d2")
+	}
+	switch w.rng.IntN(6) {
+	case 0, 1, 2:
+		o.Timeout = pick(w, "1s", "2s", "5s", "20s")
+	case 3:
+		o.Deadline = epoch.Add(begin + w.upTo(8*time.Second)).Truncate(time.Second)
+	}
+	if w.oneIn(4) {
+		o.Notify = []string{pick(w, listenerNames...)}
+	}
+	return o
+}
+
+// flood sends one message with more outcomes than fit a commit. Their deadlines then do not fit one either.
+func flood(s *service) {
+	elements := make([][]byte, 250)
+	for i := range elements {
+		t := terms{ID: fmt.Sprint("F", i), Parties: partyNames[3:]}
+		elements[i] = must(json.Marshal(&outcome{terms: t, Outcome: "success", Timeout: "2s", Reason: strings.Repeat("x", 1000)}))
+	}
+	s.w.request(func() { s.append(ns.Outcome(partyNames[3]), elements...) }, func(bool) {})
 }

@@ -1,19 +1,21 @@
 // Package sim runs the production state machines under faults, and checks the nine promises of docs/protocol.md.
 // It has no API: its tests drive it, as docs/testing.md describes.
 //
-// One seed is one schedule: a storm of faults, then a calm in which everything must finish. The broker and the shell of
-// package queues are modelled (broker, replica, lead, relay, work, tick), and know no machine. A [scene] adds queues,
-// gives them input and judges what they commit, so a further machine needs only a further scene.
+// One seed is one schedule: a period of faults, then a quiet one in which everything must finish. The broker and the
+// runner are modelled in broker.go, replica.go and leader.go, which know no machine. A [scenario] adds queues, gives them
+// input and checks what they commit, so a further machine needs only a further scenario.
 package sim
 
 import (
 	"fmt"
 	"io"
 	"runtime/debug"
+
+	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-// A scene is some machines, their users, and the checks on them.
-type scene interface {
+// A scenario is some machines, their users, and the checks on them.
+type scenario interface {
 	// finish checks what must hold once nothing moves any more.
 	finish()
 }
@@ -21,38 +23,38 @@ type scene interface {
 type options struct {
 	trace io.Writer
 	bugs  bugs
-	// strict holds mode none to promise 1, which it does not make.
+	// strict checks promise 1 in mode none too, which does not make that promise.
 	strict bool
 }
 
-// A cast adds scenes to the service's.
-type cast func(hub *service) []scene
+// A workload adds scenarios to that of the hub.
+type workload func(hub *service) []scenario
 
-func agreements(hub *service) []scene {
-	scenes := []scene{newListeners(hub), newTrade(hub)}
+func agreements(hub *service) []scenario {
+	scenarios := []scenario{newListeners(hub), newTrade(hub)}
 	submitOutcomes(hub)
 	sendJunk(hub.w)
-	return scenes
+	return scenarios
 }
 
 // run plays one schedule, adds what happened to counts, and returns the first broken promise.
-func (c cast) run(seed uint64, o options, counts tally) (broken *violation) {
+func (c workload) run(seed uint64, o options, counts tally) (broken *violation) {
 	defer catch(&broken)
 	w := newWorld(seed, o, counts)
 	hub := newService(w)
-	scenes := append([]scene{hub}, c(hub)...)
-	w.storm()
+	scenarios := append([]scenario{hub}, c(hub)...)
+	w.planFaults()
 	w.play()
 	for _, q := range w.queues {
 		q.finish()
 	}
-	for _, s := range scenes {
+	for _, s := range scenarios {
 		s.finish()
 	}
 	return nil
 }
 
-// A promise has its number in docs/protocol.md.
+// A promise is numbered as in docs/protocol.md.
 type promise int
 
 const (
@@ -81,12 +83,12 @@ type violation struct {
 
 func (v *violation) String() string { return fmt.Sprintf("%v is broken: %s", v.promise, v.detail) }
 
-// broken ends the schedule.
+// broken ends the schedule with a violation.
 func (p promise) broken(format string, args ...any) {
 	panic(&violation{p, fmt.Sprintf(format, args...)})
 }
 
-// catch also takes a machine's panic, so that its seed is printed.
+// catch recovers a violation. It turns a machine's panic into one too, so that its seed is printed.
 func catch(broken **violation) {
 	switch p := recover().(type) {
 	case nil:
@@ -97,7 +99,7 @@ func catch(broken **violation) {
 	}
 }
 
-// must is for errors that would stop a machine, and so block all that follows.
+// must and check are for errors that would stop a machine, and so block all input that follows.
 func must[T any](v T, err error) T {
 	check(err)
 	return v
@@ -107,4 +109,20 @@ func check(err error) {
 	if err != nil {
 		nothingVanishes.broken("a machine stops: %v", err)
 	}
+}
+
+// bugs are planted on purpose, to show that the checks can fail. None of them touches production code.
+type bugs struct {
+	noFencing          bool // a stale replica's record is appended all the same
+	expireFirst        bool // what is due on the wall clock expires before the backlog is read
+	announceFirst      bool // announcements go out before the commit
+	workFirst          bool // work is handed out before the input is read to its end
+	markDeliveredFirst bool // an output is marked as delivered before its recipient has stored it
+	noTicks            bool // deadlines expire only when other input comes
+	handOverFirst      bool // the application gets a document as agreed as soon as it has accepted it
+	crashRejects       bool // a handler's crash counts as a rejection
+	freshKeys          bool // each call of a handler has a new key
+	faultFails         bool // a handler's lost answer counts as its failure
+	trustOwnOutcome    bool // an engine takes its own outcome for the result
+	wrap               func(machine.Machine) machine.Machine
 }

@@ -21,25 +21,30 @@ var (
 	story = flag.Bool("story", false, "print all that happens; for -seeds 1")
 )
 
-// These are enough for every kind of event to occur.
 const (
+	// shortSeeds is for -short, which checks the promises, and not that every kind of event occurs.
+	shortSeeds = 50
+	// These two are enough for every kind of event to occur.
 	coverageSeeds = 600
 	processSeeds  = 1000
 )
 
 func TestSchedules(t *testing.T) {
-	play(t, agreements, coverageSeeds, func(k kind) bool { return !ofProcesses[k] })
+	play(t, agreements, coverageSeeds, func(k eventKind) bool { return !ofProcesses[k] })
 }
 
 func TestProcesses(t *testing.T) {
-	play(t, processes, processSeeds, func(k kind) bool {
-		return ofProcesses[k] || slices.Contains([]kind{committed, fenced, crashed, froze, usurped, writeLost, writeUnknown, mailRepeated, mailLate}, k)
+	play(t, processes, processSeeds, func(k eventKind) bool {
+		return ofProcesses[k] || slices.Contains([]eventKind{committed, fenced, crashed, froze, secondLeader, writeLost, writeUnknown, mailRepeated, mailLate}, k)
 	})
 }
 
 // play requires each wanted kind to occur, if it plays enough schedules.
-func play(t *testing.T, c cast, enough uint64, wanted func(kind) bool) {
+func play(t *testing.T, c workload, enough uint64, wanted func(eventKind) bool) {
 	schedules := cmp.Or(*seeds, enough)
+	if testing.Short() && *seeds == 0 {
+		schedules = shortSeeds
+	}
 	defer debug.SetGCPercent(debug.SetGCPercent(1600)) // the live heap is tiny, so the collector would run all the time
 	var o options
 	if *story {
@@ -67,7 +72,7 @@ func play(t *testing.T, c cast, enough uint64, wanted func(kind) bool) {
 	}
 	var report strings.Builder
 	for k, name := range kindNames {
-		if !wanted(kind(k)) {
+		if !wanted(eventKind(k)) {
 			continue
 		}
 		total := 0
@@ -84,7 +89,7 @@ func play(t *testing.T, c cast, enough uint64, wanted func(kind) bool) {
 
 func TestASeedReplaysExactly(t *testing.T) {
 	for seed := range uint64(20) {
-		run := []cast{agreements, processes}[seed%2].run
+		run := []workload{agreements, processes}[seed%2].run
 		var once, again strings.Builder
 		traced, silent := newTally(), newTally()
 		run(seed, options{trace: &once}, traced)

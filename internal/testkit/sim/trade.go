@@ -12,11 +12,11 @@ import (
 	"github.com/synservice/synservice/pip"
 )
 
-// trade is the scene of conversations.
+// trade is the scenario of conversations.
 type trade struct {
 	*service
-	parties map[agreement.Party]*party
-	deals   []*deal
+	parties   map[agreement.Party]*party
+	exchanges []*exchange
 }
 
 // A party is one manager's queue, and its application.
@@ -24,23 +24,23 @@ type party struct {
 	*queue
 	trade *trade
 	party agreement.Party
-	// firm, if there is one, takes the place of the application.
-	firm *firm
+	// engineHost, if there is one, takes the place of the application.
+	engineHost *engineHost
 }
 
-// A deal is one conversation, as both applications mean it and as both journals have it.
-type deal struct {
+// An exchange is one conversation, as both applications intend it and as both journals have it.
+type exchange struct {
 	protocol.Ref
-	// fair means that nothing stands in its way, so that it must succeed.
-	fair                 bool
+	// faultFree means that it starts after the last fault, with good documents, so that it must succeed.
+	faultFree            bool
 	initiator, responder side
 }
 
 type side struct {
-	temper temper
-	now    protocol.Conversation // as last committed
-	said   []verdict             // by the application
-	handed agreement.Verdict
+	behaviour behaviour
+	now       protocol.Conversation // as last committed
+	verdicts  []verdict             // by the application
+	handed    agreement.Verdict
 	// signals has the last signal that was sent for each digest.
 	signals map[string]string
 }
@@ -48,10 +48,11 @@ type side struct {
 func newTrade(s *service) *trade {
 	t, w := &trade{service: s, parties: map[agreement.Party]*party{}}, s.w
 	for i := range pick(w, 1, 1, 1, 2) {
-		names := pick(w, [2]agreement.Party{"buyer", "seller"}, [2]agreement.Party{"seller", "buyer"}, [2]agreement.Party{"shipper", "buyer"})
-		d := t.deal(protocol.Ref{ID: fmt.Sprint("PO-", i+1), PIP: pick[pip.Code](w, "3C3", "3A4"), Initiator: names[0], Responder: names[1]})
+		pair := pick(w, [][2]agreement.Party{{"buyer", "seller"}, {"seller", "buyer"}, {"shipper", "buyer"}}...)
+		code := pick[pip.Code](w, "3C3", "3A4")
+		d := t.exchange(protocol.Ref{ID: fmt.Sprint("PO-", i+1), PIP: code, Initiator: pair[0], Responder: pair[1]})
 		t.party(d.Responder)
-		t.party(d.Initiator).plan(d)
+		t.party(d.Initiator).planStarts(d)
 	}
 	return t
 }
@@ -61,35 +62,33 @@ func (t *trade) party(name agreement.Party) *party {
 		return p
 	}
 	p := &party{trade: t, party: name}
-	p.queue = t.w.addQueue(program{
+	p.queue = t.w.addQueue(queueConfig{
 		name: string(name), layout: ns.PartyQueue(string(name), 1), machine: protocol.Machine{Party: name},
-		work: p.work, prepare: p.prepare, lossy: isMail, judge: p.judge,
+		work: p.work, prepare: p.prepare, lossy: isMail, checkCommit: p.checkCommit,
 	}, pick(t.w, 1, 1, 2, 2, 3))
 	t.parties[name] = p
 	return p
 }
 
-// deal also makes those that a manager starts by itself, to report a failure.
-func (t *trade) deal(ref protocol.Ref) *deal {
-	if i := slices.IndexFunc(t.deals, func(d *deal) bool { return d.Ref == ref }); i >= 0 {
-		return t.deals[i]
+// exchange finds or adds one. It also adds those that a manager starts by itself, to report a failure.
+func (t *trade) exchange(ref protocol.Ref) *exchange {
+	if i := slices.IndexFunc(t.exchanges, func(d *exchange) bool { return d.Ref == ref }); i >= 0 {
+		return t.exchanges[i]
 	}
-	d := &deal{Ref: ref, initiator: side{signals: map[string]string{}}, responder: side{signals: map[string]string{}}}
-	t.deals = append(t.deals, d)
+	d := &exchange{Ref: ref, initiator: side{signals: map[string]string{}}, responder: side{signals: map[string]string{}}}
+	t.exchanges = append(t.exchanges, d)
 	return d
 }
 
 func (p *party) side(ref protocol.Ref) *side {
-	d := p.trade.deal(ref)
+	d := p.trade.exchange(ref)
 	if d.Initiator == p.party {
 		return &d.initiator
 	}
 	return &d.responder
 }
 
-var mailPrefix = ns.String() + ".mail."
-
-func isMail(out machine.Output) bool { return strings.HasPrefix(out.Subject, mailPrefix) }
+func isMail(out machine.Output) bool { return strings.HasPrefix(out.Subject, ns.String()+".mail.") }
 
 func (p *party) element(at machine.Position) ([]byte, error) {
 	return p.input[at.Sequence-1].Elements[at.Element], nil
@@ -99,11 +98,12 @@ func (p *party) prepare(out machine.Output) []byte {
 	return must(protocol.Prepare(out.Data, p.element))
 }
 
-// plan starts a conversation. An impatient user starts it again: the same, with other bytes, or with more listeners.
-func (p *party) plan(d *deal) {
+// planStarts schedules a conversation's start, and perhaps repeats of it: identical, with other bytes, or with more listeners.
+func (p *party) planStarts(d *exchange) {
 	w := p.w
 	limits := pip.Limits{
-		TimeToAck: pick(w, 2*time.Second, 4*time.Second), TimeToValidate: pick(w, 4*time.Second, 12*time.Second), Retries: pick(w, 0, 1, 3, 3),
+		TimeToAck: pick(w, 2*time.Second, 4*time.Second), TimeToValidate: pick(w, 4*time.Second, 12*time.Second),
+		Retries: pick(w, 0, 1, 3, 3),
 	}
 	if d.PIP == "3A4" {
 		limits.TimeToPerform = pick(w, 4*time.Second, 8*time.Second, 20*time.Second)
@@ -117,16 +117,16 @@ func (p *party) plan(d *deal) {
 		command := encode(protocol.Command{Verb: protocol.Start, Ref: d.Ref, Terms: &terms, Options: &options}, document)
 		w.after(at, func() { p.submit(p.self, command) })
 	}
-	d.fair = w.oneIn(16)
-	if d.fair {
-		start(calm, "request")
+	d.faultFree = w.oneIn(16)
+	if d.faultFree {
+		start(quietFrom, "request")
 		return
 	}
-	d.initiator.temper, d.responder.temper = w.temper(), w.temper()
+	d.initiator.behaviour, d.responder.behaviour = w.drawBehaviour(), w.drawBehaviour()
 	begin, document := w.upTo(3*time.Second), w.document("request")
 	start(begin, document)
 	for w.oneIn(4) {
-		start(begin+w.moment(), pick(w, document, document, w.document("request")))
+		start(begin+w.faultTime(), pick(w, document, document, w.document("request")))
 	}
 }
 
@@ -136,4 +136,134 @@ func encode(c protocol.Command, document string) []byte {
 	}
 	c.Digest, c.Size = protocol.Sum([]byte(document)), len(document)
 	return c.Encode([]byte(document))
+}
+
+var (
+	handlerCrashed = newKind("handler crashes")
+	handlerParked  = newKind("handler parks")
+	handlerDiffers = newKind("handler answers otherwise than before")
+)
+
+// A behaviour is how an application answers.
+type behaviour int
+
+const (
+	accepting behaviour = iota
+	rejecting
+	erratic // answers anew each time that it is called
+	parking
+)
+
+func (w *world) drawBehaviour() behaviour {
+	return pick(w, accepting, accepting, accepting, accepting, rejecting, erratic, erratic, parking)
+}
+
+// A verdict is what application code has said about one document.
+type verdict struct {
+	verb     protocol.Verb
+	about    protocol.Digest
+	decision protocol.Decision
+}
+
+// document makes one of several texts. Its first word decides how base validation judges it.
+func (w *world) document(action string) string {
+	quality := pick(w, append([]string{"malformed", "malformed", "unwanted"}, slices.Repeat([]string{"good"}, 9)...)...)
+	return fmt.Sprint(quality, " ", action, " ", w.rng.IntN(3))
+}
+
+// work stands in for the work of package conversation, and for the user's functions.
+func (p *party) work(t workItem) []byte {
+	c := must(protocol.Load(p.party, t.Key, t.Entry))
+	if c.Task() == protocol.TaskEnd {
+		p.handOver(c, c.End)
+	} else {
+		p.checkAlive(c, t.backlog)
+	}
+	if p.w.fault(p.w.rates.handlerFault) {
+		p.w.record(handlerCrashed, p.name)
+		if p.w.bugs.crashRejects && c.Task() == protocol.TaskHandle {
+			rejection := protocol.Command{Verb: protocol.Handled, Ref: c.Ref, About: c.In.Digest, Decision: protocol.Rejected}
+			return encode(rejection, "")
+		}
+		return nil
+	}
+	switch c.Task() {
+	case protocol.TaskCheck:
+		return p.validate(c)
+	case protocol.TaskHandle:
+		if p.engineHost != nil {
+			return p.engineHost.receive(t, c)
+		}
+		return p.handle(c, p.side(c.Ref).behaviour)
+	default:
+		return encode(protocol.Command{Verb: protocol.Handed, Ref: c.Ref}, "")
+	}
+}
+
+func (p *party) document(d protocol.Document) string {
+	return string(must(protocol.Inline(must(p.element(d.At())))))
+}
+
+func (p *party) validate(c *protocol.Conversation) []byte {
+	decision := protocol.Accepted
+	switch word, _, _ := strings.Cut(p.document(c.In.Document), " "); word {
+	case "malformed":
+		decision = protocol.Rejected
+	case "unwanted":
+		decision = protocol.Refused
+	}
+	return encode(p.decide(c, protocol.Checked, decision), "")
+}
+
+func (p *party) handle(c *protocol.Conversation, t behaviour) []byte {
+	w, decision, response := p.w, protocol.Accepted, "response"
+	switch t {
+	case rejecting:
+		decision = protocol.Rejected
+	case erratic:
+		decision = pick(w, protocol.Accepted, protocol.Accepted, protocol.Accepted,
+			protocol.Rejected, protocol.Rejected, protocol.Refused)
+		response = w.document("response")
+	case parking:
+		decision = protocol.Parked
+		w.record(handlerParked, p.name)
+		w.after(w.outage(), func() { p.submit(p.self, p.handle(c, pick(w, accepting, erratic))) })
+	}
+	command := p.decide(c, protocol.Handled, decision)
+	if c.ReceivesLast() || decision != protocol.Accepted {
+		response = ""
+	}
+	if c.Terms.Mode == protocol.CommunicationOnly && decision != protocol.Accepted {
+		limits := pip.Limits{TimeToAck: 2 * time.Second, TimeToValidate: 4 * time.Second, Retries: 1}
+		command.Terms = new(protocol.NewTerms(protocol.CommunicationOnly, limits))
+	}
+	if w.bugs.handOverFirst && decision == protocol.Accepted && c.ReceivesLast() {
+		p.handOver(c, agreement.Success)
+	}
+	return encode(command, response)
+}
+
+func (p *party) decide(c *protocol.Conversation, verb protocol.Verb, decision protocol.Decision) protocol.Command {
+	s, v := p.side(c.Ref), verdict{verb, c.In.Digest, decision}
+	if slices.ContainsFunc(s.verdicts, func(old verdict) bool {
+		return old.verb == verb && old.about == v.about && old.decision != decision && old.decision != protocol.Parked
+	}) {
+		p.w.record(handlerDiffers, p.name)
+	}
+	s.verdicts = append(s.verdicts, v)
+	command := protocol.Command{Verb: verb, Ref: c.Ref, About: c.In.Digest, Decision: decision}
+	if decision != protocol.Accepted {
+		command.Reason = "it is " + string(decision)
+	}
+	return command
+}
+
+// correct is a user who sees a NAck, and sends another document.
+func (p *party) correct(c *protocol.Conversation) {
+	command, action := protocol.Command{Verb: protocol.Start, Ref: c.Ref, Terms: &c.Terms}, "request"
+	if !c.Initiates() {
+		command, action = p.decide(c, protocol.Handled, protocol.Accepted), "response"
+	}
+	data := encode(command, p.w.document(action))
+	p.w.after(pick(p.w, p.w.latency, p.w.outage)(), func() { p.submit(p.self, data) })
 }

@@ -1,16 +1,21 @@
 package sim
 
 import (
-	"container/heap"
+	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
+	"slices"
+	"sort"
+	"strings"
 	"time"
 
+	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
-// maxEvents tells a schedule that never ends from a long one, which has a few thousand.
+// maxEvents detects a schedule that never ends. A long one has a few thousand events.
 const maxEvents = 200_000
 
 var (
@@ -18,70 +23,54 @@ var (
 	ns    subject.Namespace
 )
 
-// A world is one schedule. All chance comes from rng, and no map is ranged over, so a seed replays exactly.
+// A world is one schedule. All randomness comes from rng, and no map is ranged over, so a seed replays exactly.
 type world struct {
 	options
-	rng     *rand.Rand
-	counts  tally
-	weather weather
-
-	now     time.Duration // true time, which no machine sees
-	agenda  agenda
-	planned int
-
 	broker
-	// hear takes every announcement as it is published.
-	hear []func(machine.Announcement)
+	rng    *rand.Rand
+	counts tally
+	rates  faultRates
+
+	now       time.Duration // true time, which no machine sees
+	agenda    []event       // the last is the next to happen
+	scheduled int
+	// subscribers get every announcement as it is published.
+	subscribers []func(machine.Announcement)
 }
 
 func newWorld(seed uint64, o options, counts tally) *world {
 	w := &world{options: o, rng: rand.New(rand.NewPCG(seed, 0)), counts: counts}
-	w.weather = w.forecast()
-	w.grain = pick(w, time.Microsecond, time.Microsecond, 100*time.Millisecond, time.Second)
+	w.rates = w.drawFaultRates()
+	w.resolution = pick(w, time.Microsecond, time.Microsecond, 100*time.Millisecond, time.Second)
 	return w
 }
 
 type event struct {
-	at    time.Duration
-	order int
-	do    func()
+	at time.Duration
+	do func()
 }
 
-type agenda []*event
-
-func (a agenda) Len() int      { return len(a) }
-func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
-func (a *agenda) Push(e any)   { *a = append(*a, e.(*event)) }
-
-func (a agenda) Less(i, j int) bool {
-	return a[i].at < a[j].at || a[i].at == a[j].at && a[i].order < a[j].order
-}
-
-func (a *agenda) Pop() any {
-	last := (*a)[len(*a)-1]
-	*a = (*a)[:len(*a)-1]
-	return last
-}
-
+// after schedules an event. Those for the same instant happen in the order in which they were scheduled.
 func (w *world) after(d time.Duration, do func()) {
-	w.planned++
-	heap.Push(&w.agenda, &event{w.now + max(d, 0), w.planned, do})
+	at := w.now + max(d, 0)
+	i := sort.Search(len(w.agenda), func(i int) bool { return w.agenda[i].at <= at })
+	w.agenda, w.scheduled = slices.Insert(w.agenda, i, event{at, do}), w.scheduled+1
 }
 
 // play runs until nothing is left to happen.
 func (w *world) play() {
 	for len(w.agenda) > 0 {
-		if w.planned > maxEvents {
+		if w.scheduled > maxEvents {
 			itEnds.broken("still busy after %d events", maxEvents)
 		}
-		e := heap.Pop(&w.agenda).(*event)
-		w.now = e.at
-		e.do()
+		next := w.agenda[len(w.agenda)-1]
+		w.now, w.agenda = next.at, w.agenda[:len(w.agenda)-1]
+		next.do()
 	}
-	w.now = max(w.now, calm)
+	w.now = max(w.now, quietFrom)
 }
 
-func (w *world) say(format string, args ...any) {
+func (w *world) tracef(format string, args ...any) {
 	if w.trace != nil {
 		_, _ = fmt.Fprintf(w.trace, "%9.3f  %s\n", w.now.Seconds(), fmt.Sprintf(format, args...))
 	}
@@ -92,3 +81,46 @@ func (w *world) oneIn(n int) bool { return w.rng.IntN(n) == 0 }
 func (w *world) upTo(d time.Duration) time.Duration { return time.Duration(w.rng.Int64N(int64(d))) }
 
 func pick[T any](w *world, choices ...T) T { return choices[w.rng.IntN(len(choices))] }
+
+// An eventKind is something that schedules should make happen. A test fails if one never does.
+type eventKind int
+
+var kindNames []string
+
+func newKind(name string) eventKind {
+	kindNames = append(kindNames, name)
+	return eventKind(len(kindNames) - 1)
+}
+
+// ofProcesses has the kinds that only the scenarios of processes make happen.
+var ofProcesses = map[eventKind]bool{}
+
+func newProcessKind(name string) eventKind {
+	k := newKind(name)
+	ofProcesses[k] = true
+	return k
+}
+
+// A tally counts events by kind.
+type tally []int
+
+func newTally() tally { return make(tally, len(kindNames)) }
+
+// record counts an event, and traces it.
+func (w *world) record(k eventKind, subject string) {
+	w.counts[k]++
+	if w.trace != nil {
+		w.tracef("%s: %s", subject, kindNames[k])
+	}
+}
+
+var (
+	hash  = regexp.MustCompile(`([0-9a-f]{6})[0-9a-f]{58}`)
+	noise = regexp.MustCompile(`"version":1,|,"(document|size|rule)":[^,}]*|2026-03-02T09:|"`)
+)
+
+// readable shortens JSON for a trace.
+func readable(elements [][]byte) string {
+	s := hash.ReplaceAllString(string(bytes.Join(elements, []byte(" "))), "$1")
+	return text.Clip(text.Line(strings.ReplaceAll(noise.ReplaceAllString(s, ""), ",", ", ")), 500)
+}

@@ -13,24 +13,21 @@ import (
 	"github.com/synservice/synservice/internal/exchange/protocol"
 )
 
-// This file has the checks on conversations.
+// This file has the checks on conversations, which the simulator and the explorer share.
 
 var (
-	corrected      = newKind("document corrected")
-	repeatedAction = newKind("action repeated after its signal")
-	unacknowledged = newKind("failure for want of an Ack")
-	marked         = newKind("marker for a conversation never seen")
-	failureReport  = newKind("notification of failure (0A1)")
-	fairDeal       = newKind("conversation in the calm")
-	diverged       = newKind("mode none: the parties diverge")
-	endings        = map[string]kind{}
+	corrected             = newKind("document corrected")
+	repeatedAction        = newKind("action repeated after its signal")
+	unacknowledged        = newKind("failure for want of an Ack")
+	marked                = newKind("marker for a conversation never seen")
+	failureReport         = newKind("notification of failure (0A1)")
+	faultFreeConversation = newKind("conversation after the last fault")
+	diverged              = newKind("mode none: the parties diverge")
+	endings               = map[string]eventKind{}
 )
 
 func ending(mode protocol.Mode, twoAction bool, end agreement.Verdict) string {
-	if twoAction {
-		return fmt.Sprintf("mode %s, two-action: %s", mode, end)
-	}
-	return fmt.Sprintf("mode %s, single-action: %s", mode, end)
+	return fmt.Sprintf("mode %s, %s-action: %s", mode, map[bool]string{false: "single", true: "two"}[twoAction], end)
 }
 
 func init() {
@@ -43,8 +40,8 @@ func init() {
 	}
 }
 
-// A letter is an envelope or a command, read without package protocol's parser.
-type letter struct {
+// An envelope is a message or a command of a conversation, read without package protocol's parser.
+type envelope struct {
 	protocol.Ref
 	Type    string `json:"type"`
 	Do      string `json:"do"`
@@ -52,7 +49,7 @@ type letter struct {
 	Attempt int    `json:"attempt"`
 }
 
-func readLetter(data []byte) (l letter) {
+func readEnvelope(data []byte) (l envelope) {
 	_ = json.Unmarshal(data, &l) // junk belongs to no conversation
 	return l
 }
@@ -70,7 +67,7 @@ func (t *trade) finalResult(c *protocol.Conversation) *result {
 	return t.syncResult(c, "communication")
 }
 
-func (p *party) judge(c commit) {
+func (p *party) checkCommit(c commit) {
 	p.checkSignals(c)
 	for _, change := range c.Changes {
 		if _, ok := protocol.RefOf(change.Key); !ok {
@@ -80,14 +77,15 @@ func (p *party) judge(c commit) {
 		s := p.side(now.Ref)
 		was := &s.now
 		if p.w.trace != nil {
-			p.w.say("%s has %s", p.name, describe(now))
+			p.w.tracef("%s has %s", p.name, describe(now))
 		}
 		checkProgress(was, now)
 		p.checkVerdicts(s, now)
 		if now.End != "" && was.End == "" && now.Terms.Mode != protocol.None {
 			checkEnd(now, p.trade.finalResult(now), p.trade.syncResult(now, "communication"))
 		}
-		if now.Communication.Outcome != was.Communication.Outcome && strings.HasPrefix(now.Communication.Reason, string(now.Other())+" did not acknowledge") {
+		noAck := strings.HasPrefix(now.Communication.Reason, string(now.Other())+" did not acknowledge")
+		if noAck && now.Communication.Outcome != was.Communication.Outcome {
 			p.checkUnacknowledged(now, c.Time)
 		}
 		if was.Out.Digest != "" && now.Out.Digest != was.Out.Digest {
@@ -110,20 +108,22 @@ func describe(c *protocol.Conversation) string {
 // checkProgress checks that nothing which was settled has changed.
 func checkProgress(was, now *protocol.Conversation) {
 	changed := func(was, now agreement.Verdict) bool { return was != "" && was != now }
+	decided := was.In.Digest == now.In.Digest && was.In.Decision != "" && was.In.Decision != protocol.Parked
 	switch {
 	case changed(was.End, now.End) || was.Result != nil && !bytes.Equal(was.Result, now.Result):
 		oneResult.broken("%s had %s, and has %s", now.Self, describe(was), describe(now))
-	case changed(was.Communication.Outcome, now.Communication.Outcome) || changed(was.Application.Outcome, now.Application.Outcome),
-		was.In.Digest == now.In.Digest && was.In.Decision != "" && was.In.Decision != protocol.Parked && was.In.Decision != now.In.Decision,
-		was.Handed && !now.Handed:
+	case changed(was.Communication.Outcome, now.Communication.Outcome), changed(was.Application.Outcome, now.Application.Outcome),
+		decided && was.In.Decision != now.In.Decision, was.Handed && !now.Handed:
 		repeatsAreSafe.broken("%s had %s, and has %s", now.Self, describe(was), describe(now))
 	}
 }
 
-// checkEnd checks that a party has not decided alone. Only a marker may go by a failed communication sync.
+// checkEnd checks that a party has not decided alone. Only a marker, for a conversation that the party never saw,
+// may end on a failed communication sync.
 func checkEnd(c *protocol.Conversation, final, communication *result) {
+	marker := c.Result == nil && c.End == agreement.Failure && c.Communication.Outcome == ""
 	switch {
-	case c.Result == nil && c.End == agreement.Failure && c.Communication.Outcome == "" && communication != nil && communication.Result == "failure":
+	case marker && communication != nil && communication.Result == "failure":
 	case final == nil || c.Result == nil:
 		inDoubt.broken("without the result, %s has %s", c.Self, describe(c))
 	case !bytes.Equal(c.Result, final.bytes) || string(c.End) != final.Result:
@@ -131,10 +131,10 @@ func checkEnd(c *protocol.Conversation, final, communication *result) {
 	}
 }
 
-// checkVerdicts checks that the manager has put no words into its application's mouth.
+// checkVerdicts checks that the manager holds no verdict that its application has not given.
 func (p *party) checkVerdicts(s *side, c *protocol.Conversation) {
 	said := func(verb protocol.Verb, decision protocol.Decision) bool {
-		return slices.Contains(s.said, verdict{verb, c.In.Digest, decision})
+		return slices.Contains(s.verdicts, verdict{verb, c.In.Digest, decision})
 	}
 	if c.In.Decision != "" && !said(protocol.Handled, c.In.Decision) ||
 		c.In.Signal == protocol.Ack && !said(protocol.Checked, protocol.Accepted) ||
@@ -143,15 +143,15 @@ func (p *party) checkVerdicts(s *side, c *protocol.Conversation) {
 	}
 }
 
-// checkSignals checks that a NAck is final, and that an action which had its signal gets one again.
+// checkSignals checks that a NAck is final, and that a repeated action gets its signal again.
 func (p *party) checkSignals(c commit) {
-	var owed []letter
+	var owed []envelope
 	for _, m := range p.input[c.from.Sequence-1 : max(c.from.Sequence, c.Cursor.Sequence)-1] {
 		for _, data := range m.sent {
 			if !bytes.Contains(data, []byte(`"type":"re`)) { // spares parsing the rest
 				continue
 			}
-			if l := readLetter(data); p.side(l.Ref).signals[l.Digest] != "" {
+			if l := readEnvelope(data); p.side(l.Ref).signals[l.Digest] != "" {
 				p.w.counts[repeatedAction]++
 				owed = append(owed, l)
 			}
@@ -161,13 +161,15 @@ func (p *party) checkSignals(c commit) {
 		if !isMail(out.Output) || out.Receipt != nil {
 			continue
 		}
-		l := readLetter(out.Data)
+		l := readEnvelope(out.Data)
 		signals := p.side(l.Ref).signals
 		if last := signals[l.Digest]; last != "" && last != "ack" && last != l.Type {
 			repeatsAreSafe.broken("%s has answered %.6s with %s, and now with %s", p.name, l.Digest, last, l.Type)
 		}
 		signals[l.Digest] = l.Type
-		owed = slices.DeleteFunc(owed, func(o letter) bool { return o.Ref == l.Ref && o.Digest == l.Digest && o.Attempt == l.Attempt })
+		owed = slices.DeleteFunc(owed, func(o envelope) bool {
+			return o.Ref == l.Ref && o.Digest == l.Digest && o.Attempt == l.Attempt
+		})
 	}
 	if len(owed) > 0 {
 		repeatsAreSafe.broken("%s does not answer the repeated %+v", p.name, owed[0])
@@ -181,7 +183,7 @@ func (p *party) checkUnacknowledged(c *protocol.Conversation, now time.Time) {
 	var acked, nacked bool
 	for _, m := range p.input {
 		for _, data := range m.sent {
-			switch l := readLetter(data); {
+			switch l := readEnvelope(data); {
 			case l.Ref != c.Ref || !deadline.IsZero() && !m.logTime.Before(deadline):
 			case l.Do == "stored" && l.Attempt == c.Terms.Retries+1 && deadline.IsZero():
 				deadline = m.logTime.Add(time.Duration(c.Terms.TimeToAck))
@@ -213,7 +215,7 @@ func (p *party) checkAlive(c *protocol.Conversation, backlog int) {
 
 // handOver is the moment at which an application acts.
 func (p *party) handOver(c *protocol.Conversation, end agreement.Verdict) {
-	p.w.say("%s is handed %s: %s", p.name, c.ID, end)
+	p.w.tracef("%s is handed %s: %s", p.name, c.ID, end)
 	p.side(c.Ref).handed = end
 	if end != agreement.Success || c.Terms.Mode == protocol.None {
 		return
@@ -224,8 +226,11 @@ func (p *party) handOver(c *protocol.Conversation, end agreement.Verdict) {
 	other := p.trade.parties[c.Other()]
 	theirs := &other.side(c.Ref).now
 	checkAgreed(c, theirs)
-	if c.In.Digest != "" && p.document(c.In.Document) != other.document(theirs.Out.Document) {
-		noDirtyData.broken("%s is handed %q, and %s sent %q", p.name, p.document(c.In.Document), other.name, other.document(theirs.Out.Document))
+	if c.In.Digest == "" {
+		return
+	}
+	if got, sent := p.document(c.In.Document), other.document(theirs.Out.Document); got != sent {
+		noDirtyData.broken("%s is handed %q, and %s sent %q", p.name, got, other.name, sent)
 	}
 }
 
@@ -240,22 +245,24 @@ func checkAgreed(a, b *protocol.Conversation) {
 	}
 }
 
-// checkAlike checks the ends of a conversation that is over. In mode none the responder may never have heard of it.
+// checkAlike checks that both parties have ended a conversation alike. In mode none the responder may never have seen it.
 func checkAlike(initiator, responder *protocol.Conversation, strict bool) (alike bool) {
 	synced := initiator.Terms.Mode != protocol.None
 	if !initiator.Handed || !responder.Handed && (synced || responder.Terms.Mode != "") {
 		itEnds.broken("nothing moves, the initiator has %s, and the responder %s", describe(initiator), describe(responder))
 	}
-	alike = (initiator.End == agreement.Success) == (responder.End == agreement.Success) && bytes.Equal(initiator.Result, responder.Result)
+	sameEnd := (initiator.End == agreement.Success) == (responder.End == agreement.Success)
+	alike = sameEnd && bytes.Equal(initiator.Result, responder.Result)
 	if !alike && (synced || strict) {
-		oneResult.broken("in mode %s the initiator has %s, and the responder %s", initiator.Terms.Mode, describe(initiator), describe(responder))
+		oneResult.broken("in mode %s the initiator has %s, and the responder %s",
+			initiator.Terms.Mode, describe(initiator), describe(responder))
 	}
 	return alike
 }
 
 func (t *trade) finish() {
 	counts := t.w.counts
-	for _, d := range t.deals {
+	for _, d := range t.exchanges {
 		c := &d.initiator.now
 		if !checkAlike(c, &d.responder.now, t.w.strict) {
 			counts[diverged]++
@@ -269,15 +276,15 @@ func (t *trade) finish() {
 			}
 		}
 		for _, name := range c.Terms.Notify {
-			if t.finalResult(c).told[string(name)] == 0 {
+			if t.finalResult(c).announced[string(name)] == 0 {
 				itEnds.broken("%s was named as a listener of %s, and never gets its result", name, d.ID)
 			}
 		}
 		if d.PIP == protocol.FailurePIP {
 			counts[failureReport]++
 		}
-		if d.fair {
-			counts[fairDeal]++
+		if d.faultFree {
+			counts[faultFreeConversation]++
 			if c.End != agreement.Success {
 				inDoubt.broken("%s began after the last fault, and failed: %s", d.ID, c.Why)
 			}
