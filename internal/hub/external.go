@@ -17,21 +17,21 @@ const (
 	probeWait                           = 2 * time.Second
 	errNotClustered jetstream.ErrorCode = 10010
 
-	// usualStreamBytes is for an account that demands a size for each stream, and sets no bound.
-	usualStreamBytes = 1 << 30
-	// shares of an account's storage are enough for the hub and 15 parties, or 8 that also run processes.
-	shares = 64
+	// defaultStreamBytes is for an account that demands a size for each stream, and does not limit its storage.
+	defaultStreamBytes = 1 << 30
+	// plannedStreams share an account's storage equally: enough for the hub and 15 parties, or 8 that also run processes.
+	plannedStreams = 64
 	// MinStreamBytes holds a few of the largest messages. With less, a machine could not even commit.
 	MinStreamBytes = 4 << 20
 )
 
-// DefaultReplicas outlasts the loss of one server, where JetStream runs in a cluster.
-// A cluster's name does not show that: a standalone leaf node reports its own name as one.
+// DefaultReplicas returns 3 if JetStream runs in a cluster, which survives the loss of one server, and otherwise 1.
 func DefaultReplicas(nc *nats.Conn) int {
 	if nc.ConnectedClusterName() == "" {
 		return 1
 	}
-	// No call asks whether JetStream is clustered. This one names no real stream, and only a standalone server refuses it so.
+	// A cluster name is no proof, since a standalone leaf node reports its own name as one, and the API has no request for
+	// this question. So ask a stream that does not exist to step down: only a standalone server answers errNotClustered.
 	msg, err := nc.Request(jetstream.DefaultAPIPrefix+"STREAM.LEADER.STEPDOWN._synservice_probe", nil, probeWait)
 	var reply struct {
 		Error jetstream.APIError `json:"error"`
@@ -46,17 +46,15 @@ func DefaultReplicas(nc *nats.Conn) int {
 // The server reserves that size at once, so one stream must not take all that there is.
 // It is 0 too if JetStream does not answer, which the first use of a stream then reports.
 func DefaultMaxBytes(ctx context.Context, nc *nats.Conn, replicas int) int64 {
-	js, err := jetstream.New(nc)
-	if err != nil {
-		return 0
-	}
+	js, _ := jetstream.New(nc) // fails only for a bad option
 	var account *jetstream.AccountInfo
-	if err := inventory.Insist(ctx, nc, func(ctx context.Context) (err error) {
+	err := inventory.Retry(ctx, nc, func(ctx context.Context) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, probeWait)
 		defer cancel()
 		account, err = js.AccountInfo(ctx)
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return 0
 	}
 	limits, copies := account.Limits, int64(replicas)
@@ -66,9 +64,9 @@ func DefaultMaxBytes(ctx context.Context, nc *nats.Conn, replicas int) int64 {
 	if !limits.MaxBytesRequired {
 		return 0
 	}
-	size := int64(usualStreamBytes)
+	size := int64(defaultStreamBytes)
 	if limits.MaxStore > 0 {
-		size = max(limits.MaxStore/copies/shares, MinStreamBytes)
+		size = max(limits.MaxStore/copies/plannedStreams, MinStreamBytes)
 	}
 	if limits.StoreMaxStreamBytes > 0 {
 		size = min(size, limits.StoreMaxStreamBytes)

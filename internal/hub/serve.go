@@ -1,3 +1,5 @@
+// Package hub runs a broker, the service and its HTTP endpoints in one process. The packages below it are the hub's state
+// machine, the service around that, and the operations on its streams. None of them imports partner or workflow.
 package hub
 
 import (
@@ -9,7 +11,6 @@ import (
 	"net/http"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
@@ -28,7 +29,7 @@ import (
 	"github.com/synservice/synservice/internal/web"
 )
 
-// Config says how a hub is put together.
+// Config says what a hub runs.
 type Config struct {
 	// Service.Replicas may be 0, for 3 in a cluster and else 1.
 	Service service.Config
@@ -37,33 +38,32 @@ type Config struct {
 	External   *nats.Conn
 	BrokerOnly bool
 	TLS        TLS
-	// HTTP may be nil.
-	HTTP   net.Listener
-	Logger *slog.Logger
+	HTTP       net.Listener // may be nil
+	Logger     *slog.Logger
 }
 
 type hub struct {
 	Config
 	service atomic.Pointer[service.Service]
-	fault   atomic.Pointer[error] // of the disk
+	diskErr atomic.Pointer[error]
 
 	// Members that were added while the hub was stopped must be in the log before their outcomes are.
-	opened    chan struct{} // tells the keeper that there is a service
-	admitting chan struct{} // closed by admit once they are
+	opened    chan struct{}   // wakes syncRegistry when the service is ready
+	admitting context.Context // ended by admit once they are in the log
 	admit     func()
 }
 
-// Serve runs a hub until ctx ends, and then returns nil. An error is a fault that needs a person.
+// Serve runs a hub until ctx ends, and then returns nil. It returns an error only if an operator must step in.
 func Serve(ctx context.Context, config Config) error {
 	config.Service.Logger, config.Broker.Logger = config.Logger, config.Logger
 	config.Broker.Namespace = config.Service.Namespace
-	if err := config.secure(config.Broker.Registry); err != nil {
+	if err := config.setUpTLS(config.Broker.Registry); err != nil {
 		return err
 	}
-	h := &hub{Config: config, opened: make(chan struct{}, 1), admitting: make(chan struct{})}
-	h.admit = sync.OnceFunc(func() { close(h.admitting) })
+	h := &hub{Config: config, opened: make(chan struct{}, 1)}
+	h.admitting, h.admit = context.WithCancel(context.Background())
 	if r := config.Broker.Registry; r != nil && datadir.Folder(config.Broker.Dir).Note().Applied < r.Revision() {
-		h.Broker.Admitting = h.admitting
+		h.Broker.Admitting = h.admitting.Done()
 	}
 	decided, flush, err := tracing.Start(ctx, config.Logger)
 	if err != nil {
@@ -87,24 +87,23 @@ func Serve(ctx context.Context, config Config) error {
 		config.Logger.Info("stopped")
 		return nil
 	case errors.Is(err, machine.ErrDamaged) && hint.Of(err) == "":
-		return hint.Wrap(err, `"synservice repair" rebuilds a damaged journal from its log; a damaged log needs "synservice restore"`)
+		return hint.Wrap(err,
+			`"synservice repair" rebuilds a damaged journal from its log; a damaged log needs "synservice restore"`)
 	}
 	return err
 }
 
 // admitted returns the service once it knows the members, so that nobody is let in before that.
 func (h *hub) admitted() *service.Service {
-	select {
-	case <-h.admitting:
-		return h.service.Load()
-	default:
+	if h.admitting.Err() == nil {
 		return nil
 	}
+	return h.service.Load()
 }
 
 func (h *hub) running() (*service.Service, error) {
-	if fault := h.fault.Load(); fault != nil {
-		return nil, *fault
+	if err := h.diskErr.Load(); err != nil {
+		return nil, *err
 	}
 	if s := h.admitted(); s != nil {
 		return s, nil
@@ -127,7 +126,8 @@ var errRestart = errors.New("the broker must start again")
 
 func (h *hub) run(ctx context.Context) error {
 	if h.External != nil {
-		h.Logger.Warn("an acknowledgement means on disk only if every server has sync_interval: always, which cannot be checked from here")
+		h.Logger.Warn("an acknowledgement means on disk only if every server has sync_interval: always, " +
+			"which cannot be checked from here")
 		return h.runExternal(ctx)
 	}
 	for {
@@ -150,8 +150,8 @@ func (h *hub) runExternal(ctx context.Context) error {
 		defer func() { _ = lock.Close() }()
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return h.keepTrust(ctx, nil, h.External.ConnectedUrlRedacted()) })
-	group.Go(func() error { return h.decide(ctx, h.External, h.External.ConnectedUrlRedacted()) })
+	group.Go(func() error { return h.syncRegistry(ctx, nil, h.External.ConnectedUrlRedacted()) })
+	group.Go(func() error { return h.runService(ctx, h.External, h.External.ConnectedUrlRedacted()) })
 	return group.Wait()
 }
 
@@ -161,21 +161,16 @@ func (h *hub) runBroker(ctx context.Context) error {
 		return err
 	}
 	defer b.Close()
-	h.fault.Store(nil)
-	nc, err := b.Connect()
-	if err != nil {
-		return err
-	}
-	defer nc.Close()
+	h.diskErr.Store(nil)
 	defer h.service.Store(nil)
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return h.watchDisk(ctx, b, nc) })
-	group.Go(func() error { return h.keepTrust(ctx, b, reachable(b.URL())) })
-	group.Go(func() error { return h.decide(ctx, nc, b.URL()) })
+	group.Go(func() error { return h.watchDisk(ctx, b) })
+	group.Go(func() error { return h.syncRegistry(ctx, b, reachable(b.URL())) })
+	group.Go(func() error { return h.runService(ctx, b.Conn, b.URL()) })
 	return group.Wait()
 }
 
-func (h *hub) decide(ctx context.Context, nc *nats.Conn, url string) error {
+func (h *hub) runService(ctx context.Context, nc *nats.Conn, url string) error {
 	attrs := []any{"nats", url}
 	if h.HTTP != nil && h.TLS.HTTP {
 		attrs = append(attrs, "http", fmt.Sprint("https://", h.HTTP.Addr()))
@@ -204,7 +199,7 @@ func (h *hub) decide(ctx context.Context, nc *nats.Conn, url string) error {
 		default:
 		}
 		select {
-		case <-h.admitting:
+		case <-h.admitting.Done():
 			h.Logger.Info("ready", attrs...)
 		case <-ctx.Done():
 		}
@@ -234,7 +229,7 @@ func (h *hub) serviceConfig(ctx context.Context, nc *nats.Conn) service.Config {
 	return config
 }
 
-// reachable puts this machine's name in place of an address that stands for all of its own.
+// reachable replaces a wildcard address in a URL by this machine's host name.
 func reachable(url string) string {
 	if machine, err := os.Hostname(); err == nil {
 		return strings.NewReplacer("//0.0.0.0:", "//"+machine+":", "//[::]:", "//"+machine+":").Replace(url)

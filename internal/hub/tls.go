@@ -2,6 +2,7 @@ package hub
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -22,8 +23,8 @@ type TLS struct {
 	Names []string
 }
 
-// secure fills in the certificates.
-func (c *Config) secure(registry *trust.Registry) (err error) {
+// setUpTLS loads or issues the certificates, and gives them to the broker and the HTTP listener.
+func (c *Config) setUpTLS(registry *trust.Registry) (err error) {
 	if !c.TLS.NATS && !c.TLS.HTTP && !c.TLS.Cluster {
 		return nil
 	}
@@ -42,7 +43,8 @@ func (c *Config) secure(registry *trust.Registry) (err error) {
 		clients = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
 	}
 	if clients == nil {
-		return hint.Wrap(fmt.Errorf("TLS needs a certificate"), `add a party first, which gives the hub its own CA, or pass --tls-cert and --tls-key`)
+		return hint.Wrap(errors.New("TLS needs a certificate"),
+			"add a party first, which gives the hub its own CA, or pass --tls-cert and --tls-key")
 	}
 	if c.TLS.NATS {
 		c.Broker.TLS = clients
@@ -57,7 +59,7 @@ func (c *Config) secure(registry *trust.Registry) (err error) {
 	return nil
 }
 
-// hosts are all names under which a client or another node may reach this one.
+// hosts returns all names under which a client or another node may reach this one.
 func (c *Config) hosts(registry *trust.Registry) []string {
 	machine, _ := os.Hostname()
 	hosts := append([]string{"localhost", "127.0.0.1", "::1", machine}, c.TLS.Names...)

@@ -22,8 +22,8 @@ const maxFindings = 100
 
 // A Report says what an audit has covered and found.
 type Report struct {
-	Outcomes int `json:"outcomes"` // elements of the log that were read
-	Results  int `json:"results"`  // that were recomputed
+	Outcomes int `json:"outcomes"` // how many elements of the log were read
+	Results  int `json:"results"`  // how many were recomputed
 	// Uncovered counts the results from before Since, whose outcomes retention has removed.
 	Uncovered  uint64    `json:"uncovered"`
 	Since      time.Time `json:"since,omitzero"`
@@ -44,18 +44,18 @@ type audit struct {
 	input, journal jetstream.Stream
 	replay         *replay
 	trusted        uint64 // the journal's records up to this one are taken as they are
-	found          map[machine.Key]bool
+	reported       map[machine.Key]bool
 	progress       func()
 }
 
-// Run audits a hub, which may be running. progress is told how many of how many messages have been read.
-func Run(ctx context.Context, e *inventory.Estate, progress func(done, total int64)) (_ Report, err error) {
-	owners, err := e.Owners(ctx)
+// Run audits a hub, which may be running. progress is called after each message.
+func Run(ctx context.Context, inv *inventory.Estate, progress func(done, total int64)) (_ Report, err error) {
+	owners, err := inv.Owners(ctx)
 	if err != nil {
 		return Report{}, err
 	}
-	a := &audit{hub: owners[0], found: map[machine.Key]bool{}}
-	// What a restarted service would answer with. It comes first, so that the streams' ends are no earlier.
+	a := &audit{hub: owners[0], reported: map[machine.Key]bool{}}
+	// This is the state that a restarted service would serve. It is read first, so that both streams reach at least as far.
 	served, err := runner.Read(ctx, a.hub.JS, a.hub.Queue)
 	if err != nil {
 		return Report{}, err
@@ -72,7 +72,7 @@ func Run(ctx context.Context, e *inventory.Estate, progress func(done, total int
 		done++
 		progress(done, total)
 	}
-	if a.replay, err = newReplay(decide.Machine{Namespace: e.Namespace}); err != nil {
+	if a.replay, err = newReplay(decide.Machine{Namespace: inv.Namespace}); err != nil {
 		return Report{}, err
 	}
 	defer func() { err = errors.Join(err, a.replay.close()) }()
@@ -80,17 +80,17 @@ func Run(ctx context.Context, e *inventory.Estate, progress func(done, total int
 	if err := a.skipRemoved(ctx); err != nil {
 		return Report{}, err
 	}
-	due, err := a.recompute(ctx, served.State().Head().Cursor.Sequence)
+	expected, err := a.recompute(ctx, served.State().Head().Cursor.Sequence)
 	if err == nil {
 		err = a.checkJournal(ctx)
 	}
 	if err == nil {
-		err = a.checkServed(served.State(), due)
+		err = a.checkServed(served.State(), expected)
 	}
 	return a.Report, err
 }
 
-// skipRemoved takes the state at the start of the log from the journal, if retention has cut the log.
+// skipRemoved applies the journal up to where the log begins, if retention has removed the start of the log.
 func (a *audit) skipRemoved(ctx context.Context) error {
 	first, state := a.input.CachedInfo().State.FirstSeq, a.replay.state
 	if first <= 1 {
@@ -111,8 +111,8 @@ func (a *audit) skipRemoved(ctx context.Context) error {
 	return err
 }
 
-// recompute reads the log. It returns how many results the messages before the sequence unread give.
-func (a *audit) recompute(ctx context.Context, unread uint64) (due uint64, err error) {
+// recompute replays the whole log. It returns how many results follow from the messages before the sequence unread.
+func (a *audit) recompute(ctx context.Context, unread uint64) (expected uint64, err error) {
 	state := a.replay.state
 	read := func(last uint64) error {
 		return errors.Join(runner.Scan(ctx, a.input, state.Head().Cursor.Sequence, last, func(m *jetstream.RawStreamMsg) error {
@@ -125,27 +125,20 @@ func (a *audit) recompute(ctx context.Context, unread uint64) (due uint64, err e
 	if err := read(unread - 1); err != nil {
 		return 0, err
 	}
-	due = state.FeedLength(decide.FeedDecided)
-	return due, read(a.input.CachedInfo().State.LastSeq)
+	expected = state.FeedLength(decide.FeedDecided)
+	return expected, read(a.input.CachedInfo().State.LastSeq)
 }
 
-func (a *audit) find(key machine.Key, format string, args ...any) {
-	if a.found[key] {
+// addFinding reports each agreement at most once.
+func (a *audit) addFinding(key machine.Key, format string, args ...any) {
+	if a.reported[key] {
 		return
 	}
-	a.found[key] = true
+	a.reported[key] = true
 	a.Mismatches++
 	if len(a.Findings) < maxFindings {
 		a.Findings = append(a.Findings, Finding{key.Group, agreement.Key(key.Name), fmt.Sprintf(format, args...)})
 	}
-}
-
-func resultIn(state *machine.State, key machine.Key) ([]byte, error) {
-	entry, ok, err := state.Get(key)
-	if err != nil || !ok {
-		return nil, err
-	}
-	return decide.Result(entry)
 }
 
 func describe(result []byte) string {
@@ -159,14 +152,17 @@ func describe(result []byte) string {
 	return fmt.Sprintf("%s (%s) at %s", r.Result, r.Reason, r.DecidedAt.Format(time.RFC3339Nano))
 }
 
-func (a *audit) compare(where string, key machine.Key, has, want []byte) {
+// compare checks a result, or its absence, against the recomputed one.
+func (a *audit) compare(where string, key machine.Key, has []byte) error {
+	want, err := decide.ResultIn(a.replay.state, key)
 	switch {
-	case bytes.Equal(has, want):
+	case err != nil, bytes.Equal(has, want):
 	case describe(has) == describe(want):
-		a.find(key, "%s has %s, with other details than the log gives", where, describe(has))
+		a.addFinding(key, "%s has %s, with other details than the log gives", where, describe(has))
 	default:
-		a.find(key, "%s has %s, and the log gives %s", where, describe(has), describe(want))
+		a.addFinding(key, "%s has %s, and the log gives %s", where, describe(has), describe(want))
 	}
+	return err
 }
 
 // checkJournal finds a result that was ever committed and does not follow from the log, even if it was replaced since.
@@ -183,9 +179,7 @@ func (a *audit) checkJournal(ctx context.Context) error {
 			}
 			has, err := decide.Result(c.Entry)
 			if err == nil && has != nil {
-				var want []byte
-				want, err = resultIn(a.replay.state, c.Key)
-				a.compare(fmt.Sprint("journal record ", m.Sequence), c.Key, has, want)
+				err = a.compare(fmt.Sprint("journal record ", m.Sequence), c.Key, has)
 			}
 			if err != nil {
 				return err
@@ -196,16 +190,14 @@ func (a *audit) checkJournal(ctx context.Context) error {
 }
 
 // checkServed finds a result that follows from the log, and that the service would not give.
-func (a *audit) checkServed(served *machine.State, due uint64) (err error) {
+func (a *audit) checkServed(served *machine.State, expected uint64) (err error) {
 	feedErr := a.replay.state.Feed(decide.FeedDecided, a.Uncovered, func(position uint64, c machine.Change) bool {
-		if position > due {
+		if position > expected {
 			return false
 		}
-		want, wantErr := decide.Result(c.Entry)
-		has, hasErr := resultIn(served, c.Key)
+		has, readErr := decide.ResultIn(served, c.Key)
 		a.Results++
-		a.compare("the service", c.Key, has, want)
-		err = errors.Join(wantErr, hasErr)
+		err = errors.Join(readErr, a.compare("the service", c.Key, has))
 		return err == nil
 	})
 	return errors.Join(err, feedErr)

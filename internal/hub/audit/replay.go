@@ -10,7 +10,7 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-// cachedRecords is enough, since both passes look records up nearly in order.
+// cachedRecords is small, since the audit looks records up nearly in order.
 const cachedRecords = 64
 
 // A replay runs a machine with a journal of its own in a temporary file, so that a long log needs little memory.
@@ -19,16 +19,14 @@ type replay struct {
 	machine machine.Machine
 	batch   *machine.Batch
 	file    *os.File
-	ends    []int64 // of each record in the file, after a 0
+	ends    []int64 // ends[n] is the offset in the file at which record n ends
 	cache   *lru.Cache[uint64, *machine.Record]
 }
 
 func newReplay(m machine.Machine) (r *replay, err error) {
 	r = &replay{machine: m, ends: []int64{0}}
 	r.state = machine.NewState(r.record)
-	if r.cache, err = lru.New[uint64, *machine.Record](cachedRecords); err != nil {
-		return nil, err
-	}
+	r.cache, _ = lru.New[uint64, *machine.Record](cachedRecords) // fails only for a size below 1
 	r.file, err = os.CreateTemp("", "synservice-audit-")
 	return r, err
 }
@@ -66,7 +64,7 @@ func (r *replay) read(msg machine.Message) error {
 	for {
 		if r.batch == nil {
 			r.batch = r.state.Begin(r.machine)
-			for _, output := range r.state.Undelivered(0, math.MaxInt) { // nothing is sent, so nothing need wait
+			for _, output := range r.state.Undelivered(0, math.MaxInt) { // outputs are not sent, and must not pile up
 				r.batch.Delivered([]uint64{output.ID})
 			}
 		}

@@ -2,6 +2,7 @@
 package backup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,8 +22,8 @@ const (
 	version = 1
 )
 
-// A file is a sequence of items in CBOR, compressed with zstd, whose checksum covers it: a head,
-// each stream followed by its messages, and an end. Checkpoints are left out, since they are only a shortcut.
+// A backup file is a sequence of items in CBOR: a head, each stream followed by its messages, and an end. It is
+// compressed with zstd, whose checksum covers all of it. Checkpoints are left out, since the journals give the same state.
 type item struct {
 	Head    *head    `cbor:"1,keyasint,omitempty"`
 	Stream  *stream  `cbor:"2,keyasint,omitempty"`
@@ -49,8 +50,8 @@ type stream struct {
 	Party  agreement.Party `cbor:"1,keyasint"` // empty for the hub
 	Kind   kind            `cbor:"2,keyasint"`
 	Config []byte          `cbor:"3,keyasint"`           // as JetStream has it, in JSON
-	First  uint64          `cbor:"4,keyasint"`           // sequence
-	Engine bool            `cbor:"5,keyasint,omitempty"` // of the party's engine, not of its manager
+	First  uint64          `cbor:"4,keyasint"`           // the sequence of its first message
+	Engine bool            `cbor:"5,keyasint,omitempty"` // it belongs to the party's engine, not to its manager
 }
 
 type message struct {
@@ -74,7 +75,7 @@ func encodeHeader(header nats.Header) []byte {
 	return append(b, "\r\n"...)
 }
 
-// A reader goes through a file's streams, and through each one's messages.
+// A reader goes through a backup's streams, and through the messages of each.
 type reader struct {
 	head
 	decoder *cbor.Decoder
@@ -88,19 +89,20 @@ func newReader(r io.Reader) (*reader, error) {
 		return nil, err
 	}
 	f := &reader{decoder: cbor.NewDecoder(z), zstd: z}
-	switch err := f.advance(); {
+	err = f.advance()
+	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, zstd.ErrCRCMismatch):
-		z.Close()
-		return nil, err
 	case err != nil || f.next.Head == nil || f.next.Head.Magic != magic:
-		z.Close()
-		return nil, errors.New(`this is not a file that "synservice backup" wrote, or its start is damaged`)
+		err = errors.New(`this is not a file that "synservice backup" wrote, or its start is damaged`)
 	case f.next.Head.Version > version:
-		z.Close()
-		return nil, fmt.Errorf("the backup has format %d, and this release knows %d: restore it with a newer one", f.next.Head.Version, version)
+		err = fmt.Errorf("the backup has format %d, and this release knows %d: restore it with a newer one",
+			f.next.Head.Version, version)
+	default:
+		f.head = *f.next.Head
+		return f, f.advance()
 	}
-	f.head = *f.next.Head
-	return f, f.advance()
+	z.Close()
+	return nil, err
 }
 
 func (f *reader) advance() error {
@@ -111,7 +113,7 @@ func (f *reader) advance() error {
 	return nil
 }
 
-// streams calls visit with each stream, which must call messages. It verifies the checksum at the end.
+// streams calls visit with each stream, and verifies the checksum at the end. visit must call messages.
 func (f *reader) streams(visit func(stream) error) error {
 	defer f.zstd.Close()
 	for f.next.Stream != nil {
@@ -126,24 +128,20 @@ func (f *reader) streams(visit func(stream) error) error {
 	if !f.next.End {
 		return errors.New("the backup is damaged: an item is out of place")
 	}
-	if err := f.advance(); err == nil {
-		return errors.New("the backup is damaged: it goes on after its end")
-	} else if !errors.Is(err, io.EOF) {
-		return err
+	err := f.advance()
+	if errors.Is(err, io.EOF) {
+		return nil
 	}
-	return nil
+	return cmp.Or(err, errors.New("the backup is damaged: it goes on after its end"))
 }
 
-func (f *reader) messages(visit func(message) error) error {
-	for f.next.Message != nil {
-		if err := visit(*f.next.Message); err != nil {
-			return err
-		}
-		if err := f.advance(); err != nil {
-			return err
+func (f *reader) messages(visit func(message) error) (err error) {
+	for err == nil && f.next.Message != nil {
+		if err = visit(*f.next.Message); err == nil {
+			err = f.advance()
 		}
 	}
-	return nil
+	return err
 }
 
 // A Summary describes a backup.
@@ -152,7 +150,7 @@ type Summary struct {
 	Taken     time.Time `json:"taken"`
 	Parties   int       `json:"parties"`
 	Messages  uint64    `json:"messages"`
-	// Open and Overdue count the agreements that have no result in it. Only a restore knows them.
+	// Open and Overdue count the agreements that have no result in the backup. Only [Check] sets them.
 	Open    int `json:"open,omitzero"`
 	Overdue int `json:"overdue,omitzero"`
 	// Damaged are the parties whose own journals need repair.

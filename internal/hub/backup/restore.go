@@ -7,6 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -16,6 +19,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/hub/broker"
+	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/inventory"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
@@ -28,71 +33,119 @@ const (
 	chunkTimeout = 2 * time.Minute
 	// beginTimeout is short, since in a cluster one node alone answers, and it may be down.
 	beginTimeout = 15 * time.Second
-	routeWait    = 5 * time.Second
+	// routeWait is how long a new subscription or consumer may take to become known across a cluster.
+	routeWait = 5 * time.Second
 )
 
-// Restore creates the backup's streams, none of which may exist. Each log ends with a hold.
-// In a cluster it returns once every replica holds its copy.
+// Restore creates the backup's streams, none of which may exist. It appends a hold to each input, so
+// that nothing expires until the operator resumes. In a cluster it returns once every replica holds its copy.
 func (p *Plan) Restore(ctx context.Context, nc *nats.Conn, replicas int, progress func(done, total int64)) error {
-	e, err := inventory.New(nc, p.namespace)
+	inv, err := inventory.New(nc, p.namespace)
 	if err != nil {
 		return err
 	}
-	switch _, err := e.Hub().Input(ctx); {
+	switch _, err := inv.Hub().Input(ctx); {
 	case err == nil:
-		return hint.Wrap(fmt.Errorf("this NATS already has the streams of namespace %s", p.Namespace), "restore into a new one, on which no service has run")
+		return hint.Wrap(fmt.Errorf("this NATS already has the streams of namespace %s", p.Namespace),
+			"restore into a new one, on which no service has run")
 	case errors.Is(err, jetstream.ErrStreamNotFound):
 	case nc.ConnectedClusterName() != "" && hint.Of(err) == "":
 		return hint.Wrap(err, "nothing was restored: see that all nodes run, and restore again")
 	default:
 		return err
 	}
-	if err = p.loadAll(ctx, e, replicas, progress); err == nil || hint.Of(err) != "" {
+	err = p.loadAll(ctx, inv, replicas, progress)
+	if err == nil || hint.Of(err) != "" {
 		return err
 	}
-	return hint.Wrap(err, "a restore needs all nodes, and cannot follow an unfinished one: start all with empty folders and --broker-only, and restore again")
+	return hint.Wrap(err, "a restore needs all nodes, and cannot follow an unfinished one: "+
+		"start all with empty folders and --broker-only, and restore again")
 }
 
-func (p *Plan) loadAll(ctx context.Context, e *inventory.Estate, replicas int, progress func(done, total int64)) error {
-	// The hub's log comes last. Until it is there, its journal is ahead of it, and no service starts on half a restore.
-	var done int64
-	var replicated []restored
-	for _, hubLog := range []bool{false, true} {
-		if _, err := p.file.Seek(0, io.SeekStart); err != nil {
-			return err
-		}
-		f, err := newReader(p.file)
-		if err != nil {
-			return err
-		}
-		extents := p.extents
-		if err := f.streams(func(s stream) error {
-			extent, owner := extents[0], e.Party(s.Party)
-			extents = extents[1:]
-			if s.Party == "" {
-				owner = e.Hub()
-			} else if s.Engine {
-				owner = e.Engine(s.Party)
-			}
-			if hubLog != (s.Party == "" && s.Kind == input) {
-				return f.messages(func(message) error { return nil })
-			}
-			loaded, err := p.load(ctx, owner, s, extent, replicas, func(write func(message) error) error {
-				return f.messages(func(m message) error {
-					done++
-					progress(done, int64(p.Messages))
-					return write(m)
-				})
-			})
-			if replicas > 1 && loaded.messages > 0 {
-				replicated = append(replicated, loaded)
-			}
-			return err
-		}); err != nil {
+// RestoreFolder restores into a data folder that holds no hub. The streams appear there all at once, or not at all.
+func (p *Plan) RestoreFolder(ctx context.Context, dir string, progress func(done, total int64)) (err error) {
+	lock, err := broker.Lock(dir)
+	if err != nil {
+		return err
+	}
+	staging := filepath.Join(dir, "restoring")
+	defer func() { err = errors.Join(err, os.RemoveAll(staging), lock.Close()) }()
+	if _, err := os.Stat(broker.Store(dir)); !errors.Is(err, os.ErrNotExist) {
+		return hint.Wrap(fmt.Errorf("the data folder %s already holds a hub", dir),
+			"restore into a new folder, and keep this one until you are sure")
+	}
+	if err := os.RemoveAll(staging); err != nil {
+		return err
+	}
+	if err := p.fill(ctx, staging, progress); err != nil {
+		return err
+	}
+	if err := broker.SyncAll(staging); err != nil {
+		return err
+	}
+	if p.registry != nil { // before the streams, so that they are never served without credentials
+		if _, err := datadir.Folder(dir).Adopt(p.registry); err != nil {
 			return err
 		}
 	}
-	return spread(ctx, replicated, replicas)
+	if err := os.Rename(broker.Store(staging), broker.Store(dir)); err != nil {
+		return err
+	}
+	return broker.SyncAll(dir)
+}
+
+// fill restores the streams through a broker of its own.
+func (p *Plan) fill(ctx context.Context, dir string, progress func(done, total int64)) error {
+	b, err := broker.Start(ctx, broker.Config{Dir: dir, Unsynced: true, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	inv, err := inventory.New(b.Conn, p.namespace)
+	if err != nil {
+		return err
+	}
+	return p.loadAll(ctx, inv, 1, progress)
+}
+
+// loadAll reads the file twice, and creates the hub's log in the second pass. Until that exists the hub's journal is
+// ahead of its log, so no service starts on half a restore.
+func (p *Plan) loadAll(ctx context.Context, inv *inventory.Estate, replicas int, progress func(done, total int64)) error {
+	l := &loader{Plan: p, inventory: inv, replicas: replicas, progress: progress}
+	for _, hubLog := range []bool{false, true} {
+		if err := l.pass(ctx, hubLog); err != nil {
+			return err
+		}
+	}
+	return awaitReplicas(ctx, l.replicated, replicas)
+}
+
+type loader struct {
+	*Plan
+	inventory  *inventory.Estate
+	replicas   int
+	progress   func(done, total int64)
+	done       int64
+	replicated []restored
+}
+
+// pass creates either the hub's log, or all other streams.
+func (l *loader) pass(ctx context.Context, hubLog bool) error {
+	if _, err := l.file.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	f, err := newReader(l.file)
+	if err != nil {
+		return err
+	}
+	i := -1
+	return f.streams(func(s stream) error {
+		i++
+		if hubLog != (s.Party == "" && s.Kind == input) {
+			return f.messages(func(message) error { return nil })
+		}
+		return l.load(ctx, f, s, l.extents[i])
+	})
 }
 
 type restoreRequest struct {
@@ -101,86 +154,102 @@ type restoreRequest struct {
 }
 
 // load creates one stream of the backup, and beside a journal the stream for its checkpoints.
-func (p *Plan) load(ctx context.Context, owner inventory.Owner, s stream, e extent, replicas int, messages func(write func(message) error) error) (restored, error) {
+func (l *loader) load(ctx context.Context, f *reader, s stream, e extent) error {
+	owner := l.inventory.Party(s.Party)
+	if s.Party == "" {
+		owner = l.inventory.Hub()
+	} else if s.Engine {
+		owner = l.inventory.Engine(s.Party)
+	}
 	var request restoreRequest
-	if err := json.Unmarshal(s.Config, &request.Config); err != nil {
-		return restored{}, err
+	config := &request.Config
+	if err := json.Unmarshal(s.Config, config); err != nil {
+		return err
 	}
-	request.Config.Replicas, request.Config.Metadata = replicas, nil
+	config.Replicas, config.Metadata = l.replicas, nil
 	// Under a limit that is too small the server would remove the oldest messages. A full log also needs room for its hold.
-	if size := cmp.Or(p.MaxBytes, request.Config.MaxBytes); size > 0 {
-		request.Config.MaxBytes = max(size, e.bytes+chunkBytes)
+	if size := cmp.Or(l.MaxBytes, config.MaxBytes); size > 0 {
+		config.MaxBytes = max(size, e.bytes+chunkBytes)
 	}
-	var hold []message
+	end := []message{{}} // an empty entry ends the archive
 	if s.Kind == input {
 		e.last, e.messages = e.last+1, e.messages+1
-		hold = []message{{Sequence: e.last, Time: codec.At(time.Now()), Subject: []byte(owner.Queue.ControlSubject()), Data: []byte(machine.Hold)}}
+		control := []byte(owner.Queue.ControlSubject())
+		end = []message{{Sequence: e.last, Time: codec.At(time.Now()), Subject: control, Data: []byte(machine.Hold)}, {}}
 	}
 	if e.last > 0 {
 		request.State = jetstream.StreamState{FirstSeq: s.First, LastSeq: e.last, Msgs: e.messages}
 	}
-	loaded := restored{owner, request.Config.Name, e.messages}
-	if err := request.send(ctx, owner, messages, hold); err != nil || s.Kind != journal {
-		return loaded, err
+	if l.replicas > 1 && e.messages > 0 {
+		l.replicated = append(l.replicated, restored{owner, config.Name, e.messages})
+	}
+	if err := l.send(ctx, owner, &request, f, end); err != nil || s.Kind != journal {
+		return err
 	}
 	// A party with credentials cannot create the stream for its checkpoints.
 	checkpoints := runner.Streams(owner.Queue)[2]
-	checkpoints.Replicas, checkpoints.MaxBytes, checkpoints.MaxConsumers = replicas, request.Config.MaxBytes, request.Config.MaxConsumers
-	return loaded, inventory.Insist(ctx, owner.JS.Conn(), func(ctx context.Context) error {
+	checkpoints.Replicas, checkpoints.MaxBytes, checkpoints.MaxConsumers = l.replicas, config.MaxBytes, config.MaxConsumers
+	return inventory.Retry(ctx, owner.JS.Conn(), func(ctx context.Context) error {
 		_, err := owner.JS.CreateStream(ctx, checkpoints)
 		return err
 	})
 }
 
-// send gives a stream to JetStream's restore API, which alone keeps sequences and timestamps. Results depend on both.
-func (request *restoreRequest) send(ctx context.Context, owner inventory.Owner, messages func(write func(message) error) error, hold []message) error {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return err
-	}
+// send uploads a stream to JetStream's restore API. No other way keeps sequences and timestamps, and results depend on both.
+func (l *loader) send(ctx context.Context, owner inventory.Owner, request *restoreRequest, f *reader, end []message) error {
 	u := &upload{ctx: ctx, nc: owner.JS.Conn(), stream: request.Config.Name}
-	if err := u.begin(owner, body); err != nil {
+	if err := u.begin(request); err != nil {
 		return err
 	}
 	z := s2.NewWriter(u, s2.WriterBlockSize(chunkBytes), s2.WriterConcurrency(1))
 	w := archive.NewWriter(z)
 	write := func(m message) error {
-		err := w.WriteHeader(&archive.Header{Name: string(m.Subject), Sequence: m.Sequence, Timestamp: int64(m.Time), HeaderSize: int64(len(m.Header)), PayloadSize: int64(len(m.Data))})
+		err := w.WriteHeader(&archive.Header{
+			Name: string(m.Subject), Sequence: m.Sequence, Timestamp: int64(m.Time),
+			HeaderSize: int64(len(m.Header)), PayloadSize: int64(len(m.Data)),
+		})
 		if body := slices.Concat(m.Header, m.Data); err == nil && len(body) > 0 {
 			_, err = w.Write(body)
 		}
 		return err
 	}
 	state, err := json.Marshal(&request.State)
-	if err := errors.Join(err, write(message{Subject: []byte("state.json"), Data: state}), messages(write)); err != nil {
-		return err
+	err = errors.Join(err, write(message{Subject: []byte("state.json"), Data: state}), f.messages(func(m message) error {
+		l.done++
+		l.progress(l.done, int64(l.Messages))
+		return write(m)
+	}))
+	for ; err == nil && len(end) > 0; end = end[1:] {
+		err = write(end[0])
 	}
-	for _, m := range append(hold, message{}) { // an empty entry ends the archive
-		if err := write(m); err != nil {
-			return err
-		}
+	if err == nil {
+		err = errors.Join(w.Close(), z.Close())
 	}
-	if err := errors.Join(w.Close(), z.Close()); err != nil {
-		return err
+	if err == nil {
+		_, err = u.request(u.subject, nil, chunkTimeout)
 	}
-	_, err = u.call(u.subject, nil, chunkTimeout)
 	return err
 }
 
+// An upload is one stream's transfer to the restore API, in chunks.
 type upload struct {
 	ctx             context.Context
 	nc              *nats.Conn
 	stream, subject string
 }
 
-func (u *upload) begin(owner inventory.Owner, request []byte) error {
+func (u *upload) begin(request *restoreRequest) error {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
 	silent := false
-	err := inventory.Insist(u.ctx, u.nc, func(context.Context) (err error) {
-		u.subject, err = u.call(owner.API("STREAM.RESTORE."+u.stream), request, beginTimeout)
+	err = inventory.Retry(u.ctx, u.nc, func(context.Context) (err error) {
+		u.subject, err = u.request(jetstream.DefaultAPIPrefix+"STREAM.RESTORE."+u.stream, body, beginTimeout)
 		silent = silent || errors.Is(err, context.DeadlineExceeded)
 		return err
 	})
-	if err != nil && silent { // the repeat only hears that the first try has taken the name
+	if err != nil && silent { // the last error would only say that the first try has taken the name
 		return fmt.Errorf("restore stream %s: a node did not answer within %s", u.stream, beginTimeout)
 	}
 	return err
@@ -188,12 +257,12 @@ func (u *upload) begin(owner inventory.Owner, request []byte) error {
 
 func (u *upload) Write(p []byte) (n int, err error) {
 	if len(p) > 0 { // an empty chunk would end the upload
-		_, err = u.call(u.subject, p, chunkTimeout)
+		_, err = u.request(u.subject, p, chunkTimeout)
 	}
 	return len(p), err
 }
 
-func (u *upload) call(subject string, body []byte, timeout time.Duration) (deliverTo string, err error) {
+func (u *upload) request(subject string, body []byte, timeout time.Duration) (deliverTo string, err error) {
 	ctx, cancel := context.WithTimeout(u.ctx, timeout)
 	defer cancel()
 	var reply struct {
@@ -201,7 +270,7 @@ func (u *upload) call(subject string, body []byte, timeout time.Duration) (deliv
 		DeliverTo string              `json:"deliver_subject"`
 	}
 	msg, err := u.nc.RequestWithContext(ctx, subject, body)
-	// In a cluster, word of the upload's subject can reach our server after the answer that names it.
+	// In a cluster, our server may learn of the subscription to the upload's subject after the answer that names it.
 	for start := time.Now(); errors.Is(err, nats.ErrNoResponders) && subject == u.subject && time.Since(start) < routeWait; {
 		time.Sleep(10 * time.Millisecond)
 		msg, err = u.nc.RequestWithContext(ctx, subject, body)

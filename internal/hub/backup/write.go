@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
@@ -17,7 +18,8 @@ import (
 	"github.com/synservice/synservice/internal/queue/runner"
 )
 
-// A part is what a backup takes of one stream: all up to sure, and beyond it what was stored up to the cut's time.
+// A part is what a backup takes of one stream: every message up to the sequence sure, and those after it that were
+// stored no later than the time of the cut.
 type part struct {
 	owner  inventory.Owner
 	kind   kind
@@ -25,50 +27,57 @@ type part struct {
 	sure   uint64
 }
 
-// cut picks a state that the hub could have crashed in, without stopping it.
-//
-// Journals end first, so that all that they have read or delivered is in the logs. Logs end at one instant,
-// so that no effect is there without its cause. Documents end last, since they are stored before they are named.
-// Each phase goes through all queues before the next begins, so this holds between a party's manager and its engine too.
-func cut(ctx context.Context, e *inventory.Estate) (parts []part, at time.Time, err error) {
-	sure := map[string]uint64{}
-	for _, phase := range []struct {
-		kind kind
-		keep bool
-	}{{journal, true}, {input, false}, {input, true}, {documents, true}} {
-		owners, err := e.Owners(ctx) // anew, since a party may have got a queue meanwhile
-		if err != nil {
-			return nil, at, err
+// findParts notes where each stream of one kind ends now.
+func findParts(ctx context.Context, inv *inventory.Estate, k kind) (found []part, err error) {
+	owners, err := inv.Owners(ctx) // anew each time, since a party may have got a queue meanwhile
+	for _, owner := range owners {
+		name := map[kind]string{
+			input: owner.Queue.InputStream(), journal: owner.Queue.JournalStream(), documents: owner.Documents(0).Stream(),
+		}[k]
+		if n := len(found); k == documents && n > 0 && found[n-1].owner.Party == owner.Party {
+			continue // a party's two queues share one store
 		}
-		for _, owner := range owners {
-			name := map[kind]string{input: owner.Queue.InputStream(), journal: owner.Queue.JournalStream(), documents: owner.Documents(0).Stream()}[phase.kind]
-			if _, taken := sure[name]; taken && phase.kind == documents { // a party's two queues share them
-				continue
-			}
-			stream, err := owner.Stream(ctx, name)
-			if errors.Is(err, jetstream.ErrStreamNotFound) && phase.kind != input {
-				continue
-			} else if err != nil {
-				return nil, at, err
-			}
-			state := stream.CachedInfo().State
-			if phase.kind != input || !phase.keep {
-				sure[name] = state.LastSeq
-			}
-			if phase.keep {
-				parts = append(parts, part{owner, phase.kind, stream, sure[name]})
-			} else if state.LastTime.After(at) {
-				at = state.LastTime
-			}
+		stream, err := owner.Stream(ctx, name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) && k != input {
+			continue
+		} else if err != nil {
+			return nil, err
 		}
+		found = append(found, part{owner, k, stream, stream.CachedInfo().State.LastSeq})
 	}
-	return parts, at, nil
+	return found, err
 }
 
-// Write backs up a hub, which may be running. progress is told how many of about how many messages are written.
-func Write(ctx context.Context, e *inventory.Estate, w io.Writer, progress func(done, total int64)) (Summary, error) {
-	summary := Summary{Namespace: e.Namespace.String(), Taken: time.Now().UTC()}
-	parts, at, err := cut(ctx, e)
+// cut picks a state that the hub could have crashed in, without stopping it.
+//
+// The journals end first, so that all that they have read or delivered is in the logs. The logs end at one instant, so
+// that no effect is there without its cause. The documents end last, since each is stored before anything refers to it.
+// Each phase covers all queues before the next begins, so this also holds between a party's manager and its engine.
+func cut(ctx context.Context, inv *inventory.Estate) (_ []part, at time.Time, err error) {
+	// The first look at the logs fixes the instant. The second finds what was stored up to then in logs looked at earlier.
+	var phases [4][]part
+	for i, k := range []kind{journal, input, input, documents} {
+		if phases[i], err = findParts(ctx, inv, k); err != nil {
+			return nil, at, err
+		}
+	}
+	sure := map[string]uint64{}
+	for _, log := range phases[1] {
+		sure[log.owner.Queue.Name] = log.sure
+		if last := log.stream.CachedInfo().State.LastTime; last.After(at) {
+			at = last
+		}
+	}
+	for i, log := range phases[2] {
+		phases[2][i].sure = sure[log.owner.Queue.Name]
+	}
+	return slices.Concat(phases[0], phases[2], phases[3]), at, nil
+}
+
+// Write backs up a hub, which may be running. progress is called after each message, with an estimated total.
+func Write(ctx context.Context, inv *inventory.Estate, w io.Writer, progress func(done, total int64)) (Summary, error) {
+	summary := Summary{Namespace: inv.Namespace.String(), Taken: time.Now().UTC()}
+	parts, at, err := cut(ctx, inv)
 	if err != nil {
 		return summary, err
 	}
@@ -76,17 +85,15 @@ func Write(ctx context.Context, e *inventory.Estate, w io.Writer, progress func(
 	parties := map[agreement.Party]bool{}
 	for _, p := range parts {
 		total += p.stream.CachedInfo().State.Msgs
-		if p.owner.Party != "" {
-			parties[p.owner.Party] = true
-		}
+		parties[p.owner.Party] = true
 	}
-	summary.Parties = len(parties)
+	summary.Parties = len(parties) - 1 // the hub is no party
 	z, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest))
 	if err != nil {
 		return summary, err
 	}
 	encoder := cbor.NewEncoder(z)
-	err = encoder.Encode(item{Head: &head{magic, version, e.Namespace, codec.At(summary.Taken)}})
+	err = encoder.Encode(item{Head: &head{magic, version, inv.Namespace, codec.At(summary.Taken)}})
 	for i := 0; i < len(parts) && err == nil; i++ {
 		err = parts[i].write(ctx, encoder, at, func() {
 			summary.Messages++
@@ -109,7 +116,7 @@ func (p part) write(ctx context.Context, encoder *cbor.Encoder, at time.Time, wr
 	}
 	first := max(info.State.FirstSeq, 1)
 	if p.kind == journal {
-		first = 1 // one that has lost its start is damaged, and makes no backup
+		first = 1 // so that the backup fails if the journal has lost its start
 	}
 	if err := encoder.Encode(item{Stream: &stream{p.owner.Party, p.kind, config, first, p.owner.Engine}}); err != nil {
 		return err
@@ -123,7 +130,8 @@ func (p part) write(ctx context.Context, encoder *cbor.Encoder, at time.Time, wr
 			return errCut
 		}
 		written()
-		return encoder.Encode(item{Message: &message{m.Sequence, codec.At(m.Time), []byte(m.Subject), encodeHeader(m.Header), m.Data}})
+		stored := message{m.Sequence, codec.At(m.Time), []byte(m.Subject), encodeHeader(m.Header), m.Data}
+		return encoder.Encode(item{Message: &stored})
 	})
 	if errors.Is(err, errCut) {
 		return nil
@@ -131,7 +139,12 @@ func (p part) write(ctx context.Context, encoder *cbor.Encoder, at time.Time, wr
 	return err
 }
 
-// scanWithGaps reads an object store to its present end: an object's description moves there when it is stored again.
+// directGetHeaders are added by the server when it returns a message, and are not stored.
+var directGetHeaders = []string{
+	jetstream.StreamHeader, jetstream.SubjectHeader, jetstream.SequenceHeader, jetstream.TimeStampHeaer,
+}
+
+// scanWithGaps reads an object store to its present end, since an object's metadata moves there when it is stored again.
 func scanWithGaps(ctx context.Context, stream jetstream.Stream, next, _ uint64, take func(*jetstream.RawStreamMsg) error) error {
 	for {
 		m, err := stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject("$O.>"))
@@ -140,8 +153,8 @@ func scanWithGaps(ctx context.Context, stream jetstream.Stream, next, _ uint64, 
 		} else if err != nil {
 			return err
 		}
-		for _, added := range []string{jetstream.StreamHeader, jetstream.SubjectHeader, jetstream.SequenceHeader, jetstream.TimeStampHeaer} {
-			m.Header.Del(added)
+		for _, name := range directGetHeaders {
+			m.Header.Del(name)
 		}
 		if err := take(m); err != nil {
 			return err

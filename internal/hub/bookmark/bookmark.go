@@ -9,7 +9,6 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/entries"
-	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/payload"
 )
@@ -45,10 +44,6 @@ func Step(tx *machine.Tx, reader agreement.Party, data []byte) error {
 
 // Position returns a bookmark's position, or 0 if there is no such bookmark.
 func Position(state *machine.State, reader agreement.Party, name string) (uint64, error) {
-	entry, found, err := state.Get(key(reader, name))
-	if !found {
-		return 0, err
-	}
-	position, err := codec.Decode[uint64](entry.Value)
+	position, _, err := entries.Read[uint64](state, key(reader, name))
 	return *position, err
 }

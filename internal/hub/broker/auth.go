@@ -14,18 +14,18 @@ import (
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
-// admitWait stays below the two seconds for which clients wait to connect.
+// admitWait bounds a login's wait for [Config.Admitting]. It is below the two seconds for which clients wait to connect.
 const admitWait = 1500 * time.Millisecond
 
-// A door admits connections, each to its member's account. Without a registry, everyone gets the hub's.
-type door struct {
+// An authenticator assigns each connection to its member's account. Without a registry, all get the hub's account.
+type authenticator struct {
 	server    *server.Server
 	token     string // for connections inside the process
 	admitting <-chan struct{}
-	guests    atomic.Pointer[map[keys.Public]string]
+	accounts  atomic.Pointer[map[keys.Public]string] // by the key that may connect
 }
 
-func (d *door) admit(r *trust.Registry) error {
+func (a *authenticator) setKeys(r *trust.Registry) error {
 	if r == nil {
 		return nil
 	}
@@ -33,38 +33,38 @@ func (d *door) admit(r *trust.Registry) error {
 	if err != nil {
 		return err
 	}
-	guests := map[keys.Public]string{hub.Public(): hubAccount}
+	accounts := map[keys.Public]string{hub.Public(): hubAccount}
 	for _, m := range r.Members {
 		for _, key := range m.ValidKeys(time.Now()) {
-			guests[key.Connect] = accountOf(m)
+			accounts[key.Connect] = accountOf(m)
 		}
 	}
-	d.guests.Store(&guests)
+	a.accounts.Store(&accounts)
 	return nil
 }
 
 // Check implements [server.Authentication]. The server asks again about every connection after each reload.
-func (d *door) Check(c server.ClientAuthentication) bool {
-	name, ok := d.account(c)
+func (a *authenticator) Check(c server.ClientAuthentication) bool {
+	name, ok := a.account(c)
 	if !ok {
 		return false
 	}
-	if d.admitting != nil && name != hubAccount {
+	if a.admitting != nil && name != hubAccount {
 		select {
-		case <-d.admitting:
+		case <-a.admitting:
 		case <-time.After(admitWait):
 		}
 	}
-	account, err := d.server.LookupAccount(name)
+	account, err := a.server.LookupAccount(name)
 	if err == nil {
 		c.RegisterUser(&server.User{Account: account})
 	}
 	return err == nil
 }
 
-func (d *door) account(c server.ClientAuthentication) (string, bool) {
-	options, guests := c.GetOpts(), d.guests.Load()
-	if guests == nil || subtle.ConstantTimeCompare([]byte(options.Token), []byte(d.token)) == 1 {
+func (a *authenticator) account(c server.ClientAuthentication) (string, bool) {
+	options, accounts := c.GetOpts(), a.accounts.Load()
+	if accounts == nil || subtle.ConstantTimeCompare([]byte(options.Token), []byte(a.token)) == 1 {
 		return hubAccount, true
 	}
 	signature, err := base64.RawURLEncoding.DecodeString(options.Sig)
@@ -72,11 +72,11 @@ func (d *door) account(c server.ClientAuthentication) (string, bool) {
 		signature, _ = base64.StdEncoding.DecodeString(options.Sig) // some clients pad
 	}
 	if key := keys.Public(options.Nkey); key != "" || len(signature) == 0 {
-		account, known := (*guests)[key]
+		account, known := (*accounts)[key]
 		return account, known && key.SignedNonce(c.GetNonce(), signature)
 	}
 	// A client that takes the file as a .creds file sends a JWT instead of its key, and the server drops that.
-	for key, account := range *guests {
+	for key, account := range *accounts {
 		if key.SignedNonce(c.GetNonce(), signature) {
 			return account, true
 		}
@@ -85,32 +85,29 @@ func (d *door) account(c server.ClientAuthentication) (string, bool) {
 }
 
 func withAccounts(base *server.Options, r *trust.Registry, ns subject.Namespace) (*server.Options, error) {
-	text, err := Accounts(r, ns, false)
-	if err != nil {
-		return nil, err
-	}
 	var parsed server.Options
-	if err := parsed.ProcessConfigString(text); err != nil {
-		return nil, err
+	text, err := Accounts(r, ns, false)
+	if err == nil {
+		err = parsed.ProcessConfigString(text)
 	}
 	options := base.Clone()
 	options.Accounts = parsed.Accounts
-	return options, nil
+	return options, err
 }
 
-// Trust puts a registry in force without a restart. Connections whose keys no longer count are closed.
-func (b *Broker) Trust(r *trust.Registry, ns subject.Namespace) error {
+// SetRegistry applies a registry without a restart. Connections whose keys are no longer valid are closed.
+func (b *Broker) SetRegistry(r *trust.Registry, ns subject.Namespace) error {
 	added := slices.ContainsFunc(r.Members, func(m *trust.Member) bool {
 		_, err := b.server.LookupAccount(accountOf(m))
 		return err != nil && !m.Revoked
 	})
-	// The reload that creates an account leaves its service imports dead, and the next one wakes them.
+	// A new account's service imports work only after a second reload, so its keys are accepted only with that one.
 	if added {
 		if err := b.reload(r, ns); err != nil {
 			return err
 		}
 	}
-	if err := b.door.admit(r); err != nil {
+	if err := b.auth.setKeys(r); err != nil {
 		return err
 	}
 	return b.reload(r, ns)

@@ -13,7 +13,6 @@ import (
 	"math"
 	"net"
 	"net/url"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -22,7 +21,6 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
-	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/wire/subject"
@@ -35,10 +33,10 @@ type Config struct {
 	Logger *slog.Logger
 	// Unsynced is for filling a new folder, which is synced once at the end.
 	Unsynced bool
-	// Registry, if set, says who gets in.
+	// Registry, if set, says who may connect.
 	Registry  *trust.Registry
 	Namespace subject.Namespace
-	// Admitting, if set, makes members' logins wait a moment until it is closed.
+	// Admitting, if set, delays members' logins until it is closed, for admitWait at most.
 	Admitting       <-chan struct{}
 	TLS, ClusterTLS *tls.Config
 
@@ -50,26 +48,25 @@ type Config struct {
 
 // A Broker is a running server.
 type Broker struct {
+	Conn *nats.Conn // inside the process, with the hub's rights
+
 	server  *server.Server
 	lock    *flock.Flock
 	log     *logger
-	door    *door
+	auth    *authenticator
 	options *server.Options // without accounts
 }
 
 // Start returns once the broker takes connections. In a cluster, JetStream may have no leader yet.
 func Start(ctx context.Context, config Config) (*Broker, error) {
-	door := &door{token: rand.Text(), admitting: config.Admitting}
+	auth := &authenticator{token: rand.Text(), admitting: config.Admitting}
 	base, err := config.options()
 	if err != nil {
 		return nil, err
 	}
-	base.CustomClientAuthentication, base.AlwaysEnableNonce = door, true
+	base.CustomClientAuthentication, base.AlwaysEnableNonce = auth, true
 	options, err := withAccounts(base, config.Registry, config.Namespace)
-	if err == nil {
-		err = door.admit(config.Registry)
-	}
-	if err != nil {
+	if err := cmp.Or(err, auth.setKeys(config.Registry)); err != nil {
 		return nil, err
 	}
 	lock, err := Lock(config.Dir)
@@ -77,17 +74,18 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 		return nil, err
 	}
 	// A server that cannot write at its start may skip streams, as if they were not there.
-	if err := CheckRoom(config.Dir); err != nil {
+	if err := CheckWritable(config.Dir); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	s, err := server.NewServer(options)
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	log := &logger{log: cmp.Or(config.Logger, slog.Default()).With("from", "nats"), fatal: make(chan error, 1), unwritable: make(chan error, 1)}
+	log := &logger{log: cmp.Or(config.Logger, slog.Default()).With("from", "nats")}
+	log.fatal, log.unwritable = make(chan error, 1), make(chan error, 1)
 	s.SetLogger(log, false, false)
-	door.server = s
-	b := &Broker{s, lock, log, door, base}
+	auth.server = s
+	b := &Broker{server: s, lock: lock, log: log, auth: auth, options: base}
 	s.Start()
 	for !s.ReadyForConnections(time.Millisecond) {
 		select {
@@ -105,51 +103,31 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 		b.Close()
 		return nil, err
 	}
+	b.Conn, err = nats.Connect(strings.Replace(b.URL(), "tls://", "nats://", 1),
+		nats.InProcessServer(s), nats.Token(auth.token), nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond))
+	if err != nil {
+		b.Close()
+		return nil, err
+	}
 	if config.ClusterListen != "" {
-		go b.shedClients()
+		go b.disconnectWhileIsolated()
 	}
 	return b, nil
-}
-
-// Lock creates a data folder if need be, and takes it for this process.
-func Lock(dir string) (*flock.Flock, error) {
-	const remedy = "choose another folder with --data"
-	if err := files.MkdirAll(dir, 0o700); err != nil {
-		return nil, hint.Wrap(fmt.Errorf("cannot create the data folder: %w", err), remedy)
-	}
-	lock := flock.New(filepath.Join(dir, "lock"))
-	// InUse holds the lock for an instant.
-	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
-	defer cancel()
-	locked, err := lock.TryLockContext(ctx, 10*time.Millisecond)
-	if err != nil && ctx.Err() == nil {
-		return nil, hint.Wrap(fmt.Errorf("cannot lock the data folder: %w", err), remedy)
-	}
-	if !locked {
-		return nil, hint.Wrap(fmt.Errorf("the data folder %s is in use by another synservice", dir), "stop that one, or "+remedy)
-	}
-	return lock, nil
-}
-
-// InUse reports whether a process has taken a data folder.
-func InUse(dir string) bool {
-	lock := flock.New(filepath.Join(dir, "lock"))
-	locked, err := lock.TryRLock()
-	return errors.Join(err, lock.Close()) == nil && !locked
 }
 
 // tlsTimeout allows for a handshake on a busy machine.
 const tlsTimeout = 5 * time.Second
 
 func (c Config) options() (*server.Options, error) {
-	o := &server.Options{ServerName: c.Name, JetStream: true, StoreDir: c.Dir, SyncAlways: !c.Unsynced, NoSigs: true, DisableJetStreamBanner: true}
-	// The default is a share of what is free at the start, which would stay when the disk is enlarged.
-	o.JetStreamMaxStore = math.MaxInt64 / 4
-	o.TLSConfig = c.TLS
+	o := &server.Options{
+		ServerName: c.Name, JetStream: true, StoreDir: c.Dir, SyncAlways: !c.Unsynced, NoSigs: true, DisableJetStreamBanner: true,
+		TLSConfig: c.TLS, DontListen: c.Listen == "",
+		// The default is a share of the space that is free at the start, and would not grow with the disk.
+		JetStreamMaxStore: math.MaxInt64 / 4,
+	}
 	if c.TLS != nil {
 		o.TLS, o.TLSTimeout = true, tlsTimeout.Seconds()
 	}
-	o.DontListen = c.Listen == ""
 	if o.DontListen {
 		return o, nil
 	}
@@ -197,22 +175,21 @@ func splitAddress(address string) (host string, port int, err error) {
 	return host, int(number), nil
 }
 
-// Unwritable tells when a write to the disk has failed. The server then refuses that stream's writes until its restart.
+// Unwritable receives the error of a failed write to disk. The server then refuses that stream's writes until a restart.
 func (b *Broker) Unwritable() <-chan error { return b.log.unwritable }
+
+// Connect returns Conn.
+func (b *Broker) Connect() (*nats.Conn, error) { return b.Conn, nil }
 
 // URL is where clients connect.
 func (b *Broker) URL() string { return b.server.ClientURL() }
 
-// Leads reports whether this node leads its cluster's JetStream, and knows of so many nodes.
+// IsMetaLeader reports whether this node leads its cluster's JetStream, and knows at least so many nodes.
 func (b *Broker) Leads(nodes int) bool { return len(b.server.JetStreamClusterPeers()) >= nodes }
-
-// Connect returns a connection inside the process.
-func (b *Broker) Connect(options ...nats.Option) (*nats.Conn, error) {
-	return nats.Connect(strings.Replace(b.URL(), "tls://", "nats://", 1), append(options, nats.InProcessServer(b.server), nats.Token(b.door.token), nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond))...)
-}
 
 // Close stops the broker and frees its data folder.
 func (b *Broker) Close() {
+	b.Conn.Close() // which may be nil
 	b.server.Shutdown()
 	b.server.WaitForShutdown()
 	_ = b.lock.Close() // the lock also ends with the process

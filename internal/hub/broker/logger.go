@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// logger takes the server's log into ours. Its notices are our debug level: they are many, and about itself.
+// logger passes the server's log on to ours. Its notices become debug messages, since they are many and mostly internal.
 type logger struct {
 	log               *slog.Logger
 	fatal, unwritable chan error
@@ -17,29 +17,31 @@ func (l *logger) Tracef(string, ...any)              {}
 func (l *logger) Debugf(string, ...any)              {}
 func (l *logger) Noticef(format string, args ...any) { l.log.Debug(fmt.Sprintf(format, args...)) }
 
-// Warnf leaves out the advice to hash passwords: the routes' is random, and is in no configuration file.
+// Warnf leaves out the advice to hash passwords. The only one, for routes, is random and in no configuration file.
 func (l *logger) Warnf(format string, args ...any) {
 	if !strings.HasPrefix(format, "Plaintext passwords") {
 		l.log.Warn(fmt.Sprintf(format, args...))
 	}
 }
 
-// Errorf is the server's only word of a failed write.
+// Errorf also watches for failed writes, which the server reports in no other way.
 func (l *logger) Errorf(format string, args ...any) {
 	message := fmt.Sprintf(format, args...)
 	l.log.Error(message)
-	if lower := strings.ToLower(message); strings.Contains(lower, "critical write error") || strings.Contains(lower, "will be disabled") {
-		select {
-		case l.unwritable <- errors.New(message):
-		default:
-		}
+	lower := strings.ToLower(message)
+	if strings.Contains(lower, "critical write error") || strings.Contains(lower, "will be disabled") {
+		offer(l.unwritable, message)
 	}
 }
 
 // Fatalf is how the server reports that it cannot start.
 func (l *logger) Fatalf(format string, args ...any) {
+	offer(l.fatal, "the embedded broker cannot start: "+fmt.Sprintf(format, args...))
+}
+
+func offer(errs chan<- error, message string) {
 	select {
-	case l.fatal <- errors.New("the embedded broker cannot start: " + fmt.Sprintf(format, args...)):
+	case errs <- errors.New(message):
 	default:
 	}
 }

@@ -2,6 +2,7 @@
 package certs
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -26,25 +27,17 @@ func NewCA() (certificate, privateKey []byte, err error) {
 		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
 		NotBefore: time.Now().Add(-clockSlack), NotAfter: time.Now().AddDate(50, 0, 0),
 	}
-	if certificate, err = x509.CreateCertificate(rand.Reader, ca, ca, key.Public(), key); err != nil {
-		return nil, nil, err
-	}
-	privateKey, err = x509.MarshalECPrivateKey(key)
-	return certificate, privateKey, err
+	certificate, certErr := x509.CreateCertificate(rand.Reader, ca, ca, key.Public(), key)
+	privateKey, keyErr := x509.MarshalECPrivateKey(key)
+	return certificate, privateKey, cmp.Or(certErr, keyErr)
 }
 
 // Issue has a CA issue a certificate for these hosts. The configuration serves with it, and trusts only that CA.
 func Issue(caCertificate, caPrivateKey []byte, hosts []string) (*tls.Config, error) {
-	ca, err := x509.ParseCertificate(caCertificate)
-	if err != nil {
-		return nil, err
-	}
-	caKey, err := x509.ParseECPrivateKey(caPrivateKey)
-	if err != nil {
-		return nil, err
-	}
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
+	ca, caErr := x509.ParseCertificate(caCertificate)
+	caKey, caKeyErr := x509.ParseECPrivateKey(caPrivateKey)
+	key, keyErr := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err := cmp.Or(caErr, caKeyErr, keyErr); err != nil {
 		return nil, err
 	}
 	leaf := &x509.Certificate{

@@ -114,9 +114,8 @@ func (f Folder) statusFile() string { return filepath.Join(string(f), "hub.json"
 
 // Status returns the last status, which is empty if no hub has run here.
 func (f Folder) Note() (s Note) {
-	if data, err := os.ReadFile(f.statusFile()); err == nil {
-		_ = json.Unmarshal(data, &s) // it is only a convenience
-	}
+	data, _ := os.ReadFile(f.statusFile())
+	_ = json.Unmarshal(data, &s) // a missing or damaged status costs only a convenience
 	return s
 }
 

@@ -10,11 +10,12 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/hub/datadir"
+	"github.com/synservice/synservice/internal/hub/certs"
 	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
-// A guarded service has the parties buyer and seller.
+// A guarded service has credentials, and the parties buyer and seller.
 type guarded struct {
 	*service
 	registry *trust.Registry
@@ -23,7 +24,9 @@ type guarded struct {
 
 func newGuarded(t *testing.T) guarded {
 	dir := t.TempDir()
-	g := guarded{newService(t), must(datadir.Folder(dir).Update(func(*trust.Registry, bool) error { return nil })), map[agreement.Party]*agreement.Credentials{}}
+	ca, _, err := certs.NewCA()
+	registry := &trust.Registry{Secret: trust.Secret{Seed: keys.New().Seed(), CA: must(ca, err)}}
+	g := guarded{newService(t), registry, map[agreement.Party]*agreement.Credentials{}}
 	g.record(trust.Record{Secret: &g.registry.Secret})
 	for _, name := range []agreement.Party{"buyer", "seller"} {
 		m := &trust.Member{Name: name, Kind: trust.Party}
@@ -45,10 +48,10 @@ func (g guarded) change(name agreement.Party, edit func(*trust.Member)) {
 	g.record(trust.Record{Member: m})
 }
 
-func (g guarded) want(got []string, want ...string) {
-	g.t.Helper()
+func (s *service) want(got []string, want ...string) {
+	s.t.Helper()
 	if !slices.Equal(got, want) {
-		g.t.Errorf("got %q, want %q", got, want)
+		s.t.Errorf("got %q, want %q", got, want)
 	}
 }
 
@@ -56,19 +59,19 @@ func TestOnlyAPartysOwnValidSignatureCounts(t *testing.T) {
 	g := newGuarded(t)
 	plain := agreement.Outcome{ID: "X", Parties: []agreement.Party{"buyer", "seller"}, Outcome: agreement.Success}
 	signed := must(g.creds["buyer"].Sign(plain))
-	say := func(party string, o agreement.Outcome) []string {
+	submit := func(party string, o agreement.Outcome) []string {
 		return g.describe(g.send(party, must(o.MarshalJSON())))
 	}
 	altered := signed
 	altered.Digest = "aa"
-	g.want(say("buyer", altered), "buyer is refused: signature")
-	g.want(say("seller", signed), "seller is refused: signature")
+	g.want(submit("buyer", altered), "buyer is refused: signature")
+	g.want(submit("seller", signed), "seller is refused: signature")
 	g.change("buyer", func(m *trust.Member) { m.MustSign = true })
-	g.want(say("buyer", plain), "buyer is refused: signature")
-	g.want(say("buyer", signed))
+	g.want(submit("buyer", plain), "buyer is refused: signature")
+	g.want(submit("buyer", signed))
 	g.change("seller", func(m *trust.Member) { m.Retire(g.now) })
-	g.want(say("seller", must(g.creds["seller"].Sign(plain))), "seller is refused: signature")
-	g.want(say("seller", plain), "buyer, seller: success (agreed)")
+	g.want(submit("seller", must(g.creds["seller"].Sign(plain))), "seller is refused: signature")
+	g.want(submit("seller", plain), "buyer, seller: success (agreed)")
 }
 
 func TestAChangeOfMembersLeavesNobodyInDoubt(t *testing.T) {
@@ -77,14 +80,14 @@ func TestAChangeOfMembersLeavesNobodyInDoubt(t *testing.T) {
 	g.change("seller", func(m *trust.Member) { m.TradesWith = []agreement.Party{"other"} })
 	g.want(g.play("buyer success new with seller"), "buyer is refused: forbidden")
 	g.want(g.play("seller success open with buyer"), "buyer, seller: success (agreed)")
-	// A manager cannot correct its outcome, so it gets a failure, of which the barred party hears nothing.
-	got := g.play("buyer success talk with seller scope=pip/3C3/buyer/full/communication notify=nobody")
+	// A manager cannot correct its outcome, so it gets a failure, of which the barred party is not told.
+	got := g.play("buyer success C-1 with seller scope=pip/3C3/buyer/full/communication notify=nobody")
 	if len(got) != 2 || strings.Contains(got[0], "buyer, seller") || !strings.HasPrefix(got[1], "syn.mail.buyer.HUB: failure") {
 		t.Errorf("got %q", got)
 	}
 }
 
-func TestAStaleRecordRevivesNoKey(t *testing.T) {
+func TestAnOutdatedRecordDoesNotUndoARevocation(t *testing.T) {
 	g := newGuarded(t)
 	stale := *g.registry.Find("buyer")
 	g.change("buyer", func(m *trust.Member) { m.Revoked = true })
@@ -92,7 +95,7 @@ func TestAStaleRecordRevivesNoKey(t *testing.T) {
 	g.want(g.play("buyer success X with seller"), "buyer is refused: forbidden")
 }
 
-func TestAnEditInAFolderThatWasBehindRevivesNothing(t *testing.T) {
+func TestOnlyAddingAMemberAgainUndoesARevocation(t *testing.T) {
 	g := newGuarded(t)
 	behind := *g.registry.Find("buyer")
 	g.change("buyer", func(m *trust.Member) { m.Revoked = true })
@@ -112,7 +115,7 @@ func TestAnInitiatorCannotUseUpItsRespondersLimit(t *testing.T) {
 	g.want(g.play("seller success own with buyer"))
 }
 
-func TestARepeatOutlastsItsListener(t *testing.T) {
+func TestARepeatIsAcceptedAfterItsListenerIsRevoked(t *testing.T) {
 	g := newGuarded(t)
 	g.registry.Merge(&trust.Member{Name: "shipper", Kind: trust.Listener})
 	g.change("shipper", func(*trust.Member) {})
@@ -121,13 +124,93 @@ func TestARepeatOutlastsItsListener(t *testing.T) {
 	g.want(g.play("buyer success X with seller notify=shipper"))
 }
 
-func TestABarredPartyThatSpeaksGetsTheResultInItsFeed(t *testing.T) {
+func TestABarredPartyThatSubmitsAnOutcomeGetsTheResultInItsFeed(t *testing.T) {
 	g := newGuarded(t)
 	g.change("seller", func(m *trust.Member) { m.TradesWith = []agreement.Party{"other"} })
 	const scope = " scope=pip/3C3/buyer/full/application"
 	g.play("buyer success X with seller" + scope)
+	g.play("buyer success X with seller" + scope)
+	g.want(g.play("feed buyer"), "1. X failure (refused; missing seller)")
 	g.want(g.play("feed seller"))
 	g.play("seller success X with buyer" + scope)
 	g.play("seller success X with buyer" + scope)
 	g.want(g.play("feed seller"), "1. X failure (refused; missing seller)")
+}
+
+func TestOnlyAgreementsThatStayOpenCountAgainstTheirOpener(t *testing.T) {
+	g := newGuarded(t)
+	g.change("buyer", func(m *trust.Member) { m.Limits.Open = 2 })
+	const byRule = " with seller rule=any deadline=2026-03-03T09:00:00Z"
+	g.want(g.play("buyer success 1 with seller"))
+	g.want(g.play("buyer success 1 with seller notify=seller"))
+	g.want(g.play("buyer success 2 with seller timeout=1h"))
+	g.want(g.play("buyer success 3 with seller"), "buyer is refused: limit")
+	g.want(g.play("buyer failure 3"+byRule), "buyer is refused: limit")
+	g.want(g.play("buyer failure 4 with seller"), "buyer, seller: failure (refused; missing seller)")
+	g.want(g.play("seller success 5 with buyer"))
+	g.want(g.play("buyer success 5 with seller"), "buyer, seller: success (agreed)")
+	g.want(g.play("buyer success 3 with seller"), "buyer is refused: limit")
+	g.want(g.play("wait 1h"), "buyer, seller: failure (timeout; missing seller)")
+	g.want(g.play("buyer success 3 with seller"))
+	g.want(g.play("buyer success 6 with seller"), "buyer is refused: limit")
+}
+
+func TestOnlyAResponderHasASeparateLimitForEachInitiator(t *testing.T) {
+	g := newGuarded(t)
+	g.change("seller", func(m *trust.Member) { m.Limits.Open = 1 })
+	g.want(g.play("seller success own with buyer"))
+	for _, scope := range []string{"pip/3C3", "pip/3C3/seller", "pip/3C3/stranger", "other/3C3/buyer"} {
+		g.want(g.play("seller success X with buyer scope="+scope), "seller is refused: limit")
+	}
+	g.want(g.play("seller success X with buyer scope=pip/3C3/buyer"))
+}
+
+func TestAnUnknownListenerIsRefusedOnlyWhereTheSenderCanCorrectIt(t *testing.T) {
+	g := newGuarded(t)
+	g.registry.Merge(&trust.Member{Name: "shipper", Kind: trust.Listener})
+	g.change("shipper", func(*trust.Member) {})
+	g.want(g.play("buyer success X with seller notify=nobody,shipper"), "buyer is refused: unknown-party")
+	g.want(g.play("buyer success X with nobody"), "buyer is refused: unknown-party")
+	g.want(g.play("shipper success X with seller"), "shipper is refused: forbidden")
+	g.want(g.play("buyer success X with seller scope=pip/x notify=nobody,shipper"))
+	if got := g.statusOf("X").Listeners; !slices.Equal(got, []agreement.Party{"shipper"}) {
+		t.Errorf("the listeners are %v", got)
+	}
+	g.play("buyer failure Y with seller")
+	g.want(g.play("seller success Y with buyer notify=nobody"), "seller: failure (refused; missing seller)")
+}
+
+func TestARepeatNeedsNoValidSignature(t *testing.T) {
+	g := newGuarded(t)
+	g.want(g.play("buyer success X with seller"))
+	g.change("buyer", func(m *trust.Member) { m.MustSign = true })
+	g.want(g.play("buyer success X with seller"))
+}
+
+func TestOnlyAResultThatThisHubHasSignedIsReinstated(t *testing.T) {
+	before := newGuarded(t)
+	decided := func(g *service, id string) []byte {
+		g.play("buyer success " + id + " with seller")
+		return g.send("seller", []byte(`{"id": "`+id+`", "parties": ["buyer", "seller"], "outcome": "success"}`)).Announcements[0].Data
+	}
+	lost, redecided, unsigned := decided(before.service, "X"), decided(before.service, "Y"), decided(newService(t), "X")
+	g := guarded{service: newService(t), registry: before.registry}
+	reinstate := func(sender string, result []byte) []string {
+		return g.describe(must(g.Append(g.now, "syn.reinstate."+sender, result)))
+	}
+	g.want(reinstate("buyer", lost), "buyer is refused: invalid")
+	g.record(trust.Record{Secret: &g.registry.Secret})
+	g.change("buyer", func(*trust.Member) {})
+	g.change("seller", func(*trust.Member) {})
+	for _, bad := range [][]byte{[]byte("{"), unsigned, decided(newGuarded(t).service, "X")} {
+		g.want(reinstate("buyer", bad), "buyer is refused: signature")
+	}
+	g.want(reinstate("shipper", lost), "buyer, seller, shipper: success (agreed)")
+	g.want(reinstate("buyer", lost))
+	g.want(g.play("buyer success X with seller"), "buyer: success (agreed)")
+	if got := g.results[must(agreement.ParseResult(lost)).Key]; got != string(lost) {
+		t.Errorf("the result is now %s", got)
+	}
+	g.play("buyer failure Y with seller")
+	g.want(reinstate("buyer", redecided), "buyer is refused: conflict")
 }

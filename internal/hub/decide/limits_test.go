@@ -36,6 +36,9 @@ func largest() agreement.Outcome {
 }
 
 func TestLargestAgreementFitsOneCommit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("writes the largest agreement 256 times")
+	}
 	t.Parallel()
 	s, o := newService(t), largest()
 	s.now = s.now.Add(123456789) // the longest form of a time
@@ -60,6 +63,9 @@ func TestLargestAgreementFitsOneCommit(t *testing.T) {
 }
 
 func TestLargestLateOutcomesFitOneCommit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("writes the largest agreement 256 times")
+	}
 	t.Parallel()
 	s, o := newService(t), largest()
 	o.Outcome = agreement.Failure
@@ -113,4 +119,23 @@ func FuzzAnyInputIsCountedOrRefused(f *testing.F) {
 			t.Errorf("%q vanished", data)
 		}
 	})
+}
+
+func TestReasonsAreShortenedOnlyWhereACommitCouldNotHoldThem(t *testing.T) {
+	reason := strings.Repeat("x", agreement.MaxReasonBytes)
+	for parties, whole := range map[int]bool{128: true, 129: false} {
+		s := newService(t)
+		o := agreement.Outcome{ID: "X", Parties: longNames("p", parties), Outcome: agreement.Failure, Reason: reason}
+		for i, late := range []string{reason, reason[:200], reason[:201]} {
+			o.Reason = late
+			s.send(string(o.Parties[i]), must(o.MarshalJSON()))
+		}
+		status := s.statusOf("X")
+		if got := status.Outcomes[o.Parties[0]].Reason; (got == reason) != whole || len(got) < len(reason)*128/129-3 {
+			t.Errorf("of %d parties, each keeps %d bytes", parties, len(got))
+		}
+		if at, past := status.Late[o.Parties[1]].Reason, status.Late[o.Parties[2]].Reason; at != reason[:200] || len(past) > 200 {
+			t.Errorf("late reasons keep %d and %d bytes", len(at), len(past))
+		}
+	}
 }

@@ -68,7 +68,8 @@ func (m Machine) reinstate(tx *machine.Tx, sender agreement.Party, data []byte) 
 		return nil
 	case s.Result != nil:
 		const message = "the agreement was decided again after the restore, and that result stands; the earlier one was "
-		return &agreement.Refusal{Code: agreement.CodeConflict, ID: result.ID, Key: result.Key, Message: message + string(result.Result)}
+		return &agreement.Refusal{Code: agreement.CodeConflict, ID: result.ID, Key: result.Key,
+			Message: message + string(result.Result)}
 	}
 	s.setTerms(result.Terms)
 	s.Result = result.Bytes()

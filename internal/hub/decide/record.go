@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/hub/entries"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/terse"
@@ -64,7 +65,8 @@ func (r *record) unpack() error {
 	r.setTerms(result.Terms)
 	for _, party := range result.Parties {
 		if o, ok := result.Outcomes[party]; ok {
-			r.Outcomes = append(r.Outcomes, outcome{party, o.Outcome, codec.At(o.At), o.Digest, o.Reason, o.Signature, o.Traceparent})
+			counted := outcome{party, o.Outcome, codec.At(o.At), o.Digest, o.Reason, o.Signature, o.Traceparent}
+			r.Outcomes = append(r.Outcomes, counted)
 		}
 	}
 	return nil
@@ -98,11 +100,8 @@ func Result(entry machine.Entry) ([]byte, error) {
 
 // ResultIn is Result for the agreement at a key. It also returns nil if the state has no such agreement.
 func ResultIn(state *machine.State, key machine.Key) ([]byte, error) {
-	entry, found, err := state.Get(key)
-	if !found {
-		return nil, err
-	}
-	return Result(entry)
+	r, _, err := entries.Read[record](state, key)
+	return r.Result, err
 }
 
 // Status decodes an agreement's entry.

@@ -12,16 +12,16 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-var voters = []agreement.Party{"a", "b", "c", "d", "e"}
+var parties = []agreement.Party{"a", "b", "c", "d", "e"}
 
-// A truth says whether a rule holds for a set of successes, one bit a voter.
+// A truth says whether a rule holds for a set of successes, one bit a party.
 type truth func(successes uint) bool
 
 // randomRule returns a rule's text, and its meaning, which owes nothing to the parser.
 func randomRule(random *rand.Rand, depth int) (string, truth) {
 	if depth == 0 {
-		i := random.IntN(len(voters))
-		return string(voters[i]), func(s uint) bool { return s>>i&1 == 1 }
+		i := random.IntN(len(parties))
+		return string(parties[i]), func(s uint) bool { return s>>i&1 == 1 }
 	}
 	var texts []string
 	var parts []truth
@@ -47,11 +47,11 @@ func randomRule(random *rand.Rand, depth int) (string, truth) {
 	}
 }
 
-// certain tries every way in which the missing could speak.
-func certain(holds truth, successes, spoken uint) agreement.Verdict {
+// certain tries every way in which the missing outcomes could come in.
+func certain(holds truth, successes, submitted uint) agreement.Verdict {
 	seen := map[bool]bool{}
-	for rest := range uint(1 << len(voters)) {
-		seen[holds(successes|rest&^spoken)] = true
+	for rest := range uint(1 << len(parties)) {
+		seen[holds(successes|rest&^submitted)] = true
 	}
 	switch {
 	case len(seen) == 2:
@@ -71,8 +71,11 @@ func verdictIn(effects machine.Effects) agreement.Verdict {
 
 func TestRulesDecideAsEarlyAsBruteForce(t *testing.T) {
 	t.Parallel()
-	random, checked := rand.New(rand.NewPCG(1, 2)), 0
-	for n := range 1500 {
+	random, checked, rules := rand.New(rand.NewPCG(1, 2)), 0, 1500
+	if testing.Short() {
+		rules = 150
+	}
+	for n := range rules {
 		text, holds := randomRule(random, 1+n%3)
 		switch n % 10 {
 		case 0:
@@ -81,21 +84,21 @@ func TestRulesDecideAsEarlyAsBruteForce(t *testing.T) {
 			text, holds = "any", func(s uint) bool { return s != 0 }
 		}
 		s := newService(t)
-		o := agreement.Outcome{ID: "X", Parties: voters, Rule: agreement.Rule(text), Deadline: s.now.Add(time.Hour), Outcome: agreement.Success}
+		o := agreement.Outcome{ID: "X", Parties: parties, Rule: agreement.Rule(text), Deadline: s.now.Add(time.Hour), Outcome: agreement.Success}
 		if _, err := o.Canonical("a"); err != nil && strings.Contains(err.Error(), "twice") {
 			continue
 		}
 		checked++
-		var successes, spoken uint
+		var successes, submitted uint
 		var got agreement.Verdict
-		for _, i := range random.Perm(len(voters))[:1+random.IntN(len(voters))] {
-			spoken, o.Outcome = spoken|1<<i, agreement.Failure
+		for _, i := range random.Perm(len(parties))[:1+random.IntN(len(parties))] {
+			submitted, o.Outcome = submitted|1<<i, agreement.Failure
 			if random.IntN(2) == 0 {
 				successes, o.Outcome = successes|1<<i, agreement.Success
 			}
-			got = verdictIn(s.send(string(voters[i]), must(o.MarshalJSON())))
-			if want := certain(holds, successes, spoken); got != want {
-				t.Fatalf("%s: after the outcomes %05b with the successes %05b the result is %q, want %q", text, spoken, successes, got, want)
+			got = verdictIn(s.send(string(parties[i]), must(o.MarshalJSON())))
+			if want := certain(holds, successes, submitted); got != want {
+				t.Fatalf("%s: after the outcomes %05b with the successes %05b the result is %q, want %q", text, submitted, successes, got, want)
 			} else if got != "" {
 				break
 			}
@@ -104,14 +107,14 @@ func TestRulesDecideAsEarlyAsBruteForce(t *testing.T) {
 			t.Fatalf("%s does not time out", text)
 		}
 	}
-	if checked < 1000 {
+	if checked < rules*2/3 {
 		t.Errorf("only %d rules were checked", checked)
 	}
 }
 
 func TestAMinorityCanNeitherCutShortNorSpoil(t *testing.T) {
 	s := newService(t)
-	o := agreement.Outcome{ID: "X", Parties: voters[:3], Rule: agreement.Majority, Deadline: s.now.Add(time.Hour), Digest: "aa", Outcome: agreement.Success}
+	o := agreement.Outcome{ID: "X", Parties: parties[:3], Rule: agreement.Majority, Deadline: s.now.Add(time.Hour), Digest: "aa", Outcome: agreement.Success}
 	s.send("a", must(o.MarshalJSON()))
 	early, other := o, o
 	early.Deadline, other.Digest = s.now.Add(time.Second), "bb"

@@ -81,8 +81,8 @@ func (m Machine) submit(tx *machine.Tx, in machine.Input, sender agreement.Party
 	}
 	first, repeat := outcomeOf(s.Outcomes, sender)
 	if repeat && (first.Outcome != o.Outcome || first.Digest != o.Digest) {
-		conflict := refusal(agreement.CodeConflict, "%s has already said %s, and its first outcome stands", sender, first.describe())
-		m.refuse(tx, in.Position, sender, conflict) // here and not in Step, so that the refusal precedes the result
+		err := refusal(agreement.CodeConflict, "%s has already said %s, and its first outcome stands", sender, first.describe())
+		m.refuse(tx, in.Position, sender, err) // here and not in Step, so that the refusal precedes the result
 		s.sendResult(sender)
 		return nil
 	}

@@ -37,6 +37,16 @@ func Get[T any](tx *machine.Tx, key machine.Key) (_ *T, found bool) {
 	return v, true
 }
 
+// Read is Get outside a step, on the committed state.
+func Read[T any](state *machine.State, key machine.Key) (_ *T, found bool, _ error) {
+	entry, found, err := state.Get(key)
+	if !found {
+		return new(T), false, err
+	}
+	v, err := codec.Decode[T](entry.Value)
+	return v, true, err
+}
+
 // Put stores a value in an open entry without a deadline.
 func Put[T any](tx *machine.Tx, key machine.Key, v *T) {
 	tx.Put(key, machine.Entry{Value: codec.Encode(v)})

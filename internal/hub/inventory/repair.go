@@ -13,7 +13,8 @@ import (
 )
 
 // Repair reads the owner's whole journal. If that is damaged, or rebuild is set, it removes the journal and the
-// checkpoints, so that the next start computes them again from the log. No runner of the queue may be running.
+// checkpoints, so that the next start computes them again from the log. It returns why it did so, or a nil cause if it
+// changed nothing. No runner of the queue may be running.
 func (o Owner) Repair(ctx context.Context, rebuild bool) (cause, err error) {
 	input, err := o.Input(ctx)
 	if err != nil {
@@ -25,22 +26,22 @@ func (o Owner) Repair(ctx context.Context, rebuild bool) (cause, err error) {
 	case cause != nil && !errors.Is(cause, machine.ErrDamaged):
 		return nil, cause
 	case read.Compare(machine.Position{Sequence: log.LastSeq + 1}) > 0:
-		return nil, needsBackup(fmt.Errorf("the journal of %s has read to %v, and its log ends at %d", o, read, log.LastSeq))
+		return nil, needsBackup("the journal of %s has read to %v, and its log ends at %d", o, read, log.LastSeq)
 	case cause == nil && !rebuild:
 		return nil, nil
 	case cause == nil:
 		cause = errors.New("as asked")
 	}
 	if log.FirstSeq > 1 {
-		return nil, needsBackup(fmt.Errorf("the journal of %s cannot be rebuilt (%w): the start of its log is gone, as after retention", o, cause))
+		return nil, needsBackup("the journal of %s cannot be rebuilt (%w): the start of its log is gone, as after retention",
+			o, cause)
 	}
 	if err := runner.Scan(ctx, input, 1, log.LastSeq, func(*jetstream.RawStreamMsg) error { return nil }); err != nil {
-		return nil, needsBackup(fmt.Errorf("the journal of %s cannot be rebuilt: %w", o, err))
+		return nil, needsBackup("the journal of %s cannot be rebuilt: %w", o, err)
 	}
-	// Checkpoints first: one that outlived its journal would be taken for its state.
-	streams := runner.Streams(o.Queue)
-	for _, name := range []string{streams[2].Name, streams[1].Name} {
-		err := Insist(ctx, o.JS.Conn(), func(ctx context.Context) error { return o.JS.DeleteStream(ctx, name) })
+	// The checkpoints go first, since one that outlived its journal would be loaded as the state.
+	for _, name := range []string{o.Queue.CheckpointStream(), o.Queue.JournalStream()} {
+		err := Retry(ctx, o.JS.Conn(), func(ctx context.Context) error { return o.JS.DeleteStream(ctx, name) })
 		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return nil, err
 		}
@@ -48,11 +49,11 @@ func (o Owner) Repair(ctx context.Context, rebuild bool) (cause, err error) {
 	return cause, nil
 }
 
-func needsBackup(err error) error {
-	return hint.Wrap(err, `restore a backup with "synservice restore"; this queue was not changed`)
+func needsBackup(format string, args ...any) error {
+	return hint.Wrap(fmt.Errorf(format, args...), `restore a backup with "synservice restore"; this queue was not changed`)
 }
 
-// readJournal returns how far the readable records have read the log.
+// readJournal returns the furthest cursor in the readable records, and the first damage.
 func (o Owner) readJournal(ctx context.Context) (read machine.Position, damage error) {
 	journal, err := o.Journal(ctx)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -60,7 +61,7 @@ func (o Owner) readJournal(ctx context.Context) (read machine.Position, damage e
 	} else if err != nil {
 		return read, err
 	}
-	note := func(m *jetstream.RawStreamMsg) error {
+	check := func(m *jetstream.RawStreamMsg) error {
 		record, err := machine.DecodeRecord(m.Data)
 		if err == nil && record.Sequence != m.Sequence {
 			err = fmt.Errorf("%w: it calls itself record %d", machine.ErrDamaged, record.Sequence)
@@ -74,16 +75,16 @@ func (o Owner) readJournal(ctx context.Context) (read machine.Position, damage e
 		return nil
 	}
 	last := journal.CachedInfo().State.LastSeq
-	damage = runner.Scan(ctx, journal, 1, last, note)
+	damage = runner.Scan(ctx, journal, 1, last, check)
 	if damage != nil {
-		_ = runner.Scan(ctx, journal, last, last, note) // the last record may still show that the log has lost its end
+		_ = runner.Scan(ctx, journal, last, last, check) // the last record may still show that the log has lost its end
 	}
 	return read, damage
 }
 
 // Resume lets the owner's deadlines run again after a restore.
 func (o Owner) Resume(ctx context.Context) error {
-	return Insist(ctx, o.JS.Conn(), func(ctx context.Context) error {
+	return Retry(ctx, o.JS.Conn(), func(ctx context.Context) error {
 		_, err := runner.Control(ctx, o.JS, o.Queue, machine.Resume)
 		return err
 	})

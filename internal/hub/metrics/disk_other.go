@@ -2,5 +2,5 @@
 
 package metrics
 
-// disk cannot tell here.
+// disk is not implemented on this system.
 func disk(string) (free, size float64, ok bool) { return 0, 0, false }

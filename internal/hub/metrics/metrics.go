@@ -16,7 +16,7 @@ import (
 	"github.com/synservice/synservice/internal/web"
 )
 
-// scrapeWait keeps a silent broker from using up Prometheus's ten seconds.
+// scrapeWait keeps a silent broker from using up Prometheus's scrape timeout of ten seconds.
 const scrapeWait = 2 * time.Second
 
 // Metrics are those of one hub.
@@ -26,17 +26,17 @@ type Metrics struct {
 	Ready   func() error
 	// Dir is the embedded broker's folder, or "".
 	Dir string
-
-	commits prometheus.Histogram
 }
 
-// Register adds /metrics, and returns the function that is to be told of each commit.
+// Register adds /metrics, and returns the function to call after each commit.
 func (m *Metrics) Register(mux *http.ServeMux) (committed func(time.Duration)) {
-	m.commits = prometheus.NewHistogram(prometheus.HistogramOpts{
-		Name: "synservice_commit_seconds", Help: "Time from sending a commit until it is on disk.", Buckets: prometheus.ExponentialBuckets(0.00025, 2, 16),
+	commits := prometheus.NewHistogram(prometheus.HistogramOpts{
+		Name: "synservice_commit_seconds", Help: "Time from sending a commit until it is on disk.",
+		Buckets: prometheus.ExponentialBuckets(0.00025, 2, 16),
 	})
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(m.commits, prometheus.CollectorFunc(m.collect), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(commits, prometheus.CollectorFunc(m.collect))
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	serve := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
 		s := m.Service()
@@ -44,14 +44,15 @@ func (m *Metrics) Register(mux *http.ServeMux) (committed func(time.Duration)) {
 			http.Error(w, "starting", http.StatusServiceUnavailable)
 			return
 		}
-		if member, err := s.Authenticate(web.Bearer(r.Header.Get("Authorization"))); err != nil || member != nil && member.Kind != trust.Operator {
+		member, err := s.Authenticate(web.Bearer(r.Header.Get("Authorization")))
+		if err != nil || member != nil && member.Kind != trust.Operator {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			http.Error(w, "send the token in an operator's credentials file", http.StatusUnauthorized)
 			return
 		}
 		serve.ServeHTTP(w, r)
 	})
-	return func(d time.Duration) { m.commits.Observe(d.Seconds()) }
+	return func(d time.Duration) { commits.Observe(d.Seconds()) }
 }
 
 func bit(b bool) float64 {
@@ -85,13 +86,14 @@ func (m *Metrics) collect(out chan<- prometheus.Metric) {
 	report("held", "1 while a restored hub expires nothing.", bit(g.Held), nil)
 	report("lag_messages", "Messages of the outcome log that are not yet read.", g.Unread, nil)
 	report("lag_seconds", "Age of the first of them.", g.Lag, nil)
-	report("oldest_undelivered_seconds", "Age of the oldest result that has not reached a manager's mailbox.", g.Undelivered.Seconds(), nil)
+	report("oldest_undelivered_seconds", "Age of the oldest result that has not reached a manager's mailbox.",
+		g.Undelivered.Seconds(), nil)
 	report("clock_ahead_seconds", "How far log time is ahead of this machine's clock.", g.Ahead.Seconds(), nil)
 	report("open_agreements", "Agreements without a result.", float64(g.Open), nil)
 	report("refused_total", "Input that did not count.", float64(g.Refused), nil)
 	report("webhook_pending", "Results that are still to be posted.", float64(g.Posting), nil)
 	report("webhook_failing", "Those of them whose last attempt has failed.", float64(g.Failing), nil)
-	report("webhook_given_up_total", "Deliveries that were given up.", float64(g.Unposted), nil)
+	report("webhook_given_up_total", "Deliveries that were given up.", float64(g.GivenUp), nil)
 	for reason, n := range g.Results {
 		report("results_total", "Results, by reason.", float64(n), prometheus.Labels{"reason": string(reason)})
 	}

@@ -44,7 +44,8 @@ func parse(data []byte) (name, text string, err error) {
 	var change payload.PatternChange
 	err = json.Unmarshal(data, &change, json.RejectUnknownMembers(true))
 	if change.Version > 1 {
-		return "", "", entries.Refusef(agreement.CodeVersion, "the pattern has version %d, and this release knows 1", change.Version)
+		return "", "", entries.Refusef(agreement.CodeVersion,
+			"the pattern has version %d, and this release knows 1", change.Version)
 	}
 	if err != nil || change.Source == nil {
 		return "", "", errors.New(`a pattern must look like {"name": "approve", "source": "..."}, and an empty source removes it`)
@@ -116,10 +117,6 @@ func Names(state *machine.State, author agreement.Party, after string) (names []
 
 // Get reads a pattern from the journal. Its Source is empty if there is no such pattern.
 func Get(state *machine.State, author agreement.Party, name string) (payload.Pattern, error) {
-	entry, found, err := state.Get(sourceKey(author, name))
-	if !found {
-		return payload.Pattern{}, err
-	}
-	s, err := codec.Decode[source](entry.Value)
+	s, _, err := entries.Read[source](state, sourceKey(author, name))
 	return payload.Pattern{Author: string(author), Name: name, Source: s.Text, At: s.At.Time()}, err
 }

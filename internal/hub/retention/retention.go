@@ -1,5 +1,5 @@
-// Package retention removes the outcomes, mail, events and documents of closed work. It never touches a journal,
-// which is where results and the timelines of conversations are kept.
+// Package retention removes old outcomes, mail, events and documents that nothing open needs. It never touches a
+// journal, which is where results and the timelines of conversations are kept.
 package retention
 
 import (
@@ -16,174 +16,197 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/hub/inventory"
+	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 )
 
 const (
-	// uploadGrace covers the time between a large document's upload and the command that names it.
+	// uploadGrace covers the time between a large document's upload and the command that refers to it.
 	uploadGrace = 5 * time.Minute
 	// sweepTimeout keeps a broker that has gone silent from ending retention for good.
 	sweepTimeout = 30 * time.Minute
 )
 
 // Run sweeps until ctx ends. hub is the running service's state.
-func Run(ctx context.Context, e *inventory.Estate, hub *machine.State, retain time.Duration, log *slog.Logger) {
-	for {
+func Run(ctx context.Context, inv *inventory.Estate, hub *machine.State, retain time.Duration, log *slog.Logger) {
+	for ctx.Err() == nil {
 		sweeping, cancel := context.WithTimeout(ctx, sweepTimeout)
-		if err := Sweep(sweeping, e, hub, time.Now().Add(-retain)); err != nil && ctx.Err() == nil {
+		if err := Sweep(sweeping, inv, hub, time.Now().Add(-retain)); err != nil && ctx.Err() == nil {
 			log.Warn("retention has failed for now", "error", err)
 		}
 		cancel()
-		select {
-		case <-time.After(min(max(retain/10, time.Second), time.Hour)):
-		case <-ctx.Done():
-			return
-		}
+		retry.Sleep(ctx, min(max(retain/10, time.Second), time.Hour))
 	}
 }
 
-// Sweep removes what was stored before a time, as far as no open work needs it. Logs are cut from their start only.
-func Sweep(ctx context.Context, e *inventory.Estate, hub *machine.State, before time.Time) error {
-	owners, err := e.Owners(ctx)
+// Sweep removes what was stored before a time, unless something open needs it. It reads one queue at a time.
+func Sweep(ctx context.Context, inv *inventory.Estate, hub *machine.State, before time.Time) error {
+	owners, err := inv.Owners(ctx)
 	if err != nil {
 		return err
 	}
-	errs := []error{sweepHub(ctx, owners[0], hub, before)}
+	err = sweepHub(ctx, owners[0], hub, before)
 	parties := map[agreement.Party][]inventory.Owner{}
 	for _, owner := range owners[1:] {
 		parties[owner.Party] = append(parties[owner.Party], owner)
 	}
 	for _, party := range slices.Sorted(maps.Keys(parties)) {
-		errs = append(errs, sweepParty(ctx, parties[party], before))
+		err = errors.Join(err, sweepParty(ctx, parties[party], before))
 	}
-	return errors.Join(errs...)
+	return err
 }
 
-func eachOpen(state *machine.State, visit func(machine.Change) error) error {
-	for c := range state.Snapshot(machine.Key{}) {
-		if err := visit(c); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
+// sweepHub keeps the outcome log from the first outcome of any open agreement on.
 func sweepHub(ctx context.Context, hub inventory.Owner, state *machine.State, before time.Time) error {
-	unread := state.Head().Cursor.Sequence // first, since what opens during the scan comes after it
-	err := eachOpen(state, func(c machine.Change) error {
+	unread := state.Head().Cursor.Sequence // taken before the snapshot, so that it covers agreements that open meanwhile
+	for c := range state.Snapshot(machine.Key{}) {
 		if !decide.IsAgreement(c.Key) {
-			return nil
+			continue
 		}
 		status, err := decide.Status(c)
+		if err != nil {
+			return err
+		}
 		for _, o := range status.Outcomes {
 			if o.At.Before(before) {
 				before = o.At
 			}
 		}
-		return err
-	})
-	if err != nil {
-		return err
 	}
-	return purge(ctx, hub, unread, before)
+	return truncate(ctx, hub, unread, before)
 }
 
-// needs is what a party's queues need of the documents that they share.
-type needs struct {
-	digests map[string]bool
-	since   time.Time // all that were stored from then on
-}
-
-// sweepParty cuts the logs of one party's queues, and removes the documents that none of them needs.
-func sweepParty(ctx context.Context, owners []inventory.Owner, before time.Time) error {
-	n := &needs{map[string]bool{}, before}
-	var errs []error
+// sweepParty truncates the inputs of one party's queues, and removes the documents that none of them needs.
+func sweepParty(ctx context.Context, owners []inventory.Owner, before time.Time) (err error) {
+	keep := &keptDocuments{map[string]bool{}, before}
 	for _, owner := range owners {
-		if err := sweepQueue(ctx, owner, before, n); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", owner, err))
+		if queueErr := sweepQueue(ctx, owner, before, keep); queueErr != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", owner, queueErr))
 		}
 	}
-	if errs != nil { // a queue that cannot be read may need any document
-		return errors.Join(errs...)
+	if err != nil { // a queue that cannot be read may need any document
+		return err
 	}
-	if _, err := owners[0].Documents(0).Prune(ctx, n.since.Add(-uploadGrace), n.digests); err != nil {
+	if _, err := owners[0].Documents(0).Prune(ctx, keep.since.Add(-uploadGrace), keep.digests); err != nil {
 		return fmt.Errorf("the documents of %s: %w", owners[0].Party, err)
 	}
 	return nil
 }
 
-func sweepQueue(ctx context.Context, owner inventory.Owner, before time.Time, n *needs) error {
-	state := machine.NewState(nil)
-	if reader, err := runner.Read(ctx, owner.JS, owner.Queue); err == nil {
-		state = reader.State()
-	} else if !errors.Is(err, runner.ErrNeverRan) {
+// keptDocuments are those with one of some digests, and all that were stored since a time.
+type keptDocuments struct {
+	digests map[string]bool
+	since   time.Time
+}
+
+// A need is all that a sweep remembers of an open entry or an undelivered output.
+type need struct {
+	Digests []string `cbor:"1,keyasint,omitempty"`
+	Inputs  []uint64 `cbor:"2,keyasint,omitempty"` // the sequences of messages in the input
+	Error   string   `cbor:"3,keyasint,omitempty"` // why the entry cannot be read
+}
+
+func (n need) encode() []byte {
+	if n.Digests == nil && n.Inputs == nil && n.Error == "" {
+		return nil
+	}
+	return codec.Encode(&n)
+}
+
+// managerNeeds includes messages of the input, since small documents are stored only there.
+var managerNeeds = &machine.Reducer{
+	Entry: func(change machine.Change) []byte {
+		c, err := protocol.Load("", change.Key, change.Entry)
+		if err != nil {
+			return need{Error: err.Error()}.encode()
+		}
+		var n need
+		for _, d := range []protocol.Document{c.In.Document, c.Out.Document} {
+			if d.Digest != "" {
+				n.Digests, n.Inputs = append(n.Digests, string(d.Digest)), append(n.Inputs, d.Sequence)
+			}
+		}
+		return n.encode()
+	},
+	Output: func(o machine.Output) []byte {
+		if at, _, ok := protocol.Attachment(o.Data); ok {
+			return need{Inputs: []uint64{at.Sequence}}.encode()
+		}
+		return nil
+	},
+}
+
+// engineNeeds scans raw bytes for references, so that the hub need not know the engine. An engine rereads no input.
+var engineNeeds = &machine.Reducer{
+	Entry:  func(c machine.Change) []byte { return references(c.Entry.Value) },
+	Output: func(o machine.Output) []byte { return references(o.Data) },
+}
+
+func references(data []byte) []byte {
+	return need{Digests: slices.Collect(documents.Referenced(data))}.encode()
+}
+
+// readNeeds returns a queue's state with each value reduced to its need. Its size depends on how many documents are
+// still needed, and neither on the size of the entries nor on the queue's history.
+func readNeeds(ctx context.Context, owner inventory.Owner) (*machine.State, error) {
+	reducer := managerNeeds
+	if owner.Engine {
+		reducer = engineNeeds
+	}
+	reader, err := runner.ReadReduced(ctx, owner.JS, owner.Queue, reducer)
+	if errors.Is(err, runner.ErrNeverRan) {
+		return machine.NewState(nil), nil
+	} else if err != nil {
+		return nil, err
+	}
+	return reader.State(), nil
+}
+
+func sweepQueue(ctx context.Context, owner inventory.Owner, before time.Time, keep *keptDocuments) error {
+	state, err := readNeeds(ctx, owner)
+	if err != nil {
 		return err
 	}
 	head := state.Head()
-	keep := head.Cursor.Sequence
-	var err error
-	if owner.Engine {
-		err = n.addEngine(state)
-	} else {
-		keep, err = n.addManager(owner.Party, state)
+	firstNeeded := head.Cursor.Sequence
+	add := func(encoded []byte) {
+		n, _ := codec.Decode[need](encoded) // an output that needs nothing has no data, and gives the zero need
+		if n.Error != "" {
+			err = errors.New(n.Error)
+		}
+		for _, digest := range n.Digests {
+			keep.digests[digest] = true
+		}
+		firstNeeded = slices.Min(append(n.Inputs, firstNeeded))
+	}
+	for _, output := range state.Undelivered(0, math.MaxInt) {
+		add(output.Data)
+	}
+	for c := range state.Snapshot(machine.Key{}) {
+		add(c.Entry.Value)
+	}
+	if err == nil {
+		err = truncate(ctx, owner, firstNeeded, before)
 	}
 	if err != nil {
 		return err
 	}
-	if err := purge(ctx, owner, keep, before); err != nil {
-		return err
-	}
-	// Unread input may name documents too, and all of those came after the state's log time.
+	// Unread input may refer to documents too. All of those were stored after the state's log time.
 	input, err := owner.Input(ctx)
-	if err == nil && input.CachedInfo().State.LastSeq >= head.Cursor.Sequence && head.Time.Before(n.since) {
-		n.since = head.Time
+	if err == nil && input.CachedInfo().State.LastSeq >= head.Cursor.Sequence && head.Time.Before(keep.since) {
+		keep.since = head.Time
 	}
 	return err
 }
 
-// addManager also returns the first message that the manager needs, since small documents stay in its input.
-func (n *needs) addManager(party agreement.Party, state *machine.State) (keep uint64, err error) {
-	keep = state.Head().Cursor.Sequence
-	for _, out := range state.Undelivered(0, math.MaxInt) {
-		if at, _, ok := protocol.Attachment(out.Data); ok {
-			keep = min(keep, at.Sequence)
-		}
-	}
-	err = eachOpen(state, func(change machine.Change) error {
-		c, err := protocol.Load(party, change.Key, change.Entry)
-		for _, d := range []protocol.Document{c.In.Document, c.Out.Document} {
-			if d.Digest != "" {
-				keep, n.digests[string(d.Digest)] = min(keep, d.Sequence), true
-			}
-		}
-		return err
-	})
-	return keep, err
-}
-
-// addEngine goes by the bytes alone, so that the hub need not know the engine. An engine never reads old input again.
-func (n *needs) addEngine(state *machine.State) error {
-	add := func(data []byte) {
-		for digest := range documents.Referenced(data) {
-			n.digests[digest] = true
-		}
-	}
-	for _, out := range state.Undelivered(0, math.MaxInt) {
-		add(out.Data)
-	}
-	return eachOpen(state, func(c machine.Change) error {
-		add(c.Entry.Value)
-		return nil
-	})
-}
-
-// purge removes the start of a log: what comes before the sequence keep, and was stored before a time.
-func purge(ctx context.Context, owner inventory.Owner, keep uint64, before time.Time) error {
+// truncate removes the start of an input: the messages before the sequence keep that were stored before a time.
+func truncate(ctx context.Context, owner inventory.Owner, keep uint64, before time.Time) error {
 	input, err := owner.Input(ctx)
 	if err != nil {
 		return err

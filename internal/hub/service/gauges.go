@@ -15,7 +15,7 @@ import (
 // Gauges are what an operator watches. They come from the committed state, so every replica has the same.
 type Gauges struct {
 	Leading, Held bool
-	// Unread counts the log's messages that this replica has not seen decided, and Lag is the age of the first.
+	// Unread counts the log's messages beyond this replica's cursor, and Lag is the age of the first, in seconds.
 	// Both are NaN if the broker does not answer.
 	Unread, Lag float64
 	// Undelivered is the age of the oldest output that has not reached its mailbox.
@@ -23,24 +23,26 @@ type Gauges struct {
 	// Ahead is how far log time is ahead of this machine's clock.
 	Ahead time.Duration
 	Open  int
-	// Posting counts the deliveries to webhooks that go on, and Failing those of them whose last attempt has failed.
-	Posting, Failing  int
-	Results           map[agreement.Reason]uint64
-	Refused, Unposted uint64
+	// Posting counts the webhook deliveries in progress, and Failing those of them whose last attempt has failed.
+	Posting, Failing int
+	Results          map[agreement.Reason]uint64
+	// Refused counts refused input, and GivenUp the webhook deliveries that were given up.
+	Refused, GivenUp uint64
 }
 
-// Gauges reads them. It costs two requests to the broker.
+// Gauges returns the current values. It costs two requests to the broker.
 func (s *Service) Gauges(ctx context.Context) Gauges {
 	state := s.runner.State()
 	head := state.Head()
 	g := Gauges{
 		Leading: s.answering.Load(), Held: head.Held, Unread: math.NaN(), Lag: math.NaN(), Ahead: max(time.Until(head.Time), 0),
-		Open: state.OpenCount(), Results: decide.Reasons(state), Refused: state.FeedLength(deadletter.Feed), Unposted: webhook.GivenUp(state),
+		Open: state.OpenCount(), Results: decide.Reasons(state),
+		Refused: state.FeedLength(deadletter.Feed), GivenUp: webhook.GivenUp(state),
 	}
 	for _, oldest := range state.Undelivered(0, 1) {
 		g.Undelivered = time.Since(oldest.Since)
 	}
-	// Whatever is no agreement sorts first.
+	// All other entries sort before the agreements, so this loop is short.
 	for c := range state.Snapshot(machine.Key{}) {
 		if decide.IsAgreement(c.Key) {
 			break
@@ -53,7 +55,7 @@ func (s *Service) Gauges(ctx context.Context) Gauges {
 			}
 		}
 	}
-	if log, err := s.estate.Hub().Input(ctx); err == nil {
+	if log, err := s.streams.Hub().Input(ctx); err == nil {
 		g.Unread, g.Lag = max(float64(log.CachedInfo().State.LastSeq+1)-float64(head.Cursor.Sequence), 0), 0
 		if g.Unread > 0 {
 			if first, err := log.GetMsg(ctx, head.Cursor.Sequence); err == nil {
@@ -64,13 +66,13 @@ func (s *Service) Gauges(ctx context.Context) Gauges {
 	return g
 }
 
-// follow gives Decided each result from now on, until ctx ends.
-func (s *Service) follow(ctx context.Context, after uint64) {
+// reportResults calls Decided with each result after a position, until ctx ends. It is for tracing, so it ignores errors.
+func (s *Service) reportResults(ctx context.Context, after uint64) {
 	state := s.runner.State()
 	for s.runner.Await(ctx, func() bool { return state.FeedLength(decide.FeedDecided) > after }) == nil {
 		from := after
 		after = state.FeedLength(decide.FeedDecided)
-		_ = state.Feed(decide.FeedDecided, from, func(position uint64, c machine.Change) bool { // a trace may have gaps
+		_ = state.Feed(decide.FeedDecided, from, func(position uint64, c machine.Change) bool {
 			if result, err := decide.Result(c.Entry); err == nil {
 				s.Decided(result)
 			}

@@ -3,105 +3,93 @@ package service
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/hub/bookmark"
 	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/deadletter"
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
-// freshWait is how long a question waits for the service to read what was stored before it.
-// After that it is answered from what is committed, which is never wrong, only behind.
-const freshWait = time.Second
-
-func (s *Service) freshen(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, freshWait)
-	defer cancel()
-	return s.runner.Sync(ctx)
-}
-
-func catchingUp(err error) error {
-	return fmt.Errorf("the service is catching up: try again (%w)", err)
-}
-
+// lookup returns the status of outcomes that the asker has submitted: of the first few, if they do not all fit a page.
 func (s *Service) lookup(ctx context.Context, asker agreement.Party, outcomes []payload.Submitted) ([]payload.Fate, error) {
 	unread := func(o payload.Submitted) bool { return o.At.Compare(s.runner.State().Head().Cursor) >= 0 }
-	// After a restore the log may end before an outcome that was once stored. That shows only after a full sync.
-	synced := slices.ContainsFunc(outcomes, unread) && s.freshen(ctx) == nil
-	var fates []payload.Fate
+	// After a restore the log may end before an outcome that was once stored. Only reading to its end shows that.
+	caughtUp := slices.ContainsFunc(outcomes, unread) && s.catchUp(ctx) == nil
+	var found []payload.Fate
 	size := 0
 	for _, o := range outcomes {
-		if unread(o) && !synced {
-			fates = append(fates, payload.Fate{})
+		if unread(o) && !caughtUp {
+			found = append(found, payload.Fate{})
 			continue
 		}
-		fate, err := s.fate(asker, o)
+		status, err := s.lookupOne(asker, o)
 		if err != nil {
 			return nil, err
 		}
-		size += len(fate.Result) + len(fate.Open) + len(fate.Refusal)
-		if size > pageBytes && len(fates) > 0 {
+		size += len(status.Result) + len(status.Open) + len(status.Refusal)
+		if size > pageBytes && len(found) > 0 {
 			break
 		}
-		fates = append(fates, fate)
+		found = append(found, status)
 	}
-	return fates, nil
+	return found, nil
 }
 
-func (s *Service) fate(asker agreement.Party, o payload.Submitted) (payload.Fate, error) {
-	state := s.runner.State()
-	entry, ok, err := state.Get(deadletter.Key(o.At))
-	if err != nil {
-		return payload.Fate{}, err
+// refusalAt returns the refusal of the input at a position and its stored bytes, or nil if that was not refused.
+func (s *Service) refusalAt(at machine.Position) (*agreement.Refusal, []byte, error) {
+	entry, found, err := s.runner.State().Get(deadletter.Key(at))
+	if !found {
+		return nil, nil, err
 	}
-	if r := new(agreement.Refusal); ok && json.Unmarshal(entry.Value, r) == nil && r.Party == asker && r.ID == o.ID {
-		return payload.Fate{Refusal: entry.Value}, nil
+	r, err := deadletter.Read(entry.Value)
+	return r, entry.Value, err
+}
+
+// lookupOne is lookup for an outcome whose position has been read.
+func (s *Service) lookupOne(asker agreement.Party, o payload.Submitted) (payload.Fate, error) {
+	if r, data, err := s.refusalAt(o.At); err != nil || r != nil && r.Party == asker && r.ID == o.ID {
+		return payload.Fate{Refusal: data}, err
 	}
 	key := decide.EntryKey(o.ID, agreement.Key(o.Key))
-	if entry, ok, err = state.Get(key); err != nil || !ok || !decide.IsAgreement(key) {
+	entry, found, err := s.runner.State().Get(key)
+	if !found {
 		return payload.Fate{Lost: true}, err
 	}
-	status, err := decide.Status(machine.Change{Key: key, Entry: entry})
-	if err != nil || !visible(status, asker) {
+	status, shown, err := s.viewOf(asker).status(machine.Change{Key: key, Entry: entry})
+	_, counted := status.Outcomes[asker]
+	switch {
+	case !shown, !entry.Closed && !counted:
 		return payload.Fate{Lost: true}, err
-	}
-	if entry.Closed {
+	case entry.Closed:
 		result, err := decide.Result(entry)
 		return payload.Fate{Result: result}, err
 	}
-	if _, spoke := status.Outcomes[asker]; !spoke {
-		return payload.Fate{Lost: true}, nil
-	}
+	status.Held = false // only listings report a hold
 	open, err := json.Marshal(&status)
 	return payload.Fate{Open: open}, err
 }
 
-// receipt answers once the input at a position has been read, with its refusal if it is the asker's and has one.
+// receipt answers once the input at a position has been read. If that was the asker's and was refused, it says why.
 func (s *Service) receipt(ctx context.Context, asker agreement.Party, at machine.Position) (payload.Fate, error) {
-	ctx, cancel := context.WithTimeout(ctx, freshWait)
+	ctx, cancel := context.WithTimeout(ctx, catchUpWait)
 	defer cancel()
 	if err := s.runner.Reach(ctx, at.Sequence); err != nil {
-		return payload.Fate{}, catchingUp(err)
+		return payload.Fate{}, behind(err)
 	}
-	entry, ok, err := s.runner.State().Get(deadletter.Key(at))
-	if r := new(agreement.Refusal); ok && json.Unmarshal(entry.Value, r) == nil && r.Party == asker {
-		return payload.Fate{Refusal: entry.Value}, nil
+	r, data, err := s.refusalAt(at)
+	if r == nil || r.Party != asker {
+		return payload.Fate{}, err
 	}
-	return payload.Fate{}, err
-}
-
-func visible(status agreement.Status, asker agreement.Party) bool {
-	return asker == operator || slices.Contains(status.Parties, asker) ||
-		status.State != agreement.StateOpen && slices.Contains(status.Listeners, asker)
+	return payload.Fate{Refusal: data}, err
 }
 
 func (s *Service) status(ctx context.Context, asker agreement.Party, request payload.StatusRequest) (payload.Page, error) {
@@ -109,63 +97,86 @@ func (s *Service) status(ctx context.Context, asker agreement.Party, request pay
 	if err != nil {
 		return payload.Page{}, rpc.Finalf("%v", err)
 	}
-	_ = s.freshen(ctx)
+	_ = s.catchUp(ctx)
+	var p pager
 	group, err := s.runner.State().Group(id)
-	if err != nil {
-		return payload.Page{}, err
-	}
-	p := pager{asker: asker, held: s.runner.State().Head().Held}
 	for _, c := range group {
-		if c.Key.Name > request.After && !p.addAgreement(c, c.Key.Name) {
+		if c.Key.Name > request.After && !p.addAgreement(s.viewOf(asker), c, c.Key.Name) {
 			break
 		}
 	}
-	return p.Page, p.err
+	return p.Page, errors.Join(err, p.err)
 }
 
 func (s *Service) feed(ctx context.Context, asker agreement.Party, request payload.FeedRequest) (payload.FeedPage, error) {
-	asker, err := s.feedOf(asker, request.Topic)
+	owner, err := s.feedOwner(asker, request.Topic)
 	if err != nil {
 		return payload.FeedPage{}, err
 	}
-	state := s.runner.State()
-	// A stale replica is behind, so only one that has read its whole input may call a position impossible.
-	if request.After > state.FeedLength(string(asker)) && s.freshen(ctx) == nil {
-		if last := state.FeedLength(string(asker)); request.After > last {
-			return payload.FeedPage{}, rpc.Finalf("position %d is beyond the feed of %s, which ends at %d: it comes from another feed, or from before a restore", request.After, asker, last)
+	state, feed := s.runner.State(), string(owner)
+	// A replica may be behind, so it calls a position impossible only after it has read its whole input.
+	if request.After > state.FeedLength(feed) && s.catchUp(ctx) == nil {
+		if last := state.FeedLength(feed); request.After > last {
+			return payload.FeedPage{}, rpc.Finalf("position %d is beyond the feed of %s, which ends at %d: "+
+				"it comes from another feed, or from before a restore", request.After, owner, last)
 		}
 	}
 	var p pager
-	err = state.Feed(string(asker), request.After, func(_ uint64, c machine.Change) bool {
+	err = state.Feed(feed, request.After, func(_ uint64, c machine.Change) bool {
 		var result []byte
 		result, p.err = decide.Result(c.Entry)
 		return p.add(result, "")
 	})
-	if err != nil {
-		return payload.FeedPage{}, err
-	}
-	return payload.FeedPage{Results: p.Items, Last: state.FeedLength(string(asker))}, p.err
+	return payload.FeedPage{Results: p.Items, Last: state.FeedLength(feed)}, errors.Join(err, p.err)
 }
 
 func (s *Service) bookmark(ctx context.Context, asker agreement.Party, mark payload.Mark) (payload.Mark, error) {
-	// An old bookmark would make its reader repeat what it has finished.
-	if err := s.freshen(ctx); err != nil {
-		return mark, catchingUp(err)
+	// An outdated bookmark would make its reader repeat what it has finished.
+	err := s.catchUp(ctx)
+	if err == nil {
+		mark.Position, err = bookmark.Position(s.runner.State(), asker, mark.Name)
 	}
-	position, err := bookmark.Position(s.runner.State(), asker, mark.Name)
-	return payload.Mark{Name: mark.Name, Position: position}, err
+	return mark, err
 }
 
-// fetch carries a large document from its sender's store to its recipient's, so that no two parties share one.
-func (s *Service) fetch(ctx context.Context, asker agreement.Party, request payload.FetchRequest) (struct{}, error) {
-	from, err := agreement.ParseParty(request.From)
+// fetch copies a large document from its sender's store to its recipient's, so that no two parties share a store.
+func (s *Service) fetch(ctx context.Context, asker agreement.Party, request payload.FetchRequest) (none struct{}, _ error) {
+	from, err := parseName(request.From)
 	if err != nil {
-		return struct{}{}, rpc.Finalf("%v", err)
+		return none, err
 	}
-	source, target := s.estate.Party(from).Documents(0), s.estate.Party(asker).Documents(s.Replicas)
+	source, target := s.streams.Party(from).Documents(0), s.streams.Party(asker).Documents(s.Replicas)
 	err = source.Copy(ctx, documents.Outgoing(asker, request.Digest), target, documents.Incoming(from, request.Digest))
 	if errors.Is(err, documents.ErrMissing) {
 		err = rpc.Finalf("%v", err)
 	}
-	return struct{}{}, err
+	return none, err
+}
+
+// journalReaders is a semaphore. It bounds the memory for parties' states, each of which is loaded whole.
+var journalReaders = make(chan struct{}, 2)
+
+// Conversations reads the conversations with a canonical id from a party's journal.
+func (s *Service) Conversations(ctx context.Context, party agreement.Party, id string) ([]*protocol.Conversation, error) {
+	select {
+	case journalReaders <- struct{}{}:
+		defer func() { <-journalReaders }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	owner := s.streams.Party(party)
+	reader, err := runner.Read(ctx, owner.JS, owner.Queue)
+	if errors.Is(err, runner.ErrNeverRan) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	group, err := reader.State().Group(id)
+	found := make([]*protocol.Conversation, len(group))
+	for i, c := range group {
+		if found[i], err = protocol.Load(party, c.Key, c.Entry); err != nil {
+			return nil, err
+		}
+	}
+	return found, err
 }

@@ -1,49 +1,46 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/hub/inventory"
 	"github.com/synservice/synservice/internal/hub/pattern"
 	"github.com/synservice/synservice/internal/hub/trust"
-	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
-func (s *Service) patterns(ctx context.Context, asker agreement.Party, request payload.PatternsRequest) (payload.PatternPage, error) {
+func (s *Service) patterns(ctx context.Context, asker agreement.Party, q payload.PatternsRequest) (payload.PatternPage, error) {
 	wanted := map[string]bool{}
-	for _, name := range request.Names {
+	for _, name := range q.Names {
 		parsed, err := agreement.ParseParty(name)
 		if err != nil {
 			return payload.PatternPage{}, rpc.Finalf("pattern: %v", err)
 		}
 		wanted[string(parsed)] = true
 	}
-	if err := s.freshen(ctx); err != nil {
-		return payload.PatternPage{}, catchingUp(err)
+	if err := s.catchUp(ctx); err != nil {
+		return payload.PatternPage{}, err
 	}
 	authors, err := s.authorsFor(asker)
 	if err != nil {
 		return payload.PatternPage{}, err
 	}
-	// The revision is taken before the sources, so a change in between shows as one at the next question.
+	// The revision is taken before the sources, so that the next question notices a change in between.
 	revision := revisionOf(authors)
-	if revision == request.Known {
+	if revision == q.Known {
 		return payload.PatternPage{Revision: revision, Unchanged: true}, nil
 	}
-	page, err := s.patternPage(authors, wanted, request.After)
+	page, err := s.patternPage(authors, wanted, q.After)
 	return payload.PatternPage{Page: page, Revision: revision}, err
 }
 
-// authorsFor lists those whose patterns a party may see.
+// authorsFor lists the authors whose patterns a party may see.
 func (s *Service) authorsFor(asker agreement.Party) ([]pattern.Author, error) {
 	authors := pattern.Authors(s.runner.State())
 	registry, err := s.Registry()
@@ -59,7 +56,7 @@ func (s *Service) authorsFor(asker agreement.Party) ([]pattern.Author, error) {
 	}), nil
 }
 
-// revisionOf is a hash and no counter, so that it follows a change of who may trade, and tells nothing of the others.
+// revisionOf hashes the visible authors. A counter would miss a change of who may trade, and would reveal others' changes.
 func revisionOf(authors []pattern.Author) string {
 	sum := sha256.New()
 	for _, a := range authors {
@@ -82,37 +79,12 @@ func (s *Service) patternPage(authors []pattern.Author, wanted map[string]bool, 
 			if len(wanted) > 0 && !wanted[name] {
 				continue
 			}
-			pattern, err := pattern.Get(state, author.Name, name)
-			if err != nil {
-				return payload.Page{}, err
-			} else if pattern.Source == "" { // removed just now
-				continue
-			}
-			var item []byte
-			item, p.err = json.Marshal(&pattern)
-			if !p.add(item, pattern.Author+"/"+name) {
-				return p.Page, p.err
+			found, err := pattern.Get(state, author.Name, name)
+			removed := found.Source == "" // since the names were listed
+			if err != nil || !removed && !p.addJSON(&found, found.Author+"/"+name) {
+				return p.Page, cmp.Or(err, p.err)
 			}
 		}
 	}
 	return p.Page, nil
-}
-
-// admitPatterns adds their subject to an outcome log that lacks only that one. It changes no other stream.
-func (s *Service) admitPatterns(ctx context.Context) error {
-	hub, subject := s.estate.Hub(), s.Namespace.Pattern("*")
-	log, err := hub.Input(ctx)
-	if err != nil {
-		return err
-	}
-	config := log.CachedInfo().Config
-	missing := slices.DeleteFunc(runner.Streams(hub.Queue)[0].Subjects, func(want string) bool { return slices.Contains(config.Subjects, want) })
-	if !slices.Equal(missing, []string{subject}) {
-		return nil
-	}
-	config.Subjects = append(config.Subjects, subject)
-	return inventory.Insist(ctx, s.nc, func(ctx context.Context) error {
-		_, err := hub.JS.UpdateStream(ctx, config)
-		return err
-	})
 }

@@ -1,4 +1,4 @@
-// Package service is the SynService: the deciding machine on a queue, and the answers to questions about it.
+// Package service runs the hub's state machine on a queue, and answers questions about its state.
 package service
 
 import (
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,25 +15,33 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/hub/inventory"
+	"github.com/synservice/synservice/internal/hub/retention"
 	"github.com/synservice/synservice/internal/hub/webhook"
+	"github.com/synservice/synservice/internal/hub/webhook/sender"
+	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
-// maxWriters bounds the parties for which Submit keeps a writer. Losing one costs only a shared message.
-const maxWriters = 4096
+const (
+	// maxWriters bounds the parties for which Submit keeps a writer. Evicting one only loses some batching.
+	maxWriters = 4096
+	// maxDates bounds the cached times of results. It is enough for the overviews of a hundred members, in a few megabytes.
+	maxDates = 1 << 15
+)
 
 // Config says where a service runs.
 type Config struct {
 	Namespace subject.Namespace
 	Replicas  int // of the streams that it creates
-	// MaxBytes, unless 0, is the size of each stream that it creates, parties' included. It raises smaller ones to that.
+	// MaxBytes, unless 0, is the size limit of every stream, parties' included. Existing lower limits are raised to it.
 	MaxBytes int64
-	// Retain is how long closed work keeps its outcomes and documents. Zero is for ever.
+	// Retain is how long input and documents are kept when nothing open needs them. Zero means for ever.
 	Retain time.Duration
-	// Committed and Decided, if set, are told of each commit and each result while this replica leads.
+	// Committed and Decided, if set, are called for each commit and each result while this replica leads.
 	Committed func(time.Duration)
 	Decided   func(result []byte)
 	Logger    *slog.Logger
@@ -42,13 +51,15 @@ type Config struct {
 type Service struct {
 	Config
 	nc        *nats.Conn
-	estate    *inventory.Estate
+	streams   *inventory.Estate
 	runner    *runner.Runner
 	registry  registryCache
-	dates     dateCache
+	dates     *lru.Cache[feedPosition, time.Time]
 	writers   *lru.Cache[agreement.Party, *runner.Writer]
 	answering atomic.Bool
 	running   atomic.Bool
+	// provisioned maps the name of a queue to the quota with which its streams are known to exist.
+	provisioned sync.Map
 }
 
 // Open recovers the service's state. Call Run next.
@@ -58,15 +69,14 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
 		return nil, err
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	s := &Service{Config: config, nc: nc, estate: streams}
-	if s.writers, err = lru.New[agreement.Party, *runner.Writer](maxWriters); err != nil {
-		return nil, err
-	}
+	s := &Service{Config: config, nc: nc, streams: streams}
+	s.writers, _ = lru.New[agreement.Party, *runner.Writer](maxWriters) // fails only for a size below 1
+	s.dates, _ = lru.New[feedPosition, time.Time](maxDates)
 	queue := runner.Config{
 		Queue:     config.Namespace.HubQueue(config.Replicas),
 		Machine:   decide.Machine{Namespace: config.Namespace},
 		Missing:   s.createMailbox,
-		Leading:   s.answer,
+		Leading:   s.lead,
 		Kinds:     []string{webhook.Kind},
 		Work:      s.sender().Work,
 		Committed: config.Committed,
@@ -75,7 +85,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
 	queue.Queue.MaxBytes = config.MaxBytes
 	s.runner, err = runner.Open(ctx, streams.Hub().JS, queue)
 	if errors.Is(err, runner.ErrUnsafe) { // perhaps only because the log is from an earlier release
-		if err = s.admitPatterns(ctx); err == nil {
+		if err = s.addPatternSubject(ctx); err == nil {
 			s.runner, err = runner.Open(ctx, streams.Hub().JS, queue)
 		}
 	}
@@ -83,16 +93,16 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
 		return nil, err
 	}
 	if config.MaxBytes > 0 {
-		if err := s.grow(ctx); err != nil {
+		if err := s.raiseLimits(ctx); err != nil {
 			s.Logger.Warn("some streams keep a smaller size", "error", err)
 		}
 	}
 	return s, nil
 }
 
-// Run works until ctx ends. It returns an error only for a fault that needs a person.
+// Run works until ctx ends. It returns an error only if an operator must step in.
 func (s *Service) Run(ctx context.Context) error {
-	sub, err := s.nc.QueueSubscribe(s.Namespace.Consumer("*", "*"), "service", s.consumers())
+	sub, err := s.nc.QueueSubscribe(s.Namespace.Consumer("*", "*"), "service", s.consumerHandler())
 	if err != nil {
 		return err
 	}
@@ -113,26 +123,60 @@ func (s *Service) Ready() error {
 	return nil
 }
 
-// AwaitReady returns once Ready would return nil. If ctx ends first, it returns what is in the way.
+// AwaitReady returns once Ready would return nil. If ctx ends first, the error includes Ready's.
 func (s *Service) AwaitReady(ctx context.Context) error {
-	for {
-		err := s.Ready()
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-time.After(2 * time.Millisecond):
-		case <-ctx.Done():
+	for err := s.Ready(); err != nil; err = s.Ready() {
+		if !retry.Sleep(ctx, 2*time.Millisecond) {
 			return errors.Join(context.Cause(ctx), err)
 		}
 	}
+	return nil
 }
 
-// createMailbox lets a party be written to before its manager has ever run.
+// lead does what only the leader does: it answers questions, reports results and runs retention.
+func (s *Service) lead(ctx context.Context) {
+	if s.Decided != nil {
+		go s.reportResults(ctx, s.runner.State().FeedLength(decide.FeedDecided))
+	}
+	for subject, handler := range s.questionHandlers(ctx) {
+		sub, err := s.nc.Subscribe(subject, handler)
+		if err != nil {
+			return // the connection is closed, which also ends the runner
+		}
+		defer func() { _ = sub.Unsubscribe() }()
+	}
+	_ = s.nc.FlushTimeout(time.Second) // so that "ready" means that the broker knows of the subscriptions
+	s.answering.Store(true)
+	defer s.answering.Store(false)
+	s.Logger.Info("deciding agreements", "namespace", s.Namespace.String())
+	if s.catchUp(ctx) == nil && s.runner.State().Head().Held {
+		s.Logger.Warn(`this hub was restored, and nothing expires until you run "synservice resume"`)
+	}
+	if s.Retain > 0 {
+		retention.Run(ctx, s.streams, s.runner.State(), s.Retain, s.Logger)
+	}
+	<-ctx.Done()
+}
+
+// sender returns the sender for webhooks, which gives a revoked member no results.
+func (s *Service) sender() *sender.Sender {
+	return &sender.Sender{
+		Source: "/synservice/" + s.Namespace.String(),
+		State:  func() *machine.State { return s.runner.State() },
+		Result: func(name agreement.Party, id string, key agreement.Key) ([]byte, error) {
+			if active, err := s.isActive(name); !active {
+				return nil, err
+			}
+			return decide.ResultIn(s.runner.State(), decide.EntryKey(id, key))
+		},
+	}
+}
+
+// createMailbox lets a party receive mail before its manager has ever run.
 func (s *Service) createMailbox(ctx context.Context, mail string) error {
 	party, _, ok := s.Namespace.ParseMail(mail)
 	if !ok {
 		return fmt.Errorf("%s is no mailbox", mail)
 	}
-	return s.provision(ctx, s.estate.Party(agreement.Party(party)))
+	return s.provision(ctx, s.streams.Party(agreement.Party(party)))
 }

@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -60,12 +61,9 @@ func decode[T any](value []byte) (*T, error) {
 var (
 	decodeMember     = cached(decode[Member])
 	decodeSigningKey = cached(func(value []byte) (*keys.Secret, error) {
-		secret, err := decode[Secret](value)
-		if err != nil {
-			return nil, err
-		}
-		key, err := secret.Key()
-		if err != nil {
+		secret, decodeErr := decode[Secret](value)
+		key, keyErr := secret.Key()
+		if err := cmp.Or(decodeErr, keyErr); err != nil {
 			return nil, err
 		}
 		return key.Signing(), nil
@@ -174,28 +172,23 @@ func IsEntry(key machine.Key) bool { return key == secretKey || key.Group == ent
 func Read(state *machine.State) (*Registry, error) { return FromEntries(state.Snapshot(secretKey)) }
 
 // FromEntries is Read for the registry's entries in any order. It stops at the first entry that is not one of them.
-func FromEntries(changes iter.Seq[machine.Change]) (*Registry, error) {
+func FromEntries(changes iter.Seq[machine.Change]) (_ *Registry, err error) {
 	r := new(Registry)
+	var secret *Secret
 	for c := range changes {
-		if !IsEntry(c.Key) {
+		if err != nil || !IsEntry(c.Key) {
 			break
-		}
-		if c.Key == secretKey {
-			secret, err := decode[Secret](c.Entry.Value)
-			if err != nil {
-				return nil, err
-			}
-			r.Secret = *secret
+		} else if c.Key == secretKey {
+			secret, err = decode[Secret](c.Entry.Value)
 			continue
 		}
-		m, err := decodeMember(c.Entry.Value)
-		if err != nil {
-			return nil, err
-		}
+		var m *Member
+		m, err = decodeMember(c.Entry.Value)
 		r.Merge(m)
 	}
-	if r.Secret.Seed == "" {
-		return nil, nil
+	if err != nil || secret == nil {
+		return nil, err
 	}
+	r.Secret = *secret
 	return r, nil
 }

@@ -30,7 +30,7 @@ type Registry struct {
 }
 
 func (r *Registry) index(name agreement.Party) (int, bool) {
-	return slices.BinarySearchFunc(r.Members, name, func(m *Member, name agreement.Party) int { return cmp.Compare(m.Name, name) })
+	return slices.BinarySearchFunc(r.Members, name, func(m *Member, n agreement.Party) int { return cmp.Compare(m.Name, n) })
 }
 
 // Find returns a member, or nil.
@@ -75,6 +75,7 @@ func (r *Registry) Issue(m *Member, server, namespace string) ([]byte, error) {
 	for _, k := range m.Keys {
 		file.Earlier = append(file.Earlier, k.Signing)
 	}
-	m.Keys = append(m.Keys, Key{Connect: connect.Public(), Token: keys.HashToken(connect.Token()), Signing: file.Signing.Public()})
+	token := keys.HashToken(connect.Token())
+	m.Keys = append(m.Keys, Key{Connect: connect.Public(), Token: token, Signing: file.Signing.Public()})
 	return file.Encode()
 }

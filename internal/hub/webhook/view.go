@@ -31,9 +31,9 @@ func Hooks(state *machine.State, now time.Time) (list []Listed, err error) {
 		if err != nil {
 			return nil, err
 		}
-		l := Listed{Name: agreement.Party(c.Key.Name), URL: "(not a URL)", EveryRule: h.EveryRule, Final: h.Final, Stopped: h.Stopped}
-		if u, err := url.Parse(h.URL); err == nil {
-			l.URL = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String() // without a password, or a token in the query
+		l := Listed{agreement.Party(c.Key.Name), "(not a URL)", h.EveryRule, h.Final, h.Stopped, time.Time{}}
+		if u, err := url.Parse(h.URL); err == nil { // leave out a password, and a token in the query
+			l.URL = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 		}
 		if until := h.PausedUntil.Time(); now.Before(until) {
 			l.PausedUntil = until
@@ -43,13 +43,9 @@ func Hooks(state *machine.State, now time.Time) (list []Listed, err error) {
 	return list, nil
 }
 
-// Find returns the hook with a name, or nil.
-func Find(state *machine.State, name agreement.Party) (*Hook, error) {
-	entry, found, err := state.Get(hookKey(name))
-	if !found {
-		return nil, err
-	}
-	return codec.Decode[Hook](entry.Value)
+// Find returns the hook with a name.
+func Find(state *machine.State, name agreement.Party) (_ *Hook, found bool, _ error) {
+	return entries.Read[Hook](state, hookKey(name))
 }
 
 // A Delivery is the status of one result on its way to one hook.

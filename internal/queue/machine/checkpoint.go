@@ -96,7 +96,7 @@ func (s *State) Load(part []byte) error {
 		case itemClosed:
 			s.closed.Load(closedRef{d.uint(), d.uint()})
 		case itemOutput:
-			s.outbox.Load(Undelivered{d.output().clone(), d.uint(), d.time()})
+			s.outbox.Load(Undelivered{s.keepOutput(d.output()), d.uint(), d.time()})
 		case itemFeed:
 			name := d.string()
 			s.feeds[name] = feed{length: d.uint()}
@@ -111,5 +111,6 @@ func (s *State) Load(part []byte) error {
 			d.fail()
 		}
 	}
+	s.dropHistory()
 	return d.finish()
 }

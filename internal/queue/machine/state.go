@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"bytes"
 	"fmt"
 	"iter"
 	"sync"
@@ -15,6 +14,7 @@ type RecordReader func(sequence uint64) (*Record, error)
 // One goroutine applies records, and any number may read.
 type State struct {
 	readRecord RecordReader
+	reducer    *Reducer // nil for the whole state
 
 	mu sync.RWMutex
 	persistent
@@ -78,20 +78,19 @@ func (s *State) Apply(r *Record) error {
 	}
 	for _, o := range r.outputs {
 		s.lastOutput++
-		s.outbox.Set(Undelivered{o.clone(), s.lastOutput, r.Time})
+		s.outbox.Set(Undelivered{s.keepOutput(o), s.lastOutput, r.Time})
 	}
 	for _, id := range r.delivered {
 		s.outbox.Delete(Undelivered{ID: id})
 	}
+	s.dropHistory()
 	return nil
 }
 
-// clone copies o, so that one undelivered output does not keep a whole record in memory.
-func (o Output) clone() Output {
-	return Output{o.Subject, bytes.Clone(o.Data), bytes.Clone(o.Receipt)}
-}
-
 func (s *State) applyChange(c Change) {
+	if s.reducer != nil {
+		c = s.reducer.change(c)
+	}
 	var old, now openEntry
 	if c.Entry.Closed {
 		old, _ = s.open.Delete(openEntry{key: c.Key})

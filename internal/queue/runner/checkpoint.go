@@ -99,7 +99,7 @@ func (r *Runner) writeCheckpoint(ctx context.Context, head machine.Head, parts i
 // loadCheckpoint returns the latest checkpoint's state, or an empty state if there is none. ErrDamaged here concerns only
 // the checkpoint, so the caller can still recover from the journal.
 func (r *Reader) loadCheckpoint(ctx context.Context) (*machine.State, error) {
-	state := machine.NewState(r.record)
+	state := machine.NewState(r.record).ReducedBy(r.reducer)
 	end, err := r.lastManifest(ctx)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return state, nil

@@ -19,6 +19,7 @@ type Reader struct {
 	queue   machine.Queue
 	streams streams
 	log     *slog.Logger
+	reducer *machine.Reducer
 
 	state       *machine.State
 	records     *cache[*machine.Record]
@@ -37,7 +38,12 @@ var ErrNeverRan = errors.New("the queue has never run")
 
 // Read returns the state of q as it is now.
 func Read(ctx context.Context, js jetstream.JetStream, q machine.Queue) (*Reader, error) {
-	return openReader(ctx, js, q, slog.New(slog.DiscardHandler), false)
+	return ReadReduced(ctx, js, q, nil)
+}
+
+// ReadReduced is Read for a state that keeps only what a [machine.Reducer] returns.
+func ReadReduced(ctx context.Context, js jetstream.JetStream, q machine.Queue, reducer *machine.Reducer) (*Reader, error) {
+	return openReader(ctx, &Reader{js: js, queue: q, log: slog.New(slog.DiscardHandler), reducer: reducer}, false)
 }
 
 // catchUp applies the journal up to where it ends now.

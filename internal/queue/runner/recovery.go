@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -14,23 +13,21 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-func openReader(ctx context.Context, js jetstream.JetStream, q machine.Queue, log *slog.Logger, create bool) (*Reader, error) {
-	r := &Reader{
-		js: js, queue: q, log: log, watches: map[machine.Key]*watch{},
-		records: newCache[*machine.Record](), inputs: newCache[machine.Message](),
-	}
+// openReader completes r, and recovers its state.
+func openReader(ctx context.Context, r *Reader, create bool) (*Reader, error) {
+	r.watches, r.records, r.inputs = map[machine.Key]*watch{}, newCache[*machine.Record](), newCache[machine.Message]()
 	failures := 0
 	err := persist.Do(ctx, func() error {
 		err := r.recover(ctx, create)
 		switch {
 		case !create && errors.Is(err, jetstream.ErrStreamNotFound):
 			return retry.Permanent(ErrNeverRan)
-		case err == nil || fatal(err) || misconfigured(js, err):
+		case err == nil || fatal(err) || misconfigured(r.js, err):
 			return retry.Permanent(err)
 		}
 		failures++
 		if failures == 12 { // after about three seconds
-			log.Warn("waiting for JetStream", "error", err)
+			r.log.Warn("waiting for JetStream", "error", err)
 		}
 		return err
 	})
@@ -65,7 +62,7 @@ func (r *Reader) recover(ctx context.Context, create bool) (err error) {
 			return err
 		}
 		r.log.Warn("the checkpoint is unusable; reading the whole journal", "error", err)
-		r.state = machine.NewState(r.record)
+		r.state = machine.NewState(r.record).ReducedBy(r.reducer)
 	}
 	if err := r.catchUp(ctx); err != nil {
 		return err

@@ -69,7 +69,7 @@ type Runner struct {
 // It waits through passing faults until ctx ends. Call Run next.
 func Open(ctx context.Context, js jetstream.JetStream, config Config) (*Runner, error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default()).With("queue", config.Queue.Name)
-	reader, err := openReader(ctx, js, config.Queue, config.Logger, true)
+	reader, err := openReader(ctx, &Reader{js: js, queue: config.Queue, log: config.Logger}, true)
 	if err != nil {
 		return nil, err
 	}

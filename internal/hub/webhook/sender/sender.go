@@ -71,11 +71,11 @@ func (s *Sender) attempt(ctx context.Context, work machine.Change) (webhook.Comm
 	d, err := webhook.ReadDelivery(s.State(), work)
 	c := webhook.Command{Verb: webhook.Answered, Name: d.Name, Key: d.Key, Attempt: d.Attempts}
 	result, resultErr := s.Result(d.Name, d.ID, d.Key)
-	hook, hookErr := webhook.Find(s.State(), d.Name)
+	hook, found, hookErr := webhook.Find(s.State(), d.Name)
 	switch err := errors.Join(err, resultErr, hookErr); {
 	case err != nil:
 		return c, err
-	case result == nil || hook == nil:
+	case result == nil || !found:
 		c.Error, c.Gone = "the webhook was removed, or its member revoked", true
 		return c, nil
 	case hook.Suspended(time.Now()):
@@ -120,16 +120,17 @@ func (s *Sender) post(ctx context.Context, name agreement.Party, hook *webhook.H
 	for _, party := range r.Parties {
 		trace = cmp.Or(trace, r.Outcomes[party].Traceparent)
 	}
-	e := event{"1.0", "result_" + string(r.Key), s.Source, "synservice.result.v1", r.ID, r.DecidedAt, "application/json", trace, result}
+	id := "result_" + string(r.Key)
+	e := event{"1.0", id, s.Source, "synservice.result.v1", r.ID, r.DecidedAt, "application/json", trace, result}
 	body, err := json.Marshal(&e, jsontext.PreserveRawStrings(true))
 	now := time.Now()
-	signature, signErr := signer.Sign(e.ID, now, body)
+	signature, signErr := signer.Sign(id, now, body)
 	request, requestErr := http.NewRequestWithContext(ctx, http.MethodPost, hook.URL, bytes.NewReader(body))
 	if errors.Join(err, signErr, requestErr) != nil {
 		return 0, nil, errors.New("the request cannot be made: set the webhook again")
 	}
 	request.Header.Set("Content-Type", "application/cloudevents+json")
-	request.Header.Set(standardwebhooks.HeaderWebhookID, e.ID)
+	request.Header.Set(standardwebhooks.HeaderWebhookID, id)
 	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
 	request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
 	if trace != "" {

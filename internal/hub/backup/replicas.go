@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	// spreadAtOnce bounds the streams that are asked about at one time.
-	spreadAtOnce = 16
-	spreadPoll   = 20 * time.Millisecond
-	// spreadStall is how long a stream's copies may make no headway. A server asks again for lost data after 5 s.
-	spreadStall = time.Minute
+	// maxProbes bounds the streams that are probed at one time.
+	maxProbes  = 16
+	probeEvery = 20 * time.Millisecond
+	// stallTimeout is how long a stream's replicas may make no progress. A server asks again for lost data after 5 s.
+	stallTimeout = time.Minute
 )
 
 // A restored stream is at first on one server only. The others copy it after JetStream has answered.
@@ -28,38 +28,38 @@ type restored struct {
 	messages uint64
 }
 
-// spread returns once so many servers hold all of each stream.
-func spread(ctx context.Context, streams []restored, replicas int) error {
+// awaitReplicas returns once each stream is complete on so many servers.
+func awaitReplicas(ctx context.Context, streams []restored, replicas int) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(spreadAtOnce)
+	group.SetLimit(maxProbes)
 	for _, s := range streams {
-		group.Go(func() error { return s.spread(ctx, replicas) })
+		group.Go(func() error { return s.awaitReplicas(ctx, replicas) })
 	}
 	return group.Wait()
 }
 
-func (s restored) spread(ctx context.Context, replicas int) error {
-	held, whole := map[string]uint64{}, 0
-	for headway := time.Now(); whole < replicas; time.Sleep(spreadPoll) {
+func (s restored) awaitReplicas(ctx context.Context, replicas int) error {
+	held, complete := map[string]uint64{}, 0
+	for progressed := time.Now(); complete < replicas; time.Sleep(probeEvery) {
 		server, messages, err := s.probe(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err == nil && held[server] < min(messages, s.messages):
-			held[server], headway = messages, time.Now()
+			held[server], progressed = messages, time.Now()
 			if messages >= s.messages {
-				whole++
+				complete++
 			}
-		case time.Since(headway) > spreadStall:
-			return hint.Wrap(errors.Join(fmt.Errorf("stream %s is on only %d of its %d servers", s.name, whole, replicas), err),
-				"this restore would not outlast a node: start all nodes with empty folders, and restore again")
+		case time.Since(progressed) > stallTimeout:
+			err = errors.Join(fmt.Errorf("stream %s is on only %d of its %d servers", s.name, complete, replicas), err)
+			return hint.Wrap(err, "this restore would not outlast a node: start all nodes with empty folders, and restore again")
 		}
 	}
 	return nil
 }
 
-// probe counts what one of the stream's servers holds. A consumer is put on a random one, and reads its store.
-// The stream's own info is no help: there a follower is "current" before it has begun to copy.
+// probe counts the messages on a random one of the stream's servers, by creating a consumer there.
+// The stream's own info is no help, since it calls a follower "current" before that has begun to copy.
 func (s restored) probe(ctx context.Context) (server string, messages uint64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, routeWait)
 	defer cancel()

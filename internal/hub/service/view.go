@@ -8,10 +8,9 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/decide"
@@ -20,7 +19,7 @@ import (
 	"github.com/synservice/synservice/internal/wire/deadletter"
 )
 
-// One page looks at no more than this, however much the hub holds. The next page goes on from there.
+// One page examines at most so many entries, however much the hub holds. The next page continues from there.
 const (
 	maxOpenScan = 5000 // from memory
 	maxFeedScan = 1000 // from the journal
@@ -29,22 +28,23 @@ const (
 // A View reads what one member may see of the committed state. Any replica can serve it.
 type View struct {
 	state *machine.State
-	dates *dateCache
+	dates *lru.Cache[feedPosition, time.Time]
 	asker agreement.Party
 }
 
 // View returns a member's view, or the operator's if member is nil.
 func (s *Service) View(member *trust.Member) View {
-	v := View{state: s.runner.State(), dates: &s.dates}
-	if member != nil && member.Kind != trust.Operator {
-		v.asker = member.Name
+	if member == nil || member.Kind == trust.Operator {
+		return s.viewOf(operator)
 	}
-	return v
+	return s.viewOf(member.Name)
 }
+
+func (s *Service) viewOf(asker agreement.Party) View { return View{s.runner.State(), s.dates, asker} }
 
 // A Filter selects agreements. A zero field selects all.
 type Filter struct {
-	// Part is in the id, in any letter case.
+	// Part is a substring of the id, in any letter case.
 	Part  string
 	Party agreement.Party
 	State agreement.State
@@ -57,16 +57,11 @@ type Filter struct {
 // Matches reports whether the filter selects an agreement.
 func (f Filter) Matches(s agreement.Status) bool {
 	at := cmp.Or(s.DecidedAt, s.Deadline)
-	if f.Final && s.State != agreement.StateOpen && !s.Final() {
-		return false
-	}
-	return f.MatchesID(s.ID) && (f.Party == "" || slices.Contains(s.Parties, f.Party) || slices.Contains(s.Listeners, f.Party)) &&
-		(f.State == "" || f.State == s.State) && !at.Before(f.From) && (f.Before.IsZero() || at.Before(f.Before))
-}
-
-// MatchesID reports whether an id has the filter's Part.
-func (f Filter) MatchesID(id string) bool {
-	return f.Part == "" || strings.Contains(strings.ToLower(id), strings.ToLower(f.Part))
+	inPeriod := !at.Before(f.From) && (f.Before.IsZero() || at.Before(f.Before))
+	hasParty := f.Party == "" || slices.Contains(s.Parties, f.Party) || slices.Contains(s.Listeners, f.Party)
+	interim := f.Final && s.State != agreement.StateOpen && !s.Final()
+	hasPart := f.Part == "" || strings.Contains(strings.ToLower(s.ID), strings.ToLower(f.Part))
+	return inPeriod && hasParty && hasPart && !interim && (f.State == "" || f.State == s.State)
 }
 
 // A Listing is one page. If Next is not empty, it is the cursor of the following one, even if this one is short.
@@ -78,13 +73,22 @@ type Listing[T any] struct {
 // Held reports whether deadlines are suspended after a restore.
 func (v View) Held() bool { return v.state.Head().Held }
 
-func (v View) collect(list *[]agreement.Status, c machine.Change, f Filter) error {
+// status decodes an entry, and reports whether it is an agreement that the asker may see.
+// A listener sees an agreement only once it has a result.
+func (v View) status(c machine.Change) (status agreement.Status, shown bool, err error) {
 	if !decide.IsAgreement(c.Key) {
-		return nil
+		return status, false, nil
 	}
-	status, err := decide.Status(c)
-	if err == nil && visible(status, v.asker) && f.Matches(status) {
-		status.Held = status.State == agreement.StateOpen && v.Held()
+	status, err = decide.Status(c)
+	open := status.State == agreement.StateOpen
+	status.Held = open && v.Held()
+	shown = v.asker == operator || slices.Contains(status.Parties, v.asker) || !open && slices.Contains(status.Listeners, v.asker)
+	return status, shown && err == nil, err
+}
+
+func (v View) collect(list *[]agreement.Status, c machine.Change, f Filter) error {
+	status, shown, err := v.status(c)
+	if shown && f.Matches(status) {
 		*list = append(*list, status)
 	}
 	return err
@@ -101,7 +105,7 @@ func (v View) Find(id string) (found []agreement.Status, _ error) {
 
 // Open lists agreements without a result, soonest deadline first.
 func (v View) Open(f Filter, cursor string, limit int) (page Listing[agreement.Status], _ error) {
-	// The cursor is a deadline and a count. A key would give away the id of somebody else's agreement.
+	// The cursor is a deadline, and how many entries with that deadline to skip. A key could reveal another party's id.
 	from, skip := f.From, 0
 	var nanos int64
 	if n, _ := fmt.Sscanf(cursor, "%d.%d", &nanos, &skip); n == 2 {
@@ -155,18 +159,16 @@ func (v View) Decided(f Filter, cursor string, limit int) (_ Listing[agreement.S
 	if err != nil {
 		return Listing[agreement.Status]{}, err
 	}
-	return listBack(v.state, feed, floor, min(top, position(cursor)), limit, func(list *[]agreement.Status, c machine.Change) error {
-		return v.collect(list, c, f)
-	})
+	collect := func(list *[]agreement.Status, c machine.Change) error { return v.collect(list, c, f) }
+	return listBack(v, feed, floor, min(top, position(cursor)), limit, collect)
 }
 
-// Refused lists refused input, newest first. An id selects the input that bears it.
+// Refused lists refused input, newest first. If id is not empty, it lists only input with that id.
 func (v View) Refused(id, cursor string, limit int) (Listing[agreement.Refusal], error) {
-	return listBack(v.state, deadletter.Feed, 0, position(cursor), limit, func(list *[]agreement.Refusal, c machine.Change) error {
-		var r agreement.Refusal
-		err := json.Unmarshal(c.Entry.Value, &r)
+	return listBack(v, deadletter.Feed, 0, position(cursor), limit, func(list *[]agreement.Refusal, c machine.Change) error {
+		r, err := deadletter.Read(c.Entry.Value)
 		if err == nil && (v.asker == operator || v.asker == r.Party) && (id == "" || id == r.ID) {
-			*list = append(*list, r)
+			*list = append(*list, *r)
 		}
 		return err
 	})
@@ -179,10 +181,13 @@ func position(cursor string) (n uint64) {
 	return n
 }
 
-// listBack fills a page from the positions above floor, from top downwards.
-func listBack[T any](state *machine.State, feed string, floor, top uint64, limit int, collect func(*[]T, machine.Change) error) (page Listing[T], err error) {
+// A collector appends an entry to a list, if it belongs there.
+type collector[T any] = func(*[]T, machine.Change) error
+
+// listBack fills a page from a feed's positions above floor, from top downwards.
+func listBack[T any](v View, feed string, floor, top uint64, limit int, collect collector[T]) (page Listing[T], err error) {
 	scanned := 0
-	failed := state.FeedBack(feed, top, func(at uint64, c machine.Change) bool {
+	failed := v.state.FeedBack(feed, top, func(at uint64, c machine.Change) bool {
 		if at <= floor {
 			return false
 		}
@@ -203,31 +208,29 @@ type Tally struct{ Results, Failures int }
 
 // Since counts the final results from a time on, so that a conversation counts once.
 func (v View) Since(t time.Time) (tally Tally, err error) {
-	count := func(feed string) (int, error) {
-		before, err := v.countBefore(feed, t)
-		interim := decide.InterimFeed(feed)
-		interimBefore, interimErr := v.countBefore(interim, t)
-		all, notFinal := int(v.state.FeedLength(feed)-before), int(v.state.FeedLength(interim)-interimBefore)
-		return max(all-notFinal, 0), errors.Join(err, interimErr)
+	since := func(feed string) int {
+		before, countErr := v.countBefore(feed, t)
+		err = errors.Join(err, countErr)
+		return int(v.state.FeedLength(feed) - before)
 	}
+	final := func(feed string) int { return max(since(feed)-since(decide.InterimFeed(feed)), 0) }
 	if v.asker == operator {
-		if tally.Failures, err = count(decide.FeedFailure); err != nil {
-			return tally, err
-		}
+		tally.Failures = final(decide.FeedFailure)
 	}
-	tally.Results, err = count(v.feedFor(Filter{}))
+	tally.Results = final(v.feedFor(Filter{}))
 	return tally, err
 }
 
-// countBefore bisects a feed by the time of its results. That is their order, except for one that is
-// reinstated, or that reaches a listener named afterwards. It probes at round positions, which stay in the cache as the feed grows.
+// countBefore counts a feed's results from before a time, by binary search. A feed is in order of time, except for a
+// reinstated result, or one whose listener was named later. The search probes sums of powers of two, and not midpoints,
+// so that the same positions stay in the cache as the feed grows.
 func (v View) countBefore(feed string, t time.Time) (count uint64, _ error) {
 	length := v.state.FeedLength(feed)
 	for step := uint64(1) << bits.Len64(length); step > 0; step /= 2 {
 		if count+step > length {
 			continue
 		}
-		at, err := v.dates.get(v.state, place{feed, count + step})
+		at, err := v.decidedAt(feedPosition{feed, count + step})
 		if err != nil {
 			return 0, err
 		}
@@ -238,41 +241,23 @@ func (v View) countBefore(feed string, t time.Time) (count uint64, _ error) {
 	return count, nil
 }
 
-// maxDates is enough for the overviews of a hundred members, in a few megabytes.
-const maxDates = 1 << 15
-
-type place struct {
+type feedPosition struct {
 	feed     string
 	position uint64
 }
 
-// A dateCache remembers when the results at some places were decided, which never changes.
-type dateCache struct {
-	mu    sync.Mutex
-	dates map[place]time.Time
-}
-
-func (d *dateCache) get(state *machine.State, p place) (time.Time, error) {
-	d.mu.Lock()
-	at, known := d.dates[p]
-	d.mu.Unlock()
-	if known {
+// decidedAt returns the time of the result at a position. That never changes, so it is cached.
+func (v View) decidedAt(p feedPosition) (_ time.Time, err error) {
+	if at, cached := v.dates.Get(p); cached {
 		return at, nil
 	}
 	var status agreement.Status
-	var err error
-	failed := state.Feed(p.feed, p.position-1, func(_ uint64, c machine.Change) bool {
+	feedErr := v.state.Feed(p.feed, p.position-1, func(_ uint64, c machine.Change) bool {
 		status, err = decide.Status(c)
 		return false
 	})
-	if err := errors.Join(failed, err); err != nil {
-		return at, err
+	if err = errors.Join(feedErr, err); err == nil {
+		v.dates.Add(p, status.DecidedAt)
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.dates == nil || len(d.dates) >= maxDates {
-		d.dates = map[place]time.Time{}
-	}
-	d.dates[p] = status.DecidedAt
-	return status.DecidedAt, nil
+	return status.DecidedAt, err
 }

@@ -8,7 +8,10 @@ import (
 	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
-func TestANodeThatReachesNoOtherSendsItsClientsAway(t *testing.T) {
+func TestAnIsolatedNodeDisconnectsItsClients(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits for a cluster's election, and then for a second")
+	}
 	hub := hubtest.Cluster(t)
 	hub.StopNode(1)
 	hub.StopNode(2)

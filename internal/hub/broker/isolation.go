@@ -8,15 +8,15 @@ import (
 )
 
 const (
-	aloneCheck = 250 * time.Millisecond
-	// shortestStay lets a client finish connecting, and keeps one that knows no other node from spinning.
-	shortestStay = time.Second
+	isolationCheck = 250 * time.Millisecond
+	// minConnectionAge lets a client finish connecting, and keeps one that knows no other node from reconnecting in a tight loop.
+	minConnectionAge = time.Second
 )
 
-// shedClients disconnects the clients of a node that reaches no other, so that they try the rest of the cluster.
-// Such a node can store nothing, and yet it answers pings: left alone, its clients would wait out the whole partition.
-func (b *Broker) shedClients() {
-	for joined := false; b.server.Running(); time.Sleep(aloneCheck) {
+// disconnectWhileIsolated disconnects the clients of a node that reaches no other, so that they try the others.
+// Such a node can store nothing but still answers pings, so its clients would otherwise wait out the whole partition.
+func (b *Broker) disconnectWhileIsolated() {
+	for joined := false; b.server.Running(); time.Sleep(isolationCheck) {
 		if b.server.NumRemotes() > 0 {
 			joined = true
 			continue
@@ -31,7 +31,7 @@ func (b *Broker) shedClients() {
 		}
 		for _, c := range conns.Conns {
 			// A connection inside the process has no port, and nowhere else to go.
-			if c.Port != 0 && time.Since(c.Start) > shortestStay {
+			if c.Port != 0 && time.Since(c.Start) > minConnectionAge {
 				_ = b.server.DisconnectClientByID(c.Cid) // fails only if it has left already
 			}
 		}

@@ -1,0 +1,100 @@
+package audit_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synservice/synservice/internal/hub/audit"
+	"github.com/synservice/synservice/internal/hub/decide"
+	"github.com/synservice/synservice/internal/hub/inventory"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/testkit/hubtest"
+)
+
+func TestMain(m *testing.M) { hubtest.Main(m) }
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// A hub is a broker on which the test plays the service.
+type hub struct {
+	inventory.Owner
+	t     *testing.T
+	inv   *inventory.Estate
+	state *machine.State
+}
+
+func newHub(t *testing.T) *hub {
+	inv := must(inventory.New(hubtest.Broker(t).Connect(), ""))
+	for _, config := range runner.Streams(inv.Hub().Queue) {
+		must(inv.Hub().JS.CreateStream(t.Context(), config))
+	}
+	return &hub{inv.Hub(), t, inv, machine.NewState(nil)}
+}
+
+// commit logs one outcome of the buyer's, and commits as if it had read another. For an honest service the two are the same.
+func (h *hub) commit(id, logged, read string) {
+	ctx := h.t.Context()
+	outcome := func(fields string) []byte {
+		return fmt.Appendf(nil, `{"id": %q, "parties": ["buyer", "seller"], %s}`, id, fields)
+	}
+	ack := must(h.JS.Publish(ctx, "syn.outcome.buyer", outcome(logged)))
+	msg := runner.Decode(h.Queue, must(must(h.Input(ctx)).GetMsg(ctx, ack.Sequence)))
+	msg.Elements = [][]byte{outcome(read)}
+	batch := h.state.Begin(decide.Machine{})
+	must(batch.Read(msg))
+	record, _ := batch.Seal()
+	must(h.JS.Publish(ctx, h.Queue.Subject("journal"), record.Encode()))
+	must(0, h.state.Apply(record))
+}
+
+func (h *hub) audit() audit.Report {
+	return must(audit.Run(h.t.Context(), h.inv, func(int64, int64) {}))
+}
+
+const success, failure = `"outcome": "success"`, `"outcome": "failure"`
+
+func TestAnHonestJournalPassesBeforeAndAfterRetention(t *testing.T) {
+	t.Parallel()
+	h := newHub(t)
+	h.commit("1", failure, failure)
+	h.commit("2", success, success)
+	h.commit("3", failure, failure)
+	unread := `{"id": "4", "parties": ["buyer", "seller"], ` + failure + `}`
+	must(h.JS.Publish(t.Context(), "syn.outcome.buyer", []byte(unread)))
+	if r := h.audit(); r.Outcomes != 4 || r.Results != 2 || r.Uncovered != 0 || r.Mismatches != 0 {
+		t.Errorf("got %+v", r)
+	}
+	must(0, must(h.Input(t.Context())).Purge(t.Context(), jetstream.WithPurgeSequence(2)))
+	if r := h.audit(); r.Outcomes != 3 || r.Results != 1 || r.Uncovered != 1 || r.Since.IsZero() || r.Mismatches != 0 {
+		t.Errorf("after retention: got %+v", r)
+	}
+}
+
+func TestAResultThatDoesNotFollowFromTheLogIsFoundOnce(t *testing.T) {
+	t.Parallel()
+	h := newHub(t)
+	h.commit("invented", success, failure)
+	h.commit("altered", failure, failure+`, "reason": "other"`)
+	h.commit("honest", failure, failure)
+	h.commit("withheld", failure, success)
+	want := [][2]string{
+		{"invented", "and the log gives no result"}, {"altered", "with other details"}, {"withheld", "the service has no result"},
+	}
+	r := h.audit()
+	matches := func(f audit.Finding, want [2]string) bool {
+		return f.ID == want[0] && strings.Contains(f.Problem, want[1])
+	}
+	if r.Mismatches != 3 || !slices.EqualFunc(r.Findings, want, matches) {
+		t.Errorf("got %+v", r)
+	}
+}

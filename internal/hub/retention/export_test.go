@@ -1,0 +1,3 @@
+package retention
+
+var ReadNeeds = readNeeds
