@@ -223,7 +223,7 @@ func TestRepairRebuildsAnEnginesJournal(t *testing.T) {
 func TestRetentionKeepsTheDocumentsThatEitherQueueOfAPartyNeeds(t *testing.T) {
 	s := startSite(t)
 	ctx, nc := hubtest.Context(t), s.connect()
-	all := must(inventory.New(nc, ""))
+	all := inventory.New(nc, "")
 	large := `{"pad": "` + strings.Repeat("x", 1<<20) + `"}`
 	s.write("large.json", large)
 	s.run(4, "partner send large.json --party buyer --to seller --pip 3C3 --id large --wait 0")

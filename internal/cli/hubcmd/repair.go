@@ -55,12 +55,7 @@ func (p program) withFolder(cmd *cobra.Command, dir string, use func(*inventory.
 		return err
 	}
 	defer b.Close()
-	nc, err := b.Connect()
-	if err != nil {
-		return err
-	}
-	defer nc.Close()
-	return session{nc, ns}.withStreams(use)
+	return session{b.Conn, ns}.withStreams(use)
 }
 
 // A repairView is what repair prints for one queue with --json.

@@ -44,11 +44,7 @@ func (p program) withStreams(use func(*inventory.Estate) error) error {
 }
 
 func (s session) withStreams(use func(*inventory.Estate) error) error {
-	streams, err := inventory.New(s.Conn, s.ns)
-	if err != nil {
-		return err
-	}
-	return use(streams)
+	return use(inventory.New(s.Conn, s.ns))
 }
 
 // ask sends a query to the running service, and retries it after a fault.

@@ -34,7 +34,7 @@ type hub struct {
 }
 
 func newHub(t *testing.T) *hub {
-	inv := must(inventory.New(hubtest.Broker(t).Connect(), ""))
+	inv := inventory.New(hubtest.Broker(t).Connect(), "")
 	for _, config := range runner.Streams(inv.Hub().Queue) {
 		must(inv.Hub().JS.CreateStream(t.Context(), config))
 	}

@@ -58,7 +58,7 @@ func TestARestoreKeepsSequencesTimesAndDocumentsAndEndsInAHold(t *testing.T) {
 	t.Parallel()
 	ctx, hub := hubtest.Context(t), hubtest.Broker(t)
 	stop, nc := hub.StartService(), hub.Connect()
-	from, decided := must(inventory.New(nc, "")), must(nc.SubscribeSync("syn.result.buyer"))
+	from, decided := inventory.New(nc, ""), must(nc.SubscribeSync("syn.result.buyer"))
 	for _, outcome := range []string{`"id": "open", "outcome": "success"`, `"id": "decided", "outcome": "failure"`} {
 		data := []byte(`{"parties": ["buyer", "seller"], ` + outcome + `}`)
 		must(nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: "syn.outcome.buyer", Header: nats.Header{"Note": {"kept"}}, Data: data}))
@@ -77,7 +77,7 @@ func TestARestoreKeepsSequencesTimesAndDocumentsAndEndsInAHold(t *testing.T) {
 	}
 	target := hubtest.Broker(t).Connect()
 	must(0, plan.Restore(ctx, target, 1, noProgress))
-	to := must(inventory.New(target, ""))
+	to := inventory.New(target, "")
 	for _, owners := range [][2]inventory.Owner{{from.Hub(), to.Hub()}, {from.Engine("buyer"), to.Engine("buyer")}} {
 		log, restored := messages(t, must(owners[0].Input(ctx))), messages(t, must(owners[1].Input(ctx)))
 		if len(restored) != len(log)+1 || !slices.Equal(restored[:len(log)], log) || !strings.HasSuffix(restored[len(log)], "hold") {
@@ -94,7 +94,7 @@ func TestARestoreKeepsSequencesTimesAndDocumentsAndEndsInAHold(t *testing.T) {
 
 func TestAFileThatIsNotWholeIsRefused(t *testing.T) {
 	t.Parallel()
-	inv := must(inventory.New(hubtest.Broker(t).Connect(), ""))
+	inv := inventory.New(hubtest.Broker(t).Connect(), "")
 	journalAt(t, inv.Hub(), 2)
 	file := write(t, inv)
 	must(backup.Check(bytes.NewReader(file)))
@@ -111,7 +111,7 @@ func TestAFileThatIsNotWholeIsRefused(t *testing.T) {
 
 func TestAJournalAheadOfItsLogSpoilsTheBackupOnlyIfItIsTheHubs(t *testing.T) {
 	t.Parallel()
-	inv := must(inventory.New(hubtest.Broker(t).Connect(), ""))
+	inv := inventory.New(hubtest.Broker(t).Connect(), "")
 	journalAt(t, inv.Hub(), 2)
 	journalAt(t, inv.Party("ahead"), 3)
 	journalAt(t, inv.Party("sound"), 2)
@@ -133,7 +133,7 @@ func TestAFolderIsRestoredOnceAndWithItsCredentials(t *testing.T) {
 	must(nc.RequestWithContext(ctx, "syn.outcome.buyer", nil)) // its refusal shows that the records before it are committed
 	must(refused.NextMsg(hubtest.Patience))
 
-	plan, dir := must(backup.Check(bytes.NewReader(write(t, must(inventory.New(nc, "")))))), t.TempDir()
+	plan, dir := must(backup.Check(bytes.NewReader(write(t, inventory.New(nc, ""))))), t.TempDir()
 	must(0, plan.RestoreFolder(ctx, dir, noProgress))
 	if r := must(datadir.Folder(dir).Load()); r == nil || r.Secret.Seed != seed || r.Find("buyer") == nil {
 		t.Error("the folder lacks the registry")

@@ -40,10 +40,7 @@ const (
 // Restore creates the backup's streams, none of which may exist. It appends a hold to each input, so
 // that nothing expires until the operator resumes. In a cluster it returns once every replica holds its copy.
 func (p *Plan) Restore(ctx context.Context, nc *nats.Conn, replicas int, progress func(done, total int64)) error {
-	inv, err := inventory.New(nc, p.namespace)
-	if err != nil {
-		return err
-	}
+	inv := inventory.New(nc, p.namespace)
 	switch _, err := inv.Hub().Input(ctx); {
 	case err == nil:
 		return hint.Wrap(fmt.Errorf("this NATS already has the streams of namespace %s", p.Namespace),
@@ -54,7 +51,7 @@ func (p *Plan) Restore(ctx context.Context, nc *nats.Conn, replicas int, progres
 	default:
 		return err
 	}
-	err = p.loadAll(ctx, inv, replicas, progress)
+	err := p.loadAll(ctx, inv, replicas, progress)
 	if err == nil || hint.Of(err) != "" {
 		return err
 	}
@@ -101,11 +98,7 @@ func (p *Plan) fill(ctx context.Context, dir string, progress func(done, total i
 		return err
 	}
 	defer b.Close()
-	inv, err := inventory.New(b.Conn, p.namespace)
-	if err != nil {
-		return err
-	}
-	return p.loadAll(ctx, inv, 1, progress)
+	return p.loadAll(ctx, inventory.New(b.Conn, p.namespace), 1, progress)
 }
 
 // loadAll reads the file twice, and creates the hub's log in the second pass. Until that exists the hub's journal is

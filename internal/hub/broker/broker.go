@@ -178,9 +178,6 @@ func splitAddress(address string) (host string, port int, err error) {
 // Unwritable receives the error of a failed write to disk. The server then refuses that stream's writes until a restart.
 func (b *Broker) Unwritable() <-chan error { return b.log.unwritable }
 
-// Connect returns Conn.
-func (b *Broker) Connect() (*nats.Conn, error) { return b.Conn, nil }
-
 // URL is where clients connect.
 func (b *Broker) URL() string { return b.server.ClientURL() }
 

@@ -38,9 +38,9 @@ type Owner struct {
 }
 
 // New returns the inventory of a namespace. nc must have an operator's rights.
-func New(nc *nats.Conn, ns subject.Namespace) (*Estate, error) {
-	js, err := jetstream.New(nc)
-	return &Estate{ns, js}, err
+func New(nc *nats.Conn, ns subject.Namespace) *Estate {
+	js, _ := jetstream.New(nc) // fails only for a bad option
+	return &Estate{ns, js}
 }
 
 // Hub returns the owner of the outcome log.

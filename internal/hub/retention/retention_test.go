@@ -38,7 +38,7 @@ type site struct {
 }
 
 func newSite(t testing.TB) *site {
-	s := &site{TB: t, ctx: t.Context(), inv: must(inventory.New(hubtest.Broker(t).Connect(), ""))}
+	s := &site{TB: t, ctx: t.Context(), inv: inventory.New(hubtest.Broker(t).Connect(), "")}
 	s.hub = s.queue(s.inv.Hub())
 	return s
 }

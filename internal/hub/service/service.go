@@ -63,13 +63,9 @@ type Service struct {
 }
 
 // Open recovers the service's state. Call Run next.
-func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
-	streams, err := inventory.New(nc, config.Namespace)
-	if err != nil {
-		return nil, err
-	}
+func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *Service, err error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	s := &Service{Config: config, nc: nc, streams: streams}
+	s := &Service{Config: config, nc: nc, streams: inventory.New(nc, config.Namespace)}
 	s.writers, _ = lru.New[agreement.Party, *runner.Writer](maxWriters) // fails only for a size below 1
 	s.dates, _ = lru.New[feedPosition, time.Time](maxDates)
 	queue := runner.Config{
@@ -83,10 +79,10 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Service, error) {
 		Logger:    config.Logger,
 	}
 	queue.Queue.MaxBytes = config.MaxBytes
-	s.runner, err = runner.Open(ctx, streams.Hub().JS, queue)
+	s.runner, err = runner.Open(ctx, s.streams.Hub().JS, queue)
 	if errors.Is(err, runner.ErrUnsafe) { // perhaps only because the log is from an earlier release
 		if err = s.addPatternSubject(ctx); err == nil {
-			s.runner, err = runner.Open(ctx, streams.Hub().JS, queue)
+			s.runner, err = runner.Open(ctx, s.streams.Hub().JS, queue)
 		}
 	}
 	if err != nil {
