@@ -41,11 +41,13 @@ var kinds = []kind{
 	{"kill any node", func(in *injector) fault { return kill(in.anyNode()) }},
 	{"freeze a node", func(in *injector) fault {
 		victim := in.busyNode()
-		return fault{victim: victim, inject: func() { victim.signal(syscall.SIGSTOP) }, heal: func() { victim.signal(syscall.SIGCONT) }}
+		return fault{victim: victim,
+			inject: func() { victim.signal(syscall.SIGSTOP) }, heal: func() { victim.signal(syscall.SIGCONT) }}
 	}},
 	{"cut a node off", func(in *injector) fault {
 		victim := in.busyNode()
-		return fault{victim: victim, inject: func() { in.cut(victim, in.next(victim), in.next(in.next(victim))) }, heal: in.network.heal}
+		return fault{victim: victim,
+			inject: func() { in.cut(victim, in.next(victim), in.next(in.next(victim))) }, heal: in.network.heal}
 	}},
 	{"cut one link for 4 s", func(in *injector) fault {
 		// A standby that gets no heartbeats from the leader starts too, and both may reach the journal.

@@ -233,7 +233,7 @@ func TestRetentionKeepsTheDocumentsThatEitherQueueOfAPartyNeeds(t *testing.T) {
 		read := must(runner.Read(ctx, all.Hub().JS, all.Party("buyer").Queue)).State().Head().Cursor.Sequence
 		return read > s.stream("syn_party_buyer_input").CachedInfo().State.LastSeq
 	})
-	// Only the passing of time is feigned: an hour from now, the grace for uploads is over.
+	// Only the clock is faked: an hour from now, the grace for uploads is over.
 	sweep := func() { must(0, retention.Sweep(ctx, all, machine.NewState(nil), time.Now().Add(time.Hour))) }
 	must(0, askForEngine(t, nc, "buyer", "idle")) // whose manager never runs
 
