@@ -61,7 +61,8 @@ func TestARestoreKeepsSequencesTimesAndDocumentsAndEndsInAHold(t *testing.T) {
 	from, decided := inventory.New(nc, ""), must(nc.SubscribeSync("syn.result.buyer"))
 	for _, outcome := range []string{`"id": "open", "outcome": "success"`, `"id": "decided", "outcome": "failure"`} {
 		data := []byte(`{"parties": ["buyer", "seller"], ` + outcome + `}`)
-		must(nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: "syn.outcome.buyer", Header: nats.Header{"Note": {"kept"}}, Data: data}))
+		msg := nats.Msg{Subject: "syn.outcome.buyer", Header: nats.Header{"Note": {"kept"}}, Data: data}
+		must(nc.RequestMsgWithContext(ctx, &msg))
 	}
 	must(decided.NextMsg(hubtest.Patience))
 	stop()
@@ -80,7 +81,8 @@ func TestARestoreKeepsSequencesTimesAndDocumentsAndEndsInAHold(t *testing.T) {
 	to := inventory.New(target, "")
 	for _, owners := range [][2]inventory.Owner{{from.Hub(), to.Hub()}, {from.Engine("buyer"), to.Engine("buyer")}} {
 		log, restored := messages(t, must(owners[0].Input(ctx))), messages(t, must(owners[1].Input(ctx)))
-		if len(restored) != len(log)+1 || !slices.Equal(restored[:len(log)], log) || !strings.HasSuffix(restored[len(log)], "hold") {
+		if len(restored) != len(log)+1 || !slices.Equal(restored[:len(log)], log) ||
+			!strings.HasSuffix(restored[len(log)], "hold") {
 			t.Errorf("%s: the log %q has become %q", owners[0], log, restored)
 		}
 		if !slices.Equal(messages(t, must(owners[0].Journal(ctx))), messages(t, must(owners[1].Journal(ctx)))) {
@@ -101,7 +103,8 @@ func TestAFileThatIsNotWholeIsRefused(t *testing.T) {
 	flipped := bytes.Clone(file)
 	flipped[len(file)/2] ^= 1
 	for name, bad := range map[string][]byte{
-		"empty": nil, "other": []byte("no backup"), "cut": file[:len(file)-1], "flipped": flipped, "doubled": slices.Concat(file, file),
+		"empty": nil, "other": []byte("no backup"), "cut": file[:len(file)-1], "flipped": flipped,
+		"doubled": slices.Concat(file, file),
 	} {
 		if _, err := backup.Check(bytes.NewReader(bad)); err == nil {
 			t.Errorf("the %s file is accepted", name)

@@ -191,7 +191,8 @@ func TestOnlyAResultThatThisHubHasSignedIsReinstated(t *testing.T) {
 	before := newGuarded(t)
 	decided := func(g *service, id string) []byte {
 		g.play("buyer success " + id + " with seller")
-		return g.send("seller", []byte(`{"id": "`+id+`", "parties": ["buyer", "seller"], "outcome": "success"}`)).Announcements[0].Data
+		outcome := `{"id": "` + id + `", "parties": ["buyer", "seller"], "outcome": "success"}`
+		return g.send("seller", []byte(outcome)).Announcements[0].Data
 	}
 	lost, redecided, unsigned := decided(before.service, "X"), decided(before.service, "Y"), decided(newService(t), "X")
 	g := guarded{service: newService(t), registry: before.registry}

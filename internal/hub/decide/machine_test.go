@@ -87,7 +87,9 @@ func TestResultsAreCountedInTheirFeeds(t *testing.T) {
 	} {
 		s.play(line)
 	}
-	want := map[agreement.Reason]uint64{agreement.Agreed: 1, agreement.Refused: 2, agreement.DigestMismatch: 1, agreement.Timeout: 1}
+	want := map[agreement.Reason]uint64{
+		agreement.Agreed: 1, agreement.Refused: 2, agreement.DigestMismatch: 1, agreement.Timeout: 1,
+	}
 	if got := decide.Reasons(s.State); !maps.Equal(got, want) {
 		t.Errorf("got %v", got)
 	}
@@ -138,7 +140,8 @@ func TestARepeatThatAddsNothingWritesNothing(t *testing.T) {
 		data := fmt.Appendf(nil, `{"id": %[1]q, "parties": ["a", "b"], "outcome": %[1]q, "notify": ["c"]}`, outcome)
 		s.send("a", data)
 		batch := s.State.Begin(decide.Machine{})
-		must(batch.Read(machine.Message{Sequence: s.State.Head().Cursor.Sequence, Subject: "syn.outcome.a", Elements: [][]byte{data}}))
+		next := s.State.Head().Cursor.Sequence
+		must(batch.Read(machine.Message{Sequence: next, Subject: "syn.outcome.a", Elements: [][]byte{data}}))
 		if record, _ := batch.Seal(); len(record.Changes) != 0 {
 			t.Errorf("a repeated %s writes %d entries", outcome, len(record.Changes))
 		}

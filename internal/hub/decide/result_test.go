@@ -17,8 +17,11 @@ func FuzzResultBytes(f *testing.F) {
 	f.Fuzz(func(t *testing.T, id, text string, fixed int64, agreed bool) {
 		const now = codec.Time(1772442000123456780)
 		r := record{
-			Scope: text, Parties: []agreement.Party{"a", "b", "c"}, Rule: agreement.Any, Deadline: now + 20, FixedDeadline: codec.Time(fixed), FixedDigest: text,
-			Outcomes: []outcome{{"c", agreement.Success, now, text, text, text, text}, {Party: "a", Outcome: agreement.Failure, At: now + 1}},
+			Scope: text, Parties: []agreement.Party{"a", "b", "c"}, Rule: agreement.Any, Deadline: now + 20,
+			FixedDeadline: codec.Time(fixed), FixedDigest: text,
+			Outcomes: []outcome{
+				{"c", agreement.Success, now, text, text, text, text}, {Party: "a", Outcome: agreement.Failure, At: now + 1},
+			},
 		}
 		result := agreement.Result{
 			Key: "k", Terms: r.terms(id), Result: agreement.Failure, Reason: agreement.Timeout, Outcomes: byParty(r.Outcomes),

@@ -84,7 +84,9 @@ func TestRulesDecideAsEarlyAsBruteForce(t *testing.T) {
 			text, holds = "any", func(s uint) bool { return s != 0 }
 		}
 		s := newService(t)
-		o := agreement.Outcome{ID: "X", Parties: parties, Rule: agreement.Rule(text), Deadline: s.now.Add(time.Hour), Outcome: agreement.Success}
+		o := agreement.Outcome{
+			ID: "X", Parties: parties, Rule: agreement.Rule(text), Deadline: s.now.Add(time.Hour), Outcome: agreement.Success,
+		}
 		if _, err := o.Canonical("a"); err != nil && strings.Contains(err.Error(), "twice") {
 			continue
 		}
@@ -98,7 +100,8 @@ func TestRulesDecideAsEarlyAsBruteForce(t *testing.T) {
 			}
 			got = verdictIn(s.send(string(parties[i]), must(o.MarshalJSON())))
 			if want := certain(holds, successes, submitted); got != want {
-				t.Fatalf("%s: after the outcomes %05b with the successes %05b the result is %q, want %q", text, submitted, successes, got, want)
+				t.Fatalf("%s: after the outcomes %05b with the successes %05b the result is %q, want %q",
+					text, submitted, successes, got, want)
 			} else if got != "" {
 				break
 			}
@@ -114,7 +117,10 @@ func TestRulesDecideAsEarlyAsBruteForce(t *testing.T) {
 
 func TestAMinorityCanNeitherCutShortNorSpoil(t *testing.T) {
 	s := newService(t)
-	o := agreement.Outcome{ID: "X", Parties: parties[:3], Rule: agreement.Majority, Deadline: s.now.Add(time.Hour), Digest: "aa", Outcome: agreement.Success}
+	o := agreement.Outcome{
+		ID: "X", Parties: parties[:3], Rule: agreement.Majority, Deadline: s.now.Add(time.Hour), Digest: "aa",
+		Outcome: agreement.Success,
+	}
 	s.send("a", must(o.MarshalJSON()))
 	early, other := o, o
 	early.Deadline, other.Digest = s.now.Add(time.Second), "bb"

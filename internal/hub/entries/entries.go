@@ -16,7 +16,7 @@ const (
 	Bookmarks      = "\x01" // followed by the reader's name
 	Secret         = "\x02"
 	Members        = "\x03"
-	Counters       = "\x04"
+	counters       = "\x04"
 	Hooks          = "\x05"
 	Deliveries     = "\x06" // followed by the agreement's key
 	DeliveryIDs    = "\x07" // followed by the agreement's key
@@ -54,7 +54,7 @@ func Put[T any](tx *machine.Tx, key machine.Key, v *T) {
 
 // Add adds delta to a named counter, and returns the new count. With a delta of 0 it only reads.
 func Add(tx *machine.Tx, counter string, delta int) int {
-	key := machine.Key{Group: Counters, Name: counter}
+	key := machine.Key{Group: counters, Name: counter}
 	n, _ := Get[int](tx, key)
 	if delta != 0 {
 		*n += delta

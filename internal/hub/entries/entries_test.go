@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/entries"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
@@ -105,5 +106,12 @@ func TestAfterStaysInItsGroup(t *testing.T) {
 		if !slices.Equal(got, want) {
 			t.Errorf("after %q: got %q, want %q", after, got, want)
 		}
+	}
+}
+
+func TestRefusefCarriesItsCode(t *testing.T) {
+	r, ok := errors.AsType[*agreement.Refusal](entries.Refusef(agreement.CodeLimit, "%d too many", 1))
+	if !ok || r.Code != agreement.CodeLimit || r.Message != "1 too many" {
+		t.Errorf("got %+v", r)
 	}
 }

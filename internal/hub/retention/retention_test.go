@@ -122,7 +122,8 @@ func TestTheOutcomeLogIsKeptFromTheFirstOpenOrUnreadOutcome(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	submit := func(party, id, outcome string) {
-		s.hub.read(decide.Machine{}, "syn.outcome."+party, fmt.Sprintf(`{"id": %q, "parties": ["a", "b"], "outcome": %q}`, id, outcome))
+		data := fmt.Sprintf(`{"id": %q, "parties": ["a", "b"], "outcome": %q}`, id, outcome)
+		s.hub.read(decide.Machine{}, "syn.outcome."+party, data)
 	}
 	submit("a", "1", "failure")
 	submit("a", "open", "success")
@@ -169,7 +170,8 @@ func TestUnreadInputOrAnUnreadableEntryKeepsAllOfThatPartysDocuments(t *testing.
 	sound.put("1", conversation("other", 2))
 	damagedHas, behindHas, soundHas := damaged.store("x"), behind.store("x"), sound.store("x")
 
-	if err := s.sweep(time.Hour); err == nil || !strings.HasPrefix(err.Error(), "party a: ") || strings.Contains(err.Error(), "\n") {
+	err := s.sweep(time.Hour)
+	if err == nil || !strings.HasPrefix(err.Error(), "party a: ") || strings.Contains(err.Error(), "\n") {
 		t.Errorf("got %v, want an error about party a alone", err)
 	}
 	damagedHas("x")
@@ -218,7 +220,8 @@ func BenchmarkMemoryOfOneQueue(b *testing.B) {
 				reduced = held(func() *machine.State { return must(retention.ReadNeeds(s.ctx, engine.Owner)) })
 			}
 			b.ReportMetric(reduced, "MB-sweep")
-			b.ReportMetric(held(func() *machine.State { return must(runner.Read(s.ctx, engine.JS, engine.Queue)).State() }), "MB-whole")
+			whole := held(func() *machine.State { return must(runner.Read(s.ctx, engine.JS, engine.Queue)).State() })
+			b.ReportMetric(whole, "MB-whole")
 		})
 	}
 }

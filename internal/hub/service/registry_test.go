@@ -121,7 +121,8 @@ func TestAViewShowsAMemberOnlyItsOwnAgreementsPageByPage(t *testing.T) {
 	if got := must(s.Submit(hubtest.Context(t), "other", must(o.Canonical("other")), 0)); got.Result == nil {
 		t.Fatalf("Submit gives %+v", got)
 	}
-	ids := func(list func(service.Filter, string, int) (service.Listing[agreement.Status], error), f service.Filter) (ids string) {
+	type lister = func(service.Filter, string, int) (service.Listing[agreement.Status], error)
+	ids := func(list lister, f service.Filter) (ids string) {
 		for cursor, more := "", true; more; more = cursor != "" {
 			page := must(list(f, cursor, 1))
 			for _, status := range page.Items {

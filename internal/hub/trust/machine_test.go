@@ -102,7 +102,8 @@ func TestOnlyARealChangeIsListed(t *testing.T) {
 		listed       uint64
 	}{{2, 2, 1}, {2, 2, 1}, {1, 2, 1}, {3, 3, 2}} {
 		must(0, w.record(trust.Record{Member: &trust.Member{Name: "buyer", Revision: c.sent}}))
-		if stored, listed := w.member("buyer").Revision, w.State.FeedLength(trust.Feed); stored != c.stored || listed != c.listed {
+		stored, listed := w.member("buyer").Revision, w.State.FeedLength(trust.Feed)
+		if stored != c.stored || listed != c.listed {
 			t.Errorf("step %d: revision %d after %d changes", i, stored, listed)
 		}
 	}

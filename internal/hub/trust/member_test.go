@@ -109,9 +109,12 @@ func TestMergeKeepsTheLaterVersionAndMakesNothingValidAgain(t *testing.T) {
 		"an edit":      {member{Revision: 1}, member{Revision: 2, MustSign: true}, member{Revision: 2, MustSign: true}},
 		"a revocation": {member{Revision: 1}, member{Revision: 2, Revoked: true}, member{Revision: 2, Revoked: true}},
 		"an edit that missed a revocation": {
-			member{Revision: 1, Added: 1, Revoked: true}, member{Revision: 5, Added: 1}, member{Revision: 6, Added: 1, Revoked: true},
+			member{Revision: 1, Added: 1, Revoked: true}, member{Revision: 5, Added: 1},
+			member{Revision: 6, Added: 1, Revoked: true},
 		},
-		"added again": {member{Revision: 1, Added: 1, Revoked: true}, member{Revision: 2, Added: 2}, member{Revision: 2, Added: 2}},
+		"added again": {
+			member{Revision: 1, Added: 1, Revoked: true}, member{Revision: 2, Added: 2}, member{Revision: 2, Added: 2},
+		},
 		"an edit that missed a key": {
 			member{Revision: 1, Keys: key(noon)}, member{Revision: 2}, member{Revision: 3, Keys: key(noon)},
 		},

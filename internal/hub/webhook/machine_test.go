@@ -314,3 +314,18 @@ func (w *world) hook(name agreement.Party) *webhook.Hook {
 	}
 	return hook
 }
+
+func TestDamagedEntriesAreReportedAndNotLeftOut(t *testing.T) {
+	w := newWorld(t)
+	w.result("k")
+	w.next = func(tx *machine.Tx) {
+		for c := range w.State.Snapshot(machine.Key{}) {
+			tx.Put(c.Key, machine.Entry{Value: []byte{1}})
+		}
+	}
+	must(w.Append(w.now, "in", []byte("{}")))
+	_, hooksErr := webhook.Hooks(w.State, w.now)
+	if err := webhook.Failures(w.State, "", nil); !errors.Is(err, machine.ErrDamaged) || !errors.Is(hooksErr, machine.ErrDamaged) {
+		t.Errorf("got %v and %v", err, hooksErr)
+	}
+}

@@ -54,7 +54,8 @@ func TestAReducedStateKeepsOnlyWhatItsReducerReturns(t *testing.T) {
 		}
 		_, closed, _ := state.Get(machine.Key{Group: "c"})
 		if got != "a=f OTTFDC" || closed || state.FeedLength("feed") != 0 || state.Head() != whole.Head() {
-			t.Errorf("%s: got %q at %v, a closed entry: %v, a feed of %d", name, got, state.Head(), closed, state.FeedLength("feed"))
+			t.Errorf("%s: got %q at %v, a closed entry: %v, a feed of %d",
+				name, got, state.Head(), closed, state.FeedLength("feed"))
 		}
 	}
 }

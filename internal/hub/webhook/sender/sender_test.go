@@ -75,7 +75,8 @@ func TestAResultIsPostedByteForByteInASignedEvent(t *testing.T) {
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body := must(io.ReadAll(r.Body))
-		if err := must(standardwebhooks.NewWebhook(secret)).Verify(body, r.Header); err != nil || r.Header.Get("traceparent") != trace {
+		err := must(standardwebhooks.NewWebhook(secret)).Verify(body, r.Header)
+		if err != nil || r.Header.Get("traceparent") != trace {
 			t.Errorf("got %v with the header %v", err, r.Header)
 		}
 		must(0, json.Unmarshal(body, &event))
@@ -118,7 +119,8 @@ func TestTheReceiversStatusDecidesWhatFollows(t *testing.T) {
 func TestAFailedConnectionIsReportedWithoutTheURL(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	defer server.Close()
-	if c := newHub(server.URL + "/?token=private").attempt(t.Context()); c.Error == "" || c.Gone || strings.Contains(c.Error, "private") {
+	c := newHub(server.URL + "/?token=private").attempt(t.Context())
+	if c.Error == "" || c.Gone || strings.Contains(c.Error, "private") {
 		t.Errorf("got %+v", c)
 	}
 }
