@@ -58,14 +58,7 @@ func (r *xmlRoot) nameIn(namespace string) string {
 }
 
 func (r *xmlRoot) String() string {
-	switch r.family {
-	case familyUBL:
-		return "a UBL " + r.name
-	case familyRosettaNet:
-		return "a RosettaNet " + r.name
-	default:
-		return "an XML " + r.name
-	}
+	return map[family]string{familyUBL: "a UBL ", familyRosettaNet: "a RosettaNet ", familyXML: "an XML "}[r.family] + r.name
 }
 
 // root returns nil if the action does not accept this root element.

@@ -59,15 +59,13 @@ func (d *actionDefinition) apply(old *action, code Code, at yamlfile.Place, dir 
 	if d == nil {
 		return old, nil
 	}
-	if err := errors.Join(at.Key("xml").Invisibles(), at.Key("json").Key("required").Invisibles()); err != nil {
+	if err := errors.Join(at.Key("xml").CheckInvisibles(), at.Key("json").Key("required").CheckInvisibles()); err != nil {
 		return nil, err
 	}
 	a := *cmp.Or(old, new(action))
 	a.roots = slices.Clone(a.roots)
-	if err := d.applyRoots(&a, code, at); err != nil {
-		return nil, err
-	}
-	if err := d.JSON.apply(&a, at.Key("json"), dir); err != nil {
+	err := cmp.Or(d.applyRoots(&a, code, at), d.JSON.apply(&a, at.Key("json"), dir))
+	if err != nil {
 		return nil, err
 	}
 	if d.Opaque != nil {

@@ -28,8 +28,7 @@ func (d *Document) answers(r *report, request *Document) {
 	}
 }
 
-// referenceIDs returns the ids by which a response may refer to this request, and describes the usual one for a
-// finding.
+// referenceIDs returns the ids by which a response may refer to this request, and describes the usual one for a finding.
 func (d *Document) referenceIDs() (names map[string]bool, usual string) {
 	names = map[string]bool{}
 	if d.content != nil && d.content.amends() {

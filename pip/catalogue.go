@@ -1,6 +1,7 @@
 package pip
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -53,14 +54,10 @@ func (c *Catalogue) All() []*PIP { return slices.Clone(c.pips) }
 // ignores other top-level keys. An entry with a known code changes only the keys that it has, and an entry with a new
 // code defines a PIP.
 //
-// Extend compiles the schemas, and resolves relative paths to them against dir. Each error reads "line N: cause:
-// remedy".
+// Extend compiles the schemas, and resolves relative paths to them against dir. Each error reads "line N: cause: remedy".
 func (c *Catalogue) Extend(file []byte, dir string) (*Catalogue, error) {
 	entries, root, err := yamlfile.Decode[catalogueFile](file)
-	if err == nil {
-		err = root.Lookalikes()
-	}
-	if err != nil {
+	if err := cmp.Or(err, root.Lookalikes()); err != nil {
 		return nil, err
 	}
 	extended := &Catalogue{pips: c.All()}

@@ -12,8 +12,7 @@ var (
 
 	// A context without a precision never rounds.
 	exact = &apd.BaseContext
-	// Quotients appear only in messages and are never compared. This precision fits a product of two inputs over a
-	// third.
+	// Quotients appear only in messages and are never compared. This precision fits a product of two inputs over a third.
 	approximate = apd.BaseContext.WithPrecision(4 * maxDigits)
 )
 

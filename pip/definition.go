@@ -62,13 +62,12 @@ func (d *definition) apply(p *PIP, at yamlfile.Place, dir string) (err error) {
 	if err := d.applyLimits(&p.Limits, at); err != nil {
 		return err
 	}
-	if p.request, err = d.Request.apply(p.request, p.Code, at.Key("request"), dir); err != nil {
+	p.request, err = d.Request.apply(p.request, p.Code, at.Key("request"), dir)
+	if err != nil {
 		return err
 	}
-	if p.response, err = d.Response.apply(p.response, p.Code, at.Key("response"), dir); err != nil {
-		return err
-	}
-	return p.checkComplete(at)
+	p.response, err = d.Response.apply(p.response, p.Code, at.Key("response"), dir)
+	return cmp.Or(err, p.checkComplete(at))
 }
 
 func (d *definition) applyLimits(l *Limits, at yamlfile.Place) error {

@@ -56,7 +56,8 @@ func (p *PIP) Review(ctx context.Context, d Direction, body []byte, request *Doc
 		return err
 	}
 	// If a number is malformed, findings about sums would only repeat that error.
-	if doc != nil && doc.content != nil && !c.has(ruleDataType) {
+	malformed := slices.ContainsFunc(c.invalid.Findings, func(f Finding) bool { return f.Rule == ruleDataType })
+	if doc != nil && doc.content != nil && !malformed {
 		doc.content.validate(&c.report, sets)
 		if request != nil {
 			doc.answers(&c.report, request)

@@ -11,13 +11,6 @@ type figure struct {
 	offset  int
 }
 
-func (f figure) or(fallback decimal) decimal {
-	if f.present {
-		return f.decimal
-	}
-	return fallback
-}
-
 func (f figure) String() string {
 	if !f.present {
 		return "none"
@@ -41,8 +34,7 @@ func (r *report) readFigure(s *xmlscan.Scanner, el xmlscan.Element, t *dataType,
 // adjustments are the sums of the allowances and of the charges, of one line or of the whole document.
 type adjustments struct{ allowances, charges decimal }
 
-// A line is one line of an order or invoice. Each is checked once it is read, so memory does not grow with their
-// number.
+// A line is one line of an order or invoice. Each is checked once it is read, so memory does not grow with their number.
 type line struct {
 	adjustments
 	at                            place // of the amount, or of the line if that is absent
@@ -75,8 +67,6 @@ type totals struct {
 	taxExclusive, taxInclusive figure
 	prepaid, rounding, payable figure
 }
-
-func (t *totals) stated() bool { return t.at.path != "" }
 
 // placeOf returns the place of f, or of the totals if f is absent.
 func (t *totals) placeOf(name string, f figure) place {

@@ -2,7 +2,6 @@ package pip
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/synservice/synservice/internal/base/text"
@@ -33,8 +32,7 @@ const (
 type Finding struct {
 	// Rule is a stable name, such as "required" or "BR-CO-10".
 	Rule string `json:"rule"`
-	// Place is a path and a line, such as "/Order/IssueDate, line 7". It is empty for a finding about the whole
-	// document.
+	// Place is a path and a line, such as "/Order/IssueDate, line 7". It is empty for a finding about the whole document.
 	Place    string `json:"place,omitempty"`
 	Expected string `json:"expected"`
 	Found    string `json:"found"`
@@ -104,10 +102,6 @@ func (r *report) add(rule string, at place, expected, found string) {
 func (r *report) replaceAll(rule string, at place, expected, found string) {
 	r.invalid = InvalidError{}
 	r.add(rule, at, expected, found)
-}
-
-func (r *report) has(rule string) bool {
-	return slices.ContainsFunc(r.invalid.Findings, func(f Finding) bool { return f.Rule == rule })
 }
 
 func (r *report) err() error {

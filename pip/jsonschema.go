@@ -59,8 +59,7 @@ func (schemaFiles) Load(location string) (any, error) {
 	return jsonschema.UnmarshalJSON(strings.NewReader(source))
 }
 
-// validate adds findings about r's text, which must be well-formed. An error is a fault, and says nothing about the
-// text.
+// validate adds findings about r's well-formed text. An error is a fault, and does not mean that the text is invalid.
 func (s *jsonSchema) validate(r *report) error {
 	tree, err := jsonschema.UnmarshalJSON(strings.NewReader(r.text))
 	if err == nil {
@@ -115,26 +114,23 @@ func groupByValue(e *jsonschema.ValidationError, violations map[jsontext.Pointer
 
 func (s *jsonSchema) report(r *report, kinds []jsonschema.ErrorKind, at place, value string) {
 	var findings []Finding
+	add := func(expected, found string) { findings = append(findings, Finding{Expected: expected, Found: found}) }
 	for _, k := range kinds {
-		f := Finding{Found: value}
 		switch k := k.(type) {
 		case *kind.Type:
-			f.Expected = "the type " + oneOf(k.Want)
+			add("the type "+oneOf(k.Want), value)
 		case *kind.Required:
 			for _, name := range k.Missing {
-				findings = append(findings, Finding{Expected: "the member " + quote(name), Found: "none"})
+				add("the member "+quote(name), "none")
 			}
-			continue
 		case *kind.AdditionalProperties:
 			for _, name := range k.Properties {
-				findings = append(findings, Finding{Expected: "only the members that " + s.name + " names", Found: quote(name)})
+				add("only the members that "+s.name+" names", quote(name))
 			}
-			continue
 		default:
 			reason := k.LocalizedString(message.NewPrinter(language.English))
-			f.Expected = fmt.Sprintf("what %s allows (%s)", s.name, text.Line(reason))
+			add(fmt.Sprintf("what %s allows (%s)", s.name, text.Line(reason)), value)
 		}
-		findings = append(findings, f)
 	}
 	slices.SortFunc(findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.Expected, b.Expected), cmp.Compare(a.Found, b.Found))

@@ -28,7 +28,7 @@ func (r *rosettaNetReader) element(el xmlscan.Element) {
 	case roleLine:
 		r.readLine()
 	case roleQuantity:
-		r.figure(el, &r.line.quantity)
+		r.eval.readFigure(r.Scanner, el, numberType, &r.line.quantity)
 	case rolePrice:
 		r.money(&r.line.price)
 	case roleConfirmedPrice:
@@ -60,14 +60,10 @@ func (r *rosettaNetReader) money(f *figure) {
 	for el := range r.Children() {
 		switch el.Local {
 		case r.amount:
-			r.figure(el, f)
+			r.eval.readFigure(r.Scanner, el, numberType, f)
 		case r.currency:
 			code, _ := r.Text()
 			r.eval.currency(r.Scanner, el, code)
 		}
 	}
-}
-
-func (r *rosettaNetReader) figure(el xmlscan.Element, f *figure) {
-	r.eval.readFigure(r.Scanner, el, numberType, f)
 }

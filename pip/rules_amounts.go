@@ -23,7 +23,10 @@ func (r *report) requireStated(rule string, at place, found figure, want decimal
 
 // lineRule requires amount = quantity x price / base quantity + charges - allowances.
 func lineRule(r *report, name string, l *line, p precision) {
-	quantity, base := l.quantity.or(one), l.baseQuantity.decimal
+	quantity, base := l.quantity.decimal, l.baseQuantity.decimal
+	if !l.quantity.present {
+		quantity = one
+	}
 	if base.IsZero() {
 		base = one
 	}

@@ -10,8 +10,8 @@ func peppolLine(name string) func(*report, *line) {
 func peppolInvoice(r *report, s *summary) { checkCurrencies(r, s, "PEPPOL-EN16931-R051", true) }
 
 func peppolOrder(r *report, s *summary) {
-	if t := &s.totals; t.stated() {
-		r.requireEqual("PEPPOL-T01-R008", t.placeOf("LineExtensionAmount", t.lines), t.lines, s.lineSum.roundToCents(), sumOfLines)
+	if t := &s.totals; t.at.path != "" {
+		r.requireEqual("PEPPOL-T01-R008", t.placeOf(t.linesName, t.lines), t.lines, s.lineSum.roundToCents(), sumOfLines)
 	}
 	checkCurrencies(r, s, "PEPPOL-T01-R003", false)
 }

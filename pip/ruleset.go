@@ -7,8 +7,7 @@ import (
 	"strings"
 )
 
-// A RuleSet names a group of rules for content validation. A set accepts any type of document that it does not apply
-// to.
+// A RuleSet names a group of rules for content validation. A set accepts any type of document that it does not apply to.
 type RuleSet string
 
 const (
@@ -23,8 +22,7 @@ const (
 	Amounts RuleSet = "amounts"
 	// RosettaNet checks the same as Amounts, in RosettaNet's purchase orders and invoices.
 	RosettaNet RuleSet = "rosettanet"
-	// Answers stands for [Document.Answers]. That needs the request too, so a conversation applies it and Validate does
-	// not.
+	// Answers stands for [Document.Answers]. That needs the request too, so a conversation applies it and Validate does not.
 	Answers RuleSet = "answers"
 )
 

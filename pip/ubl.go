@@ -30,8 +30,7 @@ func ublChildren(s *xmlscan.Scanner) iter.Seq[xmlscan.Element] {
 	}
 }
 
-// ublType derives a field's data type from its name, which in UBL ends with the type. It returns nil for text, codes
-// and ids.
+// ublType derives a field's data type from its name, which in UBL ends with the type. It returns nil for text, codes and ids.
 func ublType(name string) *dataType {
 	is := func(suffix string) bool { return strings.HasSuffix(name, suffix) }
 	switch {

@@ -38,8 +38,7 @@ func (c *checker) xml(ctx context.Context) (*Document, error) {
 	if schema == nil {
 		return doc, nil
 	}
-	// An XSD implies a strict parser downstream. xmllint cannot check this, since it gets the text without its
-	// declaration.
+	// An XSD implies a strict parser downstream. xmllint cannot check this, since it gets the text without its declaration.
 	if rest := strings.TrimLeft(c.text, whiteSpace); len(rest) < len(c.text) && declarationStart.MatchString(rest) {
 		c.add(ruleWellFormed, place{}, "the XML declaration at the very start, since an XSD applies", "white space before it")
 		return doc, nil

@@ -12,7 +12,7 @@ import (
 type walker struct {
 	*xmlscan.Scanner
 	path  []byte
-	visit func(xmlscan.Element) // calls descend or content to visit the children
+	visit func(xmlscan.Element) // calls descend or Content to visit the children
 }
 
 func (w *walker) enter(el xmlscan.Element) {
@@ -30,9 +30,6 @@ func (w *walker) descend() {
 		w.enter(el)
 	}
 }
-
-// content returns the current element's text, or else visits its children.
-func (w *walker) content() (text string, simple bool) { return w.Content(w.enter) }
 
 // fieldRules are the rules of base validation for a vocabulary that is read with a walker.
 type fieldRules struct {
@@ -55,7 +52,7 @@ func (c *checker) fields(s *xmlscan.Scanner, root xmlscan.Element, rules fieldRu
 			w.descend()
 			return
 		}
-		value, simple := w.content()
+		value, simple := w.Content(w.enter)
 		isID := string(w.path) == rules.id
 		switch {
 		case isID && seen[i]:

@@ -21,8 +21,7 @@ const (
 	xmllintInvalid = 3
 	// compileTimeout bounds the trial run that compiles a schema when it is loaded. UBL's, which is large, takes 50 ms.
 	compileTimeout = time.Minute
-	// maxTreeBytes is the size above which xmllint is run with --stream, since its tree takes many times the text's
-	// memory.
+	// maxTreeBytes is the size above which xmllint is run with --stream, since its tree takes many times the text's memory.
 	maxTreeBytes = 4 << 20
 	// maxStreamedText is the longest value with which --stream is used. Streaming takes time quadratic in the length of
 	// a value, so an embedded attachment would take minutes.
@@ -46,8 +45,7 @@ func loadXSD(path string) (*xsd, error) {
 		return nil, errors.New("an XSD needs the program xmllint, which is not on the PATH: " +
 			"install it (Debian and Ubuntu: libxml2-utils), or remove xsd")
 	}
-	// To find out whether the schema compiles, validate a dummy document: only a schema that compiles can report
-	// findings.
+	// To find out whether the schema compiles, validate a dummy document: only a schema that compiles can report findings.
 	ctx, cancel := context.WithTimeout(context.Background(), compileTimeout)
 	defer cancel()
 	if err := x.validate(ctx, &report{text: "<synservice-trial/>"}); err != nil {
@@ -78,11 +76,9 @@ func (a *action) xsd(r xmlRoot, namespace string) (schema *xsd) {
 	return schema
 }
 
-// validate adds xmllint's findings about r's text, which must be well-formed. An error is a fault, and says nothing
-// about the text.
+// validate adds xmllint's findings about r's well-formed text. An error is a fault, and no verdict on the text.
 func (x *xsd) validate(ctx context.Context, r *report) error {
-	// --huge lifts xmllint's own limits, which are below ours. With --schema, it ignores a document's
-	// xsi:schemaLocation.
+	// --huge lifts xmllint's own limits, which are below ours. With --schema, it ignores a document's xsi:schemaLocation.
 	args := []string{"--nonet", "--noout", "--huge", "--schema", x.path}
 	if len(r.text) > maxTreeBytes && xmlscan.LongestText(r.text) <= maxStreamedText {
 		args = append(args, "--stream")

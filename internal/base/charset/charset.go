@@ -1,4 +1,4 @@
-// Package charset finds the encoding of XML or JSON, from its first bytes or its declaration.
+// Package charset decodes XML and JSON documents, whose encoding it finds from their first bytes or their declaration.
 package charset
 
 import (
@@ -28,16 +28,16 @@ var declaredEncoding = regexp.MustCompile(`^\s*<\?xml\s+version\s*=\s*["'][\d.]+
 // An Error says why a body cannot be read as text.
 type Error struct {
 	Expected, Found string
-	// Verbatim means that Found is the body's own text, and needs quotes.
+	// Verbatim means that Found is copied from the body, so the caller must quote it.
 	Verbatim bool
 }
 
 func (e *Error) Error() string { return "expected " + e.Expected + ", found " + e.Found }
 
-// Lookup returns the encoding that browsers know by a name, or nil.
+// Lookup returns the encoding with a name, or nil. It knows the names of the WHATWG Encoding Standard, as browsers do.
 func Lookup(name string) encoding.Encoding {
 	enc, err := htmlindex.Get(name)
-	// Browsers read ASCII as windows-1252, which would give every byte a meaning.
+	// Browsers read ASCII as windows-1252, which would accept bytes that ASCII does not have.
 	if slices.Contains([]string{"us-ascii", "ascii", "ansi_x3.4-1968"}, strings.ToLower(strings.TrimSpace(name))) {
 		enc, err = ianaindex.IANA.Encoding("US-ASCII")
 	}
@@ -69,9 +69,9 @@ func (c isoCharmap) NewDecoder() *encoding.Decoder {
 	return &encoding.Decoder{Transformer: transform.Chain(charmap.ISO8859_1.NewDecoder(), runes.Map(decode))}
 }
 
-// Signature returns the encoding that the first bytes prove, or nil, and the body without its byte order mark.
-func Signature(body []byte) (encoding.Encoding, []byte) {
-	// XML and JSON start with one of these and never hold a NUL, so a NUL beside it is UTF-16's other half.
+// Sniff returns the encoding that the first bytes prove, or nil, and the body without its byte order mark.
+func Sniff(body []byte) (encoding.Encoding, []byte) {
+	// XML and JSON start with one of these characters and never contain a NUL, so a NUL beside it means UTF-16.
 	starts := func(b byte) bool { return strings.IndexByte("<{"+whiteSpace, b) >= 0 }
 	switch {
 	case len(body) < 2:
@@ -95,32 +95,32 @@ func declared(body []byte) (enc encoding.Encoding, name string, err error) {
 		return nil, "", &Error{"a known encoding, such as UTF-8 or ISO-8859-1", name, true}
 	}
 	if standard, _ := htmlindex.Name(enc); strings.HasPrefix(standard, "utf-16") {
-		return nil, "", &Error{"a declaration of the encoding that the file was saved in", "UTF-16 declared in a file of 8-bit text", false}
+		const expected = "a declaration of the encoding that the file was saved in"
+		return nil, "", &Error{expected, "UTF-16 declared in a file of 8-bit text", false}
 	}
 	return enc, strings.TrimSpace(name), nil
 }
 
-// Mislabelled returns the other encoding that a body declares although it looks like UTF-8, or "".
+// Mislabelled returns the declared encoding of a body that looks like UTF-8 but declares another, and otherwise "".
 func Mislabelled(body []byte) string {
 	enc, name, err := declared(body)
-	if err != nil || enc == unicode.UTF8 || !utf8.Valid(body) || !slices.ContainsFunc(body, beyondASCII) {
+	if err != nil || enc == unicode.UTF8 || !utf8.Valid(body) || utf8.RuneCount(body) == len(body) { // the last means ASCII
 		return ""
 	}
 	return name
 }
 
-func beyondASCII(b byte) bool { return b >= utf8.RuneSelf }
-
-// Decode returns body as UTF-8, and refuses bytes that its encoding does not allow. If it is
-// UTF-8 already, the result shares its memory, and is not checked: the parsers see a wrong byte.
+// Decode returns body as UTF-8, and refuses bytes that its encoding does not allow. If body is UTF-8 already, the
+// result shares its memory and is not validated, since the XML and JSON parsers do that.
 func Decode(body []byte) (decoded string, err error) {
 	if bytes.HasPrefix(body, []byte("\xFF\xFE\x00\x00")) || bytes.HasPrefix(body, []byte("\x00\x00\xFE\xFF")) {
 		return "", &Error{"UTF-8 or UTF-16", "UTF-32", false}
 	}
 	name := "UTF-16"
-	enc, body := Signature(body)
+	enc, body := Sniff(body)
 	if enc == nil {
-		if enc, name, err = declared(body); err != nil {
+		enc, name, err = declared(body)
+		if err != nil {
 			return "", err
 		}
 	}

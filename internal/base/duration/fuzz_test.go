@@ -9,7 +9,7 @@ import (
 	"github.com/synservice/synservice/internal/base/duration"
 )
 
-// FuzzParse holds that what is read can be written and read again, and that no overflow turns its sign.
+// FuzzParse checks that what is read can be written and read again, and that no overflow flips its sign.
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{"90s", " 2h30m ", "PT2H", "p3d", "-P1W2DT3H4M5.5S", "PT1H2H", "P1M", "P106751DT23H47M16S", "PT.S", "1h0m10s"} {
 		f.Add(seed)
@@ -28,7 +28,7 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-// FuzzISO holds ISO 8601's form to Go's.
+// FuzzISO checks that a duration means the same in ISO 8601's form as in Go's.
 func FuzzISO(f *testing.F) {
 	f.Add(uint16(3), uint16(25), uint16(61), uint16(1500))
 	f.Add(uint16(65535), uint16(0), uint16(0), uint16(1))

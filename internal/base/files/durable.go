@@ -9,10 +9,8 @@ import (
 	"syscall"
 )
 
-// A file's name is part of its folder. Until the folder is synced, a power cut can undo a rename or a creation.
-
-// SyncDir puts a folder's entries on disk, where that is possible: Windows and some
-// network shares cannot, and a folder that may only be written to cannot be opened.
+// SyncDir flushes a folder's entries to disk, without which a power cut can undo a rename or a creation. It does
+// nothing where that is impossible: on Windows, on some network shares, and in a folder that may be written to but not read.
 func SyncDir(dir string) error {
 	if runtime.GOOS == "windows" {
 		return nil
@@ -30,7 +28,7 @@ func SyncDir(dir string) error {
 	return errors.Join(err, d.Close())
 }
 
-// Rename is [os.Rename] that outlasts a power cut.
+// Rename is like [os.Rename], but survives a power cut.
 func Rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
@@ -41,12 +39,12 @@ func Rename(from, to string) error {
 	return errors.Join(SyncDir(filepath.Dir(to)), SyncDir(filepath.Dir(from)))
 }
 
-// MkdirAll is [os.MkdirAll] that outlasts a power cut.
+// MkdirAll is like [os.MkdirAll], but survives a power cut.
 func MkdirAll(dir string, perm fs.FileMode) error {
 	dir = filepath.Clean(dir)
 	parent := filepath.Dir(dir)
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
-		return os.MkdirAll(dir, perm) // which says what is in the way, if anything is
+		return os.MkdirAll(dir, perm) // this reports a file that is in the way
 	}
 	if err := MkdirAll(parent, perm); err != nil {
 		return err
@@ -57,7 +55,7 @@ func MkdirAll(dir string, perm fs.FileMode) error {
 	return SyncDir(parent)
 }
 
-// WriteInPlace is [os.WriteFile] that outlasts a power cut once it has returned. A reader can see half of it.
+// WriteInPlace is like [os.WriteFile], but survives a power cut once it has returned. It is not atomic.
 func WriteInPlace(name string, data []byte) error {
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
 	if err != nil {

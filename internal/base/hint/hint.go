@@ -1,4 +1,4 @@
-// Package hint attaches a remedy to an error, for the commands to print below the fact.
+// Package hint attaches advice to an error. The commands print it on a line of its own, below the error.
 package hint
 
 import (
@@ -13,12 +13,12 @@ type hinted struct {
 
 func (h hinted) Unwrap() error { return h.error }
 
-// Wrap returns err with a remedy. The error's own text does not change.
+// Wrap returns err with a hint. The error's own text does not change.
 func Wrap(err error, format string, args ...any) error {
 	return hinted{err, fmt.Sprintf(format, args...)}
 }
 
-// Of returns the outermost remedy in err's chain, or "".
+// Of returns the outermost hint in err's chain, or "".
 func Of(err error) string {
 	h, _ := errors.AsType[hinted](err)
 	return h.hint

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Transport keeps a connection for each call that runs at once, where Go's default keeps two for a host.
+// Transport keeps enough idle connections for concurrent calls to one host. Go's default keeps only two.
 var Transport = func() http.RoundTripper {
 	t := http.DefaultTransport.(*http.Transport).Clone()
 	t.MaxIdleConnsPerHost = t.MaxIdleConns

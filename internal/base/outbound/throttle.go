@@ -10,7 +10,8 @@ import (
 	"time"
 )
 
-// RetryAfter returns the pause that a response asks for, up to limit. It is zero if there is none that can be read.
+// RetryAfter returns the pause that a Retry-After header asks for, up to limit. It is zero if the header is absent or
+// invalid.
 func RetryAfter(header http.Header, limit time.Duration) time.Duration {
 	value := header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
@@ -27,16 +28,16 @@ func RetryAfter(header http.Header, limit time.Duration) time.Duration {
 	return min(max(until.Sub(now), 0), limit)
 }
 
-// Overloaded reports whether a status is about the server as a whole, so that its Retry-After holds for other requests too.
+// Overloaded reports whether a status concerns the whole server, so that its Retry-After applies to other requests too.
 func Overloaded(status int) bool {
 	return status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
 }
 
-// longestPause of a [Throttle] is short, because deadlines keep running meanwhile.
+// longestPause is short, because conversations' deadlines keep running during a pause.
 const longestPause = 5 * time.Minute
 
-// A Throttle is a transport for callers that repeat failed requests by themselves. While a URL has asked for a pause,
-// requests to it fail at once, without being sent. Pauses are kept in memory only.
+// A Throttle is a transport that honours Retry-After, for callers that retry by themselves. During a pause, requests to
+// that URL fail at once without being sent. Pauses are kept in memory only.
 type Throttle struct {
 	Transport http.RoundTripper
 	// PauseWhenGone gives a URL that answers 410 the longest pause.
@@ -61,7 +62,8 @@ func (t *Throttle) RoundTrip(request *http.Request) (*http.Response, error) {
 		if request.Body != nil {
 			_ = request.Body.Close()
 		}
-		return nil, fmt.Errorf("it answered with status %d, and is not called before %s", p.status, p.until.UTC().Format(time.RFC3339))
+		until := p.until.UTC().Format(time.RFC3339)
+		return nil, fmt.Errorf("it answered with status %d, and is not called before %s", p.status, until)
 	}
 	response, err := t.Transport.RoundTrip(request)
 	switch {

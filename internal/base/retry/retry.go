@@ -1,4 +1,4 @@
-// Package retry repeats calls that can fail for a passing reason, with pauses that double.
+// Package retry repeats an operation after a transient fault, with exponential backoff.
 package retry
 
 import (
@@ -11,7 +11,7 @@ import (
 
 const firstPause = 10 * time.Millisecond
 
-// A Policy says how patiently a call is repeated.
+// A Policy says how often and for how long an operation is retried.
 type Policy struct {
 	// MaxPause is the longest pause between two tries.
 	MaxPause time.Duration
@@ -19,8 +19,8 @@ type Policy struct {
 	Timeout time.Duration
 }
 
-// Do calls try until it succeeds, its error is [Permanent], ctx ends, or the timeout has passed.
-// It returns the last error of try, which says more than that of ctx.
+// Do calls try until it succeeds, its error is [Permanent], ctx ends, or the timeout has passed. It returns try's last
+// error, even if ctx has ended, since that is the more informative one.
 func (p Policy) Do(ctx context.Context, try func() error) error {
 	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, try() },
 		backoff.WithBackOff(&p.Backoff().pauses), backoff.WithMaxElapsedTime(p.Timeout))
@@ -44,7 +44,7 @@ func (p Policy) Backoff() *Backoff {
 // Wait pauses, and reports false if ctx has ended.
 func (b *Backoff) Wait(ctx context.Context) bool { return Sleep(ctx, b.pauses.NextBackOff()) }
 
-// Skip leaves out the next n pauses, for a call that is too costly to repeat at once.
+// Skip leaves out the next n pauses, so that a costly operation starts with a longer one.
 func (b *Backoff) Skip(n int) *Backoff {
 	for range n {
 		b.pauses.NextBackOff()
@@ -57,10 +57,8 @@ func (b *Backoff) Reset() { b.pauses.Reset() }
 
 // Sleep waits for d, and reports false if ctx has ended first.
 func Sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
 	select {
-	case <-timer.C:
+	case <-time.After(d):
 		return true
 	case <-ctx.Done():
 		return false

@@ -18,13 +18,13 @@ var (
 	UTF16BE = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
 )
 
-// Mark is the byte order mark, as UTF-8 writes it.
+// BOM is the byte order mark in UTF-8.
 const Mark = "\ufeff"
 
-// TrimMark removes the byte order mark from a message that must be UTF-8.
+// TrimBOM removes the byte order mark from a message that must be UTF-8.
 func TrimMark(data []byte) []byte { return bytes.TrimPrefix(data, []byte(Mark)) }
 
-// CutMark returns the encoding that a byte order mark names, or nil, and the data without the mark.
+// CutBOM returns the encoding that a byte order mark indicates, or nil, and the data without the mark.
 func CutMark(data []byte) (encoding.Encoding, []byte) {
 	switch {
 	case bytes.HasPrefix(data, []byte(Mark)):
@@ -37,7 +37,8 @@ func CutMark(data []byte) (encoding.Encoding, []byte) {
 	return nil, data
 }
 
-// Convert turns data into UTF-8. If enc does not allow some of its bytes, illegal is their line, and otherwise 0.
+// Convert decodes data into UTF-8. If it has bytes that enc does not allow, illegal is the line of the first, and
+// otherwise 0.
 func Convert(enc encoding.Encoding, data []byte) (converted string, illegal int) {
 	converted = convertLossily(enc, data)
 	// The library's decoders never fail: they put U+FFFD for illegal bytes.
@@ -46,7 +47,7 @@ func Convert(enc encoding.Encoding, data []byte) (converted string, illegal int)
 		return converted, 0
 	}
 	before := converted[:first]
-	// Unicode's encodings can also hold a real U+FFFD, which gives the same bytes again.
+	// The text may also contain a real U+FFFD. In that case, encoding it again reproduces the original bytes.
 	if again, err := enc.NewEncoder().String(converted); err == nil {
 		same := 0
 		for same < min(len(again), len(data)) && again[same] == data[same] {
@@ -60,19 +61,19 @@ func Convert(enc encoding.Encoding, data []byte) (converted string, illegal int)
 	return "", 1 + strings.Count(before, "\n")
 }
 
-// convertLossily decodes twice to find the exact size. A growing buffer would cost several times that.
+// convertLossily decodes twice, first only to learn the size. A growing buffer would take several times the memory.
 func convertLossily(enc encoding.Encoding, data []byte) string {
 	var out strings.Builder
 	size, err := io.Copy(io.Discard, transform.NewReader(bytes.NewReader(data), enc.NewDecoder()))
 	out.Grow(int(size))
-	_, _ = io.Copy(&out, transform.NewReader(bytes.NewReader(data), enc.NewDecoder())) // it fails where the first did
+	_, _ = io.Copy(&out, transform.NewReader(bytes.NewReader(data), enc.NewDecoder())) // any error is the same as above
 	if err != nil {
 		out.WriteRune(utf8.RuneError)
 	}
 	return out.String()
 }
 
-// Unmark removes a file's byte order mark, and turns UTF-16 that has one into UTF-8. Other bytes stay as they are.
+// DecodeBOM removes a file's byte order mark, and converts the file to UTF-8 if the mark is UTF-16's. It checks nothing else.
 func Unmark(data []byte) ([]byte, error) {
 	enc, data := CutMark(data)
 	if enc == nil || enc == unicode.UTF8 {
@@ -80,19 +81,20 @@ func Unmark(data []byte) ([]byte, error) {
 	}
 	converted, illegal := Convert(enc, data)
 	if illegal > 0 {
-		return nil, fmt.Errorf("line %d: the file starts as UTF-16, but these bytes are not UTF-16: save it again, as UTF-8", illegal)
+		return nil, fmt.Errorf("line %d: the file starts as UTF-16, but these bytes are not UTF-16: "+
+			"save it again, as UTF-8", illegal)
 	}
 	return []byte(converted), nil
 }
 
-// LooksWide reports whether data has so many NULs that it is probably UTF-16 or UTF-32. A stray NUL is no sign of that.
+// LooksLikeUTF16 reports whether data has so many NULs that it is probably UTF-16 or UTF-32. One stray NUL is not enough.
 func LooksWide(data []byte) bool {
 	start := data[:min(len(data), 256)]
 	nuls := bytes.Count(start, []byte{0})
 	return nuls > 1 && nuls >= len(start)/4
 }
 
-// Decode reads a text file: UTF-8, or UTF-16 with a byte order mark. Any other encoding would be a guess.
+// Decode reads a text file in UTF-8, or in UTF-16 with a byte order mark. It refuses all else, and does not guess.
 func Decode(data []byte) (string, error) {
 	data, err := Unmark(data)
 	if err != nil {
@@ -101,9 +103,11 @@ func Decode(data []byte) (string, error) {
 	number := 0
 	for line := range bytes.Lines(data) {
 		number++
-		switch nul := bytes.IndexByte(line, 0) >= 0; {
+		nul := bytes.IndexByte(line, 0) >= 0
+		switch {
 		case !utf8.Valid(line), nul && LooksWide(data):
-			return "", fmt.Errorf("line %d: the file is neither UTF-8 nor UTF-16 with a byte order mark: save it as UTF-8", number)
+			return "", fmt.Errorf("line %d: the file is neither UTF-8 nor UTF-16 with a byte order mark: "+
+				"save it as UTF-8", number)
 		case nul:
 			return "", fmt.Errorf("line %d: there is an invisible NUL character (U+0000): remove it", number)
 		}

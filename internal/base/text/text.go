@@ -1,4 +1,4 @@
-// Package text keeps what users wrote harmless and bounded, in messages and on terminals.
+// Package text decodes text files, and makes untrusted text safe and short enough for messages and terminals.
 package text
 
 import (
@@ -6,7 +6,7 @@ import (
 	"unicode"
 )
 
-// Clip cuts s to at most limit bytes, at a character's edge, and marks the cut.
+// Clip shortens s to at most limit bytes without splitting a character, and ends it with an ellipsis if it does.
 func Clip(s string, limit int) string {
 	if len(s) <= limit {
 		return s
@@ -15,7 +15,7 @@ func Clip(s string, limit int) string {
 	return strings.ToValidUTF8(s[:limit-len(mark)], "") + mark
 }
 
-// Plain replaces invalid bytes, and control characters other than line feed and tab, with spaces.
+// Sanitize replaces invalid bytes, and control characters other than line feed and tab, with spaces. It trims the result.
 func Plain(s string) string {
 	return strings.TrimSpace(strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {
@@ -25,17 +25,14 @@ func Plain(s string) string {
 	}, strings.ToValidUTF8(strings.ReplaceAll(s, "\r\n", "\n"), " ")))
 }
 
-// Line is Plain on one line.
+// SingleLine sanitizes s, and collapses each run of white space into one space.
 func Line(s string) string { return strings.Join(strings.Fields(Plain(s)), " ") }
 
 // Join joins names of any string type.
 func Join[S ~string](names []S, separator string) string {
-	var b strings.Builder
+	plain := make([]string, len(names))
 	for i, name := range names {
-		if i > 0 {
-			b.WriteString(separator)
-		}
-		b.WriteString(string(name))
+		plain[i] = string(name)
 	}
-	return b.String()
+	return strings.Join(plain, separator)
 }

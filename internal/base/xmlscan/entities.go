@@ -6,12 +6,12 @@ import (
 )
 
 const (
-	// MaxEntities bounds the memory for a DOCTYPE. HTML's sets of characters, the largest in use, have about 2,200.
-	MaxEntities = 4096
-	// MaxEntityDepth bounds entities inside entities, and so ends a loop.
-	MaxEntityDepth = 8
-	// MaxExpansion bounds the bytes that all references in a text stand for, so that a small text cannot become a huge one.
-	MaxExpansion = 4 << 20
+	// maxEntities bounds the memory for a DOCTYPE. HTML's character entities, the largest set in use, number about 2,200.
+	maxEntities = 4096
+	// maxEntityDepth bounds the nesting of entities, which also stops one that refers to itself.
+	maxEntityDepth = 8
+	// maxExpansion bounds the bytes that all entity references expand to, so that a small text cannot become huge.
+	maxExpansion = 4 << 20
 )
 
 // entities are what a DOCTYPE's internal subset declares.
@@ -38,10 +38,11 @@ func (s *Scanner) declareEntity() {
 	if !e.external {
 		e.literal = s.quoted()
 	}
-	switch _, again := s.entities.declared[name]; {
-	case again: // the first one binds
-	case len(s.entities.declared) == MaxEntities:
-		s.exceed(start, MaxEntities, "entities in a DOCTYPE")
+	_, again := s.entities.declared[name]
+	switch {
+	case again: // XML says that the first declaration counts
+	case len(s.entities.declared) == maxEntities:
+		s.exceed(start, maxEntities, "entities in a DOCTYPE")
 	case s.entities.declared == nil:
 		s.entities.declared = map[string]entity{name: e}
 	default:
@@ -57,17 +58,17 @@ func (s *Scanner) expand(name string, e entity, offset int, t *collector) {
 	switch {
 	case e.external:
 		s.fail(offset, "the text itself, since an external entity is never read", "&"+name+";")
-	case s.entities.expanded > MaxExpansion:
-		s.exceed(offset, MaxExpansion, "bytes from entities")
-	case s.entities.depth == MaxEntityDepth:
-		s.exceed(offset, MaxEntityDepth, "levels of entities inside entities")
+	case s.entities.expanded > maxExpansion:
+		s.exceed(offset, maxExpansion, "bytes from entities")
+	case s.entities.depth == maxEntityDepth:
+		s.exceed(offset, maxEntityDepth, "levels of entities inside entities")
 	}
 	if s.err != nil {
 		return
 	}
-	// XML replaces characters' numbers once in the declaration, and reads the result again at each use.
+	// XML resolves character references when the entity is declared, and parses the result again at each use.
 	replacement := characterReference.ReplaceAllStringFunc(e.literal, func(written string) string {
-		if r, ok := reference(written[1 : len(written)-1]); ok {
+		if r, ok := characterFor(written[1 : len(written)-1]); ok {
 			return string(r)
 		}
 		return written

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// FuzzText holds the values that the scanner reads to encoding/xml, as FuzzScan does the elements.
+// FuzzText compares the scanner's text and attribute values with those of encoding/xml.
 func FuzzText(f *testing.F) {
 	f.Add("&lt;&#x41;'", " 1<!-- c -->2&amp;\r\n<![CDATA[<\r]]>&#229;<?p?> ")
 	f.Fuzz(func(t *testing.T, attribute, content string) {

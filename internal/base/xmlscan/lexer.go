@@ -18,7 +18,7 @@ func (s *Scanner) accept(token string) bool {
 	return true
 }
 
-// skipSpace relies on checkCharacters having refused other control characters.
+// skipSpace takes every byte up to a space for white space, since checkCharacters has refused other control characters.
 func (s *Scanner) skipSpace() bool {
 	start, i := s.pos, s.pos
 	for i < len(s.text) && s.text[i] <= ' ' {
@@ -28,8 +28,8 @@ func (s *Scanner) skipSpace() bool {
 	return i > start
 }
 
-// through reads past the next end, and returns what came before it.
-func (s *Scanner) through(end string) string {
+// readThrough moves past the next occurrence of end, and returns the text before it.
+func (s *Scanner) readThrough(end string) string {
 	before, _, found := strings.Cut(s.text[s.pos:], end)
 	if !found {
 		s.fail(s.pos, "a closing "+end, endOfText)
@@ -44,7 +44,7 @@ func (s *Scanner) quoted() string {
 		s.unexpected("a value in quotes")
 		return ""
 	}
-	return s.through(s.text[s.pos-1 : s.pos])
+	return s.readThrough(s.text[s.pos-1 : s.pos])
 }
 
 func (s *Scanner) qualifiedName() (prefix, local string) {

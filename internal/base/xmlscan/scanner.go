@@ -1,9 +1,8 @@
 // Package xmlscan reads XML in one pass, strictly, without building a tree.
 //
-// It exists because encoding/xml accepts a second root, trailing text and
-// duplicate attributes, and is several times too slow for a check that runs
-// four times a conversation (see BenchmarkScan). It fetches nothing: of a
-// DOCTYPE it reads only the entities that stand for plain text.
+// It exists because encoding/xml accepts a second root, trailing text and duplicate attributes, and because it is
+// several times too slow for a check that runs four times in each conversation (see BenchmarkScan). It never fetches
+// anything. From a DOCTYPE it reads only the entities that stand for plain text.
 package xmlscan
 
 import (
@@ -12,15 +11,15 @@ import (
 )
 
 const (
-	// MaxDepth bounds the recursion of callers. Business documents nest about 15 deep.
+	// MaxDepth bounds the nesting of elements, and so the recursion of callers. Business documents nest about 15 deep.
 	MaxDepth = 100
-	// MaxAttributes bounds the search for duplicates in one tag, which is quadratic.
-	MaxAttributes = 256
-	// MaxNamespaces bounds the declarations in scope, which every name searches.
-	MaxNamespaces = 256
+	// maxAttributes bounds the attributes of one tag, since the search for duplicates is quadratic.
+	maxAttributes = 256
+	// maxNamespaces bounds the namespace declarations in scope, since they are searched for every name.
+	maxNamespaces = 256
 )
 
-// An Error says where a text stops being well-formed, or passes a limit.
+// An Error says where a text stops being well-formed, or exceeds a limit.
 type Error struct {
 	Offset          int
 	Expected, Found string
@@ -35,8 +34,7 @@ type Element struct {
 	Offset       int
 }
 
-// A Scanner is a cursor in one text. The first error ends all loops, and
-// Finish reports it.
+// A Scanner is a cursor in one text. After the first error every iteration ends, and Finish returns that error.
 type Scanner struct {
 	text       string
 	pos        int
@@ -45,7 +43,7 @@ type Scanner struct {
 	attributes []attribute // of the latest start tag
 	selfClosed bool        // the latest start tag was also its end tag
 	entities   entities
-	longest    int // of the stretches between two tags, so far
+	longest    int // the most bytes between two tags, so far
 	err        *Error
 }
 
@@ -55,8 +53,8 @@ type frame struct {
 	namespaces int    // how many were in scope before it
 }
 
-// Open enters the root element of text, which must be UTF-8 without a byte
-// order mark. If there is none, the Element is zero and Finish says why.
+// Open enters the root element of text, which must be UTF-8 without a byte order mark. If there is no root, the Element
+// is zero and Finish says why.
 func Open(text string) (*Scanner, Element) {
 	s := &Scanner{
 		text:       text,
@@ -72,8 +70,8 @@ func Open(text string) (*Scanner, Element) {
 	return s, s.open[0].Element
 }
 
-// Children enters each child of the current element in turn, and then leaves
-// the element. Whatever the loop's body does not read is checked and skipped.
+// Children enters each child of the current element in turn, and then leaves the element. Whatever the loop's body does
+// not read is checked for well-formedness and skipped.
 func (s *Scanner) Children() iter.Seq[Element] {
 	return func(yield func(Element) bool) {
 		depth := len(s.open)
@@ -91,8 +89,7 @@ func (s *Scanner) Children() iter.Seq[Element] {
 // white space. It reports false if the element has child elements.
 func (s *Scanner) Text() (string, bool) { return s.Content(func(Element) {}) }
 
-// Content is Text for an element that may turn out to have children, which it
-// enters as Children does.
+// Content is like Text, but if the element has children, it enters each of them and calls visit.
 func (s *Scanner) Content(visit func(Element)) (string, bool) {
 	depth := len(s.open)
 	if depth == 0 {
@@ -139,7 +136,7 @@ func (s *Scanner) Finish() *Error {
 	return s.err
 }
 
-// LongestText returns the most bytes that stand between two tags of a text.
+// LongestText returns the greatest number of bytes between two consecutive tags of a text.
 func LongestText(text string) int {
 	s, _ := Open(text)
 	s.leave(1)
@@ -174,7 +171,7 @@ func (s *Scanner) step(t *collector) bool {
 		case s.text[s.pos+1] != '!':
 			return s.startTag()
 		case s.accept("<![CDATA["):
-			t.addLiteral(s.through("]]>"))
+			t.addLiteral(s.readThrough("]]>"))
 		default:
 			s.comment()
 		}

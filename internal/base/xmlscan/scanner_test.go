@@ -63,12 +63,12 @@ func TestLimits(t *testing.T) {
 		return s
 	}
 	for limit, build := range map[*int]func(int) string{
-		new(MaxEntities): func(n int) string { return "<!DOCTYPE a [" + numbered(`<!ENTITY e%d "">`, n) + "]><a/>" },
-		new(MaxExpansion): func(n int) string {
+		new(maxEntities): func(n int) string { return "<!DOCTYPE a [" + numbered(`<!ENTITY e%d "">`, n) + "]><a/>" },
+		new(maxExpansion): func(n int) string {
 			return `<!DOCTYPE a [<!ENTITY k "` + strings.Repeat("x", 1024) + `"><!ENTITY e "">]><a>` +
 				strings.Repeat("&k;", n/1024) + strings.Repeat("&e;", n%1024) + "</a>"
 		},
-		new(MaxEntityDepth): func(n int) string {
+		new(maxEntityDepth): func(n int) string {
 			text := `<!DOCTYPE a [<!ENTITY e1 "x">`
 			for i := 1; i < n; i++ {
 				text += fmt.Sprintf(`<!ENTITY e%d "&e%d;">`, i+1, i)
@@ -76,8 +76,8 @@ func TestLimits(t *testing.T) {
 			return text + fmt.Sprintf("]><a>&e%d;</a>", n)
 		},
 		new(MaxDepth):      func(n int) string { return strings.Repeat("<a>", n) + strings.Repeat("</a>", n) },
-		new(MaxAttributes): func(n int) string { return "<a" + numbered(` x%d=""`, n) + "/>" },
-		new(MaxNamespaces): func(n int) string { return `<a xmlns="u"><b` + numbered(` xmlns:p%d="u"`, n-1) + "/></a>" },
+		new(maxAttributes): func(n int) string { return "<a" + numbered(` x%d=""`, n) + "/>" },
+		new(maxNamespaces): func(n int) string { return `<a xmlns="u"><b` + numbered(` xmlns:p%d="u"`, n-1) + "/></a>" },
 	} {
 		if err := scan(build(*limit)); err != nil {
 			t.Errorf("at the limit: %v", err)
@@ -141,7 +141,7 @@ func TestEntities(t *testing.T) {
 	}
 }
 
-// FuzzScan holds the scanner to encoding/xml: what we accept has the same elements there.
+// FuzzScan checks that encoding/xml finds the same elements in any text that the scanner accepts.
 func FuzzScan(f *testing.F) {
 	for _, text := range slices.Concat(wellFormed, malformed) {
 		f.Add(text)

@@ -7,9 +7,8 @@ import (
 	"strings"
 )
 
-// WriteStandalone writes a well-formed text for another parser: without its
-// declaration and DOCTYPE, and with its entities expanded. The result is UTF-8,
-// names nothing that a parser would fetch, and has each element on its old line.
+// WriteStandalone rewrites a well-formed text for another parser: without its declaration and DOCTYPE, and with
+// entities expanded. The result is UTF-8, refers to nothing that a parser would fetch, and keeps each element on its line.
 func WriteStandalone(w io.Writer, text string) error {
 	s, root := Open(text)
 	out := bufio.NewWriter(w) // Flush reports its first error
@@ -21,13 +20,13 @@ func WriteStandalone(w io.Writer, text string) error {
 	for s.err == nil && s.entities.declared != nil && s.pos < len(text) {
 		switch start := s.pos; {
 		case s.accept("<![CDATA["):
-			s.through("]]>")
+			s.readThrough("]]>")
 		case s.at("<!--"):
 			s.comment()
 		case s.at("<?"):
 			s.instruction()
 		case s.accept("&"):
-			s.through(";")
+			s.readThrough(";")
 			var value collector
 			s.unescape(text[start:s.pos], start, &value)
 			_, _ = out.WriteString(text[written:start])

@@ -7,10 +7,10 @@ import (
 
 type namespace struct {
 	prefix, uri string
-	id          int // equal for equal URIs, which may be too long to compare often
+	id          int // the same for equal URIs, and cheaper to compare than they are
 }
 
-// These ids stand beside those of declarations, which start at 1.
+// The predefined namespaces have ids below 1, which is where those of declared namespaces start.
 var (
 	noNamespace    = namespace{}
 	xmlNamespace   = namespace{"xml", "http://www.w3.org/XML/1998/namespace", -1}
@@ -73,8 +73,8 @@ func (s *Scanner) endTag() {
 
 func (s *Scanner) attribute() {
 	start := s.pos
-	if len(s.attributes) == MaxAttributes {
-		s.exceed(start, MaxAttributes, "attributes on an element")
+	if len(s.attributes) == maxAttributes {
+		s.exceed(start, maxAttributes, "attributes on an element")
 		return
 	}
 	var a attribute
@@ -106,8 +106,8 @@ func (s *Scanner) attribute() {
 }
 
 func (s *Scanner) declare(prefix, uri string, offset int) {
-	if len(s.namespaces) == MaxNamespaces {
-		s.exceed(offset, MaxNamespaces, "namespace declarations in scope")
+	if len(s.namespaces) == maxNamespaces {
+		s.exceed(offset, maxNamespaces, "namespace declarations in scope")
 	}
 	s.namespaces = append(s.namespaces, namespace{prefix: prefix, uri: uri})
 	first := slices.IndexFunc(s.namespaces, func(n namespace) bool { return n.uri == uri })
@@ -129,8 +129,8 @@ func (s *Scanner) resolve(prefix string, offset int) namespace {
 	return noNamespace
 }
 
-// checkAttributes runs after the whole tag, since a prefix may be declared
-// after its use, and two prefixes may mean one namespace.
+// checkAttributes refuses duplicate attributes. It runs after the whole tag has been read, since a prefix may be
+// declared after its use, and two prefixes may stand for one namespace.
 func (s *Scanner) checkAttributes(offset int) {
 	for i := range s.attributes {
 		a := &s.attributes[i]

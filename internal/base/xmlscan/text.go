@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 )
 
-// checkCharacters runs first, so that all other code can search for ASCII.
+// checkCharacters refuses invalid UTF-8 and characters that XML forbids. It runs first, so all other code can work on bytes.
 func (s *Scanner) checkCharacters() {
 	text := s.text
 	for i := 0; i < len(text); i++ {
@@ -53,8 +53,8 @@ func (s *Scanner) characterData(t *collector) {
 
 // unescape checks the references in raw, which starts at offset, and adds its value to t.
 func (s *Scanner) unescape(raw string, offset int, t *collector) {
-	if s.entities.depth == 0 {
-		t.expect(len(raw))
+	if s.entities.depth == 0 && t != nil {
+		t.coming = len(raw)
 	}
 	for rest := raw; s.err == nil; {
 		literal, after, found := strings.Cut(rest, "&")
@@ -67,7 +67,7 @@ func (s *Scanner) unescape(raw string, offset int, t *collector) {
 			at += len(raw) - len(after) - 1
 		}
 		name, next, closed := strings.Cut(after, ";")
-		if r, ok := reference(name); closed && ok {
+		if r, ok := characterFor(name); closed && ok {
 			if t != nil {
 				t.add(string(r))
 			}
@@ -81,7 +81,8 @@ func (s *Scanner) unescape(raw string, offset int, t *collector) {
 	}
 }
 
-func reference(name string) (rune, bool) {
+// characterFor returns the character that a predefined entity or a numeric reference stands for.
+func characterFor(name string) (rune, bool) {
 	switch name {
 	case "amp":
 		return '&', true
@@ -106,21 +107,14 @@ func reference(name string) (rune, bool) {
 	return rune(n), err == nil && isCharacter(rune(n))
 }
 
-// A collector joins pieces of text, and copies only if there is more than one.
-// A nil collector discards them.
+// A collector joins pieces of text, and copies only if there are several. A nil collector discards them.
 type collector struct {
 	only   string
 	joined strings.Builder
-	coming int // at most this many bytes are known to follow, so that joined grows once
+	coming int // an upper bound on the bytes that will follow, so that joined grows only once
 }
 
-func (c *collector) expect(n int) {
-	if c != nil {
-		c.coming = n
-	}
-}
-
-// addLiteral turns each kind of line end into a line feed.
+// addLiteral adds text as it is written, except that it turns CR and CRLF into LF.
 func (c *collector) addLiteral(piece string) {
 	for c != nil {
 		line, rest, more := strings.Cut(piece, "\r")

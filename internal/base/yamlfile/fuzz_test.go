@@ -10,7 +10,7 @@ import (
 	"github.com/synservice/synservice/internal/base/yamlfile"
 )
 
-// FuzzDecode holds that an error says where it is, and that a file which is accepted means what the library alone reads.
+// FuzzDecode checks that an error says where it is, and that a file which is accepted means what the library alone reads.
 func FuzzDecode(f *testing.F) {
 	type file struct {
 		Name  string

@@ -13,9 +13,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// This file finds the characters that come with text pasted from a web page or a word processor.
-
-// A CharacterError blames a character that looks like a plain one, or cannot be seen.
+// A CharacterError reports a lookalike: a character that resembles an ASCII one, or is invisible. These come with text
+// that is pasted from a web page or a word processor.
 type CharacterError struct {
 	line      int
 	character rune
@@ -26,7 +25,7 @@ func (e *CharacterError) Error() string {
 	return fmt.Sprintf("line %d: %s (it is %U)", e.line, remedy, e.character)
 }
 
-// lookalike returns what r stands for, or -1 for nothing. The remedy is "" for an ordinary character.
+// lookalike returns the ASCII character that r resembles, or -1 if r is invisible. The remedy is "" if r is no lookalike.
 func lookalike(r rune) (plain rune, remedy string) {
 	switch {
 	case r >= ' ' && r <= '~', r == '\t', r == '\n', r == '\r':
@@ -48,7 +47,7 @@ func lookalike(r rune) (plain rune, remedy string) {
 	return r, ""
 }
 
-// Remedy says what to do about the first lookalike in s, or gives "" if s has none.
+// LookalikeHint says what to do about the first lookalike in s, or returns "" if s has none.
 func Remedy(s string) string {
 	for _, r := range s {
 		if _, remedy := lookalike(r); remedy != "" {
@@ -70,45 +69,46 @@ func lineOf(err error) (line int) {
 	return line
 }
 
-// blame replaces err, which read gave for source, if a lookalike causes it. Such a character may also be
-// harmless text, so the proof is that read gets further with the plain one.
-func blame(err error, source string, read func(string) error) error {
-	// Plain quotes in place of harmless curly ones can make a new mistake, so the first trial leaves those alone.
-	for _, spared := range []string{"“”„‘’‚‐‑‒–—−•：，－［］｛｝", "“”„‘’‚", ""} {
-		mend := func(r rune) rune {
-			if plain, _ := lookalike(r); !strings.ContainsRune(spared, r) {
+// findLookalike returns a CharacterError in place of err, the error of read(source), if a lookalike has caused it. A
+// lookalike may be harmless text, so it counts as the cause only if read gets further once it is replaced.
+func findLookalike(err error, source string, read func(string) error) error {
+	// Replacing harmless quotes or dashes can cause a new error, so the first trials leave those as they are.
+	for _, kept := range []string{"“”„‘’‚‐‑‒–—−•：，－［］｛｝", "“”„‘’‚", ""} {
+		replace := func(r rune) rune {
+			if plain, _ := lookalike(r); !strings.ContainsRune(kept, r) {
 				return plain
 			}
 			return r
 		}
-		var suspects []int
+		var offsets []int
 		for offset, r := range source {
-			if mend(r) != r {
-				suspects = append(suspects, offset)
+			if replace(r) != r {
+				offsets = append(offsets, offset)
 			}
 		}
-		failsIfMendedFrom := func(i int) bool {
-			got := read(source[:suspects[i]] + strings.Map(mend, source[suspects[i]:]))
+		failsIfReplacedFrom := func(i int) bool {
+			got := read(source[:offsets[i]] + strings.Map(replace, source[offsets[i]:]))
 			return got != nil && lineOf(got) <= lineOf(err)
 		}
-		if len(suspects) == 0 || failsIfMendedFrom(0) {
+		if len(offsets) == 0 || failsIfReplacedFrom(0) {
 			continue
 		}
-		culprit := suspects[sort.Search(len(suspects), failsIfMendedFrom)-1]
-		r, _ := utf8.DecodeRuneInString(source[culprit:])
-		return &CharacterError{1 + len(lineBreak.FindAllStringIndex(source[:culprit], -1)), r}
+		cause := offsets[sort.Search(len(offsets), failsIfReplacedFrom)-1]
+		r, _ := utf8.DecodeRuneInString(source[cause:])
+		return &CharacterError{1 + len(lineBreak.FindAllStringIndex(source[:cause], -1)), r}
 	}
 	return err
 }
 
 const invisible = `[^\P{Z} ]|\p{Cf}`
 
-// misread matches unquoted text in which a lookalike stands where YAML's syntax was meant: at an end, after
-// a colon, before a comment, or as the quotes around it. Its first group that matches is that character.
-var misread = regexp.MustCompile(`^(` + invisible + `)|(` + invisible + `)(?:$| *#)|:(` + invisible + `)|^([“”„‘’])[^“”„]*[“”‘’]$`)
+// misread matches unquoted text with a lookalike where YAML's syntax was meant: at either end, after a colon, before a
+// comment, or as the quotes around it. The one group that matches is that character.
+var misread = regexp.MustCompile(`^(` + invisible + `)|(` + invisible + `)(?:$| *#)|` +
+	`:(` + invisible + `)|^([“”„‘’])[^“”„]*[“”‘’]$`)
 
-// Lookalikes refuses unquoted text, at this place or below it, that YAML reads otherwise than it looks.
-// Decode does not, so that what was stored earlier stays readable.
+// CheckLookalikes refuses unquoted text, at this place or below it, that YAML reads differently from how it looks.
+// Decode does not check this, so that files which were stored earlier stay readable.
 func (p Place) Lookalikes() error {
 	return p.refuseCharacters(func(scalar *yaml.Node) string {
 		m := misread.FindStringSubmatch(scalar.Value)
@@ -121,9 +121,9 @@ func (p Place) Lookalikes() error {
 
 var anyInvisible = regexp.MustCompile(invisible)
 
-// Invisibles refuses a no-break space or an invisible character anywhere in the text at this place or below it, even
+// CheckInvisibles refuses a no-break space or an invisible character anywhere in the text at this place or below it, even
 // in quotes. It is for values that a program compares exactly, such as URLs and passwords.
-func (p Place) Invisibles() error {
+func (p Place) CheckInvisibles() error {
 	return p.refuseCharacters(func(scalar *yaml.Node) string { return anyInvisible.FindString(scalar.Value) })
 }
 
@@ -144,7 +144,7 @@ func (p Place) refuseCharacters(find func(scalar *yaml.Node) string) error {
 	return errors.Join(errs...)
 }
 
-// Lookalikes is [Place.Lookalikes] for a whole file.
+// CheckLookalikes is [Place.CheckLookalikes] for a whole file.
 func Lookalikes(data []byte) error {
 	_, root, err := Decode[yaml.Node](data)
 	if err != nil {

@@ -7,10 +7,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
-	"regexp"
 	"slices"
-	"sort"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -18,7 +15,7 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 )
 
-// A Place is a value in a file, for errors that show only after decoding.
+// A Place is the position of a value in a file. It gives a line to errors that are found after decoding.
 type Place struct {
 	node *yaml.Node
 	line int
@@ -30,9 +27,10 @@ func Decode[T any](data []byte) (value T, root Place, err error) {
 	if err != nil {
 		return value, root, err
 	}
-	if value, root, err = decode[T](source); err != nil {
-		err = blame(err, source, func(mended string) error {
-			_, _, err := decode[T](mended)
+	value, root, err = decode[T](source)
+	if err != nil {
+		err = findLookalike(err, source, func(corrected string) error {
+			_, _, err := decode[T](corrected)
 			return err
 		})
 	}
@@ -42,25 +40,28 @@ func Decode[T any](data []byte) (value T, root Place, err error) {
 func decode[T any](source string) (value T, root Place, err error) {
 	var document, second yaml.Node
 	nodes := yaml.NewDecoder(strings.NewReader(source))
-	if err := nodes.Decode(&document); errors.Is(err, io.EOF) {
+	err = nodes.Decode(&document)
+	if errors.Is(err, io.EOF) {
 		return value, Place{line: 1}, nil
-	} else if err != nil {
-		return value, root, syntax(locate(err, source))
 	}
-	if err := nodes.Decode(&second); err != nil && !errors.Is(err, io.EOF) {
-		return value, root, syntax(locate(err, source))
-	} else if err == nil && second.Content[0].Tag != "!!null" {
+	if err == nil {
+		err = nodes.Decode(&second)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return value, root, explainSyntax(locateIndentation(err, source))
+	}
+	if err == nil && second.Content[0].Tag != "!!null" {
 		return value, root, fmt.Errorf("line %d: a second document begins here: remove the ---", second.Line)
 	}
 	strict := yaml.NewDecoder(strings.NewReader(source))
 	strict.KnownFields(true)
 	if err := strict.Decode(&value); err != nil {
-		return value, root, explain(err, reflect.TypeFor[T]())
+		return value, root, explainTypes(err, reflect.TypeFor[T]())
 	}
 	return value, Place{document.Content[0], document.Content[0].Line}, nil
 }
 
-// Key is the place of a mapping's entry. If there is none, it is the mapping's own.
+// Key returns the place of a mapping's entry. If there is no such entry, the place has the mapping's line.
 func (p Place) Key(key string) Place {
 	if p.node != nil && p.node.Kind == yaml.MappingNode {
 		for pair := range slices.Chunk(p.node.Content, 2) {
@@ -72,7 +73,7 @@ func (p Place) Key(key string) Place {
 	return Place{line: p.line}
 }
 
-// Index is the place of a list's item.
+// Index returns the place of a list's item.
 func (p Place) Index(i int) Place {
 	if p.node != nil && p.node.Kind == yaml.SequenceNode && i < len(p.node.Content) {
 		return Place{p.node.Content[i], p.node.Content[i].Line}
@@ -86,7 +87,7 @@ func (p Place) Exists() bool { return p.node != nil }
 // Compare orders places by their lines.
 func (p Place) Compare(other Place) int { return cmp.Compare(p.line, other.line) }
 
-// Wrap puts the line before an error. Nil stays nil.
+// Wrap prefixes an error with the line. It returns nil for nil.
 func (p Place) Wrap(err error) error {
 	if err == nil {
 		return nil
@@ -96,113 +97,3 @@ func (p Place) Wrap(err error) error {
 
 // Errorf returns an error at this place.
 func (p Place) Errorf(format string, args ...any) error { return p.Wrap(fmt.Errorf(format, args...)) }
-
-var brokenBlock = regexp.MustCompile(`did not find expected (key|'-' indicator)$`)
-
-// locate moves an error from the start of the enclosing block, where the library puts it, to the line that causes it.
-// That is the first line with which the start of the file gives the same error.
-func locate(err error, source string) error {
-	problem := brokenBlock.FindString(err.Error())
-	if problem == "" {
-		return err
-	}
-	lines := slices.Collect(strings.Lines(source))
-	line := 1 + sort.Search(len(lines)-1, func(i int) bool {
-		decoder := yaml.NewDecoder(strings.NewReader(strings.Join(lines[:i+1], "")))
-		for {
-			if got := decoder.Decode(new(yaml.Node)); got != nil {
-				return got.Error() == err.Error()
-			}
-		}
-	})
-	return fmt.Errorf("line %d: %s: check the indentation, since the entries of one block must start in the same column", line, problem)
-}
-
-func syntax(err error) error {
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	switch {
-	case strings.Contains(message, "cannot start any token") || strings.Contains(message, "tab character"):
-		message += ": indent with spaces, not tabs, and put text that starts with @, % or ` in quotes"
-	case strings.Contains(message, "expected alphabetic or numeric character"):
-		message += `: put a * or an & in quotes`
-	case strings.Contains(message, "did not find expected ','"):
-		message += `: close the bracket, and inside { } or [ ] put text that holds a comma, a bracket or a ? in quotes`
-	case strings.Contains(message, "mapping values are not allowed"):
-		message += `: check the indentation, and put text that holds ": " in quotes`
-	}
-	// The library counts lines from 0, and leaves that one out.
-	if !strings.HasPrefix(message, "line ") && !strings.Contains(message, "anchor") {
-		message = "line 1: " + message
-	}
-	return errors.New(message)
-}
-
-var (
-	unknownKey = regexp.MustCompile(`^(line \d+): field (.*) not found in type (.*)$`)
-	wrongKind  = regexp.MustCompile("^(line \\d+): cannot unmarshal !!(\\w+)(?: `(?s:.*)`)? into (.*)$")
-)
-
-// explain puts the library's messages, which name Go's types, into the words of the file.
-func explain(err error, root reflect.Type) error {
-	mismatch, ok := errors.AsType[*yaml.TypeError](err)
-	if !ok {
-		return syntax(err)
-	}
-	types := map[string]reflect.Type{}
-	collect(root, types)
-	var errs []error
-	for _, message := range mismatch.Errors {
-		if m := unknownKey.FindStringSubmatch(message); m != nil && types[m[3]] != nil {
-			message = fmt.Sprintf("%s: unknown key %s: use %s", m[1], strconv.Quote(m[2]), strings.Join(keys(types[m[3]]), ", "))
-		} else if m := wrongKind.FindStringSubmatch(message); m != nil && types[m[3]] != nil {
-			message = fmt.Sprintf("%s: %s is expected here", m[1], expected(types[m[3]]))
-		}
-		errs = append(errs, errors.New(message))
-	}
-	return errors.Join(errs...)
-}
-
-func collect(t reflect.Type, types map[string]reflect.Type) {
-	if types[t.String()] != nil {
-		return
-	}
-	types[t.String()] = t
-	switch t.Kind() {
-	case reflect.Pointer, reflect.Slice, reflect.Map:
-		collect(t.Elem(), types)
-	case reflect.Struct:
-		for field := range t.Fields() {
-			collect(field.Type, types)
-		}
-	default:
-	}
-}
-
-func keys(t reflect.Type) (names []string) {
-	for field := range t.Fields() {
-		switch name, options, _ := strings.Cut(field.Tag.Get("yaml"), ","); {
-		case options == "inline" && field.Type.Kind() == reflect.Struct:
-			names = append(names, keys(field.Type)...)
-		case name != "" && name != "-":
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-func expected(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.Slice:
-		return "a list, such as [a, b],"
-	case reflect.Struct:
-		return "a mapping with the keys " + strings.Join(keys(t), ", ")
-	case reflect.Map:
-		return "a mapping"
-	case reflect.String:
-		return "a single value"
-	case reflect.Bool:
-		return "true or false"
-	default:
-		return "a whole number"
-	}
-}

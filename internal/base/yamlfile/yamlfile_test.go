@@ -35,7 +35,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 }
 
-func TestMistakesNameTheirLine(t *testing.T) {
+func TestErrorsNameTheirLine(t *testing.T) {
 	for source, want := range map[string]string{
 		"name: a\nitems:\n  - cuont: 1":                                `line 3: unknown key "cuont": use count, tags`,
 		"name: a\nitems:\n  - tags: a":                                 "line 3: a list, such as [a, b], is expected here",
@@ -90,7 +90,7 @@ func TestALookalikeIsNamedAsTheCause(t *testing.T) {
 	}
 }
 
-func TestALookalikeInTextIsText(t *testing.T) {
+func TestAHarmlessLookalikeIsAccepted(t *testing.T) {
 	for _, name := range []string{"Müller’s 10\u00a0kg – “net” weight", "\"\u00a0a\u200b\"", "|\n  \u00a0a:\u00a0b", "a # \u00a0"} {
 		_, root, err := yamlfile.Decode[file]([]byte("name: " + name))
 		if err != nil || root.Lookalikes() != nil {

@@ -1,8 +1,8 @@
-// Package folders connects a party's manager to an ERP, or a clerk, through files.
+// Package folders connects a party's conversation manager to an ERP, or to a person, through files. It sends what is
+// dropped into outbox/, respond/ and reject/, and delivers documents to pending/, agreed/, sent/ and failed/.
 package folders
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,10 +10,11 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/go-json-experiment/json"
 	"github.com/gofrs/flock"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/pip"
 )
@@ -29,14 +30,14 @@ const (
 	sent    folder = "sent"
 	failed  folder = "failed"
 
-	// Files on their way in and out are on the same file system as the rest, so that a rename moves them.
+	// These isOpen files on their way out and in. They are inside the directory, so that a rename can move the files.
 	placed  folder = ".state/placed"
 	claimed folder = ".state/claimed"
 )
 
 const reasonExt = "reason.txt"
 
-// Folders is one party's DIR, held by one process.
+// Folders is the directory of one party, which one process at a time may use.
 type Folders struct {
 	dir     string
 	party   agreement.Party
@@ -44,10 +45,10 @@ type Folders struct {
 	lock    *flock.Flock
 	writers *writers
 
-	naming sync.Mutex // between finding a name free and taking it
+	naming sync.Mutex // held from finding a free file name until the file has it
 }
 
-// Open creates the folders where they are missing, and takes them for this process.
+// Open creates any missing folders, and locks the directory for this process.
 func Open(dir string, party agreement.Party, log *slog.Logger) (*Folders, error) {
 	const remedy = "choose another folder with --dir"
 	f := &Folders{dir: dir, party: party, log: log, lock: flock.New(filepath.Join(dir, ".state", "lock"))}
@@ -56,16 +57,14 @@ func Open(dir string, party agreement.Party, log *slog.Logger) (*Folders, error)
 			return nil, hint.Wrap(fmt.Errorf("cannot create the folders: %w", err), remedy)
 		}
 	}
-	if locked, err := f.lock.TryLock(); err != nil {
+	locked, err := f.lock.TryLock()
+	if err != nil {
 		return nil, hint.Wrap(fmt.Errorf("cannot lock %s: %w", dir, err), remedy)
-	} else if !locked {
+	}
+	if !locked {
 		return nil, hint.Wrap(fmt.Errorf("the folder %s is in use by another partner serve", dir), "stop that one, or "+remedy)
 	}
-	var roots []string
-	for _, folder := range dropFolders {
-		roots = append(roots, f.path(string(folder)))
-	}
-	f.writers = watchWriters(roots)
+	f.writers = watchWriters(dir)
 	if err := f.checkOwner(); err != nil {
 		return nil, errors.Join(hint.Wrap(err, remedy), f.Close())
 	}
@@ -85,7 +84,7 @@ func (f *Folders) checkOwner() error {
 	return err
 }
 
-// Prepare creates the folders of outbox/ that will be needed, so that an ERP need not.
+// PrepareOutbox creates the given parties' and PIPs' folders in outbox/, so that an ERP need not create them.
 func (f *Folders) Prepare(wanted map[agreement.Party][]pip.Code) (err error) {
 	for party, codes := range wanted {
 		for _, code := range codes {
@@ -95,69 +94,46 @@ func (f *Folders) Prepare(wanted map[agreement.Party][]pip.Code) (err error) {
 	return err
 }
 
-// Close frees the folders.
+// Close releases the directory.
 func (f *Folders) Close() error { return errors.Join(f.writers.close(), f.lock.Close()) }
 
 func (f *Folders) path(parts ...string) string {
 	return filepath.Join(append([]string{f.dir}, parts...)...)
 }
 
-// Park shows a request in pending/, where it waits for a file in respond/ or reject/.
-func (f *Folders) Park(doc *conversation.Received) error {
-	receipt := receipt{Ref: doc.Ref, Purpose: string(pending)}
-	target := f.nameFor(pending, doc.Ref, pip.Extension(doc.Body))
-	if err := f.place(receipt, pendingVersion(doc.Began, digestOf(doc.Body)), target, doc.Body); err != nil {
-		return err
+// makeDir creates a folder so that it survives a power cut.
+func (f *Folders) makeDir(dir string) error { return files.MkdirAll(f.path(dir), 0o777) }
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
 	}
-	// So that the clerk need not make them.
-	for _, folder := range []folder{respond, reject} {
-		if err := f.makeDir(f.nameFor(folder, doc.Ref, "").dir); err != nil {
-			return err
-		}
-	}
-	return conversation.ErrLater
+	return err
 }
 
-// Ended files a conversation's documents, each exactly once, however often it is called.
-func (f *Folders) Ended(ctx context.Context, c *conversation.Conversation) error {
-	if err := errors.Join(f.withdraw(c, c.Request.Digest), f.forgetPending(c)); err != nil {
-		return err
+func exists(path string) (bool, error) {
+	_, err := os.Lstat(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return false, nil
 	}
-	version := versionOf(c.Began)
-	put := func(folder folder, purpose, prefix string, body []byte, err error) error {
-		if err != nil || body == nil {
-			return err
-		}
-		return f.place(receipt{Ref: c.Ref, Purpose: purpose}, version, f.nameFor(folder, c.Ref, prefix+pip.Extension(body)), body)
-	}
-	if c.Succeeded() && !c.OtherBytes {
-		// Before the document, so that the ERP does not book what it is about to be warned of.
-		if c.Reported != "" {
-			warning := fmt.Appendf(nil, "the result is success, but the content was reported as invalid with PIP 0A1: %s\n", c.Reported)
-			if err := f.place(receipt{Ref: c.Ref, Purpose: "reason"}, version, f.nameFor(failed, c.Ref, reasonExt), warning); err != nil {
-				return err
-			}
-		}
-		body, err := c.Agreed(ctx)
-		if err := put(agreed, "agreed", "", body, err); err != nil {
-			return err
-		}
-		own := pip.Response
-		if c.Initiator == f.party {
-			own = pip.Request
-		}
-		body, err = c.Document(ctx, own)
-		return put(sent, "sent", "", body, err)
-	}
+	return err == nil, err
+}
 
-	// The reason comes first, so that whoever sees the document finds it there.
-	if err := f.place(receipt{Ref: c.Ref, Purpose: "reason"}, version, f.nameFor(failed, c.Ref, reasonExt), []byte(c.Reason+"\n")); err != nil {
+// writeRecord writes a small file in .state/ atomically and durably. The next try overwrites what a crash leaves.
+func writeRecord(path string, data []byte) error { return files.ReplaceVia(path, path+stagedExt, data) }
+
+func writeJSON[T any](path string, record T) error {
+	data, err := json.Marshal(&record)
+	if err != nil {
 		return err
 	}
-	body, err := c.Document(ctx, pip.Request)
-	if err := put(failed, "request", "", body, err); err != nil {
-		return err
+	return writeRecord(path, data)
+}
+
+func readJSON[T any](path string) (record T, err error) {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(data, &record)
 	}
-	body, err = c.Document(ctx, pip.Response)
-	return put(failed, "response", "response.", body, err)
+	return record, err
 }

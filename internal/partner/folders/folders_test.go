@@ -54,11 +54,11 @@ func FuzzAnIDStaysInItsFolderAndCanBeReadBack(f *testing.F) {
 	})
 }
 
-func (f *Folders) deliver(ref conversation.Ref, body string) error {
-	return f.place(receipt{Ref: ref, Purpose: "agreed"}, "1", f.nameFor(agreed, ref, "xml"), []byte(body))
+func (f *Folders) deliverAgreed(ref conversation.Ref, body string) error {
+	return f.deliver(delivery{Ref: ref, Purpose: "agreed"}, "1", f.nameFor(agreed, ref, "xml"), []byte(body))
 }
 
-// take is the ERP: it returns what is in agreed/, and removes it.
+// take acts as the ERP: it returns what is in agreed/, and removes it.
 func (f *Folders) take() (bodies []string) {
 	for _, file := range must(filepath.Glob(f.path("agreed", "*", "*", "*"))) {
 		bodies = append(bodies, string(must(os.ReadFile(file))))
@@ -69,23 +69,23 @@ func (f *Folders) take() (bodies []string) {
 
 func TestACrashAtAnyPointDeliversOnce(t *testing.T) {
 	ref := order("PO-1")
-	for point, crash := range map[string]func(f *Folders, receiptFile, staged string){
+	for point, crash := range map[string]func(f *Folders, record, staged string){
 		"before anything": func(*Folders, string, string) {},
 		"while staging":   func(_ *Folders, _, staged string) { must(0, os.WriteFile(staged, []byte("or"), 0o666)) },
-		"while writing the receipt": func(_ *Folders, file, staged string) {
+		"while writing the record": func(_ *Folders, file, staged string) {
 			must(0, errors.Join(os.WriteFile(staged, []byte("order"), 0o666), os.WriteFile(file+stagedExt, []byte("{"), 0o666)))
 		},
 		"before the rename": func(f *Folders, _, staged string) {
-			must(0, errors.Join(f.deliver(ref, "order"), os.Rename(f.path("agreed/buyer/3A4/PO-1.xml"), staged)))
+			must(0, errors.Join(f.deliverAgreed(ref, "order"), os.Rename(f.path("agreed/buyer/3A4/PO-1.xml"), staged)))
 		},
-		"after the rename": func(f *Folders, _, _ string) { must(0, f.deliver(ref, "order")) },
+		"after the rename": func(f *Folders, _, _ string) { must(0, f.deliverAgreed(ref, "order")) },
 	} {
 		f := open(t)
-		file := f.receiptPath(receipt{Ref: ref, Purpose: "agreed"}, "1")
-		crash(f, file, strings.TrimSuffix(file, receiptExt)+stagedExt)
+		file := f.recordPath(delivery{Ref: ref, Purpose: "agreed"}, "1")
+		crash(f, file, stagedPath(file))
 		got := f.take()
 		for range 2 {
-			must(0, f.deliver(ref, "order"))
+			must(0, f.deliverAgreed(ref, "order"))
 			got = append(got, f.take()...)
 		}
 		if len(got) != 1 || got[0] != "order" {
@@ -98,7 +98,7 @@ func TestConversationsThatShareANameOverwriteNothing(t *testing.T) {
 	f, reverse := open(t), conversation.Ref{ID: "1", PIP: "3A4", Initiator: "seller", Responder: "buyer"}
 	long := strings.Repeat("x", 254)
 	for _, ref := range []conversation.Ref{order("1"), reverse, order(long + "a"), order(long + "b")} {
-		must(0, f.deliver(ref, "order"))
+		must(0, f.deliverAgreed(ref, "order"))
 	}
 	if got := f.take(); len(got) != 4 {
 		t.Errorf("%d files for 4 conversations", len(got))

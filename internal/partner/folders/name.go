@@ -16,18 +16,19 @@ import (
 // maxStem leaves room for a tag and extensions within the 255 bytes that file systems allow.
 const maxStem = 200
 
-// Windows gives these names to devices, whatever follows a dot.
+// Windows reserves these names for devices, with any extension.
 var device = regexp.MustCompile(`(?i)^(con|prn|aux|nul|com[0-9]|lpt[0-9])($|\.)`)
 
-// escape writes an id as part of a file name. All but letters, digits, "-", "_" and inner dots become %XX,
-// so "~" is free for tags. The second result is false if the id had to be cut short.
+// escape encodes an id for use in a file name. Everything but letters, digits, "-", "_" and inner dots becomes %XX, so
+// "~" is free to mark a tag. The second result is false if the id had to be truncated.
 func escape(id string) (string, bool) {
-	// The file of an id such as a.tmp must not look unfinished, or its answer would be ignored. Its start never does.
+	// An id such as a.tmp must not give a temporary name, or the answer to it would be ignored. Only the ending matters.
 	keepDots := !ignored("x" + id + ".json")
 	var b strings.Builder
 	for i, r := range id {
 		part := string(r)
-		plain := unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '_' || r == '.' && i > 0 && keepDots
+		innerDot := r == '.' && i > 0 && keepDots
+		plain := unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '_' || innerDot
 		if !plain || i == 0 && device.MatchString(id) {
 			part = strings.ReplaceAll(fmt.Sprintf(" % X", part), " ", "%")
 		}
@@ -39,16 +40,16 @@ func escape(id string) (string, bool) {
 	return b.String(), true
 }
 
-// tag stands for a conversation where its id alone would be too long, or taken.
+// tag is a short hash of a conversation's identity. It is added to a file name if the id is too long or the name is taken.
 func tag(ref conversation.Ref) string {
-	sum := sha256.Sum256([]byte(strings.Join([]string{ref.ID, string(ref.PIP), string(ref.Initiator), string(ref.Responder)}, "\n")))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s\n%s\n%s\n%s", ref.ID, ref.PIP, ref.Initiator, ref.Responder))
 	return hex.EncodeToString(sum[:8])
 }
 
-// A name is where a file should go. If something is there, it takes the next free variant: nothing is overwritten.
+// A name is the path that a file should get. If that is taken, the file gets the next free variant: nothing is overwritten.
 type name struct {
 	dir, stem, tag, ext string
-	tagged              bool // even the first variant
+	tagged              bool // the first variant has the tag too
 }
 
 func (f *Folders) nameFor(folder folder, with conversation.Ref, ext string) name {
@@ -71,7 +72,7 @@ func (n name) variant(i int) string {
 	return filepath.Join(n.dir, stem+n.ext)
 }
 
-// parseName returns the id in a file's name, and its tag if it has one. A "%" that starts no escape stands for itself.
+// parseName returns the id in a file's name, and its tag if it has one. A name with an invalid escape is taken literally.
 func parseName(file string) (id, tag string) {
 	stem, _ := splitExt(file)
 	if m := tagged.FindStringSubmatch(stem); m != nil {
@@ -85,7 +86,7 @@ func parseName(file string) (id, tag string) {
 
 var tagged = regexp.MustCompile(`~([0-9a-f]{16})(~[0-9]+)?$`)
 
-// An extension starts with a letter and is short, so that INV-2026.001 is an id as a whole.
+// An extension is short and starts with a letter, so that all of INV-2026.001 is an id.
 var extension = regexp.MustCompile(`\.[A-Za-z][A-Za-z0-9]{0,7}$`)
 
 func splitExt(file string) (stem, ext string) {

@@ -19,44 +19,46 @@ import (
 )
 
 const (
-	// scanEvery is a poll, because network shares give no notice of new files.
+	// scanEvery is the polling interval. Polling is needed because network shares do not notify us of new files.
 	scanEvery = 250 * time.Millisecond
-	// quiet is how long a file must stay unchanged before it is read.
-	quiet = time.Second
-	// patience is that time for a file that may be cut short: one that is not well-formed, or whose end cannot be told.
-	patience = 10 * time.Second
-	// takers lets that many files share each synced write.
-	takers = 16
-	// sweepEvery is in scans.
-	sweepEvery = 20
+	// settleTime is how long a file must stay unchanged before it is read.
+	settleTime = time.Second
+	// longSettleTime applies to a file that may be truncated: it is malformed, or its format has no recognisable end.
+	longSettleTime = 10 * time.Second
+	// maxConcurrentFiles is how many files are submitted at once, so that they share the broker's synced writes.
+	maxConcurrentFiles = 16
+	// largeBytes is the size above which files are submitted one at a time, to bound memory.
+	largeBytes = 1 << 20
+	// cleanEvery is the number of scans between two removals of old delivery records.
+	cleanEvery = 20
 )
 
-// A sighting is a dropped file as it was when it last changed. The time is ours: a copied file keeps its old one.
-type sighting struct {
-	size     int64
-	modified time.Time
-	since    time.Time
-	wait     time.Duration
-	held     bool // by its writer, as the log has said
-	reported bool // as left alone
+// An observation is what the scanner last saw of a dropped file.
+type observation struct {
+	size          int64
+	modified      time.Time
+	since         time.Time     // of the last change, by our clock: a copied file keeps its old modification time
+	wait          time.Duration // the settle time that applies
+	loggedOpen    bool          // the log has said that a writer has it open
+	loggedIgnored bool          // the log has said that its name is a temporary one
 }
 
-// sight returns what is known of a file, which starts anew if it has changed.
-func (s *scanner) sight(path string, info fs.FileInfo) sighting {
+// observe returns the earlier observation of a file, or a new one if the file has changed since.
+func (s *scanner) observe(path string, info fs.FileInfo) observation {
 	last := s.seen[path]
 	if last.size == info.Size() && last.modified.Equal(info.ModTime()) && !last.since.IsZero() {
 		return last
 	}
-	return sighting{size: info.Size(), modified: info.ModTime(), since: time.Now(), wait: quiet, reported: last.reported}
+	return observation{info.Size(), info.ModTime(), time.Now(), settleTime, false, last.loggedIgnored}
 }
 
 // A scanner takes the files that users drop.
 type scanner struct {
 	*Folders
-	manager *conversation.Manager
-	policy  *policy.Policy
-	seen    map[string]sighting
-	fault   string
+	manager   *conversation.Manager
+	policy    *policy.Policy
+	seen      map[string]observation
+	lastError string // kept so that the same error is logged once
 }
 
 // Run takes what is dropped into outbox/, respond/ and reject/, until ctx ends.
@@ -66,13 +68,13 @@ func (f *Folders) Run(ctx context.Context, manager *conversation.Manager, policy
 	defer ticker.Stop()
 	for scans := 0; ctx.Err() == nil; scans++ {
 		err := errors.Join(f.writers.refresh(), s.claimDropped(ctx), s.takeClaimed(ctx))
-		if scans%sweepEvery == 0 {
-			err = errors.Join(err, f.sweep(manager.Ledger))
+		if scans%cleanEvery == 0 {
+			err = errors.Join(err, f.removeEndedRecords(manager.Ledger))
 		}
 		if err == nil {
-			s.fault = ""
-		} else if ctx.Err() == nil && err.Error() != s.fault {
-			s.fault = err.Error()
+			s.lastError = ""
+		} else if ctx.Err() == nil && err.Error() != s.lastError {
+			s.lastError = err.Error()
 			f.log.Warn("cannot take a file for now; trying again", "error", err)
 		}
 		select {
@@ -82,59 +84,70 @@ func (f *Folders) Run(ctx context.Context, manager *conversation.Manager, policy
 	}
 }
 
-// A claim is a dropped file that is out of its writer's reach. From then on a crash cannot lose it,
-// and a new file of the same name is not mistaken for it.
+// A claim is a dropped file that has been moved into .state/, away from its writer. From then on a crash cannot lose
+// it, and a new file with the same name cannot be confused with it.
 type claim struct {
 	batch string // the folder of one scan's claims
-	path  string // where it was dropped, from DIR
+	path  string // where it was dropped, relative to the party's directory
 }
 
 func (c claim) file() string { return filepath.Join(c.batch, c.path) }
 
-// claimDropped claims the files that are finished.
+// claimDropped claims the dropped files that are complete.
 func (s *scanner) claimDropped(ctx context.Context) error {
-	seen, batch := map[string]sighting{}, filepath.Join(string(claimed), time.Now().UTC().Format("20060102T150405.000-")+rand.Text())
+	batch := filepath.Join(string(claimed), time.Now().UTC().Format("20060102T150405.000-")+rand.Text())
+	seen := map[string]observation{}
 	defer func() { s.seen = seen }()
-	leave := func(path string, entry fs.DirEntry) {
+	warn := func(path string, entry fs.DirEntry) {
 		info, err := entry.Info()
 		if err != nil || housekeeping(entry.Name()) {
 			return
 		}
-		now := s.sight(path, info)
-		if !now.reported && time.Since(now.since) >= quiet {
-			now.reported = true
+		o := s.observe(path, info)
+		if !o.loggedIgnored && time.Since(o.since) >= settleTime {
+			o.loggedIgnored = true
 			s.log.Warn("not taken, since its name is a temporary one: rename it when it is finished, or remove it", "file", path)
 		}
-		seen[path] = now
+		seen[path] = o
 	}
-	return walker{root: s.dir, follow: true, leave: leave, visit: func(path string, entry fs.DirEntry) error {
+	return walker{root: s.dir, followLinks: true, ignore: warn, visit: func(path string, entry fs.DirEntry) error {
 		info, err := entry.Info()
 		if err != nil {
-			return nil // it has been taken back
+			return nil // its writer has removed it
 		}
-		now := s.sight(path, info)
-		ripe := time.Since(now.since) >= now.wait
-		if ripe && info.Mode().IsRegular() && s.writers.hold(s.path(path)) {
-			if !now.held {
-				s.log.Info("waiting for a file's writer to close it", "file", path)
-			}
-			now.held, ripe = true, false
-		}
-		if ripe && now.wait == quiet && info.Mode().IsRegular() && s.mayBeCutShort(ctx, path) {
-			now.wait, ripe = patience, false
-			s.log.Info("waiting to see whether a file is complete", "file", path, "for", patience)
-		}
-		if ripe {
+		o := s.observe(path, info)
+		complete := s.isComplete(ctx, path, info, &o)
+		if complete {
 			err = s.claim(batch, path)
 		}
-		if !ripe || err != nil {
-			seen[path] = now
+		if !complete || err != nil {
+			seen[path] = o
 		}
 		return err
 	}}.walk()
 }
 
-// claim moves a file into a batch. An answer is bound to its request first.
+// isComplete reports whether a file's writer has finished. If it finds a reason to wait longer, it notes that in o.
+func (s *scanner) isComplete(ctx context.Context, path string, info fs.FileInfo, o *observation) bool {
+	settled := time.Since(o.since) >= o.wait
+	switch {
+	case !settled || !info.Mode().IsRegular():
+		return settled
+	case s.writers.isOpen(s.path(path)):
+		if !o.loggedOpen {
+			s.log.Info("waiting for a file's writer to close it", "file", path)
+		}
+		o.loggedOpen = true
+		return false
+	case o.wait == settleTime && s.mayBeTruncated(ctx, path):
+		o.wait = longSettleTime
+		s.log.Info("waiting to see whether a file is complete", "file", path, "for", longSettleTime)
+		return false
+	}
+	return true
+}
+
+// claim moves a file into a batch. If the file is an answer, it is first bound to its request.
 func (s *scanner) claim(batch, path string) error {
 	if err := s.makeDir(filepath.Dir(filepath.Join(batch, path))); err != nil {
 		return err
@@ -152,13 +165,13 @@ func (s *scanner) claim(batch, path string) error {
 	return err
 }
 
-// takeClaimed acts on claimed files, oldest first, and removes each once its command is stored.
+// takeClaimed submits the claimed files, oldest batch first, and removes each once the broker has stored it.
 func (s *scanner) takeClaimed(ctx context.Context) error {
 	batches, err := os.ReadDir(s.path(string(claimed)))
 	for _, batch := range batches {
 		root := s.path(string(claimed), batch.Name())
 		var group errgroup.Group
-		group.SetLimit(takers)
+		group.SetLimit(maxConcurrentFiles)
 		walkErr := walker{root: root, visit: func(path string, entry fs.DirEntry) error {
 			take := func() error { return s.take(ctx, claim{root, path}) }
 			if info, err := entry.Info(); err == nil && info.Size() > largeBytes {
@@ -175,6 +188,3 @@ func (s *scanner) takeClaimed(ctx context.Context) error {
 	}
 	return err
 }
-
-// largeBytes is the size from which files are taken one at a time, to bound memory.
-const largeBytes = 1 << 20

@@ -45,14 +45,14 @@ func TestOnlyAnExtensionIsStripped(t *testing.T) {
 	}
 }
 
-func TestWhatIsNotTakenIsInNobodysWay(t *testing.T) {
+func TestARefusedFileCollidesWithNoOtherName(t *testing.T) {
 	s := &scanner{Folders: open(t), policy: must(policy.Load(""))}
 	for _, path := range []string{"outbox/buyer", "reject/buyer", "outbox/a/b/c/d.xml", "outbox/buyer/9Z9/1.xml", "outbox/buyer/9Z9/1.xml", "outbox/buyer/9Z9/1.json"} {
 		write(s.path(path), "text")
 		must(0, s.claim(filepath.Join(string(claimed), "1"), path))
 		must(0, s.takeClaimed(t.Context()))
 	}
-	must(0, s.place(receipt{Ref: order("1"), Purpose: "request"}, "1", s.nameFor(failed, order("1"), "xml"), nil))
+	must(0, s.deliver(delivery{Ref: order("1"), Purpose: "request"}, "1", s.nameFor(failed, order("1"), "xml"), nil))
 	s.want(t, failed, "buyer/3A4/1.xml",
 		"buyer/9Z9/1~not-taken-2.reason.txt", "buyer/9Z9/1~not-taken-2.xml", "buyer/9Z9/1~not-taken-3.json", "buyer/9Z9/1~not-taken-3.reason.txt",
 		"buyer/9Z9/1~not-taken.reason.txt", "buyer/9Z9/1~not-taken.xml",
@@ -69,7 +69,7 @@ func TestALinkToAFolderIsFollowedOrLeftAlone(t *testing.T) {
 		must(0, os.Symlink(filepath.Join(elsewhere, target), f.path("outbox", link)))
 	}
 	var got []string
-	err := walker{root: f.dir, follow: true, visit: func(path string, _ fs.DirEntry) error {
+	err := walker{root: f.dir, followLinks: true, visit: func(path string, _ fs.DirEntry) error {
 		got = append(got, path)
 		return nil
 	}}.walk()
@@ -78,7 +78,10 @@ func TestALinkToAFolderIsFollowedOrLeftAlone(t *testing.T) {
 	}
 }
 
-func TestAnAnswerThatIsReplayedAfterACrashMeetsOnlyItsOwnRequest(t *testing.T) {
+func TestAnAnswerReplayedAfterACrashAppliesOnlyToItsOwnRequest(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts a hub")
+	}
 	ctx, hub, f := hubtest.Context(t), syntest.NewHub(t), open(t)
 	s := &scanner{Folders: f, policy: must(policy.Load("")), manager: hub.Manager(conversation.Config{
 		Party: "seller", Handle: func(_ context.Context, doc *conversation.Received) ([]byte, error) { return nil, f.Park(doc) },
@@ -100,14 +103,14 @@ func TestAnAnswerThatIsReplayedAfterACrashMeetsOnlyItsOwnRequest(t *testing.T) {
 	send(`{"item": "unobtainium"}`)
 	rejection := drop("1", "reject/buyer/3A4/1.txt", "no such item")
 	drop("1", "respond/buyer/3A4/1.json", `{"confirmed": "unobtainium"}`)
-	must(0, s.obey(ctx, rejection)) // and the crash comes before the file is removed
+	must(0, s.submit(ctx, rejection)) // and the crash comes before the file is removed
 	hubtest.Eventually(t, "the buyer knows", func() bool { return must(buyer.Get(order("1"))).Rejection != "" })
 	send(`{"item": "bearing"}`)
 	must(0, s.takeClaimed(ctx))
 	f.want(t, pending, "buyer/3A4/1.json")
 	f.want(t, failed, "buyer/3A4/1~not-taken.json", "buyer/3A4/1~not-taken.reason.txt")
 
-	must(0, s.obey(ctx, drop("2", "respond/buyer/3A4/1.json", `{"confirmed": "bearing"}`)))
+	must(0, s.submit(ctx, drop("2", "respond/buyer/3A4/1.json", `{"confirmed": "bearing"}`)))
 	judge := hub.Manager(conversation.Config{Party: "buyer", Handle: func(context.Context, *conversation.Received) ([]byte, error) {
 		return nil, conversation.Reject("too dear")
 	}})

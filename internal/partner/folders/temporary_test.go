@@ -29,7 +29,7 @@ func TestTemporaryNames(t *testing.T) {
 	}
 }
 
-func TestWhatIsLeftAloneIsReportedOnce(t *testing.T) {
+func TestAnIgnoredFileIsLoggedOnce(t *testing.T) {
 	var log bytes.Buffer
 	s := &scanner{Folders: open(t), policy: must(policy.Load(""))}
 	s.log = slog.New(slog.NewTextHandler(&log, nil))
@@ -43,7 +43,7 @@ func TestWhatIsLeftAloneIsReportedOnce(t *testing.T) {
 			t.Errorf("a file that may still be growing was reported: %s", &log)
 		}
 		for range 3 {
-			time.Sleep(patience)
+			time.Sleep(longSettleTime)
 			must(0, s.claimDropped(t.Context()))
 		}
 	})

@@ -10,20 +10,20 @@ import (
 	"strings"
 )
 
-// pipDepth is how far below a drop folder the documents' folders are: <party>/<pip>.
+// pipDepth is the depth of a document's folder below a drop folder: <party>/<pip>.
 const pipDepth = 2
 
-// dropFolders are those that users write to.
+// dropFolders are the folders into which users drop files.
 var dropFolders = []folder{outbox, respond, reject}
 
-// A walker visits each file in the drop folders under root, by its path from there.
+// A walker visits each file in the drop folders under root, with its path relative to root.
 type walker struct {
 	root string
-	// follow lets a party's or a PIP's folder be a link. No link to a folder is then visited.
-	follow bool
-	// leave, unless it is nil, gets the files and folders with ignored names, in place of visit.
-	leave func(path string, entry fs.DirEntry)
-	visit func(path string, entry fs.DirEntry) error
+	// followLinks lets a party's or a PIP's folder be a symbolic link. Any other link to a folder is then an error.
+	followLinks bool
+	// ignore, unless it is nil, is called in place of visit for files and folders with temporary names.
+	ignore func(path string, entry fs.DirEntry)
+	visit  func(path string, entry fs.DirEntry) error
 }
 
 func (w walker) walk() (err error) {
@@ -37,8 +37,8 @@ func (w walker) enter(dir string) error {
 	entries, err := os.ReadDir(filepath.Join(w.root, dir))
 	err = ignoreMissing(err)
 	for _, entry := range entries {
-		if w.leave != nil && ignored(entry.Name()) {
-			w.leave(path.Join(dir, entry.Name()), entry)
+		if w.ignore != nil && ignored(entry.Name()) {
+			w.ignore(path.Join(dir, entry.Name()), entry)
 		} else {
 			err = errors.Join(err, w.step(path.Join(dir, entry.Name()), entry))
 		}
@@ -50,10 +50,11 @@ func (w walker) step(path string, entry fs.DirEntry) error {
 	if entry.IsDir() {
 		return w.enter(path)
 	}
-	if w.follow && entry.Type()&fs.ModeSymlink != 0 {
+	if w.followLinks && entry.Type()&fs.ModeSymlink != 0 {
 		target, err := os.Stat(filepath.Join(w.root, path))
-		switch folderLevel := strings.Count(path, "/") <= pipDepth; {
-		case err != nil && folderLevel: // its folder may come back
+		folderLevel := strings.Count(path, "/") <= pipDepth
+		switch {
+		case err != nil && folderLevel: // the target may come back, so the link must not be moved to failed/
 			return fmt.Errorf("a link leads nowhere: %w", err)
 		case err == nil && target.IsDir() && folderLevel:
 			return w.enter(path)

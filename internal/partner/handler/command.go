@@ -1,4 +1,4 @@
-// Package handler gives received documents, and the calls of processes, to programs that are not written in Go.
+// Package handler passes received documents, and the calls of processes, to users' shell commands and HTTP servers.
 package handler
 
 import (
@@ -24,82 +24,82 @@ const (
 	pipeWait = time.Second
 )
 
-// A request is what a program is given, whether it is about a document or a task.
-type request struct {
+// A call is one invocation of a command or a URL, for a document or for a task.
+type call struct {
 	body        []byte
-	facts       []fact
-	contentType string // empty to go by the body
+	metadata    []field
+	contentType string // empty to derive it from the body
 	wantsOutput bool
-	// verdict makes the error for a program's no, and later is the one for HTTP's 202, if that is allowed.
-	verdict func(reason string) error
-	later   error
+	rejection   func(reason string) error // makes the error for exit code 3 or status 422
+	later       error                     // the error for status 202, or nil if the answer cannot come later
 }
 
-func (r request) reject(reason string) error { return r.verdict(cmp.Or(reason, "no reason was given")) }
+func (c call) reject(reason string) error { return c.rejection(cmp.Or(reason, "no reason was given")) }
 
-func documentRequest(doc *conversation.Received) request {
-	r := request{body: doc.Body, facts: facts(doc), wantsOutput: doc.NeedsResponse, verdict: conversation.Reject}
+func documentCall(doc *conversation.Received) call {
+	c := call{body: doc.Body, metadata: documentMetadata(doc), wantsOutput: doc.NeedsResponse, rejection: conversation.Reject}
 	if doc.NeedsResponse {
-		r.later = conversation.ErrLater
+		c.later = conversation.ErrLater
 	}
-	return r
+	return c
 }
 
-// Command runs line through sh -c, with the document on stdin. Nothing from the other party is part of the line.
+// Command runs line through sh -c, with the document on stdin. The other party's data never becomes part of the line.
 func Command(ctx context.Context, line string, doc *conversation.Received) ([]byte, error) {
-	return documentRequest(doc).run(ctx, line)
+	return documentCall(doc).run(ctx, line)
 }
 
-func (r request) run(ctx context.Context, line string) ([]byte, error) {
-	stdout, stderr := &capped{limit: pip.MaxDocumentBytes}, &capped{limit: 4 * agreement.MaxReasonBytes}
+func (c call) run(ctx context.Context, line string) ([]byte, error) {
+	stdout, stderr := &limitedBuffer{limit: pip.MaxDocumentBytes}, &limitedBuffer{limit: 4 * agreement.MaxReasonBytes}
 	cmd := exec.CommandContext(ctx, "sh", "-c", line)
-	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = bytes.NewReader(r.body), stderr, pipeWait
-	if r.wantsOutput {
+	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = bytes.NewReader(c.body), stderr, pipeWait
+	if c.wantsOutput {
 		cmd.Stdout = stdout
 	}
 	cmd.Env = os.Environ()
-	for _, f := range r.facts {
+	for _, f := range c.metadata {
 		cmd.Env = append(cmd.Env, "SYN_"+f.name+"="+f.value)
 	}
-	killTogether(cmd)
+	killGroupOnCancel(cmd)
 
 	err := cmd.Run()
-	said := text.Plain(stderr.data.String())
+	message := text.Plain(stderr.data.String())
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == exitReject {
-		return nil, r.reject(said)
+		return nil, c.reject(message)
 	}
 	switch {
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
-		return nil, fmt.Errorf("the command failed (%w): %s", err, text.Clip(said, agreement.MaxReasonBytes))
+		return nil, fmt.Errorf("the command failed (%w): %s", err, text.Clip(message, agreement.MaxReasonBytes))
 	case stdout.overflowed:
 		return nil, fmt.Errorf("the command's output is too long: %w", documents.ErrTooLarge)
 	}
 	return stdout.data.Bytes(), nil
 }
 
-type fact struct{ name, value string }
+// A field is one item of metadata. A command gets it as the variable SYN_<name>, and a server as the header Syn-<name>.
+type field struct{ name, value string }
 
-// facts are what a handler is told about a document.
-func facts(doc *conversation.Received) []fact {
+// documentMetadata describes a document to its handler.
+func documentMetadata(doc *conversation.Received) []field {
 	party := doc.Responder
 	if doc.From == party {
 		party = doc.Initiator
 	}
-	return []fact{
+	return []field{
 		{"SENDER", string(doc.From)}, {"PARTY", string(party)}, {"PIP", string(doc.PIP)}, {"ID", doc.ID},
 		{"ACTION", doc.Direction.String()}, {"SYNC", string(doc.Sync)}, {"RETRY_OF", doc.RetryOf},
 		{"DEADLINE", doc.Deadline.UTC().Format(time.RFC3339)},
 	}
 }
 
-// capped keeps the start of a stream, and lets the writer finish.
-type capped struct {
+// A limitedBuffer keeps the start of a stream and discards the rest, so that the writer never blocks or fails.
+type limitedBuffer struct {
 	data       bytes.Buffer
 	limit      int
 	overflowed bool
 }
 
-func (c *capped) Write(p []byte) (int, error) {
+func (c *limitedBuffer) Write(p []byte) (int, error) {
 	room := c.limit - c.data.Len()
 	c.overflowed = c.overflowed || len(p) > room
 	c.data.Write(p[:min(len(p), room)])

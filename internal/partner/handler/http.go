@@ -19,7 +19,7 @@ import (
 	"github.com/synservice/synservice/pip"
 )
 
-// httpTimeout gives up on a server that took the request and fell silent. The request is then made again.
+// httpTimeout ends the wait for a server that has accepted the request and does not answer. The call is then repeated.
 const httpTimeout = 2 * time.Minute
 
 var client = outbound.NewClient(&outbound.Throttle{Transport: outbound.Transport}, httpTimeout)
@@ -27,18 +27,19 @@ var client = outbound.NewClient(&outbound.Throttle{Transport: outbound.Transport
 // Post sends the document to an HTTP server. 200, 201 and 204 accept it, and 422 rejects it.
 // 202 gives [conversation.ErrLater] where a response is due.
 func Post(ctx context.Context, address string, headers map[string]string, doc *conversation.Received) ([]byte, error) {
-	return documentRequest(doc).post(ctx, address, headers)
+	return documentCall(doc).post(ctx, address, headers)
 }
 
-func (r request) post(ctx context.Context, address string, headers map[string]string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(r.body))
+func (c call) post(ctx context.Context, address string, headers map[string]string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(c.body))
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Content-Type", cmp.Or(r.contentType, contentType(r.body)))
-	for _, f := range r.facts {
+	request.Header.Set("Content-Type", cmp.Or(c.contentType, contentType(c.body)))
+	for _, f := range c.metadata {
 		if f.value != "" {
-			request.Header.Set("Syn-"+strings.ReplaceAll(f.name, "_", "-"), strings.ReplaceAll(url.QueryEscape(f.value), "+", "%20"))
+			escaped := strings.ReplaceAll(url.QueryEscape(f.value), "+", "%20")
+			request.Header.Set("Syn-"+strings.ReplaceAll(f.name, "_", "-"), escaped)
 		}
 	}
 	for name, value := range headers {
@@ -51,21 +52,21 @@ func (r request) post(ctx context.Context, address string, headers map[string]st
 	defer func() { _ = response.Body.Close() }()
 
 	switch status := response.StatusCode; {
-	case status == http.StatusAccepted && r.later != nil:
-		return nil, r.later
+	case status == http.StatusAccepted && c.later != nil:
+		return nil, c.later
 	case status != http.StatusOK && status != http.StatusCreated && status != http.StatusNoContent:
-		start, _ := io.ReadAll(io.LimitReader(response.Body, 4*agreement.MaxReasonBytes)) // the status has decided
+		start, _ := io.ReadAll(io.LimitReader(response.Body, 4*agreement.MaxReasonBytes)) // the status alone decides
 		if status == http.StatusUnprocessableEntity {
-			return nil, r.reject(text.Plain(string(start)))
+			return nil, c.reject(text.Plain(string(start)))
 		}
 		return nil, fmt.Errorf("the handler answered %s: %s", response.Status, text.Clip(text.Line(string(start)), 200))
-	case r.wantsOutput:
+	case c.wantsOutput:
 		return documents.ReadFile("-", response.Body)
 	}
 	return nil, nil
 }
 
-// contentType names no charset: the document's own mark or declaration holds.
+// contentType names no charset, so that the document's own byte order mark or declaration applies.
 func contentType(body []byte) string {
 	switch ext := pip.Extension(body); ext {
 	case "xml", "json", "pdf":

@@ -4,5 +4,5 @@ package handler
 
 import "os/exec"
 
-// killTogether leaves the default, which ends the shell alone: there are no process groups here.
-func killTogether(*exec.Cmd) {}
+// killGroupOnCancel does nothing, since these systems have no process groups. Cancellation kills only the shell.
+func killGroupOnCancel(*exec.Cmd) {}

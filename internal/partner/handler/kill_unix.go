@@ -7,8 +7,8 @@ import (
 	"syscall"
 )
 
-// killTogether makes a cancellation end the shell's children too, so that nothing works on an order that has died.
-func killTogether(cmd *exec.Cmd) {
+// killGroupOnCancel makes cancellation kill the shell's children too, so that none keeps working on a cancelled call.
+func killGroupOnCancel(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 }

@@ -8,27 +8,27 @@ import (
 	"github.com/synservice/synservice/internal/workflow/engine"
 )
 
-func taskRequest(call engine.Call) request {
-	return request{
-		body: call.Input, contentType: "application/json", wantsOutput: true,
-		verdict: func(reason string) error { return &calls.Failure{Reason: reason} },
-		facts: []fact{
-			{"PARTY", string(call.Party)}, {"PROCESS", call.Process}, {"ID", call.ID}, {"TASK", call.Task}, {"HANDLER", call.Handler},
-			{"KEY", call.Key}, {"ATTEMPT", strconv.Itoa(call.Attempt)}, {"SENDER", string(call.From)},
+func taskCall(task engine.Call) call {
+	return call{
+		body: task.Input, contentType: "application/json", wantsOutput: true,
+		rejection: func(reason string) error { return &calls.Failure{Reason: reason} },
+		metadata: []field{
+			{"PARTY", string(task.Party)}, {"PROCESS", task.Process}, {"ID", task.ID}, {"TASK", task.Task},
+			{"HANDLER", task.Handler}, {"KEY", task.Key}, {"ATTEMPT", strconv.Itoa(task.Attempt)}, {"SENDER", string(task.From)},
 		},
 	}
 }
 
 // TaskCommand is Command for the calls of processes. Input and output are JSON, and exit 3 is the task's failure.
 func TaskCommand(line string) calls.Handler {
-	return func(ctx context.Context, call engine.Call) ([]byte, error) {
-		return taskRequest(call).run(ctx, line)
+	return func(ctx context.Context, task engine.Call) ([]byte, error) {
+		return taskCall(task).run(ctx, line)
 	}
 }
 
 // TaskPost is Post for the calls of processes. 422 is the task's failure.
 func TaskPost(address string, headers map[string]string) calls.Handler {
-	return func(ctx context.Context, call engine.Call) ([]byte, error) {
-		return taskRequest(call).post(ctx, address, headers)
+	return func(ctx context.Context, task engine.Call) ([]byte, error) {
+		return taskCall(task).post(ctx, address, headers)
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/synservice/synservice/internal/workflow/plan"
 )
 
-// Engine is what a configuration says of processes.
+// Engine is the part of the configuration that concerns the process engine.
 type Engine struct {
 	Definitions []*plan.Definition
 	Handlers    map[string]Handler
@@ -23,7 +23,7 @@ type Engine struct {
 	Gateways    map[agreement.Party]patterns.Gateway
 }
 
-// Handle makes a command the handler of a name.
+// SetCommand makes a shell command the handler with the given name.
 func (e *Engine) Handle(name, command string) {
 	if e.Handlers == nil {
 		e.Handlers = map[string]Handler{}
@@ -31,11 +31,10 @@ func (e *Engine) Handle(name, command string) {
 	e.Handlers[name] = Handler{Handling: Handling{Command: command}}
 }
 
-// A Handler is a command or a URL that does tasks.
+// A Handler is a command or a URL that a process's tasks can call.
 type Handler struct {
 	Handling
-	// Slots is zero for the default.
-	Slots int
+	Slots int // how many calls may run at once; zero for the default
 }
 
 type engineYAML struct {
@@ -80,15 +79,15 @@ func (r *parser) engine(root yamlfile.Place, y engineYAML, dir string) (e Engine
 		}
 		r.check(root.Key("processes").Index(i), err)
 	}
-	e.Handlers = section(r, root.Key("handlers"), y.Handlers, calls.ParseName, r.handler)
+	e.Handlers = parseSection(r, root.Key("handlers"), y.Handlers, calls.ParseName, r.handler)
 	for i, written := range y.Timeouts {
 		rule := engine.TimeoutRule{If: written.If, Do: strings.ToLower(strings.TrimSpace(written.Do))}
 		r.check(root.Key("timeouts").Index(i), rule.Check())
 		e.Timeouts = append(e.Timeouts, rule)
 	}
-	e.Gateways = section(r, root.Key("gateways"), y.Gateways, agreement.ParseParty, r.gateway)
-	if _, anyone := e.Gateways[others]; anyone {
-		r.check(root.Key("gateways").Key(others), errors.New("name each gateway: nobody is let in by default"))
+	e.Gateways = parseSection(r, root.Key("gateways"), y.Gateways, agreement.ParseParty, r.gateway)
+	if _, anyone := e.Gateways[wildcard]; anyone {
+		r.check(root.Key("gateways").Key(wildcard), errors.New("name each gateway: nobody is let in by default"))
 	}
 	return e
 }
@@ -104,7 +103,8 @@ func (r *parser) handler(at yamlfile.Place, y handlerYAML) Handler {
 }
 
 func (r *parser) gateway(at yamlfile.Place, y gatewayYAML) patterns.Gateway {
-	g, err := patterns.Gateway{Accept: y.Accept, Hand: y.Hand, Patterns: y.Patterns, Timeout: r.duration(at.Key("timeout"), y.Timeout)}.Canonical()
+	timeout := r.duration(at.Key("timeout"), y.Timeout)
+	g, err := patterns.Gateway{Accept: y.Accept, Hand: y.Hand, Patterns: y.Patterns, Timeout: timeout}.Canonical()
 	r.check(at, err)
 	return g
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/protocol"
 )
 
-// FuzzParse holds that a mistake is shown with its line, and that a file which is accepted defines only usable PIPs.
+// FuzzParse checks that an error is shown with its line, and that a file which is accepted defines only usable PIPs.
 func FuzzParse(f *testing.F) {
 	f.Add(example)
 	f.Add("counterparts:\n")

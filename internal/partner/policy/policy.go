@@ -1,7 +1,9 @@
-// Package policy is a partner's configuration: whom it trades with, on what terms, and who handles each document.
+// Package policy reads a partner's configuration file: whom the party trades with, on what terms, and which handlers
+// get its documents and run its processes' tasks.
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,24 +17,24 @@ import (
 	"github.com/synservice/synservice/pip"
 )
 
-// others stands for every counterpart, or every PIP, that is not listed.
-const others = "*"
+// wildcard is the key for every counterpart, or every PIP, that is not listed by name.
+const wildcard = "*"
 
-// A Policy is a checked configuration. The zero value, with a catalogue, accepts everything.
+// A Policy is a validated configuration. One that has only a catalogue accepts everything.
 type Policy struct {
 	Catalogue    *pip.Catalogue
 	Engine       Engine
 	WfXML        *WfXML                          // nil for no endpoint
 	file         string                          // "" for the defaults
-	counterparts map[agreement.Party]counterpart // nil for anyone
+	counterparts map[agreement.Party]counterpart // nil if anyone may send anything
 }
 
 type counterpart struct {
-	receive map[pip.Code]reception
-	send    map[pip.Code]dispatch
+	receive map[pip.Code]receiveSettings
+	send    map[pip.Code]sendSettings
 }
 
-// Handling says what a received document must pass. With neither Command nor URL, the default handler gets it.
+// Handling names the rule sets that a received document must pass, and its handler, if that is not the default one.
 type Handling struct {
 	Rules   []pip.RuleSet
 	Folders bool
@@ -41,7 +43,8 @@ type Handling struct {
 	Headers map[string]string
 }
 
-type reception struct {
+// receiveSettings say on what terms a PIP is accepted from a counterpart, and how its request is handled.
+type receiveSettings struct {
 	Handling
 	modes                  []conversation.Mode
 	ack, perform, validate bounds
@@ -49,8 +52,8 @@ type reception struct {
 
 type bounds struct{ least, most time.Duration }
 
-// A dispatch is how a PIP is sent, and how its response is handled.
-type dispatch struct {
+// sendSettings say how a PIP is sent to a counterpart, and how its response is handled.
+type sendSettings struct {
 	Handling
 	request conversation.Request
 }
@@ -58,7 +61,7 @@ type dispatch struct {
 func lookup[K ~string, V any](m map[K]V, key K) (V, bool) {
 	v, ok := m[key]
 	if !ok {
-		v, ok = m[others]
+		v, ok = m[wildcard]
 	}
 	return v, ok
 }
@@ -73,25 +76,25 @@ func (p *Policy) Admit(doc *conversation.Received) error {
 	switch {
 	case !known:
 		return conversation.Refuse(fmt.Sprintf("%s is not among the counterparts of %s", doc.From, doc.Responder))
-	case doc.PIP == protocol.FailurePIP: // whoever gets our documents may complain about them
+	case doc.PIP == protocol.FailurePIP: // any counterpart may report that a document of ours is invalid
 		return nil
 	case !accepted:
 		return conversation.Refuse(fmt.Sprintf("PIP %s is not accepted from %s", doc.PIP, doc.From))
 	case len(r.modes) > 0 && !slices.Contains(r.modes, doc.Sync):
 		return conversation.Refuse(fmt.Sprintf("sync %s is not accepted: use %s", doc.Sync, text.Join(r.modes, " or ")))
 	}
-	for _, limit := range []struct {
-		name  string
-		given time.Duration
-		bounds
-	}{{"acknowledge", doc.Limits.TimeToAck, r.ack}, {"perform", doc.Limits.TimeToPerform, r.perform}, {"validate", doc.Limits.TimeToValidate, r.validate}} {
-		const format = "a time to %s of %v is not accepted: it must be at %s %v"
-		if limit.given != 0 && limit.given < limit.least {
-			return conversation.Refuse(fmt.Sprintf(format, limit.name, duration.Duration(limit.given), "least", duration.Duration(limit.least)))
-		}
-		if limit.most != 0 && limit.given > limit.most {
-			return conversation.Refuse(fmt.Sprintf(format, limit.name, duration.Duration(limit.given), "most", duration.Duration(limit.most)))
-		}
+	return cmp.Or(r.ack.check("acknowledge", doc.Limits.TimeToAck), r.perform.check("perform", doc.Limits.TimeToPerform),
+		r.validate.check("validate", doc.Limits.TimeToValidate))
+}
+
+// check refuses a time limit that is out of bounds. A limit or a bound of zero is absent.
+func (b bounds) check(name string, limit time.Duration) error {
+	const format = "a time to %s of %v is not accepted: it must be at %s %v"
+	switch {
+	case limit != 0 && limit < b.least:
+		return conversation.Refuse(fmt.Sprintf(format, name, duration.Duration(limit), "least", duration.Duration(b.least)))
+	case b.most != 0 && limit > b.most:
+		return conversation.Refuse(fmt.Sprintf(format, name, duration.Duration(limit), "most", duration.Duration(b.most)))
 	}
 	return nil
 }
@@ -104,7 +107,7 @@ func (p *Policy) Handling(doc *conversation.Received) Handling {
 		return d.Handling
 	}
 	if doc.PIP == protocol.FailurePIP {
-		// A handler that was written for business documents might book a complaint, or fail on it.
+		// The wildcard does not apply: a handler for business documents might book a notification of failure, or fail on it.
 		h := c.receive[doc.PIP].Handling
 		h.Folders = h.Command == "" && h.URL == ""
 		return h
@@ -125,12 +128,12 @@ func (p *Policy) Request(to agreement.Party, code pip.Code) (conversation.Reques
 	return d.request, nil
 }
 
-// Folders lists the pairs of counterpart and PIP for which outbox/ should have a folder ready.
+// OutboxFolders lists the PIPs that are configured for sending to each counterpart, which need a folder in outbox/.
 func (p *Policy) Folders() map[agreement.Party][]pip.Code {
 	folders := map[agreement.Party][]pip.Code{}
 	for party, c := range p.counterparts {
 		for code := range c.send {
-			if party != others && code != others {
+			if party != wildcard && code != wildcard {
 				folders[party] = append(folders[party], code)
 			}
 		}

@@ -89,7 +89,7 @@ func TestSettingsReachRequestsAndHandlers(t *testing.T) {
 	}
 }
 
-func TestAMistakeIsReportedWithItsLine(t *testing.T) {
+func TestAnErrorIsReportedWithItsLine(t *testing.T) {
 	for want, edit := range map[string][2]string{
 		`line 5: unknown key "conterparts"`:                         {"counterparts", "conterparts"},
 		`line 6: "Ac me" is not a name`:                             {"Acme", "Ac me"},

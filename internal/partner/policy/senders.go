@@ -10,7 +10,7 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 )
 
-// Announce logs who may send what, so that a configuration that lets everyone in is no surprise.
+// LogSenders logs who may send which PIPs, so that a configuration that admits everyone comes as no surprise.
 func (p *Policy) Announce(log *slog.Logger) {
 	const anyone, remedy = "anyone may send any PIP", "list who may send under counterparts, in the file that --config names"
 	switch {
@@ -25,16 +25,16 @@ func (p *Policy) Announce(log *slog.Logger) {
 	}
 }
 
-// senders is such as "acme: 3A4, 3A9; anyone else: 3A2".
+// senders returns a text such as "acme: 3A4, 3A9; anyone else: 3A2".
 func (p *Policy) senders() string {
 	var all []string
 	for _, party := range slices.Sorted(maps.Keys(p.counterparts)) {
-		if party != others {
+		if party != wildcard {
 			all = append(all, string(party)+": "+p.counterparts[party].accepted())
 		}
 	}
 	rest := "nothing"
-	if c, listed := p.counterparts[others]; listed {
+	if c, listed := p.counterparts[wildcard]; listed {
 		rest = c.accepted()
 	}
 	if all == nil {
@@ -44,7 +44,7 @@ func (p *Policy) senders() string {
 }
 
 func (c counterpart) accepted() string {
-	if _, all := c.receive[others]; all {
+	if _, all := c.receive[wildcard]; all {
 		return "any PIP"
 	}
 	return cmp.Or(text.Join(slices.Sorted(maps.Keys(c.receive)), ", "), "only 0A1")

@@ -11,7 +11,7 @@ import (
 	"github.com/synservice/synservice/internal/partner/policy"
 )
 
-func TestWhoMaySendIsAnnounced(t *testing.T) {
+func TestWhoMaySendIsLogged(t *testing.T) {
 	check := func(file, want string) {
 		t.Helper()
 		var log strings.Builder

@@ -14,23 +14,19 @@ import (
 	"github.com/synservice/synservice/internal/workflow/plan"
 )
 
-// WfXML is what outside systems may do through Wf-XML.
+// WfXML configures the Wf-XML endpoint, through which outside systems run transactions on objects.
 type WfXML struct {
-	// Users has passwords by name.
-	Users map[string]string
-	// Type is that of all targets, and Field is the member in which they have their state.
-	Type, Field string
-	// Path is where the endpoint is served.
-	Path string
-	// URL is where a proxy offers the endpoint, or nil.
-	URL *url.URL
-	// Actions are by their names in lower case.
-	Actions map[string]Action
+	Users   map[string]string // passwords, by user name
+	Type    string            // of the objects that transactions work on
+	Field   string            // the field that holds an object's state
+	Path    string            // where the endpoint is served
+	URL     *url.URL          // where a proxy offers the endpoint, or nil
+	Actions map[string]Action // by name, in lower case
 
 	observers []*url.URL
 }
 
-// An Action is what running a transaction does to its target.
+// An Action says what a transaction does to its target object: which process runs, and which state the object gets.
 type Action struct {
 	Process string `yaml:"process"`
 	Success string `yaml:"success"`
@@ -48,16 +44,16 @@ type wfxmlYAML struct {
 	Actions   map[string]Action `yaml:"actions"`
 }
 
-// ParseAddress reads an HTTP URL that every server understands alike.
+// ParseAddress parses an HTTP URL, and refuses one that servers might interpret in different ways.
 func ParseAddress(written string) (*url.URL, error) {
 	u, err := url.Parse(written)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+	if err != nil || !isHTTP(u) || u.Hostname() == "" {
 		return nil, errors.New("this is not an HTTP URL: write it as https://erp.example/observer")
 	}
 	if u.User != nil || strings.Contains(written, "#") {
 		return nil, errors.New("this URL has a user or a fragment: leave it out")
 	}
-	// Servers differ in what they take for a step up: some decode first, some drop ";...", some read \ as /.
+	// Servers differ in what they take for "..": some decode first, some drop ";...", and some read \ as /.
 	for segment := range strings.FieldsFuncSeq(u.Path, func(r rune) bool { return r == '/' || r == '\\' }) {
 		if name, _, _ := strings.Cut(segment, ";"); name == "." || name == ".." {
 			return nil, errors.New(`this URL has "." or ".." in its path: write the path that it stands for`)
@@ -66,15 +62,18 @@ func ParseAddress(written string) (*url.URL, error) {
 	return u, nil
 }
 
+func isHTTP(u *url.URL) bool { return u.Scheme == "http" || u.Scheme == "https" }
+
 // SameOrigin reports whether two addresses have one scheme, host and port.
 func SameOrigin(a, b *url.URL) bool {
 	port := func(u *url.URL) string {
 		return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
 	}
-	return a.Scheme == b.Scheme && strings.ToLower(a.Hostname()) == strings.ToLower(b.Hostname()) && port(a) == port(b) //nolint:staticcheck // EqualFold would take "ſ" for "s"
+	//nolint:staticcheck // EqualFold would take "ſ" for "s"
+	return a.Scheme == b.Scheme && strings.ToLower(a.Hostname()) == strings.ToLower(b.Hostname()) && port(a) == port(b)
 }
 
-// segments splits before it decodes, so that %2F is no boundary.
+// segments splits a URL's path before decoding it, so that %2F does not separate two segments.
 func segments(u *url.URL) []string {
 	parts := strings.Split(strings.TrimSuffix(u.EscapedPath(), "/"), "/")
 	for i, part := range parts {
@@ -94,7 +93,7 @@ func (w *WfXML) Allows(observer *url.URL) bool {
 
 func (r *parser) wfxml(at yamlfile.Place, y wfxmlYAML) *WfXML {
 	w := &WfXML{Users: y.Users, Field: cmp.Or(strings.TrimSpace(y.Field), "state"), Path: "/wfxml"}
-	r.errs = append(r.errs, at.Invisibles())
+	r.errs = append(r.errs, at.CheckInvisibles())
 	var err error
 	w.Type, err = plan.ParseName(y.Type)
 	if y.Type == "" {
@@ -106,7 +105,8 @@ func (r *parser) wfxml(at yamlfile.Place, y wfxmlYAML) *WfXML {
 		r.check(at.Key("users"), errors.New("users is empty: name one, or remove the line"))
 	}
 	for name, password := range y.Users {
-		if name == "" || password == "" || strings.Contains(name, ":") || strings.ContainsFunc(name+password, unicode.IsControl) {
+		unusable := strings.Contains(name, ":") || strings.ContainsFunc(name+password, unicode.IsControl)
+		if name == "" || password == "" || unusable {
 			r.check(at.Key("users").Key(name), errors.New("a user needs a name without a colon, and a password on one line"))
 		}
 	}
@@ -126,15 +126,15 @@ func (r *parser) wfxml(at yamlfile.Place, y wfxmlYAML) *WfXML {
 	if len(y.Actions) == 0 {
 		r.check(at.Key("actions"), errors.New("name at least one action"))
 	}
-	w.Actions = section(r, at.Key("actions"), y.Actions, plan.ParseName, r.action)
-	if _, all := w.Actions[others]; all {
-		r.check(at.Key("actions").Key(others), errors.New("name each action"))
+	w.Actions = parseSection(r, at.Key("actions"), y.Actions, plan.ParseName, r.action)
+	if _, all := w.Actions[wildcard]; all {
+		r.check(at.Key("actions").Key(wildcard), errors.New("name each action"))
 	}
 	return w
 }
 
 var (
-	// endpointPath has nothing that a client or a router would rewrite.
+	// endpointPath matches paths that no client or router would rewrite.
 	endpointPath = regexp.MustCompile(`^/([\w~-][\w.~-]*(/|$))*$`)
 	// takenPaths are the first segments of the API's, the console's and the probes' routes.
 	takenPaths = []string{"v1", "openapi.json", "static", "login", "logout", "healthz", "readyz"}
@@ -152,7 +152,7 @@ func checkEndpointPath(path string) error {
 
 func (r *parser) address(at yamlfile.Place, written string) *url.URL {
 	u, err := ParseAddress(strings.TrimSpace(written))
-	if err == nil && (strings.Contains(written, "?") || strings.Contains(written, "*")) {
+	if err == nil && strings.ContainsAny(written, "?*") {
 		err = errors.New("write a scheme, a host and a path, without a query or a wildcard")
 	}
 	r.check(at, err)

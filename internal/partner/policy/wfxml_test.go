@@ -56,7 +56,7 @@ func TestAnObserverMustBeAtOrBelowAnAllowedAddress(t *testing.T) {
 	}
 }
 
-func TestMistakesInWfXMLHaveTheirLine(t *testing.T) {
+func TestAnErrorInWfXMLIsReportedWithItsLine(t *testing.T) {
 	for _, c := range []struct{ old, new, line, want string }{
 		{"type: Subscription", "type:", "line 2", "name the type"},
 		{"{portal: secret}", "", "line 3", "users is empty"},

@@ -102,7 +102,8 @@ func (c comparison) compareRow(row int) (differences []Difference) {
 	}
 	first := c.records[candidates[0]]
 	if c.unmatched[row] && !c.mixed[b.ID] {
-		differences = add(Twice, first.State, fmt.Sprintf("booked twice: also in line %d", c.bookings[c.rowOf[candidates[0]]].Line))
+		earlier := c.bookings[c.rowOf[candidates[0]]]
+		differences = add(Twice, first.State, fmt.Sprintf("booked twice: also in line %d", earlier.Line))
 	}
 	switch {
 	case slices.ContainsFunc(candidates, func(i int) bool { return c.records[i].expected() != first.expected() }):

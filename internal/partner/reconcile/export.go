@@ -1,4 +1,4 @@
-// Package reconcile compares what an ERP has booked with the results.
+// Package reconcile compares an ERP's bookings, exported as CSV, with the results of conversations and agreements.
 package reconcile
 
 import (
@@ -16,16 +16,16 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 )
 
-// Format says how to read an export. Its zero value knows the usual names.
+// A Format says how to read an export. The zero value recognises the usual column names and statuses.
 type Format struct {
 	IDColumn, StatusColumn string
-	// Words add to the statuses that are known.
+	// Words are further statuses for each state. They take precedence over the usual ones.
 	Words map[agreement.State][]string
 	// Encoding is that of a file without a byte order mark. Nil means UTF-8.
 	Encoding encoding.Encoding
 }
 
-// An Export is what a file holds.
+// An Export is the content of one CSV file.
 type Export struct {
 	Bookings []Booking
 	// Skipped counts the rows that lack an id or a status, such as totals.
@@ -47,31 +47,32 @@ var words = map[agreement.State][]string{
 	agreement.StateOpen:    {"open", "pending", "in doubt"},
 }
 
-func same(a string) func(string) bool {
+func equalTo(a string) func(string) bool {
 	return func(b string) bool { return strings.EqualFold(strings.TrimSpace(a), strings.TrimSpace(b)) }
 }
 
-func (f Format) state(status string) (agreement.State, bool) {
+// state returns the state that a status stands for, or "".
+func (f Format) state(status string) agreement.State {
 	for _, known := range []map[agreement.State][]string{f.Words, words} {
 		for _, state := range []agreement.State{agreement.StateSuccess, agreement.StateFailure, agreement.StateOpen} {
-			if slices.ContainsFunc(known[state], same(status)) {
-				return state, true
+			if slices.ContainsFunc(known[state], equalTo(status)) {
+				return state
 			}
 		}
 	}
-	return "", false
+	return ""
 }
 
 type columns struct{ id, status, party, pip, from int }
 
-// A fit is how well a row says where the columns are.
+// A fit ranks how reliably a row identifies the columns. Higher is better.
 type fit int
 
 const (
 	noFit       fit = iota
-	statusNamed     // one of two columns
-	unnamed         // the row is an id and a known status
-	bothNamed
+	statusNamed     // the row has two cells, and one is the name of the status column
+	unnamed         // the row is no header, but an id and a known status
+	bothNamed       // the row names both columns
 )
 
 func (f Format) columns(row []string) (c columns, _ fit) {
@@ -80,7 +81,7 @@ func (f Format) columns(row []string) (c columns, _ fit) {
 			usual = []string{given}
 		}
 		for _, name := range usual {
-			if i := slices.IndexFunc(row, same(name)); i >= 0 {
+			if i := slices.IndexFunc(row, equalTo(name)); i >= 0 {
 				return i
 			}
 		}
@@ -99,7 +100,7 @@ func (f Format) columns(row []string) (c columns, _ fit) {
 	if c.status >= 0 { // the other column can only be the id
 		return columns{1 - c.status, c.status, -1, -1, -1}, statusNamed
 	}
-	if _, known := f.state(row[1]); known {
+	if f.state(row[1]) != "" {
 		return columns{0, 1, -1, -1, -1}, unnamed
 	}
 	return c, noFit
@@ -118,7 +119,8 @@ func (f Format) decode(data []byte) ([]byte, error) {
 	if !bytes.Contains(data, []byte("\n")) { // Excel for Mac ends lines with CR alone
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}
-	if first, rest, _ := bytes.Cut(data, []byte("\n")); bytes.HasPrefix(bytes.ToLower(bytes.Trim(first, `"`)), []byte("sep=")) {
+	first, rest, _ := bytes.Cut(data, []byte("\n"))
+	if bytes.HasPrefix(bytes.ToLower(bytes.Trim(first, `"`)), []byte("sep=")) { // a hint to Excel, and no row
 		data = append([]byte("\n"), rest...)
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
@@ -130,7 +132,7 @@ func (f Format) decode(data []byte) ([]byte, error) {
 // headerRows is how far down the header may be. Reports put a title and their criteria above it.
 const headerRows = 20
 
-// A layout is one way to read a file.
+// A layout is a guess at the separator, the header row and the columns of a file.
 type layout struct {
 	columns
 	fit       fit
@@ -138,7 +140,7 @@ type layout struct {
 	above     int // the rows before the first booking
 }
 
-// layout picks the separator and the row that fit best, and of those the first row.
+// layout tries each separator on the first rows, and returns the earliest of the best fits.
 func (f Format) layout(data []byte) (best layout) {
 	for _, separator := range ",;\t|" {
 		n := 0
@@ -152,8 +154,10 @@ func (f Format) layout(data []byte) (best layout) {
 			if l.fit == unnamed {
 				l.above = 0
 			}
-			// Without a header, nothing tells a title from a booking with an unknown status.
-			if (l.fit != unnamed || n == 1) && (l.fit > best.fit || l.fit == best.fit && l.above < best.above) {
+			// A file without a header must start with a booking, since a title looks like a booking with an unknown status.
+			possible := l.fit != unnamed || n == 1
+			better := l.fit > best.fit || l.fit == best.fit && l.above < best.above
+			if possible && better {
 				best = l
 			}
 		}
@@ -163,7 +167,8 @@ func (f Format) layout(data []byte) (best layout) {
 
 // Read reads CSV as spreadsheets save it.
 func (f Format) Read(data []byte) (export Export, err error) {
-	if data, err = f.decode(data); err != nil {
+	data, err = f.decode(data)
+	if err != nil {
 		return export, err
 	}
 	l := f.layout(data)
@@ -173,8 +178,8 @@ func (f Format) Read(data []byte) (export Export, err error) {
 	}
 	if l.fit == noFit {
 		first, _, _ := bytes.Cut(bytes.TrimSpace(data), []byte("\n"))
-		return export, fmt.Errorf("none of the first %d rows, from %.80q on, names columns for the id and the status: call them id and status, or pass --id-column and --status-column",
-			headerRows, text.Line(string(first)))
+		return export, fmt.Errorf("none of the first %d rows, from %.80q on, names columns for the id and the status: "+
+			"call them id and status, or pass --id-column and --status-column", headerRows, text.Line(string(first)))
 	}
 	for r, err := range rows(data, l.separator) {
 		if err != nil {
@@ -184,7 +189,8 @@ func (f Format) Read(data []byte) (export Export, err error) {
 			l.above--
 			continue
 		}
-		switch b, err := f.booking(r.cells, l.columns); {
+		b, err := f.booking(r.cells, l.columns)
+		switch {
 		case errors.Is(err, errNoBooking):
 			export.Skipped++
 		case err != nil:
@@ -214,33 +220,32 @@ func (f Format) booking(row []string, c columns) (b Booking, err error) {
 	if b.ID == "" || b.Status == "" {
 		return b, errNoBooking
 	}
-	if err := b.readable(); err != nil {
+	// Only the cells that are used must be readable: a legacy encoding or a NUL in the others does no harm.
+	err = cmp.Or(checkCells("the id or the status", b.ID, b.Status), checkCells("the party or the PIP", b.Party, b.PIP, b.From))
+	if err != nil {
 		return b, err
 	}
-	if b.ID, err = agreement.ParseID(b.ID); err != nil {
+	b.ID, err = agreement.ParseID(b.ID)
+	if err != nil {
 		return b, err
 	}
-	var known bool
-	b.State, known = f.state(b.Status)
-	if !known {
+	b.State = f.state(b.Status)
+	if b.State == "" {
 		return b, fmt.Errorf("unknown status %.40q: say what it means with --success, --failure or --open", b.Status)
 	}
 	return b, nil
 }
 
-// readable checks the cells that are used. A legacy encoding or a NUL in the others does no harm.
-func (b Booking) readable() error {
-	for _, cells := range []struct{ name, text string }{
-		{"the id or the status", b.ID + "," + b.Status}, {"the party or the PIP", b.Party + "," + b.PIP + "," + b.From},
-	} {
-		switch {
-		case !utf8.ValidString(cells.text):
-			return fmt.Errorf("%s is not UTF-8: save the file as CSV in UTF-8, or name its encoding, as in --encoding windows-1252", cells.name)
-		case strings.ContainsRune(cells.text, utf8.RuneError): // which decoders put for illegal bytes
-			return fmt.Errorf("%s has bytes that are not text in the file's encoding: check --encoding, or export the file again", cells.name)
-		case strings.ContainsRune(cells.text, 0):
-			return fmt.Errorf("%s has an invisible NUL character: remove it", cells.name)
-		}
+func checkCells(name string, cells ...string) error {
+	switch all := strings.Join(cells, ","); {
+	case !utf8.ValidString(all):
+		return errors.New(name + " is not UTF-8: save the file as CSV in UTF-8, or name its encoding, " +
+			"as in --encoding windows-1252")
+	case strings.ContainsRune(all, utf8.RuneError): // decoders put this in place of illegal bytes
+		return errors.New(name + " has bytes that are not text in the file's encoding: check --encoding, " +
+			"or export the file again")
+	case strings.ContainsRune(all, 0):
+		return errors.New(name + " has an invisible NUL character: remove it")
 	}
 	return nil
 }

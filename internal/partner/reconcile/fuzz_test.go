@@ -9,7 +9,7 @@ import (
 	"github.com/synservice/synservice/internal/partner/reconcile"
 )
 
-// FuzzRead holds that the bookings of any export read the same once encoding/csv has written them, with any separator.
+// FuzzRead checks that the bookings of any export read the same once encoding/csv has written them, with any separator.
 func FuzzRead(f *testing.F) {
 	for _, seed := range []string{
 		"id,status\nPO-1,done\n", "sep=;\r\nState;Id;With;PIP\r\nfailed;\"a;b\";seller;3A4\r\n;;;\r\n", "PO-1\tok\rPO-2\topen", "\xff\xfei\x00d\x00",

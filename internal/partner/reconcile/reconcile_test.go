@@ -123,9 +123,9 @@ func TestOneRowAccountsForOneConversation(t *testing.T) {
 	acme, globex := with("acme", success), with("globex", success)
 	imposed := reconcile.Record{ID: "1", State: success, Optional: true}
 	for _, c := range []struct {
-		rows  string
-		facts []reconcile.Record
-		want  string
+		rows    string
+		records []reconcile.Record
+		want    string
 	}{
 		{"1,ok,", []reconcile.Record{acme, globex}, "not-booked 0"},
 		{"1,ok,\n1,ok,", []reconcile.Record{acme, globex}, ""},
@@ -145,11 +145,11 @@ func TestOneRowAccountsForOneConversation(t *testing.T) {
 			t.Fatal(err)
 		}
 		var got []string
-		for _, d := range reconcile.Compare(export.Bookings, c.facts, protocol.Selector{}).Differences {
+		for _, d := range reconcile.Compare(export.Bookings, c.records, protocol.Selector{}).Differences {
 			got = append(got, fmt.Sprint(d.Kind, " ", d.Line))
 		}
 		if strings.Join(got, " ") != c.want {
-			t.Errorf("%q against %v gives %q, want %q", c.rows, c.facts, got, c.want)
+			t.Errorf("%q against %v gives %q, want %q", c.rows, c.records, got, c.want)
 		}
 	}
 }

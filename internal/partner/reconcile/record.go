@@ -2,7 +2,6 @@ package reconcile
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/pip"
@@ -51,5 +50,5 @@ func (r Record) fits(b Booking) bool {
 }
 
 func allows[S ~string](cell string, values ...S) bool {
-	return cell == "" || slices.ContainsFunc(values, func(v S) bool { return strings.EqualFold(cell, strings.TrimSpace(string(v))) })
+	return cell == "" || slices.ContainsFunc(values, func(v S) bool { return equalTo(cell)(string(v)) })
 }

@@ -21,11 +21,11 @@ func newReader(data []byte, separator rune) *csv.Reader {
 	return r
 }
 
-// rows yields all but the rows of empty cells that spreadsheets leave. An error is the last thing that it yields.
+// rows yields the rows of a CSV file, except the empty ones that spreadsheets leave. It stops after an error.
 func rows(data []byte, separator rune) iter.Seq2[row, error] {
 	return func(yield func(row, error) bool) {
 		r := newReader(data, separator)
-		r.LazyQuotes = true // for 5" disks
+		r.LazyQuotes = true // to allow a quote inside a cell, as in 5" disk
 		for {
 			start := r.InputOffset()
 			cells, err := r.Read()
@@ -48,7 +48,7 @@ func rows(data []byte, separator rune) iter.Seq2[row, error] {
 	}
 }
 
-// badlyQuoted finds the quote that LazyQuotes would let swallow the cells and rows after it.
+// badlyQuoted reports an unclosed quote, which under LazyQuotes would swallow the cells and rows after it.
 func badlyQuoted(source []byte, separator rune, spansLines bool) bool {
 	if !bytes.Contains(source, []byte(`"`)) {
 		return false

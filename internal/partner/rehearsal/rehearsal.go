@@ -1,4 +1,4 @@
-// Package rehearsal is a partner that misbehaves on request, for trying an integration before it meets a real one.
+// Package rehearsal simulates a partner that misbehaves on request, for testing an integration before it goes live.
 package rehearsal
 
 import (
@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -22,11 +23,11 @@ type Behaviour struct {
 	Delay    time.Duration // before the application's decision
 	Repeat   bool          // every message arrives three times
 	Reject   string        // the reason, if every document is rejected
-	Response []byte        // instead of one that is made up
+	Response []byte        // sent in place of a generated response
 }
 
-// asked adds what words in a conversation's id ask for, so that one running partner serves a whole test plan.
-func (b Behaviour) asked(id string) Behaviour {
+// forID adds the behaviour that keywords in a conversation's id ask for, so that one partner serves a whole test plan.
+func (b Behaviour) forID(id string) Behaviour {
 	id = strings.ToLower(id)
 	if strings.Contains(id, "drop-acks") {
 		b.DropAcks = math.MaxInt
@@ -40,10 +41,11 @@ func (b Behaviour) asked(id string) Behaviour {
 	return b
 }
 
-// Apply makes a manager behave so.
+// Apply configures a conversation manager to behave as b says.
 func (b Behaviour) Apply(config *conversation.Config) {
 	config.Disturb = func(e conversation.Envelope) int {
-		switch b := b.asked(e.ID); {
+		b := b.forID(e.ID)
+		switch {
 		case e.Type == conversation.EventAck && e.Attempt <= b.DropAcks:
 			return 0
 		case b.Repeat:
@@ -52,7 +54,7 @@ func (b Behaviour) Apply(config *conversation.Config) {
 		return 1
 	}
 	config.Handle = func(ctx context.Context, doc *conversation.Received) ([]byte, error) {
-		return b.asked(doc.ID).handle(ctx, config.Catalogue, doc)
+		return b.forID(doc.ID).handle(ctx, config.Catalogue, doc)
 	}
 }
 
@@ -61,7 +63,8 @@ func (b Behaviour) handle(ctx context.Context, catalogue *pip.Catalogue, doc *co
 	if doc.NeedsResponse {
 		limit = doc.Limits.TimeToPerform
 	}
-	if id := strings.ToLower(doc.ID); strings.Contains(id, "too-late") {
+	id := strings.ToLower(doc.ID)
+	if strings.Contains(id, "too-late") {
 		b.Delay = limit + time.Second
 	} else if strings.Contains(id, "slow") {
 		b.Delay = limit / 2
@@ -70,12 +73,11 @@ func (b Behaviour) handle(ctx context.Context, catalogue *pip.Catalogue, doc *co
 	if doc.NeedsResponse && b.DropAcks > doc.Limits.Retries {
 		<-ctx.Done()
 		return nil, ctx.Err()
-	} else if doc.NeedsResponse && b.DropAcks > 0 {
+	}
+	if doc.NeedsResponse && b.DropAcks > 0 {
 		b.Delay = max(b.Delay, time.Duration(b.DropAcks)*doc.Limits.TimeToAck+doc.Limits.TimeToAck/2)
 	}
-	select {
-	case <-time.After(b.Delay):
-	case <-ctx.Done():
+	if !retry.Sleep(ctx, b.Delay) {
 		return nil, ctx.Err()
 	}
 	switch {
@@ -84,7 +86,7 @@ func (b Behaviour) handle(ctx context.Context, catalogue *pip.Catalogue, doc *co
 	case !doc.NeedsResponse || b.Response != nil:
 		return b.Response, nil
 	}
-	return makeUp(ctx, catalogue, doc)
+	return generateResponse(ctx, catalogue, doc)
 }
 
 const ublResponse = `<?xml version="1.0" encoding="UTF-8"?>
@@ -100,8 +102,8 @@ const ublResponse = `<?xml version="1.0" encoding="UTF-8"?>
 </OrderResponse>
 `
 
-// makeUp answers XML with a UBL OrderResponse where the PIP takes one, and anything else with JSON.
-func makeUp(ctx context.Context, catalogue *pip.Catalogue, doc *conversation.Received) ([]byte, error) {
+// generateResponse answers XML with a UBL OrderResponse if the PIP accepts one, and anything else with JSON.
+func generateResponse(ctx context.Context, catalogue *pip.Catalogue, doc *conversation.Received) ([]byte, error) {
 	p, err := catalogue.Lookup(doc.PIP)
 	if err != nil {
 		return nil, err

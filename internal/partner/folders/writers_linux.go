@@ -12,19 +12,20 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const watchedEvents = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_ONLYDIR | unix.IN_EXCL_UNLINK
+const watchedEvents = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE |
+	unix.IN_ONLYDIR | unix.IN_EXCL_UNLINK
 
-// writers knows which dropped files have been written to and not closed since, whoever owns them.
+// writers uses inotify to track which dropped files have been written to and not closed since, whoever owns them.
 type writers struct {
-	roots []string
-	fault error // why there is no inotify
-	fd    int
-	file  *os.File
-	done  chan struct{}
+	dir     string
+	initErr error // why inotify is not available
+	fd      int
+	file    *os.File
+	done    chan struct{}
 
 	mu      sync.Mutex
 	dirs    map[int]*watchedDir // by watch descriptor
-	renamed uint32              // the cookie of an unclosed file that is between two names
+	renamed uint32              // the cookie of the latest IN_MOVED_FROM of an unclosed file
 	buffer  [16 << 10]byte
 }
 
@@ -34,11 +35,11 @@ type watchedDir struct {
 	unclosed map[string]bool
 }
 
-// watchWriters watches the drop folders until close. What it cannot watch, refresh reports.
-func watchWriters(roots []string) *writers {
-	w := &writers{roots: roots, done: make(chan struct{}), dirs: map[int]*watchedDir{}}
-	w.fd, w.fault = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
-	if w.fault != nil {
+// watchWriters watches the drop folders in dir until close is called. Errors are reported later, by refresh.
+func watchWriters(dir string) *writers {
+	w := &writers{dir: dir, done: make(chan struct{}), dirs: map[int]*watchedDir{}}
+	w.fd, w.initErr = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	if w.initErr != nil {
 		return w
 	}
 	w.file = os.NewFile(uintptr(w.fd), "inotify")
@@ -59,7 +60,7 @@ func watchWriters(roots []string) *writers {
 }
 
 func (w *writers) close() error {
-	if w.fault != nil {
+	if w.initErr != nil {
 		return nil
 	}
 	err := w.file.Close()
@@ -67,14 +68,14 @@ func (w *writers) close() error {
 	return err
 }
 
-// refresh watches the folders that no event tells of, such as a link's target that has come back.
+// refresh adds watches for folders that appear without an event, such as a link's target that has come back.
 func (w *writers) refresh() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	err := w.fault
-	for _, root := range w.roots {
+	err := w.initErr
+	for _, folder := range dropFolders {
 		if err == nil {
-			err = w.watch(root, 0)
+			err = w.watch(filepath.Join(w.dir, string(folder)), 0)
 		}
 	}
 	if err != nil {
@@ -88,7 +89,7 @@ func (w *writers) watch(path string, depth int) error {
 	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.ENOMEM) {
 		return err
 	} else if err != nil {
-		return nil // it is no folder, or the scan cannot read it either
+		return nil // it is not a folder, or the scan cannot read it either and reports that
 	}
 	if w.dirs[wd] == nil {
 		w.dirs[wd] = &watchedDir{unclosed: map[string]bool{}}
@@ -106,15 +107,45 @@ func (w *writers) watch(path string, depth int) error {
 	return err
 }
 
+// isOpen reports whether some process is known to have the file open for writing. It prefers a lease to inotify, which
+// reports a mere change of the modification time as a write.
+func (w *writers) isOpen(path string) bool {
+	if open, known := openForWriting(path); known {
+		return open
+	}
+	return w.unclosed(path)
+}
+
+// openForWriting asks for a read lease, which Linux refuses while a file is open for writing.
+// It grants leases only to the file's owner or with CAP_LEASE, and on local file systems.
+func openForWriting(path string) (open, known bool) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false, false
+	}
+	defer func() { _ = unix.Close(fd) }() // which ends the lease
+	// NFS and SMB refuse any lease that their server has not granted, so a refusal there proves nothing.
+	var stat unix.Statfs_t
+	if unix.Fstatfs(fd, &stat) != nil {
+		return false, false
+	}
+	switch uint32(stat.Type) {
+	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC:
+		return false, false
+	}
+	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
+	return err != nil, err == nil || errors.Is(err, unix.EAGAIN)
+}
+
 // unclosed reports whether a file has been written to, and not closed since.
 func (w *writers) unclosed(path string) bool {
-	if w.fault != nil {
+	if w.initErr != nil {
 		return false
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.drain()
-	// A folder has one descriptor, by whichever path it is reached.
+	// Watching a folder again returns its existing descriptor, even if it is reached by another path.
 	wd, err := unix.InotifyAddWatch(w.fd, filepath.Dir(path), watchedEvents)
 	return err == nil && w.dirs[wd] != nil && w.dirs[wd].unclosed[filepath.Base(path)]
 }
@@ -140,8 +171,9 @@ func (w *writers) drain() {
 
 func (w *writers) apply(event unix.InotifyEvent, name string) {
 	is := func(mask uint32) bool { return event.Mask&mask != 0 }
-	switch dir := w.dirs[int(event.Wd)]; {
-	case is(unix.IN_Q_OVERFLOW): // a lost close would hold its file for ever
+	dir := w.dirs[int(event.Wd)]
+	switch {
+	case is(unix.IN_Q_OVERFLOW): // a close event may be lost, and its file would then never be taken
 		for _, dir := range w.dirs {
 			clear(dir.unclosed)
 		}

@@ -32,8 +32,8 @@ type file struct {
 }
 
 type counterpartYAML struct {
-	Receive map[string]receptionYAML `yaml:"receive"`
-	Send    map[string]dispatchYAML  `yaml:"send"`
+	Receive map[string]receiveYAML `yaml:"receive"`
+	Send    map[string]sendYAML    `yaml:"send"`
 }
 
 type handlingYAML struct {
@@ -44,7 +44,7 @@ type handlingYAML struct {
 	Headers map[string]string `yaml:"headers"`
 }
 
-type receptionYAML struct {
+type receiveYAML struct {
 	Sync           []string     `yaml:"sync"`
 	TimeToAck      boundsYAML   `yaml:"time-to-ack"`
 	TimeToPerform  boundsYAML   `yaml:"time-to-perform"`
@@ -57,7 +57,7 @@ type boundsYAML struct {
 	Max string `yaml:"max"`
 }
 
-type dispatchYAML struct {
+type sendYAML struct {
 	Sync            string            `yaml:"sync"`
 	TimeToAck       string            `yaml:"time-to-ack"`
 	TimeToPerform   string            `yaml:"time-to-perform"`
@@ -84,32 +84,27 @@ func Load(name string) (*Policy, error) {
 	return p, nil
 }
 
-// A parser gathers every mistake, so that one run shows them all.
+// A parser collects all errors, so that one run reports them all.
 type parser struct {
 	catalogue *pip.Catalogue
-	errs      []error
+	errs      []error // may hold nil, which errors.Join drops
 }
 
-func (r *parser) check(at yamlfile.Place, err error) {
-	if err != nil {
-		r.errs = append(r.errs, at.Wrap(err))
-	}
-}
+func (r *parser) check(at yamlfile.Place, err error) { r.errs = append(r.errs, at.Wrap(err)) }
 
 func parse(data []byte, dir string) (*Policy, error) {
 	f, root, err := yamlfile.Decode[file](data)
 	if err != nil {
 		return nil, err
 	}
-	p := &Policy{}
-	// This also refuses lookalike characters, anywhere in the file.
-	if p.Catalogue, err = pip.Builtin().Extend(data, dir); err != nil {
+	catalogue, err := pip.Builtin().Extend(data, dir) // this also refuses lookalike characters anywhere in the file
+	if err != nil {
 		return nil, err
 	}
-	r := &parser{catalogue: p.Catalogue}
+	p, r := &Policy{Catalogue: catalogue}, &parser{catalogue: catalogue}
 	at := root.Key("counterparts")
 	if at.Exists() { // even if it is empty: a list that was commented out must not let everyone in
-		p.counterparts = section(r, at, f.Counterparts, agreement.ParseParty, r.counterpart)
+		p.counterparts = parseSection(r, at, f.Counterparts, agreement.ParseParty, r.counterpart)
 	}
 	p.Engine = r.engine(root, f.Engine, dir)
 	if at := root.Key("wfxml"); at.Exists() {
@@ -118,14 +113,16 @@ func parse(data []byte, dir string) (*Policy, error) {
 	return p, errors.Join(r.errs...)
 }
 
-// section reads a mapping whose keys are names, or "*".
-func section[K ~string, Y, V any](r *parser, at yamlfile.Place, entries map[string]Y, name func(string) (K, error), value func(yamlfile.Place, Y) V) map[K]V {
+// parseSection parses a mapping whose keys are names or the wildcard.
+func parseSection[K ~string, Y, V any](
+	r *parser, at yamlfile.Place, entries map[string]Y, name func(string) (K, error), value func(yamlfile.Place, Y) V,
+) map[K]V {
 	parsed := map[K]V{}
-	// In the file's order, so that of two like names the second is the mistake.
+	// Keys are parsed in the file's order, so that of two that differ only in letter case, the second gets the error.
 	inOrder := func(a, b string) int { return cmp.Or(at.Key(a).Compare(at.Key(b)), cmp.Compare(a, b)) }
 	for _, written := range slices.SortedFunc(maps.Keys(entries), inOrder) {
-		key, err := K(others), error(nil)
-		if written != others {
+		key, err := K(wildcard), error(nil)
+		if written != wildcard {
 			key, err = name(written)
 		}
 		if _, twice := parsed[key]; twice && err == nil {
@@ -146,13 +143,17 @@ func (r *parser) code(written string) (pip.Code, error) {
 }
 
 func (r *parser) counterpart(at yamlfile.Place, y counterpartYAML) counterpart {
-	return counterpart{section(r, at.Key("receive"), y.Receive, r.code, r.reception), section(r, at.Key("send"), y.Send, r.code, r.dispatch)}
+	return counterpart{
+		receive: parseSection(r, at.Key("receive"), y.Receive, r.code, r.receiveSettings),
+		send:    parseSection(r, at.Key("send"), y.Send, r.code, r.sendSettings),
+	}
 }
 
-func (r *parser) reception(at yamlfile.Place, y receptionYAML) reception {
-	out := reception{
+func (r *parser) receiveSettings(at yamlfile.Place, y receiveYAML) receiveSettings {
+	out := receiveSettings{
 		Handling: r.handling(at, y.Handling), ack: r.bounds(at.Key("time-to-ack"), y.TimeToAck),
-		perform: r.bounds(at.Key("time-to-perform"), y.TimeToPerform), validate: r.bounds(at.Key("time-to-validate"), y.TimeToValidate),
+		perform:  r.bounds(at.Key("time-to-perform"), y.TimeToPerform),
+		validate: r.bounds(at.Key("time-to-validate"), y.TimeToValidate),
 	}
 	if y.Sync != nil && len(y.Sync) == 0 {
 		r.check(at.Key("sync"), errors.New("no mode is accepted: name one, or remove this PIP"))
@@ -185,7 +186,7 @@ func (r *parser) duration(at yamlfile.Place, written string) time.Duration {
 	return d
 }
 
-func (r *parser) dispatch(at yamlfile.Place, y dispatchYAML) dispatch {
+func (r *parser) sendSettings(at yamlfile.Place, y sendYAML) sendSettings {
 	mode, err := conversation.ParseMode(y.Sync)
 	r.check(at.Key("sync"), err)
 	for i, name := range y.Notify {
@@ -195,9 +196,11 @@ func (r *parser) dispatch(at yamlfile.Place, y dispatchYAML) dispatch {
 	if mode == conversation.None && len(y.Notify) > 0 {
 		r.check(at.Key("notify"), errors.New("sync none has no result that listeners could get"))
 	}
-	return dispatch{r.handling(at, y.Handling), conversation.Request{
-		Sync: mode, Notify: y.Notify, AwaitCorrection: y.AwaitCorrection, TimeToAck: r.duration(at.Key("time-to-ack"), y.TimeToAck),
-		TimeToPerform: r.duration(at.Key("time-to-perform"), y.TimeToPerform), TimeToValidate: r.duration(at.Key("time-to-validate"), y.TimeToValidate),
+	return sendSettings{r.handling(at, y.Handling), conversation.Request{
+		Sync: mode, Notify: y.Notify, AwaitCorrection: y.AwaitCorrection,
+		TimeToAck:      r.duration(at.Key("time-to-ack"), y.TimeToAck),
+		TimeToPerform:  r.duration(at.Key("time-to-perform"), y.TimeToPerform),
+		TimeToValidate: r.duration(at.Key("time-to-validate"), y.TimeToValidate),
 	}}
 }
 
@@ -205,29 +208,30 @@ func (r *parser) dispatch(at yamlfile.Place, y dispatchYAML) dispatch {
 var shellQuoted = regexp.MustCompile(`(?s)'[^']*'|"(\\.|[^"\\])*"|(^|\s)#[^\n]*`)
 
 func (r *parser) handling(at yamlfile.Place, y handlingYAML) Handling {
-	h := Handling{Folders: y.Folders, Command: strings.TrimSpace(y.Command), URL: strings.TrimSpace(y.URL), Headers: y.Headers}
-	var err error
-	h.Rules, err = pip.ParseRuleSets(y.Rules...)
+	rules, err := pip.ParseRuleSets(y.Rules...)
 	r.check(at.Key("rules"), err)
-	// An empty handler must not fall back to one that accepts.
+	h := Handling{rules, y.Folders, strings.TrimSpace(y.Command), strings.TrimSpace(y.URL), y.Headers}
+	// An empty command or URL must not fall back to the default handler, which accepts the document.
 	for key, value := range map[string]string{"command": h.Command, "url": h.URL} {
 		if value == "" && at.Key(key).Exists() {
 			r.check(at.Key(key), fmt.Errorf("%s is empty: fill it in, or remove the line", key))
 		}
 	}
-	r.errs = append(r.errs, at.Key("url").Invisibles(), at.Key("headers").Invisibles())
+	r.errs = append(r.errs, at.Key("url").CheckInvisibles(), at.Key("headers").CheckInvisibles())
 	if remedy := yamlfile.Remedy(shellQuoted.ReplaceAllString(h.Command, "")); remedy != "" {
 		r.check(at.Key("command"), fmt.Errorf("%s, or put it in quotes inside the command if it is meant as text", remedy))
 	}
-	if h.Command != "" && h.URL != "" || h.Folders && h.Command+h.URL != "" {
+	hasCommand, hasURL := h.Command != "", h.URL != ""
+	if hasCommand && hasURL || h.Folders && (hasCommand || hasURL) {
 		r.check(at, errors.New("more than one handler is named: keep one of folders, command and url"))
 	}
-	if u, err := url.Parse(h.URL); h.URL != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "") {
+	if u, err := url.Parse(h.URL); hasURL && (err != nil || !isHTTP(u) || u.Host == "") {
 		r.check(at.Key("url"), errors.New("this is not an HTTP URL: write it as https://erp.example/orders"))
 	}
 	for name, value := range h.Headers {
-		if h.URL == "" || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			r.check(at.Key("headers").Key(name), errors.New("a header needs a url, a name without spaces, and a value on one line"))
+		if !hasURL || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			r.check(at.Key("headers").Key(name),
+				errors.New("a header needs a url, a name without spaces, and a value on one line"))
 		}
 	}
 	return h

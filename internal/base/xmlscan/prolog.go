@@ -9,8 +9,8 @@ var declaration = regexp.MustCompile(`^<\?xml\s+version\s*=\s*("1\.\d+"|'1\.\d+'
 	`(\s+encoding\s*=\s*("[\w.:-]+"|'[\w.:-]+'))?` +
 	`(\s+standalone\s*=\s*("yes"|"no"|'yes'|'no'))?\s*\?>`)
 
-// prolog reads up to the root element. Unlike the standard it allows white
-// space before the declaration, which templates often leave there.
+// prolog reads up to the root element. Unlike the standard, it allows white space before the XML declaration, because
+// templates often leave some there.
 func (s *Scanner) prolog() {
 	s.skipSpace()
 	if end := strings.Index(s.text[s.pos:], "?>"); end >= 0 && declaration.MatchString(s.text[s.pos:s.pos+end+2]) {
@@ -72,7 +72,7 @@ func (s *Scanner) comment() {
 		s.unexpected("a comment or a CDATA section")
 		return
 	}
-	s.through("--")
+	s.readThrough("--")
 	if !s.accept(">") {
 		s.unexpected(`">" after "--" in a comment`)
 	}
@@ -88,5 +88,5 @@ func (s *Scanner) instruction() {
 	if !s.skipSpace() && !s.at("?>") {
 		s.unexpected(`"?>" or a space`)
 	}
-	s.through("?>")
+	s.readThrough("?>")
 }

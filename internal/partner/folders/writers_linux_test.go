@@ -5,18 +5,18 @@ import (
 	"testing"
 )
 
-func TestAFileThatIsOpenForWritingIsKnown(t *testing.T) {
+func TestALeaseDetectsAFileThatIsOpenForWriting(t *testing.T) {
 	f := open(t)
 	file := must(os.Create(f.path("outbox/order.xml")))
-	while := f.writers.hold(file.Name())
+	while := f.writers.isOpen(file.Name())
 	must(0, file.Close())
-	if after := f.writers.hold(file.Name()); !while || after {
+	if after := f.writers.isOpen(file.Name()); !while || after {
 		t.Errorf("open for writing: %v while it is, and %v after", while, after)
 	}
 }
 
-// This is all that is known of another user's file.
-func TestAWriteWithoutACloseIsKnownWithoutALease(t *testing.T) {
+// For another user's file no lease is granted, so inotify is the only source.
+func TestInotifyDetectsAWriteWithoutAClose(t *testing.T) {
 	f := open(t)
 	want := func(when, name string, want bool) {
 		t.Helper()
