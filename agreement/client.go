@@ -9,14 +9,13 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
-// A Client speaks for one party or listener. It is safe for concurrent use, and concurrent outcomes share a message.
+// A Client acts for one party or listener. It is safe for concurrent use, and concurrent outcomes share a message.
 type Client struct {
 	nc         *nats.Conn
 	party      Party
@@ -66,7 +65,7 @@ func NewClient(nc *nats.Conn, party Party, options ...Option) (*Client, error) {
 	return c, nil
 }
 
-// Close ends the client's waits as pending. It leaves the connection open.
+// Close ends the calls that are waiting, with a [*PendingError]. It leaves the connection open.
 func (c *Client) Close() { c.waiters.stop() }
 
 // Agree submits o and waits for the result until ctx ends. Once o is stored, the wait outlasts any outage.
@@ -91,7 +90,7 @@ func (c *Client) Agree(ctx context.Context, o Outcome) (Result, error) {
 	if err != nil {
 		return Result{}, c.unconfirmed(err)
 	}
-	// The result mostly comes after the confirmation, so waiting for it first saves a wake-up.
+	// The result mostly comes after the broker's confirmation, so waiting for the result first saves a wake-up.
 	c.waiters.storing(w, pending)
 	result, err := c.waiters.wait(ctx, w)
 	if _, err := pending.Wait(ctx); err != nil {
@@ -100,70 +99,11 @@ func (c *Client) Agree(ctx context.Context, o Outcome) (Result, error) {
 	return result, err
 }
 
-// A Submission is an outcome that is stored.
-type Submission struct {
-	client  *Client
-	outcome Outcome
-	key     Key
-	data    []byte
-	at      machine.Position
-}
-
-// Submit returns once o is stored, which may be before it is counted.
-// After an error other than a [*Refusal], o may or may not be stored: submit it again.
-func (c *Client) Submit(ctx context.Context, o Outcome) (*Submission, error) {
-	s, err := c.prepare(o)
-	if err != nil {
-		return nil, err
+func (c *Client) store(ctx context.Context, w *runner.Writer, data []byte) error {
+	if _, err := w.Append(ctx, data); err != nil {
+		return c.unconfirmed(err)
 	}
-	if s.at, err = c.store(ctx, c.outcomes, s.data); err != nil {
-		return nil, err
-	}
-	return s, nil
-}
-
-// Key is the key of the agreement.
-func (s *Submission) Key() Key { return s.key }
-
-// Wait waits for the result, as [Client.Agree] does.
-func (s *Submission) Wait(ctx context.Context) (Result, error) {
-	w := s.client.waiters.add(s)
-	defer s.client.waiters.remove(w)
-	s.client.waiters.stored(w, s.at, 0)
-	return s.client.waiters.wait(ctx, w)
-}
-
-// Check asks the service once. Without a result, or without an answer, it returns a [*PendingError].
-func (s *Submission) Check(ctx context.Context) (Result, error) {
-	fates, err := s.client.lookup(ctx, []payload.Submitted{s.submitted(s.at)})
-	if err != nil || len(fates) == 0 {
-		return Result{}, &PendingError{Key: s.key, cause: err}
-	}
-	end, status := s.read(fates[0])
-	if end == nil {
-		return Result{}, &PendingError{Key: s.key, Status: status}
-	}
-	return end.result, end.err
-}
-
-func (c *Client) prepare(o Outcome) (*Submission, error) {
-	o, err := o.Canonical(c.party)
-	if err == nil && c.credentials != nil {
-		o, err = c.credentials.Sign(o)
-	}
-	if err != nil {
-		return nil, err
-	}
-	data, err := o.MarshalJSON()
-	return &Submission{client: c, outcome: o, key: o.Terms().Key(), data: data}, err
-}
-
-func (c *Client) store(ctx context.Context, w *runner.Writer, data []byte) (machine.Position, error) {
-	at, err := w.Append(ctx, data)
-	if err != nil {
-		return at, c.unconfirmed(err)
-	}
-	return at, nil
+	return nil
 }
 
 func (c *Client) unconfirmed(err error) error {
@@ -173,7 +113,7 @@ func (c *Client) unconfirmed(err error) error {
 	return fmt.Errorf("the broker has not confirmed that it is stored: %w", err)
 }
 
-func (c *Client) query(question string) string { return c.ns.Query(string(c.party), question) }
+func (c *Client) query(name string) string { return c.ns.Query(string(c.party), name) }
 
 func (c *Client) lookup(ctx context.Context, outcomes []payload.Submitted) ([]payload.Fate, error) {
 	return rpc.Lookup.Ask(ctx, c.nc, c.query(string(rpc.Lookup)), outcomes)
@@ -201,33 +141,39 @@ func (c *Client) Result(ctx context.Context, id string, key Key) (Result, error)
 	if err != nil {
 		return Result{}, err
 	}
-	fates, err := rpc.Lookup.Insist(ctx, c.nc, c.query(string(rpc.Lookup)), []payload.Submitted{{ID: id, Key: string(key)}})
+	request := []payload.Submitted{{ID: id, Key: string(key)}}
+	found, err := rpc.Lookup.Insist(ctx, c.nc, c.query(string(rpc.Lookup)), request)
 	if err != nil {
 		return Result{}, err
 	}
-	if len(fates) == 0 || fates[0].Result == nil {
+	if len(found) == 0 || found[0].Result == nil {
 		return Result{}, &PendingError{Key: key}
 	}
-	return ParseResult(fates[0].Result)
+	return ParseResult(found[0].Result)
 }
 
-// Reinstate hands a signed result back to a hub that has lost it in a restore. It returns once the hub has it again.
-// If the hub has decided that agreement anew meanwhile, the new result stands, and the error is a [*Refusal].
+// Reinstate gives a signed result back to a hub that has lost it in a restore. It returns once the hub has it again. If
+// the hub has meanwhile decided that agreement anew, the new result stands, and the error is a [*Refusal].
 func (c *Client) Reinstate(ctx context.Context, r Result) error {
-	if r.Signature == "" {
-		return &Refusal{Code: CodeSignature, ID: r.ID, Key: r.Key, Message: "it has no signature, as only a hub with credentials signs: have the parties repeat their outcomes"}
+	refuse := func(code Code, message string) error {
+		return &Refusal{Code: code, ID: r.ID, Key: r.Key, Message: message}
 	}
-	if _, err := c.store(ctx, c.reinstated, r.raw); err != nil {
+	if r.Signature == "" {
+		return refuse(CodeSignature,
+			"it has no signature, as only a hub with credentials signs: have the parties repeat their outcomes")
+	}
+	if err := c.store(ctx, c.reinstated, r.raw); err != nil {
 		return err
 	}
-	if _, err := c.Status(ctx, r.ID); err != nil { // which waits until the service has read it
+	if _, err := c.Status(ctx, r.ID); err != nil { // this waits until the service has read it
 		return err
 	}
 	switch now, err := c.Result(ctx, r.ID, r.Key); {
 	case errors.As(err, new(*PendingError)):
-		return &Refusal{Code: CodeSignature, ID: r.ID, Key: r.Key, Message: "the hub has not taken it: it is not signed by this hub, or has not been read yet"}
+		return refuse(CodeSignature, "the hub has not taken it: it is not signed by this hub, or has not been read yet")
 	case err == nil && !bytes.Equal(now.raw, r.raw):
-		return &Refusal{Code: CodeConflict, ID: r.ID, Key: r.Key, Message: fmt.Sprintf("it was %s, and was decided again after the restore: %s stands", r.Result, now.Result)}
+		return refuse(CodeConflict,
+			fmt.Sprintf("it was %s, and was decided again after the restore: %s stands", r.Result, now.Result))
 	default:
 		return err
 	}

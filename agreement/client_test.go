@@ -93,6 +93,7 @@ func TestOutcomeThatIsNotKnownToBeStoredIsNeitherPendingNorRefused(t *testing.T)
 }
 
 func TestWithoutAServiceTheErrorSaysHowToStartOne(t *testing.T) {
+	slow(t, "the client retries for a second")
 	t.Parallel()
 	hub := hubtest.Start(t)
 	buyer := join(t, hub.Connect(), "buyer", agreement.WithNamespace("other"))
@@ -189,6 +190,7 @@ func TestPlainNATSClientTakesPart(t *testing.T) {
 }
 
 func TestLargestNumberOfPartiesAgrees(t *testing.T) {
+	slow(t, "it stores hundreds of outcomes")
 	t.Parallel()
 	nc := hubtest.Start(t).Connect()
 	o := success("consortium")

@@ -45,8 +45,8 @@ func LoadCredentials(name string) (*Credentials, error) {
 	return &Credentials{Party(file.Name), file.Server, file.Namespace, file, ca}, nil
 }
 
-// Connect logs in at servers, or at the file's own if that is empty. It trusts the hub's CA besides the system's.
-// It demands TLS, except on loopback and where the operator has written a nats:// URL into the file.
+// Connect connects to servers or, if that is empty, to the file's server. It trusts the hub's CA besides the system's. It
+// demands TLS, except on loopback and where the operator has written a nats:// URL into the file.
 func (c *Credentials) Connect(servers string, options ...nats.Option) (*nats.Conn, error) {
 	servers = cmp.Or(servers, c.Server, nats.DefaultURL)
 	options = append(slices.Clip(options), nats.Nkey(string(c.file.Connect.Public()), c.file.Connect.SignNonce))
@@ -73,7 +73,8 @@ func (c *Credentials) needsTLS(server string) bool {
 	if err != nil || u.Scheme != "nats" {
 		return true
 	}
-	return u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback() && !slices.Contains(strings.Split(c.Server, ","), server)
+	loopback := u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
+	return !loopback && !slices.Contains(strings.Split(c.Server, ","), server)
 }
 
 // Keys returns the public keys that the file pins: the hub's, and those with which this party signs or has signed.

@@ -21,14 +21,14 @@ const (
 	CodeInvalid      Code = "invalid"       // a field is missing, or its value is not allowed
 	CodeVersion      Code = "version"       // written for a later release
 	CodeNotAParty    Code = "not-a-party"   // the sender is not named in the terms
-	CodeConflict     Code = "conflict"      // the sender has said something else before, which stands
+	CodeConflict     Code = "conflict"      // the sender has submitted something else before, which stands
 	CodeUnknownParty Code = "unknown-party" // the hub has no such party or listener
 	CodeForbidden    Code = "forbidden"     // the operator does not allow it
-	CodeSignature    Code = "signature"     // missing, wrong, or by a key that does not count
+	CodeSignature    Code = "signature"     // missing, wrong, or by a key that is not registered
 	CodeLimit        Code = "limit"         // a limit of the service
 )
 
-// A Refusal means that input was not counted. It is no result: the agreement may still succeed or fail.
+// A Refusal means that input was not counted. It is not a result: the agreement may still succeed or fail.
 type Refusal struct {
 	Code    Code   `json:"code"`
 	Message string `json:"message"`
@@ -47,7 +47,7 @@ func (r *Refusal) Error() string { return string(r.Code) + ": " + r.Message }
 // The party is in doubt, and must not decide alone: submit the same outcome again to go on waiting.
 type PendingError struct {
 	Key Key
-	// Status is the last that the service said, or nil if it has not been heard.
+	// Status is the last that the service reported, or nil if it has not answered.
 	Status *Status
 
 	cause error

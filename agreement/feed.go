@@ -10,11 +10,12 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 
+	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
-// feedPoll is how long a watcher that missed a live result stays ignorant of it.
+// feedPoll is how often a watcher asks for the feed, in case it has missed a live result.
 const feedPoll = time.Second
 
 // A Position is the place of a result in one recipient's feed. Positions count from 1. Only a filter leaves gaps.
@@ -29,19 +30,19 @@ type FeedItem struct {
 // Watch yields the client's results after the given position, in order, and then waits for more.
 // Position 0 is before the first. A database that commits the position with its own row gets each result once.
 //
-// Once it has reached the service it outlasts any outage. It ends with one error: ctx's, or a fault that will not pass.
+// Once it has reached the service, it outlasts any outage. It ends with one error: that of ctx, or a permanent one.
 func (c *Client) Watch(ctx context.Context, after Position, options ...WatchOption) iter.Seq2[FeedItem, error] {
-	return func(yield func(FeedItem, error) bool) {
-		if err := c.watch(ctx, after, true, options, func(item FeedItem) bool { return yield(item, nil) }); err != nil {
-			yield(FeedItem{}, err)
-		}
-	}
+	return c.feed(ctx, after, true, options)
 }
 
 // Results is Watch without the wait: it ends where the feed does, or with the first error.
 func (c *Client) Results(ctx context.Context, after Position, options ...WatchOption) iter.Seq2[FeedItem, error] {
+	return c.feed(ctx, after, false, options)
+}
+
+func (c *Client) feed(ctx context.Context, after Position, follow bool, options []WatchOption) iter.Seq2[FeedItem, error] {
 	return func(yield func(FeedItem, error) bool) {
-		if err := c.watch(ctx, after, false, options, func(item FeedItem) bool { return yield(item, nil) }); err != nil {
+		if err := c.watch(ctx, after, follow, options, func(item FeedItem) bool { return yield(item, nil) }); err != nil {
 			yield(FeedItem{}, err)
 		}
 	}
@@ -52,20 +53,16 @@ func (c *Client) watch(ctx context.Context, after Position, follow bool, options
 	if err != nil {
 		return err
 	}
-	news := make(chan struct{}, 1)
-	sub, err := c.nc.Subscribe(c.ns.Result(string(cmp.Or(filter.topic, c.party))), func(*nats.Msg) {
-		select {
-		case news <- struct{}{}:
-		default:
-		}
-	})
+	published := make(chan struct{}, 1)
+	sub, err := c.nc.Subscribe(c.ns.Result(string(cmp.Or(filter.topic, c.party))), func(*nats.Msg) { runner.Notify(published) })
 	if err != nil {
 		return err
 	}
 	defer func() { _ = sub.Unsubscribe() }()
 
 	for ask, reached := rpc.Feed.Insist, false; ; ask, reached = rpc.Feed.Ask, true {
-		page, err := ask(ctx, c.nc, c.query(string(rpc.Feed)), payload.FeedRequest{After: uint64(after), Topic: string(filter.topic)})
+		request := payload.FeedRequest{After: uint64(after), Topic: string(filter.topic)}
+		page, err := ask(ctx, c.nc, c.query(string(rpc.Feed)), request)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -89,7 +86,7 @@ func (c *Client) watch(ctx context.Context, after Position, follow bool, options
 			return nil
 		}
 		select {
-		case <-news:
+		case <-published:
 		case <-time.After(feedPoll):
 		case <-ctx.Done():
 		}
@@ -98,7 +95,7 @@ func (c *Client) watch(ctx context.Context, after Position, follow bool, options
 
 // Bookmark returns the position that was last stored under a name, or 0.
 func (c *Client) Bookmark(ctx context.Context, name string) (Position, error) {
-	mark, err := newMark(name, 0)
+	mark, err := newBookmark(name, 0)
 	if err != nil {
 		return 0, err
 	}
@@ -109,7 +106,7 @@ func (c *Client) Bookmark(ctx context.Context, name string) (Position, error) {
 // SetBookmark stores a position under a name, for a reader with no database of its own. A bookmark never moves back.
 // A reader that stops between a result and its bookmark sees that result again.
 func (c *Client) SetBookmark(ctx context.Context, name string, position Position) error {
-	mark, err := newMark(name, position)
+	mark, err := newBookmark(name, position)
 	if err != nil {
 		return err
 	}
@@ -117,11 +114,10 @@ func (c *Client) SetBookmark(ctx context.Context, name string, position Position
 	if err != nil {
 		return err
 	}
-	_, err = c.store(ctx, c.bookmarks, data)
-	return err
+	return c.store(ctx, c.bookmarks, data)
 }
 
-func newMark(name string, position Position) (payload.Mark, error) {
+func newBookmark(name string, position Position) (payload.Mark, error) {
 	parsed, err := ParseParty(name)
 	if err != nil {
 		return payload.Mark{}, fmt.Errorf("bookmark: %w", err)

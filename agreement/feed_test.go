@@ -11,6 +11,7 @@ import (
 )
 
 func TestFeedOfManyPagesComesInOrderAndResumesFromAPosition(t *testing.T) {
+	slow(t, "it stores hundreds of outcomes")
 	t.Parallel()
 	hub := hubtest.Start(t)
 	var outcomes []string
@@ -31,6 +32,7 @@ func TestFeedOfManyPagesComesInOrderAndResumesFromAPosition(t *testing.T) {
 }
 
 func TestWatchOutlastsTheServiceAndMissedAnnouncements(t *testing.T) {
+	slow(t, "it waits for look-ups, in place of the live results that are lost")
 	t.Parallel()
 	hub := hubtest.Broker(t)
 	stop, link := hub.StartService(), hub.Link()
@@ -84,6 +86,7 @@ func TestBookmarkIsItsPartysOwnNeverMovesBackAndOutlastsTheService(t *testing.T)
 }
 
 func TestBookmarkIsNotAnsweredFromAStateThatIsBehind(t *testing.T) {
+	slow(t, "it waits for a commit to time out")
 	t.Parallel()
 	hub := hubtest.Broker(t)
 	link := hub.Link()

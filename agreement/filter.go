@@ -8,7 +8,7 @@ import (
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
-// A WatchOption says which results a reader means. Anyone can make a look-alike with the same id under other terms.
+// A WatchOption selects results from a feed. Do not go by the id alone: anyone can use the same id under other terms.
 type WatchOption func(*filter) error
 
 type filter struct {
@@ -26,7 +26,7 @@ func WithParties(parties ...Party) WatchOption {
 	}
 }
 
-// EveryRule, for [WithRule], keeps results under every rule. The reader must then look at each one's.
+// EveryRule, for [WithRule], keeps results under every rule. The reader must then check each result's rule.
 const EveryRule Rule = "*"
 
 // WithRule keeps the results under this rule. Without one, a listener is shown rule all only:
@@ -50,16 +50,17 @@ func FinalOnly() WatchOption {
 }
 
 // Final reports whether applications act on the result of these terms. It is false only for the communication sync of a
-// conversation in mode full, since the application sync follows that under the same id, and may still fail.
+// conversation in mode full, since the application sync follows under the same id, and may still fail.
 func (t Terms) Final() bool {
 	parts := strings.Split(t.Scope, "/") // pip/<code>/<initiator>/<mode>/<sync>
 	if len(parts) != 5 || len(t.Parties) != 2 || t.Rule != All && t.Rule != "" {
 		return true
 	}
-	return !subject.IsConversation(t.Scope) || !slices.Contains(t.Parties, Party(parts[2])) || parts[3] != "full" || parts[4] != "communication"
+	conversation := subject.IsConversation(t.Scope) && slices.Contains(t.Parties, Party(parts[2]))
+	return !conversation || parts[3] != "full" || parts[4] != "communication"
 }
 
-// FromTopic reads a topic's feed instead of the client's own. The operator says who may.
+// FromTopic reads a topic's feed instead of the client's own. The operator decides who may read a topic.
 func FromTopic(topic Party) WatchOption {
 	return func(f *filter) (err error) {
 		if topic != "" {

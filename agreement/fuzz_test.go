@@ -58,9 +58,9 @@ func FuzzResult(f *testing.F) {
 			}
 			return
 		}
-		var members map[string]json.RawMessage
+		var fields map[string]json.RawMessage
 		var verdict agreement.Verdict
-		if json.Unmarshal(data, &members) != nil || json.Unmarshal(members["result"], &verdict) != nil || verdict != r.Result {
+		if json.Unmarshal(data, &fields) != nil || json.Unmarshal(fields["result"], &verdict) != nil || verdict != r.Result {
 			t.Fatalf("read %q, and encoding/json %q", r.Result, verdict)
 		}
 		if string(r.Bytes()) != string(data) || r.Succeeded() != (r.Status().State == agreement.StateSuccess) {

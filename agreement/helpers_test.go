@@ -132,5 +132,12 @@ func sameBytes(t *testing.T, want agreement.Result, others ...agreement.Result) 
 	}
 }
 
-// pass waits for the wall clock, where the story is that a deadline passes unobserved.
+// pass sleeps until a deadline, for stories in which it passes while nothing runs.
 func pass(deadline time.Time) { <-time.After(time.Until(deadline)) }
+
+func slow(t testing.TB, why string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip(why)
+	}
+}

@@ -18,11 +18,11 @@ import (
 const (
 	// DefaultTimeout applies while no outcome has named a timeout or a deadline.
 	DefaultTimeout = 24 * time.Hour
-	// MaxTimeout bounds how long an agreement stays in memory. More is most likely a slip of the unit.
+	// MaxTimeout bounds how long an agreement stays in memory. More is most likely an error in the unit.
 	MaxTimeout = 366 * 24 * time.Hour
 	// MaxReasonBytes and MaxDigestBytes let a result state 256 outcomes in one message.
 	MaxReasonBytes = 1000
-	// MaxDigestBytes takes SHA-512 in hex, with a prefix.
+	// MaxDigestBytes fits a SHA-512 in hex, with a prefix.
 	MaxDigestBytes = 160
 	// MaxNotify bounds the listeners that one outcome names.
 	MaxNotify = 64
@@ -48,15 +48,15 @@ type Outcome struct {
 	Rule    Rule
 
 	Outcome Verdict
-	// Timeout runs from the time at which the outcome is stored; Deadline is absolute. Set at most one.
-	// Under rule All the earliest that any party names holds. Any other rule needs the same Deadline from all.
+	// Timeout runs from the time at which the outcome is stored; Deadline is absolute. Set at most one. Under rule All,
+	// the earliest that any party names holds. Any other rule needs the same Deadline from every party.
 	Timeout  time.Duration
 	Deadline time.Time
-	// Digest stands for what is agreed on. Successes with different digests end in failure.
+	// Digest is a hash of what is agreed on. Successes with different digests end in failure.
 	Digest string
 	// Reason is for people, and is shown to everyone who gets the result.
 	Reason string
-	// Notify names listeners, who get the result and have no say.
+	// Notify names listeners, who get the result and cannot affect it.
 	Notify []Party
 	// Signature is set by [Credentials.Sign], which a client [WithCredentials] calls.
 	Signature string
@@ -75,7 +75,7 @@ func (o Outcome) Terms() Terms {
 
 // Canonical returns o as the service counts it when it comes from sender. An error is a [*Refusal].
 func (o Outcome) Canonical(sender Party) (Outcome, error) {
-	if err := errors.Join(o.cleanTerms(), o.cleanRest()); err != nil {
+	if err := errors.Join(o.normalizeTerms(), o.normalizeRest()); err != nil {
 		return o, &Refusal{Code: CodeInvalid, Message: strings.ReplaceAll(err.Error(), "\n", "; "), ID: o.ID}
 	}
 	if !slices.Contains(o.Parties, sender) {
@@ -85,7 +85,7 @@ func (o Outcome) Canonical(sender Party) (Outcome, error) {
 	return o, nil
 }
 
-func (o *Outcome) cleanTerms() (err error) {
+func (o *Outcome) normalizeTerms() (err error) {
 	if o.ID, err = ParseID(o.ID); err != nil {
 		return err
 	}
@@ -98,16 +98,21 @@ func (o *Outcome) cleanTerms() (err error) {
 	if n := len(o.Parties); n < 2 || n > MaxParties {
 		return fmt.Errorf("parties must name 2 to %d different parties, the sender included, and names %d", MaxParties, n)
 	}
-	if o.Rule, err = parseRule(o.Rule, o.Parties); err == nil && o.Rule != All && o.Deadline.IsZero() {
-		err = fmt.Errorf("under rule %.70q the deadline is part of the terms: give all parties the same absolute deadline, and no timeout", o.Rule)
+	if o.Rule, err = parseRule(o.Rule, o.Parties); err != nil || o.Rule == All {
+		return err
 	}
-	if err == nil && o.Rule != All && subject.IsConversation(o.Scope) {
-		err = fmt.Errorf("a scope that starts with %q is a conversation's, whose rule is all: choose another", subject.ConversationScope)
+	if o.Deadline.IsZero() {
+		return fmt.Errorf("under rule %.70q the deadline is part of the terms: "+
+			"give all parties the same absolute deadline, and no timeout", o.Rule)
 	}
-	return err
+	if subject.IsConversation(o.Scope) {
+		return fmt.Errorf("a scope that starts with %q is a conversation's, whose rule is all: choose another",
+			subject.ConversationScope)
+	}
+	return nil
 }
 
-func (o *Outcome) cleanRest() (err error) {
+func (o *Outcome) normalizeRest() (err error) {
 	given := o.Outcome
 	if o.Traceparent != "" && !traceparent.MatchString(o.Traceparent) {
 		o.Traceparent = ""
@@ -130,12 +135,13 @@ func (o *Outcome) cleanRest() (err error) {
 	case o.Timeout != 0 && !o.Deadline.IsZero():
 		return errors.New("timeout and deadline are both given: keep one")
 	case !o.Deadline.IsZero() && (o.Deadline.Year() < 2000 || o.Deadline.Year() > 2200):
-		return fmt.Errorf("deadline %s is not a time at which an agreement can end: name one in the future, within 366 days", o.Deadline.Format(time.RFC3339))
+		return fmt.Errorf("deadline %s is not a time at which an agreement can end: name one in the future, within 366 days",
+			o.Deadline.Format(time.RFC3339))
 	case len(o.Digest) > MaxDigestBytes || text.Line(o.Digest) != o.Digest:
 		return fmt.Errorf("digest must be one line of at most %d bytes: send a hash, not the document", MaxDigestBytes)
 	case len(o.Reason) > MaxReasonBytes:
 		return fmt.Errorf("reason has %d bytes, and the limit is %d", len(o.Reason), MaxReasonBytes)
-	case o.Signature != "" && !keys.LooksSigned(o.Signature):
+	case o.Signature != "" && !keys.WellFormed(o.Signature):
 		return errors.New("signature must be a JWS in compact form with a detached payload")
 	case len(o.Notify) > MaxNotify:
 		return fmt.Errorf("notify names %d listeners, and the limit is %d", len(o.Notify), MaxNotify)

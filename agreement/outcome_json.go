@@ -32,7 +32,8 @@ type outcomeJSON struct {
 	Traceparent string  `json:"traceparent,omitzero"`
 }
 
-const outcomeFields = "id, parties, outcome, scope, rule, timeout, deadline, digest, reason, notify, signature, traceparent and version"
+const outcomeFields = "id, parties, outcome, scope, rule, timeout, deadline, digest, reason, notify, " +
+	"signature, traceparent and version"
 
 // MarshalJSON returns o as it is published.
 func (o Outcome) MarshalJSON() ([]byte, error) {
@@ -60,18 +61,20 @@ func (o Outcome) MarshalJSON() ([]byte, error) {
 	return j.End()
 }
 
-// UnmarshalJSON reads a published outcome. An unknown field is an error: a misspelt timeout must not pass for none.
-// An error is a [*Refusal].
+// UnmarshalJSON reads a published outcome. An unknown field is an error, so that a misspelt timeout is not ignored. An
+// error is a [*Refusal].
 func (o *Outcome) UnmarshalJSON(data []byte) error {
 	j, ok := readTerseOutcome(data)
 	if !ok {
 		var other *outcomeJSON // stays nil for null
-		if err := json.Unmarshal(data, &other, json.RejectUnknownMembers(true)); err != nil || other == nil || other.Version < 0 || other.Version > wireVersion {
+		err := json.Unmarshal(data, &other, json.RejectUnknownMembers(true))
+		if err != nil || other == nil || other.Version < 0 || other.Version > wireVersion {
 			return explainJSON(data, err)
 		}
 		j = *other
 	}
-	*o = Outcome{ID: j.ID, Scope: j.Scope, Parties: j.Parties, Rule: j.Rule, Outcome: j.Outcome, Digest: j.Digest, Reason: j.Reason, Notify: j.Notify, Signature: j.Signature, Traceparent: j.Traceparent}
+	*o = Outcome{ID: j.ID, Scope: j.Scope, Parties: j.Parties, Rule: j.Rule, Outcome: j.Outcome, Digest: j.Digest}
+	o.Reason, o.Notify, o.Signature, o.Traceparent = j.Reason, j.Notify, j.Signature, j.Traceparent
 	if err := o.parseTimes(j.Timeout, j.Deadline); err != nil {
 		id, _ := ParseID(j.ID)
 		return &Refusal{Code: CodeInvalid, Message: err.Error(), ID: id}
@@ -82,9 +85,10 @@ func (o *Outcome) UnmarshalJSON(data []byte) error {
 func readTerseOutcome(data []byte) (outcomeJSON, bool) {
 	r := terse.Read(data)
 	j := outcomeJSON{
-		ID: r.String("id"), Scope: r.String("scope"), Parties: terse.ReadStrings[Party](&r, "parties"), Rule: Rule(r.String("rule")),
-		Outcome: Verdict(r.String("outcome")), Timeout: r.String("timeout"), Deadline: r.String("deadline"), Digest: r.String("digest"),
-		Reason: r.String("reason"), Notify: terse.ReadStrings[Party](&r, "notify"), Signature: r.String("signature"), Traceparent: r.String("traceparent"),
+		ID: r.String("id"), Scope: r.String("scope"), Parties: terse.ReadStrings[Party](&r, "parties"),
+		Rule: Rule(r.String("rule")), Outcome: Verdict(r.String("outcome")), Timeout: r.String("timeout"),
+		Deadline: r.String("deadline"), Digest: r.String("digest"), Reason: r.String("reason"),
+		Notify: terse.ReadStrings[Party](&r, "notify"), Signature: r.String("signature"), Traceparent: r.String("traceparent"),
 	}
 	return j, r.End()
 }
@@ -112,7 +116,7 @@ func explainJSON(data []byte, err error) *Refusal {
 		ID      jsontext.Value `json:"id"`
 		Version jsontext.Value `json:"version"`
 	}
-	_ = json.Unmarshal(data, &readable, jsontext.AllowDuplicateNames(true)) // whatever came before the fault is kept
+	_ = json.Unmarshal(data, &readable, jsontext.AllowDuplicateNames(true)) // keeps the fields before the error
 	var id string
 	if json.Unmarshal(readable.ID, &id) == nil {
 		id, _ = ParseID(id)
@@ -121,7 +125,8 @@ func explainJSON(data []byte, err error) *Refusal {
 		return &Refusal{Code: code, Message: text.Clip(text.Line(fmt.Sprintf(format, args...)), 400), ID: id}
 	}
 
-	if syntax, ok := errors.AsType[*jsontext.SyntacticError](new(jsontext.Value(data).Clone()).Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false))); ok {
+	strictErr := new(jsontext.Value(data).Clone()).Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false))
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](strictErr); ok {
 		return refuse(CodeMalformed, "not valid JSON at byte %d (%v): send one object", syntax.ByteOffset, syntax.Err)
 	}
 	if version := 0; json.Unmarshal(readable.Version, &version) == nil && (version < 0 || version > wireVersion) {

@@ -20,7 +20,7 @@ const (
 	Timeout        Reason = "timeout"
 )
 
-// A StoredOutcome is a party's outcome as the service has it.
+// A StoredOutcome is a party's outcome as the service has stored it.
 type StoredOutcome struct {
 	Outcome     Verdict   `json:"outcome"`
 	At          time.Time `json:"at"`
@@ -46,7 +46,7 @@ type Result struct {
 	raw []byte
 }
 
-// ParseResult reads a result as the service publishes it. It keeps data.
+// ParseResult reads a result as the service publishes it. The result keeps data, which must not be modified.
 func ParseResult(data []byte) (Result, error) {
 	var r Result
 	if err := r.parse(data); err != nil {
@@ -83,9 +83,10 @@ func (r *Result) readTerse(data []byte) bool {
 		r.Outcomes = map[Party]StoredOutcome{}
 		for party, more := j.OpenNext(); more; party, more = j.OpenNext() {
 			if _, twice := r.Outcomes[Party(party)]; twice {
-				j.Refuse()
+				j.Fail()
 			}
-			r.Outcomes[Party(party)] = StoredOutcome{Verdict(j.String("outcome")), j.Time("at"), j.String("digest"), j.String("reason"), j.String("signature"), j.String("traceparent")}
+			r.Outcomes[Party(party)] = StoredOutcome{Verdict(j.String("outcome")), j.Time("at"),
+				j.String("digest"), j.String("reason"), j.String("signature"), j.String("traceparent")}
 			j.Close()
 		}
 		j.Close()

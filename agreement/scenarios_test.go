@@ -15,9 +15,9 @@ import (
 )
 
 // These are failures that users of other tools have reported, retold for this one.
-// A service is killed by cutting its link first, so that it gets no last word.
+// A service is killed by cutting its link first, so that it cannot shut down cleanly.
 
-func startMortal(hub *hubtest.Hub) (link *hubtest.Link, kill func()) {
+func startKillable(hub *hubtest.Hub) (link *hubtest.Link, kill func()) {
 	link = hub.Link()
 	stop := hub.StartServiceOn(link.Connect())
 	return link, func() { link.Cut(); stop() }
@@ -37,9 +37,10 @@ func TestSuccessAfterTheDeadlineIsStoredAndGetsFailure(t *testing.T) {
 
 // Seata 279
 func TestServiceKilledBetweenCommitAndAnnouncementLosesNoResult(t *testing.T) {
+	slow(t, "it waits for look-ups, in place of the live results that are lost")
 	t.Parallel()
 	hub := hubtest.Broker(t)
-	link, kill := startMortal(hub)
+	link, kill := startKillable(hub)
 	buyer, seller := join(t, hub.Connect(), "buyer"), join(t, hub.Connect(), "seller")
 	submitted := buyer.submit(notifying("shipper", success("PO-1")))
 	cut := link.At(hubtest.Cut, func(m hubtest.Message) bool { return strings.HasPrefix(m.Subject, "syn.result.") })
@@ -55,9 +56,10 @@ func TestServiceKilledBetweenCommitAndAnnouncementLosesNoResult(t *testing.T) {
 
 // Narayana 1530
 func TestWhenAnOutcomeWasStoredDecidesAndNotWhenItIsRead(t *testing.T) {
+	slow(t, "it waits for a deadline on the wall clock")
 	t.Parallel()
 	hub := hubtest.Broker(t)
-	_, kill := startMortal(hub)
+	_, kill := startKillable(hub)
 	buyer, seller := join(t, hub.Connect(), "buyer"), join(t, hub.Connect(), "seller")
 	buyer.submit(within(2*time.Second, success("in time")))
 	deadline := buyer.deadline(buyer.submit(within(2*time.Second, success("too late"))))
@@ -73,9 +75,10 @@ func TestWhenAnOutcomeWasStoredDecidesAndNotWhenItIsRead(t *testing.T) {
 
 // Spring Integration 3334
 func TestDeadlineOutlastsARestartWithNoFurtherTraffic(t *testing.T) {
+	slow(t, "it waits for a deadline on the wall clock")
 	t.Parallel()
 	hub := hubtest.Broker(t)
-	_, kill := startMortal(hub)
+	_, kill := startKillable(hub)
 	buyer := join(t, hub.Connect(), "buyer")
 	deadline := buyer.deadline(buyer.submit(within(time.Second, notifying("shipper", success("PO-1")))))
 	buyer.Close()
@@ -83,7 +86,7 @@ func TestDeadlineOutlastsARestartWithNoFurtherTraffic(t *testing.T) {
 	hub.StopNode(0)
 	hub.StartNode(0)
 
-	// Only listening, since a question would make the service look at its clock.
+	// Only listening, since a query would make the service look at its clock.
 	nc := hub.Connect()
 	live := must(nc.SubscribeSync("syn.result.buyer"))
 	must(0, nc.Flush())
@@ -97,6 +100,7 @@ func TestDeadlineOutlastsARestartWithNoFurtherTraffic(t *testing.T) {
 
 // Spring Integration 3576
 func TestTwoServicesAndSimultaneousOutcomesLoseNoAgreement(t *testing.T) {
+	slow(t, "it stores thousands of outcomes")
 	t.Parallel()
 	for name, lease := range map[string]hubtest.Fault{"one stands by": hubtest.Pass, "both think that they lead": hubtest.Drop} {
 		t.Run(name, func(t *testing.T) {
@@ -132,14 +136,15 @@ func TestTwoServicesAndSimultaneousOutcomesLoseNoAgreement(t *testing.T) {
 
 // Camel 6830
 func TestServiceFrozenBeforeItsCommitAddsNoSecondResult(t *testing.T) {
+	slow(t, "it waits for a standby to take over")
 	t.Parallel()
 	hub := hubtest.Broker(t)
 	link, nc := hub.Link(), hub.Connect()
 	stale := link.Connect()
 	stopStale := hub.StartServiceOn(stale)
 	stopSuccessor := hub.StartService()
-	heard := make(chan *nats.Msg, 99)
-	must(nc.ChanSubscribe("syn.result.*", heard))
+	received := make(chan *nats.Msg, 99)
+	must(nc.ChanSubscribe("syn.result.*", received))
 	buyer, seller := join(t, nc, "buyer"), join(t, nc, "seller")
 
 	buyer.deadline(buyer.submit(success("PO-1")))
@@ -167,8 +172,8 @@ func TestServiceFrozenBeforeItsCommitAddsNoSecondResult(t *testing.T) {
 	must(0, nc.Flush())
 
 	announcements := 0
-	for len(heard) > 0 {
-		if r := must(agreement.ParseResult((<-heard).Data)); r.ID == "PO-1" {
+	for len(received) > 0 {
+		if r := must(agreement.ParseResult((<-received).Data)); r.ID == "PO-1" {
 			announcements++
 			sameBytes(t, result, r)
 		}
@@ -180,6 +185,7 @@ func TestServiceFrozenBeforeItsCommitAddsNoSecondResult(t *testing.T) {
 
 // MicroProfile LRA 302
 func TestPartyCutOffPastTheDeadlineStaysInDoubtAndThenLearnsOfSuccess(t *testing.T) {
+	slow(t, "it waits for a deadline on the wall clock")
 	t.Parallel()
 	hub := hubtest.Start(t)
 	link := hub.Link()
@@ -199,7 +205,7 @@ func TestPartyCutOffPastTheDeadlineStaysInDoubtAndThenLearnsOfSuccess(t *testing
 }
 
 // Oxalis 86. Keeping the buyer off the seller's subject is a matter of credentials.
-func TestSenderIsTheSubjectsAndAListenerHasNoSay(t *testing.T) {
+func TestSenderIsTheSubjectsAndAListenerCannotSubmit(t *testing.T) {
 	t.Parallel()
 	nc := hubtest.Start(t).Connect()
 	refusals := must(nc.SubscribeSync("syn.refused.*"))
@@ -215,6 +221,7 @@ func TestSenderIsTheSubjectsAndAListenerHasNoSay(t *testing.T) {
 
 // nats.go 968
 func TestFiveThousandWaitingAgreementsHoldUpNoOther(t *testing.T) {
+	slow(t, "it stores thousands of outcomes")
 	t.Parallel()
 	hub := hubtest.Start(t)
 	buyer, seller := join(t, hub.Connect(), "buyer"), join(t, hub.Connect(), "seller")

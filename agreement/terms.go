@@ -74,7 +74,7 @@ func ParseID(id string) (string, error) {
 
 func parseText(field, s string) (string, error) {
 	if len(s) <= MaxIDLength && !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return s, nil // as nearly all are
+		return s, nil // the common case: short and plain ASCII
 	}
 	if !utf8.ValidString(s) {
 		return "", fmt.Errorf("%s is not valid UTF-8", field)
@@ -126,7 +126,8 @@ type Terms struct {
 	Fixed   Fixed   `json:"fixed,omitzero"`
 }
 
-// Fixed belongs to the terms under any rule but All, so that a minority can neither cut an agreement short nor spoil it.
+// Fixed is the deadline and the digest, which are part of the terms under any rule but All. So a minority of the parties
+// can neither end an agreement early nor make it fail with another digest.
 type Fixed struct {
 	Deadline time.Time `json:"deadline"`
 	Digest   string    `json:"digest,omitempty"`

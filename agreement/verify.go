@@ -14,7 +14,7 @@ import (
 // A PublicKey is an Ed25519 key as NATS writes it: 56 characters, starting with U.
 type PublicKey string
 
-// Keys are public keys that the verifier has pinned: got from their owners, and not from the evidence.
+// Keys are the public keys that the verifier has pinned. Get them from their owners, never from the evidence.
 type Keys struct {
 	Hub     []PublicKey
 	Parties map[Party][]PublicKey
@@ -28,15 +28,16 @@ func Statement(key Key, party Party, outcome Verdict, digest string) []byte {
 // Verify checks a result offline, and returns the parties whose outcomes their own pinned keys prove.
 //
 // The hub must have signed it. A success of a party whose key is pinned must bear that party's signature, so the hub
-// cannot have invented it. Everything else rests on the hub's word: the other outcomes, all times, and so any timeout.
+// cannot have invented it. For everything else the hub is trusted: the other outcomes, all times, and so any timeout.
 func (r Result) Verify(pinned Keys) (proven []Party, err error) {
-	// From the bytes, since a caller may have changed the fields.
+	// Parse the bytes again, since the caller may have changed the fields.
 	if r, err = ParseResult(r.raw); err != nil {
 		return nil, err
 	}
 	signed, ok := bytes.CutSuffix(r.raw, []byte(`,"signature":"`+r.Signature+`"}`))
 	if !ok {
-		return nil, errors.New("the result is not signed: its hub had no credentials when it was decided, or it has been rewritten")
+		return nil, errors.New(
+			"the result is not signed: its hub had no credentials when it was decided, or it has been rewritten")
 	}
 	signer, err := keys.Verify(r.Signature, slices.Concat(signed, []byte("}")))
 	switch {
@@ -45,12 +46,12 @@ func (r Result) Verify(pinned Keys) (proven []Party, err error) {
 	case !slices.Contains(pinned.Hub, PublicKey(signer)):
 		return nil, fmt.Errorf("the result is signed by %s, which is not a pinned key of the hub", signer)
 	}
-	if err := r.checkLogic(); err != nil {
+	if err := r.checkConsistent(); err != nil {
 		return nil, fmt.Errorf("the hub has signed a wrong result: %w", err)
 	}
 	for _, party := range r.Parties {
-		o, spoke := r.Outcomes[party]
-		if !spoke || len(pinned.Parties[party]) == 0 || o.Outcome == Failure && o.Signature == "" {
+		o, counted := r.Outcomes[party]
+		if !counted || len(pinned.Parties[party]) == 0 || o.Outcome == Failure && o.Signature == "" {
 			continue
 		}
 		if o.Signature == "" {
@@ -68,20 +69,20 @@ func (r Result) Verify(pinned Keys) (proven []Party, err error) {
 	return proven, nil
 }
 
-// checkLogic makes sure that a success follows from the outcomes that it states.
-func (r Result) checkLogic() error {
+// checkConsistent makes sure that a success follows from the outcomes that the result states.
+func (r Result) checkConsistent() error {
 	if r.Terms.Key() != r.Key {
 		return errors.New("its key is not that of its terms")
 	}
 	if !r.Succeeded() {
 		return nil
 	}
-	combine, _, err := rule.Parse(string(r.Rule), names(r.Parties))
+	parsed, _, err := rule.Parse(string(r.Rule), names(r.Parties))
 	if err != nil {
 		return err
 	}
 	digest := r.Digest()
-	if len(r.Parties) < 2 || !combine.Holds(func(party string) bool {
+	if len(r.Parties) < 2 || !parsed.Holds(func(party string) bool {
 		o := r.Outcomes[Party(party)]
 		return o.Outcome == Success && o.Digest == digest && o.At.Before(r.Deadline)
 	}) {
@@ -90,7 +91,7 @@ func (r Result) checkLogic() error {
 	return nil
 }
 
-// Digest is what a success is about.
+// Digest is the digest that the parties agreed on, if the result is success.
 func (r Result) Digest() string {
 	if r.Rule != All || len(r.Parties) == 0 {
 		return r.Fixed.Digest

@@ -17,15 +17,15 @@ import (
 
 // A live result can be missed, so a waiter also looks its result up: soon at first, and then less often.
 const (
-	firstLookup = 250 * time.Millisecond
-	lastLookup  = 4 * time.Second
-	// lookupBatch keeps one question well inside a message.
+	firstLookup       = 250 * time.Millisecond
+	maxLookupInterval = 4 * time.Second
+	// lookupBatch keeps one query well within the size of a message.
 	lookupBatch = 256
 )
 
 var errClosed = errors.New("the client was closed")
 
-// waiters matches what the service says to the calls that wait, by key.
+// waiters matches the service's results and refusals to the calls that wait for them, by key.
 type waiters struct {
 	client *Client
 	subs   []*nats.Subscription
@@ -40,16 +40,16 @@ type waiters struct {
 
 type waiter struct {
 	*Submission
-	ended chan *ending
+	ended chan *waitResult
 
-	pending  runner.Pending   // zero unless the outcome was on its way when the wait began
+	pending  runner.Pending   // zero unless the outcome was still being stored when the wait began
 	at       machine.Position // zero until it is known to be stored
 	next     time.Time
 	interval time.Duration
 	status   *Status
 }
 
-type ending struct {
+type waitResult struct {
 	result Result
 	err    error
 }
@@ -57,11 +57,11 @@ type ending struct {
 func startWaiters(c *Client) (*waiters, error) {
 	ws := &waiters{client: c, wake: make(chan struct{}, 1), byKey: map[Key][]*waiter{}}
 	ws.ctx, ws.cancel = context.WithCancel(context.Background())
-	for subject, hear := range map[string]nats.MsgHandler{
-		c.ns.Result(string(c.party)):  ws.hearResult,
-		c.ns.Refused(string(c.party)): ws.hearRefusal,
+	for subject, handler := range map[string]nats.MsgHandler{
+		c.ns.Result(string(c.party)):  ws.onResult,
+		c.ns.Refused(string(c.party)): ws.onRefusal,
 	} {
-		sub, err := c.nc.Subscribe(subject, hear)
+		sub, err := c.nc.Subscribe(subject, handler)
 		if err != nil {
 			ws.stop()
 			return nil, err
@@ -87,7 +87,7 @@ func (ws *waiters) stop() {
 }
 
 func (ws *waiters) add(s *Submission) *waiter {
-	w := &waiter{Submission: s, ended: make(chan *ending, 1), interval: firstLookup}
+	w := &waiter{Submission: s, ended: make(chan *waitResult, 1), interval: firstLookup}
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	ws.byKey[s.key] = append(ws.byKey[s.key], w)
@@ -126,7 +126,7 @@ func (w *waiter) isStored() bool {
 	if w.pending != (runner.Pending{}) && w.pending.Done() {
 		var err error
 		if w.at, err = w.pending.Wait(context.Background()); err != nil {
-			w.end(&ending{err: err})
+			w.end(&waitResult{err: err})
 		}
 		w.pending = runner.Pending{}
 	}
@@ -137,20 +137,17 @@ func (ws *waiters) schedule(w *waiter, in time.Duration) {
 	w.next = time.Now().Add(in)
 	if ws.nextScan.IsZero() || w.next.Before(ws.nextScan) {
 		ws.nextScan = w.next
-		select {
-		case ws.wake <- struct{}{}:
-		default:
-		}
+		runner.Notify(ws.wake)
 	}
 }
 
 func (ws *waiters) wait(ctx context.Context, w *waiter) (Result, error) {
-	var end *ending
+	var end *waitResult
 	select {
 	case end = <-w.ended:
 	case <-ctx.Done():
 		ws.mu.Lock()
-		w.giveUp(ctx.Err()) // a result that has come too is first
+		w.giveUp(ctx.Err()) // has no effect if a result has come too
 		ws.mu.Unlock()
 		end = <-w.ended
 	}
@@ -159,18 +156,18 @@ func (ws *waiters) wait(ctx context.Context, w *waiter) (Result, error) {
 
 // giveUp ends the wait without a result. The caller holds the lock.
 func (w *waiter) giveUp(cause error) {
-	w.end(&ending{err: &PendingError{Key: w.key, Status: w.status, cause: cause}})
+	w.end(&waitResult{err: &PendingError{Key: w.key, Status: w.status, cause: cause}})
 }
 
-func (w *waiter) end(e *ending) {
+func (w *waiter) end(e *waitResult) {
 	select {
 	case w.ended <- e:
 	default:
 	}
 }
 
-func (ws *waiters) hearResult(msg *nats.Msg) {
-	end := new(ending)
+func (ws *waiters) onResult(msg *nats.Msg) {
+	end := new(waitResult)
 	result := &end.result
 	if result.parse(msg.Data) != nil {
 		return
@@ -181,7 +178,7 @@ func (ws *waiters) hearResult(msg *nats.Msg) {
 		if own, counted := result.Outcomes[ws.client.party]; !counted || w.outcome.sameAs(own) {
 			w.end(end)
 		} else {
-			ws.schedule(w, 0) // a conflict, whose refusal the look-up brings
+			ws.schedule(w, 0) // this call's outcome conflicts, and the look-up returns the refusal
 		}
 	}
 }
@@ -189,8 +186,8 @@ func (ws *waiters) hearResult(msg *nats.Msg) {
 // sameAs reports whether o repeats a stored outcome. Its timeout, reason and listeners may differ.
 func (o Outcome) sameAs(s StoredOutcome) bool { return o.Outcome == s.Outcome && o.Digest == s.Digest }
 
-// hearRefusal only hastens the look-up: the refusal may be of another call's outcome for the same key.
-func (ws *waiters) hearRefusal(msg *nats.Msg) {
+// onRefusal only brings the look-up forward, since the refusal may be of another call's outcome for the same key.
+func (ws *waiters) onRefusal(msg *nats.Msg) {
 	var refusal Refusal
 	if json.Unmarshal(msg.Data, &refusal) != nil {
 		return
@@ -220,8 +217,8 @@ func (ws *waiters) poll() {
 	}
 }
 
-// due returns the waiters whose turn it is, and schedules their next.
-func (ws *waiters) due() (due []*waiter, questions []payload.Submitted) {
+// due returns the waiters that are due for a look-up, and schedules their next one.
+func (ws *waiters) due() (due []*waiter, request []payload.Submitted) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	now := time.Now()
@@ -232,47 +229,47 @@ func (ws *waiters) due() (due []*waiter, questions []payload.Submitted) {
 	for _, same := range ws.byKey {
 		for _, w := range same {
 			if w.isStored() && !w.next.After(now) {
-				due, questions = append(due, w), append(questions, w.submitted(w.at))
-				w.interval = min(2*w.interval, lastLookup)
+				due, request = append(due, w), append(request, w.submitted(w.at))
+				w.interval = min(2*w.interval, maxLookupInterval)
 				w.next = now.Add(w.interval)
 			}
 		}
 	}
-	return due, questions
+	return due, request
 }
 
-func (ws *waiters) lookUp(due []*waiter, questions []payload.Submitted) {
+func (ws *waiters) lookUp(due []*waiter, request []payload.Submitted) {
 	for len(due) > 0 {
-		fates, err := ws.client.lookup(ws.ctx, questions[:min(len(due), lookupBatch)])
+		found, err := ws.client.lookup(ws.ctx, request[:min(len(due), lookupBatch)])
 		if errors.Is(err, nats.ErrConnectionClosed) {
 			for _, w := range due {
-				w.end(&ending{err: &PendingError{Key: w.key, cause: err}})
+				w.end(&waitResult{err: &PendingError{Key: w.key, cause: err}})
 			}
 		}
-		if err != nil || len(fates) == 0 || len(fates) > len(due) {
+		if err != nil || len(found) == 0 || len(found) > len(due) {
 			ws.mu.Lock()
 			for _, w := range due {
-				ws.schedule(w, firstLookup) // one failed question a round costs little, and finds the service's return early
+				ws.schedule(w, firstLookup) // retrying is cheap, and notices early that the service is back
 			}
 			ws.mu.Unlock()
 			return
 		}
-		for i, fate := range fates {
-			ws.settle(due[i], fate)
+		for i := range found {
+			ws.onLookup(due[i], found[i])
 		}
-		due, questions = due[len(fates):], questions[len(fates):]
+		due, request = due[len(found):], request[len(found):]
 	}
 }
 
-func (ws *waiters) settle(w *waiter, fate payload.Fate) {
-	if fate.Lost {
+func (ws *waiters) onLookup(w *waiter, found payload.Fate) {
+	if found.Lost {
 		go func() {
 			if at, err := ws.client.outcomes.Append(ws.ctx, w.data); err == nil {
 				ws.stored(w, at, firstLookup)
 			}
 		}()
 	}
-	end, status := w.read(fate)
+	end, status := w.interpret(found)
 	if end != nil {
 		w.end(end)
 		return
@@ -281,30 +278,8 @@ func (ws *waiters) settle(w *waiter, fate payload.Fate) {
 	defer ws.mu.Unlock()
 	if status != nil {
 		w.status = status
-	} else if !fate.Lost {
-		// The service is behind, so there is an outage, and that is when live results are missed.
+	} else if !found.Lost {
+		// The service is behind, which suggests an outage. Live results are missed then, so keep looking often.
 		w.interval = firstLookup
 	}
-}
-
-func (s *Submission) submitted(at machine.Position) payload.Submitted {
-	return payload.Submitted{ID: s.outcome.ID, Key: string(s.key), At: at}
-}
-
-// read returns how the wait ends, or else what is known of the open agreement.
-func (s *Submission) read(fate payload.Fate) (*ending, *Status) {
-	var refusal Refusal
-	if fate.Refusal != nil && json.Unmarshal(fate.Refusal, &refusal) == nil {
-		return &ending{err: &refusal}, nil
-	}
-	if fate.Result != nil {
-		if result, err := ParseResult(fate.Result); err == nil && result.Key == s.key {
-			return &ending{result: result}, nil
-		}
-	}
-	var status Status
-	if fate.Open != nil && json.Unmarshal(fate.Open, &status) == nil {
-		return nil, &status
-	}
-	return nil, nil
 }

@@ -15,11 +15,11 @@ import (
 type Mode string
 
 const (
-	// Full agrees that every message was timely and well-formed, and then that the last one's content is valid.
+	// Full agrees that every message was timely and well-formed, and then that the last document's content is valid.
 	Full Mode = "full"
-	// Communication agrees on the first only. It is faster, and the application may meet invalid content.
+	// Communication agrees only on the first of those. It is faster, and the application may meet invalid content.
 	Communication Mode = "communication"
-	// None agrees on nothing, so the parties can end with different answers. It exists to show that.
+	// None agrees on nothing, so the parties can end with different answers. It exists to demonstrate that.
 	None Mode = "none"
 )
 
@@ -61,7 +61,7 @@ type Conversation struct {
 	RetryOf string            `json:"retry_of,omitempty"`
 	// RetriedAs is the id of the latest conversation that tries this one again.
 	RetriedAs string `json:"retried_as,omitempty"`
-	// Began is when this party first heard of it.
+	// Began is when this party first learnt of it.
 	Began time.Time `json:"began"`
 
 	// State is the same at both parties once it is not open, except in mode None.
@@ -70,28 +70,28 @@ type Conversation struct {
 	Reason string `json:"reason,omitempty"`
 	// Result is that of the final agreement, or nil.
 	Result *agreement.Result `json:"-"`
-	// Reported is why the last action's receiver found its content invalid after the success, in mode Communication.
-	// It has said so with PIP 0A1.
+	// Reported is why the receiver of the last action found its content invalid after the success, in mode Communication.
+	// The receiver has reported that with PIP 0A1.
 	Reported string `json:"reported_with_0a1,omitempty"`
 	// OtherBytes means that the success was reinstated after a restore, and is not about the documents held here.
 	OtherBytes bool `json:"other_bytes,omitzero"`
-	// Overruled means that this party said success, and the result is failure.
+	// Overruled means that this party's outcome was success, and the result is failure.
 	Overruled bool `json:"overruled,omitzero"`
 
 	// Awaiting says what the conversation waits for, and Until is the deadline for that, if it has one.
 	Awaiting string    `json:"awaiting,omitempty"`
 	Until    time.Time `json:"until,omitzero"`
 	// Deadline is the earliest moment at which a time limit can make the conversation fail. It is after Until while
-	// attempts remain. It is before Until if the other party's next message would need this party's manager sooner:
-	// then it moves on for as long as a manager runs.
+	// resends remain. It is before Until if a message that arrived now would need this party's manager sooner. In that
+	// case it keeps moving forward for as long as a manager runs.
 	Deadline time.Time `json:"deadline,omitzero"`
-	// InDoubt means that this party has said its last success, and must wait for the result.
+	// InDoubt means that this party has submitted success in the final agreement, and must wait for the result.
 	InDoubt bool `json:"in_doubt,omitzero"`
 	// Rejection is the other party's reason, while this party's document awaits its correction.
 	Rejection string `json:"rejection,omitempty"`
-	// EndTaken means that the application has taken the end, so that Ended is not called again.
+	// EndTaken means that the application has been given the end, so that Ended is not called again.
 	EndTaken bool `json:"end_taken,omitzero"`
-	// TookEnd means that the Send or Wait which returned this has taken the end itself, so that no Ended gets it.
+	// TookEnd means that the end was given to the caller of this Send or Wait, so that no Ended function gets it.
 	TookEnd bool `json:"-"`
 
 	Request  DocumentInfo `json:"request,omitzero"`
@@ -128,21 +128,22 @@ const (
 type Event struct {
 	At   time.Time `json:"at"`
 	Type EventType `json:"type"`
-	// By is who sent or said it. It is empty for a result.
+	// By is the party that the event comes from. It is empty for a result.
 	By      agreement.Party `json:"by,omitempty"`
 	Attempt int             `json:"attempt,omitzero"`
 	// Sync is set for an outcome or a result.
 	Sync Sync `json:"sync,omitempty"`
-	// Value is "success" or "failure" there, and "accepted", "rejected", "refused" or "parked" for a decision.
-	// It is "undecided" if the time to validate passed in mode Communication.
+	// Value is "success" or "failure" for an outcome or a result. For a decision it is "accepted", "rejected", "refused"
+	// or "parked", or "undecided" if the time to validate passed in mode Communication.
 	Value  string `json:"value,omitempty"`
 	Reason string `json:"reason,omitempty"`
 }
 
 func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 	c := &Conversation{
-		Ref: Ref(s.Ref), With: s.Other(), Sync: Mode(s.Terms.Mode), Limits: s.Terms.Limits(), Notify: s.Terms.Notify, RetryOf: s.Terms.RetryOf,
-		Began: s.Began(), State: agreement.StateOpen, Reason: s.Why, Reported: s.Reported, RetriedAs: s.RetriedAs, OtherBytes: s.OtherBytes, EndTaken: s.Handed, ledger: l, stored: s,
+		Ref: Ref(s.Ref), With: s.Other(), Sync: Mode(s.Terms.Mode), Limits: s.Terms.Limits(), Notify: s.Terms.Notify,
+		RetryOf: s.Terms.RetryOf, RetriedAs: s.RetriedAs, Began: s.Began(), State: agreement.StateOpen, Reason: s.Why,
+		Reported: s.Reported, OtherBytes: s.OtherBytes, EndTaken: s.Handed, ledger: l, stored: s,
 		Request: DocumentInfo{string(s.In.Digest), s.In.Size}, Response: DocumentInfo{string(s.Out.Digest), s.Out.Size},
 	}
 	if s.Initiates() {
@@ -164,7 +165,7 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 		c.Rejection = s.Out.Reason
 	}
 	for _, e := range s.Events {
-		event := Event{At: e.At.Time(), Type: EventType(e.Type), Attempt: e.Attempt, Sync: Sync(e.Sync), Value: e.Value, Reason: e.Reason}
+		event := Event{e.At.Time(), EventType(e.Type), "", e.Attempt, Sync(e.Sync), e.Value, e.Reason}
 		if e.Mine {
 			event.By = s.Self
 		} else if e.Type != protocol.EventResult {
@@ -178,8 +179,8 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 // Succeeded reports whether the conversation has ended in success.
 func (c *Conversation) Succeeded() bool { return c.State == agreement.StateSuccess }
 
-// Agreed returns the other party's document, byte for byte. It returns nil unless the conversation has succeeded,
-// for the sender of a single action, and with OtherBytes.
+// Agreed returns the other party's document, byte for byte, once the conversation has succeeded. It returns nil before
+// that, after a failure, for the sender of a single action, and if OtherBytes is set.
 func (c *Conversation) Agreed(ctx context.Context) ([]byte, error) {
 	if !c.Succeeded() || c.OtherBytes {
 		return nil, nil
@@ -191,7 +192,7 @@ func (c *Conversation) Agreed(ctx context.Context) ([]byte, error) {
 func (c *Conversation) Document(ctx context.Context, d pip.Direction) ([]byte, error) {
 	own := c.stored.Initiates() == (d == pip.Request)
 	body, err := c.ledger.document(ctx, c.stored, own)
-	if !own && errors.Is(err, errDigest) { // it was rejected for that
+	if !own && errors.Is(err, errDigest) { // the document was rejected for its wrong digest
 		return nil, nil
 	}
 	return body, err

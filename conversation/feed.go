@@ -30,7 +30,9 @@ func (l *Ledger) EndedBefore(before Position) iter.Seq2[FeedItem, error] {
 	return l.feed((*machine.State).FeedBack, cmp.Or(before, math.MaxUint64)-1)
 }
 
-func (l *Ledger) feed(read func(*machine.State, string, uint64, func(uint64, machine.Change) bool) error, start Position) iter.Seq2[FeedItem, error] {
+type feedReader func(*machine.State, string, uint64, func(uint64, machine.Change) bool) error
+
+func (l *Ledger) feed(read feedReader, start Position) iter.Seq2[FeedItem, error] {
 	return func(yield func(FeedItem, error) bool) {
 		if err := read(l.state(), protocol.FeedEnded, uint64(start), func(number uint64, change machine.Change) bool {
 			ref, _ := protocol.RefOf(change.Key)
@@ -42,7 +44,7 @@ func (l *Ledger) feed(read func(*machine.State, string, uint64, func(uint64, mac
 	}
 }
 
-// Watch is [Ledger.Ended] that waits for more, until ctx ends. A position beyond the feed is an error.
+// Watch is like [Ledger.Ended], and then waits for more until ctx ends. A position beyond the feed is an error.
 func (m *Manager) Watch(ctx context.Context, after Position) iter.Seq2[FeedItem, error] {
 	return func(yield func(FeedItem, error) bool) {
 		if err := m.checkPosition(ctx, after); err != nil {
@@ -76,7 +78,8 @@ func (m *Manager) checkPosition(ctx context.Context, after Position) error {
 		return err
 	}
 	if last := m.lastPosition(); after > last {
-		return fmt.Errorf("position %d is beyond the feed, which ends at %d: it comes from another feed, or from before a restore", after, last)
+		return fmt.Errorf("position %d is beyond the feed, which ends at %d: "+
+			"it comes from another feed, or from before a restore", after, last)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 )
 
 func TestEndedConversationsAreAFeedThatCanBeReadBothWaysAndWatched(t *testing.T) {
+	slow(t, "it runs several conversations, one after another")
 	w := newWorld(t)
 	buyer := w.open(new(erp).config("buyer", nil))
 	w.open(new(erp).config("seller", nil))

@@ -129,7 +129,7 @@ func (w world) until(m *conversation.Manager, ref conversation.Ref, what string,
 	return c
 }
 
-// ends waits until each manager's application has been told of the end, which must be the given one.
+// ends waits until each manager's application has been given the end, which must be the given one.
 func (w world) ends(ref conversation.Ref, want agreement.State, managers ...*conversation.Manager) {
 	w.t.Helper()
 	for _, m := range managers {
@@ -154,5 +154,12 @@ func losing(kind conversation.EventType, n int) func(conversation.Envelope) int 
 			return 0
 		}
 		return 1
+	}
+}
+
+func slow(t testing.TB, why string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip(why)
 	}
 }

@@ -12,11 +12,13 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/deadletter"
+	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
 // ErrUnknown means that the party has no such conversation.
@@ -25,9 +27,9 @@ var ErrUnknown = errors.New("no such conversation")
 // A Ledger is a party's conversations, as its managers have committed them.
 type Ledger struct {
 	nc     *nats.Conn
-	at     endpoint.Endpoint
+	own    endpoint.Endpoint
 	reader *runner.Reader // nil if the party has no mailbox
-	// stopped is when its manager stopped reading mail, or nil while that runs.
+	// stopped is when the manager stopped reading mail, or nil while it runs.
 	stopped atomic.Pointer[time.Time]
 }
 
@@ -38,21 +40,22 @@ func (l *Ledger) readUntil() time.Time {
 	return time.Now()
 }
 
-// Read returns the ledger as it is now. Waiting mail is read first, and overdue steps are taken as any manager would,
-// but no application code runs. Of the configuration it uses Party, Namespace, Credentials and Logger.
+// Read returns the ledger as it is now. Like any manager, it first reads waiting mail and expires overdue deadlines, but
+// it runs no application code. Of the configuration it uses Party, Namespace, Credentials and Logger.
 func Read(ctx context.Context, nc *nats.Conn, config Config) (*Ledger, error) {
-	m, err := newManager(nc, Config{Party: config.Party, Namespace: config.Namespace, Credentials: config.Credentials, Logger: config.Logger})
+	config = Config{Party: config.Party, Namespace: config.Namespace, Credentials: config.Credentials, Logger: config.Logger}
+	m, err := newManager(nc, config)
 	if err != nil {
 		return nil, err
 	}
-	mailbox, err := m.at.Store.JS.Stream(ctx, m.queue().InputStream())
+	mailbox, err := m.own.Store.JS.Stream(ctx, m.queue().InputStream())
 	// A misspelt name must not get a mailbox, and a listener cannot even ask for one.
 	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, nats.ErrNoResponders) && config.Credentials != nil {
 		return m.Ledger, nil
 	} else if err != nil {
-		return nil, fmt.Errorf("the mailbox of %s: %w", m.at.Party, err)
+		return nil, fmt.Errorf("the mailbox of %s: %w", m.own.Party, err)
 	}
-	m.at.Store.Replicas = mailbox.CachedInfo().Config.Replicas
+	m.own.Store.Replicas = mailbox.CachedInfo().Config.Replicas
 	if err := m.start(ctx, nil); err != nil {
 		return nil, err
 	}
@@ -63,11 +66,7 @@ func Read(ctx context.Context, nc *nats.Conn, config Config) (*Ledger, error) {
 }
 
 func (l *Ledger) queue() machine.Queue {
-	return l.at.Namespace.PartyQueue(string(l.at.Party), l.at.Store.Replicas)
-}
-
-func (l *Ledger) query(question string) string {
-	return l.at.Namespace.Query(string(l.at.Party), question)
+	return l.own.Namespace.PartyQueue(string(l.own.Party), l.own.Store.Replicas)
 }
 
 func (l *Ledger) state() *machine.State {
@@ -88,7 +87,7 @@ func (l *Ledger) load(ref Ref) (*protocol.Conversation, error) {
 	} else if !ok {
 		return nil, fmt.Errorf("%w: %s", ErrUnknown, ref)
 	}
-	return protocol.Load(l.at.Party, canonical.Key(), entry)
+	return protocol.Load(l.own.Party, canonical.Key(), entry)
 }
 
 // Get returns one conversation, or [ErrUnknown].
@@ -109,7 +108,7 @@ func (l *Ledger) Find(id string) ([]*Conversation, error) {
 	group, err := l.state().Group(id)
 	var found []*Conversation
 	for _, change := range group {
-		c, err := protocol.Load(l.at.Party, change.Key, change.Entry)
+		c, err := protocol.Load(l.own.Party, change.Key, change.Entry)
 		if err != nil {
 			return nil, err
 		}
@@ -122,7 +121,7 @@ func (l *Ledger) Find(id string) ([]*Conversation, error) {
 func (l *Ledger) Open() iter.Seq2[*Conversation, error] {
 	return func(yield func(*Conversation, error) bool) {
 		for change := range l.state().Snapshot(machine.Key{}) {
-			c, err := protocol.Load(l.at.Party, change.Key, change.Entry)
+			c, err := protocol.Load(l.own.Party, change.Key, change.Entry)
 			if err != nil {
 				yield(nil, err)
 				return
@@ -134,10 +133,10 @@ func (l *Ledger) Open() iter.Seq2[*Conversation, error] {
 	}
 }
 
-// Refused yields the mail and the commands that were not obeyed, oldest first, each with its reason.
+// Refused yields the mail and the commands that were refused, oldest first, each with its reason.
 func (l *Ledger) Refused() iter.Seq2[*agreement.Refusal, error] { return deadletter.All(l.state()) }
 
-// refusal returns why the input at a position was not obeyed, or nil if it was.
+// refusal returns why the input at a position was refused, or nil if it was not.
 func (l *Ledger) refusal(at machine.Position) error {
 	entry, refused, err := l.state().Get(deadletter.Key(at))
 	if err != nil || !refused {
@@ -148,4 +147,32 @@ func (l *Ledger) refusal(at machine.Position) error {
 		return err
 	}
 	return r
+}
+
+var errDigest = errors.New("the document does not have the digest that its envelope names")
+
+// document returns this party's own document of a conversation, or the other's.
+func (l *Ledger) document(ctx context.Context, c *protocol.Conversation, own bool) (body []byte, err error) {
+	d := c.In.Document
+	if own {
+		d = c.Out.Document
+	}
+	switch {
+	case d.Digest == "":
+		return nil, nil
+	case d.Size <= protocol.InlineBytes:
+		var element []byte
+		if element, err = l.reader.Input(ctx, d.At()); err == nil {
+			body, _ = protocol.Inline(element) // invalid base64 fails the digest check below
+		}
+	case own:
+		body, err = l.own.Store.Get(ctx, documents.Outgoing(c.Other(), string(d.Digest)))
+	default:
+		query := l.own.Namespace.Query(string(l.own.Party), string(rpc.Fetch))
+		body, err = l.own.Store.Fetch(ctx, query, c.Other(), string(d.Digest))
+	}
+	if err == nil && (len(body) != d.Size || protocol.Sum(body) != d.Digest) {
+		return nil, errDigest
+	}
+	return body, err
 }

@@ -21,6 +21,7 @@ func padded(size int) []byte {
 }
 
 func TestDocumentsTravelByteForByteOnBothSidesOfTheInlineLimit(t *testing.T) {
+	slow(t, "it sends megabytes")
 	w := newWorld(t)
 	w.open(conversation.Config{Party: "seller", Handle: func(_ context.Context, doc *conversation.Received) ([]byte, error) {
 		return bytes.ReplaceAll(doc.Body, []byte("x"), []byte("y")), nil
@@ -37,6 +38,7 @@ func TestDocumentsTravelByteForByteOnBothSidesOfTheInlineLimit(t *testing.T) {
 }
 
 func TestAConversationRunsOnThreeServers(t *testing.T) {
+	slow(t, "a cluster takes seconds to elect its leaders")
 	t.Parallel()
 	w, app := world{hubtest.Cluster(t), t, hubtest.Context(t)}, new(erp)
 	w.StartService()
@@ -46,6 +48,7 @@ func TestAConversationRunsOnThreeServers(t *testing.T) {
 }
 
 func TestAParkedRequestIsAnsweredAfterARestart(t *testing.T) {
+	slow(t, "it starts several managers, one after another")
 	w, app := newWorld(t), new(erp)
 	later := app.config("seller", func(*conversation.Received) error { return conversation.ErrLater })
 	seller, buyer := w.open(later), w.buyer()
@@ -89,6 +92,7 @@ func TestARejectedRequestIsCorrected(t *testing.T) {
 }
 
 func TestAManagerWithoutAHandlerNeverAccepts(t *testing.T) {
+	slow(t, "it waits for time limits on the wall clock")
 	w := newWorld(t)
 	seller, buyer, r := w.open(conversation.Config{Party: "seller"}), w.buyer(), invoiceRequest()
 	r.TimeToAck = shortAck
@@ -164,7 +168,7 @@ func TestBadMailIsKeptAndBlocksNothing(t *testing.T) {
 	}
 }
 
-func TestMistakesInARequestSendNothing(t *testing.T) {
+func TestErrorsInARequestSendNothing(t *testing.T) {
 	w := newWorld(t)
 	buyer := w.buyer()
 	for want, spoil := range map[string]func(*conversation.Request){
@@ -189,6 +193,7 @@ func TestMistakesInARequestSendNothing(t *testing.T) {
 }
 
 func TestOpeningWithoutAServiceSaysSo(t *testing.T) {
+	slow(t, "Open retries for four seconds")
 	t.Parallel()
 	_, err := conversation.Open(hubtest.Context(t), hubtest.Broker(t).Connect(), conversation.Config{Party: "buyer"})
 	if !errors.Is(err, agreement.ErrNoService) {
@@ -197,6 +202,7 @@ func TestOpeningWithoutAServiceSaysSo(t *testing.T) {
 }
 
 func TestAnUnrelatedSenderNeverAcceptsInPlaceOfTheHandler(t *testing.T) {
+	slow(t, "it starts several managers, one after another")
 	w, app := newWorld(t), new(erp)
 	unrelated := w.buyer()
 	ref := must(unrelated.Start(w.ctx, orderRequest()))
@@ -207,6 +213,7 @@ func TestAnUnrelatedSenderNeverAcceptsInPlaceOfTheHandler(t *testing.T) {
 }
 
 func TestAWaitingSenderAcknowledgesForAHandlerThatIsDownAndAcceptsNothing(t *testing.T) {
+	slow(t, "it starts several managers, one after another")
 	w, app := newWorld(t), new(erp)
 	handler := w.open(app.config("buyer", nil))
 	ref := must(handler.Start(w.ctx, orderRequest()))
@@ -223,6 +230,7 @@ func TestAWaitingSenderAcknowledgesForAHandlerThatIsDownAndAcceptsNothing(t *tes
 }
 
 func TestInvalidContentAfterASuccessIsReportedToBothSidesOnce(t *testing.T) {
+	slow(t, "it runs several conversations, one after another")
 	w := newWorld(t)
 	rejecting := func(*conversation.Received) error { return conversation.Reject("the sum is wrong") }
 	seller, buyer := w.open(new(erp).config("seller", rejecting)), w.open(new(erp).config("buyer", rejecting))
@@ -268,6 +276,7 @@ func TestOnlyAFailureIsTriedAgain(t *testing.T) {
 }
 
 func TestOneFailureHasOneRetryAtATime(t *testing.T) {
+	slow(t, "it runs several conversations, one after another")
 	w := newWorld(t)
 	config := new(erp).config("seller", func(doc *conversation.Received) error {
 		if strings.HasPrefix(doc.ID, "bad") {
@@ -306,6 +315,7 @@ func TestOneFailureHasOneRetryAtATime(t *testing.T) {
 }
 
 func TestAFaultingHandlerDoesNotWithholdWhatIsAgreed(t *testing.T) {
+	slow(t, "it waits for time limits on the wall clock")
 	w, app, r := newWorld(t), new(erp), invoiceRequest()
 	seller := w.open(app.config("seller", func(*conversation.Received) error { return errors.New("the ERP is down") }))
 	r.Sync, r.TimeToValidate = conversation.Communication, 200*time.Millisecond

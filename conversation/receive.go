@@ -51,7 +51,7 @@ func (r *Received) Validate(ctx context.Context, sets ...pip.RuleSet) error {
 	}
 	request, err := r.pip.Check(ctx, pip.Request, body)
 	if err != nil {
-		return passing("the request no longer passes base validation", err)
+		return asFault("the request no longer passes base validation", err)
 	}
 	return document.Answers(request)
 }
@@ -74,23 +74,18 @@ func Reject(reason string) error { return verdict{protocol.Rejected, reason} }
 // Refuse is the verdict that the conversation is not wanted, whatever the document. It ends in failure.
 func Refuse(reason string) error { return verdict{protocol.Refused, reason} }
 
-func isInvalid(err error) bool {
-	_, ok := errors.AsType[*pip.InvalidError](err)
-	return ok
-}
+// asFault hides a verdict on one of this party's own documents, which would pass for a verdict on the received one.
+func asFault(what string, err error) error { return fmt.Errorf("%s: %s", what, err.Error()) }
 
-// passing keeps a verdict on one of our own documents from being taken for a verdict on the received one.
-func passing(what string, err error) error { return fmt.Errorf("%s: %s", what, err.Error()) }
-
-// judge turns what application code returned into a decision. Any other error is a passing fault.
-func judge(err error) (verdict, error) {
+// verdictOf turns what application code returned into a verdict. Any other error is a passing fault.
+func verdictOf(err error) (verdict, error) {
 	if v, ok := errors.AsType[verdict](err); ok {
 		return v, nil
 	}
 	switch {
 	case err == nil:
 		return verdict{decision: protocol.Accepted}, nil
-	case isInvalid(err):
+	case errors.As(err, new(*pip.InvalidError)):
 		return verdict{protocol.Rejected, err.Error()}, nil
 	}
 	return verdict{}, err
@@ -100,20 +95,20 @@ func judge(err error) (verdict, error) {
 // The digest, from [Received] or [DocumentInfo], says which document is meant, since a correction may have replaced it.
 // The first decision stands, and may be repeated. Another one, or one that comes too late, gives an [*agreement.Refusal].
 func (m *Manager) Respond(ctx context.Context, ref Ref, digest string, response []byte) error {
-	return m.decide(ctx, ref, protocol.Command{About: protocol.Digest(digest), Decision: protocol.Accepted}, response)
+	return m.decide(ctx, ref, digest, verdict{decision: protocol.Accepted}, response)
 }
 
 // Reject rejects a received document that awaits its decision, as Respond accepts one.
 func (m *Manager) Reject(ctx context.Context, ref Ref, digest, reason string) error {
-	return m.decide(ctx, ref, protocol.Command{About: protocol.Digest(digest), Decision: protocol.Rejected, Reason: reason}, nil)
+	return m.decide(ctx, ref, digest, verdict{protocol.Rejected, reason}, nil)
 }
 
 // Refuse ends a conversation whose received document awaits its decision, so that no correction can follow.
 func (m *Manager) Refuse(ctx context.Context, ref Ref, digest, reason string) error {
-	return m.decide(ctx, ref, protocol.Command{About: protocol.Digest(digest), Decision: protocol.Refused, Reason: reason}, nil)
+	return m.decide(ctx, ref, digest, verdict{protocol.Refused, reason}, nil)
 }
 
-func (m *Manager) decide(ctx context.Context, ref Ref, command protocol.Command, response []byte) error {
+func (m *Manager) decide(ctx context.Context, ref Ref, digest string, v verdict, response []byte) error {
 	if err := m.runner.Sync(ctx); err != nil {
 		return err
 	}
@@ -121,13 +116,12 @@ func (m *Manager) decide(ctx context.Context, ref Ref, command protocol.Command,
 	if err != nil {
 		return err
 	}
-	if command.Decision == protocol.Accepted {
+	if v.decision == protocol.Accepted {
 		if err := m.checkResponse(ctx, c, response); err != nil {
 			return err
 		}
 	}
-	command.Verb, command.Ref = protocol.Handled, c.Ref
-	return m.command(ctx, m.withReport(c, command), response)
+	return m.command(ctx, m.verdictCommand(c, protocol.Handled, protocol.Digest(digest), v), response)
 }
 
 func (m *Manager) checkResponse(ctx context.Context, c *protocol.Conversation, response []byte) error {

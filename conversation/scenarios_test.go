@@ -30,6 +30,7 @@ const (
 )
 
 func TestALostAckGivesSuccessAndOneDelivery(t *testing.T) {
+	slow(t, "it waits two seconds for a resend")
 	w, app := newWorld(t), new(erp)
 	config := app.config("seller", nil)
 	config.Disturb = losing(conversation.EventAck, 1)
@@ -44,6 +45,7 @@ func TestALostAckGivesSuccessAndOneDelivery(t *testing.T) {
 }
 
 func TestLosingEveryAckFailsBothSidesWithNoDelivery(t *testing.T) {
+	slow(t, "it waits for time limits on the wall clock")
 	w, app := newWorld(t), new(erp)
 	config := app.config("seller", nil)
 	config.Disturb = losing(conversation.EventAck, math.MaxInt)
@@ -54,6 +56,7 @@ func TestLosingEveryAckFailsBothSidesWithNoDelivery(t *testing.T) {
 }
 
 func TestAnAckThatRacesTheLastTimerGivesOneEnd(t *testing.T) {
+	slow(t, "it runs a thousand conversations")
 	const conversations, atOnce = 1000, 25
 	w, app := newWorld(t), new(erp)
 	config := app.config("seller", nil)
@@ -91,6 +94,7 @@ func TestAnAckThatRacesTheLastTimerGivesOneEnd(t *testing.T) {
 }
 
 func TestAnAckOfTheFirstAttemptCountsDuringALaterOne(t *testing.T) {
+	slow(t, "it waits two seconds for a resend")
 	w, app := newWorld(t), new(erp)
 	release := make(chan struct{})
 	config := app.config("seller", nil)
@@ -110,6 +114,7 @@ func TestAnAckOfTheFirstAttemptCountsDuringALaterOne(t *testing.T) {
 }
 
 func TestARejectedOrderIsRejectedAgainAndOneQueryShowsWhy(t *testing.T) {
+	slow(t, "it runs several conversations, one after another")
 	w, app := newWorld(t), new(erp)
 	config := app.config("seller", nil)
 	config.Admit = func(_ context.Context, doc *conversation.Received) error {
@@ -134,6 +139,7 @@ func TestARejectedOrderIsRejectedAgainAndOneQueryShowsWhy(t *testing.T) {
 }
 
 func TestALostNAckIsNeverFollowedByAnAck(t *testing.T) {
+	slow(t, "it waits two seconds for a resend")
 	w, app := newWorld(t), new(erp)
 	var asked atomic.Int64
 	config := app.config("seller", nil)
@@ -154,6 +160,7 @@ func TestALostNAckIsNeverFollowedByAnAck(t *testing.T) {
 }
 
 func TestAPassingFaultIsNoVerdict(t *testing.T) {
+	slow(t, "it waits for retries")
 	w, app := newWorld(t), new(erp)
 	var handles, ends atomic.Int64
 	config := app.config("seller", func(*conversation.Received) error {
@@ -178,6 +185,7 @@ func TestAPassingFaultIsNoVerdict(t *testing.T) {
 }
 
 func TestARestartedReceiverGivesTheSameAckAndNoSecondDelivery(t *testing.T) {
+	slow(t, "it waits two seconds for a resend")
 	w, app := newWorld(t), new(erp)
 	config := app.config("seller", nil)
 	config.Disturb = losing(conversation.EventAck, math.MaxInt)
@@ -196,6 +204,7 @@ func TestARestartedReceiverGivesTheSameAckAndNoSecondDelivery(t *testing.T) {
 }
 
 func TestARepeatedSendJoinsAndAnotherDocumentConflicts(t *testing.T) {
+	slow(t, "it starts several managers, one after another")
 	w, app := newWorld(t), new(erp)
 	seller, buyer, r := w.open(app.config("seller", nil)), w.buyer(), orderRequest()
 	first, again := must(buyer.Send(w.ctx, r)), must(w.buyer().Send(w.ctx, r))
@@ -211,6 +220,7 @@ func TestARepeatedSendJoinsAndAnotherDocumentConflicts(t *testing.T) {
 }
 
 func TestAReturningReceiverDoesNothingWithAStaleOrder(t *testing.T) {
+	slow(t, "it waits for time limits on the wall clock")
 	w, app := newWorld(t), new(erp)
 	buyer, r := w.buyer(), orderRequest()
 	r.TimeToAck = 4 * shortAck
@@ -231,6 +241,7 @@ func TestAReturningReceiverDoesNothingWithAStaleOrder(t *testing.T) {
 }
 
 func TestARequestIsNotProcessedAfterItsFailure(t *testing.T) {
+	slow(t, "it waits for time limits on the wall clock")
 	w, app := newWorld(t), new(erp)
 	seller, release := w.open(app.config("seller", nil)), make(chan struct{})
 	buyer := w.open(conversation.Config{Party: "buyer", Disturb: func(conversation.Envelope) int {
@@ -251,7 +262,8 @@ func TestARequestIsNotProcessedAfterItsFailure(t *testing.T) {
 	}
 }
 
-func TestAStoredRejectionOutlastsAKinderValidator(t *testing.T) {
+func TestAStoredRejectionOutlastsAValidatorThatWouldAccept(t *testing.T) {
+	slow(t, "it waits for a standby to take over")
 	w, app := newWorld(t), new(erp)
 	link := w.Link()
 	cut := link.At(hubtest.Cut, func(m hubtest.Message) bool {
@@ -274,6 +286,7 @@ func TestAStoredRejectionOutlastsAKinderValidator(t *testing.T) {
 }
 
 func TestAConversationKeepsTheLimitsThatItBeganWith(t *testing.T) {
+	slow(t, "it starts several managers, one after another")
 	w, app := newWorld(t), new(erp)
 	buyer, r := w.buyer(), orderRequest()
 	r.TimeToAck = 7 * time.Hour

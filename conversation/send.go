@@ -9,6 +9,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -28,8 +29,8 @@ type Request struct {
 	Notify []agreement.Party
 	// RetryOf is the id of a failed conversation that this one tries again.
 	RetryOf string
-	// Rules must pass Document, or it is not sent, and then the response.
-	// If the party runs a Handle function, that must accept the response too.
+	// Rules are applied to Document, which is not sent if it fails them, and then to the response. If the party runs a
+	// Handle function, that must accept the response too.
 	Rules []pip.RuleSet
 	// AwaitCorrection holds back the resend after a NAck for the time to acknowledge. Meanwhile, a Request
 	// with the same ID and another Document corrects this one.
@@ -51,7 +52,8 @@ func (e *PendingError) Error() string {
 	case c == nil:
 		return "stored, and there is no result yet"
 	case c.Rejection != "":
-		return fmt.Sprintf("the request was rejected, and can be corrected until %s: %s", c.Until.Format(time.RFC3339), c.Rejection)
+		return fmt.Sprintf("the request was rejected, and can be corrected until %s: %s",
+			c.Until.Format(time.RFC3339), c.Rejection)
 	case c.Deadline.Before(c.Until):
 		return fmt.Sprintf("stored, and there is no result yet: waiting for %s; a manager of this party must run before %s",
 			c.Awaiting, c.Deadline.Format(time.RFC3339))
@@ -69,7 +71,7 @@ func (e *PendingError) Unwrap() error { return e.cause }
 // A nil error means that it has ended, which may be in failure. An error is never a result:
 //   - [*PendingError]: the request is stored, and ctx ended first, or the request awaits its correction.
 //   - [*pip.InvalidError]: the document fails base validation or the Rules, and was not sent.
-//   - [*agreement.Refusal]: the id stands for another document or mode, the hub bars a recipient,
+//   - [*agreement.Refusal]: the id is in use with another document or mode, the hub forbids a recipient,
 //     or another retry of the same failure is open or has succeeded.
 //   - any other: the request may or may not be stored.
 //
@@ -81,14 +83,18 @@ func (m *Manager) Send(ctx context.Context, r Request) (*Conversation, error) {
 	}
 	c, err := m.Wait(ctx, ref)
 	if err == nil && c.Request.Digest != "" && c.Request.Digest != string(protocol.Sum(r.Document)) {
-		return nil, &agreement.Refusal{Code: agreement.CodeConflict, ID: ref.ID, Message: "the request was replaced by a corrected one"}
+		return nil, conflict(ref.ID, "the request was replaced by a corrected one")
 	}
 	return c, err
 }
 
+func conflict(id, message string) error {
+	return &agreement.Refusal{Code: agreement.CodeConflict, ID: id, Message: message}
+}
+
 // Start is Send without the wait. Until the conversation has ended, the party must Wait, or run a manager with Handle.
 func (m *Manager) Start(ctx context.Context, r Request) (Ref, error) {
-	ref, err := protocol.Ref{ID: r.ID, PIP: r.PIP, Initiator: m.at.Party, Responder: r.To}.Canonical()
+	ref, err := protocol.Ref{ID: r.ID, PIP: r.PIP, Initiator: m.own.Party, Responder: r.To}.Canonical()
 	if err != nil {
 		return Ref{}, err
 	}
@@ -116,12 +122,14 @@ func (m *Manager) Start(ctx context.Context, r Request) (Ref, error) {
 			return Ref{}, err
 		}
 	}
-	options := protocol.Options{AwaitCorrection: r.AwaitCorrection, Rules: r.Rules, Unattended: !m.runner.Takes(protocol.TaskHandle.Kind(p.Code))}
-	return Ref(ref), m.command(ctx, protocol.Command{Verb: protocol.Start, Ref: ref, Terms: &terms, Options: &options}, r.Document)
+	options := protocol.Options{AwaitCorrection: r.AwaitCorrection, Rules: r.Rules}
+	options.Unattended = !m.runner.Takes(protocol.TaskHandle.Kind(p.Code))
+	start := protocol.Command{Verb: protocol.Start, Ref: ref, Terms: &terms, Options: &options}
+	return Ref(ref), m.command(ctx, start, r.Document)
 }
 
-// checkRetry keeps a second order from following one that has succeeded, or still may.
-// Retries that compete with each other are the state machine's to refuse.
+// checkRetry refuses to retry a conversation that has succeeded, or still may, since that would duplicate the order. The
+// state machine refuses retries that race with each other.
 func (m *Manager) checkRetry(ctx context.Context, ref protocol.Ref, oldID string) error {
 	if oldID == "" {
 		return nil
@@ -161,4 +169,25 @@ func (r Request) terms(p *pip.PIP) (protocol.Terms, error) {
 		err = errors.New("sync none has no result that listeners could get: choose another mode, or name no listeners")
 	}
 	return terms, err
+}
+
+// recipientsTTL is how long a successful check of the recipients is cached.
+const recipientsTTL = 10 * time.Second
+
+// checkRecipients fails early if the hub forbids a recipient. If the service is down, the hub checks later.
+func (m *Manager) checkRecipients(ctx context.Context, to agreement.Party, notify []agreement.Party) error {
+	key := fmt.Sprint(to, notify)
+	if checked, ok := m.checkedRecipients.Get(key); ok && time.Since(checked) < recipientsTTL {
+		return nil
+	}
+	request := payload.MailboxRequest{Party: string(to)}
+	for _, name := range notify {
+		request.Notify = append(request.Notify, string(name))
+	}
+	_, err, _ := m.recipientChecks.Do(key, func() (any, error) { return nil, m.own.Reach(ctx, request) })
+	if refusal, ok := errors.AsType[*agreement.Refusal](err); ok {
+		return refusal
+	}
+	m.checkedRecipients.Add(key, time.Now())
+	return nil
 }

@@ -6,19 +6,18 @@ import (
 	"strings"
 	"time"
 
-	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-// handlerCheck is how often a waiting caller looks whether the party's handler is still there.
+// handlerCheck is how often a waiting caller checks whether the party's handler is still running.
 const handlerCheck = 500 * time.Millisecond
 
 // Wait waits for a conversation's end, as Send does.
 //
-// While no manager of the party has a Handle function, the caller stands in: it base-validates and acknowledges the
-// response. If there was none at the start either, it also accepts the response by [Request.Rules], and takes the end.
-// Otherwise that is left to the handler, so that a handler which is down is never bypassed.
+// While no manager of the party has a Handle function, Wait itself base-validates and acknowledges the response. If there
+// was no such manager at the start either, Wait also accepts the response by [Request.Rules], and sets TookEnd. Otherwise
+// those two are left to the handler, so that a handler which is down is never bypassed.
 func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
 	canonical, err := protocol.Ref(ref).Canonical()
 	if err != nil {
@@ -32,26 +31,24 @@ func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
 		var unreadable error
 		entry, err = m.runner.AwaitEntry(ctx, canonical.Key(), func(entry machine.Entry) bool {
 			latest = entry
-			if c != nil && m.onlyWaits(c, entry) {
+			if c != nil && m.canSkip(c, entry) {
 				return false
 			}
-			c, unreadable = protocol.Load(m.at.Party, canonical.Key(), entry)
-			return unreadable != nil || c.End != "" || c.AwaitsCorrection() || m.mayStandIn(c)
+			c, unreadable = protocol.Load(m.own.Party, canonical.Key(), entry)
+			return unreadable != nil || c.End != "" || c.AwaitsCorrection() || m.mayWorkInline(c)
 		})
+		if err != nil && c != nil { // canSkip may have left c out of date
+			c, unreadable = protocol.Load(m.own.Party, canonical.Key(), latest)
+		}
 		switch {
 		case unreadable != nil:
 			return nil, unreadable
-		case err != nil && c != nil:
-			c, unreadable = protocol.Load(m.at.Party, canonical.Key(), latest)
-			if unreadable != nil {
-				return nil, unreadable
-			}
 		case err != nil:
-		case m.mayStandIn(c) && !m.runner.Takes(entry.Work.Kind):
+		case m.mayWorkInline(c) && !m.runner.Takes(entry.Work.Kind):
 			tookEnd = c.Task() == protocol.TaskEnd
-			err = m.standIn(ctx, c.Key(), entry.Work)
+			err = m.workInline(ctx, c.Key(), entry.Work)
 		case c.End != "" || c.AwaitsCorrection():
-			err = errWaited
+			err = errWaitOver
 		default:
 			err = m.awaitOtherWork(ctx, c.Key(), entry.Work)
 		}
@@ -64,28 +61,28 @@ func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
 	case c.End == "":
 		return nil, &PendingError{m.view(c), err}
 	case c.OtherBytes:
-		return nil, &agreement.Refusal{Code: agreement.CodeConflict, ID: c.ID, Message: c.Why}
+		return nil, conflict(c.ID, c.Why)
 	}
 	ended := m.view(c)
 	ended.TookEnd = tookEnd && c.Handed
 	return ended, nil
 }
 
-var errWaited = errors.New("the wait is over")
+var errWaitOver = errors.New("the wait is over")
 
-// onlyWaits spares the decoding of each step, where nothing but the end can concern the caller and the entry shows none.
-func (m *Manager) onlyWaits(earlier *protocol.Conversation, entry machine.Entry) bool {
+// canSkip reports that only the end can concern the caller, and that the entry has not ended. It saves decoding.
+func (m *Manager) canSkip(earlier *protocol.Conversation, entry machine.Entry) bool {
 	return m.serves(earlier) && earlier.Terms.Mode == protocol.Full && !earlier.Options.AwaitCorrection &&
 		!entry.Closed && !strings.HasPrefix(entry.Work.Kind, protocol.TaskEnd.Kind(""))
 }
 
-func (m *Manager) mayStandIn(c *protocol.Conversation) bool {
-	task := c.Task()
-	return c.Initiates() && !m.serves(c) && (task == protocol.TaskCheck || task != "" && c.Options.Unattended)
+func (m *Manager) mayWorkInline(c *protocol.Conversation) bool {
+	work := c.Task()
+	return c.Initiates() && !m.serves(c) && (work == protocol.TaskCheck || work != "" && c.Options.Unattended)
 }
 
-// standIn does one piece of work here. After a passing fault it returns a little later, to be called again.
-func (m *Manager) standIn(ctx context.Context, key machine.Key, work machine.Work) error {
+// workInline does one work item in the caller of Wait. After a passing fault it pauses and returns, to be called again.
+func (m *Manager) workInline(ctx context.Context, key machine.Key, work machine.Work) error {
 	err := m.runner.Sync(ctx) // a failure may be waiting in the mailbox
 	entry, _, getErr := m.state().Get(key)
 	if err = errors.Join(err, getErr); err == nil && entry.Work == work {
@@ -103,7 +100,8 @@ func (m *Manager) standIn(ctx context.Context, key machine.Key, work machine.Wor
 func (m *Manager) awaitOtherWork(ctx context.Context, key machine.Key, work machine.Work) error {
 	limited, cancel := context.WithTimeout(ctx, handlerCheck)
 	defer cancel()
-	if _, err := m.runner.AwaitEntry(limited, key, func(entry machine.Entry) bool { return entry.Work != work }); limited.Err() == nil {
+	_, err := m.runner.AwaitEntry(limited, key, func(entry machine.Entry) bool { return entry.Work != work })
+	if limited.Err() == nil {
 		return err
 	}
 	return ctx.Err()

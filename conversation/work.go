@@ -13,24 +13,24 @@ import (
 
 // work runs the application code that a conversation waits for, and returns its answer as a command.
 func (m *Manager) work(ctx context.Context, key machine.Key, entry machine.Entry) ([]byte, error) {
-	c, err := protocol.Load(m.at.Party, key, entry)
+	c, err := protocol.Load(m.own.Party, key, entry)
 	if err != nil {
 		return nil, err
 	}
 	if size := int64(max(c.In.Size, c.Out.Size)); size > protocol.InlineBytes {
-		if err := m.large.Acquire(ctx, size); err != nil {
+		if err := m.largeDocuments.Acquire(ctx, size); err != nil {
 			return nil, err
 		}
-		defer m.large.Release(size)
+		defer m.largeDocuments.Release(size)
 	}
-	command := protocol.Command{Ref: c.Ref, About: c.In.Digest}
+	var verb protocol.Verb
 	var response []byte
 	switch c.Task() {
 	case protocol.TaskCheck:
-		command.Verb, err = protocol.Checked, m.check(ctx, c)
+		verb, err = protocol.Checked, m.baseValidate(ctx, c)
 	case protocol.TaskHandle:
-		command.Verb = protocol.Handled
-		if response, err = m.handle(ctx, c); errors.Is(err, ErrLater) {
+		verb = protocol.Handled
+		if response, err = m.contentValidate(ctx, c); errors.Is(err, ErrLater) {
 			err = verdict{decision: protocol.Parked}
 		}
 	default:
@@ -39,25 +39,14 @@ func (m *Manager) work(ctx context.Context, key machine.Key, entry machine.Entry
 		}
 		return protocol.Command{Verb: protocol.Handed, Ref: c.Ref}.Encode(nil), err
 	}
-	v, err := judge(err)
+	v, err := verdictOf(err)
 	if err != nil {
 		return nil, err
 	}
-	command.Decision, command.Reason = v.decision, v.reason
-	return m.encode(ctx, m.withReport(c, command), response)
+	return m.encode(ctx, m.verdictCommand(c, verb, c.In.Digest, v), response)
 }
 
-// withReport adds the limits of the notification of failure that a rejection causes in mode communication.
-func (m *Manager) withReport(c *protocol.Conversation, command protocol.Command) protocol.Command {
-	if c.Terms.Mode == protocol.CommunicationOnly && command.Decision != protocol.Accepted {
-		if p, err := m.config.Catalogue.Lookup(protocol.FailurePIP); err == nil { // every catalogue extends the built-in one
-			command.Terms = new(protocol.NewTerms(protocol.CommunicationOnly, p.Limits))
-		}
-	}
-	return command
-}
-
-// serves reports whether this process's functions are meant for a conversation.
+// serves reports whether this process has a Handle function for the conversation's PIP.
 func (m *Manager) serves(c *protocol.Conversation) bool {
 	return m.config.Handle != nil && (len(m.config.PIPs) == 0 || slices.ContainsFunc(m.config.PIPs, func(code pip.Code) bool {
 		canonical, _ := pip.ParseCode(string(code))
@@ -80,14 +69,14 @@ func (m *Manager) received(ctx context.Context, c *protocol.Conversation, p *pip
 	return r, err
 }
 
-// check is admission and base validation.
-func (m *Manager) check(ctx context.Context, c *protocol.Conversation) error {
+// baseValidate runs Admit and base validation.
+func (m *Manager) baseValidate(ctx context.Context, c *protocol.Conversation) error {
 	p, err := m.config.Catalogue.Lookup(c.PIP)
 	switch {
-	case err != nil && c.Initiates(): // another process of this party knows the PIP
+	case err != nil && c.Initiates(): // another process of this party sent the request, so it knows the PIP
 		return err
 	case err != nil:
-		return Refuse(fmt.Sprintf("%s does not know PIP %s", m.at.Party, c.PIP))
+		return Refuse(fmt.Sprintf("%s does not know PIP %s", m.own.Party, c.PIP))
 	case p.TwoAction() != c.Terms.TwoAction():
 		return Refuse(fmt.Sprintf("the parties define PIP %s differently: only one of them expects a response", c.PIP))
 	}
@@ -106,10 +95,10 @@ func (m *Manager) check(ctx context.Context, c *protocol.Conversation) error {
 	return err
 }
 
-// handle is content validation, and gets the response if one is due.
-func (m *Manager) handle(ctx context.Context, c *protocol.Conversation) ([]byte, error) {
+// contentValidate runs the rule sets and Handle, and returns the response if one is due.
+func (m *Manager) contentValidate(ctx context.Context, c *protocol.Conversation) ([]byte, error) {
 	if !m.serves(c) && len(c.Options.Rules) == 0 {
-		return nil, nil // the caller of Wait stands in
+		return nil, nil // Wait is doing this work, and has no rules to apply
 	}
 	p, err := m.config.Catalogue.Lookup(c.PIP)
 	if err != nil {
@@ -127,7 +116,35 @@ func (m *Manager) handle(ctx context.Context, c *protocol.Conversation) ([]byte,
 		return nil, err
 	}
 	if err := m.checkResponse(ctx, c, response); err != nil {
-		return nil, passing("the handler's response cannot be sent", err)
+		return nil, asFault("the handler's response cannot be sent", err)
 	}
 	return response, nil
 }
+
+// kinds lists the kinds of work that this process takes.
+func (m *Manager) kinds() ([]string, error) {
+	var kinds []string
+	codes := []pip.Code{""}
+	if len(m.config.PIPs) > 0 {
+		codes = nil
+	}
+	for _, code := range m.config.PIPs {
+		p, err := m.config.Catalogue.Lookup(code)
+		if err != nil {
+			return nil, err
+		}
+		codes = append(codes, p.Code)
+	}
+	for _, code := range codes {
+		if m.config.Handle != nil {
+			kinds = append(kinds, protocol.TaskCheck.Kind(code), protocol.TaskHandle.Kind(code))
+		}
+		if m.config.Handle != nil || m.config.Ended != nil {
+			kinds = append(kinds, protocol.TaskEnd.Kind(code))
+		}
+	}
+	return kinds, nil
+}
+
+// largeBytes bounds the total size of the large documents in memory. The largest one still leaves room for others.
+const largeBytes = pip.MaxDocumentBytes * 3 / 2

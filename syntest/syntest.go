@@ -22,8 +22,8 @@ import (
 	"github.com/synservice/synservice/internal/hub"
 )
 
-// A Hub listens on a free loopback port. It ends with the test, as does whatever its methods return.
-// They fail the test on any error, so call them from the test's own goroutine.
+// A Hub listens on a free loopback port. It is closed when the test ends, as is whatever its methods return. The methods
+// fail the test on any error, so call them from the test's own goroutine.
 type Hub struct {
 	t   testing.TB
 	url string

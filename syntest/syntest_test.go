@@ -9,7 +9,7 @@ import (
 	"github.com/synservice/synservice/syntest"
 )
 
-func TestAnOrderIsConfirmedAndTheListenerHearsOfIt(t *testing.T) {
+func TestAnOrderIsConfirmedAndTheListenerGetsTheResult(t *testing.T) {
 	hub := syntest.NewHub(t)
 	hub.Manager(conversation.Config{Party: "seller", Handle: func(context.Context, *conversation.Received) ([]byte, error) {
 		return []byte(`{"confirmed": true}`), nil
@@ -20,14 +20,14 @@ func TestAnOrderIsConfirmedAndTheListenerHearsOfIt(t *testing.T) {
 	if err != nil || !c.Succeeded() {
 		t.Fatal(c, err)
 	}
-	var heard []agreement.Key
+	var received []agreement.Key
 	for item, err := range hub.Client("shipper").Results(t.Context(), 0) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		heard = append(heard, item.Result.Key)
+		received = append(received, item.Result.Key)
 	}
-	if len(heard) != 1 || heard[0] != c.Result.Key {
-		t.Errorf("the shipper heard of %v, want %s", heard, c.Result.Key)
+	if len(received) != 1 || received[0] != c.Result.Key {
+		t.Errorf("the shipper received %v, want %s", received, c.Result.Key)
 	}
 }

@@ -24,7 +24,7 @@ import (
 const (
 	// chunkBytes is large, because each chunk is a synced write.
 	chunkBytes = 512 << 10
-	// collectBytes is the size from which a document outweighs the rest of a process.
+	// collectBytes is the size from which a document is most of a process's memory, and is worth a collection.
 	collectBytes = 16 << 20
 	// transferTimeout replaces nats.go's 5 s for a whole object, in which a large one might never get through.
 	transferTimeout = time.Minute
@@ -33,7 +33,7 @@ const (
 // ErrMissing means that the store has no such document.
 var ErrMissing = errors.New("the document is not in the object store")
 
-// A Name is a document's name in its store. Only its addressee can have an outgoing one fetched.
+// A Name is a document's name in its store. The service copies an outgoing one only to the party that it names.
 type Name string
 
 // Outgoing names a document for a recipient.
@@ -44,7 +44,7 @@ func Incoming(from agreement.Party, digest string) Name {
 	return Name("from/" + string(from) + "/" + digest)
 }
 
-// Value names what a party's own processes hold by reference.
+// Value names a large value that the party's process engine holds by reference.
 func Value(digest string) Name { return Name("value/" + digest) }
 
 // A Store is one party's bucket, which is created by the first write.
@@ -54,7 +54,7 @@ type Store struct {
 	Replicas int
 }
 
-// Put stores a document, unless it is there.
+// Put stores a document, unless it is already there.
 func (s Store) Put(ctx context.Context, name Name, body []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
@@ -69,13 +69,14 @@ func (s Store) put(ctx context.Context, name Name, r io.Reader) error {
 	if err != nil {
 		return fmt.Errorf("object store %s: %w", s.Bucket, err)
 	}
-	// The name holds the digest. Writing it again would pull the chunks from under a reader.
+	// The name contains the digest, so the bytes are the same. Writing them again would delete chunks that are being read.
 	if info, err := bucket.GetInfo(ctx, string(name)); err == nil {
-		return bucket.UpdateMeta(ctx, string(name), info.ObjectMeta) // which restarts its time of retention
+		return bucket.UpdateMeta(ctx, string(name), info.ObjectMeta) // restarts its retention period
 	} else if !errors.Is(err, jetstream.ErrObjectNotFound) {
 		return err
 	}
-	_, err = bucket.Put(ctx, jetstream.ObjectMeta{Name: string(name), Opts: &jetstream.ObjectMetaOptions{ChunkSize: chunkBytes}}, r)
+	options := &jetstream.ObjectMetaOptions{ChunkSize: chunkBytes}
+	_, err = bucket.Put(ctx, jetstream.ObjectMeta{Name: string(name), Opts: options}, r)
 	return err
 }
 
@@ -114,14 +115,15 @@ func (s Store) Get(ctx context.Context, name Name) ([]byte, error) {
 		return nil, err
 	}
 	if object.left > collectBytes {
-		runtime.GC() // the copy from the last step is garbage, and the collector would let three pile up
+		runtime.GC() // the previous step's copy is garbage, and the collector would let three pile up
 	}
 	body := bytes.NewBuffer(make([]byte, 0, object.left+bytes.MinRead))
 	_, err = body.ReadFrom(object)
 	return body.Bytes(), err
 }
 
-// Fetch returns a document that another party has addressed to this one. The service, asked at query, brings it here once.
+// Fetch returns a document that another party has addressed to this one. The first time, it asks the service, on the
+// subject query, to copy the document into this store.
 func (s Store) Fetch(ctx context.Context, query string, from agreement.Party, digest string) ([]byte, error) {
 	name := Incoming(from, digest)
 	if body, err := s.Get(ctx, name); !errors.Is(err, ErrMissing) {

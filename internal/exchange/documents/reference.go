@@ -5,7 +5,7 @@ import (
 	"regexp"
 )
 
-// reference is how a process engine names a document that it still needs.
+// reference matches the way in which a process engine names a document that it still needs.
 var reference = regexp.MustCompile(`"\$ref":"([0-9a-f]{64})@`)
 
 // Referenced yields the digest of each reference in data, which may have any format around them.

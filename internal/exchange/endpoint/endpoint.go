@@ -1,4 +1,4 @@
-// Package endpoint is one party's place at a hub, as its conversation manager and its process engine both need it.
+// Package endpoint connects one party to a hub. Its conversation manager and its process engine both start from it.
 package endpoint
 
 import (
@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
@@ -44,25 +46,46 @@ func New(nc *nats.Conn, party agreement.Party, namespace string, creds *agreemen
 	return e, err
 }
 
-// Provision has the hub create the streams of the party's manager or engine, if they are missing.
-// It sets Store.Replicas to the number of servers that hold them.
-func (e *Endpoint) Provision(ctx context.Context, engine bool) (err error) {
-	party := string(e.Party)
+// probeTimeout bounds one look-up of the party's journal.
+const probeTimeout = 2 * time.Second
+
+// provisionRetry outlasts an election in a cluster.
+var provisionRetry = retry.Policy{MaxPause: 100 * time.Millisecond, Timeout: 20 * time.Second}
+
+// Provision has the hub create the streams of the party's manager or engine, and sets Store.Replicas to the number
+// of servers that hold them. If the journal exists already, it does not need the service.
+func (e *Endpoint) Provision(ctx context.Context, engine bool) error {
+	party, nc := string(e.Party), e.Store.JS.Conn()
 	queue := e.Namespace.PartyQueue(party, 0)
 	if engine {
 		queue = e.Namespace.EngineQueue(party, 0)
 	}
-	request := payload.MailboxRequest{Party: party, Engine: engine}
-	e.Store.Replicas, err = rpc.Place(ctx, e.Store.JS, queue.JournalStream(), e.mailboxSubject(), request)
-	return err
+	return provisionRetry.Do(ctx, func() error {
+		probe, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		if journal, err := e.Store.JS.Stream(probe, queue.JournalStream()); err == nil {
+			e.Store.Replicas = journal.CachedInfo().Config.Replicas
+			return nil
+		}
+		clustered := nc.ConnectedClusterName() != ""
+		if enabled, _ := nc.ConnectedServerJetStream(); !enabled && !clustered && nc.IsConnected() {
+			return retry.Permanent(rpc.NoService(rpc.Address(nc)))
+		}
+		placement, err := rpc.Mailbox.Insist(ctx, nc, e.mailboxSubject(), payload.MailboxRequest{Party: party, Engine: engine})
+		e.Store.Replicas = placement.Replicas
+		if rpc.IsFinal(err) || !clustered {
+			return retry.Permanent(err)
+		}
+		return err
+	})
 }
 
-// Reach has the hub make sure that another party can be written to. If the hub bars that, the error is an
-// [*agreement.Refusal].
+// EnsureMailbox has the hub create another party's streams, if they are missing. If the hub does not let this party write
+// to that one, the error is an [*agreement.Refusal].
 func (e Endpoint) Reach(ctx context.Context, request payload.MailboxRequest) error {
 	_, err := rpc.Mailbox.Ask(ctx, e.Store.JS.Conn(), e.mailboxSubject(), request)
-	if problem, ok := errors.AsType[*rpc.Problem](err); ok && problem.Code != "" {
-		return &agreement.Refusal{Code: agreement.Code(problem.Code), Message: problem.Message}
+	if refused, ok := errors.AsType[*rpc.Problem](err); ok && refused.Code != "" {
+		return &agreement.Refusal{Code: agreement.Code(refused.Code), Message: refused.Message}
 	}
 	return err
 }

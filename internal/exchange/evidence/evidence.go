@@ -1,4 +1,4 @@
-// Package evidence is the file that proves one agreement offline, and the file of keys that it is checked against.
+// Package evidence writes and verifies the file that proves one agreement offline, and reads files of pinned keys.
 package evidence
 
 import (
@@ -19,14 +19,15 @@ import (
 
 const version = 1
 
-// A file has no free byte: the result is signed, the conversation hashes to a digest in it, and the layout is fixed.
+// No byte of a file can change unnoticed: the result is signed, the conversation hashes to its digest, and the layout is
+// fixed.
 type file struct {
 	Evidence     int            `json:"evidence"`
 	Conversation *Preimage      `json:"conversation,omitzero"`
 	Result       jsontext.Value `json:"result"`
 }
 
-// A Preimage is what a conversation's digest stands for.
+// A Preimage is the terms and the document hashes from which a conversation's outcome digest is computed.
 type Preimage struct {
 	Terms    protocol.Terms  `json:"terms"`
 	Request  protocol.Digest `json:"request_sha256"`
@@ -43,7 +44,7 @@ func (f file) encode() ([]byte, error) {
 
 func (p *Preimage) digest() string { return p.Terms.OutcomeDigest(p.Request, p.Response) }
 
-// Write returns the evidence of a result. p is from the conversation whose result it is, or nil.
+// Write returns the evidence of a result. p describes the result's conversation, and is nil if it has none.
 func Write(result agreement.Result, p *Preimage) ([]byte, error) {
 	f := file{Evidence: version, Result: result.Bytes()}
 	if p != nil && result.Succeeded() && p.digest() == result.Digest() {
@@ -57,7 +58,7 @@ type Proof struct {
 	Result agreement.Result
 	// Proven are the parties whose outcomes their own pinned keys prove.
 	Proven []agreement.Party
-	// Documents are the SHA-256 of what was agreed on, by "request" and "response", or by "document".
+	// Documents are the SHA-256 of each agreed document. The keys are "request" and "response", or else "document".
 	Documents map[string]string
 }
 
@@ -66,7 +67,8 @@ func parse(data []byte) (f file, result agreement.Result, err error) {
 		return f, result, errors.New(`it is not a file that "partner evidence" wrote, or it has been changed`)
 	}
 	if f.Evidence != version {
-		return f, result, fmt.Errorf("it has format %d, and this release knows %d: it is newer, or has been changed", f.Evidence, version)
+		return f, result, fmt.Errorf("it has format %d, and this release knows %d: it is newer, or has been changed",
+			f.Evidence, version)
 	}
 	if canonical, err := f.encode(); err != nil || !bytes.Equal(canonical, data) {
 		return f, result, errors.New("it has been changed, if only in its layout or line ends")
@@ -112,55 +114,56 @@ func (p Proof) Identify(document []byte) (string, bool) {
 
 // Results returns the results in evidence, or in lines that a command printed with --json.
 func Results(data []byte) (results []agreement.Result, err error) {
-	source, err := text.Decode(data)
-	if err != nil {
-		return nil, err
-	}
-	number := 0
-	for line := range strings.Lines(source) {
-		number++
+	err = eachLine(data, func(line string) error {
 		raw := []byte(strings.TrimSpace(line))
 		if f := (file{}); json.Unmarshal(raw, &f) == nil && f.Evidence != 0 {
 			raw = f.Result
 		}
+		// "partner watch" appends a position, which the signature does not cover.
 		if i := bytes.LastIndex(raw, []byte(`,"position":`)); i >= 0 && !bytes.Contains(raw[i:], []byte(`"signature"`)) {
 			raw = append(raw[:i], '}')
 		}
 		if len(raw) == 0 {
-			continue
+			return nil
 		}
 		result, err := agreement.ParseResult(raw)
-		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", number, err)
-		}
 		results = append(results, result)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
 	return results, nil
 }
 
-// Hub stands for the hub in a file of keys. No party can have that name.
-const Hub = "@hub"
-
-// ReadKeys adds lines of the form "NAME KEY" to the pinned keys. "#" starts a comment.
-func ReadKeys(data []byte, pinned *agreement.Keys) error {
+// eachLine calls take with each line of a text file, and adds the line's number to its error.
+func eachLine(data []byte, take func(line string) error) error {
 	source, err := text.Decode(data)
 	if err != nil {
 		return err
 	}
-	number := 0
-	for line := range strings.Lines(source) {
-		number++
-		line, _, _ = strings.Cut(line, "#")
-		if fields := strings.Fields(line); len(fields) > 0 {
-			if err := pin(fields, pinned); err != nil {
-				return fmt.Errorf("line %d: %w", number, err)
-			}
+	for i, line := range strings.Split(source, "\n") {
+		if err := take(line); err != nil {
+			return fmt.Errorf("line %d: %w", i+1, err)
 		}
 	}
 	return nil
 }
 
-func pin(fields []string, pinned *agreement.Keys) error {
+// Hub is the hub's name in a file of keys. No party can have that name.
+const Hub = "@hub"
+
+// ReadKeys adds lines of the form "NAME KEY" to the pinned keys. "#" starts a comment.
+func ReadKeys(data []byte, pinned *agreement.Keys) error {
+	return eachLine(data, func(line string) error { return pin(line, pinned) })
+}
+
+func pin(line string, pinned *agreement.Keys) error {
+	line, _, _ = strings.Cut(line, "#")
+	fields := strings.Fields(line)
+	if len(fields) == 0 {
+		return nil
+	}
 	if len(fields) != 2 {
 		return errors.New(`write a name and a key, as "partner keys" prints them`)
 	}

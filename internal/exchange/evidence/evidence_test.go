@@ -37,7 +37,7 @@ func pinned() agreement.Keys {
 	return pinned
 }
 
-// signed is a success as a hub would sign it, after it has done to it what it likes.
+// signed returns the evidence of a success that a hub has tampered with, and then signed.
 func signed(tamper func(*agreement.Result)) []byte {
 	now := time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC)
 	r := agreement.Result{
@@ -55,6 +55,9 @@ func signed(tamper func(*agreement.Result)) []byte {
 }
 
 func TestAnyChangedByteFails(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it verifies thousands of signatures")
+	}
 	file, keys := signed(func(*agreement.Result) {}), pinned()
 	proof, err := evidence.Verify(file, keys)
 	if role, _ := proof.Identify([]byte("order")); err != nil || len(proof.Proven) != 2 || role != "request" {
@@ -109,4 +112,18 @@ func FuzzOnlyTheOriginalVerifies(f *testing.F) {
 			t.Errorf("%s verifies", data)
 		}
 	})
+}
+
+func TestResultsAreReadFromEvidenceAndFromPrintedLines(t *testing.T) {
+	file := string(signed(func(*agreement.Result) {}))
+	result := string(must(evidence.Verify([]byte(file), pinned())).Result.Bytes())
+	lines := file + "\r\n" + strings.TrimSuffix(result, "}") + `,"position":7}` + "\n"
+	got := must(evidence.Results([]byte(lines)))
+	if len(got) != 2 || string(got[0].Bytes()) != result || string(got[1].Bytes()) != result {
+		t.Errorf("got %v", got)
+	}
+	got, err := evidence.Results([]byte(lines + "{}"))
+	if got != nil || err == nil || !strings.HasPrefix(err.Error(), "line 4: ") {
+		t.Errorf("a bad line gave %v, %v", got, err)
+	}
 }

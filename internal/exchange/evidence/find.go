@@ -13,7 +13,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/protocol"
 )
 
-// Why there is no evidence.
+// The reasons why there is no evidence.
 var (
 	ErrUnknown   = errors.New("no agreement of this party has the id")
 	ErrAmbiguous = errors.New("several agreements have the id")
@@ -27,7 +27,7 @@ type Query struct {
 	protocol.Selector
 	// Key is the start of the agreement's key. Only a key selects a sync that is not final.
 	Key string
-	// Open are the party's open conversations with the id. The hub may not have heard of them yet.
+	// Open are the party's open conversations with the id. The hub may have no outcome for them yet.
 	Open []protocol.Ref
 }
 
@@ -38,15 +38,15 @@ type candidate struct {
 }
 
 func (q Query) candidates(agreements []agreement.Status) (list []candidate) {
-	// A notification of failure has the id of the conversation that it is about.
-	meant := func(ref protocol.Ref) bool {
+	// A notification of failure shares the id of the conversation that it is about, so it counts only if asked for.
+	selected := func(ref protocol.Ref) bool {
 		return q.Selects(ref) && (ref.PIP != protocol.FailurePIP || q.PIP+q.Key != "")
 	}
 	begun := slices.Clone(q.Open)
 	for _, a := range agreements {
 		ref, mode, sync, isSync := protocol.ParseScope(a.Terms)
 		switch {
-		case !strings.HasPrefix(string(a.Key), q.Key) || !q.SelectsTerms(a.Terms) || isSync && !meant(ref):
+		case !strings.HasPrefix(string(a.Key), q.Key) || !q.SelectsTerms(a.Terms) || isSync && !selected(ref):
 		case !isSync:
 			list = append(list, candidate{a.Key, strings.TrimSpace(text.Join(a.Parties, ", ") + " " + a.Scope)})
 		case sync == mode.Final() || q.Key != "":
@@ -56,7 +56,7 @@ func (q Query) candidates(agreements []agreement.Status) (list []candidate) {
 		}
 	}
 	for _, ref := range begun {
-		if q.Key == "" && meant(ref) && !slices.ContainsFunc(list, func(c candidate) bool { return c.label == ref.Label() }) {
+		if q.Key == "" && selected(ref) && !slices.ContainsFunc(list, func(c candidate) bool { return c.label == ref.Label() }) {
 			list = append(list, candidate{label: ref.Label()})
 		}
 	}
@@ -72,7 +72,8 @@ func Find(ctx context.Context, client *agreement.Client, q Query) (none agreemen
 	list := q.candidates(agreements)
 	switch {
 	case len(list) == 0 && len(agreements) > 0:
-		return none, hint.Wrap(fmt.Errorf("%w %q and is selected", ErrUnknown, q.ID), `"partner status" shows all that have the id`)
+		return none, hint.Wrap(fmt.Errorf("%w %q and is selected", ErrUnknown, q.ID),
+			`"partner status" shows all that have the id`)
 	case len(list) == 0:
 		return none, hint.Wrap(fmt.Errorf("%w %q", ErrUnknown, q.ID), `"partner status" shows how far a conversation has come`)
 	case len(list) > 1:

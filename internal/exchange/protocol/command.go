@@ -1,22 +1,20 @@
 package protocol
 
-import (
-	"github.com/synservice/synservice/pip"
-)
+import "github.com/synservice/synservice/pip"
 
 // A Verb says what a command does.
 type Verb string
 
 // The verbs.
 const (
-	Start   Verb = "start"   // begins a conversation, or corrects its rejected request
-	Checked Verb = "checked" // base validation's verdict
-	Handled Verb = "handled" // the application's verdict, with the response if one is due
-	Handed  Verb = "handed"  // the application has taken the conversation's end
-	stowed  Verb = "stored"  // an attempt has reached the other party's mailbox
+	Start     Verb = "start"   // begins a conversation, or corrects its rejected request
+	Checked   Verb = "checked" // the verdict of base validation
+	Handled   Verb = "handled" // the verdict of content validation, with the response if one is due
+	Handed    Verb = "handed"  // the application has been given the conversation's end
+	delivered Verb = "stored"  // an attempt has reached the other party's mailbox
 )
 
-// A Decision is what application code says about a received document.
+// A Decision is the value of a verdict on a received document.
 type Decision string
 
 // The decisions.
@@ -24,7 +22,7 @@ const (
 	Accepted Decision = "accepted"
 	Rejected Decision = "rejected" // this document; a correction may follow
 	Refused  Decision = "refused"  // the whole conversation
-	Parked   Decision = "parked"   // somebody will answer later
+	Parked   Decision = "parked"   // the verdict will come later, in another command
 )
 
 // A Command is input that a party's own processes write.
@@ -43,14 +41,14 @@ type Command struct {
 	Size    int    `json:"size,omitzero"`
 	Attempt int    `json:"attempt,omitzero"`
 
-	// Terms are those of a start, or of the notification that a rejection may need.
+	// Terms are those of a new conversation, or of the notification of failure that a rejection may start.
 	Terms   *Terms   `json:"terms,omitzero"`
 	Options *Options `json:"options,omitzero"`
 }
 
 // Options are the initiator's own choices, which the responder does not learn.
 type Options struct {
-	// AwaitCorrection lets the time to acknowledge pass after a NAck, before the same bytes go again.
+	// AwaitCorrection delays the resend after a NAck by the time to acknowledge, so that a correction can replace it.
 	AwaitCorrection bool `json:"await_correction,omitzero" cbor:"1,keyasint,omitempty"`
 	// Unattended means that the party ran no handler at the start, so that Rules alone may accept the response.
 	Unattended bool          `json:"unattended,omitzero" cbor:"2,keyasint,omitempty"`

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"slices"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
@@ -21,13 +22,13 @@ type Conversation struct {
 	PerformBy     codec.Time `cbor:"5,keyasint,omitempty"`
 	Communication Vote       `cbor:"6,keyasint,omitempty"`
 	Application   Vote       `cbor:"7,keyasint,omitempty"`
-	RemindAt      codec.Time `cbor:"8,keyasint,omitempty"` // when a result is overdue
+	RepeatAt      codec.Time `cbor:"8,keyasint,omitempty"` // when to repeat the outcomes, if no result has come
 
-	// End is the final result or, in mode none, this party's own belief.
+	// End is the final result or, in mode none, this party's own outcome.
 	End    agreement.Verdict `cbor:"9,keyasint,omitempty"`
-	Why    string            `cbor:"10,keyasint,omitempty"`
+	Why    string            `cbor:"10,keyasint,omitempty"` // of a failure
 	Result []byte            `cbor:"11,keyasint,omitempty"`
-	Handed bool              `cbor:"12,keyasint,omitempty"`
+	Handed bool              `cbor:"12,keyasint,omitempty"` // by the application, which closes the entry
 
 	Events Timeline `cbor:"13,keyasint,omitempty"`
 	// Reported is why the last action's content was found invalid after a success, in mode communication.
@@ -40,7 +41,7 @@ type Conversation struct {
 	SyncedAt codec.Time `cbor:"17,keyasint,omitempty"`
 }
 
-// A Document is held by reference: At is the input that carried it.
+// A Document refers to a document by its digest, and by the position of the input that carried it.
 type Document struct {
 	Digest   Digest `cbor:"1,keyasint,omitempty"`
 	Size     int    `cbor:"2,keyasint,omitempty"`
@@ -48,23 +49,23 @@ type Document struct {
 	Element  int    `cbor:"4,keyasint,omitempty"`
 }
 
-// At is the place of the input that carried the document.
+// At is the position of the input that carried the document.
 func (d Document) At() machine.Position {
 	return machine.Position{Sequence: d.Sequence, Element: d.Element}
 }
 
-// Outgoing is this party's action.
+// Outgoing is the state of the action that this party sends.
 type Outgoing struct {
 	Document
 	Attempt int        `cbor:"5,keyasint,omitempty"`
 	Stored  bool       `cbor:"6,keyasint,omitempty"` // this attempt has reached the mailbox
 	Due     codec.Time `cbor:"7,keyasint,omitempty"`
-	Signal  Type       `cbor:"8,keyasint,omitempty"` // the one that stands for this digest
+	Signal  Type       `cbor:"8,keyasint,omitempty"` // the Ack or NAck in force for this digest
 	Reason  string     `cbor:"9,keyasint,omitempty"`
-	NAcked  int        `cbor:"10,keyasint,omitempty"` // the last attempt that was spent on a NAck
+	NAcked  int        `cbor:"10,keyasint,omitempty"` // the last attempt whose NAck has been counted
 }
 
-// Incoming is the other party's action.
+// Incoming is the state of the action that this party receives.
 type Incoming struct {
 	Document
 	Attempt  int         `cbor:"5,keyasint,omitempty"`
@@ -76,13 +77,20 @@ type Incoming struct {
 	Lapsed   bool        `cbor:"11,keyasint,omitempty"` // the time to validate passed after the success, in mode communication
 }
 
-// A Rejection keeps a NAck final after its document was replaced.
+func (in *Incoming) decided() bool { return in.Decision != "" && in.Decision != Parked }
+
+// rejection returns the index in Replaced of a document, or -1.
+func (in *Incoming) rejection(d Digest) int {
+	return slices.IndexFunc(in.Replaced, func(r Rejection) bool { return r.Digest == d })
+}
+
+// A Rejection remembers the NAck of a document that has been replaced, since a NAck is final for its digest.
 type Rejection struct {
 	Digest Digest `cbor:"1,keyasint"`
 	Reason string `cbor:"2,keyasint"`
 }
 
-// A Vote is this party's outcome in one sync, and that sync's result.
+// A SyncState is this party's outcome in one sync, and that sync's result.
 type Vote struct {
 	Outcome agreement.Verdict `cbor:"1,keyasint,omitempty"`
 	Reason  string            `cbor:"2,keyasint,omitempty"`
@@ -111,25 +119,27 @@ func (c *Conversation) Other() agreement.Party {
 	return c.Initiator
 }
 
-// Marker reports whether a failure is all that this party has seen.
+// Marker reports whether the entry only records a result of failure, for a conversation that this party never saw.
 func (c *Conversation) Marker() bool { return c.End != "" && c.In.Digest == "" && c.Out.Digest == "" }
 
 // ReceivesLast reports whether the last action comes to this party.
 func (c *Conversation) ReceivesLast() bool { return c.Initiates() == c.Terms.TwoAction() }
 
-// talking lasts while actions and signals can still change this party's outcome.
-func (c *Conversation) talking() bool { return c.End == "" && c.Communication == Vote{} }
+// exchanging reports whether actions and signals can still change this party's outcome.
+func (c *Conversation) exchanging() bool { return c.End == "" && c.Communication == Vote{} }
 
-func (c *Conversation) checking() bool { return c.talking() && c.In.Digest != "" && c.In.Signal == "" }
+// checking reports whether the received document awaits base validation.
+func (c *Conversation) checking() bool {
+	return c.exchanging() && c.In.Digest != "" && c.In.Signal == ""
+}
 
 // Deciding reports whether the application owes a decision on the received document.
 func (c *Conversation) Deciding() bool {
-	if c.OtherBytes || c.In.Signal != Ack || c.In.Decision != "" && c.In.Decision != Parked {
-		return false
-	}
 	switch {
+	case c.OtherBytes || c.In.Signal != Ack || c.In.decided():
+		return false
 	case !c.ReceivesLast():
-		return c.talking()
+		return c.exchanging()
 	case c.Terms.Mode == CommunicationOnly:
 		return c.End == agreement.Success && !c.In.Lapsed
 	case c.Terms.Mode == Full && c.Communication.Result != agreement.Success:
@@ -138,7 +148,7 @@ func (c *Conversation) Deciding() bool {
 	return c.End == "" && c.Application.Outcome == ""
 }
 
-// OutcomeDigest stands for the terms and both documents.
+// OutcomeDigest is the digest of the terms and both documents.
 func (c *Conversation) OutcomeDigest() string {
 	if c.Initiates() {
 		return c.Terms.OutcomeDigest(c.Out.Digest, c.In.Digest)
@@ -146,16 +156,32 @@ func (c *Conversation) OutcomeDigest() string {
 	return c.Terms.OutcomeDigest(c.In.Digest, c.Out.Digest)
 }
 
-func (c *Conversation) actions() (own, theirs Type) {
-	if c.Initiates() {
-		return Request, Response
+func (c *Conversation) ownAction() Type   { return actionOf(c.Initiates()) }
+func (c *Conversation) theirAction() Type { return actionOf(!c.Initiates()) }
+
+func actionOf(initiator bool) Type {
+	if initiator {
+		return Request
 	}
-	return Response, Request
+	return Response
 }
 
-func (c *Conversation) vote(sync Sync) *Vote {
+func (c *Conversation) syncState(sync Sync) *Vote {
 	if sync == Application {
 		return &c.Application
 	}
 	return &c.Communication
+}
+
+// AwaitsCorrection reports whether the action has a NAck, and its resend is held back for a corrected document.
+func (c *Conversation) AwaitsCorrection() bool {
+	return c.exchanging() && c.Out.Signal == NAck && c.Out.NAcked == c.Out.Attempt
+}
+
+// FinalOutcome is this party's outcome in the final agreement, or "" while its manager has yet to submit one.
+func (c *Conversation) LastWord() agreement.Verdict {
+	if c.Terms.Mode == None {
+		return c.End
+	}
+	return c.syncState(c.Terms.Mode.Final()).Outcome
 }

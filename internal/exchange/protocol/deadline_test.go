@@ -14,25 +14,27 @@ func TestTheDeadlineShownIsWhenTheConversationFails(t *testing.T) {
 	const (
 		all    = "full communication none"
 		synced = "full communication"
-		order  = "buyer starts 3A4 order MODE; "
+		begin  = "buyer starts 3A4 order MODE; "
 		answer = "seller accepts confirmation"
 	)
 	for _, c := range []struct{ name, party, modes, story string }{
-		{"no response", "seller", all, order + "wait 1h |"},
-		{"no response, late in the time to perform", "buyer", all, order + "wait 20h |"},
-		{"a request that was read late", "seller", all, "stop seller; " + order + "wait 5h; start seller |"},
-		{"a request whose first attempt was lost", "seller", all, "lose buyer request; " + order + "pass buyer request; wait 3h |"},
-		{"an offline initiator", "buyer", all, order + "wait 1h | stop buyer; " + answer},
-		{"an initiator that leaves before the Ack", "buyer", all, "stop seller; " + order + "| stop buyer; start seller; " + answer},
+		{"no response", "seller", all, begin + "wait 1h |"},
+		{"no response, late in the time to perform", "buyer", all, begin + "wait 20h |"},
+		{"a request that was read late", "seller", all, "stop seller; " + begin + "wait 5h; start seller |"},
+		{"a request whose first attempt was lost", "seller", all,
+			"lose buyer request; " + begin + "pass buyer request; wait 3h |"},
+		{"an offline initiator", "buyer", all, begin + "wait 1h | stop buyer; " + answer},
+		{"an initiator that leaves before the Ack", "buyer", all,
+			"stop seller; " + begin + "| stop buyer; start seller; " + answer},
 		{"no Ack of the request", "buyer", all, "stop seller; buyer starts 3C3 invoice MODE; wait 3h |"},
-		{"no Ack of the response", "seller", all, order + "stop buyer; " + answer + "; wait 3h |"},
-		{"an unchecked request", "seller", all, "idle seller; " + order + "wait 3h |"},
-		{"an unchecked response", "buyer", all, order + "idle buyer; " + answer + "; wait 3h |"},
+		{"no Ack of the response", "seller", all, begin + "stop buyer; " + answer + "; wait 3h |"},
+		{"an unchecked request", "seller", all, "idle seller; " + begin + "wait 3h |"},
+		{"an unchecked response", "buyer", all, begin + "idle buyer; " + answer + "; wait 3h |"},
 		{"no correction, as its sender sees it", "buyer", all, "buyer starts 3C3 malformed MODE await; wait 3h |"},
 		{"no correction, as its receiver sees it", "seller", all, "buyer starts 3C3 malformed MODE await; wait 3h |"},
 		{"no validation of a request", "seller", "full none", "buyer starts 3C3 invoice MODE; wait 1h |"},
 		{"no validation, as the sender sees it", "buyer", "full", "buyer starts 3C3 invoice MODE; wait 1h |"},
-		{"no validation of a response", "buyer", "full none", order + answer + "; wait 1h |"},
+		{"no validation of a response", "buyer", "full none", begin + answer + "; wait 1h |"},
 		{"a result that came late", "seller", "full", "stop hub; buyer starts 3C3 invoice MODE; wait 1h; start hub |"},
 		{"no outcome of the sender", "seller", synced, "lose buyer outcome; buyer starts 3C3 invoice MODE; wait 1h |"},
 		{"no outcome of the receiver", "buyer", synced, "lose seller outcome; buyer starts 3C3 invoice MODE; wait 1h |"},
@@ -43,7 +45,7 @@ func TestTheDeadlineShownIsWhenTheConversationFails(t *testing.T) {
 				play := func(story string) {
 					for line := range strings.SplitSeq(story, ";") {
 						if strings.TrimSpace(line) != "" {
-							w.tell([]string{line})
+							w.run([]string{line})
 						}
 					}
 				}

@@ -13,7 +13,7 @@ import (
 )
 
 // FuzzManager gives the buyer's manager a line at a time: "m" is mail, "h" comes from the service, "c" is a command, and
-// anything else lets an hour pass for each byte. Capital words stand for what a fuzzer would not guess.
+// anything else lets an hour pass for each byte. Capital words expand to what a fuzzer would not guess.
 // The manager must get past everything, and nothing may make it send an outcome that the service would refuse.
 func FuzzManager(f *testing.F) {
 	f.Add(`c{"do":"start",OURS,"digest":SUM,"terms":{LIMITS,"time_to_perform":"9h","notify":["bank"]}}

@@ -1,3 +1,5 @@
+// Package protocol is the conversation manager's state machine: one party's side of every conversation.
+// It reads the party's mailbox and its own commands, and has no clock, no broker and no application code.
 package protocol
 
 import (
@@ -16,7 +18,7 @@ import (
 // FeedEnded lists conversations in the order in which they ended.
 const FeedEnded = "ENDED"
 
-// Machine is one party's manager.
+// Machine is one party's conversation manager. Input that it cannot accept goes to the dead letters.
 type Machine struct {
 	Namespace subject.Namespace
 	Party     agreement.Party
@@ -30,11 +32,11 @@ func (m Machine) Step(tx *machine.Tx, in machine.Input) {
 	switch {
 	case !mail:
 		from = string(m.Party)
-		id, err = m.command(tx, in)
+		id, err = m.onCommand(tx, in)
 	case from == subject.Hub:
-		id, err = m.result(tx, in.Data)
+		id, err = m.onResult(tx, in.Data)
 	default:
-		id, err = m.message(tx, in, agreement.Party(from))
+		id, err = m.onMail(tx, in, agreement.Party(from))
 	}
 	if err == nil {
 		return
@@ -48,41 +50,45 @@ func (m Machine) Step(tx *machine.Tx, in machine.Input) {
 	deadletter.Keep(tx, in.Position, *r)
 }
 
-func conflict(format string, args ...any) error {
-	return &agreement.Refusal{Code: agreement.CodeConflict, Message: fmt.Sprintf(format, args...)}
+func refuse(code agreement.Code, format string, args ...any) error {
+	return &agreement.Refusal{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-func (m Machine) message(tx *machine.Tx, in machine.Input, from agreement.Party) (string, error) {
+func conflict(format string, args ...any) error {
+	return refuse(agreement.CodeConflict, format, args...)
+}
+
+func (m Machine) onMail(tx *machine.Tx, in machine.Input, from agreement.Party) (string, error) {
 	msg, err := ParseMessage(in.Data)
 	if err != nil {
 		return msg.ID, err
 	}
-	inbound := msg.Initiator == from && msg.Responder == m.Party
-	outbound := msg.Initiator == m.Party && msg.Responder == from
-	if !inbound && !outbound || msg.Type == Request && !inbound || msg.Type == Response && !outbound {
-		return msg.ID, &agreement.Refusal{Code: agreement.CodeNotAParty, Message: fmt.Sprintf(
-			"a %s from %.70s to %s has no place in a conversation of %s with %s", msg.Type, from, m.Party, msg.Initiator, msg.Responder)}
+	fromInitiator := msg.Initiator == from && msg.Responder == m.Party && msg.Type != Response
+	fromResponder := msg.Initiator == m.Party && msg.Responder == from && msg.Type != Request
+	if !fromInitiator && !fromResponder {
+		return msg.ID, refuse(agreement.CodeNotAParty, "a %s from %.70s to %s has no place in a conversation of %s with %s",
+			msg.Type, from, m.Party, msg.Initiator, msg.Responder)
 	}
 	if msg.Type == Request && msg.PIP == FailurePIP && msg.Terms.About != nil {
 		if about, err := msg.Terms.About.canonical(); err == nil {
-			m.reported(tx, from, *about)
+			m.onReport(tx, from, *about)
 		}
 	}
 	s := m.load(tx, msg.Ref)
 	defer s.save()
 	switch {
 	case msg.Type == Request:
-		return msg.ID, s.request(msg, in.Position)
+		return msg.ID, s.onRequest(msg, in.Position)
 	case s.Out.Digest == "":
 		return msg.ID, fmt.Errorf("the %s answers nothing that %s has sent", msg.Type, m.Party)
 	case msg.Type == Response:
-		return msg.ID, s.response(msg, in.Position)
+		return msg.ID, s.onResponse(msg, in.Position)
 	}
-	s.signalled(msg)
+	s.onSignal(msg)
 	return msg.ID, nil
 }
 
-func (m Machine) command(tx *machine.Tx, in machine.Input) (string, error) {
+func (m Machine) onCommand(tx *machine.Tx, in machine.Input) (string, error) {
 	var c Command
 	err := json.Unmarshal(in.Data, &c)
 	if c.Version > Version {
@@ -103,15 +109,15 @@ func (m Machine) command(tx *machine.Tx, in machine.Input) (string, error) {
 	document := Document{c.Digest, c.Size, in.Position.Sequence, in.Position.Element}
 	switch {
 	case c.Verb == Start:
-		return c.ID, s.start(c, document)
+		return c.ID, s.onStart(c, document)
 	case s.Terms.Mode == "":
 		return c.ID, fmt.Errorf("%s has no such conversation", m.Party)
-	case c.Verb == stowed:
-		s.stowed(c.Attempt)
+	case c.Verb == delivered:
+		s.onDelivered(c.Attempt)
 	case c.Verb == Checked:
-		s.checked(c)
+		s.onBaseVerdict(c)
 	case c.Verb == Handled:
-		return c.ID, s.handled(c, document)
+		return c.ID, s.onContentVerdict(c, document)
 	case c.Verb == Handed && s.Task() == TaskEnd:
 		s.Handed, s.changed = true, true
 	}
@@ -124,27 +130,26 @@ func (m Machine) Expire(tx *machine.Tx, key machine.Key) {
 	s := m.load(tx, ref)
 	defer s.save()
 	s.changed = true
-	own, theirs := s.actions()
-	switch t, _ := s.next(); t {
+	switch t, _ := s.nextTimer(); t {
 	case signalTimer:
 		if !s.Out.Stored {
-			s.fail(fmt.Sprintf("the %s could not be delivered to the mailbox of %s", own, s.Other()))
+			s.fail(fmt.Sprintf("the %s could not be delivered to the mailbox of %s", s.ownAction(), s.Other()))
 		} else {
-			s.retry()
+			s.resendOrFail()
 		}
 	case performTimer:
 		s.fail(fmt.Sprintf("no valid response within the time to perform (%v)", s.Terms.TimeToPerform))
 	case correctionTimer:
-		s.fail(fmt.Sprintf("the %s was rejected, and no correction came: %s", theirs, s.In.Reason))
+		s.fail(fmt.Sprintf("the %s was rejected, and no correction came: %s", s.theirAction(), s.In.Reason))
 	case validationTimer:
-		s.notValidated()
+		s.onValidationTimeout()
 	case resultTimer:
-		s.remind()
+		s.repeatOutcomes()
 	case noTimer:
 	}
 }
 
-// A step is one conversation inside one transaction.
+// A step is one conversation, loaded in one transaction. save writes it back if it has changed.
 type step struct {
 	*Conversation
 	tx       *machine.Tx
@@ -168,8 +173,8 @@ func (s *step) save() {
 	if !s.changed {
 		return
 	}
-	_, due := s.next()
-	entry := machine.Entry{Value: codec.Encode(s.Conversation), Due: due.Time(), Work: s.work(), Closed: s.Handed}
+	_, due := s.nextTimer()
+	entry := machine.Entry{Value: codec.Encode(s.Conversation), Due: due.Time(), Work: s.entryWork(), Closed: s.Handed}
 	if s.End != "" && !s.wasEnded {
 		s.tx.Put(s.Key(), entry, FeedEnded)
 	} else {
@@ -179,21 +184,22 @@ func (s *step) save() {
 
 func (s *step) now() codec.Time { return codec.At(s.tx.Now()) }
 
-// note adds to the timeline. Messages stop being noted when the conversation has ended or the timeline is full.
-func (s *step) note(e Event) {
+// addEvent adds to the timeline. Actions and signals are left out once it is full, or the conversation has ended.
+func (s *step) addEvent(e Event) {
 	e.At = s.now()
-	if e.Sync != "" || e.Type == EventDecision || e.Type == EventReport || s.End == "" && len(s.Events) < maxEvents {
+	essential := e.Sync != "" || e.Type == EventDecision || e.Type == EventReport
+	if essential || s.End == "" && len(s.Events) < maxEvents {
 		s.Events, s.changed = append(s.Events, e), true
 	}
 }
 
-// replacesMarker forgets a failure under another mode, which belongs to other agreements.
-func (s *step) replacesMarker(mode Mode) {
+// dropForeignMarker forgets a marker from another mode, since that failure was of other agreements.
+func (s *step) dropForeignMarker(mode Mode) {
 	if s.Marker() && s.Terms.Mode != mode {
 		*s.Conversation, s.wasEnded = Conversation{Ref: s.Ref, Self: s.Self}, false
 	}
 }
 
-func (s *step) mail(data, receipt []byte) {
+func (s *step) sendMail(data, receipt []byte) {
 	s.tx.Send(machine.Output{Subject: s.ns.Mail(string(s.Other()), string(s.Self)), Data: data, Receipt: receipt})
 }

@@ -43,14 +43,14 @@ type Message struct {
 	Digest  Digest `json:"digest"`
 	Attempt int    `json:"attempt"`
 
-	Size    int     `json:"size,omitzero"`
-	Terms   *Terms  `json:"terms,omitzero"`   // of a request
-	Answers *Answer `json:"answers,omitzero"` // of a response
-	Reason  string  `json:"reason,omitzero"`  // of a NAck or a refusal
+	Size    int         `json:"size,omitzero"`
+	Terms   *Terms      `json:"terms,omitzero"`   // of a request
+	Answers *RequestRef `json:"answers,omitzero"` // of a response
+	Reason  string      `json:"reason,omitzero"`  // of a NAck or a refusal
 }
 
-// An Answer names the request that a response belongs to.
-type Answer struct {
+// A RequestRef names the request that a response belongs to.
+type RequestRef struct {
 	Digest  Digest `json:"digest"`
 	Attempt int    `json:"attempt"`
 }
@@ -61,9 +61,10 @@ func ParseMessage(data []byte) (Message, error) {
 	err := json.Unmarshal(data, &m)
 	switch {
 	case m.Version < 0 || m.Version > Version:
-		return m, &agreement.Refusal{Code: agreement.CodeVersion, Message: fmt.Sprintf("version %d of the envelope is not known here: send version %d", m.Version, Version)}
+		return m, refuse(agreement.CodeVersion,
+			"version %d of the envelope is not known here: send version %d", m.Version, Version)
 	case err != nil:
-		return m, &agreement.Refusal{Code: agreement.CodeMalformed, Message: "not an envelope: " + err.Error()}
+		return m, refuse(agreement.CodeMalformed, "not an envelope: %v", err)
 	}
 	if m.Ref, err = m.Canonical(); err != nil {
 		return m, err
@@ -106,12 +107,12 @@ func listeners(names []agreement.Party) (set []agreement.Party, err error) {
 func marshal[T any](v *T) []byte {
 	data, err := json.Marshal(v, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
-		panic(err) // only a type that JSON cannot express, which no test would survive
+		panic(err) // only for a type that JSON cannot express, which any test would show
 	}
 	return data
 }
 
-// attach marks an action's envelope with the input that holds its document, so that the journal need not.
+// attach prefixes an envelope with the input position of its document, so that the journal need not hold the document.
 func attach(envelope []byte, at machine.Position) []byte {
 	return append(fmt.Appendf(nil, "@%d %d\n", at.Sequence, at.Element), envelope...)
 }
@@ -126,7 +127,7 @@ func Attachment(data []byte) (at machine.Position, envelope []byte, ok bool) {
 	return at, envelope, err == nil
 }
 
-// Prepare turns an output's data into what is sent. input returns an element of the manager's own input.
+// Prepare turns an output's data into what is sent, by adding the attached document. input reads the manager's input.
 func Prepare(data []byte, input func(machine.Position) ([]byte, error)) ([]byte, error) {
 	at, envelope, attached := Attachment(data)
 	if !attached {
@@ -136,7 +137,7 @@ func Prepare(data []byte, input func(machine.Position) ([]byte, error)) ([]byte,
 	if err != nil {
 		return nil, err
 	}
-	// The element is a command, which ends in its document. Within a string these quotes would be escaped.
+	// The element is a command, whose last field is the document. This cannot match inside a string, where " is escaped.
 	i := bytes.Index(element, []byte(`,"document":`))
 	if i < 0 {
 		return nil, fmt.Errorf("input %v holds no document", at)

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/synservice/synservice/agreement"
@@ -9,7 +10,8 @@ import (
 	"github.com/synservice/synservice/pip"
 )
 
-// FailurePIP reports invalid content that mode communication has let through.
+// FailurePIP is the notification of failure. It reports content that was found invalid after a success in mode
+// communication.
 const FailurePIP pip.Code = "0A1"
 
 // A Report says which conversation a notification of failure is about. It is also that notification's document.
@@ -18,20 +20,21 @@ type Report struct {
 	Reason string `json:"reason"`
 }
 
-// report starts a notification of failure. It goes by way of the manager's own input, which then holds its document.
-func (s *step) report(terms *Terms, reason string) {
+// sendReport starts a notification of failure, by a command to the manager's own input, which then holds its document.
+func (s *step) sendReport(terms *Terms, reason string) {
 	if s.PIP == FailurePIP || terms == nil { // a failed notification never starts another
 		return
 	}
 	s.Reported = reason
-	s.note(Event{Type: EventReport, Mine: true, Reason: reason})
+	s.addEvent(Event{Type: EventReport, Mine: true, Reason: reason})
 	terms.Mode, terms.About = CommunicationOnly, &Report{s.Ref, reason}
 	document := marshal(terms.About)
-	command := Command{Verb: Start, Ref: Ref{s.ID, FailurePIP, s.Self, s.Other()}, Terms: terms, Digest: Sum(document), Size: len(document)}
+	ref := Ref{s.ID, FailurePIP, s.Self, s.Other()}
+	command := Command{Verb: Start, Ref: ref, Terms: terms, Digest: Sum(document), Size: len(document)}
 	s.tx.Send(machine.Output{Subject: s.ns.PartyQueue(string(s.Self), 0).Self(), Data: command.Encode(document)})
 }
 
-// reportRef gives a notification the id of its conversation, or a longer one if another has that.
+// reportRef gives a notification the id of its conversation, with a suffix if another notification has that id.
 func (m Machine) reportRef(tx *machine.Tx, c Command) Ref {
 	if taken := m.load(tx, c.Ref); taken.Terms.Mode != "" && taken.Out.Digest != c.Digest {
 		c.ID = fmt.Sprintf("%s.%.16s", text.Clip(c.ID, agreement.MaxIDLength-17), c.Digest)
@@ -39,8 +42,8 @@ func (m Machine) reportRef(tx *machine.Tx, c Command) Ref {
 	return c.Ref
 }
 
-// reported notes on a conversation that the other party has found its last action invalid. The result stands.
-func (m Machine) reported(tx *machine.Tx, from agreement.Party, r Report) {
+// onReport records that the other party has found this one's last action invalid. The result stands.
+func (m Machine) onReport(tx *machine.Tx, from agreement.Party, r Report) {
 	if r.Initiator != m.Party && r.Responder != m.Party {
 		return
 	}
@@ -48,15 +51,12 @@ func (m Machine) reported(tx *machine.Tx, from agreement.Party, r Report) {
 	defer s.save()
 	if s.Terms.Mode == CommunicationOnly && s.Other() == from && !s.ReceivesLast() && s.Reported == "" {
 		s.Reported = r.Reason
-		s.note(Event{Type: EventReport, Reason: r.Reason})
+		s.addEvent(Event{Type: EventReport, Reason: r.Reason})
 	}
 }
 
 func (r Report) canonical() (_ *Report, err error) {
 	r.Ref, err = r.Canonical()
-	r.Reason = clipReason(r.Reason)
-	if r.Reason == "" {
-		r.Reason = "no reason was given"
-	}
+	r.Reason = cmp.Or(clipReason(r.Reason), "no reason was given")
 	return &r, err
 }

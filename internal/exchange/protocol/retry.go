@@ -13,8 +13,8 @@ func (s *step) sibling(id string) *step {
 	return Machine{s.ns, s.Self}.load(s.tx, ref)
 }
 
-// claimRetry makes this new conversation the only live retry of a failure. All retries of one failure, and their
-// own retries, form a chain through RetriedAs. It grows only at its end, so no two of them can succeed.
+// claimRetry makes this new conversation the only open retry of a failure. All retries of one failure, and their own
+// retries, form a chain through RetriedAs. Only a failure at its end can be extended, so no two of them can succeed.
 func (s *step) claimRetry(oldID string) error {
 	if oldID == "" {
 		return nil
@@ -35,13 +35,13 @@ func (s *step) claimRetry(oldID string) error {
 	case last.End == agreement.Success && last.Reported == "":
 		return conflict("%s has succeeded, so there is nothing to try again", subject)
 	}
-	s.noteRetry(last.ID)
-	s.noteRetry(oldID)
+	s.linkRetry(last.ID)
+	s.linkRetry(oldID)
 	return nil
 }
 
-// noteRetry points an earlier conversation, if this party has it, to this one.
-func (s *step) noteRetry(oldID string) {
+// linkRetry points an earlier conversation, if this party has it, to this one.
+func (s *step) linkRetry(oldID string) {
 	if oldID == "" || oldID == s.ID {
 		return
 	}

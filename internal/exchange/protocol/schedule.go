@@ -2,33 +2,31 @@ package protocol
 
 import (
 	"fmt"
-	"time"
 
-	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/pip"
 )
 
-// A Task is application code that a conversation waits for.
+// Work is the application code that a conversation waits for.
 type Task string
 
-// The tasks.
+// The sorts of work. Their answers are the commands BaseVerdict, ContentVerdict and EndTaken.
 const (
 	TaskCheck  Task = "check"
 	TaskHandle Task = "handle"
 	TaskEnd    Task = "end"
 )
 
-// Kind is the kind of work for a task. Without a code, it is the prefix for every PIP.
-func (t Task) Kind(code pip.Code) string {
+// Kind is the runner's kind for this work and a PIP. Without a code, it is the prefix for every PIP.
+func (w Task) Kind(code pip.Code) string {
 	if code == "" {
-		return string(t) + "/"
+		return string(w) + "/"
 	}
-	return string(t) + "/" + string(code) + "/"
+	return string(w) + "/" + string(code) + "/"
 }
 
-// Task returns what the conversation waits for at this party, or "".
+// Work returns what the conversation waits for at this party, or "".
 func (c *Conversation) Task() Task {
 	switch {
 	case c.checking():
@@ -41,12 +39,11 @@ func (c *Conversation) Task() Task {
 	return ""
 }
 
-func (c *Conversation) work() machine.Work {
-	task := c.Task()
-	if task == "" {
-		return machine.Work{}
+func (c *Conversation) entryWork() machine.Work {
+	if work := c.Task(); work != "" {
+		return machine.Work{Kind: work.Kind(c.PIP), ID: fmt.Sprint(len(c.In.Replaced))}
 	}
-	return machine.Work{Kind: task.Kind(c.PIP), ID: fmt.Sprint(len(c.In.Replaced))}
+	return machine.Work{}
 }
 
 // A timer is one of the deadlines that a conversation can have.
@@ -61,9 +58,9 @@ const (
 	resultTimer
 )
 
-// next returns the first deadline. None runs against an action that came in time and is not yet checked:
-// reading late decides nothing.
-func (c *Conversation) next() (first timer, due codec.Time) {
+// nextTimer returns the earliest timer. The time to perform is suspended while a response that was stored in time awaits
+// base validation, because reading late must decide nothing.
+func (c *Conversation) nextTimer() (first timer, due codec.Time) {
 	consider := func(t timer, at codec.Time, runs bool) {
 		if runs && at != 0 && (due == 0 || at < due) {
 			first, due = t, at
@@ -72,61 +69,15 @@ func (c *Conversation) next() (first timer, due codec.Time) {
 	switch {
 	case c.End != "":
 		consider(validationTimer, c.In.Due, c.Deciding())
-	case c.talking():
-		consider(performTimer, c.PerformBy, c.Initiates() && !c.checking() || !c.Initiates() && c.Out.Attempt == 0)
+	case c.exchanging():
+		consider(performTimer, c.PerformBy, c.Initiates() && !c.checking())
+		consider(performTimer, c.PerformBy, !c.Initiates() && c.Out.Attempt == 0)
 		consider(signalTimer, c.Out.Due, c.Out.Signal != Ack)
 		consider(correctionTimer, c.In.Due, c.In.Signal == NAck && !c.Terms.TwoAction())
 	case c.Deciding():
 		consider(validationTimer, c.In.Due, true)
 	default:
-		consider(resultTimer, c.RemindAt, true)
+		consider(resultTimer, c.RepeatAt, true)
 	}
 	return first, due
-}
-
-// Awaiting says what the conversation waits for, in words, and until when. A zero time means without a limit.
-func (c *Conversation) Awaiting() (what string, until time.Time) {
-	due := c.limit()
-	own, theirs := c.actions()
-	switch {
-	case c.checking():
-		what = fmt.Sprintf("a manager of %s to check the %s", c.Self, theirs)
-	case c.Deciding() && c.ReceivesLast():
-		what = fmt.Sprintf("the handler of %s to validate the %s", c.Self, theirs)
-	case c.Deciding():
-		what = fmt.Sprintf("%s to respond", c.Self)
-	case c.End != "":
-	case !c.talking():
-		sync := Application
-		if c.Communication.Result == "" {
-			sync = Communication
-		}
-		what = fmt.Sprintf("the %s result", sync)
-	case c.In.Signal == NAck:
-		what = fmt.Sprintf("%s to correct the %s", c.Other(), theirs)
-	case c.Out.Signal == Ack:
-		what = fmt.Sprintf("%s to respond", c.Other())
-	case c.AwaitsCorrection():
-		what = fmt.Sprintf("%s to correct the %s", c.Self, own)
-		due = earliest(due, c.Out.Due)
-	case !c.Out.Stored:
-		what = fmt.Sprintf("attempt %d of the %s to reach the mailbox of %s", c.Out.Attempt, own, c.Other())
-	default:
-		what = fmt.Sprintf("%s to acknowledge attempt %d of the %s", c.Other(), c.Out.Attempt, own)
-		due = earliest(due, c.Out.Due)
-	}
-	return what, due.Time()
-}
-
-// AwaitsCorrection reports whether a NAck stands, and the resend is held back for a corrected document.
-func (c *Conversation) AwaitsCorrection() bool {
-	return c.talking() && c.Out.Signal == NAck && c.Out.NAcked == c.Out.Attempt
-}
-
-// LastWord is this party's outcome in the final agreement, or "" while the end still needs its manager.
-func (c *Conversation) LastWord() agreement.Verdict {
-	if c.Terms.Mode == None {
-		return c.End
-	}
-	return c.vote(c.Terms.Mode.Final()).Outcome
 }

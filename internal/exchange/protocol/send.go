@@ -9,8 +9,8 @@ import (
 	"github.com/synservice/synservice/agreement"
 )
 
-// start begins a conversation. Said again, it changes nothing but the listeners, unless it corrects a rejected request.
-func (s *step) start(c Command, request Document) error {
+// onStart begins a conversation. A repeat can only add listeners, or correct a rejected request.
+func (s *step) onStart(c Command, request Document) error {
 	if c.Terms == nil || !c.Digest.valid() || !s.Initiates() {
 		return errors.New("a start needs terms and a document, and comes from the initiator")
 	}
@@ -18,7 +18,7 @@ func (s *step) start(c Command, request Document) error {
 	if err != nil {
 		return err
 	}
-	s.replacesMarker(terms.Mode)
+	s.dropForeignMarker(terms.Mode)
 	switch {
 	case s.Terms.Mode == "":
 		if err := s.claimRetry(terms.RetryOf); err != nil {
@@ -28,7 +28,7 @@ func (s *step) start(c Command, request Document) error {
 		if c.Options != nil {
 			s.Options = *c.Options
 		}
-		s.send(request)
+		s.sendNew(request)
 		return nil
 	case s.Marker():
 		return nil
@@ -41,15 +41,14 @@ func (s *step) start(c Command, request Document) error {
 	return s.addListeners(terms.Notify)
 }
 
-// resubmit takes a document where one has been sent: the same again, or a correction.
+// resubmit takes a document after one has been sent: a repeat, or a correction.
 func (s *step) resubmit(d Document) error {
-	own, _ := s.actions()
 	switch {
 	case d.Digest == s.Out.Digest:
-	case s.talking() && s.Out.Signal == NAck && s.Out.Attempt <= s.Terms.Retries:
-		s.send(d)
+	case s.exchanging() && s.Out.Signal == NAck && s.Out.Attempt <= s.Terms.Retries:
+		s.sendNew(d)
 	default:
-		return conflict("%s has another %s, which stands", s.ID, own)
+		return conflict("%s has another %s, which stands", s.ID, s.ownAction())
 	}
 	return nil
 }
@@ -62,42 +61,42 @@ func (s *step) addListeners(names []agreement.Party) error {
 	s.Terms.Notify, s.changed = all, true
 	switch final := s.Terms.Mode.Final(); {
 	case final == "":
-	case s.vote(final).Outcome != "":
-		s.publish(final)
-	case s.End != "": // it failed before this party spoke, and only an outcome can name listeners
-		s.say(final, agreement.Failure, s.Why)
+	case s.syncState(final).Outcome != "":
+		s.sendOutcome(final)
+	case s.End != "": // it failed before this party's outcome, and only an outcome can name listeners
+		s.submit(final, agreement.Failure, s.Why)
 	}
 	return nil
 }
 
-// send spends an attempt on a new document.
-func (s *step) send(d Document) {
+// sendNew sends a new document, which uses up one attempt.
+func (s *step) sendNew(d Document) {
 	s.Out = Outgoing{Document: d, Attempt: s.Out.Attempt}
-	s.transmit()
+	s.sendAttempt()
 }
 
-func (s *step) transmit() {
+func (s *step) sendAttempt() {
 	s.Out.Attempt++
-	// Until the attempt is stored, the deadline is that of delivery itself.
+	// Until the attempt is stored in the mailbox, Due bounds the delivery itself.
 	s.Out.Stored, s.Out.Due, s.changed = false, s.now().Add(s.Terms.Timeout(Communication)), true
-	msg := Message{Version: Version, Ref: s.Ref, Digest: s.Out.Digest, Attempt: s.Out.Attempt, Size: s.Out.Size}
-	msg.Type, _ = s.actions()
+	msg := Message{Version: Version, Type: s.ownAction(), Ref: s.Ref}
+	msg.Digest, msg.Attempt, msg.Size = s.Out.Digest, s.Out.Attempt, s.Out.Size
 	if msg.Type == Request {
 		msg.Terms = &s.Terms
 	} else {
-		msg.Answers = &Answer{s.In.Digest, s.In.Attempt}
+		msg.Answers = &RequestRef{s.In.Digest, s.In.Attempt}
 	}
 	data := marshal(&msg)
 	if s.Out.Size <= InlineBytes {
 		data = attach(data, s.Out.At())
 	}
-	s.mail(data, Command{Verb: stowed, Ref: s.Ref, Attempt: s.Out.Attempt}.Encode(nil))
-	s.note(Event{Type: msg.Type, Mine: true, Attempt: s.Out.Attempt})
+	s.sendMail(data, Command{Verb: delivered, Ref: s.Ref, Attempt: s.Out.Attempt}.Encode(nil))
+	s.addEvent(Event{Type: msg.Type, Mine: true, Attempt: s.Out.Attempt})
 }
 
-// stowed starts the clocks, now that an attempt is in the other party's mailbox.
-func (s *step) stowed(attempt int) {
-	if !s.talking() || attempt != s.Out.Attempt || s.Out.Stored {
+// onDelivered starts the ack and perform timers, now that an attempt is in the other party's mailbox.
+func (s *step) onDelivered(attempt int) {
+	if !s.exchanging() || attempt != s.Out.Attempt || s.Out.Stored {
 		return
 	}
 	s.Out.Stored, s.Out.Due, s.changed = true, s.now().Add(time.Duration(s.Terms.TimeToAck)), true
@@ -110,51 +109,51 @@ func (s *step) startPerformClock() {
 	}
 }
 
-// retry sends the same bytes again, or gives up.
-func (s *step) retry() {
-	own, _ := s.actions()
+// resendOrFail sends the same bytes again, or fails if no attempt is left.
+func (s *step) resendOrFail() {
 	switch {
 	case s.Out.Attempt <= s.Terms.Retries:
-		s.transmit()
+		s.sendAttempt()
 	case s.Out.Signal == NAck:
-		s.fail(fmt.Sprintf("%s rejected the %s: %s", s.Other(), own, s.Out.Reason))
+		s.fail(fmt.Sprintf("%s rejected the %s: %s", s.Other(), s.ownAction(), s.Out.Reason))
 	default:
-		s.fail(fmt.Sprintf("%s did not acknowledge the %s (%d sent, %v each)", s.Other(), own, s.Out.Attempt, s.Terms.TimeToAck))
+		s.fail(fmt.Sprintf("%s did not acknowledge the %s (%d sent, %v each)",
+			s.Other(), s.ownAction(), s.Out.Attempt, s.Terms.TimeToAck))
 	}
 }
 
-// signalled takes an Ack, a NAck or a refusal. One for a replaced document, or for an attempt not made, is ignored.
-func (s *step) signalled(msg Message) {
-	if !s.talking() || msg.Digest != s.Out.Digest || msg.Attempt > s.Out.Attempt {
+// onSignal takes an Ack, a NAck or a refusal. It ignores one for a replaced document, or for an attempt not yet made.
+func (s *step) onSignal(msg Message) {
+	if !s.exchanging() || msg.Digest != s.Out.Digest || msg.Attempt > s.Out.Attempt {
 		return
 	}
-	s.note(Event{Type: msg.Type, Attempt: msg.Attempt, Reason: msg.Reason})
+	s.addEvent(Event{Type: msg.Type, Attempt: msg.Attempt, Reason: msg.Reason})
 	switch {
 	case msg.Type == Refuse:
 		s.fail(fmt.Sprintf("%s refused the conversation: %s", s.Other(), msg.Reason))
 	case msg.Type == Ack:
-		s.acknowledged()
-	case s.In.Digest == "" || !s.Initiates(): // a response has settled the request
-		s.rejected(msg)
+		s.onAck()
+	case s.In.Digest == "" || !s.Initiates(): // once a response has come, its request cannot be rejected
+		s.onNAck(msg)
 	}
 }
 
-func (s *step) acknowledged() {
+func (s *step) onAck() {
 	if s.Out.Signal != "" { // a NAck is final, even if the Ack that it overrode comes after it
 		return
 	}
 	s.Out.Signal, s.changed = Ack, true
 	s.startPerformClock()
 	if !s.ReceivesLast() {
-		s.communicated()
+		s.succeed()
 	}
 }
 
-func (s *step) rejected(msg Message) {
-	overrides := s.Out.Signal == Ack
+func (s *step) onNAck(msg Message) {
+	overridesAck := s.Out.Signal == Ack
 	s.Out.Signal, s.Out.Reason, s.changed = NAck, msg.Reason, true
 	s.startPerformClock()
-	if !overrides && (msg.Attempt < s.Out.Attempt || s.Out.NAcked == s.Out.Attempt) {
+	if repeat := msg.Attempt < s.Out.Attempt || s.Out.NAcked == s.Out.Attempt; repeat && !overridesAck {
 		return
 	}
 	s.Out.NAcked = s.Out.Attempt
@@ -162,5 +161,5 @@ func (s *step) rejected(msg Message) {
 		s.Out.Stored, s.Out.Due = true, s.now().Add(time.Duration(s.Terms.TimeToAck))
 		return
 	}
-	s.retry()
+	s.resendOrFail()
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
@@ -14,9 +13,10 @@ import (
 // communicationFailed starts the reason of an application outcome that follows from the first sync's failure.
 const communicationFailed = "communication failed: "
 
-// communicated ends this party's part well. The last action's sender has nothing more to add, and may go offline.
-func (s *step) communicated() {
-	s.say(Communication, agreement.Success, "")
+// succeed submits communication success. The last action's sender also submits its application outcome, so it may go
+// offline.
+func (s *step) succeed() {
+	s.submit(Communication, agreement.Success, "")
 	if s.ReceivesLast() {
 		s.startValidationClock()
 	} else {
@@ -26,55 +26,55 @@ func (s *step) communicated() {
 
 func (s *step) startValidationClock() { s.In.Due = s.now().Add(time.Duration(s.Terms.TimeToValidate)) }
 
-// notValidated ends the wait for the application. In mode communication the result is there already, and stands.
-func (s *step) notValidated() {
-	_, theirs := s.actions()
-	reason := fmt.Sprintf("the %s was not validated within the time to validate (%v)", theirs, s.Terms.TimeToValidate)
+// onValidationTimeout ends the wait for the application. In mode communication the result already exists, and stands.
+func (s *step) onValidationTimeout() {
+	reason := fmt.Sprintf("the %s was not validated within the time to validate (%v)", s.theirAction(), s.Terms.TimeToValidate)
 	if s.Terms.Mode != CommunicationOnly {
 		s.conclude(agreement.Failure, reason)
 		return
 	}
 	s.In.Lapsed = true
-	s.note(Event{Type: EventDecision, Mine: true, Value: "undecided", Reason: reason + ", and is handed over without a decision"})
+	reason += ", and is handed over without a decision"
+	s.addEvent(Event{Type: EventDecision, Mine: true, Value: "undecided", Reason: reason})
 }
 
-// fail ends this party's part badly. It is never called once the party has said success.
+// fail submits failure in every sync. It is never called once the party has submitted success.
 func (s *step) fail(reason string) {
-	s.say(Communication, agreement.Failure, reason)
+	s.submit(Communication, agreement.Failure, reason)
 	s.conclude(agreement.Failure, reason)
 }
 
-// conclude is this party's last word. Only in mode none is that also the end.
+// conclude submits this party's application outcome. In mode none, which has no syncs, that ends the conversation.
 func (s *step) conclude(verdict agreement.Verdict, reason string) {
 	switch s.Terms.Mode {
 	case Full:
-		s.say(Application, verdict, reason)
+		s.submit(Application, verdict, reason)
 	case None:
 		s.End, s.Why, s.changed = verdict, clipReason(reason), true
 	case CommunicationOnly:
 	}
 }
 
-// say submits this party's outcome, unless it has one.
-func (s *step) say(sync Sync, verdict agreement.Verdict, reason string) {
-	vote := s.vote(sync)
-	if vote.Outcome != "" {
+// submit submits this party's outcome in a sync, unless it already has one.
+func (s *step) submit(sync Sync, verdict agreement.Verdict, reason string) {
+	state := s.syncState(sync)
+	if state.Outcome != "" {
 		return
 	}
-	vote.Outcome, vote.Reason, s.changed = verdict, clipReason(reason), true
+	state.Outcome, state.Reason, s.changed = verdict, clipReason(reason), true
 	if s.Terms.Mode != None {
-		s.note(Event{Type: EventOutcome, Mine: true, Sync: sync, Value: string(verdict), Reason: vote.Reason})
-		s.publish(sync)
+		s.addEvent(Event{Type: EventOutcome, Mine: true, Sync: sync, Value: string(verdict), Reason: state.Reason})
+		s.sendOutcome(sync)
 	}
 }
 
-func (s *step) publish(sync Sync) {
-	vote := s.vote(sync)
+func (s *step) sendOutcome(sync Sync) {
+	state := s.syncState(sync)
 	o := agreement.Outcome{
 		ID: s.ID, Scope: s.Scope(s.Terms.Mode, sync), Parties: []agreement.Party{s.Initiator, s.Responder}, Rule: agreement.All,
-		Outcome: vote.Outcome, Reason: vote.Reason, Timeout: s.Terms.Timeout(sync),
+		Outcome: state.Outcome, Reason: state.Reason, Timeout: s.Terms.Timeout(sync),
 	}
-	if vote.Outcome == agreement.Success {
+	if state.Outcome == agreement.Success {
 		o.Digest = s.OutcomeDigest()
 	}
 	if sync == s.Terms.Mode.Final() {
@@ -83,21 +83,21 @@ func (s *step) publish(sync Sync) {
 	data, err := o.MarshalJSON()
 	s.tx.Fail(err)
 	s.tx.Send(machine.Output{Subject: s.ns.Outcome(string(s.Self)), Data: data})
-	s.RemindAt, s.changed = s.now().Add(o.Timeout+s.Terms.margin()), true
+	s.RepeatAt, s.changed = s.now().Add(o.Timeout+s.Terms.margin()), true
 }
 
-// remind repeats the outcomes whose results are overdue. A hub that was restored from a backup may have lost them.
-func (s *step) remind() {
-	s.RemindAt = 0
+// repeatOutcomes resends the outcomes whose results are overdue. A hub that was restored may have lost them.
+func (s *step) repeatOutcomes() {
+	s.RepeatAt = 0
 	for _, sync := range []Sync{Communication, Application} {
-		if vote := s.vote(sync); vote.Outcome != "" && vote.Result == "" {
-			s.publish(sync)
+		if state := s.syncState(sync); state.Outcome != "" && state.Result == "" {
+			s.sendOutcome(sync)
 		}
 	}
 }
 
-// result takes a result from the service. Its terms must be exactly those of one of a conversation's syncs.
-func (m Machine) result(tx *machine.Tx, data []byte) (string, error) {
+// onResult takes a result from the service. Its terms must be exactly those of one of a conversation's syncs.
+func (m Machine) onResult(tx *machine.Tx, data []byte) (string, error) {
 	result, err := agreement.ParseResult(data)
 	if err != nil {
 		return "", err
@@ -108,32 +108,33 @@ func (m Machine) result(tx *machine.Tx, data []byte) (string, error) {
 	}
 	s := m.load(tx, ref)
 	defer s.save()
-	if s.Terms.Mode == "" && !result.Succeeded() {
+	if s.Terms.Mode == "" && !result.Succeeded() { // leave a marker
 		s.Terms.Mode, s.End, s.Why, s.Handed = mode, agreement.Failure, Explain(result), true
 	}
-	if s.Terms.Mode == "" { // reinstated after a restore; whoever sends it again is told of it again
+	if s.Terms.Mode == "" { // a success reinstated after a restore; it comes again if the conversation is repeated
 		return result.ID, nil
 	}
 	if s.Terms.Mode != mode {
 		return result.ID, errors.New("the result belongs to no conversation with this mode")
 	}
-	if s.vote(sync).Result == "" {
-		s.decided(sync, result)
+	if s.syncState(sync).Result == "" {
+		s.applyResult(sync, result)
 	}
 	return result.ID, nil
 }
 
-func (s *step) decided(sync Sync, result agreement.Result) {
+func (s *step) applyResult(sync Sync, result agreement.Result) {
 	why := Explain(result)
-	s.vote(sync).Result = result.Result
-	s.note(Event{Type: EventResult, Sync: sync, Value: string(result.Result), Reason: why})
+	s.syncState(sync).Result = result.Result
+	s.addEvent(Event{Type: EventResult, Sync: sync, Value: string(result.Result), Reason: why})
 	if sync == s.Terms.Mode.Final() {
 		if s.Initiates() && len(s.Terms.Notify) > 0 && !result.Succeeded() {
-			s.say(sync, agreement.Failure, why) // the responder may never have learnt of the listeners
+			s.submit(sync, agreement.Failure, why) // the responder may never have learnt of the listeners
 		}
 		s.End, s.Why, s.Result = result.Result, why, result.Bytes()
 		if result.Succeeded() && result.Digest() != s.OutcomeDigest() {
-			s.OtherBytes, s.Why = true, "the success is from before a restore of the hub, and is not about the documents that it has now"
+			s.OtherBytes = true
+			s.Why = "the success is from before a restore of the hub, and is not about the documents that it has now"
 		}
 		if s.Deciding() {
 			s.startValidationClock()
@@ -148,25 +149,4 @@ func (s *step) decided(sync Sync, result agreement.Result) {
 	default:
 		s.conclude(agreement.Failure, communicationFailed+why)
 	}
-}
-
-// Explain says in one line why a result is failure. For a success it is empty.
-func Explain(r agreement.Result) string {
-	switch r.Reason {
-	case agreement.Agreed:
-		return ""
-	case agreement.Timeout:
-		return "timeout: no outcome from " + text.Join(r.Missing, ", ")
-	case agreement.DigestMismatch:
-		return "digest-mismatch: the parties did not mean the same bytes"
-	case agreement.Refused:
-	}
-	for _, party := range r.Parties {
-		if o := r.Outcomes[party]; o.Outcome == agreement.Failure && o.Reason != "" {
-			return clipReason(fmt.Sprintf("%s: %s", party, o.Reason))
-		} else if o.Outcome == agreement.Failure {
-			return fmt.Sprintf("%s said failure", party)
-		}
-	}
-	return string(r.Reason)
 }

@@ -1,20 +1,15 @@
-// Package protocol is the conversation manager's state machine: one party's side of every conversation.
-// It reads the party's mailbox and its own commands, and has no clock, no broker and no application code.
 package protocol
 
 import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/duration"
-	"github.com/synservice/synservice/internal/queue/machine"
-	"github.com/synservice/synservice/internal/wire/subject"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -23,7 +18,7 @@ const (
 	MaxRetries = 15
 	// MaxLimit keeps every sync's timeout, with its margin, within what the service accepts.
 	MaxLimit = 365 * 24 * time.Hour
-	// MinLimit is below what any broker can meet, so less is a slip of the unit.
+	// MinLimit is already too short for any broker, so less must be an error in the unit.
 	MinLimit = time.Millisecond
 )
 
@@ -60,63 +55,6 @@ const (
 // Final is the sync on which applications act. Mode none has none.
 func (m Mode) Final() Sync {
 	return map[Mode]Sync{Full: Application, CommunicationOnly: Communication}[m]
-}
-
-// A Ref identifies a conversation, in the same way at both parties.
-type Ref struct {
-	ID        string          `json:"id"`
-	PIP       pip.Code        `json:"pip"`
-	Initiator agreement.Party `json:"initiator"`
-	Responder agreement.Party `json:"responder"`
-}
-
-// Canonical returns r as it is compared.
-func (r Ref) Canonical() (Ref, error) {
-	var errs [4]error
-	r.ID, errs[0] = agreement.ParseID(r.ID)
-	r.PIP, errs[1] = pip.ParseCode(string(r.PIP))
-	r.Initiator, errs[2] = agreement.ParseParty(string(r.Initiator))
-	r.Responder, errs[3] = agreement.ParseParty(string(r.Responder))
-	if err := errors.Join(errs[:]...); err != nil {
-		return r, err
-	}
-	if r.Initiator == r.Responder {
-		return r, fmt.Errorf("%s cannot hold a conversation with itself: name another party", r.Initiator)
-	}
-	return r, nil
-}
-
-// Key is where the conversation is kept. Conversations with one id form a group.
-func (r Ref) Key() machine.Key {
-	return machine.Key{Group: r.ID, Name: string(r.Initiator) + "/" + string(r.Responder) + "/" + string(r.PIP)}
-}
-
-// RefOf is the reverse of Key. It reports false for an entry that is no conversation.
-func RefOf(key machine.Key) (Ref, bool) {
-	initiator, rest, _ := strings.Cut(key.Name, "/")
-	responder, code, ok := strings.Cut(rest, "/")
-	return Ref{key.Group, pip.Code(code), agreement.Party(initiator), agreement.Party(responder)}, ok
-}
-
-// Scope is the scope of one of the conversation's agreements.
-func (r Ref) Scope(mode Mode, sync Sync) string {
-	return subject.ConversationScope + string(r.PIP) + "/" + string(r.Initiator) + "/" + string(mode) + "/" + string(sync)
-}
-
-// ParseScope finds the conversation that an agreement belongs to.
-func ParseScope(t agreement.Terms) (ref Ref, mode Mode, sync Sync, ok bool) {
-	parts := strings.Split(t.Scope, "/")
-	if len(parts) != 5 || len(t.Parties) != 2 || t.Rule != agreement.All {
-		return ref, mode, sync, false
-	}
-	ref = Ref{t.ID, pip.Code(parts[1]), t.Parties[0], t.Parties[1]}
-	if string(ref.Initiator) != parts[2] {
-		ref.Initiator, ref.Responder = ref.Responder, ref.Initiator
-	}
-	ref, err := ref.Canonical()
-	mode, sync = Mode(parts[3]), Sync(parts[4])
-	known := mode == Full && sync == Application || (mode == Full || mode == CommunicationOnly) && sync == Communication
-	return ref, mode, sync, err == nil && known && t.Scope == ref.Scope(mode, sync)
 }
 
 // Terms travel with the request, so that both sides keep the limits that the conversation began with.
@@ -186,12 +124,12 @@ func (t Terms) Canonical() (Terms, error) {
 	return t, err
 }
 
-// margin allows for the way of an outcome to the service.
+// margin allows for the time that an outcome takes to reach the service.
 func (t Terms) margin() time.Duration {
 	return min(max(time.Duration(t.TimeToAck)/2, 2*time.Second), 5*time.Minute)
 }
 
-// Timeout is how long the other party has for its outcome, once this one has spoken.
+// Timeout is how long the other party has to submit its outcome, once this one has submitted its own.
 func (t Terms) Timeout(sync Sync) time.Duration {
 	if sync == Application {
 		return time.Duration(t.TimeToValidate) + t.margin()
@@ -212,7 +150,7 @@ func (d Digest) valid() bool {
 	return len(d) == 2*sha256.Size && strings.Trim(string(d), "0123456789abcdef") == ""
 }
 
-// OutcomeDigest is what both parties' successes must carry: success is about the same terms and the same bytes.
+// OutcomeDigest is the digest in both parties' successes, which ensures that they mean the same terms and bytes.
 func (t Terms) OutcomeDigest(request, response Digest) string {
 	limits := fmt.Sprintf("%d %d %d %d", t.TimeToAck, t.TimeToPerform, t.TimeToValidate, t.Retries)
 	var b []byte

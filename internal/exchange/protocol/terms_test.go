@@ -61,15 +61,42 @@ func TestTermsAtAndPastTheirLimits(t *testing.T) {
 
 func TestAPartyThatRepeatsItselfDoesNotGrowAConversation(t *testing.T) {
 	w := newWorld()
-	w.tell([]string{"buyer starts 3A4 order"})
+	w.run([]string{"buyer starts 3A4 order"})
 	size := func() int {
 		for range 200 {
-			w.tell([]string{"repeat buyer request"})
+			w.run([]string{"repeat buyer request"})
 		}
 		entry, _, err := w.nodes["seller"].State.Get(w.ref.Key())
 		return len(must(entry, err).Value)
 	}
 	if before, after := size(), size(); after != before {
 		t.Errorf("the conversation grew from %d to %d bytes", before, after)
+	}
+}
+
+func TestTheMarginIsHalfTheTimeToAcknowledgeWithinItsBounds(t *testing.T) {
+	for ack, margin := range map[time.Duration]time.Duration{
+		time.Second: 2 * time.Second, time.Minute: 30 * time.Second, time.Hour: 5 * time.Minute,
+	} {
+		terms := protocol.NewTerms(protocol.Full, pip.Limits{TimeToAck: ack, TimeToValidate: time.Hour, Retries: 2})
+		same(t, terms.Timeout(protocol.Communication), (3*ack + margin).String())
+		same(t, terms.Timeout(protocol.Application), (time.Hour + margin).String())
+	}
+}
+
+func TestTermsAreCheckedInEveryField(t *testing.T) {
+	for want, spoil := range map[string]func(*protocol.Terms){
+		"retries":  func(x *protocol.Terms) { x.Retries = -1 },
+		"retry of": func(x *protocol.Terms) { x.RetryOf = " " },
+		"about":    func(x *protocol.Terms) { x.About = &protocol.Report{} },
+		"notify":   func(x *protocol.Terms) { x.Notify = []agreement.Party{"a.b"} },
+	} {
+		terms := orderTerms()
+		terms.Retries = 0
+		must(terms.Canonical())
+		spoil(&terms)
+		if _, err := terms.Canonical(); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 }

@@ -15,7 +15,7 @@ const (
 	EventResult   Type = "result"
 )
 
-// maxEvents keeps a party that repeats itself from growing a conversation. Four attempts each way need 30.
+// maxEvents keeps repeated messages from growing a conversation without limit. Four attempts each way need 30.
 const maxEvents = 96
 
 // An Event is one line of a timeline.
@@ -29,8 +29,8 @@ type Event struct {
 	Reason  string
 }
 
-// A Timeline is most of a conversation, and is read and written at every step. So it has a form of its own:
-// for each event two varints, which are the time since the last and the attempt with Mine, and four strings.
+// A Timeline is most of a conversation's bytes, and is read and written at every step, so it has a compact encoding. Each
+// event is two varints and four strings. The varints are the time since the previous event, and 2*Attempt+Mine.
 type Timeline []Event
 
 // MarshalBinary implements [encoding.BinaryMarshaler].
@@ -72,7 +72,7 @@ func (t *Timeline) UnmarshalBinary(data []byte) (err error) {
 	for last := codec.Time(0); at < len(data) && err == nil; {
 		last += codec.Time(number())
 		attempt := number()
-		*t = append(*t, Event{At: last, Mine: attempt%2 == 1, Attempt: int(attempt / 2), Type: Type(text()), Sync: Sync(text()), Value: text(), Reason: text()})
+		*t = append(*t, Event{last, Type(text()), attempt%2 == 1, int(attempt / 2), Sync(text()), text(), text()})
 	}
 	return err
 }

@@ -36,7 +36,7 @@ func TestTranscripts(t *testing.T) {
 			lines := strings.Split(story, "\n")
 			t.Run(strings.TrimPrefix(lines[0], "# "), func(t *testing.T) {
 				w := newWorld()
-				got := w.tell(lines)
+				got := w.run(lines)
 				played = append(played, strings.Join(got, "\n"))
 				if !slices.Equal(got, lines) && !*update {
 					t.Errorf("%s has\n%s\n\nand this happened\n%s", file, story, strings.Join(got, "\n"))
@@ -53,7 +53,7 @@ func TestTranscripts(t *testing.T) {
 	}
 }
 
-func (w *world) tell(lines []string) (got []string) {
+func (w *world) run(lines []string) (got []string) {
 	for _, line := range lines {
 		if strings.HasPrefix(line, "=>") {
 			continue
@@ -143,8 +143,8 @@ func (w *world) status(c *protocol.Conversation) {
 	} else if what != "" {
 		line = fmt.Sprintf("awaits %s until %s", what, until.Format("Jan 2 15:04"))
 	}
-	if task := c.Task(); task != "" {
-		line += "; work: " + string(task)
+	if work := c.Task(); work != "" {
+		line += "; work: " + string(work)
 	}
-	w.say("%s", line)
+	w.logf("%s", line)
 }

@@ -2,6 +2,7 @@ package protocol_test
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -33,12 +34,12 @@ type node struct {
 	name    string
 	stopped bool
 	idle    bool // it reads its mail, and does no work
-	mailbox []letter
+	mailbox []input
 	read    [][]byte
 	ended   agreement.Verdict
 }
 
-type letter struct {
+type input struct {
 	at      time.Time
 	subject string
 	data    []byte
@@ -53,14 +54,14 @@ type world struct {
 
 	losing, holding map[string]bool // by sender and type
 	undeliverable   bool
-	held            []letter
-	last            map[string]letter
+	held            []input
+	last            map[string]input
 }
 
 func newWorld() *world {
 	w := &world{
 		now: time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC), nodes: map[string]*node{},
-		losing: map[string]bool{}, holding: map[string]bool{}, last: map[string]letter{},
+		losing: map[string]bool{}, holding: map[string]bool{}, last: map[string]input{},
 	}
 	w.nodes[hub] = &node{Memory: machine.NewMemory(decide.Machine{}), name: hub}
 	for _, party := range []agreement.Party{"buyer", "seller"} {
@@ -71,14 +72,14 @@ func newWorld() *world {
 
 func (w *world) all() []*node { return []*node{w.nodes["buyer"], w.nodes["seller"], w.nodes[hub]} }
 
-func (w *world) say(format string, args ...any) { w.log = append(w.log, fmt.Sprintf(format, args...)) }
+func (w *world) logf(format string, args ...any) { w.log = append(w.log, fmt.Sprintf(format, args...)) }
 
 func (w *world) post(to string, data []byte) {
 	n := w.nodes[hub]
 	if party, _, mail := ns.ParseMail(to); mail {
 		n = w.nodes[party]
 	}
-	n.mailbox = append(n.mailbox, letter{w.now, to, data})
+	n.mailbox = append(n.mailbox, input{w.now, to, data})
 }
 
 func (w *world) command(n *node, c protocol.Command, document string) {
@@ -88,7 +89,7 @@ func (w *world) command(n *node, c protocol.Command, document string) {
 		body = []byte(document)
 		c.Digest, c.Size = protocol.Sum(body), len(body)
 	}
-	n.mailbox = append(n.mailbox, letter{w.now, self, c.Encode(body)})
+	n.mailbox = append(n.mailbox, input{w.now, self, c.Encode(body)})
 }
 
 func (w *world) conversation(n *node) *protocol.Conversation {
@@ -105,7 +106,7 @@ func (w *world) settle() {
 		moved = false
 		for _, n := range w.all() {
 			if due, ok := n.State.NextDue(); !n.stopped && len(n.mailbox) == 0 && ok && !due.After(w.now) {
-				n.mailbox = append(n.mailbox, letter{at: w.now})
+				n.mailbox = append(n.mailbox, input{at: w.now})
 			}
 			for !n.stopped && (len(n.mailbox) > 0 || w.work(n)) {
 				w.step(n)
@@ -126,12 +127,12 @@ func (w *world) step(n *node) {
 		effects = must(n.Append(l.at, l.subject, l.data))
 	}
 	must(0, n.State.Feed("REFUSED", refusals, func(_ uint64, c machine.Change) bool {
-		w.say("%s refuses input: %s", n.name, strings.Split(string(c.Entry.Value), `"`)[3])
+		w.logf("%s refuses input: %s", n.name, strings.Split(string(c.Entry.Value), `"`)[3])
 		return true
 	}))
 	for _, a := range effects.Announcements {
 		if listener := strings.TrimPrefix(a.Subject, ns.Result("")); w.nodes[listener] == nil {
-			w.say("%s hears %s", listener, describeResult(a.Data))
+			w.logf("%s gets %s", listener, describeResult(a.Data))
 		}
 	}
 	for _, out := range effects.Outputs {
@@ -142,13 +143,13 @@ func (w *world) step(n *node) {
 	}
 	if c := w.conversation(n); c.End != n.ended {
 		n.ended = c.End
-		w.say("%s", strings.TrimSuffix(fmt.Sprintf("%s ends with %s: %s", n.name, c.End, c.Why), ": "))
+		w.logf("%s", strings.TrimSuffix(fmt.Sprintf("%s ends with %s: %s", n.name, c.End, c.Why), ": "))
 	}
 }
 
 func describeResult(data []byte) string {
 	r := must(agreement.ParseResult(data))
-	return fmt.Sprintf("%s %s (%s)", r.Scope[strings.LastIndexByte(r.Scope, '/')+1:], r.Result, r.Reason)
+	return fmt.Sprintf("%s %s (%s)", path.Base(r.Scope), r.Result, r.Reason)
 }
 
 func (w *world) relay(n *node, out machine.Output) {
@@ -169,9 +170,9 @@ func (w *world) relay(n *node, out machine.Output) {
 	default:
 		var o agreement.Outcome
 		must(0, o.UnmarshalJSON(data))
-		kind, line = "outcome", fmt.Sprintf("%s says %s %s", n.name, o.Scope[strings.LastIndexByte(o.Scope, '/')+1:], o.Outcome)
+		kind, line = "outcome", fmt.Sprintf("%s submits %s %s", n.name, path.Base(o.Scope), o.Outcome)
 	}
-	class, l := n.name+" "+kind, letter{w.now, out.Subject, data}
+	class, l := n.name+" "+kind, input{w.now, out.Subject, data}
 	switch w.last[class] = l; {
 	case w.losing[class]:
 		line += " (lost)"
@@ -181,10 +182,10 @@ func (w *world) relay(n *node, out machine.Output) {
 		w.post(l.subject, l.data)
 	}
 	if line != "" {
-		w.say("%s", line)
+		w.logf("%s", line)
 	}
 	if out.Receipt != nil {
-		n.mailbox = append(n.mailbox, letter{w.now, self, out.Receipt})
+		n.mailbox = append(n.mailbox, input{w.now, self, out.Receipt})
 	}
 }
 

@@ -115,10 +115,7 @@ func (b *Batch) Delivered(ids []uint64) []uint64 {
 }
 
 // Seal returns the record to store, and what to announce once it is stored.
-func (b *Batch) Seal() (*Record, []Announcement) {
-	record := b.record
-	return &record, b.announcements
-}
+func (b *Batch) Seal() (*Record, []Announcement) { return new(b.record), b.announcements }
 
 func (b *Batch) expireDue() (bool, error) {
 	for !b.record.Held {

@@ -190,7 +190,8 @@ func TestAReplacedChangeFreesItsBytesInTheBatch(t *testing.T) {
 
 func TestStepSizeCountsEverythingThatTheRecordHolds(t *testing.T) {
 	var tx Tx
-	tx.Put(Key{"g", "nn"}, Entry{Value: make([]byte, 4), Work: Work{"kind/123", strings.Repeat("i", 16)}}, strings.Repeat("f", 32))
+	tx.Put(Key{"g", "nn"}, Entry{Value: make([]byte, 4), Work: Work{"kind/123", strings.Repeat("i", 16)}},
+		strings.Repeat("f", 32))
 	tx.Send(Output{strings.Repeat("s", 64), make([]byte, 128), []byte("{}")})
 	same(t, tx.size(), fmt.Sprint(1+2+4+8+16+32+64+128+2+3*itemOverhead))
 }

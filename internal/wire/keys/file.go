@@ -13,10 +13,10 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 )
 
-// ErrForeign means that a credentials file is not from a SynService. It may be good for NATS.
+// ErrForeign means that a credentials file is not from a SynService. It may still be a valid NATS credentials file.
 var ErrForeign = errors.New("this credentials file was not written by synservice")
 
-// A File is all that one organisation needs. NATS clients read it as a .creds file, and curl as a CA bundle.
+// A File is one organisation's credentials. NATS clients can read it as a .creds file, and curl as a CA bundle.
 type File struct {
 	Name, Kind        string
 	Server, Namespace string
@@ -29,9 +29,9 @@ type File struct {
 
 const fileVersion = "1"
 
-// Encode returns the file's text. The markers have four dashes: NATS needs three, and PEM readers mind five.
+// Encode returns the file's text. The NATS markers have four dashes: NATS needs three, and five would start a PEM block.
 func (f File) Encode() ([]byte, error) {
-	// Clients send the JWT, and the hub goes by the key alone, so it needs no issuer that anyone knows.
+	// NATS clients expect a JWT. The hub checks only the key in it, so the issuer can be a key that nobody knows.
 	issuer, err := nkeys.FromRawSeed(nkeys.PrefixByteAccount, f.Connect.Derive("issuer"))
 	if err != nil {
 		return nil, err
@@ -48,7 +48,8 @@ func (f File) Encode() ([]byte, error) {
 	fmt.Fprintf(&b, "# Keep this file secret: whoever has it can act as %s.\n", f.Name)
 	for _, field := range [][2]string{
 		{"synservice", fileVersion}, {"name", f.Name}, {"kind", f.Kind}, {"server", f.Server}, {"namespace", f.Namespace},
-		{"token", f.Connect.Token()}, {"signing-seed", f.Signing.Seed()}, {"earlier-keys", text.Join(f.Earlier, " ")}, {"hub-key", string(f.Hub)},
+		{"token", f.Connect.Token()}, {"signing-seed", f.Signing.Seed()},
+		{"earlier-keys", text.Join(f.Earlier, " ")}, {"hub-key", string(f.Hub)},
 	} {
 		if field[1] != "" {
 			fmt.Fprintf(&b, "%s: %s\n", field[0], field[1])

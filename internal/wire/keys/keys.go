@@ -35,7 +35,7 @@ func (p Public) raw() (ed25519.PublicKey, error) {
 	return raw, nil
 }
 
-// SignedNonce reports whether the key's holder has answered a NATS server's challenge.
+// VerifyNonce reports whether signature is this key's answer to a NATS server's challenge.
 func (p Public) SignedNonce(nonce, signature []byte) bool {
 	raw, err := p.raw()
 	return err == nil && len(nonce) > 0 && ed25519.Verify(raw, nonce, signature)
@@ -44,7 +44,7 @@ func (p Public) SignedNonce(nonce, signature []byte) bool {
 // A Secret is a private key. It prints as its public key.
 type Secret struct {
 	public Public
-	// A function, so that no way of printing a struct shows the key.
+	// private is a function, so that no way of printing the struct shows the key.
 	private func() ed25519.PrivateKey
 	signer  func() (jose.Signer, error)
 }
@@ -60,7 +60,8 @@ func fromSeed(seed []byte) *Secret {
 	private := ed25519.NewKeyFromSeed(seed)
 	public, _ := nkeys.Encode(nkeys.PrefixByteUser, private[ed25519.SeedSize:]) // fails only for an unknown prefix
 	return &Secret{Public(public), func() ed25519.PrivateKey { return private }, sync.OnceValues(func() (jose.Signer, error) {
-		return jose.NewSigner(jose.SigningKey{Algorithm: jose.EdDSA, Key: private}, new(jose.SignerOptions).WithHeader("kid", string(public)))
+		options := new(jose.SignerOptions).WithHeader("kid", string(public))
+		return jose.NewSigner(jose.SigningKey{Algorithm: jose.EdDSA, Key: private}, options)
 	})}
 }
 
@@ -79,26 +80,26 @@ func (s *Secret) Seed() string {
 	return string(seed)
 }
 
-// Public returns the key that others check against.
+// Public returns the key that verifies this one's signatures.
 func (s *Secret) Public() Public { return s.public }
 
 func (s *Secret) String() string { return string(s.public) }
 
-// Derive returns bytes for one purpose, from which the key cannot be learnt.
+// Derive returns 32 bytes that are specific to a purpose, and that do not reveal the key.
 func (s *Secret) Derive(purpose string) []byte {
 	mac := hmac.New(sha256.New, s.private().Seed())
 	mac.Write([]byte("synservice/" + purpose))
 	return mac.Sum(nil)
 }
 
-// Signing returns the key for evidence that goes with a key for connecting. They must differ:
-// a client signs whatever nonce its server sends, and a server could send an outcome.
+// Signing derives the key that signs outcomes from the key that connects. The two must differ, because a client signs
+// whatever nonce its server sends, and a server could send an outcome as the nonce.
 func (s *Secret) Signing() *Secret { return fromSeed(s.Derive("signing")) }
 
-// Token returns the bearer token for HTTP that goes with a key for connecting.
+// Token derives the bearer token for HTTP from the key that connects.
 func (s *Secret) Token() string { return "syn_" + hex.EncodeToString(s.Derive("token")) }
 
-// HashToken returns what a hub keeps of a token.
+// HashToken returns the hash that a hub stores in place of a token.
 func HashToken(token string) string {
 	sum := sha256.Sum256([]byte(token))
 	return hex.EncodeToString(sum[:])
@@ -127,15 +128,15 @@ const MaxSignatureBytes = 320
 
 var detached = regexp.MustCompile(`^[\w-]+\.\.[\w-]+$`)
 
-// LooksSigned reports whether s has the form and the size of a signature.
-func LooksSigned(s string) bool { return len(s) <= MaxSignatureBytes && detached.MatchString(s) }
+// WellFormed reports whether s has the form and the size of a signature. It verifies nothing.
+func WellFormed(s string) bool { return len(s) <= MaxSignatureBytes && detached.MatchString(s) }
 
-// Verify returns the key that has signed a payload. Whether that key counts is the caller's question.
+// Verify returns the key that has signed a payload. The caller must check that it trusts that key.
 func Verify(signature string, payload []byte) (Public, error) {
-	if !LooksSigned(signature) {
+	if !WellFormed(signature) {
 		return "", errors.New("the signature is not a JWS with a detached payload")
 	}
-	// The library ignores the spare bits of base64, so that one signature could be written in several ways.
+	// go-jose ignores the spare bits of base64, which would let one signature be written in several ways.
 	for part := range strings.SplitSeq(signature, "..") {
 		if _, err := base64.RawURLEncoding.Strict().DecodeString(part); err != nil {
 			return "", fmt.Errorf("the signature is damaged: %w", err)

@@ -2,6 +2,8 @@
 package payload
 
 import (
+	"time"
+
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/synservice/synservice/internal/queue/machine"
@@ -14,12 +16,12 @@ type Submitted struct {
 	At  machine.Position `json:"at"`
 }
 
-// A Fate says what became of a Submitted. At most one field is set; none if the service has not read it yet.
+// A LookupResult is the status of a submitted outcome. At most one field is set; none if the service has not read it yet.
 type Fate struct {
 	Result  jsontext.Value `json:"result,omitzero"`
 	Open    jsontext.Value `json:"open,omitzero"`
 	Refusal jsontext.Value `json:"refusal,omitzero"`
-	// Lost means that the service has read that far and knows nothing of it: the hub was restored from a backup.
+	// Lost means that the service has read past the outcome's position without finding it, as after a restore.
 	Lost bool `json:"lost,omitzero"`
 }
 
@@ -44,7 +46,7 @@ type Page struct {
 // FeedRequest asks for the results after a position.
 type FeedRequest struct {
 	After uint64 `json:"after"`
-	// Topic names another feed than the asker's own.
+	// Topic selects a topic's feed in place of the client's own.
 	Topic string `json:"topic,omitempty"`
 }
 
@@ -54,13 +56,13 @@ type FeedPage struct {
 	Last    uint64           `json:"last"`
 }
 
-// A Mark is a named position in a feed.
+// A Bookmark is a named position in a feed.
 type Mark struct {
 	Name     string `json:"name"`
 	Position uint64 `json:"position"`
 }
 
-// MailboxRequest asks the service to make sure that a party can be written to.
+// MailboxRequest asks the service to create a party's streams, if they are missing.
 type MailboxRequest struct {
 	// Engine asks for the streams of the party's process engine too.
 	Engine bool   `json:"engine,omitzero"`
@@ -69,7 +71,7 @@ type MailboxRequest struct {
 	Notify []string `json:"notify,omitempty"`
 }
 
-// KeysRequest asks for a party's signing keys. With Add, the asker first registers a new one of its own.
+// KeysRequest asks for a party's signing keys. With Add, the client first registers a new one of its own.
 type KeysRequest struct {
 	Party string `json:"party"`
 	Add   string `json:"add,omitempty"`
@@ -80,7 +82,7 @@ type Placement struct {
 	Replicas int `json:"replicas"`
 }
 
-// FetchRequest asks the service to copy a large document, addressed to the asker, into the asker's own store.
+// FetchRequest asks the service to copy a large document that is addressed to the client into the client's store.
 type FetchRequest struct {
 	From   string `json:"from"`
 	Digest string `json:"digest"`
@@ -92,8 +94,41 @@ type InputRequest struct {
 	Offset int              `json:"offset"`
 }
 
-// A Part is some of those bytes.
+// An InputPart answers an InputRequest. More means that further bytes follow.
 type Part struct {
 	Data []byte `json:"data"`
 	More bool   `json:"more,omitzero"`
+}
+
+// A PatternChange stores the sender's pattern under a name. An empty Source removes the pattern.
+type PatternChange struct {
+	Version int    `json:"version,omitzero"`
+	Name    string `json:"name"`
+	// Source is required, so that a writer that forgets it removes nothing.
+	Source *string `json:"source"`
+}
+
+// A Pattern is an item of a PatternPage.
+type Pattern struct {
+	Author string    `json:"author"`
+	Name   string    `json:"name"`
+	Source string    `json:"source"`
+	At     time.Time `json:"at"`
+}
+
+// PatternsRequest asks for the patterns that the client may see, in order of author and name.
+type PatternsRequest struct {
+	// Names, if there are any, leaves out patterns with other names.
+	Names []string `json:"names,omitempty"`
+	After string   `json:"after,omitempty"`
+	// Known is the Revision of an answer that the client has cached.
+	Known string `json:"known,omitempty"`
+}
+
+// A PatternPage has no items if it is Unchanged, which means that the Known revision still holds.
+type PatternPage struct {
+	Page
+	// Revision identifies the set of patterns that the client may see. Revisions can only be compared for equality.
+	Revision  string `json:"revision"`
+	Unchanged bool   `json:"unchanged,omitzero"`
 }

@@ -30,8 +30,8 @@ type parser struct {
 	parties []string // nil if any name will do
 }
 
-// Parse reads a rule over some parties, and returns it with its canonical text. Letter case and spacing do not matter.
-// Without parties, only the text is of use.
+// Parse reads a rule over some parties, and returns it with its canonical text. Letter case and spacing do not matter. If
+// parties is nil, the rule may name anyone, and only the text is meaningful.
 func Parse(source string, parties []string) (r Rule, canonical string, err error) {
 	if len(source) > MaxBytes {
 		return r, "", fmt.Errorf("the rule has %d bytes, and the limit is %d", len(source), MaxBytes)
@@ -49,7 +49,8 @@ func Parse(source string, parties []string) (r Rule, canonical string, err error
 		err = p.unexpected(`"and", "or" or the end`)
 	}
 	if err != nil {
-		return r, "", fmt.Errorf("rule %.70q: %w; write all, any, majority, or such as: buyer and 2 of (bank-a, bank-b, bank-c)", source, err)
+		const example = "buyer and 2 of (bank-a, bank-b, bank-c)"
+		return r, "", fmt.Errorf("rule %.70q: %w; write all, any, majority, or such as: %s", source, err, example)
 	}
 	return r, r.String(), nil
 }
@@ -100,8 +101,7 @@ func (p *parser) operand(depth int) (Rule, error) {
 		}
 		return r, err
 	}
-	reserved := []string{"and", "or", "of", All, Any, Majority}
-	if len(p.tokens) == 0 || slices.Contains(reserved, p.tokens[0]) || strings.Trim(p.tokens[0], "abcdefghijklmnopqrstuvwxyz0123456789_-") != "" {
+	if len(p.tokens) == 0 || !isParty(p.tokens[0]) {
 		return Rule{}, p.unexpected("a party")
 	}
 	name := p.tokens[0]
@@ -110,6 +110,11 @@ func (p *parser) operand(depth int) (Rule, error) {
 		return Rule{}, fmt.Errorf("%.70s is not among the parties", name)
 	}
 	return Rule{party: name}, nil
+}
+
+func isParty(token string) bool {
+	reserved := []string{"and", "or", "of", All, Any, Majority}
+	return !slices.Contains(reserved, token) && strings.Trim(token, "abcdefghijklmnopqrstuvwxyz0123456789_-") == ""
 }
 
 func (p *parser) threshold(depth int) (Rule, error) {

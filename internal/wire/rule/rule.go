@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// A Rule is a party's success, or a number of other rules that must hold.
+// A Rule is a tree. A leaf holds if its party has succeeded, and any other node if enough of its parts hold.
 type Rule struct {
 	party string
 	need  int

@@ -28,7 +28,7 @@ func TestCanonicalTexts(t *testing.T) {
 	}
 }
 
-func TestMistakesAreNamed(t *testing.T) {
+func TestErrorsAreExplained(t *testing.T) {
 	nested := func(depth int) string { return strings.Repeat("(", depth) + "a" + strings.Repeat(")", depth) }
 	padded := func(size int) string { return "a" + strings.Repeat(" ", size-1) }
 	for source, want := range map[string]string{

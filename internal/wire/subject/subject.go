@@ -13,7 +13,7 @@ import (
 // A Namespace keeps one service's subjects and streams apart from another's. The zero value is "syn".
 type Namespace string
 
-// Hub stands for the service where a subject names a sender. No party can have it, since names are lower-case.
+// Hub is the service's name where a subject names a sender. No party can have it, since their names are lower-case.
 const Hub = "HUB"
 
 // A namespace has no "_", which separates the parts of a stream's name.
@@ -32,10 +32,10 @@ func (n Namespace) String() string { return cmp.Or(string(n), "syn") }
 // Outcome is where a party publishes its outcomes.
 func (n Namespace) Outcome(party string) string { return n.String() + ".outcome." + party }
 
-// Result is where a party or listener hears results live.
+// Result is where a party or listener receives results live.
 func (n Namespace) Result(party string) string { return n.String() + ".result." + party }
 
-// Refused is where a party hears of input that was refused.
+// Refused is where a party learns that its input was refused.
 func (n Namespace) Refused(party string) string { return n.String() + ".refused." + party }
 
 // Bookmark is where a party stores how far it has read its feed.
@@ -44,7 +44,7 @@ func (n Namespace) Bookmark(party string) string { return n.String() + ".bookmar
 // Pattern is where a party stores and removes its patterns.
 func (n Namespace) Pattern(party string) string { return n.String() + ".pattern." + party }
 
-// Reinstate is where a party hands back a signed result after a restore.
+// Reinstate is where a party resubmits a signed result that the hub lost in a restore.
 func (n Namespace) Reinstate(party string) string { return n.String() + ".reinstate." + party }
 
 // Trust is where the hub puts changes to its registry into the outcome log.
@@ -55,20 +55,24 @@ func (n Namespace) Consumer(stream, name string) string {
 	return n.String() + ".consumer." + stream + "." + name
 }
 
-// Query is where a party asks the service a question.
-func (n Namespace) Query(party, question string) string {
-	return n.String() + ".query." + party + "." + question
+// Query is where a party sends a query to the service.
+func (n Namespace) Query(party, query string) string {
+	return n.String() + ".query." + party + "." + query
 }
 
-// Operator is where the operator asks the service a question.
-func (n Namespace) Operator(question string) string { return n.String() + ".operator." + question }
+// Operator is where the operator sends a query to the service.
+func (n Namespace) Operator(query string) string { return n.String() + ".operator." + query }
 
-// Mail leads into a party's mailbox, from another party or from [Hub].
+// Mail is the subject of a party's mailbox, for messages from another party or from [Hub].
 func (n Namespace) Mail(to, from string) string { return n.String() + ".mail." + to + "." + from }
 
 // ParseMail is the reverse of Mail.
 func (n Namespace) ParseMail(subject string) (to, from string, ok bool) {
-	rest, ok := strings.CutPrefix(subject, n.String()+".mail.")
+	return n.parse(subject, ".mail.")
+}
+
+func (n Namespace) parse(subject, infix string) (to, from string, ok bool) {
+	rest, ok := strings.CutPrefix(subject, n.String()+infix)
 	if !ok {
 		return "", "", false
 	}
@@ -77,11 +81,12 @@ func (n Namespace) ParseMail(subject string) (to, from string, ok bool) {
 
 // HubQueue is the SynService's queue. Its input is the outcome log.
 func (n Namespace) HubQueue(replicas int) machine.Queue {
-	// ">" also keeps what was sent under a name with a dot in it, so that it is refused and not lost.
-	return machine.Queue{Name: n.String() + "_hub", Subjects: []string{n.Outcome(">"), n.Bookmark("*"), n.Reinstate("*"), n.Pattern("*"), n.Trust()}, Replicas: replicas}
+	// ">" also stores outcomes whose sender has a dot in its name, so that they are refused and not lost.
+	subjects := []string{n.Outcome(">"), n.Bookmark("*"), n.Reinstate("*"), n.Pattern("*"), n.Trust()}
+	return machine.Queue{Name: n.String() + "_hub", Subjects: subjects, Replicas: replicas}
 }
 
-// PartyQueue is a party's conversation manager's queue. Its input is the party's mailbox.
+// PartyQueue is the queue of a party's conversation manager. Its input is the party's mailbox.
 func (n Namespace) PartyQueue(party string, replicas int) machine.Queue {
 	return machine.Queue{Name: n.String() + "_party_" + party, Subjects: []string{n.Mail(party, "*")}, Replicas: replicas}
 }
@@ -92,19 +97,22 @@ func (n Namespace) Documents(party string) string { return n.String() + "_docume
 // Event is where a party's own programs post events for its processes.
 func (n Namespace) Event(party string) string { return n.String() + ".event." + party }
 
-// Link leads into a party's process engine, from another party's.
+// Link is the subject of a party's process engine, for messages from another party's engine.
 func (n Namespace) Link(to, from string) string { return n.String() + ".link." + to + "." + from }
 
 // ParseLink is the reverse of Link.
 func (n Namespace) ParseLink(subject string) (to, from string, ok bool) {
-	rest, ok := strings.CutPrefix(subject, n.String()+".link.")
-	if !ok {
-		return "", "", false
-	}
-	return strings.Cut(rest, ".")
+	return n.parse(subject, ".link.")
 }
 
 // EngineQueue holds a party's processes, events and business objects.
 func (n Namespace) EngineQueue(party string, replicas int) machine.Queue {
-	return machine.Queue{Name: n.String() + "_engine_" + party, Subjects: []string{n.Event(party), n.Link(party, "*")}, Replicas: replicas}
+	subjects := []string{n.Event(party), n.Link(party, "*")}
+	return machine.Queue{Name: n.String() + "_engine_" + party, Subjects: subjects, Replicas: replicas}
 }
+
+// ConversationScope starts the scope of each agreement of a conversation: pip/<code>/<initiator>/<mode>/<sync>.
+const ConversationScope = "pip/"
+
+// IsConversation reports whether a scope is reserved for conversations. Its other parts may be anything.
+func IsConversation(scope string) bool { return strings.HasPrefix(scope, ConversationScope) }

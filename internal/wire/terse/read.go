@@ -6,50 +6,50 @@ import (
 	"unicode/utf8"
 )
 
-// A Reader takes apart what an Object has put together: members in a known order, with no space and no escapes.
-// A member that is not next is absent. What it has read counts only if End says so.
+// A Reader parses JSON as an Object writes it: fields in a known order, with no spaces and no escapes. A field that does
+// not come next is taken as absent. The values are valid only if End returns true.
 type Reader struct {
-	rest  string
-	first bool // no comma comes before the next item
-	other bool // this is some other JSON, or none
+	rest   string
+	first  bool // no comma comes before the next item
+	failed bool // the data has another form, or is not JSON
 }
 
 // Read starts on an object. All strings that it returns share one copy of data.
 func Read(data []byte) Reader {
-	r := Reader{rest: string(data), other: !utf8.Valid(data)}
+	r := Reader{rest: string(data), failed: !utf8.Valid(data)}
 	r.open('{')
 	return r
 }
 
-// End reports whether the whole object has been read. If not, it is for json.Unmarshal.
+// End reports whether the whole object has been read. If not, the caller must fall back to json.Unmarshal.
 func (r *Reader) End() bool {
 	r.Close()
-	return !r.other && r.rest == ""
+	return !r.failed && r.rest == ""
 }
 
-func (r *Reader) at(c byte) bool { return !r.other && r.rest != "" && r.rest[0] == c }
+func (r *Reader) at(c byte) bool { return !r.failed && r.rest != "" && r.rest[0] == c }
 
-func (r *Reader) need(c byte) {
-	r.other = !r.at(c)
-	if !r.other {
+func (r *Reader) expect(c byte) {
+	r.failed = !r.at(c)
+	if !r.failed {
 		r.rest = r.rest[1:]
 	}
 }
 
 func (r *Reader) open(c byte) {
-	r.need(c)
+	r.expect(c)
 	r.first = true
 }
 
-func (r *Reader) item() {
+func (r *Reader) nextItem() {
 	if !r.first {
-		r.need(',')
+		r.expect(',')
 	}
 	r.first = false
 }
 
 func (r *Reader) unquote() string {
-	r.need('"')
+	r.expect('"')
 	for i := range len(r.rest) {
 		if c := r.rest[i]; c == '"' {
 			s := r.rest[:i]
@@ -59,25 +59,25 @@ func (r *Reader) unquote() string {
 			break
 		}
 	}
-	r.other = true
+	r.failed = true
 	return ""
 }
 
-func (r *Reader) member(name string) bool {
+func (r *Reader) field(name string) bool {
 	ahead := *r
-	ahead.item()
-	ahead.need('"')
+	ahead.nextItem()
+	ahead.expect('"')
 	rest, named := strings.CutPrefix(ahead.rest, name)
-	if ahead.other || !named || !strings.HasPrefix(rest, `":`) {
+	if ahead.failed || !named || !strings.HasPrefix(rest, `":`) {
 		return false
 	}
 	r.rest, r.first = rest[2:], false
 	return true
 }
 
-// String reads a member.
+// String reads a string field.
 func (r *Reader) String(name string) string {
-	if !r.member(name) {
+	if !r.field(name) {
 		return ""
 	}
 	return r.unquote()
@@ -85,49 +85,49 @@ func (r *Reader) String(name string) string {
 
 // Time reads an instant in UTC.
 func (r *Reader) Time(name string) time.Time {
-	if !r.member(name) {
+	if !r.field(name) {
 		return time.Time{}
 	}
 	s := r.unquote()
 	t, err := time.Parse(time.RFC3339, s)
 	// Parse also takes an hour of one digit and a decimal comma, which RFC 3339 does not.
-	r.other = r.other || err != nil || s[len(s)-1] != 'Z' || s[13] != ':' || s[19] == ','
+	r.failed = r.failed || err != nil || s[len(s)-1] != 'Z' || s[13] != ':' || s[19] == ','
 	return t
 }
 
-// Open reports whether a member that is an object is next, and enters it.
+// Open reports whether the named object field comes next, and enters it.
 func (r *Reader) Open(name string) bool {
-	if !r.member(name) {
+	if !r.field(name) {
 		return false
 	}
 	r.open('{')
 	return true
 }
 
-// OpenNext enters the next member, which is an object, and returns its name. It reports false if there is none.
+// OpenNext enters the next field, which must be an object, and returns its name. It reports false if there is none.
 func (r *Reader) OpenNext() (string, bool) {
 	if r.at('}') {
 		return "", false
 	}
-	r.item()
+	r.nextItem()
 	name := r.unquote()
-	r.need(':')
+	r.expect(':')
 	r.open('{')
-	return name, !r.other
+	return name, !r.failed
 }
 
 // Close leaves an object.
 func (r *Reader) Close() {
-	r.need('}')
+	r.expect('}')
 	r.first = false
 }
 
-// Refuse leaves the object to json.Unmarshal.
-func (r *Reader) Refuse() { r.other = true }
+// Fail makes End return false.
+func (r *Reader) Fail() { r.failed = true }
 
 // ReadStrings reads an array. It is nil only if it is absent.
 func ReadStrings[S ~string](r *Reader, name string) []S {
-	if !r.member(name) {
+	if !r.field(name) {
 		return nil
 	}
 	values := []S{}
@@ -135,11 +135,11 @@ func ReadStrings[S ~string](r *Reader, name string) []S {
 	if !r.at(']') {
 		values = make([]S, 0, 2)
 	}
-	for !r.other && !r.at(']') {
-		r.item()
+	for !r.failed && !r.at(']') {
+		r.nextItem()
 		values = append(values, S(r.unquote()))
 	}
-	r.need(']')
+	r.expect(']')
 	r.first = false
 	return values
 }

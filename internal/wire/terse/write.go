@@ -1,5 +1,5 @@
-// Package terse writes and reads outcomes and results in the one form that this project sends, without reflection,
-// which was a fifth of the cost of an agreement. Fuzzers hold it to what the JSON library does.
+// Package terse writes and reads outcomes and results in the one JSON form that this project sends. It avoids reflection,
+// which was a fifth of the cost of an agreement. Fuzz tests check it against the JSON library.
 package terse
 
 import (
@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// An Object is JSON in the making. Names are written as they are, so they must need no escapes.
+// An Object builds a JSON object. Field names are written as they are, so they must need no escapes.
 type Object struct {
 	data []byte
 	err  error
@@ -38,13 +38,13 @@ func (o *Object) quote(s string) {
 	o.err = cmp.Or(o.err, err)
 }
 
-// String adds a member.
+// String adds a string field.
 func (o *Object) String(name, value string) {
 	o.name(name)
 	o.quote(value)
 }
 
-// Optional adds a member unless it is empty.
+// Optional adds a string field unless its value is empty.
 func (o *Object) Optional(name, value string) {
 	if value != "" {
 		o.String(name, value)
@@ -57,7 +57,7 @@ func (o *Object) Time(name string, t time.Time) {
 	o.data = append(t.UTC().AppendFormat(append(o.data, '"'), time.RFC3339Nano), '"')
 }
 
-// Open starts a member that is an object, and takes the members up to Close.
+// Open starts a field that is an object. The fields up to Close go into it.
 func (o *Object) Open(name string) {
 	o.name(name)
 	o.data = append(o.data, '{')

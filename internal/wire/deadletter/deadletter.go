@@ -1,4 +1,4 @@
-// Package deadletter keeps a machine's refused input: the reason in an entry, and the bytes by reference.
+// Package deadletter records the input that a machine refuses: the reason, and the position of the bytes in the input.
 package deadletter
 
 import (
@@ -14,7 +14,7 @@ import (
 // Feed lists a machine's refusals in order. Each value is an [agreement.Refusal] in JSON.
 const Feed = "REFUSED"
 
-// Key is where the refusal of the input at a position is kept. No id starts with a control character.
+// Key is where the refusal of the input at a position is kept. It cannot collide, since ids have no control characters.
 func Key(at machine.Position) machine.Key { return machine.Key{Group: "\x00" + at.String()} }
 
 // Keep records that the input at a position is refused, and returns the refusal as JSON.
@@ -28,7 +28,7 @@ func Keep(tx *machine.Tx, at machine.Position, r agreement.Refusal) []byte {
 	return data
 }
 
-// Read is the reverse of Keep.
+// Read parses what Keep has stored.
 func Read(data []byte) (*agreement.Refusal, error) {
 	r := new(agreement.Refusal)
 	return r, json.Unmarshal(data, r)

@@ -1,0 +1,54 @@
+package conversation
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+)
+
+// encode returns a command as input. A document that does not fit goes to the object store first.
+func (l *Ledger) encode(ctx context.Context, c protocol.Command, document []byte) ([]byte, error) {
+	if document != nil {
+		c.Digest, c.Size = protocol.Sum(document), len(document)
+	}
+	if c.Size > protocol.InlineBytes {
+		to := c.Responder
+		if to == l.own.Party {
+			to = c.Initiator
+		}
+		if err := l.own.Store.Put(ctx, documents.Outgoing(to, string(c.Digest)), document); err != nil {
+			return nil, fmt.Errorf("the document is not stored: %w", err)
+		}
+	}
+	return c.Encode(document), nil
+}
+
+// command stores c, and returns once it has been read. A refused command gives an [*agreement.Refusal].
+func (m *Manager) command(ctx context.Context, c protocol.Command, document []byte) error {
+	element, err := m.encode(ctx, c, document)
+	if err != nil {
+		return err
+	}
+	at, err := m.runner.Append(ctx, element)
+	if err != nil {
+		return fmt.Errorf("the broker has not confirmed that it is stored: %w", err)
+	}
+	if err := m.runner.Reach(ctx, at.Sequence); err != nil {
+		return &PendingError{cause: err}
+	}
+	return m.refusal(at)
+}
+
+// verdictCommand returns a verdict as a command. In mode communication a rejection starts a notification of failure,
+// so it carries the terms for that.
+func (m *Manager) verdictCommand(c *protocol.Conversation, verb protocol.Verb, d protocol.Digest, v verdict) protocol.Command {
+	command := protocol.Command{Verb: verb, Ref: c.Ref, About: d, Decision: v.decision, Reason: v.reason}
+	if c.Terms.Mode == protocol.CommunicationOnly && v.decision != protocol.Accepted {
+		if p, err := m.config.Catalogue.Lookup(protocol.FailurePIP); err == nil { // every catalogue extends the built-in one
+			command.Terms = new(protocol.NewTerms(protocol.CommunicationOnly, p.Limits))
+		}
+	}
+	return command
+}
