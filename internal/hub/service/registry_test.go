@@ -89,6 +89,9 @@ func TestQuestionsAreAnsweredOnlyAsFarAsTheRegistryAllows(t *testing.T) {
 }
 
 func TestALoweredQuotaNeverFallsBelowWhatAStreamHolds(t *testing.T) {
+	if testing.Short() {
+		t.Skip("creates and resizes four streams, with a sync each time")
+	}
 	t.Parallel()
 	s, nc := start(t)
 	ctx := hubtest.Context(t)

@@ -49,6 +49,9 @@ func list[Item any](t *testing.T, nc *nats.Conn, q rpc.Question[payload.ListRequ
 }
 
 func TestListOfManyPagesLeavesNothingOut(t *testing.T) {
+	if testing.Short() {
+		t.Skip("stores and lists several pages of agreements")
+	}
 	t.Parallel()
 	nc := hubtest.Start(t).Connect()
 	want := map[string][]string{"success": {"agreed"}}
@@ -79,6 +82,9 @@ func TestListOfManyPagesLeavesNothingOut(t *testing.T) {
 }
 
 func TestRefusedInputCanBeReadBackWhole(t *testing.T) {
+	if testing.Short() {
+		t.Skip("stores and reads back a large message")
+	}
 	t.Parallel()
 	nc := hubtest.Start(t).Connect()
 	sent := "<Order>" + strings.Repeat("x", 600<<10)
