@@ -33,7 +33,7 @@ func Main(m *testing.M) {
 	m.Run()
 }
 
-// Context ends with the test, or after Patience.
+// Context ends with the test, or after a minute.
 func Context(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	t.Cleanup(cancel)

@@ -39,8 +39,8 @@ type Fault int
 const (
 	Pass   Fault = iota
 	Drop         // lose this message
-	Freeze       // hold this message and all that follows, both ways, until Mend
-	Cut          // lose this message, close the connections and refuse new ones until Mend
+	Freeze       // hold this message and all that follows, both ways, until the link is healed
+	Cut          // lose this message, close the connections and refuse new ones until the link is healed
 )
 
 // Link returns a new link, which passes everything for now.
@@ -106,7 +106,7 @@ func ReplyTo(request func(Message) bool) func(Message) bool {
 	}
 }
 
-// Cut closes the connections now, and refuses new ones until Mend.
+// Cut closes the connections now, and refuses new ones until the link is healed.
 func (l *Link) Cut() { l.set(Cut) }
 
 // Mend ends a Freeze or a Cut.
