@@ -55,10 +55,10 @@ var provisionRetry = retry.Policy{MaxPause: 100 * time.Millisecond, Timeout: 20 
 // Provision has the hub create the streams of the party's manager or engine, and sets Store.Replicas to the number
 // of servers that hold them. If the journal exists already, it does not need the service.
 func (e *Endpoint) Provision(ctx context.Context, engine bool) error {
-	party, nc := string(e.Party), e.Store.JS.Conn()
-	queue := e.Namespace.PartyQueue(party, 0)
+	nc, request := e.Store.JS.Conn(), payload.MailboxRequest{Party: string(e.Party), Engine: engine}
+	queue := e.Namespace.PartyQueue(request.Party, 0)
 	if engine {
-		queue = e.Namespace.EngineQueue(party, 0)
+		queue = e.Namespace.EngineQueue(request.Party, 0)
 	}
 	return provisionRetry.Do(ctx, func() error {
 		probe, cancel := context.WithTimeout(ctx, probeTimeout)
@@ -71,7 +71,7 @@ func (e *Endpoint) Provision(ctx context.Context, engine bool) error {
 		if enabled, _ := nc.ConnectedServerJetStream(); !enabled && !clustered && nc.IsConnected() {
 			return retry.Permanent(rpc.NoService(rpc.Address(nc)))
 		}
-		placement, err := rpc.Mailbox.Insist(ctx, nc, e.mailboxSubject(), payload.MailboxRequest{Party: party, Engine: engine})
+		placement, err := rpc.Mailbox.Insist(ctx, nc, e.mailboxSubject(), request)
 		e.Store.Replicas = placement.Replicas
 		if rpc.IsFinal(err) || !clustered {
 			return retry.Permanent(err)

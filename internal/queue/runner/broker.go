@@ -122,12 +122,12 @@ func hasQuorum(cluster *jetstream.ClusterInfo) bool {
 	if cluster == nil || cluster.Leader == "" {
 		return false
 	}
-	votes := 1
+	inContact := 1
 	for _, peer := range cluster.Replicas {
 		// Active is the time since the last contact with the peer, and zero if there has been none.
 		if peer.Active < leaderLease && (peer.Active > 0 || peer.Current) {
-			votes++
+			inContact++
 		}
 	}
-	return 2*votes > len(cluster.Replicas)+1
+	return 2*inContact > len(cluster.Replicas)+1
 }

@@ -68,7 +68,8 @@ func missingQueueIsCreatedEvenIfSomeoneListensOnItsSubject(w *world) {
 	slow(w, "it waits for a request to time out")
 	other := w.another()
 	must(w.js.Conn().SubscribeSync(other.subject))
-	r := w.start(runner.Config{Missing: func(ctx context.Context, _ string) error { return runner.CreateInput(ctx, w.js, other.queue) }})
+	create := func(ctx context.Context, _ string) error { return runner.CreateInput(ctx, w.js, other.queue) }
+	r := w.start(runner.Config{Missing: create})
 	r.do(command{Name: "a", Send: other.subject})
 	w.check(r.Flush(w.ctx))
 	other.start(runner.Config{}).await("a", exists)
