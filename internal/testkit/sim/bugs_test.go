@@ -74,7 +74,8 @@ func TestPlantedBugsInProcessesAreCaught(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			for seed := uint64(1); seed <= maxSeeds; seed++ {
-				if broken := workload(processes).run(seed, options{bugs: c.bugs}, newTally()); broken != nil && strings.Contains(broken.detail, c.want) {
+				if broken := workload(processes).run(seed, options{bugs: c.bugs}, newTally()); broken != nil &&
+					strings.Contains(broken.detail, c.want) {
 					t.Logf("seed %d: %.300s", seed, broken)
 					return
 				}

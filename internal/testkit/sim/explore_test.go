@@ -17,7 +17,8 @@ var deeper = flag.String("bounds", "", "explore up to `retries,losses,repeats,co
 
 func within(t *testing.T, mode protocol.Mode, perform time.Duration, limits string) bounds {
 	t.Helper()
-	b := bounds{terms: protocol.NewTerms(mode, pip.Limits{TimeToAck: 2 * time.Hour, TimeToPerform: perform, TimeToValidate: 24 * time.Hour})}
+	b := bounds{terms: protocol.NewTerms(mode,
+		pip.Limits{TimeToAck: 2 * time.Hour, TimeToPerform: perform, TimeToValidate: 24 * time.Hour})}
 	if _, err := fmt.Sscanf(limits, "%d,%d,%d,%d", &b.terms.Retries, &b.losses, &b.repeats, &b.corrections); err != nil {
 		t.Fatalf("bounds %q: %v", limits, err)
 	}
@@ -43,8 +44,8 @@ func TestEveryInterleaving(t *testing.T) {
 			c.limits = *deeper
 		}
 		t.Run(c.name, func(t *testing.T) {
-			if testing.Short() && c.mode == protocol.Full {
-				t.Skip("mode full takes seconds to explore")
+			if testing.Short() && (c.mode == protocol.Full || c.perform > 0) {
+				t.Skip("only the smallest case is explored in well under a second")
 			}
 			t.Parallel()
 			e, broken := explore(within(t, c.mode, c.perform, c.limits), options{})
@@ -55,18 +56,21 @@ func TestEveryInterleaving(t *testing.T) {
 			if successes == 0 || failures == 0 {
 				t.Error("both ends must be possible")
 			}
-			t.Logf("bounds %s: %d states, of which %d end in success and %d in failure", c.limits, len(e.onPath), successes, failures)
+			t.Logf("bounds %s: %d states, of which %d end in success and %d in failure", c.limits, len(e.onPath), successes,
+				failures)
 		})
 	}
 }
 
 func TestTheExplorerFindsWhatIsBroken(t *testing.T) {
-	if _, broken := explore(within(t, protocol.None, 0, "0,1,0,0"), options{strict: true}); broken == nil || broken.promise != oneResult {
+	if _, broken := explore(within(t, protocol.None, 0, "0,1,0,0"), options{strict: true}); broken == nil ||
+		broken.promise != oneResult {
 		t.Errorf("in mode none: %v", broken)
 	} else {
 		t.Log(broken)
 	}
-	if _, broken := explore(within(t, protocol.Full, 0, "0,0,1,0"), options{bugs: bugs{wrap: decideAlone}}); broken == nil || broken.promise != inDoubt {
+	if _, broken := explore(within(t, protocol.Full, 0, "0,0,1,0"), options{bugs: bugs{wrap: decideAlone}}); broken == nil ||
+		broken.promise != inDoubt {
 		t.Errorf("with a party that decides alone: %v", broken)
 	}
 }

@@ -28,6 +28,7 @@ var (
 	brokerForwards = newKind("broker's clock steps forwards")
 	brokerBack     = newKind("broker's clock steps backwards")
 	runnerStepped  = newKind("runner's clock steps")
+	junkKept       = newKind("junk refused and kept")
 )
 
 // A rate is one chance in so many. Zero is never.
@@ -117,8 +118,6 @@ func (w *world) injectFault() {
 		}
 	}
 }
-
-var junkKept = newKind("junk refused and kept")
 
 // junk is refused by every machine, from any sender. The last ones are nearly outcomes, envelopes or results.
 var junk = []string{

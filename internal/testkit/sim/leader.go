@@ -9,11 +9,17 @@ import (
 )
 
 var (
-	fenced         = newKind("commit fenced")
-	beforeAppend   = newKind("crash before the append")
-	duringAppend   = newKind("crash with the append under way")
-	beforeApply    = newKind("crash between append and apply")
-	beforeAnnounce = newKind("crash before announcing")
+	fenced              = newKind("commit fenced")
+	beforeAppend        = newKind("crash before the append")
+	duringAppend        = newKind("crash with the append under way")
+	beforeApply         = newKind("crash between append and apply")
+	beforeAnnounce      = newKind("crash before announcing")
+	earlyTick           = newKind("tick before the broker's clock is due")
+	beforeReceipt       = newKind("crash between relay and receipt")
+	beforeMarkDelivered = newKind("crash before delivery is noted")
+	mailLost            = newKind("mail lost")
+	mailRepeated        = newKind("mail repeated")
+	mailLate            = newKind("mail delayed, so that later mail overtakes it")
 )
 
 // A leader is a replica during one term of leadership, as in the real runner.
@@ -130,8 +136,6 @@ func (l *leader) announce(announcements []machine.Announcement) {
 	}
 }
 
-var earlyTick = newKind("tick before the broker's clock is due")
-
 // watchClock appends a tick when a deadline has passed on the runner's own clock, as the real runner does.
 func (l *leader) watchClock() {
 	due, ok := l.state.NextDue()
@@ -165,14 +169,6 @@ func (l *leader) tick(pause time.Duration) {
 		}
 	}))
 }
-
-var (
-	beforeReceipt       = newKind("crash between relay and receipt")
-	beforeMarkDelivered = newKind("crash before delivery is noted")
-	mailLost            = newKind("mail lost")
-	mailRepeated        = newKind("mail repeated")
-	mailLate            = newKind("mail delayed, so that later mail overtakes it")
-)
 
 // collect begins to relay the outputs that were committed since the last call, as the real runner does.
 func (l *leader) collect() {

@@ -10,6 +10,8 @@ import (
 var (
 	fromCheckpoint = newKind("recovery from a checkpoint")
 	noHandler      = newKind("start without a handler")
+	beforeAnswer   = newKind("crash between work and its answer")
+	workCancelled  = newKind("work cancelled by waiting input")
 )
 
 // A replica is one process that runs a queue, from its start until its crash.
@@ -205,11 +207,6 @@ func (r *replica) appendAndReach(then func(), elements ...[]byte) {
 	var sequence uint64
 	r.writeUntilConfirmed(func() { sequence = r.append(r.self, elements...) }, func() { r.reach(sequence, then) })
 }
-
-var (
-	beforeAnswer  = newKind("crash between work and its answer")
-	workCancelled = newKind("work cancelled by waiting input")
-)
 
 // A workItem is what an entry asks application code to do.
 type workItem struct {

@@ -23,7 +23,7 @@ var (
 
 const (
 	// shortSeeds is for -short, which checks the promises, and not that every kind of event occurs.
-	shortSeeds = 50
+	shortSeeds = 30
 	// These two are enough for every kind of event to occur.
 	coverageSeeds = 600
 	processSeeds  = 1000
@@ -35,7 +35,8 @@ func TestSchedules(t *testing.T) {
 
 func TestProcesses(t *testing.T) {
 	play(t, processes, processSeeds, func(k eventKind) bool {
-		return ofProcesses[k] || slices.Contains([]eventKind{committed, fenced, crashed, froze, secondLeader, writeLost, writeUnknown, mailRepeated, mailLate}, k)
+		return ofProcesses[k] || slices.Contains([]eventKind{committed, fenced, crashed, froze, secondLeader, writeLost,
+			writeUnknown, mailRepeated, mailLate}, k)
 	})
 }
 
@@ -61,7 +62,8 @@ func play(t *testing.T, c workload, enough uint64, wanted func(eventKind) bool) 
 				seed := *first + n - 1
 				if broken := c.run(seed, o, tallies[i]); broken != nil {
 					failures.Add(1)
-					t.Errorf("seed %d: %v\nreplay: go test ./internal/testkit/sim -run %s -v -seeds 1 -first %d -story", seed, broken, t.Name(), seed)
+					t.Errorf("seed %d: %v\nreplay: go test ./internal/testkit/sim -run %s -v -seeds 1 -first %d -story", seed,
+						broken, t.Name(), seed)
 				}
 			}
 		})

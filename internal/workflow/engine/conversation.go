@@ -35,12 +35,12 @@ func (c Conversation) canonical() (Conversation, error) {
 	return Conversation(ref), err
 }
 
-// Wait is for the conversation's end.
+// Wait returns the wait for the conversation's end.
 func (c Conversation) Wait() eventlog.Wait {
 	return eventlog.Wait{Type: eventlog.TypeConversation, Key: c.ID, ID: fmt.Sprintf("%s/%s/%s", c.PIP, c.Initiator, c.Responder)}
 }
 
-// ConversationData is the data of an event of [TypeConversation].
+// ConversationData is the data of an event of [eventlog.TypeConversation].
 type ConversationData struct {
 	Conversation
 	Result agreement.State `json:"result"`
@@ -85,11 +85,11 @@ func (r *Reader) binding(c Conversation) *binding {
 	return store.LoadOpen[binding](r, bindingKey(c.Wait().Topic()))
 }
 
-func (s *step) putBinding(c Conversation, t *binding) {
-	if key := bindingKey(c.Wait().Topic()); t.Holder == nil && t.Offer == nil && !t.Taken {
+func (s *step) putBinding(c Conversation, b *binding) {
+	if key := bindingKey(c.Wait().Topic()); b.Holder == nil && b.Offer == nil && !b.Taken {
 		s.Delete(key)
 	} else {
-		store.PutOpen(s, key, t)
+		store.PutOpen(s, key, b)
 	}
 }
 
@@ -101,23 +101,23 @@ func (r *Reader) answerers(c Conversation) []string {
 // Claims reports whether a conversation's received document is for a process. For a response it also returns the type
 // that the send task requires.
 func (r *Reader) Claims(c Conversation) (claimed bool, response *expr.Type) {
-	t := r.binding(c)
+	b := r.binding(c)
 	if c.Initiator != r.Party {
-		return t != nil || len(r.answerers(c)) > 0, nil
+		return b != nil || len(r.answerers(c)) > 0, nil
 	}
-	if t == nil || t.Holder == nil {
+	if b == nil || b.Holder == nil {
 		return false, nil
 	}
-	if f := r.Frame(t.Holder.To.Key()); f != nil {
-		response = f.block.Tasks[t.Holder.Task].Returns
+	if f := r.Frame(b.Holder.To.Key()); f != nil {
+		response = f.block.Tasks[b.Holder.Task].Returns
 	}
 	return true, response
 }
 
 // Offered reports whether the engine has a conversation's request.
 func (r *Reader) Offered(c Conversation) bool {
-	t := r.binding(c)
-	return t != nil && (t.Offer != nil || t.Taken)
+	b := r.binding(c)
+	return b != nil && (b.Offer != nil || b.Taken)
 }
 
 // bindConversation computes which conversation a send or answer task is in, and makes the task its holder.
@@ -143,8 +143,9 @@ func (r *run) bindConversation(t *plan.Task, state *Task, otherwise agreement.Pa
 		c.Initiator, c.Responder = other, r.Party
 	}
 	held := cmp.Or(r.binding(c), &binding{})
-	if _, used := r.Get(usedKey(c)); used || held.Holder != nil {
-		return nil, fmt.Errorf("another task, item or round has had conversation %s (%s) with %s: give this one an id of its own", id, t.PIP, other)
+	if store.Has(r, usedKey(c)) || held.Holder != nil {
+		return nil, fmt.Errorf("another task, item or round has had conversation %s (%s) with %s: give this one an id of its own",
+			id, t.PIP, other)
 	}
 	state.Talk, held.Holder = &c, new(eventlog.WaiterAt(r.Key, t.Index))
 	r.putBinding(c, held)
@@ -297,12 +298,10 @@ func (s *step) onOffer(o Offer) (err error) {
 	if o.Responder != s.Party || len(o.Digest) > 2*sha256.Size {
 		return fmt.Errorf("this is no request to %s", s.Party)
 	}
-	if err := jsondata.Normalize("the document", &o.Document); err != nil {
-		return err
-	}
+	err = jsondata.Normalize("the document", &o.Document)
 	end, held := o.Wait().Topic(), cmp.Or(s.binding(o.Conversation), &binding{})
-	if eventlog.Find(s, end) != nil || held.Taken {
-		return nil
+	if err != nil || eventlog.Find(s, end) != nil || held.Taken {
+		return err
 	}
 	held.Offer = &o
 	eventlog.Follow(s, eventlog.Conversations)
@@ -323,7 +322,7 @@ func (s *step) onOffer(o Offer) (err error) {
 	if err := s.start(Start{Ref: *start}); err != nil {
 		s.refuseOffer(held, notAccepted)
 		s.putBinding(o.Conversation, held)
-		s.failAtStart(*start, nil, "the request cannot start it: "+err.Error())
+		s.create(*start, &Scope{Began: s.now}, fmt.Errorf("the request cannot start it: %w", err))
 	}
 	return nil
 }

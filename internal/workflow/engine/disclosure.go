@@ -92,7 +92,8 @@ func patternReason(t *Task, submitted bool) string {
 // public is a task as a part's submitter is shown it: its progress, without gates, reasons, data or people.
 func (n Node) public() Node {
 	shown := Node{
-		Name: n.Name, Kind: n.Kind, State: n.State, Round: n.Round, Began: n.Began, Ended: n.Ended, Site: n.Site, Choice: n.Choice,
+		Name: n.Name, Kind: n.Kind, State: n.State, Round: n.Round, Began: n.Began, Ended: n.Ended,
+		Site: n.Site, Choice: n.Choice,
 	}
 	for _, edge := range n.After {
 		edge.Condition = ""

@@ -1,18 +1,50 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/deadletter"
 	"github.com/synservice/synservice/internal/workflow/eventlog"
 	"github.com/synservice/synservice/internal/workflow/expr"
+	"github.com/synservice/synservice/internal/workflow/jsondata"
+	"github.com/synservice/synservice/internal/workflow/objectstore"
 	"github.com/synservice/synservice/internal/workflow/plan"
 	"github.com/synservice/synservice/internal/workflow/repository"
 	"github.com/synservice/synservice/internal/workflow/store"
 )
+
+// onPublished takes an event from the party's subject, and returns its key.
+func (s *step) onPublished(data []byte) (string, error) {
+	e, err := eventlog.Parse(data)
+	if err != nil {
+		return e.Key, err
+	}
+	return e.Key, s.postForUser(e)
+}
+
+func (s *step) postForUser(e eventlog.Event) error {
+	if err := e.Check(); err != nil {
+		return err
+	}
+	if eventlog.FeedOf(e.Type) != "" || e.Type == eventlog.TypeObject {
+		return store.Refuse(agreement.CodeForbidden, "only the engine posts events of type %s: choose another", e.Type)
+	}
+	e.At = s.now
+	s.receipt.Repeat = eventlog.IsRepeat(s, &e)
+	if !s.receipt.Repeat {
+		s.warnOfTakenIDs(&e)
+		s.Post(e, 0)
+	}
+	return nil
+}
 
 // Post stores an event, unless it is a repeat, and has it delivered. n is its number in its topic, or 0 to look that up.
 func (s *step) Post(e eventlog.Event, n int) {
@@ -94,7 +126,7 @@ func (s *step) startOnEvent(name string, at *store.Address) {
 		err = s.start(Start{Ref: ref, Input: e.Data})
 	}
 	if err != nil {
-		s.failAtStart(ref, e.Data, "the event cannot start it: "+err.Error())
+		s.create(ref, &Scope{Input: e.Data, Began: s.now}, fmt.Errorf("the event cannot start it: %w", err))
 	}
 }
 
@@ -115,10 +147,7 @@ func (s *step) warnOfTakenIDs(e *eventlog.Event) {
 			taken = append(taken, ref.Process)
 		}
 	}
-	if len(taken) == 0 {
-		return
-	}
-	if first := eventlog.Get(s, eventlog.TopicOf(e.Type, e.Key).EventKey(1)); first == nil || first.Source == e.Source {
+	if len(taken) == 0 || cmp.Or(eventlog.Get(s, eventlog.TopicOf(e.Type, e.Key).EventKey(1)), e).Source == e.Source {
 		return
 	}
 	s.receipt.Warning = store.Clip(fmt.Sprintf("the event is stored, but starts no instance of %.100s: "+
@@ -136,5 +165,261 @@ func (s *step) fanOutPage(event *store.Address, t eventlog.Topic, n int) {
 	}
 	if next != 0 {
 		s.send(machine.Key{}, message{Kind: msgPage, Event: event, Topic: t, Page: next})
+	}
+}
+
+// Restrict makes an event exclusive to the party whose instances it is for, and refuses one that could be for several.
+// group has the entries, open and closed, under the event's key. The warning is for a From that matches no instance.
+func (r *Reader) Restrict(e *eventlog.Event, group []machine.Change) (warning string, err error) {
+	var starters, candidates []agreement.Party
+	for _, c := range group {
+		if _, outermost := RefOf(c.Key); !outermost {
+			continue
+		}
+		f := r.Frame(c.Key)
+		if f == nil {
+			return "", r.Err
+		}
+		starters = append(starters, f.home())
+		if f.block != nil && mayWaitFor(r.definition(f.Definition), e) {
+			candidates = append(candidates, f.home())
+		}
+	}
+	list := func(parties []agreement.Party) string {
+		return text.Clip(text.Join(slices.Compact(slices.Sorted(slices.Values(parties))), ", "), 400)
+	}
+	if e.From != "" {
+		if len(starters) == 0 || slices.Contains(starters, e.From) || len(r.startedByEvent(e)) > 0 {
+			return "", r.Err
+		}
+		warning = fmt.Sprintf("the event is stored, but no instance %s is from %s, only from %s", e.Key, e.From, list(starters))
+		return warning, r.Err
+	}
+	e.Exclusive = &eventlog.Exclusive{Party: cmp.Or(candidates...)}
+	if slices.ContainsFunc(candidates, func(p agreement.Party) bool { return p != e.Exclusive.Party }) {
+		return "", store.Refuse(agreement.CodeConflict,
+			"several parties have started an instance %s, so say which the event is from: %s", e.Key, list(candidates))
+	}
+	return "", r.Err
+}
+
+// mayWaitFor reports whether a definition has a wait that could take the event, whoever has started the instance.
+func mayWaitFor(d *plan.Definition, e *eventlog.Event) bool {
+	for t := range d.Walk {
+		if t.Kind == plan.Pattern && e.Source == "" { // its implementation is not known yet
+			return true
+		}
+		for _, s := range t.Selectors {
+			if s.Type == e.Type && !checksSender(&s) && cmp.Or(s.Source.Constant(), e.Source) == e.Source {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// checksSender reports whether a wait tells the parties' events apart by itself, as with "source: =sender".
+func checksSender(s *plan.Selector) bool {
+	computedSource := s.Source != nil && s.Source.Constant() == ""
+	return computedSource || s.If != nil && slices.Contains(s.If.Reads, "sender")
+}
+
+// ownerKey holds the party whose instance was the first to take an exclusive event.
+func ownerKey(event machine.Key) machine.Key {
+	return machine.Key{Group: "\x00f" + store.Hash(event.Group, event.Name)}
+}
+
+// restricts reports whether the event's being exclusive applies to a wait of this scope.
+func (f *Frame) restricts(s *plan.Selector, e *eventlog.Event) bool {
+	return e.Exclusive != nil && e.Key == f.Key.Group && !checksSender(s)
+}
+
+// concerns reports whether the event stored at a key may reach a wait of this scope.
+func (f *Frame) concerns(s *plan.Selector, e *eventlog.Event, at machine.Key) bool {
+	owner := e.From
+	if f.restricts(s, e) {
+		owner = *cmp.Or(store.Load[agreement.Party](f.reader, ownerKey(at)), &e.Exclusive.Party)
+	}
+	return owner == "" || owner == f.home()
+}
+
+// claimEvent gives an exclusive event that has no party yet to the party that has started this instance.
+func (r *run) claimEvent(s *plan.Selector, e *eventlog.Event, at machine.Key) {
+	if r.restricts(s, e) && e.Exclusive.Party == "" {
+		store.PutClosed(r, ownerKey(at), new(r.home()))
+	}
+}
+
+// subscribeToEnd waits for the one event that ends an agreement or a conversation, which may have come already.
+func (s *step) subscribeToEnd(to machine.Key, task int, w *eventlog.Wait) {
+	eventlog.Follow(s, eventlog.FeedOf(w.Type))
+	eventlog.Subscribe(s, to, task, w)
+	if at := eventlog.Find(s, w.Topic()); at != nil {
+		s.send(to, message{Kind: msgEvent, Task: task, Event: at, Topic: w.Topic()})
+	}
+}
+
+func (r *run) subscribe(task int, w *eventlog.Wait) { r.subscribeToEnd(r.Key, task, w) }
+
+func (r *run) unsubscribe(task int, w *eventlog.Wait) { eventlog.Unsubscribe(r, r.Key, task, w) }
+
+func (r *run) dropWaits(t *plan.Task) {
+	state := &r.Tasks[t.Index]
+	for i := range state.Waits {
+		r.unsubscribe(t.Index, &state.Waits[i])
+		state.Waits[i].Got = nil
+	}
+	r.releaseConversation(t, state)
+}
+
+func (r *run) beginWait(t *plan.Task, state *Task) error {
+	for _, selector := range t.Selectors {
+		w := eventlog.Wait{Type: selector.Type}
+		var err error
+		if w.Key, err = selector.Key.Text(r.vars, r.Key.Group); err == nil {
+			w.Key, err = parseKey(w.Type, w.Key)
+		}
+		if err == nil {
+			w.Source, err = selector.Source.Text(r.vars, "")
+		}
+		if err = cmp.Or(err, r.fits(w.Size())); err != nil {
+			return err
+		}
+		state.Waits = append(state.Waits, w)
+	}
+	state.Since = r.now
+	try := state.Run
+	for i := range t.Selectors {
+		if state.State != plan.Executing || state.Stage != active || state.Run != try {
+			break // an earlier event has ended this try
+		}
+		if !r.lookBack(t, i, r.now) {
+			eventlog.Subscribe(r, r.Key, t.Index, &state.Waits[i])
+		}
+	}
+	return nil
+}
+
+// parseKey checks a wait's key. That of an object is type/id, in which the id alone may have the full length of an id.
+func parseKey(eventType, key string) (string, error) {
+	if objectType, id, ok := strings.Cut(key, "/"); ok && eventType == eventlog.TypeObject {
+		ref, err := objectstore.Ref{Type: objectType, ID: id}.Canonical()
+		return ref.String(), err
+	}
+	return agreement.ParseID(key)
+}
+
+// lookBack takes the oldest stored event that a selector wants, and that had not expired at a time.
+// A wait for any key sees only the events that have come since it subscribed.
+func (r *run) lookBack(t *plan.Task, selector int, since codec.Time) bool {
+	w := r.Tasks[t.Index].Waits[selector]
+	take := func(key machine.Key) bool {
+		e := eventlog.Get(r, key)
+		return e != nil && e.Expires() > since && r.take(t, selector, e, key)
+	}
+	if w.Key == eventlog.AnyKey {
+		return w.Page != 0 && slices.ContainsFunc(eventlog.Since(r, w.Type, since), take)
+	}
+	topic := w.Topic()
+	count := eventlog.Count(r, topic)
+	if count == 0 {
+		return false
+	}
+	taken := r.taken(topic.EventKey(0))
+	for n := max(count-eventlog.MaxLookBack, 0) + 1; n <= count; n++ {
+		if !slices.Contains(taken, n) && take(topic.EventKey(n)) {
+			return true
+		}
+	}
+	return false
+}
+
+// takeStoredInTime runs at a wait's deadline. It takes an event or a request that was stored in time, but whose message
+// is still queued behind a burst of others. It reports whether that has ended the wait.
+func (r *run) takeStoredInTime(t *plan.Task) bool {
+	state := &r.Tasks[t.Index]
+	if t.Kind == plan.Answer {
+		r.takeOffer(t.Index)
+		return state.Stage != catchingUp
+	}
+	for i := 0; t.Kind == plan.Wait && i < len(state.Waits); i++ {
+		if state.Waits[i].Got == nil && r.lookBack(t, i, state.Since) && state.State != plan.Executing {
+			return true
+		}
+	}
+	return false
+}
+
+// takenKey holds the numbers of the events that the instance has taken, of the topic that an event's key belongs to.
+func (f *Frame) takenKey(event machine.Key) machine.Key {
+	root := f.Ref().Key()
+	return machine.Key{Group: "\x00k" + store.Hash(root.Group, root.Name, event.Group)}
+}
+
+func (f *Frame) taken(event machine.Key) []int {
+	return *cmp.Or(store.Load[[]int](f.reader, f.takenKey(event)), new([]int))
+}
+
+// take gives an event to one selector of a wait, and reports whether that wanted it. An instance takes each event once.
+func (r *run) take(t *plan.Task, selector int, e *eventlog.Event, at machine.Key) bool {
+	state, s := &r.Tasks[t.Index], &t.Selectors[selector]
+	w, taken := &state.Waits[selector], r.taken(at)
+	n, _ := strconv.Atoi(at.Name)
+	tooLate := state.Deadline != 0 && e.At >= state.Deadline
+	if w.Got != nil || slices.Contains(taken, n) || tooLate || !r.concerns(s, e, at) || !selects(s, w.Source, e, r.vars) {
+		return false
+	}
+	taken = append(taken[max(len(taken)-eventlog.MaxLookBack, 0):], n)
+	slices.Sort(taken) // so that the numbers which are dropped are the oldest, which lookBack no longer reaches
+	store.PutClosed(r, r.takenKey(at), &taken)
+	r.claimEvent(s, e, at)
+	r.unsubscribe(t.Index, w)
+	data := e.Value()
+	if t.AnyOne && e.Error == "" {
+		r.completeTask(t, data, false)
+		return true
+	}
+	if err := r.fits(len(data)); err != nil || e.Error != "" {
+		r.failTask(t, cmp.Or(e.Error, "the events are too large together"))
+		return true
+	}
+	w.Got = data
+	var all []Data
+	for _, w := range state.Waits {
+		if w.Got == nil {
+			return true
+		}
+		all = append(all, w.Got)
+	}
+	r.dropWaits(t)
+	r.completeTask(t, jsondata.Marshal(all), false)
+	return true
+}
+
+// onEvent gives an event to the task or the scope that waits for it. If that no longer does, nothing happens.
+func (r *run) onEvent(m *message) {
+	e := eventlog.Get(r, m.Event.Key())
+	listens := func(w eventlog.Wait) bool { return e != nil && w.Page != 0 && w.Topic() == m.Topic }
+	if m.Task == noTask {
+		if r.Part != nil && listens(r.Part.Wait) {
+			r.onHandOverResult(e)
+		} else if r.Decider != nil && listens(r.Decider.Wait) {
+			r.onResult(e)
+		}
+		return
+	}
+	t, state := r.block.Tasks[m.Task], &r.Tasks[m.Task]
+	for i, w := range state.Waits {
+		switch {
+		case !listens(w):
+			continue
+		case t.Kind == plan.Pattern:
+			r.onPartResult(t, i, e)
+		case t.Kind != plan.Wait:
+			r.onConversationEnd(t, e)
+		case !r.take(t, i, e, m.Event.Key()):
+			continue
+		}
+		return
 	}
 }

@@ -133,7 +133,8 @@ func (w *world) announced(effects machine.Effects, err error) {
 		r, err := agreement.ParseResult(a.Data)
 		w.check(err)
 		if p := w.party(agreement.Party(name)); p.known(eventlog.Wait{Key: r.ID, ID: string(r.Key)}) == nil {
-			p.feeds[eventlog.Results] = append(p.feeds[eventlog.Results], eventlog.Event{Type: eventlog.TypeResult, Key: r.ID, ID: string(r.Key), Error: protocol.Explain(r), At: codec.At(r.DecidedAt)})
+			p.feeds[eventlog.Results] = append(p.feeds[eventlog.Results], eventlog.Event{Type: eventlog.TypeResult, Key: r.ID,
+				ID: string(r.Key), Error: protocol.Explain(r), At: codec.At(r.DecidedAt)})
 		}
 	}
 }
@@ -173,7 +174,8 @@ func (w *world) endConversation(c Conversation, failure string) {
 	for name, document := range map[agreement.Party]Data{c.Initiator: t.response, c.Responder: t.request} {
 		p, wait := w.party(name), c.Wait()
 		p.feeds[eventlog.Conversations] = append(p.feeds[eventlog.Conversations], eventlog.Event{
-			Type: wait.Type, Key: wait.Key, ID: wait.ID, Error: failure, At: codec.At(w.now), Data: jsondata.Marshal(ConversationData{Conversation: c, Document: document}),
+			Type: wait.Type, Key: wait.Key, ID: wait.ID, Error: failure, At: codec.At(w.now),
+			Data: jsondata.Marshal(ConversationData{Conversation: c, Document: document}),
 		})
 	}
 }

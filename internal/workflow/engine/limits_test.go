@@ -20,6 +20,12 @@ import (
 
 var longID = strings.Repeat("𝄞", 255)
 
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes thousands of steps, or megabytes of data, to reach the limit")
+	}
+}
+
 func filler(bytes int) Data { return Data(`"` + strings.Repeat("x", bytes-2) + `"`) }
 
 func nested(depth int) Data { return Data(strings.Repeat("[", depth) + strings.Repeat("]", depth)) }
@@ -52,7 +58,8 @@ func TestValuesAtTheLimit(t *testing.T) {
 	a := w.party("a")
 	a.run("tasks: {x: {call: echo}}", string(filler(jsondata.MaxBytes)))
 	a.shows(usual, `done "xxx...`)
-	a.refusesWith(agreement.CodeLimit, Command{Start: &Start{Ref: Ref{ID: "2", Process: "p"}, Input: filler(jsondata.MaxBytes + 1)}})
+	a.refusesWith(agreement.CodeLimit,
+		Command{Start: &Start{Ref: Ref{ID: "2", Process: "p"}, Input: filler(jsondata.MaxBytes + 1)}})
 
 	a.do(definition("process: p\n" + tasks(plan.MaxTasks, "{set: =input}")))
 	a.do(Command{Start: &Start{Ref: Ref{ID: longID, Process: "p"}, Input: filler(jsondata.MaxBytes)}})
@@ -61,9 +68,11 @@ func TestValuesAtTheLimit(t *testing.T) {
 }
 
 func TestTheWidestBlocks(t *testing.T) {
+	skipIfShort(t)
 	handlers := strings.Repeat(strings.Repeat("h", 64)+",", 16)
 	selectors := strings.Repeat(`{event: e#, key: k}, {event: e, key: "*"},`, plan.MaxSelectors/2)
-	for _, task := range []string{"{call: [" + handlers + "], timeout: 1h}", "{wait: {all: [" + selectors + "]}, timeout: 1h}", "{each: [1,2], tasks: {x: {ask: why}}}"} {
+	for _, task := range []string{"{call: [" + handlers + "], timeout: 1h}", "{wait: {all: [" + selectors + "]}, timeout: 1h}",
+		"{each: [1,2], tasks: {x: {ask: why}}}"} {
 		w := newWorld(t)
 		a := w.party("a")
 		a.do(definition("process: p\n" + tasks(plan.MaxTasks, task)))
@@ -79,7 +88,8 @@ func TestDeepJSON(t *testing.T) {
 	a.run("tasks: {x: {wait: {all: [e]}}}", "")
 	a.input(ns.Event("a"), fmt.Appendf(nil, `{"type":"e","key":"1","data":%s}`, nested(9999)))
 	a.shows(usual, "executing...")
-	a.refusesWith(agreement.CodeInvalid, Command{Post: &eventlog.Event{Type: "e", Key: "1", Data: nested(jsondata.MaxValueDepth + 1)}})
+	a.refusesWith(agreement.CodeInvalid,
+		Command{Post: &eventlog.Event{Type: "e", Key: "1", Data: nested(jsondata.MaxValueDepth + 1)}})
 	a.do(Command{Post: &eventlog.Event{Type: "e", Key: "1", Data: nested(jsondata.MaxValueDepth)}})
 	a.shows(usual, "done [{...")
 
@@ -91,6 +101,7 @@ func TestDeepJSON(t *testing.T) {
 }
 
 func TestAnEndlessLoopYieldsAndEnds(t *testing.T) {
+	skipIfShort(t)
 	w := newWorld(t)
 	a := w.party("a")
 	a.run("tasks: {x: {set: 1, when: start || x.done}}", "")
@@ -101,11 +112,14 @@ func TestAnEndlessLoopYieldsAndEnds(t *testing.T) {
 }
 
 func TestASagaHoldsOnlySoManyEffects(t *testing.T) {
+	skipIfShort(t)
 	w := newWorld(t)
 	w.handle = func(*party, Call) *Answer { return &Answer{} }
 	a := w.party("a")
 	// The ballast leaves room for a few dozen effects, which have no data.
-	a.run("transaction: saga\n"+tasks(3, "{set: =input}")+"  x: {call: h, with: null, undo: u, when: start || x.done && x.round < 1000}", string(filler(jsondata.MaxBytes-500)))
+	a.run("transaction: saga\n"+tasks(3, "{set: =input}")+
+		"  x: {call: h, with: null, undo: u, when: start || x.done && x.round < 1000}",
+		string(filler(jsondata.MaxBytes-500)))
 	a.shows(usual, "failed (x: the tasks of one block hold more than...")
 	w.finish()
 }
@@ -120,7 +134,8 @@ func TestManyNestedLoopsTakeLittleTime(t *testing.T) {
 	w.party("a").shows(usual, "executing: ...slow executing, last done")
 }
 
-func TestARecursionThatSpreadsCanBeCancelled(t *testing.T) {
+func TestARecursionThatBranchesCanBeCancelled(t *testing.T) {
+	skipIfShort(t)
 	w := newWorld(t)
 	a := w.party("a")
 	a.run("tasks: {x: {process: p.yaml}, y: {process: p.yaml}}", "")
@@ -144,6 +159,7 @@ func (p *party) startMany(process string, n int) {
 }
 
 func TestAnEventReachesPagesOfWaiters(t *testing.T) {
+	skipIfShort(t)
 	w := newWorld(t)
 	a := w.party("a")
 	a.do(definition("process: p\ntasks: {x: {wait: {event: e, key: all, if: int(id) - int(id) % 400 == event.data}}}"))
@@ -157,7 +173,8 @@ func TestAnEventReachesPagesOfWaiters(t *testing.T) {
 	w.finish()
 }
 
-func TestAnEventInTimeCountsBehindABurstOfNotes(t *testing.T) {
+func TestAnEventInTimeCountsBehindABurstOfMessages(t *testing.T) {
+	skipIfShort(t)
 	for _, key := range []string{"1", eventlog.AnyKey} {
 		w := newWorld(t)
 		a := w.party("a")
@@ -199,13 +216,15 @@ func TestTheWidestList(t *testing.T) {
 }
 
 func TestTheLargestTransactionIsPublishedInOneStep(t *testing.T) {
+	skipIfShort(t)
 	for _, idLength := range []int{3, 255} {
 		w := newWorld(t)
 		a, kind := w.party("a"), strings.Repeat("o", 64)
-		a.do(definition("process: p\nstart: {event: object, if: false}\ntasks: {x: {set: 1}}")) // so that each event is spread
+		a.do(definition("process: p\nstart: {event: object, if: false}\ntasks: {x: {set: 1}}")) // so that each event is delivered
 		put := func(i int) Command {
 			ref := objectstore.Ref{Type: kind, ID: fmt.Sprintf("%03d", i) + strings.Repeat(`"`, idLength-3)}
-			return Command{Object: &ObjectCommand{Verb: Put, Transaction: longID, Object: ref, Value: filler(objectstore.MaxTransactionBytes/objectstore.MaxObjects - 6*idLength)}}
+			return Command{Object: &ObjectCommand{Verb: Put, Transaction: longID, Object: ref,
+				Value: filler(objectstore.MaxTransactionBytes/objectstore.MaxObjects - 6*idLength)}}
 		}
 		for i := range objectstore.MaxObjects {
 			w.check(a.command(put(i)))
@@ -220,17 +239,19 @@ func TestTheLargestTransactionIsPublishedInOneStep(t *testing.T) {
 }
 
 func TestTheMostSites(t *testing.T) {
+	skipIfShort(t)
 	w := newWorld(t)
 	w.shuffle = rand.New(rand.NewPCG(1, 1))
-	text, sites := "process: p\n"+tasks(MaxSites+1, "{set: #, when: big.done}")+"  big: {set: =input}", map[string]agreement.Party{}
+	text, sites := "process: p\n"+tasks(maxSites+1, "{set: #, when: big.done}")+"  big: {set: =input}",
+		map[string]agreement.Party{}
 	w.party("a").do(definition(text))
-	for i := range MaxSites {
+	for i := range maxSites {
 		sites[fmt.Sprint("t", i)] = agreement.Party(fmt.Sprint("site", i))
 		w.party(sites[fmt.Sprint("t", i)]).do(definition(text))
 	}
 	w.party("a").do(Command{Start: &Start{Ref: usual, Input: filler(jsondata.MaxBytes), Sites: sites}})
 	w.party("a").shows(usual, "done ...")
-	sites[fmt.Sprint("t", MaxSites)] = "one-more"
+	sites[fmt.Sprint("t", maxSites)] = "one-more"
 	w.party("a").refusesWith(agreement.CodeLimit, Command{Start: &Start{Ref: Ref{ID: "2", Process: "p"}, Sites: sites}})
 	w.finish()
 }
@@ -240,14 +261,18 @@ func TestOversizedCommandsAreRefused(t *testing.T) {
 	a.refusesWith(agreement.CodeLimit, Command{Define: []plan.File{{Name: huge, Text: "process: p\ntasks: {x: {set: 1}}"}}})
 	a.refusesWith(agreement.CodeInvalid, Command{Timeouts: &[]TimeoutRule{{If: strings.Repeat(" ", len(huge)), Do: "retry"}}})
 	a.refusesWith(agreement.CodeInvalid, Command{Offer: &Offer{Conversation: Conversation{"1", "3A4", "b", "a"}, Digest: huge}})
-	a.refusesWith(agreement.CodeInvalid, Command{Object: &ObjectCommand{Verb: Tie, Transaction: "T", Conversation: &Conversation{huge, "3A4", "b", "a"}}})
-	a.refusesWith(agreement.CodeInvalid, Command{Object: &ObjectCommand{Verb: Tie, Transaction: "T", Terms: &agreement.Terms{ID: huge}}})
+	a.refusesWith(agreement.CodeInvalid,
+		Command{Object: &ObjectCommand{Verb: Tie, Transaction: "T", Conversation: &Conversation{huge, "3A4", "b", "a"}}})
+	a.refusesWith(agreement.CodeInvalid,
+		Command{Object: &ObjectCommand{Verb: Tie, Transaction: "T", Terms: &agreement.Terms{ID: huge}}})
 
 	// It would be stored with a line feed more, and never compile again.
 	text := "process: p\ntasks: {x: {set: 1}}\n#"
-	a.refusesWith(agreement.CodeInvalid, Command{Define: []plan.File{{Name: "p.yaml", Text: text + huge[:plan.MaxBytes-len(text)]}}})
+	a.refusesWith(agreement.CodeInvalid,
+		Command{Define: []plan.File{{Name: "p.yaml", Text: text + huge[:plan.MaxBytes-len(text)]}}})
 
-	answers := "process: p\n" + tasks(plan.MaxTasks-1, "{answer: {pip: 3C3, from: b#}}") + "  more: {tasks: {x: {answer: {pip: 3C3}}"
+	answers := "process: p\n" + tasks(plan.MaxTasks-1, "{answer: {pip: 3C3, from: b#}}") +
+		"  more: {tasks: {x: {answer: {pip: 3C3}}"
 	a.do(definition(answers + "}}"))
 	a.refusesWith(agreement.CodeLimit, definition(answers+", y: {answer: {pip: 3A4}}}}"))
 }
@@ -257,7 +282,8 @@ func TestAnEndWhoseDataCannotBeKeptStillCounts(t *testing.T) {
 	a := w.party("a")
 	a.run("tasks: {x: {send: {pip: 3C3, to: b, document: 1}}}", "")
 	end := Conversation{"1", "3C3", "a", "b"}.Wait()
-	a.feeds[eventlog.Conversations] = []eventlog.Event{{Type: end.Type, Key: end.Key, ID: end.ID, At: codec.At(w.now), Data: filler(jsondata.MaxBytes)}}
+	a.feeds[eventlog.Conversations] = []eventlog.Event{{Type: end.Type, Key: end.Key, ID: end.ID, At: codec.At(w.now),
+		Data: filler(jsondata.MaxBytes)}}
 	w.settle()
 	a.shows(usual, "done: x done")
 }

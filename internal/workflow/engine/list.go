@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// MaxItems bounds one list, each of whose items stays in the index for good.
-	MaxItems = 100_000
+	// maxItems bounds one list, each of whose items stays in the index for good.
+	maxItems = 100_000
 	// defaultWidth is how many items run at once, and maxWidth the most that a definition may ask for.
 	defaultWidth = 16
 	maxWidth     = 512
@@ -167,8 +167,8 @@ func (r *run) onListAnswer(a *Answer) {
 	case l.finished():
 		r.Output = a.Output
 		r.stop(plan.Done, "")
-	case a.Total > MaxItems:
-		r.stop(plan.Failed, fmt.Sprintf("the list has %d items, and the limit is %d", a.Total, MaxItems))
+	case a.Total > maxItems:
+		r.stop(plan.Failed, fmt.Sprintf("the list has %d items, and the limit is %d", a.Total, maxItems))
 	case size > 2*jsondata.MaxBytes || l.Started+len(a.Items) > a.Total:
 		r.stop(plan.Failed, "a page of the list is too large")
 	default:

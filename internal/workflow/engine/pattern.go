@@ -45,7 +45,7 @@ type Choice struct {
 	Pattern        string          `json:"pattern" cbor:"1,keyasint"`
 	Implementation string          `json:"implementation,omitzero" cbor:"2,keyasint,omitempty"`
 	Author         agreement.Party `json:"author,omitzero" cbor:"3,keyasint,omitempty"`
-	// Detail is what a built-in pattern has made of the resources.
+	// Detail says how a built-in pattern has divided the work among the resources at hand.
 	Detail  string          `json:"detail,omitzero" cbor:"4,keyasint,omitempty"`
 	Gateway agreement.Party `json:"gateway,omitzero" cbor:"5,keyasint,omitempty"`
 }
@@ -67,8 +67,6 @@ func (c *Choice) String() string {
 	return c.Pattern
 }
 
-func (c *Choice) size() int { return len(c.Pattern) + len(c.Implementation) + len(c.Detail) + 160 }
-
 // A Part is an instance that another party has handed over.
 type Part struct {
 	// Wait is for the result of the hand-over.
@@ -82,10 +80,7 @@ func (f *Frame) Via() []agreement.Party {
 	for f.parent() != nil {
 		f = f.parent()
 	}
-	if f.Part == nil {
-		return nil
-	}
-	return f.Part.Via
+	return cmp.Or(f.Part, &Part{}).Via
 }
 
 // InPattern reports whether the scope is part of an implementation that was chosen here.
@@ -139,7 +134,8 @@ func (r *run) onChoice(t *plan.Task, state *Task, a *Answer) error {
 	}
 	if c := a.Choice; c != nil {
 		name := func(s string) string { return text.Clip(s, agreement.MaxNameLength) }
-		state.Choice = &Choice{name(c.Pattern), name(c.Implementation), agreement.Party(name(string(c.Author))), store.Clip(c.Detail), ""}
+		c.Pattern, c.Implementation, c.Author = name(c.Pattern), name(c.Implementation), agreement.Party(name(string(c.Author)))
+		c.Detail, c.Gateway, state.Choice = store.Clip(c.Detail), "", c
 	}
 	input := state.Input
 	if a.Output != nil { // a built-in pattern has split the input
@@ -189,18 +185,13 @@ func (r *run) handOver(t *plan.Task, state *Task) error {
 	both := r.partAgreements(part, gateway)
 	offer := peer.Message{Kind: peer.Offer, Instance: peer.Instance(part), Input: state.Input, Via: via}
 	r.sendToPeers(jsondata.Marshal(&offer), gateway)
-	r.submit(both[waitHandOver], plan.Done, "", digestOf(state.Input), timeout)
+	r.submit(both[waitHandOver], "", digestOf(state.Input), timeout)
 	store.PutOpen(r, partKey(part.Part), new(eventlog.WaiterAt(r.Key, t.Index)))
 	state.Stage, state.Output, state.Waits = handingOver, nil, []eventlog.Wait{both[waitHandOver].Wait, both[waitEnd].Wait}
 	for i := range state.Waits {
 		r.subscribe(t.Index, &state.Waits[i])
 	}
 	return nil
-}
-
-// withdraw submits failure for the part's end, unless success has been submitted. The task ends with the result.
-func (r *run) withdraw(t *plan.Task, state *Task) {
-	r.submit(r.partAgreements(r.part(t), state.Choice.Gateway)[waitEnd], plan.Failed, "it has withdrawn the part", "", 0)
 }
 
 // onPartReport takes a gateway's report. If the part is done, the submitter checks its output and submits its own outcome.
@@ -224,12 +215,12 @@ func (s *step) onPartReport(from agreement.Party, m peer.Message) error {
 		state.Outline = m.Outline
 	}
 	if m.State == plan.Done && state.Forced == 0 {
-		verdict, reason := plan.Done, ""
+		failure := ""
 		if err := cmp.Or(r.fits(len(m.Output)), t.Returns.Check("output", expr.Read(m.Output))); err != nil {
-			verdict, reason, m.Output = plan.Failed, err.Error(), nil
+			failure, m.Output = err.Error(), nil
 		}
 		state.Stage, state.Output = awaitingEnd, m.Output
-		r.submit(r.partAgreements(r.part(t), from)[waitEnd], verdict, reason, digestOf(m.Output), 0)
+		r.submit(r.partAgreements(r.part(t), from)[waitEnd], failure, digestOf(m.Output), 0)
 	}
 	r.advanceAndSave()
 	return nil
@@ -279,16 +270,6 @@ func (s *step) onPartOffer(m peer.Message) error {
 		r.advanceAndSave()
 	}
 	return nil
-}
-
-// answerOffer submits the gateway's outcome for the hand-over.
-func (r *run) answerOffer(refusal string) {
-	verdict := plan.Done
-	r.Phase = awaitingHandOver
-	if refusal != "" {
-		verdict = plan.Failed
-	}
-	r.submit(r.partAgreements(r.Ref(), r.home())[waitHandOver], verdict, refusal, digestOf(r.Input), 0)
 }
 
 func (r *run) onHandOverResult(e *eventlog.Event) {

@@ -16,12 +16,15 @@ import (
 	"github.com/synservice/synservice/internal/workflow/plan"
 )
 
+// shortSeeds keeps -short within its time. The full number takes seconds.
+const shortSeeds = 10
+
 var seeds = flag.Uint64("seeds", 150, "how many random definitions each test runs")
 
-// An generator writes random definitions.
+// A generator writes random definitions.
 type generator struct {
 	*rand.Rand
-	// plain keeps to what gives one result, whatever the timing.
+	// plain limits it to definitions whose result does not depend on timing.
 	plain bool
 }
 
@@ -64,7 +67,8 @@ func (a generator) block(depth int) string {
 		if later := name(i + a.IntN(n-i)); a.IntN(4) == 0 && (!a.plain || i == 0) {
 			gate += fmt.Sprintf(" || %s.done && %s.round < 3", later, name(i))
 		}
-		all = append(all, fmt.Sprintf("%s: {when: %s, %s%s%s}", name(i), gate, a.task(depth, input), a.maybe("cancel: "+name(a.IntN(n))+".done"), a.maybe("at: 1m")))
+		all = append(all, fmt.Sprintf("%s: {when: %s, %s%s%s}", name(i), gate, a.task(depth, input),
+			a.maybe("cancel: "+name(a.IntN(n))+".done"), a.maybe("at: 1m")))
 	}
 	return "{" + strings.Join(all, ", ") + "}"
 }
@@ -76,11 +80,13 @@ func (a generator) task(depth int, input string) string {
 	policy := a.maybe("timeout: 2m") + a.maybe("retry: {times: 1}")
 	switch kind := a.IntN(12); {
 	case kind < 3 && depth < 2:
-		return "tasks: " + a.block(depth+1) + policy + a.maybe("transaction: saga") + a.maybe("each: [1, 2]") + a.maybe(fmt.Sprintf("done: t%d0.done", depth+1))
+		return "tasks: " + a.block(depth+1) + policy + a.maybe("transaction: saga") + a.maybe("each: [1, 2]") +
+			a.maybe(fmt.Sprintf("done: t%d0.done", depth+1))
 	case kind < 8:
 		return "call: do, undo: undo" + policy + a.maybe("each: [1, 2, 3], width: 2")
 	}
-	return a.pick("set: "+input, "sleep: 1m", "wait: e, timeout: 3m", "ask: why, timeout: 3m", "write: {type: o, id: x, value: 1}", "pattern: work, gateway: g"+policy)
+	return a.pick("set: "+input, "sleep: 1m", "wait: e, timeout: 3m", "ask: why, timeout: 3m",
+		"write: {type: o, id: x, value: 1}", "pattern: work, gateway: g"+policy)
 }
 
 func (a generator) sites(text string) map[string]agreement.Party {
@@ -93,7 +99,11 @@ func (a generator) sites(text string) map[string]agreement.Party {
 }
 
 func eachSeed(t *testing.T, play func(*world, generator)) {
-	for seed := range *seeds {
+	n := *seeds
+	if testing.Short() {
+		n = min(n, shortSeeds)
+	}
+	for seed := range n {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := newWorld(t)
 			w.shuffle = rand.New(rand.NewPCG(seed, 1))
@@ -120,7 +130,8 @@ func TestSitesGiveWhatOneEngineGives(t *testing.T) {
 		want, got := home.view(usual), home.view(spread)
 		for i, task := range want.Tasks {
 			if other := got.Tasks[i]; summary(task) != summary(other) || task.Round != other.Round || want.State != got.State {
-				w.Fatalf("%s is %s on one engine, and %s at sites:\n%s\n%s", task.Name, summary(task), summary(other), summary(want), summary(got))
+				w.Fatalf("%s is %s on one engine, and %s at sites:\n%s\n%s", task.Name, summary(task), summary(other),
+					summary(want), summary(got))
 			}
 		}
 		w.finish()

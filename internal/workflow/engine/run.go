@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
@@ -39,9 +40,9 @@ func (s *step) run(key machine.Key, scope *Scope) *run {
 		return nil
 	}
 	f.clock = s.now
-	r := &run{step: s, Frame: f, wasStuck: scope.Stuck}
+	r := &run{step: s, Frame: f, stored: make([]pending, len(f.Tasks)), wasStuck: scope.Stuck}
 	for i := range f.Tasks {
-		r.stored = append(r.stored, r.taskPending(i))
+		r.stored[i] = r.taskPending(i)
 	}
 	return r
 }
@@ -76,7 +77,6 @@ func (r *run) advance() bool {
 		return r.finishStopping()
 	case committing, aborting:
 		return r.close()
-	case admitting, awaitingHandOver, awaitingResult, prepared, closed:
 	}
 	return false
 }
@@ -85,14 +85,20 @@ func (r *run) beginScope() {
 	r.Phase, r.Began = running, cmp.Or(r.Began, r.now)
 	if r.abandoned() {
 		r.stop(plan.Failed, "its instance has stopped")
+	}
+	if r.Phase != running || r.List != nil {
 		return
 	}
-	if r.List != nil {
-		return
-	}
-	r.Tasks = make([]Task, len(r.block.Tasks))
+	r.Tasks, r.stored = make([]Task, len(r.block.Tasks)), make([]pending, len(r.block.Tasks))
 	r.queueForSites(peer.Begin)
-	err := errors.Join(r.beginTimeout(), r.beginTwoPhase())
+	var err error
+	if r.block.Timeout != nil && !r.awayFromHome() {
+		var timeout time.Duration
+		timeout, err = r.duration(r.block.Timeout)
+		r.Deadline = r.now.Add(timeout)
+	}
+	err = errors.Join(err, r.beginTwoPhase())
+	// What other parties have agreed on is final, so a scope with a decider has a transaction of its own.
 	if r.Decider != nil && r.Caller == nil || r.block.Transaction != "" && r.Transaction == "" {
 		r.Transaction, r.Nested = fmt.Sprintf("%s%x", objectstore.ProcessPrefix, store.Hash(r.Key.Group, r.Key.Name)), false
 	}
@@ -115,15 +121,6 @@ func (r *run) abandoned() bool {
 	}
 	root := store.LoadOpen[Scope](r, r.Ref().Key())
 	return root != nil && root.Verdict != ""
-}
-
-func (r *run) beginTimeout() error {
-	if r.block.Timeout == nil || r.awayFromHome() {
-		return nil
-	}
-	d, err := r.duration(r.block.Timeout)
-	r.Deadline = r.now.Add(d)
-	return err
 }
 
 // advanceTasks starts or cancels one task, and reports whether it has. If nothing can happen, the scope ends or is stuck.
@@ -176,26 +173,26 @@ func (r *run) handle(m *message) {
 	}
 }
 
-func (r *run) onChildChange(n *message) {
-	child := store.Load[Scope](r, machine.Key{Group: r.Key.Group, Name: n.From})
+func (r *run) onChildChange(m *message) {
+	child := store.Load[Scope](r, machine.Key{Group: r.Key.Group, Name: m.From})
 	switch {
 	case child == nil:
-	case r.settles(n.From) && child.Phase == closed:
+	case r.settles(m.From) && child.Phase == closed:
 		r.settled()
 	case r.List != nil:
-		r.onItemChange(n.Task, child)
-	case r.Tasks[n.Task].Stage != inChild || r.childKey(n.Task).Name != n.From:
+		r.onItemChange(m.Task, child)
+	case r.Tasks[m.Task].Stage != inChild || r.childKey(m.Task).Name != m.From: // it belongs to an earlier try
 	case child.Phase != closed && child.Phase != prepared:
-		if state := &r.Tasks[n.Task]; state.Stuck != child.Stuck {
+		if state := &r.Tasks[m.Task]; state.Stuck != child.Stuck {
 			state.Stuck = child.Stuck
-			r.broadcastState(r.block.Tasks[n.Task])
+			r.broadcastState(r.block.Tasks[m.Task])
 		}
 	case child.Verdict == plan.Failed:
-		r.failTask(r.block.Tasks[n.Task], child.Reason)
-	case child.Binds == "document":
-		r.completeTask(r.block.Tasks[n.Task], child.Input, false)
+		r.failTask(r.block.Tasks[m.Task], child.Reason)
+	case child.Binds == "document": // an answer's output is the request that it has accepted
+		r.completeTask(r.block.Tasks[m.Task], child.Input, false)
 	default:
-		r.completeTask(r.block.Tasks[n.Task], child.Output, child.Phase == prepared)
+		r.completeTask(r.block.Tasks[m.Task], child.Output, child.Phase == prepared)
 	}
 }
 
@@ -249,13 +246,9 @@ func (r *run) save() {
 		r.notifyParent()
 	}
 	for i := range r.Tasks {
-		var was pending
-		if i < len(r.stored) {
-			was = r.stored[i]
-		}
-		if now := r.taskPending(i); now == (pending{}) && was != now {
+		if now := r.taskPending(i); now != r.stored[i] && now == (pending{}) {
 			r.Delete(taskKey(r.Key, i))
-		} else if was != now {
+		} else if now != r.stored[i] {
 			r.Put(taskKey(r.Key, i), now.entry())
 		}
 	}

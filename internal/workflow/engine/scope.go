@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -9,15 +11,20 @@ import (
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/workflow/eventlog"
+	"github.com/synservice/synservice/internal/workflow/expr"
 	"github.com/synservice/synservice/internal/workflow/jsondata"
 	"github.com/synservice/synservice/internal/workflow/plan"
 	"github.com/synservice/synservice/internal/workflow/store"
 )
 
-// FeedEnded lists instances in the order in which they ended.
-const FeedEnded = "ENDED"
+const (
+	// FeedEnded lists instances in the order in which they ended.
+	FeedEnded = "ENDED"
+	// noTask stands for the scope itself where a task's index is expected.
+	noTask = -1
+)
 
-// FirstInstance is where instances begin among the open entries.
+// FirstInstance sorts after all entries that belong to no instance, and before all that do.
 var FirstInstance = machine.Key{Group: " "}
 
 // A Ref identifies an instance. From is the party that has started it, or empty for this party, so that no party can
@@ -58,9 +65,6 @@ func (r Ref) Canonical() (_ Ref, err error) {
 	}
 	return r, err
 }
-
-// noTask stands for the scope itself where a task's index is expected.
-const noTask = -1
 
 func taskKey(scope machine.Key, task int) machine.Key {
 	return machine.Key{Group: scope.Group, Name: scope.Name + " " + strconv.Itoa(task)}
@@ -131,7 +135,7 @@ type Scope struct {
 	Part    *Part    `cbor:"25,keyasint,omitempty"`
 	// Binds is "item" or "document" if expressions have the scope's input under that name.
 	Binds  string   `cbor:"26,keyasint,omitempty"`
-	Outbox []Queued `cbor:"27,keyasint,omitempty"`
+	Outbox []queued `cbor:"27,keyasint,omitempty"`
 	// Caller is the Wf-XML transaction that has started the instance. It is notified of the end, and decides Transaction.
 	Caller *store.Address `cbor:"28,keyasint,omitempty"`
 }
@@ -217,7 +221,7 @@ func (s *Scope) size() int {
 			n += len(t.Talk.ID) + 256
 		}
 		if t.Choice != nil {
-			n += t.Choice.size()
+			n += len(t.Choice.Pattern) + len(t.Choice.Implementation) + len(t.Choice.Detail) + 160
 		}
 		for _, w := range t.Waits {
 			n += w.Size()
@@ -244,7 +248,7 @@ func (s *Scope) fits(more int) error {
 	return nil
 }
 
-// AtRest reports whether an instance's entry shows it ended or stuck.
+// AtRest reports whether an instance's entry shows that it has ended or is stuck.
 func AtRest(entry machine.Entry) bool {
 	if entry.Closed {
 		return true
@@ -253,4 +257,213 @@ func AtRest(entry machine.Entry) bool {
 		Stuck bool `cbor:"12,keyasint"`
 	}](entry.Value)
 	return err != nil || scope.Stuck
+}
+
+// A Frame is a scope together with its definition, which is what expressions and views read.
+type Frame struct {
+	*Scope
+	Key    machine.Key
+	block  *plan.Block // nil for a list, and for an instance that has failed before it had a definition
+	reader *Reader
+	clock  codec.Time // log time, inside a step
+	outer  *Frame     // caches parent
+	input  expr.Value // caches the parsed Input
+}
+
+// Frame returns a scope, open or closed, or nil.
+func (r *Reader) Frame(key machine.Key) *Frame { return r.frame(key, store.Load[Scope](r, key)) }
+
+func (r *Reader) frame(key machine.Key, s *Scope) *Frame {
+	if s == nil {
+		return nil
+	}
+	f := &Frame{Scope: s, Key: key, reader: r}
+	if s.Definition != "" && s.List == nil {
+		d := r.definition(s.Definition)
+		if d == nil {
+			return nil
+		}
+		f.block = d.Block(s.Block)
+	}
+	return f
+}
+
+// Ref is the instance that the scope belongs to.
+func (f *Frame) Ref() Ref {
+	ref, _ := RefOf(f.Key)
+	return ref
+}
+
+func (f *Frame) parentKey() (machine.Key, bool) {
+	i := strings.LastIndexByte(f.Key.Name, '/')
+	return machine.Key{Group: f.Key.Group, Name: f.Key.Name[:max(i, 0)]}, i >= 0
+}
+
+func (f *Frame) parent() *Frame {
+	if key, ok := f.parentKey(); ok && f.outer == nil {
+		f.outer = f.reader.Frame(key)
+	}
+	return f.outer
+}
+
+// childKey names the child scope of a task's latest try.
+func (f *Frame) childKey(task int) machine.Key {
+	name := f.Key.Name + "/" + f.block.Tasks[task].Name
+	if run := f.Tasks[task].Run; run > 1 {
+		name = fmt.Sprint(name, "#", run)
+	}
+	return machine.Key{Group: f.Key.Group, Name: name}
+}
+
+// path is a task's name within its instance.
+func (f *Frame) path(task int) string {
+	_, path, _ := strings.Cut(f.Key.Name+"/"+f.block.Tasks[task].Name, "/")
+	return path
+}
+
+// vars looks up a variable of the scope's expressions. They see its tasks, and those of the enclosing scopes in the same file.
+func (f *Frame) vars(name string) expr.Value {
+	switch name {
+	case "id":
+		return expr.Text(f.Key.Group)
+	case "now":
+		return expr.Time(f.clock.Time())
+	case "sender":
+		return expr.Text(string(f.home()))
+	}
+	for ; f != nil; f = f.parent() {
+		switch {
+		case f.block == nil:
+		case f.block.Task(name) != nil:
+			return f.Tasks[f.block.Task(name).Index].value()
+		case name == f.Binds || name == "input" && f.block.Process:
+			if f.input == nil {
+				f.input = expr.Read(f.Input)
+			}
+			return f.input
+		case name == "index" && f.Binds == "item":
+			return expr.Whole(f.Task)
+		case f.block.Process:
+			return nil
+		}
+	}
+	return nil
+}
+
+func (t *Task) value() expr.Value {
+	fields := map[string]expr.Value{"output": expr.Read(t.Output), "reason": expr.Text(t.Reason), "round": expr.Whole(t.Round)}
+	for name, state := range plan.States {
+		fields[name] = expr.Bool(t.reached(state))
+	}
+	return expr.Object(fields)
+}
+
+// Reached implements [plan.Facts].
+func (f *Frame) Reached(task int, state plan.State) bool { return f.Tasks[task].reached(state) }
+
+// Holds implements [plan.Facts]. A condition that cannot be computed does not hold.
+func (f *Frame) Holds(condition *expr.Expr) bool { return holds(condition, nil, f.vars) }
+
+func (f *Frame) isOpen(g *plan.Gate) bool {
+	if g == nil {
+		return false
+	}
+	_, open := g.Open(f, 0)
+	return open
+}
+
+// ready reports whether a task may start now: for the first time, or in a new iteration once the rest of its loop is idle.
+func (f *Frame) ready(t *plan.Task) (plan.Cause, bool) {
+	cause, enabled := f.enabled(t)
+	if !enabled || !f.Tasks[t.Index].ended() {
+		return cause, enabled
+	}
+	for other := range (t.Loop &^ plan.Only(t.Index)).All {
+		if _, enabled := f.enabled(f.block.Tasks[other]); enabled || f.Tasks[other].State == plan.Executing {
+			return cause, false
+		}
+	}
+	return cause, true
+}
+
+// enabled is ready without regard to the rest of the task's loop.
+func (f *Frame) enabled(t *plan.Task) (plan.Cause, bool) {
+	state := &f.Tasks[t.Index]
+	if state.State == plan.Executing || state.ended() && t.Back == 0 {
+		return plan.Cause{}, false
+	}
+	cause, open := t.When.Open(f, t.Back)
+	return cause, open && (!state.ended() || cause.Tasks&t.Back != 0)
+}
+
+// unhandled returns a task whose failure has opened no gate, or nil.
+func (f *Frame) unhandled() *plan.Task {
+	var handled plan.Group
+	for _, t := range f.block.Tasks {
+		if cause, open := t.When.Open(f, 0); open && f.Tasks[t.Index].State != "" {
+			handled |= cause.Failures
+		}
+	}
+	for _, t := range f.block.Tasks {
+		if state := &f.Tasks[t.Index]; state.reached(plan.Failed) && state.Forced != forcedStop && !handled.Has(t.Index) {
+			return t
+		}
+	}
+	return nil
+}
+
+// gateError returns the error of the first condition that keeps a gate closed only because it cannot be computed.
+func (f *Frame) gateError() error {
+	gates := []*plan.Gate{f.block.Done, f.block.Fail}
+	for _, t := range f.block.Tasks {
+		if f.Tasks[t.Index].State == "" || t.Back != 0 {
+			gates = append(gates, t.When)
+		}
+	}
+	for _, g := range slices.DeleteFunc(gates, func(g *plan.Gate) bool { return g == nil }) {
+		finder := &errorFinder{Frame: f}
+		if _, open := g.Open(finder, 0); open && finder.err != nil && !f.isOpen(g) {
+			return finder.err
+		}
+	}
+	return nil
+}
+
+// An errorFinder treats a condition that cannot be computed as true, and keeps the first such error.
+type errorFinder struct {
+	*Frame
+	err error
+}
+
+func (f *errorFinder) Holds(condition *expr.Expr) bool {
+	holds, err := condition.Holds(f.vars)
+	f.err = cmp.Or(f.err, err)
+	return holds || err != nil
+}
+
+// site is the party whose engine runs a task.
+func (f *Frame) site(task int) agreement.Party {
+	if f.Sites == nil {
+		return f.reader.Party
+	}
+	return cmp.Or(f.Sites.Of[f.block.Tasks[task].Name], f.home())
+}
+
+// home is the party that has started the instance.
+func (f *Frame) home() agreement.Party { return cmp.Or(f.Ref().From, f.reader.Party) }
+
+func (f *Frame) local(task int) bool { return f.site(task) == f.reader.Party }
+
+// awayFromHome reports whether this is a site of another party's instance, whose home decides when it is over.
+func (f *Frame) awayFromHome() bool { return f.Sites != nil && f.Ref().From != "" }
+
+// holds evaluates a condition that has some variables beside the usual ones. One that cannot be computed does not hold.
+func holds(condition *expr.Expr, extra map[string]expr.Value, vars expr.Vars) bool {
+	result, _ := condition.Holds(func(name string) expr.Value {
+		if value := extra[name]; value != nil {
+			return value
+		}
+		return vars(name)
+	})
+	return result
 }

@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// maxRounds ends a loop that never would.
+	// maxRounds ends an endless loop.
 	maxRounds = 100_000
 	// maxPath bounds a scope's name, and so ends a process that calls itself for ever.
 	maxPath = 512
@@ -70,9 +70,9 @@ func (r *run) beginRound(t *plan.Task, cause plan.Cause) {
 }
 
 func (r *run) resetLoop(first *plan.Task) {
-	for member := range first.Loop.All {
-		old := r.Tasks[member]
-		r.Tasks[member] = Task{Round: old.Round, Run: old.Run, Serial: old.Serial, Output: old.Output, Reason: old.Reason}
+	for task := range first.Loop.All {
+		old := r.Tasks[task]
+		r.Tasks[task] = Task{Round: old.Round, Run: old.Run, Serial: old.Serial, Output: old.Output, Reason: old.Reason}
 	}
 }
 
@@ -96,7 +96,7 @@ func (r *run) inputOf(t *plan.Task, cause plan.Cause) (Data, error) {
 	if len(enablers) == 1 {
 		return enablers[0].Output, nil
 	}
-	// In the definition's order, so that the input does not depend on which was faster.
+	// The outputs are merged in the definition's order, so that the input does not depend on which task was faster.
 	merged := map[string]Data{}
 	for _, other := range enablers {
 		var fields map[string]Data
@@ -286,7 +286,8 @@ func (r *run) force(t *plan.Task, why forcedEnd, reason string) {
 	case state.Stage == inChild:
 		r.send(r.childKey(t.Index), message{Kind: msgCancel, Reason: state.Reason})
 	case state.Stage == handingOver || state.Stage == atGateway:
-		r.withdraw(t, state)
+		// The task ends with the result of the part's end.
+		r.submit(r.partAgreements(r.part(t), state.Choice.Gateway)[waitEnd], "it has withdrawn the part", "", 0)
 	case state.Stage == undoing || state.Stage == awaitingEnd:
 	case state.Stage == delayed || !inDoubt:
 		r.endForced(t)
@@ -317,7 +318,7 @@ func (r *run) endTask(t *plan.Task, reached plan.State, reason string) {
 	if reached != plan.Done {
 		state.Output = nil
 	}
-	if reached != plan.TimedOut { // which keeps them, to show what came late
+	if reached != plan.TimedOut { // a task that has timed out keeps them, so that its status can show late events
 		state.Waits, state.Since, state.Deadline = nil, 0, 0
 	}
 	r.broadcastState(t)

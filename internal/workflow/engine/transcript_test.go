@@ -51,7 +51,7 @@ func TestTranscripts(t *testing.T) {
 	}
 }
 
-// A story is told from one party, about one instance.
+// A story is one transcript. Its lines act at one party, and ask about one instance, until a line changes those.
 type story struct {
 	*world
 	at    *party
@@ -114,7 +114,8 @@ func (s *story) ask(verb, rest string) (answer string, asked bool) {
 				s.keys = append(s.keys, c.Key)
 			}
 			all = append(all, strings.TrimSpace(c.Handler+" "+map[string]string{
-				"calls": string(c.Input), "keys": fmt.Sprint("key ", slices.Index(s.keys, c.Key)+1, " attempt ", c.Attempt), "due": c.entry.Entry.Due.Format("15:04"),
+				"calls": string(c.Input), "keys": fmt.Sprint("key ", slices.Index(s.keys, c.Key)+1, " attempt ", c.Attempt),
+				"due": c.entry.Entry.Due.Format("15:04"),
 			}[verb]))
 		}
 	case "object":
@@ -133,7 +134,7 @@ func (s *story) ask(verb, rest string) (answer string, asked bool) {
 			all = append(all, string(kept.Code))
 			return true
 		}))
-	case "sent": // whether any link has had this text
+	case "sent": // whether any message between engines has had this text
 		return map[bool]string{true: "yes", false: "no"}[strings.Contains(string(s.sent), rest)], true
 	case "observed":
 		all = s.at.observed
@@ -182,14 +183,16 @@ func (s *story) act(verb, rest, block string) error {
 	case "cancel":
 		return p.command(Command{Cancel: &Cancel{s.ref, rest}})
 	case "done", "fail", "fault":
-		s.answer(first, map[string]Answer{"done": {Output: data(second)}, "fail": {Failure: second}, "fault": {Fault: second}}[verb])
+		s.answer(first,
+			map[string]Answer{"done": {Output: data(second)}, "fail": {Failure: second}, "fault": {Fault: second}}[verb])
 	case "again":
 		p.input("", s.last.Encode())
 	case "person": // NAME ACT TASK DATA
 		act, rest := word(second)
 		task, value := word(rest)
 		name, force := strings.CutSuffix(first, "!")
-		return p.command(Command{Person: &Person{Ref: s.ref, Task: task, Act: Act(act), Name: name, Data: data(value), Force: force}})
+		return p.command(Command{Person: &Person{Ref: s.ref, Task: task, Act: Act(act), Name: name, Data: data(value),
+			Force: force}})
 	case "post":
 		p.input(ns.Event(string(p.Party)), []byte(rest))
 	case "link":
@@ -201,7 +204,8 @@ func (s *story) act(verb, rest, block string) error {
 	case "put", "delete", "lock", "publish", "discard": // TRANSACTION OBJECT VALUE
 		name, value := word(second)
 		kind, id, _ := strings.Cut(name, "/")
-		return p.command(Command{Object: &ObjectCommand{Verb: ObjectVerb(verb), Transaction: strings.Trim(first, "-"), Object: objectstore.Ref{Type: kind, ID: id}, Value: data(value)}})
+		return p.command(Command{Object: &ObjectCommand{Verb: ObjectVerb(verb), Transaction: strings.Trim(first, "-"),
+			Object: objectstore.Ref{Type: kind, ID: id}, Value: data(value)}})
 	case "request", "result": // PIP INITIATOR RESPONDER, and a document or a failure
 		from, rest := word(second)
 		to, rest := word(rest)
@@ -217,7 +221,7 @@ func (s *story) act(verb, rest, block string) error {
 		s.check(err)
 		if verb == "wait" {
 			s.wait(d)
-		} else { // nobody is there to tick
+		} else { // no engine runs meanwhile
 			s.now = s.now.Add(d)
 		}
 	case "links":
@@ -234,7 +238,7 @@ func (s *story) act(verb, rest, block string) error {
 	return nil
 }
 
-// define takes a name, run an input, and spread the sites.
+// define stores a definition. The verb define takes its name, run also starts it with an input, and spread starts it at sites.
 func (s *story) define(verb, rest, block string) error {
 	start, name, parties := Start{Ref: s.ref}, "p", []agreement.Party{s.at.Party}
 	switch verb {
@@ -267,7 +271,7 @@ func (s *story) answer(handler string, a Answer) {
 	s.Fatalf("%s is not called at %s", handler, s.at.Party)
 }
 
-// steer holds links, lets them flow or be shuffled, or delivers those "FROM TO".
+// steer holds the messages between engines, lets them flow or be shuffled, or delivers those "FROM TO".
 func (s *story) steer(how string) {
 	from, to := word(how)
 	s.held = how != "flow" && how != "shuffle"

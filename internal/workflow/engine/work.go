@@ -107,7 +107,7 @@ func (f *Frame) ownPending() (p pending) {
 // A WorkItem is the scope, and the task if any, that has asked for some work.
 type Job struct {
 	*Frame
-	// Plan and State are nil for the scope's own work.
+	// Plan and State are the task's definition and state. They are nil for the scope's own work.
 	Plan  *plan.Task
 	State *Task
 }

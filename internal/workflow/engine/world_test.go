@@ -22,7 +22,7 @@ import (
 
 var ns subject.Namespace
 
-// A world is some parties' engines and the real hub. shell_test.go stands in for package host.
+// A world is some parties' engines and the real hub. host_test.go stands in for package host.
 type world struct {
 	testing.TB
 	now     time.Time
@@ -30,9 +30,9 @@ type world struct {
 	parties []*party
 
 	links []machine.Output
-	// sent has the text of all links so far.
+	// sent has the text of all messages between engines so far.
 	sent []byte
-	// held keeps links back. With shuffle they come in any order, and some twice.
+	// held keeps those messages back. With shuffle they come in any order, and some twice.
 	held    bool
 	shuffle *rand.Rand
 	hubAway bool
@@ -50,7 +50,7 @@ type party struct {
 	w *world
 
 	feeds    map[eventlog.Feed][]eventlog.Event
-	feedsLag bool // the shell reads no feed by itself
+	feedsLag bool // the host reads a feed only to catch up
 	refuses  string
 	observed []string
 	ops      int
@@ -59,7 +59,8 @@ type party struct {
 func newWorld(t testing.TB) *world {
 	return &world{
 		TB: t, now: time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC), hub: machine.NewMemory(decide.Machine{}),
-		patterns: map[string]string{}, stored: map[string][]Data{}, conversations: map[Conversation]*mockConversation{}, handle: echo,
+		patterns: map[string]string{}, stored: map[string][]Data{}, conversations: map[Conversation]*mockConversation{},
+		handle: echo,
 	}
 }
 
@@ -82,7 +83,8 @@ func (w *world) party(name agreement.Party) *party {
 		return w.parties[i]
 	}
 	m := Machine{Party: name}
-	w.parties = append(w.parties, &party{Machine: m, Memory: machine.NewMemory(m), w: w, feeds: map[eventlog.Feed][]eventlog.Event{}})
+	w.parties = append(w.parties,
+		&party{Machine: m, Memory: machine.NewMemory(m), w: w, feeds: map[eventlog.Feed][]eventlog.Event{}})
 	return w.party(name)
 }
 
@@ -168,7 +170,7 @@ func (p *party) view(ref Ref) Node {
 	return f.View(8)
 }
 
-// settle does all that needs no time to pass.
+// settle runs everything until nothing can happen without time passing.
 func (w *world) settle() {
 	w.Helper()
 	for turn := 0; w.turn(); turn++ {
@@ -218,7 +220,7 @@ func (w *world) wait(d time.Duration) {
 				next = due
 			}
 		}
-		// Notes that a burst has put off are a nanosecond apart.
+		// Messages that a burst has put off are a nanosecond apart.
 		w.now = w.now.Add(min(max(next.Sub(w.now), 2*time.Millisecond), end.Sub(w.now)))
 		w.announced(w.hub.Control(w.now, machine.Tick))
 		w.settle()
@@ -241,7 +243,7 @@ func (w *world) finish() {
 		p.feedsLag = false
 		for _, c := range p.entries() {
 			if ref, outermost := RefOf(c.Key); outermost {
-				_ = p.command(Command{Cancel: &Cancel{Ref: ref}}) // some are too far, and some another site's
+				_ = p.command(Command{Cancel: &Cancel{Ref: ref}}) // some have got too far, and some belong to another site
 			}
 		}
 	}
@@ -253,7 +255,8 @@ func (w *world) finish() {
 	for _, p := range w.parties {
 		for _, c := range p.entries() {
 			ref, isObject := objectstore.RefOf(c.Key)
-			lasting := slices.Contains([]string{clockKey.Group, eventlog.CursorGroup, repository.ProcessGroup, rulesKey.Group, repository.TriggerGroup}, c.Key.Group)
+			lasting := slices.Contains([]string{clockKey.Group, eventlog.CursorGroup, repository.ProcessGroup, rulesKey.Group,
+				repository.TriggerGroup}, c.Key.Group)
 			if !lasting && (!isObject || objectstore.Get(p.read(), ref).Lock != nil) {
 				ref, _ := RefOf(c.Key)
 				w.Fatalf("%s is left with %q: %s", p.Party, c.Key, summary(p.view(ref)))

@@ -152,7 +152,8 @@ func (o Owner) Define(w store.Writer, files []plan.File, configured bool) error 
 	if !known && len(p.Digests) == maxVersions {
 		return store.Refuse(agreement.CodeLimit,
 			"process %s has %d versions, which is the limit: give it a new name", d.Name, maxVersions)
-	} else if !known {
+	}
+	if !known {
 		p.Digests = append(p.Digests, d.Digest)
 	}
 	if p.Current == 0 {

@@ -25,7 +25,7 @@ func (m unclaimed) Step(tx *machine.Tx, in machine.Input) {
 	scope, err := s.instantiate(Start{Ref: ref})
 	s.Fail(err)
 	r := s.run(ref.Key(), scope)
-	r.Phase, r.Tasks = running, make([]Task, len(r.block.Tasks))
+	r.Phase, r.Tasks, r.stored = running, make([]Task, len(r.block.Tasks)), make([]pending, len(r.block.Tasks))
 	r.Decider, err = r.newDecider("process/p", "bank")
 	s.Fail(err)
 	r.subscribe(noTask, &r.Decider.Wait)
@@ -62,7 +62,7 @@ func TestInstancesThatWerePreparedWithoutAClaimFinishAndOnlyOneCommits(t *testin
 	w.finish()
 }
 
-func TestAConversationStaysTakenIfItEndsBeforeItsTaskHearsOfTheStart(t *testing.T) {
+func TestAConversationStaysTakenIfItEndsBeforeItsTaskLearnsOfTheStart(t *testing.T) {
 	w := newWorld(t)
 	p := w.party("a")
 	p.do(definition("{process: p, tasks: {x: {send: {pip: 3C3, to: b, document: 1}}}}"))
