@@ -124,7 +124,7 @@ func (e *Endpoint) awaitClosed(ctx context.Context, transaction string) error {
 	return err
 }
 
-func states(name string, all ...engine.WfState) *element {
+func states(name string, all ...wfstate.State) *element {
 	e := parent(name)
 	for _, s := range all {
 		e.Children = append(e.Children, parent(string(s)))
