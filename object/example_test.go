@@ -13,7 +13,7 @@ import (
 	"github.com/synservice/synservice/object"
 )
 
-// connect stands for nats.Connect to a running "synservice serve".
+// connect replaces a nats.Connect to a running "synservice serve".
 func connect(ctx context.Context) (nc *nats.Conn, stop func()) {
 	h := must(hub.StartTemporary(ctx))
 	nc = must(nats.Connect(h.URL()))

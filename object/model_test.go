@@ -56,8 +56,8 @@ type model struct {
 	reads      int
 }
 
-// insist repeats a call on any store until it is answered, as the package asks its callers to.
-func (m *model) insist(random *rand.Rand, call func(context.Context, *object.Store) error) error {
+// retry repeats a call on any store until it is answered, as the package asks its callers to.
+func (m *model) retry(random *rand.Rand, call func(context.Context, *object.Store) error) error {
 	for {
 		ctx, cancel := context.WithTimeout(m.ctx, time.Second)
 		err := call(ctx, m.stores[random.IntN(len(m.stores))].Load())
@@ -76,7 +76,7 @@ func (m *model) raise(counts map[string]int) {
 
 func (m *model) transact(random *rand.Rand, name string) error {
 	do := func(call func(*object.Transaction, context.Context) error) error {
-		return m.insist(random, func(ctx context.Context, s *object.Store) error { return call(s.Transaction(name), ctx) })
+		return m.retry(random, func(ctx context.Context, s *object.Store) error { return call(s.Transaction(name), ctx) })
 	}
 	lock := func(ref object.Ref) error {
 		return do(func(tx *object.Transaction, ctx context.Context) error { return tx.Lock(ctx, ref) })
@@ -138,7 +138,7 @@ func (m *model) read(random *rand.Rand, only string) map[string]int {
 	floor := maps.Clone(m.floor)
 	m.mu.Unlock()
 	var seen []*object.Object
-	err := m.insist(random, func(ctx context.Context, s *object.Store) error {
+	err := m.retry(random, func(ctx context.Context, s *object.Store) error {
 		seen = nil
 		if only != "" {
 			o, err := s.Get(ctx, counter(only))
@@ -193,6 +193,9 @@ func (m *model) read(random *rand.Rand, only string) map[string]int {
 }
 
 func TestNoReaderSeesAPrivateImageOrHalfAPublishWhateverFails(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it crashes stores and the broker for several seconds")
+	}
 	t.Parallel()
 	chosen := cmp.Or(*seed, rand.Uint64())
 	t.Logf("-seed %d", chosen)

@@ -1,29 +1,25 @@
 // Package object keeps business objects whose changes nobody sees until they are agreed.
 //
-// An object is JSON, under a type and an id. It has a public image, and at most one private image, which belongs to a
-// [Transaction]. A transaction may last for days, and survives restarts. It locks what it writes against other writers,
-// and never holds up a reader. Tied to a conversation or an agreement, it is published on success and discarded on failure.
+// An object is JSON, under a type and an id. It has a public image (the value that everyone reads), and at most one private
+// image, which belongs to a [Transaction]. A transaction may last for days, and survives restarts. It locks what it writes
+// against other writers, and never holds up a reader. If it is tied to a conversation or an agreement, it is published
+// on success and discarded on failure.
 package object
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"iter"
 	"log/slog"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
-	"github.com/synservice/synservice/internal/workflow/jsondata"
 	"github.com/synservice/synservice/internal/workflow/objectstore"
-	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 const (
@@ -66,7 +62,7 @@ const (
 	Deleted  State = "deleted"
 )
 
-// An Object is one image.
+// An Object is one image of an object: the public one, or a transaction's private one.
 type Object struct {
 	Ref
 	State State `json:"state"`
@@ -86,10 +82,10 @@ type Config struct {
 }
 
 // A Store is one running replica of a party's objects. It is safe for concurrent use, and any number may run side by side.
-// It holds all objects in memory. Each read sees every write that had returned before it, in any process.
+// It holds all objects in memory. Each read sees every write that had returned before it, in any program.
 type Store host.Host
 
-// Open recovers the party's objects. Until Close, the store also brings tied transactions their results.
+// Open recovers the party's objects. Until Close, the store also ends tied transactions when their results come.
 // ctx bounds only the start. The caller keeps the connection. A program that runs processes has a store in its engine.
 func Open(ctx context.Context, nc *nats.Conn, config Config) (*Store, error) {
 	h, err := host.Open(ctx, nc, host.Config{Role: host.Follower, Manager: conversation.Config{
@@ -104,114 +100,36 @@ func (s *Store) host() *host.Host { return (*host.Host)(s) }
 func (s *Store) Close() error { return s.host().Close() }
 
 // Get returns an object's public image, or [ErrUnknown].
-func (s *Store) Get(ctx context.Context, ref Ref) (*Object, error) { return s.get(ctx, "", ref) }
+func (s *Store) Get(ctx context.Context, ref Ref) (*Object, error) { return s.public().Get(ctx, ref) }
 
-// List yields the public images of a type, after the id given, or with "" and "" of all types, in order of type and id.
-// They are all as of one instant, so that a publish shows whole or not at all. An error is the last thing that it yields.
+// List yields the public images of a type whose ids come after the given one, in order. If both arguments are empty, it yields
+// all objects, by type and id. It reads a snapshot, so a publish shows whole or not at all. It stops after an error.
 func (s *Store) List(ctx context.Context, objectType, after string) iter.Seq2[*Object, error] {
-	return s.list(ctx, "", objectType, after)
+	return s.public().List(ctx, objectType, after)
 }
 
 // Put makes a value an object's public image at once. It gives a [*LockedError] while a transaction has the object.
 func (s *Store) Put(ctx context.Context, ref Ref, value []byte) error {
-	return s.put(ctx, "", ref, value)
+	return s.public().Put(ctx, ref, value)
 }
 
 // Delete removes an object at once, as Put writes one. It need not exist.
-func (s *Store) Delete(ctx context.Context, ref Ref) error {
-	return s.do(ctx, engine.ObjectCommand{Verb: engine.Delete, Object: objectstore.Ref(ref)})
-}
+func (s *Store) Delete(ctx context.Context, ref Ref) error { return s.public().Delete(ctx, ref) }
 
-func (s *Store) put(ctx context.Context, transaction string, ref Ref, value []byte) error {
-	data, err := jsondata.Compact(value)
-	if err != nil {
-		return &agreement.Refusal{Code: agreement.CodeMalformed, Message: fmt.Sprintf("%s is %v", ref, err)}
-	} else if len(data) > MaxBytes {
-		return &agreement.Refusal{Code: agreement.CodeLimit, Message: fmt.Sprintf("%s has %d bytes, and the limit is %d", ref, len(data), MaxBytes)}
-	}
-	return s.do(ctx, engine.ObjectCommand{Verb: engine.Put, Transaction: transaction, Object: objectstore.Ref(ref), Value: data})
-}
-
-func (s *Store) do(ctx context.Context, c engine.ObjectCommand) (err error) {
-	if c.Verb == engine.Put || c.Verb == engine.Delete || c.Verb == engine.TakeLock {
-		if c.Object, err = canonical(Ref(c.Object)); err != nil {
-			return err
-		}
-	}
-	err = s.host().Do(ctx, engine.Command{Object: &c})
-	switch r, _ := errors.AsType[*store.Refused](err); {
-	case r != nil && r.Lock != nil:
-		return &LockedError{r.Lock.Transaction, r.Lock.Since.Time(), r.Message}
-	case r != nil && r.Code == store.CodeUnknown:
-		return host.Unknown(ErrUnknown, r.Message)
-	}
-	return host.Public(err)
-}
-
-func invalid(err error) error {
-	return &agreement.Refusal{Code: agreement.CodeInvalid, Message: err.Error()}
-}
+// public is the transaction without a name. It sees only public images, and the engine publishes each of its writes at once.
+func (s *Store) public() *Transaction { return &Transaction{store: s} }
 
 func canonical(ref Ref) (objectstore.Ref, error) {
 	c, err := objectstore.Ref(ref).Canonical()
-	if err != nil {
-		return c, invalid(err)
-	}
-	return c, nil
+	return c, host.Invalid(err)
 }
 
-func (s *Store) get(ctx context.Context, transaction string, ref Ref) (*Object, error) {
-	c, err := canonical(ref)
-	if err != nil {
-		return nil, err
-	}
-	r, err := s.host().Read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if o := view(c, objectstore.Get(r, c), transaction); r.Err != nil || o.Value != nil {
-		return o, r.Err
-	}
-	return nil, host.Unknown(ErrUnknown, "there is no object "+c.String())
-}
-
+// view returns an object as a transaction sees it.
 func view(ref objectstore.Ref, stored *objectstore.Object, transaction string) *Object {
-	o := &Object{Ref: Ref(ref), State: Public, Value: json.RawMessage(stored.SeenBy(transaction)), Version: stored.Version, Changed: stored.Changed.Time()}
+	value := json.RawMessage(stored.SeenBy(transaction))
+	o := &Object{Ref: Ref(ref), State: Public, Value: value, Version: stored.Version, Changed: stored.Changed.Time()}
 	if stored.Written && stored.Lock.Transaction == transaction {
 		o.State = State(objectstore.ChangeOf(stored.Public, stored.Private))
 	}
 	return o
-}
-
-func (s *Store) list(ctx context.Context, transaction, objectType, after string) iter.Seq2[*Object, error] {
-	return func(yield func(*Object, error) bool) {
-		from := objectstore.Ref{Type: strings.ToLower(strings.TrimSpace(objectType)), ID: after}
-		var err error
-		if objectType != "" {
-			_, err = canonical(Ref{objectType, "-"})
-		} else if after != "" {
-			err = invalid(errors.New("a listing can go on after an id only within one type"))
-		}
-		if err == nil {
-			err = s.host().Runner().Sync(ctx)
-		}
-		if err != nil {
-			yield(nil, err)
-			return
-		}
-		for c := range s.host().Runner().State().Snapshot(from.Key()) {
-			ref, ok := objectstore.RefOf(c.Key)
-			if !ok || from.Type != "" && ref.Type != from.Type {
-				return
-			}
-			stored, err := objectstore.Decode(c.Entry)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if o := view(ref, stored, transaction); ref != from && o.Value != nil && !yield(o, nil) {
-				return
-			}
-		}
-	}
 }

@@ -54,6 +54,9 @@ func refused(t *testing.T, err error, code agreement.Code) {
 }
 
 func TestPrivateImagesAndLocksSurviveRestartsAndArePublishedTogether(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it restarts the store")
+	}
 	t.Parallel()
 	hub, ctx := hubtest.Start(t), hubtest.Context(t)
 	s := open(t, hub)
@@ -92,6 +95,9 @@ func TestPrivateImagesAndLocksSurviveRestartsAndArePublishedTogether(t *testing.
 }
 
 func TestLimitsHoldToTheByteAndTheLargestTransactionIsPublished(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it stores hundreds of objects one by one")
+	}
 	t.Parallel()
 	s, ctx := open(t, hubtest.Start(t)), hubtest.Context(t)
 	text := func(size int) []byte { return []byte(`"` + strings.Repeat("x", size-2) + `"`) }
@@ -116,7 +122,7 @@ func TestLimitsHoldToTheByteAndTheLargestTransactionIsPublished(t *testing.T) {
 	}
 }
 
-func TestMistakesAreRefusedAndWriteNothing(t *testing.T) {
+func TestInvalidCallsAreRefusedAndWriteNothing(t *testing.T) {
 	t.Parallel()
 	s, ctx := open(t, hubtest.Start(t)), hubtest.Context(t)
 	refused(t, s.Put(ctx, order("1"), []byte("{")), agreement.CodeMalformed)

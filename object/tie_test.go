@@ -57,6 +57,9 @@ var aConversation = deal{
 }
 
 func TestATiedTransactionIsPublishedOnSuccessAndDiscardedOnFailure(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs sixteen hubs")
+	}
 	t.Parallel()
 	for name, d := range map[string]deal{"agreement": anAgreement, "conversation": aConversation} {
 		for _, when := range []string{"while a store runs", "while no store runs", "before the tie", "before any store"} {

@@ -10,7 +10,7 @@ import (
 // A Definition is a checked process, with the processes that it calls. It never changes.
 type Definition struct{ plan *plan.Definition }
 
-// A Mistake is one fault in a definition.
+// A Mistake is one error in a definition.
 type Mistake struct {
 	File    string `json:"file"`
 	Line    int    `json:"line"`
@@ -27,19 +27,19 @@ type InvalidError struct {
 func (e *InvalidError) Error() string { return e.text }
 
 func invalid(err error) error {
-	mistakes, ok := errors.AsType[plan.Mistakes](err)
+	list, ok := errors.AsType[plan.Mistakes](err)
 	if !ok {
 		return err
 	}
 	e := &InvalidError{text: err.Error()}
-	for _, m := range mistakes {
+	for _, m := range list {
 		e.Mistakes = append(e.Mistakes, Mistake(m))
 	}
 	return e
 }
 
 // Load reads a definition: WIDL if its name ends in .widl or .idl, and otherwise YAML. The files that it calls
-// are in the same folder, or below. It needs no server. Mistakes give an [*InvalidError].
+// are in the same folder, or below. It needs no server. An invalid definition gives an [*InvalidError].
 func Load(files fs.FS, name string) (*Definition, error) {
 	d, err := plan.LoadFS(files, name)
 	if err != nil {
@@ -48,8 +48,8 @@ func Load(files fs.FS, name string) (*Definition, error) {
 	return &Definition{d}, nil
 }
 
-// Name is what instances are started by.
+// Name is the process's name, under which instances are started.
 func (d *Definition) Name() string { return d.plan.Name }
 
-// Handlers lists those that its tasks name.
+// Handlers lists the handlers that its tasks name.
 func (d *Definition) Handlers() []string { return d.plan.Handlers() }

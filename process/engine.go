@@ -1,10 +1,11 @@
 // Package process runs a party's business processes: order, then invoice or failure, and so on.
 //
-// A process is a set of tasks, each behind a gate. Since both firms' processes branch on the same results, they stay in
-// step. The [Engine] keeps its state in the broker, so a program can stop at any moment, and any number of programs can
-// run one party's engine side by side. docs/processes.md describes the language.
+// A process is a set of tasks, each with a gate: a condition that says when it starts. Since both firms' processes branch
+// on the same results, they stay in step.
 //
-// [Load] a definition, [Open] an engine with it and with its handlers, and call [Engine.Run].
+// [Load] a definition, [Open] an engine with it and with its handlers, and call [Engine.Run]. The [Engine] keeps its state
+// in the broker, so a program can stop at any moment, and any number of programs can run one party's engine side by side.
+// docs/language.md describes definitions.
 package process
 
 import (
@@ -40,14 +41,14 @@ type Config struct {
 	Namespace   string // of the service; empty means "syn"
 	Credentials *agreement.Credentials
 
-	// Definitions become the versions that start under their names. Instances keep the version that they began with.
+	// Definitions become the current versions of their processes. Instances keep the version that they began with.
 	// One that is unchanged since the last Open does not undo a later "partner process add" or "remove".
 	Definitions []*Definition
 	// Handlers are by name. The one named "*" takes the calls that nothing else does. A call waits while nothing takes it.
 	Handlers map[string]Handler
 	// Slots bounds how many calls of a handler run at once here. Those with the earliest deadline go first.
 	Slots map[string]int
-	// Timeouts, unless nil, become the party's timeout handler.
+	// Timeouts, unless nil, replace the party's timeout handler: the rules for a timeout that the definition does not handle.
 	Timeouts []TimeoutRule
 	// Gateways says what other parties' engines may do. Without it, this program answers none of them.
 	Gateways map[agreement.Party]Gateway
@@ -68,8 +69,8 @@ const (
 	Abort  Choice = "abort"  // fail the whole instance, and undo its transactions
 )
 
-// A TimeoutRule applies where its condition holds, and no earlier one's does. The condition is in CEL, over process,
-// task, retries, id and input. An empty one always holds.
+// A TimeoutRule is one rule of the timeout handler. The first rule whose condition holds applies. The condition is in CEL,
+// over process, task, retries, id and input. An empty one always holds.
 type TimeoutRule struct {
 	If string
 	Do Choice
@@ -79,11 +80,11 @@ type TimeoutRule struct {
 type Gateway struct {
 	// Accept names the patterns and processes that it may start here.
 	Accept []string
-	// Hand names the patterns that may go there when one is expanded here.
+	// Hand names the patterns that this party's implementations and map-reduces may hand to it.
 	Hand []string
-	// Patterns makes its patterns in the registry count here. They can call any of this party's handlers.
+	// Patterns lets this engine use its patterns in the registry. They can call any of this party's handlers.
 	Patterns bool
-	// Timeout is when a map-reduce takes a part back from it. Zero means ten minutes.
+	// Timeout is how long a map-reduce waits for a part that it has handed there. Zero means ten minutes.
 	Timeout time.Duration
 }
 
@@ -97,8 +98,9 @@ type Engine host.Host
 // The caller keeps the connection. Connect with nats.MaxReconnects(-1), so that the engine outlasts any outage.
 func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *Engine, err error) {
 	manager := config.Conversations
-	manager.Party, manager.Namespace, manager.Credentials, manager.Logger = config.Party, config.Namespace, config.Credentials, config.Logger
-	inner := dispatch.Config{Host: host.Config{Manager: manager, Role: host.Resident}, Handlers: internalHandlers(config.Handlers)}
+	manager.Party, manager.Namespace = config.Party, config.Namespace
+	manager.Credentials, manager.Logger = config.Credentials, config.Logger
+	inner := dispatch.Config{Host: host.Config{Manager: manager, Role: host.Resident}, Handlers: toInternal(config.Handlers)}
 	if inner.Slots, err = dispatch.Canonical(config.Slots); err != nil {
 		return nil, err
 	}
@@ -131,7 +133,7 @@ func (e *Engine) host() *host.Host { return (*host.Host)(e) }
 // Close stops the replica, and its manager. Instances go on with the party's next engine.
 func (e *Engine) Close() error { return e.host().Close() }
 
-// Done is closed when the engine has stopped: by Close, or by a fault that needs a person, which Close returns.
+// Done is closed when the engine has stopped: by Close, or by an error that needs a person, which Close returns.
 func (e *Engine) Done() <-chan struct{} { return e.host().Done() }
 
 // Ready returns nil while the engine works or stands by, and otherwise the reason.
@@ -151,15 +153,16 @@ func (e *Engine) do(ctx context.Context, c engine.Command) error {
 	return host.Public(err)
 }
 
-// value readies a caller's JSON for the engine. What is large goes by reference.
+// value compacts a caller's JSON, and stores it by reference if it is large. The engine cannot look inside a reference,
+// so check, unless nil, sees a large value first.
 func (e *Engine) value(ctx context.Context, what string, data []byte, check func(engine.Data) error) (engine.Data, error) {
 	value, err := jsondata.Compact(data)
 	if err != nil {
-		return nil, &agreement.Refusal{Code: agreement.CodeMalformed, Message: fmt.Sprintf("%s is %v", what, err)}
+		return nil, host.Refuse(agreement.CodeMalformed, "%s is %v", what, err)
 	}
 	if len(value) > calls.InlineBytes && check != nil {
 		if err := check(value); err != nil {
-			return nil, &agreement.Refusal{Code: agreement.CodeInvalid, Message: err.Error()}
+			return nil, host.Invalid(err)
 		}
 	}
 	return e.host().Values().Shrink(ctx, value, calls.InlineBytes)
@@ -201,7 +204,7 @@ func (e *Engine) Start(ctx context.Context, r Request) (Ref, error) {
 	return Ref(ref), e.do(ctx, engine.Command{Start: &engine.Start{Ref: ref, Digest: digest, Input: input, Sites: r.Sites}})
 }
 
-// digest returns that of a stored version, or "" for version zero.
+// digest returns the digest of a stored version, or "" for version zero.
 func (e *Engine) digest(ctx context.Context, process string, version int) (string, error) {
 	if version == 0 {
 		return "", nil

@@ -22,7 +22,7 @@ import (
 // It wakes every instance that waits for it, once each, and is kept for those that wait later.
 type Event struct {
 	Type string `json:"type"`
-	// Key says what it is about. Unless a wait names another, it waits for its instance's id.
+	// Key says what it is about. By default, a task waits for events whose key is its instance's id.
 	Key    string `json:"key"`
 	Source string `json:"source,omitempty"`
 	// ID makes a repeated Post safe. Without one, or from another Source, each Post is an event of its own.
@@ -34,8 +34,8 @@ type Event struct {
 	Keep time.Duration `json:"-"`
 	// At is when it was stored. Post ignores it.
 	At time.Time `json:"at,omitzero"`
-	// From keeps it to the instances that this party has started, and an instance that it starts is from that party.
-	// It is the Source too, unless there is another.
+	// From limits it to the instances that the named party has started. An instance that it starts has the same From.
+	// It is also the default for Source.
 	From agreement.Party `json:"from,omitempty"`
 }
 
@@ -43,7 +43,7 @@ func event(e eventlog.Event) Event {
 	return Event{e.Type, e.Key, e.Source, e.ID, json.RawMessage(e.Data), e.Error, time.Duration(e.Keep), e.At.Time(), e.From}
 }
 
-// Post returns once the event is stored, and has woken those who wait for it.
+// Post returns once the event is stored, and has woken the tasks that wait for it.
 func (e *Engine) Post(ctx context.Context, posted Event) error {
 	event, err := e.checkEvent(ctx, posted)
 	if err != nil {
@@ -56,14 +56,16 @@ func (e *Engine) Post(ctx context.Context, posted Event) error {
 type Receipt struct {
 	// Repeat means that an event with its type, key, source and id was stored before. That one stands.
 	Repeat bool `json:"repeat,omitzero"`
-	// Warning says why it may have missed its aim: it has started no instance, or no instance is from its From.
+	// Warning says why it may not have the intended effect: it has started no instance, or no instance has its From.
 	Warning string `json:"warning,omitempty"`
 }
 
-// Signal is Post for an event that is about one party's business. Of the instances whose id is its key, it reaches only
-// those that one party has started, now or later. Without From, that is the party which has such an instance that waits
-// for this type, running or ended, or else the first whose instance takes it. If several parties have one, it is refused.
-// A wait that computes its source, or whose condition reads sender, makes its own choice.
+// Signal is Post for an event that concerns one party, where several may use the same id. Among the instances whose id is
+// the event's key, it reaches only those that this one party has started, now or later.
+//
+// From names the party. Without From, it is the party that has an instance, running or ended, with a wait for this type.
+// If several have one, the event is refused. If none has, it is the first party whose instance takes the event.
+// The limit does not apply to a wait that computes its source, or whose condition reads sender.
 func (e *Engine) Signal(ctx context.Context, posted Event) (Receipt, error) {
 	event, err := e.checkEvent(ctx, posted)
 	if err != nil {
@@ -89,13 +91,11 @@ func (e *Engine) checkEvent(ctx context.Context, posted Event) (*eventlog.Event,
 		Type: posted.Type, Key: posted.Key, Source: posted.Source, From: posted.From, ID: posted.ID,
 		Data: data, Error: posted.Error, Keep: duration.Duration(posted.Keep),
 	}
-	if err := event.Check(); err != nil {
-		if _, refused := errors.AsType[*store.Refused](err); !refused {
-			err = &agreement.Refusal{Code: agreement.CodeInvalid, Message: err.Error()}
-		}
+	err = event.Check()
+	if _, refused := errors.AsType[*store.Refused](err); refused {
 		return nil, host.Public(err)
 	}
-	return event, nil
+	return event, host.Invalid(err)
 }
 
 // address finds the party that an event is for, unless it is a repeat.

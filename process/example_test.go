@@ -31,7 +31,7 @@ done: pay.done
 
 func Example() {
 	ctx := context.Background()
-	local, err := hub.StartTemporary(ctx) // stands for a running "synservice serve"
+	local, err := hub.StartTemporary(ctx) // in place of a running "synservice serve"
 	if err != nil {
 		log.Fatal(err)
 	}

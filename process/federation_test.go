@@ -78,7 +78,7 @@ func TestAPatternThatCannotRunSaysWhy(t *testing.T) {
 	}
 }
 
-func TestInsideAPatternOnlyAHandlerThatWasCountedOnIsWaitedFor(t *testing.T) {
+func TestInsideAPatternOnlyAHandlerThatWasThereAtTheChoiceIsWaitedFor(t *testing.T) {
 	w := newWorld(t)
 	e := w.open(process.Config{Handlers: map[string]process.Handler{"work": echo}}, "{process: p, tasks: {a: {pattern: =id}}}")
 	other := w.open(process.Config{Handlers: map[string]process.Handler{"fleeting": echo}})

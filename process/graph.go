@@ -18,7 +18,8 @@ func Mermaid(tasks []Task) string {
 }
 
 var classes = map[State]string{
-	Done: "good", Committed: "good", Executing: "busy", Prepared: "busy", Stuck: "bad", Failed: "bad", TimedOut: "bad", Aborted: "bad",
+	Done: "good", Committed: "good", Executing: "busy", Prepared: "busy",
+	Stuck: "bad", Failed: "bad", TimedOut: "bad", Aborted: "bad",
 }
 
 // draw numbers the nodes, since a name such as "end" is one of Mermaid's own words.
@@ -57,7 +58,7 @@ func draw(b *strings.Builder, tasks []Task, prefix, indent string) {
 	}
 }
 
-// escape leaves only letters, digits and harmless marks as they are.
+// escape writes all but letters, digits and harmless signs as Mermaid's entities.
 func escape(s string) string {
 	var b strings.Builder
 	for _, r := range s {

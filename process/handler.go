@@ -27,13 +27,13 @@ type Call struct {
 	// Key is the same whenever the same effect is asked for. A crash can make a call come twice, even at once or late:
 	// store the key and the answer, a failure too, together with the effect, and give that answer again.
 	Key string
-	// Attempt counts from 1. It rises with a retry, not with a passing fault.
+	// Attempt counts from 1. It rises when the task is retried, and not when the call is repeated after a passing fault.
 	Attempt int
 	// Input is JSON. For undo and commit it has the key, the input and the output of the call that they concern.
 	Input []byte
 }
 
-// A Handler does a task, and returns its output as JSON, or nil. Its verdict is [Fail]. Any other error, a panic
+// A Handler does a task, and returns its output as JSON, or nil. To fail the task, it returns [Fail]. Any other error, a panic
 // included, is a passing fault: the call is repeated later. ctx ends when the answer is no longer wanted.
 type Handler func(ctx context.Context, call *Call) (output []byte, err error)
 
@@ -68,11 +68,14 @@ func HTTP(url string, headers map[string]string) Handler {
 
 func external(h calls.Handler) Handler {
 	return func(ctx context.Context, c *Call) ([]byte, error) {
-		return h(ctx, engine.Call{Ref: engine.Ref(c.Ref), Party: c.Party, Handler: c.Handler, Task: c.Task, Key: c.Key, Attempt: c.Attempt, Input: c.Input})
+		return h(ctx, engine.Call{
+			Ref: engine.Ref(c.Ref), Party: c.Party, Handler: c.Handler, Task: c.Task,
+			Key: c.Key, Attempt: c.Attempt, Input: c.Input,
+		})
 	}
 }
 
-func internalHandlers(handlers map[string]Handler) calls.Handlers {
+func toInternal(handlers map[string]Handler) calls.Handlers {
 	all := calls.Handlers{}
 	for name, h := range handlers {
 		all[name] = func(ctx context.Context, c engine.Call) ([]byte, error) {
@@ -90,18 +93,20 @@ type WorkerConfig struct {
 	Handlers    map[string]Handler
 	// Slots is how many calls it takes at once. Zero means one.
 	Slots int
-	// Inline is the size above which an output goes by reference, past the engine. Zero means the most: 56 KiB.
+	// Inline is the size above which an output is stored apart, and the engine gets a reference. Zero means the most: 56 KiB.
 	Inline int
 	Logger *slog.Logger
 }
 
 // Work takes calls from the party's engine until ctx ends, and then returns nil. A worker keeps no state,
-// so any number may come and go. If one falls silent for two seconds, its calls go to another.
+// so any number may come and go. If one sends no heartbeat for two seconds, its calls go to another.
 func Work(ctx context.Context, nc *nats.Conn, config WorkerConfig) error {
-	handlers, err := dispatch.Canonical(internalHandlers(config.Handlers))
+	handlers, err := dispatch.Canonical(toInternal(config.Handlers))
 	if err != nil {
 		return err
 	}
 	identity := conversation.Config{Party: config.Party, Namespace: config.Namespace, Credentials: config.Credentials}
-	return host.Work(ctx, nc, identity, &calls.Worker{Handlers: handlers, Slots: max(config.Slots, 1), Inline: config.Inline, Log: cmp.Or(config.Logger, slog.Default())})
+	log := cmp.Or(config.Logger, slog.Default())
+	worker := &calls.Worker{Handlers: handlers, Slots: max(config.Slots, 1), Inline: config.Inline, Log: log}
+	return host.Work(ctx, nc, identity, worker)
 }

@@ -34,6 +34,9 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
+	if testing.Short() {
+		t.Skip("these scenarios each run a hub and engines, and take ten seconds together")
+	}
 	t.Parallel()
 	return &world{hubtest.Start(t), t, hubtest.Context(t)}
 }

@@ -25,16 +25,13 @@ type Ref struct {
 	Process string `json:"process"`
 	// From is the party whose document or engine has started it, and is empty for this party's own.
 	From agreement.Party `json:"from,omitzero"`
-	// Part tells apart what one instance of that party has handed to this gateway.
+	// Part distinguishes the patterns that one instance of that party has handed to this gateway.
 	Part string `json:"part,omitzero"`
 }
 
 func canonical(ref Ref) (engine.Ref, error) {
 	c, err := engine.Ref(ref).Canonical()
-	if err != nil {
-		return c, &agreement.Refusal{Code: agreement.CodeInvalid, Message: err.Error()}
-	}
-	return c, nil
+	return c, host.Invalid(err)
 }
 
 // A State says how far an instance or a task has come.
@@ -73,11 +70,11 @@ type Progress struct {
 	// A task has its Input only while it runs. Large values are references, which [Engine.Resolve] replaces.
 	Input  json.RawMessage `json:"input,omitzero"`
 	Output json.RawMessage `json:"output,omitzero"`
-	// Tasks are those inside. Of a list, they are a few items.
+	// Tasks are the tasks inside it. For a task with each, they are a few of the list's items.
 	Tasks []Task `json:"tasks,omitempty"`
 }
 
-// A Task is one step of an instance, in its latest iteration.
+// A Task is one step of an instance, in the latest round of its loop, if it is in one.
 type Task struct {
 	Name string `json:"name"`
 	// Path names it within its instance.
@@ -107,12 +104,13 @@ type Edge struct {
 	State State  `json:"state,omitempty"`
 	// Condition is what the gate asks of that task's data.
 	Condition string `json:"condition,omitempty"`
-	// Back means that it begins a new iteration.
+	// Back means that it begins a new round of a loop.
 	Back bool `json:"back,omitzero"`
 }
 
 func progress(n engine.Node) Progress {
-	return Progress{State(n.State), n.Awaiting, n.Until, n.Reason, n.Began, n.Ended, json.RawMessage(n.Input), json.RawMessage(n.Output), tasks(n.Tasks)}
+	input, output := json.RawMessage(n.Input), json.RawMessage(n.Output)
+	return Progress{State(n.State), n.Awaiting, n.Until, n.Reason, n.Began, n.Ended, input, output, tasks(n.Tasks)}
 }
 
 func tasks(nodes []engine.Node) (all []Task) {
@@ -161,7 +159,7 @@ func (e *Engine) Peek(ref Ref) (*Instance, error) {
 	return view(e.host().Peek(), c.Key(), viewDepth)
 }
 
-// A PendingError means that the wait has ended before the instance has. Wait again, from any process.
+// A PendingError means that the wait has ended before the instance has. You can wait again, in any program.
 type PendingError struct {
 	// Instance is its state when the wait ended, or nil if it had not begun.
 	Instance *Instance
@@ -223,8 +221,10 @@ func (e *Engine) Running(ctx context.Context) iter.Seq2[*Instance, error] {
 	})
 }
 
-// scan yields what pick makes of the open entries of instances. Nil is left out.
-func scan[T any](ctx context.Context, e *Engine, pick func(*engine.Reader, machine.Change) (*T, error)) iter.Seq2[*T, error] {
+type readFunc[T any] = func(*engine.Reader, machine.Change) (*T, error)
+
+// scan yields what read makes of each open entry of an instance, and skips those for which it returns nil.
+func scan[T any](ctx context.Context, e *Engine, read readFunc[T]) iter.Seq2[*T, error] {
 	return func(yield func(*T, error) bool) {
 		r, err := e.host().Read(ctx)
 		if err != nil {
@@ -232,19 +232,22 @@ func scan[T any](ctx context.Context, e *Engine, pick func(*engine.Reader, machi
 			return
 		}
 		for c := range e.host().Runner().State().Snapshot(engine.FirstInstance) {
-			if item, err := pick(r, c); (item != nil || err != nil) && (!yield(item, err) || err != nil) {
+			if item, err := read(r, c); (item != nil || err != nil) && (!yield(item, err) || err != nil) {
 				return
 			}
 		}
 	}
 }
 
-// Ended yields the other instances, the latest first, without what is inside their compound tasks.
+// Ended yields the instances that have ended, the latest first, without what is inside their compound tasks.
 func (e *Engine) Ended(ctx context.Context) iter.Seq2[*Instance, error] {
-	return recent(ctx, e, engine.FeedEnded, func(r *engine.Reader, c machine.Change) (*Instance, error) { return view(r, c.Key, 0) })
+	return recent(ctx, e, engine.FeedEnded, func(r *engine.Reader, c machine.Change) (*Instance, error) {
+		return view(r, c.Key, 0)
+	})
 }
 
-func recent[T any](ctx context.Context, e *Engine, feed string, read func(*engine.Reader, machine.Change) (*T, error)) iter.Seq2[*T, error] {
+// recent yields what read makes of each entry in a feed, the latest first.
+func recent[T any](ctx context.Context, e *Engine, feed string, read readFunc[T]) iter.Seq2[*T, error] {
 	return func(yield func(*T, error) bool) {
 		r, err := e.host().Read(ctx)
 		if err == nil {

@@ -40,10 +40,10 @@ const (
 	ActFail     Act = "fail"     // for Reason
 )
 
-// A Reply is a person's word on a task. Ref, Task, Person and Act are required.
+// A Reply is what a person does about a task. Ref, Task, Person and Act are required.
 type Reply struct {
 	Ref
-	// Task is its path.
+	// Task is the task's [Task.Path].
 	Task   string
 	Person string
 	Act    Act
@@ -61,6 +61,7 @@ func (e *Engine) Reply(ctx context.Context, r Reply) error {
 		return err
 	}
 	return e.do(ctx, engine.Command{Person: &engine.Person{
-		Ref: engine.Ref(r.Ref), Task: r.Task, Act: engine.Act(r.Act), Name: r.Person, Data: data, Reason: r.Reason, Force: r.Force,
+		Ref: engine.Ref(r.Ref), Task: r.Task, Act: engine.Act(r.Act), Name: r.Person,
+		Data: data, Reason: r.Reason, Force: r.Force,
 	}})
 }

@@ -178,7 +178,7 @@ func TestAnAgreedDocumentStartsProcessesOnce(t *testing.T) {
 	}
 }
 
-func TestADocumentThatAnotherHandlerTookIsNotTakenUnjudged(t *testing.T) {
+func TestADocumentThatAnotherHandlerTookIsNotTakenUnchecked(t *testing.T) {
 	w := newWorld(t)
 	plain := w.open(process.Config{Conversations: conversation.Config{Handle: func(context.Context, *conversation.Received) ([]byte, error) { return nil, nil }}})
 	seller := w.open(process.Config{Party: "seller"}).Conversations()
@@ -198,7 +198,7 @@ func TestADocumentThatAnotherHandlerTookIsNotTakenUnjudged(t *testing.T) {
 	w.ends(e, w.start(e, "p", "taken", ""), "failed a: another handler had accepted")
 }
 
-func TestALimitAroundAConversationIsAMistake(t *testing.T) {
+func TestALimitAroundAConversationIsInvalid(t *testing.T) {
 	const send = "{send: {pip: 3A4, to: b, document: 1}"
 	for source, want := range map[string]string{
 		"{a: " + send + ", timeout: 1s}}": "only its result ends a conversation",

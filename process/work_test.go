@@ -169,7 +169,7 @@ func TestAChainOfHandlersSaysThatItNeedsThemInOnePlace(t *testing.T) {
 	w.ends(e, ref, "done")
 }
 
-func TestAnAbsentHandlerIsToldFromABusyOne(t *testing.T) {
+func TestStatusDistinguishesAnAbsentHandlerFromABusyOne(t *testing.T) {
 	w := newWorld(t)
 	e := w.open(process.Config{}, oneCall)
 	ref := w.start(e, "p", "A", "")

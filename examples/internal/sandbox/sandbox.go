@@ -48,15 +48,15 @@ func Must[T any](v T, err error) T {
 // Main runs an example as a program.
 func Main(example func(*Sandbox)) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := Run(ctx, os.Stdout, example)
+	err := run(ctx, os.Stdout, example)
 	stop()
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-// Run runs an example on a hub of its own.
-func Run(ctx context.Context, out io.Writer, example func(*Sandbox)) (err error) {
+// run runs an example on a hub of its own.
+func run(ctx context.Context, out io.Writer, example func(*Sandbox)) (err error) {
 	h, err := hub.StartTemporary(ctx)
 	if err != nil {
 		return err
@@ -115,7 +115,7 @@ func Output(t testing.TB, example func(*Sandbox)) string {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	var out strings.Builder
-	if err := Run(ctx, &out, example); err != nil {
+	if err := run(ctx, &out, example); err != nil {
 		t.Fatalf("%v, after\n%s", err, &out)
 	}
 	return out.String()

@@ -14,7 +14,7 @@ import (
 	"github.com/synservice/synservice/internal/workflow/plan"
 )
 
-// Any is the name of the handler that takes the calls of all that have none.
+// Any is the name of the catch-all handler, which takes the calls that no handler of their own name takes.
 const Any = "*"
 
 // ParseName reads the name under which a handler is given, which may be Any.
@@ -33,38 +33,32 @@ type Failure struct{ Reason string }
 
 func (f *Failure) Error() string { return f.Reason }
 
-// A Handler gets its input without references.
+// A Handler does one call. The references in its input have been resolved.
 type Handler func(ctx context.Context, call engine.Call) ([]byte, error)
 
 // Handlers are by name.
 type Handlers map[string]Handler
 
-// An Order is a call of some handlers, each of which gets the output of the one before.
-type Order struct {
+// A Chain is a call of one or more handlers in one place, each of which gets the output of the one before.
+type Chain struct {
 	Call     engine.Call `json:"call"`
 	Handlers []string    `json:"handlers"`
 	Returns  *expr.Type  `json:"returns,omitzero"`
 }
 
-func (h Handlers) find(name string) Handler {
-	if handler := h[name]; handler != nil {
-		return handler
-	}
-	return h[Any]
-}
-
-// Run carries an order out. Whatever happens is in the answer. An output of more than inline bytes goes by reference.
-func (h Handlers) Run(ctx context.Context, values Values, o Order, inline int) engine.Answer {
+// Run calls the handlers, and turns their output, failure or fault into an answer.
+// An output of more than inline bytes goes by reference. Zero means InlineBytes.
+func (h Handlers) Run(ctx context.Context, values Values, c Chain, inline int) engine.Answer {
 	if inline <= 0 || inline > InlineBytes {
 		inline = InlineBytes
 	}
-	output, err := h.chain(ctx, values, o)
+	output, err := h.callAll(ctx, values, c)
 	if failure, ok := errors.AsType[*Failure](err); ok {
 		return engine.Answer{Failure: cmp.Or(failure.Reason, "no reason was given")}
 	}
-	// The effect has happened, so a wrong output must not pass for a failure.
-	if err == nil && o.Returns != nil {
-		err = o.Returns.Check("output", expr.Read(output))
+	// The effect has happened, so an output of the wrong type is a fault: a failure would claim that there was no effect.
+	if err == nil && c.Returns != nil {
+		err = c.Returns.Check("output", expr.Read(output))
 	}
 	if err == nil {
 		output, err = values.Shrink(ctx, output, inline)
@@ -75,17 +69,20 @@ func (h Handlers) Run(ctx context.Context, values Values, o Order, inline int) e
 	return engine.Answer{Output: output}
 }
 
-func (h Handlers) chain(ctx context.Context, values Values, o Order) (data engine.Data, err error) {
+func (h Handlers) callAll(ctx context.Context, values Values, c Chain) (data engine.Data, err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v", p)
 		}
 	}()
-	if data, err = values.Resolve(ctx, o.Call.Input); err != nil {
+	if data, err = values.Resolve(ctx, c.Call.Input); err != nil {
 		return nil, err
 	}
-	for i, name := range o.Handlers {
-		call, handler := o.Call, h.find(name)
+	for i, name := range c.Handlers {
+		call, handler := c.Call, h[name]
+		if handler == nil {
+			handler = h[Any]
+		}
 		call.Handler, call.Input = name, data
 		if i > 0 {
 			call.Key += fmt.Sprint("-", i+1)
@@ -102,7 +99,7 @@ func (h Handlers) chain(ctx context.Context, values Values, o Order) (data engin
 		}
 		if data, err = jsondata.Compact(output); err != nil {
 			return nil, fmt.Errorf("the output is %w", err)
-		} else if jsondata.Reference.Match(data) { // it was given none, so this one would reach for another's value
+		} else if jsondata.Reference.Match(data) { // it was given none, so this one could expose an unrelated value
 			return nil, errors.New("the output holds a reference, which only the engine makes")
 		}
 	}

@@ -41,7 +41,7 @@ func NewPool(nc *nats.Conn, q machine.Queue, onChange func()) (p *Pool, err erro
 	ctx, stop := context.WithCancel(context.Background())
 	p.stop = stop
 	go p.workers.Watch(ctx, nc, beatEvery, deadAfter, func(expired []beat) { p.notify(len(expired) > 0) })
-	return p, nc.Publish(beats(q)+".ask", nil)
+	return p, nc.Publish(beats(q)+askSuffix, nil)
 }
 
 // Close stops listening.
@@ -91,7 +91,7 @@ func (p *Pool) Capacity(handlers ...string) (c Capacity) {
 	return c
 }
 
-// Handlers lists those that live workers have.
+// Handlers lists the live workers' handlers, with repeats.
 func (p *Pool) Handlers() (names []string) {
 	for worker := range p.workers.All() {
 		names = append(names, worker.Handlers...)
@@ -99,8 +99,7 @@ func (p *Pool) Handlers() (names []string) {
 	return names
 }
 
-// ErrGone means that a job has no worker any more.
-var ErrGone = errors.New("its worker has gone")
+var errGone = errors.New("its worker has gone")
 
 // acquire waits for the least busy worker that has these handlers, takes one of its slots, and returns its inbox.
 func (p *Pool) acquire(ctx context.Context, handlers []string) (string, error) {
@@ -108,7 +107,8 @@ func (p *Pool) acquire(ctx context.Context, handlers []string) (string, error) {
 		p.mu.Lock()
 		var best beat
 		for worker := range p.workers.All() {
-			if worker.has(handlers) && (best.Slots == 0 || p.busy[worker.Inbox]*best.Slots < p.busy[best.Inbox]*worker.Slots) {
+			lessBusy := best.Slots == 0 || p.busy[worker.Inbox]*best.Slots < p.busy[best.Inbox]*worker.Slots
+			if worker.has(handlers) && lessBusy {
 				best = worker
 			}
 		}
@@ -120,7 +120,7 @@ func (p *Pool) acquire(ctx context.Context, handlers []string) (string, error) {
 		if free {
 			return best.Inbox, nil
 		} else if best.Slots == 0 {
-			return "", ErrGone
+			return "", errGone
 		}
 		select {
 		case <-changed:
@@ -140,31 +140,32 @@ func (p *Pool) release(inbox string) {
 	p.signal()
 }
 
-// Run gives an order to a worker. It returns when ctx ends, which the worker's stored answer brings about,
-// or with ErrGone. The worker is told to stop unless wanted holds then. It reports how long the worker had the order.
-func (p *Pool) Run(ctx context.Context, key machine.Key, work machine.Work, o Order, wanted func() bool) (time.Duration, error) {
-	inbox, err := p.acquire(ctx, o.Handlers)
+// Run assigns a chain to a worker, and reports how long the worker had it. The worker stores its answer in the engine's input,
+// and the caller then ends ctx. So Run always ends with an error: that of ctx, or that the worker has gone.
+// When ctx ends, the worker is told to stop, unless keep returns true.
+func (p *Pool) Run(ctx context.Context, key machine.Key, work machine.Work, c Chain, keep func() bool) (time.Duration, error) {
+	inbox, err := p.acquire(ctx, c.Handlers)
 	if err != nil {
 		return 0, err
 	}
 	defer p.release(inbox)
 	start := time.Now()
-	send := func(o *Order) bool {
+	send := func(c *Chain) bool {
 		alive := p.workers.Has(inbox)
-		if alive { // the job is repeated as a heartbeat is, so a lost one does no harm
-			heartbeat.Send(p.nc, inbox, job{[]byte(key.Group), []byte(key.Name), work.ID, o})
+		if alive { // the assignment is repeated like a heartbeat, so a lost one does no harm
+			heartbeat.Send(p.nc, inbox, assignment{[]byte(key.Group), []byte(key.Name), work.ID, c})
 		}
 		return alive
 	}
-	for send(&o) {
+	for send(&c) {
 		select {
 		case <-time.After(deadAfter / 2):
 		case <-ctx.Done():
-			if !wanted() {
+			if !keep() {
 				send(nil)
 			}
 			return time.Since(start), ctx.Err()
 		}
 	}
-	return 0, ErrGone
+	return 0, errGone
 }

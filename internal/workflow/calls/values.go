@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// InlineBytes is the most that goes into the engine itself. It leaves room for what is wrapped around a value.
+	// InlineBytes bounds a value that is stored in the engine's state. It leaves room for what is wrapped around the value.
 	InlineBytes = jsondata.MaxBytes - 8<<10
 	// MaxBytes bounds a value, whether it is held by reference or not.
 	MaxBytes = pip.MaxDocumentBytes
@@ -29,7 +29,7 @@ var ErrTooLarge = fmt.Errorf("the value has more than %d bytes", MaxBytes)
 // Values keeps a party's large values in its document store. A stored value has no references inside.
 type Values struct{ endpoint.Endpoint }
 
-// Shrink returns a value that has more than limit bytes as a reference.
+// Shrink stores a value of more than limit bytes, and returns a reference to it. It returns a smaller value as it is.
 func (v Values) Shrink(ctx context.Context, data engine.Data, limit int) (engine.Data, error) {
 	if len(data) <= limit {
 		return data, nil
@@ -46,7 +46,7 @@ func (v Values) Shrink(ctx context.Context, data engine.Data, limit int) (engine
 func (v Values) Resolve(ctx context.Context, data engine.Data) (engine.Data, error) {
 	var whole []byte
 	rest := 0
-	if bytes.Contains(data, []byte(`"$ref"`)) {
+	if bytes.Contains(data, []byte(`"$ref"`)) { // which is much faster than the regular expression
 		for _, at := range jsondata.Reference.FindAllSubmatchIndex(data, -1) {
 			value, err := v.get(ctx, string(data[at[2]:at[3]]), agreement.Party(data[at[4]:at[5]]))
 			if err != nil {
@@ -87,7 +87,7 @@ func (v Values) Share(ctx context.Context, to agreement.Party, data []byte) erro
 	for _, ref := range jsondata.Reference.FindAllSubmatch(data, -1) {
 		value, err := v.get(ctx, string(ref[1]), agreement.Party(ref[2]))
 		if errors.Is(err, documents.ErrMissing) || rpc.IsFinal(err) {
-			continue // whoever needs it will say so, and later links must not wait behind this one
+			continue // the task that needs it will report that, and later messages to the party must not be held up
 		} else if err == nil {
 			err = v.Store.Put(ctx, documents.Outgoing(to, string(ref[1])), value)
 		}

@@ -20,35 +20,36 @@ import (
 	"github.com/synservice/synservice/internal/workflow/engine"
 )
 
-// Workers hold no state. The engine's journal is their queue: the engine gives each as many tasks as it has slots,
-// and a worker stores its answer in the engine's input. A task is given out again if its worker falls silent.
+// Workers hold no state. The engine assigns each as many calls as it has slots, and a worker stores its answer in the
+// engine's input. If a worker's heartbeats stop, its calls are assigned again.
 const (
 	beatEvery = 500 * time.Millisecond
 	deadAfter = 2 * time.Second
-	// finishedJobs is how many a worker remembers, so that one which is sent again is not run again.
-	finishedJobs = 4096
+	// maxFinished is how many finished calls a worker remembers, so that a repeated assignment does not run them again.
+	maxFinished = 4096
+	// askSuffix follows the heartbeats' subject. A message there makes every worker send a heartbeat at once.
+	askSuffix = ".ask"
 )
 
-// beats is where workers say that they are there. A message on it with ".ask" makes them say so at once.
+// beats is the subject of the workers' heartbeats.
 func beats(q machine.Queue) string { return "_workers." + q.Name }
 
 type beat struct {
-	// Inbox is where the worker takes jobs.
+	// Inbox is where the worker takes assignments.
 	Inbox    string   `json:"inbox"`
 	Handlers []string `json:"handlers"`
-	// Slots is zero when it leaves.
+	// Slots is zero in the last heartbeat of a worker that shuts down.
 	Slots int `json:"slots"`
 }
 
-type job struct {
+// An assignment gives a worker one of the engine's work items.
+type assignment struct {
 	Group []byte `json:"group"`
 	Name  []byte `json:"name"`
 	Work  string `json:"work"`
-	// Order is absent when the job is no longer wanted.
-	Order *Order `json:"order,omitzero"`
+	// Chain is absent in a message that cancels the assignment.
+	Chain *Chain `json:"order,omitzero"`
 }
-
-func (j job) id() string { return string(j.Group) + "\x00" + string(j.Name) + "\x00" + j.Work }
 
 // A Worker takes calls from a party's engine.
 type Worker struct {
@@ -58,7 +59,7 @@ type Worker struct {
 	// Inline, if above zero, lowers the size from which an output goes by reference.
 	Inline int
 	Log    *slog.Logger
-	// Ready is called once it takes jobs.
+	// Ready is called once it takes calls.
 	Ready func()
 
 	answers  *runner.Writer
@@ -66,25 +67,26 @@ type Worker struct {
 	finished *lru.Cache[string, struct{}]
 	mu       sync.Mutex
 	running  map[string]context.CancelFunc
-	jobs     sync.WaitGroup
+	calls    sync.WaitGroup
 }
 
 // Run works until ctx ends.
 func (w *Worker) Run(ctx context.Context) error {
 	nc, q := w.Values.Store.JS.Conn(), w.Values.Namespace.EngineQueue(string(w.Values.Party), 0)
-	w.answers, w.slots, w.running = runner.NewWriter(w.Values.Store.JS, q.Self()), semaphore.NewWeighted(int64(w.Slots)), map[string]context.CancelFunc{}
-	w.finished, _ = lru.New[string, struct{}](finishedJobs) // fails only for a size below 1
+	w.answers, w.slots = runner.NewWriter(w.Values.Store.JS, q.Self()), semaphore.NewWeighted(int64(w.Slots))
+	w.running = map[string]context.CancelFunc{}
+	w.finished, _ = lru.New[string, struct{}](maxFinished) // fails only for a size below 1
 	self := beat{beats(q) + "." + rand.Text(), slices.Sorted(maps.Keys(w.Handlers)), w.Slots}
-	say := func(b beat) { heartbeat.Send(nc, beats(q), b) }
+	announce := func(b beat) { heartbeat.Send(nc, beats(q), b) }
 	inbox := make(chan *nats.Msg, 4096)
-	for _, subject := range []string{self.Inbox, beats(q) + ".ask"} {
+	for _, subject := range []string{self.Inbox, beats(q) + askSuffix} {
 		sub, err := nc.ChanSubscribe(subject, inbox)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = sub.Unsubscribe() }()
 	}
-	say(self)
+	announce(self)
 	if err := nc.FlushTimeout(deadAfter); err == nil && w.Ready != nil {
 		w.Ready()
 	}
@@ -93,67 +95,69 @@ func (w *Worker) Run(ctx context.Context) error {
 	for {
 		select {
 		case msg := <-inbox:
-			var j job
-			if json.Unmarshal(msg.Data, &j) != nil {
-				say(self)
+			var a assignment
+			if json.Unmarshal(msg.Data, &a) != nil { // the empty message on askSuffix
+				announce(self)
 			} else {
-				w.take(ctx, j)
+				w.take(ctx, a)
 			}
 		case <-ticker.C:
-			say(self)
+			announce(self)
 			if nc.IsClosed() {
 				return nats.ErrConnectionClosed
 			}
 		case <-ctx.Done():
-			w.jobs.Wait()
-			say(beat{Inbox: self.Inbox})
-			_ = nc.FlushTimeout(beatEvery) // otherwise the engine notices the silence
+			w.calls.Wait()
+			announce(beat{Inbox: self.Inbox})
+			_ = nc.FlushTimeout(beatEvery) // if this fails, the engine notices that the heartbeats have stopped
 			return nil
 		}
 	}
 }
 
-func (w *Worker) take(ctx context.Context, j job) {
+// take starts or cancels a call. It ignores a repeat of one that is running or finished.
+func (w *Worker) take(ctx context.Context, a assignment) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	id := j.id()
-	if cancel := w.running[id]; cancel != nil && j.Order == nil {
+	id := string(a.Group) + "\x00" + string(a.Name) + "\x00" + a.Work
+	if cancel := w.running[id]; cancel != nil && a.Chain == nil {
 		cancel()
-	} else if cancel == nil && j.Order != nil && !w.finished.Contains(id+j.Order.Call.Key) {
+	} else if cancel == nil && a.Chain != nil && !w.finished.Contains(id+a.Chain.Call.Key) {
 		ctx, w.running[id] = context.WithCancel(ctx)
-		w.jobs.Go(func() {
-			stored := w.do(ctx, j)
+		w.calls.Go(func() {
+			if w.do(ctx, a) {
+				w.finished.Add(id+a.Chain.Call.Key, struct{}{})
+			}
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			w.running[id]()
-			if stored {
-				w.finished.Add(id+j.Order.Call.Key, struct{}{})
-			}
 			delete(w.running, id)
 		})
 	}
 }
 
-func (w *Worker) do(ctx context.Context, j job) (stored bool) {
+func (w *Worker) do(ctx context.Context, a assignment) (stored bool) {
 	if w.slots.Acquire(ctx, 1) != nil {
 		return false
 	}
-	answer := w.Handlers.Run(ctx, w.Values, *j.Order, w.Inline)
+	answer := w.Handlers.Run(ctx, w.Values, *a.Chain, w.Inline)
 	w.slots.Release(1)
 	if answer.Fault != "" && ctx.Err() != nil {
 		return false
 	}
-	LogFault(w.Log, *j.Order, answer)
+	LogFault(w.Log, *a.Chain, answer)
 	// Work that is done is worth storing even during a shutdown.
 	storing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*deadAfter)
 	defer cancel()
-	_, err := w.answers.Append(storing, answer.For(machine.Key{Group: string(j.Group), Name: string(j.Name)}, machine.Work{ID: j.Work}).Encode())
+	key := machine.Key{Group: string(a.Group), Name: string(a.Name)}
+	_, err := w.answers.Append(storing, answer.For(key, machine.Work{ID: a.Work}).Encode())
 	return err == nil
 }
 
-// LogFault tells of an answer that is a passing fault.
-func LogFault(log *slog.Logger, o Order, answer engine.Answer) {
+// LogFault logs an answer if it is a fault.
+func LogFault(log *slog.Logger, c Chain, answer engine.Answer) {
 	if answer.Fault != "" {
-		log.Warn("a handler has a fault; trying again", "handler", o.Handlers[0], "id", o.Call.ID, "task", o.Call.Task, "error", answer.Fault)
+		log.Warn("a handler has a fault; trying again",
+			"handler", c.Handlers[0], "id", c.Call.ID, "task", c.Call.Task, "error", answer.Fault)
 	}
 }

@@ -1,11 +1,11 @@
-// Package dispatch is a host that runs processes: it calls handlers, expands patterns, and admits other gateways' parts.
+// Package dispatch opens a host that runs processes. It adds the work that depends on a program's configuration:
+// calling handlers, choosing implementations of patterns, and admitting what other parties' engines start here.
 package dispatch
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -24,7 +24,7 @@ import (
 
 // Config says what a replica brings to its party's processes.
 type Config struct {
-	// Host has the role Guest or Resident.
+	// Host has the role Temporary or Permanent.
 	Host        host.Config
 	Definitions []*plan.Definition
 	Handlers    calls.Handlers
@@ -70,13 +70,10 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *host.Host, err 
 	if d.registry, err = catalog.New(nc, h.Values().Namespace, h.Party()); err != nil {
 		return nil, err
 	}
-	if err = h.Start(ctx, d.store); err != nil {
-		return nil, errors.Join(err, h.Close())
-	}
-	return h, nil
+	return h.Start(ctx, d.store)
 }
 
-// Canonical returns handlers under the names that definitions call them by.
+// Canonical checks the names of handlers, and returns the map with its keys in lower case.
 func Canonical[H any](handlers map[string]H) (map[string]H, error) {
 	named := map[string]H{}
 	for written, handler := range handlers {
@@ -93,14 +90,15 @@ func Canonical[H any](handlers map[string]H) (map[string]H, error) {
 }
 
 func (d *dispatcher) services() []host.Service {
-	// The longest prefix wins: a handler by name, then one for any name, and last whoever hands calls to workers.
+	// A call goes to the replica with the longest matching kind: one that has the handler, then one that has the catch-all
+	// handler, and last any replica, which assigns it to a worker.
 	call := host.Service{Prefix: engine.WorkCall, Kinds: []string{host.Weak(engine.WorkCall)}, Work: d.call, Slots: d.slots}
 	for name := range d.Handlers {
+		kind := engine.CallKind(name)
 		if name == calls.Any {
-			call.Kinds = append(call.Kinds, engine.WorkCall, host.Has(name))
-		} else {
-			call.Kinds = append(call.Kinds, engine.CallKind(name), host.Has(name))
+			kind = engine.WorkCall
 		}
+		call.Kinds = append(call.Kinds, kind, host.Has(name))
 	}
 	choose := host.Service{Prefix: engine.WorkChoose, Kinds: []string{host.Weak(engine.WorkChoose)}, Work: d.choose}
 	if d.Gateways == nil || d.Host.Role != host.Resident {
@@ -110,12 +108,10 @@ func (d *dispatcher) services() []host.Service {
 	return []host.Service{call, choose, {Prefix: engine.WorkAdmit, Kinds: []string{engine.WorkAdmit}, Work: d.admit}}
 }
 
-// here reports whether this process runs a call itself. Workers that have the handlers come before one for any name.
+// here reports whether this program runs a call itself. A worker that has the handlers comes before the catch-all handler.
 func (d *dispatcher) here(handlers []string) bool {
-	if !slices.ContainsFunc(handlers, func(name string) bool { return d.Handlers[name] == nil }) {
-		return true
-	}
-	return d.Handlers[calls.Any] != nil && d.pool.Capacity(handlers...).Slots == 0
+	lacks := func(name string) bool { return d.Handlers[name] == nil }
+	return !slices.ContainsFunc(handlers, lacks) || d.Handlers[calls.Any] != nil && d.pool.Capacity(handlers...).Slots == 0
 }
 
 func (d *dispatcher) slots(kind string) int {
@@ -136,31 +132,31 @@ func (d *dispatcher) slots(kind string) int {
 }
 
 func (d *dispatcher) call(ctx context.Context, key machine.Key, work machine.Work) (answer engine.Answer, err error) {
-	j, err := d.host.Job(key, work)
+	item, err := d.host.WorkItem(key, work)
 	if err != nil {
 		return answer, err
 	}
-	order := calls.Order{Handlers: engine.HandlersOf(work.Kind)}
-	order.Call, order.Returns = j.Call()
+	chain := calls.Chain{Handlers: engine.HandlersOf(work.Kind)}
+	chain.Call, chain.Returns = item.Call()
 	start := time.Now()
-	if handlers := d.handlersFor(key, order.Handlers); handlers != nil {
-		answer = handlers.Run(ctx, d.host.Values(), order, 0)
+	if handlers := d.handlersFor(key, chain.Handlers); handlers != nil {
+		answer = handlers.Run(ctx, d.host.Values(), chain, 0)
 		if ctx.Err() == nil {
-			calls.LogFault(d.host.Log(), order, answer)
-			d.measure(order.Handlers, time.Since(start))
+			calls.LogFault(d.host.Log(), chain, answer)
+			d.measure(chain.Handlers, time.Since(start))
 		}
 		return answer, nil
 	}
 	if d.Fallback.covers(key) && !d.host.Runner().Chosen(work.Kind) {
 		return answer, errors.New("another program takes this call now")
 	}
-	// The worker stores the answer. If this replica only leaves, it goes on.
-	took, err := d.pool.Run(ctx, key, work, order, d.host.Closing)
-	d.measure(order.Handlers, took)
+	// The worker stores the answer itself, so it may finish the call even if this replica is closing.
+	took, err := d.pool.Run(ctx, key, work, chain, d.host.Closing)
+	d.measure(chain.Handlers, took)
 	return answer, err
 }
 
-// measure keeps a running mean that leans on the last few calls.
+// measure updates the exponential moving average of each handler's latency.
 func (d *dispatcher) measure(handlers []string, took time.Duration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -171,12 +167,6 @@ func (d *dispatcher) measure(handlers []string, took time.Duration) {
 			d.latency[name] = old + (share-old)/4
 		}
 	}
-}
-
-func (d *dispatcher) latencies() map[string]time.Duration {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return maps.Clone(d.latency)
 }
 
 func join(_ context.Context, call engine.Call) ([]byte, error) {

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
@@ -14,7 +15,7 @@ import (
 type Fallback struct {
 	Instance engine.Ref
 	Handlers calls.Handlers
-	// Slots bounds the calls of a handler that run at once.
+	// Slots bounds the calls of a handler that run at once. It is at least one.
 	Slots int
 }
 
@@ -24,7 +25,7 @@ func (f *Fallback) covers(key machine.Key) bool {
 	return f != nil && ref == f.Instance
 }
 
-// offerFallback tells the other replicas of the handlers, under kinds that attract no work of other instances.
+// offerFallback announces the handlers to the other replicas, under kinds that match no other instance's work.
 func (d *dispatcher) offerFallback() {
 	instance := d.Fallback.Instance
 	name := host.ForInstance(instance, engine.WorkCall)
@@ -37,22 +38,19 @@ func (d *dispatcher) offerFallback() {
 }
 
 func (d *dispatcher) withFallback() calls.Handlers {
-	all := calls.Handlers{}
-	maps.Copy(all, d.Fallback.Handlers)
+	all := maps.Collect(maps.All(d.Fallback.Handlers))
 	maps.Copy(all, d.Handlers)
 	return all
 }
 
-// fallsBack reports whether only the fallback can run a call of its instance.
-func (d *dispatcher) fallsBack(handlers []string) bool {
-	return !d.host.Serves(handlers...)
-}
-
+// fallbackSlots is zero unless the fallback can run a call of its instance, and no other replica or worker can.
 func (d *dispatcher) fallbackSlots(kind string) int {
-	if d.fallsBack(engine.HandlersOf(kind)) {
-		return d.Fallback.Slots
+	handlers := engine.HandlersOf(kind)
+	lacks := func(name string) bool { return d.Handlers[name] == nil && d.Fallback.Handlers[name] == nil }
+	if slices.ContainsFunc(handlers, lacks) || d.host.Serves(handlers...) {
+		return 0
 	}
-	return 0
+	return d.Fallback.Slots
 }
 
 // handlersFor returns the handlers with which this program runs a call, or nil if it is for a worker.
@@ -63,8 +61,8 @@ func (d *dispatcher) handlersFor(key machine.Key, names []string) calls.Handlers
 	if !d.Fallback.covers(key) {
 		return nil
 	}
-	d.host.Greet()
-	if d.fallsBack(names) {
+	d.host.AwaitDiscovery()
+	if d.fallbackSlots(engine.CallKind(names...)) > 0 {
 		return d.withFallback()
 	}
 	return nil

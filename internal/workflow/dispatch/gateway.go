@@ -11,12 +11,11 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/workflow/calls"
 	"github.com/synservice/synservice/internal/workflow/engine"
-	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/internal/workflow/patterns"
 )
 
-// grace is how many more times a pattern is tried whose handlers are absent, before that is a verdict: about 3 s.
-const grace = 5
+// absentRetries is how often the choice is retried while a handler is absent, before the task fails. That takes about 3 s.
+const absentRetries = 5
 
 // admit lets another party start only what the configuration names.
 func (d *dispatcher) admit(_ context.Context, key machine.Key, _ machine.Work) (answer engine.Answer, _ error) {
@@ -27,20 +26,20 @@ func (d *dispatcher) admit(_ context.Context, key machine.Key, _ machine.Work) (
 }
 
 func (d *dispatcher) choose(ctx context.Context, key machine.Key, work machine.Work) (answer engine.Answer, err error) {
-	j, err := d.host.Job(key, work)
+	item, err := d.host.WorkItem(key, work)
 	if err != nil {
 		return answer, err
 	}
-	d.host.Greet()
-	c := patterns.Chooser{Party: d.host.Party(), Resources: d.resources(key), Values: d.host.Values(), Via: j.Via()}
-	c.Expanding = j.Expanding(j.State.Input)
+	d.host.AwaitDiscovery()
+	c := patterns.Chooser{Party: d.host.Party(), Resources: d.resources(key), Values: d.host.Values(), Via: item.Via()}
+	c.Expanding = item.Expanding(item.State.Input)
 	if c.Registry, err = patterns.Read(ctx, d.registry, c.Authors()...); err == nil {
-		answer, err = c.Choose(ctx, j.State.Choice.Pattern, j.State.Input, j.Plan.Returns)
+		answer, err = c.Choose(ctx, item.State.Choice.Pattern, item.State.Input, item.Plan.Returns)
 	}
-	misfit, final := errors.AsType[*patterns.Misfit](err)
-	if final && misfit.Absent {
-		// Inside a pattern that did fit, an absent handler is one that has gone for a while.
-		final = j.State.Trouble.Count >= grace && (!j.InPattern() || !c.LostHandler(j.Plan))
+	noFit, final := errors.AsType[*patterns.Misfit](err)
+	if final && noFit.Absent {
+		// A handler that was there when the enclosing pattern was chosen is waited for without limit.
+		final = item.State.Trouble.Count >= absentRetries && (!item.InPattern() || !c.LostHandler(item.Plan))
 	}
 	if final || errors.Is(err, calls.ErrTooLarge) {
 		return engine.Answer{Failure: err.Error()}, nil
@@ -50,29 +49,34 @@ func (d *dispatcher) choose(ctx context.Context, key machine.Key, work machine.W
 	return answer, nil
 }
 
+// resources describes what is available to the instance that an entry belongs to.
 func (d *dispatcher) resources(key machine.Key) patterns.Resources {
-	instance, _ := engine.RefOf(key)
-	all := d.pool.Capacity()
 	names := slices.AppendSeq(d.pool.Handlers(), maps.Keys(d.Handlers))
 	if d.Fallback.covers(key) {
 		names = slices.AppendSeq(names, maps.Keys(d.Fallback.Handlers))
 	}
+	names = slices.DeleteFunc(names, func(name string) bool { return name == calls.Any || name == patterns.JoinHandler })
 	slices.Sort(names)
+	all := d.pool.Capacity()
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	return patterns.Resources{
-		Handlers: slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == calls.Any || name == patterns.JoinHandler }),
-		Workers:  all.Workers, WorkerSlots: all.Slots, Busy: all.Busy, Latency: d.latencies(), Gateways: d.Gateways,
-		Slots: func(handlers ...string) int {
-			slots := d.slots(engine.CallKind(handlers...))
-			if slots == 0 && d.Fallback.covers(key) {
-				slots = d.fallbackSlots(engine.CallKind(handlers...))
-			}
-			elsewhere := slots == 0 && (len(handlers) == 1 && d.host.Runner().Takes(host.Has(handlers[0])) ||
-				d.host.HasFallback(instance, handlers...))
-			// A handler without a stated bound is taken to compute.
-			if slots == calls.MaxSlots || elsewhere {
-				return runtime.GOMAXPROCS(0)
-			}
-			return slots
-		},
+		Handlers: slices.Compact(names), Slots: func(handlers ...string) int { return d.width(key, handlers) },
+		Workers: all.Workers, WorkerSlots: all.Slots, Busy: all.Busy, Latency: maps.Clone(d.latency), Gateways: d.Gateways,
 	}
+}
+
+// width estimates how many calls of some handlers can run at once for an instance, here or in the party's other programs.
+func (d *dispatcher) width(key machine.Key, handlers []string) int {
+	slots := d.slots(engine.CallKind(handlers...))
+	if slots == 0 && d.Fallback.covers(key) {
+		slots = d.fallbackSlots(engine.CallKind(handlers...))
+	}
+	instance, _ := engine.RefOf(key)
+	elsewhere := len(handlers) == 1 && d.host.Serves(handlers...) || d.host.HasFallback(instance, handlers...)
+	// A handler whose slots are unlimited or unknown is assumed to be bound by the CPU.
+	if slots == calls.MaxSlots || slots == 0 && elsewhere {
+		return runtime.GOMAXPROCS(0)
+	}
+	return slots
 }

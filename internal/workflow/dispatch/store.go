@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/synservice/synservice/internal/workflow/repository"
 )
 
-// store gives the engine what the configuration has for it.
+// store gives the engine the configuration's definitions and timeout rules.
 func (d *dispatcher) store(ctx context.Context) error {
 	for _, definition := range d.Definitions {
 		if err := d.storeConfigured(ctx, definition); err != nil {
@@ -18,7 +19,7 @@ func (d *dispatcher) store(ctx context.Context) error {
 		}
 	}
 	r, err := d.host.Read(ctx)
-	// A guest's rules must not replace those of a resident that runs.
+	// A Temporary host's rules must not replace those of a running Permanent one, which shows by taking WorkAdmit.
 	overruled := d.Host.Role == host.Guest && d.host.Runner().Takes(engine.WorkAdmit)
 	if err != nil || overruled || d.Timeouts == nil || slices.Equal(d.Timeouts, r.Timeouts()) {
 		return err
@@ -32,18 +33,10 @@ func (d *dispatcher) store(ctx context.Context) error {
 
 // storeConfigured makes a definition current if it is new or edited, and says so if another version stays current.
 func (d *dispatcher) storeConfigured(ctx context.Context, definition *plan.Definition) error {
-	before, err := lookUp(ctx, d.host, definition)
+	edited := func(p repository.Process) bool { return p.Configured != definition.Digest }
+	before, after, err := defineIf(ctx, d.host, definition, true, edited)
 	if err != nil {
 		return err
-	}
-	after := before
-	if before.Configured != definition.Digest {
-		if err := d.host.Do(ctx, engine.Command{Define: definition.Files, Configured: true}); err != nil {
-			return host.Public(err)
-		}
-		if after, err = lookUp(ctx, d.host, definition); err != nil {
-			return err
-		}
 	}
 	const remedy = `; to use the configuration's file, edit it or store it with "partner process add"`
 	log := d.host.Log().With("process", definition.Name)
@@ -53,7 +46,8 @@ func (d *dispatcher) storeConfigured(ctx context.Context, definition *plan.Defin
 	case after.Current != version:
 		log.Warn("a version that was stored later stays current"+remedy, "current", after.Current, "configured", version)
 	case before.Current != 0 && before.Current != version:
-		log.Info("the configuration's file has changed, and is now the current version", "current", version, "before", before.Current)
+		log.Info("the configuration's file has changed, and is now the current version",
+			"current", version, "before", before.Current)
 	}
 	return nil
 }
@@ -61,24 +55,24 @@ func (d *dispatcher) storeConfigured(ctx context.Context, definition *plan.Defin
 // Store returns a definition's version, and the current one. It makes the definition current only if its text is new,
 // or if the process has been removed.
 func Store(ctx context.Context, h *host.Host, definition *plan.Definition) (version, current int, err error) {
-	p, err := lookUp(ctx, h, definition)
-	if err == nil && (p.Current == 0 || !slices.Contains(p.Digests, definition.Digest)) {
-		if err := h.Do(ctx, engine.Command{Define: definition.Files}); err != nil {
-			return 0, 0, host.Public(err)
-		}
-		p, err = lookUp(ctx, h, definition)
+	isNew := func(p repository.Process) bool {
+		return p.Current == 0 || !slices.Contains(p.Digests, definition.Digest)
 	}
+	_, p, err := defineIf(ctx, h, definition, false, isNew)
 	return slices.Index(p.Digests, definition.Digest) + 1, p.Current, err
 }
 
-// lookUp checks a definition's PIPs, and returns what is stored under its name, which may be nothing.
-func lookUp(ctx context.Context, h *host.Host, definition *plan.Definition) (repository.Process, error) {
-	if err := definition.CheckPIPs(h.Catalogue()); err != nil {
-		return repository.Process{}, err
+// defineIf checks a definition's PIPs, and stores it if needed holds for what is stored under its name, which may be nothing.
+func defineIf(ctx context.Context, h *host.Host, d *plan.Definition, configured bool,
+	needed func(repository.Process) bool) (before, after repository.Process, err error) {
+	if err := d.CheckPIPs(h.Catalogue()); err != nil {
+		return before, after, err
 	}
-	r, err := h.Read(ctx)
-	if p := repository.Get(r, definition.Name); p != nil {
-		return *p, err
+	stored := func() repository.Process { return *cmp.Or(repository.Get(h.Peek(), d.Name), &repository.Process{}) }
+	err = h.Runner().Sync(ctx)
+	before = stored()
+	if err == nil && needed(before) {
+		err = h.Do(ctx, engine.Command{Define: d.Files, Configured: configured})
 	}
-	return repository.Process{}, err
+	return before, stored(), host.Public(err)
 }

@@ -218,21 +218,16 @@ func equal(a, b ref.Val) bool {
 }
 
 func contains(args ...ref.Val) ref.Val {
-	switch container := args[1].(type) {
-	case traits.Lister:
-		return among(args[0], container)
-	case traits.Mapper:
-		if _, isNumber := asDecimal(args[0]); isNumber { // equal decimals are not the same key
-			return among(args[0], container)
-		}
-		return container.Contains(args[0])
+	container, ok := args[1].(traits.Iterable)
+	if !ok {
+		return mismatch(args)
 	}
-	return mismatch(args)
-}
-
-func among(v Value, container traits.Iterable) ref.Val {
+	// Numbers are compared one by one even in a mapping, since equal decimals are not the same key.
+	if mapping, ok := container.(traits.Mapper); ok && kindOf(args[0]) != "number" {
+		return mapping.Contains(args[0])
+	}
 	for item := range items(container) {
-		if equal(v, item) {
+		if equal(args[0], item) {
 			return types.True
 		}
 	}

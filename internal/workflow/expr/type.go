@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -129,7 +130,7 @@ func (t *Type) Accepts(name string, given *Type) error {
 	if t == nil || given == nil {
 		return nil
 	}
-	if jsonKind(t.Kind) != jsonKind(given.Kind) {
+	if cmp.Or(jsonKinds[t.Kind], t.Kind) != cmp.Or(jsonKinds[given.Kind], given.Kind) {
 		return fmt.Errorf("type error: %s must be %s, and is %s", name, t, given)
 	}
 	for _, key := range sortedKeys(t.Fields) {
@@ -144,16 +145,8 @@ func (t *Type) Accepts(name string, given *Type) error {
 	return t.Item.Accepts("an item of "+name, given.Item)
 }
 
-// jsonKind returns the kind that a value has once it is written as JSON.
-func jsonKind(k Kind) Kind {
-	switch k {
-	case KindInt:
-		return KindDecimal
-	case KindTimestamp, KindDuration:
-		return KindString
-	}
-	return k
-}
+// jsonKinds has the kinds that JSON does not distinguish from another.
+var jsonKinds = map[Kind]Kind{KindInt: KindDecimal, KindTimestamp: KindString, KindDuration: KindString}
 
 // A provider declares objects to CEL's checker as structs, so that it finds a misspelt field. At run time they are maps.
 type provider struct {
@@ -163,23 +156,26 @@ type provider struct {
 	declared map[*Type]*types.Type
 }
 
+var (
+	celTypes = map[Kind]*types.Type{
+		KindString: types.StringType, KindBool: types.BoolType, KindInt: types.IntType, KindDecimal: types.IntType,
+		KindTimestamp: types.TimestampType, KindDuration: types.DurationType,
+	}
+	ownTypes = map[types.Kind]*Type{
+		types.StringKind: String, types.BoolKind: Boolean, types.IntKind: Decimal,
+		types.TimestampKind: Timestamp, types.DurationKind: {Kind: KindDuration},
+	}
+)
+
 func (p *provider) declare(t *Type) *types.Type {
 	if t == nil {
 		return types.DynType
 	}
-	switch t.Kind {
-	case KindString:
-		return types.StringType
-	case KindBool:
-		return types.BoolType
-	case KindInt, KindDecimal:
-		return types.IntType
-	case KindTimestamp:
-		return types.TimestampType
-	case KindDuration:
-		return types.DurationType
-	case KindList:
+	if t.Kind == KindList {
 		return types.NewListType(p.declare(t.Item))
+	}
+	if t.Kind != KindObject {
+		return celTypes[t.Kind]
 	}
 	if p.declared[t] == nil {
 		name := "@" + t.String() // so that objects with the same fields have the same type
@@ -208,20 +204,10 @@ func (p *provider) FindStructFieldType(name, field string) (*types.FieldType, bo
 
 func fromCEL(t *types.Type, p *provider) *Type {
 	switch t.Kind() {
-	case types.StringKind:
-		return String
-	case types.BoolKind:
-		return Boolean
-	case types.IntKind:
-		return Decimal
-	case types.TimestampKind:
-		return Timestamp
-	case types.DurationKind:
-		return &Type{Kind: KindDuration}
 	case types.ListKind:
 		return ListOf(fromCEL(t.Parameters()[0], p))
 	case types.StructKind:
 		return p.objects[t.TypeName()]
 	}
-	return nil
+	return ownTypes[t.Kind()]
 }

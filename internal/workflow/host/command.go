@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -24,21 +25,18 @@ func (h *Host) Peek() *engine.Reader {
 // Read reads the state once all that was stored before the call is in it.
 func (h *Host) Read(ctx context.Context) (*engine.Reader, error) { return h.Peek(), h.runner.Sync(ctx) }
 
-// Do stores a command, and returns once it has been read. One that was not obeyed gives an [*store.Refused].
+// Do stores a command, and returns once it has been read. If the engine refuses it, the error is a [*store.Refused].
 func (h *Host) Do(ctx context.Context, c engine.Command) error {
 	_, err := h.do(ctx, c)
 	return err
 }
 
-// Post is Do for an event, and says what became of it.
+// Post is Do for an event, and returns its receipt.
 func (h *Host) Post(ctx context.Context, e *eventlog.Event) (engine.Receipt, error) {
 	op, err := h.do(ctx, engine.Command{Post: e, Exclusive: e.Exclusive})
-	if err != nil {
-		return engine.Receipt{}, err
-	}
 	r := h.Peek()
 	receipt := r.Receipt(op)
-	return receipt, r.Err
+	return receipt, cmp.Or(err, r.Err)
 }
 
 func (h *Host) do(ctx context.Context, c engine.Command) (op string, err error) {
@@ -60,7 +58,7 @@ func (h *Host) append(ctx context.Context, c engine.Command) error {
 	return nil
 }
 
-// Refused yields the events and links that were not obeyed, oldest first. An error is the last thing that it yields.
+// Refused yields the refused events and the refused messages of other engines, oldest first. It stops after an error.
 func (h *Host) Refused(ctx context.Context) iter.Seq2[*agreement.Refusal, error] {
 	return func(yield func(*agreement.Refusal, error) bool) {
 		if err := h.runner.Sync(ctx); err != nil {
@@ -71,7 +69,7 @@ func (h *Host) Refused(ctx context.Context) iter.Seq2[*agreement.Refusal, error]
 	}
 }
 
-// Public turns the engine's refusal into the one that users know.
+// Public turns the engine's refusal into an [*agreement.Refusal]. It returns any other error as it is.
 func Public(err error) error {
 	if r, ok := errors.AsType[*store.Refused](err); ok {
 		return &agreement.Refusal{Code: r.Code, Message: r.Message}
@@ -79,14 +77,18 @@ func Public(err error) error {
 	return err
 }
 
-// Unknown is an error that matches a package's sentinel, and has only its own text.
-func Unknown(sentinel error, message string) error { return unknown{sentinel, message} }
-
-type unknown struct {
-	sentinel error
-	message  string
+// Refuse returns an [*agreement.Refusal] of a caller's input.
+func Refuse(code agreement.Code, format string, args ...any) error {
+	return &agreement.Refusal{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-func (u unknown) Error() string { return u.message }
+// Invalid refuses a caller's input for a reason. It returns nil for nil.
+func Invalid(reason error) error {
+	if reason == nil {
+		return nil
+	}
+	return Refuse(agreement.CodeInvalid, "%v", reason)
+}
 
-func (u unknown) Unwrap() error { return u.sentinel }
+// Unknown returns an error that wraps a package's sentinel, without adding the sentinel's text to the message.
+func Unknown(sentinel error, message string) error { return fmt.Errorf("%s%.0w", message, sentinel) }

@@ -25,10 +25,11 @@ import (
 
 var errNotOurs = errors.New("no process takes this document, and this program has no other handler")
 
-// managerConfig puts the processes in front of the application's own functions.
+// managerConfig wraps the application's Admit and Handle, so that a document goes to a process if one claims it.
 func (h *Host) managerConfig() conversation.Config {
 	config, own := h.config.Manager, h.config.Manager
-	if h.config.Role < Guest || own.Handle == nil && (len(h.config.PIPs) == 0 || h.runner.Takes(kindServes)) {
+	receives := own.Handle != nil || len(h.config.PIPs) > 0 && !h.runner.Takes(kindServes)
+	if h.config.Role < Guest || !receives {
 		if own.Handle == nil {
 			config.Admit = nil
 		}
@@ -71,7 +72,7 @@ func (h *Host) claims(ctx context.Context, doc *conversation.Received) (claimed 
 	return claimed, response, cmp.Or(err, r.Err)
 }
 
-// receive accepts a response that has its task's type, and leaves a request to its process.
+// receive accepts a response if it has the type that its task expects. It offers a request to its process, which answers later.
 func (h *Host) receive(ctx context.Context, doc *conversation.Received, response *expr.Type) error {
 	if h.config.Validate != nil {
 		if err := h.config.Validate(ctx, doc); err != nil {
@@ -82,33 +83,35 @@ func (h *Host) receive(ctx context.Context, doc *conversation.Received, response
 	if len(data) > calls.MaxBytes {
 		return conversation.Refuse("the document is too large for a process")
 	}
-	if doc.Direction == pip.Response {
-		if response == nil {
-			return nil
-		} else if err := response.Check("response", expr.Read(data)); err != nil {
+	if doc.Direction == pip.Response && response != nil {
+		if err := response.Check("response", expr.Read(data)); err != nil {
 			return conversation.Reject(err.Error())
 		}
+	}
+	if doc.Direction == pip.Response {
 		return nil
 	}
 	data, err := h.values.Shrink(ctx, data, calls.InlineBytes)
 	if err == nil {
-		err = h.Do(ctx, engine.Command{Offer: &engine.Offer{Conversation: engine.Conversation(doc.Ref), Digest: doc.Digest, Document: data, At: codec.At(doc.Began)}})
+		ref := engine.Conversation(doc.Ref)
+		offer := engine.Offer{Conversation: ref, Digest: doc.Digest, Document: data, At: codec.At(doc.Began)}
+		err = h.Do(ctx, engine.Command{Offer: &offer})
 	}
 	return cmp.Or(err, conversation.ErrLater)
 }
 
-// binary is a document that is no text, as a process has it.
+// binary is how a process sees a document that is not UTF-8.
 type binary struct {
 	Bytes []byte `json:"$bytes"`
 }
 
-// dataOf is a JSON document's value, and any other document as a string.
+// dataOf is a document as a process sees it: its JSON value, or else a string, or else a [binary].
 func dataOf(document []byte) engine.Data {
 	if document == nil {
 		return nil
 	}
 	if plain, err := text.Unmark(document); err == nil {
-		// Another party's text must not pass for a reference.
+		// A document that contains a reference stays a string. Otherwise its sender could read this party's stored values.
 		if data, err := jsondata.Compact(plain); err == nil && data != nil && !jsondata.Reference.Match(data) {
 			return data
 		}
@@ -163,6 +166,7 @@ func (h *Host) conversationEvent(ctx context.Context, c *conversation.Conversati
 	return e, err
 }
 
+// endedAlready returns the event of a conversation's end, or nil if it is open or unknown.
 func (h *Host) endedAlready(ctx context.Context, ref conversation.Ref) (*eventlog.Event, error) {
 	if err := h.manager.CatchUp(ctx); err != nil {
 		return nil, err
@@ -176,22 +180,23 @@ func (h *Host) endedAlready(ctx context.Context, ref conversation.Ref) (*eventlo
 	return h.conversationEvent(ctx, c)
 }
 
-// send starts a task's conversation. It answers with failure only if that has not begun, and will not.
-func (h *Host) send(ctx context.Context, j *engine.Job) (answer engine.Answer, err error) {
+// send starts a task's conversation. It answers with a failure only if the conversation has not begun, and never will.
+func (h *Host) send(ctx context.Context, item *engine.Job) (answer engine.Answer, err error) {
 	var s engine.Sending
-	talk, request := *j.State.Talk, conversation.Request{}
-	if err := json.Unmarshal(j.State.Input, &s); err != nil {
+	ref, request := conversation.Ref(*item.State.Talk), conversation.Request{}
+	if err := json.Unmarshal(item.State.Input, &s); err != nil {
 		return answer, err
 	}
-	if _, err := h.config.Manager.Catalogue.Lookup(talk.PIP); err != nil {
+	if _, err := h.config.Manager.Catalogue.Lookup(ref.PIP); err != nil {
 		return answer, err // a replica with another configuration may know it
 	}
 	var verdict error
 	if h.config.Request != nil {
-		request, verdict = h.config.Request(talk.Responder, talk.PIP)
+		request, verdict = h.config.Request(ref.Responder, ref.PIP)
 	}
-	request.ID, request.To, request.PIP, request.Sync = talk.ID, talk.Responder, talk.PIP, conversation.Full
-	request.Notify, request.TimeToPerform, request.AwaitCorrection = append(s.Notify, request.Notify...), cmp.Or(time.Duration(s.TimeToPerform), request.TimeToPerform), false
+	request.ID, request.To, request.PIP, request.Sync = ref.ID, ref.Responder, ref.PIP, conversation.Full
+	request.Notify, request.AwaitCorrection = append(s.Notify, request.Notify...), false
+	request.TimeToPerform = cmp.Or(time.Duration(s.TimeToPerform), request.TimeToPerform)
 	if request.Document, err = h.documentOf(ctx, s.Document); err != nil {
 		return answer, err
 	}
@@ -206,11 +211,11 @@ func (h *Host) send(ctx context.Context, j *engine.Job) (answer engine.Answer, e
 		}
 		verdict = err
 	}
-	if answer.Event, err = h.endedAlready(ctx, conversation.Ref(talk)); err != nil {
+	if answer.Event, err = h.endedAlready(ctx, ref); err != nil {
 		return answer, err
 	}
-	// An earlier try, under other rules, may have begun it.
-	if _, err := h.manager.Get(conversation.Ref(talk)); verdict != nil && errors.Is(err, conversation.ErrUnknown) {
+	// An earlier try, under another configuration, may have begun it.
+	if _, err := h.manager.Get(ref); verdict != nil && errors.Is(err, conversation.ErrUnknown) {
 		answer.Failure = verdict.Error()
 	}
 	return answer, nil

@@ -33,12 +33,13 @@ type Role int
 
 // The roles. Each does what the ones before it do.
 const (
-	// Visitor only reads and commands.
-	Visitor Role = iota
-	// Follower brings results to the engine.
+	// Client only reads the state and sends commands.
+	Client Role = iota
+	// Follower brings results and ended conversations to the engine.
 	Follower
-	// Guest runs processes, and leaves to a Resident what depends on the party's configuration.
+	// Temporary runs processes, but leaves the work that depends on the party's configuration to a Permanent host, if one runs.
 	Guest
+	// Permanent has the party's configuration, as "partner serve" does.
 	Resident
 )
 
@@ -47,10 +48,10 @@ type Config struct {
 	// Manager has the party's identity. From Follower on, the host runs a manager with it.
 	Manager conversation.Config
 	Role    Role
-	// Existing keeps a misspelt party from getting streams.
+	// Existing refuses to create the engine's streams, so that a misspelt party does not get any.
 	Existing bool
 
-	// PIPs are those that processes use, which the host serves even without Manager.Handle.
+	// PIPs are those that processes use. The host receives their documents even without Manager.Handle.
 	PIPs []pip.Code
 	// Validate judges a document before a process gets it, and Request gives the settings with which a process sends.
 	Validate func(context.Context, *conversation.Received) error
@@ -62,10 +63,11 @@ type Config struct {
 	Fallback *runner.Fallback
 }
 
-// A Service is work that the layers above bring.
+// A Service adds kinds of work that a higher layer implements.
 type Service struct {
+	// Kinds are announced to the other replicas, as the work that this one takes.
 	Kinds []string
-	// Work is for the kinds that start with Prefix. An error is a passing fault that is only logged.
+	// Work and Slots serve the kinds that start with Prefix. An error is a passing fault that is only logged.
 	Prefix string
 	Work   func(ctx context.Context, key machine.Key, work machine.Work) (engine.Answer, error)
 	Slots  func(kind string) int
@@ -83,7 +85,7 @@ type Host struct {
 	workers *calls.Pool
 	began   time.Time
 
-	sites   sync.Map // that the hub has let this party reach
+	sites   sync.Map // the parties that CheckSite has accepted
 	started chan struct{}
 	closing atomic.Bool
 	running *runner.Background
@@ -107,7 +109,8 @@ func Work(ctx context.Context, nc *nats.Conn, config conversation.Config, w *cal
 
 // New recovers the engine's state. Nothing runs until Start.
 func New(ctx context.Context, nc *nats.Conn, config Config) (_ *Host, err error) {
-	config.Manager.Logger, config.Manager.Catalogue = cmp.Or(config.Manager.Logger, slog.Default()), cmp.Or(config.Manager.Catalogue, pip.Builtin())
+	config.Manager.Logger = cmp.Or(config.Manager.Logger, slog.Default())
+	config.Manager.Catalogue = cmp.Or(config.Manager.Catalogue, pip.Builtin())
 	h := &Host{config: config, nc: nc, started: make(chan struct{})}
 	if h.values, err = identify(nc, config.Manager); err != nil {
 		return nil, err
@@ -123,7 +126,7 @@ func New(ctx context.Context, nc *nats.Conn, config Config) (_ *Host, err error)
 	}
 	h.runner, err = runner.Open(ctx, h.values.Store.JS, runner.Config{
 		Queue: h.Queue(), Machine: h.machine, Kinds: h.kinds(), Work: h.work, Slots: h.slots, Fallback: config.Fallback,
-		Prepare: h.prepare, Missing: h.createEngine, Logger: config.Manager.Logger,
+		Prepare: h.shareValues, Missing: h.createEngine, Logger: config.Manager.Logger,
 	})
 	if err != nil {
 		return nil, err
@@ -133,9 +136,9 @@ func New(ctx context.Context, nc *nats.Conn, config Config) (_ *Host, err error)
 	return h, err
 }
 
-// Start works until Close, which must follow even after an error. ctx bounds only the start.
-// first, unless nil, runs before the host takes any document, so that none gets past the processes that it stores.
-func (h *Host) Start(ctx context.Context, first func(context.Context) error) (err error) {
+// Start returns h, which then works until Close. After an error it is closed already. ctx bounds only the start.
+// first, unless nil, runs before the host takes any document, so that the processes which it stores miss none.
+func (h *Host) Start(ctx context.Context, first func(context.Context) error) (_ *Host, err error) {
 	h.running = h.runner.Start(ctx, h.workers.Close)
 	if first != nil {
 		err = first(ctx)
@@ -144,7 +147,7 @@ func (h *Host) Start(ctx context.Context, first func(context.Context) error) (er
 		err = h.connect(ctx)
 	}
 	if err != nil {
-		return err
+		return nil, errors.Join(err, h.Close())
 	}
 	close(h.started)
 	if h.manager != nil {
@@ -153,7 +156,7 @@ func (h *Host) Start(ctx context.Context, first func(context.Context) error) (er
 			h.running.Abort()
 		}()
 	}
-	return nil
+	return h, nil
 }
 
 // Open is New and Start.
@@ -162,10 +165,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := h.Start(ctx, nil); err != nil {
-		return nil, errors.Join(err, h.Close())
-	}
-	return h, nil
+	return h.Start(ctx, nil)
 }
 
 func (h *Host) connect(ctx context.Context) (err error) {
@@ -180,7 +180,7 @@ func (h *Host) connect(ctx context.Context) (err error) {
 	return err
 }
 
-// Close delivers what it can within two seconds, and stops. Everything goes on with the party's next engine.
+// Close delivers what it can within two seconds, and stops. The party's next replica continues whatever is left.
 func (h *Host) Close() error {
 	h.closing.Store(true)
 	err := h.running.Close()
@@ -207,7 +207,7 @@ func (h *Host) Ready() error {
 	return h.manager.Ready()
 }
 
-// Queue is the engine's.
+// Queue names the engine's streams and subjects.
 func (h *Host) Queue() machine.Queue {
 	return h.machine.Namespace.EngineQueue(string(h.machine.Party), h.values.Store.Replicas)
 }
@@ -215,10 +215,10 @@ func (h *Host) Queue() machine.Queue {
 // Party is whose engine this is.
 func (h *Host) Party() agreement.Party { return h.machine.Party }
 
-// Runner is for those who wait on entries.
+// Runner gives access to the engine's entries, for reading them or waiting on them.
 func (h *Host) Runner() *runner.Runner { return h.runner }
 
-// Manager is nil for a Visitor.
+// Manager is nil for a Client.
 func (h *Host) Manager() *conversation.Manager { return h.manager }
 
 // Catalogue has the PIPs that this replica knows.
@@ -230,7 +230,8 @@ func (h *Host) Values() calls.Values { return h.values }
 // Log is where passing faults go.
 func (h *Host) Log() *slog.Logger { return h.config.Manager.Logger }
 
-func (h *Host) prepare(ctx context.Context, out machine.Output) ([]byte, error) {
+// shareValues lets the recipient of a message fetch the large values that the message refers to.
+func (h *Host) shareValues(ctx context.Context, out machine.Output) ([]byte, error) {
 	to, _, _ := h.machine.Namespace.ParseLink(out.Subject)
 	return out.Data, h.values.Share(ctx, agreement.Party(to), out.Data)
 }
@@ -244,7 +245,8 @@ func (h *Host) askForEngine(ctx context.Context, party string) error {
 	return h.values.Reach(ctx, payload.MailboxRequest{Party: party, Engine: true})
 }
 
-// CheckSite refuses at once a party that the hub would bar. If the service is away, the instance waits for the site.
+// CheckSite returns the hub's refusal if this party may not reach a site. If the service is away, it returns nil,
+// and the instance waits for the site.
 func (h *Host) CheckSite(ctx context.Context, site agreement.Party) error {
 	if _, known := h.sites.Load(site); known || site == h.Party() {
 		return nil

@@ -9,13 +9,13 @@ import (
 )
 
 const (
-	// kindHas is no work. By it the replicas tell each other which handlers they have.
+	// kindHas starts the marker kinds by which replicas announce their handlers. No work item has such a kind.
 	kindHas = "has/"
-	// greeting is how long a new replica gives workers and other replicas to say that they are there.
-	greeting = 100 * time.Millisecond
+	// discoveryTime is how long a new replica waits for the first heartbeats of workers and other replicas.
+	discoveryTime = 100 * time.Millisecond
 )
 
-// Has is the kind by which a replica says that it has a handler.
+// Has is the kind by which a replica announces a handler.
 func Has(handler string) string {
 	if handler == calls.Any {
 		return kindHas
@@ -23,42 +23,42 @@ func Has(handler string) string {
 	return kindHas + handler + "/"
 }
 
-// ForInstance is the kind by which a replica says something that holds for one instance only.
+// ForInstance limits an announced kind to one instance.
 func ForInstance(instance engine.Ref, kind string) string {
 	key := instance.Key()
 	return fmt.Sprintf("instance/%q/%s/%s", key.Group, key.Name, kind)
 }
 
-// Workers are the party's live ones.
+// Workers is the pool of the party's live workers.
 func (h *Host) Workers() *calls.Pool { return h.workers }
 
-// Greet returns once those who were there before this replica have had time to say so.
-func (h *Host) Greet() { time.Sleep(greeting - time.Since(h.began)) }
+// AwaitDiscovery returns once this replica has had time to discover the workers and replicas that were running before it.
+func (h *Host) AwaitDiscovery() { time.Sleep(discoveryTime - time.Since(h.began)) }
 
-// Serves reports whether one replica or worker has all of these handlers for every instance.
+// Serves reports whether a single replica or worker has all of these handlers for every instance.
 func (h *Host) Serves(handlers ...string) bool {
-	kinds := make([]string, len(handlers))
-	for i, handler := range handlers {
-		kinds[i] = Has(handler)
-	}
-	return h.runner.Takes(kinds...) || h.workers.Capacity(handlers...).Slots > 0
+	return h.announced("", handlers) || h.workers.Capacity(handlers...).Slots > 0
 }
 
-// HasFallback reports whether one replica has all of these handlers for this instance alone.
+// HasFallback reports whether a single replica has all of these handlers for this instance alone.
 func (h *Host) HasFallback(instance engine.Ref, handlers ...string) bool {
+	return h.announced(ForInstance(instance, ""), handlers)
+}
+
+func (h *Host) announced(prefix string, handlers []string) bool {
 	kinds := make([]string, len(handlers))
 	for i, handler := range handlers {
-		kinds[i] = ForInstance(instance, Has(handler))
+		kinds[i] = prefix + Has(handler)
 	}
 	return h.runner.Takes(kinds...)
 }
 
-// absent reports whether no one replica or worker has all of these handlers for an instance. While the hub is away, nobody knows.
+// absent reports whether nothing could run these handlers for an instance. Without a connection that is unknown, so false.
 func (h *Host) absent(instance engine.Ref, handlers ...string) bool {
 	there := func() bool { return h.Serves(handlers...) || h.HasFallback(instance, handlers...) }
 	if there() || !h.nc.IsConnected() {
 		return false
 	}
-	h.Greet()
+	h.AwaitDiscovery()
 	return !there()
 }

@@ -16,10 +16,10 @@ import (
 	"github.com/synservice/synservice/internal/workflow/eventlog"
 )
 
-// kindServes is no work. A replica that takes it has handlers for all of the party's documents.
+// kindServes is a marker, and no work item has it. A replica announces it if it handles the documents of every PIP.
 const kindServes = "serves"
 
-// Weak makes a prefix lose to any replica that takes the kind by its whole name.
+// Weak shortens a kind. Work goes to the replica with the longest matching kind, so this one yields to any that has it whole.
 func Weak(kind string) string { return strings.TrimSuffix(kind, "/") }
 
 func (h *Host) kinds() (kinds []string) {
@@ -27,7 +27,8 @@ func (h *Host) kinds() (kinds []string) {
 		kinds = append(kinds, engine.WorkFollow, engine.WorkErrand+string(engine.Ask))
 	}
 	if h.config.Role >= Guest {
-		kinds = append(kinds, engine.WorkCatchUp, engine.WorkPage, engine.WorkGather, Weak(engine.WorkSend), Weak(engine.WorkErrand))
+		kinds = append(kinds, engine.WorkCatchUp, engine.WorkPage, engine.WorkGather)
+		kinds = append(kinds, Weak(engine.WorkSend), Weak(engine.WorkErrand))
 	}
 	if h.config.Role == Resident {
 		kinds = append(kinds, engine.WorkSend, engine.WorkErrand)
@@ -41,32 +42,33 @@ func (h *Host) kinds() (kinds []string) {
 	return kinds
 }
 
-func (h *Host) service(kind string) *Service {
-	for i, s := range h.config.Services {
+// service returns the Service for a kind of work. The default does the host's own work.
+func (h *Host) service(kind string) Service {
+	for _, s := range h.config.Services {
 		if s.Prefix != "" && strings.HasPrefix(kind, s.Prefix) {
-			return &h.config.Services[i]
+			return s
 		}
 	}
-	return nil
+	return Service{Work: h.ownWork}
 }
 
 func (h *Host) slots(kind string) int {
-	if s := h.service(kind); s != nil && s.Slots != nil {
+	if s := h.service(kind); s.Slots != nil {
 		return s.Slots(kind)
 	}
 	return math.MaxInt
 }
 
-// errOvertaken means that the work was answered meanwhile, which the dispatcher is about to learn.
-var errOvertaken = errors.New("the work is no longer wanted")
+// errStale means that the work item has been answered or cancelled meanwhile. The runner will soon drop it.
+var errStale = errors.New("the work is no longer wanted")
 
-// Job returns what a piece of work is about.
-func (h *Host) Job(key machine.Key, work machine.Work) (*engine.Job, error) {
+// WorkItem returns the task or scope that has asked for some work.
+func (h *Host) WorkItem(key machine.Key, work machine.Work) (*engine.Job, error) {
 	r := h.Peek()
-	if j := r.Job(key, work); j != nil || r.Err != nil {
-		return j, r.Err
+	if item := r.Job(key, work); item != nil || r.Err != nil {
+		return item, r.Err
 	}
-	return nil, errOvertaken
+	return nil, errStale
 }
 
 func (h *Host) work(ctx context.Context, key machine.Key, entry machine.Entry) ([]byte, error) {
@@ -79,13 +81,9 @@ func (h *Host) work(ctx context.Context, key machine.Key, entry machine.Entry) (
 		follow, err := h.follow(ctx, eventlog.Feed(feed), true)
 		return engine.Command{Follow: follow}.Encode(), err
 	}
-	work := h.ownWork
-	if s := h.service(entry.Work.Kind); s != nil {
-		work = s.Work
-	}
-	answer, err := work(ctx, key, entry.Work)
+	answer, err := h.service(entry.Work.Kind).Work(ctx, key, entry.Work)
 	if err == nil && answer.Fault != "" {
-		err = ctx.Err() // a fault that the shutdown has caused is not worth a pause
+		err = ctx.Err() // do not store a fault that a shutdown has caused: it would delay the retry
 	}
 	if err != nil {
 		return nil, err
@@ -93,35 +91,31 @@ func (h *Host) work(ctx context.Context, key machine.Key, entry machine.Entry) (
 	return answer.For(key, entry.Work).Encode(), nil
 }
 
-// ownWork puts a passing fault into the answer, so that the instance shows it.
+// ownWork does the work that no Service does. It puts a fault into the answer, so that the instance's status shows it.
 func (h *Host) ownWork(ctx context.Context, key machine.Key, work machine.Work) (answer engine.Answer, err error) {
 	if strings.HasPrefix(work.Kind, engine.WorkErrand) {
-		errand := h.Peek().Errand(key)
-		if errand == nil {
-			return answer, errOvertaken
-		}
-		answer, err = h.runErrand(ctx, errand)
-	} else if j, jobErr := h.Job(key, work); jobErr != nil {
-		return answer, jobErr
+		answer, err = h.doRequest(ctx, key)
 	} else {
+		item, itemErr := h.WorkItem(key, work)
+		if itemErr != nil {
+			return answer, itemErr
+		}
 		answer, err = map[string]func(context.Context, *engine.Job) (engine.Answer, error){
 			engine.WorkSend: h.send, engine.WorkCatchUp: h.catchUp, engine.WorkPage: h.page, engine.WorkGather: h.gather,
-		}[work.Kind](ctx, j)
+		}[work.Kind](ctx, item)
 	}
 	if errors.Is(err, calls.ErrTooLarge) {
 		return engine.Answer{Failure: err.Error()}, nil
-	} else if err != nil {
-		if ctx.Err() == nil {
-			h.Log().Warn("work failed; trying again", "kind", work.Kind, "error", err)
-		}
+	} else if err != nil && ctx.Err() == nil && !errors.Is(err, errStale) {
+		h.Log().Warn("work failed; trying again", "kind", work.Kind, "error", err)
 		return engine.Answer{Fault: err.Error()}, nil
 	}
-	return answer, nil
+	return answer, err
 }
 
 // page reads the next items of a list that is held by reference.
-func (h *Host) page(ctx context.Context, j *engine.Job) (answer engine.Answer, err error) {
-	list, err := h.values.Resolve(ctx, j.Input)
+func (h *Host) page(ctx context.Context, item *engine.Job) (answer engine.Answer, err error) {
+	list, err := h.values.Resolve(ctx, item.Input)
 	if err != nil {
 		return answer, err
 	}
@@ -130,10 +124,10 @@ func (h *Host) page(ctx context.Context, j *engine.Job) (answer engine.Answer, e
 		return engine.Answer{Failure: "each needs a list"}, nil
 	}
 	for size := 0; dec.PeekKind() != ']'; answer.Total++ {
-		item, err := dec.ReadValue()
-		if err == nil && answer.Total >= j.List.Started && size < calls.InlineBytes {
-			item, err = h.values.Shrink(ctx, item.Clone(), calls.InlineBytes)
-			answer.Items, size = append(answer.Items, item), size+len(item)+1
+		value, err := dec.ReadValue()
+		if err == nil && answer.Total >= item.List.Started && size < calls.InlineBytes {
+			value, err = h.values.Shrink(ctx, value.Clone(), calls.InlineBytes)
+			answer.Items, size = append(answer.Items, value), size+len(value)+1
 		}
 		if err != nil {
 			return answer, err
@@ -143,11 +137,11 @@ func (h *Host) page(ctx context.Context, j *engine.Job) (answer engine.Answer, e
 }
 
 // gather stores the outputs of a list's items as one value.
-func (h *Host) gather(ctx context.Context, j *engine.Job) (answer engine.Answer, err error) {
-	r, outputs, size := h.Peek(), make([]engine.Data, j.List.Total), 0
+func (h *Host) gather(ctx context.Context, item *engine.Job) (answer engine.Answer, err error) {
+	r, outputs, size := h.Peek(), make([]engine.Data, item.List.Total), 0
 	for i := range outputs {
-		if item := r.Frame(j.ItemKey(i)); item != nil {
-			outputs[i], size = item.Output, size+len(item.Output)
+		if f := r.Frame(item.ItemKey(i)); f != nil {
+			outputs[i], size = f.Output, size+len(f.Output)
 		}
 		if r.Err != nil {
 			return answer, r.Err

@@ -152,7 +152,7 @@ func TestAnotherPartysPatternsCountOnlyIfTheConfigurationSaysSo(t *testing.T) {
 	chooses(t, c, "leak", `"gamma"`, "never: …it computes what it hands to whom")
 }
 
-func TestALostHandlerIsToldFromAnInputThatNothingFits(t *testing.T) {
+func TestALostHandlerDiffersFromAnInputThatNothingFits(t *testing.T) {
 	const source = `
 - {pattern: outer, implementations: [{pattern: picky, with: =input + 1}]}
 - {pattern: picky, implementations: [{if: size < 2, call: work}, {call: absent}]}`

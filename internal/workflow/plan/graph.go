@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/synservice/synservice/internal/workflow/expr"
@@ -8,11 +9,11 @@ import (
 
 // analyse fills in what follows from a block's gates, such as its loops, and reports what can never work.
 func (c *compiler) analyse(b *Block) {
-	all := reachable(b, 0)
+	all := reachable(b, 0, 0)
 	for _, t := range b.Tasks {
 		// A task in t's gate that can only run after t is the end of a loop.
 		if all.Has(t.Index) {
-			t.Back = needs(t.When) & all &^ reachable(b, Only(t.Index))
+			t.Back = needs(t.When) & all &^ reachable(b, Only(t.Index), 0)
 		}
 	}
 	for _, t := range b.Tasks {
@@ -61,11 +62,10 @@ func conversationWithoutUndo(b *Block, seen map[*Block]bool) (found *Task) {
 	}
 	seen[b] = true
 	for _, t := range b.Tasks {
-		if found == nil && t.Undo == "" {
-			found = t
-			if !t.isConversation() {
-				found = conversationWithoutUndo(t.Body, seen)
-			}
+		if t.Undo == "" && t.isConversation() {
+			return cmp.Or(found, t)
+		} else if t.Undo == "" {
+			found = cmp.Or(found, conversationWithoutUndo(t.Body, seen))
 		}
 	}
 	return found
@@ -98,11 +98,33 @@ func needs(g *Gate) (tasks Group) {
 	return tasks
 }
 
-// anyEnd is the most permissive Facts: its tasks have reached every state, and every condition holds.
-type anyEnd Group
+// assumptions are the most permissive Facts: the tasks in ran have reached every state, and every condition holds.
+// The exception is that those tasks which are also in done have not failed.
+type assumptions struct {
+	block     *Block
+	ran, done Group
+}
 
-func (a anyEnd) Reached(task int, _ State) bool { return Group(a).Has(task) }
-func (anyEnd) Holds(*expr.Expr) bool            { return true }
+func (a assumptions) Reached(task int, state State) bool {
+	return a.ran.Has(task) && (!a.done.Has(task) || state == Done || state == Executing)
+}
+
+// Holds is false only for a condition that the states of the tasks in done rule out, such as !ship.done.
+func (a assumptions) Holds(condition *expr.Expr) bool {
+	if a.done == 0 || !isCheap(condition) {
+		return true
+	}
+	vars := map[string]expr.Value{} // reading anything else is an error
+	for task := range a.done.All {
+		states := map[string]expr.Value{}
+		for field, state := range States {
+			states[field] = expr.Bool(a.Reached(task, state))
+		}
+		vars[a.block.Tasks[task].Name] = expr.Object(states)
+	}
+	holds, err := condition.Holds(func(name string) expr.Value { return vars[name] })
+	return holds || err != nil
+}
 
 // closure adds tasks to a set, which starts empty, until joins holds for no further one.
 func closure(b *Block, joins func(t *Task, found Group) bool) (found Group) {
@@ -117,10 +139,10 @@ func closure(b *Block, joins func(t *Task, found Group) bool) (found Group) {
 	return found
 }
 
-// reachable returns the tasks that can run if those in without never do.
-func reachable(b *Block, without Group) Group {
+// reachable returns the tasks that can run if those in without never do, and those in done do not fail.
+func reachable(b *Block, without, done Group) Group {
 	return closure(b, func(t *Task, found Group) bool {
-		_, open := t.When.Open(anyEnd(found), 0)
+		_, open := t.When.Open(assumptions{b, found, done}, 0)
 		return open && !without.Has(t.Index)
 	})
 }
@@ -175,19 +197,14 @@ func (g *Gate) past(pasts map[int]past, back Group) (p past, possible bool) {
 		holds, _ := g.Condition.Holds(nil)
 		return p, holds
 	}
+	possible = true
+	require := func(one past, ok bool) { p, possible = past{p.done | one.done, p.failed | one.failed}, possible && ok }
 	for _, part := range g.All {
-		one, ok := part.past(pasts, back)
-		if !ok {
-			return p, false
-		}
-		p = past{p.done | one.done, p.failed | one.failed}
+		require(part.past(pasts, back))
 	}
 	for task := range g.Tasks.All {
 		one, ok := pasts[task]
-		if !ok {
-			return p, false
-		}
-		p = past{p.done | one.done, p.failed | one.failed}
+		require(one, ok)
 	}
 	switch g.State {
 	case Done:
@@ -196,7 +213,7 @@ func (g *Gate) past(pasts map[int]past, back Group) (p past, possible bool) {
 		p.failed |= g.Tasks
 	case Executing:
 	}
-	return p, p.done&p.failed == 0
+	return p, possible && p.done&p.failed == 0
 }
 
 // isCheap reports whether the analysis may evaluate a condition, which it does many times. A function call may take long.

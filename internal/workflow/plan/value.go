@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -105,12 +106,10 @@ func (v *Value) IsInput() bool { return v.computed != nil && v.computed.Source =
 
 // Names returns the constant text, or the constant items, of one field of a mapping. v may be nil.
 func (v *Value) Names(name string) (names []string) {
-	for i := 0; v != nil && i < len(v.fields); i++ {
-		if f := v.fields[i]; f.name == name {
-			for _, item := range append([]*Value{f.Value}, f.items...) {
-				if item.Constant() != "" {
-					names = append(names, item.Constant())
-				}
+	for _, f := range cmp.Or(v, &Value{}).fields {
+		for _, item := range append([]*Value{f.Value}, f.items...) {
+			if f.name == name && item.Constant() != "" {
+				names = append(names, item.Constant())
 			}
 		}
 	}

@@ -3,8 +3,6 @@ package plan
 import (
 	"slices"
 	"strings"
-
-	"github.com/synservice/synservice/internal/workflow/expr"
 )
 
 // warnOfRaces finds the tasks that can still be done after a rival has opened their cancel gate, where the definition
@@ -37,42 +35,10 @@ func (c *compiler) warnOfRace(b *Block, t, rival *Task, state State) {
 // joins reports whether some task waits for both of two tasks, and can begin when both are done.
 func joins(b *Block, t, rival *Task) bool {
 	both := Only(t.Index) | Only(rival.Index)
-	open := closure(b, func(next *Task, found Group) bool {
-		_, open := next.When.Open(allDone{anyEnd(found), b, both}, 0)
-		return open
-	})
+	open := reachable(b, 0, both)
 	return slices.ContainsFunc(b.Tasks, func(next *Task) bool {
 		return (open &^ both).Has(next.Index) && waitsFor(b, next, t) && waitsFor(b, next, rival)
 	})
-}
-
-// allDone is anyEnd, except that some tasks are known to be done.
-type allDone struct {
-	anyEnd
-	block *Block
-	done  Group
-}
-
-func (a allDone) Reached(task int, state State) bool {
-	return a.anyEnd.Reached(task, state) && (!a.done.Has(task) || state == Done || state == Executing)
-}
-
-// Holds is false only for a condition that those tasks' states alone rule out, such as !ship.done.
-func (a allDone) Holds(condition *expr.Expr) bool {
-	if !isCheap(condition) {
-		return true
-	}
-	holds, err := condition.Holds(func(name string) expr.Value {
-		if t := a.block.Task(name); t == nil || !a.done.Has(t.Index) {
-			return nil
-		}
-		states := map[string]expr.Value{}
-		for field, state := range States {
-			states[field] = expr.Bool(state == Done || state == Executing)
-		}
-		return expr.Object(states)
-	})
-	return holds || err != nil
 }
 
 // outlastsCancel reports whether a task can be done although its rival has cancelled it, and has no undo for that case.
@@ -83,7 +49,7 @@ func outlastsCancel(t, rival *Task) bool {
 
 // waitsFor reports whether a task cannot begin before another has run.
 func waitsFor(b *Block, t, earlier *Task) bool {
-	return !reachable(b, Only(earlier.Index)).Has(t.Index)
+	return !reachable(b, Only(earlier.Index), 0).Has(t.Index)
 }
 
 // follows reports whether t's gate may open when earlier reaches a state. An empty state stands for any.

@@ -211,7 +211,7 @@ func (w *translator) compound(t *widlTask, n *yaml.Node) {
 	if abort := t.op("abort", "fail"); t.failsFromInside() {
 		w.gate(n, "fail", t, abort)
 	}
-	pass(n, "output", t.outputs(), func(p parameter) string { return w.result(t, p) })
+	pass(n, "output", t.outputs(), func(p parameter) *yaml.Node { return scalar("="+w.result(t, p), n.Line) })
 }
 
 func (w *translator) task(t *widlTask) *yaml.Node {
@@ -237,7 +237,7 @@ func (w *translator) task(t *widlTask) *yaml.Node {
 	if !t.failsFromInside() {
 		w.gate(n, "cancel", t, abort)
 	}
-	pass(n, "with", execute.in, func(p parameter) string { return w.argument(t, p) })
+	pass(n, "with", execute.in, func(p parameter) *yaml.Node { return scalar("="+w.argument(t, p), n.Line) })
 	if t.compound() {
 		w.compound(t, n)
 		return n
@@ -260,11 +260,7 @@ func (w *translator) task(t *widlTask) *yaml.Node {
 	if t.operations["prepare"] != nil {
 		put(n, "commit", scalar(t.text+"-commit", t.line))
 	}
-	returns := newMapping(t.line)
-	for _, p := range t.outputs() {
-		put(returns, p.name, p.dataType)
-		put(n, "returns", returns)
-	}
+	pass(n, "returns", t.outputs(), func(p parameter) *yaml.Node { return p.dataType })
 	return n
 }
 
@@ -292,11 +288,11 @@ func enablers(events []widlEvent) (tasks []*widlTask) {
 	return tasks
 }
 
-// pass adds a mapping under key, with an expression for each parameter's value.
-func pass(n *yaml.Node, key string, parameters []parameter, origin func(parameter) string) {
+// pass adds a mapping under key, with a value for each parameter. It adds nothing if there are no parameters.
+func pass(n *yaml.Node, key string, parameters []parameter, value func(parameter) *yaml.Node) {
 	values := newMapping(n.Line)
 	for _, p := range parameters {
-		put(values, p.name, scalar("="+origin(p), n.Line))
+		put(values, p.name, value(p))
 		put(n, key, values)
 	}
 }

@@ -9,21 +9,26 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/eventlog"
 )
 
-func (h *Host) runErrand(ctx context.Context, e *engine.Errand) (answer engine.Answer, err error) {
-	switch {
+// doRequest carries out one of the engine's durable calls to the hub or the manager.
+func (h *Host) doRequest(ctx context.Context, key machine.Key) (answer engine.Answer, err error) {
+	switch e := h.Peek().Errand(key); {
+	case e == nil:
+		return answer, errStale
 	case e.Verb == engine.Say:
-		return h.say(ctx, e)
+		return h.submit(ctx, e)
 	case e.Verb == engine.Respond:
 		return answer, h.respond(ctx, e)
 	case e.Talk != nil:
 		answer.Event, err = h.endedAlready(ctx, conversation.Ref(*e.Talk))
 		return answer, err
+	default:
+		return h.lookUp(ctx, e.Wait)
 	}
-	return h.lookUp(ctx, e.Wait)
 }
 
 func (h *Host) lookUp(ctx context.Context, w eventlog.Wait) (engine.Answer, error) {
@@ -36,7 +41,11 @@ func (h *Host) lookUp(ctx context.Context, w eventlog.Wait) (engine.Answer, erro
 	return engine.Answer{Event: resultEvent(result)}, nil
 }
 
-func (h *Host) say(ctx context.Context, e *engine.Errand) (answer engine.Answer, err error) {
+// finalRefusals are the hub's refusals of an outcome that no retry will change.
+var finalRefusals = []agreement.Code{agreement.CodeConflict, agreement.CodeUnknownParty, agreement.CodeForbidden}
+
+// submit submits this party's outcome. It answers with the result if there is one, and otherwise with the deadline.
+func (h *Host) submit(ctx context.Context, e *engine.Errand) (answer engine.Answer, err error) {
 	var o agreement.Outcome
 	if err := o.UnmarshalJSON(e.Outcome); err != nil {
 		return answer, err
@@ -52,22 +61,24 @@ func (h *Host) say(ctx context.Context, e *engine.Errand) (answer engine.Answer,
 		}
 		return answer, nil
 	}
-	refusal, refused := errors.AsType[*agreement.Refusal](err)
-	switch {
-	case err == nil:
+	if err == nil {
 		return engine.Answer{Event: resultEvent(result)}, nil
-	case !refused || !slices.Contains([]agreement.Code{agreement.CodeConflict, agreement.CodeUnknownParty, agreement.CodeForbidden}, refusal.Code):
+	}
+	refusal, refused := errors.AsType[*agreement.Refusal](err)
+	if !refused || !slices.Contains(finalRefusals, refusal.Code) {
 		return answer, err
 	}
-	// Without this party's outcome there can be no success. With an earlier one, only the result counts.
+	// If an earlier outcome of this party stands, only the result counts. With none, the agreement cannot succeed.
 	all, err := h.client.Status(ctx, o.ID)
 	for _, status := range all {
-		if _, spoke := status.Outcomes[h.Party()]; string(status.Key) == e.Wait.ID && (spoke || status.State != agreement.StateOpen) {
+		_, submitted := status.Outcomes[h.Party()]
+		if string(status.Key) == e.Wait.ID && (submitted || status.State != agreement.StateOpen) {
 			answer, err = h.lookUp(ctx, e.Wait)
 			answer.Until = status.Deadline
 			return answer, err
 		}
 	}
-	answer.Event = &eventlog.Event{Type: eventlog.TypeResult, Key: o.ID, ID: e.Wait.ID, Error: "the hub has refused it: " + refusal.Message, At: codec.At(time.Now())}
+	answer.Event = &eventlog.Event{Type: eventlog.TypeResult, Key: o.ID, ID: e.Wait.ID, At: codec.At(time.Now())}
+	answer.Event.Error = "the hub has refused it: " + refusal.Message
 	return answer, err
 }

@@ -19,19 +19,19 @@ import (
 )
 
 const (
-	// maxSkipped bounds the items that one round passes over, so that its progress is stored.
+	// maxSkipped bounds the feed items of one batch, so that progress is stored even if none of them gives an event.
 	maxSkipped = 10_000
 	offerPoll  = 50 * time.Millisecond
 )
 
-// follow reads the next events of a feed. Unless it may wait, it returns at the feed's end with To equal to From.
+// follow reads the next events of a feed. At the feed's end it waits, or else returns a batch with To equal to From.
 func (h *Host) follow(ctx context.Context, feed eventlog.Feed, wait bool) (*eventlog.Batch, error) {
 	at := eventlog.CursorOf(h.Peek(), feed)
 	if at == nil {
 		return &eventlog.Batch{}, nil
 	}
 	batch, weight := &eventlog.Batch{Feed: feed, From: at.Position, To: at.Position}, 0
-	// add reports whether there is room for more.
+	// add reports whether the batch has room for more. e is nil for an item that gives no event.
 	add := func(position uint64, e *eventlog.Event) bool {
 		batch.To = position
 		if e != nil && e.At >= at.Since {
@@ -63,7 +63,9 @@ func (h *Host) follow(ctx context.Context, feed eventlog.Feed, wait bool) (*even
 	return batch, nil
 }
 
-func (h *Host) followConversations(ctx context.Context, at *eventlog.Cursor, wait bool, add func(uint64, *eventlog.Event) bool) (err error) {
+type addFunc = func(position uint64, e *eventlog.Event) bool
+
+func (h *Host) followConversations(ctx context.Context, at *eventlog.Cursor, wait bool, add addFunc) (err error) {
 	after := conversation.Position(at.Position)
 	if wait {
 		err = awaitFirst(h.manager.Watch(ctx, after))
@@ -100,13 +102,15 @@ func resultEvent(r agreement.Result) *eventlog.Event {
 		Reason agreement.Reason  `json:"reason"`
 		Digest string            `json:"digest,omitzero"`
 	}{r.Key, r.Terms, r.Result, r.Reason, r.Digest()})
-	return &eventlog.Event{Type: eventlog.TypeResult, Key: r.ID, ID: string(r.Key), Data: data, Error: protocol.Explain(r), At: codec.At(r.DecidedAt)}
+	reason, at := protocol.Explain(r), codec.At(r.DecidedAt)
+	return &eventlog.Event{Type: eventlog.TypeResult, Key: r.ID, ID: string(r.Key), Data: data, Error: reason, At: at}
 }
 
-// catchUp brings the engine all that was decided or received before a task's deadline, so that reading late decides nothing.
-func (h *Host) catchUp(ctx context.Context, j *engine.Job) (engine.Answer, error) {
+// catchUp runs before a task times out. It brings the engine all that was decided or received before the task's deadline,
+// so that an event which was in time counts, however late it is read.
+func (h *Host) catchUp(ctx context.Context, item *engine.Job) (engine.Answer, error) {
 	feeds := []eventlog.Feed{eventlog.Conversations}
-	if slices.ContainsFunc(j.State.Waits, func(w eventlog.Wait) bool { return w.Type == eventlog.TypeResult }) {
+	if slices.ContainsFunc(item.State.Waits, func(w eventlog.Wait) bool { return w.Type == eventlog.TypeResult }) {
 		feeds = append(feeds, eventlog.Results)
 	}
 	for _, feed := range feeds {
@@ -118,12 +122,15 @@ func (h *Host) catchUp(ctx context.Context, j *engine.Job) (engine.Answer, error
 			if err != nil {
 				return engine.Answer{}, err
 			}
-			behind = batch.To > batch.From && (len(batch.Events) == 0 || batch.Events[len(batch.Events)-1].At < j.State.Deadline)
+			n := len(batch.Events)
+			behind = batch.To > batch.From && (n == 0 || batch.Events[n-1].At < item.State.Deadline)
 		}
 	}
-	for j.Plan.Kind == plan.Answer && ctx.Err() == nil {
-		c, err := h.manager.Get(conversation.Ref(*j.State.Talk))
-		if err != nil || c.State != agreement.StateOpen || codec.At(c.Began) >= j.State.Deadline || h.Peek().Offered(*j.State.Talk) {
+	// A request that came in time may still be on its way from the manager to the engine.
+	for item.Plan.Kind == plan.Answer && ctx.Err() == nil {
+		c, err := h.manager.Get(conversation.Ref(*item.State.Talk))
+		inTime := err == nil && c.State == agreement.StateOpen && codec.At(c.Began) < item.State.Deadline
+		if !inTime || h.Peek().Offered(*item.State.Talk) {
 			break
 		}
 		time.Sleep(offerPoll)
