@@ -94,7 +94,7 @@ func TestAFallbackTakesOnlyItsInstancesCallsThatNothingElseTakes(t *testing.T) {
 	f := newFirm(t)
 	h := f.open(host.Guest, Config{
 		Definitions: define(`tasks: {a: {call: a}, b: {call: b}}, output: "=[a.output, b.output]"`), Handlers: answering("own", "a"),
-		Fallback: &Fallback{Instance: engine.Ref{ID: "mine", Process: "p"}, Handlers: answering("fallback", "a", "b"), Slots: 1},
+		Fallback: &Fallback{Instance: engine.Ref{ID: "mine", Process: "p"}, Handlers: answering("fallback", calls.Any), Slots: 1},
 	})
 	other := f.start(h, "other")
 	f.gives(h, f.start(h, "mine"), `["own","fallback"]`)

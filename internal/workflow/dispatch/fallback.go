@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"maps"
-	"slices"
 
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
@@ -43,11 +42,9 @@ func (d *dispatcher) withFallback() calls.Handlers {
 	return all
 }
 
-// fallbackSlots is zero unless the fallback can run a call of its instance, and no other replica or worker can.
+// fallbackSlots is zero while a replica or a worker has the handlers of a call.
 func (d *dispatcher) fallbackSlots(kind string) int {
-	handlers := engine.HandlersOf(kind)
-	lacks := func(name string) bool { return d.Handlers[name] == nil && d.Fallback.Handlers[name] == nil }
-	if slices.ContainsFunc(handlers, lacks) || d.host.Serves(handlers...) {
+	if d.host.Serves(engine.HandlersOf(kind)...) {
 		return 0
 	}
 	return d.Fallback.Slots
