@@ -1,4 +1,3 @@
-// Package cli is what the two programs have in common: exit codes, flags, and the way they print.
 package cli
 
 import (

@@ -1,5 +1,3 @@
-// Package hub runs a broker, the service and its HTTP endpoints in one process. The packages below it are the hub's state
-// machine, the service around that, and the operations on its streams. None of them imports partner or workflow.
 package hub
 
 import (

@@ -1,4 +1,3 @@
-// Package partner is "partner serve": a party's manager and engine, wired to its folders and handlers.
 package partner
 
 import (

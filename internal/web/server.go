@@ -1,4 +1,3 @@
-// Package web is the HTTP plumbing of both programs: the server, the frame of a JSON API, and its errors.
 package web
 
 import (

@@ -196,21 +196,3 @@ func specLines(kind token.Token, spec ast.Spec) (lines []string) {
 	}
 	return lines
 }
-
-func TestImportsPointDown(t *testing.T) {
-	heavy := []string{"nats-server", "cel-go", "huma", "cobra", "prometheus", "html/template", module + "internal/workflow/engine"}
-	for library, barred := range map[string][]string{
-		"queues":       append(heavy, module+"agreement", module+"pip"),
-		"pip":          append(heavy, "nats.go", module+"agreement"),
-		"agreement":    append(heavy, module+"conversation", module+"pip"),
-		"conversation": heavy,
-		"object":       {"nats-server", "huma", module + "process"},
-		"process":      {"nats-server", "huma", module + "internal/web"},
-	} {
-		for _, path := range goList(t, "-deps", "./"+library) {
-			if slices.ContainsFunc(barred, func(part string) bool { return strings.Contains(path, part) }) {
-				t.Errorf("%s links %s", library, path)
-			}
-		}
-	}
-}

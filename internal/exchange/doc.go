@@ -1,0 +1,5 @@
+// Package exchange is conversations and their documents. Package protocol is the state machine of a conversation
+// manager, which the public package conversation runs.
+//
+// It may import base, queue and wire.
+package exchange
