@@ -23,9 +23,12 @@ func AllowEmpty(cmd *cobra.Command, flags ...string) {
 	}
 }
 
+// settings are the flags of many commands for which an empty value has always meant the default.
+var settings = []string{"server", "creds", "namespace", "party", "config"}
+
 func refuseEmptyFlags(cmd *cobra.Command, _ []string) (err error) {
 	cmd.Flags().Visit(func(f *pflag.Flag) {
-		if isEmpty(f.Value) && f.Annotations[mayBeEmpty] == nil {
+		if isEmpty(f.Value) && f.Annotations[mayBeEmpty] == nil && !slices.Contains(settings, f.Name) {
 			err = Usagef("--%s is empty: give it a value, or leave it out", f.Name)
 		}
 	})

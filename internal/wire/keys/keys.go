@@ -21,16 +21,23 @@ import (
 // A Public key is 56 letters and digits, starting with U.
 type Public string
 
+const publicLength = 56
+
+var errNotPublic = errors.New("this is not a public key: one has 56 characters, and starts with U")
+
 // ParsePublic checks a key, whose text has a checksum.
 func ParsePublic(s string) (Public, error) {
 	_, err := Public(s).raw()
+	if err == nil && len(s) != publicLength { // the decoder ignores a last character that is too many
+		err = errNotPublic
+	}
 	return Public(s), err
 }
 
 func (p Public) raw() (ed25519.PublicKey, error) {
 	raw, err := nkeys.Decode(nkeys.PrefixByteUser, []byte(p))
 	if err != nil || len(raw) != ed25519.PublicKeySize {
-		return nil, errors.New("this is not a public key: one has 56 characters, and starts with U")
+		return nil, errNotPublic
 	}
 	return raw, nil
 }

@@ -148,3 +148,9 @@ func TestASignatureMayReachItsLimitOfSize(t *testing.T) {
 		t.Errorf("the limit is not %d bytes", keys.MaxSignatureBytes)
 	}
 }
+
+func TestAPublicKeyHasOneSpelling(t *testing.T) {
+	if _, err := keys.ParsePublic(string(keys.New().Public()) + "A"); err == nil {
+		t.Error("a key with a further character was accepted")
+	}
+}
