@@ -16,6 +16,10 @@ linters:
     - unconvert
     - usestdlibvars
     - wastedassign
+  settings:
+    lll:
+      line-length: 130
+      tab-width: 4
   exclusions:
     rules:
       # Examples read as users write them, and a test's helper may return an error only for a closer look.
