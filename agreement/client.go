@@ -115,7 +115,7 @@ func (c *Client) unconfirmed(err error) error {
 
 func (c *Client) query(name string) string { return c.ns.Query(string(c.party), name) }
 
-func (c *Client) lookup(ctx context.Context, outcomes []payload.Submitted) ([]payload.Fate, error) {
+func (c *Client) lookup(ctx context.Context, outcomes []payload.Submitted) ([]payload.LookupResult, error) {
 	return rpc.Lookup.Ask(ctx, c.nc, c.query(string(rpc.Lookup)), outcomes)
 }
 
@@ -127,7 +127,7 @@ func (c *Client) Status(ctx context.Context, id string) ([]Status, error) {
 	}
 	var all []Status
 	err = rpc.Pages(func(after string) (payload.Page, error) {
-		return rpc.Status.Insist(ctx, c.nc, c.query(string(rpc.Status)), payload.StatusRequest{ID: id, After: after})
+		return rpc.Status.AskWithRetry(ctx, c.nc, c.query(string(rpc.Status)), payload.StatusRequest{ID: id, After: after})
 	}, func(s Status) error {
 		all = append(all, s)
 		return nil
@@ -142,7 +142,7 @@ func (c *Client) Result(ctx context.Context, id string, key Key) (Result, error)
 		return Result{}, err
 	}
 	request := []payload.Submitted{{ID: id, Key: string(key)}}
-	found, err := rpc.Lookup.Insist(ctx, c.nc, c.query(string(rpc.Lookup)), request)
+	found, err := rpc.Lookup.AskWithRetry(ctx, c.nc, c.query(string(rpc.Lookup)), request)
 	if err != nil {
 		return Result{}, err
 	}

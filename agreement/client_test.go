@@ -169,7 +169,7 @@ func TestPlainNATSClientTakesPart(t *testing.T) {
 	object := func(data []byte) (v map[string]any) { return must(v, json.Unmarshal(data, &v)) }
 
 	ack := must(nc.Request("syn.outcome.buyer",
-		[]byte(`{"id": "PO/2026.17", "parties": ["buyer", "seller"], "outcome": "success", "timeout": "2h", "notify": ["shipper"]}`), hubtest.Patience))
+		[]byte(`{"id": "PO/2026.17", "parties": ["buyer", "seller"], "outcome": "success", "timeout": "2h", "notify": ["shipper"]}`), hubtest.Timeout))
 	if object(ack.Data)["seq"] != 1.0 {
 		t.Errorf("the broker said %s", ack.Data)
 	}
@@ -178,10 +178,10 @@ func TestPlainNATSClientTakesPart(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	if r := object(must(refusals.NextMsg(hubtest.Patience)).Data); r["code"] != "unknown-field" || r["id"] != "PO-9" || r["message"] == nil {
+	if r := object(must(refusals.NextMsg(hubtest.Timeout)).Data); r["code"] != "unknown-field" || r["id"] != "PO-9" || r["message"] == nil {
 		t.Errorf("refusal: %v", r)
 	}
-	r := object(must(results.NextMsg(hubtest.Patience)).Data)
+	r := object(must(results.NextMsg(hubtest.Timeout)).Data)
 	seller := r["outcomes"].(map[string]any)["seller"].(map[string]any)
 	got := fmt.Sprintln(r["id"], r["parties"], r["rule"], r["result"], r["reason"], r["missing"], len(r["key"].(string)), seller["outcome"])
 	if got != "PO/2026.17 [buyer seller] all success agreed [] 64 success\n" || r["decided_at"] == nil || r["decided_at"] != seller["at"] {
@@ -199,7 +199,7 @@ func TestLargestNumberOfPartiesAgrees(t *testing.T) {
 		o.Parties = append(o.Parties, agreement.Party(fmt.Sprint("p", i)))
 	}
 	for _, name := range o.Parties[1:] {
-		must(nc.Request("syn.outcome."+string(name), must(o.MarshalJSON()), hubtest.Patience))
+		must(nc.Request("syn.outcome."+string(name), must(o.MarshalJSON()), hubtest.Timeout))
 	}
 	result := join(t, nc, o.Parties[0]).agree(o, agreement.Agreed)
 	if len(result.Outcomes) != agreement.MaxParties || !slices.IsSorted(result.Parties) {

@@ -60,7 +60,7 @@ func (c *Client) watch(ctx context.Context, after Position, follow bool, options
 	}
 	defer func() { _ = sub.Unsubscribe() }()
 
-	for ask, reached := rpc.Feed.Insist, false; ; ask, reached = rpc.Feed.Ask, true {
+	for ask, reached := rpc.Feed.AskWithRetry, false; ; ask, reached = rpc.Feed.Ask, true {
 		request := payload.FeedRequest{After: uint64(after), Topic: string(filter.topic)}
 		page, err := ask(ctx, c.nc, c.query(string(rpc.Feed)), request)
 		if ctx.Err() != nil {
@@ -99,7 +99,7 @@ func (c *Client) Bookmark(ctx context.Context, name string) (Position, error) {
 	if err != nil {
 		return 0, err
 	}
-	mark, err = rpc.Bookmark.Insist(ctx, c.nc, c.query(string(rpc.Bookmark)), mark)
+	mark, err = rpc.Bookmark.AskWithRetry(ctx, c.nc, c.query(string(rpc.Bookmark)), mark)
 	return Position(mark.Position), err
 }
 
@@ -117,10 +117,10 @@ func (c *Client) SetBookmark(ctx context.Context, name string, position Position
 	return c.store(ctx, c.bookmarks, data)
 }
 
-func newBookmark(name string, position Position) (payload.Mark, error) {
+func newBookmark(name string, position Position) (payload.Bookmark, error) {
 	parsed, err := ParseParty(name)
 	if err != nil {
-		return payload.Mark{}, fmt.Errorf("bookmark: %w", err)
+		return payload.Bookmark{}, fmt.Errorf("bookmark: %w", err)
 	}
-	return payload.Mark{Name: string(parsed), Position: uint64(position)}, nil
+	return payload.Bookmark{Name: string(parsed), Position: uint64(position)}, nil
 }

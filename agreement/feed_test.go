@@ -20,7 +20,7 @@ func TestFeedOfManyPagesComesInOrderAndResumesFromAPosition(t *testing.T) {
 		o.Reason = strings.Repeat("x", agreement.MaxReasonBytes)
 		outcomes = append(outcomes, string(must(o.MarshalJSON())))
 	}
-	must(hub.Connect().Request("syn.outcome.buyer", []byte("["+strings.Join(outcomes, ",")+"]"), hubtest.Patience))
+	must(hub.Connect().Request("syn.outcome.buyer", []byte("["+strings.Join(outcomes, ",")+"]"), hubtest.Timeout))
 	shipper := join(t, hub.Connect(), "shipper")
 	for _, after := range []int{0, 699} {
 		for i, item := range shipper.feed(agreement.Position(after), 700-after) {

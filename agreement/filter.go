@@ -73,7 +73,7 @@ func FromTopic(topic Party) WatchOption {
 func newFilter(options []WatchOption) (f filter, err error) {
 	for _, option := range options {
 		if err := option(&f); err != nil {
-			return f, &rpc.Problem{Message: err.Error(), Final: true, Code: string(CodeInvalid)}
+			return f, &rpc.Error{Message: err.Error(), Final: true, Code: string(CodeInvalid)}
 		}
 	}
 	return f, nil

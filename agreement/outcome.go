@@ -118,7 +118,7 @@ func (o *Outcome) normalizeRest() (err error) {
 		o.Traceparent = ""
 	}
 	o.Outcome = Verdict(strings.ToLower(strings.TrimSpace(string(given))))
-	o.Reason = text.Plain(o.Reason)
+	o.Reason = text.Sanitize(o.Reason)
 	o.Digest = strings.TrimSpace(o.Digest)
 	// Tools print hex in either case. Any other digest, such as base64, keeps its case.
 	if !strings.ContainsFunc(o.Digest, func(r rune) bool { return !unicode.Is(unicode.ASCII_Hex_Digit, r) }) {
@@ -137,7 +137,7 @@ func (o *Outcome) normalizeRest() (err error) {
 	case !o.Deadline.IsZero() && (o.Deadline.Year() < 2000 || o.Deadline.Year() > 2200):
 		return fmt.Errorf("deadline %s is not a time at which an agreement can end: name one in the future, within 366 days",
 			o.Deadline.Format(time.RFC3339))
-	case len(o.Digest) > MaxDigestBytes || text.Line(o.Digest) != o.Digest:
+	case len(o.Digest) > MaxDigestBytes || text.SingleLine(o.Digest) != o.Digest:
 		return fmt.Errorf("digest must be one line of at most %d bytes: send a hash, not the document", MaxDigestBytes)
 	case len(o.Reason) > MaxReasonBytes:
 		return fmt.Errorf("reason has %d bytes, and the limit is %d", len(o.Reason), MaxReasonBytes)

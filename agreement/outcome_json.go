@@ -122,7 +122,7 @@ func explainJSON(data []byte, err error) *Refusal {
 		id, _ = ParseID(id)
 	}
 	refuse := func(code Code, format string, args ...any) *Refusal {
-		return &Refusal{Code: code, Message: text.Clip(text.Line(fmt.Sprintf(format, args...)), 400), ID: id}
+		return &Refusal{Code: code, Message: text.Clip(text.SingleLine(fmt.Sprintf(format, args...)), 400), ID: id}
 	}
 
 	strictErr := new(jsontext.Value(data).Clone()).Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false))

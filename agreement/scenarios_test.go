@@ -91,7 +91,7 @@ func TestDeadlineOutlastsARestartWithNoFurtherTraffic(t *testing.T) {
 	live := must(nc.SubscribeSync("syn.result.buyer"))
 	must(0, nc.Flush())
 	hub.StartService()
-	result := must(agreement.ParseResult(must(live.NextMsg(hubtest.Patience)).Data))
+	result := must(agreement.ParseResult(must(live.NextMsg(hubtest.Timeout)).Data))
 	if result.Reason != agreement.Timeout || !result.DecidedAt.Equal(deadline) {
 		t.Errorf("got %s, want a timeout at %v", result.Bytes(), deadline)
 	}
@@ -155,7 +155,7 @@ func TestServiceFrozenBeforeItsCommitAddsNoSecondResult(t *testing.T) {
 	result := seller.await(submitted, agreement.Agreed)
 
 	recommitted := link.At(hubtest.Pass, func(m hubtest.Message) bool { return !m.Inbound && strings.Contains(string(m.Data), `"id":"PO-2"`) })
-	link.Mend()
+	link.Heal()
 	stopSuccessor()
 	hubtest.Eventually(t, "the thawed service works again", func() bool {
 		seller.agree(success("PO-2"), agreement.Agreed)
@@ -200,7 +200,7 @@ func TestPartyCutOffPastTheDeadlineStaysInDoubtAndThenLearnsOfSuccess(t *testing
 	defer cancel()
 	_, err := submitted.Wait(longAfter)
 	as[*agreement.PendingError](t, err)
-	link.Mend()
+	link.Heal()
 	sameBytes(t, result, <-waited)
 }
 
@@ -211,8 +211,8 @@ func TestSenderIsTheSubjectsAndAListenerCannotSubmit(t *testing.T) {
 	refusals := must(nc.SubscribeSync("syn.refused.*"))
 	join(t, nc, "buyer").submit(notifying("shipper", success("PO-1")))
 	for _, c := range []struct{ sender, extra, code string }{{"buyer", `, "party": "seller"`, "unknown-field"}, {"shipper", "", "not-a-party"}} {
-		must(nc.Request("syn.outcome."+c.sender, []byte(`{"id": "PO-1", "parties": ["buyer", "seller"], "outcome": "failure"`+c.extra+`}`), hubtest.Patience))
-		if msg := must(refusals.NextMsg(hubtest.Patience)); msg.Subject != "syn.refused."+c.sender || !strings.Contains(string(msg.Data), c.code) {
+		must(nc.Request("syn.outcome."+c.sender, []byte(`{"id": "PO-1", "parties": ["buyer", "seller"], "outcome": "failure"`+c.extra+`}`), hubtest.Timeout))
+		if msg := must(refusals.NextMsg(hubtest.Timeout)); msg.Subject != "syn.refused."+c.sender || !strings.Contains(string(msg.Data), c.code) {
 			t.Errorf("got %s on %s, want %s", msg.Data, msg.Subject, c.code)
 		}
 	}
@@ -229,7 +229,7 @@ func TestFiveThousandWaitingAgreementsHoldUpNoOther(t *testing.T) {
 	for i := range waiting {
 		waiting[i] = string(must(within(24*time.Hour, success(fmt.Sprint(i))).MarshalJSON()))
 	}
-	must(hub.Connect().Request("syn.outcome.buyer", []byte("["+strings.Join(waiting, ",")+"]"), hubtest.Patience))
+	must(hub.Connect().Request("syn.outcome.buyer", []byte("["+strings.Join(waiting, ",")+"]"), hubtest.Timeout))
 	buyer.submit(success("one more"))
 	seller.agree(success("one more"), agreement.Agreed)
 	if last := must(buyer.Status(buyer.ctx, "4999")); len(last) != 1 || last[0].State != agreement.StateOpen {

@@ -72,7 +72,7 @@ func (s *Submission) submitted(at machine.Position) payload.Submitted {
 }
 
 // interpret returns how the wait ends, or else the status of the open agreement, if that is known.
-func (s *Submission) interpret(found payload.Fate) (*waitResult, *Status) {
+func (s *Submission) interpret(found payload.LookupResult) (*waitResult, *Status) {
 	var refusal Refusal
 	if found.Refusal != nil && json.Unmarshal(found.Refusal, &refusal) == nil {
 		return &waitResult{err: &refusal}, nil

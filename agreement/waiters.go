@@ -261,7 +261,7 @@ func (ws *waiters) lookUp(due []*waiter, request []payload.Submitted) {
 	}
 }
 
-func (ws *waiters) onLookup(w *waiter, found payload.Fate) {
+func (ws *waiters) onLookup(w *waiter, found payload.LookupResult) {
 	if found.Lost {
 		go func() {
 			if at, err := ws.client.outcomes.Append(ws.ctx, w.data); err == nil {

@@ -35,7 +35,7 @@ func (m *Manager) command(ctx context.Context, c protocol.Command, document []by
 	if err != nil {
 		return fmt.Errorf("the broker has not confirmed that it is stored: %w", err)
 	}
-	if err := m.runner.Reach(ctx, at.Sequence); err != nil {
+	if err := m.runner.AwaitInput(ctx, at.Sequence); err != nil {
 		return &PendingError{cause: err}
 	}
 	return m.refusal(at)

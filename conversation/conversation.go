@@ -143,7 +143,7 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 	c := &Conversation{
 		Ref: Ref(s.Ref), With: s.Other(), Sync: Mode(s.Terms.Mode), Limits: s.Terms.Limits(), Notify: s.Terms.Notify,
 		RetryOf: s.Terms.RetryOf, RetriedAs: s.RetriedAs, Began: s.Began(), State: agreement.StateOpen, Reason: s.Why,
-		Reported: s.Reported, OtherBytes: s.OtherBytes, EndTaken: s.Handed, ledger: l, stored: s,
+		Reported: s.Reported, OtherBytes: s.OtherBytes, EndTaken: s.EndTaken, ledger: l, stored: s,
 		Request: DocumentInfo{string(s.In.Digest), s.In.Size}, Response: DocumentInfo{string(s.Out.Digest), s.Out.Size},
 	}
 	if s.Initiates() {
@@ -159,8 +159,8 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 	}
 	c.Awaiting, c.Until = s.Awaiting()
 	c.Deadline = s.Deadline(l.readUntil())
-	c.InDoubt = s.End == "" && s.LastWord() == agreement.Success
-	c.Overruled = s.End == agreement.Failure && s.LastWord() == agreement.Success
+	c.InDoubt = s.End == "" && s.FinalOutcome() == agreement.Success
+	c.Overruled = s.End == agreement.Failure && s.FinalOutcome() == agreement.Success
 	if s.AwaitsCorrection() {
 		c.Rejection = s.Out.Reason
 	}

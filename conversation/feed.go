@@ -27,7 +27,7 @@ func (l *Ledger) Ended(after Position) iter.Seq2[FeedItem, error] {
 
 // EndedBefore is Ended backwards. Position 0 means from the latest.
 func (l *Ledger) EndedBefore(before Position) iter.Seq2[FeedItem, error] {
-	return l.feed((*machine.State).FeedBack, cmp.Or(before, math.MaxUint64)-1)
+	return l.feed((*machine.State).FeedReverse, cmp.Or(before, math.MaxUint64)-1)
 }
 
 type feedReader func(*machine.State, string, uint64, func(uint64, machine.Change) bool) error

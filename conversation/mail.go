@@ -67,7 +67,7 @@ func (m *Manager) createMailbox(ctx context.Context, subject string) error {
 	if !ok {
 		return rpc.NoService(rpc.Address(m.nc))
 	}
-	return m.own.Reach(ctx, payload.MailboxRequest{Party: to})
+	return m.own.EnsureMailbox(ctx, payload.MailboxRequest{Party: to})
 }
 
 // logRefusals logs refused mail. It leaves out refused commands, since their callers get the error.

@@ -104,14 +104,14 @@ func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
 		js = disturbed{js, m.own.Namespace, m.config.Disturb}
 	}
 	m.runner, err = runner.Open(ctx, js, runner.Config{
-		Queue:   m.queue(),
-		Machine: protocol.Machine{Namespace: m.own.Namespace, Party: m.own.Party},
-		Kinds:   kinds,
-		Work:    m.work,
-		Prepare: m.prepare,
-		Missing: m.createMailbox,
-		Leading: m.logRefusals,
-		Logger:  m.config.Logger,
+		Queue:          m.queue(),
+		Machine:        protocol.Machine{Namespace: m.own.Namespace, Party: m.own.Party},
+		Kinds:          kinds,
+		Work:           m.work,
+		Prepare:        m.prepare,
+		OnMissingQueue: m.createMailbox,
+		WhileLeader:    m.logRefusals,
+		Logger:         m.config.Logger,
 	})
 	if err != nil {
 		return err

@@ -157,7 +157,7 @@ func TestALookAlikeResultMovesNothing(t *testing.T) {
 func TestBadMailIsKeptAndBlocksNothing(t *testing.T) {
 	w := newWorld(t)
 	seller := w.open(new(erp).config("seller", nil))
-	must(w.Connect().Request("syn.mail.seller.buyer", []byte(`<Order/>`), hubtest.Patience))
+	must(w.Connect().Request("syn.mail.seller.buyer", []byte(`<Order/>`), hubtest.Timeout))
 	w.ends(must(w.buyer().Send(w.ctx, orderRequest())).Ref, success, seller)
 	var refusals []agreement.Refusal
 	for r, err := range seller.Refused() {

@@ -121,7 +121,7 @@ func (m *Manager) decide(ctx context.Context, ref Ref, digest string, v verdict,
 			return err
 		}
 	}
-	return m.command(ctx, m.verdictCommand(c, protocol.Handled, protocol.Digest(digest), v), response)
+	return m.command(ctx, m.verdictCommand(c, protocol.ContentVerdict, protocol.Digest(digest), v), response)
 }
 
 func (m *Manager) checkResponse(ctx context.Context, c *protocol.Conversation, response []byte) error {

@@ -123,7 +123,7 @@ func (m *Manager) Start(ctx context.Context, r Request) (Ref, error) {
 		}
 	}
 	options := protocol.Options{AwaitCorrection: r.AwaitCorrection, Rules: r.Rules}
-	options.Unattended = !m.runner.Takes(protocol.TaskHandle.Kind(p.Code))
+	options.Unattended = !m.runner.AnyReplicaTakes(protocol.WorkContentValidation.Kind(p.Code))
 	start := protocol.Command{Verb: protocol.Start, Ref: ref, Terms: &terms, Options: &options}
 	return Ref(ref), m.command(ctx, start, r.Document)
 }
@@ -184,7 +184,7 @@ func (m *Manager) checkRecipients(ctx context.Context, to agreement.Party, notif
 	for _, name := range notify {
 		request.Notify = append(request.Notify, string(name))
 	}
-	_, err, _ := m.recipientChecks.Do(key, func() (any, error) { return nil, m.own.Reach(ctx, request) })
+	_, err, _ := m.recipientChecks.Do(key, func() (any, error) { return nil, m.own.EnsureMailbox(ctx, request) })
 	if refusal, ok := errors.AsType[*agreement.Refusal](err); ok {
 		return refusal
 	}

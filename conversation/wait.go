@@ -44,8 +44,8 @@ func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
 		case unreadable != nil:
 			return nil, unreadable
 		case err != nil:
-		case m.mayWorkInline(c) && !m.runner.Takes(entry.Work.Kind):
-			tookEnd = c.Task() == protocol.TaskEnd
+		case m.mayWorkInline(c) && !m.runner.AnyReplicaTakes(entry.Work.Kind):
+			tookEnd = c.Work() == protocol.WorkEnd
 			err = m.workInline(ctx, c.Key(), entry.Work)
 		case c.End != "" || c.AwaitsCorrection():
 			err = errWaitOver
@@ -64,7 +64,7 @@ func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
 		return nil, conflict(c.ID, c.Why)
 	}
 	ended := m.view(c)
-	ended.TookEnd = tookEnd && c.Handed
+	ended.TookEnd = tookEnd && c.EndTaken
 	return ended, nil
 }
 
@@ -73,12 +73,12 @@ var errWaitOver = errors.New("the wait is over")
 // canSkip reports that only the end can concern the caller, and that the entry has not ended. It saves decoding.
 func (m *Manager) canSkip(earlier *protocol.Conversation, entry machine.Entry) bool {
 	return m.serves(earlier) && earlier.Terms.Mode == protocol.Full && !earlier.Options.AwaitCorrection &&
-		!entry.Closed && !strings.HasPrefix(entry.Work.Kind, protocol.TaskEnd.Kind(""))
+		!entry.Closed && !strings.HasPrefix(entry.Work.Kind, protocol.WorkEnd.Kind(""))
 }
 
 func (m *Manager) mayWorkInline(c *protocol.Conversation) bool {
-	work := c.Task()
-	return c.Initiates() && !m.serves(c) && (work == protocol.TaskCheck || work != "" && c.Options.Unattended)
+	work := c.Work()
+	return c.Initiates() && !m.serves(c) && (work == protocol.WorkBaseValidation || work != "" && c.Options.Unattended)
 }
 
 // workInline does one work item in the caller of Wait. After a passing fault it pauses and returns, to be called again.

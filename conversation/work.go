@@ -25,11 +25,11 @@ func (m *Manager) work(ctx context.Context, key machine.Key, entry machine.Entry
 	}
 	var verb protocol.Verb
 	var response []byte
-	switch c.Task() {
-	case protocol.TaskCheck:
-		verb, err = protocol.Checked, m.baseValidate(ctx, c)
-	case protocol.TaskHandle:
-		verb = protocol.Handled
+	switch c.Work() {
+	case protocol.WorkBaseValidation:
+		verb, err = protocol.BaseVerdict, m.baseValidate(ctx, c)
+	case protocol.WorkContentValidation:
+		verb = protocol.ContentVerdict
 		if response, err = m.contentValidate(ctx, c); errors.Is(err, ErrLater) {
 			err = verdict{decision: protocol.Parked}
 		}
@@ -37,7 +37,7 @@ func (m *Manager) work(ctx context.Context, key machine.Key, entry machine.Entry
 		if m.config.Ended != nil {
 			err = m.config.Ended(ctx, m.view(c))
 		}
-		return protocol.Command{Verb: protocol.Handed, Ref: c.Ref}.Encode(nil), err
+		return protocol.Command{Verb: protocol.EndTaken, Ref: c.Ref}.Encode(nil), err
 	}
 	v, err := verdictOf(err)
 	if err != nil {
@@ -137,10 +137,10 @@ func (m *Manager) kinds() ([]string, error) {
 	}
 	for _, code := range codes {
 		if m.config.Handle != nil {
-			kinds = append(kinds, protocol.TaskCheck.Kind(code), protocol.TaskHandle.Kind(code))
+			kinds = append(kinds, protocol.WorkBaseValidation.Kind(code), protocol.WorkContentValidation.Kind(code))
 		}
 		if m.config.Handle != nil || m.config.Ended != nil {
-			kinds = append(kinds, protocol.TaskEnd.Kind(code))
+			kinds = append(kinds, protocol.WorkEnd.Kind(code))
 		}
 	}
 	return kinds, nil

@@ -200,7 +200,7 @@ func TestNoReaderSeesAPrivateImageOrHalfAPublishWhateverFails(t *testing.T) {
 	chosen := cmp.Or(*seed, rand.Uint64())
 	t.Logf("-seed %d", chosen)
 	random := rand.New(rand.NewPCG(chosen, 0))
-	ctx, cancel := context.WithTimeout(t.Context(), hubtest.Patience+time.Duration(*faults)*10*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), hubtest.Timeout+time.Duration(*faults)*10*time.Second)
 	m := &model{t: t, ctx: ctx, ended: make(chan struct{}), publishing: map[string]map[string]int{}, floor: map[string]int{}, published: map[string]int{}}
 
 	hub := hubtest.Start(t)
@@ -260,7 +260,7 @@ func TestNoReaderSeesAPrivateImageOrHalfAPublishWhateverFails(t *testing.T) {
 			reopen(i, n%4 == 0)
 		case 2:
 			hubtest.Receive(t, "the cut", links[i].At(hubtest.Cut, func(hubtest.Message) bool { messages--; return messages < 0 }))
-			links[i].Mend()
+			links[i].Heal()
 		case 3:
 			hub.StopNode(0)
 			hub.StartNode(0)

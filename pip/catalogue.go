@@ -57,7 +57,7 @@ func (c *Catalogue) All() []*PIP { return slices.Clone(c.pips) }
 // Extend compiles the schemas, and resolves relative paths to them against dir. Each error reads "line N: cause: remedy".
 func (c *Catalogue) Extend(file []byte, dir string) (*Catalogue, error) {
 	entries, root, err := yamlfile.Decode[catalogueFile](file)
-	if err := cmp.Or(err, root.Lookalikes()); err != nil {
+	if err := cmp.Or(err, root.CheckLookalikes()); err != nil {
 		return nil, err
 	}
 	extended := &Catalogue{pips: c.All()}

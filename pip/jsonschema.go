@@ -35,7 +35,7 @@ func loadJSONSchema(path string) (*jsonSchema, error) {
 	location := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
 	compiled, err := compiler.Compile(location.String())
 	if err != nil {
-		return nil, fmt.Errorf("the JSON Schema %s is broken (%s): correct it", path, text.Line(err.Error()))
+		return nil, fmt.Errorf("the JSON Schema %s is broken (%s): correct it", path, text.SingleLine(err.Error()))
 	}
 	return &jsonSchema{compiled, filepath.Base(path)}, nil
 }
@@ -129,7 +129,7 @@ func (s *jsonSchema) report(r *report, kinds []jsonschema.ErrorKind, at place, v
 			}
 		default:
 			reason := k.LocalizedString(message.NewPrinter(language.English))
-			add(fmt.Sprintf("what %s allows (%s)", s.name, text.Line(reason)), value)
+			add(fmt.Sprintf("what %s allows (%s)", s.name, text.SingleLine(reason)), value)
 		}
 	}
 	slices.SortFunc(findings, func(a, b Finding) int {

@@ -42,11 +42,11 @@ func (c *xmllintOutput) parseLine(line string) {
 	m := validityError.FindStringSubmatch(line)
 	switch {
 	case m == nil:
-		c.first = cmp.Or(c.first, text.Line(text.Clip(line, 500)))
+		c.first = cmp.Or(c.first, text.SingleLine(text.Clip(line, 500)))
 	case strings.HasPrefix(m[4], "Internal error"), strings.HasPrefix(m[4], "Memory allocation failed"):
-		c.first, c.internalError = text.Line(clip(m[4])), true
+		c.first, c.internalError = text.SingleLine(clip(m[4])), true
 	case !c.omitIfFull():
-		short := func(s string) string { return text.Line(namespacePart.ReplaceAllString(s, "")) }
+		short := func(s string) string { return text.SingleLine(namespacePart.ReplaceAllString(s, "")) }
 		c.invalid.Findings = append(c.invalid.Findings, c.finding(m[1], short(m[2]), short(m[3]), short(m[4])))
 	}
 }

@@ -27,7 +27,7 @@ type InvalidError struct {
 func (e *InvalidError) Error() string { return e.text }
 
 func invalid(err error) error {
-	list, ok := errors.AsType[plan.Mistakes](err)
+	list, ok := errors.AsType[plan.ErrorList](err)
 	if !ok {
 		return err
 	}

@@ -100,7 +100,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *Engine, err err
 	manager := config.Conversations
 	manager.Party, manager.Namespace = config.Party, config.Namespace
 	manager.Credentials, manager.Logger = config.Credentials, config.Logger
-	inner := dispatch.Config{Host: host.Config{Manager: manager, Role: host.Resident}, Handlers: toInternal(config.Handlers)}
+	inner := dispatch.Config{Host: host.Config{Manager: manager, Role: host.Permanent}, Handlers: toInternal(config.Handlers)}
 	if inner.Slots, err = dispatch.Canonical(config.Slots); err != nil {
 		return nil, err
 	}

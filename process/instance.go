@@ -251,7 +251,7 @@ func recent[T any](ctx context.Context, e *Engine, feed string, read readFunc[T]
 	return func(yield func(*T, error) bool) {
 		r, err := e.host().Read(ctx)
 		if err == nil {
-			err = e.host().Runner().State().FeedBack(feed, math.MaxUint64, func(_ uint64, c machine.Change) bool {
+			err = e.host().Runner().State().FeedReverse(feed, math.MaxUint64, func(_ uint64, c machine.Change) bool {
 				item, err := read(r, c)
 				return yield(item, err) && err == nil
 			})

@@ -60,7 +60,7 @@ func (e *Engine) Reply(ctx context.Context, r Reply) error {
 	if err != nil {
 		return err
 	}
-	return e.do(ctx, engine.Command{Person: &engine.Person{
+	return e.do(ctx, engine.Command{Person: &engine.PersonCommand{
 		Ref: engine.Ref(r.Ref), Task: r.Task, Act: engine.Act(r.Act), Name: r.Person,
 		Data: data, Reason: r.Reason, Force: r.Force,
 	}})

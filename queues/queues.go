@@ -81,7 +81,7 @@ func (r *Runner) Append(ctx context.Context, element []byte) error {
 	if err != nil {
 		return err
 	}
-	return r.runner.Reach(ctx, at.Sequence)
+	return r.runner.AwaitInput(ctx, at.Sequence)
 }
 
 // Get returns an entry as it is after all input that was stored before the call.

@@ -52,9 +52,9 @@ func ResultLine(r agreement.Result) string {
 	if !r.Succeeded() {
 		why := protocol.Explain(r)
 		if r.Reason == agreement.Refused {
-			why = cmp.Or(protocol.Account(r.Status()), "refused: "+why)
+			why = cmp.Or(protocol.ExplainRefusal(r.Status()), "refused: "+why)
 		}
-		line += ": " + text.Line(why)
+		line += ": " + text.SingleLine(why)
 	}
 	return line
 }
@@ -96,7 +96,7 @@ func printAgreement(t Table, s agreement.Status) {
 	if MayFailSooner(s) {
 		t.Field("deadline:", SoonerNote)
 	}
-	t.Field("why:", protocol.Account(s))
+	t.Field("why:", protocol.ExplainRefusal(s))
 	if !s.Final() {
 		t.Field(NotFinal+":", "the conversation's result is that of its application sync")
 	}

@@ -20,7 +20,6 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/hint"
-	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/subject"
@@ -90,9 +89,9 @@ func (g *Globals) ReadCreds() (keys.File, error) {
 }
 
 // Kind returns the kind of member that the credentials belong to, or "".
-func (g *Globals) Kind() trust.Kind {
+func (g *Globals) Kind() keys.Kind {
 	file, _ := g.ReadCreds() // Credentials reports any error
-	return trust.Kind(file.Kind)
+	return keys.Kind(file.Kind)
 }
 
 // Namespace returns the checked namespace.

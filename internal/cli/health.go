@@ -50,7 +50,7 @@ func HealthCommand(defaultAddress string) *cobra.Command {
 			defer func() { _ = response.Body.Close() }()
 			body, err := io.ReadAll(io.LimitReader(response.Body, 1000))
 			if err == nil && response.StatusCode != http.StatusOK {
-				return hint.Wrap(fmt.Errorf("%s: %s", response.Status, text.Line(string(body))),
+				return hint.Wrap(fmt.Errorf("%s: %s", response.Status, text.SingleLine(string(body))),
 					"see its log; if it uses TLS, pass --http https://HOST:PORT")
 			}
 			return err

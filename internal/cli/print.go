@@ -73,7 +73,7 @@ func NewTable(w io.Writer) Table { return Table{tabwriter.NewWriter(w, 0, 0, 2, 
 func (t Table) Row(cells ...string) {
 	for i, cell := range cells {
 		if !isBlank(cell) {
-			cells[i] = text.Line(cell)
+			cells[i] = text.SingleLine(cell)
 		}
 	}
 	_, _ = fmt.Fprintln(t, strings.TrimRight(strings.Join(cells, "\t"), "\t")) // Flush reports any error

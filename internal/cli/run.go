@@ -89,7 +89,7 @@ func Run(root *cobra.Command) int {
 	if wantsJSON(cmd) {
 		printAnswer(cmd, code, err)
 	}
-	root.PrintErrln("error:", text.Plain(err.Error()))
+	root.PrintErrln("error:", text.Sanitize(err.Error()))
 	if remedy != "" {
 		root.PrintErrln("hint:", remedy)
 	}

@@ -25,7 +25,7 @@ type registrySync struct {
 	*hub
 	folder datadir.Folder
 	broker *broker.Broker // nil if it is external
-	status datadir.Note
+	status datadir.Status
 
 	file     os.FileInfo     // the folder's file, when it was last loaded
 	registry *trust.Registry // the folder's
@@ -40,9 +40,9 @@ func (h *hub) syncRegistry(ctx context.Context, b *broker.Broker, url string) er
 		return nil
 	}
 	r := &registrySync{hub: h, folder: datadir.Folder(h.Broker.Dir), broker: b, inBroker: fingerprint(h.Broker.Registry)}
-	r.status = r.folder.Note()
+	r.status = r.folder.Status()
 	r.status.URL, r.status.Namespace, r.status.External = url, string(h.Service.Namespace), b == nil
-	if err := r.folder.SetNote(r.status); err != nil {
+	if err := r.folder.SetStatus(r.status); err != nil {
 		return err
 	}
 	for tick, reported := time.Tick(syncEvery), ""; ; {
@@ -79,7 +79,7 @@ func (r *registrySync) sync(ctx context.Context) (err error) {
 		}
 	}
 	if logged != nil && logged != r.logged {
-		merged, err := r.folder.Adopt(logged)
+		merged, err := r.folder.Merge(logged)
 		if err != nil {
 			return err
 		}
@@ -101,7 +101,7 @@ func (r *registrySync) sync(ctx context.Context) (err error) {
 		return nil
 	}
 	r.status.Applied = r.registry.Revision()
-	return r.folder.SetNote(r.status)
+	return r.folder.SetStatus(r.status)
 }
 
 // fingerprint changes whenever a member does, and whenever a key expires.

@@ -60,7 +60,7 @@ func Serve(ctx context.Context, config Config) error {
 	}
 	h := &hub{Config: config, opened: make(chan struct{}, 1)}
 	h.admitting, h.admit = context.WithCancel(context.Background())
-	if r := config.Broker.Registry; r != nil && datadir.Folder(config.Broker.Dir).Note().Applied < r.Revision() {
+	if r := config.Broker.Registry; r != nil && datadir.Folder(config.Broker.Dir).Status().Applied < r.Revision() {
 		h.Broker.Admitting = h.admitting.Done()
 	}
 	decided, flush, err := tracing.Start(ctx, config.Logger)

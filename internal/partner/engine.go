@@ -15,9 +15,9 @@ import (
 	"github.com/synservice/synservice/internal/workflow/patterns"
 )
 
-// Engine returns the configuration of a party's engine under a policy. Only a resident, which is "partner serve", stores
+// EngineConfig returns the configuration of a party's engine under a policy. Only a resident, which is "partner serve", stores
 // the policy's definitions, timeouts and gateways as the party's own.
-func Engine(manager conversation.Config, p *policy.Policy, role host.Role) dispatch.Config {
+func EngineConfig(manager conversation.Config, p *policy.Policy, role host.Role) dispatch.Config {
 	manager.Catalogue = p.Catalogue
 	manager.Admit = func(_ context.Context, doc *conversation.Received) error { return p.Admit(doc) }
 	validate := func(ctx context.Context, doc *conversation.Received) error {
@@ -28,7 +28,7 @@ func Engine(manager conversation.Config, p *policy.Policy, role host.Role) dispa
 		Timeouts: p.Engine.Timeouts, Gateways: p.Engine.Gateways,
 	}
 	config.Handlers, config.Slots = Handlers(p.Engine.Handlers)
-	if role == host.Resident {
+	if role == host.Permanent {
 		config.Definitions, config.Timeouts = p.Engine.Definitions, append([]engine.TimeoutRule{}, p.Engine.Timeouts...)
 		if config.Gateways == nil {
 			config.Gateways = map[agreement.Party]patterns.Gateway{}

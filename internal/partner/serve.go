@@ -67,11 +67,11 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 	}
 	defer func() { err = errors.Join(err, s.folders.Close()) }()
 
-	if err := s.folders.Prepare(config.Policy.Folders()); err != nil {
+	if err := s.folders.PrepareOutbox(config.Policy.OutboxFolders()); err != nil {
 		return err
 	}
 	config.Manager.Handle, config.Manager.Ended = s.handle, s.ended
-	setup := Engine(config.Manager, config.Policy, host.Resident)
+	setup := EngineConfig(config.Manager, config.Policy, host.Permanent)
 	setup.Host.Validate = s.validate
 	var endpoint *wfxml.Endpoint
 	if config.Policy.WfXML != nil {
@@ -129,7 +129,7 @@ func (s *server) handle(ctx context.Context, doc *conversation.Received) ([]byte
 	}
 	response, err := s.call(ctx, h, doc)
 	if errors.Is(err, conversation.ErrLater) {
-		return nil, s.folders.Park(doc)
+		return nil, s.folders.AddPending(doc)
 	}
 	return response, err
 }

@@ -13,30 +13,30 @@ import (
 )
 
 const (
-	buyerSays  = "partner outcome success --party buyer --with seller --id "
-	sellerSays = "partner outcome success --party seller --with buyer --id "
+	buyerSuccess  = "partner outcome success --party buyer --with seller --id "
+	sellerSuccess = "partner outcome success --party seller --with buyer --id "
 )
 
 func TestAWaitingPartySurvivesAKilledHub(t *testing.T) {
 	s := startSite(t)
-	buyer := s.start(buyerSays + "PO-1 --json").says("waiting for seller")
+	buyer := s.start(buyerSuccess + "PO-1 --json").printsErr("waiting for seller")
 	s.hub.kill()
 	s.startHub()
-	if seller := s.run(0, sellerSays+"PO-1 --json"); buyer.exits(0).stdout.String() != seller.stdout.String() {
+	if seller := s.run(0, sellerSuccess+"PO-1 --json"); buyer.exits(0).stdout.String() != seller.stdout.String() {
 		t.Errorf("the buyer got %s, and the seller %s", buyer.stdout.String(), seller.stdout.String())
 	}
-	s.run(1, "partner outcome failure --party buyer --with seller --id PO-1").says("conflict")
+	s.run(1, "partner outcome failure --party buyer --with seller --id PO-1").printsErr("conflict")
 }
 
 func TestAStandbyServiceTakesOver(t *testing.T) {
 	s := startSite(t)
 	const serve = "synservice serve --namespace other --http ''"
-	first := s.serve(serve).says("sync_interval")
+	first := s.serve(serve).printsErr("sync_interval")
 	s.serve(serve)
-	s.run(4, buyerSays+"PO-1 --namespace other --wait 0")
+	s.run(4, buyerSuccess+"PO-1 --namespace other --wait 0")
 	first.kill()
-	s.run(0, sellerSays+"PO-1 --namespace other")
-	s.run(1, "synservice status PO-1").says("no agreement")
+	s.run(0, sellerSuccess+"PO-1 --namespace other")
+	s.run(1, "synservice status PO-1").printsErr("no agreement")
 }
 
 func TestAWatchResumesByPositionOrByName(t *testing.T) {
@@ -63,13 +63,13 @@ func TestAPlainClientTakesPartAndItsRefusedInputIsKept(t *testing.T) {
 	results, refusals := must(nc.SubscribeSync("syn.result.buyer")), must(nc.SubscribeSync("syn.refused.buyer"))
 	const misspelt = `{"id": "PO-1", "parties": ["buyer", "seller"], "outcome": "success", "timout": "2h"}`
 	for _, outcome := range []string{misspelt, strings.Replace(misspelt, "timout", "timeout", 1)} {
-		must(nc.Request("syn.outcome.buyer", []byte(outcome), hubtest.Patience))
+		must(nc.Request("syn.outcome.buyer", []byte(outcome), hubtest.Timeout))
 	}
-	printed := s.run(0, sellerSays+"PO-1 --json").stdout.String()
-	if heard := must(results.NextMsg(hubtest.Patience)); string(heard.Data)+"\n" != printed {
+	printed := s.run(0, sellerSuccess+"PO-1 --json").stdout.String()
+	if heard := must(results.NextMsg(hubtest.Timeout)); string(heard.Data)+"\n" != printed {
 		t.Errorf("the buyer heard %s, and the seller %s", heard.Data, printed)
 	}
-	if refusal := must(refusals.NextMsg(hubtest.Patience)); !strings.Contains(string(refusal.Data), "timout") {
+	if refusal := must(refusals.NextMsg(hubtest.Timeout)); !strings.Contains(string(refusal.Data), "timout") {
 		t.Errorf("the refusal is %s", refusal.Data)
 	}
 	position := strings.Fields(strings.Split(s.run(0, "synservice refused").stdout.String(), "\n")[1])[0]

@@ -27,7 +27,7 @@ type tab struct {
 }
 
 func openTab(t *testing.T, url string) tab {
-	ctx, cancel := context.WithTimeout(context.Background(), 4*hubtest.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 4*hubtest.Timeout)
 	t.Cleanup(cancel)
 	// The profile is not in t.TempDir: Chromium's helpers may still write there when the test ends.
 	ctx, cancel = chromedp.NewContext(ctx, chromedp.WithAllocatorOptions(chromedp.ExecPath(testenv.Tool(t, "chromium")), chromedp.NoSandbox))

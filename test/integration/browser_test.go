@@ -62,7 +62,7 @@ func TestBrowserShowsUsersTextAsText(t *testing.T) {
 
 func TestBrowserLogsInAndOut(t *testing.T) {
 	s := securedSite(t)
-	s.run(4, says("buyer", "success", "PO-1", "seller")+" --wait 0")
+	s.run(4, outcomeCommand("buyer", "success", "PO-1", "seller")+" --wait 0")
 	b := openTab(t, "http://"+s.http+"/agreements?id=PO-1").shows("Log in").look("login")
 	b.tabTo("[name=token]").enter("syn_wrong").shows("That token is unknown")
 	b.tabTo("[name=token]").enter(s.bareToken("buyer.creds")).shows("Log out buyer", "PO-1", "Waiting for seller")

@@ -115,10 +115,10 @@ func TestTheConsoleSearchesByIDPartyStateAndTimeInPages(t *testing.T) {
 func TestAConsoleWithCredentialsShowsAPartyOnlyItsOwn(t *testing.T) {
 	s := securedSite(t)
 	s.add("hub", "party rival")
-	s.run(3, says("buyer", "failure", "PO-1", "seller"))
-	s.run(4, says("buyer", "success", "PO-2", "seller")+" --wait 0")
-	s.run(1, says("buyer", "success", "PO-3", "nobody"))
-	s.run(3, says("rival", "failure", "R-1", "seller"))
+	s.run(3, outcomeCommand("buyer", "failure", "PO-1", "seller"))
+	s.run(4, outcomeCommand("buyer", "success", "PO-2", "seller")+" --wait 0")
+	s.run(1, outcomeCommand("buyer", "success", "PO-3", "nobody"))
+	s.run(3, outcomeCommand("rival", "failure", "R-1", "seller"))
 
 	operator, rival := visit(t, "http://"+s.http), visit(t, "http://"+s.http)
 	for _, path := range []string{"/", "/agreements", "/agreement", "/refused"} {

@@ -66,7 +66,7 @@ func TestAKilledSenderMakesFourSendsAndTheReceiverIgnoresTheStaleOrder(t *testin
 	for ack := 1500; ; ack *= 2 {
 		id = "PO-" + strconv.Itoa(ack)
 		send := sendOrder + " --id " + id + " --time-to-ack " + strconv.Itoa(ack) + "ms"
-		s.start(send).says("waiting for seller").kill()
+		s.start(send).printsErr("waiting for seller").kill()
 		if again := s.run(3, send); ack == 6000 || !strings.Contains(again.stdout.String(), "timeout") {
 			again.prints("4 sent")
 			break
@@ -105,9 +105,9 @@ func TestAnotherDocumentUnderTheSameIDIsAConflictUnlessItCorrects(t *testing.T) 
 	s.write("wrong.json", `{"item": "unobtainium"}`)
 	s.serve(serveSeller + " --exec 'grep -q bearing || { echo no such item >&2; exit 3; }; cat confirmation.json'")
 	wrong := strings.Replace(sendOrder, "order.json", "wrong.json", 1)
-	s.run(4, wrong+" --await-correction").says("no such item", "corrected document")
+	s.run(4, wrong+" --await-correction").printsErr("no such item", "corrected document")
 	s.run(0, sendOrder)
-	s.run(1, wrong).says("conflict", "hint:")
+	s.run(1, wrong).printsErr("conflict", "hint:")
 	s.holds("seller/agreed/buyer/3A4/PO-1.json", order)
 }
 

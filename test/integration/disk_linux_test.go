@@ -18,7 +18,7 @@ func TestAFullDiskStopsAcknowledgementsUntilThereIsRoom(t *testing.T) {
 		must(0, unix.Prlimit(s.hub.cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil))
 	}
 	say := func(n int) string {
-		return fmt.Sprintf("%s%d --wait 0 --reason %s", buyerSays, n, strings.Repeat("x", 900))
+		return fmt.Sprintf("%s%d --wait 0 --reason %s", buyerSuccess, n, strings.Repeat("x", 900))
 	}
 	limit(3000)
 	stored := 0
@@ -27,11 +27,11 @@ func TestAFullDiskStopsAcknowledgementsUntilThereIsRoom(t *testing.T) {
 			t.Fatal("more is acknowledged than the disk holds")
 		}
 	}
-	s.run(1, say(stored)).says("cannot store", "disk is full")
-	s.hub.says("the disk is full")
+	s.run(1, say(stored)).printsErr("cannot store", "disk is full")
+	s.hub.printsErr("the disk is full")
 	nc := s.connect()
 	for _, subject := range []string{"syn.event.seller", "syn.link.seller.buyer"} {
-		if reply := must(nc.Request(subject, []byte("{}"), hubtest.Patience)); !strings.Contains(string(reply.Data), "disk is full") {
+		if reply := must(nc.Request(subject, []byte("{}"), hubtest.Timeout)); !strings.Contains(string(reply.Data), "disk is full") {
 			t.Errorf("%s answered %s", subject, reply.Data)
 		}
 	}
@@ -40,10 +40,10 @@ func TestAFullDiskStopsAcknowledgementsUntilThereIsRoom(t *testing.T) {
 	}
 
 	limit(unix.RLIM_INFINITY)
-	s.hub.says("restarting the broker")
+	s.hub.printsErr("restarting the broker")
 	s.awaitReady()
 	for n := range stored {
-		s.run(0, fmt.Sprint(sellerSays, n))
+		s.run(0, fmt.Sprint(sellerSuccess, n))
 	}
 	s.run(4, say(stored))
 	s.run(0, "synservice audit").prints(fmt.Sprint("results recomputed: ", stored))

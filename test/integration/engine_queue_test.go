@@ -80,7 +80,7 @@ func (e notesEngine) await(name string) machine.Entry {
 }
 
 func askForEngine(t *testing.T, nc *nats.Conn, asker, party string) error {
-	_, err := rpc.Mailbox.Insist(hubtest.Context(t), nc, "syn.query."+asker+".mailbox", payload.MailboxRequest{Party: party, Engine: true})
+	_, err := rpc.Mailbox.AskWithRetry(hubtest.Context(t), nc, "syn.query."+asker+".mailbox", payload.MailboxRequest{Party: party, Engine: true})
 	return err
 }
 
@@ -91,7 +91,7 @@ func postNote(t *testing.T, nc *nats.Conn, subject string, n note) {
 func TestOnlyAPartyThatAsksGetsAnEnginesStreamsAndTheyFollowItsLimit(t *testing.T) {
 	s := securedSite(t)
 	buyer, operator := s.as("buyer.creds"), must(jetstream.New(s.as("hub/operator.creds")))
-	must(rpc.Mailbox.Insist(t.Context(), buyer, "syn.query.buyer.mailbox", payload.MailboxRequest{Party: "seller"}))
+	must(rpc.Mailbox.AskWithRetry(t.Context(), buyer, "syn.query.buyer.mailbox", payload.MailboxRequest{Party: "seller"}))
 	must(0, askForEngine(t, buyer, "buyer", "buyer"))
 	for _, name := range []string{"shipper", "nobody"} {
 		if err := askForEngine(t, buyer, "buyer", name); !rpc.IsFinal(err) {
@@ -211,7 +211,7 @@ func TestRepairRebuildsAnEnginesJournal(t *testing.T) {
 	e := startEngine(t, nc, "buyer")
 	postNote(t, nc, "syn.event.buyer", note{Name: "precious"})
 	e.await("precious")
-	s.run(1, "synservice repair --server "+s.listen).says("the engine of party buyer is running")
+	s.run(1, "synservice repair --server "+s.listen).printsErr("the engine of party buyer is running")
 	e.stop()
 	s.hub.stop()
 	s.damage("syn_engine_buyer_journal", "precious")

@@ -13,7 +13,7 @@ type errorCase struct {
 func (s *site) refuses(cases []errorCase) {
 	s.t.Helper()
 	for _, m := range cases {
-		if p := s.run(m.code, m.line).says("error: ", m.cause, m.remedy); p.stdout.String() != "" {
+		if p := s.run(m.code, m.line).printsErr("error: ", m.cause, m.remedy); p.stdout.String() != "" {
 			s.t.Errorf("%s printed %q", m.line, p.stdout.String())
 		}
 	}
@@ -30,11 +30,11 @@ func TestErrorsNameTheirCauseAndRemedyAndBlockNothing(t *testing.T) {
 		{2, "partner outcome sucess --party buyer --id PO-1 --with seller", `"sucess"`, `"success" or "failure"`},
 		{2, "partner outcome success --party buyer --with seller", `"id"`, "--help"},
 		{2, "partner outcome success --party buyer --id PO-1 --with buyer", "names 1", "2 to 256"},
-		{2, buyerSays + "PO-1 --timeout 9000h", "9000h", "366 days"},
-		{2, buyerSays + "PO-1 --timeout 0", "timeout", "above zero"},
-		{2, buyerSays + "PO-1 --timeout soon", "not a duration", "PT2H"},
-		{2, buyerSays + "PO-1 --deadline tomorrow", "not a time", "2026-03-02T11:00:00Z"},
-		{2, buyerSays + "PO-1 --timout 1h", "--timout", "--help"},
+		{2, buyerSuccess + "PO-1 --timeout 9000h", "9000h", "366 days"},
+		{2, buyerSuccess + "PO-1 --timeout 0", "timeout", "above zero"},
+		{2, buyerSuccess + "PO-1 --timeout soon", "not a duration", "PT2H"},
+		{2, buyerSuccess + "PO-1 --deadline tomorrow", "not a time", "2026-03-02T11:00:00Z"},
+		{2, buyerSuccess + "PO-1 --timout 1h", "--timout", "--help"},
 		{2, "partner sned", "sned", "send"},
 		{2, "synservice list --state done", "done", "open, success or failure"},
 		{3, send + "note.txt", "please send", "nothing was sent"},
@@ -58,7 +58,7 @@ func TestEveryCommandSaysWhenThereIsNoServer(t *testing.T) {
 	s.write("order.json", order)
 	var cases []errorCase
 	for _, line := range []string{
-		buyerSays + "PO-1", sendOrder, serveSeller, "partner watch --party buyer", "partner status PO-1 --party buyer",
+		buyerSuccess + "PO-1", sendOrder, serveSeller, "partner watch --party buyer", "partner status PO-1 --party buyer",
 		"synservice status PO-1", "synservice list", "synservice serve --server nats://" + s.listen,
 	} {
 		cases = append(cases, errorCase{1, line, "no SynService at nats://" + s.listen, "synservice serve"})

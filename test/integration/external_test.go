@@ -55,7 +55,7 @@ func TestTheServiceStartsOnAStandaloneLeafNode(t *testing.T) {
 	centre := s.startNATS("centre.conf")
 	hubtest.Eventually(t, "the leaf is connected", func() bool { return centre.NumLeafNodes() == 1 })
 
-	s.run(1, serveExternal+" --replicas 3").says("--replicas 1")
+	s.run(1, serveExternal+" --replicas 3").printsErr("--replicas 1")
 	s.serve(serveExternal).stop()
 	s.serve(serveExternal)
 	s.serve(serveSeller)
@@ -86,19 +86,19 @@ func TestEveryStreamGetsASizeThatTheAccountAllows(t *testing.T) {
 
 func TestAFullLogRefusesAndKeepsAllUntilItsSizeIsRaised(t *testing.T) {
 	s := externalSite(t, fmt.Sprintf(sizedAccount, "max_file: 1GB"))
-	s.run(1, serveExternal+" --max-bytes 2GiB").says("smaller --max-bytes")
+	s.run(1, serveExternal+" --max-bytes 2GiB").printsErr("smaller --max-bytes")
 	service := s.serve(serveExternal + " --max-bytes 4MiB")
-	s.run(4, buyerSays+"PO-1 --wait 0")
+	s.run(4, buyerSuccess+"PO-1 --wait 0")
 	js := must(jetstream.New(s.connect()))
 	for size := 1 << 19; size > 16; {
 		if _, err := js.Publish(t.Context(), "syn.outcome.filler", []byte(strings.Repeat(" ", size))); err != nil {
 			size /= 2
 		}
 	}
-	s.run(1, sellerSays+"PO-1").says("cannot store")
+	s.run(1, sellerSuccess+"PO-1").printsErr("cannot store")
 	service.stop()
 	s.serve(serveExternal + " --max-bytes 8MiB")
-	s.run(0, sellerSays+"PO-1")
+	s.run(0, sellerSuccess+"PO-1")
 	s.run(0, "synservice audit")
 }
 
@@ -128,7 +128,7 @@ func TestAChangeOfMembersSaysThatAnExistingNATSMustReload(t *testing.T) {
 		"party add third --out third.creds", "party set buyer --trades-with seller", "party rotate buyer --out new.creds",
 		"topic add news --readers buyer", "party revoke seller",
 	} {
-		s.run(0, "synservice "+change+" --data hub").prints("not in force until the NATS servers reload").says("nats-config")
+		s.run(0, "synservice "+change+" --data hub").prints("not in force until the NATS servers reload").printsErr("nats-config")
 	}
 	s.run(0, "synservice party revoke seller --data hub --json").prints(`"reload_needed":true`)
 	connects := func(file string) bool {

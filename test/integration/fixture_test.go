@@ -57,18 +57,18 @@ func (s *site) leaveWorkOpen() {
 	s.run(0, sendOrder+" --creds buyer.creds --notify shipper")
 	s.run(0, "partner evidence PO-1 --creds buyer.creds --out proof")
 	seller.stop()
-	s.run(4, says("buyer", "success", "open", "seller --wait 0"))
+	s.run(4, outcomeCommand("buyer", "success", "open", "seller --wait 0"))
 	s.run(4, "partner send large.json --creds buyer.creds --to seller --pip 3C3 --id unread --wait 0")
 	s.run(0, `partner object put stock pump '{"count": 3}' --creds seller.creds`)
 	s.run(0, `partner object put stock pump '{"count": 2}' --creds seller.creds --tx sale`)
 	s.run(0, "partner object tie sale --creds seller.creds --id open --with buyer")
 	s.run(0, "partner pattern add pattern.yaml --creds buyer.creds")
 	for _, id := range []string{"C-1", "C-2"} {
-		run := s.start(`partner process run claim.yaml --creds seller.creds --exec true --input '{"lines": [1.25, 2]}' --id ` + id).says("a person")
+		run := s.start(`partner process run claim.yaml --creds seller.creds --exec true --input '{"lines": [1.25, 2]}' --id ` + id).printsErr("a person")
 		run.signal(os.Interrupt)
 		run.exits(4)
 	}
-	run := s.start("partner process run remote.yaml --creds seller.creds --input 21 --id R-1").says("gateway buyer")
+	run := s.start("partner process run remote.yaml --creds seller.creds --input 21 --id R-1").printsErr("gateway buyer")
 	run.signal(os.Interrupt)
 	run.exits(4)
 	s.write("messages.txt", `syn.outcome.seller {"id": "open", "parties": ["buyer", "seller"], "outcome": "success", "timeout": "PT2H"}
@@ -103,7 +103,7 @@ func (s *site) finishFixture() {
 	nc := s.as("seller.creds")
 	for line := range strings.Lines(s.read("messages.txt")) {
 		subject, body, _ := strings.Cut(line, " ")
-		must(nc.Request(subject, []byte(body), hubtest.Patience))
+		must(nc.Request(subject, []byte(body), hubtest.Timeout))
 	}
 	s.write("seller.yaml", "handlers: {release: {command: 'echo $SYN_ID >> released'}}")
 	s.write("buyer.yaml", "gateways: {seller: {accept: [twice]}}")

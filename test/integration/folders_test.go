@@ -111,7 +111,7 @@ func TestTheConfigurationPicksWhatIsAcceptedAndWhoHandlesIt(t *testing.T) {
       3C3: {command: "echo no invoices today >&2; exit 3", time-to-ack: {min: 1m}}
 `
 	s.write("wrong.yaml", strings.Replace(config, "sync:", "snyc:", 1))
-	s.run(1, serveSeller+" --config wrong.yaml").says("wrong.yaml, line 4", "snyc")
+	s.run(1, serveSeller+" --config wrong.yaml").printsErr("wrong.yaml, line 4", "snyc")
 	s.write("seller.yaml", config)
 	s.serve(serveSeller + " --config seller.yaml")
 
@@ -152,7 +152,7 @@ func TestALargeDocumentGoesThroughAndATooLargeOneIsRefusedAtOnce(t *testing.T) {
 
 	must(0, os.Truncate(s.path("large.json"), 64<<20+1))
 	s.hub.stop()
-	s.run(3, "partner send large.json --party buyer --to seller --pip 3A4 --id XL").says("64 MiB", "nothing was sent")
+	s.run(3, "partner send large.json --party buyer --to seller --pip 3A4 --id XL").printsErr("64 MiB", "nothing was sent")
 }
 
 func TestALinkedFolderSendsAndARepeatIsAlreadyAgreed(t *testing.T) {
@@ -163,17 +163,17 @@ func TestALinkedFolderSendsAndARepeatIsAlreadyAgreed(t *testing.T) {
 	must(0, os.Symlink("../../erp", s.path("buyer/outbox/seller")))
 	s.holds("buyer/sent/seller/3C3/INV-2026.001.json", order)
 	s.write("erp/3C3/INV-2026.001", order)
-	buyer.says("already agreed")
+	buyer.printsErr("already agreed")
 	s.holdsOnly("buyer/failed")
 }
 
 func TestTheSendersRulesKeepAnInvalidDocumentFromBeingSent(t *testing.T) {
 	s := startSite(t)
 	invoice := s.sample("invoice.xml", "ubl/oasis/UBL-Invoice-2.1-Example.xml")
-	s.run(3, "partner send invoice.xml --party seller --to buyer --pip 3C3 --id I-1 --rules en16931").says("BR-CO-15", "nothing was sent")
+	s.run(3, "partner send invoice.xml --party seller --to buyer --pip 3C3 --id I-1 --rules en16931").printsErr("BR-CO-15", "nothing was sent")
 	s.write("seller.yaml", "counterparts: {buyer: {send: {3C3: {rules: [en16931]}}}}")
 	s.serve(serveSeller + " --config seller.yaml")
 	s.write("seller/outbox/buyer/3C3/I-1.xml", invoice)
 	s.explains("seller/failed/buyer/3C3/I-1~not-taken.reason.txt", "BR-CO-15")
-	s.run(1, "partner status I-1 --party seller").says("no conversation")
+	s.run(1, "partner status I-1 --party seller").printsErr("no conversation")
 }

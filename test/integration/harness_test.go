@@ -135,7 +135,7 @@ func (s *site) shell(script string) *process {
 // serve starts a server, and waits until it is ready.
 func (s *site) serve(line string) *process {
 	s.t.Helper()
-	return s.start(line).says("msg=ready")
+	return s.start(line).printsErr("msg=ready")
 }
 
 // run runs a command to its end, which must have the given exit code.
@@ -167,8 +167,8 @@ func (p *process) ended() bool {
 	}
 }
 
-// says waits for each text on stderr.
-func (p *process) says(texts ...string) *process { return p.awaitText(&p.stderr, texts) }
+// printsErr waits for each text on stderr.
+func (p *process) printsErr(texts ...string) *process { return p.awaitText(&p.stderr, texts) }
 
 // prints waits for each text on stdout.
 func (p *process) prints(texts ...string) *process { return p.awaitText(&p.stdout, texts) }

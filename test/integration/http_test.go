@@ -82,7 +82,7 @@ func TestCurlTakesPartBesideNATS(t *testing.T) {
 	var result, feed answer
 	waiting.Go(func() { result = s.call(buyer+"outcomes?wait=1m", success) })
 	waiting.Go(func() { feed = s.call(buyer+"results?wait=1m", "") })
-	printed := s.run(0, sellerSays+"'PO/1 ü' --json").stdout.String()
+	printed := s.run(0, sellerSuccess+"'PO/1 ü' --json").stdout.String()
 	waiting.Wait()
 	s.fits(result.is(http.StatusOK), "Result")
 	if result.body+"\n" != printed {
@@ -177,7 +177,7 @@ func TestARequestThatWaitsGetsNothingOnceItsTokenIsRevoked(t *testing.T) {
 	})
 	s.eventuallyPrints("synservice list"+asOperator, "PO-1")
 	s.run(0, "synservice party revoke buyer --data hub")
-	s.run(3, says("seller", "failure", "PO-1", "buyer"))
+	s.run(3, outcomeCommand("seller", "failure", "PO-1", "buyer"))
 	waiting.Wait()
 	feed.is(http.StatusUnauthorized)
 	result.is(http.StatusUnauthorized)
@@ -191,7 +191,7 @@ func TestThePythonExampleGetsEachResultOnceHoweverItIsKilled(t *testing.T) {
 	for n := range results {
 		outcomes = append(outcomes, outcome(fmt.Sprint(n), "failure", "buyer", "seller"))
 	}
-	must(s.connect().Request("syn.outcome.buyer", fmt.Appendf(nil, "[%s]", bytes.Join(outcomes, []byte(","))), hubtest.Patience))
+	must(s.connect().Request("syn.outcome.buyer", fmt.Appendf(nil, "[%s]", bytes.Join(outcomes, []byte(","))), hubtest.Timeout))
 
 	read := fmt.Sprintf("%s %s http://%s seller results.db", python, must(filepath.Abs("../../examples/feed-sqlite/feed.py")), s.http)
 	count := func() (rows [2]int) {
@@ -209,7 +209,7 @@ func TestThePythonExampleGetsEachResultOnceHoweverItIsKilled(t *testing.T) {
 	// A copy that is started while the old one still runs waits at the same position.
 	copies := []*process{s.start(read), s.start(read)}
 	for _, p := range copies {
-		p.says(fmt.Sprint("after position ", results))
+		p.printsErr(fmt.Sprint("after position ", results))
 	}
 	s.call("/v1/parties/buyer/outcomes", string(outcome("last", "failure", "buyer", "seller"))).is(http.StatusOK)
 	hubtest.Eventually(t, "one copy gives way", func() bool { return copies[0].ended() || copies[1].ended() })

@@ -73,7 +73,7 @@ func (s *site) checkIsolation(dir string) {
 	s.write("small.json", `{"confidential": true}`)
 	s.serve("partner serve --creds seller.creds --dir seller --exec 'cat small.json'")
 	s.run(0, "partner send secret.json --creds buyer.creds --to seller --pip 3A4 --id confidential-1 --notify shipper")
-	s.run(4, says("buyer", "success", "confidential-2", "seller --wait 0"))
+	s.run(4, outcomeCommand("buyer", "success", "confidential-2", "seller --wait 0"))
 
 	i.linksEngines()
 
@@ -88,7 +88,7 @@ func (s *site) checkIsolation(dir string) {
 	i.triesHeaders()
 	i.triesToStarve()
 
-	s.run(0, says("seller", "success", "confidential-2", "buyer"))
+	s.run(0, outcomeCommand("seller", "success", "confidential-2", "buyer"))
 	s.run(0, "partner send small.json --creds buyer.creds --to seller --pip 3A4 --id confidential-3")
 	s.run(0, "synservice audit --creds "+dir+"/operator.creds")
 	must(0, i.rival.Flush())
@@ -170,7 +170,7 @@ func (i isolation) triesToRead() {
 	for question, request := range map[string]string{
 		"status": `{"id": "confidential-1"}`, "feed": `{"after": 0, "topic": "buyer"}`, "fetch": `{"from": "buyer", "digest": "` + digest + `"}`,
 	} {
-		reply := must(i.rival.Request("syn.query.rival."+question, []byte(request), hubtest.Patience))
+		reply := must(i.rival.Request("syn.query.rival."+question, []byte(request), hubtest.Timeout))
 		if !bytes.Contains(reply.Data, []byte(`"error"`)) && string(reply.Data) != "{}" {
 			i.t.Errorf("%s answered %.200s", question, reply.Data)
 		}
@@ -182,7 +182,7 @@ func (i isolation) triesReplySubjects() {
 	for _, reply := range []string{"syn.outcome.seller", "syn.mail.seller.buyer", "syn.mail.seller.rival", "_queues.syn_hub.control"} {
 		answer := must(i.rival.SubscribeSync(reply))
 		must(0, i.rival.PublishRequest("_queues.syn_party_rival.self", reply, []byte("{}")))
-		must(answer.NextMsg(hubtest.Patience))
+		must(answer.NextMsg(hubtest.Timeout))
 		must(0, answer.Unsubscribe())
 	}
 }
@@ -190,7 +190,7 @@ func (i isolation) triesReplySubjects() {
 func (i isolation) triesAConsumerThatDelivers() {
 	for _, stream := range []string{"syn_party_rival_input", "syn_engine_rival_input"} {
 		request := `{"stream_name": "` + stream + `", "config": {"name": "c", "deliver_subject": "syn.outcome.seller", "ack_policy": "none"}}`
-		reply := must(i.rival.Request("$JS.API.CONSUMER.CREATE."+stream+".c", []byte(request), hubtest.Patience))
+		reply := must(i.rival.Request("$JS.API.CONSUMER.CREATE."+stream+".c", []byte(request), hubtest.Timeout))
 		if !bytes.Contains(reply.Data, []byte(`"name":"c"`)) || bytes.Contains(reply.Data, []byte("deliver_subject")) {
 			i.t.Errorf("the consumer is %s", reply.Data)
 		}
@@ -204,7 +204,7 @@ func (i isolation) triesHeaders() {
 		for pair := range len(headers) / 2 {
 			msg.Header.Set(headers[2*pair], headers[2*pair+1])
 		}
-		return string(must(i.rival.RequestMsg(msg, hubtest.Patience)).Data)
+		return string(must(i.rival.RequestMsg(msg, hubtest.Timeout)).Data)
 	}
 	for _, headers := range [][]string{
 		{"Nats-Rollup", "all"}, {"Nats-TTL", "1s"}, {"Nats-Schedule", "@at 2000-01-01T00:00:00Z", "Nats-Schedule-Target", "syn.outcome.seller"},
@@ -227,15 +227,15 @@ func (i isolation) triesHeaders() {
 }
 
 func (i isolation) triesToStarve() {
-	i.run(4, says("rival", "success", "1", "buyer --wait 0"))
-	i.run(4, says("rival", "success", "2", "buyer --wait 0"))
-	i.run(1, says("rival", "success", "3", "buyer --wait 0")).says(string(agreement.CodeLimit))
-	i.run(0, says("buyer", "success", "1", "rival"))
-	i.run(4, says("rival", "success", "3", "buyer --wait 0"))
+	i.run(4, outcomeCommand("rival", "success", "1", "buyer --wait 0"))
+	i.run(4, outcomeCommand("rival", "success", "2", "buyer --wait 0"))
+	i.run(1, outcomeCommand("rival", "success", "3", "buyer --wait 0")).printsErr(string(agreement.CodeLimit))
+	i.run(0, outcomeCommand("buyer", "success", "1", "rival"))
+	i.run(4, outcomeCommand("rival", "success", "3", "buyer --wait 0"))
 
 	block := []byte(`{"pad": "` + strings.Repeat("x", 900<<10) + `"}`)
 	for _, subject := range []string{"_queues.syn_party_rival.self", "syn.event.rival"} {
-		for n := 0; !bytes.Contains(must(i.rival.Request(subject, block, hubtest.Patience)).Data, []byte(`"error"`)); n++ {
+		for n := 0; !bytes.Contains(must(i.rival.Request(subject, block, hubtest.Timeout)).Data, []byte(`"error"`)); n++ {
 			if n > 5 {
 				i.t.Fatalf("%s takes more than the rival's limit", subject)
 			}

@@ -20,8 +20,8 @@ const buyersTrace, sellersTrace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b716
 
 func TestMetricsAreTheOperatorsAndHaveWhatTheAlertsUse(t *testing.T) {
 	s := securedSite(t)
-	s.run(4, says("buyer", "success", "open", "seller --wait 0"))
-	s.run(3, says("buyer", "success", "late", "seller --timeout 1ms"))
+	s.run(4, outcomeCommand("buyer", "success", "open", "seller --wait 0"))
+	s.run(3, outcomeCommand("buyer", "success", "late", "seller --timeout 1ms"))
 	s.call("/metrics", "").is(http.StatusUnauthorized)
 	s.call("/metrics", "", "Authorization", s.token("buyer.creds")).is(http.StatusUnauthorized)
 	metrics := s.call("/metrics", "", "Authorization", s.token("hub/operator.creds"))
@@ -37,7 +37,7 @@ func TestMetricsShowAFailingWebhookBeforeItIsGivenUp(t *testing.T) {
 	s := securedSite(t)
 	url, next := endpoint(t)
 	s.run(0, "synservice webhook set seller "+url+" --out secret"+asOperator)
-	s.run(3, says("buyer", "failure", "PO-1", "seller"))
+	s.run(3, outcomeCommand("buyer", "failure", "PO-1", "seller"))
 	failing := func(n string) {
 		hubtest.Eventually(t, n+" deliveries are failing", func() bool {
 			// The scheme's letter case does not matter, here as in the API.
@@ -57,9 +57,9 @@ func TestTraceContextPassesFromOutcomeToResultAndIsExported(t *testing.T) {
 	s.startHub()
 	nc := s.connect()
 	results := must(nc.SubscribeSync("syn.result.buyer"))
-	must(nc.RequestMsg(&nats.Msg{Subject: "syn.outcome.buyer", Data: outcome("PO-1", "success", "buyer", "seller"), Header: nats.Header{"traceparent": {buyersTrace}}}, hubtest.Patience))
+	must(nc.RequestMsg(&nats.Msg{Subject: "syn.outcome.buyer", Data: outcome("PO-1", "success", "buyer", "seller"), Header: nats.Header{"traceparent": {buyersTrace}}}, hubtest.Timeout))
 	s.call("/v1/parties/seller/outcomes", string(outcome("PO-1", "success", "buyer", "seller")), "traceparent", sellersTrace).is(http.StatusOK, buyersTrace, sellersTrace)
-	if got := must(results.NextMsg(hubtest.Patience)).Header.Get("traceparent"); got != buyersTrace {
+	if got := must(results.NextMsg(hubtest.Timeout)).Header.Get("traceparent"); got != buyersTrace {
 		t.Errorf("the buyer's result continues %q", got)
 	}
 	if spans := next(http.StatusOK); spans.path != "/v1/traces" || !bytes.Contains(spans.body, must(hex.DecodeString(buyersTrace[3:35]))) || !bytes.Contains(spans.body, []byte("PO-1")) {
@@ -88,12 +88,12 @@ func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
 	seller := s.serve("partner serve --creds seller.creds --dir seller --exec 'grep -q bearing || exit 3; cat confirmation.json'")
 	s.run(0, sendOrder+" --creds buyer.creds --notify shipper")
 	s.run(3, "partner send unknown.json --creds buyer.creds --to seller --pip 3A4 --id PO-2")
-	s.write("kept", s.run(3, says("buyer", "failure", "A", "seller --rule majority --digest aa --deadline 2020-01-01T00:00:00Z --reason no --json")).stdout.String())
-	s.run(1, says("buyer", "success", "B", "nobody"))
+	s.write("kept", s.run(3, outcomeCommand("buyer", "failure", "A", "seller --rule majority --digest aa --deadline 2020-01-01T00:00:00Z --reason no --json")).stdout.String())
+	s.run(1, outcomeCommand("buyer", "success", "B", "nobody"))
 	s.run(0, "partner reinstate kept --creds buyer.creds")
 	s.write("pattern.yaml", "{pattern: sort}")
 	s.run(0, "partner pattern add pattern.yaml --creds buyer.creds")
-	must(s.as("seller.creds").Request("syn.event.seller", []byte(`{"type": "paid", "key": "PO-1", "id": "1", "source": "bank", "data": 1, "error": "no", "keep": "1h"}`), hubtest.Patience))
+	must(s.as("seller.creds").Request("syn.event.seller", []byte(`{"type": "paid", "key": "PO-1", "id": "1", "source": "bank", "data": 1, "error": "no", "keep": "1h"}`), hubtest.Timeout))
 	s.run(0, "partner process events --creds seller.creds").prints("paid")
 	seller.stop()
 	must(0, operator.Flush())
@@ -106,7 +106,7 @@ func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
 				t.Errorf("%s: %d messages were heard, or its schema takes anything", name, count)
 			}
 			for range count {
-				data := must(heard[name].NextMsg(hubtest.Patience)).Data
+				data := must(heard[name].NextMsg(hubtest.Timeout)).Data
 				if err := schema.Validate(must(jsonschema.UnmarshalJSON(bytes.NewReader(data)))); err != nil {
 					t.Errorf("%s: %.300s: %v", name, data, err)
 				}

@@ -32,10 +32,10 @@ func (s *site) stream(name string) jetstream.Stream {
 
 // history decides a success, a refusal and a timeout, and returns the buyer's feed.
 func (s *site) history() string {
-	s.run(4, buyerSays+"agreed --wait 0")
-	s.run(0, sellerSays+"agreed")
+	s.run(4, buyerSuccess+"agreed --wait 0")
+	s.run(0, sellerSuccess+"agreed")
 	s.run(3, "partner outcome failure --party buyer --with seller --id refused")
-	s.run(3, buyerSays+"late --timeout 1ms")
+	s.run(3, buyerSuccess+"late --timeout 1ms")
 	return s.feed(3)
 }
 
@@ -68,8 +68,8 @@ func TestAnAuditCatchesAForgedResultAndARebuildUndoesIt(t *testing.T) {
 	s.forge("late")
 	s.run(1, "synservice audit").prints("late", "has success (timeout)", "the log gives failure (timeout)", "mismatches: 1")
 
-	s.run(1, "synservice repair --data hub --rebuild").says("in use")
-	s.run(1, "synservice repair --rebuild --server "+s.listen).says("the hub is running")
+	s.run(1, "synservice repair --data hub --rebuild").printsErr("in use")
+	s.run(1, "synservice repair --rebuild --server "+s.listen).printsErr("the hub is running")
 	s.hub.stop()
 	s.run(0, "synservice repair --data hub --rebuild").prints("will be rebuilt")
 	s.startHub()
@@ -92,15 +92,15 @@ func TestADamagedJournalStopsTheHubUntilItIsRepaired(t *testing.T) {
 	feed := s.history()
 	s.hub.stop()
 	s.damage("syn_hub_journal", "refused")
-	s.run(1, "synservice serve --data hub --http '' --listen "+s.listen).says("damaged", "synservice repair")
-	s.run(1, buyerSays+"next --wait 0")
+	s.run(1, "synservice serve --data hub --http '' --listen "+s.listen).printsErr("damaged", "synservice repair")
+	s.run(1, buyerSuccess+"next --wait 0")
 
 	s.run(0, "synservice repair --data hub").prints("will be rebuilt")
 	s.startHub()
 	if got := s.feed(3); got != feed {
 		t.Errorf("the feed was\n%sand now is\n%s", feed, got)
 	}
-	s.run(4, buyerSays+"next --wait 0")
+	s.run(4, buyerSuccess+"next --wait 0")
 }
 
 func TestARepairLeavesAJournalWhoseLogIsDamagedToo(t *testing.T) {
@@ -108,14 +108,14 @@ func TestARepairLeavesAJournalWhoseLogIsDamagedToo(t *testing.T) {
 	s.history()
 	s.hub.stop()
 	s.damage("syn_hub_input", "refused")
-	s.run(1, "synservice repair --data hub --rebuild").says("synservice restore", "was not changed")
+	s.run(1, "synservice repair --data hub --rebuild").printsErr("synservice restore", "was not changed")
 }
 
 // backUpWhileOpen writes hub.backup between some outcomes and their deadline. No margin is enough on every machine,
 // so if the deadline comes first, it lets those agreements fail and tries again with new ones and twice the time.
 func (s *site) backUpWhileOpen(backupFlags string, outcomes func(attempt int) []string) (attempt int, deadline time.Time) {
 	s.t.Helper()
-	for margin := 3 * time.Second; margin < hubtest.Patience; margin *= 2 {
+	for margin := 3 * time.Second; margin < hubtest.Timeout; margin *= 2 {
 		attempt, deadline = attempt+1, time.Now().Add(margin)
 		var stored []*process
 		for _, outcome := range outcomes(attempt) {
@@ -148,27 +148,27 @@ func TestARestoredHubExpiresNothingUntilItIsResumed(t *testing.T) {
 	var finished, abandoned string
 	s.backUpWhileOpen("", func(attempt int) []string {
 		finished, abandoned = fmt.Sprint("finished-", attempt), fmt.Sprint("abandoned-", attempt)
-		return []string{buyerSays + finished, buyerSays + abandoned}
+		return []string{buyerSuccess + finished, buyerSuccess + abandoned}
 	})
-	s.run(3, buyerSays+abandoned) // the deadline has passed
+	s.run(3, buyerSuccess+abandoned) // the deadline has passed
 	s.hub.kill()
 
-	s.run(1, "synservice restore hub.backup --data hub").says("already holds a hub")
+	s.run(1, "synservice restore hub.backup --data hub").printsErr("already holds a hub")
 	must(0, os.RemoveAll(s.path("hub")))
 	s.run(0, "synservice restore hub.backup --data hub").prints("Open agreements: 2, of which overdue: 2", "is lost", "synservice resume")
 	s.startHub()
-	s.hub.says("nothing expires")
+	s.hub.printsErr("nothing expires")
 	if got := s.feed(3); got != feed {
 		t.Errorf("the feed was\n%sand now is\n%s", feed, got)
 	}
 	s.run(0, "synservice status "+abandoned).prints("open until", "held")
-	s.run(0, sellerSays+finished)
+	s.run(0, sellerSuccess+finished)
 	s.serve(serveSeller)
 	s.run(0, sendLarge)
 	s.holds("seller/agreed/buyer/3C3/large.json", large)
 
 	s.run(0, "synservice resume")
-	s.run(3, buyerSays+abandoned).prints("timeout")
+	s.run(3, buyerSuccess+abandoned).prints("timeout")
 	s.run(0, "synservice audit")
 }
 
@@ -210,7 +210,7 @@ func TestABackupUnderLoadIsOneThatTheHubCouldHaveCrashedIn(t *testing.T) {
 		t.Errorf("only %d conversations are in the backup", len(ends[0]))
 	}
 	s.run(0, "synservice audit")
-	s.run(0, "synservice refused").says("none")
+	s.run(0, "synservice refused").printsErr("none")
 }
 
 func TestABrokenBackupRestoresNothing(t *testing.T) {
@@ -228,11 +228,11 @@ func TestABrokenBackupRestoresNothing(t *testing.T) {
 	must(js.CreateStream(t.Context(), input.CachedInfo().Config))
 	s.run(0, "synservice backup ahead")
 	for file, cause := range map[string]string{"short": "cut short", "flipped": "damaged", "text": "not a file", "ahead": "ahead of its log"} {
-		s.run(1, "synservice restore --data new "+file).says(cause, "nothing was restored")
+		s.run(1, "synservice restore --data new "+file).printsErr(cause, "nothing was restored")
 	}
 	s.holdsOnly("new")
 	s.hub.kill()
-	s.run(1, "synservice serve --data hub --http '' --listen "+s.listen).says("ahead of its input")
+	s.run(1, "synservice serve --data hub --http '' --listen "+s.listen).printsErr("ahead of its input")
 }
 
 func TestRetentionNeverTouchesOpenWorkAndNeverForgetsAResult(t *testing.T) {
@@ -244,7 +244,7 @@ func TestRetentionNeverTouchesOpenWorkAndNeverForgetsAResult(t *testing.T) {
 	s.run(0, sendInvoice)
 	s.run(4, sendOrder+" --wait 0")
 	s.read("seller/pending/buyer/3A4/PO-1.json")
-	s.run(4, buyerSays+"open --wait 0")
+	s.run(4, buyerSuccess+"open --wait 0")
 	s.run(3, "partner outcome failure --party buyer --with seller --id after")
 	hubtest.Eventually(t, "the closed conversation's document is removed", func() bool {
 		p := s.start("partner status INV-1 --party seller --document request")
@@ -260,10 +260,10 @@ func TestRetentionNeverTouchesOpenWorkAndNeverForgetsAResult(t *testing.T) {
 	s.hub.kill()
 	s.startHub()
 
-	if replayed := s.run(0, sellerSays+"agreed --json").stdout.String(); !strings.HasPrefix(feed, strings.TrimSuffix(replayed, "}\n")) || s.feed(3) != feed {
+	if replayed := s.run(0, sellerSuccess+"agreed --json").stdout.String(); !strings.HasPrefix(feed, strings.TrimSuffix(replayed, "}\n")) || s.feed(3) != feed {
 		t.Errorf("the replay got %s, and the feed was %s", replayed, feed)
 	}
-	s.run(0, sellerSays+"open")
+	s.run(0, sellerSuccess+"open")
 	s.run(0, sendInvoice)
 	s.run(0, "partner status PO-1 --party seller --document request").prints(order)
 	s.run(0, "synservice backup pruned")
@@ -275,7 +275,7 @@ func TestUnsafeStreamsAreRefusedAtStart(t *testing.T) {
 	s.serve("synservice serve --broker-only --data hub --http '' --listen " + s.listen)
 	js := must(jetstream.New(s.connect()))
 	must(js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "syn_hub_input", Subjects: []string{"syn.outcome.>"}, MaxAge: agreement.DefaultTimeout}))
-	s.run(1, "synservice serve --http ''").says("unsafe", "max_age")
+	s.run(1, "synservice serve --http ''").printsErr("unsafe", "max_age")
 	s.serve("synservice serve --http '' --namespace other")
 }
 
@@ -291,7 +291,7 @@ func TestAPartnerThatRanThroughARestoreSaysSoAndWorksOnceStartedAgain(t *testing
 	must(0, os.RemoveAll(s.path("hub")))
 	s.run(0, "synservice restore hub.backup --data hub")
 	s.startHub()
-	seller.exits(1).says("if the hub was restored")
+	seller.exits(1).printsErr("if the hub was restored")
 	s.serve(serve)
 	s.run(0, sendOrder)
 }

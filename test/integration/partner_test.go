@@ -41,10 +41,10 @@ func TestListRetryAndReconcile(t *testing.T) {
 	const send = "partner send order.json --party buyer --to seller --pip 3C3 --id "
 	s.run(3, send+"reject-1")
 	s.run(0, send+"again-1 --retry-of reject-1")
-	s.run(1, send+"again-2 --retry-of again-1").says("has succeeded")
-	s.run(1, send+"again-2 --retry-of reject-1").says("tried again as again-1")
+	s.run(1, send+"again-2 --retry-of again-1").printsErr("has succeeded")
+	s.run(1, send+"again-2 --retry-of reject-1").printsErr("tried again as again-1")
 	s.run(0, "partner status reject-1 --party buyer").prints("retried as:", "again-1")
-	s.run(4, buyerSays+"plain-1 --wait 0")
+	s.run(4, buyerSuccess+"plain-1 --wait 0")
 	s.run(0, "partner status again-1 --party seller").prints("retry of:", "reject-1")
 	seller.stop()
 	s.run(4, send+"open-1 --wait 0")
@@ -61,8 +61,8 @@ func TestListRetryAndReconcile(t *testing.T) {
 	s.run(3, "partner reconcile books.csv --party buyer --check").prints("as the id asks")
 
 	s.write("legacy.csv", "Report\nid,status\nM\xfcller,done\nTotal,\n")
-	s.run(0, "partner reconcile legacy.csv --party buyer --encoding latin1").prints("Müller").says("empty id or status: 1")
-	s.run(2, "partner reconcile legacy.csv --party buyer --encoding latin99").says("unknown --encoding")
+	s.run(0, "partner reconcile legacy.csv --party buyer --encoding latin1").prints("Müller").printsErr("empty id or status: 1")
+	s.run(2, "partner reconcile legacy.csv --party buyer --encoding latin99").printsErr("unknown --encoding")
 }
 
 func TestRefusedMailIsLoggedAndListed(t *testing.T) {
@@ -71,15 +71,15 @@ func TestRefusedMailIsLoggedAndListed(t *testing.T) {
 	s.run(0, sendInvoice)
 	nc := must(nats.Connect(s.listen))
 	defer nc.Close()
-	must(nc.Request("syn.mail.seller.buyer", []byte("junk"), hubtest.Patience))
-	seller.says("mail is refused")
+	must(nc.Request("syn.mail.seller.buyer", []byte("junk"), hubtest.Timeout))
+	seller.printsErr("mail is refused")
 	s.run(0, "partner refused --party seller").prints("buyer", "malformed")
 }
 
 func TestASenderWithoutFoldersIsToldWhereTheResponseIs(t *testing.T) {
 	s := tradingSite(t)
 	s.serve("partner rehearse --party seller")
-	s.run(0, sendOrder).says("partner status PO-1 --document response")
+	s.run(0, sendOrder).printsErr("partner status PO-1 --document response")
 	quiet := []*process{s.run(0, sendOrder+"b --json"), s.run(0, sendOrder+"c --out got.json"), s.run(0, sendInvoice)}
 	s.serve("partner serve --party buyer --dir buyer")
 	for _, p := range append(quiet, s.run(0, sendOrder+"d")) {

@@ -34,7 +34,7 @@ tasks:
 		}
 	}
 	s.start("partner process status over --creds seller.creds").prints("it is accepted only if document.total < 4711.00")
-	seller.says("a process's response is invalid", "margin")
+	seller.printsErr("a process's response is invalid", "margin")
 }
 
 func TestCheckWarnsOfARaceAndStillSucceeds(t *testing.T) {
@@ -47,11 +47,11 @@ tasks:
   refund: {when: cancellation.done, call: refund}
 `
 	s.write("race.yaml", race)
-	s.run(0, "partner process check race.yaml").says("warning: race.yaml:3: ", "add && cancellation.failed to the gate of invoice")
+	s.run(0, "partner process check race.yaml").printsErr("warning: race.yaml:3: ", "add && cancellation.failed to the gate of invoice")
 	s.run(0, "partner process check race.yaml --json").prints(`"warnings":[{"file":"race.yaml","line":3,`)
 	half := strings.Replace(race, "when: ship.done", "when: ship.done && cancellation.failed", 1)
 	s.write("half.yaml", half)
-	s.run(0, "partner process check half.yaml").says("add a task for cancellation.done && ship.done")
+	s.run(0, "partner process check half.yaml").printsErr("add a task for cancellation.done && ship.done")
 	s.write("safe.yaml", half+"  recall: {when: ship.done && cancellation.done, call: recall, with: =ship.output}\n")
 	if said := s.run(0, "partner process check safe.yaml").stderr.String(); said != "" {
 		t.Errorf("the safe form gives %s", said)

@@ -25,21 +25,21 @@ tasks:
 	}
 	s.env = append(s.env, "NATS_CREDS=seller.creds")
 	for _, line := range []string{"task complete PO-2 approve --as clerk", "process cancel PO-2", "process graph PO-2"} {
-		s.run(2, "partner "+line).says("--process sell --from acme", "--process sell --from globex")
+		s.run(2, "partner "+line).printsErr("--process sell --from acme", "--process sell --from globex")
 	}
-	s.run(2, "partner process signal PO-2 paid").says("acme, globex", "--from")
-	s.run(1, "partner process status PO-2 --from seller").says("--from acme")
+	s.run(2, "partner process signal PO-2 paid").printsErr("acme, globex", "--from")
+	s.run(1, "partner process status PO-2 --from seller").printsErr("--from acme")
 
 	s.run(0, "partner task complete PO-2 approve --as clerk --from acme")
 	s.run(0, "partner task complete PO-2 approve --as clerk --from globex")
-	s.run(0, "partner process signal PO-2 paid --id 1 --from acme").says("stored")
-	s.run(0, "partner process signal PO-2 paid --id 1 --from acme").says("a repeat")
+	s.run(0, "partner process signal PO-2 paid --id 1 --from acme").printsErr("stored")
+	s.run(0, "partner process signal PO-2 paid --id 1 --from acme").printsErr("a repeat")
 	s.run(0, "partner process signal PO-2 paid --id 1 --source acme --from acme --json").prints(`"repeat":true`)
 	s.eventually("partner process status PO-2 --from acme", "the result of agreement process/pay")
 	s.run(0, "partner process status PO-2 --from globex").prints("event paid with key PO-2")
-	s.run(0, "partner process signal PO-2 paid --id 1 --from globex").says("stored")
+	s.run(0, "partner process signal PO-2 paid --id 1 --from globex").printsErr("stored")
 	s.eventually("partner process status PO-2 --from globex", "belongs to another instance")
-	s.run(2, "partner process cancel PO-2").says("--from globex (failed)")
+	s.run(2, "partner process cancel PO-2").printsErr("--from globex (failed)")
 
 	s.run(0, "partner outcome success --creds bank.creds --id PO-2 --with seller --scope process/pay")
 	s.eventually("partner process status PO-2 --from acme", "output: 10")
@@ -54,7 +54,7 @@ func TestARestartKeepsWhatWasAddedAndTakesAnEditedFile(t *testing.T) {
 	s.write("firm.yaml", "processes: [p.yaml]")
 	restart := func(says, current string) {
 		t.Helper()
-		s.serve("partner serve --dir firm --config firm.yaml").says(says).stop()
+		s.serve("partner serve --dir firm --config firm.yaml").printsErr(says).stop()
 		s.run(0, "partner process definitions").prints(current)
 	}
 	restart("ready", "1 of 1")
@@ -104,7 +104,7 @@ func TestRunStartsAnOlderTextWithoutMakingItCurrent(t *testing.T) {
 	s.write("new.yaml", "{process: p, tasks: {x: {set: new}}}")
 	s.run(0, "partner process run old.yaml --id 1").prints(`"old"`)
 	s.run(0, "partner process add new.yaml")
-	s.run(0, "partner process run old.yaml --id 2").prints(`"old"`).says("version 2 stays the current one")
+	s.run(0, "partner process run old.yaml --id 2").prints(`"old"`).printsErr("version 2 stays the current one")
 	s.run(0, "partner process definitions").prints("2 of 2")
 	s.run(0, "partner process remove p")
 	s.run(0, "partner process run old.yaml --id 3").prints(`"old"`)
@@ -123,5 +123,5 @@ func TestExecTakesTheCallsOfAPattern(t *testing.T) {
 func TestASecondTieToOneAgreementSuggestsAScope(t *testing.T) {
 	s := startSite(t)
 	s.run(0, "partner object tie acme --party seller --id PO-1 --with bank")
-	s.run(0, "partner object tie globex --party seller --id PO-1 --with bank").says("warning: transaction acme", "--scope")
+	s.run(0, "partner object tie globex --party seller --id PO-1 --with bank").printsErr("warning: transaction acme", "--scope")
 }

@@ -23,7 +23,7 @@ func TestThreeFirmsAgreeOnARealOrderAndInvoiceWithoutBeingOnlineTogether(t *test
 	invoice := s.sample("invoice.xml", "ubl/en16931/ubl-tc434-example4.xml")
 
 	const send = "partner send order.xml --party buyer --to seller --pip 3A4 --id 34 --notify shipper --rules answers --out got.xml --json"
-	s.run(4, send+" --wait 0").says("until 20", "a manager of buyer must run")
+	s.run(4, send+" --wait 0").printsErr("until 20", "a manager of buyer must run")
 	seller := s.serve(`partner serve --party seller --dir seller --exec 'cat > stdin; mv stdin "$SYN_SENDER-$SYN_PIP-$SYN_ID"; cat response.xml'`)
 	s.holds("buyer-3A4-34", order)
 	s.holdsOnly("seller/agreed")

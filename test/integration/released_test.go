@@ -141,14 +141,14 @@ func TestPartnersOfTheFirstReleaseExchangeDocuments(t *testing.T) {
 
 func TestPartnersOfTheFirstReleaseAgreeAndGetRefusals(t *testing.T) {
 	mixed(t, func(buyer, seller *site) {
-		first := buyer.start(says("buyer", "success", "A", "seller --json"))
-		result := seller.run(0, says("seller", "success", "A", "buyer --json")).stdout.String()
+		first := buyer.start(outcomeCommand("buyer", "success", "A", "seller --json"))
+		result := seller.run(0, outcomeCommand("seller", "success", "A", "buyer --json")).stdout.String()
 		if got := first.exits(0).stdout.String(); got != result {
 			buyer.t.Errorf("the buyer has %s, and the seller %s", got, result)
 		}
-		buyer.run(1, says("buyer", "failure", "A", "seller")).says("conflict")
-		buyer.run(1, says("buyer", "success", "B", "sellr")).says("does not know sellr")
-		seller.run(3, says("seller", "success", "C", "buyer --timeout 1ms")).prints("timeout")
+		buyer.run(1, outcomeCommand("buyer", "failure", "A", "seller")).printsErr("conflict")
+		buyer.run(1, outcomeCommand("buyer", "success", "B", "sellr")).printsErr("does not know sellr")
+		seller.run(3, outcomeCommand("seller", "success", "C", "buyer --timeout 1ms")).prints("timeout")
 		buyer.run(0, "partner watch --creds buyer.creds --count 2").prints("success: A", "failure: C")
 		buyer.run(0, "partner status A --creds buyer.creds").prints("success")
 	})

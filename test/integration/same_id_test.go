@@ -34,22 +34,22 @@ func TestOneIDWithTwoCounterpartsAndInBothDirections(t *testing.T) {
 	reconcile(3, "PO-1,done,buyer\n", "").prints("not in the file: 3A4 from globex to seller")
 	reconcile(0, "PO-1,done,\n", " --with globex")
 	reconcile(0, "PO-1,done,\nPO-1,done,buyer\n", "")
-	reconcile(0, "PO-1,done,globex\nPO-1,done,buyer\n", " --with buyer").says("outside --with, --pip and --from: 1", "compared: 1")
-	reconcile(1, "", " --with buyerr").says("select no conversation")
-	reconcile(1, "M\xfcller,done\n", " --encoding us-ascii").says("line 2", "not text in the file's encoding")
-	s.run(4, says("seller", "success", "PO-1", "globex")+" --wait 0")
+	reconcile(0, "PO-1,done,globex\nPO-1,done,buyer\n", " --with buyer").printsErr("outside --with, --pip and --from: 1", "compared: 1")
+	reconcile(1, "", " --with buyerr").printsErr("select no conversation")
+	reconcile(1, "M\xfcller,done\n", " --encoding us-ascii").printsErr("line 2", "not text in the file's encoding")
+	s.run(4, outcomeCommand("seller", "success", "PO-1", "globex")+" --wait 0")
 	reconcile(0, "PO-1,done,buyer\n", " --pip 3A4 --with buyer")
 
 	s.run(0, send("seller", "buyer"))
 	reconcile(3, "PO-1,done,buyer\n", " --with buyer")
 	reconcile(0, "PO-1,done,buyer\n", " --with buyer --from seller")
-	reconcile(0, "PO-1,done,buyer,buyer\nPO-1,done,buyer,seller\n", " --from seller").says("outside --with, --pip and --from: 1")
+	reconcile(0, "PO-1,done,buyer,buyer\nPO-1,done,buyer,seller\n", " --from seller").printsErr("outside --with, --pip and --from: 1")
 
 	const document = "partner status PO-1 --document request" + seller
-	s.run(1, document).says("3 conversations", "3A4 from globex to seller", "--with")
-	s.run(1, document+" --with buyer --pip 3a4").says("2 conversations", "3A4 from seller to buyer", "--from")
-	s.run(1, document+" --with nobody").says("select none of the 4")
-	s.run(1, "partner evidence PO-1 --with buyer"+seller).says("3A4 from seller to buyer", "3A4 from buyer to seller")
+	s.run(1, document).printsErr("3 conversations", "3A4 from globex to seller", "--with")
+	s.run(1, document+" --with buyer --pip 3a4").printsErr("2 conversations", "3A4 from seller to buyer", "--from")
+	s.run(1, document+" --with nobody").printsErr("select none of the 4")
+	s.run(1, "partner evidence PO-1 --with buyer"+seller).printsErr("3A4 from seller to buyer", "3A4 from buyer to seller")
 	token := s.token("seller.creds")
 	s.call("/v1/parties/seller/evidence?id=PO-1", "", "Authorization", token).is(http.StatusConflict, "ambiguous", "3A4 from globex")
 	for _, from := range []string{"buyer", "globex", "seller"} {
@@ -74,7 +74,7 @@ func TestEvidenceIsNotGuessedWhileAnotherConversationIsOpen(t *testing.T) {
 	const send = "partner send order.json --creds buyer.creds --pip 3C3 --id I-1 --to "
 	s.run(0, send+"seller")
 	s.run(4, send+"globex --wait 0")
-	s.run(1, "partner evidence I-1 --creds buyer.creds").says("3C3 from buyer to globex (open)")
+	s.run(1, "partner evidence I-1 --creds buyer.creds").printsErr("3C3 from buyer to globex (open)")
 	s.run(4, "partner evidence I-1 --creds buyer.creds --with globex --json").prints(`"state":"open"`)
 	s.run(0, "partner evidence I-1 --creds buyer.creds --with seller")
 
@@ -99,8 +99,8 @@ func TestKeysFromTheHubVerifyOldAndNewEvidence(t *testing.T) {
 	var proofs []string
 	agree := func() {
 		id := fmt.Sprint("A-", len(proofs))
-		s.run(4, says("seller", "success", id, "buyer")+" --wait 0")
-		s.run(0, says("buyer", "success", id, "seller"))
+		s.run(4, outcomeCommand("seller", "success", id, "buyer")+" --wait 0")
+		s.run(0, outcomeCommand("buyer", "success", id, "seller"))
 		s.run(0, "partner evidence "+id+" --creds buyer.creds --out "+id)
 		proofs = append(proofs, id)
 	}
@@ -138,7 +138,7 @@ func TestTheDeadlinesShownAreTheRealOnes(t *testing.T) {
 	if buyer.Deadline.Before(buyer.Began.Add(4*time.Minute)) || buyer.Deadline.After(time.Now().Add(4*time.Minute)) {
 		t.Errorf("the buyer is shown %+v, and a response would wait four minutes for its Ack", buyer)
 	}
-	send.says("must run before the deadline, " + buyer.Deadline.Format(time.RFC3339))
+	send.printsErr("must run before the deadline, " + buyer.Deadline.Format(time.RFC3339))
 
 	told := strings.TrimSpace(s.read("PO-1.deadline"))
 	seller := read(s.run(0, "partner list --party seller --json"))
@@ -164,7 +164,7 @@ func TestTheHubShowsAConversationsDeadlineAsTheLatest(t *testing.T) {
 	s.run(4, sendInvoice+" --time-to-validate 1h --wait 0")
 	s.read("validating")
 	s.run(0, "synservice status INV-1").prints("Z at the latest", `"partner status"`)
-	s.run(0, "synservice list").prints("Z at the latest").says(`"partner status"`)
+	s.run(0, "synservice list").prints("Z at the latest").printsErr(`"partner status"`)
 	v.get("/").is(http.StatusOK, "at the latest", "partner status")
 	lines := s.run(0, "synservice status INV-1 --json").lines()
 	open := lines[slices.IndexFunc(lines, func(l line) bool { return l.State == "open" })]

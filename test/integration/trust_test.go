@@ -37,7 +37,7 @@ func securedSite(t *testing.T) *site {
 	return s
 }
 
-func says(party, verdict, id, with string) string {
+func outcomeCommand(party, verdict, id, with string) string {
 	return fmt.Sprintf("partner outcome %s --creds %s.creds --id %s --with %s", verdict, party, id, with)
 }
 
@@ -56,7 +56,7 @@ func TestANewPartnerGoesFromItsFileToAnAgreedInvoiceInTwoCommandsOverTLS(t *test
 	if file := s.read("newcomer.creds"); !strings.Contains(file, "server: tls://") {
 		t.Errorf("the file does not demand TLS:\n%s", file)
 	}
-	s.run(1, "partner watch --party buyer --server "+s.listen).says("certificate", "--creds")
+	s.run(1, "partner watch --party buyer --server "+s.listen).printsErr("certificate", "--creds")
 	s.run(0, testenv.Tool(t, "curl")+" -fsS --cacert newcomer.creds https://"+s.http+"/readyz").prints("ready")
 }
 
@@ -85,17 +85,17 @@ func TestSecretsAreOnlyInFilesThatTheirOwnerAloneCanRead(t *testing.T) {
 
 func TestARunningHubStartsToDemandCredentialsAndKeepsItsWork(t *testing.T) {
 	s := tradingSite(t)
-	s.run(4, buyerSays+"PO-1 --wait 0")
+	s.run(4, buyerSuccess+"PO-1 --wait 0")
 	s.run(4, sendInvoice+" --wait 0")
 	anonymous := s.start("partner watch --party buyer")
 	s.add("hub", "party buyer", "party seller")
 	anonymous.exits(1)
-	s.run(1, buyerSays+"PO-2").says("--creds")
-	s.run(1, "synservice list").says("--creds")
-	s.run(1, "synservice list --creds buyer.creds").says("operator")
-	s.run(1, sellerSays+"PO-1 --creds buyer.creds").says("cannot act as seller")
+	s.run(1, buyerSuccess+"PO-2").printsErr("--creds")
+	s.run(1, "synservice list").printsErr("--creds")
+	s.run(1, "synservice list --creds buyer.creds").printsErr("operator")
+	s.run(1, sellerSuccess+"PO-1 --creds buyer.creds").printsErr("cannot act as seller")
 
-	s.run(0, says("seller", "success", "PO-1", "buyer"))
+	s.run(0, outcomeCommand("seller", "success", "PO-1", "buyer"))
 	s.serve(serveSeller + " --creds seller.creds")
 	s.run(0, sendInvoice+" --creds buyer.creds")
 	s.run(0, "synservice audit"+asOperator)
@@ -106,11 +106,11 @@ func TestUnknownAndBarredRecipientsAreRefusedAtOnce(t *testing.T) {
 	s.add("hub", "party rival --trades-with seller")
 	const send = "partner send order.json --creds buyer.creds --pip 3C3 --id I-1 --to "
 	s.refuses([]errorCase{
-		{1, says("buyer", "success", "A", "sellr"), "does not know sellr", "operator"},
-		{1, says("buyer", "success", "A", "seller --notify shiper"), "does not know shiper", "operator"},
-		{1, says("buyer", "success", "A", "shipper"), "no say", "notify"},
-		{1, says("buyer", "success", "A", "rival"), "may not trade", "operator"},
-		{1, says("shipper", "success", "A", "buyer"), "no say", "partner watch"},
+		{1, outcomeCommand("buyer", "success", "A", "sellr"), "does not know sellr", "operator"},
+		{1, outcomeCommand("buyer", "success", "A", "seller --notify shiper"), "does not know shiper", "operator"},
+		{1, outcomeCommand("buyer", "success", "A", "shipper"), "no say", "notify"},
+		{1, outcomeCommand("buyer", "success", "A", "rival"), "may not trade", "operator"},
+		{1, outcomeCommand("shipper", "success", "A", "buyer"), "no say", "partner watch"},
 		{1, send + "sellr", "does not know sellr", "operator"},
 		{1, send + "rival", "may not trade", "operator"},
 		{1, send + "seller --notify shiper", "does not know shiper", "operator"},
@@ -120,32 +120,32 @@ func TestUnknownAndBarredRecipientsAreRefusedAtOnce(t *testing.T) {
 		{1, "synservice party list --data elsewhere", "no members", "--data"},
 	})
 	s.run(0, "synservice party set rival --data hub --trades-with ''")
-	s.run(4, says("buyer", "success", "A", "rival --wait 0"))
+	s.run(4, outcomeCommand("buyer", "success", "A", "rival --wait 0"))
 	s.run(0, "partner status A --creds rival.creds").prints("awaited")
-	s.run(1, "partner status A --creds seller.creds").says("no conversation or agreement")
+	s.run(1, "partner status A --creds seller.creds").printsErr("no conversation or agreement")
 }
 
 func TestKeysOverlapAndOldEvidenceStillVerifies(t *testing.T) {
 	s := securedSite(t)
-	s.run(4, says("buyer", "success", "PO-1", "seller --wait 0"))
+	s.run(4, outcomeCommand("buyer", "success", "PO-1", "seller --wait 0"))
 	s.run(0, "synservice party rotate buyer --data hub --out new.creds")
-	s.run(0, says("seller", "success", "PO-1", "buyer"))
-	s.run(0, says("buyer", "success", "PO-1", "seller"))
-	s.run(0, says("new", "success", "PO-1", "seller"))
+	s.run(0, outcomeCommand("seller", "success", "PO-1", "buyer"))
+	s.run(0, outcomeCommand("buyer", "success", "PO-1", "seller"))
+	s.run(0, outcomeCommand("new", "success", "PO-1", "seller"))
 	s.run(0, "partner evidence PO-1 --creds new.creds --out proof")
 
 	watch := s.start("partner watch --creds buyer.creds").prints("PO-1")
 	s.run(0, "synservice party rotate buyer --data hub --out newest.creds --overlap 300ms")
 	watch.exits(1)
-	s.run(1, says("new", "success", "PO-1", "seller")).says("does not accept")
+	s.run(1, outcomeCommand("new", "success", "PO-1", "seller")).printsErr("does not accept")
 	s.run(0, "partner verify proof --creds newest.creds").prints("buyer    success", "signed with its pinned key")
 
 	s.run(0, "synservice party revoke buyer --data hub")
-	s.run(1, says("newest", "success", "PO-1", "seller")).says("revoked")
+	s.run(1, outcomeCommand("newest", "success", "PO-1", "seller")).printsErr("revoked")
 	s.run(0, "synservice party list --data hub").prints("revoked")
-	s.run(1, "synservice party add buyer --data hub --out back.creds").says("--again")
+	s.run(1, "synservice party add buyer --data hub --out back.creds").printsErr("--again")
 	s.run(0, "synservice party add buyer --data hub --out back.creds --again")
-	s.run(0, says("back", "success", "PO-1", "seller"))
+	s.run(0, outcomeCommand("back", "success", "PO-1", "seller"))
 }
 
 func TestEvidenceProvesWhoAgreedToWhichBytesOffline(t *testing.T) {
@@ -168,12 +168,12 @@ func TestEvidenceProvesWhoAgreedToWhichBytesOffline(t *testing.T) {
 	}
 	s.run(0, verify+"heard")
 	s.run(0, "partner verify proof --creds buyer.creds").prints("pin its key")
-	s.run(3, verify+"proof confirmation.json").says("confirmation.json")
+	s.run(3, verify+"proof confirmation.json").printsErr("confirmation.json")
 	s.run(3, verify+"proof confirmation.json --json").prints(`{"valid":false,"reason":"proof does not prove`)
 	s.run(3, verify+"order.json --json").prints(`{"valid":false,"reason":"order.json proves nothing`)
-	s.run(2, "partner verify proof").says("no key of the hub")
+	s.run(2, "partner verify proof").printsErr("no key of the hub")
 	s.write("wrong.keys", strings.Replace(s.read("buyer.keys"), "buyer", "seller", 1))
-	s.run(3, "partner verify proof --keys wrong.keys").says("not a pinned key of seller")
+	s.run(3, "partner verify proof --keys wrong.keys").printsErr("not a pinned key of seller")
 }
 
 func TestResultsThatAreHandedBackAreReinstatedBeforeAnythingExpires(t *testing.T) {
@@ -181,12 +181,12 @@ func TestResultsThatAreHandedBackAreReinstatedBeforeAnythingExpires(t *testing.T
 	var id string
 	attempts, deadline := s.backUpWhileOpen(asOperator, func(attempt int) []string {
 		id = "PO-1-" + strconv.Itoa(attempt)
-		return []string{says("buyer", "success", id, "seller --notify shipper")}
+		return []string{outcomeCommand("buyer", "success", id, "seller --notify shipper")}
 	})
-	first := s.start(says("seller", "success", id, "buyer --json"))
+	first := s.start(outcomeCommand("seller", "success", id, "buyer --json"))
 	code := first.wait() // success, unless the machine is very slow; whichever it is must come back
 	s.write("kept", first.stdout.String())
-	s.run(3, says("buyer", "failure", "PO-2", "seller"))
+	s.run(3, outcomeCommand("buyer", "failure", "PO-2", "seller"))
 	s.run(0, "partner evidence PO-2 --creds seller.creds --out proof")
 	s.hub.kill()
 	hubtest.Eventually(t, "the deadline has passed", func() bool { return time.Now().After(deadline) })
@@ -194,28 +194,28 @@ func TestResultsThatAreHandedBackAreReinstatedBeforeAnythingExpires(t *testing.T
 	must(0, os.Rename(s.path("hub"), s.path("lost")))
 	s.run(0, "synservice restore hub.backup --data hub")
 	s.startHub()
-	s.run(1, "synservice resume").says("--creds")
+	s.run(1, "synservice resume").printsErr("--creds")
 	s.write("forged", strings.Replace(s.read("kept"), strconv.Quote(id), `"PO-3"`, 1))
-	s.run(1, "partner reinstate forged --creds seller.creds").says("not signed by this hub")
+	s.run(1, "partner reinstate forged --creds seller.creds").printsErr("not signed by this hub")
 	s.run(0, "partner reinstate kept proof --creds seller.creds")
 	s.run(0, "synservice resume --creds lost/operator.creds")
 
-	if again := s.run(code, says("buyer", "success", id, "seller --json")); again.stdout.String() != s.read("kept") {
+	if again := s.run(code, outcomeCommand("buyer", "success", id, "seller --json")); again.stdout.String() != s.read("kept") {
 		t.Errorf("the buyer gets %s, and the seller had %s", again.stdout.String(), s.read("kept"))
 	}
 	s.write("feed", s.run(0, "partner watch --creds shipper.creds --json --count "+strconv.Itoa(attempts)).prints(id).stdout.String())
 	s.run(0, "partner reinstate feed --creds shipper.creds")
-	s.run(3, says("buyer", "failure", "PO-2", "seller"))
+	s.run(3, outcomeCommand("buyer", "failure", "PO-2", "seller"))
 	s.run(0, "synservice audit --creds lost/operator.creds")
 }
 
 func TestOnlyItsReadersReadATopic(t *testing.T) {
 	s := securedSite(t)
 	s.run(0, "synservice topic add orders --data hub --readers shipper")
-	s.run(3, says("buyer", "failure", "PO-1", "seller --notify orders"))
+	s.run(3, outcomeCommand("buyer", "failure", "PO-1", "seller --notify orders"))
 	s.run(0, "partner watch --creds shipper.creds --topic orders --count 1").prints("PO-1")
-	s.run(1, "partner watch --creds seller.creds --topic orders").says("may not read")
-	s.run(1, "partner watch --creds shipper.creds --topic buyer").says("may not read")
+	s.run(1, "partner watch --creds seller.creds --topic orders").printsErr("may not read")
+	s.run(1, "partner watch --creds shipper.creds --topic buyer").printsErr("may not read")
 	s.call("/v1/parties/seller/results?topic=orders", "", "Authorization", s.token("seller.creds")).is(http.StatusForbidden, `"forbidden"`, "may not read")
 }
 
@@ -231,7 +231,7 @@ func TestTheNATSConfigurationComesAsJSONToo(t *testing.T) {
 
 func TestAListenerSaysWhichPartiesAndRuleItMeans(t *testing.T) {
 	s := startSite(t)
-	s.run(2, buyerSays+"PO-1 --rule any").says("absolute deadline")
+	s.run(2, buyerSuccess+"PO-1 --rule any").printsErr("absolute deadline")
 	terms := " --id PO-1 --notify shipper --deadline " + time.Now().Add(time.Hour).Format(time.RFC3339)
 	s.run(0, "partner outcome success --party forger --with buyer,seller --rule any"+terms)
 	s.run(4, "partner outcome success --party buyer --with a,b,c --wait 0 --rule 'Buyer and 2 of (c, b, a)'"+terms)
@@ -283,7 +283,7 @@ func TestAfterARestoreOnlyTheAgreedBytesSucceedAgain(t *testing.T) {
 	s.run(0, "partner reinstate kept --party buyer --creds new.creds")
 	s.serve(serve)
 	s.run(0, send+"same order.json")
-	s.run(1, send+"other confirmation.json").says("conflict", "before a restore")
+	s.run(1, send+"other confirmation.json").printsErr("conflict", "before a restore")
 	s.holds("seller/agreed/buyer/3C3/same.json", order)
 	s.explains("seller/failed/buyer/3C3/other.reason.txt", "before a restore")
 	if _, err := os.Stat(s.path("seller/agreed/buyer/3C3/other.json")); err == nil {

@@ -55,13 +55,13 @@ func (s *site) eventuallyPrints(line, text string) {
 func TestAWebhookIsSignedAndRetriedAcrossARestartWithOneID(t *testing.T) {
 	s := securedSite(t)
 	url, next := endpoint(t)
-	s.run(1, "synservice webhook set shipper "+url+" --out secret --creds shipper.creds").says("operator")
-	s.run(1, "synservice webhook set shiper "+url+" --out secret"+asOperator).says("does not know shiper")
+	s.run(1, "synservice webhook set shipper "+url+" --out secret --creds shipper.creds").printsErr("operator")
+	s.run(1, "synservice webhook set shiper "+url+" --out secret"+asOperator).printsErr("does not know shiper")
 	s.run(0, "synservice webhook set shipper '"+url+"/results?token=hidden' --out secret"+asOperator)
 	if listed := s.run(0, "synservice webhook list"+asOperator).prints(url + "/results").stdout.String(); strings.Contains(listed, "hidden") {
 		t.Errorf("the list shows a token: %s", listed)
 	}
-	result := s.run(3, says("buyer", "failure", "PO-1", "seller --notify shipper --json")).stdout.String()
+	result := s.run(3, outcomeCommand("buyer", "failure", "PO-1", "seller --notify shipper --json")).stdout.String()
 
 	first := next(http.StatusTemporaryRedirect)
 	s.eventuallyPrints("synservice webhook failed"+asOperator, "status 307")
@@ -92,7 +92,7 @@ func TestAMisspeltWebhookCommandSaysSoAndKeepsTheSecret(t *testing.T) {
 	secret := s.read("secret")
 	s.run(1, "synservice webhook set shiper "+url+" --out secret"+asOperator)
 	s.holds("secret", secret)
-	s.run(1, "synservice webhook retry shiper"+asOperator).says("shiper has no webhook")
+	s.run(1, "synservice webhook retry shiper"+asOperator).printsErr("shiper has no webhook")
 	s.run(0, "synservice webhook remove shiper"+asOperator).prints("there is none")
 	s.run(0, "synservice webhook remove shipper"+asOperator).prints("removed")
 }

@@ -57,7 +57,7 @@ wfxml:
 	s.wfxml("/wfxml", create).is(200, html.EscapeString(key))
 	s.call(object, "", "Authorization", token).is(404)
 	s.call("/v1/events", `{"type": "line", "key": "T-1"}`, "Authorization", token).is(204)
-	seller.says("the observer is not notified").kill()
+	seller.printsErr("the observer is not notified").kill()
 
 	heard := make(chan string, 16)
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -80,7 +80,7 @@ func Sniff(body []byte) (encoding.Encoding, []byte) {
 	case body[0] == 0 && starts(body[1]):
 		return text.UTF16BE, body
 	}
-	return text.CutMark(body)
+	return text.CutBOM(body)
 }
 
 // declared returns the encoding that an XML declaration in 8-bit text names, or else UTF-8.

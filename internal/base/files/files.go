@@ -34,11 +34,11 @@ func ReplaceVia(name, temporary string, data []byte) error {
 
 // WriteSecret is Replace for a file that only its owner may read, whatever the mode of one that it replaces.
 func WriteSecret(name string, data []byte) error {
-	return WriteWhole(name, func(w io.Writer) error { return writeAll(w, data) })
+	return WriteSecretStream(name, func(w io.Writer) error { return writeAll(w, data) })
 }
 
 // WriteSecretStream is WriteSecret for content that a function writes piece by piece.
-func WriteWhole(name string, write func(io.Writer) error) error {
+func WriteSecretStream(name string, write func(io.Writer) error) error {
 	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file: name one", name)
 	}

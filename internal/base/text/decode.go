@@ -19,16 +19,16 @@ var (
 )
 
 // BOM is the byte order mark in UTF-8.
-const Mark = "\ufeff"
+const BOM = "\ufeff"
 
 // TrimBOM removes the byte order mark from a message that must be UTF-8.
-func TrimMark(data []byte) []byte { return bytes.TrimPrefix(data, []byte(Mark)) }
+func TrimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte(BOM)) }
 
 // CutBOM returns the encoding that a byte order mark indicates, or nil, and the data without the mark.
-func CutMark(data []byte) (encoding.Encoding, []byte) {
+func CutBOM(data []byte) (encoding.Encoding, []byte) {
 	switch {
-	case bytes.HasPrefix(data, []byte(Mark)):
-		return unicode.UTF8, TrimMark(data)
+	case bytes.HasPrefix(data, []byte(BOM)):
+		return unicode.UTF8, TrimBOM(data)
 	case bytes.HasPrefix(data, []byte("\xFF\xFE")):
 		return UTF16LE, data[2:]
 	case bytes.HasPrefix(data, []byte("\xFE\xFF")):
@@ -74,8 +74,8 @@ func convertLossily(enc encoding.Encoding, data []byte) string {
 }
 
 // DecodeBOM removes a file's byte order mark, and converts the file to UTF-8 if the mark is UTF-16's. It checks nothing else.
-func Unmark(data []byte) ([]byte, error) {
-	enc, data := CutMark(data)
+func DecodeBOM(data []byte) ([]byte, error) {
+	enc, data := CutBOM(data)
 	if enc == nil || enc == unicode.UTF8 {
 		return data, nil
 	}
@@ -88,7 +88,7 @@ func Unmark(data []byte) ([]byte, error) {
 }
 
 // LooksLikeUTF16 reports whether data has so many NULs that it is probably UTF-16 or UTF-32. One stray NUL is not enough.
-func LooksWide(data []byte) bool {
+func LooksLikeUTF16(data []byte) bool {
 	start := data[:min(len(data), 256)]
 	nuls := bytes.Count(start, []byte{0})
 	return nuls > 1 && nuls >= len(start)/4
@@ -96,7 +96,7 @@ func LooksWide(data []byte) bool {
 
 // Decode reads a text file in UTF-8, or in UTF-16 with a byte order mark. It refuses all else, and does not guess.
 func Decode(data []byte) (string, error) {
-	data, err := Unmark(data)
+	data, err := DecodeBOM(data)
 	if err != nil {
 		return "", err
 	}
@@ -105,7 +105,7 @@ func Decode(data []byte) (string, error) {
 		number++
 		nul := bytes.IndexByte(line, 0) >= 0
 		switch {
-		case !utf8.Valid(line), nul && LooksWide(data):
+		case !utf8.Valid(line), nul && LooksLikeUTF16(data):
 			return "", fmt.Errorf("line %d: the file is neither UTF-8 nor UTF-16 with a byte order mark: "+
 				"save it as UTF-8", number)
 		case nul:

@@ -16,7 +16,7 @@ func Clip(s string, limit int) string {
 }
 
 // Sanitize replaces invalid bytes, and control characters other than line feed and tab, with spaces. It trims the result.
-func Plain(s string) string {
+func Sanitize(s string) string {
 	return strings.TrimSpace(strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {
 			return ' '
@@ -26,7 +26,7 @@ func Plain(s string) string {
 }
 
 // SingleLine sanitizes s, and collapses each run of white space into one space.
-func Line(s string) string { return strings.Join(strings.Fields(Plain(s)), " ") }
+func SingleLine(s string) string { return strings.Join(strings.Fields(Sanitize(s)), " ") }
 
 // Join joins names of any string type.
 func Join[S ~string](names []S, separator string) string {

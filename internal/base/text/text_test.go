@@ -13,8 +13,8 @@ func TestTextIsMadeSafeAndShort(t *testing.T) {
 		{text.Clip("abcdef", 6), "abcdef"},
 		{text.Clip("abcdefg", 6), "abc…"},
 		{text.Clip("üüüü", 6), "ü…"},
-		{text.Plain(" a\x1b[0m\r\n\tb\xffc\n"), "a [0m\n\tb c"},
-		{text.Line(" a\r\n\tb\x00c "), "a b c"},
+		{text.Sanitize(" a\x1b[0m\r\n\tb\xffc\n"), "a [0m\n\tb c"},
+		{text.SingleLine(" a\r\n\tb\x00c "), "a b c"},
 		{text.Join([]string{"a", "b"}, ", "), "a, b"},
 	} {
 		if c[0] != c[1] {

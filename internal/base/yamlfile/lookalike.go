@@ -48,7 +48,7 @@ func lookalike(r rune) (plain rune, remedy string) {
 }
 
 // LookalikeHint says what to do about the first lookalike in s, or returns "" if s has none.
-func Remedy(s string) string {
+func LookalikeHint(s string) string {
 	for _, r := range s {
 		if _, remedy := lookalike(r); remedy != "" {
 			return remedy
@@ -109,7 +109,7 @@ var misread = regexp.MustCompile(`^(` + invisible + `)|(` + invisible + `)(?:$| 
 
 // CheckLookalikes refuses unquoted text, at this place or below it, that YAML reads differently from how it looks.
 // Decode does not check this, so that files which were stored earlier stay readable.
-func (p Place) Lookalikes() error {
+func (p Place) CheckLookalikes() error {
 	return p.refuseCharacters(func(scalar *yaml.Node) string {
 		m := misread.FindStringSubmatch(scalar.Value)
 		if scalar.Style != 0 || m == nil {
@@ -145,10 +145,10 @@ func (p Place) refuseCharacters(find func(scalar *yaml.Node) string) error {
 }
 
 // CheckLookalikes is [Place.CheckLookalikes] for a whole file.
-func Lookalikes(data []byte) error {
+func CheckLookalikes(data []byte) error {
 	_, root, err := Decode[yaml.Node](data)
 	if err != nil {
 		return err
 	}
-	return root.Lookalikes()
+	return root.CheckLookalikes()
 }

@@ -82,7 +82,7 @@ func TestALookalikeIsNamedAsTheCause(t *testing.T) {
 	} {
 		_, root, err := yamlfile.Decode[file]([]byte(source))
 		if err == nil {
-			err = root.Lookalikes()
+			err = root.CheckLookalikes()
 		}
 		if err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%q gave %v, want %s", source, err, want)
@@ -93,8 +93,8 @@ func TestALookalikeIsNamedAsTheCause(t *testing.T) {
 func TestAHarmlessLookalikeIsAccepted(t *testing.T) {
 	for _, name := range []string{"Müller’s 10\u00a0kg – “net” weight", "\"\u00a0a\u200b\"", "|\n  \u00a0a:\u00a0b", "a # \u00a0"} {
 		_, root, err := yamlfile.Decode[file]([]byte("name: " + name))
-		if err != nil || root.Lookalikes() != nil {
-			t.Errorf("%q gave %v, %v", name, err, root.Lookalikes())
+		if err != nil || root.CheckLookalikes() != nil {
+			t.Errorf("%q gave %v, %v", name, err, root.CheckLookalikes())
 		}
 	}
 }

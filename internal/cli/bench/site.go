@@ -23,6 +23,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
@@ -59,7 +60,7 @@ func (s Site) Connect(party agreement.Party) (*nats.Conn, *agreement.Credentials
 func (s Site) Admit(data string, parties ...agreement.Party) (*trust.Registry, error) {
 	return datadir.Folder(data).Update(func(r *trust.Registry, _ bool) error {
 		for _, party := range parties {
-			member := &trust.Member{Name: party, Kind: trust.Party, Limits: trust.DefaultLimits}
+			member := &trust.Member{Name: party, Kind: keys.Party, Limits: trust.DefaultLimits}
 			r.Touch(member)
 			r.Merge(member)
 			file, err := r.Issue(member, "", string(s.Namespace))
@@ -129,7 +130,7 @@ func withHub(ctx context.Context, c Config, work func(context.Context, Site) err
 		if err := site.AwaitReady(starting); err != nil {
 			return err
 		}
-		site.NATS = datadir.Folder(node.Broker.Dir).Note().URL
+		site.NATS = datadir.Folder(node.Broker.Dir).Status().URL
 	}
 	return work(ctx, site)
 }
@@ -152,7 +153,7 @@ func configure(dir string, ns subject.Namespace, replicas int, registry *trust.R
 			node.Broker.Peers = slices.Delete(slices.Clone(routes), i, i+1)
 		}
 		if registry != nil {
-			if node.Broker.Registry, err = datadir.Folder(node.Broker.Dir).Adopt(registry); err != nil {
+			if node.Broker.Registry, err = datadir.Folder(node.Broker.Dir).Merge(registry); err != nil {
 				return nil, err
 			}
 		}

@@ -81,7 +81,7 @@ func (r *report) beliefs(what string, sides bothSides) {
 	r.printf("\n   sync %s, order %s: %s\n", c.Sync, c.ID, label(r.count(what, sides)))
 	const indent = "                       "
 	for i, party := range []agreement.Party{c.Initiator, c.Responder} {
-		why := text.Line(sides[i].Reason)
+		why := text.SingleLine(sides[i].Reason)
 		if i == 1 && why != "" && sides[1].Reason == c.Reason {
 			why = "the same result, with the same reason"
 		}

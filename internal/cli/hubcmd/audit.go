@@ -17,7 +17,7 @@ func (p program) audit() *cobra.Command {
 		Short: "Recompute all results from the outcome log; exit 0 only if all match",
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return p.withStreams(func(streams *inventory.Estate) error {
+			return p.withStreams(func(streams *inventory.Inventory) error {
 				progress, finish := cli.Progress(cmd, "auditing")
 				report, err := audit.Run(cmd.Context(), streams, progress)
 				finish()
@@ -40,7 +40,7 @@ func (p program) printAudit(cmd *cobra.Command, r audit.Report) error {
 	}
 	t := cli.NewTable(cmd.OutOrStdout())
 	for _, f := range r.Findings {
-		t.Row("MISMATCH", f.ID, string(f.Key), f.Problem)
+		t.Row("MISMATCH", f.ID, string(f.Key), f.Mismatch)
 	}
 	t.Row(fmt.Sprintf("inputs read: %d; results recomputed: %d; mismatches: %d", r.Outcomes, r.Results, r.Mismatches))
 	if !r.Since.IsZero() {

@@ -22,10 +22,10 @@ func (p program) backup() *cobra.Command {
 		Short: "Copy a running hub, with all parties' conversations and documents, to one file",
 		Args:  cli.Args("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return p.withStreams(func(streams *inventory.Estate) error {
+			return p.withStreams(func(streams *inventory.Inventory) error {
 				var summary backup.Summary
 				progress, finish := cli.Progress(cmd, "backing up")
-				err := files.WriteWhole(args[0], func(w io.Writer) (err error) {
+				err := files.WriteSecretStream(args[0], func(w io.Writer) (err error) {
 					summary, err = backup.Write(cmd.Context(), streams, w, progress)
 					return err
 				})
@@ -124,7 +124,7 @@ func (p program) resume() *cobra.Command {
 		Short: "Let the deadlines of a restored hub run again; overdue agreements then fail",
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return p.withStreams(func(streams *inventory.Estate) error {
+			return p.withStreams(func(streams *inventory.Inventory) error {
 				owners, err := streams.Owners(cmd.Context())
 				for _, owner := range owners {
 					err = errors.Join(err, owner.Resume(cmd.Context()))

@@ -20,6 +20,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/broker"
 	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 const (
@@ -33,18 +34,18 @@ const (
 // members builds the commands for one kind of member.
 type members struct {
 	program
-	kind trust.Kind
+	kind keys.Kind
 	dir  *string
 }
 
-func (p program) members(kind trust.Kind, short string) *cobra.Command {
+func (p program) members(kind keys.Kind, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: string(kind), Short: short, Long: short + `.
 
 These commands work on the hub's data folder, in a cluster on that of any node. A running hub takes each change at once,
 but an existing NATS only when it reloads what "synservice nats-config" prints.`}
 	m := members{p, kind, cmd.PersistentFlags().String("data", defaultData, "the hub's data `DIR`")}
 	cmd.AddCommand(m.add(), m.list(), m.rotate(), m.revoke())
-	if kind != trust.Operator {
+	if kind != keys.Operator {
 		cmd.AddCommand(m.set())
 	}
 	return cmd
@@ -81,7 +82,7 @@ func (m members) change(cmd *cobra.Command, arg string, adding bool, edit member
 		if err != nil {
 			return err
 		}
-		first = created && (m.kind != trust.Operator || name != firstOperator)
+		first = created && (m.kind != keys.Operator || name != firstOperator)
 		if first && name == firstOperator {
 			return cli.Usagef("the name %s is kept for the hub's operator: choose another", name)
 		}
@@ -90,7 +91,7 @@ func (m members) change(cmd *cobra.Command, arg string, adding bool, edit member
 		if err := edit(r, member); err != nil || !first {
 			return err
 		}
-		operator := &trust.Member{Name: firstOperator, Kind: trust.Operator, Revision: member.Revision}
+		operator := &trust.Member{Name: firstOperator, Kind: keys.Operator, Revision: member.Revision}
 		r.Merge(operator)
 		return m.issue(r, operator, m.operatorFile())
 	})
@@ -125,7 +126,7 @@ func (m members) awaitHub(cmd *cobra.Command, revision int64) error {
 	if !broker.InUse(*m.dir) {
 		return nil
 	}
-	for start := time.Now(); m.folder().Note().Applied < revision; time.Sleep(20 * time.Millisecond) {
+	for start := time.Now(); m.folder().Status().Applied < revision; time.Sleep(20 * time.Millisecond) {
 		if time.Since(start) > applyWait || cmd.Context().Err() != nil {
 			return hint.Wrap(errors.New("the change is saved, and the running hub has not confirmed it"),
 				"look at the hub's log; it takes the change as soon as it can")
@@ -136,7 +137,7 @@ func (m members) awaitHub(cmd *cobra.Command, revision int64) error {
 
 // issue writes a member's file before the registry names its key, so that every valid key is in some file.
 func (m members) issue(r *trust.Registry, member *trust.Member, out string) error {
-	note := m.folder().Note()
+	note := m.folder().Status()
 	ns, err := m.Namespace()
 	if err != nil {
 		return err
@@ -163,7 +164,7 @@ func (m members) report(cmd *cobra.Command, name string, reloadNeeded bool, mess
 // reportAccounts reports a change to the broker's accounts. An existing NATS applies that only when it reloads,
 // so there it prints meanwhile, which says what holds until then, in place of message.
 func (m members) reportAccounts(cmd *cobra.Command, name, meanwhile, message string) error {
-	if !m.folder().Note().External {
+	if !m.folder().Status().External {
 		return m.report(cmd, name, false, message)
 	}
 	cmd.PrintErrf("warning: this hub uses an existing NATS. Give every server the output of "+
@@ -214,7 +215,7 @@ func (m members) add() *cobra.Command {
 	cmd.Flags().BoolVar(&again, "again", false, "admit a revoked name again, with all of its history")
 	cli.AllowEmpty(cmd, "url")
 	s.add(cmd, m.kind)
-	if m.kind == trust.Topic { // a topic needs no file, since its readers have their own
+	if m.kind == keys.Topic { // a topic needs no file, since its readers have their own
 		cli.AllowEmpty(cmd, "out")
 	} else {
 		cli.Require(cmd, "out")
@@ -284,8 +285,8 @@ func (m members) revoke() *cobra.Command {
 		Args:  cli.Args("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := m.change(cmd, args[0], false, func(r *trust.Registry, member *trust.Member) error {
-				another := func(o *trust.Member) bool { return o.Kind == trust.Operator && !o.Revoked && o.Name != member.Name }
-				if m.kind == trust.Operator && !member.Revoked && !slices.ContainsFunc(r.Members, another) {
+				another := func(o *trust.Member) bool { return o.Kind == keys.Operator && !o.Revoked && o.Name != member.Name }
+				if m.kind == keys.Operator && !member.Revoked && !slices.ContainsFunc(r.Members, another) {
 					const last = "%s is the last operator, and nobody could back up or audit the hub without one"
 					return hint.Wrap(fmt.Errorf(last, member.Name),
 						`add another first, or replace a stolen file with "synservice operator rotate --overlap 0"`)

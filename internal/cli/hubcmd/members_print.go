@@ -21,7 +21,7 @@ import (
 // A memberView is what the commands print for a member with --json.
 type memberView struct {
 	Name       agreement.Party   `json:"name"`
-	Kind       trust.Kind        `json:"kind"`
+	Kind       keys.Kind         `json:"kind"`
 	Revoked    bool              `json:"revoked"`
 	Keys       []keyView         `json:"keys"`
 	TradesWith []agreement.Party `json:"trades_with"`
@@ -57,14 +57,14 @@ func (v memberView) row() []string {
 	}
 	detail := ""
 	switch v.Kind {
-	case trust.Party:
+	case keys.Party:
 		detail = fmt.Sprintf("max-open %d, max-bytes %s", v.Limits.Open, humanize.IBytes(uint64(v.Limits.Bytes)))
 		if v.MustSign {
 			detail += ", must sign"
 		}
-	case trust.Topic:
+	case keys.Topic:
 		detail = "readers: " + cmp.Or(text.Join(v.Readers, ","), "none")
-	case trust.Listener, trust.Operator:
+	case keys.Listener, keys.Operator:
 	}
 	return []string{string(v.Name), state, cmp.Or(text.Join(v.TradesWith, ","), "all"), detail}
 }
@@ -110,7 +110,7 @@ Then run "synservice serve --server URL --data DIR".`,
 			if err != nil {
 				return err
 			}
-			accounts, err := broker.Accounts(r, cmp.Or(ns, subject.Namespace(datadir.Folder(dir).Note().Namespace)), true)
+			accounts, err := broker.Accounts(r, cmp.Or(ns, subject.Namespace(datadir.Folder(dir).Status().Namespace)), true)
 			if err != nil {
 				return err
 			}

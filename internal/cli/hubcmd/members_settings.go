@@ -10,6 +10,7 @@ import (
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub"
 	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 var (
@@ -26,19 +27,19 @@ type settings struct {
 	bytes               string
 }
 
-func (s *settings) add(cmd *cobra.Command, kind trust.Kind) {
+func (s *settings) add(cmd *cobra.Command, kind keys.Kind) {
 	flags, defaults := cmd.Flags(), trust.DefaultLimits
-	if kind == trust.Operator {
+	if kind == keys.Operator {
 		return
 	}
 	flags.StringSliceVar(&s.tradesWith, "trades-with", nil, "the only `PARTIES` that it deals with; \"\" for all, the default")
 	cli.AllowEmpty(cmd, "trades-with")
 	flags.Uint32Var(&s.connections, "max-connections", uint32(defaults.Connections), "at most `N` connections; 0 for no limit")
-	if kind == trust.Topic {
+	if kind == keys.Topic {
 		flags.StringSliceVar(&s.readers, "readers", nil, "`NAMES` of the parties and listeners that may read it")
 		cli.AllowEmpty(cmd, "readers")
 	}
-	if kind == trust.Party {
+	if kind == keys.Party {
 		flags.BoolVar(&s.mustSign, "must-sign", false, "refuse its outcomes unless they are signed")
 		flags.Uint32Var(&s.open, "max-open", uint32(defaults.Open), "at most `N` open agreements that it began; 0 for no limit")
 		flags.StringVar(&s.bytes, "max-bytes", humanize.IBytes(uint64(defaults.Bytes)),

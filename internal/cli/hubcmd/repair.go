@@ -27,7 +27,7 @@ with the same results at the same positions. Stop the hub first. With --server, 
 A hub that was killed needs no repair. In a cluster, empty the damaged node's folder instead: it catches up.`,
 		Args: cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			run := func(streams *inventory.Estate) error { return runRepair(cmd, streams, rebuild) }
+			run := func(streams *inventory.Inventory) error { return runRepair(cmd, streams, rebuild) }
 			if (dir == "") == (p.Server == "") {
 				return cli.Usagef("say what to repair, with either --data or --server")
 			} else if dir == "" {
@@ -42,7 +42,7 @@ A hub that was killed needs no repair. In a cluster, empty the damaged node's fo
 }
 
 // withFolder is withStreams for a stopped hub. It starts a broker on the data folder, with no network listener.
-func (p program) withFolder(cmd *cobra.Command, dir string, use func(*inventory.Estate) error) error {
+func (p program) withFolder(cmd *cobra.Command, dir string, use func(*inventory.Inventory) error) error {
 	ns, err := p.Namespace()
 	if err != nil {
 		return err
@@ -65,7 +65,7 @@ type repairView struct {
 	Cause   string `json:"cause,omitempty"`
 }
 
-func runRepair(cmd *cobra.Command, streams *inventory.Estate, rebuild bool) error {
+func runRepair(cmd *cobra.Command, streams *inventory.Inventory, rebuild bool) error {
 	owners, err := streams.Owners(cmd.Context())
 	for _, owner := range owners {
 		if runner.Running(owner.JS.Conn(), owner.Queue) {

@@ -69,7 +69,7 @@ func (p program) runServe(cmd *cobra.Command, f serveFlags) (err error) {
 	if f.trustFrom != "" {
 		registry, err := loadRegistry(datadir.Folder(f.trustFrom))
 		if err == nil {
-			_, err = datadir.Folder(f.Broker.Dir).Adopt(registry)
+			_, err = datadir.Folder(f.Broker.Dir).Merge(registry)
 		}
 		if err != nil {
 			return err

@@ -9,7 +9,7 @@ import (
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub/inventory"
-	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/subject"
@@ -26,7 +26,7 @@ func (p program) withSession(use func(session) error) error {
 	if err != nil {
 		return err
 	}
-	if kind := p.Kind(); kind != "" && kind != trust.Operator {
+	if kind := p.Kind(); kind != "" && kind != keys.Operator {
 		return hint.Wrap(fmt.Errorf("this command is the operator's, and %s holds the credentials of a %s", p.CredsFile(), kind),
 			`pass operator.creds from the hub's data folder; parties have "partner status" and "partner list"`)
 	}
@@ -39,20 +39,20 @@ func (p program) withSession(use func(session) error) error {
 }
 
 // withStreams is for commands that read or change streams directly, and so need no running service.
-func (p program) withStreams(use func(*inventory.Estate) error) error {
+func (p program) withStreams(use func(*inventory.Inventory) error) error {
 	return p.withSession(func(s session) error { return s.withStreams(use) })
 }
 
-func (s session) withStreams(use func(*inventory.Estate) error) error {
+func (s session) withStreams(use func(*inventory.Inventory) error) error {
 	return use(inventory.New(s.Conn, s.ns))
 }
 
 // ask sends a query to the running service, and retries it after a fault.
-func ask[Request, Answer any](ctx context.Context, s session, q rpc.Question[Request, Answer], request Request) (Answer, error) {
-	return q.Insist(ctx, s.Conn, s.ns.Operator(string(q)), request)
+func ask[Request, Answer any](ctx context.Context, s session, q rpc.Query[Request, Answer], request Request) (Answer, error) {
+	return q.AskWithRetry(ctx, s.Conn, s.ns.Operator(string(q)), request)
 }
 
-type listQuery = rpc.Question[payload.ListRequest, payload.Page]
+type listQuery = rpc.Query[payload.ListRequest, payload.Page]
 
 // eachItem visits the items on all pages of a list. An empty state selects all.
 func eachItem[Item any](ctx context.Context, s session, q listQuery, state string, visit func(Item) error) error {

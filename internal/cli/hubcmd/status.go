@@ -74,7 +74,7 @@ func (p program) list() *cobra.Command {
 			}
 			needsNote := false
 			out := cli.NewListing(cmd, func(s agreement.Status) []string {
-				at, reason := cli.Time(s.DecidedAt), cmp.Or(text.Clip(protocol.Account(s), 80), string(s.Reason))
+				at, reason := cli.Time(s.DecidedAt), cmp.Or(text.Clip(protocol.ExplainRefusal(s), 80), string(s.Reason))
 				if s.State == agreement.StateOpen {
 					at, reason = cli.Deadline(s), "awaits "+text.Clip(text.Join(s.Missing, ","), 60)
 				}

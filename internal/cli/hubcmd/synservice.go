@@ -8,7 +8,7 @@ import (
 
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/cli/demo"
-	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 type program struct{ *cli.Globals }
@@ -26,10 +26,10 @@ func Command() *cobra.Command {
 	cli.AddGroup(root, "Run", p.demo(), p.serve(), cli.HealthCommand(cli.DefaultHTTP), p.bench())
 	cli.AddGroup(root, "Inspect", p.status(), p.list(), p.refused(), p.audit())
 	cli.AddGroup(root, "Members",
-		p.members(trust.Party, "Add, list, rotate and revoke parties"),
-		p.members(trust.Listener, "Manage listeners, which get results and submit no outcomes"),
-		p.members(trust.Topic, "Manage topics, whose results several members may read"),
-		p.members(trust.Operator, "Manage operators, who may do anything"),
+		p.members(keys.Party, "Add, list, rotate and revoke parties"),
+		p.members(keys.Listener, "Manage listeners, which get results and submit no outcomes"),
+		p.members(keys.Topic, "Manage topics, whose results several members may read"),
+		p.members(keys.Operator, "Manage operators, who may do anything"),
 		p.webhook(), p.natsConfig(),
 	)
 	cli.AddGroup(root, "Recover", p.backup(), p.restore(), p.resume(), p.repair())

@@ -76,7 +76,7 @@ func (p program) setWebhook() *cobra.Command {
 			_, _ = rand.Read(secret) // it never fails
 			hook.Secret = "whsec_" + base64.StdEncoding.EncodeToString(secret)
 			// The hub gets the new secret only if the file can be written, and the file is replaced only once the hub has it.
-			err := files.WriteWhole(out, func(w io.Writer) error {
+			err := files.WriteSecretStream(out, func(w io.Writer) error {
 				if _, err := fmt.Fprintln(w, hook.Secret); err != nil {
 					return err
 				}
@@ -164,7 +164,7 @@ func (p program) failedWebhooks() *cobra.Command {
 		Short: "List the results whose delivery has failed",
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return printList(cmd.Context(), p, service.Undelivered, "", cli.NewListing(cmd, func(f webhook.Failure) []string {
+			return printList(cmd.Context(), p, service.Undelivered, "", cli.NewListing(cmd, func(f webhook.Delivery) []string {
 				next := "now"
 				if f.GivenUp {
 					next = "given up"
@@ -194,7 +194,7 @@ func (p program) retryWebhook() *cobra.Command {
 				return err
 			}
 			var retries []webhook.Command
-			err := eachItem(cmd.Context(), s, service.Undelivered, "", func(f webhook.Failure) error {
+			err := eachItem(cmd.Context(), s, service.Undelivered, "", func(f webhook.Delivery) error {
 				if f.Name == name && (id == "" || f.ID == id) {
 					retries = append(retries, webhook.Command{Verb: webhook.Retry, Name: f.Name, Key: f.Key})
 				}

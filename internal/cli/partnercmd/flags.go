@@ -75,7 +75,7 @@ func readJSON(cmd *cobra.Command, flag, value string) (data []byte, err error) {
 	if name, isFile := strings.CutPrefix(value, "@"); isFile || value == "-" {
 		data, err = documents.ReadFile(name, cmd.InOrStdin())
 		if err == nil {
-			data, err = text.Unmark(data)
+			data, err = text.DecodeBOM(data)
 		}
 		if err != nil {
 			return nil, err

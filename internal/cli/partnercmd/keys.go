@@ -63,7 +63,7 @@ that is made here, and that the operator never sees.`,
 }
 
 func (s session) askKeys(ctx context.Context, request payload.KeysRequest) ([]string, error) {
-	return rpc.Keys.Insist(ctx, s.Conn, s.ns.Query(string(s.party), string(rpc.Keys)), request)
+	return rpc.Keys.AskWithRetry(ctx, s.Conn, s.ns.Query(string(s.party), string(rpc.Keys)), request)
 }
 
 // renewKey registers the new key before it writes the file, since a key that the hub does not know can sign nothing.

@@ -12,7 +12,7 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/protocol"
-	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/workflow/host"
 )
 
@@ -97,7 +97,7 @@ func (p *program) refused() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return p.withLedger(cmd, func(s session, ledger *conversation.Ledger) error {
 				out := cli.NewRefusals(cmd)
-				if kind := p.Kind(); kind == trust.Listener || kind == trust.Topic {
+				if kind := p.Kind(); kind == keys.Listener || kind == keys.Topic {
 					return out.Stream(nil, ledger.Refused())
 				}
 				config := host.Config{Manager: s.config(slog.New(slog.DiscardHandler)), Existing: true}

@@ -72,7 +72,7 @@ func tieToAgreement(ctx context.Context, cmd *cobra.Command, t *object.Transacti
 	}
 	status, err := t.Status(ctx)
 	if err == nil && status.Warning != "" {
-		cmd.PrintErrln("warning:", text.Line(status.Warning))
+		cmd.PrintErrln("warning:", text.SingleLine(status.Warning))
 		cmd.PrintErrln("hint: if they are separate deals with one id, give each agreement a --scope of its own")
 	}
 	return err

@@ -92,13 +92,13 @@ func (p *program) patternAdd(use, short string) *cobra.Command {
 			}
 			added, err := patterns.Parse(data)
 			if err == nil {
-				err = yamlfile.Lookalikes(data)
+				err = yamlfile.CheckLookalikes(data)
 			}
 			if err != nil {
 				return cli.ExitFailure.With(fmt.Errorf("%s, %w", args[0], err))
 			}
 			return p.withRegistry(cmd, func(ctx context.Context, r registry) error {
-				if err := patterns.Add(ctx, r.client, r.party, added); errors.As(err, new(*patterns.Misfit)) {
+				if err := patterns.Add(ctx, r.client, r.party, added); errors.As(err, new(*patterns.NoFitError)) {
 					return cli.ExitFailure.With(err)
 				} else if err != nil {
 					return err
@@ -155,7 +155,7 @@ func (p *program) patternShow() *cobra.Command {
 						fmt.Fprintf(&b, "# built in\npattern: %s\nabout: %s\ninput: %s\nreturns: %s\n",
 							v.Name, v.About, v.Input, v.Returns)
 					} else {
-						fmt.Fprintf(&b, "# by %s\n%s\n", v.Author, text.Plain(v.Source))
+						fmt.Fprintf(&b, "# by %s\n%s\n", v.Author, text.Sanitize(v.Source))
 					}
 				}
 				for _, kind := range r.Kinds(found[0].Name) {
@@ -208,7 +208,7 @@ func (p *program) patternRemove() *cobra.Command {
 				if err := r.client.Put(ctx, args[0], ""); err != nil {
 					return err
 				}
-				cmd.PrintErrf("%s has no pattern %s now\n", r.party, text.Line(args[0]))
+				cmd.PrintErrf("%s has no pattern %s now\n", r.party, text.SingleLine(args[0]))
 				return nil
 			})
 		},

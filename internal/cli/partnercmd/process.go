@@ -41,16 +41,16 @@ func (p *program) definition(cmd *cobra.Command, name string) (*plan.Definition,
 	}
 	if err == nil {
 		for _, w := range d.Warnings {
-			cmd.PrintErrln("warning:", text.Line(plan.Mistakes{w}.Error()))
+			cmd.PrintErrln("warning:", text.SingleLine(plan.ErrorList{w}.Error()))
 		}
 	}
-	errs, invalid := errors.AsType[plan.Mistakes](err)
+	errs, invalid := errors.AsType[plan.ErrorList](err)
 	if !invalid {
 		return d, config, err
 	}
 	for _, m := range errs {
 		if !p.JSON || cmd.Name() != "check" {
-			cmd.PrintErrln(text.Line(plan.Mistakes{m}.Error()))
+			cmd.PrintErrln(text.SingleLine(plan.ErrorList{m}.Error()))
 		} else if err := cli.PrintJSON(cmd.OutOrStdout(), m); err != nil {
 			return nil, nil, err
 		}
@@ -72,9 +72,9 @@ func (p *program) processCheck() *cobra.Command {
 				return err
 			}
 			return cli.Print(cmd, struct {
-				Process  string        `json:"process"`
-				Handlers []string      `json:"handlers"`
-				Warnings plan.Mistakes `json:"warnings,omitempty"`
+				Process  string         `json:"process"`
+				Handlers []string       `json:"handlers"`
+				Warnings plan.ErrorList `json:"warnings,omitempty"`
 			}{d.Name, d.Handlers(), d.Warnings},
 				"valid: process %s; handlers: %s\n", d.Name, cmp.Or(strings.Join(d.Handlers(), ", "), "none"))
 		},

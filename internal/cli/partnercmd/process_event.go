@@ -65,7 +65,7 @@ func (p *program) printReceipt(cmd *cobra.Command, event process.Event, receipt 
 	case receipt.Repeat:
 		cmd.PrintErrln("a repeat: an event with this type, key, source and id came before, and that one stands")
 	case receipt.Warning != "":
-		cmd.PrintErrln("warning:", text.Line(receipt.Warning))
+		cmd.PrintErrln("warning:", text.SingleLine(receipt.Warning))
 	default:
 		cmd.PrintErrln("stored")
 	}

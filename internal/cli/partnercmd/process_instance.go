@@ -103,7 +103,7 @@ func printTasks(w io.Writer, tasks []process.Task, indent string) {
 		for _, e := range task.Late {
 			details = append(details, fmt.Sprintf("late, and not taken: event %s at %s", e.Type, cli.Time(e.At)))
 		}
-		name, state, detail := text.Line(task.Name), text.Line(string(task.State)), text.Line(strings.Join(details, "; "))
+		name, state, detail := text.SingleLine(task.Name), text.SingleLine(string(task.State)), text.SingleLine(strings.Join(details, "; "))
 		_, _ = fmt.Fprintf(w, "%s%s\t%s\t%s\n", indent, name, state, detail) // Flush reports any error
 		printTasks(w, task.Tasks, indent+"  ")
 	}

@@ -77,7 +77,7 @@ func (p *program) runProcess(cmd *cobra.Command, file string, f *runFlags) (err 
 	}
 	request.Process = d.Name
 	return p.withPartySession(func(s session) error {
-		setup := partner.Engine(s.config(p.Logger(cmd, slog.LevelWarn)), config, host.Guest)
+		setup := partner.EngineConfig(s.config(p.Logger(cmd, slog.LevelWarn)), config, host.Temporary)
 		setup.Host.PIPs = d.PIPs()
 		if f.exec != "" {
 			setup.Fallback = partner.Fallback(engine.Ref{ID: request.ID, Process: d.Name}, d.Handlers(), f.exec)
@@ -132,7 +132,7 @@ func (p *program) awaitInstance(cmd *cobra.Command, e *process.Engine, request p
 			return p.printRun(cmd, e, pending.Instance)
 		case pending.Instance.Awaiting != printed:
 			printed = pending.Instance.Awaiting
-			cmd.PrintErrln("waiting for", text.Line(printed))
+			cmd.PrintErrln("waiting for", text.SingleLine(printed))
 		}
 	}
 }
@@ -154,14 +154,14 @@ func (p *program) printRun(cmd *cobra.Command, e *process.Engine, i *process.Ins
 		cmd.PrintErrln("done:", title(i.Ref))
 		return nil
 	case process.Failed:
-		cmd.PrintErrf("failed: %s: %s\n", title(i.Ref), text.Line(i.Reason))
+		cmd.PrintErrf("failed: %s: %s\n", title(i.Ref), text.SingleLine(i.Reason))
 		return cli.ExitFailure
 	case process.Stuck:
-		cmd.PrintErrf("stuck: %s waits for %s\n", title(i.Ref), text.Line(i.Awaiting))
+		cmd.PrintErrf("stuck: %s waits for %s\n", title(i.Ref), text.SingleLine(i.Awaiting))
 		cmd.PrintErrln(`hint: nothing can open that any more; "partner process cancel" ends the instance, and undoes its transactions`)
 	default:
 		cmd.PrintErrf("pending: %s is stored, and has not ended: waiting for %s\n",
-			title(i.Ref), text.Line(describeWait(i.Progress)))
+			title(i.Ref), text.SingleLine(describeWait(i.Progress)))
 		cmd.PrintErrln(`hint: it goes on while an engine of this party runs: run the same command again, or "partner serve"`)
 	}
 	return cli.ExitPending

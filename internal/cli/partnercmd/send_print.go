@@ -28,7 +28,7 @@ func printOpen(cmd *cobra.Command, c *conversation.Conversation) error {
 	cmd.PrintErrf("pending: %s is stored, and has no result yet: waiting for %s\n", c.ID, awaiting(c))
 	switch {
 	case c.Rejection != "":
-		cmd.PrintErrf("%s rejected it: %s\n", c.With, text.Plain(c.Rejection))
+		cmd.PrintErrf("%s rejected it: %s\n", c.With, text.Sanitize(c.Rejection))
 		cmd.PrintErrln("hint: send the corrected document under the same id")
 	case c.InDoubt:
 		cmd.PrintErrln("hint: run the same command again to keep waiting")
@@ -59,7 +59,7 @@ func (p *program) printEnd(cmd *cobra.Command, f sendFlags, c *conversation.Conv
 			c.ID, c.With, c.PIP, c.Initiator)
 	}
 	if c.Reported != "" {
-		cmd.PrintErrf("warning: the result is success, but invalid content was reported with PIP 0A1: %s\n", text.Plain(c.Reported))
+		cmd.PrintErrf("warning: the result is success, but invalid content was reported with PIP 0A1: %s\n", text.Sanitize(c.Reported))
 	}
 	if p.JSON && c.Result != nil {
 		return p.printResult(cmd, *c.Result)
@@ -73,7 +73,7 @@ func (p *program) printEnd(cmd *cobra.Command, f sendFlags, c *conversation.Conv
 func endLine(c *conversation.Conversation) string {
 	line := fmt.Sprintf("%s: %s", c.State, c.Ref)
 	if c.Reason != "" {
-		line += ": " + text.Line(c.Reason)
+		line += ": " + text.SingleLine(c.Reason)
 	}
 	if c.Sync == conversation.None {
 		line += fmt.Sprintf(" (our own view: with sync none, %s may have another)", c.With)

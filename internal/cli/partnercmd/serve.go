@@ -54,7 +54,7 @@ reason. Anything else is a passing fault, and is tried again. The document is no
 			}
 			return p.withSession(func(s session) error {
 				config.Manager = s.config(p.Logger(cmd, slog.LevelInfo))
-				config.Policy.Announce(config.Manager.Logger)
+				config.Policy.LogSenders(config.Manager.Logger)
 				return partner.Serve(cmd.Context(), s.Conn, config)
 			})
 		},

@@ -17,7 +17,7 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
-	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/subject"
 	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/process"
@@ -36,7 +36,7 @@ func (p *program) identity() (id identity, err error) {
 	if id.creds, err = p.Credentials(); err != nil {
 		return id, err
 	}
-	if p.Kind() == trust.Operator { // an operator may act as any party, but cannot sign for it
+	if p.Kind() == keys.Operator { // an operator may act as any party, but cannot sign for it
 		id.creds = nil
 	}
 	if id.creds != nil {
@@ -59,7 +59,7 @@ func (p *program) identity() (id identity, err error) {
 // partyIdentity is identity for a command that a listener or a topic cannot run.
 func (p *program) partyIdentity() (identity, error) {
 	id, err := p.identity()
-	if kind := p.Kind(); err == nil && (kind == trust.Listener || kind == trust.Topic) {
+	if kind := p.Kind(); err == nil && (kind == keys.Listener || kind == keys.Topic) {
 		err = hint.Wrap(fmt.Errorf("%s is a %s, and has no say", id.party, kind), `"partner watch" prints its results`)
 	}
 	return id, err

@@ -128,7 +128,7 @@ func (p *program) printVerdict(cmd *cobra.Command, file string, v verdict) error
 		return cli.Print(cmd, v, "valid\n")
 	}
 	for _, finding := range v.Findings {
-		if err := cli.Printf(cmd, "%s\n", text.Plain(finding.String())); err != nil {
+		if err := cli.Printf(cmd, "%s\n", text.Sanitize(finding.String())); err != nil {
 			return err
 		}
 	}

@@ -75,7 +75,7 @@ func (p *program) runWatch(cmd *cobra.Command, client *agreement.Client, f watch
 	}
 	printed := uint(0)
 	for item, err := range client.Watch(cmd.Context(), after, f.options()...) {
-		if refused, ok := errors.AsType[*rpc.Problem](err); ok && refused.Code == string(agreement.CodeInvalid) { // a bad filter
+		if refused, ok := errors.AsType[*rpc.Error](err); ok && refused.Code == string(agreement.CodeInvalid) { // a bad filter
 			return cli.ExitUsage.With(err)
 		} else if err != nil {
 			return err

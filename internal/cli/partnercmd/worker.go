@@ -43,7 +43,7 @@ the output, in JSON. Exit 3 fails the task, with stderr as the reason. Any other
 				if err != nil {
 					return cli.Usagef("--handler: %v", err)
 				}
-				config.Engine.Handle(name, line)
+				config.Engine.SetCommand(name, line)
 			}
 			if len(config.Engine.Handlers) == 0 {
 				return hint.Wrap(cli.Usagef("the worker has no handler"), "pass --handler NAME=COMMAND, or a --config with handlers")

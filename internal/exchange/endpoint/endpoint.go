@@ -71,7 +71,7 @@ func (e *Endpoint) Provision(ctx context.Context, engine bool) error {
 		if enabled, _ := nc.ConnectedServerJetStream(); !enabled && !clustered && nc.IsConnected() {
 			return retry.Permanent(rpc.NoService(rpc.Address(nc)))
 		}
-		placement, err := rpc.Mailbox.Insist(ctx, nc, e.mailboxSubject(), request)
+		placement, err := rpc.Mailbox.AskWithRetry(ctx, nc, e.mailboxSubject(), request)
 		e.Store.Replicas = placement.Replicas
 		if rpc.IsFinal(err) || !clustered {
 			return retry.Permanent(err)
@@ -82,9 +82,9 @@ func (e *Endpoint) Provision(ctx context.Context, engine bool) error {
 
 // EnsureMailbox has the hub create another party's streams, if they are missing. If the hub does not let this party write
 // to that one, the error is an [*agreement.Refusal].
-func (e Endpoint) Reach(ctx context.Context, request payload.MailboxRequest) error {
+func (e Endpoint) EnsureMailbox(ctx context.Context, request payload.MailboxRequest) error {
 	_, err := rpc.Mailbox.Ask(ctx, e.Store.JS.Conn(), e.mailboxSubject(), request)
-	if refused, ok := errors.AsType[*rpc.Problem](err); ok && refused.Code != "" {
+	if refused, ok := errors.AsType[*rpc.Error](err); ok && refused.Code != "" {
 		return &agreement.Refusal{Code: agreement.Code(refused.Code), Message: refused.Message}
 	}
 	return err

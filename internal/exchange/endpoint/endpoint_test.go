@@ -53,7 +53,7 @@ func TestStreamsAreCreatedOnDemandAndAJournalThatExistsNeedsNoService(t *testing
 	stop := hub.StartService()
 	e := must(endpoint.New(hub.Connect(), "buyer", "", nil))
 	must(0, e.Provision(ctx, false))
-	must(0, e.Reach(ctx, payload.MailboxRequest{Party: "seller"}))
+	must(0, e.EnsureMailbox(ctx, payload.MailboxRequest{Party: "seller"}))
 	if _, err := e.Store.JS.Stream(ctx, "syn_party_seller_input"); err != nil || e.Store.Replicas != 1 {
 		t.Errorf("the seller's mailbox: %v, with %d replicas", err, e.Store.Replicas)
 	}
@@ -64,7 +64,7 @@ func TestStreamsAreCreatedOnDemandAndAJournalThatExistsNeedsNoService(t *testing
 	if err := e.Provision(ctx, true); err != nil || e.Store.Replicas != 1 {
 		t.Errorf("without the service: %v, with %d replicas", err, e.Store.Replicas)
 	}
-	if err := e.Reach(ctx, payload.MailboxRequest{Party: "bank"}); !errors.Is(err, agreement.ErrNoService) {
+	if err := e.EnsureMailbox(ctx, payload.MailboxRequest{Party: "bank"}); !errors.Is(err, agreement.ErrNoService) {
 		t.Errorf("another mailbox without the service: got %v", err)
 	}
 }
@@ -76,7 +76,7 @@ func TestOnlyAnErrorWithACodeIsARefusal(t *testing.T) {
 		sub := must(nc.Subscribe("syn.query.buyer.mailbox", func(msg *nats.Msg) {
 			_ = msg.Respond(fmt.Appendf(nil, `{"error":{"message":"no","final":true,"code":%q}}`, code))
 		}))
-		err := e.Reach(hubtest.Context(t), payload.MailboxRequest{Party: "seller"})
+		err := e.EnsureMailbox(hubtest.Context(t), payload.MailboxRequest{Party: "seller"})
 		r, refused := errors.AsType[*agreement.Refusal](err)
 		if err == nil || refused != (code != "") || refused && r.Code != code {
 			t.Errorf("code %q: got %#v", code, err)

@@ -7,11 +7,11 @@ type Verb string
 
 // The verbs.
 const (
-	Start     Verb = "start"   // begins a conversation, or corrects its rejected request
-	Checked   Verb = "checked" // the verdict of base validation
-	Handled   Verb = "handled" // the verdict of content validation, with the response if one is due
-	Handed    Verb = "handed"  // the application has been given the conversation's end
-	delivered Verb = "stored"  // an attempt has reached the other party's mailbox
+	Start          Verb = "start"   // begins a conversation, or corrects its rejected request
+	BaseVerdict    Verb = "checked" // the verdict of base validation
+	ContentVerdict Verb = "handled" // the verdict of content validation, with the response if one is due
+	EndTaken       Verb = "handed"  // the application has been given the conversation's end
+	delivered      Verb = "stored"  // an attempt has reached the other party's mailbox
 )
 
 // A Decision is the value of a verdict on a received document.

@@ -20,15 +20,15 @@ type Conversation struct {
 	In      Incoming `cbor:"4,keyasint,omitempty"`
 
 	PerformBy     codec.Time `cbor:"5,keyasint,omitempty"`
-	Communication Vote       `cbor:"6,keyasint,omitempty"`
-	Application   Vote       `cbor:"7,keyasint,omitempty"`
+	Communication SyncState  `cbor:"6,keyasint,omitempty"`
+	Application   SyncState  `cbor:"7,keyasint,omitempty"`
 	RepeatAt      codec.Time `cbor:"8,keyasint,omitempty"` // when to repeat the outcomes, if no result has come
 
 	// End is the final result or, in mode none, this party's own outcome.
-	End    agreement.Verdict `cbor:"9,keyasint,omitempty"`
-	Why    string            `cbor:"10,keyasint,omitempty"` // of a failure
-	Result []byte            `cbor:"11,keyasint,omitempty"`
-	Handed bool              `cbor:"12,keyasint,omitempty"` // by the application, which closes the entry
+	End      agreement.Verdict `cbor:"9,keyasint,omitempty"`
+	Why      string            `cbor:"10,keyasint,omitempty"` // of a failure
+	Result   []byte            `cbor:"11,keyasint,omitempty"`
+	EndTaken bool              `cbor:"12,keyasint,omitempty"` // by the application, which closes the entry
 
 	Events Timeline `cbor:"13,keyasint,omitempty"`
 	// Reported is why the last action's content was found invalid after a success, in mode communication.
@@ -91,7 +91,7 @@ type Rejection struct {
 }
 
 // A SyncState is this party's outcome in one sync, and that sync's result.
-type Vote struct {
+type SyncState struct {
 	Outcome agreement.Verdict `cbor:"1,keyasint,omitempty"`
 	Reason  string            `cbor:"2,keyasint,omitempty"`
 	Result  agreement.Verdict `cbor:"3,keyasint,omitempty"`
@@ -126,7 +126,7 @@ func (c *Conversation) Marker() bool { return c.End != "" && c.In.Digest == "" &
 func (c *Conversation) ReceivesLast() bool { return c.Initiates() == c.Terms.TwoAction() }
 
 // exchanging reports whether actions and signals can still change this party's outcome.
-func (c *Conversation) exchanging() bool { return c.End == "" && c.Communication == Vote{} }
+func (c *Conversation) exchanging() bool { return c.End == "" && c.Communication == SyncState{} }
 
 // checking reports whether the received document awaits base validation.
 func (c *Conversation) checking() bool {
@@ -166,7 +166,7 @@ func actionOf(initiator bool) Type {
 	return Response
 }
 
-func (c *Conversation) syncState(sync Sync) *Vote {
+func (c *Conversation) syncState(sync Sync) *SyncState {
 	if sync == Application {
 		return &c.Application
 	}
@@ -179,7 +179,7 @@ func (c *Conversation) AwaitsCorrection() bool {
 }
 
 // FinalOutcome is this party's outcome in the final agreement, or "" while its manager has yet to submit one.
-func (c *Conversation) LastWord() agreement.Verdict {
+func (c *Conversation) FinalOutcome() agreement.Verdict {
 	if c.Terms.Mode == None {
 		return c.End
 	}

@@ -33,7 +33,7 @@ func Explain(r agreement.Result) string {
 
 // ExplainRefusal says why a conversation's agreement ended as refused, and is empty for any other agreement. The party
 // that submitted failure often did not cause it: a sender submits failure when its document is rejected.
-func Account(s agreement.Status) string {
+func ExplainRefusal(s agreement.Status) string {
 	if _, _, _, ok := ParseScope(s.Terms); !ok || s.Reason != agreement.Refused {
 		return ""
 	}

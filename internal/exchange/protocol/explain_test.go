@@ -20,7 +20,7 @@ func TestTheExplanationOfARefusalNamesWhoCausedTheFailure(t *testing.T) {
 		w := newWorld()
 		w.run(story)
 		result := must(agreement.ParseResult(w.conversation(w.nodes["buyer"]).Result))
-		if got := protocol.Account(result.Status()); got != want {
+		if got := protocol.ExplainRefusal(result.Status()); got != want {
 			t.Errorf("%q gives %q, want %q", story, got, want)
 		}
 	}
@@ -40,11 +40,11 @@ func TestAQuotedReasonIsAttributedToThePartyThatGaveIt(t *testing.T) {
 		"communication failed: buyer: rejected the response: no":     "buyer rejected the response: no (reported by seller)",
 		"communication failed: buyer: no response":                   "buyer: no response (reported by seller)",
 	} {
-		same(t, protocol.Account(refusedBy("seller", reason).Status()), want)
+		same(t, protocol.ExplainRefusal(refusedBy("seller", reason).Status()), want)
 	}
 	timeout, plain := refusedBy("seller", "no"), refusedBy("seller", "no")
 	timeout.Reason, plain.Scope = agreement.Timeout, ""
-	same(t, protocol.Account(timeout.Status())+protocol.Account(plain.Status()), "")
+	same(t, protocol.ExplainRefusal(timeout.Status())+protocol.ExplainRefusal(plain.Status()), "")
 }
 
 func TestEveryFailureHasAnExplanation(t *testing.T) {

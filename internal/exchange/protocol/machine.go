@@ -114,12 +114,12 @@ func (m Machine) onCommand(tx *machine.Tx, in machine.Input) (string, error) {
 		return c.ID, fmt.Errorf("%s has no such conversation", m.Party)
 	case c.Verb == delivered:
 		s.onDelivered(c.Attempt)
-	case c.Verb == Checked:
+	case c.Verb == BaseVerdict:
 		s.onBaseVerdict(c)
-	case c.Verb == Handled:
+	case c.Verb == ContentVerdict:
 		return c.ID, s.onContentVerdict(c, document)
-	case c.Verb == Handed && s.Task() == TaskEnd:
-		s.Handed, s.changed = true, true
+	case c.Verb == EndTaken && s.Work() == WorkEnd:
+		s.EndTaken, s.changed = true, true
 	}
 	return c.ID, nil
 }
@@ -174,7 +174,7 @@ func (s *step) save() {
 		return
 	}
 	_, due := s.nextTimer()
-	entry := machine.Entry{Value: codec.Encode(s.Conversation), Due: due.Time(), Work: s.entryWork(), Closed: s.Handed}
+	entry := machine.Entry{Value: codec.Encode(s.Conversation), Due: due.Time(), Work: s.entryWork(), Closed: s.EndTaken}
 	if s.End != "" && !s.wasEnded {
 		s.tx.Put(s.Key(), entry, FeedEnded)
 	} else {

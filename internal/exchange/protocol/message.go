@@ -87,7 +87,9 @@ func ParseMessage(data []byte) (Message, error) {
 	return m, nil
 }
 
-func clipReason(reason string) string { return text.Clip(text.Plain(reason), agreement.MaxReasonBytes) }
+func clipReason(reason string) string {
+	return text.Clip(text.Sanitize(reason), agreement.MaxReasonBytes)
+}
 
 func listeners(names []agreement.Party) (set []agreement.Party, err error) {
 	for _, name := range names {

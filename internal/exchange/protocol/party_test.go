@@ -99,12 +99,12 @@ func (p *party) start(d protocol.Digest, want string) {
 
 func (p *party) baseVerdict(d protocol.Digest, decision protocol.Decision, want string) {
 	p.t.Helper()
-	p.command(protocol.Command{Verb: protocol.Checked, About: d, Decision: decision}, want)
+	p.command(protocol.Command{Verb: protocol.BaseVerdict, About: d, Decision: decision}, want)
 }
 
 func (p *party) contentVerdict(d protocol.Digest, decision protocol.Decision, want string) {
 	p.t.Helper()
-	p.command(protocol.Command{Verb: protocol.Handled, About: d, Decision: decision}, want)
+	p.command(protocol.Command{Verb: protocol.ContentVerdict, About: d, Decision: decision}, want)
 }
 
 // mail comes from the other party. A request carries p.terms, and a response answers attempt 1 of the order.

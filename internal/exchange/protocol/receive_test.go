@@ -59,9 +59,9 @@ func TestWithoutSyncTheReceiverFailsAtTheLastAttemptAndNotBefore(t *testing.T) {
 	seller := newParty(t, "seller").singleAction(protocol.None)
 	seller.mail(protocol.Request, order, 3, "")
 	seller.baseVerdict(order, protocol.Rejected, "nack 3")
-	same(t, seller.conversation().LastWord(), "")
+	same(t, seller.conversation().FinalOutcome(), "")
 	seller.mail(protocol.Request, order, 4, "nack 4")
-	same(t, seller.conversation().LastWord(), "failure")
+	same(t, seller.conversation().FinalOutcome(), "failure")
 	seller.mail(protocol.Request, other, 4, "")
 	same(t, seller.conversation().In.Digest, string(order))
 }

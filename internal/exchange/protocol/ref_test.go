@@ -51,8 +51,8 @@ func TestASelectorMatchesByEachFieldThatItSets(t *testing.T) {
 // Journals hold these, and replicas of different releases compare the kinds.
 func TestKeysAndKindsOfWorkNeverChange(t *testing.T) {
 	same(t, po1.Key(), "{PO-1 buyer/seller/3A4}")
-	same(t, []string{protocol.TaskCheck.Kind("3A4"), protocol.TaskHandle.Kind(""), protocol.TaskEnd.Kind("")},
+	same(t, []string{protocol.WorkBaseValidation.Kind("3A4"), protocol.WorkContentValidation.Kind(""), protocol.WorkEnd.Kind("")},
 		"[check/3A4/ handle/ end/]")
-	same(t, []protocol.Verb{protocol.Start, protocol.Checked, protocol.Handled, protocol.Handed},
+	same(t, []protocol.Verb{protocol.Start, protocol.BaseVerdict, protocol.ContentVerdict, protocol.EndTaken},
 		"[start checked handled handed]")
 }

@@ -9,17 +9,17 @@ import (
 )
 
 // Work is the application code that a conversation waits for.
-type Task string
+type Work string
 
 // The sorts of work. Their answers are the commands BaseVerdict, ContentVerdict and EndTaken.
 const (
-	TaskCheck  Task = "check"
-	TaskHandle Task = "handle"
-	TaskEnd    Task = "end"
+	WorkBaseValidation    Work = "check"
+	WorkContentValidation Work = "handle"
+	WorkEnd               Work = "end"
 )
 
 // Kind is the runner's kind for this work and a PIP. Without a code, it is the prefix for every PIP.
-func (w Task) Kind(code pip.Code) string {
+func (w Work) Kind(code pip.Code) string {
 	if code == "" {
 		return string(w) + "/"
 	}
@@ -27,20 +27,20 @@ func (w Task) Kind(code pip.Code) string {
 }
 
 // Work returns what the conversation waits for at this party, or "".
-func (c *Conversation) Task() Task {
+func (c *Conversation) Work() Work {
 	switch {
 	case c.checking():
-		return TaskCheck
+		return WorkBaseValidation
 	case c.Deciding() && c.In.Decision != Parked:
-		return TaskHandle
-	case c.End != "" && !c.Deciding() && !c.Handed:
-		return TaskEnd
+		return WorkContentValidation
+	case c.End != "" && !c.Deciding() && !c.EndTaken:
+		return WorkEnd
 	}
 	return ""
 }
 
 func (c *Conversation) entryWork() machine.Work {
-	if work := c.Task(); work != "" {
+	if work := c.Work(); work != "" {
 		return machine.Work{Kind: work.Kind(c.PIP), ID: fmt.Sprint(len(c.In.Replaced))}
 	}
 	return machine.Work{}

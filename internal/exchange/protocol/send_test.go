@@ -52,10 +52,10 @@ func TestASignalCountsOnlyForThisDocumentAndAnAttemptThatWasMade(t *testing.T) {
 	buyer.start(order, "request 1")
 	buyer.mail(protocol.Ack, other, 1, "")
 	buyer.mail(protocol.Ack, order, 2, "")
-	same(t, buyer.conversation().LastWord(), "")
+	same(t, buyer.conversation().FinalOutcome(), "")
 	buyer.mail(protocol.Ack, order, 1, "communication success, application success")
 	buyer.mail(protocol.Refuse, order, 1, "")
-	same(t, buyer.conversation().LastWord(), "success")
+	same(t, buyer.conversation().FinalOutcome(), "success")
 }
 
 func TestANAckAfterTheResponseChangesNothing(t *testing.T) {

@@ -109,7 +109,7 @@ func (m Machine) onResult(tx *machine.Tx, data []byte) (string, error) {
 	s := m.load(tx, ref)
 	defer s.save()
 	if s.Terms.Mode == "" && !result.Succeeded() { // leave a marker
-		s.Terms.Mode, s.End, s.Why, s.Handed = mode, agreement.Failure, Explain(result), true
+		s.Terms.Mode, s.End, s.Why, s.EndTaken = mode, agreement.Failure, Explain(result), true
 	}
 	if s.Terms.Mode == "" { // a success reinstated after a restore; it comes again if the conversation is repeated
 		return result.ID, nil

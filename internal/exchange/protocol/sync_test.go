@@ -26,12 +26,12 @@ func TestAResultCountsOnlyForExactlyItsConversation(t *testing.T) {
 func TestAConversationEndsOnceAndClosesWhenItsEndIsTaken(t *testing.T) {
 	buyer := newParty(t, "buyer")
 	buyer.start(order, "request 1")
-	buyer.command(protocol.Command{Verb: protocol.Handed}, "")
+	buyer.command(protocol.Command{Verb: protocol.EndTaken}, "")
 	same(t, buyer.entry().Closed, "false")
 	buyer.result(protocol.Application, agreement.Failure, "", "")
 	buyer.result(protocol.Application, agreement.Success, "", "")
 	same(t, []any{buyer.conversation().End, buyer.entry().Work.Kind}, "[failure end/3A4/]")
-	buyer.command(protocol.Command{Verb: protocol.Handed}, "")
+	buyer.command(protocol.Command{Verb: protocol.EndTaken}, "")
 	same(t, []any{buyer.entry().Closed, buyer.State.FeedLength(protocol.FeedEnded)}, "[true 1]")
 }
 
@@ -52,7 +52,7 @@ func TestASuccessAboutOtherBytesIsNeverValidated(t *testing.T) {
 		seller.mail(protocol.Request, order, 1, "")
 		seller.baseVerdict(order, protocol.Accepted, "ack 1, communication success")
 		seller.result(protocol.Communication, agreement.Success, digest, "")
-		same(t, []any{seller.conversation().OtherBytes, seller.conversation().Task()}, want)
+		same(t, []any{seller.conversation().OtherBytes, seller.conversation().Work()}, want)
 	}
 }
 
@@ -63,7 +63,7 @@ func (p *party) rejectAfterSuccess(code pip.Code, want string) []machine.Output 
 	p.mail(protocol.Request, order, 1, "")
 	p.baseVerdict(order, protocol.Accepted, "ack 1, communication success")
 	p.result(protocol.Communication, agreement.Success, "", "")
-	p.command(protocol.Command{Verb: protocol.Handled, About: order, Decision: protocol.Rejected, Terms: &p.terms}, want)
+	p.command(protocol.Command{Verb: protocol.ContentVerdict, About: order, Decision: protocol.Rejected, Terms: &p.terms}, want)
 	return p.outputs
 }
 

@@ -95,7 +95,7 @@ func (w *world) play(words []string) {
 
 func (w *world) act(n *node, verb string, args []string) {
 	rest := strings.Join(args, " ")
-	decision := protocol.Command{Verb: protocol.Handled, About: w.conversation(n).In.Digest}
+	decision := protocol.Command{Verb: protocol.ContentVerdict, About: w.conversation(n).In.Digest}
 	switch verb {
 	case "starts":
 		w.start(n, args)
@@ -143,7 +143,7 @@ func (w *world) status(c *protocol.Conversation) {
 	} else if what != "" {
 		line = fmt.Sprintf("awaits %s until %s", what, until.Format("Jan 2 15:04"))
 	}
-	if work := c.Task(); work != "" {
+	if work := c.Work(); work != "" {
 		line += "; work: " + string(work)
 	}
 	w.logf("%s", line)

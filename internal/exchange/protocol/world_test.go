@@ -194,9 +194,9 @@ func (w *world) work(n *node) bool {
 	if n.name == hub || n.idle {
 		return false
 	}
-	switch c := w.conversation(n); c.Task() {
-	case protocol.TaskCheck:
-		command := protocol.Command{Verb: protocol.Checked, About: c.In.Digest, Decision: protocol.Accepted}
+	switch c := w.conversation(n); c.Work() {
+	case protocol.WorkBaseValidation:
+		command := protocol.Command{Verb: protocol.BaseVerdict, About: c.In.Digest, Decision: protocol.Accepted}
 		switch document := string(must(protocol.Inline(n.read[c.In.Sequence-1]))); {
 		case strings.HasPrefix(document, "malformed"):
 			command.Decision, command.Reason = protocol.Rejected, "not XML"
@@ -204,8 +204,8 @@ func (w *world) work(n *node) bool {
 			command.Decision, command.Reason = protocol.Refused, "not with you"
 		}
 		w.command(n, command, "")
-	case protocol.TaskEnd:
-		w.command(n, protocol.Command{Verb: protocol.Handed}, "")
+	case protocol.WorkEnd:
+		w.command(n, protocol.Command{Verb: protocol.EndTaken}, "")
 	default:
 		return false
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/hub/service"
-	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/web"
+	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
@@ -50,7 +50,7 @@ var errorMap = web.ErrorMap{
 
 // queryError translates the error of a query over NATS, where the service says whether a repeat can help.
 func queryError(err error) error {
-	if p, ok := errors.AsType[*rpc.Problem](err); ok && p.Code != "" {
+	if p, ok := errors.AsType[*rpc.Error](err); ok && p.Code != "" {
 		return &agreement.Refusal{Code: agreement.Code(p.Code), Message: p.Message}
 	} else if rpc.IsFinal(err) {
 		return web.Invalid(err)
@@ -82,7 +82,7 @@ func (a api) admit(c Caller) (*service.Service, agreement.Party, error) {
 	switch {
 	case err != nil:
 		return nil, "", web.Invalid(err)
-	case member != nil && member.Kind != trust.Operator && member.Name != party:
+	case member != nil && member.Kind != keys.Operator && member.Name != party:
 		return nil, "", web.NewProblem(http.StatusForbidden, agreement.CodeForbidden,
 			"the token is that of "+string(member.Name)+", which cannot act as "+string(party))
 	}

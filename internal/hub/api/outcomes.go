@@ -99,7 +99,7 @@ func (a api) submit(ctx context.Context, in *submission) (*reply, error) {
 
 // parseOutcome returns the outcome in a body. A body that is refused is kept in the log, with the reason.
 func parseOutcome(ctx context.Context, s *service.Service, party agreement.Party, body []byte) (o agreement.Outcome, err error) {
-	body = bytes.TrimSpace(text.TrimMark(body))
+	body = bytes.TrimSpace(text.TrimBOM(body))
 	if bytes.HasPrefix(body, []byte("[")) {
 		return o, web.NewProblem(http.StatusBadRequest, agreement.CodeMalformed,
 			"a request takes one outcome, since it has one answer: send several requests at once")
@@ -108,7 +108,7 @@ func parseOutcome(ctx context.Context, s *service.Service, party agreement.Party
 		o, err = o.Canonical(party)
 	}
 	if r, ok := errors.AsType[*agreement.Refusal](err); ok {
-		if err := s.Keep(ctx, party, bytes.Clone(body)); err != nil {
+		if err := s.SubmitInvalid(ctx, party, bytes.Clone(body)); err != nil {
 			r.Message += " (and it could not be kept: " + err.Error() + ")"
 		}
 	}

@@ -33,9 +33,9 @@ type Report struct {
 
 // A Finding is a result that does not follow from the log.
 type Finding struct {
-	ID      string        `json:"id"`
-	Key     agreement.Key `json:"key"`
-	Problem string        `json:"problem"`
+	ID       string        `json:"id"`
+	Key      agreement.Key `json:"key"`
+	Mismatch string        `json:"problem"`
 }
 
 type audit struct {
@@ -49,7 +49,7 @@ type audit struct {
 }
 
 // Run audits a hub, which may be running. progress is called after each message.
-func Run(ctx context.Context, inv *inventory.Estate, progress func(done, total int64)) (_ Report, err error) {
+func Run(ctx context.Context, inv *inventory.Inventory, progress func(done, total int64)) (_ Report, err error) {
 	owners, err := inv.Owners(ctx)
 	if err != nil {
 		return Report{}, err

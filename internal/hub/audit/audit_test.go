@@ -29,7 +29,7 @@ func must[T any](v T, err error) T {
 type hub struct {
 	inventory.Owner
 	t     *testing.T
-	inv   *inventory.Estate
+	inv   *inventory.Inventory
 	state *machine.State
 }
 
@@ -92,7 +92,7 @@ func TestAResultThatDoesNotFollowFromTheLogIsFoundOnce(t *testing.T) {
 	}
 	r := h.audit()
 	matches := func(f audit.Finding, want [2]string) bool {
-		return f.ID == want[0] && strings.Contains(f.Problem, want[1])
+		return f.ID == want[0] && strings.Contains(f.Mismatch, want[1])
 	}
 	if r.Mismatches != 3 || !slices.EqualFunc(r.Findings, want, matches) {
 		t.Errorf("got %+v", r)

@@ -65,7 +65,7 @@ func (r *replay) read(msg machine.Message) error {
 		if r.batch == nil {
 			r.batch = r.state.Begin(r.machine)
 			for _, output := range r.state.Undelivered(0, math.MaxInt) { // outputs are not sent, and must not pile up
-				r.batch.Delivered([]uint64{output.ID})
+				r.batch.MarkDelivered([]uint64{output.ID})
 			}
 		}
 		if done, err := r.batch.Read(msg); done || err != nil {

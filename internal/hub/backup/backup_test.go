@@ -30,7 +30,7 @@ func must[T any](v T, err error) T {
 
 func noProgress(int64, int64) {}
 
-func write(t *testing.T, inv *inventory.Estate) []byte {
+func write(t *testing.T, inv *inventory.Inventory) []byte {
 	var file bytes.Buffer
 	must(backup.Write(t.Context(), inv, &file, noProgress))
 	return file.Bytes()
@@ -64,7 +64,7 @@ func TestARestoreKeepsSequencesTimesAndDocumentsAndEndsInAHold(t *testing.T) {
 		msg := nats.Msg{Subject: "syn.outcome.buyer", Header: nats.Header{"Note": {"kept"}}, Data: data}
 		must(nc.RequestMsgWithContext(ctx, &msg))
 	}
-	must(decided.NextMsg(hubtest.Patience))
+	must(decided.NextMsg(hubtest.Timeout))
 	stop()
 	journalAt(t, from.Engine("buyer"), 2)
 	must(0, from.Party("buyer").Documents(1).Put(ctx, "value/x", []byte("document")))
@@ -134,7 +134,7 @@ func TestAFolderIsRestoredOnceAndWithItsCredentials(t *testing.T) {
 	refused := must(nc.SubscribeSync("syn.refused.buyer"))
 	must(nc.RequestWithContext(ctx, "syn.trust", []byte(`[{"member": {"name": "buyer"}}, {"secret": {"seed": "`+seed+`"}}]`)))
 	must(nc.RequestWithContext(ctx, "syn.outcome.buyer", nil)) // its refusal shows that the records before it are committed
-	must(refused.NextMsg(hubtest.Patience))
+	must(refused.NextMsg(hubtest.Timeout))
 
 	plan, dir := must(backup.Check(bytes.NewReader(write(t, inventory.New(nc, ""))))), t.TempDir()
 	must(0, plan.RestoreFolder(ctx, dir, noProgress))

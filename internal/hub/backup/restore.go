@@ -81,7 +81,7 @@ func (p *Plan) RestoreFolder(ctx context.Context, dir string, progress func(done
 		return err
 	}
 	if p.registry != nil { // before the streams, so that they are never served without credentials
-		if _, err := datadir.Folder(dir).Adopt(p.registry); err != nil {
+		if _, err := datadir.Folder(dir).Merge(p.registry); err != nil {
 			return err
 		}
 	}
@@ -103,7 +103,7 @@ func (p *Plan) fill(ctx context.Context, dir string, progress func(done, total i
 
 // loadAll reads the file twice, and creates the hub's log in the second pass. Until that exists the hub's journal is
 // ahead of its log, so no service starts on half a restore.
-func (p *Plan) loadAll(ctx context.Context, inv *inventory.Estate, replicas int, progress func(done, total int64)) error {
+func (p *Plan) loadAll(ctx context.Context, inv *inventory.Inventory, replicas int, progress func(done, total int64)) error {
 	l := &loader{Plan: p, inventory: inv, replicas: replicas, progress: progress}
 	for _, hubLog := range []bool{false, true} {
 		if err := l.pass(ctx, hubLog); err != nil {
@@ -115,7 +115,7 @@ func (p *Plan) loadAll(ctx context.Context, inv *inventory.Estate, replicas int,
 
 type loader struct {
 	*Plan
-	inventory  *inventory.Estate
+	inventory  *inventory.Inventory
 	replicas   int
 	progress   func(done, total int64)
 	done       int64

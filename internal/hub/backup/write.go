@@ -28,7 +28,7 @@ type part struct {
 }
 
 // findParts notes where each stream of one kind ends now.
-func findParts(ctx context.Context, inv *inventory.Estate, k kind) (found []part, err error) {
+func findParts(ctx context.Context, inv *inventory.Inventory, k kind) (found []part, err error) {
 	owners, err := inv.Owners(ctx) // anew each time, since a party may have got a queue meanwhile
 	for _, owner := range owners {
 		name := map[kind]string{
@@ -53,7 +53,7 @@ func findParts(ctx context.Context, inv *inventory.Estate, k kind) (found []part
 // The journals end first, so that all that they have read or delivered is in the logs. The logs end at one instant, so
 // that no effect is there without its cause. The documents end last, since each is stored before anything refers to it.
 // Each phase covers all queues before the next begins, so this also holds between a party's manager and its engine.
-func cut(ctx context.Context, inv *inventory.Estate) (_ []part, at time.Time, err error) {
+func cut(ctx context.Context, inv *inventory.Inventory) (_ []part, at time.Time, err error) {
 	// The first look at the logs fixes the instant. The second finds what was stored up to then in logs looked at earlier.
 	var phases [4][]part
 	for i, k := range []kind{journal, input, input, documents} {
@@ -75,7 +75,7 @@ func cut(ctx context.Context, inv *inventory.Estate) (_ []part, at time.Time, er
 }
 
 // Write backs up a hub, which may be running. progress is called after each message, with an estimated total.
-func Write(ctx context.Context, inv *inventory.Estate, w io.Writer, progress func(done, total int64)) (Summary, error) {
+func Write(ctx context.Context, inv *inventory.Inventory, w io.Writer, progress func(done, total int64)) (Summary, error) {
 	summary := Summary{Namespace: inv.Namespace.String(), Taken: time.Now().UTC()}
 	parts, at, err := cut(ctx, inv)
 	if err != nil {

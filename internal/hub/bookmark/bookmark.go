@@ -22,7 +22,7 @@ func key(reader agreement.Party, name string) machine.Key {
 
 // Step stores a bookmark. It never moves one back, so a late repeat does no harm.
 func Step(tx *machine.Tx, reader agreement.Party, data []byte) error {
-	var mark payload.Mark
+	var mark payload.Bookmark
 	if err := json.Unmarshal(data, &mark, json.RejectUnknownMembers(true)); err != nil {
 		return errors.New(`a bookmark must look like {"name": "erp", "position": 17}`)
 	}

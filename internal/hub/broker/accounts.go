@@ -12,6 +12,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
@@ -27,7 +28,7 @@ const (
 )
 
 func accountOf(m *trust.Member) string {
-	if m.Kind == trust.Operator {
+	if m.Kind == keys.Operator {
 		return hubAccount
 	}
 	return hubAccount + "_" + string(m.Name)
@@ -48,7 +49,7 @@ func Accounts(r *trust.Registry, ns subject.Namespace, withUsers bool) (string, 
 	}
 	operators := []trust.Key{{Connect: hub.Public()}}
 	for _, m := range r.Members {
-		if m.Kind == trust.Operator {
+		if m.Kind == keys.Operator {
 			operators = append(operators, m.ValidKeys(time.Now())...)
 		}
 	}
@@ -59,7 +60,7 @@ func Accounts(r *trust.Registry, ns subject.Namespace, withUsers bool) (string, 
 	}
 	w.line("      {service: %q, response_type: stream}\n    ]\n  }", api+"CONSUMER.MSG.NEXT.>")
 	for _, m := range r.Members {
-		if m.Kind != trust.Operator && !m.Revoked {
+		if m.Kind != keys.Operator && !m.Revoked {
 			w.account(m)
 		}
 	}
@@ -107,7 +108,7 @@ func (w *accountsWriter) account(m *trust.Member) {
 		}
 	}
 	w.imports("service", w.ns.Query(name, "*"), w.ns.Bookmark(name), w.ns.Reinstate(name))
-	if m.Kind == trust.Party {
+	if m.Kind == keys.Party {
 		w.imports("service", w.ns.Outcome(name), w.ns.Pattern(name), w.ns.Event(name))
 		w.allowMail(m)
 		w.allowQueue(w.ns.PartyQueue(name, 0))
@@ -127,7 +128,7 @@ func (w *accountsWriter) allowMail(from *trust.Member) {
 	for _, to := range w.Members {
 		if from.TradedWith(to) {
 			allowed = append(allowed, to.Name)
-		} else if to.Kind == trust.Party && to != from {
+		} else if to.Kind == keys.Party && to != from {
 			restricted = true
 		}
 	}

@@ -73,11 +73,11 @@ func (a *authenticator) account(c server.ClientAuthentication) (string, bool) {
 	}
 	if key := keys.Public(options.Nkey); key != "" || len(signature) == 0 {
 		account, known := (*accounts)[key]
-		return account, known && key.SignedNonce(c.GetNonce(), signature)
+		return account, known && key.VerifyNonce(c.GetNonce(), signature)
 	}
 	// A client that takes the file as a .creds file sends a JWT instead of its key, and the server drops that.
 	for key, account := range *accounts {
-		if key.SignedNonce(c.GetNonce(), signature) {
+		if key.VerifyNonce(c.GetNonce(), signature) {
 			return account, true
 		}
 	}

@@ -182,7 +182,7 @@ func (b *Broker) Unwritable() <-chan error { return b.log.unwritable }
 func (b *Broker) URL() string { return b.server.ClientURL() }
 
 // IsMetaLeader reports whether this node leads its cluster's JetStream, and knows at least so many nodes.
-func (b *Broker) Leads(nodes int) bool { return len(b.server.JetStreamClusterPeers()) >= nodes }
+func (b *Broker) IsMetaLeader(nodes int) bool { return len(b.server.JetStreamClusterPeers()) >= nodes }
 
 // Close stops the broker and frees its data folder.
 func (b *Broker) Close() {

@@ -77,7 +77,7 @@ func explain(s agreement.Status) string {
 	case s.Reason == agreement.DigestMismatch:
 		return "The parties said success about different content: their digests differ"
 	case s.Reason == agreement.Refused && isSync:
-		return protocol.Account(s)
+		return protocol.ExplainRefusal(s)
 	case s.Reason == agreement.Refused:
 		var refusals []string
 		for _, party := range s.Parties {

@@ -85,7 +85,7 @@ func (f Folder) Update(change func(r *trust.Registry, created bool) error) (r *t
 }
 
 // Merge merges the log's registry into the folder's, and returns the result.
-func (f Folder) Adopt(log *trust.Registry) (*trust.Registry, error) {
+func (f Folder) Merge(log *trust.Registry) (*trust.Registry, error) {
 	return f.Update(func(r *trust.Registry, created bool) error {
 		if created {
 			r.Secret, r.URL = log.Secret, log.URL
@@ -101,7 +101,7 @@ func (f Folder) Adopt(log *trust.Registry) (*trust.Registry, error) {
 }
 
 // A Status is what a hub writes to its folder, for the commands that work there.
-type Note struct {
+type Status struct {
 	URL       string `json:"url"`
 	Namespace string `json:"namespace"`
 	// Applied is the registry's revision that is in force.
@@ -113,14 +113,14 @@ type Note struct {
 func (f Folder) statusFile() string { return filepath.Join(string(f), "hub.json") }
 
 // Status returns the last status, which is empty if no hub has run here.
-func (f Folder) Note() (s Note) {
+func (f Folder) Status() (s Status) {
 	data, _ := os.ReadFile(f.statusFile())
 	_ = json.Unmarshal(data, &s) // a missing or damaged status costs only a convenience
 	return s
 }
 
 // SetStatus replaces the status.
-func (f Folder) SetNote(s Note) error {
+func (f Folder) SetStatus(s Status) error {
 	data, err := json.Marshal(s)
 	if err != nil {
 		return err

@@ -53,13 +53,13 @@ func TestAFailedUpdateWritesNothing(t *testing.T) {
 
 func TestAFolderTakesMembersOnlyFromItsOwnHub(t *testing.T) {
 	log, f := must(datadir.Folder(t.TempDir()).Update(add("buyer"))), datadir.Folder(t.TempDir())
-	must(f.Adopt(log))
+	must(f.Merge(log))
 	must(f.Update(add("seller")))
-	if r := must(f.Adopt(log)); r.Secret.Seed != log.Secret.Seed || len(r.Members) != 2 {
+	if r := must(f.Merge(log)); r.Secret.Seed != log.Secret.Seed || len(r.Members) != 2 {
 		t.Errorf("got %d members, or another secret", len(r.Members))
 	}
 	other := must(datadir.Folder(t.TempDir()).Update(add("stranger")))
-	if _, err := f.Adopt(other); !errors.Is(err, datadir.ErrOtherHub) || must(f.Load()).Find("stranger") != nil {
+	if _, err := f.Merge(other); !errors.Is(err, datadir.ErrOtherHub) || must(f.Load()).Find("stranger") != nil {
 		t.Errorf("another hub's registry gives %v", err)
 	}
 }

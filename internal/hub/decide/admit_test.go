@@ -29,7 +29,7 @@ func newGuarded(t *testing.T) guarded {
 	g := guarded{newService(t), registry, map[agreement.Party]*agreement.Credentials{}}
 	g.record(trust.Record{Secret: &g.registry.Secret})
 	for _, name := range []agreement.Party{"buyer", "seller"} {
-		m := &trust.Member{Name: name, Kind: trust.Party}
+		m := &trust.Member{Name: name, Kind: keys.Party}
 		file := filepath.Join(dir, string(name))
 		must(0, os.WriteFile(file, must(g.registry.Issue(m, "", "")), 0o600))
 		g.creds[name] = must(agreement.LoadCredentials(file))
@@ -117,7 +117,7 @@ func TestAnInitiatorCannotUseUpItsRespondersLimit(t *testing.T) {
 
 func TestARepeatIsAcceptedAfterItsListenerIsRevoked(t *testing.T) {
 	g := newGuarded(t)
-	g.registry.Merge(&trust.Member{Name: "shipper", Kind: trust.Listener})
+	g.registry.Merge(&trust.Member{Name: "shipper", Kind: keys.Listener})
 	g.change("shipper", func(*trust.Member) {})
 	g.want(g.play("buyer success X with seller notify=shipper"))
 	g.change("shipper", func(m *trust.Member) { m.Revoked = true })
@@ -167,7 +167,7 @@ func TestOnlyAResponderHasASeparateLimitForEachInitiator(t *testing.T) {
 
 func TestAnUnknownListenerIsRefusedOnlyWhereTheSenderCanCorrectIt(t *testing.T) {
 	g := newGuarded(t)
-	g.registry.Merge(&trust.Member{Name: "shipper", Kind: trust.Listener})
+	g.registry.Merge(&trust.Member{Name: "shipper", Kind: keys.Listener})
 	g.change("shipper", func(*trust.Member) {})
 	g.want(g.play("buyer success X with seller notify=nobody,shipper"), "buyer is refused: unknown-party")
 	g.want(g.play("buyer success X with nobody"), "buyer is refused: unknown-party")

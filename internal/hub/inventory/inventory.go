@@ -23,7 +23,7 @@ import (
 )
 
 // An Inventory finds the hub's streams and every party's.
-type Estate struct {
+type Inventory struct {
 	Namespace subject.Namespace
 	js        jetstream.JetStream
 }
@@ -38,26 +38,26 @@ type Owner struct {
 }
 
 // New returns the inventory of a namespace. nc must have an operator's rights.
-func New(nc *nats.Conn, ns subject.Namespace) *Estate {
+func New(nc *nats.Conn, ns subject.Namespace) *Inventory {
 	js, _ := jetstream.New(nc) // fails only for a bad option
-	return &Estate{ns, js}
+	return &Inventory{ns, js}
 }
 
 // Hub returns the owner of the outcome log.
-func (inv *Estate) Hub() Owner { return Owner{JS: inv.js, Queue: inv.Namespace.HubQueue(0)} }
+func (inv *Inventory) Hub() Owner { return Owner{JS: inv.js, Queue: inv.Namespace.HubQueue(0)} }
 
 // Party returns a party's manager, whose streams need not exist.
-func (inv *Estate) Party(party agreement.Party) Owner {
+func (inv *Inventory) Party(party agreement.Party) Owner {
 	return Owner{Party: party, JS: inv.js, Queue: inv.Namespace.PartyQueue(string(party), 0), ns: inv.Namespace}
 }
 
 // Engine returns a party's process engine, whose streams need not exist.
-func (inv *Estate) Engine(party agreement.Party) Owner {
+func (inv *Inventory) Engine(party agreement.Party) Owner {
 	return Owner{Party: party, Engine: true, JS: inv.js, Queue: inv.Namespace.EngineQueue(string(party), 0), ns: inv.Namespace}
 }
 
 // Owners returns the hub, and then each manager and engine that has an input, by party. A party may have only one of them.
-func (inv *Estate) Owners(ctx context.Context) ([]Owner, error) {
+func (inv *Inventory) Owners(ctx context.Context) ([]Owner, error) {
 	if _, err := inv.Hub().Input(ctx); errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, rpc.NoService(rpc.Address(inv.js.Conn()))
 	} else if err != nil {
@@ -71,7 +71,7 @@ func (inv *Estate) Owners(ctx context.Context) ([]Owner, error) {
 }
 
 // list finds the owners of one kind by their inputs.
-func (inv *Estate) list(ctx context.Context, owner func(agreement.Party) Owner) (owners []Owner, err error) {
+func (inv *Inventory) list(ctx context.Context, owner func(agreement.Party) Owner) (owners []Owner, err error) {
 	every := owner("*").Queue
 	prefix, suffix, _ := strings.Cut(every.InputStream(), "*")
 	// The list comes from JetStream's meta leader, whose election may take longer than those of the streams' leaders.

@@ -12,8 +12,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/synservice/synservice/internal/hub/service"
-	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/web"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 // scrapeWait keeps a silent broker from using up Prometheus's scrape timeout of ten seconds.
@@ -45,7 +45,7 @@ func (m *Metrics) Register(mux *http.ServeMux) (committed func(time.Duration)) {
 			return
 		}
 		member, err := s.Authenticate(web.Bearer(r.Header.Get("Authorization")))
-		if err != nil || member != nil && member.Kind != trust.Operator {
+		if err != nil || member != nil && member.Kind != keys.Operator {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			http.Error(w, "send the token in an operator's credentials file", http.StatusUnauthorized)
 			return

@@ -168,8 +168,8 @@ func TestWithCredentialsOnlyPartiesStorePatterns(t *testing.T) {
 	w := newWorld()
 	for _, r := range []trust.Record{
 		{Secret: &trust.Secret{Seed: keys.New().Seed()}},
-		{Member: &trust.Member{Name: "buyer", Kind: trust.Party}},
-		{Member: &trust.Member{Name: "shipper", Kind: trust.Listener}},
+		{Member: &trust.Member{Name: "buyer", Kind: keys.Party}},
+		{Member: &trust.Member{Name: "shipper", Kind: keys.Listener}},
 	} {
 		must(0, w.run(func(tx *machine.Tx) error { return trust.Step(tx, must(json.Marshal(&r))) }))
 	}

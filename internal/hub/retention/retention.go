@@ -34,7 +34,7 @@ const (
 )
 
 // Run sweeps until ctx ends. hub is the running service's state.
-func Run(ctx context.Context, inv *inventory.Estate, hub *machine.State, retain time.Duration, log *slog.Logger) {
+func Run(ctx context.Context, inv *inventory.Inventory, hub *machine.State, retain time.Duration, log *slog.Logger) {
 	for ctx.Err() == nil {
 		sweeping, cancel := context.WithTimeout(ctx, sweepTimeout)
 		if err := Sweep(sweeping, inv, hub, time.Now().Add(-retain)); err != nil && ctx.Err() == nil {
@@ -46,7 +46,7 @@ func Run(ctx context.Context, inv *inventory.Estate, hub *machine.State, retain 
 }
 
 // Sweep removes what was stored before a time, unless something open needs it. It reads one queue at a time.
-func Sweep(ctx context.Context, inv *inventory.Estate, hub *machine.State, before time.Time) error {
+func Sweep(ctx context.Context, inv *inventory.Inventory, hub *machine.State, before time.Time) error {
 	owners, err := inv.Owners(ctx)
 	if err != nil {
 		return err

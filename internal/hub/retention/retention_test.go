@@ -33,7 +33,7 @@ func must[T any](v T, err error) T {
 type site struct {
 	testing.TB
 	ctx context.Context
-	inv *inventory.Estate
+	inv *inventory.Inventory
 	hub *queue
 }
 

@@ -63,20 +63,20 @@ func (s *Service) refused(ctx context.Context, _ agreement.Party, request payloa
 	return p.Page, err
 }
 
-func (s *Service) input(ctx context.Context, _ agreement.Party, request payload.InputRequest) (payload.Part, error) {
+func (s *Service) input(ctx context.Context, _ agreement.Party, request payload.InputRequest) (payload.InputPart, error) {
 	data, err := s.runner.Input(ctx, request.At)
 	if err != nil {
-		return payload.Part{}, rpc.Finalf("no input at %v: %v", request.At, err)
+		return payload.InputPart{}, rpc.Finalf("no input at %v: %v", request.At, err)
 	}
 	data = data[min(max(request.Offset, 0), len(data)):]
-	return payload.Part{Data: data[:min(len(data), pageBytes)], More: len(data) > pageBytes}, nil
+	return payload.InputPart{Data: data[:min(len(data), pageBytes)], More: len(data) > pageBytes}, nil
 }
 
 // The operator's questions about webhooks. They are not in package rpc, so that clients need not link package webhook.
 const (
-	ChangeWebhooks rpc.Question[[]webhook.Command, struct{}]       = "change-webhooks"
-	ListWebhooks   rpc.Question[struct{}, []webhook.Listed]        = "webhooks"
-	Undelivered    rpc.Question[payload.ListRequest, payload.Page] = "undelivered"
+	ChangeWebhooks rpc.Query[[]webhook.Command, struct{}]       = "change-webhooks"
+	ListWebhooks   rpc.Query[struct{}, []webhook.Listed]        = "webhooks"
+	Undelivered    rpc.Query[payload.ListRequest, payload.Page] = "undelivered"
 )
 
 // changeWebhooks returns once the commands have been read. It reports a refusal only of the last.
@@ -94,7 +94,7 @@ func (s *Service) changeWebhooks(ctx context.Context, _ agreement.Party, command
 			return none, err
 		}
 	}
-	if err := s.runner.Reach(ctx, at.Sequence); err != nil {
+	if err := s.runner.AwaitInput(ctx, at.Sequence); err != nil {
 		return none, err
 	}
 	r, _, err := s.refusalAt(at)
@@ -112,7 +112,7 @@ func (s *Service) listWebhooks(ctx context.Context, _ agreement.Party, _ struct{
 func (s *Service) undelivered(ctx context.Context, _ agreement.Party, request payload.ListRequest) (payload.Page, error) {
 	_ = s.catchUp(ctx)
 	var p pager
-	err := webhook.Failures(s.runner.State(), request.After, func(d webhook.Failure, cursor string) bool {
+	err := webhook.Failures(s.runner.State(), request.After, func(d webhook.Delivery, cursor string) bool {
 		return p.addJSON(&d, cursor)
 	})
 	return p.Page, errors.Join(err, p.err)

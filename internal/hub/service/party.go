@@ -20,15 +20,15 @@ import (
 )
 
 // lookup returns the status of outcomes that the asker has submitted: of the first few, if they do not all fit a page.
-func (s *Service) lookup(ctx context.Context, asker agreement.Party, outcomes []payload.Submitted) ([]payload.Fate, error) {
+func (s *Service) lookup(ctx context.Context, asker agreement.Party, outcomes []payload.Submitted) ([]payload.LookupResult, error) {
 	unread := func(o payload.Submitted) bool { return o.At.Compare(s.runner.State().Head().Cursor) >= 0 }
 	// After a restore the log may end before an outcome that was once stored. Only reading to its end shows that.
 	caughtUp := slices.ContainsFunc(outcomes, unread) && s.catchUp(ctx) == nil
-	var found []payload.Fate
+	var found []payload.LookupResult
 	size := 0
 	for _, o := range outcomes {
 		if unread(o) && !caughtUp {
-			found = append(found, payload.Fate{})
+			found = append(found, payload.LookupResult{})
 			continue
 		}
 		status, err := s.lookupOne(asker, o)
@@ -55,41 +55,41 @@ func (s *Service) refusalAt(at machine.Position) (*agreement.Refusal, []byte, er
 }
 
 // lookupOne is lookup for an outcome whose position has been read.
-func (s *Service) lookupOne(asker agreement.Party, o payload.Submitted) (payload.Fate, error) {
+func (s *Service) lookupOne(asker agreement.Party, o payload.Submitted) (payload.LookupResult, error) {
 	if r, data, err := s.refusalAt(o.At); err != nil || r != nil && r.Party == asker && r.ID == o.ID {
-		return payload.Fate{Refusal: data}, err
+		return payload.LookupResult{Refusal: data}, err
 	}
 	key := decide.EntryKey(o.ID, agreement.Key(o.Key))
 	entry, found, err := s.runner.State().Get(key)
 	if !found {
-		return payload.Fate{Lost: true}, err
+		return payload.LookupResult{Lost: true}, err
 	}
 	status, shown, err := s.viewOf(asker).status(machine.Change{Key: key, Entry: entry})
 	_, counted := status.Outcomes[asker]
 	switch {
 	case !shown, !entry.Closed && !counted:
-		return payload.Fate{Lost: true}, err
+		return payload.LookupResult{Lost: true}, err
 	case entry.Closed:
 		result, err := decide.Result(entry)
-		return payload.Fate{Result: result}, err
+		return payload.LookupResult{Result: result}, err
 	}
 	status.Held = false // only listings report a hold
 	open, err := json.Marshal(&status)
-	return payload.Fate{Open: open}, err
+	return payload.LookupResult{Open: open}, err
 }
 
 // receipt answers once the input at a position has been read. If that was the asker's and was refused, it says why.
-func (s *Service) receipt(ctx context.Context, asker agreement.Party, at machine.Position) (payload.Fate, error) {
+func (s *Service) receipt(ctx context.Context, asker agreement.Party, at machine.Position) (payload.LookupResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, catchUpWait)
 	defer cancel()
-	if err := s.runner.Reach(ctx, at.Sequence); err != nil {
-		return payload.Fate{}, behind(err)
+	if err := s.runner.AwaitInput(ctx, at.Sequence); err != nil {
+		return payload.LookupResult{}, behind(err)
 	}
 	r, data, err := s.refusalAt(at)
 	if r == nil || r.Party != asker {
-		return payload.Fate{}, err
+		return payload.LookupResult{}, err
 	}
-	return payload.Fate{Refusal: data}, err
+	return payload.LookupResult{Refusal: data}, err
 }
 
 func (s *Service) status(ctx context.Context, asker agreement.Party, request payload.StatusRequest) (payload.Page, error) {
@@ -130,7 +130,7 @@ func (s *Service) feed(ctx context.Context, asker agreement.Party, request paylo
 	return payload.FeedPage{Results: p.Items, Last: state.FeedLength(feed)}, errors.Join(err, p.err)
 }
 
-func (s *Service) bookmark(ctx context.Context, asker agreement.Party, mark payload.Mark) (payload.Mark, error) {
+func (s *Service) bookmark(ctx context.Context, asker agreement.Party, mark payload.Bookmark) (payload.Bookmark, error) {
 	// An outdated bookmark would make its reader repeat what it has finished.
 	err := s.catchUp(ctx)
 	if err == nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/pattern"
 	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
@@ -48,7 +49,7 @@ func (s *Service) authorsFor(asker agreement.Party) ([]pattern.Author, error) {
 		return authors, err
 	}
 	from := registry.Find(asker)
-	if from == nil || from.Kind != trust.Party {
+	if from == nil || from.Kind != keys.Party {
 		return nil, forbiddenf("%s is not a party of this hub", asker)
 	}
 	return slices.DeleteFunc(authors, func(a pattern.Author) bool {

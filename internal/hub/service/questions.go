@@ -32,7 +32,7 @@ const (
 // handlers has a function for each question that returns its encoded reply.
 type handlers map[string]func(ctx context.Context, asker agreement.Party, request []byte) []byte
 
-func handle[Q, A any](s *Service, h handlers, q rpc.Question[Q, A], fn func(context.Context, agreement.Party, Q) (A, error)) {
+func handle[Q, A any](s *Service, h handlers, q rpc.Query[Q, A], fn func(context.Context, agreement.Party, Q) (A, error)) {
 	h[string(q)] = func(ctx context.Context, asker agreement.Party, data []byte) []byte {
 		var request Q
 		if err := json.Unmarshal(data, &request, json.RejectUnknownMembers(true)); err != nil {
@@ -54,8 +54,8 @@ func handle[Q, A any](s *Service, h handlers, q rpc.Question[Q, A], fn func(cont
 }
 
 func errorReply(err error) []byte {
-	reply := rpc.Problem{Message: strings.ToValidUTF8(err.Error(), "?"), Final: rpc.IsFinal(err)}
-	if cause, ok := errors.AsType[*rpc.Problem](err); ok {
+	reply := rpc.Error{Message: strings.ToValidUTF8(err.Error(), "?"), Final: rpc.IsFinal(err)}
+	if cause, ok := errors.AsType[*rpc.Error](err); ok {
 		reply.Code = cause.Code
 	}
 	data, _ := json.Marshal(rpc.Reply[struct{}]{Error: &reply})

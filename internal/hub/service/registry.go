@@ -52,7 +52,7 @@ func (s *Service) Register(ctx context.Context, records ...trust.Record) error {
 		if err != nil {
 			return err
 		}
-		if m := record.Member; m != nil && m.Kind == trust.Party {
+		if m := record.Member; m != nil && m.Kind == keys.Party {
 			queues = append(queues, s.streams.Party(m.Name), s.streams.Engine(m.Name))
 		}
 	}
@@ -90,7 +90,7 @@ func (s *Service) Authenticate(token string) (*trust.Member, error) {
 }
 
 func forbiddenf(format string, args ...any) error {
-	return &rpc.Problem{Message: fmt.Sprintf(format, args...), Final: true, Code: string(agreement.CodeForbidden)}
+	return &rpc.Error{Message: fmt.Sprintf(format, args...), Final: true, Code: string(agreement.CodeForbidden)}
 }
 
 // address parses a name, and checks that the asker may use it as a party or, with asListener, as a listener.
@@ -108,7 +108,7 @@ func (s *Service) address(asker agreement.Party, name string, asListener bool) (
 		return "", rpc.Finalf("%s is not a member of this hub", asker)
 	}
 	if refusal, ok := errors.AsType[*agreement.Refusal](trust.Lookup(registry.Find).MayAddress(from, party, asListener)); ok {
-		return "", &rpc.Problem{Message: refusal.Message, Final: true, Code: string(refusal.Code)}
+		return "", &rpc.Error{Message: refusal.Message, Final: true, Code: string(refusal.Code)}
 	}
 	return party, nil
 }

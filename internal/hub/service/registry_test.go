@@ -67,9 +67,9 @@ func TestQuestionsAreAnsweredOnlyAsFarAsTheRegistryAllows(t *testing.T) {
 	t.Parallel()
 	s, nc := start(t)
 	register(t, s,
-		&trust.Member{Name: "buyer", Kind: trust.Party}, &trust.Member{Name: "gone", Kind: trust.Party, Revoked: true},
-		&trust.Member{Name: "choosy", Kind: trust.Party, TradesWith: []agreement.Party{"other"}},
-		&trust.Member{Name: "news", Kind: trust.Topic, Readers: []agreement.Party{"buyer"}})
+		&trust.Member{Name: "buyer", Kind: keys.Party}, &trust.Member{Name: "gone", Kind: keys.Party, Revoked: true},
+		&trust.Member{Name: "choosy", Kind: keys.Party, TradesWith: []agreement.Party{"other"}},
+		&trust.Member{Name: "news", Kind: keys.Topic, Readers: []agreement.Party{"buyer"}})
 	for _, c := range []struct{ question, request, want string }{
 		{"buyer.feed", `{"topic": "news"}`, ""},
 		{"choosy.feed", `{"topic": "news"}`, "may not read a topic"},
@@ -81,7 +81,7 @@ func TestQuestionsAreAnsweredOnlyAsFarAsTheRegistryAllows(t *testing.T) {
 		{"buyer.mailbox", `{"party": "buyer", "notify": ["nobody"]}`, "does not know nobody"},
 		{"news.patterns", `{}`, "is not a party"},
 	} {
-		reply := string(must(nc.Request("syn.query."+c.question, []byte(c.request), hubtest.Patience)).Data)
+		reply := string(must(nc.Request("syn.query."+c.question, []byte(c.request), hubtest.Timeout)).Data)
 		if refused := strings.Contains(reply, `"error"`); refused != (c.want != "") || !strings.Contains(reply, c.want) {
 			t.Errorf("%s %s: got %s, want %q", c.question, c.request, reply, c.want)
 		}
@@ -96,7 +96,7 @@ func TestALoweredQuotaNeverFallsBelowWhatAStreamHolds(t *testing.T) {
 	s, nc := start(t)
 	ctx := hubtest.Context(t)
 	quota := func(revision, bytes int64) jetstream.StreamInfo {
-		register(t, s, &trust.Member{Name: "buyer", Kind: trust.Party, Revision: revision, Limits: trust.Limits{Bytes: bytes}})
+		register(t, s, &trust.Member{Name: "buyer", Kind: keys.Party, Revision: revision, Limits: trust.Limits{Bytes: bytes}})
 		must(rpc.Mailbox.Ask(ctx, nc, "syn.query.buyer.mailbox", payload.MailboxRequest{Party: "buyer"}))
 		return *must(must(jetstream.New(nc)).Stream(ctx, "syn_party_buyer_input")).CachedInfo()
 	}
@@ -141,7 +141,7 @@ func TestAViewShowsAMemberOnlyItsOwnAgreementsPageByPage(t *testing.T) {
 		open, decided string
 	}{
 		{nil, service.Filter{}, "DE", "FCBA"},
-		{&trust.Member{Name: "root", Kind: trust.Operator}, service.Filter{Party: "other"}, "", "F"},
+		{&trust.Member{Name: "root", Kind: keys.Operator}, service.Filter{Party: "other"}, "", "F"},
 		{&trust.Member{Name: "seller"}, service.Filter{From: begun}, "DE", "CBA"},
 		{&trust.Member{Name: "seller"}, service.Filter{Before: begun}, "", ""},
 		{&trust.Member{Name: "seller"}, service.Filter{From: begun.Add(90 * time.Minute)}, "E", ""},

@@ -51,7 +51,7 @@ type Config struct {
 type Service struct {
 	Config
 	nc        *nats.Conn
-	streams   *inventory.Estate
+	streams   *inventory.Inventory
 	runner    *runner.Runner
 	registry  registryCache
 	dates     *lru.Cache[feedPosition, time.Time]
@@ -69,14 +69,14 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *Service, err er
 	s.writers, _ = lru.New[agreement.Party, *runner.Writer](maxWriters) // fails only for a size below 1
 	s.dates, _ = lru.New[feedPosition, time.Time](maxDates)
 	queue := runner.Config{
-		Queue:     config.Namespace.HubQueue(config.Replicas),
-		Machine:   decide.Machine{Namespace: config.Namespace},
-		Missing:   s.createMailbox,
-		Leading:   s.lead,
-		Kinds:     []string{webhook.Kind},
-		Work:      s.sender().Work,
-		Committed: config.Committed,
-		Logger:    config.Logger,
+		Queue:          config.Namespace.HubQueue(config.Replicas),
+		Machine:        decide.Machine{Namespace: config.Namespace},
+		OnMissingQueue: s.createMailbox,
+		WhileLeader:    s.lead,
+		Kinds:          []string{webhook.Kind},
+		Work:           s.sender().Work,
+		OnCommit:       config.Committed,
+		Logger:         config.Logger,
 	}
 	queue.Queue.MaxBytes = config.MaxBytes
 	s.runner, err = runner.Open(ctx, s.streams.Hub().JS, queue)

@@ -26,14 +26,14 @@ func must[T any](v T, err error) T {
 }
 
 func send(nc *nats.Conn, subject, data string) {
-	must(nc.Request(subject, []byte(data), hubtest.Patience))
+	must(nc.Request(subject, []byte(data), hubtest.Timeout))
 }
 
 func outcome(id, verdict, extra string) string {
 	return fmt.Sprintf(`{"id": %q, "parties": ["buyer", "seller"], "outcome": %q%s}`, id, verdict, extra)
 }
 
-func list[Item any](t *testing.T, nc *nats.Conn, q rpc.Question[payload.ListRequest, payload.Page], state string) (items []Item, pages int) {
+func list[Item any](t *testing.T, nc *nats.Conn, q rpc.Query[payload.ListRequest, payload.Page], state string) (items []Item, pages int) {
 	t.Helper()
 	err := rpc.Pages(func(after string) (payload.Page, error) {
 		pages++
@@ -71,7 +71,7 @@ func TestListOfManyPagesLeavesNothingOut(t *testing.T) {
 	send(nc, "syn.outcome.buyer", outcome("agreed", "success", ""))
 	live := must(nc.SubscribeSync("syn.result.shipper"))
 	send(nc, "syn.outcome.seller", outcome("agreed", "success", `, "notify": ["shipper"]`))
-	must(live.NextMsg(hubtest.Patience))
+	must(live.NextMsg(hubtest.Timeout))
 
 	for state, ids := range want {
 		items, pages := list[agreement.Status](t, nc, rpc.List, state)
@@ -90,7 +90,7 @@ func TestRefusedInputCanBeReadBackWhole(t *testing.T) {
 	sent := "<Order>" + strings.Repeat("x", 600<<10)
 	live := must(nc.SubscribeSync("syn.refused.buyer"))
 	send(nc, "syn.outcome.buyer", sent)
-	must(live.NextMsg(hubtest.Patience))
+	must(live.NextMsg(hubtest.Timeout))
 	refusals, _ := list[agreement.Refusal](t, nc, rpc.Refused, "")
 	if len(refusals) != 1 || refusals[0].Party != "buyer" || refusals[0].Position != "1.0" {
 		t.Fatalf("got %+v", refusals)
@@ -116,7 +116,7 @@ func TestBadQuestionGetsAFinalAnswer(t *testing.T) {
 		{"syn.operator.list", `{"state": "done"}`, "use open, success or failure"},
 		{"syn.operator.input", `{"at": {"sequence": 9}}`, "no input at 9.0"},
 	} {
-		if reply := string(must(nc.Request(c.subject, []byte(c.request), hubtest.Patience)).Data); !strings.Contains(reply, c.want) || !strings.Contains(reply, `"final":true`) {
+		if reply := string(must(nc.Request(c.subject, []byte(c.request), hubtest.Timeout)).Data); !strings.Contains(reply, c.want) || !strings.Contains(reply, `"final":true`) {
 			t.Errorf("%s: got %s, want %q", c.subject, reply, c.want)
 		}
 	}

@@ -16,8 +16,8 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/inventory"
-	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
@@ -59,7 +59,7 @@ func (s *Service) provision(ctx context.Context, owner inventory.Owner) error {
 	quota, consumers := unlimited, 0
 	if registry != nil {
 		m := registry.Find(owner.Party)
-		if m == nil || m.Kind != trust.Party {
+		if m == nil || m.Kind != keys.Party {
 			return rpc.Finalf("%s is not a party of this hub", owner.Party)
 		}
 		quota, consumers = cmp.Or(m.Limits.Bytes, unlimited), maxConsumers

@@ -18,10 +18,10 @@ const readWait = 5 * time.Second
 // Concurrent calls share a message. An empty status means that the outcome is stored, and that no service has read it.
 func (s *Service) Submit(
 	ctx context.Context, party agreement.Party, o agreement.Outcome, wait time.Duration,
-) (payload.Fate, error) {
+) (payload.LookupResult, error) {
 	data, err := o.MarshalJSON()
 	if err != nil {
-		return payload.Fate{}, err
+		return payload.LookupResult{}, err
 	}
 	writer, known := s.writers.Get(party)
 	if !known {
@@ -30,13 +30,13 @@ func (s *Service) Submit(
 	}
 	at, err := writer.Append(ctx, data)
 	if err != nil {
-		return payload.Fate{}, err
+		return payload.LookupResult{}, err
 	}
 	start := time.Now()
 	reading, cancel := context.WithTimeout(ctx, max(wait, readWait))
 	defer cancel()
-	if s.runner.Reach(reading, at.Sequence) != nil {
-		return payload.Fate{}, nil
+	if s.runner.AwaitInput(reading, at.Sequence) != nil {
+		return payload.LookupResult{}, nil
 	}
 	submitted := payload.Submitted{ID: o.ID, Key: string(o.Terms().Key()), At: at}
 	status, err := s.lookupOne(party, submitted)
@@ -51,7 +51,7 @@ func (s *Service) Submit(
 }
 
 // SubmitInvalid stores bytes that are no valid outcome, so that they are refused and kept, as they would be over NATS.
-func (s *Service) Keep(ctx context.Context, party agreement.Party, data []byte) error {
+func (s *Service) SubmitInvalid(ctx context.Context, party agreement.Party, data []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, readWait)
 	defer cancel()
 	_, err := s.streams.Hub().JS.Publish(ctx, s.Namespace.Outcome(string(party)), data)

@@ -17,6 +17,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/deadletter"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 // One page examines at most so many entries, however much the hub holds. The next page continues from there.
@@ -34,7 +35,7 @@ type View struct {
 
 // View returns a member's view, or the operator's if member is nil.
 func (s *Service) View(member *trust.Member) View {
-	if member == nil || member.Kind == trust.Operator {
+	if member == nil || member.Kind == keys.Operator {
 		return s.viewOf(operator)
 	}
 	return s.viewOf(member.Name)
@@ -187,7 +188,7 @@ type collector[T any] = func(*[]T, machine.Change) error
 // listBack fills a page from a feed's positions above floor, from top downwards.
 func listBack[T any](v View, feed string, floor, top uint64, limit int, collect collector[T]) (page Listing[T], err error) {
 	scanned := 0
-	failed := v.state.FeedBack(feed, top, func(at uint64, c machine.Change) bool {
+	failed := v.state.FeedReverse(feed, top, func(at uint64, c machine.Change) bool {
 		if at <= floor {
 			return false
 		}

@@ -9,17 +9,6 @@ import (
 	"github.com/synservice/synservice/internal/wire/keys"
 )
 
-// A Kind says what a member is.
-type Kind string
-
-// The kinds of member.
-const (
-	Party    Kind = "party"
-	Listener Kind = "listener"
-	Topic    Kind = "topic"
-	Operator Kind = "operator"
-)
-
 // Limits keep one party from starving the rest. Zero means no limit.
 type Limits struct {
 	// Open bounds the agreements that the party has opened, and that have no result.
@@ -47,7 +36,7 @@ func (k Key) ValidAt(t time.Time) bool { return k.Until.IsZero() || t.Before(k.U
 // A Member is a party, a listener, a topic or an operator. No two members have the same name, whatever their kinds.
 type Member struct {
 	Name agreement.Party `json:"name"`
-	Kind Kind            `json:"kind"`
+	Kind keys.Kind       `json:"kind"`
 	// Revision orders the versions of a member, so that nodes can merge what they know.
 	Revision int64 `json:"revision"`
 	// Added is the revision at which the member was last added. Only adding it again ends a revocation.
@@ -80,12 +69,12 @@ func (m *Member) keyIndex(signing keys.Public) int {
 }
 
 func (m *Member) allows(other *Member) bool {
-	return len(m.TradesWith) == 0 || other.Kind != Party || slices.Contains(m.TradesWith, other.Name)
+	return len(m.TradesWith) == 0 || other.Kind != keys.Party || slices.Contains(m.TradesWith, other.Name)
 }
 
 // TradedWith reports whether other is a party, and neither member excludes the other. It ignores revocations.
 func (m *Member) TradedWith(other *Member) bool {
-	return other.Kind == Party && m.allows(other) && other.allows(m)
+	return other.Kind == keys.Party && m.allows(other) && other.allows(m)
 }
 
 // join merges two versions of a member, and changes neither. The later version wins, except that a revocation, an
@@ -117,7 +106,7 @@ type Lookup func(agreement.Party) *Member
 // Party returns a member that is a party and is not revoked, or else a refusal.
 func (find Lookup) Party(name agreement.Party) (*Member, error) {
 	m := find(name)
-	if m == nil || m.Revoked || m.Kind != Party {
+	if m == nil || m.Revoked || m.Kind != keys.Party {
 		return nil, entries.Refusef(agreement.CodeForbidden, "%s is not a party of this hub", name)
 	}
 	return m, nil
@@ -127,10 +116,10 @@ func (find Lookup) Party(name agreement.Party) (*Member, error) {
 func (find Lookup) MayAddress(from *Member, name agreement.Party, asListener bool) error {
 	to := find(name)
 	switch {
-	case to == nil || to.Revoked || to.Kind == Operator:
+	case to == nil || to.Revoked || to.Kind == keys.Operator:
 		return entries.Refusef(agreement.CodeUnknownParty,
 			"the hub does not know %s: check the name, or ask the operator to add it", name)
-	case to.Kind != Party && !asListener:
+	case to.Kind != keys.Party && !asListener:
 		return entries.Refusef(agreement.CodeUnknownParty, "%s is a %s, and has no say: name it in notify", name, to.Kind)
 	case from.Name != name && (!from.allows(to) || !to.allows(from)):
 		return entries.Refusef(agreement.CodeForbidden, "%s may not trade with %s: ask the operator", from.Name, name)

@@ -56,13 +56,13 @@ func TestRetireNeverExtendsAKey(t *testing.T) {
 func TestWhoMayNameWhom(t *testing.T) {
 	r := new(trust.Registry)
 	for _, m := range []*trust.Member{
-		{Name: "free", Kind: trust.Party},
-		{Name: "other", Kind: trust.Party},
-		{Name: "choosy", Kind: trust.Party, TradesWith: []agreement.Party{"free"}},
-		{Name: "revoked", Kind: trust.Party, Revoked: true},
-		{Name: "listener", Kind: trust.Listener},
-		{Name: "private", Kind: trust.Listener, TradesWith: []agreement.Party{"free"}},
-		{Name: "operator", Kind: trust.Operator},
+		{Name: "free", Kind: keys.Party},
+		{Name: "other", Kind: keys.Party},
+		{Name: "choosy", Kind: keys.Party, TradesWith: []agreement.Party{"free"}},
+		{Name: "revoked", Kind: keys.Party, Revoked: true},
+		{Name: "listener", Kind: keys.Listener},
+		{Name: "private", Kind: keys.Listener, TradesWith: []agreement.Party{"free"}},
+		{Name: "operator", Kind: keys.Operator},
 	} {
 		r.Merge(m)
 	}
@@ -172,7 +172,7 @@ func TestTouchGivesTheNewestRevisionWhateverTheClock(t *testing.T) {
 func TestIssueKeepsOnlyPublicKeysInTheRegistry(t *testing.T) {
 	hub := keys.New()
 	r := &trust.Registry{Secret: trust.Secret{Seed: hub.Seed(), CA: []byte("ca")}}
-	m := &trust.Member{Name: "buyer", Kind: trust.Party}
+	m := &trust.Member{Name: "buyer", Kind: keys.Party}
 	first := must(keys.ParseFile(must(r.Issue(m, "nats://hub:4222", "eu"))))
 	file := must(keys.ParseFile(must(r.Issue(m, "nats://hub:4222", "eu"))))
 	want := trust.Key{Connect: file.Connect.Public(), Token: keys.HashToken(file.Connect.Token()), Signing: file.Signing.Public()}

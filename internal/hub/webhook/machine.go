@@ -219,7 +219,7 @@ func recordAttempt(tx *machine.Tx, key machine.Key, d *delivery, c Command) {
 		})
 	}
 	d.Attempts, d.Total = d.Attempts+1, d.Total+1
-	d.Error, d.Delivered = text.Clip(text.Line(c.Error), maxErrorBytes), c.Error == ""
+	d.Error, d.Delivered = text.Clip(text.SingleLine(c.Error), maxErrorBytes), c.Error == ""
 	switch value := codec.Encode(d); {
 	case d.Delivered:
 		tx.Put(key, machine.Entry{Value: value, Closed: true})

@@ -287,7 +287,7 @@ func TestFailuresListsEachFailedDeliveryOnceHoweverItIsPaged(t *testing.T) {
 		var got []string
 		for cursor, more := "", true; more; {
 			n := 0
-			must(0, webhook.Failures(w.State, cursor, func(d webhook.Failure, next string) bool {
+			must(0, webhook.Failures(w.State, cursor, func(d webhook.Delivery, next string) bool {
 				got = append(got, fmt.Sprintf("%.9s %d %v %d", d.ID, d.Attempts, d.GivenUp, len(d.Error)))
 				cursor, n = next, n+1
 				return n < pageSize

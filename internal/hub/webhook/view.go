@@ -49,7 +49,7 @@ func Find(state *machine.State, name agreement.Party) (_ *Hook, found bool, _ er
 }
 
 // A Delivery is the status of one result on its way to one hook.
-type Failure struct {
+type Delivery struct {
 	Name     agreement.Party `json:"name"`
 	ID       string          `json:"id"`
 	Key      agreement.Key   `json:"key"`
@@ -60,11 +60,11 @@ type Failure struct {
 }
 
 // ReadDelivery decodes the entry of a delivery that has not arrived, and looks up its agreement's id.
-func ReadDelivery(state *machine.State, c machine.Change) (Failure, error) {
+func ReadDelivery(state *machine.State, c machine.Change) (Delivery, error) {
 	key := agreement.Key(strings.TrimPrefix(c.Key.Group, entries.Deliveries))
 	d, decodeErr := codec.Decode[delivery](c.Entry.Value)
 	id, _, err := state.Get(idKey(key))
-	return Failure{
+	return Delivery{
 		Name: agreement.Party(c.Key.Name), ID: string(id.Value), Key: key,
 		Attempts: d.Total, Error: d.Error, GivenUp: c.Entry.Closed, Next: c.Entry.Due,
 	}, errors.Join(decodeErr, err)
@@ -78,7 +78,7 @@ func HasFailed(entry machine.Entry) bool {
 
 // Failures yields the failed deliveries that are still being tried, and then those that were given up. Each comes with
 // a cursor, which as after continues the list behind it: "key/name" in the first part, a feed position in the second.
-func Failures(state *machine.State, after string, yield func(d Failure, cursor string) bool) error {
+func Failures(state *machine.State, after string, yield func(d Delivery, cursor string) bool) error {
 	position, err := strconv.ParseUint(after, 10, 64)
 	if key, name, open := strings.Cut(after, "/"); open || after == "" {
 		position, err = 0, nil
@@ -104,7 +104,7 @@ func Failures(state *machine.State, after string, yield func(d Failure, cursor s
 		if retried := !current.Closed || !bytes.Equal(current.Value, c.Entry.Value); retried {
 			return err == nil
 		}
-		var d Failure
+		var d Delivery
 		d, err = ReadDelivery(state, c)
 		return err == nil && yield(d, strconv.FormatUint(position, 10))
 	})

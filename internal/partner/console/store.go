@@ -111,7 +111,7 @@ func (s instanceStore) ended(f filter, from string, limit int) (page instanceTab
 	if n, err := strconv.ParseUint(from, 10, 64); err == nil {
 		last = n
 	}
-	readErr := state.FeedBack(engine.FeedEnded, last, func(number uint64, c machine.Change) bool {
+	readErr := state.FeedReverse(engine.FeedEnded, last, func(number uint64, c machine.Change) bool {
 		var instance *process.Instance
 		if ref, _ := engine.RefOf(c.Key); f.selects(ref) {
 			instance, err = s.view(ref)

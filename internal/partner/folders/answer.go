@@ -85,7 +85,7 @@ func (s *scanner) reject(ctx context.Context, c *conversation.Conversation, dige
 	if err := s.withdraw(c, digest); err != nil {
 		return err
 	}
-	return s.manager.Reject(ctx, c.Ref, digest, cmp.Or(text.Plain(reason), "no reason was given"))
+	return s.manager.Reject(ctx, c.Ref, digest, cmp.Or(text.Sanitize(reason), "no reason was given"))
 }
 
 // request finds the conversation that an answer belongs to.

@@ -82,7 +82,7 @@ func stage(record string, body []byte) (due bool, err error) {
 }
 
 // AddPending puts a request into pending/, where it waits for a file in respond/ or reject/.
-func (f *Folders) Park(doc *conversation.Received) error {
+func (f *Folders) AddPending(doc *conversation.Received) error {
 	d, target := delivery{Ref: doc.Ref, Purpose: string(pending)}, f.nameFor(pending, doc.Ref, pip.Extension(doc.Body))
 	if err := f.deliver(d, pendingVersion(doc.Began, digestOf(doc.Body)), target, doc.Body); err != nil {
 		return err

@@ -85,7 +85,7 @@ func (f *Folders) checkOwner() error {
 }
 
 // PrepareOutbox creates the given parties' and PIPs' folders in outbox/, so that an ERP need not create them.
-func (f *Folders) Prepare(wanted map[agreement.Party][]pip.Code) (err error) {
+func (f *Folders) PrepareOutbox(wanted map[agreement.Party][]pip.Code) (err error) {
 	for party, codes := range wanted {
 		for _, code := range codes {
 			err = errors.Join(err, f.makeDir(filepath.Join(string(outbox), string(party), string(code))))

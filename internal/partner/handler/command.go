@@ -63,7 +63,7 @@ func (c call) run(ctx context.Context, line string) ([]byte, error) {
 	killGroupOnCancel(cmd)
 
 	err := cmd.Run()
-	message := text.Plain(stderr.data.String())
+	message := text.Sanitize(stderr.data.String())
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == exitReject {
 		return nil, c.reject(message)
 	}

@@ -57,9 +57,9 @@ func (c call) post(ctx context.Context, address string, headers map[string]strin
 	case status != http.StatusOK && status != http.StatusCreated && status != http.StatusNoContent:
 		start, _ := io.ReadAll(io.LimitReader(response.Body, 4*agreement.MaxReasonBytes)) // the status alone decides
 		if status == http.StatusUnprocessableEntity {
-			return nil, c.reject(text.Plain(string(start)))
+			return nil, c.reject(text.Sanitize(string(start)))
 		}
-		return nil, fmt.Errorf("the handler answered %s: %s", response.Status, text.Clip(text.Line(string(start)), 200))
+		return nil, fmt.Errorf("the handler answered %s: %s", response.Status, text.Clip(text.SingleLine(string(start)), 200))
 	case c.wantsOutput:
 		return documents.ReadFile("-", response.Body)
 	}

@@ -24,7 +24,7 @@ type Engine struct {
 }
 
 // SetCommand makes a shell command the handler with the given name.
-func (e *Engine) Handle(name, command string) {
+func (e *Engine) SetCommand(name, command string) {
 	if e.Handlers == nil {
 		e.Handlers = map[string]Handler{}
 	}

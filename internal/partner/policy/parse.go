@@ -218,7 +218,7 @@ func (r *parser) handling(at yamlfile.Place, y handlingYAML) Handling {
 		}
 	}
 	r.errs = append(r.errs, at.Key("url").CheckInvisibles(), at.Key("headers").CheckInvisibles())
-	if remedy := yamlfile.Remedy(shellQuoted.ReplaceAllString(h.Command, "")); remedy != "" {
+	if remedy := yamlfile.LookalikeHint(shellQuoted.ReplaceAllString(h.Command, "")); remedy != "" {
 		r.check(at.Key("command"), fmt.Errorf("%s, or put it in quotes inside the command if it is meant as text", remedy))
 	}
 	hasCommand, hasURL := h.Command != "", h.URL != ""

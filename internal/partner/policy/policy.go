@@ -129,7 +129,7 @@ func (p *Policy) Request(to agreement.Party, code pip.Code) (conversation.Reques
 }
 
 // OutboxFolders lists the PIPs that are configured for sending to each counterpart, which need a folder in outbox/.
-func (p *Policy) Folders() map[agreement.Party][]pip.Code {
+func (p *Policy) OutboxFolders() map[agreement.Party][]pip.Code {
 	folders := map[agreement.Party][]pip.Code{}
 	for party, c := range p.counterparts {
 		for code := range c.send {

@@ -11,7 +11,7 @@ import (
 )
 
 // LogSenders logs who may send which PIPs, so that a configuration that admits everyone comes as no surprise.
-func (p *Policy) Announce(log *slog.Logger) {
+func (p *Policy) LogSenders(log *slog.Logger) {
 	const anyone, remedy = "anyone may send any PIP", "list who may send under counterparts, in the file that --config names"
 	switch {
 	case p.file == "":

@@ -18,7 +18,7 @@ func TestWhoMaySendIsLogged(t *testing.T) {
 		if p, err := policy.Load(file); err != nil {
 			log.WriteString(err.Error())
 		} else {
-			p.Announce(slog.New(slog.NewTextHandler(&log, nil)))
+			p.LogSenders(slog.New(slog.NewTextHandler(&log, nil)))
 		}
 		if !regexp.MustCompile(want).MatchString(log.String()) {
 			t.Errorf("got %s, want %s", &log, want)

@@ -111,7 +111,7 @@ func (f Format) decode(data []byte) ([]byte, error) {
 	if bytes.HasPrefix(data, []byte("PK\x03\x04")) || bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")) {
 		return nil, errors.New("this is a workbook: save the sheet as CSV")
 	}
-	marked, data := text.CutMark(data)
+	marked, data := text.CutBOM(data)
 	data, err := cmp.Or(marked, f.Encoding, encoding.Nop).NewDecoder().Bytes(data)
 	if err != nil {
 		return nil, err
@@ -172,14 +172,14 @@ func (f Format) Read(data []byte) (export Export, err error) {
 		return export, err
 	}
 	l := f.layout(data)
-	if l.fit == noFit && text.LooksWide(data) {
+	if l.fit == noFit && text.LooksLikeUTF16(data) {
 		return export, errors.New("the file is not text, or is UTF-16 without a byte order mark: " +
 			"save it as CSV in UTF-8, or pass --encoding utf-16le")
 	}
 	if l.fit == noFit {
 		first, _, _ := bytes.Cut(bytes.TrimSpace(data), []byte("\n"))
 		return export, fmt.Errorf("none of the first %d rows, from %.80q on, names columns for the id and the status: "+
-			"call them id and status, or pass --id-column and --status-column", headerRows, text.Line(string(first)))
+			"call them id and status, or pass --id-column and --status-column", headerRows, text.SingleLine(string(first)))
 	}
 	for r, err := range rows(data, l.separator) {
 		if err != nil {

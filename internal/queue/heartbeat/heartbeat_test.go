@@ -77,7 +77,7 @@ func TestAHeartbeatIsJSONAndIsNotBufferedDuringAnOutage(t *testing.T) {
 		t.Fatal(err)
 	}
 	heartbeat.Send(nc, "beats", struct{ ID string }{"a"})
-	if msg, err := sub.NextMsg(hubtest.Patience); err != nil || string(msg.Data) != `{"ID":"a"}` {
+	if msg, err := sub.NextMsg(hubtest.Timeout); err != nil || string(msg.Data) != `{"ID":"a"}` {
 		t.Fatalf("got %v, %v", msg, err)
 	}
 	hub.StopNode(0)

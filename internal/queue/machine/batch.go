@@ -108,7 +108,7 @@ func (b *Batch) Read(msg Message) (bool, error) {
 }
 
 // MarkDelivered records that outputs have reached their queues. It returns the ids that do not fit this batch.
-func (b *Batch) Delivered(ids []uint64) []uint64 {
+func (b *Batch) MarkDelivered(ids []uint64) []uint64 {
 	n := min(len(ids), maxDelivered-len(b.record.delivered))
 	b.record.delivered = append(b.record.delivered, ids[:n]...)
 	return ids[n:]

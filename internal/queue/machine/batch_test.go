@@ -45,7 +45,7 @@ func TestLargestStepFitsOneMessageAndOneByteMoreIsAnError(t *testing.T) {
 	for i := range ids {
 		ids[i] = 1 << 63
 	}
-	same(t, len(batch.Delivered(ids)), "1")
+	same(t, len(batch.MarkDelivered(ids)), "1")
 	same(t, must(batch.Read(message(1, 0, largest))), "true")
 	if record, _ := batch.Seal(); len(record.Encode()) > 1<<20-1024 {
 		t.Errorf("%d bytes leave no room for headers", len(record.Encode()))
@@ -198,9 +198,9 @@ func TestStepSizeCountsEverythingThatTheRecordHolds(t *testing.T) {
 
 func TestDeliveredIDsPastTheLimitWaitForTheNextBatch(t *testing.T) {
 	batch := NewState(nil).Begin(scripted{})
-	same(t, batch.Delivered(make([]uint64, maxDelivered-1)), "[]")
-	same(t, batch.Delivered([]uint64{1, 2}), "[2]")
-	same(t, batch.Delivered([]uint64{3}), "[3]")
+	same(t, batch.MarkDelivered(make([]uint64, maxDelivered-1)), "[]")
+	same(t, batch.MarkDelivered([]uint64{1, 2}), "[2]")
+	same(t, batch.MarkDelivered([]uint64{3}), "[3]")
 }
 
 func TestADeadlineSetInTheSameBatchExpiresAtItsInstantAndNotBefore(t *testing.T) {

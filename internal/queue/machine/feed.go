@@ -62,7 +62,7 @@ func (s *State) Feed(name string, after uint64, yield func(position uint64, c Ch
 }
 
 // FeedReverse is Feed backwards. It starts at a position, or at the last item if the feed is shorter than that.
-func (s *State) FeedBack(name string, from uint64, yield func(position uint64, c Change) bool) error {
+func (s *State) FeedReverse(name string, from uint64, yield func(position uint64, c Change) bool) error {
 	// Feed only reads forwards, so read it in chunks. The first is small, since most callers want one page.
 	for end, chunk := min(from, s.FeedLength(name)), uint64(32); end > 0; chunk = min(2*chunk, 512) {
 		start := end - min(end, chunk)

@@ -49,7 +49,7 @@ func (m *Memory) read(msg Message) (Effects, error) {
 	for done := false; !done; {
 		batch := m.State.Begin(m.machine)
 		for _, u := range m.State.Undelivered(0, math.MaxInt) {
-			batch.Delivered([]uint64{u.ID})
+			batch.MarkDelivered([]uint64{u.ID})
 		}
 		var err error
 		if done, err = batch.Read(msg); err != nil {

@@ -36,7 +36,7 @@ type Message struct {
 // Split returns the elements of a JSON array. Anything else, malformed or empty arrays included,
 // is one element, so that a step sees it and can say why it is refused.
 func Split(data []byte) [][]byte {
-	data = text.TrimMark(data)
+	data = text.TrimBOM(data)
 	whole := [][]byte{data}
 	// One bad element must not spoil its neighbours, so only the array's structure is judged here.
 	dec := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))

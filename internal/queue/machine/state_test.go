@@ -79,7 +79,7 @@ func TestOutputWaitsUntilACommitMarksItDelivered(t *testing.T) {
 	m := NewMemory(scripted{})
 	give(m, 0, command{Name: "a", Send: "one"}, command{Name: "b", Send: "two"})
 	batch := m.State.Begin(scripted{})
-	batch.Delivered([]uint64{1})
+	batch.MarkDelivered([]uint64{1})
 	same(t, len(m.State.Undelivered(0, 9)), "2")
 	r, _ := batch.Seal()
 	same(t, m.State.Apply(r), "<nil>")
@@ -116,7 +116,7 @@ func TestFeedBackwardsStartsAtAnyPositionAndCrossesItsChunks(t *testing.T) {
 	}
 	for _, from := range []uint64{0, 1, 32, 33, length, length + 1} {
 		want := min(from, length)
-		same(t, m.State.FeedBack("f", from, func(position uint64, c Change) bool {
+		same(t, m.State.FeedReverse("f", from, func(position uint64, c Change) bool {
 			same(t, []any{position, c.Key.Name}, fmt.Sprint([]uint64{want, want}))
 			want--
 			return true
@@ -134,7 +134,7 @@ func TestAFeedStopsWhenItsReaderDoes(t *testing.T) {
 		seen = append(seen, position)
 		return false
 	}
-	same(t, errors.Join(m.State.Feed("f", 0, first), m.State.FeedBack("f", 2, first)), "<nil>")
+	same(t, errors.Join(m.State.Feed("f", 0, first), m.State.FeedReverse("f", 2, first)), "<nil>")
 	same(t, seen, "[1 2]")
 }
 
@@ -144,7 +144,7 @@ func TestAnUnreadableJournalFailsEveryLookUp(t *testing.T) {
 	m.journal = nil
 	all := func(uint64, Change) bool { return true }
 	_, groupErr := m.State.Group("g")
-	for _, err := range []error{groupErr, m.State.Feed("f", 0, all), m.State.FeedBack("f", 1, all)} {
+	for _, err := range []error{groupErr, m.State.Feed("f", 0, all), m.State.FeedReverse("f", 1, all)} {
 		if !errors.Is(err, ErrDamaged) {
 			t.Errorf("got %v, want ErrDamaged", err)
 		}

@@ -66,14 +66,14 @@ func (l *leader) nextBatch(ctx context.Context) (*machine.Batch, error) {
 }
 
 func (l *leader) commit(ctx context.Context, batch *machine.Batch) error {
-	l.delivered = batch.Delivered(append(l.delivered, l.relay.takeDelivered()...))
+	l.delivered = batch.MarkDelivered(append(l.delivered, l.relay.takeDelivered()...))
 	record, announcements := batch.Seal()
 	data, start := record.Encode(), time.Now()
 	if err := l.store(ctx, record.Sequence, data); err != nil {
 		return err
 	}
-	if l.config.Committed != nil {
-		l.config.Committed(time.Since(start))
+	if l.config.OnCommit != nil {
+		l.config.OnCommit(time.Since(start))
 	}
 	if err := l.apply(record, len(data)); err != nil {
 		return err

@@ -35,8 +35,8 @@ func waitingInputSharesOneCommit(w *world) {
 	frozen := link.At(hubtest.Freeze, hubtest.ReplyTo(hubtest.Publishing(".journal")))
 	r := w.startOn(link.Connect(), runner.Config{})
 	hubtest.Receive(w, "the first commit", frozen)
-	link.Mend()
-	w.check(r.Reach(w.ctx, last))
+	link.Heal()
+	w.check(r.AwaitInput(w.ctx, last))
 	w.equal("count", r.count("a"), 50)
 	if commits := r.State().Head().Sequence; commits > 25 {
 		w.Errorf("50 waiting messages took %d commits", commits)
@@ -101,7 +101,7 @@ func staleReplicaIsFencedAndCatchesUp(w *world) {
 	w.put(command{Name: "a"})
 	other := w.start(runner.Config{})
 	other.do(command{Name: "a"})
-	link.Mend()
+	link.Heal()
 	stale.do(command{Name: "a"})
 	w.check(other.Sync(w.ctx))
 	w.equal("counts", []int{stale.count("a"), other.count("a")}, []int{4, 4})
@@ -115,7 +115,7 @@ func standbyTakesOverFromOneThatLeaves(w *world) {
 	first.stop()
 	second.do(command{Name: "a"})
 	w.equal("count", second.count("a"), 2)
-	if err := first.Reach(w.ctx, 99); !errors.Is(err, runner.ErrStopped) {
+	if err := first.AwaitInput(w.ctx, 99); !errors.Is(err, runner.ErrStopped) {
 		w.Errorf("waiting on a stopped runner: got %v", err)
 	}
 }
@@ -127,7 +127,7 @@ func replacedReplicaStandsByWhenItReturns(w *world) {
 	hubtest.Eventually(w, "only the first is the leader", func() bool { return first.IsLeader() && !second.IsLeader() })
 	link.Cut()
 	second.do(command{Name: "a"})
-	link.Mend()
+	link.Heal()
 	hubtest.Eventually(w, "only the second is the leader", func() bool { return second.IsLeader() && !first.IsLeader() })
 	first.do(command{Name: "a"})
 	w.equal("count", first.count("a"), 2)

@@ -244,5 +244,5 @@ func (d *dispatcher) answer(ctx context.Context, key machine.Key, entry machine.
 	if err != nil {
 		return err
 	}
-	return d.Reach(ctx, at.Sequence)
+	return d.AwaitInput(ctx, at.Sequence)
 }

@@ -33,13 +33,13 @@ func worker(do func(ctx context.Context, name string) error) runner.Config {
 func workWaitsForAProcessThatTakesItAndRunsOnce(w *world) {
 	stepper := w.start(runner.Config{})
 	stepper.do(command{Name: "a", Work: "check/order"})
-	w.equal("taken", stepper.Takes("check/order"), false)
+	w.equal("taken", stepper.AnyReplicaTakes("check/order"), false)
 
 	var calls atomic.Int32
 	config := worker(func(context.Context, string) error { calls.Add(1); return nil })
 	first := w.start(config)
 	stepper.await("a", closed)
-	w.equal("taken", stepper.Takes("check/order"), true)
+	w.equal("taken", stepper.AnyReplicaTakes("check/order"), true)
 	first.stop()
 
 	w.start(config).do(command{Name: "b", Work: "check/order"})
@@ -110,7 +110,7 @@ func workGoesToTheLongestPrefixAndWaitsForASlot(w *world) {
 	config := worker(func(_ context.Context, name string) error { done <- "special " + name; return nil })
 	config.Kinds, config.Slots = []string{"check/order", "marker"}, func(string) int { return int(slots.Load()) }
 	special := w.start(config)
-	hubtest.Eventually(w, "they know of each other", func() bool { return general.Takes("marker") })
+	hubtest.Eventually(w, "they know of each other", func() bool { return general.AnyReplicaTakes("marker") })
 
 	special.do(command{Name: "never due", Work: "check/order"}, command{Name: "due", Work: "check/order", Due: time.Now().Add(time.Hour)})
 	general.do(command{Name: "other", Work: "check/invoice"})

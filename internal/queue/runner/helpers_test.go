@@ -206,7 +206,7 @@ func (w *world) startOn(nc *nats.Conn, config runner.Config) *replica {
 // do stores commands, and waits until they are committed.
 func (r *replica) do(commands ...command) {
 	r.w.Helper()
-	r.w.check(r.Reach(r.w.ctx, r.w.put(commands...)))
+	r.w.check(r.AwaitInput(r.w.ctx, r.w.put(commands...)))
 }
 
 func (r *replica) count(name string) int {

@@ -34,8 +34,8 @@ func (r *Runner) lead(ctx context.Context) error {
 	l.goroutines.Go(func() { cancel(l.read(ctx, next)) })
 	l.goroutines.Go(func() { cancel(l.step(ctx, first)) })
 	l.goroutines.Go(func() { r.tick(ctx) })
-	if r.config.Leading != nil {
-		l.goroutines.Go(func() { r.config.Leading(ctx) })
+	if r.config.WhileLeader != nil {
+		l.goroutines.Go(func() { r.config.WhileLeader(ctx) })
 	}
 	r.reportFault(nil)
 	r.log.Debug("leading", "journal", r.state.Head().Sequence)

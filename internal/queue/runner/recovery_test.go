@@ -215,7 +215,7 @@ func TestRunnerOutlastsTheLossOfTheJournalsLeader(t *testing.T) {
 
 	at, err := r.Append(w.ctx, encode(command{Name: "b"}))
 	w.check(err)
-	w.check(r.Reach(w.ctx, at.Sequence))
+	w.check(r.AwaitInput(w.ctx, at.Sequence))
 	// A write that timed out may be stored twice. Each stored one counts once.
 	w.equal("counts", []int{r.count("a"), r.count("b")}, []uint64{1, r.State().Head().Cursor.Sequence - 2})
 }

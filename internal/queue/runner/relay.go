@@ -76,8 +76,8 @@ func (r *relay) drain(ctx context.Context, subject string) {
 		}
 		// If the subject has a plain subscriber, a missing queue shows as a timeout.
 		missing := errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, context.DeadlineExceeded)
-		if missing && r.config.Missing != nil {
-			err = errors.Join(err, r.config.Missing(ctx, subject))
+		if missing && r.config.OnMissingQueue != nil {
+			err = errors.Join(err, r.config.OnMissingQueue(ctx, subject))
 		}
 		failures++
 		if failures == 8 {

@@ -69,7 +69,7 @@ func missingQueueIsCreatedEvenIfSomeoneListensOnItsSubject(w *world) {
 	other := w.another()
 	must(w.js.Conn().SubscribeSync(other.subject))
 	create := func(ctx context.Context, _ string) error { return runner.CreateInput(ctx, w.js, other.queue) }
-	r := w.start(runner.Config{Missing: create})
+	r := w.start(runner.Config{OnMissingQueue: create})
 	r.do(command{Name: "a", Send: other.subject})
 	w.check(r.Flush(w.ctx))
 	other.start(runner.Config{}).await("a", exists)

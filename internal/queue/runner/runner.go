@@ -42,11 +42,11 @@ type Config struct {
 	// Prepare turns an output's data into what is sent, so that the journal can hold a document by reference.
 	Prepare func(ctx context.Context, out machine.Output) ([]byte, error)
 	// OnMissingQueue is called before a retry, when no queue seems to take an output's subject. The queue may exist.
-	Missing func(ctx context.Context, subject string) error
+	OnMissingQueue func(ctx context.Context, subject string) error
 	// WhileLeader runs while this replica is the leader. Its ctx ends with the term.
-	Leading func(ctx context.Context)
+	WhileLeader func(ctx context.Context)
 	// OnCommit is called with the time that each commit took to be stored.
-	Committed func(time.Duration)
+	OnCommit func(time.Duration)
 
 	Logger *slog.Logger
 }
@@ -177,10 +177,10 @@ func (r *Runner) Append(ctx context.Context, element []byte) (machine.Position, 
 func (r *Runner) IsLeader() bool { return r.replicas.isLeader() }
 
 // AnyReplicaTakes reports whether a single live replica takes all of these kinds of work.
-func (r *Runner) Takes(kinds ...string) bool { return r.replicas.anyTakes(kinds) }
+func (r *Runner) AnyReplicaTakes(kinds ...string) bool { return r.replicas.anyTakes(kinds) }
 
 // IsAssigned reports whether this replica is the one that does a kind of work now.
-func (r *Runner) Chosen(kind string) bool { return r.replicas.assigned(kind) }
+func (r *Runner) IsAssigned(kind string) bool { return r.replicas.assigned(kind) }
 
 // Wake makes the runner ask [Config.Slots] again.
 func (r *Runner) Wake() { Notify(r.work.wake) }

@@ -61,7 +61,7 @@ func (r *Runner) tickOnce(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.Reach(ctx, sequence)
+	return r.AwaitInput(ctx, sequence)
 }
 
 // Control appends a tick, a hold or a resume to q's input, and returns its sequence.

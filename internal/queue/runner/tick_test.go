@@ -58,7 +58,7 @@ func fiveThousandDeadlinesAtOneInstantExpireInOrder(w *world) {
 	}
 	r.do(commands...)
 	w.equal("expired while held", r.expired(), "[]")
-	w.check(r.Reach(w.ctx, must(runner.Control(w.ctx, w.js, w.queue, machine.Resume))))
+	w.check(r.AwaitInput(w.ctx, must(runner.Control(w.ctx, w.js, w.queue, machine.Resume))))
 	w.equal("expired", r.expired(), want)
 }
 

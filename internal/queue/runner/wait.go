@@ -64,7 +64,7 @@ func (r *Runner) wait(ctx context.Context, changed <-chan struct{}) error {
 }
 
 // AwaitInput returns once the input message with this sequence has been read and committed.
-func (r *Runner) Reach(ctx context.Context, sequence uint64) error {
+func (r *Runner) AwaitInput(ctx context.Context, sequence uint64) error {
 	return r.Await(ctx, func() bool { return r.state.Head().Cursor.Sequence > sequence })
 }
 
@@ -75,7 +75,7 @@ func (r *Runner) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := r.Reach(ctx, end); err != nil {
+	if err := r.AwaitInput(ctx, end); err != nil {
 		return err
 	}
 	// Check deadlines only now, since the input that was unread may have set one that has already passed.

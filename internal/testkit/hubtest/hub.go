@@ -22,8 +22,8 @@ import (
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
-// Patience bounds every wait, so that a hang fails its test and not the whole run. It is not a check of speed.
-const Patience = 60 * time.Second
+// Timeout bounds every wait, so that a hang fails its test and not the whole run. It is not a check of speed.
+const Timeout = 60 * time.Second
 
 // Main is a TestMain for tests that mostly wait: it runs more of them at once than there are cores.
 func Main(m *testing.M) {
@@ -35,7 +35,7 @@ func Main(m *testing.M) {
 
 // Context ends with the test, or after a minute.
 func Context(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), Timeout)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -82,7 +82,7 @@ func Cluster(t testing.TB) *Hub {
 	}
 	h := start(t, configs)
 	Eventually(t, "JetStream has a leader", func() bool {
-		return slices.ContainsFunc(h.nodes, func(n *node) bool { return n.broker.Leads(len(h.nodes)) })
+		return slices.ContainsFunc(h.nodes, func(n *node) bool { return n.broker.IsMetaLeader(len(h.nodes)) })
 	})
 	return h
 }
@@ -159,7 +159,7 @@ func (h *Hub) Connect() *nats.Conn {
 func connect(t testing.TB, url string, options ...nats.Option) *nats.Conn {
 	t.Helper()
 	nc, err := nats.Connect(url, append(options,
-		nats.Timeout(Patience), nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond), nats.ReconnectJitter(0, 0))...)
+		nats.Timeout(Timeout), nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond), nats.ReconnectJitter(0, 0))...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -202,7 +202,7 @@ func (h *Hub) StartServiceOn(nc *nats.Conn) (stop func()) {
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for start := time.Now(); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Since(start) > Patience {
+		if time.Since(start) > Timeout {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
@@ -213,7 +213,7 @@ func Receive[T any](t testing.TB, what string, ch <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-ch:
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		t.Fatalf("gave up waiting for %s", what)
 	}
 	return value

@@ -109,8 +109,8 @@ func ReplyTo(request func(Message) bool) func(Message) bool {
 // Cut closes the connections now, and refuses new ones until the link is healed.
 func (l *Link) Cut() { l.set(Cut) }
 
-// Mend ends a Freeze or a Cut.
-func (l *Link) Mend() { l.set(Pass) }
+// Heal ends a Freeze or a Cut.
+func (l *Link) Heal() { l.set(Pass) }
 
 func (l *Link) set(state Fault) {
 	l.mu.Lock()

@@ -70,7 +70,7 @@ func eventually(ts *testscript.TestScript, negated bool, args []string) {
 	if negated || len(args) < 2 {
 		ts.Fatalf("usage: eventually PATTERN PROGRAM ARGS...")
 	}
-	pattern, deadline := regexp.MustCompile(args[0]), time.Now().Add(hubtest.Patience)
+	pattern, deadline := regexp.MustCompile(args[0]), time.Now().Add(hubtest.Timeout)
 	for ts.Exec(args[1], args[2:]...) != nil || !pattern.MatchString(ts.ReadFile("stdout")) {
 		if time.Now().After(deadline) {
 			ts.Fatalf("gave up waiting for %q", pattern)

@@ -156,7 +156,7 @@ func decideAlone(m machine.Machine) machine.Machine {
 	return wrapper{Machine: m, expire: func(tx *machine.Tx, key machine.Key) {
 		entry, _ := tx.Get(key)
 		c := must(protocol.Load(manager.Party, key, entry))
-		if c.LastWord() != agreement.Success {
+		if c.FinalOutcome() != agreement.Success {
 			m.Expire(tx, key)
 			return
 		}

@@ -113,7 +113,7 @@ func checkProgress(was, now *protocol.Conversation) {
 	case changed(was.End, now.End) || was.Result != nil && !bytes.Equal(was.Result, now.Result):
 		oneResult.broken("%s had %s, and has %s", now.Self, describe(was), describe(now))
 	case changed(was.Communication.Outcome, now.Communication.Outcome), changed(was.Application.Outcome, now.Application.Outcome),
-		decided && was.In.Decision != now.In.Decision, was.Handed && !now.Handed:
+		decided && was.In.Decision != now.In.Decision, was.EndTaken && !now.EndTaken:
 		repeatsAreSafe.broken("%s had %s, and has %s", now.Self, describe(was), describe(now))
 	}
 }
@@ -136,9 +136,9 @@ func (p *party) checkVerdicts(s *side, c *protocol.Conversation) {
 	said := func(verb protocol.Verb, decision protocol.Decision) bool {
 		return slices.Contains(s.verdicts, verdict{verb, c.In.Digest, decision})
 	}
-	if c.In.Decision != "" && !said(protocol.Handled, c.In.Decision) ||
-		c.In.Signal == protocol.Ack && !said(protocol.Checked, protocol.Accepted) ||
-		c.In.Signal == protocol.NAck && !said(protocol.Checked, protocol.Rejected) && !said(protocol.Handled, protocol.Rejected) {
+	if c.In.Decision != "" && !said(protocol.ContentVerdict, c.In.Decision) ||
+		c.In.Signal == protocol.Ack && !said(protocol.BaseVerdict, protocol.Accepted) ||
+		c.In.Signal == protocol.NAck && !said(protocol.BaseVerdict, protocol.Rejected) && !said(protocol.ContentVerdict, protocol.Rejected) {
 		inDoubt.broken("%s has a verdict that its application never gave: %s", p.name, describe(c))
 	}
 }
@@ -248,7 +248,7 @@ func checkAgreed(a, b *protocol.Conversation) {
 // checkAlike checks that both parties have ended a conversation alike. In mode none the responder may never have seen it.
 func checkAlike(initiator, responder *protocol.Conversation, strict bool) (alike bool) {
 	synced := initiator.Terms.Mode != protocol.None
-	if !initiator.Handed || !responder.Handed && (synced || responder.Terms.Mode != "") {
+	if !initiator.EndTaken || !responder.EndTaken && (synced || responder.Terms.Mode != "") {
 		itEnds.broken("nothing moves, the initiator has %s, and the responder %s", describe(initiator), describe(responder))
 	}
 	sameEnd := (initiator.End == agreement.Success) == (responder.End == agreement.Success)

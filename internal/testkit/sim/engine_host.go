@@ -108,10 +108,10 @@ func (f *engineHost) doWork(t workItem) []byte {
 	}
 	var answer engine.Answer
 	var ready bool
-	if strings.HasPrefix(kind, engine.WorkErrand) {
-		answer, ready = f.doRequest(t, r.Errand(t.Key))
+	if strings.HasPrefix(kind, engine.WorkRequest) {
+		answer, ready = f.doRequest(t, r.Request(t.Key))
 	} else {
-		answer, ready = f.doTaskWork(t, r.Job(t.Key, t.Entry.Work))
+		answer, ready = f.doTaskWork(t, r.WorkItem(t.Key, t.Entry.Work))
 	}
 	check(r.Err)
 	if !ready {
@@ -120,7 +120,7 @@ func (f *engineHost) doWork(t workItem) []byte {
 	return answer.For(t.Key, t.Entry.Work).Encode()
 }
 
-func (f *engineHost) doTaskWork(t workItem, j *engine.Job) (answer engine.Answer, ready bool) {
+func (f *engineHost) doTaskWork(t workItem, j *engine.WorkItem) (answer engine.Answer, ready bool) {
 	switch kind := t.Entry.Work.Kind; kind {
 	case engine.WorkAdmit:
 		if f.w.oneIn(20) {
@@ -132,9 +132,9 @@ func (f *engineHost) doTaskWork(t workItem, j *engine.Job) (answer engine.Answer
 	case engine.WorkCatchUp:
 		return answer, f.caughtUp(t, j)
 	case engine.WorkSend:
-		var s engine.Sending
+		var s engine.SendInput
 		check(json.Unmarshal(j.State.Input, &s))
-		ref := protocol.Ref(*j.State.Talk)
+		ref := protocol.Ref(*j.State.Conversation)
 		limits := pip.Limits{TimeToAck: 3 * time.Second, TimeToValidate: 8 * time.Second, Retries: 2}
 		if ref.PIP != "3C3" {
 			limits.TimeToPerform = 12 * time.Second
@@ -149,13 +149,13 @@ func (f *engineHost) doTaskWork(t workItem, j *engine.Job) (answer engine.Answer
 }
 
 // caughtUp reports whether the engine has all the ends of conversations, and the task's request if that came in time.
-func (f *engineHost) caughtUp(t workItem, j *engine.Job) bool {
+func (f *engineHost) caughtUp(t workItem, j *engine.WorkItem) bool {
 	r := f.engine.Read(t.state)
 	if batch, _ := f.nextBatch(r, eventlog.Conversations); batch != nil && !f.wrote(t, f.queue, f.self, batch) {
 		return false
 	}
-	c := f.conversation(protocol.Ref(*j.State.Talk))
-	if c == nil || c.End != "" || codec.At(c.Began()) >= j.State.Deadline || r.Offered(*j.State.Talk) {
+	c := f.conversation(protocol.Ref(*j.State.Conversation))
+	if c == nil || c.End != "" || codec.At(c.Began()) >= j.State.Deadline || r.Offered(*j.State.Conversation) {
 		return true
 	}
 	f.w.record(offerAwaited, f.name)
@@ -163,25 +163,25 @@ func (f *engineHost) caughtUp(t workItem, j *engine.Job) bool {
 	return false
 }
 
-func (f *engineHost) doRequest(t workItem, e *engine.Errand) (answer engine.Answer, ready bool) {
+func (f *engineHost) doRequest(t workItem, e *engine.Request) (answer engine.Answer, ready bool) {
 	ready, succeeds := true, false
 	switch e.Verb {
-	case engine.Say:
+	case engine.Submit:
 		var o agreement.Outcome
 		check(o.UnmarshalJSON(e.Outcome))
 		answer.Until, succeeds = epoch.Add(25*time.Hour), o.Outcome == agreement.Success
 		ready = f.wrote(t, f.hub.queue, ns.Outcome(string(f.engine.Party)), e.Outcome)
 	case engine.Respond:
-		c, decision, response := f.conversation(protocol.Ref(*e.Talk)), protocol.Accepted, string(e.Document)
+		c, decision, response := f.conversation(protocol.Ref(*e.Conversation)), protocol.Accepted, string(e.Document)
 		succeeds = e.Reason == ""
 		if !succeeds {
 			decision, response = protocol.Refused, ""
 		}
-		command := f.manager.decide(c, protocol.Handled, decision)
+		command := f.manager.decide(c, protocol.ContentVerdict, decision)
 		command.Reason = e.Reason
 		ready = f.wrote(t, f.manager.queue, f.manager.self, encode(command, response))
-	case engine.Ask:
-		answer.Event = f.ended(protocol.Ref(*e.Talk))
+	case engine.LookUp:
+		answer.Event = f.ended(protocol.Ref(*e.Conversation))
 	}
 	if f.w.bugs.trustOwnOutcome && succeeds {
 		answer.Event = &eventlog.Event{Type: e.Wait.Type, Key: e.Wait.Key, ID: e.Wait.ID}
@@ -200,7 +200,7 @@ func (f *engineHost) receive(t workItem, c *protocol.Conversation) []byte {
 		}
 		decision = protocol.Parked
 	}
-	return encode(f.manager.decide(c, protocol.Handled, decision), "")
+	return encode(f.manager.decide(c, protocol.ContentVerdict, decision), "")
 }
 
 // conversation returns nil for one that the manager has not seen.

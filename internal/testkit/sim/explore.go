@@ -221,7 +221,7 @@ func (e *explorer) check(s systemState) {
 		}
 	}
 	if final != nil && final.Result == "success" {
-		if a.LastWord() != agreement.Success || b.LastWord() != agreement.Success {
+		if a.FinalOutcome() != agreement.Success || b.FinalOutcome() != agreement.Success {
 			earned.broken("the result is success, the buyer has %s, and the seller %s", describe(a), describe(b))
 		}
 		checkAgreed(a, b)
@@ -397,23 +397,23 @@ func (n *nodes) listAnswers(at int, made *node) {
 		command := protocol.Command{Verb: verb, Ref: explored, About: c.In.Digest, Decision: decision}
 		return n.packet(packet{to: at, data: encode(command, response)})
 	}
-	switch response := "response"; c.Task() {
-	case protocol.TaskCheck:
-		made.answers = []*packet{answer(protocol.Checked, protocol.Accepted, ""), answer(protocol.Checked, protocol.Rejected, "")}
-	case protocol.TaskHandle:
+	switch response := "response"; c.Work() {
+	case protocol.WorkBaseValidation:
+		made.answers = []*packet{answer(protocol.BaseVerdict, protocol.Accepted, ""), answer(protocol.BaseVerdict, protocol.Rejected, "")}
+	case protocol.WorkContentValidation:
 		if c.ReceivesLast() {
 			response = ""
 		}
-		accept := answer(protocol.Handled, protocol.Accepted, response)
-		made.answers = []*packet{accept, answer(protocol.Handled, protocol.Rejected, "")}
-	case protocol.TaskEnd:
-		made.answers = []*packet{answer(protocol.Handed, "", "")}
+		accept := answer(protocol.ContentVerdict, protocol.Accepted, response)
+		made.answers = []*packet{accept, answer(protocol.ContentVerdict, protocol.Rejected, "")}
+	case protocol.WorkEnd:
+		made.answers = []*packet{answer(protocol.EndTaken, "", "")}
 	}
-	made.exchanging = c.Communication == (protocol.Vote{}) && c.End == ""
+	made.exchanging = c.Communication == (protocol.SyncState{}) && c.End == ""
 	if made.exchanging && c.Out.Signal == protocol.NAck {
 		made.correction = n.start("corrected request")
 		if at == seller {
-			made.correction = answer(protocol.Handled, protocol.Accepted, "corrected response")
+			made.correction = answer(protocol.ContentVerdict, protocol.Accepted, "corrected response")
 		}
 	} else if !made.exchanging && !c.Deciding() && made.deadlines != nil {
 		// All that is left is to remind the service, which could go on for ever.

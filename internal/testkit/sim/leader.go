@@ -95,7 +95,7 @@ func (l *leader) commit() {
 // step reads some or all of the waiting input. The rest counts as still on its way from the broker.
 func (l *leader) step() (*machine.Record, []machine.Announcement) {
 	batch := l.state.Begin(l.machine)
-	l.delivered = batch.Delivered(l.delivered)
+	l.delivered = batch.MarkDelivered(l.delivered)
 	waiting := l.input[l.state.Head().Cursor.Sequence-1:]
 	if len(waiting) > 1 && l.w.oneIn(2) {
 		waiting = waiting[:1+l.w.rng.IntN(len(waiting))]

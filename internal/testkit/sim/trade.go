@@ -174,29 +174,29 @@ func (w *world) document(action string) string {
 // work stands in for the work of package conversation, and for the user's functions.
 func (p *party) work(t workItem) []byte {
 	c := must(protocol.Load(p.party, t.Key, t.Entry))
-	if c.Task() == protocol.TaskEnd {
+	if c.Work() == protocol.WorkEnd {
 		p.handOver(c, c.End)
 	} else {
 		p.checkAlive(c, t.backlog)
 	}
 	if p.w.fault(p.w.rates.handlerFault) {
 		p.w.record(handlerCrashed, p.name)
-		if p.w.bugs.crashRejects && c.Task() == protocol.TaskHandle {
-			rejection := protocol.Command{Verb: protocol.Handled, Ref: c.Ref, About: c.In.Digest, Decision: protocol.Rejected}
+		if p.w.bugs.crashRejects && c.Work() == protocol.WorkContentValidation {
+			rejection := protocol.Command{Verb: protocol.ContentVerdict, Ref: c.Ref, About: c.In.Digest, Decision: protocol.Rejected}
 			return encode(rejection, "")
 		}
 		return nil
 	}
-	switch c.Task() {
-	case protocol.TaskCheck:
+	switch c.Work() {
+	case protocol.WorkBaseValidation:
 		return p.validate(c)
-	case protocol.TaskHandle:
+	case protocol.WorkContentValidation:
 		if p.engineHost != nil {
 			return p.engineHost.receive(t, c)
 		}
 		return p.handle(c, p.side(c.Ref).behaviour)
 	default:
-		return encode(protocol.Command{Verb: protocol.Handed, Ref: c.Ref}, "")
+		return encode(protocol.Command{Verb: protocol.EndTaken, Ref: c.Ref}, "")
 	}
 }
 
@@ -212,7 +212,7 @@ func (p *party) validate(c *protocol.Conversation) []byte {
 	case "unwanted":
 		decision = protocol.Refused
 	}
-	return encode(p.decide(c, protocol.Checked, decision), "")
+	return encode(p.decide(c, protocol.BaseVerdict, decision), "")
 }
 
 func (p *party) handle(c *protocol.Conversation, t behaviour) []byte {
@@ -229,7 +229,7 @@ func (p *party) handle(c *protocol.Conversation, t behaviour) []byte {
 		w.record(handlerParked, p.name)
 		w.after(w.outage(), func() { p.submit(p.self, p.handle(c, pick(w, accepting, erratic))) })
 	}
-	command := p.decide(c, protocol.Handled, decision)
+	command := p.decide(c, protocol.ContentVerdict, decision)
 	if c.ReceivesLast() || decision != protocol.Accepted {
 		response = ""
 	}
@@ -262,7 +262,7 @@ func (p *party) decide(c *protocol.Conversation, verb protocol.Verb, decision pr
 func (p *party) correct(c *protocol.Conversation) {
 	command, action := protocol.Command{Verb: protocol.Start, Ref: c.Ref, Terms: &c.Terms}, "request"
 	if !c.Initiates() {
-		command, action = p.decide(c, protocol.Handled, protocol.Accepted), "response"
+		command, action = p.decide(c, protocol.ContentVerdict, protocol.Accepted), "response"
 	}
 	data := encode(command, p.w.document(action))
 	p.w.after(pick(p.w, p.w.latency, p.w.outage)(), func() { p.submit(p.self, data) })

@@ -122,5 +122,5 @@ var (
 // readable shortens JSON for a trace.
 func readable(elements [][]byte) string {
 	s := hash.ReplaceAllString(string(bytes.Join(elements, []byte(" "))), "$1")
-	return text.Clip(text.Line(strings.ReplaceAll(noise.ReplaceAllString(s, ""), ",", ", ")), 500)
+	return text.Clip(text.SingleLine(strings.ReplaceAll(noise.ReplaceAllString(s, ""), ",", ", ")), 500)
 }

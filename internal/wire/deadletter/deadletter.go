@@ -20,8 +20,8 @@ func Key(at machine.Position) machine.Key { return machine.Key{Group: "\x00" + a
 // Keep records that the input at a position is refused, and returns the refusal as JSON.
 func Keep(tx *machine.Tx, at machine.Position, r agreement.Refusal) []byte {
 	r.At, r.Position = tx.Now(), at.String()
-	r.Party = agreement.Party(text.Clip(text.Line(string(r.Party)), 255))
-	r.Message = text.Clip(text.Line(r.Message), agreement.MaxReasonBytes)
+	r.Party = agreement.Party(text.Clip(text.SingleLine(string(r.Party)), 255))
+	r.Message = text.Clip(text.SingleLine(r.Message), agreement.MaxReasonBytes)
 	data, err := json.Marshal(&r)
 	tx.Fail(err)
 	tx.Put(Key(at), machine.Entry{Value: data, Closed: true}, Feed)

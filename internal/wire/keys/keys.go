@@ -43,7 +43,7 @@ func (p Public) raw() (ed25519.PublicKey, error) {
 }
 
 // VerifyNonce reports whether signature is this key's answer to a NATS server's challenge.
-func (p Public) SignedNonce(nonce, signature []byte) bool {
+func (p Public) VerifyNonce(nonce, signature []byte) bool {
 	raw, err := p.raw()
 	return err == nil && len(nonce) > 0 && ed25519.Verify(raw, nonce, signature)
 }

@@ -96,7 +96,7 @@ func TestANonceIsVerifiedOnlyWithItsOwnKeyAndNeverWhenEmpty(t *testing.T) {
 		{key.Public(), "n", "n", true}, {key.Public(), "n", "m", false}, {key.Public(), "", "", false},
 		{keys.New().Public(), "n", "n", false}, {"damaged", "n", "n", false},
 	} {
-		if got := c.public.SignedNonce([]byte(c.nonce), must(key.SignNonce([]byte(c.signed)))); got != c.want {
+		if got := c.public.VerifyNonce([]byte(c.nonce), must(key.SignNonce([]byte(c.signed)))); got != c.want {
 			t.Errorf("%+v: got %v", c, got)
 		}
 	}

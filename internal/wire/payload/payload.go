@@ -17,7 +17,7 @@ type Submitted struct {
 }
 
 // A LookupResult is the status of a submitted outcome. At most one field is set; none if the service has not read it yet.
-type Fate struct {
+type LookupResult struct {
 	Result  jsontext.Value `json:"result,omitzero"`
 	Open    jsontext.Value `json:"open,omitzero"`
 	Refusal jsontext.Value `json:"refusal,omitzero"`
@@ -57,7 +57,7 @@ type FeedPage struct {
 }
 
 // A Bookmark is a named position in a feed.
-type Mark struct {
+type Bookmark struct {
 	Name     string `json:"name"`
 	Position uint64 `json:"position"`
 }
@@ -95,7 +95,7 @@ type InputRequest struct {
 }
 
 // An InputPart answers an InputRequest. More means that further bytes follow.
-type Part struct {
+type InputPart struct {
 	Data []byte `json:"data"`
 	More bool   `json:"more,omitzero"`
 }

@@ -40,7 +40,7 @@ const (
 var failover = retry.Policy{MaxPause: 100 * time.Millisecond, Timeout: 4 * time.Second}
 
 // Ask sends the query once.
-func (q Question[Req, Answer]) Ask(ctx context.Context, nc *nats.Conn, subject string, request Req) (Answer, error) {
+func (q Query[Req, Answer]) Ask(ctx context.Context, nc *nats.Conn, subject string, request Req) (Answer, error) {
 	var reply Reply[Answer]
 	data, err := json.Marshal(request)
 	if err != nil {
@@ -69,7 +69,7 @@ func (q Question[Req, Answer]) Ask(ctx context.Context, nc *nats.Conn, subject s
 }
 
 // AskWithRetry repeats the query until it is answered, for as long as a standby needs to take over.
-func (q Question[Req, Answer]) Insist(ctx context.Context, nc *nats.Conn, subject string, request Req) (Answer, error) {
+func (q Query[Req, Answer]) AskWithRetry(ctx context.Context, nc *nats.Conn, subject string, request Req) (Answer, error) {
 	var answer Answer
 	err := failover.Do(ctx, func() (err error) {
 		answer, err = q.Ask(ctx, nc, subject, request)

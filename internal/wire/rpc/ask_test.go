@@ -38,7 +38,7 @@ const (
 	forbidden = `{"error":{"message":"no","final":true,"code":"forbidden"}}`
 )
 
-var bookmark = payload.Mark{Name: "erp", Position: 7}
+var bookmark = payload.Bookmark{Name: "erp", Position: 7}
 
 func TestAskReturnsTheAnswerOrTheServicesError(t *testing.T) {
 	ctx, nc := hubtest.Context(t), hubtest.Broker(t).Connect()
@@ -57,11 +57,11 @@ func TestAskReturnsTheAnswerOrTheServicesError(t *testing.T) {
 func TestRetriesEndWithAnAnswerOrAFinalError(t *testing.T) {
 	ctx, nc := hubtest.Context(t), hubtest.Broker(t).Connect()
 	asked := serve(t, nc, "q", busy, busy, echo, busy, forbidden, echo)
-	if got, err := rpc.Bookmark.Insist(ctx, nc, "q", bookmark); err != nil || got != bookmark || asked.Load() != 3 {
+	if got, err := rpc.Bookmark.AskWithRetry(ctx, nc, "q", bookmark); err != nil || got != bookmark || asked.Load() != 3 {
 		t.Errorf("got %v, %v after %d queries", got, err, asked.Load())
 	}
-	_, err := rpc.Bookmark.Insist(ctx, nc, "q", bookmark)
-	if refused, ok := errors.AsType[*rpc.Problem](err); !ok || refused.Code != "forbidden" || asked.Load() != 5 {
+	_, err := rpc.Bookmark.AskWithRetry(ctx, nc, "q", bookmark)
+	if refused, ok := errors.AsType[*rpc.Error](err); !ok || refused.Code != "forbidden" || asked.Load() != 5 {
 		t.Errorf("got %v after %d queries", err, asked.Load())
 	}
 }

@@ -12,33 +12,33 @@ import (
 )
 
 // A Query ties the last token of a subject to the types of its request and its answer.
-type Question[Request, Answer any] string
+type Query[Request, Answer any] string
 
 // The queries. Parties may send the first group, about themselves. The operator sends Status and the second group.
 const (
-	Lookup   Question[[]payload.Submitted, []payload.Fate]          = "lookup"
-	Status   Question[payload.StatusRequest, payload.Page]          = "status"
-	Feed     Question[payload.FeedRequest, payload.FeedPage]        = "feed"
-	Bookmark Question[payload.Mark, payload.Mark]                   = "bookmark"
-	Mailbox  Question[payload.MailboxRequest, payload.Placement]    = "mailbox"
-	Fetch    Question[payload.FetchRequest, struct{}]               = "fetch"
-	Keys     Question[payload.KeysRequest, []string]                = "keys"
-	Patterns Question[payload.PatternsRequest, payload.PatternPage] = "patterns"
-	Receipt  Question[machine.Position, payload.Fate]               = "receipt"
+	Lookup   Query[[]payload.Submitted, []payload.LookupResult]  = "lookup"
+	Status   Query[payload.StatusRequest, payload.Page]          = "status"
+	Feed     Query[payload.FeedRequest, payload.FeedPage]        = "feed"
+	Bookmark Query[payload.Bookmark, payload.Bookmark]           = "bookmark"
+	Mailbox  Query[payload.MailboxRequest, payload.Placement]    = "mailbox"
+	Fetch    Query[payload.FetchRequest, struct{}]               = "fetch"
+	Keys     Query[payload.KeysRequest, []string]                = "keys"
+	Patterns Query[payload.PatternsRequest, payload.PatternPage] = "patterns"
+	Receipt  Query[machine.Position, payload.LookupResult]       = "receipt"
 
-	List    Question[payload.ListRequest, payload.Page]  = "list"
-	Refused Question[payload.ListRequest, payload.Page]  = "refused"
-	Input   Question[payload.InputRequest, payload.Part] = "input"
+	List    Query[payload.ListRequest, payload.Page]       = "list"
+	Refused Query[payload.ListRequest, payload.Page]       = "refused"
+	Input   Query[payload.InputRequest, payload.InputPart] = "input"
 )
 
 // A Reply wraps every answer.
 type Reply[Answer any] struct {
-	Answer Answer   `json:"answer,omitzero"`
-	Error  *Problem `json:"error,omitzero"`
+	Answer Answer `json:"answer,omitzero"`
+	Error  *Error `json:"error,omitzero"`
 }
 
 // An Error is the service's reason for not answering.
-type Problem struct {
+type Error struct {
 	Message string `json:"message"`
 	// Final means that asking again will not help.
 	Final bool `json:"final,omitzero"`
@@ -46,15 +46,15 @@ type Problem struct {
 	Code string `json:"code,omitempty"`
 }
 
-func (p *Problem) Error() string { return p.Message }
+func (p *Error) Error() string { return p.Message }
 
 // Finalf returns an Error that asking again will not cure.
 func Finalf(format string, args ...any) error {
-	return &Problem{Message: fmt.Sprintf(format, args...), Final: true}
+	return &Error{Message: fmt.Sprintf(format, args...), Final: true}
 }
 
 // IsFinal reports whether asking again is pointless.
 func IsFinal(err error) bool {
-	p, ok := errors.AsType[*Problem](err)
+	p, ok := errors.AsType[*Error](err)
 	return ok && p.Final || errors.Is(err, nats.ErrConnectionClosed)
 }

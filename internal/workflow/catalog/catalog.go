@@ -74,7 +74,7 @@ func (c *Client) Put(ctx context.Context, name, source string) error {
 	if err != nil {
 		return err
 	}
-	receipt, err := rpc.Receipt.Insist(ctx, c.nc, c.ns.Query(c.party, string(rpc.Receipt)), at)
+	receipt, err := rpc.Receipt.AskWithRetry(ctx, c.nc, c.ns.Query(c.party, string(rpc.Receipt)), at)
 	if err != nil {
 		return fmt.Errorf("pattern %s is stored, and no service has said whether it counts: %w", name, err)
 	}
@@ -120,8 +120,8 @@ func (c *Client) All(ctx context.Context) ([]Entry, error) {
 }
 
 func (c *Client) page(ctx context.Context, request payload.PatternsRequest) (payload.PatternPage, error) {
-	page, err := rpc.Patterns.Insist(ctx, c.nc, c.ns.Query(c.party, string(rpc.Patterns)), request)
-	if p, ok := errors.AsType[*rpc.Problem](err); ok && p.Code != "" {
+	page, err := rpc.Patterns.AskWithRetry(ctx, c.nc, c.ns.Query(c.party, string(rpc.Patterns)), request)
+	if p, ok := errors.AsType[*rpc.Error](err); ok && p.Code != "" {
 		err = &agreement.Refusal{Code: agreement.Code(p.Code), Message: p.Message}
 	}
 	return page, err

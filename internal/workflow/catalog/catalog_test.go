@@ -58,7 +58,7 @@ func TestEachAuthorChangesOnlyItsOwnPatterns(t *testing.T) {
 		sees(t, seller, "seller/approve=theirs")
 	}
 	// A plain publish does not wait for the service to read it, so All must.
-	must(nc.Request("syn.pattern.buyer", []byte(`{"version": 1, "name": "approve", "source": "back"}`), hubtest.Patience))
+	must(nc.Request("syn.pattern.buyer", []byte(`{"version": 1, "name": "approve", "source": "back"}`), hubtest.Timeout))
 	sees(t, seller, "buyer/approve=back", "seller/approve=theirs")
 }
 
@@ -77,7 +77,7 @@ func TestBadPatternsAreRefusedAndKept(t *testing.T) {
 	refused("binary", "\xff", agreement.CodeInvalid)
 	refused("large", strings.Repeat("x", 64<<10+1), agreement.CodeLimit)
 	must(0, c.Put(ctx, "large", strings.Repeat("x", 64<<10)))
-	must(nc.Request("syn.pattern.buyer", []byte(`[{"name": "large"}, {"name": "a", "source": "x", "author": "seller"}, 7]`), hubtest.Patience))
+	must(nc.Request("syn.pattern.buyer", []byte(`[{"name": "large"}, {"name": "a", "source": "x", "author": "seller"}, 7]`), hubtest.Timeout))
 	sees(t, c, "buyer/large=xxxxxxxx")
 	if kept := must(rpc.Refused.Ask(ctx, nc, "syn.operator.refused", payload.ListRequest{})).Items; len(kept) != 5 {
 		t.Errorf("kept %s", kept)
@@ -87,7 +87,7 @@ func TestBadPatternsAreRefusedAndKept(t *testing.T) {
 	for n := range 998 {
 		more = append(more, fmt.Sprintf(`{"name": "p%d", "source": "x"}`, n))
 	}
-	must(nc.Request("syn.pattern.buyer", []byte("["+strings.Join(more, ",")+"]"), hubtest.Patience))
+	must(nc.Request("syn.pattern.buyer", []byte("["+strings.Join(more, ",")+"]"), hubtest.Timeout))
 	must(0, c.Put(ctx, "last", "x"))
 	refused("extra", "x", agreement.CodeLimit)
 	must(0, c.Put(ctx, "last", "replaced"))

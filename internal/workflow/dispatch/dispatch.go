@@ -101,7 +101,7 @@ func (d *dispatcher) services() []host.Service {
 		call.Kinds = append(call.Kinds, kind, host.Has(name))
 	}
 	choose := host.Service{Prefix: engine.WorkChoose, Kinds: []string{host.Weak(engine.WorkChoose)}, Work: d.choose}
-	if d.Gateways == nil || d.Host.Role != host.Resident {
+	if d.Gateways == nil || d.Host.Role != host.Permanent {
 		return []host.Service{call, choose}
 	}
 	choose.Kinds = []string{engine.WorkChoose}
@@ -147,7 +147,7 @@ func (d *dispatcher) call(ctx context.Context, key machine.Key, work machine.Wor
 		}
 		return answer, nil
 	}
-	if d.Fallback.covers(key) && !d.host.Runner().Chosen(work.Kind) {
+	if d.Fallback.covers(key) && !d.host.Runner().IsAssigned(work.Kind) {
 		return answer, errors.New("another program takes this call now")
 	}
 	// The worker stores the answer itself, so it may finish the call even if this replica is closing.

@@ -76,14 +76,14 @@ func answering(text string, names ...string) calls.Handlers {
 func TestACallPrefersItsOwnHandlerThenAWorkerThenTheCatchAll(t *testing.T) {
 	f := newFirm(t)
 	definitions := define(`tasks: {a: {call: a}, b: {call: b}, c: {call: c}}, output: "=[a.output, b.output, c.output]"`)
-	h := f.open(host.Resident, Config{Definitions: definitions, Handlers: answering("catch-all", calls.Any)})
-	f.open(host.Resident, Config{Handlers: answering("own", "A")})
+	h := f.open(host.Permanent, Config{Definitions: definitions, Handlers: answering("catch-all", calls.Any)})
+	f.open(host.Permanent, Config{Handlers: answering("own", "A")})
 	ctx, stop := context.WithCancel(f.ctx)
 	nc, stopped := f.hub.Connect(), make(chan error)
 	worker := &calls.Worker{Handlers: answering("worker", "a", "b"), Slots: 1, Log: hubtest.Logger(t)}
 	go func() { stopped <- host.Work(ctx, nc, conversation.Config{Party: "firm"}, worker) }()
 	hubtest.Eventually(t, "the replica and the worker are known", func() bool {
-		return h.Runner().Takes(engine.CallKind("a")) && h.Workers().Capacity("b").Slots > 0
+		return h.Runner().AnyReplicaTakes(engine.CallKind("a")) && h.Workers().Capacity("b").Slots > 0
 	})
 	f.gives(h, f.start(h, "A"), `["own","worker","catch-all"]`)
 	stop()
@@ -92,20 +92,20 @@ func TestACallPrefersItsOwnHandlerThenAWorkerThenTheCatchAll(t *testing.T) {
 
 func TestAFallbackTakesOnlyItsInstancesCallsThatNothingElseTakes(t *testing.T) {
 	f := newFirm(t)
-	h := f.open(host.Guest, Config{
+	h := f.open(host.Temporary, Config{
 		Definitions: define(`tasks: {a: {call: a}, b: {call: b}}, output: "=[a.output, b.output]"`), Handlers: answering("own", "a"),
 		Fallback: &Fallback{Instance: engine.Ref{ID: "mine", Process: "p"}, Handlers: answering("fallback", calls.Any), Slots: 1},
 	})
 	other := f.start(h, "other")
 	f.gives(h, f.start(h, "mine"), `["own","fallback"]`)
-	f.open(host.Resident, Config{Handlers: answering("later", "b")})
+	f.open(host.Permanent, Config{Handlers: answering("later", "b")})
 	f.gives(h, other, `["own","later"]`)
 }
 
 func TestAConfiguredDefinitionBecomesCurrentOnlyWhenItIsNewOrEdited(t *testing.T) {
 	f := newFirm(t)
 	version := func(n int) []*plan.Definition { return define(fmt.Sprintf("tasks: {a: {set: %d}}", n)) }
-	h := f.open(host.Guest, Config{Definitions: version(1)})
+	h := f.open(host.Temporary, Config{Definitions: version(1)})
 	stores := func(n, wantCurrent int) {
 		t.Helper()
 		if got, current, err := Store(f.ctx, h, version(n)[0]); got != n || current != wantCurrent || err != nil {
@@ -114,9 +114,9 @@ func TestAConfiguredDefinitionBecomesCurrentOnlyWhenItIsNewOrEdited(t *testing.T
 	}
 	stores(2, 2)
 	stores(1, 2)
-	f.open(host.Guest, Config{Definitions: version(1)})
+	f.open(host.Temporary, Config{Definitions: version(1)})
 	stores(1, 2)
-	f.open(host.Guest, Config{Definitions: version(3)})
+	f.open(host.Temporary, Config{Definitions: version(3)})
 	stores(1, 3)
 	must(0, h.Do(f.ctx, engine.Command{Remove: new("p")}))
 	stores(1, 1)
@@ -127,7 +127,7 @@ func TestAConfiguredDefinitionBecomesCurrentOnlyWhenItIsNewOrEdited(t *testing.T
 }
 
 func TestAnotherPartyMayStartOnlyWhatIsAcceptedFromIt(t *testing.T) {
-	d := &dispatcher{host: newFirm(t).open(host.Guest, Config{})}
+	d := &dispatcher{host: newFirm(t).open(host.Temporary, Config{})}
 	d.Gateways = map[agreement.Party]patterns.Gateway{"beta": {Accept: []string{"audit"}, Hand: []string{"pay"}}}
 	for ref, want := range map[engine.Ref]string{
 		{ID: "A", Process: "audit", From: "beta"}:  "",

@@ -36,10 +36,10 @@ func (d *dispatcher) choose(ctx context.Context, key machine.Key, work machine.W
 	if c.Registry, err = patterns.Read(ctx, d.registry, c.Authors()...); err == nil {
 		answer, err = c.Choose(ctx, item.State.Choice.Pattern, item.State.Input, item.Plan.Returns)
 	}
-	noFit, final := errors.AsType[*patterns.Misfit](err)
+	noFit, final := errors.AsType[*patterns.NoFitError](err)
 	if final && noFit.Absent {
 		// A handler that was there when the enclosing pattern was chosen is waited for without limit.
-		final = item.State.Trouble.Count >= absentRetries && (!item.InPattern() || !c.LostHandler(item.Plan))
+		final = item.State.Faults.Count >= absentRetries && (!item.InPattern() || !c.LostHandler(item.Plan))
 	}
 	if final || errors.Is(err, calls.ErrTooLarge) {
 		return engine.Answer{Failure: err.Error()}, nil

@@ -20,7 +20,7 @@ func (d *dispatcher) store(ctx context.Context) error {
 	}
 	r, err := d.host.Read(ctx)
 	// A Temporary host's rules must not replace those of a running Permanent one, which shows by taking WorkAdmit.
-	overruled := d.Host.Role == host.Guest && d.host.Runner().Takes(engine.WorkAdmit)
+	overruled := d.Host.Role == host.Temporary && d.host.Runner().AnyReplicaTakes(engine.WorkAdmit)
 	if err != nil || overruled || d.Timeouts == nil || slices.Equal(d.Timeouts, r.Timeouts()) {
 		return err
 	}

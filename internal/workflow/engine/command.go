@@ -38,7 +38,7 @@ type Command struct {
 	Start    *Start           `json:"start,omitzero"`
 	Cancel   *Cancel          `json:"cancel,omitzero"`
 	Post     *eventlog.Event  `json:"post,omitzero"`
-	Person   *Person          `json:"person,omitzero"`
+	Person   *PersonCommand   `json:"person,omitzero"`
 	Object   *ObjectCommand   `json:"object,omitzero"`
 	WfXML    *wfstate.Command `json:"wfxml,omitzero"`
 	Answer   *Answer          `json:"answer,omitzero"`
@@ -326,7 +326,7 @@ const (
 )
 
 // A PersonCommand is what a person does with an ask task. Complete and Fail also stand in for a handler that cannot answer.
-type Person struct {
+type PersonCommand struct {
 	Ref
 	Task   string `json:"task"`
 	Act    Act    `json:"act"`
@@ -337,7 +337,7 @@ type Person struct {
 	Force bool `json:"force,omitzero"`
 }
 
-func (s *step) onPerson(p Person) (err error) {
+func (s *step) onPerson(p PersonCommand) (err error) {
 	if p.Ref, err = p.Canonical(); err != nil {
 		return err
 	}
@@ -364,7 +364,7 @@ func (s *step) onPerson(p Person) (err error) {
 	return err
 }
 
-func (r *run) act(t *plan.Task, p Person) (changed bool, err error) {
+func (r *run) act(t *plan.Task, p PersonCommand) (changed bool, err error) {
 	state, ends := &r.Tasks[t.Index], p.Act == Complete || p.Act == Fail
 	settling := r.settlingHandler() != "" && r.Settling.Task == t.Index
 	forPerson := r.local(t.Index) && (t.Kind == plan.Ask || t.Kind == plan.Call && ends)

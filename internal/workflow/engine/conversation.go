@@ -49,7 +49,7 @@ type ConversationData struct {
 }
 
 // A SendInput is the input of a send task.
-type Sending struct {
+type SendInput struct {
 	Document      Data              `json:"document"`
 	Notify        []agreement.Party `json:"notify,omitempty"`
 	TimeToPerform duration.Duration `json:"time_to_perform,omitzero"`
@@ -147,29 +147,29 @@ func (r *run) bindConversation(t *plan.Task, state *Task, otherwise agreement.Pa
 		return nil, fmt.Errorf("another task, item or round has had conversation %s (%s) with %s: give this one an id of its own",
 			id, t.PIP, other)
 	}
-	state.Talk, held.Holder = &c, new(eventlog.WaiterAt(r.Key, t.Index))
+	state.Conversation, held.Holder = &c, new(eventlog.WaiterAt(r.Key, t.Index))
 	r.putBinding(c, held)
 	return held, nil
 }
 
 // releaseConversation undoes bindConversation. If an answer task has given up, its request is refused, now or when it comes.
 func (r *run) releaseConversation(t *plan.Task, state *Task) {
-	if state.Talk == nil {
+	if state.Conversation == nil {
 		return
 	}
-	held := r.binding(*state.Talk)
+	held := r.binding(*state.Conversation)
 	if held == nil || !held.Holder.Is(r.Key, t.Index) {
 		return
 	}
 	held.Holder = nil
 	if t.Kind == plan.Answer && state.Forced != 0 && state.Forced != forcedRetry && !held.Taken {
-		reason := r.tooLate(state.Talk.ID)
-		store.PutClosed(r, abandonedKey(state.Talk.Wait().Topic()), &reason)
+		reason := r.tooLate(state.Conversation.ID)
+		store.PutClosed(r, abandonedKey(state.Conversation.Wait().Topic()), &reason)
 		if held.Offer != nil {
 			r.refuseOffer(held, reason)
 		}
 	}
-	r.putBinding(*state.Talk, held)
+	r.putBinding(*state.Conversation, held)
 }
 
 func (s *step) tooLate(id string) string {
@@ -178,7 +178,7 @@ func (s *step) tooLate(id string) string {
 
 func (s *step) refuseOffer(held *binding, reason string) {
 	o := held.Offer
-	s.request(Errand{Verb: Respond, Wait: o.Wait(), Talk: &o.Conversation, Digest: o.Digest, Reason: reason})
+	s.request(Request{Verb: Respond, Wait: o.Wait(), Conversation: &o.Conversation, Digest: o.Digest, Reason: reason})
 	held.Offer, held.Taken = nil, true
 }
 
@@ -193,7 +193,7 @@ func (r *run) beginSend(t *plan.Task, state *Task) error {
 		return fmt.Errorf("a conversation has at most %d listeners, and a time to perform between 1ms and 365 days",
 			agreement.MaxNotify)
 	}
-	input := jsondata.Marshal(&Sending{document, notify, duration.Duration(perform)})
+	input := jsondata.Marshal(&SendInput{document, notify, duration.Duration(perform)})
 	err := r.fits(len(input))
 	if err == nil {
 		_, err = r.bindConversation(t, state, "")
@@ -207,11 +207,11 @@ func (r *run) beginSend(t *plan.Task, state *Task) error {
 // onSent runs once the manager has started a send task's conversation. From here on, only its result ends the task.
 func (r *run) onSent(t *plan.Task, state *Task, a *Answer) {
 	r.postEnd(a)
-	state.Stage, state.Waits = active, []eventlog.Wait{state.Talk.Wait()}
+	state.Stage, state.Waits = active, []eventlog.Wait{state.Conversation.Wait()}
 	if t.Undo == "" {
 		state.Input = nil
 	}
-	r.markUsed(*state.Talk)
+	r.markUsed(*state.Conversation)
 	r.subscribe(t.Index, &state.Waits[0])
 }
 
@@ -235,37 +235,37 @@ func (r *run) beginAnswer(t *plan.Task, state *Task) error {
 	if err != nil {
 		return err
 	}
-	state.Waits = []eventlog.Wait{state.Talk.Wait()}
+	state.Waits = []eventlog.Wait{state.Conversation.Wait()}
 	if held.Offer != nil {
 		r.takeOffer(t.Index)
 		return nil
 	}
 	r.subscribe(t.Index, &state.Waits[0])
-	r.request(Errand{Verb: Ask, Wait: state.Waits[0], Talk: state.Talk})
+	r.request(Request{Verb: LookUp, Wait: state.Waits[0], Conversation: state.Conversation})
 	return nil
 }
 
 // takeOffer gives a waiting request to a new child scope, which decides on it. The task's timeout was only for its arrival.
 func (r *run) takeOffer(task int) {
 	t, state := r.block.Tasks[task], &r.Tasks[task]
-	if state.State != plan.Executing || state.Talk == nil || state.Stage != active && state.Stage != catchingUp {
+	if state.State != plan.Executing || state.Conversation == nil || state.Stage != active && state.Stage != catchingUp {
 		return
 	}
-	held := r.binding(*state.Talk)
+	held := r.binding(*state.Conversation)
 	if held == nil || held.Offer == nil || state.Stage == catchingUp && held.Offer.At >= state.Deadline {
 		return
 	}
 	r.unsubscribe(task, &state.Waits[0])
-	state.Deadline, state.Trouble = 0, store.Faults{}
-	r.markUsed(*state.Talk)
+	state.Deadline, state.Faults = 0, store.Faults{}
+	r.markUsed(*state.Conversation)
 	child := &Scope{Definition: r.Definition, Block: t.Body.Path, Input: held.Offer.Document, Binds: "document"}
-	child.Decider = &Decider{Wait: state.Talk.Wait(), Conversation: state.Talk, Digest: held.Offer.Digest}
+	child.Decider = &Decider{Wait: state.Conversation.Wait(), Conversation: state.Conversation, Digest: held.Offer.Digest}
 	err := r.beginChild(t, child)
 	if err != nil {
 		r.refuseOffer(held, notAccepted)
 	}
 	held.Offer, held.Taken = nil, true
-	r.putBinding(*state.Talk, held)
+	r.putBinding(*state.Conversation, held)
 	if err != nil {
 		r.failTask(t, err.Error())
 	}

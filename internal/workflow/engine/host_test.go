@@ -29,14 +29,14 @@ func (p *party) work(c machine.Change) bool {
 	var answer *Answer
 	switch {
 	case c.Key.Group == requestGroup:
-		answer = p.answerRequest(r.Errand(c.Key))
+		answer = p.answerRequest(r.Request(c.Key))
 	case work.Kind == wfstate.WorkNotify:
 		answer = &Answer{Fault: p.refuses}
 		if wf := wfstate.Get(r, c.Key.Name); p.refuses == "" {
 			p.observed = append(p.observed, fmt.Sprint(c.Key.Name, " ", wf.State, " ", wf.Succeeded))
 		}
 	default:
-		j := r.Job(c.Key, work)
+		j := r.WorkItem(c.Key, work)
 		if j == nil {
 			w.Fatalf("%q asks for %v, and its scope does not", c.Key, work)
 		}
@@ -48,13 +48,13 @@ func (p *party) work(c machine.Change) bool {
 	return answer != nil
 }
 
-func callOf(j *Job, kind string) Call {
+func callOf(j *WorkItem, kind string) Call {
 	call, _ := j.Call()
 	call.Handler = strings.Join(HandlersOf(kind), "+")
 	return call
 }
 
-func (p *party) answerWork(j *Job, kind string) *Answer {
+func (p *party) answerWork(j *WorkItem, kind string) *Answer {
 	w := p.w
 	switch kind {
 	case WorkSend:
@@ -106,17 +106,17 @@ func (p *party) known(wait eventlog.Wait) *eventlog.Event {
 	return nil
 }
 
-func (p *party) answerRequest(e *Errand) *Answer {
+func (p *party) answerRequest(e *Request) *Answer {
 	switch w := p.w; {
-	case e.Verb == Say && w.hubAway:
+	case e.Verb == Submit && w.hubAway:
 		return nil
-	case e.Verb == Say:
+	case e.Verb == Submit:
 		w.announced(w.hub.Append(w.now, ns.Outcome(string(p.Party)), e.Outcome))
 		return &Answer{Event: p.known(e.Wait), Until: w.now.Add(plan.MaxWait)}
-	case e.Verb == Respond && w.conversations[*e.Talk] != nil:
-		w.conversations[*e.Talk].response = e.Document
+	case e.Verb == Respond && w.conversations[*e.Conversation] != nil:
+		w.conversations[*e.Conversation].response = e.Document
 		if e.Reason != "" || !w.hubAway {
-			w.endConversation(*e.Talk, e.Reason)
+			w.endConversation(*e.Conversation, e.Reason)
 		}
 	}
 	return &Answer{Event: p.known(e.Wait)}
@@ -145,13 +145,13 @@ type mockConversation struct {
 	ended             bool
 }
 
-func (p *party) begin(j *Job) *Answer {
-	w, c := p.w, *j.State.Talk
+func (p *party) begin(j *WorkItem) *Answer {
+	w, c := p.w, *j.State.Conversation
 	if p.refuses != "" {
 		return &Answer{Failure: p.refuses}
 	}
 	if w.conversations[c] == nil {
-		var s Sending
+		var s SendInput
 		w.check(json.Unmarshal(j.State.Input, &s))
 		w.request(c, s.Document)
 	}

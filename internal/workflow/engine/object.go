@@ -91,7 +91,7 @@ func (s *step) writeForUser(c ObjectCommand) (err error) {
 }
 
 func (s *step) tie(c ObjectCommand) (err error) {
-	lookUp := Errand{Verb: Ask, Talk: c.Conversation}
+	lookUp := Request{Verb: LookUp, Conversation: c.Conversation}
 	var awaits string
 	switch to := c.Conversation; {
 	case to != nil:

@@ -28,23 +28,23 @@ type Verb string
 
 // The verbs. Their values are stored.
 const (
-	Say     Verb = "say"     // submit an outcome
+	Submit  Verb = "say"     // submit an outcome
 	Respond Verb = "respond" // accept a received document, or with Reason refuse it
-	Ask     Verb = "ask"     // look up whether an agreement or a conversation has ended already
+	LookUp  Verb = "ask"     // look up whether an agreement or a conversation has ended already
 )
 
 // A Request is a durable call to the hub or the manager. It survives the task that made it.
-type Errand struct {
+type Request struct {
 	Verb Verb `cbor:"1,keyasint"`
 	// Wait identifies the agreement or the conversation, by the event that will end it.
-	Wait     eventlog.Wait `cbor:"2,keyasint"`
-	Outcome  Data          `cbor:"3,keyasint,omitempty"`
-	Talk     *Conversation `cbor:"4,keyasint,omitempty"`
-	Digest   string        `cbor:"5,keyasint,omitempty"` // of the received document
-	Document Data          `cbor:"6,keyasint,omitempty"` // the response to it
-	Reason   string        `cbor:"7,keyasint,omitempty"`
-	Faults   store.Faults  `cbor:"8,keyasint,omitzero"`
-	Round    int           `cbor:"9,keyasint,omitempty"` // counts the tries, so that each is a new work item
+	Wait         eventlog.Wait `cbor:"2,keyasint"`
+	Outcome      Data          `cbor:"3,keyasint,omitempty"`
+	Conversation *Conversation `cbor:"4,keyasint,omitempty"`
+	Digest       string        `cbor:"5,keyasint,omitempty"` // of the received document
+	Document     Data          `cbor:"6,keyasint,omitempty"` // the response to it
+	Reason       string        `cbor:"7,keyasint,omitempty"`
+	Faults       store.Faults  `cbor:"8,keyasint,omitzero"`
+	Round        int           `cbor:"9,keyasint,omitempty"` // counts the tries, so that each is a new work item
 }
 
 func requestKey(verb Verb, t eventlog.Topic) machine.Key {
@@ -52,10 +52,10 @@ func requestKey(verb Verb, t eventlog.Topic) machine.Key {
 }
 
 // Request returns the request under a key, or nil.
-func (r *Reader) Errand(key machine.Key) *Errand { return store.LoadOpen[Errand](r, key) }
+func (r *Reader) Request(key machine.Key) *Request { return store.LoadOpen[Request](r, key) }
 
 // request stores a request, unless the same kind is under way for that agreement or conversation, or that has ended.
-func (s *step) request(q Errand) {
+func (s *step) request(q Request) {
 	q.Wait.Page = 0
 	topic := q.Wait.Topic()
 	if key := requestKey(q.Verb, topic); !store.IsOpen(s, key) && eventlog.Find(s, topic) == nil {
@@ -63,11 +63,11 @@ func (s *step) request(q Errand) {
 	}
 }
 
-func (s *step) putRequest(key machine.Key, q *Errand) {
+func (s *step) putRequest(key machine.Key, q *Request) {
 	entry := machine.Entry{Due: q.Faults.Until.Time()}
 	if q.Faults.Until == 0 {
 		q.Round++
-		entry.Work = machine.Work{Kind: WorkErrand + string(q.Verb), ID: fmt.Sprint(q.Round, q.Digest)}
+		entry.Work = machine.Work{Kind: WorkRequest + string(q.Verb), ID: fmt.Sprint(q.Round, q.Digest)}
 	}
 	entry.Value = codec.Encode(q)
 	s.Put(key, entry)
@@ -78,12 +78,12 @@ func resultWait(terms agreement.Terms) eventlog.Wait {
 }
 
 func (s *step) onRequestAnswer(key machine.Key, a *Answer) {
-	switch q := s.Errand(key); {
+	switch q := s.Request(key); {
 	case q == nil:
 	case a.Fault != "":
 		q.Faults.Add(a.Fault, s.now)
 		s.putRequest(key, q)
-	case a.Event == nil && q.Verb == Say:
+	case a.Event == nil && q.Verb == Submit:
 		// The request stays until the result, since a hub that is restored from a backup may have lost the outcome.
 		q.Faults = store.Faults{Until: max(codec.At(a.Until), s.now).Add(resubmitMargin)}
 		s.putRequest(key, q)
@@ -101,7 +101,7 @@ func (s *step) postEnd(a *Answer) {
 }
 
 func (s *step) retryRequest(key machine.Key) {
-	if e := s.Errand(key); e != nil {
+	if e := s.Request(key); e != nil {
 		e.Faults.Until = 0
 		s.putRequest(key, e)
 	}
@@ -113,10 +113,10 @@ func (s *step) clearRequests(end eventlog.Topic) {
 	if b := store.LoadOpen[binding](s, bindingKey(end)); b != nil && b.Holder != nil {
 		holder := store.LoadOpen[Scope](s, b.Holder.To.Key())
 		if holder != nil && holder.Tasks[b.Holder.Task].Stage == sending {
-			s.markUsed(*holder.Tasks[b.Holder.Task].Talk)
+			s.markUsed(*holder.Tasks[b.Holder.Task].Conversation)
 		}
 	}
-	for _, key := range []machine.Key{requestKey(Say, end), requestKey(Respond, end), requestKey(Ask, end), bindingKey(end)} {
+	for _, key := range []machine.Key{requestKey(Submit, end), requestKey(Respond, end), requestKey(LookUp, end), bindingKey(end)} {
 		if store.IsOpen(s, key) {
 			s.Delete(key)
 		}
@@ -125,7 +125,7 @@ func (s *step) clearRequests(end eventlog.Topic) {
 
 // requestFaults says why the outcome or the response that a wait depends on has not got through.
 func (r *Reader) requestFaults(w eventlog.Wait) store.Faults {
-	return cmp.Or(r.Errand(requestKey(Respond, w.Topic())), r.Errand(requestKey(Say, w.Topic())), &Errand{}).Faults
+	return cmp.Or(r.Request(requestKey(Respond, w.Topic())), r.Request(requestKey(Submit, w.Topic())), &Request{}).Faults
 }
 
 // A Decider is the agreement or the conversation whose result decides a scope: a two-phase commit, a part's end,
@@ -208,7 +208,7 @@ func (r *run) submit(d *Decider, failure, digest string, timeout time.Duration) 
 	}
 	data, err := o.MarshalJSON()
 	r.Fail(err)
-	r.request(Errand{Verb: Say, Wait: d.Wait, Outcome: data})
+	r.request(Request{Verb: Submit, Wait: d.Wait, Outcome: data})
 }
 
 // submitVerdict makes the scope's verdict this party's outcome. After a success, only the result can end the scope.
@@ -218,7 +218,7 @@ func (r *run) submitVerdict() {
 		reason = r.publicReason()
 	}
 	if d.Conversation != nil {
-		r.request(Errand{Verb: Respond, Wait: d.Wait, Talk: d.Conversation, Digest: d.Digest, Document: r.Output, Reason: reason})
+		r.request(Request{Verb: Respond, Wait: d.Wait, Conversation: d.Conversation, Digest: d.Digest, Document: r.Output, Reason: reason})
 		return
 	}
 	digest, timeout := "", time.Duration(0)

@@ -220,7 +220,7 @@ func (s *step) clearIfPassed(t *codec.Time) bool {
 func (r *run) onAnswer(task int, a *Answer) {
 	faults := &r.Faults
 	if task != noTask {
-		faults = &r.Tasks[task].Trouble
+		faults = &r.Tasks[task].Faults
 	} else if r.Settling != nil && a.Failure != "" { // a commit or undo handler is repeated until it succeeds
 		a.Fault = "it has failed, and must not: " + a.Failure
 	}

@@ -190,13 +190,13 @@ type Task struct {
 	Ended    codec.Time   `cbor:"15,keyasint,omitempty"`
 	Wake     codec.Time   `cbor:"16,keyasint,omitempty"` // the end of a delay or a sleep
 	Deadline codec.Time   `cbor:"17,keyasint,omitempty"`
-	Trouble  store.Faults `cbor:"18,keyasint,omitzero"`
+	Faults   store.Faults `cbor:"18,keyasint,omitzero"`
 
-	Since   codec.Time      `cbor:"26,keyasint,omitempty"` // when its Waits began
-	Waits   []eventlog.Wait `cbor:"19,keyasint,omitempty"`
-	Talk    *Conversation   `cbor:"20,keyasint,omitempty"`
-	Choice  *Choice         `cbor:"21,keyasint,omitempty"`
-	Outline Data            `cbor:"22,keyasint,omitempty"` // a gateway's report on its part, as a [Node]
+	Since        codec.Time      `cbor:"26,keyasint,omitempty"` // when its Waits began
+	Waits        []eventlog.Wait `cbor:"19,keyasint,omitempty"`
+	Conversation *Conversation   `cbor:"20,keyasint,omitempty"`
+	Choice       *Choice         `cbor:"21,keyasint,omitempty"`
+	Outline      Data            `cbor:"22,keyasint,omitempty"` // a gateway's report on its part, as a [Node]
 
 	// Question is what an ask task shows. Holder is the person who has taken it, and Draft their saved work.
 	Question string `cbor:"23,keyasint,omitempty"`
@@ -217,8 +217,8 @@ func (s *Scope) size() int {
 	for i := range s.Tasks {
 		t := &s.Tasks[i]
 		n += len(t.Input) + len(t.Output) + len(t.Outline) + len(t.Draft) + len(t.Question) + len(t.Holder)
-		if t.Talk != nil {
-			n += len(t.Talk.ID) + 256
+		if t.Conversation != nil {
+			n += len(t.Conversation.ID) + 256
 		}
 		if t.Choice != nil {
 			n += len(t.Choice.Pattern) + len(t.Choice.Implementation) + len(t.Choice.Detail) + 160
@@ -342,7 +342,7 @@ func (f *Frame) vars(name string) expr.Value {
 			}
 			return f.input
 		case name == "index" && f.Binds == "item":
-			return expr.Whole(f.Task)
+			return expr.Integer(f.Task)
 		case f.block.Process:
 			return nil
 		}
@@ -351,7 +351,7 @@ func (f *Frame) vars(name string) expr.Value {
 }
 
 func (t *Task) value() expr.Value {
-	fields := map[string]expr.Value{"output": expr.Read(t.Output), "reason": expr.Text(t.Reason), "round": expr.Whole(t.Round)}
+	fields := map[string]expr.Value{"output": expr.Read(t.Output), "reason": expr.Text(t.Reason), "round": expr.Integer(t.Round)}
 	for name, state := range plan.States {
 		fields[name] = expr.Bool(t.reached(state))
 	}
@@ -398,7 +398,7 @@ func (f *Frame) enabled(t *plan.Task) (plan.Cause, bool) {
 
 // unhandled returns a task whose failure has opened no gate, or nil.
 func (f *Frame) unhandled() *plan.Task {
-	var handled plan.Group
+	var handled plan.TaskSet
 	for _, t := range f.block.Tasks {
 		if cause, open := t.When.Open(f, 0); open && f.Tasks[t.Index].State != "" {
 			handled |= cause.Failures

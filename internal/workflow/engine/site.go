@@ -369,7 +369,7 @@ func (r *run) apply(t *plan.Task, u *peer.Update) {
 	}
 }
 
-func (r *run) busyIn(loop plan.Group) bool {
+func (r *run) busyIn(loop plan.TaskSet) bool {
 	running := func(task int) bool { return r.local(task) && r.Tasks[task].State == plan.Executing }
 	return slices.ContainsFunc(slices.Collect(loop.All), running)
 }

@@ -134,7 +134,7 @@ func (r *run) beginTry(t *plan.Task) {
 	state := &r.Tasks[t.Index]
 	state.Run++
 	r.spent += len(t.Handlers) * agreement.MaxNameLength // the task's entry will name them
-	state.Stage, state.Wake, state.Deadline, state.Trouble = active, 0, 0, store.Faults{}
+	state.Stage, state.Wake, state.Deadline, state.Faults = active, 0, 0, store.Faults{}
 	state.Waits, state.Choice, state.Outline = nil, nil, nil
 	timeout, err := r.duration(t.Timeout)
 	if t.Timeout != nil && err == nil {
@@ -314,7 +314,7 @@ func (r *run) endTask(t *plan.Task, reached plan.State, reason string) {
 	r.dropWaits(t)
 	r.Ends++
 	state.State, state.Reason, state.Order, state.Ended = reached, store.Clip(reason), r.Ends, r.now
-	state.Stage, state.Input, state.Draft, state.Wake, state.Trouble, state.Stuck = active, nil, nil, 0, store.Faults{}, false
+	state.Stage, state.Input, state.Draft, state.Wake, state.Faults, state.Stuck = active, nil, nil, 0, store.Faults{}, false
 	if reached != plan.Done {
 		state.Output = nil
 	}
@@ -326,7 +326,7 @@ func (r *run) endTask(t *plan.Task, reached plan.State, reason string) {
 
 func (r *run) expireTask(t *plan.Task) {
 	state := &r.Tasks[t.Index]
-	r.clearIfPassed(&state.Trouble.Until)
+	r.clearIfPassed(&state.Faults.Until)
 	woke := r.clearIfPassed(&state.Wake)
 	fromFeed := func(w eventlog.Wait) bool { return eventlog.FeedOf(w.Type) != "" }
 	switch {

@@ -102,7 +102,7 @@ func (r *run) timeOut(t *plan.Task) {
 
 func (r *run) askTimeoutHandler(t *plan.Task) forcedEnd {
 	own := map[string]expr.Value{
-		"process": expr.Text(r.Ref().Process), "task": expr.Text(t.Name), "retries": expr.Whole(r.Tasks[t.Index].Retries),
+		"process": expr.Text(r.Ref().Process), "task": expr.Text(t.Name), "retries": expr.Integer(r.Tasks[t.Index].Retries),
 	}
 	for _, rule := range r.Timeouts() {
 		condition, err := rule.condition()

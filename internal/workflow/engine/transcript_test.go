@@ -152,7 +152,7 @@ type openCall struct {
 func (s *story) calls() (calls []openCall) {
 	for _, c := range s.at.entries() {
 		if strings.HasPrefix(c.Entry.Work.Kind, WorkCall) {
-			calls = append(calls, openCall{callOf(s.at.read().Job(c.Key, c.Entry.Work), c.Entry.Work.Kind), c})
+			calls = append(calls, openCall{callOf(s.at.read().WorkItem(c.Key, c.Entry.Work), c.Entry.Work.Kind), c})
 		}
 	}
 	return calls
@@ -191,7 +191,7 @@ func (s *story) act(verb, rest, block string) error {
 		act, rest := word(second)
 		task, value := word(rest)
 		name, force := strings.CutSuffix(first, "!")
-		return p.command(Command{Person: &Person{Ref: s.ref, Task: task, Act: Act(act), Name: name, Data: data(value),
+		return p.command(Command{Person: &PersonCommand{Ref: s.ref, Task: task, Act: Act(act), Name: name, Data: data(value),
 			Force: force}})
 	case "post":
 		p.input(ns.Event(string(p.Party)), []byte(rest))

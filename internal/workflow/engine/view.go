@@ -305,7 +305,7 @@ func (f *Frame) closedGates() string {
 
 // taskAwaits describes what an executing task waits for.
 func (f *Frame) taskAwaits(t *plan.Task, state *Task) string {
-	switch c, choice := state.Talk, state.Choice; {
+	switch c, choice := state.Conversation, state.Choice; {
 	case !f.local(t.Index):
 		return fmt.Sprintf("site %s", f.site(t.Index))
 	case state.Stage == delayed && state.Retries > 0:
@@ -317,7 +317,7 @@ func (f *Frame) taskAwaits(t *plan.Task, state *Task) string {
 	case state.Stage == undoing:
 		return "being undone"
 	case state.Stage == choosing:
-		return fmt.Sprintf("an implementation of pattern %s to be chosen%s", choice.Pattern, state.Trouble)
+		return fmt.Sprintf("an implementation of pattern %s to be chosen%s", choice.Pattern, state.Faults)
 	case state.Stage == handingOver:
 		return fmt.Sprintf("gateway %s, to take it%s", choice.Gateway, f.reader.requestFaults(state.Waits[waitHandOver]))
 	case state.Stage == atGateway && state.Forced == 0:
@@ -325,11 +325,11 @@ func (f *Frame) taskAwaits(t *plan.Task, state *Task) string {
 	case t.Kind == plan.Pattern:
 		return fmt.Sprintf("the result of its end at gateway %s%s", choice.Gateway, f.reader.requestFaults(state.Waits[waitEnd]))
 	case t.Kind == plan.Call:
-		return fmt.Sprintf("handler %s%s", strings.Join(t.Handlers, ", "), f.callStatus(state.Trouble, t.Handlers...))
+		return fmt.Sprintf("handler %s%s", strings.Join(t.Handlers, ", "), f.callStatus(state.Faults, t.Handlers...))
 	case t.Kind == plan.Ask:
 		return fmt.Sprintf("%s: %s", cmp.Or(state.Holder, "a person"), state.Question)
 	case t.Kind == plan.Send:
-		return fmt.Sprintf("the result of conversation %s (%s) with %s%s", c.ID, t.PIP, c.Responder, state.Trouble)
+		return fmt.Sprintf("the result of conversation %s (%s) with %s%s", c.ID, t.PIP, c.Responder, state.Faults)
 	case t.Kind == plan.Answer:
 		return fmt.Sprintf("request %s (%s) from %s", c.ID, t.PIP, c.Initiator)
 	case t.Kind == plan.Sleep:

@@ -23,7 +23,7 @@ const (
 	WorkAdmit   = "admit"    // ask the configuration whether another party may start an instance here
 	WorkPage    = "page"     // read the next items of a list that is held by reference
 	WorkGather  = "gather"   // store a list's outputs as one referenced value
-	WorkErrand  = "errand/"  // carry out a [Request], whose verb follows
+	WorkRequest = "errand/"  // carry out a [Request], whose verb follows
 	WorkFollow  = eventlog.WorkFollow
 )
 
@@ -62,9 +62,9 @@ func (f *Frame) taskPending(task int) (p pending) {
 	if state.State != plan.Executing || !f.local(task) {
 		return p
 	}
-	p.due, p.person = earliest(state.timer(), state.Wake, state.Trouble.Until), t.Kind == plan.Ask && state.Stage == active
+	p.due, p.person = earliest(state.timer(), state.Wake, state.Faults.Until), t.Kind == plan.Ask && state.Stage == active
 	switch {
-	case state.Trouble.Until != 0:
+	case state.Faults.Until != 0:
 	case state.Stage == active && t.Kind == plan.Call:
 		p.work.Kind = CallKind(t.Handlers...)
 	case state.Stage == sending:
@@ -75,7 +75,7 @@ func (f *Frame) taskPending(task int) (p pending) {
 		p.work.Kind = WorkChoose
 	}
 	if p.work.Kind != "" {
-		p.work.ID = fmt.Sprintf("%d.%d.%d", state.Run, state.Stage, state.Trouble.Count)
+		p.work.ID = fmt.Sprintf("%d.%d.%d", state.Run, state.Stage, state.Faults.Count)
 		// The runner hands work out in order of Due, so the deadlines around the task give it its priority.
 		if first := earliest(f.OuterDeadline, f.Deadline); first > f.clock {
 			p.due = earliest(p.due, first)
@@ -105,7 +105,7 @@ func (f *Frame) ownPending() (p pending) {
 }
 
 // A WorkItem is the scope, and the task if any, that has asked for some work.
-type Job struct {
+type WorkItem struct {
 	*Frame
 	// Plan and State are the task's definition and state. They are nil for the scope's own work.
 	Plan  *plan.Task
@@ -113,15 +113,15 @@ type Job struct {
 }
 
 // WorkItem returns nil if the entry no longer asks for this work.
-func (r *Reader) Job(key machine.Key, work machine.Work) *Job {
+func (r *Reader) WorkItem(key machine.Key, work machine.Work) *WorkItem {
 	scope, task := splitTaskKey(key)
 	f := r.frame(scope, store.LoadOpen[Scope](r, scope))
 	switch {
 	case f == nil:
 	case task == noTask && f.ownPending().work == work:
-		return &Job{Frame: f}
+		return &WorkItem{Frame: f}
 	case task != noTask && task < len(f.Tasks) && f.taskPending(task).work == work:
-		return &Job{f, f.block.Tasks[task], &f.Tasks[task]}
+		return &WorkItem{f, f.block.Tasks[task], &f.Tasks[task]}
 	}
 	return nil
 }
@@ -139,7 +139,7 @@ type Call struct {
 }
 
 // Call returns the call that the work item asks for, without its handler, and the type that the output must have.
-func (j *Job) Call() (Call, *expr.Type) {
+func (j *WorkItem) Call() (Call, *expr.Type) {
 	key := func(task, serial int) string {
 		name := j.block.Tasks[task].Name
 		return fmt.Sprintf("%x", store.Hash(string(j.reader.Party), j.Key.Group, j.Key.Name, name, fmt.Sprint(serial)))

@@ -33,7 +33,7 @@ func Text(s string) Value { return types.String(s) }
 func Bool(b bool) Value { return types.Bool(b) }
 
 // Integer is a whole number.
-func Whole(n int) Value { return types.Int(n) }
+func Integer(n int) Value { return types.Int(n) }
 
 // Time is a timestamp.
 func Time(t time.Time) Value { return types.Timestamp{Time: t.UTC()} }

@@ -52,7 +52,7 @@ func (h *Host) append(ctx context.Context, c engine.Command) error {
 	if err != nil {
 		return fmt.Errorf("the broker has not confirmed that it is stored: %w", err)
 	}
-	if err := h.runner.Reach(ctx, at.Sequence); err != nil {
+	if err := h.runner.AwaitInput(ctx, at.Sequence); err != nil {
 		return fmt.Errorf("it is stored, and no engine has read it yet: %w", err)
 	}
 	return nil

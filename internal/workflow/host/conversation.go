@@ -28,8 +28,8 @@ var errNotOurs = errors.New("no process takes this document, and this program ha
 // managerConfig wraps the application's Admit and Handle, so that a document goes to a process if one claims it.
 func (h *Host) managerConfig() conversation.Config {
 	config, own := h.config.Manager, h.config.Manager
-	receives := own.Handle != nil || len(h.config.PIPs) > 0 && !h.runner.Takes(kindServes)
-	if h.config.Role < Guest || !receives {
+	receives := own.Handle != nil || len(h.config.PIPs) > 0 && !h.runner.AnyReplicaTakes(kindServes)
+	if h.config.Role < Temporary || !receives {
 		if own.Handle == nil {
 			config.Admit = nil
 		}
@@ -110,7 +110,7 @@ func dataOf(document []byte) engine.Data {
 	if document == nil {
 		return nil
 	}
-	if plain, err := text.Unmark(document); err == nil {
+	if plain, err := text.DecodeBOM(document); err == nil {
 		// A document that contains a reference stays a string. Otherwise its sender could read this party's stored values.
 		if data, err := jsondata.Compact(plain); err == nil && data != nil && !jsondata.Reference.Match(data) {
 			return data
@@ -181,9 +181,9 @@ func (h *Host) endedAlready(ctx context.Context, ref conversation.Ref) (*eventlo
 }
 
 // send starts a task's conversation. It answers with a failure only if the conversation has not begun, and never will.
-func (h *Host) send(ctx context.Context, item *engine.Job) (answer engine.Answer, err error) {
-	var s engine.Sending
-	ref, request := conversation.Ref(*item.State.Talk), conversation.Request{}
+func (h *Host) send(ctx context.Context, item *engine.WorkItem) (answer engine.Answer, err error) {
+	var s engine.SendInput
+	ref, request := conversation.Ref(*item.State.Conversation), conversation.Request{}
 	if err := json.Unmarshal(item.State.Input, &s); err != nil {
 		return answer, err
 	}
@@ -222,8 +222,8 @@ func (h *Host) send(ctx context.Context, item *engine.Job) (answer engine.Answer
 }
 
 // respond gives a process's decision to the manager. One that comes too late changes nothing: the result is on its way.
-func (h *Host) respond(ctx context.Context, e *engine.Errand) error {
-	ref, reason := conversation.Ref(*e.Talk), e.Reason
+func (h *Host) respond(ctx context.Context, e *engine.Request) error {
+	ref, reason := conversation.Ref(*e.Conversation), e.Reason
 	p, err := h.config.Manager.Catalogue.Lookup(ref.PIP)
 	if err != nil {
 		return err

@@ -108,7 +108,7 @@ func resultEvent(r agreement.Result) *eventlog.Event {
 
 // catchUp runs before a task times out. It brings the engine all that was decided or received before the task's deadline,
 // so that an event which was in time counts, however late it is read.
-func (h *Host) catchUp(ctx context.Context, item *engine.Job) (engine.Answer, error) {
+func (h *Host) catchUp(ctx context.Context, item *engine.WorkItem) (engine.Answer, error) {
 	feeds := []eventlog.Feed{eventlog.Conversations}
 	if slices.ContainsFunc(item.State.Waits, func(w eventlog.Wait) bool { return w.Type == eventlog.TypeResult }) {
 		feeds = append(feeds, eventlog.Results)
@@ -128,9 +128,9 @@ func (h *Host) catchUp(ctx context.Context, item *engine.Job) (engine.Answer, er
 	}
 	// A request that came in time may still be on its way from the manager to the engine.
 	for item.Plan.Kind == plan.Answer && ctx.Err() == nil {
-		c, err := h.manager.Get(conversation.Ref(*item.State.Talk))
+		c, err := h.manager.Get(conversation.Ref(*item.State.Conversation))
 		inTime := err == nil && c.State == agreement.StateOpen && codec.At(c.Began) < item.State.Deadline
-		if !inTime || h.Peek().Offered(*item.State.Talk) {
+		if !inTime || h.Peek().Offered(*item.State.Conversation) {
 			break
 		}
 		time.Sleep(offerPoll)

@@ -38,9 +38,9 @@ const (
 	// Follower brings results and ended conversations to the engine.
 	Follower
 	// Temporary runs processes, but leaves the work that depends on the party's configuration to a Permanent host, if one runs.
-	Guest
+	Temporary
 	// Permanent has the party's configuration, as "partner serve" does.
-	Resident
+	Permanent
 )
 
 // Config says whose engine this is, and what this replica does for it.
@@ -126,7 +126,7 @@ func New(ctx context.Context, nc *nats.Conn, config Config) (_ *Host, err error)
 	}
 	h.runner, err = runner.Open(ctx, h.values.Store.JS, runner.Config{
 		Queue: h.Queue(), Machine: h.machine, Kinds: h.kinds(), Work: h.work, Slots: h.slots, Fallback: config.Fallback,
-		Prepare: h.shareValues, Missing: h.createEngine, Logger: config.Manager.Logger,
+		Prepare: h.shareValues, OnMissingQueue: h.createEngine, Logger: config.Manager.Logger,
 	})
 	if err != nil {
 		return nil, err
@@ -242,7 +242,7 @@ func (h *Host) createEngine(ctx context.Context, subject string) error {
 }
 
 func (h *Host) askForEngine(ctx context.Context, party string) error {
-	return h.values.Reach(ctx, payload.MailboxRequest{Party: party, Engine: true})
+	return h.values.EnsureMailbox(ctx, payload.MailboxRequest{Party: party, Engine: true})
 }
 
 // CheckSite returns the hub's refusal if this party may not reach a site. If the service is away, it returns nil,

@@ -68,7 +68,7 @@ func TestACommandReturnsTheEnginesAnswer(t *testing.T) {
 			t.Errorf("got %+v, want that Repeat is %v", got, repeat)
 		}
 	}
-	must(hub.Connect().Request("syn.event.firm", []byte(`{"type": "paid"}`), hubtest.Patience))
+	must(hub.Connect().Request("syn.event.firm", []byte(`{"type": "paid"}`), hubtest.Timeout))
 	var refused []string
 	for refusal, err := range open(t, hub, existing).Refused(ctx) {
 		refused = append(refused, must(refusal, err).Message)
@@ -122,7 +122,7 @@ func TestAFollowerBringsTheEngineAResultThatCameBeforeIt(t *testing.T) {
 func TestAHostWhoseFirstStepFailsIsClosed(t *testing.T) {
 	t.Parallel()
 	ctx, failure := hubtest.Context(t), errors.New("an invalid definition")
-	h := must(New(ctx, hubtest.Start(t).Connect(), Config{Manager: conversation.Config{Party: "firm"}, Role: Resident}))
+	h := must(New(ctx, hubtest.Start(t).Connect(), Config{Manager: conversation.Config{Party: "firm"}, Role: Permanent}))
 	if _, err := h.Start(ctx, func(context.Context) error { return failure }); !errors.Is(err, failure) || h.Manager() != nil {
 		t.Errorf("got %v, and the manager %v", err, h.Manager())
 	}

@@ -50,7 +50,7 @@ func (h *Host) announced(prefix string, handlers []string) bool {
 	for i, handler := range handlers {
 		kinds[i] = prefix + Has(handler)
 	}
-	return h.runner.Takes(kinds...)
+	return h.runner.AnyReplicaTakes(kinds...)
 }
 
 // absent reports whether nothing could run these handlers for an instance. Without a connection that is unknown, so false.

@@ -16,15 +16,15 @@ import (
 
 // doRequest carries out one of the engine's durable calls to the hub or the manager.
 func (h *Host) doRequest(ctx context.Context, key machine.Key) (answer engine.Answer, err error) {
-	switch e := h.Peek().Errand(key); {
+	switch e := h.Peek().Request(key); {
 	case e == nil:
 		return answer, errStale
-	case e.Verb == engine.Say:
+	case e.Verb == engine.Submit:
 		return h.submit(ctx, e)
 	case e.Verb == engine.Respond:
 		return answer, h.respond(ctx, e)
-	case e.Talk != nil:
-		answer.Event, err = h.endedAlready(ctx, conversation.Ref(*e.Talk))
+	case e.Conversation != nil:
+		answer.Event, err = h.endedAlready(ctx, conversation.Ref(*e.Conversation))
 		return answer, err
 	default:
 		return h.lookUp(ctx, e.Wait)
@@ -45,7 +45,7 @@ func (h *Host) lookUp(ctx context.Context, w eventlog.Wait) (engine.Answer, erro
 var finalRefusals = []agreement.Code{agreement.CodeConflict, agreement.CodeUnknownParty, agreement.CodeForbidden}
 
 // submit submits this party's outcome. It answers with the result if there is one, and otherwise with the deadline.
-func (h *Host) submit(ctx context.Context, e *engine.Errand) (answer engine.Answer, err error) {
+func (h *Host) submit(ctx context.Context, e *engine.Request) (answer engine.Answer, err error) {
 	var o agreement.Outcome
 	if err := o.UnmarshalJSON(e.Outcome); err != nil {
 		return answer, err

@@ -24,16 +24,16 @@ func Weak(kind string) string { return strings.TrimSuffix(kind, "/") }
 
 func (h *Host) kinds() (kinds []string) {
 	if h.config.Role >= Follower {
-		kinds = append(kinds, engine.WorkFollow, engine.WorkErrand+string(engine.Ask))
+		kinds = append(kinds, engine.WorkFollow, engine.WorkRequest+string(engine.LookUp))
 	}
-	if h.config.Role >= Guest {
+	if h.config.Role >= Temporary {
 		kinds = append(kinds, engine.WorkCatchUp, engine.WorkPage, engine.WorkGather)
-		kinds = append(kinds, Weak(engine.WorkSend), Weak(engine.WorkErrand))
+		kinds = append(kinds, Weak(engine.WorkSend), Weak(engine.WorkRequest))
 	}
-	if h.config.Role == Resident {
-		kinds = append(kinds, engine.WorkSend, engine.WorkErrand)
+	if h.config.Role == Permanent {
+		kinds = append(kinds, engine.WorkSend, engine.WorkRequest)
 	}
-	if h.config.Role >= Guest && h.config.Manager.Handle != nil && len(h.config.Manager.PIPs) == 0 {
+	if h.config.Role >= Temporary && h.config.Manager.Handle != nil && len(h.config.Manager.PIPs) == 0 {
 		kinds = append(kinds, kindServes)
 	}
 	for _, s := range h.config.Services {
@@ -63,9 +63,9 @@ func (h *Host) slots(kind string) int {
 var errStale = errors.New("the work is no longer wanted")
 
 // WorkItem returns the task or scope that has asked for some work.
-func (h *Host) WorkItem(key machine.Key, work machine.Work) (*engine.Job, error) {
+func (h *Host) WorkItem(key machine.Key, work machine.Work) (*engine.WorkItem, error) {
 	r := h.Peek()
-	if item := r.Job(key, work); item != nil || r.Err != nil {
+	if item := r.WorkItem(key, work); item != nil || r.Err != nil {
 		return item, r.Err
 	}
 	return nil, errStale
@@ -93,14 +93,14 @@ func (h *Host) work(ctx context.Context, key machine.Key, entry machine.Entry) (
 
 // ownWork does the work that no Service does. It puts a fault into the answer, so that the instance's status shows it.
 func (h *Host) ownWork(ctx context.Context, key machine.Key, work machine.Work) (answer engine.Answer, err error) {
-	if strings.HasPrefix(work.Kind, engine.WorkErrand) {
+	if strings.HasPrefix(work.Kind, engine.WorkRequest) {
 		answer, err = h.doRequest(ctx, key)
 	} else {
 		item, itemErr := h.WorkItem(key, work)
 		if itemErr != nil {
 			return answer, itemErr
 		}
-		answer, err = map[string]func(context.Context, *engine.Job) (engine.Answer, error){
+		answer, err = map[string]func(context.Context, *engine.WorkItem) (engine.Answer, error){
 			engine.WorkSend: h.send, engine.WorkCatchUp: h.catchUp, engine.WorkPage: h.page, engine.WorkGather: h.gather,
 		}[work.Kind](ctx, item)
 	}
@@ -114,7 +114,7 @@ func (h *Host) ownWork(ctx context.Context, key machine.Key, work machine.Work) 
 }
 
 // page reads the next items of a list that is held by reference.
-func (h *Host) page(ctx context.Context, item *engine.Job) (answer engine.Answer, err error) {
+func (h *Host) page(ctx context.Context, item *engine.WorkItem) (answer engine.Answer, err error) {
 	list, err := h.values.Resolve(ctx, item.Input)
 	if err != nil {
 		return answer, err
@@ -137,7 +137,7 @@ func (h *Host) page(ctx context.Context, item *engine.Job) (answer engine.Answer
 }
 
 // gather stores the outputs of a list's items as one value.
-func (h *Host) gather(ctx context.Context, item *engine.Job) (answer engine.Answer, err error) {
+func (h *Host) gather(ctx context.Context, item *engine.WorkItem) (answer engine.Answer, err error) {
 	r, outputs, size := h.Peek(), make([]engine.Data, item.List.Total), 0
 	for i := range outputs {
 		if f := r.Frame(item.ItemKey(i)); f != nil {

@@ -241,7 +241,7 @@ func (c *Chooser) pipeline(ctx context.Context, p parameters) (source string, pa
 	together := plain && c.Slots(chain...) > 0 && (p.Placement == "together" || p.Placement == "" && fasterTogether)
 	if p.Placement == "together" && !together {
 		const reason = "the stages cannot run together: each must be a plain call, and one worker must have them all"
-		return "", nil, "", &Misfit{reason, plain}
+		return "", nil, "", &NoFitError{reason, plain}
 	}
 	// The width is the back-pressure: a batch starts only when an earlier one has left the last stage.
 	width := min(slots+len(stages), maxParts)

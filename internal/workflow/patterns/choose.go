@@ -79,19 +79,21 @@ type Chooser struct {
 }
 
 // A NoFitError is the verdict that a pattern cannot be carried out.
-type Misfit struct {
+type NoFitError struct {
 	Reason string
 	// Absent means that a handler or a worker is missing, so that the pattern may fit later.
 	Absent bool
 }
 
-func (m *Misfit) Error() string { return m.Reason }
+func (m *NoFitError) Error() string { return m.Reason }
 
-func noFit(format string, args ...any) error    { return &Misfit{fmt.Sprintf(format, args...), false} }
-func noFitYet(format string, args ...any) error { return &Misfit{fmt.Sprintf(format, args...), true} }
+func noFit(format string, args ...any) error { return &NoFitError{fmt.Sprintf(format, args...), false} }
+func noFitYet(format string, args ...any) error {
+	return &NoFitError{fmt.Sprintf(format, args...), true}
+}
 
 func isAbsent(err error) bool {
-	verdict, ok := errors.AsType[*Misfit](err)
+	verdict, ok := errors.AsType[*NoFitError](err)
 	return ok && verdict.Absent
 }
 
@@ -167,7 +169,7 @@ func (c *Chooser) checkCondition(i *Implementation, inputKnown bool) error {
 	case err != nil:
 		return noFit("%v", err)
 	case !holds:
-		return &Misfit{"it needs " + i.If.Source, !i.readsInput()}
+		return &NoFitError{"it needs " + i.If.Source, !i.readsInput()}
 	}
 	return nil
 }

@@ -47,7 +47,7 @@ func chooses(t *testing.T, c *Chooser, pattern, input, want string) engine.Answe
 	t.Helper()
 	answer, err := c.Choose(t.Context(), pattern, engine.Data(input), nil)
 	got := answer.Choice.String()
-	if verdict, ok := errors.AsType[*Misfit](err); ok {
+	if verdict, ok := errors.AsType[*NoFitError](err); ok {
 		got = map[bool]string{false: "never: ", true: "not yet: "}[verdict.Absent] + verdict.Reason
 	} else if err != nil {
 		t.Fatal(err)

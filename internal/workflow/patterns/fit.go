@@ -123,7 +123,7 @@ func (c *Chooser) fit(name string, at trail) (*fit, error) {
 		return c.fitHandler(name)
 	}
 	reason := cmp.Or(strings.Join(reasons, "; "), "it has none, and neither has a pattern that is a "+name)
-	return nil, &Misfit{text.Clip(fmt.Sprintf("no implementation of pattern %s fits: %s", name, reason), maxReason), absent}
+	return nil, &NoFitError{text.Clip(fmt.Sprintf("no implementation of pattern %s fits: %s", name, reason), maxReason), absent}
 }
 
 // fitHandler lets a handler stand for the pattern of its name, where the registry has none.

@@ -124,7 +124,7 @@ func (y *patternYAML) compile(n *yaml.Node) (p *Pattern, err error) {
 	p = &Pattern{About: strings.TrimSpace(y.About), Source: write(n)}
 	var errs []error
 	check := func(at *yaml.Node, err error) {
-		if list, ok := errors.AsType[plan.Mistakes](err); ok {
+		if list, ok := errors.AsType[plan.ErrorList](err); ok {
 			for _, m := range list {
 				errs = append(errs, fmt.Errorf("line %d: %s", at.Line, m.Message))
 			}

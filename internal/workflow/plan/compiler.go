@@ -22,9 +22,9 @@ type Error struct {
 }
 
 // An ErrorList is all that is wrong with a definition, in order of file and line.
-type Mistakes []Error
+type ErrorList []Error
 
-func (m Mistakes) Error() string {
+func (m ErrorList) Error() string {
 	lines := make([]string, len(m))
 	for i, one := range m {
 		lines[i] = fmt.Sprintf("%s:%d: %s", one.File, one.Line, one.Message)
@@ -33,9 +33,9 @@ func (m Mistakes) Error() string {
 }
 
 // tidy sorts the list in place, drops repeats, and keeps the first maxErrors.
-func (m Mistakes) tidy() Mistakes {
+func (m ErrorList) tidy() ErrorList {
 	slices.SortStableFunc(m, func(a, b Error) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line) })
-	var kept Mistakes
+	var kept ErrorList
 	for _, e := range m {
 		if len(kept) < maxErrors && !slices.Contains(kept, e) {
 			kept = append(kept, e)
@@ -57,7 +57,7 @@ type compiler struct {
 	bytes      int    // of all files so far
 	expanded   size
 	misnamed   []string // task names, such as check-stock, that expressions cannot use
-	errs       Mistakes
+	errs       ErrorList
 }
 
 func (c *compiler) result() error {
@@ -101,7 +101,7 @@ func isWIDL(name string) bool {
 
 // normalise removes invisible differences between editors. It is idempotent, so a stored file keeps its digest.
 func normalise(source string) string {
-	return lineEnd.ReplaceAllString(strings.TrimRight(strings.TrimLeft(source, text.Mark), " \t\r\n"), "\n") + "\n"
+	return lineEnd.ReplaceAllString(strings.TrimRight(strings.TrimLeft(source, text.BOM), " \t\r\n"), "\n") + "\n"
 }
 
 // parse reads YAML or WIDL. It returns nil after reporting an error.

@@ -34,7 +34,7 @@ type Gate struct {
 	State State
 	// Condition counts only once all of the Tasks that it reads have ended, so that an open gate stays open.
 	Condition *expr.Expr
-	Tasks     Group
+	Tasks     TaskSet
 
 	Source string
 	line   int
@@ -47,13 +47,13 @@ type Facts interface {
 }
 
 // A Cause is the tasks that have opened a gate. Failures are those that did it by failing.
-type Cause struct{ Tasks, Failures Group }
+type Cause struct{ Tasks, Failures TaskSet }
 
 func (c Cause) and(o Cause) Cause { return Cause{c.Tasks | o.Tasks, c.Failures | o.Failures} }
 
 // Open reports whether the gate is open, and why. If an open alternative involves a task in prefer, the cause
 // leaves out the alternatives that do not.
-func (g *Gate) Open(f Facts, prefer Group) (cause Cause, open bool) {
+func (g *Gate) Open(f Facts, prefer TaskSet) (cause Cause, open bool) {
 	switch {
 	case g.Any != nil:
 		var preferred Cause

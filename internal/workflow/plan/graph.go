@@ -91,7 +91,7 @@ func (c *compiler) noteCaught(b *Block, g *Gate) {
 }
 
 // needs returns the tasks that a gate names.
-func needs(g *Gate) (tasks Group) {
+func needs(g *Gate) (tasks TaskSet) {
 	for leaf := range g.Leaves {
 		tasks |= leaf.Tasks
 	}
@@ -102,7 +102,7 @@ func needs(g *Gate) (tasks Group) {
 // The exception is that those tasks which are also in done have not failed.
 type assumptions struct {
 	block     *Block
-	ran, done Group
+	ran, done TaskSet
 }
 
 func (a assumptions) Reached(task int, state State) bool {
@@ -127,7 +127,7 @@ func (a assumptions) Holds(condition *expr.Expr) bool {
 }
 
 // closure adds tasks to a set, which starts empty, until joins holds for no further one.
-func closure(b *Block, joins func(t *Task, found Group) bool) (found Group) {
+func closure(b *Block, joins func(t *Task, found TaskSet) bool) (found TaskSet) {
 	for before := ^found; before != found; {
 		before = found
 		for _, t := range b.Tasks {
@@ -140,20 +140,20 @@ func closure(b *Block, joins func(t *Task, found Group) bool) (found Group) {
 }
 
 // reachable returns the tasks that can run if those in without never do, and those in done do not fail.
-func reachable(b *Block, without, done Group) Group {
-	return closure(b, func(t *Task, found Group) bool {
+func reachable(b *Block, without, done TaskSet) TaskSet {
+	return closure(b, func(t *Task, found TaskSet) bool {
 		_, open := t.When.Open(assumptions{b, found, done}, 0)
 		return open && !without.Has(t.Index)
 	})
 }
 
 // following returns the tasks that come after first, within one round of a loop.
-func following(b *Block, first *Task) Group {
-	return closure(b, func(t *Task, found Group) bool { return needs(t.When)&^t.Back&(found|Only(first.Index)) != 0 })
+func following(b *Block, first *Task) TaskSet {
+	return closure(b, func(t *Task, found TaskSet) bool { return needs(t.When)&^t.Back&(found|Only(first.Index)) != 0 })
 }
 
 // A past has the tasks that must be done, and those that must have failed, before a gate is open.
-type past struct{ done, failed Group }
+type past struct{ done, failed TaskSet }
 
 func (c *compiler) findUnreachable(b *Block) {
 	pasts := map[int]past{}
@@ -180,9 +180,9 @@ func (c *compiler) findUnreachable(b *Block) {
 }
 
 // past combines the pasts of the tasks that the gate names. It ignores alternatives through back, which only repeat a loop.
-func (g *Gate) past(pasts map[int]past, back Group) (p past, possible bool) {
+func (g *Gate) past(pasts map[int]past, back TaskSet) (p past, possible bool) {
 	if g.Any != nil {
-		p = past{^Group(0), ^Group(0)}
+		p = past{^TaskSet(0), ^TaskSet(0)}
 		for _, part := range g.Any {
 			if one, ok := part.past(pasts, back); ok {
 				p, possible = past{p.done & one.done, p.failed & one.failed}, true

@@ -77,7 +77,7 @@ func LoadFS(files fs.FS, name string) (*Definition, error) {
 func LoadFile[File io.ReadCloser](open func(name string) (File, error), name string) (*Definition, error) {
 	full := func(relative string) string { return filepath.Join(filepath.Dir(name), filepath.FromSlash(relative)) }
 	d, err := Load(filepath.Base(name), func(relative string) ([]byte, error) { return readLimited(open(full(relative))) })
-	list, _ := errors.AsType[Mistakes](err)
+	list, _ := errors.AsType[ErrorList](err)
 	for i := range list {
 		list[i].File = full(list[i].File)
 	}

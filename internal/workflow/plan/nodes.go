@@ -103,7 +103,7 @@ func (c *compiler) mapping(n *yaml.Node, keys ...string) mapping {
 		if name := e.key.Value; slices.ContainsFunc(keys, func(key string) bool { return strings.TrimSuffix(key, "!") == name }) {
 			m[name] = e.value
 		} else {
-			c.errorf(e.key, "unknown key %q: %s", name, cmp.Or(yamlfile.Remedy(name), "use "+known))
+			c.errorf(e.key, "unknown key %q: %s", name, cmp.Or(yamlfile.LookalikeHint(name), "use "+known))
 		}
 	}
 	for _, key := range keys {
@@ -223,7 +223,7 @@ func ParseType(n *yaml.Node) (*expr.Type, error) {
 	}
 	if err := new(size).add(n, nil); err != nil {
 		line, message := cutLine(err.Error())
-		return nil, Mistakes{{Line: line, Message: message}}
+		return nil, ErrorList{{Line: line, Message: message}}
 	}
 	c := &compiler{}
 	return c.dataType(resolve(n)), c.result()

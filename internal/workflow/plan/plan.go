@@ -30,7 +30,7 @@ type Definition struct {
 	Root   *Block
 	Start  *Start // nil if only a command starts it
 	// Warnings point out what is valid, but probably not what the author means.
-	Warnings Mistakes
+	Warnings ErrorList
 
 	blocks         map[string]*Block
 	tasks, answers []*Task
@@ -170,13 +170,13 @@ type Task struct {
 	Body *Block
 
 	// Back has the later tasks that can start this one again. Loop has the tasks that are then reset for the new round.
-	Back, Loop Group
+	Back, Loop TaskSet
 	// Readers has the tasks that depend on this one's state, so that their sites must be sent its changes.
-	Readers Group
+	Readers TaskSet
 	// Caught and TimeoutCaught mean that a gate names its failure, or its timeout.
 	Caught, TimeoutCaught bool
 
-	reads Group // the tasks that its gates and expressions name
+	reads TaskSet // the tasks that its gates and expressions name
 }
 
 // A Selector picks events. Key and Source may be nil.
@@ -187,16 +187,16 @@ type Selector struct {
 }
 
 // A TaskSet holds some of one block's tasks, by index.
-type Group uint64
+type TaskSet uint64
 
 // Only is the set of one task.
-func Only(task int) Group { return 1 << task }
+func Only(task int) TaskSet { return 1 << task }
 
 // Has reports whether the task is in g.
-func (g Group) Has(task int) bool { return g&Only(task) != 0 }
+func (g TaskSet) Has(task int) bool { return g&Only(task) != 0 }
 
 // All yields the tasks in order.
-func (g Group) All(yield func(task int) bool) {
+func (g TaskSet) All(yield func(task int) bool) {
 	for task := 0; g>>task != 0 && task < MaxTasks; task++ {
 		if g.Has(task) && !yield(task) {
 			return

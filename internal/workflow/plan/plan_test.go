@@ -46,7 +46,7 @@ func compiled(t *testing.T, files ...File) *Definition {
 func refused(t *testing.T, want string, files ...File) {
 	t.Helper()
 	_, err := Compile(files)
-	if m, _ := errors.AsType[Mistakes](err); len(m) != 1 || !strings.HasPrefix(m.Error(), want) {
+	if m, _ := errors.AsType[ErrorList](err); len(m) != 1 || !strings.HasPrefix(m.Error(), want) {
 		t.Errorf("%.300s\n got %.900v\nwant %s", files[0].Text, err, want)
 	}
 }
@@ -74,7 +74,7 @@ func computed(t *testing.T, v *Value, variables string) string {
 	return string(data)
 }
 
-func names(b *Block, g Group) string {
+func names(b *Block, g TaskSet) string {
 	var found []string
 	for task := range g.All {
 		found = append(found, b.Tasks[task].Name)
@@ -346,7 +346,7 @@ func TestLimits(t *testing.T) {
 	half := "\n#" + strings.Repeat("x", MaxBytes/2)
 	refused(t, "q.yaml:1: the definition has more than", tasks("a: {process: q.yaml}", half), File{"q.yaml", tasks("a: {call: x}", half).Text})
 	_, err := Compile([]File{tasks("a: {set: [" + numbered("=x%d", ",", maxErrors+1) + "]}")})
-	m, _ := errors.AsType[Mistakes](err)
+	m, _ := errors.AsType[ErrorList](err)
 	same(t, "errors", len(m), maxErrors)
 }
 
@@ -407,7 +407,7 @@ func fuzz(f *testing.F, name string, seeds ...string) {
 		_, err := Compile([]File{{name, text}})
 		if err == nil {
 			compiled(t, File{name, text})
-		} else if m, _ := errors.AsType[Mistakes](err); len(m) == 0 || m[0].Line < 1 {
+		} else if m, _ := errors.AsType[ErrorList](err); len(m) == 0 || m[0].Line < 1 {
 			t.Fatal(err)
 		}
 	})

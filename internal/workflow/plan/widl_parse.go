@@ -96,7 +96,7 @@ func newWIDLReader(source string) *widlReader {
 		case t.text[0] == '"' && !strings.HasSuffix(t.text[1:], `"`):
 			t.fail(`this text has no end: add "`)
 		case t.text[0] >= utf8.RuneSelf:
-			t.fail("%s", cmp.Or(yamlfile.Remedy(t.text), fmt.Sprintf("%q can stand only in a text or a comment", t.text)))
+			t.fail("%s", cmp.Or(yamlfile.LookalikeHint(t.text), fmt.Sprintf("%q can stand only in a text or a comment", t.text)))
 		default:
 			r.tokens = append(r.tokens, t)
 		}

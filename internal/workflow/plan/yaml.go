@@ -104,7 +104,7 @@ func (r *yamlReader) inspect(n *yaml.Node) {
 	if tagged && (n.Tag != "!!str" || n.Kind != yaml.ScalarNode) || !tagged && bare {
 		r.refuse(n, "%s", tagRemedy)
 	} else if n.Style == 0 && (curlyQuoted.MatchString(n.Value) || strings.Trim(n.Value, "\u00a0\u202f\u200b\ufeff") != n.Value) {
-		r.refuse(n, "%.70q: %s", n.Value, yamlfile.Remedy(n.Value))
+		r.refuse(n, "%.70q: %s", n.Value, yamlfile.LookalikeHint(n.Value))
 	}
 	for i, part := range n.Content {
 		if n.Kind == yaml.MappingNode && i%2 == 0 {

@@ -100,7 +100,7 @@ func Hash(parts ...string) string {
 const MaxReason = 500
 
 // Clip makes any text fit to be stored as a reason.
-func Clip(reason string) string { return text.Clip(text.Plain(reason), MaxReason) }
+func Clip(reason string) string { return text.Clip(text.Sanitize(reason), MaxReason) }
 
 // Faults counts the consecutive faults of one work item.
 type Faults struct {
@@ -120,7 +120,7 @@ func (f Faults) String() string {
 	if f.Count == 0 {
 		return ""
 	}
-	return fmt.Sprintf(" (fault %d: %s)", f.Count, text.Line(f.Last))
+	return fmt.Sprintf(" (fault %d: %s)", f.Count, text.SingleLine(f.Last))
 }
 
 // The refusal codes that only an engine gives.
@@ -155,6 +155,6 @@ func AsRefused(err error) *Refused {
 	if !ok {
 		r = &Refused{Code: agreement.CodeInvalid, Message: err.Error()}
 	}
-	r.Message = text.Clip(text.Plain(r.Message), 4*agreement.MaxReasonBytes)
+	r.Message = text.Clip(text.Sanitize(r.Message), 4*agreement.MaxReasonBytes)
 	return r
 }
