@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/exchange/protocol"
 )
 
 // Each story is played up to "|", where the party is shown its deadline, and then goes the worst way for it.
@@ -28,6 +29,10 @@ func TestTheDeadlineShownIsWhenTheConversationFails(t *testing.T) {
 			"stop seller; " + begin + "| stop buyer; start seller; " + answer},
 		{"no Ack of the request", "buyer", all, "stop seller; buyer starts 3C3 invoice MODE; wait 3h |"},
 		{"no Ack of the response", "seller", all, begin + "stop buyer; " + answer + "; wait 3h |"},
+		{"no Ack of a response that was delivered late", "seller", all, begin + "wait 23h; stop buyer; " + answer + " |"},
+		{"a response that cannot be delivered", "seller", all, begin + "wait 23h; block mail; " + answer + " |"},
+		{"an unchecked correction", "seller", all,
+			"buyer starts 3C3 malformed MODE await; wait 1h; idle seller; buyer starts 3C3 invoice MODE await |"},
 		{"an unchecked request", "seller", all, "idle seller; " + begin + "wait 3h |"},
 		{"an unchecked response", "buyer", all, begin + "idle buyer; " + answer + "; wait 3h |"},
 		{"no correction, as its sender sees it", "buyer", all, "buyer starts 3C3 malformed MODE await; wait 3h |"},
@@ -36,6 +41,8 @@ func TestTheDeadlineShownIsWhenTheConversationFails(t *testing.T) {
 		{"no validation, as the sender sees it", "buyer", "full", "buyer starts 3C3 invoice MODE; wait 1h |"},
 		{"no validation of a response", "buyer", "full none", begin + answer + "; wait 1h |"},
 		{"a result that came late", "seller", "full", "stop hub; buyer starts 3C3 invoice MODE; wait 1h; start hub |"},
+		{"a short time to validate, which the awaited result will start", "seller", "full",
+			"stop hub; buyer starts 3C3 invoice MODE validate=1h; wait 1m | start hub"},
 		{"no outcome of the sender", "seller", synced, "lose buyer outcome; buyer starts 3C3 invoice MODE; wait 1h |"},
 		{"no outcome of the receiver", "buyer", synced, "lose seller outcome; buyer starts 3C3 invoice MODE; wait 1h |"},
 	} {
@@ -70,4 +77,14 @@ func TestTheDeadlineShownIsWhenTheConversationFails(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestTheTimeToPerformRunsFromTheDeliveryOfTheRequest(t *testing.T) {
+	buyer := newParty(t, "buyer")
+	buyer.start(order, "request 1")
+	buyer.now = buyer.now.Add(time.Hour)
+	buyer.give(self, buyer.outputs[0].Receipt, "")
+	buyer.mail(protocol.Ack, order, 1, "")
+	_, until := buyer.conversation().Awaiting()
+	same(t, []any{until.Sub(buyer.now), buyer.entry().Due.Sub(buyer.now)}, "[24h0m0s 24h0m0s]")
 }

@@ -27,8 +27,9 @@ func TestAConversationEndsOnceAndClosesWhenItsEndIsTaken(t *testing.T) {
 	buyer := newParty(t, "buyer")
 	buyer.start(order, "request 1")
 	buyer.command(protocol.Command{Verb: protocol.EndTaken}, "")
-	same(t, buyer.entry().Closed, "false")
+	same(t, []any{buyer.entry().Closed, buyer.State.FeedLength(protocol.FeedEnded)}, "[false 0]")
 	buyer.result(protocol.Application, agreement.Failure, "", "")
+	same(t, []any{buyer.entry().Closed, buyer.State.FeedLength(protocol.FeedEnded)}, "[false 1]")
 	buyer.result(protocol.Application, agreement.Success, "", "")
 	same(t, []any{buyer.conversation().End, buyer.entry().Work.Kind}, "[failure end/3A4/]")
 	buyer.command(protocol.Command{Verb: protocol.EndTaken}, "")
@@ -72,10 +73,12 @@ func TestEachRejectionAfterASuccessStartsOneNotification(t *testing.T) {
 	seller.ref.ID = strings.Repeat("x", agreement.MaxIDLength)
 	first, second := seller.rejectAfterSuccess("3C3", "start 0A1")[0], seller.rejectAfterSuccess("3B2", "start 0A1")[0]
 	same(t, seller.conversation().Reported, "no reason was given")
-	for _, command := range []machine.Output{first, second} {
+	for i, command := range []machine.Output{first, second} {
 		seller.give(command.Subject, command.Data, "request 1")
 		_, envelope, _ := protocol.Attachment(seller.outputs[0].Data)
-		same(t, len(must(protocol.ParseMessage(envelope)).ID), fmt.Sprint(agreement.MaxIDLength))
+		id := must(protocol.ParseMessage(envelope)).ID
+		same(t, len(id), fmt.Sprint(agreement.MaxIDLength))
+		same(t, id == seller.ref.ID, fmt.Sprint(i == 0)) // only the second needs a suffix
 		seller.give(command.Subject, command.Data, "")
 	}
 	seller.rejectAfterSuccess(protocol.FailurePIP, "")
@@ -98,6 +101,11 @@ func TestANotificationCountsOnceAndOnlyFromTheReceiverOfTheLastAction(t *testing
 	same(t, notify(buyer, "seller", "again"), "wrong sum")
 	buyer.ref.ID, buyer.terms.RetryOf = "PO-2", "PO-1"
 	buyer.start(order, "request 1") // a success that was reported may be retried
+
+	responder := newParty(t, "seller")
+	responder.terms.Mode = protocol.CommunicationOnly
+	responder.mail(protocol.Request, order, 1, "")
+	same(t, notify(responder, "buyer", "wrong response"), "wrong response")
 
 	full := newParty(t, "buyer").singleAction(protocol.Full)
 	full.start(order, "request 1")

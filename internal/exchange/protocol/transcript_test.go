@@ -21,7 +21,7 @@ var update = flag.Bool("update", false, "write what happened into the transcript
 // Each command must cause exactly the "=>" lines below it. Documents are single words: those that start with
 // "malformed" fail base validation, and "unwanted" is refused.
 //
-//	buyer starts PIP DOCUMENT [MODE] [await] [notify=NAME] [ack=DURATION]
+//	buyer starts PIP DOCUMENT [MODE] [await] [notify=NAME] [ack=DURATION] [validate=DURATION]
 //	PARTY accepts [RESPONSE] | rejects REASON | parks | status | receives SENDER BYTES
 //	lose|hold|pass|repeat SENDER TYPE | release | block mail
 //	stop|start|idle NODE | wait DURATION
@@ -129,6 +129,8 @@ func (w *world) start(n *node, args []string) {
 			terms.Notify = []agreement.Party{agreement.Party(value)}
 		case "ack":
 			must(0, terms.TimeToAck.Set(value))
+		case "validate":
+			must(0, terms.TimeToValidate.Set(value))
 		default:
 			terms.Mode = protocol.Mode(name)
 		}

@@ -158,8 +158,18 @@ func TestAnUnreadableJournalFailsEveryLookUp(t *testing.T) {
 func TestAGroupHasOnlyItsOwnEntries(t *testing.T) {
 	m := NewMemory(scripted{})
 	give(m, 0, command{Group: "g", Name: "a", Closed: true}, command{Group: "h", Name: "b", Closed: true},
-		command{Group: "f", Name: "c"}, command{Group: "g", Name: "d"}, command{Group: "h", Name: "e"})
-	same(t, names(must(m.State.Group("g"))), "[a d]")
+		command{Group: "f", Name: "c"}, command{Group: "g", Name: "d"}, command{Group: "h", Name: "e"},
+		command{Group: "g", Name: "f"})
+	same(t, names(must(m.State.Group("g"))), "[a d f]")
+}
+
+func TestAnOpenEntryKeepsItsWorkUntilItIsRewrittenWithout(t *testing.T) {
+	m := NewMemory(scripted{})
+	for _, kind := range []string{"validate", ""} {
+		give(m, 0, command{Name: "a", Work: kind})
+		entry, _, err := m.State.Get(Key{Name: "a"})
+		same(t, must(entry, err).Work.Kind, kind)
+	}
 }
 
 func names(changes []Change) (list []string) {
