@@ -81,7 +81,11 @@ func TestARestoreKeepsSequencesTimesAndDocumentsAndEndsInAHold(t *testing.T) {
 	to := inventory.New(target, "")
 	for _, owners := range [][2]inventory.Owner{{from.Hub(), to.Hub()}, {from.Engine("buyer"), to.Engine("buyer")}} {
 		log, restored := messages(t, must(owners[0].Input(ctx))), messages(t, must(owners[1].Input(ctx)))
-		if len(restored) != len(log)+1 || !slices.Equal(restored[:len(log)], log) ||
+		added := 1
+		if owners[0].Party == "" { // the outcome log also gets an epoch
+			added = 2
+		}
+		if len(restored) != len(log)+added || !slices.Equal(restored[:len(log)], log) ||
 			!strings.HasSuffix(restored[len(log)], "hold") {
 			t.Errorf("%s: the log %q has become %q", owners[0], log, restored)
 		}

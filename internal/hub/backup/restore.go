@@ -21,6 +21,7 @@ import (
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/hub/broker"
 	"github.com/synservice/synservice/internal/hub/datadir"
+	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/hub/inventory"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
@@ -37,8 +38,8 @@ const (
 	routeWait = 5 * time.Second
 )
 
-// Restore creates the backup's streams, none of which may exist. It appends a hold to each input, so
-// that nothing expires until the operator resumes. In a cluster it returns once every replica holds its copy.
+// Restore creates the backup's streams, none of which may exist. It appends a hold to each input, and a new epoch
+// to the outcome log. In a cluster it returns once every replica holds its copy.
 func (p *Plan) Restore(ctx context.Context, nc *nats.Conn, replicas int, progress func(done, total int64)) error {
 	inv := inventory.New(nc, p.namespace)
 	switch _, err := inv.Hub().Input(ctx); {
@@ -164,12 +165,19 @@ func (l *loader) load(ctx context.Context, f *reader, s stream, e extent) error 
 	if size := cmp.Or(l.MaxBytes, config.MaxBytes); size > 0 {
 		config.MaxBytes = max(size, e.bytes+chunkBytes)
 	}
-	end := []message{{}} // an empty entry ends the archive
+	var end []message
 	if s.Kind == input {
-		e.last, e.messages = e.last+1, e.messages+1
-		control := []byte(owner.Queue.ControlSubject())
-		end = []message{{Sequence: e.last, Time: codec.At(time.Now()), Subject: control, Data: []byte(machine.Hold)}, {}}
+		now := time.Now()
+		add := func(subject string, data []byte) {
+			e.last, e.messages = e.last+1, e.messages+1
+			end = append(end, message{Sequence: e.last, Time: codec.At(now), Subject: []byte(subject), Data: data})
+		}
+		add(owner.Queue.ControlSubject(), []byte(machine.Hold))
+		if s.Party == "" {
+			add(owner.Queue.Self(), decide.RestoreRecord(l.Taken, now))
+		}
 	}
+	end = append(end, message{}) // an empty entry ends the archive
 	if e.last > 0 {
 		request.State = jetstream.StreamState{FirstSeq: s.First, LastSeq: e.last, Msgs: e.messages}
 	}

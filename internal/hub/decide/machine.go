@@ -33,6 +33,8 @@ func (m Machine) route(tx *machine.Tx, in machine.Input) (sender agreement.Party
 	switch {
 	case in.Subject == m.Namespace.Trust():
 		return subject.Hub, trust.Step(tx, in.Data)
+	case strings.HasPrefix(in.Subject, machine.InternalPrefix) && isRestoreRecord(in.Data):
+		return subject.Hub, beginEpoch(tx, in.Data)
 	case strings.HasPrefix(in.Subject, machine.InternalPrefix):
 		return subject.Hub, webhook.Step(tx, in.Data)
 	}

@@ -51,6 +51,9 @@ func (s *step) decide(reason agreement.Reason, at codec.Time) {
 
 // reinstate accepts a result that this hub has signed, and has then lost in a restore from a backup.
 func (m Machine) reinstate(tx *machine.Tx, sender agreement.Party, data []byte) error {
+	if id, ok := parseHandBack(data); ok {
+		return recordHandBack(tx, sender, id)
+	}
 	key := trust.SigningKey(tx)
 	if key == nil {
 		return errors.New("this hub has no credentials, so it has signed nothing")

@@ -24,6 +24,10 @@ const (
 	Authors        = "\x0e"
 	PatternNames   = "\x0f" // followed by the author's name
 	PatternSources = "\x10" // followed by the author's name
+	Epoch          = "\x18"
+	HandBacks      = "\x19"
+	HeldLists      = "\x1a"
+	HeldItems      = "\x1b" // followed by the awaited party's name
 )
 
 // Get returns an entry's value, or the zero value if there is no entry. An unreadable value fails the step.

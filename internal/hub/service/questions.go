@@ -74,6 +74,8 @@ func (s *Service) questionHandlers(ctx context.Context) map[string]nats.MsgHandl
 	handle(s, forParties, rpc.Keys, s.keys)
 	handle(s, forParties, rpc.Patterns, s.patterns)
 	handle(s, forParties, rpc.Receipt, s.receipt)
+	handle(s, forParties, rpc.Epoch, s.epoch)
+	handle(s, forOperator, rpc.Epoch, s.epoch)
 	handle(s, forOperator, rpc.Status, s.status)
 	handle(s, forOperator, rpc.List, s.list)
 	handle(s, forOperator, rpc.Refused, s.refused)

@@ -4,6 +4,7 @@ package rpc
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 
@@ -14,7 +15,7 @@ import (
 // A Query ties the last token of a subject to the types of its request and its answer.
 type Query[Request, Answer any] string
 
-// The queries. Parties may send the first group, about themselves. The operator sends Status and the second group.
+// The queries. Parties may send the first group, about themselves. The operator sends Status, Epoch and the second group.
 const (
 	Lookup   Query[[]payload.Submitted, []payload.LookupResult]  = "lookup"
 	Status   Query[payload.StatusRequest, payload.Page]          = "status"
@@ -25,6 +26,7 @@ const (
 	Keys     Query[payload.KeysRequest, []string]                = "keys"
 	Patterns Query[payload.PatternsRequest, payload.PatternPage] = "patterns"
 	Receipt  Query[machine.Position, payload.LookupResult]       = "receipt"
+	Epoch    Query[struct{}, payload.Epoch]                      = "epoch"
 
 	List    Query[payload.ListRequest, payload.Page]       = "list"
 	Refused Query[payload.ListRequest, payload.Page]       = "refused"
@@ -51,6 +53,12 @@ func (p *Error) Error() string { return p.Message }
 // Finalf returns an Error that asking again will not cure.
 func Finalf(format string, args ...any) error {
 	return &Error{Message: fmt.Sprintf(format, args...), Final: true}
+}
+
+// IsUnknown reports whether the service does not know a query or one of its fields, as one of an earlier release may not.
+func IsUnknown(err error) bool {
+	p, ok := errors.AsType[*Error](err)
+	return ok && (strings.HasPrefix(p.Message, "unknown question") || strings.HasPrefix(p.Message, "unreadable question"))
 }
 
 // IsFinal reports whether asking again is pointless.
