@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -31,8 +32,19 @@ type Fallback struct {
 
 // A workClass groups the work items that wait in one queue.
 type workClass struct {
-	kind    string
+	share
 	covered bool // by the fallback
+}
+
+// A share is one owner's part of the work of one kind.
+type share struct{ kind, owner string }
+
+// MayStart reports whether a counterpart that holds own slots may take another, while running of all slots are taken.
+// It gets up to three quarters of what the others have left, and the last eighth is kept for those that hold none. So
+// counterparts whose work hangs leave a slot for a further one, unless there are more of them than that eighth.
+func MayStart(own, running, slots int) bool {
+	free, reserved := slots-running, (slots+7)/8
+	return free > 0 && (own == 0 || own < 3*(free-reserved))
 }
 
 // A dispatcher runs the work that open entries ask for, in this process.
@@ -45,6 +57,7 @@ type dispatcher struct {
 	queued   map[workClass]machine.Tree[queuedItem]
 	arrivals uint64
 	running  map[string]int       // by kind
+	shares   map[share]int        // the same by owner, without zeros
 	busy     map[machine.Key]bool // an entry's next item waits until its cancelled one has returned
 }
 
@@ -70,6 +83,7 @@ func newDispatcher(r *Runner) *dispatcher {
 	d := &dispatcher{
 		Runner: r, wake: make(chan struct{}, 1), items: map[machine.Key]*workItem{},
 		queued: map[workClass]machine.Tree[queuedItem]{}, running: map[string]int{}, busy: map[machine.Key]bool{},
+		shares: map[share]int{},
 	}
 	if len(r.config.Kinds) > 0 {
 		for c := range r.state.Snapshot(machine.Key{}) {
@@ -107,8 +121,15 @@ func (d *dispatcher) observe(changes []machine.Change) {
 	}
 }
 
+func (d *dispatcher) shareOf(key machine.Key, kind string) share {
+	if d.config.Owner == nil {
+		return share{kind: kind}
+	}
+	return share{kind, d.config.Owner(key)}
+}
+
 func (d *dispatcher) enqueue(item *workItem) {
-	class := workClass{item.entry.Work.Kind, d.config.Fallback != nil && d.config.Fallback.Covers(item.key)}
+	class := workClass{d.shareOf(item.key, item.entry.Work.Kind), d.config.Fallback != nil && d.config.Fallback.Covers(item.key)}
 	due := cmp.Or(machine.ToNanos(item.entry.Due), math.MaxInt64)
 	if d.queued[class] == nil {
 		d.queued[class] = machine.NewTree(queuedItem.before)
@@ -152,27 +173,55 @@ func (d *dispatcher) run(ctx context.Context) {
 func (d *dispatcher) pick() (picked []*workItem) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for class, queue := range d.queued {
-		kind, slots := class.kind, d.slots(class.kind)
-		if f := d.config.Fallback; slots == 0 && class.covered && d.replicas.assigned(f.Name) {
-			slots = min(f.Slots(kind), maxRunning)
-		}
-		for next, ok := queue.Min(); ok; next, ok = queue.Min() {
-			if item := next.item; d.items[item.key] == item {
-				if d.running[kind] >= slots {
-					break
-				}
-				d.running[kind]++
-				d.busy[item.key] = true
-				picked = append(picked, item)
+	byKind := map[string][]workClass{}
+	for class := range d.queued {
+		byKind[class.kind] = append(byKind[class.kind], class)
+	}
+	for kind, classes := range byKind {
+		slots := d.slots(kind)
+		if f := d.config.Fallback; slots == 0 && f != nil {
+			classes = slices.DeleteFunc(classes, func(c workClass) bool { return !c.covered })
+			if len(classes) > 0 && d.replicas.assigned(f.Name) {
+				slots = min(f.Slots(kind), maxRunning)
 			}
-			queue.PopMin()
 		}
-		if queue.Len() == 0 {
-			delete(d.queued, class)
+		for class, ok := d.nextClass(classes, slots); ok; class, ok = d.nextClass(classes, slots) {
+			next, _ := d.queued[class].PopMin()
+			d.running[kind]++
+			d.shares[class.share]++
+			d.busy[next.item.key] = true
+			picked = append(picked, next.item)
 		}
 	}
 	return picked
+}
+
+// nextClass chooses among the classes of one kind that may start an item: the owner with the fewest running, and then
+// the earliest deadline.
+func (d *dispatcher) nextClass(classes []workClass, slots int) (best workClass, found bool) {
+	var bestItem queuedItem
+	for _, class := range classes {
+		item, waiting := d.first(class)
+		own, running := d.shares[class.share], d.running[class.kind]
+		if !waiting || running >= slots || class.owner != "" && !MayStart(own, running, slots) {
+			continue
+		}
+		if fewest := d.shares[best.share]; !found || own < fewest || own == fewest && item.before(bestItem) {
+			best, bestItem, found = class, item, true
+		}
+	}
+	return best, found
+}
+
+// first returns the first item of a class that is still wanted. It drops those before it, and the queue if it is empty.
+func (d *dispatcher) first(class workClass) (queuedItem, bool) {
+	for queue := d.queued[class]; queue != nil && queue.Len() > 0; queue.PopMin() {
+		if next, _ := queue.Min(); d.items[next.item.key] == next.item {
+			return next, true
+		}
+	}
+	delete(d.queued, class)
+	return queuedItem{}, false
 }
 
 func (d *dispatcher) slots(kind string) int {
@@ -200,6 +249,11 @@ func (d *dispatcher) runItem(ctx context.Context, item *workItem) {
 	}
 	d.mu.Lock()
 	d.running[entry.Work.Kind]--
+	share := d.shareOf(item.key, entry.Work.Kind)
+	d.shares[share]--
+	if d.shares[share] == 0 {
+		delete(d.shares, share)
+	}
 	wanted = d.items[item.key] == item
 	Notify(d.wake)
 	d.mu.Unlock()

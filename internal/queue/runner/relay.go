@@ -67,7 +67,9 @@ func (r *relay) drain(ctx context.Context, subject string) {
 		}
 
 		var err error
-		if sent, err = r.send(ctx, lane); err == nil {
+		sent, err = r.send(ctx, lane)
+		r.Runner.progress.noteSend(err)
+		if err == nil {
 			failures = 0
 			backoff.Reset()
 			done := lane[:sent]

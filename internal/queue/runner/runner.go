@@ -36,6 +36,9 @@ type Config struct {
 	// Slots says how many work items of a kind may run at once, up to 512, which is also the default. Waiting items start
 	// in order of Due. Call [Runner.Wake] when the number has risen.
 	Slots func(kind string) int
+	// Owner, unless nil, names the counterpart on whose behalf an entry asks for work, or returns "" for the queue's own.
+	// Counterparts share the slots of each kind as [MayStart] says.
+	Owner func(key machine.Key) string
 	// Fallback, unless nil, gives this process further slots for the work of some entries.
 	Fallback *Fallback
 
@@ -47,6 +50,8 @@ type Config struct {
 	WhileLeader func(ctx context.Context)
 	// OnCommit is called with the time that each commit took to be stored.
 	OnCommit func(time.Duration)
+	// StallAfter is how long a [Stall] lasts before [Runner.Err] reports it. The default is a minute.
+	StallAfter time.Duration
 
 	Logger *slog.Logger
 }
@@ -58,6 +63,7 @@ type Runner struct {
 	self     *Writer
 	replicas *replicas
 	work     *dispatcher
+	progress progress
 
 	wasLeader bool // its last role was leader
 	fault     atomic.Pointer[error]
@@ -99,6 +105,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	}()
 	goroutines.Go(func() { r.replicas.run(ctx) })
 	goroutines.Go(func() { r.work.run(ctx) })
+	goroutines.Go(func() { r.measureProgress(ctx) })
 	goroutines.Go(func() { cancel(r.watchForRestore(ctx)) })
 
 	for backoff := persist.Backoff(); ; {
@@ -185,7 +192,7 @@ func (r *Runner) IsAssigned(kind string) bool { return r.replicas.assigned(kind)
 // Wake makes the runner ask [Config.Slots] again.
 func (r *Runner) Wake() { Notify(r.work.wake) }
 
-// Err returns what keeps the runner from working now, or nil.
+// Err returns what keeps the runner from working now, or nil. That includes [ErrStalled].
 func (r *Runner) Err() error {
 	if err := r.fault.Load(); err != nil {
 		return *err
@@ -193,7 +200,7 @@ func (r *Runner) Err() error {
 	if !r.js.Conn().IsConnected() {
 		return errors.New("not connected to NATS")
 	}
-	return nil
+	return r.stallError()
 }
 
 // flushWait bounds how long Close waits for deliveries. The journal keeps the rest for the next runner.
