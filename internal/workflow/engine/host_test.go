@@ -110,6 +110,8 @@ func (p *party) answerRequest(e *Request) *Answer {
 	switch w := p.w; {
 	case e.Verb == Submit && w.hubAway:
 		return nil
+	case e.Verb == Submit && w.hubFaulty:
+		return &Answer{Fault: "no responders"}
 	case e.Verb == Submit:
 		w.announced(w.hub.Append(w.now, ns.Outcome(string(p.Party)), e.Outcome))
 		return &Answer{Event: p.known(e.Wait), Until: w.now.Add(plan.MaxWait)}

@@ -251,8 +251,6 @@ func TestTheMostSites(t *testing.T) {
 	}
 	w.party("a").do(Command{Start: &Start{Ref: usual, Input: filler(jsondata.MaxBytes), Sites: sites}})
 	w.party("a").shows(usual, "done ...")
-	sites[fmt.Sprint("t", maxSites)] = "one-more"
-	w.party("a").refusesWith(agreement.CodeLimit, Command{Start: &Start{Ref: Ref{ID: "2", Process: "p"}, Sites: sites}})
 	w.finish()
 }
 
@@ -286,4 +284,101 @@ func TestAnEndWhoseDataCannotBeKeptStillCounts(t *testing.T) {
 		Data: filler(jsondata.MaxBytes)}}
 	w.settle()
 	a.shows(usual, "done: x done")
+}
+
+func TestABlockHoldsExactlyItsLimit(t *testing.T) {
+	// The input and two copies of it leave room for one more value, which two tasks share.
+	for extra, want := range []string{"done...", "failed (y: the tasks of one block hold more than..."} {
+		w := newWorld(t)
+		w.handle = func(_ *party, c Call) *Answer {
+			return &Answer{Output: filler(map[string]int{"x": 1000, "y": jsondata.MaxBytes - 1000 + extra}[c.Task])}
+		}
+		w.party("a").run("output: null\n"+tasks(2, "{set: =input}")+
+			"  x: {call: h, with: null}\n  y: {call: h, with: null, when: x.done}", string(filler(jsondata.MaxBytes)))
+		w.party("a").shows(usual, want)
+	}
+}
+
+func TestAnExpressionCannotMakeAValueAboveTheLimit(t *testing.T) {
+	a := newWorld(t).party("a")
+	a.run(`tasks: {x: {set: =input + "x"}}`, string(filler(jsondata.MaxBytes)))
+	a.shows(usual, "failed (x: ...65537 bytes...")
+}
+
+func TestAnAgreedConversationStandsEvenIfItsDocumentHasNoRoom(t *testing.T) {
+	w := newWorld(t)
+	a, c := w.party("a"), Conversation{"1", "3A4", "a", "b"}
+	a.run("output: =x.output\n"+tasks(3, "{set: =input}")+"  x: {send: {pip: 3A4, to: b, document: 1}}", string(filler(60_000)))
+	w.conversations[c].response = filler(30_000)
+	w.endConversation(c, "")
+	w.settle()
+	a.shows(usual, "done: ...x done")
+}
+
+func TestAListOfOutputsGoesByReferenceOnlyAboveTheLimit(t *testing.T) {
+	// Each output is counted with a comma, and the list with its brackets.
+	for extra, want := range []string{`done ["xxx...`, `done {"$ref"...`} {
+		w := newWorld(t)
+		w.handle = func(*party, Call) *Answer { return &Answer{Output: filler(jsondata.MaxBytes - 3 + extra)} }
+		w.party("a").run("tasks: {x: {each: [1], call: h}}", "")
+		w.party("a").shows(usual, want)
+	}
+}
+
+func TestAListThatIsHeldByReferenceHasALimit(t *testing.T) {
+	for extra, want := range []string{"executing...", "failed (x: the list has 100001 items..."} {
+		w, list := newWorld(t), jsondata.Refer(strings.Repeat("f", 64), "a")
+		w.stored[string(list)] = make([]Data, maxItems+extra)
+		w.party("a").run("tasks: {x: {each: =input, width: 1, call: h}}", string(list))
+		w.party("a").shows(usual, want)
+	}
+}
+
+func TestAWaitLooksBackOverOnlySoManyEvents(t *testing.T) {
+	a := newWorld(t).party("a")
+	var events []string
+	for i := range eventlog.MaxLookBack + 1 {
+		events = append(events, fmt.Sprintf(`{"type":"e","key":"1","data":%d}`, i))
+	}
+	_, err := a.Append(a.w.now, ns.Event("a"), []byte("["+strings.Join(events, ",")+"]"))
+	a.w.check(err)
+	a.run("output: =x.output.data\ntasks: {x: {wait: e}}", "")
+	a.shows(usual, "done 1: x done")
+}
+
+func TestAnEventReachesTheWaitersOnEveryPage(t *testing.T) {
+	const waiters = 12 // a page has room for four with ids of this length
+	w := newWorld(t)
+	a := w.party("a")
+	a.do(definition("process: p\ntasks: {x: {wait: {event: e, key: all}}}"))
+	for i := range waiters {
+		a.do(Command{Start: &Start{Ref: Ref{ID: string(rune('a'+i)) + longID[4:], Process: "p"}}})
+	}
+	a.do(Command{Post: &eventlog.Event{Type: "e", Key: "all"}})
+	if ended := a.State.FeedLength(FeedEnded); ended != waiters {
+		t.Errorf("%d have ended", ended)
+	}
+	w.finish()
+}
+
+func TestALargeOutputReachesEverySite(t *testing.T) {
+	w := newWorld(t)
+	for _, name := range []agreement.Party{"a", "b", "c"} {
+		w.party(name).do(definition("process: p\noutput: =[x.output, y.output]\ntasks: {big: {set: =input}, " +
+			"x: {site: b, set: =size(big.output), when: big.done}, y: {site: c, set: =size(big.output), when: big.done}}"))
+	}
+	w.party("a").do(Command{Start: &Start{Ref: usual, Input: filler(jsondata.MaxBytes)}})
+	w.party("a").shows(usual, "done [65534,65534]...")
+	w.finish()
+}
+
+func TestAnInstanceHasAtMostSoManySites(t *testing.T) {
+	a, sites := newWorld(t).party("a"), map[string]agreement.Party{}
+	a.do(definition("process: p\n" + tasks(maxSites+1, "{set: 1}")))
+	for i := range maxSites {
+		sites[fmt.Sprint("t", i)] = agreement.Party(fmt.Sprint("site", i))
+	}
+	a.w.check(a.command(Command{Start: &Start{Ref: usual, Sites: sites}}))
+	sites[fmt.Sprint("t", maxSites)] = "one-more"
+	a.refusesWith(agreement.CodeLimit, Command{Start: &Start{Ref: Ref{ID: "2", Process: "p"}, Sites: sites}})
 }

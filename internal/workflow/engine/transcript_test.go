@@ -59,6 +59,8 @@ type story struct {
 	files []plan.File
 	keys  []string
 	last  Command // the last answer to a call
+	// warning is that of the last signal.
+	warning string
 }
 
 func (s *story) play(line string) {
@@ -136,6 +138,8 @@ func (s *story) ask(verb, rest string) (answer string, asked bool) {
 		}))
 	case "sent": // whether any message between engines has had this text
 		return map[bool]string{true: "yes", false: "no"}[strings.Contains(string(s.sent), rest)], true
+	case "warning":
+		return cmp.Or(s.warning, "none"), true
 	case "observed":
 		all = s.at.observed
 	default:
@@ -195,6 +199,11 @@ func (s *story) act(verb, rest, block string) error {
 			Force: force}})
 	case "post":
 		p.input(ns.Event(string(p.Party)), []byte(rest))
+	case "signal":
+		return s.signal(rest)
+	case "burst": // of other instances' messages, which puts later ones off for a duration
+		_, err := p.Append(s.now, burstSubject, jsondata.Marshal(rest))
+		s.check(err)
 	case "link":
 		p.input(ns.Link(string(p.Party), first), []byte(second))
 	case "do":
@@ -227,7 +236,7 @@ func (s *story) act(verb, rest, block string) error {
 	case "links":
 		s.steer(rest)
 	case "hub":
-		s.hubAway = rest == "away"
+		s.hubAway, s.hubFaulty = rest == "away", rest == "faulty"
 	case "feeds":
 		p.feedsLag = rest == "lag"
 	case "refuses":
@@ -258,6 +267,19 @@ func (s *story) define(verb, rest, block string) error {
 		}
 	}
 	return s.at.command(Command{Start: &start})
+}
+
+// signal posts an event for one party's instances, as package process does.
+func (s *story) signal(text string) error {
+	e, err := eventlog.Parse(data(text))
+	s.check(cmp.Or(err, e.Check()))
+	group, err := s.at.State.Group(e.Key)
+	s.check(err)
+	s.warning, err = s.at.read().Restrict(&e, group)
+	if err != nil {
+		return err
+	}
+	return s.at.command(Command{Post: &e, Exclusive: e.Exclusive})
 }
 
 func (s *story) answer(handler string, a Answer) {

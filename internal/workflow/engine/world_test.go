@@ -35,7 +35,8 @@ type world struct {
 	// held keeps those messages back. With shuffle they come in any order, and some twice.
 	held    bool
 	shuffle *rand.Rand
-	hubAway bool
+	// While the hub is away, an outcome gets no answer. While it is faulty, the answer is a fault.
+	hubAway, hubFaulty bool
 
 	patterns      map[string]string
 	stored        map[string][]Data // lists that are held by reference
@@ -54,6 +55,23 @@ type party struct {
 	refuses  string
 	observed []string
 	ops      int
+}
+
+const burstSubject = "burst"
+
+// bursting is an engine whose messages can be put off, as after a burst, without the megabytes that a real one takes.
+type bursting struct{ Machine }
+
+func (m bursting) Step(tx *machine.Tx, in machine.Input) {
+	if in.Subject != burstSubject {
+		m.Machine.Step(tx, in)
+		return
+	}
+	s := m.newStep(tx)
+	defer s.finish()
+	delay, err := time.ParseDuration(strings.Trim(string(in.Data), `"`))
+	s.Fail(err)
+	s.messages = &messageClock{Last: s.now.Add(delay)}
 }
 
 func newWorld(t testing.TB) *world {
@@ -84,7 +102,7 @@ func (w *world) party(name agreement.Party) *party {
 	}
 	m := Machine{Party: name}
 	w.parties = append(w.parties,
-		&party{Machine: m, Memory: machine.NewMemory(m), w: w, feeds: map[eventlog.Feed][]eventlog.Event{}})
+		&party{Machine: m, Memory: machine.NewMemory(bursting{m}), w: w, feeds: map[eventlog.Feed][]eventlog.Event{}})
 	return w.party(name)
 }
 

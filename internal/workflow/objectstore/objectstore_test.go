@@ -2,6 +2,8 @@ package objectstore
 
 import (
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/synservice/synservice/agreement"
@@ -95,5 +97,46 @@ func TestATieFindsATransactionThatRelease010HasTied(t *testing.T) {
 	m.Fail(Tie(m, "new", result, "", func(*eventlog.Wait) {}))
 	if got := GetTransaction(m, "new").SharesWith; got != "old" {
 		t.Errorf("it shares the agreement with %q", got)
+	}
+}
+
+func text(bytes int) *jsondata.Value {
+	return new(jsondata.Value(`"` + strings.Repeat("x", bytes-2) + `"`))
+}
+
+func TestTheLimitsOfAnObjectAndOfATransaction(t *testing.T) {
+	m := newMemory(t)
+	m.Fail(Write(m, "", "", order, text(MaxBytes)))
+	m.refused(Write(m, "", "", order, text(MaxBytes+1)), agreement.CodeLimit)
+
+	for i := range MaxObjects {
+		m.Fail(Write(m, "many", "", Ref{"small", fmt.Sprint(i)}, text(2)))
+	}
+	m.refused(Write(m, "many", "", Ref{"small", "more"}, text(2)), agreement.CodeLimit)
+
+	const idWeight = 6 // of one character, escaped
+	for i := range MaxTransactionBytes / MaxBytes {
+		m.Fail(Write(m, "large", "", Ref{"large", fmt.Sprint(i)}, text(MaxBytes-idWeight)))
+	}
+	m.Fail(Write(m, "large", "", Ref{"large", "0"}, text(MaxBytes-idWeight))) // it replaces, and so adds nothing
+	m.refused(Write(m, "large", "", Ref{"large", "0"}, text(MaxBytes-idWeight+1)), agreement.CodeLimit)
+}
+
+func TestAPublishedTransactionRecognisesItsLastWrites(t *testing.T) {
+	m := newMemory(t)
+	for i := range rememberedWrites + 1 {
+		m.Fail(m.write("T", fmt.Sprint(i)))
+	}
+	m.Fail(errors.Join(EndByUser(m, "T", Published), m.write("T", "1")))
+	m.refused(m.write("T", "0"), agreement.CodeConflict)
+}
+
+func TestATieNamesTheFirstTransactionThatWasTiedToItsAgreement(t *testing.T) {
+	m, result := newMemory(t), eventlog.Wait{Type: eventlog.TypeResult, Key: "1", ID: "key"}
+	for _, c := range [][2]string{{"first", ""}, {"second", "first"}} {
+		m.Fail(Tie(m, c[0], result, "", func(*eventlog.Wait) {}))
+		if got := GetTransaction(m, c[0]).SharesWith; got != c[1] {
+			t.Errorf("%s shares the agreement with %q", c[0], got)
+		}
 	}
 }
