@@ -16,10 +16,10 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/nats-io/nats.go"
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/memory"
 	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/runner"
@@ -61,7 +61,7 @@ type Manager struct {
 	*Ledger
 	config            Config
 	runner            *runner.Runner
-	largeDocuments    *semaphore.Weighted
+	largeDocuments    *memory.Budget
 	checkedRecipients *lru.Cache[string, time.Time]
 	recipientChecks   singleflight.Group
 	running           *runner.Background
@@ -94,7 +94,7 @@ func newManager(nc *nats.Conn, config Config) (*Manager, error) {
 	own, err := endpoint.New(nc, config.Party, config.Namespace, config.Credentials)
 	config.Catalogue, config.Logger = cmp.Or(config.Catalogue, pip.Builtin()), cmp.Or(config.Logger, slog.Default())
 	checked, _ := lru.New[string, time.Time](1024) // fails only for a size below 1
-	large := semaphore.NewWeighted(largeBytes)
+	large := memory.NewBudget(counterpartBytes)
 	return &Manager{Ledger: &Ledger{nc: nc, own: own}, config: config, checkedRecipients: checked, largeDocuments: large}, err
 }
 
@@ -108,6 +108,7 @@ func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
 		Machine:        protocol.Machine{Namespace: m.own.Namespace, Party: m.own.Party},
 		Kinds:          kinds,
 		Work:           m.work,
+		Owner:          m.counterpart,
 		Prepare:        m.prepare,
 		OnMissingQueue: m.createMailbox,
 		WhileLeader:    m.logRefusals,
@@ -126,6 +127,7 @@ func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
 func (m *Manager) Done() <-chan struct{} { return m.running.Done() }
 
 // Ready returns nil while the manager runs as the leader or as a standby, and otherwise the reason why it cannot.
+// One reason is that input or outputs have waited for a minute, and that none of them has moved.
 func (m *Manager) Ready() error { return m.runner.Err() }
 
 // Close delivers what it can within two seconds, and stops. Conversations go on with the party's next manager.

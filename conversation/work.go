@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/synservice/synservice/internal/base/memory"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/pip"
@@ -17,12 +18,12 @@ func (m *Manager) work(ctx context.Context, key machine.Key, entry machine.Entry
 	if err != nil {
 		return nil, err
 	}
-	if size := int64(max(c.In.Size, c.Out.Size)); size > protocol.InlineBytes {
-		if err := m.largeDocuments.Acquire(ctx, size); err != nil {
-			return nil, err
-		}
-		defer m.largeDocuments.Release(size)
+	lease, err := m.leaseFor(ctx, c)
+	if err != nil {
+		return nil, err
 	}
+	defer lease.Release()
+	ctx = memory.WithLease(ctx, lease)
 	var verb protocol.Verb
 	var response []byte
 	switch c.Work() {
@@ -145,6 +146,3 @@ func (m *Manager) kinds() ([]string, error) {
 	}
 	return kinds, nil
 }
-
-// largeBytes bounds the total size of the large documents in memory. The largest one still leaves room for others.
-const largeBytes = pip.MaxDocumentBytes * 3 / 2

@@ -15,6 +15,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/base/memory"
 	"github.com/synservice/synservice/internal/partner/api"
 	"github.com/synservice/synservice/internal/partner/console"
 	"github.com/synservice/synservice/internal/partner/folders"
@@ -142,7 +143,7 @@ func (s *server) call(ctx context.Context, h policy.Handling, doc *conversation.
 		return nil, nil
 	}
 	slots := s.slotsOf(slotKey{doc.From, doc.PIP})
-	if err := slots.Acquire(ctx, 1); err != nil {
+	if err := acquire(ctx, slots, doc); err != nil {
 		return nil, err
 	}
 	defer slots.Release(1)
@@ -150,6 +151,27 @@ func (s *server) call(ctx context.Context, h policy.Handling, doc *conversation.
 		return handler.Post(ctx, h.URL, h.Headers, doc)
 	}
 	return handler.Command(ctx, h.Command, doc)
+}
+
+// acquire takes a slot. If it must wait for one, it keeps no large document in memory meanwhile.
+func acquire(ctx context.Context, slots *semaphore.Weighted, doc *conversation.Received) (err error) {
+	lease := memory.LeaseOf(ctx)
+	if !lease.Held() {
+		return slots.Acquire(ctx, 1)
+	}
+	if slots.TryAcquire(1) {
+		return nil
+	}
+	doc.Body = nil
+	lease.Release()
+	if err := slots.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	doc.Body, err = lease.Reload(ctx)
+	if err != nil {
+		slots.Release(1)
+	}
+	return err
 }
 
 func (s *server) slotsOf(key slotKey) *semaphore.Weighted {

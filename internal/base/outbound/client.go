@@ -6,10 +6,14 @@ import (
 	"time"
 )
 
+// maxHeaderBytes replaces Go's 10 MiB for an answer's headers, which hundreds of calls at once would multiply.
+const maxHeaderBytes = 256 << 10
+
 // Transport keeps enough idle connections for concurrent calls to one host. Go's default keeps only two.
 var Transport = func() http.RoundTripper {
 	t := http.DefaultTransport.(*http.Transport).Clone()
 	t.MaxIdleConnsPerHost = t.MaxIdleConns
+	t.MaxResponseHeaderBytes = maxHeaderBytes
 	return t
 }()
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/base/memory"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/pip"
@@ -26,9 +27,9 @@ const (
 
 // A call is one invocation of a command or a URL, for a document or for a task.
 type call struct {
-	body        []byte
+	input       *memory.Spool
 	metadata    []field
-	contentType string // empty to derive it from the body
+	contentType string
 	wantsOutput bool
 	rejection   func(reason string) error // makes the error for exit code 3 or status 422
 	later       error                     // the error for status 202, or nil if the answer cannot come later
@@ -36,8 +37,16 @@ type call struct {
 
 func (c call) reject(reason string) error { return c.rejection(cmp.Or(reason, "no reason was given")) }
 
-func documentCall(doc *conversation.Received) call {
-	c := call{body: doc.Body, metadata: documentMetadata(doc), wantsOutput: doc.NeedsResponse, rejection: conversation.Reject}
+// documentCall moves a large document to disk, and gives up its memory, since the handler may take any time.
+func documentCall(ctx context.Context, doc *conversation.Received) call {
+	c := call{
+		input: memory.Offload(doc.Body), contentType: contentType(doc.Body), metadata: documentMetadata(doc),
+		wantsOutput: doc.NeedsResponse, rejection: conversation.Reject,
+	}
+	if c.input.OnDisk() {
+		doc.Body = nil
+		memory.LeaseOf(ctx).Release()
+	}
 	if doc.NeedsResponse {
 		c.later = conversation.ErrLater
 	}
@@ -45,14 +54,20 @@ func documentCall(doc *conversation.Received) call {
 }
 
 // Command runs line through sh -c, with the document on stdin. The other party's data never becomes part of the line.
+// It takes a large Body out of doc.
 func Command(ctx context.Context, line string, doc *conversation.Received) ([]byte, error) {
-	return documentCall(doc).run(ctx, line)
+	c := documentCall(ctx, doc)
+	defer c.input.Close()
+	return c.run(ctx, line)
 }
 
 func (c call) run(ctx context.Context, line string) ([]byte, error) {
-	stdout, stderr := &limitedBuffer{limit: pip.MaxDocumentBytes}, &limitedBuffer{limit: 4 * agreement.MaxReasonBytes}
-	cmd := exec.CommandContext(ctx, "sh", "-c", line)
-	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = bytes.NewReader(c.body), stderr, pipeWait
+	running, kill := context.WithCancel(ctx)
+	defer kill()
+	stdout, stderr := &output{abort: kill}, &limitedBuffer{limit: 4 * agreement.MaxReasonBytes}
+	defer stdout.spool.Close()
+	cmd := exec.CommandContext(running, "sh", "-c", line)
+	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = c.input.Reader(), stderr, pipeWait
 	if c.wantsOutput {
 		cmd.Stdout = stdout
 	}
@@ -63,17 +78,36 @@ func (c call) run(ctx context.Context, line string) ([]byte, error) {
 	killGroupOnCancel(cmd)
 
 	err := cmd.Run()
+	if stdout.err != nil {
+		return nil, stdout.err
+	}
 	message := text.Sanitize(stderr.data.String())
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == exitReject {
 		return nil, c.reject(message)
 	}
-	switch {
-	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
+	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return nil, fmt.Errorf("the command failed (%w): %s", err, text.Clip(message, agreement.MaxReasonBytes))
-	case stdout.overflowed:
-		return nil, fmt.Errorf("the command's output is too long: %w", documents.ErrTooLarge)
 	}
-	return stdout.data.Bytes(), nil
+	return stdout.spool.Load(ctx)
+}
+
+// An output collects what a handler answers. A large one comes into memory only once it is complete, and within the limit.
+type output struct {
+	spool memory.Spool
+	abort func() // ends the call
+	err   error
+}
+
+func (o *output) Write(p []byte) (n int, err error) {
+	if o.spool.Size()+int64(len(p)) > pip.MaxDocumentBytes {
+		o.err = fmt.Errorf("the handler's output is too long: %w", documents.ErrTooLarge)
+	} else if n, err = o.spool.Write(p); err != nil {
+		o.err = fmt.Errorf("the handler's output cannot be kept (%w): make room there, or set TMPDIR", err)
+	}
+	if o.err != nil {
+		o.abort()
+	}
+	return n, o.err
 }
 
 // A field is one item of metadata. A command gets it as the variable SYN_<name>, and a server as the header Syn-<name>.
@@ -94,14 +128,12 @@ func documentMetadata(doc *conversation.Received) []field {
 
 // A limitedBuffer keeps the start of a stream and discards the rest, so that the writer never blocks or fails.
 type limitedBuffer struct {
-	data       bytes.Buffer
-	limit      int
-	overflowed bool
+	data  bytes.Buffer
+	limit int
 }
 
 func (c *limitedBuffer) Write(p []byte) (int, error) {
 	room := c.limit - c.data.Len()
-	c.overflowed = c.overflowed || len(p) > room
 	c.data.Write(p[:min(len(p), room)])
 	return len(p), nil
 }

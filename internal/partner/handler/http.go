@@ -1,9 +1,9 @@
 package handler
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -15,7 +15,6 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/outbound"
 	"github.com/synservice/synservice/internal/base/text"
-	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -25,17 +24,27 @@ const httpTimeout = 2 * time.Minute
 var client = outbound.NewClient(&outbound.Throttle{Transport: outbound.Transport}, httpTimeout)
 
 // Post sends the document to an HTTP server. 200, 201 and 204 accept it, and 422 rejects it.
-// 202 gives [conversation.ErrLater] where a response is due.
+// 202 gives [conversation.ErrLater] where a response is due. After any other answer, doc has lost a large Body.
 func Post(ctx context.Context, address string, headers map[string]string, doc *conversation.Received) ([]byte, error) {
-	return documentCall(doc).post(ctx, address, headers)
+	c := documentCall(ctx, doc)
+	defer c.input.Close()
+	response, err := c.post(ctx, address, headers)
+	if errors.Is(err, conversation.ErrLater) {
+		var loadErr error
+		doc.Body, loadErr = c.input.Load(ctx)
+		err = cmp.Or(loadErr, err)
+	}
+	return response, err
 }
 
 func (c call) post(ctx context.Context, address string, headers map[string]string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(c.body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, c.input.Reader())
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Content-Type", cmp.Or(c.contentType, contentType(c.body)))
+	request.ContentLength = c.input.Size()
+	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(c.input.Reader()), nil }
+	request.Header.Set("Content-Type", c.contentType)
 	for _, f := range c.metadata {
 		if f.value != "" {
 			escaped := strings.ReplaceAll(url.QueryEscape(f.value), "+", "%20")
@@ -61,7 +70,12 @@ func (c call) post(ctx context.Context, address string, headers map[string]strin
 		}
 		return nil, fmt.Errorf("the handler answered %s: %s", response.Status, text.Clip(text.SingleLine(string(start)), 200))
 	case c.wantsOutput:
-		return documents.ReadFile("-", response.Body)
+		body := &output{abort: func() {}}
+		defer body.spool.Close()
+		if _, err := io.Copy(body, response.Body); err != nil {
+			return nil, err
+		}
+		return body.spool.Load(ctx)
 	}
 	return nil, nil
 }
