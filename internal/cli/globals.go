@@ -20,6 +20,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/subject"
@@ -114,10 +115,10 @@ func (g *Globals) Connect(name string, more ...nats.Option) (*nats.Conn, error) 
 		return nil, err
 	}
 	server := cmp.Or(g.Server, os.Getenv("NATS_URL"), cmp.Or(creds, new(agreement.Credentials)).Server, nats.DefaultURL)
+	watchdog := new(link.Watchdog)
 	options := []nats.Option{
 		nats.Name(name), nats.MaxReconnects(-1), nats.ReconnectWait(100 * time.Millisecond),
-		// A frozen server keeps its socket open, and only missed pings show that it is gone.
-		nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
+		nats.SetCustomDialer(watchdog),
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
 	}
 	connect := nats.Connect
@@ -130,6 +131,7 @@ func (g *Globals) Connect(name string, more ...nats.Option) (*nats.Conn, error) 
 	if err != nil {
 		return nil, g.explain(err, redact(server))
 	}
+	go watchdog.Watch(nc)
 	return nc, nil
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/hub/inventory"
 	"github.com/synservice/synservice/internal/hub/retention"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
@@ -191,7 +192,7 @@ func TestABackupUnderLoadLosesNothingBetweenAPartysTwoQueues(t *testing.T) {
 
 	e = startEngine(t, s.connect(), "buyer")
 	must(0, errors.Join(e.Sync(t.Context()), e.Flush(hubtest.Context(t))))
-	mailbox, passed := s.stream("syn_party_buyer_input"), map[string]bool{}
+	mailbox, passed := link.Stream{Stream: s.stream("syn_party_buyer_input"), Conn: s.connect()}, map[string]bool{}
 	must(0, runner.Scan(t.Context(), mailbox, 1, mailbox.CachedInfo().State.LastSeq, func(m *jetstream.RawStreamMsg) error {
 		for _, element := range machine.Split(m.Data) {
 			if n := new(note); json.Unmarshal(element, n) == nil && n.Name != "" {

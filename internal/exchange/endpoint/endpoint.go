@@ -15,6 +15,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/subject"
@@ -46,9 +47,6 @@ func New(nc *nats.Conn, party agreement.Party, namespace string, creds *agreemen
 	return e, err
 }
 
-// probeTimeout bounds one look-up of the party's journal.
-const probeTimeout = 2 * time.Second
-
 // provisionRetry outlasts an election in a cluster.
 var provisionRetry = retry.Policy{MaxPause: 100 * time.Millisecond, Timeout: 20 * time.Second}
 
@@ -61,9 +59,7 @@ func (e *Endpoint) Provision(ctx context.Context, engine bool) error {
 		queue = e.Namespace.EngineQueue(request.Party, 0)
 	}
 	return provisionRetry.Do(ctx, func() error {
-		probe, cancel := context.WithTimeout(ctx, probeTimeout)
-		defer cancel()
-		if journal, err := e.Store.JS.Stream(probe, queue.JournalStream()); err == nil {
+		if journal, err := link.OpenStream(ctx, e.Store.JS, queue.JournalStream()); err == nil {
 			e.Store.Replicas = journal.CachedInfo().Config.Replicas
 			return nil
 		}

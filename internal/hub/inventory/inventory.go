@@ -17,6 +17,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/subject"
@@ -99,19 +100,20 @@ func (o Owner) String() string {
 }
 
 // Input returns the owner's input stream, with freshly fetched info.
-func (o Owner) Input(ctx context.Context) (jetstream.Stream, error) {
+func (o Owner) Input(ctx context.Context) (link.Stream, error) {
 	return o.Stream(ctx, o.Queue.InputStream())
 }
 
 // Journal returns the owner's journal. A machine that has never run may have none.
-func (o Owner) Journal(ctx context.Context) (jetstream.Stream, error) {
+func (o Owner) Journal(ctx context.Context) (link.Stream, error) {
 	return o.Stream(ctx, o.Queue.JournalStream())
 }
 
 // Stream returns one of the owner's streams. It waits while that has no leader, since any replica may be behind.
-func (o Owner) Stream(ctx context.Context, name string) (stream jetstream.Stream, err error) {
+func (o Owner) Stream(ctx context.Context, name string) (stream link.Stream, err error) {
+	stream.Conn = o.JS.Conn()
 	err = Retry(ctx, o.JS.Conn(), func(ctx context.Context) error {
-		if stream, err = o.JS.Stream(ctx, name); err != nil {
+		if stream.Stream, err = o.JS.Stream(ctx, name); err != nil {
 			return fmt.Errorf("stream %s: %w", name, err)
 		}
 		if info := stream.CachedInfo(); info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {

@@ -134,8 +134,6 @@ func (r *Reader) loadCheckpoint(ctx context.Context) (*machine.State, error) {
 }
 
 func (r *Reader) lastManifest(ctx context.Context) (storedMessage, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	return r.streams.checkpoints.GetLastMsgForSubject(ctx, r.queue.Subject("checkpoint.end"))
 }
 

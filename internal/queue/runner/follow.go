@@ -11,10 +11,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/base/retry"
+	"github.com/synservice/synservice/internal/queue/link"
 )
 
 const (
-	// prefetch bounds the messages that wait in memory for one reader.
+	// prefetch bounds the decoded messages that wait for their steps.
 	prefetch = 64
 	// consumerHeartbeat is how often an idle consumer sends a heartbeat. After two missed ones it is replaced.
 	consumerHeartbeat = time.Second
@@ -33,7 +34,7 @@ var errStopFollowing = errors.New("read enough")
 // It returns when ctx ends, take fails, or a message is missing.
 //
 // nats.go's ordered consumer is not used: it skips gaps silently, and is slow to notice a dead server.
-func follow(ctx context.Context, stream jetstream.Stream, next uint64, take func(storedMessage) error) error {
+func follow(ctx context.Context, stream link.Stream, next uint64, take func(storedMessage) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	f := &follower{stream: stream, take: take, stop: stop}
 	f.next.Store(next)
@@ -52,7 +53,7 @@ func follow(ctx context.Context, stream jetstream.Stream, next uint64, take func
 
 // A follower merges two sources, each without gaps: a consumer and, in a cluster, polling while the consumer fails.
 type follower struct {
-	stream jetstream.Stream
+	stream link.Stream
 	stop   context.CancelFunc
 	next   atomic.Uint64
 	// consuming means that a consumer exists, and that the last message did not come from polling.
@@ -102,8 +103,14 @@ func (f *follower) poll(ctx context.Context) {
 		if next := f.next.Load(); next != seen {
 			seen, since = next, time.Now()
 		}
-		if f.consuming.Load() && time.Since(since) < consumerHeartbeat {
-			continue
+		// On a slow link, polling must not fetch what a consumer has under way.
+		if f.consuming.Load() || link.Slow(f.stream.Conn) {
+			if time.Since(since) < consumerHeartbeat || link.Ping(ctx, f.stream.Conn) != nil {
+				continue
+			}
+			if retry.Sleep(ctx, link.Handover) && f.next.Load() != seen {
+				continue
+			}
 		}
 		for f.pollOnce(ctx) && !f.consuming.Load() {
 		}
@@ -112,36 +119,37 @@ func (f *follower) poll(ctx context.Context) {
 }
 
 func (f *follower) pollOnce(ctx context.Context) (more bool) {
-	ctx, cancel := context.WithTimeout(ctx, consumerHeartbeat)
-	defer cancel()
-	m, err := f.stream.GetMsg(ctx, f.next.Load())
+	m, err := link.Call(ctx, f.stream.Conn, consumerHeartbeat, func(ctx context.Context) (storedMessage, error) {
+		return f.stream.Stream.GetMsg(ctx, f.next.Load())
+	})
 	return err == nil && f.offer(m, false)
 }
 
 // consume reads through one consumer, until take fails or anything else goes wrong.
 func (f *follower) consume(ctx context.Context, next uint64) error {
-	createCtx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	consumer, err := f.stream.CreateConsumer(createCtx, jetstream.ConsumerConfig{
+	consumer, err := f.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: next, AckPolicy: jetstream.AckNonePolicy,
-		MemoryStorage: true, Replicas: 1, InactiveThreshold: 5 * time.Second,
+		MemoryStorage: true, Replicas: 1, InactiveThreshold: consumerLife,
 	})
 	if err != nil {
 		return err
 	}
-	messages, err := consumer.Messages(
-		jetstream.PullMaxMessages(prefetch), jetstream.PullExpiry(10*time.Second), jetstream.PullHeartbeat(consumerHeartbeat))
+	messages, err := startPulling(f.stream.Conn, consumer.CachedInfo())
 	if err != nil {
 		return err
 	}
-	defer messages.Stop()
-	defer context.AfterFunc(ctx, messages.Stop)()
+	defer messages.stop()
 	f.consuming.Store(true)
 
 	for delivered := uint64(1); ; delivered++ {
-		msg, err := messages.Next(jetstream.NextMaxWait(idleCheck))
-		if err != nil {
-			_, unreadable := getMessage(ctx, f.stream, next)
+		msg, err := messages.next(ctx)
+		if errors.Is(err, errExpired) {
+			return err
+		} else if err != nil {
+			m, unreadable := getMessage(ctx, f.stream, next)
+			if unreadable == nil {
+				f.offer(m, true)
+			}
 			return errors.Join(err, unreadable)
 		}
 		meta, err := msg.Metadata()
@@ -151,7 +159,7 @@ func (f *follower) consume(ctx context.Context, next uint64) error {
 		if meta.Sequence.Consumer != delivered || meta.Sequence.Stream < next {
 			return errors.New("a delivery was lost")
 		}
-		m := &jetstream.RawStreamMsg{Subject: msg.Subject(), Header: msg.Headers(), Data: msg.Data()}
+		m := &jetstream.RawStreamMsg{Subject: msg.Subject, Header: msg.Header, Data: msg.Data}
 		m.Sequence, m.Time = meta.Sequence.Stream, meta.Timestamp
 		// The consumer's server has skipped messages. The stream's leader may still have them.
 		for ; next < m.Sequence; next++ {
@@ -169,7 +177,11 @@ func (f *follower) consume(ctx context.Context, next uint64) error {
 
 // Scan gives take the messages first to last of one of a queue's streams, in order, through any passing fault.
 // A gap is [machine.ErrDamaged].
-func Scan(ctx context.Context, stream jetstream.Stream, first, last uint64, take func(*jetstream.RawStreamMsg) error) error {
+func Scan(ctx context.Context, from jetstream.Stream, first, last uint64, take func(*jetstream.RawStreamMsg) error) error {
+	stream, ok := from.(link.Stream)
+	if !ok {
+		return errors.New("a stream to scan must come from link.OpenStream")
+	}
 	if last < first || last == 0 {
 		return nil
 	}

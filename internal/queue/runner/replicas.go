@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/synservice/synservice/internal/queue/heartbeat"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
@@ -70,7 +71,7 @@ func join(nc *nats.Conn, q machine.Queue, kinds []string) (*replicas, error) {
 	g.self = replica{ID: rand.Text(), Since: time.Now().UnixNano(), Kinds: kinds}
 
 	// Asking before subscribing lets the server say at once that nobody is there.
-	reply, err := nc.Request(g.subject, nil, joinWait)
+	reply, err := link.Ask(context.Background(), nc, joinWait, g.subject, nil)
 	if errors.Is(err, nats.ErrConnectionClosed) {
 		return nil, err
 	}
@@ -103,6 +104,7 @@ func (g *replicas) receive(msg *nats.Msg) {
 		}
 	default:
 		previous, known := g.others.Put(other.ID, other)
+		g.others.AllowDelay(other.ID, msg)
 		if !known {
 			heartbeat.Send(g.nc, g.subject, g.self)
 		}
@@ -142,7 +144,7 @@ func (g *replicas) leave() {
 	_ = g.sub.Unsubscribe() // fails only if the connection is closed already
 	heartbeat.Send(g.nc, g.subject, replica{ID: g.self.ID, Leaving: true})
 	if g.nc.IsConnected() {
-		_ = g.nc.FlushTimeout(joinWait) // otherwise the others notice the silence
+		_ = g.nc.FlushTimeout(joinWait + min(link.Delay(g.nc), requestTimeout)) // otherwise the others notice the silence
 	}
 }
 
@@ -200,6 +202,6 @@ func (g *replicas) anyTakes(kinds []string) bool {
 
 // Running reports whether some replica of q answers now.
 func Running(nc *nats.Conn, q machine.Queue) bool {
-	_, err := nc.Request(heartbeatSubject(q), nil, requestTimeout)
+	_, err := link.Ask(context.Background(), nc, requestTimeout, heartbeatSubject(q), nil)
 	return err == nil
 }

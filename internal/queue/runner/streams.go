@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
@@ -38,7 +39,7 @@ func Streams(q machine.Queue) [3]jetstream.StreamConfig {
 	}
 }
 
-type streams struct{ input, journal, checkpoints jetstream.Stream }
+type streams struct{ input, journal, checkpoints link.Stream }
 
 // CreateInput makes sure that q can take input before its machine has ever run.
 func CreateInput(ctx context.Context, js jetstream.JetStream, q machine.Queue) error {
@@ -52,7 +53,7 @@ func openStreams(ctx context.Context, js jetstream.JetStream, q machine.Queue, c
 		return s, hint.Wrap(err, "set max_payload to 1MB or more")
 	}
 	configs := Streams(q)
-	for i, stream := range []*jetstream.Stream{&s.input, &s.journal, &s.checkpoints} {
+	for i, stream := range []*link.Stream{&s.input, &s.journal, &s.checkpoints} {
 		if *stream, err = openStream(ctx, js, configs[i], create); err != nil {
 			return s, err
 		}
@@ -60,12 +61,12 @@ func openStreams(ctx context.Context, js jetstream.JetStream, q machine.Queue, c
 	return s, nil
 }
 
-func openStream(ctx context.Context, js jetstream.JetStream, c jetstream.StreamConfig, create bool) (jetstream.Stream, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	stream, err := js.Stream(ctx, c.Name)
+func openStream(ctx context.Context, js jetstream.JetStream, c jetstream.StreamConfig, create bool) (link.Stream, error) {
+	stream, err := link.OpenStream(ctx, js, c.Name)
 	if create && errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = js.CreateStream(ctx, c)
+		stream.Stream, err = link.Call(ctx, js.Conn(), requestTimeout, func(ctx context.Context) (jetstream.Stream, error) {
+			return js.CreateStream(ctx, c)
+		})
 	}
 	if err == nil {
 		return stream, checkSafe(stream.CachedInfo().Config, c)
@@ -74,7 +75,7 @@ func openStream(ctx context.Context, js jetstream.JetStream, c jetstream.StreamC
 	if remedy := remedies[errorCode(err)]; remedy != "" {
 		err = hint.Wrap(err, "%s", remedy)
 	}
-	return nil, err
+	return stream, err
 }
 
 // remedies are hints for the errors in creating a stream that no retry will cure.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/base/retry"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/wire/payload"
 )
 
@@ -29,12 +30,8 @@ func Address(nc *nats.Conn) string {
 	return cmp.Or(nc.ConnectedUrlRedacted(), strings.Join(nc.Servers(), ","))
 }
 
-const (
-	// askTimeout ends the wait for a service that died after it received the query.
-	askTimeout = 3 * time.Second
-	// fetchTimeout allows for the largest document on a slow disk.
-	fetchTimeout = 2 * time.Minute
-)
+// askTimeout ends the wait for a service that died after it received the query.
+const askTimeout = 3 * time.Second
 
 // failover retries for longer than a standby needs to replace a dead service.
 var failover = retry.Policy{MaxPause: 100 * time.Millisecond, Timeout: 4 * time.Second}
@@ -46,14 +43,8 @@ func (q Query[Req, Answer]) Ask(ctx context.Context, nc *nats.Conn, subject stri
 	if err != nil {
 		return reply.Answer, err
 	}
-	timeout := askTimeout
-	if string(q) == string(Fetch) {
-		timeout = fetchTimeout
-	}
-	limited, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	msg, err := nc.RequestWithContext(limited, subject, data)
-	timedOut := err != nil && limited.Err() != nil && ctx.Err() == nil
+	msg, err := link.Ask(ctx, nc, askTimeout, subject, data)
+	timedOut := errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil
 	if timedOut || errors.Is(err, nats.ErrNoResponders) {
 		return reply.Answer, NoService(Address(nc))
 	} else if err != nil {
