@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/wire/keys"
 )
 
@@ -30,7 +30,7 @@ type Credentials struct {
 
 // LoadCredentials reads a credentials file.
 func LoadCredentials(name string) (*Credentials, error) {
-	data, err := os.ReadFile(name)
+	data, err := files.Read(name, files.MaxSettingsBytes)
 	if err != nil {
 		return nil, err
 	}

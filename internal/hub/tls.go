@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/hub/certs"
 	"github.com/synservice/synservice/internal/hub/trust"
@@ -36,7 +38,7 @@ func (c *Config) setUpTLS(registry *trust.Registry) (err error) {
 	}
 	clients := own
 	if c.TLS.CertFile != "" {
-		pair, err := tls.LoadX509KeyPair(c.TLS.CertFile, c.TLS.KeyFile)
+		pair, err := loadKeyPair(c.TLS.CertFile, c.TLS.KeyFile)
 		if err != nil {
 			return hint.Wrap(fmt.Errorf("the certificate: %w", err), "check --tls-cert and --tls-key")
 		}
@@ -73,4 +75,13 @@ func (c *Config) hosts(registry *trust.Registry) []string {
 		}
 	}
 	return hosts
+}
+
+func loadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
+	cert, certErr := files.Read(certFile, files.MaxSettingsBytes)
+	key, keyErr := files.Read(keyFile, files.MaxSettingsBytes)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
 }

@@ -3,12 +3,12 @@ package partnercmd
 import (
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/documents"
@@ -70,7 +70,7 @@ func (p *program) pinned(keyFiles []string) (agreement.Keys, error) {
 		pinned = creds.Keys()
 	}
 	for _, name := range keyFiles {
-		data, err := os.ReadFile(name)
+		data, err := files.Read(name, files.MaxSettingsBytes)
 		if err != nil {
 			return pinned, err
 		}

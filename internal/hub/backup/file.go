@@ -75,10 +75,15 @@ func encodeHeader(header nats.Header) []byte {
 	return append(b, "\r\n"...)
 }
 
+// maxItemBytes has room for the largest message that NATS allows. Without it, a wrong or damaged length would have the
+// rest of the file read into memory.
+const maxItemBytes = 72 << 20
+
 // A reader goes through a backup's streams, and through the messages of each.
 type reader struct {
 	head
 	decoder *cbor.Decoder
+	input   *io.LimitedReader
 	zstd    *zstd.Decoder
 	next    item
 }
@@ -88,7 +93,8 @@ func newReader(r io.Reader) (*reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &reader{decoder: cbor.NewDecoder(z), zstd: z}
+	input := &io.LimitedReader{R: z}
+	f := &reader{decoder: cbor.NewDecoder(input), input: input, zstd: z}
 	err = f.advance()
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, zstd.ErrCRCMismatch):
@@ -106,7 +112,7 @@ func newReader(r io.Reader) (*reader, error) {
 }
 
 func (f *reader) advance() error {
-	f.next = item{}
+	f.next, f.input.N = item{}, maxItemBytes
 	if err := f.decoder.Decode(&f.next); err != nil {
 		return fmt.Errorf("the backup is cut short or damaged: %w", err)
 	}

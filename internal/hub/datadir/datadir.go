@@ -32,9 +32,12 @@ type Folder string
 // File returns the path of the registry's file.
 func (f Folder) File() string { return filepath.Join(string(f), "trust.json") }
 
+// maxRegistryBytes has room for about half a million members.
+const maxRegistryBytes = 256 << 20
+
 // Load returns the registry, or nil if the hub has no credentials.
 func (f Folder) Load() (*trust.Registry, error) {
-	data, err := os.ReadFile(f.File())
+	data, err := files.Read(f.File(), maxRegistryBytes)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -114,7 +117,7 @@ func (f Folder) statusFile() string { return filepath.Join(string(f), "hub.json"
 
 // Status returns the last status, which is empty if no hub has run here.
 func (f Folder) Status() (s Status) {
-	data, _ := os.ReadFile(f.statusFile())
+	data, _ := files.Read(f.statusFile(), files.MaxSettingsBytes)
 	_ = json.Unmarshal(data, &s) // a missing or damaged status costs only a convenience
 	return s
 }

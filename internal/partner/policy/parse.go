@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -19,6 +18,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/duration"
+	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/yamlfile"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/pip"
@@ -72,7 +72,7 @@ func Load(name string) (*Policy, error) {
 	if name == "" {
 		return &Policy{Catalogue: pip.Builtin()}, nil
 	}
-	data, err := os.ReadFile(name)
+	data, err := files.Read(name, files.MaxSettingsBytes)
 	if err != nil {
 		return nil, err
 	}
