@@ -88,13 +88,18 @@ func (r *registrySync) sync(ctx context.Context) (err error) {
 	if err := r.updateBroker(); err != nil || s == nil && !r.BrokerOnly {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, registerTimeout)
+	defer cancel()
 	if r.unlogged && r.registry != nil && s != nil {
-		ctx, cancel := context.WithTimeout(ctx, registerTimeout)
-		defer cancel()
 		if err := s.Register(ctx, missing(r.registry, logged)...); err != nil {
 			return err
 		}
 		r.unlogged = false
+	}
+	if s != nil {
+		if err := s.GrantAllowance(ctx); err != nil {
+			return err
+		}
 	}
 	r.admit()
 	if r.registry == nil || r.registry.Revision() == r.status.Applied {

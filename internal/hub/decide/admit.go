@@ -53,7 +53,11 @@ func (s *step) admit(sender agreement.Party, o *agreement.Outcome) error {
 	}
 	s.opener = openCounter(sender, o)
 	mayStayOpen := o.Outcome == agreement.Success || o.Rule != agreement.All
-	if limit := from.Limits.Open; limit > 0 && mayStayOpen && entries.Add(s.tx, s.opener, 0) >= limit {
+	limit := from.Limits.Open
+	if limit > 0 && conversation {
+		limit += trust.Allowance(s.tx)
+	}
+	if limit > 0 && mayStayOpen && entries.Add(s.tx, s.opener, 0) >= limit {
 		return entries.Refusef(agreement.CodeLimit,
 			"%s has opened %d agreements that have no result, which is its limit: wait, or ask the operator", sender, limit)
 	}

@@ -155,6 +155,20 @@ func TestOnlyAgreementsThatStayOpenCountAgainstTheirOpener(t *testing.T) {
 	g.want(g.play("buyer success 6 with seller"), "buyer is refused: limit")
 }
 
+func TestOnlyConversationsGetTheAllowanceAndOnlyFromItsRecordOn(t *testing.T) {
+	g := newGuarded(t)
+	g.change("buyer", func(m *trust.Member) { m.Limits.Open = 1 })
+	const invoice = " with seller scope=pip/3C3/buyer"
+	g.want(g.play("buyer success 1" + invoice))
+	g.want(g.play("buyer success 2"+invoice), "buyer is refused: limit")
+	g.record(trust.Record{Allowance: 2})
+	g.record(trust.Record{Allowance: 2})
+	g.want(g.play("buyer success plain with seller"), "buyer is refused: limit")
+	g.want(g.play("buyer success 2" + invoice))
+	g.want(g.play("buyer success 3" + invoice))
+	g.want(g.play("buyer success 4"+invoice), "buyer is refused: limit")
+}
+
 func TestOnlyAResponderHasASeparateLimitForEachInitiator(t *testing.T) {
 	g := newGuarded(t)
 	g.change("seller", func(m *trust.Member) { m.Limits.Open = 1 })

@@ -67,6 +67,12 @@ func Add(tx *machine.Tx, counter string, delta int) int {
 	return *n
 }
 
+// Count reads a counter outside a step.
+func Count(state *machine.State, counter string) (int, error) {
+	n, _, err := Read[int](state, machine.Key{Group: counters, Name: counter})
+	return *n, err
+}
+
 // After yields the open entries of a group whose names sort after a name.
 func After(state *machine.State, group, name string) iter.Seq[machine.Change] {
 	return func(yield func(machine.Change) bool) {

@@ -34,6 +34,8 @@ type Record struct {
 	Secret  *Secret `json:"secret,omitzero"`
 	Member  *Member `json:"member,omitzero"`
 	Signer  *Signer `json:"signer,omitzero"`
+	// Allowance is described at [DefaultAllowance].
+	Allowance int `json:"allowance,omitzero"`
 }
 
 // A Signer is a signing key that a party has made itself, and has asked the hub to add.
@@ -125,6 +127,8 @@ func Step(tx *machine.Tx, data []byte) error {
 		return mergeMember(tx, r.Member)
 	case r.Signer != nil:
 		return addSigningKey(tx, *r.Signer)
+	case r.Allowance > 0:
+		setAllowance(tx, r.Allowance)
 	}
 	return nil
 }

@@ -157,7 +157,7 @@ func (f *Folders) refuse(c claim, why error) error {
 		}
 		taken, err := exists(target + ext)
 		// A reason file with the same text and no document was left by a crash, so its name is used again.
-		earlier, readErr := files.Read(target + "." + reasonExt, files.MaxSettingsBytes)
+		earlier, readErr := files.Read(target+"."+reasonExt, files.MaxSettingsBytes)
 		if err := errors.Join(err, ignoreMissing(readErr)); err != nil {
 			return err
 		}
