@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/wire/keys"
@@ -82,7 +83,7 @@ func (g *Globals) CredsFile() string {
 
 // ReadCreds parses the credentials file, for the fields that [agreement.Credentials] does not expose.
 func (g *Globals) ReadCreds() (keys.File, error) {
-	data, err := os.ReadFile(g.CredsFile())
+	data, err := files.Read(g.CredsFile(), files.MaxSettingsBytes)
 	if err != nil {
 		return keys.File{}, err
 	}
