@@ -44,6 +44,7 @@ type hub struct {
 	Config
 	service atomic.Pointer[service.Service]
 	diskErr atomic.Pointer[error]
+	damaged atomic.Int64 // how many streams are
 
 	// Members that were added while the hub was stopped must be in the log before their outcomes are.
 	opened    chan struct{}   // wakes syncRegistry when the service is ready
@@ -75,7 +76,8 @@ func Serve(ctx context.Context, config Config) error {
 		web.Health(mux, h.ready)
 		console.Register(mux, h.running)
 		api.Register(mux, h.running)
-		h.Service.Committed = (&metrics.Metrics{Service: h.admitted, Ready: h.ready, Dir: h.Broker.Dir}).Register(mux)
+		gauges := &metrics.Metrics{Service: h.admitted, Ready: h.ready, Damaged: h.damaged.Load, Dir: h.Broker.Dir}
+		h.Service.Committed = gauges.Register(mux)
 		group.Go(func() error { return web.Serve(groupCtx, config.HTTP, mux, config.Logger) })
 	}
 	group.Go(func() error { return h.run(groupCtx) })
@@ -163,6 +165,7 @@ func (h *hub) runBroker(ctx context.Context) error {
 	defer h.service.Store(nil)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return h.watchDisk(ctx, b) })
+	group.Go(func() error { return h.watchFiles(ctx, b) })
 	group.Go(func() error { return h.syncRegistry(ctx, b, reachable(b.URL())) })
 	group.Go(func() error { return h.runService(ctx, b.Conn, b.URL()) })
 	return group.Wait()

@@ -1,6 +1,7 @@
 package hubcmd
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -9,6 +10,7 @@ import (
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub/audit"
 	"github.com/synservice/synservice/internal/hub/inventory"
+	"github.com/synservice/synservice/internal/queue/machine"
 )
 
 func (p program) audit() *cobra.Command {
@@ -21,6 +23,9 @@ func (p program) audit() *cobra.Command {
 				progress, finish := cli.Progress(cmd, "auditing")
 				report, err := audit.Run(cmd.Context(), streams, progress)
 				finish()
+				if errors.Is(err, machine.ErrDamaged) && hint.Of(err) == "" {
+					return hint.Wrap(err, `stop the hub and run "synservice repair", which names the way out`)
+				}
 				if err == nil {
 					err = p.printAudit(cmd, report)
 				}
@@ -43,7 +48,10 @@ func (p program) printAudit(cmd *cobra.Command, r audit.Report) error {
 		t.Row("MISMATCH", f.ID, string(f.Key), f.Mismatch)
 	}
 	t.Row(fmt.Sprintf("inputs read: %d; results recomputed: %d; mismatches: %d", r.Outcomes, r.Results, r.Mismatches))
-	if !r.Since.IsZero() {
+	if r.Lost > 0 {
+		t.Row(fmt.Sprintf("not covered: the log up to %s, with %d results, since damage has destroyed %d of its messages",
+			cli.Time(r.Since), r.Uncovered, r.Lost))
+	} else if !r.Since.IsZero() {
 		t.Row(fmt.Sprintf("not covered: retention has removed the log up to %s, with %d results, which are kept as they are",
 			cli.Time(r.Since), r.Uncovered))
 	}

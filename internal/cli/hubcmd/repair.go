@@ -11,18 +11,22 @@ import (
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub/broker"
+	"github.com/synservice/synservice/internal/hub/filestore"
 	"github.com/synservice/synservice/internal/hub/inventory"
 	"github.com/synservice/synservice/internal/queue/runner"
 )
 
 func (p program) repair() *cobra.Command {
 	var dir string
-	var rebuild bool
+	var rebuild, acceptLoss bool
 	cmd := &cobra.Command{
 		Use:   "repair --data DIR",
 		Short: "Rebuild damaged journals from their input logs",
 		Long: `Read every journal, and remove those that are damaged. The next start computes them again from their logs,
 with the same results at the same positions. Stop the hub first. With --server, stop the services and the managers.
+
+With --data, every file is checked first, and a copy of each damaged one is kept in DIR/quarantine. A damaged log or
+mailbox is changed only with --accept-loss, which gives up its damaged messages and keeps all others.
 
 A hub that was killed needs no repair. In a cluster, empty the damaged node's folder instead: it catches up.`,
 		Args: cli.Args(),
@@ -30,19 +34,22 @@ A hub that was killed needs no repair. In a cluster, empty the damaged node's fo
 			run := func(streams *inventory.Inventory) error { return runRepair(cmd, streams, rebuild) }
 			if (dir == "") == (p.Server == "") {
 				return cli.Usagef("say what to repair, with either --data or --server")
+			} else if dir == "" && acceptLoss {
+				return cli.Usagef("--accept-loss changes files, so it needs --data")
 			} else if dir == "" {
 				return p.withStreams(run)
 			}
-			return p.withFolder(cmd, dir, run)
+			return p.withFolder(cmd, dir, acceptLoss, run)
 		},
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "the stopped hub's `DIR`")
 	cmd.Flags().BoolVar(&rebuild, "rebuild", false, "rebuild the hub's journal even if it can be read, as after a failed audit")
+	cmd.Flags().BoolVar(&acceptLoss, "accept-loss", false, "give up the damaged messages of a log or a mailbox")
 	return cmd
 }
 
-// withFolder is withStreams for a stopped hub. It starts a broker on the data folder, with no network listener.
-func (p program) withFolder(cmd *cobra.Command, dir string, use func(*inventory.Inventory) error) error {
+// withFolder is withStreams for a stopped hub. It mends the files, and starts a broker on them with no network listener.
+func (p program) withFolder(cmd *cobra.Command, dir string, acceptLoss bool, use func(*inventory.Inventory) error) error {
 	ns, err := p.Namespace()
 	if err != nil {
 		return err
@@ -50,7 +57,15 @@ func (p program) withFolder(cmd *cobra.Command, dir string, use func(*inventory.
 	if _, err := os.Stat(broker.Store(dir)); err != nil {
 		return hint.Wrap(fmt.Errorf("the folder %s holds no hub", dir), "check --data")
 	}
-	b, err := broker.Start(cmd.Context(), broker.Config{Dir: dir, Logger: p.Logger(cmd, slog.LevelError)})
+	log := p.Logger(cmd, slog.LevelError)
+	mend := func(folder filestore.Folder) error {
+		changes, err := folder.Repair(log, acceptLoss)
+		for _, change := range changes {
+			cmd.PrintErrln(change)
+		}
+		return err
+	}
+	b, err := broker.Start(cmd.Context(), broker.Config{Dir: dir, Namespace: ns, Prepare: mend, Logger: log})
 	if err != nil {
 		return err
 	}

@@ -24,9 +24,10 @@ const maxFindings = 100
 type Report struct {
 	Outcomes int `json:"outcomes"` // how many elements of the log were read
 	Results  int `json:"results"`  // how many were recomputed
-	// Uncovered counts the results from before Since, whose outcomes retention has removed.
+	// Uncovered counts the results from before Since, up to which retention or damage has removed outcomes.
 	Uncovered  uint64    `json:"uncovered"`
 	Since      time.Time `json:"since,omitzero"`
+	Lost       int       `json:"lost,omitzero"` // how many messages of the log a repair has given up
 	Mismatches int       `json:"mismatches"`
 	Findings   []Finding `json:"findings"`
 }
@@ -91,13 +92,22 @@ func Run(ctx context.Context, inv *inventory.Inventory, progress func(done, tota
 }
 
 // skipRemoved applies the journal up to where the log begins, if retention has removed the start of the log.
+// If a repair has given up messages, the log is taken to begin after the last of them.
 func (a *audit) skipRemoved(ctx context.Context) error {
-	first, state := a.input.CachedInfo().State.FirstSeq, a.replay.state
+	if err := inventory.CheckStart(a.input.CachedInfo()); err != nil {
+		return err
+	}
+	lost, lastLost, err := a.hub.Losses(ctx, a.input)
+	if err != nil {
+		return err
+	}
+	a.Lost = lost
+	first, state := max(a.input.CachedInfo().State.FirstSeq, lastLost+1), a.replay.state
 	if first <= 1 {
 		return nil
 	}
 	enough := errors.New("the log begins here")
-	err := runner.Scan(ctx, a.journal, 1, a.journal.CachedInfo().State.LastSeq, func(m *jetstream.RawStreamMsg) error {
+	err = runner.Scan(ctx, a.journal, 1, a.journal.CachedInfo().State.LastSeq, func(m *jetstream.RawStreamMsg) error {
 		a.progress()
 		if err := a.replay.apply(m.Data); err != nil || state.Head().Cursor.Sequence < first {
 			return err

@@ -22,6 +22,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/hub/filestore"
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
@@ -33,6 +34,8 @@ type Config struct {
 	Logger *slog.Logger
 	// Unsynced is for filling a new folder, which is synced once at the end.
 	Unsynced bool
+	// Prepare, if set, takes the place of [filestore.Folder.Prepare]. The folder is locked, and the server has not opened it.
+	Prepare func(filestore.Folder) error
 	// Registry, if set, says who may connect.
 	Registry  *trust.Registry
 	Namespace subject.Namespace
@@ -77,11 +80,14 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 	if err := CheckWritable(config.Dir); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
+	if err := config.prepare(); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
 	s, err := server.NewServer(options)
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	log := &logger{log: cmp.Or(config.Logger, slog.Default()).With("from", "nats")}
+	log := &logger{log: cmp.Or(config.Logger, slog.Default()).With("from", "nats"), folder: config.Folder()}
 	log.fatal, log.unwritable = make(chan error, 1), make(chan error, 1)
 	s.SetLogger(log, false, false)
 	auth.server = s

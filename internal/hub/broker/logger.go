@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+
+	"github.com/synservice/synservice/internal/hub/filestore"
 )
 
 // logger passes the server's log on to ours. Its notices become debug messages, since they are many and mostly internal.
 type logger struct {
 	log               *slog.Logger
 	fatal, unwritable chan error
+	folder            filestore.Folder
 }
 
 func (l *logger) Tracef(string, ...any)              {}
@@ -19,6 +22,7 @@ func (l *logger) Noticef(format string, args ...any) { l.log.Debug(fmt.Sprintf(f
 
 // Warnf leaves out the advice to hash passwords. The only one, for routes, is random and in no configuration file.
 func (l *logger) Warnf(format string, args ...any) {
+	l.keepCorruptBlock(format, args)
 	if !strings.HasPrefix(format, "Plaintext passwords") {
 		l.log.Warn(fmt.Sprintf(format, args...))
 	}

@@ -22,12 +22,18 @@ func (o Owner) Repair(ctx context.Context, rebuild bool) (cause, err error) {
 	}
 	log := input.CachedInfo().State
 	read, cause := o.readJournal(ctx)
+	if cause == nil {
+		cause = o.recover(ctx, read, log)
+	}
 	switch {
 	case cause != nil && !errors.Is(cause, machine.ErrDamaged):
 		return nil, cause
 	case read.Compare(machine.Position{Sequence: log.LastSeq + 1}) > 0:
 		return nil, needsBackup("the journal of %s has read to %v, and its log ends at %d", o, read, log.LastSeq)
 	case cause == nil && !rebuild:
+		if err := CheckStart(input.CachedInfo()); err != nil {
+			return nil, hint.Wrap(err, `the journal is whole and %s can run, but only "synservice restore" brings them back`, o)
+		}
 		return nil, nil
 	case cause == nil:
 		cause = errors.New("as asked")
@@ -36,8 +42,12 @@ func (o Owner) Repair(ctx context.Context, rebuild bool) (cause, err error) {
 		return nil, needsBackup("the journal of %s cannot be rebuilt (%w): the start of its log is gone, as after retention",
 			o, cause)
 	}
-	if err := runner.Scan(ctx, input, 1, log.LastSeq, func(*jetstream.RawStreamMsg) error { return nil }); err != nil {
+	lost, last, err := o.Losses(ctx, input)
+	if err != nil {
 		return nil, needsBackup("the journal of %s cannot be rebuilt: %w", o, err)
+	}
+	if lost > 0 {
+		return nil, needsBackup("the journal of %s cannot be rebuilt (%w): its log has lost message %d", o, cause, last)
 	}
 	// The checkpoints go first, since one that outlived its journal would be loaded as the state.
 	for _, name := range []string{o.Queue.CheckpointStream(), o.Queue.JournalStream()} {
@@ -47,6 +57,34 @@ func (o Owner) Repair(ctx context.Context, rebuild bool) (cause, err error) {
 		}
 	}
 	return cause, nil
+}
+
+// recover returns what would keep a runner from starting on a readable journal, or from reading its input to the end.
+func (o Owner) recover(ctx context.Context, read machine.Position, log jetstream.StreamState) error {
+	unread := max(read.Sequence, 1)
+	if unread < log.FirstSeq {
+		return fmt.Errorf("%w: it has read to %v, and its log begins at %d", machine.ErrDamaged, read, log.FirstSeq)
+	}
+	if _, err := runner.Read(ctx, o.JS, o.Queue); err != nil && !errors.Is(err, runner.ErrNeverRan) {
+		return err
+	}
+	input, err := o.Input(ctx)
+	if err != nil {
+		return err
+	}
+	return runner.Scan(ctx, input, unread, log.LastSeq, func(*jetstream.RawStreamMsg) error { return nil })
+}
+
+// Losses reads the owner's whole input. It returns how many messages a repair has given up, and the sequence of the last.
+func (o Owner) Losses(ctx context.Context, input jetstream.Stream) (count int, last uint64, err error) {
+	log := input.CachedInfo().State
+	err = runner.Scan(ctx, input, max(log.FirstSeq, 1), log.LastSeq, func(m *jetstream.RawStreamMsg) error {
+		if m.Subject == o.Queue.ControlSubject() && machine.Control(m.Data) == machine.Lost {
+			count, last = count+1, m.Sequence
+		}
+		return nil
+	})
+	return count, last, err
 }
 
 func needsBackup(format string, args ...any) error {

@@ -24,6 +24,8 @@ type Metrics struct {
 	// Service returns the service, or nil while it starts. Ready says why it cannot work.
 	Service func() *service.Service
 	Ready   func() error
+	// Damaged returns how many of the embedded broker's streams are damaged.
+	Damaged func() int64
 	// Dir is the embedded broker's folder, or "".
 	Dir string
 }
@@ -71,6 +73,7 @@ func (m *Metrics) collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("synservice_"+name, help, nil, labels), kind, value)
 	}
 	report("ready", "1 if this node can work.", bit(m.Ready() == nil), nil)
+	report("damaged_streams", "Streams in which the background check has found damage.", float64(m.Damaged()), nil)
 	if free, size, ok := disk(m.Dir); ok {
 		report("disk_free_bytes", "Room on the data folder's disk.", free, nil)
 		report("disk_size_bytes", "Size of the data folder's disk.", size, nil)

@@ -220,5 +220,8 @@ func truncate(ctx context.Context, owner inventory.Owner, keep uint64, before ti
 	if err != nil || old == 0 {
 		return err
 	}
+	if err := owner.RecordStart(ctx, first+uint64(old)); err != nil {
+		return err
+	}
 	return input.Purge(ctx, jetstream.WithPurgeSequence(first+uint64(old)))
 }

@@ -118,6 +118,9 @@ func (r *Reader) Input(ctx context.Context, at machine.Position) ([]byte, error)
 		msg = Decode(r.queue, m)
 		r.inputs.add(m.Sequence, msg, len(m.Data))
 	}
+	if msg.Control == machine.Lost {
+		return nil, lostError{}
+	}
 	if at.Element < 0 || at.Element >= len(msg.Elements) {
 		return nil, fmt.Errorf("the input has no element %v", at)
 	}
@@ -128,6 +131,12 @@ const traceHeader = "traceparent"
 
 // ErrRemoved means that input has been purged from the start of its stream, as retention does.
 var ErrRemoved = errors.New("retention has removed it")
+
+// A lostError is for input that a repair has given up. Callers treat it like input that retention has removed.
+type lostError struct{}
+
+func (lostError) Error() string        { return "it was lost when the hub's store was damaged" }
+func (lostError) Is(target error) bool { return target == ErrRemoved }
 
 // Decode returns a stored message of q's input as its machine reads it.
 func Decode(q machine.Queue, m *jetstream.RawStreamMsg) machine.Message {

@@ -70,7 +70,7 @@ func (r *Reader) recover(ctx context.Context, create bool) (err error) {
 	return r.checkInput(ctx)
 }
 
-// checkInput makes sure that the input reaches as far as the cursor, and still has the next message to read.
+// checkInput makes sure that the input reaches as far as the cursor, and still has its first and last unread message.
 func (r *Reader) checkInput(ctx context.Context) error {
 	cursor := r.state.Head().Cursor
 	read := cursor.Sequence
@@ -85,8 +85,16 @@ func (r *Reader) checkInput(ctx context.Context) error {
 		return hint.Wrap(fmt.Errorf("%w: the journal of %s is ahead of its input: it has read to %v, and the input ends at %d",
 			machine.ErrDamaged, r.queue.Name, cursor, end), "restore both streams from the same backup")
 	}
-	if cursor.Sequence <= end {
-		_, err = getMessage(ctx, r.streams.input, cursor.Sequence)
+	if cursor.Sequence > end {
+		return nil
+	}
+	_, err = getMessage(ctx, r.streams.input, cursor.Sequence)
+	// A consumer reports a gap only when a later message comes, and would wait silently for a last one that is gone.
+	if s := r.streams.input.CachedInfo().State; err == nil && s.FirstSeq+s.Msgs <= s.LastSeq {
+		_, err = getMessage(ctx, r.streams.input, end)
+	}
+	if errors.Is(err, machine.ErrDamaged) {
+		return hint.Wrap(err, `the hub's operator must stop it and run "synservice repair", which names the way out`)
 	}
 	return err
 }

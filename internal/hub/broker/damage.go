@@ -1,0 +1,37 @@
+package broker
+
+import (
+	"cmp"
+	"log/slog"
+	"strings"
+
+	"github.com/synservice/synservice/internal/hub/filestore"
+)
+
+// Folder returns the broker's files, for checking them.
+func (c Config) Folder() filestore.Folder {
+	return filestore.Folder{Dir: c.Dir, Hub: c.Namespace.HubQueue(0)}
+}
+
+func (c Config) prepare() error {
+	if c.Prepare != nil {
+		return c.Prepare(c.Folder())
+	}
+	return c.Folder().Prepare(cmp.Or(c.Logger, slog.Default()))
+}
+
+// StopStoring closes all streams until the next start. Connections stay, and in a cluster they reach the other nodes.
+func (b *Broker) StopStoring() error { return b.server.ShutdownJetStream() }
+
+// keepCorruptBlock copies the block that a warning calls corrupt. The server cuts that file as soon as the warning returns.
+func (l *logger) keepCorruptBlock(format string, args []any) {
+	if !strings.Contains(format, "indexCacheBuf corrupt") || len(args) == 0 {
+		return
+	}
+	name, _ := args[0].(string)
+	if kept, err := l.folder.KeepBlock(name); err != nil {
+		l.log.Error("the store is damaged, and no copy could be kept", "file", name, "error", err)
+	} else {
+		l.log.Error("the store is damaged", "file", name, "copy", kept)
+	}
+}
