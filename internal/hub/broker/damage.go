@@ -8,6 +8,9 @@ import (
 	"github.com/synservice/synservice/internal/hub/filestore"
 )
 
+// checkAtStart is how many bytes a start after a clean stop checks. It keeps restarts from growing with history.
+const checkAtStart = 256 << 20
+
 // Folder returns the broker's files, for checking them.
 func (c Config) Folder() filestore.Folder {
 	return filestore.Folder{Dir: c.Dir, Hub: c.Namespace.HubQueue(0)}
@@ -17,7 +20,7 @@ func (c Config) prepare() error {
 	if c.Prepare != nil {
 		return c.Prepare(c.Folder())
 	}
-	return c.Folder().Prepare(cmp.Or(c.Logger, slog.Default()))
+	return c.Folder().Prepare(cmp.Or(c.Logger, slog.Default()), checkAtStart)
 }
 
 // StopStoring closes all streams until the next start. Connections stay, and in a cluster they reach the other nodes.

@@ -11,13 +11,12 @@ import (
 	"github.com/synservice/synservice/internal/base/hint"
 )
 
-// startBytes is how much a start reads of streams that the server will not read itself, shared out among them. It keeps
-// restarts from growing with history. [Folder.Watch] reads the rest.
-const startBytes = 256 << 20
-
 // Prepare makes a folder safe for the server to open, or returns the damage that needs a person.
 // It removes damaged checkpoints and documents itself, since their readers notice what is missing.
-func (f Folder) Prepare(log *slog.Logger) error { return f.prepare(log, startBytes, nil) }
+//
+// It reads all that the server would rebuild, and of the other streams the newest blocks, about budget bytes in all.
+// [Folder.Watch] reads the rest.
+func (f Folder) Prepare(log *slog.Logger, budget int64) error { return f.prepare(log, budget, nil) }
 
 // Repair is Prepare after reading everything. It also puts a placeholder where a journal has lost a record, and if acceptLoss
 // is set, where an input has lost a message. It returns a sentence for each stream that it has changed.

@@ -2,6 +2,7 @@ package filestore_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -30,6 +32,8 @@ var (
 	outcomes, hubJournal, hubCheckpoints, mailbox = hub[0], hub[1], hub[2], party[0]
 	documents                                     = jetstream.StreamConfig{Name: "OBJ_syn_documents_seller", Subjects: []string{"$O.syn_documents_seller.>"}}
 )
+
+const everything = 1 << 30
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -154,7 +158,7 @@ func TestAFlippedBitInAnyByteOfABlockIsFound(t *testing.T) {
 	s.stop()
 	for at := range must(os.ReadFile(s.block(1))) {
 		edit(s.block(1), flip(at))
-		if err := s.Prepare(quiet); !errors.Is(err, machine.ErrDamaged) {
+		if err := s.Prepare(quiet, everything); !errors.Is(err, machine.ErrDamaged) {
 			t.Errorf("byte %d: got %v", at, err)
 		}
 		edit(s.block(1), flip(at))
@@ -248,10 +252,7 @@ func TestAPurgeIsNoDamageAndSurvivesARepair(t *testing.T) {
 		t.Run(fmt.Sprint(keep), func(t *testing.T) {
 			t.Parallel()
 			s := newStore(t, outcomes, 8, 10_000)
-			round := s.Rounds(quiet)
-			must(round(t.Context()))
 			must(0, s.stream().Purge(t.Context(), jetstream.WithPurgeSequence(keep)))
-			must(round(t.Context()))
 			s.stop()
 			s.wantMessages(want)
 			s.publish("9")
@@ -282,9 +283,9 @@ func TestTheHubsJournalStaysDamagedUntilItIsRebuilt(t *testing.T) {
 	s := newStore(t, hubJournal, 9, 10_000)
 	s.kill()
 	must(0, os.Remove(s.block(1)))
-	s.wantDamage(s.Prepare(quiet), "messages 1 to 3", "rebuilds the journal")
+	s.wantDamage(s.Prepare(quiet, everything), "messages 1 to 3", "rebuilds the journal")
 	must(s.Repair(quiet, false))
-	s.wantDamage(s.Prepare(quiet), "message 1 is missing")
+	s.wantDamage(s.Prepare(quiet, everything), "message 1 is missing")
 }
 
 func TestDamagedCheckpointsAndDocumentsStopNobody(t *testing.T) {
@@ -309,11 +310,11 @@ func TestRemovedDocumentsAreNoDamageButAMissingBlockIs(t *testing.T) {
 	s.stop()
 	var logged bytes.Buffer
 	log := slog.New(slog.NewTextHandler(&logged, nil))
-	if must(0, s.Prepare(log)); logged.Len() > 0 {
+	if must(0, s.Prepare(log, everything)); logged.Len() > 0 {
 		t.Errorf("logged %s", &logged)
 	}
 	must(0, os.Remove(s.block(3)))
-	if must(0, s.Prepare(log)); !strings.Contains(logged.String(), "3.blk is missing") {
+	if must(0, s.Prepare(log, everything)); !strings.Contains(logged.String(), "3.blk is missing") {
 		t.Errorf("logged %q", &logged)
 	}
 	s.wantMessages("1 - 3 - - - - - - 10 -")
@@ -339,10 +340,10 @@ func TestOldDamageIsLeftToTheBackgroundAndThenStopsEveryStart(t *testing.T) {
 	s := newStore(t, outcomes, 9, 10_000)
 	s.stop()
 	damaged := edit(s.block(1), flip(100))
-	must(0, s.PrepareWithin(quiet, 1))
+	must(0, s.Prepare(quiet, 1))
 	s.wantDamage(s.Watch(t.Context(), quiet, func(int) {}), "1.blk is corrupt")
 	s.wantCopy(damaged)
-	s.wantDamage(s.PrepareWithin(quiet, 1), "1.blk is corrupt")
+	s.wantDamage(s.Prepare(quiet, 1), "1.blk is corrupt")
 }
 
 func TestAMailboxThatLosesItsEndUnderARunningServerIsCountedAndStopsNobody(t *testing.T) {
@@ -351,13 +352,44 @@ func TestAMailboxThatLosesItsEndUnderARunningServerIsCountedAndStopsNobody(t *te
 	}
 	t.Parallel()
 	s := newStore(t, mailbox, 3, 100)
+	// The journal is checked after the mailbox, so its damage shows that the mailbox has been read once.
+	journal := &store{Folder: s.Folder, t: t, config: party[1], js: s.js}
+	must(s.js.CreateStream(t.Context(), journal.config))
+	journal.publish("1")
+	edit(journal.block(1), flip(-9))
+
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
 	var logged bytes.Buffer
-	round := s.Rounds(slog.New(slog.NewTextHandler(&logged, nil)))
-	before := must(round(t.Context()))
-	edit(s.block(1), cut(10))
-	if after := must(round(t.Context())); before != 0 || after != 1 || !strings.Contains(logged.String(), "message 3 is missing") {
-		t.Errorf("counted %d and then %d, and logged %q", before, after, &logged)
+	err := s.Watch(ctx, slog.New(slog.NewTextHandler(&logged, nil)), func(damaged int) {
+		if damaged == 1 {
+			edit(s.block(1), cut(10))
+		} else {
+			stop()
+		}
+	})
+	if err != nil || !strings.Contains(logged.String(), "syn_party_seller_input: message 3 is missing") {
+		t.Errorf("got %v, and logged %q", err, &logged)
 	}
+}
+
+func TestWritesAndPurgesRaiseNoAlarm(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it lasts for two rounds of the background check")
+	}
+	t.Parallel()
+	s := newStore(t, outcomes, 0, 0)
+	ctx, stop := context.WithTimeout(t.Context(), 4*time.Second)
+	defer stop()
+	watched := make(chan error, 1)
+	go func() { watched <- s.Watch(ctx, quiet, func(int) {}) }()
+	for sequence := uint64(1); ctx.Err() == nil; sequence++ {
+		s.publish(strings.Repeat("x", 10_000))
+		if sequence%8 == 0 {
+			must(0, s.stream().Purge(t.Context(), jetstream.WithPurgeSequence(sequence+1-sequence%3)))
+		}
+	}
+	must(0, <-watched)
 }
 
 func TestABlockIsCopiedBeforeARunningServerCutsIt(t *testing.T) {
