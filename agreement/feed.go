@@ -18,17 +18,22 @@ import (
 // feedPoll is how often a watcher asks for the feed, in case it has missed a live result.
 const feedPoll = time.Second
 
-// A Position is the place of a result in one recipient's feed. Positions count from 1. Only a filter leaves gaps.
+// A Position is the place of a result in one recipient's feed. Positions count from 1, and only rise.
+// A filter leaves gaps, and so does a restore of the hub.
 type Position uint64
 
 // A FeedItem is a result in a feed.
 type FeedItem struct {
 	Position Position
 	Result   Result
+	// AfterRestore means that the hub was restored from a backup since the reader's last item. Results that the reader has
+	// had since that backup may come again, or be decided anew: compare them by key.
+	AfterRestore bool
 }
 
 // Watch yields the client's results after the given position, in order, and then waits for more.
-// Position 0 is before the first. A database that commits the position with its own row gets each result once.
+// Position 0 is before the first. A database that commits the position with its own row gets each result once,
+// unless the hub is restored: see [FeedItem.AfterRestore].
 //
 // Once it has reached the service, it outlasts any outage. It ends with one error: that of ctx, or a permanent one.
 func (c *Client) Watch(ctx context.Context, after Position, options ...WatchOption) iter.Seq2[FeedItem, error] {
@@ -60,14 +65,22 @@ func (c *Client) watch(ctx context.Context, after Position, follow bool, options
 	}
 	defer func() { _ = sub.Unsubscribe() }()
 
+	yielded := uint64(after)
 	for ask, reached := rpc.Feed.AskWithRetry, false; ; ask, reached = rpc.Feed.Ask, true {
-		request := payload.FeedRequest{After: uint64(after), Topic: string(filter.topic)}
+		request := payload.FeedRequest{After: uint64(after), Topic: string(filter.topic), Epochs: true}
 		page, err := ask(ctx, c.nc, c.query(string(rpc.Feed)), request)
+		if rpc.IsUnknown(err) { // a hub of release 0.1.0, which may be upgraded before the next request
+			request.Epochs = false
+			page, err = ask(ctx, c.nc, c.query(string(rpc.Feed)), request)
+		}
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		if err != nil && (!reached || !follow || rpc.IsFinal(err)) {
 			return err
+		}
+		if page.First != 0 {
+			after = Position(page.First - 1)
 		}
 		for _, raw := range page.Results {
 			result, err := ParseResult(raw)
@@ -75,9 +88,14 @@ func (c *Client) watch(ctx context.Context, after Position, follow bool, options
 				return err
 			}
 			after++
-			if filter.keeps(c.party, result.Terms) && !yield(FeedItem{after, result}) {
+			if !filter.keeps(c.party, result.Terms) {
+				continue
+			}
+			// An epoch's positions lie above its id, and all earlier ones below.
+			if !yield(FeedItem{after, result, yielded != 0 && yielded <= page.Epoch}) {
 				return nil
 			}
+			yielded = uint64(after)
 		}
 		if uint64(after) < page.Last {
 			continue

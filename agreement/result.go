@@ -40,6 +40,8 @@ type Result struct {
 	Missing   []Party                 `json:"missing"`
 	Deadline  time.Time               `json:"deadline"`
 	DecidedAt time.Time               `json:"decided_at"`
+	// Epoch is 0, unless the hub had been restored from a backup when it decided. It is greater after each restore.
+	Epoch uint64 `json:"epoch,omitzero"`
 	// Signature is the hub's, if it has credentials. See [Result.Verify].
 	Signature string `json:"signature,omitzero"`
 
@@ -92,7 +94,8 @@ func (r *Result) readTerse(data []byte) bool {
 		j.Close()
 	}
 	r.Missing = terse.ReadStrings[Party](&j, "missing")
-	r.Deadline, r.DecidedAt, r.Signature = j.Time("deadline"), j.Time("decided_at"), j.String("signature")
+	r.Deadline, r.DecidedAt = j.Time("deadline"), j.Time("decided_at")
+	r.Epoch, r.Signature = j.Number("epoch"), j.String("signature")
 	return j.End()
 }
 
@@ -123,7 +126,7 @@ type Status struct {
 	Missing   []Party                 `json:"missing"`
 	Deadline  time.Time               `json:"deadline"`
 	DecidedAt time.Time               `json:"decided_at,omitzero"`
-	// Held means that the deadline is suspended, since the hub was restored and its operator has not resumed it.
+	// Held means that the deadline is suspended, since the hub was restored. With credentials, so is the decision.
 	Held      bool                    `json:"held,omitzero"`
 	Late      map[Party]StoredOutcome `json:"late,omitempty"` // outcomes that came after the result
 	Listeners []Party                 `json:"listeners,omitempty"`

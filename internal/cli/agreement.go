@@ -101,7 +101,7 @@ func printAgreement(t Table, s agreement.Status) {
 		t.Field(NotFinal+":", "the conversation's result is that of its application sync")
 	}
 	if s.Held {
-		t.Field("held:", `the hub was restored, and nothing expires until "synservice resume"`)
+		t.Field("held:", `the hub was restored, and waits for the parties to hand back their results, or for "synservice resume"`)
 	}
 	t.Field("scope:", s.Scope)
 	t.Field("rule:", string(s.Rule))

@@ -1,7 +1,6 @@
 package hubcmd
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -43,14 +42,19 @@ func (p program) backup() *cobra.Command {
 const afterRestore = `Restored the hub as it was at %s. Open agreements: %d, of which overdue: %d.
 
 Whatever was stored after that time is lost: outcomes, documents, and results that parties may have acted on.
-Feeds will give the positions of lost results to new ones.
 Members are as they were then: files that were issued since do not work, and whoever was revoked since is back.
 If your own file is lost, "synservice operator rotate operator" writes a new one.
 
-Nothing expires until you resume. Start the hub, and every party's programs anew. With credentials, have the parties first
-hand back their signed results with "partner reinstate". Then have them repeat their outcomes and sends,
-and check their books with "partner reconcile". Then run "synservice resume".
+%s`
+
+const (
+	nextWithCredentials = `Start the hub. It holds each agreement until its parties have handed back their signed results, which
+"partner serve" does by itself. "synservice epoch" shows who has. The hold ends when all have, or with "synservice resume".
 `
+	nextWithoutCredentials = `Start the hub. Nothing expires until you resume. Have the parties repeat their outcomes and sends, which
+"partner serve" does by itself, and check their books with "partner reconcile". Then run "synservice resume".
+`
+)
 
 func (p program) restore() *cobra.Command {
 	var dir string
@@ -92,7 +96,11 @@ func (p program) restore() *cobra.Command {
 			if plan.Namespace != "syn" {
 				cmd.PrintErrf("note: serve it with --namespace %s\n", plan.Namespace)
 			}
-			return cli.Print(cmd, plan.Summary, afterRestore, cli.Time(plan.Taken), plan.Open, plan.Overdue)
+			next := nextWithoutCredentials
+			if plan.HasCredentials() {
+				next = nextWithCredentials
+			}
+			return cli.Print(cmd, plan.Summary, afterRestore, cli.Time(plan.Taken), plan.Open, plan.Overdue, next)
 		},
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "the new hub's `DIR`")
@@ -116,24 +124,4 @@ func (p program) runRestore(cmd *cobra.Command, plan *backup.Plan, dir string, r
 	}
 	plan.MaxBytes = hub.DefaultMaxBytes(cmd.Context(), nc, replicas)
 	return plan.Restore(cmd.Context(), nc, replicas, progress)
-}
-
-func (p program) resume() *cobra.Command {
-	return &cobra.Command{
-		Use:   "resume",
-		Short: "Let the deadlines of a restored hub run again; overdue agreements then fail",
-		Args:  cli.Args(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return p.withStreams(func(streams *inventory.Inventory) error {
-				owners, err := streams.Owners(cmd.Context())
-				for _, owner := range owners {
-					err = errors.Join(err, owner.Resume(cmd.Context()))
-				}
-				if err != nil {
-					return hint.Wrap(err, "running it again is safe")
-				}
-				return cli.Print(cmd, map[string]bool{"resumed": true}, "resumed: no deadline of this hub is on hold now\n")
-			})
-		},
-	}
 }

@@ -32,7 +32,7 @@ func Command() *cobra.Command {
 		p.members(keys.Operator, "Manage operators, who may do anything"),
 		p.webhook(), p.natsConfig(),
 	)
-	cli.AddGroup(root, "Recover", p.backup(), p.restore(), p.resume(), p.repair())
+	cli.AddGroup(root, "Recover", p.backup(), p.restore(), p.epoch(), p.resume(), p.repair())
 	return root
 }
 

@@ -1,7 +1,6 @@
 package partnercmd
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
@@ -82,7 +82,10 @@ func (p *program) runWatch(cmd *cobra.Command, client *agreement.Client, f watch
 		}
 		line := fmt.Sprintf("%d  %s", item.Position, cli.ResultLine(item.Result))
 		if p.JSON {
-			line = fmt.Sprintf(`%s,"position":%d}`, bytes.TrimSuffix(item.Result.Bytes(), []byte("}")), item.Position)
+			line = string(payload.FeedItem(item.Result.Bytes(), uint64(item.Position), item.AfterRestore))
+		}
+		if item.AfterRestore {
+			cmd.PrintErrln("note: the hub was restored from a backup: results since that backup may come again, or differ")
 		}
 		if err := cli.Printf(cmd, "%s\n", line); err != nil {
 			return err

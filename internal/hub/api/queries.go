@@ -1,9 +1,7 @@
 package api
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"iter"
 	"net/http"
 	"slices"
@@ -14,7 +12,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/web"
+	"github.com/synservice/synservice/internal/wire/payload"
 )
 
 // pageBytes is the size at which a page of results ends, even if it is below its limit.
@@ -25,13 +25,15 @@ const feedOperation = "feed"
 // Item describes a result in a feed.
 type Item struct {
 	agreement.Result
-	Position uint64 `json:"position" doc:"Commit it with your own row, and you get each result exactly once."`
+	Position     uint64 `json:"position" doc:"Commit it with your own row, and you get each result exactly once."`
+	AfterRestore bool   `json:"after_restore,omitzero" doc:"The hub was restored since your last position: results may repeat."`
 }
 
 // Feed describes a page of a feed.
 type Feed struct {
 	Results []Item `json:"results" nullable:"false"`
 	After   uint64 `json:"after" doc:"The position to ask after next."`
+	Epoch   uint64 `json:"epoch,omitzero" doc:"Absent until the hub is restored from a backup, and greater after each restore."`
 }
 
 type feedQuery struct {
@@ -65,13 +67,18 @@ func (a api) results() {
 		OperationID: feedOperation, Method: http.MethodGet, Path: "results", Summary: "Read results in order, from a position on",
 		Responses: map[string]*huma.Response{"200": response[Feed](a, "The next results. There are none if the wait ran out.")},
 	}, func(ctx context.Context, q *feedQuery) (*reply, error) {
-		return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) { return q.answer(ctx, client) })
+		s, err := a.service()
+		if err != nil {
+			return nil, err
+		}
+		return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) { return q.answer(ctx, s, client) })
 	})
 }
 
 type page struct {
 	Results []jsontext.Value `json:"results"`
 	After   uint64           `json:"after"`
+	Epoch   uint64           `json:"epoch,omitzero"`
 }
 
 func (p *page) fill(items iter.Seq2[agreement.FeedItem, error], limit int) error {
@@ -81,8 +88,7 @@ func (p *page) fill(items iter.Seq2[agreement.FeedItem, error], limit int) error
 			return err
 		}
 		p.After = uint64(item.Position)
-		unclosed := bytes.TrimSuffix(item.Result.Bytes(), []byte("}"))
-		p.Results = append(p.Results, fmt.Appendf(nil, `%s,"position":%d}`, unclosed, p.After))
+		p.Results = append(p.Results, payload.FeedItem(item.Result.Bytes(), p.After, item.AfterRestore))
 		size += len(item.Result.Bytes())
 		if len(p.Results) == limit || size > pageBytes {
 			break
@@ -91,7 +97,7 @@ func (p *page) fill(items iter.Seq2[agreement.FeedItem, error], limit int) error
 	return nil
 }
 
-func (q *feedQuery) answer(ctx context.Context, client *agreement.Client) (*reply, error) {
+func (q *feedQuery) answer(ctx context.Context, s *service.Service, client *agreement.Client) (*reply, error) {
 	wait, err := web.ParseWait(q.Wait)
 	if err != nil {
 		return nil, err
@@ -109,6 +115,9 @@ func (q *feedQuery) answer(ctx context.Context, client *agreement.Client) (*repl
 	}
 	if err != nil {
 		return nil, queryError(err)
+	}
+	if p.Epoch, err = s.EpochID(); err != nil {
+		return nil, err
 	}
 	body, err := json.Marshal(&p, jsontext.PreserveRawStrings(true))
 	recharge(ctx, len(body))

@@ -26,6 +26,9 @@ type Plan struct {
 	extents   []extent        // one for each stream, in the file's order
 }
 
+// HasCredentials reports whether the hub in the backup demands credentials.
+func (p *Plan) HasCredentials() bool { return p.registry != nil }
+
 type extent struct {
 	last, messages uint64
 	bytes          int64 // no less than the server will count

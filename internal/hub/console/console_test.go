@@ -12,6 +12,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/testkit/pagetest"
 	"github.com/synservice/synservice/internal/web/pages"
+	"github.com/synservice/synservice/internal/wire/payload"
 )
 
 func search(query string) pages.Search[agreement.State] {
@@ -46,7 +47,10 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 		agreement.Refusal{Code: "malformed", Message: "not JSON"},
 	)
 
-	busy := overview{Held: true, Open: 1000, MoreOpen: true, Day: service.Tally{Results: 7, Failures: 2}, Refused: refusals}
+	restored := payload.Epoch{Held: true, Reinstates: true, Backup: now, Back: []string{"a", "b"}, Awaited: []string{"c", "d"}}
+	shows("overview", overview{Epoch: restored}, "Handed back: a, b.", "Awaited: c, d.")
+	busy := overview{Open: 1000, MoreOpen: true, Day: service.Tally{Results: 7, Failures: 2}, Refused: refusals}
+	busy.Epoch.Held = true
 	busy.Due, busy.Failures = table(open, sync, held), table(failed)
 	busy.chart(now, func(time.Time) service.Tally { return busy.Day })
 	shows("overview", busy, "synservice resume", "1,000+", "2 failed", "at most 7", "Waiting for seller", "suspended",

@@ -10,6 +10,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/web/pages"
+	"github.com/synservice/synservice/internal/wire/payload"
 )
 
 const (
@@ -23,7 +24,7 @@ const (
 )
 
 type overview struct {
-	Held              bool
+	Epoch             payload.Epoch
 	Open              int
 	MoreOpen          bool
 	Minute, Hour, Day service.Tally
@@ -42,8 +43,8 @@ type bar struct {
 }
 
 func readOverview(v service.View, _ *http.Request) (string, overview, error) {
-	o, now := overview{Held: v.Held()}, time.Now()
-	var errs []error
+	epoch, epochErr := v.Epoch()
+	o, now, errs := overview{Epoch: epoch}, time.Now(), []error{epochErr}
 	since := func(t time.Time) service.Tally {
 		tally, err := v.Since(t)
 		errs = append(errs, err)

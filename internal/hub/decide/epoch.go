@@ -30,9 +30,14 @@ type epoch struct {
 	ID       uint64     `cbor:"1,keyasint"`
 	Backup   codec.Time `cbor:"2,keyasint"`
 	Restored codec.Time `cbor:"3,keyasint"`
-	// Reinstates means that the hub had credentials at the restore.
-	Reinstates bool `cbor:"4,keyasint,omitempty"`
+	// Reinstates means that the hub had credentials at the restore. Only then does it hold agreements, until it is Resumed.
+	Reinstates bool       `cbor:"4,keyasint,omitempty"`
+	Resumed    codec.Time `cbor:"5,keyasint,omitempty"`
+	// Lists names the first [heldList].
+	Lists agreement.Party `cbor:"6,keyasint,omitempty"`
 }
+
+func (e epoch) holding() bool { return e.Reinstates && e.Resumed == 0 }
 
 // A restoreRecord is what a restore appends to the outcome log, on the hub's own subject.
 type restoreRecord struct {
@@ -64,12 +69,17 @@ func beginEpoch(tx *machine.Tx, data []byte) error {
 	if json.Unmarshal(data, &r) != nil {
 		return errors.New("this is no record of a restore")
 	}
+	last := currentEpoch(tx)
 	e := epoch{
-		ID: max(r.Epoch, currentEpoch(tx).ID+1), Backup: codec.At(r.Backup), Restored: codec.At(tx.Now()),
-		Reinstates: trust.SigningKey(tx) != nil,
+		ID: max(r.Epoch, last.ID+1), Backup: codec.At(r.Backup), Restored: codec.At(tx.Now()),
+		Reinstates: trust.SigningKey(tx) != nil, Lists: last.Lists,
+	}
+	if e.holding() { // the queue's hold is on all deadlines, and this one ends for each agreement separately
+		tx.EndHold()
 	}
 	entries.Put(tx, epochKey, &e)
-	tx.Put(machine.Key{Group: entries.Epoch, Name: fmt.Sprint(e.ID)}, machine.Entry{Value: codec.Encode(&e), Closed: true}, feedEpochs)
+	listed := machine.Key{Group: entries.Epoch, Name: fmt.Sprint(e.ID)}
+	tx.Put(listed, machine.Entry{Value: codec.Encode(&e), Closed: true}, feedEpochs)
 	return nil
 }
 
@@ -96,6 +106,7 @@ func recordHandBack(tx *machine.Tx, party agreement.Party, id uint64) error {
 	}
 	if last, _ := entries.Get[handBack](tx, handBackKey(party)); last.Epoch != id {
 		entries.Put(tx, handBackKey(party), &handBack{id, codec.At(tx.Now())})
+		release(tx, party)
 	}
 	return nil
 }
@@ -104,7 +115,8 @@ func recordHandBack(tx *machine.Tx, party agreement.Party, id uint64) error {
 func Epoch(state *machine.State) (payload.Epoch, error) {
 	e, _, err := entries.Read[epoch](state, epochKey)
 	return payload.Epoch{
-		ID: e.ID, Backup: e.Backup.Time(), Restored: e.Restored.Time(), Reinstates: e.Reinstates, Held: state.Head().Held,
+		ID: e.ID, Backup: e.Backup.Time(), Restored: e.Restored.Time(), Reinstates: e.Reinstates,
+		Held: state.Head().Held || e.holding(),
 	}, err
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/bookmark"
+	"github.com/synservice/synservice/internal/hub/entries"
 	"github.com/synservice/synservice/internal/hub/pattern"
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/hub/webhook"
@@ -75,7 +76,16 @@ func (m Machine) Expire(tx *machine.Tx, key machine.Key) {
 		webhook.Expire(tx, key)
 		return
 	}
+	if key.Group == entries.HeldLists {
+		m.releaseNext(tx, agreement.Party(key.Name))
+		return
+	}
 	s := m.load(tx, key)
+	s.applyHold()
+	if s.awaited != "" || s.Deadline > s.now() {
+		s.evaluate()
+		return
+	}
 	// The result bears the time of the deadline, not of the tick, so that it does not depend on when a service ran.
 	s.decide(agreement.Timeout, s.Deadline)
 }

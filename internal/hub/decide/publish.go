@@ -75,7 +75,7 @@ func (m Machine) reinstate(tx *machine.Tx, sender agreement.Party, data []byte) 
 			Message: message + string(result.Result)}
 	}
 	s.setTerms(result.Terms)
-	s.Result = result.Bytes()
+	s.Result, s.OnlyParty = result.Bytes(), ""
 	s.addListeners([]agreement.Party{sender})
 	s.publish(result.Reason)
 	return nil
@@ -94,7 +94,10 @@ func (s *step) publish(reason agreement.Reason) {
 	}
 	parties := s.Parties
 	if s.OnlyParty != "" {
-		parties = []agreement.Party{s.OnlyParty}
+		parties = nil
+		for _, o := range s.Outcomes { // more than one only after a hold
+			parties = append(parties, o.Party)
+		}
 	}
 	s.close(feeds, parties, s.Listeners)
 }

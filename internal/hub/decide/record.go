@@ -27,6 +27,12 @@ type record struct {
 	Opener        string            `cbor:"12,keyasint,omitempty"` // the counter of open agreements that it is charged to
 	// OnlyParty is the one party that gets the result, if the registry does not let it trade with the others.
 	OnlyParty agreement.Party `cbor:"13,keyasint,omitempty"`
+	// Epoch is the last epoch in which the agreement was found not to be held, and so the one in which it is decided.
+	Epoch uint64 `cbor:"14,keyasint,omitempty"`
+	// ListedFor is the party whose [heldList] has the agreement.
+	ListedFor agreement.Party `cbor:"15,keyasint,omitempty"`
+	// Extended means that the end of a hold has moved the deadline. An absolute deadline then does not move it back.
+	Extended bool `cbor:"16,keyasint,omitempty"`
 }
 
 // An outcome is an [agreement.Outcome] as it is stored, without its terms.
@@ -128,7 +134,8 @@ func Status(c machine.Change) (agreement.Status, error) {
 	return status, nil
 }
 
-// encodeResult returns an [agreement.Result] as JSON. An audit compares these bytes, so the encoding must never change.
+// encodeResult returns an [agreement.Result] as JSON. An audit compares these bytes, so the encoding must never change
+// for a log that exists.
 func (r *record) encodeResult(key machine.Key, reason agreement.Reason, at codec.Time) ([]byte, error) {
 	size := 256 + len(key.Group) + len(r.Scope)
 	for _, o := range r.Outcomes {
@@ -174,5 +181,6 @@ func (r *record) encodeResult(key machine.Key, reason agreement.Reason, at codec
 	terse.Strings(&j, "missing", missing)
 	j.Time("deadline", r.Deadline.Time())
 	j.Time("decided_at", at.Time())
+	j.Number("epoch", r.Epoch)
 	return j.End()
 }

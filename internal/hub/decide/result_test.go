@@ -18,14 +18,14 @@ func FuzzResultBytes(f *testing.F) {
 		const now = codec.Time(1772442000123456780)
 		r := record{
 			Scope: text, Parties: []agreement.Party{"a", "b", "c"}, Rule: agreement.Any, Deadline: now + 20,
-			FixedDeadline: codec.Time(fixed), FixedDigest: text,
+			FixedDeadline: codec.Time(fixed), FixedDigest: text, Epoch: uint64(fixed),
 			Outcomes: []outcome{
 				{"c", agreement.Success, now, text, text, text, text}, {Party: "a", Outcome: agreement.Failure, At: now + 1},
 			},
 		}
 		result := agreement.Result{
 			Key: "k", Terms: r.terms(id), Result: agreement.Failure, Reason: agreement.Timeout, Outcomes: byParty(r.Outcomes),
-			Missing: []agreement.Party{"b"}, Deadline: r.Deadline.Time(), DecidedAt: now.Time(),
+			Missing: []agreement.Party{"b"}, Deadline: r.Deadline.Time(), DecidedAt: now.Time(), Epoch: r.Epoch,
 		}
 		if agreed {
 			result.Result, result.Reason = agreement.Success, agreement.Agreed

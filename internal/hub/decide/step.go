@@ -36,6 +36,8 @@ type step struct {
 	signingKey *keys.Secret // nil if the hub has no credentials
 	// opener is the counter to charge if the agreement stays open. Only the first outcome sets it, and only with credentials.
 	opener string
+	// awaited is a party that has not handed back since a restore. While there is one, the agreement is held.
+	awaited agreement.Party
 }
 
 func (m Machine) load(tx *machine.Tx, key machine.Key) *step {
@@ -74,6 +76,7 @@ func (m Machine) submit(tx *machine.Tx, in machine.Input, sender agreement.Party
 		s.setTerms(o.Terms())
 		s.Outcomes = make([]outcome, 0, 2)
 	}
+	s.applyHold()
 	if s.signingKey != nil {
 		if r, refused := errors.AsType[*agreement.Refusal](s.admit(sender, &o)); refused {
 			return refusal(r.Code, "%s", r.Message)
@@ -119,6 +122,8 @@ func (s *step) count(sender agreement.Party, o agreement.Outcome) {
 	deadline := codec.At(o.Deadline)
 	if o.Timeout != 0 {
 		deadline = s.now().Add(o.Timeout)
+	} else if s.Extended {
+		deadline = 0
 	}
 	switch {
 	case deadline != 0 && (!s.DeadlineNamed || deadline < s.Deadline):
@@ -134,28 +139,34 @@ func (s *step) count(sender agreement.Party, o agreement.Outcome) {
 
 // evaluate decides the agreement if its outcomes allow that, and otherwise stores it as open.
 func (s *step) evaluate() {
-	if reason := s.reasonToDecide(); reason != "" {
+	if s.awaited != "" {
+		s.hold()
+	} else if reason := s.reasonToDecide(); reason != "" {
 		s.decide(reason, s.now())
-		return
+	} else {
+		s.store(s.Deadline)
 	}
+}
+
+// store stores the agreement as open, with a timer.
+func (s *step) store(due codec.Time) {
 	if s.opener != "" {
 		s.Opener = s.opener
 		entries.Add(s.tx, s.opener, 1)
 	}
-	s.tx.Put(s.key, machine.Entry{Value: codec.Encode(s.record), Due: s.Deadline.Time()})
+	s.tx.Put(s.key, machine.Entry{Value: codec.Encode(s.record), Due: due.Time()})
 }
 
 // reasonToDecide returns the reason of the result, or "" while missing outcomes can still change it.
 func (s *step) reasonToDecide() agreement.Reason {
-	last := s.Outcomes[len(s.Outcomes)-1]
 	switch {
 	case s.Deadline <= s.now(): // the outcome named a time that had passed
 		return agreement.Timeout
 	case s.Rule != agreement.All:
 		return s.reasonByRule()
-	case last.Outcome == agreement.Failure:
+	case slices.ContainsFunc(s.Outcomes, func(o outcome) bool { return o.Outcome == agreement.Failure }):
 		return agreement.Refused
-	case last.Digest != s.Outcomes[0].Digest:
+	case slices.ContainsFunc(s.Outcomes, func(o outcome) bool { return o.Digest != s.Outcomes[0].Digest }):
 		return agreement.DigestMismatch
 	case len(s.Outcomes) == len(s.Parties):
 		return agreement.Agreed

@@ -24,7 +24,8 @@ import (
 //
 //	PARTY success|failure ID with PARTY,PARTY [FIELD=VALUE ...]
 //	PARTY sends BYTES
-//	wait DURATION | hold | resume
+//	PARTY hands back
+//	wait DURATION | hold | resume | restore AGE-OF-BACKUP
 //	status ID | feed NAME | refusals
 func TestTranscripts(t *testing.T) {
 	files := must(filepath.Glob("testdata/*.txt"))
@@ -84,6 +85,10 @@ func (s *service) play(line string) []string {
 		return s.describe(must(s.Control(s.now, machine.Tick)))
 	case "hold", "resume":
 		return s.describe(must(s.Control(s.now, machine.Control(words[0]))))
+	case "restore":
+		must(s.Control(s.now, machine.Hold))
+		backup := s.now.Add(-must(time.ParseDuration(words[1])))
+		return s.describe(must(s.Append(s.now, "_queues.syn_hub.self", decide.RestoreRecord(backup, s.now))))
 	case "status":
 		return s.status(words[1])
 	case "feed":
@@ -96,6 +101,10 @@ func (s *service) play(line string) []string {
 			r := parseRefusal(e.Value)
 			return fmt.Sprintf("%s from %s at %s", r.Code, r.Party, r.Position)
 		})
+	}
+	if words[1] == "hands" {
+		data := fmt.Appendf(nil, `{"handed_back": %d}`, must(decide.Epoch(s.State)).ID)
+		return s.describe(must(s.Append(s.now, "syn.reinstate."+words[0], data)))
 	}
 	if _, data, raw := strings.Cut(line, " sends "); raw {
 		return s.describe(s.send(words[0], []byte(data)))

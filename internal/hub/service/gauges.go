@@ -15,6 +15,9 @@ import (
 // Gauges are what an operator watches. They come from the committed state, so every replica has the same.
 type Gauges struct {
 	Leading, Held bool
+	// Epoch is 0 until a restore. Back are the parties that have handed back since, and Awaited the others.
+	Epoch         uint64
+	Back, Awaited []string
 	// Unread counts the log's messages beyond this replica's cursor, and Lag is the age of the first, in seconds.
 	// Both are NaN if the broker does not answer.
 	Unread, Lag float64
@@ -34,15 +37,17 @@ type Gauges struct {
 func (s *Service) Gauges(ctx context.Context) Gauges {
 	state := s.runner.State()
 	head := state.Head()
+	epoch, _ := s.viewOf(operator).Epoch() // the service itself reports a damaged entry
 	g := Gauges{
-		Leading: s.answering.Load(), Held: head.Held, Unread: math.NaN(), Lag: math.NaN(), Ahead: max(time.Until(head.Time), 0),
+		Leading: s.answering.Load(), Held: epoch.Held, Unread: math.NaN(), Lag: math.NaN(), Ahead: max(time.Until(head.Time), 0),
+		Epoch: epoch.ID, Awaited: epoch.Awaited, Back: epoch.Back,
 		Open: state.OpenCount(), Results: decide.Reasons(state),
 		Refused: state.FeedLength(deadletter.Feed), GivenUp: webhook.GivenUp(state),
 	}
 	for _, oldest := range state.Undelivered(0, 1) {
 		g.Undelivered = time.Since(oldest.Since)
 	}
-	// All other entries sort before the agreements, so this loop is short.
+	// All other entries sort before the agreements, so this loop is short, except during a hold.
 	for c := range state.Snapshot(machine.Key{}) {
 		if decide.IsAgreement(c.Key) {
 			break

@@ -113,21 +113,43 @@ func (s *Service) feed(ctx context.Context, asker agreement.Party, request paylo
 	if err != nil {
 		return payload.FeedPage{}, err
 	}
-	state, feed := s.runner.State(), string(owner)
+	feed, err := s.readFeed(owner, request.Epochs)
+	if err != nil {
+		return payload.FeedPage{}, err
+	}
+	next, reached := feed.After(request.After)
 	// A replica may be behind, so it calls a position impossible only after it has read its whole input.
-	if request.After > state.FeedLength(feed) && s.catchUp(ctx) == nil {
-		if last := state.FeedLength(feed); request.After > last {
+	if !reached && s.catchUp(ctx) == nil {
+		if feed, err = s.readFeed(owner, request.Epochs); err != nil {
+			return payload.FeedPage{}, err
+		}
+		if next, reached = feed.After(request.After); !reached {
 			return payload.FeedPage{}, rpc.Finalf("position %d is beyond the feed of %s, which ends at %d: "+
-				"it comes from another feed, or from before a restore", request.After, owner, last)
+				"it comes from another feed, or from before a restore", request.After, owner, feed.Last())
 		}
 	}
 	var p pager
-	err = state.Feed(feed, request.After, func(_ uint64, c machine.Change) bool {
+	err = s.runner.State().Feed(string(owner), next.After, func(number uint64, c machine.Change) bool {
+		if number > next.Last {
+			return false
+		}
 		var result []byte
 		result, p.err = decide.Result(c.Entry)
 		return p.add(result, "")
 	})
-	return payload.FeedPage{Results: p.Items, Last: state.FeedLength(feed)}, errors.Join(err, p.err)
+	page := payload.FeedPage{Results: p.Items, Last: feed.Last()}
+	if next.Epoch != 0 {
+		page.Epoch, page.First = next.Epoch, next.First
+	}
+	return page, errors.Join(err, p.err)
+}
+
+func (s *Service) readFeed(owner agreement.Party, epochs bool) (decide.Feed, error) {
+	feed, err := decide.ReadFeed(s.runner.State(), string(owner))
+	if !epochs {
+		return feed.Dense(), err
+	}
+	return feed, err
 }
 
 func (s *Service) bookmark(ctx context.Context, asker agreement.Party, mark payload.Bookmark) (payload.Bookmark, error) {

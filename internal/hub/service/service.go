@@ -129,7 +129,7 @@ func (s *Service) AwaitReady(ctx context.Context) error {
 	return nil
 }
 
-// lead does what only the leader does: it answers questions, reports results and runs retention.
+// lead does what only the leader does: it answers questions, reports results, ends a hold and runs retention.
 func (s *Service) lead(ctx context.Context) {
 	if s.Decided != nil {
 		go s.reportResults(ctx, s.runner.State().FeedLength(decide.FeedDecided))
@@ -145,9 +145,7 @@ func (s *Service) lead(ctx context.Context) {
 	s.answering.Store(true)
 	defer s.answering.Store(false)
 	s.Logger.Info("deciding agreements", "namespace", s.Namespace.String())
-	if s.catchUp(ctx) == nil && s.runner.State().Head().Held {
-		s.Logger.Warn(`this hub was restored, and nothing expires until you run "synservice resume"`)
-	}
+	go s.endHold(ctx)
 	if s.Retain > 0 {
 		retention.Run(ctx, s.streams, s.runner.State(), s.Retain, s.Logger)
 	}

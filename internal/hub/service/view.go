@@ -71,9 +71,6 @@ type Listing[T any] struct {
 	Next  string
 }
 
-// Held reports whether deadlines are suspended after a restore.
-func (v View) Held() bool { return v.state.Head().Held }
-
 // status decodes an entry, and reports whether it is an agreement that the asker may see.
 // A listener sees an agreement only once it has a result.
 func (v View) status(c machine.Change) (status agreement.Status, shown bool, err error) {
@@ -82,7 +79,9 @@ func (v View) status(c machine.Change) (status agreement.Status, shown bool, err
 	}
 	status, err = decide.Status(c)
 	open := status.State == agreement.StateOpen
-	status.Held = open && v.Held()
+	if open {
+		status.Held, err = decide.Held(v.state, status.Parties)
+	}
 	shown = v.asker == operator || slices.Contains(status.Parties, v.asker) || !open && slices.Contains(status.Listeners, v.asker)
 	return status, shown && err == nil, err
 }

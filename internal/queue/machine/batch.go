@@ -90,6 +90,13 @@ func (b *Batch) Read(msg Message) (bool, error) {
 	if msg.Control == Hold || msg.Control == Resume {
 		b.record.Held = msg.Control == Hold
 	}
+	if resumer, ok := b.machine.(Resumer); ok && msg.Control == Resume {
+		b.tx.reset()
+		resumer.Resume(&b.tx)
+		if added, err := b.addStep(); !added {
+			return false, err
+		}
+	}
 	for {
 		if done, err := b.expireDue(); !done {
 			return false, err
@@ -185,6 +192,7 @@ func (b *Batch) addStep() (bool, error) {
 	b.steps++
 	b.bytes += size
 	r := &b.record
+	r.Held = r.Held && !tx.endsHold
 	for _, c := range tx.changes {
 		b.earliestDue = earlier(b.earliestDue, c.Entry.Due)
 		if i, ok := b.changed[c.Key]; ok {

@@ -82,3 +82,29 @@ func (s *State) FeedReverse(name string, from uint64, yield func(position uint64
 	}
 	return nil
 }
+
+// FeedLengths calls yield with each item of the feed marker, and the length that the feed name had when that was added.
+func (s *State) FeedLengths(name, marker string, yield func(c Change, length uint64)) error {
+	s.mu.RLock()
+	f, markers := s.feeds[name], s.feeds[marker]
+	s.mu.RUnlock()
+	for _, m := range markers.marks {
+		r, err := s.record(m.record)
+		if err != nil {
+			return err
+		}
+		length := f.length
+		if i := sort.Search(len(f.marks), func(i int) bool { return f.marks[i].record >= m.record }); i < len(f.marks) {
+			length = f.marks[i].position - 1
+		}
+		for _, item := range r.feeds {
+			switch item.feed {
+			case marker:
+				yield(r.Changes[item.change], length)
+			case name:
+				length++
+			}
+		}
+	}
+	return nil
+}

@@ -23,6 +23,12 @@ type Machine interface {
 	Expire(tx *Tx, key Key)
 }
 
+// A Resumer is a Machine that replaces a [Hold] by one of its own, with [Tx.EndHold], and so must see each [Resume].
+type Resumer interface {
+	// Resume may be called more than once for one message.
+	Resume(tx *Tx)
+}
+
 // A Key names an entry. The entries of one Group can be listed together, open or closed.
 type Key struct{ Group, Name string }
 

@@ -17,6 +17,7 @@ type Tx struct {
 	outputs       []Output
 	announcements []Announcement
 	err           error
+	endsHold      bool
 }
 
 // Now is log time: the running maximum of the broker's timestamps in the input.
@@ -24,6 +25,9 @@ func (tx *Tx) Now() time.Time { return tx.batch.record.Time }
 
 // Held reports whether expiry is suspended, so that open entries may be overdue.
 func (tx *Tx) Held() bool { return tx.batch.record.Held }
+
+// EndHold lets entries expire again after this step.
+func (tx *Tx) EndHold() { tx.endsHold = true }
 
 // Get returns an entry, open or closed. If a closed one cannot be read from the journal, the step is discarded.
 func (tx *Tx) Get(key Key) (Entry, bool) {
@@ -99,7 +103,7 @@ func (tx *Tx) AnnounceTraced(subject string, data []byte, trace string) {
 func (tx *Tx) Fail(err error) { tx.err = cmp.Or(tx.err, err) }
 
 func (tx *Tx) reset() {
-	*tx = Tx{tx.batch, tx.changes[:0], tx.feeds[:0], tx.outputs[:0], tx.announcements[:0], nil}
+	*tx = Tx{tx.batch, tx.changes[:0], tx.feeds[:0], tx.outputs[:0], tx.announcements[:0], nil, false}
 }
 
 // size is an upper bound on what the step adds to the record.

@@ -1,6 +1,10 @@
 package payload
 
-import "time"
+import (
+	"bytes"
+	"fmt"
+	"time"
+)
 
 // An Epoch is the hub's history since its last restore. All fields are zero if it was never restored.
 type Epoch struct {
@@ -23,4 +27,13 @@ type Epoch struct {
 // A HandBack, on a party's reinstate subject, says that the party has handed back all of its results in an epoch.
 type HandBack struct {
 	Epoch uint64 `json:"handed_back"`
+}
+
+// FeedItem returns a result with its position as a further field, as HTTP and "partner watch --json" show it.
+func FeedItem(result []byte, position uint64, afterRestore bool) []byte {
+	item := fmt.Appendf(nil, `%s,"position":%d`, bytes.TrimSuffix(result, []byte("}")), position)
+	if afterRestore {
+		item = append(item, `,"after_restore":true`...)
+	}
+	return append(item, '}')
 }

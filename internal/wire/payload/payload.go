@@ -48,12 +48,17 @@ type FeedRequest struct {
 	After uint64 `json:"after"`
 	// Topic selects a topic's feed in place of the client's own.
 	Topic string `json:"topic,omitempty"`
+	// Epochs says that the reader takes positions from [FeedPage.First]. Only then do they stay valid across a restore.
+	Epochs bool `json:"epochs,omitzero"`
 }
 
-// A FeedPage holds the results from position After+1 on. Last is the position at which the feed ends now.
+// A FeedPage holds the results from position After+1 on, or else from First. Last is the position at which the feed ends now.
 type FeedPage struct {
 	Results []jsontext.Value `json:"results"`
 	Last    uint64           `json:"last"`
+	// Epoch is the epoch in which the results joined the feed. First is set with it, since positions jump at a restore.
+	Epoch uint64 `json:"epoch,omitzero"`
+	First uint64 `json:"first,omitzero"`
 }
 
 // A Bookmark is a named position in a feed.

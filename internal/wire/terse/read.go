@@ -1,6 +1,7 @@
 package terse
 
 import (
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -81,6 +82,17 @@ func (r *Reader) String(name string) string {
 		return ""
 	}
 	return r.unquote()
+}
+
+// Number reads a whole number above 0.
+func (r *Reader) Number(name string) uint64 {
+	if !r.field(name) {
+		return 0
+	}
+	rest := strings.TrimLeft(r.rest, "0123456789")
+	n, err := strconv.ParseUint(r.rest[:len(r.rest)-len(rest)], 10, 64)
+	r.failed, r.rest = err != nil || r.at('0'), rest
+	return n
 }
 
 // Time reads an instant in UTC.

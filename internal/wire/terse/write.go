@@ -4,6 +4,7 @@ package terse
 
 import (
 	"cmp"
+	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -48,6 +49,14 @@ func (o *Object) String(name, value string) {
 func (o *Object) Optional(name, value string) {
 	if value != "" {
 		o.String(name, value)
+	}
+}
+
+// Number adds a number field unless its value is 0.
+func (o *Object) Number(name string, value uint64) {
+	if value != 0 {
+		o.name(name)
+		o.data = strconv.AppendUint(o.data, value, 10)
 	}
 }
 

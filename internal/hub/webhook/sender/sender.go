@@ -21,6 +21,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/outbound"
+	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/hub/webhook"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
@@ -98,21 +99,24 @@ func (s *Sender) attempt(ctx context.Context, work machine.Change) (webhook.Comm
 
 // An event is a CloudEvent in structured mode.
 type event struct {
-	SpecVersion string         `json:"specversion"`
-	ID          string         `json:"id"`
-	Source      string         `json:"source"`
-	Type        string         `json:"type"`
-	Subject     string         `json:"subject"`
-	Time        time.Time      `json:"time"`
-	ContentType string         `json:"datacontenttype"`
-	Traceparent string         `json:"traceparent,omitempty"`
-	Data        jsontext.Value `json:"data"`
+	SpecVersion string    `json:"specversion"`
+	ID          string    `json:"id"`
+	Source      string    `json:"source"`
+	Type        string    `json:"type"`
+	Subject     string    `json:"subject"`
+	Time        time.Time `json:"time"`
+	ContentType string    `json:"datacontenttype"`
+	Traceparent string    `json:"traceparent,omitempty"`
+	// Epoch is the hub's at the time of posting. It is a string, since the numbers of CloudEvents have only 32 bits.
+	Epoch uint64         `json:"epoch,omitzero,string"`
+	Data  jsontext.Value `json:"data"`
 }
 
 func (s *Sender) post(ctx context.Context, name agreement.Party, hook *webhook.Hook, result []byte) (int, http.Header, error) {
 	r, parseErr := agreement.ParseResult(result)
 	signer, signerErr := standardwebhooks.NewWebhook(hook.Secret)
-	if err := errors.Join(parseErr, signerErr); err != nil {
+	epoch, epochErr := decide.Epoch(s.State())
+	if err := errors.Join(parseErr, signerErr, epochErr); err != nil {
 		return 0, nil, err
 	}
 	// A recipient without a trace of its own continues that of the first party that has one.
@@ -120,8 +124,12 @@ func (s *Sender) post(ctx context.Context, name agreement.Party, hook *webhook.H
 	for _, party := range r.Parties {
 		trace = cmp.Or(trace, r.Outcomes[party].Traceparent)
 	}
+	// An epoch has one result for a key. A reinstated result keeps the epoch in which it was decided, and so its id.
 	id := "result_" + string(r.Key)
-	e := event{"1.0", id, s.Source, "synservice.result.v1", r.ID, r.DecidedAt, "application/json", trace, result}
+	if r.Epoch != 0 {
+		id += "_" + strconv.FormatUint(r.Epoch, 10)
+	}
+	e := event{"1.0", id, s.Source, "synservice.result.v1", r.ID, r.DecidedAt, "application/json", trace, epoch.ID, result}
 	body, err := json.Marshal(&e, jsontext.PreserveRawStrings(true))
 	now := time.Now()
 	signature, signErr := signer.Sign(id, now, body)

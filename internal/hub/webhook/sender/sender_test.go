@@ -2,9 +2,11 @@ package sender_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -40,8 +42,11 @@ type hub struct {
 	result []byte
 }
 
-func newHub(url string) *hub {
+func newHub(url string, earlier ...[]byte) *hub {
 	h := &hub{Memory: machine.NewMemory(decide.Machine{})}
+	for _, data := range earlier {
+		must(h.Append(time.Now(), "_queues.syn_hub.self", data))
+	}
 	h.command(webhook.Command{Verb: webhook.Set, Name: "seller", Hook: &webhook.Hook{URL: url, Secret: secret}})
 	outcome := `{"id": "PO-1", "parties": ["buyer", "seller"], "outcome": "failure", "traceparent": "` + trace + `"}`
 	h.result = must(h.Append(time.Now(), "syn.outcome.buyer", []byte(outcome))).Announcements[0].Data
@@ -86,6 +91,36 @@ func TestAResultIsPostedByteForByteInASignedEvent(t *testing.T) {
 	server.Close()
 	if c.Verb != webhook.Answered || c.Error != "" || event.Subject != "PO-1" || string(event.Data) != string(h.result) {
 		t.Errorf("got %+v for the event %s", c, event)
+	}
+}
+
+func TestOnlyAResultThatIsDecidedAfterARestoreHasANewID(t *testing.T) {
+	type event struct {
+		ID    string `json:"id"`
+		Epoch string `json:"epoch"`
+	}
+	events := make(chan event, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		var e event
+		must(0, json.UnmarshalRead(r.Body, &e))
+		if header := r.Header.Get("webhook-id"); header != e.ID {
+			t.Errorf("the event %s has the header %s", e.ID, header)
+		}
+		events <- e
+	}))
+	defer server.Close()
+	post := func(h *hub) event {
+		h.attempt(t.Context())
+		return <-events
+	}
+	restore := decide.RestoreRecord(time.Now(), time.Now())
+	old, anew := newHub(server.URL), newHub(server.URL, restore)
+	id, epoch := "result_"+string(must(agreement.ParseResult(old.result)).Key), fmt.Sprint(must(decide.Epoch(anew.State)).ID)
+	before := post(old)
+	must(old.Append(time.Now(), "_queues.syn_hub.self", restore))
+	got := []event{before, post(old), post(anew)}
+	if want := []event{{id, ""}, {id, epoch}, {id + "_" + epoch, epoch}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
