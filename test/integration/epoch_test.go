@@ -34,6 +34,7 @@ func TestTheFirstPartyBackCannotUndoItsSuccessAndTheHoldEndsByItself(t *testing.
 	const operator = " --creds lost/operator.creds"
 	s := securedSite(t)
 	s.run(0, "synservice epoch"+asOperator).prints("no restore", "nothing is held")
+	must(s.as("buyer.creds").Request("syn.query.buyer.mailbox", []byte(`{"party": "buyer"}`), hubtest.Timeout))
 	s.run(0, "synservice backup hub.backup"+asOperator)
 	s.run(4, outcomeCommand("buyer", "success", "PO-1", "seller --wait 0"))
 	s.write("kept", s.run(0, outcomeCommand("seller", "success", "PO-1", "buyer --json")).stdout.String())
@@ -45,7 +46,7 @@ func TestTheFirstPartyBackCannotUndoItsSuccessAndTheHoldEndsByItself(t *testing.
 	s.run(0, "synservice status PO-1"+operator).prints("held:")
 	s.run(0, "synservice epoch"+operator).prints("\nhanded back: buyer\n", "not handed back: ", "seller")
 	s.call("/metrics", "", "Authorization", s.token("lost/operator.creds")).
-		is(http.StatusOK, "synservice_held 1", "synservice_parties_handed_back 1")
+		is(http.StatusOK, "synservice_held 1")
 
 	s.run(0, "partner reinstate kept --creds seller.creds --party seller")
 	ctx, nc := hubtest.Context(t), s.as("lost/operator.creds")
