@@ -39,6 +39,10 @@ type Refusal struct {
 	Party    Party     `json:"party,omitzero"`
 	At       time.Time `json:"at,omitzero"`
 	Position string    `json:"position,omitzero"`
+
+	// RetryAfter, unless 0, means that the input is not stored, and should be sent again after so many seconds.
+	// A [Client] does that by itself.
+	RetryAfter float64 `json:"retry_after,omitzero"`
 }
 
 func (r *Refusal) Error() string { return string(r.Code) + ": " + r.Message }

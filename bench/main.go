@@ -38,6 +38,8 @@ var experiments = map[string]func(lab, context.Context) error{
 	"backlog":   onHub((*hub).backlog),
 	"idle":      lab.idle,
 	"overload":  lab.overload,
+	"flood":     lab.flood,
+	"plain":     onHub((*hub).plainClients),
 	"soak":      onHub((*hub).soak),
 	"processes": lab.processes,
 	"waiting":   onHub((*hub).waiting),

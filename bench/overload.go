@@ -11,11 +11,9 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/cli/load"
-	"github.com/synservice/synservice/internal/queue/machine"
-	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 // overload offers more than a hub can take, through each interface, and prints its peak memory.
@@ -72,31 +70,27 @@ func publishing(each int) func(*hub, context.Context, time.Duration) (string, er
 				return "", err
 			}
 		}
-		stored, err := h.awaitDecided(ctx, nc, each)
+		stored, err := h.awaitDecided(ctx, nc)
 		return fmt.Sprintf("%d offered, and %d stored and decided", sent, stored), err
 	}
 }
 
-// awaitDecided returns how many outcomes the broker has taken, once each has its result.
-func (h *hub) awaitDecided(ctx context.Context, nc *nats.Conn, each int) (int, error) {
-	js, err := jetstream.New(nc)
+// awaitDecided returns how many of the buyer's outcomes the hub has taken, once each has its result.
+func (h *hub) awaitDecided(ctx context.Context, nc *nats.Conn) (int, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	client, err := agreement.NewClient(nc, "buyer")
 	if err != nil {
 		return 0, err
 	}
-	// A tick is stored after all the outcomes, so its sequence counts them. The broker refuses it while its queue is full.
-	var last uint64
-	for start := time.Now(); last == 0; time.Sleep(100 * time.Millisecond) {
-		limited, cancel := context.WithTimeout(ctx, 3*time.Minute)
-		ack, err := js.Publish(limited, subject.Namespace("").HubQueue(1).ControlSubject(), []byte(machine.Tick))
-		cancel()
-		if err == nil {
-			last = ack.Sequence
-		} else if time.Since(start) > 3*time.Minute || ctx.Err() != nil {
-			return 0, err
-		}
+	defer client.Close()
+	// This one waits behind all the others, and is repeated while the queue is full.
+	last := agreement.Outcome{ID: "last", Parties: []agreement.Party{"buyer", "seller"}, Outcome: agreement.Failure}
+	for _, err = client.Agree(ctx, last); err != nil && ctx.Err() == nil; {
+		_, err = client.Agree(ctx, last)
 	}
-	stored := int(last-1) * each
-	return stored, h.awaitMetric(ctx, `synservice_results_total{reason="refused"}`, stored)
+	decided, metricErr := h.metric(`synservice_results_total{reason="refused"}`)
+	return int(decided) - 1, errors.Join(err, metricErr)
 }
 
 func (h *hub) floodHTTP(ctx context.Context, span time.Duration) (string, error) {

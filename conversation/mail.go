@@ -62,6 +62,12 @@ func (m *Manager) prepare(ctx context.Context, out machine.Output) ([]byte, erro
 	return protocol.Prepare(out.Data, func(at machine.Position) ([]byte, error) { return m.reader.Input(ctx, at) })
 }
 
+// startsConversation selects the only outputs that count against the party's rate.
+func (m *Manager) startsConversation(out machine.Output) bool {
+	_, _, mail := m.own.Namespace.ParseMail(out.Subject)
+	return mail && !protocol.Continues(out.Data)
+}
+
 func (m *Manager) createMailbox(ctx context.Context, subject string) error {
 	to, _, ok := m.own.Namespace.ParseMail(subject)
 	if !ok {
@@ -90,7 +96,7 @@ func (m *Manager) logRefusals(ctx context.Context) {
 // logRefusedOutcome logs why a conversation is about to time out. The outcome is repeated when its result is overdue.
 func (m *Manager) logRefusedOutcome(msg *nats.Msg) {
 	r, err := deadletter.Read(msg.Data)
-	if err != nil || r.Code == agreement.CodeConflict {
+	if err != nil || r.Code == agreement.CodeConflict || r.RetryAfter > 0 {
 		return
 	}
 	if ours, _ := m.Find(r.ID); len(ours) > 0 {

@@ -110,6 +110,7 @@ func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
 		Work:           m.work,
 		Owner:          m.counterpart,
 		Prepare:        m.prepare,
+		MayBeThrottled: m.startsConversation,
 		OnMissingQueue: m.createMailbox,
 		WhileLeader:    m.logRefusals,
 		Logger:         m.config.Logger,

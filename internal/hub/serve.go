@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/hub/admission"
 	"github.com/synservice/synservice/internal/hub/api"
 	"github.com/synservice/synservice/internal/hub/broker"
 	"github.com/synservice/synservice/internal/hub/console"
@@ -43,6 +44,7 @@ type Config struct {
 type hub struct {
 	Config
 	service atomic.Pointer[service.Service]
+	gate    atomic.Pointer[admission.Gate]
 	diskErr atomic.Pointer[error]
 	damaged atomic.Int64 // how many streams are
 
@@ -76,7 +78,7 @@ func Serve(ctx context.Context, config Config) error {
 		web.Health(mux, h.ready)
 		console.Register(mux, h.running)
 		api.Register(mux, h.running)
-		gauges := &metrics.Metrics{Service: h.admitted, Ready: h.ready, Damaged: h.damaged.Load, Dir: h.Broker.Dir}
+		gauges := &metrics.Metrics{Service: h.admitted, Ready: h.ready, Damaged: h.damaged.Load, Gate: h.gate.Load, Dir: h.Broker.Dir}
 		h.Service.Committed = gauges.Register(mux)
 		group.Go(func() error { return web.Serve(groupCtx, config.HTTP, mux, config.Logger) })
 	}

@@ -59,6 +59,9 @@ func (v memberView) row() []string {
 	switch v.Kind {
 	case keys.Party:
 		detail = fmt.Sprintf("max-open %d, max-bytes %s", v.Limits.Open, humanize.IBytes(uint64(v.Limits.Bytes)))
+		if v.Limits.Rate > 0 {
+			detail += fmt.Sprint(", max-rate ", v.Limits.Rate)
+		}
 		if v.MustSign {
 			detail += ", must sign"
 		}

@@ -16,7 +16,7 @@ import (
 var (
 	// accountFlags change the broker's accounts. The service enforces the other settings by itself.
 	accountFlags = []string{"trades-with", "readers", "max-connections"}
-	settingFlags = append([]string{"must-sign", "max-open", "max-bytes"}, accountFlags...)
+	settingFlags = append([]string{"must-sign", "max-open", "max-bytes", "max-rate"}, accountFlags...)
 )
 
 // settings are the flags of add and set. Only those that are given change anything.
@@ -24,6 +24,7 @@ type settings struct {
 	tradesWith, readers []string
 	mustSign            bool
 	open, connections   uint32
+	rate                uint32
 	bytes               string
 }
 
@@ -42,6 +43,7 @@ func (s *settings) add(cmd *cobra.Command, kind keys.Kind) {
 	if kind == keys.Party {
 		flags.BoolVar(&s.mustSign, "must-sign", false, "refuse its outcomes unless they are signed")
 		flags.Uint32Var(&s.open, "max-open", uint32(defaults.Open), "at most `N` open agreements that it began; 0 for no limit")
+		flags.Uint32Var(&s.rate, "max-rate", 0, "at most `N` new agreements, conversations and events a second; 0 for no limit")
 		flags.StringVar(&s.bytes, "max-bytes", humanize.IBytes(uint64(defaults.Bytes)),
 			"`SIZE` of each of its mailbox, journal and document store; 0 for no limit")
 	}
@@ -69,6 +71,9 @@ func (s *settings) apply(cmd *cobra.Command, r *trust.Registry, m *trust.Member)
 	}
 	if given("max-open") {
 		m.Limits.Open = int(s.open)
+	}
+	if given("max-rate") {
+		m.Limits.Rate = int(s.rate)
 	}
 	if given("max-connections") {
 		m.Limits.Connections = int(s.connections)

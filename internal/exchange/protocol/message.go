@@ -155,3 +155,11 @@ func Inline(element []byte) ([]byte, error) {
 	err := json.Unmarshal(element, &holder)
 	return holder.Document, err
 }
+
+// Continues reports whether mail, or an output for it, is a valid message other than the first attempt of a request.
+// The hub never throttles those.
+func Continues(data []byte) bool {
+	_, envelope, _ := Attachment(data)
+	m, err := ParseMessage(envelope)
+	return err == nil && (m.Type != Request || m.Attempt > 1)
+}

@@ -4,13 +4,18 @@ package api
 import (
 	"context"
 	"errors"
+	"math"
 	"net/http"
+	"strconv"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/hub/service"
+	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/rpc"
@@ -46,6 +51,17 @@ var errorMap = web.ErrorMap{
 		evidence.ErrUnsigned: {Status: http.StatusConflict, Code: "unsigned", Detail: ": the hub had no credentials then"},
 	},
 	FaultHint: ": this is no result, and repeating the request is safe",
+}
+
+// tooManyRequests is the problem for a write that the hub's gate has throttled.
+func tooManyRequests(err error, wait time.Duration) error {
+	detail := err.Error()
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		detail = refusal.Description
+	}
+	seconds := strconv.Itoa(int(math.Ceil(wait.Seconds())))
+	problem := web.NewProblem(http.StatusTooManyRequests, agreement.CodeLimit, detail)
+	return huma.ErrorWithHeaders(problem, http.Header{"Retry-After": {seconds}})
 }
 
 // queryError translates the error of a query over NATS, where the service says whether a repeat can help.
@@ -132,6 +148,9 @@ func route[In any](a api, op huma.Operation, handler func(context.Context, *In) 
 	op.Path, op.Responses = "/v1/parties/{party}/"+op.Path, nil
 	described := web.Route(a.API, op, func(ctx context.Context, in *In) (*reply, error) {
 		out, err := handler(ctx, in)
+		if wait := runner.RetryAfter(err); wait > 0 {
+			return nil, tooManyRequests(err, wait)
+		}
 		return out, errorMap.Problem(err)
 	})
 	responses["default"] = &huma.Response{Description: "No result.", Content: web.Content[web.Problem](a.API, web.ContentProblem)}

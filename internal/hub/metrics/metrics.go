@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/synservice/synservice/internal/hub/admission"
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/internal/wire/keys"
@@ -26,6 +27,8 @@ type Metrics struct {
 	Ready   func() error
 	// Damaged returns how many of the embedded broker's streams are damaged.
 	Damaged func() int64
+	// Gate returns the embedded broker's gate, or nil.
+	Gate func() *admission.Gate
 	// Dir is the embedded broker's folder, or "".
 	Dir string
 }
@@ -78,6 +81,11 @@ func (m *Metrics) collect(out chan<- prometheus.Metric) {
 		report("disk_free_bytes", "Room on the data folder's disk.", free, nil)
 		report("disk_size_bytes", "Size of the data folder's disk.", size, nil)
 	}
+	if gate := m.Gate(); gate != nil {
+		stats := gate.Stats()
+		report("admission_waiting_bytes", "Input that waits at this node to be stored.", float64(stats.WaitingBytes), nil)
+		report("throttled_total", "Messages that a full queue or a party's rate has kept out.", float64(stats.Refused), nil)
+	}
 	s := m.Service()
 	if s == nil {
 		return
@@ -89,6 +97,7 @@ func (m *Metrics) collect(out chan<- prometheus.Metric) {
 	report("held", "1 while a restored hub expires nothing.", bit(g.Held), nil)
 	report("lag_messages", "Messages of the outcome log that are not yet read.", g.Unread, nil)
 	report("lag_seconds", "Age of the first of them.", g.Lag, nil)
+	report("stalled_seconds", "How long they have waited without any commit.", g.Stalled.Seconds(), nil)
 	report("oldest_undelivered_seconds", "Age of the oldest result that has not reached a manager's mailbox.",
 		g.Undelivered.Seconds(), nil)
 	report("clock_ahead_seconds", "How far log time is ahead of this machine's clock.", g.Ahead.Seconds(), nil)

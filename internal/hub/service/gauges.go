@@ -23,6 +23,8 @@ type Gauges struct {
 	Unread, Lag float64
 	// Undelivered is the age of the oldest output that has not reached its mailbox.
 	Undelivered time.Duration
+	// Stalled is how long input has waited while nothing was committed.
+	Stalled time.Duration
 	// Ahead is how far log time is ahead of this machine's clock.
 	Ahead time.Duration
 	Open  int
@@ -44,6 +46,7 @@ func (s *Service) Gauges(ctx context.Context) Gauges {
 		Open: state.OpenCount(), Results: decide.Reasons(state),
 		Refused: state.FeedLength(deadletter.Feed), GivenUp: webhook.GivenUp(state),
 	}
+	g.Stalled = s.runner.Stall().Input
 	for _, oldest := range state.Undelivered(0, 1) {
 		g.Undelivered = time.Since(oldest.Since)
 	}

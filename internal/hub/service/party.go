@@ -21,7 +21,7 @@ import (
 
 // lookup returns the status of outcomes that the asker has submitted: of the first few, if they do not all fit a page.
 func (s *Service) lookup(ctx context.Context, asker agreement.Party, outcomes []payload.Submitted) ([]payload.LookupResult, error) {
-	unread := func(o payload.Submitted) bool { return o.At.Compare(s.runner.State().Head().Cursor) >= 0 }
+	unread := func(o payload.Submitted) bool { return o.At.Sequence >= s.runner.State().Head().Cursor.Sequence }
 	// After a restore the log may end before an outcome that was once stored. Only reading to its end shows that.
 	caughtUp := slices.ContainsFunc(outcomes, unread) && s.catchUp(ctx) == nil
 	var found []payload.LookupResult
@@ -31,7 +31,7 @@ func (s *Service) lookup(ctx context.Context, asker agreement.Party, outcomes []
 			found = append(found, payload.LookupResult{})
 			continue
 		}
-		status, err := s.lookupOne(asker, o)
+		status, err := s.lookupOne(ctx, asker, o)
 		if err != nil {
 			return nil, err
 		}
@@ -55,9 +55,10 @@ func (s *Service) refusalAt(at machine.Position) (*agreement.Refusal, []byte, er
 }
 
 // lookupOne is lookup for an outcome whose position has been read.
-func (s *Service) lookupOne(asker agreement.Party, o payload.Submitted) (payload.LookupResult, error) {
-	if r, data, err := s.refusalAt(o.At); err != nil || r != nil && r.Party == asker && r.ID == o.ID {
-		return payload.LookupResult{Refusal: data}, err
+func (s *Service) lookupOne(ctx context.Context, asker agreement.Party, o payload.Submitted) (payload.LookupResult, error) {
+	refusal, err := s.refusalOf(ctx, asker, o.At, func(r *agreement.Refusal) bool { return r.ID == o.ID })
+	if err != nil || refusal != nil {
+		return payload.LookupResult{Refusal: refusal}, err
 	}
 	key := decide.EntryKey(o.ID, agreement.Key(o.Key))
 	entry, found, err := s.runner.State().Get(key)
@@ -85,11 +86,8 @@ func (s *Service) receipt(ctx context.Context, asker agreement.Party, at machine
 	if err := s.runner.AwaitInput(ctx, at.Sequence); err != nil {
 		return payload.LookupResult{}, behind(err)
 	}
-	r, data, err := s.refusalAt(at)
-	if r == nil || r.Party != asker {
-		return payload.LookupResult{}, err
-	}
-	return payload.LookupResult{Refusal: data}, err
+	refusal, err := s.refusalOf(ctx, asker, at, func(*agreement.Refusal) bool { return true })
+	return payload.LookupResult{Refusal: refusal}, err
 }
 
 func (s *Service) status(ctx context.Context, asker agreement.Party, request payload.StatusRequest) (payload.Page, error) {

@@ -73,6 +73,7 @@ func (s *Service) questionHandlers(ctx context.Context) map[string]nats.MsgHandl
 	handle(s, forParties, rpc.Fetch, s.fetch)
 	handle(s, forParties, rpc.Keys, s.keys)
 	handle(s, forParties, rpc.Patterns, s.patterns)
+	handle(s, forParties, rpc.Awaited, s.awaited)
 	handle(s, forParties, rpc.Receipt, s.receipt)
 	handle(s, forParties, rpc.Epoch, s.epoch)
 	handle(s, forOperator, rpc.Epoch, s.epoch)

@@ -31,6 +31,8 @@ const (
 	maxWriters = 4096
 	// maxDates bounds the cached times of results. It is enough for the overviews of a hundred members, in a few megabytes.
 	maxDates = 1 << 15
+	// stallAfter is how long the service may make no progress before it is not ready. It outlasts an election.
+	stallAfter = 15 * time.Second
 )
 
 // Config says where a service runs.
@@ -75,6 +77,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *Service, err er
 		WhileLeader:    s.lead,
 		Kinds:          []string{webhook.Kind},
 		Work:           s.sender().Work,
+		StallAfter:     stallAfter,
 		OnCommit:       config.Committed,
 		Logger:         config.Logger,
 	}

@@ -25,10 +25,13 @@ func (s *Service) Submit(
 	}
 	writer, known := s.writers.Get(party)
 	if !known {
-		writer = runner.NewWriter(s.streams.Hub().JS, s.Namespace.Outcome(string(party)))
+		writer = s.newWriter(party)
 		s.writers.Add(party, writer)
 	}
 	at, err := writer.Append(ctx, data)
+	if runner.RetryAfter(err) > 0 { // perhaps only because of the outcomes that shared its message
+		at, err = s.newWriter(party).Append(ctx, data)
+	}
 	if err != nil {
 		return payload.LookupResult{}, err
 	}
@@ -39,7 +42,7 @@ func (s *Service) Submit(
 		return payload.LookupResult{}, nil
 	}
 	submitted := payload.Submitted{ID: o.ID, Key: string(o.Terms().Key()), At: at}
-	status, err := s.lookupOne(party, submitted)
+	status, err := s.lookupOne(ctx, party, submitted)
 	if err != nil || status.Open == nil || wait == 0 {
 		return status, err
 	}
@@ -47,7 +50,13 @@ func (s *Service) Submit(
 	defer cancel()
 	// However the wait ends, the answer is the status at that time.
 	_, _ = s.runner.AwaitEntry(waiting, decide.EntryKey(o.ID, o.Terms().Key()), func(e machine.Entry) bool { return e.Closed })
-	return s.lookupOne(party, submitted)
+	return s.lookupOne(context.WithoutCancel(ctx), party, submitted)
+}
+
+func (s *Service) newWriter(party agreement.Party) *runner.Writer {
+	writer := runner.NewWriter(s.streams.Hub().JS, s.Namespace.Outcome(string(party)))
+	writer.FailThrottled = true
+	return writer
 }
 
 // SubmitInvalid stores bytes that are no valid outcome, so that they are refused and kept, as they would be over NATS.

@@ -16,6 +16,8 @@ type Limits struct {
 	// Bytes bounds each of the party's streams separately, including the one that stores its large documents.
 	Bytes       int64 `json:"bytes"`
 	Connections int   `json:"connections"`
+	// Rate bounds what the party starts in a second, on each node. Only an embedded broker enforces it.
+	Rate int `json:"rate,omitzero"`
 }
 
 // DefaultLimits are far above honest use, and let 200 parties fit one machine's memory.

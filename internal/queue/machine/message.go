@@ -31,7 +31,11 @@ type Message struct {
 	Control  Control // if set, there are no elements
 	Elements [][]byte
 	Trace    string
+	Layout   string // the value of [LayoutHeader], which no step sees
 }
+
+// LayoutHeader marks a message that the hub's gate has joined from several, or has cut from a longer one.
+const LayoutHeader = "Syn-Layout"
 
 // Split returns the elements of a JSON array. Anything else, malformed or empty arrays included,
 // is one element, so that a step sees it and can say why it is refused.

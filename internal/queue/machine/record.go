@@ -101,6 +101,15 @@ func DecodeRecord(data []byte) (*Record, error) {
 	return r, d.finish()
 }
 
+// DecodeHead reads only the head of what Encode wrote.
+func DecodeHead(data []byte) (Head, error) {
+	d, err := openFrame(data)
+	if err != nil {
+		return Head{}, err
+	}
+	return d.head(), nil
+}
+
 func (e *encoder) head(h Head) {
 	e.uint(h.Sequence)
 	e.uint(h.Cursor.Sequence)

@@ -26,7 +26,7 @@ func (r *Runner) lead(ctx context.Context) error {
 	l := &leader{Runner: r, input: make(chan machine.Message, prefetch), batches: make(chan *machine.Batch)}
 	l.wanted = make(chan struct{})
 	l.relay = &relay{Runner: r, goroutines: &l.goroutines, progress: make(chan struct{}, 1)}
-	l.relay.lanes = map[string][]machine.Undelivered{}
+	l.relay.lanes = map[laneKey][]machine.Undelivered{}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer l.goroutines.Wait()
 

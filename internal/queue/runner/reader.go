@@ -105,21 +105,27 @@ func (r *Reader) record(sequence uint64) (*machine.Record, error) {
 	return record, nil
 }
 
+// Message rereads a message of the input.
+func (r *Reader) Message(ctx context.Context, sequence uint64) (machine.Message, error) {
+	if msg, ok := r.inputs.get(sequence); ok {
+		return msg, nil
+	}
+	m, err := getMessage(ctx, r.streams.input, sequence)
+	if _, gone := errors.AsType[purgedError](err); gone {
+		return machine.Message{}, ErrRemoved
+	} else if err != nil {
+		return machine.Message{}, err
+	}
+	msg := Decode(r.queue, m)
+	r.inputs.add(m.Sequence, msg, len(m.Data))
+	return msg, nil
+}
+
 // Input rereads an element of the input, for state that refers to it by position.
 func (r *Reader) Input(ctx context.Context, at machine.Position) ([]byte, error) {
-	msg, ok := r.inputs.get(at.Sequence)
-	if !ok {
-		m, err := getMessage(ctx, r.streams.input, at.Sequence)
-		if _, gone := errors.AsType[purgedError](err); gone {
-			return nil, ErrRemoved
-		} else if err != nil {
-			return nil, err
-		}
-		msg = Decode(r.queue, m)
-		r.inputs.add(m.Sequence, msg, len(m.Data))
-	}
-	if msg.Control == machine.Lost {
-		return nil, lostError{}
+	msg, err := r.Message(ctx, at.Sequence)
+	if err != nil {
+		return nil, err
 	}
 	if at.Element < 0 || at.Element >= len(msg.Elements) {
 		return nil, fmt.Errorf("the input has no element %v", at)
@@ -140,7 +146,7 @@ func (lostError) Is(target error) bool { return target == ErrRemoved }
 
 // Decode returns a stored message of q's input as its machine reads it.
 func Decode(q machine.Queue, m *jetstream.RawStreamMsg) machine.Message {
-	msg := machine.Message{Sequence: m.Sequence, Time: m.Time, Subject: m.Subject}
+	msg := machine.Message{Sequence: m.Sequence, Time: m.Time, Subject: m.Subject, Layout: m.Header.Get(machine.LayoutHeader)}
 	msg.Trace = cmp.Or(m.Header.Get(traceHeader), m.Header.Get("Traceparent"))
 	if m.Subject == q.ControlSubject() {
 		msg.Control = machine.Control(m.Data)

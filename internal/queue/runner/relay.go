@@ -26,8 +26,13 @@ type relay struct {
 	progress   chan struct{}
 
 	mu        sync.Mutex
-	lanes     map[string][]machine.Undelivered // a subject is here while its goroutine runs
+	lanes     map[laneKey][]machine.Undelivered // a lane is here while its goroutine runs
 	delivered []uint64
+}
+
+type laneKey struct {
+	subject        string
+	mayBeThrottled bool
 }
 
 // collect starts delivering the outputs that were committed since the last call.
@@ -36,10 +41,11 @@ func (r *relay) collect(ctx context.Context) {
 	defer r.mu.Unlock()
 	for _, u := range r.state.Undelivered(r.collected, math.MaxInt) {
 		r.collected = u.ID
-		lane, running := r.lanes[u.Subject]
-		r.lanes[u.Subject] = append(lane, u)
+		key := laneKey{u.Subject, r.config.MayBeThrottled != nil && r.config.MayBeThrottled(u.Output)}
+		lane, running := r.lanes[key]
+		r.lanes[key] = append(lane, u)
 		if !running {
-			r.goroutines.Go(func() { r.drain(ctx, u.Subject) })
+			r.goroutines.Go(func() { r.drain(ctx, key) })
 		}
 	}
 }
@@ -52,14 +58,15 @@ func (r *relay) takeDelivered() []uint64 {
 	return ids
 }
 
-func (r *relay) drain(ctx context.Context, subject string) {
+func (r *relay) drain(ctx context.Context, key laneKey) {
+	subject := key.subject
 	backoff := redeliver.Backoff()
 	for sent, failures := 0, 0; ctx.Err() == nil; {
 		r.mu.Lock()
-		lane := r.lanes[subject][sent:]
-		r.lanes[subject] = lane
+		lane := r.lanes[key][sent:]
+		r.lanes[key] = lane
 		if len(lane) == 0 {
-			delete(r.lanes, subject)
+			delete(r.lanes, key)
 		}
 		r.mu.Unlock()
 		if len(lane) == 0 {
@@ -74,6 +81,10 @@ func (r *relay) drain(ctx context.Context, subject string) {
 			backoff.Reset()
 			done := lane[:sent]
 			r.goroutines.Go(func() { r.confirm(ctx, done) })
+			continue
+		}
+		if wait := RetryAfter(err); wait > 0 {
+			retry.Sleep(ctx, min(wait, throttledRelayPause))
 			continue
 		}
 		// If the subject has a plain subscriber, a missing queue shows as a timeout.

@@ -44,6 +44,8 @@ type Config struct {
 
 	// Prepare turns an output's data into what is sent, so that the journal can hold a document by reference.
 	Prepare func(ctx context.Context, out machine.Output) ([]byte, error)
+	// MayBeThrottled, unless nil, selects the outputs that the broker may hold back. The others do not wait behind them.
+	MayBeThrottled func(out machine.Output) bool
 	// OnMissingQueue is called before a retry, when no queue seems to take an output's subject. The queue may exist.
 	OnMissingQueue func(ctx context.Context, subject string) error
 	// WhileLeader runs while this replica is the leader. Its ctx ends with the term.

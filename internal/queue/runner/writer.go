@@ -31,6 +31,10 @@ var ErrNoQueue = errors.New("no queue takes this subject")
 // A Writer appends elements to a queue's input. Whatever is waiting goes into one message,
 // so that concurrent callers share one synced write; nothing waits for a message to fill.
 type Writer struct {
+	// FailThrottled makes a throttled write fail at once. Otherwise it is repeated for as long as a caller waits, and later
+	// elements may overtake it. Set it before the first write.
+	FailThrottled bool
+
 	js          jetstream.JetStream
 	subject     string
 	queueExists atomic.Bool
@@ -47,6 +51,9 @@ type pack struct {
 	done     chan struct{}
 	sequence uint64
 	err      error
+
+	throttled atomic.Pointer[error] // the broker's last answer, if it has throttled the pack
+	pause     time.Duration         // before the last repeat
 }
 
 // NewWriter returns a writer for one subject. It needs no closing.
@@ -98,6 +105,9 @@ func (p Pending) Wait(ctx context.Context) (machine.Position, error) {
 		case <-p.pack.done:
 		case <-ctx.Done():
 			p.pack.callers.Add(-1)
+			if throttled := p.pack.throttled.Load(); throttled != nil {
+				return machine.Position{}, fmt.Errorf("%w, while the hub said: %w", ctx.Err(), *throttled)
+			}
 			return machine.Position{}, ctx.Err()
 		}
 	}
@@ -128,11 +138,28 @@ func (w *Writer) enqueue(element []byte) Pending {
 	p.elements = append(p.elements, element)
 	p.bytes += len(element) + 1
 	p.callers.Add(1)
+	w.startSending()
+	return Pending{p, len(p.elements) - 1}
+}
+
+// startSending needs the lock.
+func (w *Writer) startSending() {
 	if !w.sending {
 		w.sending = true
 		go w.send()
 	}
-	return Pending{p, len(p.elements) - 1}
+}
+
+// repeatLater sets a throttled pack aside, since the hub may take the packs behind it.
+func (w *Writer) repeatLater(p *pack, err error) {
+	p.throttled.Store(&err)
+	p.pause = min(max(RetryAfter(err), 2*p.pause), throttledPause)
+	time.AfterFunc(p.pause, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.waiting = append(w.waiting, p)
+		w.startSending()
+	})
 }
 
 func (w *Writer) send() {
@@ -147,7 +174,12 @@ func (w *Writer) send() {
 		w.waiting[0], w.waiting = nil, w.waiting[1:]
 		w.mu.Unlock()
 
-		p.sequence, p.err = w.store(p)
+		sequence, err := w.store(p)
+		if RetryAfter(err) > 0 && !w.FailThrottled {
+			w.repeatLater(p, err)
+			continue
+		}
+		p.sequence, p.err = sequence, err
 		p.elements = nil // free them, since a caller may hold the pack for long
 		close(p.done)
 	}
@@ -172,7 +204,7 @@ func (w *Writer) store(p *pack) (uint64, error) {
 				limit = shortWriteTimeout
 			}
 		}
-		if fatal(err) || time.Since(start) > limit {
+		if fatal(err) || RetryAfter(err) > 0 || time.Since(start) > limit {
 			return 0, fmt.Errorf("append to %s: %w", w.subject, err)
 		}
 	}

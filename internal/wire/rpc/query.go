@@ -25,6 +25,7 @@ const (
 	Fetch    Query[payload.FetchRequest, struct{}]               = "fetch"
 	Keys     Query[payload.KeysRequest, []string]                = "keys"
 	Patterns Query[payload.PatternsRequest, payload.PatternPage] = "patterns"
+	Awaited  Query[[]payload.Submitted, []bool]                  = "awaited"
 	Receipt  Query[machine.Position, payload.LookupResult]       = "receipt"
 	Epoch    Query[struct{}, payload.Epoch]                      = "epoch"
 

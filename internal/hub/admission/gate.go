@@ -1,0 +1,161 @@
+// Package admission is the gate between parties and the streams that they write to. The embedded broker diverts their
+// input to it, and it stores that input under its own subject and passes JetStream's reply on.
+//
+// Each subject names one sender and one stream, and has a lane: a bounded queue with one write in flight. So a stream
+// takes its senders' writes in turn, however much one of them offers. What the gate stores is plain input, which a
+// reader of any release understands.
+package admission
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/synservice/synservice/internal/wire/subject"
+)
+
+const (
+	// laneBytes bounds one lane's queue. It holds a burst of 100,000 single outcomes.
+	laneBytes = 32 << 20
+	// gateBytes bounds all queues together. Once half of it is taken, a lane gets only shortLaneBytes, so that the rest
+	// stays free for senders that wait for their replies.
+	gateBytes      = 192 << 20
+	shortLaneBytes = 2 << 20
+	// messageOverhead and laneOverhead are about the memory that each takes, besides the bytes that were sent.
+	messageOverhead = 192
+	laneOverhead    = 16 << 10
+	// pendingBytes bounds what the gate has received and not yet put into a lane.
+	pendingBytes = 128 << 20
+	// maxSubject is longer than any valid subject, and keeps the gate's own publishes within the server's control line.
+	maxSubject = 1024
+
+	// storePrefix is mapped away by the broker, so that a write of the gate is not diverted again.
+	storePrefix = "_gate.store."
+)
+
+// A Gate admits the input of one broker's clients.
+type Gate struct {
+	ns      subject.Namespace
+	prefix  string // of diverted subjects. It is this gate's own, so input stays on the node that has received it
+	log     *slog.Logger
+	nc      *nats.Conn
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	rates   rates
+	cursors cursors
+	refused atomic.Uint64
+
+	mu    sync.Mutex
+	lanes map[string]*lane // by subject
+	bytes int
+}
+
+// New returns a gate that takes no input before [Gate.Start].
+func New(ns subject.Namespace, log *slog.Logger) *Gate {
+	g := &Gate{ns: ns, prefix: "_gate." + rand.Text()[:12] + ".", log: log, lanes: map[string]*lane{}}
+	g.cursors.byName = map[string]*cursor{}
+	g.ctx, g.stop = context.WithCancel(context.Background())
+	return g
+}
+
+// Mappings returns the subject mappings that the hub's account needs, by source.
+// The server applies them to the service imports of parties' accounts too.
+func (g *Gate) Mappings() map[string]string {
+	mappings := map[string]string{}
+	for _, k := range kinds {
+		subjects := g.ns.String() + "." + string(k) + ".>"
+		mappings[subjects] = g.prefix + subjects
+		mappings[storePrefix+subjects] = subjects
+	}
+	return mappings
+}
+
+// Start returns once the gate takes input. It takes over nc, a connection to its own broker with the hub's rights.
+func (g *Gate) Start(nc *nats.Conn) error {
+	g.nc, g.cursors.nc = nc, nc
+	nc.SetErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+		if errors.Is(err, nats.ErrSlowConsumer) {
+			g.log.Warn("input arrives faster than it can be refused, and some is dropped without a reply")
+		}
+	})
+	sub, err := nc.Subscribe(g.prefix+">", g.enqueue)
+	if err != nil {
+		return err
+	}
+	if err := sub.SetPendingLimits(-1, pendingBytes); err != nil {
+		return err
+	}
+	return nc.Flush()
+}
+
+// Close drops the input that still waits. None of it has been acknowledged.
+func (g *Gate) Close() {
+	g.mu.Lock()
+	g.stop()
+	g.mu.Unlock()
+	g.nc.Close() // which may be nil
+	g.running.Wait()
+}
+
+// Stats are what an operator watches of a gate.
+type Stats struct {
+	WaitingBytes int
+	// Refused counts the messages that a full queue or a party's rate has kept out.
+	Refused uint64
+}
+
+// Stats returns the current values.
+func (g *Gate) Stats() Stats {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return Stats{WaitingBytes: g.bytes - len(g.lanes)*laneOverhead, Refused: g.refused.Load()}
+}
+
+// enqueue runs for the messages of all senders in turn, so it never waits.
+func (g *Gate) enqueue(msg *nats.Msg) {
+	msg.Subject = strings.TrimPrefix(msg.Subject, g.prefix)
+	if len(msg.Subject) > maxSubject {
+		respond(msg, noResponders)
+		return
+	}
+	l, queued := g.tryEnqueue(msg)
+	if !queued {
+		g.refuseOverflow(l, msg)
+	}
+}
+
+// tryEnqueue returns a nil lane if there is no room for another.
+func (g *Gate) tryEnqueue(msg *nats.Msg) (l *lane, queued bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	size := memoryOf(msg)
+	l = g.lanes[msg.Subject]
+	if g.bytes+size > gateBytes || g.ctx.Err() != nil {
+		return l, false
+	}
+	if l == nil {
+		l = newLane(g, msg.Subject)
+		g.lanes[msg.Subject] = l
+		g.bytes += laneOverhead
+		g.running.Go(l.run)
+	}
+	limit := laneBytes
+	if g.bytes > gateBytes/2 {
+		limit = shortLaneBytes
+	}
+	if l.bytes+size > limit {
+		return l, false
+	}
+	g.bytes += size
+	l.push(msg, size)
+	return l, true
+}
+
+func memoryOf(msg *nats.Msg) int { return msg.Size() + messageOverhead }
