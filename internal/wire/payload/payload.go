@@ -85,6 +85,8 @@ type KeysRequest struct {
 // Placement says how a party's streams are to be created.
 type Placement struct {
 	Replicas int `json:"replicas"`
+	// AtLimit asks the client to start no conversation now, since it has as many open agreements as it may.
+	AtLimit bool `json:"at_limit,omitzero"`
 }
 
 // FetchRequest asks the service to copy a large document that is addressed to the client into the client's store.
