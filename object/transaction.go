@@ -13,6 +13,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/subject"
 	"github.com/synservice/synservice/internal/workflow/engine"
@@ -105,7 +106,7 @@ func (t *Transaction) List(ctx context.Context, objectType, after string) iter.S
 			if !ok || from.Type != "" && ref.Type != from.Type {
 				return
 			}
-			stored, err := objectstore.Decode(c.Entry)
+			stored, err := codec.Decode[objectstore.Object](c.Entry.Value)
 			if err != nil {
 				yield(nil, err)
 				return

@@ -21,7 +21,6 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/workflow/calls"
-	"github.com/synservice/synservice/internal/workflow/catalog"
 	"github.com/synservice/synservice/internal/workflow/dispatch"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
@@ -237,7 +236,7 @@ func (e *Engine) Cancel(ctx context.Context, ref Ref, reason string) error {
 // AddPatterns stores the patterns of a YAML file in the hub's registry, in place of this party's with the same names.
 func (e *Engine) AddPatterns(ctx context.Context, file []byte) error {
 	values := e.host().Values()
-	registry, err := catalog.New(values.Store.JS.Conn(), values.Namespace, values.Party)
+	registry, err := patterns.NewClient(values.Store.JS.Conn(), values.Namespace, values.Party)
 	if err != nil {
 		return err
 	}
@@ -245,5 +244,5 @@ func (e *Engine) AddPatterns(ctx context.Context, file []byte) error {
 	if err != nil {
 		return err
 	}
-	return patterns.Add(ctx, registry, values.Party, added)
+	return registry.Add(ctx, added)
 }

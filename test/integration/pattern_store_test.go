@@ -7,10 +7,10 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
-	"github.com/synservice/synservice/internal/workflow/catalog"
+	"github.com/synservice/synservice/internal/workflow/patterns"
 )
 
-func seesPatterns(t *testing.T, c *catalog.Client, want string) {
+func seesPatterns(t *testing.T, c *patterns.Client, want string) {
 	t.Helper()
 	var got []string
 	for _, e := range must(c.All(hubtest.Context(t))) {
@@ -24,9 +24,9 @@ func seesPatterns(t *testing.T, c *catalog.Client, want string) {
 func TestAPartySeesThePatternsOfThoseThatItMayTradeWith(t *testing.T) {
 	s := securedSite(t)
 	s.add("hub", "party rival")
-	ctx, clients := hubtest.Context(t), map[agreement.Party]*catalog.Client{}
+	ctx, clients := hubtest.Context(t), map[agreement.Party]*patterns.Client{}
 	for _, party := range []agreement.Party{"buyer", "seller", "rival"} {
-		clients[party] = must(catalog.New(s.as(string(party)+".creds"), "", party))
+		clients[party] = must(patterns.NewClient(s.as(string(party)+".creds"), "", party))
 		must(0, clients[party].Put(ctx, "approve", string(party[:1])))
 	}
 	seesPatterns(t, clients["rival"], "buyer=b rival=r seller=s")
@@ -38,7 +38,7 @@ func TestAPartySeesThePatternsOfThoseThatItMayTradeWith(t *testing.T) {
 
 	// The listener's account keeps it from the log. The operator's does not, and there the service refuses.
 	for _, file := range []string{"shipper.creds", "hub/operator.creds"} {
-		shipper := must(catalog.New(s.as(file), "", "shipper"))
+		shipper := must(patterns.NewClient(s.as(file), "", "shipper"))
 		_, readErr := shipper.All(ctx)
 		for _, err := range []error{readErr, shipper.Put(ctx, "approve", "x")} {
 			if r, ok := errors.AsType[*agreement.Refusal](err); !ok || r.Code != agreement.CodeForbidden {
@@ -51,7 +51,7 @@ func TestAPartySeesThePatternsOfThoseThatItMayTradeWith(t *testing.T) {
 func TestPatternsAreRestoredAndNoCacheOutlivesARestore(t *testing.T) {
 	s := startSite(t)
 	ctx, nc := hubtest.Context(t), s.connect()
-	cached := must(catalog.New(nc, "", "buyer"))
+	cached := must(patterns.NewClient(nc, "", "buyer"))
 	must(0, cached.Put(ctx, "a", "kept"))
 	s.history()
 	s.run(0, "synservice backup hub.backup")
@@ -61,7 +61,7 @@ func TestPatternsAreRestoredAndNoCacheOutlivesARestore(t *testing.T) {
 
 	s.run(0, "synservice restore hub.backup --data new").prints("Open agreements: 0")
 	s.serve("synservice serve --data new --http '' --listen " + s.listen)
-	must(0, must(catalog.New(s.connect(), "", "buyer")).Put(ctx, "b", "other"))
+	must(0, must(patterns.NewClient(s.connect(), "", "buyer")).Put(ctx, "b", "other"))
 	hubtest.Eventually(t, "the first client is back", nc.IsConnected)
 	seesPatterns(t, cached, "buyer=kept buyer=other")
 	s.run(0, "synservice audit").prints("results recomputed: 3; mismatches: 0")

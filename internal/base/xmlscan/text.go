@@ -81,23 +81,14 @@ func (s *Scanner) unescape(raw string, offset int, t *collector) {
 	}
 }
 
+var predefinedEntities = map[string]rune{"amp": '&', "lt": '<', "gt": '>', "quot": '"', "apos": '\''}
+
 // characterFor returns the character that a predefined entity or a numeric reference stands for.
 func characterFor(name string) (rune, bool) {
-	switch name {
-	case "amp":
-		return '&', true
-	case "lt":
-		return '<', true
-	case "gt":
-		return '>', true
-	case "quot":
-		return '"', true
-	case "apos":
-		return '\'', true
-	}
 	digits, numeric := strings.CutPrefix(name, "#")
 	if !numeric {
-		return 0, false
+		r, ok := predefinedEntities[name]
+		return r, ok
 	}
 	base := 10
 	if hex, ok := strings.CutPrefix(digits, "x"); ok {

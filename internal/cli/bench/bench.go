@@ -43,15 +43,6 @@ type Config struct {
 	Namespace   subject.Namespace
 }
 
-// Run measures a hub of its own.
-func Run(ctx context.Context, c Config) (report load.Report, err error) {
-	err = withHub(ctx, c, func(ctx context.Context, site Site) error {
-		report, err = site.Measure(ctx, c)
-		return err
-	})
-	return report, err
-}
-
 // Measure puts the load on a running hub.
 func (s Site) Measure(ctx context.Context, c Config) (load.Report, error) {
 	ids := series(cmp.Or(c.Prefix, "PO-"+rand.Text()[:4]+"-"))

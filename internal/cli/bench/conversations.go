@@ -15,31 +15,37 @@ import (
 )
 
 // orderLines make a document a little more than 5,000 bytes.
-var orderLines = strings.Repeat(`
+var orderLines = strings.Repeat(OrderLine("522.00"), 12)
+
+// OrderLine is a UBL line for 120 bearings at 4.35 EUR.
+func OrderLine(amount string) string {
+	return `
   <cac:OrderLine>
     <cac:LineItem>
       <cbc:ID>1</cbc:ID>
       <cbc:Quantity unitCode="EA">120</cbc:Quantity>
-      <cbc:LineExtensionAmount currencyID="EUR">522.00</cbc:LineExtensionAmount>
+      <cbc:LineExtensionAmount currencyID="EUR">` + amount + `</cbc:LineExtensionAmount>
       <cac:Price><cbc:PriceAmount currencyID="EUR">4.35</cbc:PriceAmount></cac:Price>
       <cac:Item><cbc:Name>Ball bearing 6204</cbc:Name></cac:Item>
     </cac:LineItem>
-  </cac:OrderLine>`, 12)
+  </cac:OrderLine>`
+}
 
-func ubl(root, id, reference string) []byte {
+// UBL is a document with an id and a date, followed by further fields and then by its lines.
+func UBL(root, id, fields, lines string) []byte {
 	return []byte(`<?xml version="1.0" encoding="UTF-8"?>
 <` + root + ` xmlns="urn:oasis:names:specification:ubl:schema:xsd:` + root + `-2"
     xmlns:cac="urn:oasis:names:specification:ubl:schema:xsd:CommonAggregateComponents-2"
     xmlns:cbc="urn:oasis:names:specification:ubl:schema:xsd:CommonBasicComponents-2">
   <cbc:ID>` + id + `</cbc:ID>
-  <cbc:IssueDate>2026-03-02</cbc:IssueDate>` + reference + orderLines + "\n</" + root + ">\n")
+  <cbc:IssueDate>2026-03-02</cbc:IssueDate>` + fields + lines + "\n</" + root + ">\n")
 }
 
 // Order is a UBL order of 5 KB.
-func Order(id string) []byte { return ubl("Order", id, "") }
+func Order(id string) []byte { return UBL("Order", id, "", orderLines) }
 
 func confirmation(id string) []byte {
-	return ubl("OrderResponse", "C-"+id, "<cac:OrderReference><cbc:ID>"+id+"</cbc:ID></cac:OrderReference>")
+	return UBL("OrderResponse", "C-"+id, "<cac:OrderReference><cbc:ID>"+id+"</cbc:ID></cac:OrderReference>", orderLines)
 }
 
 // answer is both parties' application. It accepts only the bytes that were sent.

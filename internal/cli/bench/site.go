@@ -18,6 +18,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/cli/load"
 	"github.com/synservice/synservice/internal/hub"
 	"github.com/synservice/synservice/internal/hub/broker"
 	"github.com/synservice/synservice/internal/hub/datadir"
@@ -96,11 +97,12 @@ func FreeAddress() (string, error) {
 	return l.Addr().String(), l.Close()
 }
 
-// withHub runs what "synservice serve" runs, in a temporary folder, until work returns.
-func withHub(ctx context.Context, c Config, work func(context.Context, Site) error) (err error) {
+// Run measures a hub of its own: what "synservice serve" runs, in a temporary folder.
+func Run(ctx context.Context, c Config) (report load.Report, err error) {
 	dir, err := os.MkdirTemp(c.Dir, "synservice-bench-")
 	if err != nil {
-		return hint.Wrap(fmt.Errorf("cannot make a temporary folder: %w", err), "name a folder that you can write to with --in")
+		return report, hint.Wrap(fmt.Errorf("cannot make a temporary folder: %w", err),
+			"name a folder that you can write to with --in")
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	site := Site{Namespace: c.Namespace}
@@ -108,12 +110,12 @@ func withHub(ctx context.Context, c Config, work func(context.Context, Site) err
 	if c.Credentials {
 		site.Credentials = dir
 		if registry, err = site.Admit(filepath.Join(dir, "registry"), buyer, seller); err != nil {
-			return err
+			return report, err
 		}
 	}
 	nodes, err := configure(dir, c.Namespace, c.Replicas, registry)
 	if err != nil {
-		return err
+		return report, err
 	}
 
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -128,11 +130,11 @@ func withHub(ctx context.Context, c Config, work func(context.Context, Site) err
 	for _, node := range nodes {
 		site.HTTP = fmt.Sprint("http://", node.HTTP.Addr())
 		if err := site.AwaitReady(starting); err != nil {
-			return err
+			return report, err
 		}
 		site.NATS = datadir.Folder(node.Broker.Dir).Status().URL
 	}
-	return work(ctx, site)
+	return site.Measure(ctx, c)
 }
 
 func configure(dir string, ns subject.Namespace, replicas int, registry *trust.Registry) (nodes []hub.Config, err error) {

@@ -36,7 +36,7 @@ func Run(parent context.Context, w io.Writer, json bool, l net.Listener) (err er
 		return err
 	}
 
-	r := newReport(w, json)
+	r := &report{w: w, json: json, total: map[conversation.Mode]int{}, disagreed: map[conversation.Mode]int{}}
 	r.printf("%s\n", bold("SynService demo"))
 	r.printf("A buyer, a seller and a shipper trade through a hub in a temporary folder.\n")
 	r.printf("What each side believes is read from its own manager's records.\n")

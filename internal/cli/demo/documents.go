@@ -1,6 +1,6 @@
 package demo
 
-import "fmt"
+import "github.com/synservice/synservice/internal/cli/bench"
 
 // The firms buy and sell 120 bearings at 4.35 EUR, which is 522.00.
 const (
@@ -9,34 +9,14 @@ const (
 )
 
 func ubl(root, id, body string) []byte {
-	return fmt.Appendf(nil, `<?xml version="1.0" encoding="UTF-8"?>
-<%[1]s xmlns="urn:oasis:names:specification:ubl:schema:xsd:%[1]s-2"
-    xmlns:cac="urn:oasis:names:specification:ubl:schema:xsd:CommonAggregateComponents-2"
-    xmlns:cbc="urn:oasis:names:specification:ubl:schema:xsd:CommonBasicComponents-2">
-  <cbc:ID>%[2]s</cbc:ID>
-  <cbc:IssueDate>2026-03-02</cbc:IssueDate>
-  <cbc:DocumentCurrencyCode>EUR</cbc:DocumentCurrencyCode>%[3]s
-</%[1]s>
-`, root, id, body)
+	return bench.UBL(root, id, "\n  <cbc:DocumentCurrencyCode>EUR</cbc:DocumentCurrencyCode>", body)
 }
 
-func orderLine(amount string) string {
-	return `
-  <cac:OrderLine>
-    <cac:LineItem>
-      <cbc:ID>1</cbc:ID>
-      <cbc:Quantity unitCode="EA">120</cbc:Quantity>
-      <cbc:LineExtensionAmount currencyID="EUR">` + amount + `</cbc:LineExtensionAmount>
-      <cac:Price><cbc:PriceAmount currencyID="EUR">4.35</cbc:PriceAmount></cac:Price>
-      <cac:Item><cbc:Name>Ball bearing 6204</cbc:Name></cac:Item>
-    </cac:LineItem>
-  </cac:OrderLine>`
-}
-
-func order(id string) []byte { return ubl("Order", id, orderLine(rightAmount)) }
+func order(id string) []byte { return ubl("Order", id, bench.OrderLine(rightAmount)) }
 
 func confirmation(orderID, amount string) []byte {
-	return ubl("OrderResponse", "C-"+orderID, "\n  <cac:OrderReference><cbc:ID>"+orderID+"</cbc:ID></cac:OrderReference>"+orderLine(amount))
+	reference := "\n  <cac:OrderReference><cbc:ID>" + orderID + "</cbc:ID></cac:OrderReference>"
+	return ubl("OrderResponse", "C-"+orderID, reference+bench.OrderLine(amount))
 }
 
 func invoice(id string) []byte {

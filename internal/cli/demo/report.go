@@ -35,10 +35,6 @@ type report struct {
 	err       error
 }
 
-func newReport(w io.Writer, json bool) *report {
-	return &report{w: w, json: json, total: map[conversation.Mode]int{}, disagreed: map[conversation.Mode]int{}}
-}
-
 func (r *report) printf(format string, args ...any) {
 	if !r.json && r.err == nil {
 		_, r.err = fmt.Fprintf(r.w, format, args...)

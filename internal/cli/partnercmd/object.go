@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,6 +11,7 @@ import (
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/partner/api"
 	"github.com/synservice/synservice/object"
 	"github.com/synservice/synservice/process"
 )
@@ -26,14 +26,6 @@ a read sees the transaction's own writes. Without it, reads and writes are publi
 		p.objectTie(), p.objectTransactions())
 }
 
-// An objectView is the public objects, or the objects as one transaction sees them.
-type objectView interface {
-	Get(context.Context, object.Ref) (*object.Object, error)
-	List(ctx context.Context, objectType, after string) iter.Seq2[*object.Object, error]
-	Put(context.Context, object.Ref, []byte) error
-	Delete(context.Context, object.Ref) error
-}
-
 func (p *program) withStore(cmd *cobra.Command, existing bool, use func(context.Context, *object.Store) error) error {
 	return p.withEngine(cmd, existing, func(ctx context.Context, e *process.Engine) error {
 		err := use(ctx, e.Objects())
@@ -44,17 +36,14 @@ func (p *program) withStore(cmd *cobra.Command, existing bool, use func(context.
 	})
 }
 
-type viewAction func(ctx context.Context, cmd *cobra.Command, view objectView, args []string) error
+type viewAction func(ctx context.Context, cmd *cobra.Command, view api.Objects, args []string) error
 
 // viewCommand adds the flag --tx to a command, which then runs on the view that the flag selects.
 func (p *program) viewCommand(cmd *cobra.Command, existing bool, run viewAction) *cobra.Command {
 	name := cmd.Flags().String("tx", "", "act within the transaction with this `NAME`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return p.withStore(cmd, existing, func(ctx context.Context, store *object.Store) error {
-			if *name != "" {
-				return run(ctx, cmd, store.Transaction(*name), args)
-			}
-			return run(ctx, cmd, store, args)
+			return run(ctx, cmd, api.View{Tx: *name}.Of(store), args)
 		})
 	}
 	return cmd
@@ -62,7 +51,7 @@ func (p *program) viewCommand(cmd *cobra.Command, existing bool, run viewAction)
 
 func (p *program) objectGet() *cobra.Command {
 	return p.viewCommand(&cobra.Command{Use: "get TYPE ID", Short: "Print an object", Args: cli.Args("TYPE", "ID")}, mustExist,
-		func(ctx context.Context, cmd *cobra.Command, view objectView, args []string) error {
+		func(ctx context.Context, cmd *cobra.Command, view api.Objects, args []string) error {
 			o, err := view.Get(ctx, object.Ref{Type: args[0], ID: args[1]})
 			if err != nil {
 				return err
@@ -76,7 +65,7 @@ func (p *program) objectPut() *cobra.Command {
 		Use: "put TYPE ID VALUE", Short: "Write an object; VALUE is JSON, @FILE, or - for stdin",
 		Args:    cli.Args("TYPE", "ID", "VALUE"),
 		Example: `  partner object put order PO-1 '{"total": 120.50}' --party seller --tx PO-1`,
-	}, mayCreate, func(ctx context.Context, cmd *cobra.Command, view objectView, args []string) error {
+	}, mayCreate, func(ctx context.Context, cmd *cobra.Command, view api.Objects, args []string) error {
 		value, err := readJSON(cmd, "VALUE", args[2])
 		if err != nil {
 			return err
@@ -95,7 +84,7 @@ func (p *program) objectPut() *cobra.Command {
 
 func (p *program) objectDelete() *cobra.Command {
 	cmd := &cobra.Command{Use: "delete TYPE ID", Short: "Delete an object", Args: cli.Args("TYPE", "ID")}
-	return p.viewCommand(cmd, mayCreate, func(ctx context.Context, _ *cobra.Command, view objectView, args []string) error {
+	return p.viewCommand(cmd, mayCreate, func(ctx context.Context, _ *cobra.Command, view api.Objects, args []string) error {
 		return view.Delete(ctx, object.Ref{Type: args[0], ID: args[1]})
 	})
 }
@@ -103,7 +92,7 @@ func (p *program) objectDelete() *cobra.Command {
 func (p *program) objectList() *cobra.Command {
 	args := cli.FilterArgs("TYPE", cobra.MaximumNArgs(1))
 	return p.viewCommand(&cobra.Command{Use: "list [TYPE]", Short: "List objects, from one snapshot", Args: args}, mustExist,
-		func(ctx context.Context, cmd *cobra.Command, view objectView, args []string) error {
+		func(ctx context.Context, cmd *cobra.Command, view api.Objects, args []string) error {
 			return cli.NewListing(cmd, func(o *object.Object) []string {
 				return []string{o.Type, o.ID, string(o.State), fmt.Sprint(o.Version), text.Clip(string(o.Value), 120)}
 			}, "TYPE", "ID", "STATE", "VERSION", "VALUE").Stream(nil, view.List(ctx, strings.Join(args, ""), ""))

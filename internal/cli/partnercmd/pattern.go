@@ -16,7 +16,6 @@ import (
 	"github.com/synservice/synservice/internal/base/yamlfile"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/documents"
-	"github.com/synservice/synservice/internal/workflow/catalog"
 	"github.com/synservice/synservice/internal/workflow/patterns"
 )
 
@@ -35,17 +34,17 @@ Each party has its own patterns. A gateway uses another party's only if its conf
 // A registry is one party's copy of the hub's patterns, with the client that changes them.
 type registry struct {
 	patterns.Registry
-	client *catalog.Client
+	client *patterns.Client
 	party  agreement.Party
 }
 
 func (p *program) withRegistry(cmd *cobra.Command, use func(context.Context, registry) error) error {
 	return p.withSession(func(s session) (err error) {
 		r := registry{party: s.party}
-		if r.client, err = catalog.New(s.Conn, s.ns, s.party); err != nil {
+		if r.client, err = patterns.NewClient(s.Conn, s.ns, s.party); err != nil {
 			return err
 		}
-		if r.Registry, err = patterns.Read(cmd.Context(), r.client); err != nil {
+		if r.Registry, err = r.client.Read(cmd.Context()); err != nil {
 			return err
 		}
 		return use(cmd.Context(), r)
@@ -98,7 +97,7 @@ func (p *program) patternAdd(use, short string) *cobra.Command {
 				return cli.ExitFailure.With(fmt.Errorf("%s, %w", args[0], err))
 			}
 			return p.withRegistry(cmd, func(ctx context.Context, r registry) error {
-				if err := patterns.Add(ctx, r.client, r.party, added); errors.As(err, new(*patterns.NoFitError)) {
+				if err := r.client.Add(ctx, added); errors.As(err, new(*patterns.NoFitError)) {
 					return cli.ExitFailure.With(err)
 				} else if err != nil {
 					return err

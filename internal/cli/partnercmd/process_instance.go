@@ -164,7 +164,7 @@ func (p *program) processGraph() *cobra.Command {
 				return draw(d.Tasks())
 			}
 			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
-				i, err := which.findOne(ctx, e, args[0])
+				i, err := which.findOne(ctx, e, args[0], "")
 				if err != nil {
 					return err
 				}
@@ -186,7 +186,7 @@ func (p *program) processCancel() *cobra.Command {
 must end first, so the instance may go on for a while: "partner process status" shows what it waits for.`,
 		Args: cli.Args("ID"),
 		RunE: p.onEngine(func(cmd *cobra.Command, e *process.Engine, args []string) error {
-			i, err := which.findOne(cmd.Context(), e, args[0])
+			i, err := which.findOne(cmd.Context(), e, args[0], "")
 			if err == nil {
 				err = e.Cancel(cmd.Context(), i.Ref, reason)
 			}

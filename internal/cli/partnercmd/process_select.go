@@ -56,16 +56,8 @@ func (s selection) find(ctx context.Context, e *process.Engine, id string) ([]*p
 	return found, nil
 }
 
-func (s selection) findOne(ctx context.Context, e *process.Engine, id string) (*process.Instance, error) {
-	found, err := s.find(ctx, e, id)
-	if err != nil {
-		return nil, err
-	}
-	return onlyInstance(e, found)
-}
-
-// findOneWithTask is findOne, but prefers the instances that have the outermost task of path.
-func (s selection) findOneWithTask(ctx context.Context, e *process.Engine, id, path string) (*process.Instance, error) {
+// findOne prefers the instances that have the outermost task of path, which may be empty.
+func (s selection) findOne(ctx context.Context, e *process.Engine, id, path string) (*process.Instance, error) {
 	found, err := s.find(ctx, e, id)
 	if err != nil {
 		return nil, err
@@ -78,12 +70,7 @@ func (s selection) findOneWithTask(ctx context.Context, e *process.Engine, id, p
 	if len(having) > 0 {
 		found = having
 	}
-	return onlyInstance(e, found)
-}
-
-// onlyInstance counts ended instances too. Otherwise, repeating a command after its instance has ended
-// would act on another party's instance.
-func onlyInstance(e *process.Engine, found []*process.Instance) (*process.Instance, error) {
+	// Ended instances count too. Otherwise, repeating a command after its instance has ended would act on another party's.
 	if len(found) > 1 {
 		return nil, hint.Wrap(cli.Usagef("several instances have this id: %s", candidates(e, found)), "pick one by adding its flags")
 	}

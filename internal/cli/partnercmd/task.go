@@ -60,7 +60,7 @@ func (p *program) taskAct(act process.Act, short, dataFlag string) *cobra.Comman
 				return err
 			}
 			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
-				i, err := which.findOneWithTask(ctx, e, args[0], args[1])
+				i, err := which.findOne(ctx, e, args[0], args[1])
 				if err != nil {
 					return err
 				}

@@ -34,29 +34,31 @@ type objectPage struct {
 	Next    string           `json:"next,omitempty" doc:"The after of the next page. The last page has none."`
 }
 
-// An objectStore is the public objects, or the objects as one transaction sees them.
-type objectStore interface {
+// Objects are the public objects, or the objects as one transaction sees them.
+type Objects interface {
 	Get(context.Context, object.Ref) (*object.Object, error)
 	List(ctx context.Context, objectType, after string) iter.Seq2[*object.Object, error]
 	Put(context.Context, object.Ref, []byte) error
 	Delete(context.Context, object.Ref) error
 }
 
-func (a api) store(v View) objectStore {
+// Of returns the objects of a store that the view selects.
+func (v View) Of(store *object.Store) Objects {
 	if v.Tx == "" {
-		return a.engine.Objects()
+		return store
 	}
-	return a.engine.Objects().Transaction(v.Tx)
+	return store.Transaction(v.Tx)
 }
 
 func (a api) objects() {
+	store := a.engine.Objects()
 	type one struct {
 		ObjectName
 		View
 	}
 	route(a, "get-object", "GET /v1/object", "Read an object", nil,
 		func(ctx context.Context, in *one) (*reply[*object.Object], error) {
-			return answer(a.store(in.View).Get(ctx, object.Ref(in.ObjectName)))
+			return answer(in.Of(store).Get(ctx, object.Ref(in.ObjectName)))
 		})
 	type written struct {
 		ObjectName
@@ -65,11 +67,11 @@ func (a api) objects() {
 	}
 	route(a, "put-object", "PUT /v1/object", "Write an object", reflect.TypeFor[json.RawMessage](),
 		func(ctx context.Context, in *written) (*none, error) {
-			return nil, a.store(in.View).Put(ctx, object.Ref(in.ObjectName), in.RawBody)
+			return nil, in.Of(store).Put(ctx, object.Ref(in.ObjectName), in.RawBody)
 		})
 	route(a, "delete-object", "DELETE /v1/object", "Delete an object, which need not exist", nil,
 		func(ctx context.Context, in *one) (*none, error) {
-			return nil, a.store(in.View).Delete(ctx, object.Ref(in.ObjectName))
+			return nil, in.Of(store).Delete(ctx, object.Ref(in.ObjectName))
 		})
 	route(a, "list-objects", "GET /v1/objects", "List a type's objects by id, each page as of one instant", nil, a.listObjects)
 }
@@ -82,7 +84,7 @@ type objectListing struct {
 
 func (a api) listObjects(ctx context.Context, in *objectListing) (*reply[objectPage], error) {
 	page, size := objectPage{Objects: []*object.Object{}}, 0
-	for o, err := range a.store(in.View).List(ctx, in.Type, in.After) {
+	for o, err := range in.Of(a.engine.Objects()).List(ctx, in.Type, in.After) {
 		if err != nil {
 			return nil, err
 		}

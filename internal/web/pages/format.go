@@ -3,8 +3,9 @@ package pages
 import (
 	"fmt"
 	"html/template"
-	"strconv"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
@@ -14,7 +15,7 @@ import (
 var functions = template.FuncMap{
 	"names":    func(parties []agreement.Party) string { return text.Join(parties, ", ") },
 	"relative": func(t time.Time) string { return relative(time.Until(t)) },
-	"number":   number,
+	"number":   func(n int) string { return humanize.Comma(int64(n)) },
 	"progress": progress,
 	"clip":     Clip,
 }
@@ -41,15 +42,6 @@ func relative(d time.Duration) string {
 		return span + " ago"
 	}
 	return "in " + span
-}
-
-// number separates thousands with commas.
-func number(n int) string {
-	s := strconv.Itoa(n)
-	for i := len(s) - 3; i > 0; i -= 3 {
-		s = s[:i] + "," + s[i:]
-	}
-	return s
 }
 
 // progress says in a sentence where a conversation stands.

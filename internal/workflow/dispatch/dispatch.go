@@ -15,7 +15,6 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/workflow/calls"
-	"github.com/synservice/synservice/internal/workflow/catalog"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/internal/workflow/patterns"
@@ -42,7 +41,7 @@ type dispatcher struct {
 	Config
 	host     *host.Host
 	pool     *calls.Pool
-	registry *catalog.Client
+	registry *patterns.Client
 
 	mu      sync.Mutex
 	latency map[string]time.Duration
@@ -54,7 +53,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *host.Host, err 
 	if d.Handlers, err = Canonical(config.Handlers); err != nil {
 		return nil, err
 	}
-	d.Handlers[patterns.JoinHandler] = join
+	d.Handlers[patterns.JoinHandler] = patterns.Join
 	d.Host.Services = append(slices.Clip(d.Host.Services), d.services()...)
 	if d.Fallback != nil {
 		d.offerFallback()
@@ -67,7 +66,7 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *host.Host, err 
 		return nil, err
 	}
 	d.host, d.pool = h, h.Workers()
-	if d.registry, err = catalog.New(nc, h.Values().Namespace, h.Party()); err != nil {
+	if d.registry, err = patterns.NewClient(nc, h.Values().Namespace, h.Party()); err != nil {
 		return nil, err
 	}
 	return h.Start(ctx, d.store)
@@ -167,12 +166,4 @@ func (d *dispatcher) measure(handlers []string, took time.Duration) {
 			d.latency[name] = old + (share-old)/4
 		}
 	}
-}
-
-func join(_ context.Context, call engine.Call) ([]byte, error) {
-	list, err := patterns.Join(call.Input)
-	if err != nil {
-		return nil, &calls.Failure{Reason: err.Error()}
-	}
-	return list, nil
 }

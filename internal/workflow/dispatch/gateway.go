@@ -33,7 +33,7 @@ func (d *dispatcher) choose(ctx context.Context, key machine.Key, work machine.W
 	d.host.AwaitDiscovery()
 	c := patterns.Chooser{Party: d.host.Party(), Resources: d.resources(key), Values: d.host.Values(), Via: item.Via()}
 	c.Expanding = item.Expanding(item.State.Input)
-	if c.Registry, err = patterns.Read(ctx, d.registry, c.Authors()...); err == nil {
+	if c.Registry, err = d.registry.Read(ctx, c.Authors()...); err == nil {
 		answer, err = c.Choose(ctx, item.State.Choice.Pattern, item.State.Input, item.Plan.Returns)
 	}
 	noFit, final := errors.AsType[*patterns.NoFitError](err)

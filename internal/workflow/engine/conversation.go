@@ -352,7 +352,7 @@ func (s *step) refuseUntaken(root machine.Key) {
 	if f == nil {
 		return
 	}
-	for _, t := range s.definition(f.Definition).Answers() {
+	for _, t := range s.definition(f.Definition).Answers {
 		from, _ := agreement.ParseParty(t.Party.Constant())
 		c := Conversation{root.Group, t.PIP, cmp.Or(from, f.Ref().From), s.Party}
 		if held := s.binding(c); held != nil && held.Offer != nil && held.Holder == nil && s.spent < stepBudget {

@@ -205,7 +205,7 @@ func (r *Reader) Restrict(e *eventlog.Event, group []machine.Change) (warning st
 
 // mayWaitFor reports whether a definition has a wait that could take the event, whoever has started the instance.
 func mayWaitFor(d *plan.Definition, e *eventlog.Event) bool {
-	for t := range d.Walk {
+	for _, t := range d.Tasks {
 		if t.Kind == plan.Pattern && e.Source == "" { // its implementation is not known yet
 			return true
 		}

@@ -101,9 +101,9 @@ func (s *step) postEnd(a *Answer) {
 }
 
 func (s *step) retryRequest(key machine.Key) {
-	if e := s.Request(key); e != nil {
-		e.Faults.Until = 0
-		s.putRequest(key, e)
+	if q := s.Request(key); q != nil {
+		q.Faults.Until = 0
+		s.putRequest(key, q)
 	}
 }
 

@@ -72,8 +72,8 @@ func taskKey(scope machine.Key, task int) machine.Key {
 
 // splitTaskKey is the reverse of taskKey. For a scope's own key it returns noTask.
 func splitTaskKey(key machine.Key) (scope machine.Key, task int) {
-	name, index, isJob := strings.Cut(key.Name, " ")
-	if !isJob {
+	name, index, isTask := strings.Cut(key.Name, " ")
+	if !isTask {
 		return key, noTask
 	}
 	n, _ := strconv.ParseUint(index, 10, 8)
@@ -283,7 +283,7 @@ func (r *Reader) frame(key machine.Key, s *Scope) *Frame {
 		if d == nil {
 			return nil
 		}
-		f.block = d.Block(s.Block)
+		f.block = d.Blocks[s.Block]
 	}
 	return f
 }

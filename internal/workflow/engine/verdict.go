@@ -154,7 +154,7 @@ func (r *run) close() bool {
 		r.unsubscribe(noTask, &r.Part.Wait)
 	}
 	r.Phase, r.Ended = closed, r.now
-	if _, outermost := RefOf(r.Key); outermost && r.block != nil && len(r.definition(r.Definition).Answers()) > 0 {
+	if _, outermost := RefOf(r.Key); outermost && r.block != nil && len(r.definition(r.Definition).Answers) > 0 {
 		r.send(r.Key, message{Kind: msgEnded})
 	}
 	r.notifyParent()

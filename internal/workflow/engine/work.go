@@ -139,19 +139,19 @@ type Call struct {
 }
 
 // Call returns the call that the work item asks for, without its handler, and the type that the output must have.
-func (j *WorkItem) Call() (Call, *expr.Type) {
+func (w *WorkItem) Call() (Call, *expr.Type) {
 	key := func(task, serial int) string {
-		name := j.block.Tasks[task].Name
-		return fmt.Sprintf("%x", store.Hash(string(j.reader.Party), j.Key.Group, j.Key.Name, name, fmt.Sprint(serial)))
+		name := w.block.Tasks[task].Name
+		return fmt.Sprintf("%x", store.Hash(string(w.reader.Party), w.Key.Group, w.Key.Name, name, fmt.Sprint(serial)))
 	}
-	c := Call{Ref: j.Ref(), Party: j.reader.Party, Attempt: 1}
-	if t := j.Plan; t != nil {
-		c.Task, c.Key, c.Attempt, c.Input = j.path(t.Index), key(t.Index, j.State.Serial), j.State.Retries+1, j.State.Input
+	c := Call{Ref: w.Ref(), Party: w.reader.Party, Attempt: 1}
+	if t := w.Plan; t != nil {
+		c.Task, c.Key, c.Attempt, c.Input = w.path(t.Index), key(t.Index, w.State.Serial), w.State.Retries+1, w.State.Input
 		return c, t.Returns
 	}
-	e := j.Settling
+	e := w.Settling
 	original := key(e.Task, e.Serial)
-	c.Task, c.Key, c.Input = j.path(e.Task), original+"-"+j.settlingVerb(), jsondata.Marshal(struct {
+	c.Task, c.Key, c.Input = w.path(e.Task), original+"-"+w.settlingVerb(), jsondata.Marshal(struct {
 		Key    string `json:"key"`
 		Input  Data   `json:"input"`
 		Output Data   `json:"output"`

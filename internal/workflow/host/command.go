@@ -27,24 +27,22 @@ func (h *Host) Read(ctx context.Context) (*engine.Reader, error) { return h.Peek
 
 // Do stores a command, and returns once it has been read. If the engine refuses it, the error is a [*store.Refused].
 func (h *Host) Do(ctx context.Context, c engine.Command) error {
-	_, err := h.do(ctx, c)
-	return err
+	c.Op = cmp.Or(c.Op, newOp())
+	if err := h.append(ctx, c); err != nil {
+		return err
+	}
+	return h.Peek().Refusal(c.Op)
 }
+
+func newOp() string { return rand.Text()[:16] }
 
 // Post is Do for an event, and returns its receipt.
 func (h *Host) Post(ctx context.Context, e *eventlog.Event) (engine.Receipt, error) {
-	op, err := h.do(ctx, engine.Command{Post: e, Exclusive: e.Exclusive})
+	op := newOp()
+	err := h.Do(ctx, engine.Command{Op: op, Post: e, Exclusive: e.Exclusive})
 	r := h.Peek()
 	receipt := r.Receipt(op)
 	return receipt, cmp.Or(err, r.Err)
-}
-
-func (h *Host) do(ctx context.Context, c engine.Command) (op string, err error) {
-	c.Op = rand.Text()[:16]
-	if err := h.append(ctx, c); err != nil {
-		return "", err
-	}
-	return c.Op, h.Peek().Refusal(c.Op)
 }
 
 func (h *Host) append(ctx context.Context, c engine.Command) error {

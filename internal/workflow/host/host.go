@@ -91,14 +91,9 @@ type Host struct {
 	running *runner.Background
 }
 
-func identify(nc *nats.Conn, config conversation.Config) (calls.Values, error) {
-	at, err := endpoint.New(nc, config.Party, config.Namespace, config.Credentials)
-	return calls.Values{Endpoint: at}, err
-}
-
 // Work runs a worker for the party that a configuration names, until ctx ends.
 func Work(ctx context.Context, nc *nats.Conn, config conversation.Config, w *calls.Worker) (err error) {
-	if w.Values, err = identify(nc, config); err != nil {
+	if w.Values.Endpoint, err = endpoint.New(nc, config.Party, config.Namespace, config.Credentials); err != nil {
 		return err
 	}
 	if err := w.Values.Provision(ctx, true); err != nil {
@@ -112,7 +107,8 @@ func New(ctx context.Context, nc *nats.Conn, config Config) (_ *Host, err error)
 	config.Manager.Logger = cmp.Or(config.Manager.Logger, slog.Default())
 	config.Manager.Catalogue = cmp.Or(config.Manager.Catalogue, pip.Builtin())
 	h := &Host{config: config, nc: nc, started: make(chan struct{})}
-	if h.values, err = identify(nc, config.Manager); err != nil {
+	h.values.Endpoint, err = endpoint.New(nc, config.Manager.Party, config.Manager.Namespace, config.Manager.Credentials)
+	if err != nil {
 		return nil, err
 	}
 	h.machine = engine.Machine{Namespace: h.values.Namespace, Party: h.values.Party}
@@ -238,11 +234,7 @@ func (h *Host) shareValues(ctx context.Context, out machine.Output) ([]byte, err
 
 func (h *Host) createEngine(ctx context.Context, subject string) error {
 	to, _, _ := h.machine.Namespace.ParseLink(subject)
-	return h.askForEngine(ctx, to)
-}
-
-func (h *Host) askForEngine(ctx context.Context, party string) error {
-	return h.values.EnsureMailbox(ctx, payload.MailboxRequest{Party: party, Engine: true})
+	return h.values.EnsureMailbox(ctx, payload.MailboxRequest{Party: to, Engine: true})
 }
 
 // CheckSite returns the hub's refusal if this party may not reach a site. If the service is away, it returns nil,
@@ -251,7 +243,7 @@ func (h *Host) CheckSite(ctx context.Context, site agreement.Party) error {
 	if _, known := h.sites.Load(site); known || site == h.Party() {
 		return nil
 	}
-	err := h.askForEngine(ctx, string(site))
+	err := h.values.EnsureMailbox(ctx, payload.MailboxRequest{Party: string(site), Engine: true})
 	if refusal, barred := errors.AsType[*agreement.Refusal](err); barred {
 		return refusal
 	} else if err == nil {

@@ -96,9 +96,6 @@ func Get(r store.Reader, ref Ref) *Object {
 	return cmp.Or(store.LoadOpen[Object](r, ref.Key()), &Object{})
 }
 
-// Decode reads an object's entry.
-func Decode(entry machine.Entry) (*Object, error) { return codec.Decode[Object](entry.Value) }
-
 func put(w store.Writer, ref Ref, o *Object) {
 	if o.Public == nil && o.Lock == nil {
 		w.Delete(ref.Key())

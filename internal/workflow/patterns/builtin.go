@@ -3,7 +3,6 @@ package patterns
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/workflow/calls"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/expr"
 	"github.com/synservice/synservice/internal/workflow/plan"
@@ -260,11 +260,11 @@ func (c *Chooser) pipeline(ctx context.Context, p parameters) (source string, pa
 	return source + fmt.Sprintf("  join: {when: stream.done, call: %s}\n", JoinHandler), parts, detail, nil
 }
 
-// Join makes one list of a list of lists.
-func Join(lists engine.Data) (engine.Data, error) {
+// Join is the handler named JoinHandler.
+func Join(_ context.Context, call engine.Call) ([]byte, error) {
 	var all [][]engine.Data
-	if json.Unmarshal(lists, &all) != nil || slices.ContainsFunc(all, func(list []engine.Data) bool { return list == nil }) {
-		return nil, errors.New("type mismatch: the last stage of a pipeline must give a list")
+	if json.Unmarshal(call.Input, &all) != nil || slices.ContainsFunc(all, func(list []engine.Data) bool { return list == nil }) {
+		return nil, &calls.Failure{Reason: "type mismatch: the last stage of a pipeline must give a list"}
 	}
 	return json.Marshal(slices.Concat(all...))
 }

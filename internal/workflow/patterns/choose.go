@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/workflow/calls"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/expr"
 	"github.com/synservice/synservice/internal/workflow/plan"
@@ -55,19 +56,13 @@ type Resources struct {
 	Gateways map[agreement.Party]Gateway
 }
 
-// Values stores large values, and replaces them by references.
-type Values interface {
-	Resolve(ctx context.Context, data engine.Data) (engine.Data, error)
-	Shrink(ctx context.Context, data engine.Data, limit int) (engine.Data, error)
-}
-
 // A Chooser picks the implementation for one task that names a pattern.
 type Chooser struct {
 	// Registry is all that the party sees. Only the patterns of [Chooser.Authors] are used.
 	Registry Registry
 	Party    agreement.Party
 	Resources
-	Values Values
+	Values calls.Values
 	// Via has the parties that have handed the task on, to which it cannot go back.
 	Via []agreement.Party
 	// Expanding has the choices that are being carried out around the task on the same input, the outermost first.

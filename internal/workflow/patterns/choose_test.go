@@ -171,7 +171,7 @@ func TestBuiltInPatternsKeepEveryItemInOrder(t *testing.T) {
 	splits := func(pattern, parameters, want string, handlers ...string) {
 		t.Helper()
 		answer := chooses(t, c, pattern, "{"+items+","+parameters+"}", pattern+": "+want)
-		if joined, err := Join(answer.Output); err != nil || `"items":`+string(joined) != items {
+		if joined, err := Join(t.Context(), engine.Call{Input: answer.Output}); err != nil || `"items":`+string(joined) != items {
 			t.Errorf("the parts are %s: %v", answer.Output, err)
 		}
 		if d, err := plan.Compile(answer.Files); err != nil || !slices.Equal(d.Handlers(), handlers) {

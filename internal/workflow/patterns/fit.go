@@ -161,7 +161,7 @@ func (c *Chooser) fitTasks(f *fit, at trail) error {
 	if at.inputKnown && slices.Contains(c.Expanding, f.choice()) {
 		return noFit(sameInputCycle, f.general.Name)
 	}
-	for t := range f.Definition.Walk {
+	for _, t := range f.Definition.Tasks {
 		if t.Kind == plan.Call && c.Slots(t.Handlers...) == 0 {
 			return noFitYet("no handler %s is there", strings.Join(t.Handlers, " with "))
 		}

@@ -10,29 +10,30 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/workflow/catalog"
+	"github.com/synservice/synservice/internal/wire/payload"
 )
 
 // A Registry is the patterns that one party sees at the hub, by name and author.
 type Registry []*Pattern
 
 // parsed caches compiled patterns. It holds nil for an entry that is not valid.
-var parsed, _ = lru.New[catalog.Entry, *Pattern](4096) // fails only for a size below 1
+var parsed, _ = lru.New[payload.Pattern, *Pattern](4096) // fails only for a size below 1
 
 // Read fetches the registry. It leaves out entries that do not compile, since any party can store any text.
 // If authors are given, other parties' patterns are not compiled and have only their names, so that strangers cause no work.
-func Read(ctx context.Context, client *catalog.Client, authors ...agreement.Party) (r Registry, err error) {
-	entries, err := client.All(ctx)
+func (c *Client) Read(ctx context.Context, authors ...agreement.Party) (r Registry, err error) {
+	entries, err := c.All(ctx)
 	for _, e := range entries {
-		if authors != nil && !slices.Contains(authors, e.Author) {
-			r = append(r, &Pattern{Name: e.Name, Author: e.Author})
+		author := agreement.Party(e.Author)
+		if authors != nil && !slices.Contains(authors, author) {
+			r = append(r, &Pattern{Name: e.Name, Author: author})
 			continue
 		}
 		p, known := parsed.Get(e)
 		if !known {
 			if one, err := Parse([]byte(e.Source)); err == nil && len(one) == 1 && one[0].Name == e.Name {
 				p = one[0]
-				p.Author = e.Author
+				p.Author = author
 			}
 			parsed.Add(e, p)
 		}
@@ -83,9 +84,10 @@ func (r Registry) checkIs(p *Pattern, path []string) error {
 	return nil
 }
 
-// Add stores an author's patterns in place of those with the same names. It stores none if any "is" would then be wrong.
-func Add(ctx context.Context, client *catalog.Client, author agreement.Party, added []*Pattern) error {
-	r, err := Read(ctx, client, author)
+// Add stores the party's patterns in place of those with the same names. It stores none if any "is" would then be wrong.
+func (c *Client) Add(ctx context.Context, added []*Pattern) error {
+	author := agreement.Party(c.party)
+	r, err := c.Read(ctx, author)
 	if err != nil {
 		return err
 	}
@@ -97,7 +99,7 @@ func Add(ctx context.Context, client *catalog.Client, author agreement.Party, ad
 		}
 	}
 	for _, p := range added {
-		if err := client.Put(ctx, p.Name, p.Source); err != nil {
+		if err := c.Put(ctx, p.Name, p.Source); err != nil {
 			return fmt.Errorf("pattern %s: %w", p.Name, err)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/synservice/synservice/internal/testkit/hubtest"
-	"github.com/synservice/synservice/internal/workflow/catalog"
 )
 
 func TestAnInvalidPatternIsRefusedWithItsLine(t *testing.T) {
@@ -30,7 +29,7 @@ func TestAnInvalidPatternIsRefusedWithItsLine(t *testing.T) {
 
 func TestTheRegistryHoldsOnlyPatternsThatGoTogether(t *testing.T) {
 	ctx, nc := hubtest.Context(t), hubtest.Start(t).Connect()
-	client, err := catalog.New(nc, "", "firm")
+	client, err := NewClient(nc, "", "firm")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -40,7 +39,7 @@ func TestTheRegistryHoldsOnlyPatternsThatGoTogether(t *testing.T) {
 		{"{pattern: a, returns: string}", "type mismatch: b cannot stand for a"},
 		{"{pattern: a, about: newer}", "<nil>"},
 	} {
-		if err := Add(ctx, client, "firm", authored(t, "firm", step.source)); !strings.HasPrefix(fmt.Sprint(err), step.want) {
+		if err := client.Add(ctx, authored(t, "firm", step.source)); !strings.HasPrefix(fmt.Sprint(err), step.want) {
 			t.Errorf("%s gives %v, want %s", step.source, err, step.want)
 		}
 	}
@@ -49,12 +48,12 @@ func TestTheRegistryHoldsOnlyPatternsThatGoTogether(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	r, err := Read(ctx, client)
+	r, err := client.Read(ctx)
 	own := r.where(func(p *Pattern) bool { return p.Author == "firm" })
 	if got := Export(own); err != nil || got != "- {pattern: a, about: newer}\n- {pattern: b, is: [a], returns: int}\n" {
 		t.Errorf("the registry has\n%s%v", got, err)
 	}
-	if r, err := Read(ctx, client, "other"); err != nil || r.Named("a")[0].About != "" {
+	if r, err := client.Read(ctx, "other"); err != nil || r.Named("a")[0].About != "" {
 		t.Errorf("a stranger's pattern was compiled: %v", err)
 	}
 }

@@ -144,13 +144,13 @@ func (c *compiler) block(m mapping, b *Block, outside *scope) {
 }
 
 func (c *compiler) tasks(entries []entry, b *Block, outside *scope) *scope {
-	c.definition.blocks[b.Path] = b
+	c.definition.Blocks[b.Path] = b
 	vars, keys := map[string]*expr.Type{}, make([]mapping, len(entries))
 	for i, e := range entries {
 		c.checkTaskName(e.key)
 		t := &Task{Name: e.key.Value, Index: i, File: c.file, Line: e.key.Line}
 		keys[i] = c.taskKeys(e, t)
-		b.Tasks, c.definition.tasks = append(b.Tasks, t), append(c.definition.tasks, t)
+		b.Tasks, c.definition.Tasks = append(b.Tasks, t), append(c.definition.Tasks, t)
 		if !slices.Contains(reserved, t.Name) {
 			vars[t.Name] = stateType(c.outputType(keys[i], t))
 		}

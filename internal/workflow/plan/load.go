@@ -27,7 +27,7 @@ func Load(name string, read func(name string) ([]byte, error)) (_ *Definition, e
 			err = fmt.Errorf("%s cannot be compiled, through a fault in SynService: %v", name, p)
 		}
 	}()
-	d := &Definition{blocks: map[string]*Block{}}
+	d := &Definition{Blocks: map[string]*Block{}}
 	c := &compiler{read: read, folder: path.Dir(name), definition: d, processes: map[string]*Block{}}
 	if d.Root, err = c.process(name); err != nil {
 		return nil, err
@@ -35,7 +35,7 @@ func Load(name string, read func(name string) ([]byte, error)) (_ *Definition, e
 	if err := c.result(); err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(d.tasks, func(a, b *Task) int {
+	slices.SortStableFunc(d.Tasks, func(a, b *Task) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, cmp.Compare(a.Name, b.Name))
 	})
 	c.warnOfOthersEvents(d)

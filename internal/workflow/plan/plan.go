@@ -32,22 +32,16 @@ type Definition struct {
 	// Warnings point out what is valid, but probably not what the author means.
 	Warnings ErrorList
 
-	blocks         map[string]*Block
-	tasks, answers []*Task
+	// Blocks are by path. Tasks has those of all blocks, in order of file, line and name.
+	Blocks map[string]*Block
+	Tasks  []*Task
+	// Answers has the tasks that answer a request under the instance's own id, always in the same order.
+	Answers []*Task
 }
-
-// Block returns the block with a path, or nil.
-func (d *Definition) Block(path string) *Block { return d.blocks[path] }
-
-// Answers lists the tasks that answer a request under the instance's own id, always in the same order.
-func (d *Definition) Answers() []*Task { return d.answers }
-
-// Walk yields every task of a definition, nested ones included, in order of file, line and name.
-func (d *Definition) Walk(yield func(*Task) bool) { slices.Values(d.tasks)(yield) }
 
 // PIPs lists the PIPs of a definition's conversations, sorted.
 func (d *Definition) PIPs() (codes []pip.Code) {
-	for t := range d.Walk {
+	for _, t := range d.Tasks {
 		if t.PIP != "" {
 			codes = append(codes, t.PIP)
 		}
@@ -58,7 +52,7 @@ func (d *Definition) PIPs() (codes []pip.Code) {
 
 // Handlers lists the handlers that a definition names, sorted.
 func (d *Definition) Handlers() (names []string) {
-	for t := range d.Walk {
+	for _, t := range d.Tasks {
 		names = append(append(names, t.Handlers...), t.Undo, t.Commit)
 	}
 	slices.Sort(names)

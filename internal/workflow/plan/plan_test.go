@@ -110,10 +110,10 @@ func TestEachKindOfTask(t *testing.T) {
 	is("answer", "saga document.total <= 500.00", task("invoice").Body.Transaction, task("invoice").Body.Accept.Source)
 	is("read", `shelf "d1"`, task("stock").Type.Constant(), computed(t, task("stock").ID, `{"input": {"device": "d1"}}`))
 	is("write", "[1]", computed(t, task("book").Value, `{"stock": {"output": [1]}}`))
-	is("tasks", "true label.done true false", d.Block("/pack") == task("pack").Body, task("pack").Body.Done.Source, task("pack").Caught, task("pack").TimeoutCaught)
+	is("tasks", "true label.done true false", d.Blocks["/pack"] == task("pack").Body, task("pack").Body.Done.Source, task("pack").Caught, task("pack").TimeoutCaught)
 	is("process", "true", task("again").Body == d.Root)
 	is("pattern", "Shortest-Path shipper", task("route").Value.Constant(), task("route").Party.Constant())
-	item := d.Block("/fit").Tasks[0]
+	item := d.Blocks["/fit"].Tasks[0]
 	is("each", `2 call {"place":1,"sku":"a"}`, task("fit").Width.Constant(), item.Kind, computed(t, item.With, `{"item": {"sku": "a"}, "index": 1}`))
 	is("readers, through a condition and from inside a compound task", "approve paid pack", names(d.Root, task("quote").Readers))
 }
@@ -280,7 +280,7 @@ func TestCalledFiles(t *testing.T) {
 	first := File{"d/p.yaml", tasks("a: {process: sub/q.yaml, with: {n: 1}}", "b: {process: ./sub/q.yaml, when: a.output.m > 1}", "c: {process: loan.widl}").Text}
 	loan := File{"d/loan.widl", sample(t, "loan.widl").Text}
 	d := compiled(t, first, callee, loan, File{"d/unused.yaml", "?"})
-	q := d.Block("d/sub/q.yaml:")
+	q := d.Blocks["d/sub/q.yaml:"]
 	same(t, "files", len(d.Files), 3)
 	same(t, "each file is one block", d.Root.Tasks[0].Body == q && d.Root.Tasks[1].Body == q && q.Tasks[0].Body == d.Root, true)
 	changed := File{callee.Name, strings.Replace(callee.Text, "> 0", "> 1", 1)}

@@ -269,7 +269,7 @@ func (c *compiler) conversation(n *yaml.Node, t *Task, in *scope) {
 	}
 	t.ID = c.id(m["id"], in)
 	if t.ID == nil && t.Kind == Answer {
-		c.definition.answers = append(c.definition.answers, t)
+		c.definition.Answers = append(c.definition.Answers, t)
 	}
 	t.PIP = parsed(c, m["pip"], pip.ParseCode)
 }
@@ -277,7 +277,7 @@ func (c *compiler) conversation(n *yaml.Node, t *Task, in *scope) {
 // CheckPIPs reports each PIP that the catalogue lacks, and each answer whose response does not match its PIP's actions.
 func (d *Definition) CheckPIPs(catalogue *pip.Catalogue) error {
 	c := &compiler{}
-	for t := range d.Walk {
+	for _, t := range d.Tasks {
 		c.file = t.File
 		if t.PIP == "" {
 			continue

@@ -73,7 +73,7 @@ func (c *compiler) warnOfOthersEvents(d *Definition) {
 	if d.Start.Answer != nil {
 		remedy = "add source: =sender, or name another party there"
 	}
-	for t := range d.Walk {
+	for _, t := range d.Tasks {
 		c.file = t.File
 		for _, s := range t.Selectors {
 			switch {

@@ -81,7 +81,7 @@ interface Order : Compound_TTask { long Execute(); long Commit(); };
 
 func TestNestedCompoundTasksPassTheirParametersOn(t *testing.T) {
 	d := compiled(t, widl(nestedWIDL))
-	pack := d.Block("/Pack")
+	pack := d.Blocks["/Pack"]
 	same(t, "outside", names(d.Root, 7)+"; "+d.Root.Input.String(), "Pack Pick Ship; any")
 	same(t, "inside", names(pack, 3), "Seal Fill")
 	same(t, "inwards", computed(t, pack.Task("Fill").With, `{"Pick": {"output": {"count": 3}}}`), `{"count":3}`)

@@ -203,7 +203,7 @@ func triggers(d *plan.Definition) (all []Trigger) {
 	if d.Start != nil && d.Start.Event != nil {
 		all = append(all, OnEvent(d.Start.Event.Type))
 	}
-	for t := range d.Walk {
+	for _, t := range d.Tasks {
 		if t.Kind == plan.Answer {
 			from, _ := agreement.ParseParty(t.Party.Constant())
 			all = append(all, OnRequest(t.PIP, from))

@@ -1,4 +1,4 @@
-package catalog_test
+package patterns_test
 
 import (
 	"errors"
@@ -15,7 +15,7 @@ import (
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/subject"
-	"github.com/synservice/synservice/internal/workflow/catalog"
+	"github.com/synservice/synservice/internal/workflow/patterns"
 )
 
 func TestMain(m *testing.M) { hubtest.Main(m) }
@@ -27,7 +27,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func sees(t *testing.T, c *catalog.Client, want ...string) {
+func sees(t *testing.T, c *patterns.Client, want ...string) {
 	t.Helper()
 	var got []string
 	for _, e := range must(c.All(hubtest.Context(t))) {
@@ -41,7 +41,7 @@ func sees(t *testing.T, c *catalog.Client, want ...string) {
 func TestEachAuthorChangesOnlyItsOwnPatterns(t *testing.T) {
 	t.Parallel()
 	ctx, nc := hubtest.Context(t), hubtest.Start(t).Connect()
-	buyer, seller := must(catalog.New(nc, "", "buyer")), must(catalog.New(nc, "", "seller"))
+	buyer, seller := must(patterns.NewClient(nc, "", "buyer")), must(patterns.NewClient(nc, "", "seller"))
 	sees(t, buyer)
 	must(0, seller.Put(ctx, "Approve", "theirs"))
 	must(0, buyer.Put(ctx, "approve", "ours"))
@@ -65,7 +65,7 @@ func TestEachAuthorChangesOnlyItsOwnPatterns(t *testing.T) {
 func TestBadPatternsAreRefusedAndKept(t *testing.T) {
 	t.Parallel()
 	ctx, nc := hubtest.Context(t), hubtest.Start(t).Connect()
-	c := must(catalog.New(nc, "", "buyer"))
+	c := must(patterns.NewClient(nc, "", "buyer"))
 	refused := func(name, source string, code agreement.Code) {
 		t.Helper()
 		err := c.Put(ctx, name, source)
@@ -102,9 +102,9 @@ func TestALargeRegistryComesInPagesAndOnlyOnce(t *testing.T) {
 	t.Parallel()
 	ctx, nc := hubtest.Context(t), hubtest.Start(t).Connect()
 	var want []string
-	var c *catalog.Client
+	var c *patterns.Client
 	for _, author := range []agreement.Party{"a", "a-b", "b"} {
-		c = must(catalog.New(nc, "", author))
+		c = must(patterns.NewClient(nc, "", author))
 		for n := range 7 {
 			must(0, c.Put(ctx, fmt.Sprint("p", n), strings.Repeat("x", 60<<10)))
 			want = append(want, fmt.Sprintf("%s/p%d=xxxxxxxx", author, n))
@@ -131,7 +131,7 @@ func TestTheServiceAddsThePatternSubjectToAnOlderLog(t *testing.T) {
 	t.Parallel()
 	ctx, h := hubtest.Context(t), hubtest.Broker(t)
 	nc := h.Connect()
-	c := must(catalog.New(nc, "", "buyer"))
+	c := must(patterns.NewClient(nc, "", "buyer"))
 	log := runner.Streams(subject.Namespace("").HubQueue(1))[0]
 	log.Subjects = slices.DeleteFunc(log.Subjects, func(s string) bool { return s == "syn.pattern.*" })
 	must(must(jetstream.New(nc)).CreateStream(ctx, log))

@@ -1,5 +1,4 @@
-// Package catalog is a party's client for the hub's registry of patterns, which it treats as plain text.
-package catalog
+package patterns
 
 import (
 	"context"
@@ -7,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
@@ -20,14 +18,7 @@ import (
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
-// An Entry is one author's pattern of one name.
-type Entry struct {
-	Author       agreement.Party
-	Name, Source string
-	At           time.Time // when this source was stored
-}
-
-// A Client is safe for concurrent use, and needs no closing.
+// A Client reads and changes the hub's registry of patterns, as one party. It is safe for concurrent use.
 type Client struct {
 	nc     *nats.Conn
 	ns     subject.Namespace
@@ -39,11 +30,11 @@ type Client struct {
 // A listing caches the registry at one revision.
 type listing struct {
 	revision string
-	entries  []Entry
+	entries  []payload.Pattern
 }
 
-// New returns a party's client. It does not contact the hub.
-func New(nc *nats.Conn, ns subject.Namespace, party agreement.Party) (*Client, error) {
+// NewClient returns a party's client. It does not contact the hub.
+func NewClient(nc *nats.Conn, ns subject.Namespace, party agreement.Party) (*Client, error) {
 	party, err := agreement.ParseParty(string(party))
 	if err != nil {
 		return nil, err
@@ -88,9 +79,9 @@ func (c *Client) Put(ctx context.Context, name, source string) error {
 	return refusal
 }
 
-// All returns the patterns that the party may see, in order of author and name, with every change that was stored
-// before the call. While they stay the same, it costs one small query.
-func (c *Client) All(ctx context.Context) ([]Entry, error) {
+// All returns the texts of the patterns that the party may see, in order of author and name, with every change
+// that was stored before the call. While they stay the same, it costs one small query.
+func (c *Client) All(ctx context.Context) ([]payload.Pattern, error) {
 	last, next := c.last.Load(), &listing{}
 	unchanged := false
 	err := rpc.Pages(func(after string) (payload.Page, error) {
@@ -106,7 +97,7 @@ func (c *Client) All(ctx context.Context) ([]Entry, error) {
 		}
 		return page.Page, err
 	}, func(p payload.Pattern) error {
-		next.entries = append(next.entries, Entry{agreement.Party(p.Author), p.Name, p.Source, p.At})
+		next.entries = append(next.entries, p)
 		return nil
 	})
 	if err != nil {
