@@ -3,12 +3,18 @@ package console
 import (
 	"cmp"
 	"errors"
+	"math"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/web/pages"
+	"github.com/synservice/synservice/internal/workflow/engine"
+	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/internal/workflow/plan"
 	"github.com/synservice/synservice/process"
 )
@@ -95,4 +101,119 @@ func (s instanceStore) byID(id string, byPart bool) (t instanceTable, err error)
 		t.Next = "/processes?id=" + url.QueryEscape(id)
 	}
 	return t, errors.Join(runningErr, endedErr)
+}
+
+// These bound what one page of a search looks at. Open entries are in memory, and ended ones are read from the broker.
+const (
+	maxOpenScan  = 25_000
+	maxEndedScan = 1000
+)
+
+// A filter selects instances. An empty field selects all.
+type filter struct {
+	// IDPart is contained in the id, in any letter case.
+	IDPart  string
+	Process string
+	State   process.State
+}
+
+func (f filter) selects(ref engine.Ref) bool {
+	return (f.Process == "" || f.Process == ref.Process) && pages.Contains(ref.ID, f.IDPart)
+}
+
+// An instanceStore reads what this replica has seen so far, so that the pages also work while the hub is unreachable.
+// In the tables that it returns, Next is a cursor. A table can be empty and still have one.
+type instanceStore struct{ host *host.Host }
+
+func (s instanceStore) state() *machine.State { return s.host.Runner().State() }
+
+func (s instanceStore) view(ref engine.Ref) (*process.Instance, error) {
+	return (*process.Engine)(s.host).Peek(process.Ref(ref))
+}
+
+// everUsed reports whether the party has ever had an instance.
+func (s instanceStore) everUsed() bool {
+	state := s.state()
+	for c := range state.Snapshot(engine.FirstInstance) {
+		if _, outermost := engine.RefOf(c.Key); outermost {
+			return true
+		}
+	}
+	return state.FeedLength(engine.FeedEnded) > 0
+}
+
+// find returns the instances with a canonical id.
+func (s instanceStore) find(id string) (all []*process.Instance, err error) {
+	group, err := s.state().Group(id)
+	for _, c := range group {
+		if ref, outermost := engine.RefOf(c.Key); outermost {
+			instance, err := s.view(ref)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, instance)
+		}
+	}
+	return all, err
+}
+
+// running returns a page of the instances that have not ended. from is empty, or the cursor of the page before.
+func (s instanceStore) running(f filter, from string, limit int) (page instanceTable, err error) {
+	state := s.state()
+	first, scanned := engine.FirstInstance, 0
+	if name, id, ok := strings.Cut(from, " "); ok {
+		first = machine.Key{Group: id, Name: name}
+	}
+	for c := range state.Snapshot(first) {
+		ref, outermost := engine.RefOf(c.Key)
+		if !outermost {
+			continue
+		}
+		matches := f.selects(ref) && (f.State == "" || f.State == openState(c.Entry))
+		scanned++
+		if scanned > maxOpenScan || matches && len(page.Rows) == limit {
+			page.Next = c.Key.Name + " " + c.Key.Group
+			break
+		}
+		if matches {
+			instance, err := s.view(ref)
+			if err != nil {
+				return page, err
+			}
+			page.Rows = append(page.Rows, instance)
+		}
+	}
+	return page, nil
+}
+
+// openState returns the state of an open instance, at far less cost than a view.
+func openState(entry machine.Entry) process.State {
+	if engine.AtRest(entry) {
+		return process.Stuck
+	}
+	return process.Executing
+}
+
+// ended returns a page of the instances that have ended, the latest first.
+func (s instanceStore) ended(f filter, from string, limit int) (page instanceTable, err error) {
+	state := s.state()
+	last, scanned := uint64(math.MaxUint64), 0
+	if n, err := strconv.ParseUint(from, 10, 64); err == nil {
+		last = n
+	}
+	readErr := state.FeedReverse(engine.FeedEnded, last, func(number uint64, c machine.Change) bool {
+		var instance *process.Instance
+		if ref, _ := engine.RefOf(c.Key); f.selects(ref) {
+			instance, err = s.view(ref)
+		}
+		matches := instance != nil && (f.State == "" || f.State == instance.State)
+		scanned++
+		if scanned > maxEndedScan || matches && len(page.Rows) == limit {
+			page.Next = strconv.FormatUint(number, 10)
+		} else if matches {
+			page.Rows = append(page.Rows, instance)
+		}
+		return err == nil && page.Next == ""
+	})
+	return page, cmp.Or(readErr, err)
 }

@@ -4,12 +4,18 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"math"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/workflow/calls"
 	"github.com/synservice/synservice/internal/workflow/engine"
@@ -153,4 +159,128 @@ func (h *Host) gather(ctx context.Context, item *engine.WorkItem) (answer engine
 		answer.Output, err = h.values.Shrink(ctx, answer.Output, 0)
 	}
 	return answer, err
+}
+
+// doRequest carries out one of the engine's durable calls to the hub or the manager.
+func (h *Host) doRequest(ctx context.Context, key machine.Key) (answer engine.Answer, err error) {
+	switch e := h.Peek().Request(key); {
+	case e == nil:
+		return answer, errStale
+	case e.Verb == engine.Submit:
+		return h.submit(ctx, e)
+	case e.Verb == engine.Respond:
+		return answer, h.respond(ctx, e)
+	case e.Conversation != nil:
+		answer.Event, err = h.endedAlready(ctx, conversation.Ref(*e.Conversation))
+		return answer, err
+	default:
+		return h.lookUp(ctx, e.Wait)
+	}
+}
+
+func (h *Host) lookUp(ctx context.Context, w eventlog.Wait) (engine.Answer, error) {
+	result, err := h.client.Result(ctx, w.Key, agreement.Key(w.ID))
+	if _, pending := errors.AsType[*agreement.PendingError](err); pending {
+		return engine.Answer{}, nil
+	} else if err != nil {
+		return engine.Answer{}, err
+	}
+	return engine.Answer{Event: resultEvent(result)}, nil
+}
+
+// finalRefusals are the hub's refusals of an outcome that no retry will change.
+var finalRefusals = []agreement.Code{agreement.CodeConflict, agreement.CodeUnknownParty, agreement.CodeForbidden}
+
+// submit submits this party's outcome. It answers with the result if there is one, and otherwise with the deadline.
+func (h *Host) submit(ctx context.Context, e *engine.Request) (answer engine.Answer, err error) {
+	var o agreement.Outcome
+	if err := o.UnmarshalJSON(e.Outcome); err != nil {
+		return answer, err
+	}
+	submission, err := h.client.Submit(ctx, o)
+	if err != nil {
+		return answer, err
+	}
+	result, err := submission.Check(ctx)
+	if pending, ok := errors.AsType[*agreement.PendingError](err); ok {
+		if pending.Status != nil {
+			answer.Until = pending.Status.Deadline
+		}
+		return answer, nil
+	}
+	if err == nil {
+		return engine.Answer{Event: resultEvent(result)}, nil
+	}
+	refusal, refused := errors.AsType[*agreement.Refusal](err)
+	if !refused || !slices.Contains(finalRefusals, refusal.Code) {
+		return answer, err
+	}
+	// If an earlier outcome of this party stands, only the result counts. With none, the agreement cannot succeed.
+	all, err := h.client.Status(ctx, o.ID)
+	for _, status := range all {
+		_, submitted := status.Outcomes[h.Party()]
+		if string(status.Key) == e.Wait.ID && (submitted || status.State != agreement.StateOpen) {
+			answer, err = h.lookUp(ctx, e.Wait)
+			answer.Until = status.Deadline
+			return answer, err
+		}
+	}
+	answer.Event = &eventlog.Event{Type: eventlog.TypeResult, Key: o.ID, ID: e.Wait.ID, At: codec.At(time.Now())}
+	answer.Event.Error = "the hub has refused it: " + refusal.Message
+	return answer, err
+}
+
+const (
+	// kindHas starts the marker kinds by which replicas announce their handlers. No work item has such a kind.
+	kindHas = "has/"
+	// discoveryTime is how long a new replica waits for the first heartbeats of workers and other replicas.
+	discoveryTime = 100 * time.Millisecond
+)
+
+// Has is the kind by which a replica announces a handler.
+func Has(handler string) string {
+	if handler == calls.Any {
+		return kindHas
+	}
+	return kindHas + handler + "/"
+}
+
+// ForInstance limits an announced kind to one instance.
+func ForInstance(instance engine.Ref, kind string) string {
+	key := instance.Key()
+	return fmt.Sprintf("instance/%q/%s/%s", key.Group, key.Name, kind)
+}
+
+// Workers is the pool of the party's live workers.
+func (h *Host) Workers() *calls.Pool { return h.workers }
+
+// AwaitDiscovery returns once this replica has had time to discover the workers and replicas that were running before it.
+func (h *Host) AwaitDiscovery() { time.Sleep(discoveryTime - time.Since(h.began)) }
+
+// Serves reports whether a single replica or worker has all of these handlers for every instance.
+func (h *Host) Serves(handlers ...string) bool {
+	return h.announced("", handlers) || h.workers.Capacity(handlers...).Slots > 0
+}
+
+// HasFallback reports whether a single replica has all of these handlers for this instance alone.
+func (h *Host) HasFallback(instance engine.Ref, handlers ...string) bool {
+	return h.announced(ForInstance(instance, ""), handlers)
+}
+
+func (h *Host) announced(prefix string, handlers []string) bool {
+	kinds := make([]string, len(handlers))
+	for i, handler := range handlers {
+		kinds[i] = prefix + Has(handler)
+	}
+	return h.runner.AnyReplicaTakes(kinds...)
+}
+
+// absent reports whether nothing could run these handlers for an instance. Without a connection that is unknown, so false.
+func (h *Host) absent(instance engine.Ref, handlers ...string) bool {
+	there := func() bool { return h.Serves(handlers...) || h.HasFallback(instance, handlers...) }
+	if there() || !h.nc.IsConnected() {
+		return false
+	}
+	h.AwaitDiscovery()
+	return !there()
 }
