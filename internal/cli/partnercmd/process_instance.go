@@ -107,7 +107,8 @@ func printTasks(w io.Writer, tasks []process.Task, indent string) {
 		for _, e := range task.Late {
 			details = append(details, fmt.Sprintf("late, and not taken: event %s at %s", e.Type, cli.Time(e.At)))
 		}
-		name, state, detail := text.SingleLine(task.Name), text.SingleLine(string(task.State)), text.SingleLine(strings.Join(details, "; "))
+		name, state := text.SingleLine(task.Name), text.SingleLine(string(task.State))
+		detail := text.SingleLine(strings.Join(details, "; "))
 		_, _ = fmt.Fprintf(w, "%s%s\t%s\t%s\n", indent, name, state, detail) // Flush reports any error
 		printTasks(w, task.Tasks, indent+"  ")
 	}
@@ -264,7 +265,8 @@ func (s selection) findOne(ctx context.Context, e *process.Engine, id, path stri
 	}
 	// Ended instances count too. Otherwise, repeating a command after its instance has ended would act on another party's.
 	if len(found) > 1 {
-		return nil, hint.Wrap(cli.Usagef("several instances have this id: %s", candidates(e, found)), "pick one by adding its flags")
+		err := cli.Usagef("several instances have this id: %s", candidates(e, found))
+		return nil, hint.Wrap(err, "pick one by adding its flags")
 	}
 	return found[0], nil
 }

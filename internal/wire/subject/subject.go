@@ -50,7 +50,8 @@ func (n Namespace) Reinstate(party string) string { return n.String() + ".reinst
 // Trust is where the hub puts changes to its registry into the outcome log.
 func (n Namespace) Trust() string { return n.String() + ".trust" }
 
-// Consumer is where a party's request for a consumer on one of its streams arrives.
+// Consumer is where the broker redirects a party's request to create a JetStream consumer on one of its streams. The
+// service creates it, so that the party cannot have messages delivered to a subject of its choice.
 func (n Namespace) Consumer(stream, name string) string {
 	return n.String() + ".consumer." + stream + "." + name
 }

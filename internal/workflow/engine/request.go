@@ -116,7 +116,8 @@ func (s *step) clearRequests(end eventlog.Topic) {
 			s.markUsed(*holder.Tasks[b.Holder.Task].Conversation)
 		}
 	}
-	for _, key := range []machine.Key{requestKey(Submit, end), requestKey(Respond, end), requestKey(LookUp, end), bindingKey(end)} {
+	keys := []machine.Key{requestKey(Submit, end), requestKey(Respond, end), requestKey(LookUp, end), bindingKey(end)}
+	for _, key := range keys {
 		if store.IsOpen(s, key) {
 			s.Delete(key)
 		}
@@ -218,7 +219,9 @@ func (r *run) submitVerdict() {
 		reason = r.publicReason()
 	}
 	if d.Conversation != nil {
-		r.request(Request{Verb: Respond, Wait: d.Wait, Conversation: d.Conversation, Digest: d.Digest, Document: r.Output, Reason: reason})
+		r.request(Request{
+			Verb: Respond, Wait: d.Wait, Conversation: d.Conversation, Digest: d.Digest, Document: r.Output, Reason: reason,
+		})
 		return
 	}
 	digest, timeout := "", time.Duration(0)

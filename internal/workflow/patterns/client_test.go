@@ -77,7 +77,8 @@ func TestBadPatternsAreRefusedAndKept(t *testing.T) {
 	refused("binary", "\xff", agreement.CodeInvalid)
 	refused("large", strings.Repeat("x", 64<<10+1), agreement.CodeLimit)
 	must(0, c.Put(ctx, "large", strings.Repeat("x", 64<<10)))
-	must(nc.Request("syn.pattern.buyer", []byte(`[{"name": "large"}, {"name": "a", "source": "x", "author": "seller"}, 7]`), hubtest.Timeout))
+	const malformed = `[{"name": "large"}, {"name": "a", "source": "x", "author": "seller"}, 7]`
+	must(nc.Request("syn.pattern.buyer", []byte(malformed), hubtest.Timeout))
 	sees(t, c, "buyer/large=xxxxxxxx")
 	if kept := must(rpc.Refused.Ask(ctx, nc, "syn.operator.refused", payload.ListRequest{})).Items; len(kept) != 5 {
 		t.Errorf("kept %s", kept)

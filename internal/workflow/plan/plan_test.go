@@ -110,7 +110,8 @@ func TestEachKindOfTask(t *testing.T) {
 	is("answer", "saga document.total <= 500.00", task("invoice").Body.Transaction, task("invoice").Body.Accept.Source)
 	is("read", `shelf "d1"`, task("stock").Type.Constant(), computed(t, task("stock").ID, `{"input": {"device": "d1"}}`))
 	is("write", "[1]", computed(t, task("book").Value, `{"stock": {"output": [1]}}`))
-	is("tasks", "true label.done true false", d.Blocks["/pack"] == task("pack").Body, task("pack").Body.Done.Source, task("pack").Caught, task("pack").TimeoutCaught)
+	is("tasks", "true label.done true false", d.Blocks["/pack"] == task("pack").Body,
+		task("pack").Body.Done.Source, task("pack").Caught, task("pack").TimeoutCaught)
 	is("process", "true", task("again").Body == d.Root)
 	is("pattern", "Shortest-Path shipper", task("route").Value.Constant(), task("route").Party.Constant())
 	item := d.Blocks["/fit"].Tasks[0]
