@@ -92,8 +92,10 @@ func (l lab) processes(ctx context.Context) error {
 }
 
 // partner starts the program for the party "firm", and returns once it says that it is ready.
-func (h *hub) partner(args ...string) (*exec.Cmd, error) {
-	cmd := exec.Command(h.program("partner"), append(args, "--party", "firm", "--server", h.NATS)...)
+func (h *hub) partner(args ...string) (*exec.Cmd, error) { return h.partnerAt(h.NATS, "firm", args...) }
+
+func (h *hub) partnerAt(server, party string, args ...string) (*exec.Cmd, error) {
+	cmd := exec.Command(h.program("partner"), append(args, "--party", party, "--server", server)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	stderr, err := cmd.StderrPipe()
 	if err == nil {

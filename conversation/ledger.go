@@ -157,19 +157,27 @@ func (l *Ledger) document(ctx context.Context, c *protocol.Conversation, own boo
 	if own {
 		d = c.Out.Document
 	}
-	switch {
-	case d.Digest == "":
+	if d.Digest == "" {
 		return nil, nil
-	case d.Size <= protocol.InlineBytes:
-		var element []byte
-		if element, err = l.reader.Input(ctx, d.At()); err == nil {
-			body, _ = protocol.Inline(element) // invalid base64 fails the digest check below
+	}
+	small := d.Size <= protocol.InlineBytes
+	if small {
+		element, err := l.reader.Input(ctx, d.At())
+		if err != nil {
+			return nil, err
 		}
+		body, _ = protocol.Inline(element) // invalid base64 fails the digest check below
+	}
+	switch {
+	case small && (body != nil || d.Size == 0):
 	case own:
 		body, err = l.own.Store.Get(ctx, documents.Outgoing(c.Other(), string(d.Digest)))
 	default:
 		query := l.own.Namespace.Query(string(l.own.Party), string(rpc.Fetch))
 		body, err = l.own.Store.Fetch(ctx, query, c.Other(), string(d.Digest))
+		if small && errors.Is(err, documents.ErrMissing) { // it is neither in its action nor in its sender's store
+			return nil, errDigest
+		}
 	}
 	if err == nil && (len(body) != d.Size || protocol.Sum(body) != d.Digest) {
 		return nil, errDigest

@@ -30,3 +30,23 @@ func Progress(cmd *cobra.Command, what string) (update func(done, total int64), 
 	// A bar that cannot be drawn is no reason to stop.
 	return func(done, total int64) { _ = bar.Set64(min(done*steps/max(total, 1), steps-1)) }, func() { _ = bar.Finish() }
 }
+
+// longTransfer is the time after which a transfer gets a bar.
+const longTransfer = time.Second
+
+// TransferProgress is [Progress] for bytes. It shows nothing unless stderr is a terminal and the transfer takes long.
+func TransferProgress(cmd *cobra.Command, what string) (update func(done, total int64), finish func()) {
+	if !term.IsTerminal(int(os.Stderr.Fd())) {
+		return func(int64, int64) {}, func() {}
+	}
+	start, remove := time.Now(), func() {}
+	var draw func(done, total int64)
+	return func(done, total int64) {
+		if draw == nil && done < total && time.Since(start) > longTransfer {
+			draw, remove = Progress(cmd, what)
+		}
+		if draw != nil {
+			draw(done, total)
+		}
+	}, func() { remove() }
+}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/testkit/shaper"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -30,7 +31,10 @@ const (
 	handler = `cat >/dev/null; case $SYN_ID in reject-*) echo no >&2; exit 3;; esac; printf '{"answers":"%s"}' "$SYN_ID"`
 )
 
-func request(id string) string  { return fmt.Sprintf(`{"asks":%q}`, id) }
+func request(id string) string {
+	return fmt.Sprintf(`{"asks":%q%s}`, id, strings.Repeat(" ", padding[strings.Split(id, "-")[1]]))
+}
+
 func response(id string) string { return fmt.Sprintf(`{"answers":%q}`, id) }
 
 // conversations is the load of conversations. An id begins with its expected end:
@@ -41,6 +45,7 @@ type conversations struct {
 	buyer    *conversation.Manager
 	partners map[party]*server
 	agreed   *collector
+	links    []*shaper.Proxy // the buyer's, one to each node
 
 	mu      sync.Mutex
 	started []conversation.Ref
@@ -54,7 +59,7 @@ func newConversations(c *cluster, b *resultLog) *conversations {
 		cs.partners[name].awaitReady()
 	}
 	var err error
-	cs.buyer, err = conversation.Open(c.ctx, c.connect(c.nodes[0]), conversation.Config{
+	cs.buyer, err = conversation.Open(c.ctx, cs.connectShaped(), conversation.Config{
 		Party: buyer, Logger: slog.New(slog.NewTextHandler(c.newServer(string(buyer)), nil)),
 		Handle: func(context.Context, *conversation.Received) ([]byte, error) { return nil, nil },
 	})

@@ -12,7 +12,7 @@ import (
 	"github.com/synservice/synservice/internal/partner/policy"
 )
 
-// storeWait bounds the time until input is stored. It is longer than an election in a cluster.
+// storeWait bounds the time without progress until input is stored. It is longer than an election in a cluster.
 const storeWait = 30 * time.Second
 
 type program struct {

@@ -19,6 +19,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/partner/policy"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -159,7 +160,7 @@ func (f *sendFlags) checkOut(cmd *cobra.Command, definition *pip.PIP) error {
 func (p *program) runSend(cmd *cobra.Command, s session, f sendFlags, catalogue *pip.Catalogue) error {
 	config := s.config(p.Logger(cmd, slog.LevelWarn))
 	config.Catalogue = catalogue
-	storing, cancel := context.WithTimeout(cmd.Context(), storeWait+time.Duration(len(f.Document)>>20)*time.Second)
+	storing, cancel := link.WithIdleTimeout(cmd.Context(), s.Conn, storeWait)
 	defer cancel()
 	m, err := conversation.Open(storing, s.Conn, config)
 	if err != nil {
@@ -187,7 +188,9 @@ func (p *program) runSend(cmd *cobra.Command, s session, f sendFlags, catalogue 
 func (f sendFlags) startAndWait(
 	cmd *cobra.Command, storing context.Context, m *conversation.Manager,
 ) (*conversation.Conversation, error) {
-	ref, err := m.Start(storing, f.Request)
+	update, finish := cli.TransferProgress(cmd, "sending "+f.ID)
+	ref, err := m.Start(documents.WithProgress(storing, update), f.Request)
+	finish()
 	if _, refused := errors.AsType[*agreement.Refusal](err); refused {
 		if _, unknown := m.Get(ref); unknown != nil && f.RetryOf != "" { // nothing has begun under the new id
 			return nil, hintOnConflict(err, f.RetryOf)

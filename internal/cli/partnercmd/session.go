@@ -17,6 +17,7 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/subject"
 	"github.com/synservice/synservice/internal/workflow/host"
@@ -114,7 +115,7 @@ func (s session) config(log *slog.Logger) conversation.Config {
 
 // ledger reads the party's conversations, and runs no handler.
 func (s session) ledger(ctx context.Context) (*conversation.Ledger, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeWait)
+	ctx, cancel := link.WithIdleTimeout(ctx, s.Conn, storeWait)
 	defer cancel()
 	return conversation.Read(ctx, s.Conn, s.config(slog.New(slog.DiscardHandler)))
 }

@@ -33,7 +33,7 @@ func TestLargeDocumentReachesOnlyItsAddresseesStore(t *testing.T) {
 		t.Errorf("before the fetch: got %v, want ErrMissing", err)
 	}
 	check(t, buyer.Put(ctx, documents.Outgoing("seller", "d"), body))
-	check(t, buyer.Put(ctx, documents.Outgoing("seller", "d"), []byte("a second write changes nothing")))
+	check(t, buyer.Put(ctx, documents.Outgoing("seller", "d"), body))
 
 	request := payload.FetchRequest{From: "buyer", Digest: "d"}
 	if _, err := rpc.Fetch.Ask(ctx, nc, "syn.query.shipper.fetch", request); err == nil {

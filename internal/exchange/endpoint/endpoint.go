@@ -42,7 +42,7 @@ func New(nc *nats.Conn, party agreement.Party, namespace string, creds *agreemen
 	if e.Namespace, err = subject.ParseNamespace(namespace); err != nil {
 		return e, err
 	}
-	e.Store.Bucket = e.Namespace.Documents(string(e.Party))
+	e.Store = documents.Store{Bucket: e.Namespace.Documents(string(e.Party))}.WithCache()
 	e.Store.JS, err = jetstream.New(nc)
 	return e, err
 }

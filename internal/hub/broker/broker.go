@@ -24,6 +24,7 @@ import (
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/hub/filestore"
 	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
@@ -130,6 +131,9 @@ func (c Config) options() (*server.Options, error) {
 		TLSConfig: c.TLS, DontListen: c.Listen == "",
 		// The default is a share of the space that is free at the start, and would not grow with the disk.
 		JetStreamMaxStore: math.MaxInt64 / 4,
+		// By default a client is dropped if one write takes 10 s, as a large message does on a slow link. The policy alone
+		// would not do, since TLS cannot go on after a timeout.
+		WriteDeadline: link.MaxDelay, WriteTimeout: server.WriteTimeoutPolicyRetry,
 	}
 	if c.TLS != nil {
 		o.TLS, o.TLSTimeout = true, tlsTimeout.Seconds()
@@ -141,7 +145,7 @@ func (c Config) options() (*server.Options, error) {
 	if o.Host, o.Port, err = splitAddress(c.Listen); err != nil || c.ClusterListen == "" {
 		return o, err
 	}
-	o.Cluster.Name = "synservice"
+	o.Cluster.Name, o.Cluster.WriteDeadline = "synservice", server.DEFAULT_FLUSH_DEADLINE
 	// By default a silent route is trusted for 90 s.
 	o.Cluster.PingInterval, o.Cluster.MaxPingsOut = time.Second, 3
 	if o.Cluster.Host, o.Cluster.Port, err = splitAddress(c.ClusterListen); err != nil {

@@ -43,8 +43,9 @@ func Call[T any](ctx context.Context, nc *nats.Conn, timeout time.Duration, requ
 	defer stop()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
+	reconnects := nc.Stats().Reconnects
 	defer time.AfterFunc(promptAnswer, func() {
-		awaitLoss(ctx, nc, timeout-promptAnswer)
+		awaitLoss(ctx, nc, reconnects, timeout-promptAnswer)
 		cancel(errLost)
 	}).Stop()
 
@@ -64,10 +65,11 @@ func Ask(ctx context.Context, nc *nats.Conn, timeout time.Duration, subject stri
 }
 
 // awaitLoss returns once the server has had all that was sent for a time, and all that it sent meanwhile has arrived.
-func awaitLoss(ctx context.Context, nc *nats.Conn, patience time.Duration) {
+// It returns at once if the connection is no longer the one that had so many reconnects.
+func awaitLoss(ctx context.Context, nc *nats.Conn, reconnects uint64, patience time.Duration) {
 	broken := nc.StatusChanged(nats.RECONNECTING)
 	defer nc.RemoveStatusListener(broken)
-	if Ping(ctx, nc) == nil {
+	if nc.Stats().Reconnects == reconnects && Ping(ctx, nc) == nil {
 		select {
 		case <-time.After(patience):
 			_ = Ping(ctx, nc) // if this fails, the answer is lost too
