@@ -36,6 +36,7 @@ var experiments = map[string]func(lab, context.Context) error{
 	"deadlines": onHub((*hub).deadlines),
 	"parties":   lab.parties,
 	"backlog":   onHub((*hub).backlog),
+	"links":     onHub((*hub).links),
 	"idle":      lab.idle,
 	"overload":  lab.overload,
 	"flood":     lab.flood,

@@ -205,6 +205,30 @@ func TestWhatAnEarlierReleaseStoredIsVerifiedBeforeItIsReused(t *testing.T) {
 	}
 }
 
+func TestADamagedCopyIsFetchedAgainAndADamagedOriginalIsReplaced(t *testing.T) {
+	t.Parallel()
+	ctx, nc, body := hubtest.Context(t), hubtest.Start(t).Connect(), []byte("pay 100")
+	buyer, seller := storeOf("buyer", nc), storeOf("seller", nc)
+	original, copied := documents.Outgoing("seller", "d"), documents.Incoming("buyer", "d")
+	fetch := func(want error) {
+		t.Helper()
+		got, err := seller.Fetch(ctx, "syn.query.seller.fetch", "buyer", "d")
+		if !errors.Is(err, want) || err == nil && !bytes.Equal(got, body) {
+			t.Fatalf("got %q and %v, want %v", got, err, want)
+		}
+	}
+	fetch(documents.ErrMissing)
+	check(t, buyer.Put(ctx, original, body))
+	fetch(nil)
+	spoil(t, seller, copied, []byte("pay 900"))
+	fetch(nil)
+	spoil(t, seller, copied)
+	spoil(t, buyer, original, []byte("pay 900"))
+	fetch(documents.ErrDamaged)
+	check(t, buyer.Put(ctx, original, body))
+	fetch(nil)
+}
+
 func TestAFetchWhoseQuestionIsLostAsksAgain(t *testing.T) {
 	ctx, hub := slow(t), hubtest.Start(t)
 	check(t, storeOf("buyer", hub.Connect()).Put(ctx, documents.Outgoing("seller", "d"), []byte("pay 100")))

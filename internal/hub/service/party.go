@@ -8,7 +8,6 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/hub/bookmark"
 	"github.com/synservice/synservice/internal/hub/decide"
@@ -157,20 +156,6 @@ func (s *Service) bookmark(ctx context.Context, asker agreement.Party, mark payl
 		mark.Position, err = bookmark.Position(s.runner.State(), asker, mark.Name)
 	}
 	return mark, err
-}
-
-// fetch copies a large document from its sender's store to its recipient's, so that no two parties share a store.
-func (s *Service) fetch(ctx context.Context, asker agreement.Party, request payload.FetchRequest) (none struct{}, _ error) {
-	from, err := parseName(request.From)
-	if err != nil {
-		return none, err
-	}
-	source, target := s.streams.Party(from).Documents(0), s.streams.Party(asker).Documents(s.Replicas)
-	err = source.Copy(ctx, documents.Outgoing(asker, request.Digest), target, documents.Incoming(from, request.Digest))
-	if errors.Is(err, documents.ErrMissing) {
-		err = rpc.Finalf("%v", err)
-	}
-	return none, err
 }
 
 // journalReaders is a semaphore. It bounds the memory for parties' states, each of which is loaded whole.

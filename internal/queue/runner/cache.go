@@ -1,47 +1,25 @@
 package runner
 
 import (
-	"math"
-	"sync"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/synservice/synservice/internal/base/cache"
+	"github.com/synservice/synservice/internal/queue/link"
+	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-// cacheBytes is what each of a runner's caches may hold. Repeats and feeds mostly want the last second's records.
-const cacheBytes = 16 << 20
+const (
+	// cacheBytes is what each of a runner's caches may hold. Repeats and feeds mostly want the last second's records.
+	cacheBytes = 16 << 20
+	// slowCacheBytes is the input that is kept behind a slow link. Work on a backlog starts when all of it has been read.
+	slowCacheBytes = 64 << 20
+)
 
-// A cache keeps recently used messages of a stream, decoded.
-type cache[T any] struct {
-	mu    sync.Mutex
-	lru   *simplelru.LRU[uint64, sized[T]]
-	bytes int
-}
-
-type sized[T any] struct {
-	value T
-	bytes int
-}
-
-func newCache[T any]() *cache[T] {
-	c := &cache[T]{}
-	c.lru, _ = simplelru.NewLRU(math.MaxInt, func(_ uint64, s sized[T]) { c.bytes -= s.bytes }) // fails only for a size below 1
-	return c
-}
-
-func (c *cache[T]) get(sequence uint64) (T, bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	s, ok := c.lru.Get(sequence)
-	return s.value, ok
-}
-
-func (c *cache[T]) add(sequence uint64, value T, bytes int) {
-	const overhead = 512
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.lru.Remove(sequence)
-	c.lru.Add(sequence, sized[T]{value, bytes + overhead})
-	for c.bytes += bytes + overhead; c.bytes > cacheBytes; {
-		c.lru.RemoveOldest()
-	}
+// createCaches makes room for recently used messages of the journal and of the input, decoded.
+func (r *Reader) createCaches() {
+	r.records = cache.New[uint64, *machine.Record](func() int { return cacheBytes })
+	r.inputs = cache.New[uint64, machine.Message](func() int {
+		if link.Slow(r.js.Conn()) {
+			return slowCacheBytes
+		}
+		return cacheBytes
+	})
 }

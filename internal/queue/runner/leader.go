@@ -47,7 +47,7 @@ func (l *leader) read(ctx context.Context, next uint64) error {
 	return follow(ctx, l.streams.input, next, func(m storedMessage) error {
 		msg := Decode(l.queue, m)
 		if l.config.Prepare != nil || l.config.Work != nil {
-			l.inputs.add(m.Sequence, msg, len(m.Data))
+			l.inputs.Add(m.Sequence, msg, len(m.Data))
 		}
 		select {
 		case l.input <- msg:

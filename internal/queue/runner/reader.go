@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/synservice/synservice/internal/base/cache"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
@@ -22,8 +23,8 @@ type Reader struct {
 	reducer *machine.Reducer
 
 	state       *machine.State
-	records     *cache[*machine.Record]
-	inputs      *cache[machine.Message]
+	records     *cache.Cache[uint64, *machine.Record]
+	inputs      *cache.Cache[uint64, machine.Message]
 	checkpoints checkpointSchedule
 
 	beforeApply func([]machine.Change)
@@ -64,7 +65,7 @@ func (r *Reader) applyStored(m storedMessage) error {
 }
 
 func (r *Reader) apply(record *machine.Record, size int) error {
-	r.records.add(record.Sequence, record, 2*size)
+	r.records.Add(record.Sequence, record, 2*size)
 	// Cancel work before the cursor moves, so that the dispatcher cannot see the new cursor and still start it.
 	if r.beforeApply != nil {
 		r.beforeApply(record.Changes)
@@ -90,7 +91,7 @@ func (r *Reader) apply(record *machine.Record, size int) error {
 func (r *Reader) State() *machine.State { return r.state }
 
 func (r *Reader) record(sequence uint64) (*machine.Record, error) {
-	if record, ok := r.records.get(sequence); ok {
+	if record, ok := r.records.Get(sequence); ok {
 		return record, nil
 	}
 	m, err := getMessage(context.Background(), r.streams.journal, sequence)
@@ -101,13 +102,13 @@ func (r *Reader) record(sequence uint64) (*machine.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.records.add(sequence, record, 2*len(m.Data))
+	r.records.Add(sequence, record, 2*len(m.Data))
 	return record, nil
 }
 
 // Message rereads a message of the input.
 func (r *Reader) Message(ctx context.Context, sequence uint64) (machine.Message, error) {
-	if msg, ok := r.inputs.get(sequence); ok {
+	if msg, ok := r.inputs.Get(sequence); ok {
 		return msg, nil
 	}
 	m, err := getMessage(ctx, r.streams.input, sequence)
@@ -117,7 +118,7 @@ func (r *Reader) Message(ctx context.Context, sequence uint64) (machine.Message,
 		return machine.Message{}, err
 	}
 	msg := Decode(r.queue, m)
-	r.inputs.add(m.Sequence, msg, len(m.Data))
+	r.inputs.Add(m.Sequence, msg, len(m.Data))
 	return msg, nil
 }
 

@@ -15,7 +15,8 @@ import (
 
 // openReader completes r, and recovers its state.
 func openReader(ctx context.Context, r *Reader, create bool) (*Reader, error) {
-	r.watches, r.records, r.inputs = map[machine.Key]*watch{}, newCache[*machine.Record](), newCache[machine.Message]()
+	r.watches = map[machine.Key]*watch{}
+	r.createCaches()
 	failures := 0
 	err := persist.Do(ctx, func() error {
 		err := r.recover(ctx, create)
