@@ -23,9 +23,16 @@ channels:
     messages: {refusal: {payload: {$ref: schemas/refusal.json}}}
   reinstate:
     address: syn.reinstate.{party}
-    description: A signed result that the hub has lost in a restore.
+    description: A signed result that the hub has lost in a restore, or the notice that the sender has handed back all.
     parameters: {party: {description: The sender.}}
-    messages: {result: {payload: {$ref: schemas/result.json}}}
+    messages:
+      result: {payload: {$ref: schemas/result.json}}
+      handBack:
+        payload:
+          type: object
+          required: [handed_back]
+          additionalProperties: false
+          properties: {handed_back: {type: integer, minimum: 1, description: The hub's current epoch.}}
   pattern:
     address: syn.pattern.{party}
     description: Stores one of the sender's patterns. An empty source removes it.

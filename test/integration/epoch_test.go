@@ -46,7 +46,7 @@ func TestTheFirstPartyBackCannotUndoItsSuccessAndTheHoldEndsByItself(t *testing.
 	s.run(0, "synservice status PO-1"+operator).prints("held:")
 	s.run(0, "synservice epoch"+operator).prints("\nhanded back: buyer\n", "not handed back: ", "seller")
 	s.call("/metrics", "", "Authorization", s.token("lost/operator.creds")).
-		is(http.StatusOK, "synservice_held 1")
+		is(http.StatusOK, "synservice_held 1", "synservice_parties_handed_back 1")
 
 	s.run(0, "partner reinstate kept --creds seller.creds --party seller")
 	ctx, nc := hubtest.Context(t), s.as("lost/operator.creds")

@@ -16,10 +16,10 @@ import (
 // maxSeeds is how many seeds may pass before a planted bug counts as missed. CI plays more.
 const maxSeeds = 2000
 
-func catches(t *testing.T, o options, want promise) {
+func (c workload) catches(t *testing.T, o options, want promise) {
 	t.Helper()
 	for seed := uint64(1); seed <= maxSeeds; seed++ {
-		if broken := workload(agreements).run(seed, o, newTally()); broken != nil && broken.promise == want {
+		if broken := c.run(seed, o, newTally()); broken != nil && broken.promise == want {
 			t.Logf("seed %d: %.300s", seed, broken)
 			return
 		}
@@ -28,7 +28,7 @@ func catches(t *testing.T, o options, want promise) {
 }
 
 func TestModeNoneDiverges(t *testing.T) {
-	catches(t, options{strict: true}, oneResult)
+	workload(agreements).catches(t, options{strict: true}, oneResult)
 }
 
 func TestPlantedBugsAreCaught(t *testing.T) {
@@ -52,7 +52,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		{"delivery is noted before the relay is stored", bugs{markDeliveredFirst: true}, nothingVanishes},
 		{"junk is dropped", bugs{wrap: dropJunk}, nothingVanishes},
 	} {
-		t.Run(c.name, func(t *testing.T) { catches(t, options{bugs: c.bugs}, c.want) })
+		t.Run(c.name, func(t *testing.T) { workload(agreements).catches(t, options{bugs: c.bugs}, c.want) })
 	}
 }
 

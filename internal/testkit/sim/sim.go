@@ -124,5 +124,6 @@ type bugs struct {
 	freshKeys          bool // each call of a handler has a new key
 	faultFails         bool // a handler's lost answer counts as its failure
 	trustOwnOutcome    bool // an engine takes its own outcome for the result
+	densePositions     bool // after a restore, new results get the positions of lost ones
 	wrap               func(machine.Machine) machine.Machine
 }

@@ -30,7 +30,7 @@ const (
 )
 
 func TestSchedules(t *testing.T) {
-	play(t, agreements, coverageSeeds, func(k eventKind) bool { return !ofProcesses[k] })
+	play(t, agreements, coverageSeeds, func(k eventKind) bool { return !ofProcesses[k] && !ofRestores[k] })
 }
 
 func TestProcesses(t *testing.T) {
@@ -91,7 +91,7 @@ func play(t *testing.T, c workload, enough uint64, wanted func(eventKind) bool) 
 
 func TestASeedReplaysExactly(t *testing.T) {
 	for seed := range uint64(20) {
-		run := []workload{agreements, processes}[seed%2].run
+		run := []workload{agreements, processes, restores}[seed%3].run
 		var once, again strings.Builder
 		traced, silent := newTally(), newTally()
 		run(seed, options{trace: &once}, traced)
