@@ -163,6 +163,7 @@ func (h *hub) runBroker(ctx context.Context) error {
 		return err
 	}
 	defer b.Close()
+	h.gate.Store(b.Gate())
 	h.diskErr.Store(nil)
 	defer h.service.Store(nil)
 	group, ctx := errgroup.WithContext(ctx)

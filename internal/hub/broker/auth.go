@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/synservice/synservice/internal/hub/admission"
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/subject"
@@ -22,6 +23,7 @@ type authenticator struct {
 	server    *server.Server
 	token     string // for connections inside the process
 	admitting <-chan struct{}
+	gated     chan struct{}                          // closed once the gate takes input, which would be lost before that
 	accounts  atomic.Pointer[map[keys.Public]string] // by the key that may connect
 }
 
@@ -49,6 +51,9 @@ func (a *authenticator) Check(c server.ClientAuthentication) bool {
 	if !ok {
 		return false
 	}
+	if !a.inProcess(c) {
+		<-a.gated
+	}
 	if a.admitting != nil && name != hubAccount {
 		select {
 		case <-a.admitting:
@@ -62,9 +67,13 @@ func (a *authenticator) Check(c server.ClientAuthentication) bool {
 	return err == nil
 }
 
+func (a *authenticator) inProcess(c server.ClientAuthentication) bool {
+	return subtle.ConstantTimeCompare([]byte(c.GetOpts().Token), []byte(a.token)) == 1
+}
+
 func (a *authenticator) account(c server.ClientAuthentication) (string, bool) {
 	options, accounts := c.GetOpts(), a.accounts.Load()
-	if accounts == nil || subtle.ConstantTimeCompare([]byte(options.Token), []byte(a.token)) == 1 {
+	if accounts == nil || a.inProcess(c) {
 		return hubAccount, true
 	}
 	signature, err := base64.RawURLEncoding.DecodeString(options.Sig)
@@ -84,11 +93,14 @@ func (a *authenticator) account(c server.ClientAuthentication) (string, bool) {
 	return "", false
 }
 
-func withAccounts(base *server.Options, r *trust.Registry, ns subject.Namespace) (*server.Options, error) {
+func withAccounts(base *server.Options, r *trust.Registry, ns subject.Namespace, gate *admission.Gate) (*server.Options, error) {
 	var parsed server.Options
 	text, err := Accounts(r, ns, false)
 	if err == nil {
 		err = parsed.ProcessConfigString(text)
+	}
+	if err == nil && gate != nil {
+		err = divert(parsed.Accounts, gate)
 	}
 	options := base.Clone()
 	options.Accounts = parsed.Accounts
@@ -97,6 +109,7 @@ func withAccounts(base *server.Options, r *trust.Registry, ns subject.Namespace)
 
 // SetRegistry applies a registry without a restart. Connections whose keys are no longer valid are closed.
 func (b *Broker) SetRegistry(r *trust.Registry, ns subject.Namespace) error {
+	b.setRates(r)
 	added := slices.ContainsFunc(r.Members, func(m *trust.Member) bool {
 		_, err := b.server.LookupAccount(accountOf(m))
 		return err != nil && !m.Revoked
@@ -114,7 +127,7 @@ func (b *Broker) SetRegistry(r *trust.Registry, ns subject.Namespace) error {
 }
 
 func (b *Broker) reload(r *trust.Registry, ns subject.Namespace) error {
-	options, err := withAccounts(b.options, r, ns)
+	options, err := withAccounts(b.options, r, ns, b.gate)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -22,6 +23,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/hub/admission"
 	"github.com/synservice/synservice/internal/hub/filestore"
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/queue/link"
@@ -58,18 +60,25 @@ type Broker struct {
 	lock    *flock.Flock
 	log     *logger
 	auth    *authenticator
+	gate    *admission.Gate // nil if the broker takes no connections from outside
 	options *server.Options // without accounts
 }
 
 // Start returns once the broker takes connections. In a cluster, JetStream may have no leader yet.
 func Start(ctx context.Context, config Config) (*Broker, error) {
-	auth := &authenticator{token: rand.Text(), admitting: config.Admitting}
+	auth := &authenticator{token: rand.Text(), admitting: config.Admitting, gated: make(chan struct{})}
+	openLogins := sync.OnceFunc(func() { close(auth.gated) })
+	defer openLogins()
+	var gate *admission.Gate
+	if config.Listen != "" {
+		gate = admission.New(config.Namespace, cmp.Or(config.Logger, slog.Default()))
+	}
 	base, err := config.options()
 	if err != nil {
 		return nil, err
 	}
 	base.CustomClientAuthentication, base.AlwaysEnableNonce = auth, true
-	options, err := withAccounts(base, config.Registry, config.Namespace)
+	options, err := withAccounts(base, config.Registry, config.Namespace, gate)
 	if err := cmp.Or(err, auth.setKeys(config.Registry)); err != nil {
 		return nil, err
 	}
@@ -92,7 +101,8 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 	log.fatal, log.unwritable = make(chan error, 1), make(chan error, 1)
 	s.SetLogger(log, false, false)
 	auth.server = s
-	b := &Broker{server: s, lock: lock, log: log, auth: auth, options: base}
+	b := &Broker{server: s, lock: lock, log: log, auth: auth, gate: gate, options: base}
+	b.setRates(config.Registry)
 	s.Start()
 	for !s.ReadyForConnections(time.Millisecond) {
 		select {
@@ -107,12 +117,16 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 		case <-time.After(time.Millisecond):
 			continue
 		}
+		openLogins()
 		b.Close()
 		return nil, err
 	}
-	b.Conn, err = nats.Connect(strings.Replace(b.URL(), "tls://", "nats://", 1),
-		nats.InProcessServer(s), nats.Token(auth.token), nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond))
+	b.Conn, err = b.connect()
+	if err == nil && gate != nil {
+		err = b.startGate()
+	}
 	if err != nil {
+		openLogins()
 		b.Close()
 		return nil, err
 	}
@@ -120,6 +134,12 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 		go b.disconnectWhileIsolated()
 	}
 	return b, nil
+}
+
+// connect returns a connection inside the process, with the hub's rights.
+func (b *Broker) connect() (*nats.Conn, error) {
+	return nats.Connect(strings.Replace(b.URL(), "tls://", "nats://", 1),
+		nats.InProcessServer(b.server), nats.Token(b.auth.token), nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond))
 }
 
 // tlsTimeout allows for a handshake on a busy machine.
@@ -196,6 +216,9 @@ func (b *Broker) IsMetaLeader(nodes int) bool { return len(b.server.JetStreamClu
 
 // Close stops the broker and frees its data folder.
 func (b *Broker) Close() {
+	if b.gate != nil {
+		b.gate.Close()
+	}
 	b.Conn.Close() // which may be nil
 	b.server.Shutdown()
 	b.server.WaitForShutdown()
