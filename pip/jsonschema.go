@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/text"
 )
 
@@ -48,7 +49,7 @@ func (schemaFiles) Load(location string) (any, error) {
 	if err != nil {
 		return nil, errors.New("nothing is fetched, so refer to a copy in a file")
 	}
-	data, err := os.ReadFile(path)
+	data, err := files.Read(path, files.MaxSchemaBytes)
 	if err != nil {
 		return nil, err
 	}

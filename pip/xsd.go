@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -15,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/base/xmlscan"
 )
@@ -38,7 +38,7 @@ type xsd struct {
 }
 
 func loadXSD(path string) (*xsd, error) {
-	source, err := os.ReadFile(path)
+	source, err := files.Read(path, files.MaxSchemaBytes)
 	if err != nil {
 		return nil, fmt.Errorf("the XSD cannot be read (%w): correct the path, which starts at this file's folder", err)
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/memory"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/protocol"
@@ -35,6 +36,13 @@ func ParseName(written string) (string, error) {
 // MaxSlots is the most calls of one handler that run at once.
 const MaxSlots = 512
 
+// largeValues bounds the large inputs that this program is reading, and the large outputs of commands and URLs that it is
+// storing. No lease is held while a handler runs, so one that hangs holds up no other.
+var largeValues = memory.NewBudget(MaxBytes)
+
+// resolveBytes is leased for an input with references, whose size shows only when it is read. Four are read at once.
+const resolveBytes = MaxBytes / 4
+
 // A Failure is a handler's verdict. Any other error is a passing fault.
 type Failure struct{ Reason string }
 
@@ -59,6 +67,9 @@ func (h Handlers) Run(ctx context.Context, values Values, c Chain, inline int) e
 	if inline <= 0 || inline > InlineBytes {
 		inline = InlineBytes
 	}
+	lease := largeValues.Lease(string(c.Call.From), 2*MaxBytes)
+	defer lease.Release()
+	ctx = memory.WithLease(ctx, lease)
 	output, err := h.callAll(ctx, values, c)
 	if failure, ok := errors.AsType[*Failure](err); ok {
 		return engine.Answer{Failure: cmp.Or(failure.Reason, "no reason was given")}
@@ -82,6 +93,12 @@ func (h Handlers) callAll(ctx context.Context, values Values, c Chain) (data eng
 			err = fmt.Errorf("panic: %v", p)
 		}
 	}()
+	lease := memory.LeaseOf(ctx)
+	if bytes.Contains(c.Call.Input, []byte(`"$ref"`)) {
+		if err := lease.Resize(ctx, resolveBytes); err != nil {
+			return nil, err
+		}
+	}
 	if data, err = values.Resolve(ctx, c.Call.Input); err != nil {
 		return nil, err
 	}
@@ -100,6 +117,8 @@ func (h Handlers) callAll(ctx context.Context, values Values, c Chain) (data eng
 		if handler == nil {
 			return nil, fmt.Errorf("handler %s is not here", name)
 		}
+		data = nil // so that a handler that moves its input to disk frees the memory
+		lease.Release()
 		output, err := handler(ctx, call)
 		if err != nil {
 			return nil, err

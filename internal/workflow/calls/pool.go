@@ -10,8 +10,10 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/queue/heartbeat"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/queue/runner"
 )
 
 // A Pool is an engine's view of its party's live workers.
@@ -24,7 +26,14 @@ type Pool struct {
 
 	mu      sync.Mutex
 	busy    map[string]int // calls in progress, by the worker's inbox
+	shares  map[share]int  // the same for each counterpart
 	changed chan struct{}  // closed when a slot may have come free
+}
+
+// A share is the part of a worker that the instances of one counterpart use.
+type share struct {
+	inbox string
+	from  agreement.Party
 }
 
 func (b beat) has(handlers []string) bool {
@@ -34,7 +43,7 @@ func (b beat) has(handlers []string) bool {
 
 // NewPool listens for workers. onChange is called when one has come or gone.
 func NewPool(nc *nats.Conn, q machine.Queue, onChange func()) (p *Pool, err error) {
-	p = &Pool{nc: nc, onChange: onChange, busy: map[string]int{}, changed: make(chan struct{})}
+	p = &Pool{nc: nc, onChange: onChange, busy: map[string]int{}, shares: map[share]int{}, changed: make(chan struct{})}
 	if p.sub, err = nc.Subscribe(beats(q), p.receive); err != nil {
 		return nil, err
 	}
@@ -102,19 +111,25 @@ func (p *Pool) Handlers() (names []string) {
 var errGone = errors.New("its worker has gone")
 
 // acquire waits for the least busy worker that has these handlers, takes one of its slots, and returns its inbox.
-func (p *Pool) acquire(ctx context.Context, handlers []string) (string, error) {
+// A worker's slots serve all of its handlers, so the runner's shares for each handler do not suffice here.
+func (p *Pool) acquire(ctx context.Context, handlers []string, from agreement.Party) (string, error) {
 	for ctx.Err() == nil {
 		p.mu.Lock()
 		var best beat
+		var own, busy, slots int
 		for worker := range p.workers.All() {
-			lessBusy := best.Slots == 0 || p.busy[worker.Inbox]*best.Slots < p.busy[best.Inbox]*worker.Slots
-			if worker.has(handlers) && lessBusy {
+			if !worker.has(handlers) {
+				continue
+			}
+			own, busy, slots = own+p.shares[share{worker.Inbox, from}], busy+p.busy[worker.Inbox], slots+worker.Slots
+			if best.Slots == 0 || p.busy[worker.Inbox]*best.Slots < p.busy[best.Inbox]*worker.Slots {
 				best = worker
 			}
 		}
-		free, changed := p.busy[best.Inbox] < best.Slots, p.changed
+		free, changed := p.busy[best.Inbox] < best.Slots && (from == "" || runner.MayStart(own, busy, slots)), p.changed
 		if free {
 			p.busy[best.Inbox]++
+			p.shares[share{best.Inbox, from}]++
 		}
 		p.mu.Unlock()
 		if free {
@@ -130,12 +145,17 @@ func (p *Pool) acquire(ctx context.Context, handlers []string) (string, error) {
 	return "", ctx.Err()
 }
 
-func (p *Pool) release(inbox string) {
+func (p *Pool) release(inbox string, from agreement.Party) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.busy[inbox]--
 	if p.busy[inbox] == 0 {
 		delete(p.busy, inbox)
+	}
+	s := share{inbox, from}
+	p.shares[s]--
+	if p.shares[s] == 0 {
+		delete(p.shares, s)
 	}
 	p.signal()
 }
@@ -144,11 +164,11 @@ func (p *Pool) release(inbox string) {
 // and the caller then ends ctx. So Run always ends with an error: that of ctx, or that the worker has gone.
 // When ctx ends, the worker is told to stop, unless keep returns true.
 func (p *Pool) Run(ctx context.Context, key machine.Key, work machine.Work, c Chain, keep func() bool) (time.Duration, error) {
-	inbox, err := p.acquire(ctx, c.Handlers)
+	inbox, err := p.acquire(ctx, c.Handlers, c.Call.From)
 	if err != nil {
 		return 0, err
 	}
-	defer p.release(inbox)
+	defer p.release(inbox, c.Call.From)
 	start := time.Now()
 	send := func(c *Chain) bool {
 		alive := p.workers.Has(inbox)

@@ -128,7 +128,7 @@ func New(ctx context.Context, nc *nats.Conn, config Config) (_ *Host, err error)
 	}
 	h.runner, err = runner.Open(ctx, h.values.Store.JS, runner.Config{
 		Queue: h.Queue(), Machine: h.machine, Kinds: h.kinds(), Work: h.work, Slots: h.slots, Fallback: config.Fallback,
-		Prepare: h.shareValues, OnMissingQueue: h.createEngine, Logger: config.Manager.Logger,
+		Prepare: h.shareValues, OnMissingQueue: h.createEngine, Owner: startedBy, Logger: config.Manager.Logger,
 	})
 	if err != nil {
 		return nil, err
@@ -136,6 +136,12 @@ func New(ctx context.Context, nc *nats.Conn, config Config) (_ *Host, err error)
 	h.workers, err = calls.NewPool(nc, h.Queue(), h.runner.Wake)
 	h.began = time.Now()
 	return h, err
+}
+
+// startedBy names the counterpart that started an entry's instance, or returns "" for the party's own.
+func startedBy(key machine.Key) string {
+	ref, _ := engine.RefOf(key)
+	return string(ref.From)
 }
 
 // Start returns h, which then works until Close. After an error it is closed already. ctx bounds only the start.
