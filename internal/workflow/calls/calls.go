@@ -202,7 +202,7 @@ func (v Values) get(ctx context.Context, digest string, holder agreement.Party) 
 func (v Values) Share(ctx context.Context, to agreement.Party, data []byte) error {
 	for _, ref := range jsondata.Reference.FindAllSubmatch(data, -1) {
 		value, err := v.get(ctx, string(ref[1]), agreement.Party(ref[2]))
-		if errors.Is(err, documents.ErrMissing) || rpc.IsFinal(err) {
+		if errors.Is(err, documents.ErrMissing) || errors.Is(err, documents.ErrDamaged) || rpc.IsFinal(err) {
 			continue // the task that needs it will report that, and later messages to the party must not be held up
 		} else if err == nil {
 			err = v.Store.Put(ctx, documents.Outgoing(to, string(ref[1])), value)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/queue/heartbeat"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 )
@@ -67,6 +68,7 @@ func (p *Pool) receive(msg *nats.Msg) {
 		p.notify(p.workers.Remove(b.Inbox))
 	default:
 		_, known := p.workers.Put(b.Inbox, b)
+		p.workers.AllowDelay(b.Inbox, msg)
 		p.notify(!known)
 	}
 }
@@ -169,17 +171,17 @@ func (p *Pool) Run(ctx context.Context, key machine.Key, work machine.Work, c Ch
 		return 0, err
 	}
 	defer p.release(inbox, c.Call.From)
-	start := time.Now()
+	start, size := time.Now(), 0
 	send := func(c *Chain) bool {
 		alive := p.workers.Has(inbox)
 		if alive { // the assignment is repeated like a heartbeat, so a lost one does no harm
-			heartbeat.Send(p.nc, inbox, assignment{[]byte(key.Group), []byte(key.Name), work.ID, c})
+			size = heartbeat.Send(p.nc, inbox, assignment{[]byte(key.Group), []byte(key.Name), work.ID, c})
 		}
 		return alive
 	}
 	for send(&c) {
 		select {
-		case <-time.After(deadAfter / 2):
+		case <-time.After(deadAfter/2 + link.Allowance(size)): // repeats must not fill a slow link
 		case <-ctx.Done():
 			if !keep() {
 				send(nil)

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/synservice/synservice/internal/queue/heartbeat"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/workflow/engine"
@@ -87,7 +88,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		defer func() { _ = sub.Unsubscribe() }()
 	}
 	announce(self)
-	if err := nc.FlushTimeout(deadAfter); err == nil && w.Ready != nil {
+	if err := link.Ping(ctx, nc); err == nil && w.Ready != nil {
 		w.Ready()
 	}
 	ticker := time.NewTicker(beatEvery)
@@ -109,7 +110,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		case <-ctx.Done():
 			w.calls.Wait()
 			announce(beat{Inbox: self.Inbox})
-			_ = nc.FlushTimeout(beatEvery) // if this fails, the engine notices that the heartbeats have stopped
+			_ = nc.FlushTimeout(beatEvery + min(link.Delay(nc), deadAfter)) // if this fails, the engine notices that the heartbeats have stopped
 			return nil
 		}
 	}
@@ -146,11 +147,13 @@ func (w *Worker) do(ctx context.Context, a assignment) (stored bool) {
 		return false
 	}
 	LogFault(w.Log, *a.Chain, answer)
-	// Work that is done is worth storing even during a shutdown.
-	storing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*deadAfter)
-	defer cancel()
 	key := machine.Key{Group: string(a.Group), Name: string(a.Name)}
-	_, err := w.answers.Append(storing, answer.For(key, machine.Work{ID: a.Work}).Encode())
+	element := answer.For(key, machine.Work{ID: a.Work}).Encode()
+	// Work that is done is worth storing even during a shutdown.
+	limit := 2*deadAfter + link.Delay(w.Values.Store.JS.Conn()) + link.Allowance(len(element))
+	storing, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	defer cancel()
+	_, err := w.answers.Append(storing, element)
 	return err == nil
 }
 
