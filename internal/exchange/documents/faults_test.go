@@ -107,7 +107,9 @@ func TestAnotherProcessResumesAnUpload(t *testing.T) {
 func TestAChunkIsStoredOnceIfItsAckIsLost(t *testing.T) {
 	ctx, proxy, body := slow(t), hubtest.Broker(t).Link(), random(3*chunk)
 	s := storeOf("buyer", proxy.Connect())
-	lost := proxy.At(hubtest.Drop, hubtest.ReplyTo(func(m hubtest.Message) bool { return bytes.Equal(m.Data, body[chunk:2*chunk]) }))
+	lost := proxy.At(hubtest.Drop, hubtest.ReplyTo(func(m hubtest.Message) bool {
+		return bytes.Equal(m.Data, body[chunk:2*chunk])
+	}))
 	check(t, s.Put(ctx, "d", body))
 	hubtest.Receive(t, "the lost ack", lost)
 	holds(t, s, "d", body)
@@ -234,7 +236,8 @@ func TestAFetchWhoseQuestionIsLostAsksAgain(t *testing.T) {
 	check(t, storeOf("buyer", hub.Connect()).Put(ctx, documents.Outgoing("seller", "d"), []byte("pay 100")))
 	proxy := hub.Link()
 	lost := proxy.At(hubtest.Drop, hubtest.Publishing(".fetch"))
-	if got, err := storeOf("seller", proxy.Connect()).Fetch(ctx, "syn.query.seller.fetch", "buyer", "d"); string(got) != "pay 100" {
+	got, err := storeOf("seller", proxy.Connect()).Fetch(ctx, "syn.query.seller.fetch", "buyer", "d")
+	if string(got) != "pay 100" {
 		t.Errorf("got %q, %v", got, err)
 	}
 	hubtest.Receive(t, "the lost question", lost)

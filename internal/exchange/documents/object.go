@@ -155,7 +155,9 @@ func (b bucket) publish(ctx context.Context, msg *nats.Msg, options ...jetstream
 }
 
 func (b bucket) purge(ctx context.Context, subject string) error {
-	_, err := persist(ctx, func() (struct{}, error) { return struct{}{}, b.stream.Purge(ctx, jetstream.WithPurgeSubject(subject)) })
+	_, err := persist(ctx, func() (struct{}, error) {
+		return struct{}{}, b.stream.Purge(ctx, jetstream.WithPurgeSubject(subject))
+	})
 	return err
 }
 

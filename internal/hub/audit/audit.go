@@ -13,6 +13,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/hub/inventory"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 )
@@ -42,7 +43,7 @@ type Finding struct {
 type audit struct {
 	Report
 	hub            inventory.Owner
-	input, journal jetstream.Stream
+	input, journal link.Stream
 	replay         *replay
 	trusted        uint64 // the journal's records up to this one are taken as they are
 	reported       map[machine.Key]bool

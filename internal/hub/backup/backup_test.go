@@ -13,6 +13,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/backup"
 	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/inventory"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
@@ -36,7 +37,7 @@ func write(t *testing.T, inv *inventory.Inventory) []byte {
 	return file.Bytes()
 }
 
-func messages(t *testing.T, stream jetstream.Stream) (list []string) {
+func messages(t *testing.T, stream link.Stream) (list []string) {
 	must(0, runner.Scan(t.Context(), stream, 1, stream.CachedInfo().State.LastSeq, func(m *jetstream.RawStreamMsg) error {
 		list = append(list, fmt.Sprint(m.Sequence, m.Time.UnixNano(), m.Subject, m.Header, string(m.Data)))
 		return nil

@@ -15,6 +15,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/inventory"
 	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/queue/runner"
 )
 
@@ -23,7 +24,7 @@ import (
 type part struct {
 	owner  inventory.Owner
 	kind   kind
-	stream jetstream.Stream
+	stream link.Stream
 	sure   uint64
 }
 
@@ -145,7 +146,7 @@ var directGetHeaders = []string{
 }
 
 // scanWithGaps reads an object store to its present end, since an object's metadata moves there when it is stored again.
-func scanWithGaps(ctx context.Context, stream jetstream.Stream, next, _ uint64, take func(*jetstream.RawStreamMsg) error) error {
+func scanWithGaps(ctx context.Context, stream link.Stream, next, _ uint64, take func(*jetstream.RawStreamMsg) error) error {
 	for {
 		m, err := stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject("$O.>"))
 		if errors.Is(err, jetstream.ErrMsgNotFound) {

@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 )
@@ -76,7 +77,7 @@ func (o Owner) recover(ctx context.Context, read machine.Position, log jetstream
 }
 
 // Losses reads the owner's whole input. It returns how many messages a repair has given up, and the sequence of the last.
-func (o Owner) Losses(ctx context.Context, input jetstream.Stream) (count int, last uint64, err error) {
+func (o Owner) Losses(ctx context.Context, input link.Stream) (count int, last uint64, err error) {
 	log := input.CachedInfo().State
 	err = runner.Scan(ctx, input, max(log.FirstSeq, 1), log.LastSeq, func(m *jetstream.RawStreamMsg) error {
 		if m.Subject == o.Queue.ControlSubject() && machine.Control(m.Data) == machine.Lost {

@@ -61,7 +61,9 @@ func Call[T any](ctx context.Context, nc *nats.Conn, timeout time.Duration, requ
 
 // Ask is [Call] for a plain request.
 func Ask(ctx context.Context, nc *nats.Conn, timeout time.Duration, subject string, data []byte) (*nats.Msg, error) {
-	return Call(ctx, nc, timeout, func(ctx context.Context) (*nats.Msg, error) { return nc.RequestWithContext(ctx, subject, data) })
+	return Call(ctx, nc, timeout, func(ctx context.Context) (*nats.Msg, error) {
+		return nc.RequestWithContext(ctx, subject, data)
+	})
 }
 
 // awaitLoss returns once the server has had all that was sent for a time, and all that it sent meanwhile has arrived.

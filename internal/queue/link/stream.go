@@ -24,7 +24,9 @@ type Stream struct {
 
 // OpenStream looks up a stream.
 func OpenStream(ctx context.Context, js jetstream.JetStream, name string) (Stream, error) {
-	stream, err := Call(ctx, js.Conn(), Timeout, func(ctx context.Context) (jetstream.Stream, error) { return js.Stream(ctx, name) })
+	stream, err := Call(ctx, js.Conn(), Timeout, func(ctx context.Context) (jetstream.Stream, error) {
+		return js.Stream(ctx, name)
+	})
 	return Stream{stream, js.Conn()}, err
 }
 
@@ -59,7 +61,9 @@ func (s Stream) Purge(ctx context.Context, options ...jetstream.StreamPurgeOpt) 
 
 // LeaderState asks the stream's leader for its state. It believes no other server.
 func (s Stream) LeaderState(ctx context.Context, options ...jetstream.StreamInfoOpt) (jetstream.StreamState, error) {
-	info, err := Call(ctx, s.Conn, Timeout, func(ctx context.Context) (*jetstream.StreamInfo, error) { return s.Info(ctx, options...) })
+	info, err := Call(ctx, s.Conn, Timeout, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		return s.Info(ctx, options...)
+	})
 	if err != nil {
 		return jetstream.StreamState{}, err
 	}

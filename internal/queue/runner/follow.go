@@ -177,11 +177,7 @@ func (f *follower) consume(ctx context.Context, next uint64) error {
 
 // Scan gives take the messages first to last of one of a queue's streams, in order, through any passing fault.
 // A gap is [machine.ErrDamaged].
-func Scan(ctx context.Context, from jetstream.Stream, first, last uint64, take func(*jetstream.RawStreamMsg) error) error {
-	stream, ok := from.(link.Stream)
-	if !ok {
-		return errors.New("a stream to scan must come from link.OpenStream")
-	}
+func Scan(ctx context.Context, stream link.Stream, first, last uint64, take func(*jetstream.RawStreamMsg) error) error {
 	if last < first || last == 0 {
 		return nil
 	}

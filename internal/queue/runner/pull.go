@@ -65,8 +65,9 @@ func (p *puller) stop() {
 
 func (p *puller) pull() error {
 	p.active = time.Now()
-	return p.nc.PublishRequest(p.subject, p.sub.Subject, fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`,
-		pullMessages, max(p.nc.MaxPayload(), maxMessage)+pullSlack, pullExpiry, consumerHeartbeat))
+	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`,
+		pullMessages, max(p.nc.MaxPayload(), maxMessage)+pullSlack, pullExpiry, consumerHeartbeat)
+	return p.nc.PublishRequest(p.subject, p.sub.Subject, request)
 }
 
 // next returns the consumer's next message. After an error the consumer must be replaced.

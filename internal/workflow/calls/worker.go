@@ -110,7 +110,8 @@ func (w *Worker) Run(ctx context.Context) error {
 		case <-ctx.Done():
 			w.calls.Wait()
 			announce(beat{Inbox: self.Inbox})
-			_ = nc.FlushTimeout(beatEvery + min(link.Delay(nc), deadAfter)) // if this fails, the engine notices that the heartbeats have stopped
+			// If this fails, the engine notices that the heartbeats have stopped.
+			_ = nc.FlushTimeout(beatEvery + min(link.Delay(nc), deadAfter))
 			return nil
 		}
 	}
