@@ -14,6 +14,9 @@ groups:
         expr: synservice_ready == 0
         for: 2m
         annotations: {description: "The node's /readyz says why."}
+      - alert: AStreamIsDamaged
+        expr: synservice_damaged_streams > 0
+        annotations: {description: "The node's log names the stream, the copy that was kept, and the way out."}
       - alert: OutcomesAreNotRead
         expr: synservice_lag_seconds > 10
         for: 1m

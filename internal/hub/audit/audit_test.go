@@ -1,6 +1,7 @@
 package audit_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/audit"
 	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/hub/inventory"
+	"github.com/synservice/synservice/internal/hub/retention"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
@@ -77,6 +79,24 @@ func TestAnHonestJournalPassesBeforeAndAfterRetention(t *testing.T) {
 	must(0, must(h.Input(t.Context())).Purge(t.Context(), jetstream.WithPurgeSequence(2)))
 	if r := h.audit(); r.Outcomes != 3 || r.Results != 1 || r.Uncovered != 1 || r.Since.IsZero() || r.Mismatches != 0 {
 		t.Errorf("after retention: got %+v", r)
+	}
+}
+
+func TestALossAtTheStartOfTheLogIsToldFromRetention(t *testing.T) {
+	t.Parallel()
+	h, ctx := newHub(t), t.Context()
+	for _, id := range []string{"1", "2", "3"} {
+		h.commit(id, failure, failure)
+	}
+	must(0, retention.Sweep(ctx, h.inv, h.state, must(must(h.Input(ctx)).GetMsg(ctx, 2)).Time))
+	if r := h.audit(); r.Results != 2 || r.Uncovered != 1 {
+		t.Errorf("after retention: got %+v", r)
+	}
+	must(0, must(h.Input(ctx)).Purge(ctx))
+	must(0, h.RecordStart(ctx, 0)) // as a restart does
+	_, err := audit.Run(ctx, h.inv, func(int64, int64) {})
+	if !errors.Is(err, machine.ErrDamaged) || !strings.Contains(err.Error(), "messages 2 to 3") {
+		t.Errorf("after a loss: got %v", err)
 	}
 }
 

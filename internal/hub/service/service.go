@@ -96,7 +96,20 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *Service, err er
 			s.Logger.Warn("some streams keep a smaller size", "error", err)
 		}
 	}
+	s.recordLogStart(ctx)
 	return s, nil
+}
+
+// recordStartWait keeps a cluster's election from delaying the start. The next start tries again.
+const recordStartWait = 3 * time.Second
+
+// recordLogStart notes where the log begins, so that an audit can tell a later loss from retention.
+func (s *Service) recordLogStart(ctx context.Context) {
+	limited, cancel := context.WithTimeout(ctx, recordStartWait)
+	defer cancel()
+	if err := s.streams.Hub().RecordStart(limited, 0); err != nil && ctx.Err() == nil {
+		s.Logger.Info("could not note where the outcome log begins", "error", err)
+	}
 }
 
 // Run works until ctx ends. It returns an error only if an operator must step in.

@@ -108,10 +108,15 @@ func (r *relay) send(ctx context.Context, lane []machine.Undelivered) (int, erro
 		data := u.Data
 		if r.config.Prepare != nil {
 			var err error
-			if data, err = r.config.Prepare(ctx, u.Output); err != nil && len(elements) == 0 {
-				return 0, err
-			} else if err != nil {
+			data, err = r.config.Prepare(ctx, u.Output)
+			if err != nil && len(elements) > 0 {
 				break
+			}
+			if _, lost := errors.AsType[lostError](err); lost { // it can never be sent, and would block its lane for good
+				r.log.Error("dropping a message whose document is gone", "subject", u.Subject, "error", err)
+				return 1, nil
+			} else if err != nil {
+				return 0, err
 			}
 		}
 		size += len(data) + 1

@@ -3,6 +3,7 @@ package runner_test
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 
 	"github.com/synservice/synservice/internal/queue/machine"
@@ -16,6 +17,7 @@ func TestRelay(t *testing.T) {
 		outputOutlastsACrashAndIsNotSentAgainOnceMarkedDelivered,
 		missingQueueIsCreatedEvenIfSomeoneListensOnItsSubject,
 		outputThatCannotBePreparedHoldsUpNoEarlierOne,
+		outputWhoseInputWasLostHoldsUpNoLaterOne,
 	)
 }
 
@@ -88,4 +90,22 @@ func outputThatCannotBePreparedHoldsUpNoEarlierOne(w *world) {
 	recipient.await("prepared", exists)
 	w.check(r.Await(w.ctx, func() bool { return len(r.State().Undelivered(0, 9)) == 1 }))
 	w.equal("still waiting", r.State().Undelivered(0, 9)[0].ID, 2)
+}
+
+func outputWhoseInputWasLostHoldsUpNoLaterOne(w *world) {
+	other := w.another()
+	recipient := other.start(runner.Config{})
+	w.createInput()
+	lost := machine.Position{Sequence: must(runner.Control(w.ctx, w.js, w.queue, machine.Lost))}
+	var started atomic.Pointer[replica]
+	r := w.start(runner.Config{Prepare: func(ctx context.Context, out machine.Output) ([]byte, error) {
+		if string(out.Data) == string(encode(command{Name: "first"})) {
+			return started.Load().Input(ctx, lost)
+		}
+		return out.Data, nil
+	}})
+	started.Store(r)
+	r.do(command{Name: "first", Send: other.subject}, command{Name: "second", Send: other.subject})
+	recipient.await("second", exists)
+	w.equal("deliveries of the first", recipient.count("first"), 0)
 }
