@@ -128,6 +128,9 @@ func (r *Reader) Input(ctx context.Context, at machine.Position) ([]byte, error)
 	if err != nil {
 		return nil, err
 	}
+	if msg.Control == machine.Lost {
+		return nil, lostError{}
+	}
 	if at.Element < 0 || at.Element >= len(msg.Elements) {
 		return nil, fmt.Errorf("the input has no element %v", at)
 	}
