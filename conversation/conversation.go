@@ -75,6 +75,10 @@ type Conversation struct {
 	Reported string `json:"reported_with_0a1,omitempty"`
 	// OtherBytes means that the success was reinstated after a restore, and is not about the documents held here.
 	OtherBytes bool `json:"other_bytes,omitzero"`
+	// Conflict says how the result contradicts the end that this party had before a restore of the hub, and Earlier is
+	// the conversation as it was then. A person must settle it.
+	Conflict string        `json:"conflict,omitempty"`
+	Earlier  *Conversation `json:"-"`
 	// Overruled means that this party's outcome was success, and the result is failure.
 	Overruled bool `json:"overruled,omitzero"`
 
@@ -157,6 +161,9 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 			c.Result = &result
 		}
 	}
+	if s.Earlier != nil {
+		c.Conflict, c.Earlier = s.Conflict(), l.view(s.Earlier)
+	}
 	c.Awaiting, c.Until = s.Awaiting()
 	c.Deadline = s.Deadline(l.readUntil())
 	c.InDoubt = s.End == "" && s.FinalOutcome() == agreement.Success
@@ -180,9 +187,9 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 func (c *Conversation) Succeeded() bool { return c.State == agreement.StateSuccess }
 
 // Agreed returns the other party's document, byte for byte, once the conversation has succeeded. It returns nil before
-// that, after a failure, for the sender of a single action, and if OtherBytes is set.
+// that, after a failure, for the sender of a single action, and if OtherBytes or Conflict is set.
 func (c *Conversation) Agreed(ctx context.Context) ([]byte, error) {
-	if !c.Succeeded() || c.OtherBytes {
+	if !c.Succeeded() || c.OtherBytes || c.Conflict != "" {
 		return nil, nil
 	}
 	return c.ledger.document(ctx, c.stored, false)

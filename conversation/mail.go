@@ -2,6 +2,7 @@ package conversation
 
 import (
 	"context"
+	"errors"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -9,6 +10,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/deadletter"
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
@@ -59,7 +61,13 @@ func (m *Manager) prepare(ctx context.Context, out machine.Output) ([]byte, erro
 		}
 		return o.MarshalJSON()
 	}
-	return protocol.Prepare(out.Data, func(at machine.Position) ([]byte, error) { return m.reader.Input(ctx, at) })
+	data, err := protocol.Prepare(out.Data, func(at machine.Position) ([]byte, error) { return m.reader.Input(ctx, at) })
+	// A restored conversation repeats its response even after its end. If retention has removed that, other mail must go on.
+	if errors.Is(err, runner.ErrRemoved) {
+		_, envelope, _ := protocol.Attachment(out.Data)
+		return envelope, nil
+	}
+	return data, err
 }
 
 // startsConversation selects the only outputs that count against the party's rate.

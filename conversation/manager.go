@@ -46,6 +46,9 @@ type Config struct {
 	Admit func(ctx context.Context, doc *Received) error
 	// Ended is called for each conversation's end, at least once. This is the place to act on [Conversation.Agreed].
 	Ended func(ctx context.Context, c *Conversation) error
+	// Keep is given a conversation's snapshot before its start or a decision is stored, and before Ended is called. A party
+	// that stores the latest of each outside the hub can bring them back after a restore, with [Manager.Restore].
+	Keep func(ctx context.Context, s Snapshot) error
 	// PIPs limits those functions to some PIPs, so that another program of the same party can serve the rest.
 	PIPs []pip.Code
 

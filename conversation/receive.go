@@ -29,8 +29,9 @@ type Received struct {
 	// NeedsResponse is set for the request of a two-action PIP.
 	NeedsResponse bool
 
-	pip     *pip.PIP
-	request func(context.Context) ([]byte, error)
+	pip      *pip.PIP
+	request  func(context.Context) ([]byte, error)
+	snapshot Snapshot
 }
 
 // Validate applies rule sets. It returns nil, a [*pip.InvalidError] that Handle can return, or a passing fault.
@@ -121,7 +122,11 @@ func (m *Manager) decide(ctx context.Context, ref Ref, digest string, v verdict,
 			return err
 		}
 	}
-	return m.command(ctx, m.verdictCommand(c, protocol.ContentVerdict, protocol.Digest(digest), v), response)
+	command := m.verdictCommand(c, protocol.ContentVerdict, protocol.Digest(digest), v)
+	if err := m.keepVerdict(ctx, c, command, response); err != nil {
+		return err
+	}
+	return m.command(ctx, command, response)
 }
 
 func (m *Manager) checkResponse(ctx context.Context, c *protocol.Conversation, response []byte) error {

@@ -125,6 +125,9 @@ func (m *Manager) Start(ctx context.Context, r Request) (Ref, error) {
 	options := protocol.Options{AwaitCorrection: r.AwaitCorrection, Rules: r.Rules}
 	options.Unattended = !m.runner.AnyReplicaTakes(protocol.WorkContentValidation.Kind(p.Code))
 	start := protocol.Command{Verb: protocol.Start, Ref: ref, Terms: &terms, Options: &options}
+	if err := m.keepStart(ctx, start, r.Document); err != nil {
+		return Ref{}, err
+	}
 	return Ref(ref), m.command(ctx, start, r.Document)
 }
 

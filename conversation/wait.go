@@ -60,6 +60,8 @@ func (m *Manager) Wait(ctx context.Context, ref Ref) (*Conversation, error) {
 		return nil, &PendingError{Conversation: m.view(c)}
 	case c.End == "":
 		return nil, &PendingError{m.view(c), err}
+	case c.Earlier != nil:
+		return nil, conflict(c.ID, c.Conflict())
 	case c.OtherBytes:
 		return nil, conflict(c.ID, c.Why)
 	}

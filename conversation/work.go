@@ -29,16 +29,16 @@ func (m *Manager) work(ctx context.Context, key machine.Key, entry machine.Entry
 	switch c.Work() {
 	case protocol.WorkBaseValidation:
 		verb, err = protocol.BaseVerdict, m.baseValidate(ctx, c)
+		if err == nil {
+			err = m.keepAcceptance(ctx, c)
+		}
 	case protocol.WorkContentValidation:
 		verb = protocol.ContentVerdict
 		if response, err = m.contentValidate(ctx, c); errors.Is(err, ErrLater) {
 			err = verdict{decision: protocol.Parked}
 		}
 	default:
-		if m.config.Ended != nil {
-			err = m.config.Ended(ctx, m.view(c))
-		}
-		return protocol.Command{Verb: protocol.EndTaken, Ref: c.Ref}.Encode(nil), err
+		return protocol.Command{Verb: protocol.EndTaken, Ref: c.Ref}.Encode(nil), m.end(ctx, c)
 	}
 	v, err := verdictOf(err)
 	if err != nil {
@@ -112,14 +112,17 @@ func (m *Manager) contentValidate(ctx context.Context, c *protocol.Conversation)
 	if err := r.Validate(ctx, c.Options.Rules...); err != nil || !m.serves(c) {
 		return nil, err
 	}
+	if r.snapshot, err = m.snapshot(ctx, c, nil); err != nil {
+		return nil, err
+	}
 	response, err := m.config.Handle(ctx, r)
 	if err != nil || !r.NeedsResponse {
-		return nil, err
+		return nil, m.keepAnswer(ctx, c, r, nil, err)
 	}
 	if err := m.checkResponse(ctx, c, response); err != nil {
 		return nil, asFault("the handler's response cannot be sent", err)
 	}
-	return response, nil
+	return response, m.keepAnswer(ctx, c, r, response, nil)
 }
 
 // kinds lists the kinds of work that this process takes.

@@ -1,6 +1,7 @@
 package partner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -8,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
@@ -16,6 +18,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/memory"
+	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/partner/api"
 	"github.com/synservice/synservice/internal/partner/console"
 	"github.com/synservice/synservice/internal/partner/folders"
@@ -49,6 +52,9 @@ type server struct {
 	Config
 	log     *slog.Logger
 	folders *folders.Folders
+	nc      *nats.Conn
+	own     endpoint.Endpoint
+	http    atomic.Pointer[http.Handler]
 
 	mu    sync.Mutex
 	slots map[slotKey]*semaphore.Weighted
@@ -62,7 +68,10 @@ type slotKey struct {
 
 // Serve works until ctx ends, and then returns nil. It returns an error only if a person must step in.
 func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
-	s := &server{Config: config, log: config.Manager.Logger, slots: map[slotKey]*semaphore.Weighted{}}
+	s := &server{Config: config, log: config.Manager.Logger, nc: nc, slots: map[slotKey]*semaphore.Weighted{}}
+	if s.own, err = endpoint.New(nc, config.Manager.Party, config.Manager.Namespace, config.Manager.Credentials); err != nil {
+		return err
+	}
 	if s.folders, err = folders.Open(config.Dir, config.Manager.Party, s.log); err != nil {
 		return err
 	}
@@ -71,48 +80,73 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 	if err := s.folders.PrepareOutbox(config.Policy.OutboxFolders()); err != nil {
 		return err
 	}
-	config.Manager.Handle, config.Manager.Ended = s.handle, s.ended
-	setup := EngineConfig(config.Manager, config.Policy, host.Permanent)
-	setup.Host.Validate = s.validate
-	var endpoint *wfxml.Endpoint
-	if config.Policy.WfXML != nil {
-		endpoint = wfxml.New(config.Policy.WfXML, config.Token)
-		setup.Host.Services = append(setup.Host.Services, endpoint.Notifier())
-	}
-	engine, err := dispatch.Open(ctx, nc, setup)
-	if ctx.Err() != nil && err != nil {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	if endpoint != nil {
-		endpoint.Attach(engine)
-	}
-	s.log.Info("ready", "party", config.Manager.Party, "dir", config.Dir)
-
+	s.setHandler(unavailable(errors.New("it is starting")))
 	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.run(ctx) })
+	if config.HTTP != nil {
+		current := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*s.http.Load()).ServeHTTP(w, r) })
+		group.Go(func() error { return web.Serve(ctx, config.HTTP, current, s.log) })
+	}
+	return group.Wait()
+}
+
+func (s *server) setHandler(h http.Handler) { s.http.Store(&h) }
+
+// unavailable answers while no engine runs.
+func unavailable(why error) http.Handler {
+	mux := http.NewServeMux()
+	web.Health(mux, func() error { return why })
+	mux.Handle("/", web.NewProblem(http.StatusServiceUnavailable, "unavailable", why.Error()+": try again shortly"))
+	return mux
+}
+
+// work runs the party's manager and engine until ctx ends, they fail, or the hub is restored.
+func (s *server) work(ctx context.Context, reconnects uint64) error {
+	manager := s.Manager
+	manager.Handle, manager.Ended, manager.Keep = s.handle, s.ended, s.folders.History.Keep
+	setup := EngineConfig(manager, s.Policy, host.Permanent)
+	setup.Host.Validate = s.validate
+	var wfXML *wfxml.Endpoint
+	if s.Policy.WfXML != nil {
+		wfXML = wfxml.New(s.Policy.WfXML, s.Token)
+		setup.Host.Services = append(setup.Host.Services, wfXML.Notifier())
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.watchEpoch(ctx, reconnects) })
 	group.Go(func() error {
-		s.folders.Run(ctx, engine.Manager(), config.Policy)
-		return nil
-	})
-	group.Go(func() error {
+		engine, err := dispatch.Open(ctx, s.nc, setup)
+		if err != nil {
+			return cmp.Or(ctx.Err(), err)
+		}
+		if wfXML != nil {
+			wfXML.Attach(engine)
+		}
+		if s.HTTP != nil {
+			s.setHandler(s.routes(engine, wfXML))
+		}
+		s.log.Info("ready", "party", s.Manager.Party, "dir", s.Dir)
+		group.Go(func() error {
+			s.folders.Run(ctx, engine.Manager(), s.Policy)
+			return nil
+		})
 		select {
 		case <-engine.Done():
 		case <-ctx.Done():
 		}
 		return engine.Close()
 	})
-	if config.HTTP != nil {
-		mux := http.NewServeMux()
-		api.Register(mux, (*process.Engine)(engine), config.Token)
-		if endpoint != nil {
-			endpoint.Register(mux)
-		}
-		web.Health(mux, engine.Ready)
-		console.Register(mux, engine, config.Token)
-		group.Go(func() error { return web.Serve(ctx, config.HTTP, mux, s.log) })
-	}
 	return group.Wait()
+}
+
+func (s *server) routes(engine *host.Host, wfXML *wfxml.Endpoint) http.Handler {
+	mux := http.NewServeMux()
+	api.Register(mux, (*process.Engine)(engine), s.Token)
+	if wfXML != nil {
+		wfXML.Register(mux)
+	}
+	web.Health(mux, engine.Ready)
+	console.Register(mux, engine, s.Token)
+	return mux
 }
 
 func (s *server) validate(ctx context.Context, doc *conversation.Received) error {
@@ -121,6 +155,12 @@ func (s *server) validate(ctx context.Context, doc *conversation.Received) error
 }
 
 func (s *server) handle(ctx context.Context, doc *conversation.Received) ([]byte, error) {
+	// After a crash or a restore, the application is not asked again for a request that it has left in pending/.
+	if pending, err := s.folders.IsPending(doc); err != nil {
+		return nil, err
+	} else if pending {
+		return nil, s.folders.AddPending(doc)
+	}
 	if err := s.validate(ctx, doc); err != nil {
 		return nil, err
 	}
@@ -130,6 +170,9 @@ func (s *server) handle(ctx context.Context, doc *conversation.Received) ([]byte
 	}
 	response, err := s.call(ctx, h, doc)
 	if errors.Is(err, conversation.ErrLater) {
+		if err := s.folders.History.Keep(ctx, doc.Snapshot()); err != nil {
+			return nil, err
+		}
 		return nil, s.folders.AddPending(doc)
 	}
 	return response, err
@@ -188,6 +231,8 @@ func (s *server) ended(ctx context.Context, c *conversation.Conversation) error 
 		return err
 	}
 	switch {
+	case c.Conflict != "":
+		s.log.Error("conflict: both versions are in failed/", "with", c.With, "pip", c.PIP, "id", c.ID, "reason", c.Conflict)
 	case c.Reported != "":
 		s.log.Warn("success, but invalid content was reported with PIP 0A1",
 			"with", c.With, "pip", c.PIP, "id", c.ID, "reason", c.Reported)

@@ -279,7 +279,7 @@ func TestUnsafeStreamsAreRefusedAtStart(t *testing.T) {
 	s.serve("synservice serve --http '' --namespace other")
 }
 
-func TestAPartnerThatRanThroughARestoreSaysSoAndWorksOnceStartedAgain(t *testing.T) {
+func TestAPartnerThatRanThroughARestoreAnswersARepeatedSendAsBefore(t *testing.T) {
 	s := startSite(t)
 	s.write("order.json", order)
 	s.write("confirmation.json", confirmation)
@@ -291,7 +291,8 @@ func TestAPartnerThatRanThroughARestoreSaysSoAndWorksOnceStartedAgain(t *testing
 	must(0, os.RemoveAll(s.path("hub")))
 	s.run(0, "synservice restore hub.backup --data hub")
 	s.startHub()
-	seller.exits(1).printsErr("if the hub was restored")
-	s.serve(serve)
-	s.run(0, sendOrder)
+	s.write("confirmation.json", `{"confirmed": "again"}`)
+	seller.printsErr("handed back")
+	s.run(0, sendOrder+" --out got.json")
+	s.holds("got.json", confirmation)
 }

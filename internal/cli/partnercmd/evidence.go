@@ -1,6 +1,7 @@
 package partnercmd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/wire/epoch"
 )
 
 func (p *program) evidence() *cobra.Command {
@@ -77,21 +79,41 @@ func (s session) evidence(cmd *cobra.Command, query evidence.Query) ([]byte, err
 }
 
 func (p *program) reinstate() *cobra.Command {
-	return &cobra.Command{
+	var done bool
+	cmd := &cobra.Command{
 		Use:   "reinstate FILE...",
 		Short: "Return signed results to a hub that was restored from a backup",
 		Long: `Return signed results to a hub that was restored from a backup, before its operator resumes it.
-Each FILE is evidence, or lines that outcome, send or watch printed with --json. Results that the hub has are skipped.`,
-		Args: cobra.MinimumNArgs(1),
+Each FILE is evidence, or lines that outcome, send or watch printed with --json. Results that the hub has are skipped.
+"partner serve" does all this by itself for its conversations.`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if done {
+				return nil
+			}
+			return cobra.MinimumNArgs(1)(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return p.withClient(func(s session) (err error) {
 				for _, name := range args {
 					err = errors.Join(err, p.reinstateFile(cmd, s.client, name))
 				}
-				return err
+				if err != nil || !done {
+					return err
+				}
+				return s.handBack(cmd.Context())
 			})
 		},
 	}
+	cmd.Flags().BoolVar(&done, "done", false, "then tell the hub that this party has no more results, so that it may decide again")
+	return cmd
+}
+
+func (s session) handBack(ctx context.Context) error {
+	current, err := epoch.Current(ctx, s.Conn, s.ns, string(s.party))
+	if err != nil || current.ID == 0 {
+		return err
+	}
+	return epoch.HandBack(ctx, s.Conn, s.ns, string(s.party), current.ID)
 }
 
 func (p *program) reinstateFile(cmd *cobra.Command, client *agreement.Client, name string) error {

@@ -79,6 +79,8 @@ func listRow(v conversationView) []string {
 		with = "to " + string(v.With)
 	}
 	switch {
+	case v.Conflict != "":
+		detail = "conflict: " + text.Clip(v.Conflict, longestReason)
 	case v.Reported != "":
 		detail = "reported with 0A1: " + text.Clip(v.Reported, longestReason)
 	case v.Overruled:

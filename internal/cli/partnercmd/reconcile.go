@@ -138,6 +138,7 @@ func (s session) records(
 			records = append(records, reconcile.Record{
 				ID: c.ID, With: []agreement.Party{c.With}, PIP: c.PIP, From: ref.Initiator, Label: ref.Label(),
 				State: c.State, Reason: cmp.Or(c.Reason, c.Awaiting), Reported: c.Reported, Excluded: !only.Selects(ref),
+				Conflict: c.Conflict,
 			})
 		}
 	}

@@ -170,6 +170,7 @@ func stateOf(c *conversation.Conversation) string {
 func printConversation(t cli.Table, c *conversation.Conversation) {
 	t.Row(fmt.Sprintf("%s: %s", c.Ref, stateOf(c)))
 	t.Field("reason:", c.Reason)
+	t.Field("conflict:", c.Conflict)
 	t.Field("waiting for:", awaiting(c))
 	t.Field("invalid content:", c.Reported)
 	t.Field("sync:", string(c.Sync))

@@ -12,6 +12,8 @@ const (
 	ContentVerdict Verb = "handled" // the verdict of content validation, with the response if one is due
 	EndTaken       Verb = "handed"  // the application has been given the conversation's end
 	delivered      Verb = "stored"  // an attempt has reached the other party's mailbox
+	Carry          Verb = "carry"   // only holds a document, for a Restore that follows
+	Restore        Verb = "restore" // brings back a conversation that the hub has lost
 )
 
 // A Decision is the value of a verdict on a received document.
@@ -44,6 +46,14 @@ type Command struct {
 	// Terms are those of a new conversation, or of the notification of failure that a rejection may start.
 	Terms   *Terms   `json:"terms,omitzero"`
 	Options *Options `json:"options,omitzero"`
+
+	Kept *Kept `json:"kept,omitzero"` // of a Restore
+}
+
+// Clipped returns the command with its reason as it is stored.
+func (c Command) Clipped() Command {
+	c.Reason = clipReason(c.Reason)
+	return c
 }
 
 // Options are the initiator's own choices, which the responder does not learn.
@@ -60,9 +70,8 @@ func (c Command) Encode(document []byte) []byte {
 	if len(document) > InlineBytes {
 		document = nil
 	}
-	c.Reason = clipReason(c.Reason)
 	return marshal(&struct {
 		Command
 		Document []byte `json:"document,omitzero"`
-	}{c, document})
+	}{c.Clipped(), document})
 }

@@ -39,6 +39,12 @@ type Conversation struct {
 	OtherBytes bool `cbor:"16,keyasint,omitempty"`
 	// SyncedAt is when the other party's communication success was stored, in mode full.
 	SyncedAt codec.Time `cbor:"17,keyasint,omitempty"`
+	// Restored means that the party has brought the conversation back after a restore of the hub.
+	Restored bool `cbor:"18,keyasint,omitempty"`
+	// Earlier is the conversation as it had ended before a restore, if the present result contradicts that.
+	Earlier *Conversation `cbor:"19,keyasint,omitempty"`
+	// Listed means that FeedEnded has the conversation, from a marker that the restored one has replaced.
+	Listed bool `cbor:"20,keyasint,omitempty"`
 }
 
 // A Document refers to a document by its digest, and by the position of the input that carried it.
@@ -102,6 +108,9 @@ func Load(self agreement.Party, key machine.Key, entry machine.Entry) (*Conversa
 	c, err := codec.Decode[Conversation](entry.Value)
 	c.Ref, _ = RefOf(key)
 	c.Self = self
+	if c.Earlier != nil {
+		c.Earlier.Ref, c.Earlier.Self = c.Ref, self
+	}
 	return c, err
 }
 
@@ -176,6 +185,11 @@ func (c *Conversation) syncState(sync Sync) *SyncState {
 // AwaitsCorrection reports whether the action has a NAck, and its resend is held back for a corrected document.
 func (c *Conversation) AwaitsCorrection() bool {
 	return c.exchanging() && c.Out.Signal == NAck && c.Out.NAcked == c.Out.Attempt
+}
+
+// Correctable reports whether another document can replace this party's action.
+func (c *Conversation) Correctable() bool {
+	return c.exchanging() && c.Out.Signal == NAck && c.Out.Attempt <= c.Terms.Retries
 }
 
 // FinalOutcome is this party's outcome in the final agreement, or "" while its manager has yet to submit one.

@@ -79,6 +79,8 @@ func (m Machine) onMail(tx *machine.Tx, in machine.Input, from agreement.Party) 
 	switch {
 	case msg.Type == Request:
 		return msg.ID, s.onRequest(msg, in.Position)
+	case s.Out.Digest == "" && tx.Held(): // after a restore, this party's own repeat will ask for it again
+		return msg.ID, nil
 	case s.Out.Digest == "":
 		return msg.ID, fmt.Errorf("the %s answers nothing that %s has sent", msg.Type, m.Party)
 	case msg.Type == Response:
@@ -110,6 +112,9 @@ func (m Machine) onCommand(tx *machine.Tx, in machine.Input) (string, error) {
 	switch {
 	case c.Verb == Start:
 		return c.ID, s.onStart(c, document)
+	case c.Verb == Carry:
+	case c.Verb == Restore:
+		return c.ID, s.onRestore(c.Kept, in.Position)
 	case s.Terms.Mode == "":
 		return c.ID, fmt.Errorf("%s has no such conversation", m.Party)
 	case c.Verb == delivered:
@@ -165,7 +170,7 @@ func (m Machine) load(tx *machine.Tx, ref Ref) *step {
 		s.Conversation, err = Load(m.Party, ref.Key(), entry)
 		tx.Fail(err)
 	}
-	s.wasEnded = s.End != ""
+	s.wasEnded = s.End != "" || s.Listed
 	return s
 }
 

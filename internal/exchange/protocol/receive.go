@@ -66,6 +66,9 @@ func (s *step) onAction(msg Message, at machine.Position) error {
 			s.sendSignal(s.In.Signal, msg.Digest, msg.Attempt, s.In.Reason)
 			s.failIfUnsynced()
 		}
+		if msg.Type == Request {
+			s.repeatResponse()
+		}
 		return nil
 	}
 	replaced := s.In.Replaced

@@ -45,7 +45,7 @@ func (s *step) onStart(c Command, request Document) error {
 func (s *step) resubmit(d Document) error {
 	switch {
 	case d.Digest == s.Out.Digest:
-	case s.exchanging() && s.Out.Signal == NAck && s.Out.Attempt <= s.Terms.Retries:
+	case s.Correctable():
 		s.sendNew(d)
 	default:
 		return conflict("%s has another %s, which stands", s.ID, s.ownAction())
@@ -79,6 +79,12 @@ func (s *step) sendAttempt() {
 	s.Out.Attempt++
 	// Until the attempt is stored in the mailbox, Due bounds the delivery itself.
 	s.Out.Stored, s.Out.Due, s.changed = false, s.now().Add(s.Terms.Timeout(Communication)), true
+	s.sendMail(s.action(), Command{Verb: delivered, Ref: s.Ref, Attempt: s.Out.Attempt}.Encode(nil))
+	s.addEvent(Event{Type: s.ownAction(), Mine: true, Attempt: s.Out.Attempt})
+}
+
+// action returns the present attempt as an output.
+func (s *step) action() []byte {
 	msg := Message{Version: Version, Type: s.ownAction(), Ref: s.Ref}
 	msg.Digest, msg.Attempt, msg.Size = s.Out.Digest, s.Out.Attempt, s.Out.Size
 	if msg.Type == Request {
@@ -90,8 +96,7 @@ func (s *step) sendAttempt() {
 	if s.Out.Size <= InlineBytes {
 		data = attach(data, s.Out.At())
 	}
-	s.sendMail(data, Command{Verb: delivered, Ref: s.Ref, Attempt: s.Out.Attempt}.Encode(nil))
-	s.addEvent(Event{Type: msg.Type, Mine: true, Attempt: s.Out.Attempt})
+	return data
 }
 
 // onDelivered starts the ack and perform timers, now that an attempt is in the other party's mailbox.

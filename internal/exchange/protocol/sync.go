@@ -117,9 +117,7 @@ func (m Machine) onResult(tx *machine.Tx, data []byte) (string, error) {
 	if s.Terms.Mode != mode {
 		return result.ID, errors.New("the result belongs to no conversation with this mode")
 	}
-	if s.syncState(sync).Result == "" {
-		s.applyResult(sync, result)
-	}
+	s.takeResult(sync, result)
 	return result.ID, nil
 }
 

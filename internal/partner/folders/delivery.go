@@ -3,6 +3,7 @@ package folders
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -96,10 +97,18 @@ func (f *Folders) AddPending(doc *conversation.Received) error {
 	return conversation.ErrLater
 }
 
+// IsPending reports whether a request has been put into pending/, even if the ERP has removed it since.
+func (f *Folders) IsPending(doc *conversation.Received) (bool, error) {
+	return exists(f.recordPath(delivery{Ref: doc.Ref, Purpose: string(pending)}, pendingVersion(doc.Began, doc.Digest)))
+}
+
 // Ended delivers the documents of an ended conversation, each exactly once, however often it is called.
 func (f *Folders) Ended(ctx context.Context, c *conversation.Conversation) error {
 	if err := errors.Join(f.withdraw(c, c.Request.Digest), f.removePendingRecords(c)); err != nil {
 		return err
+	}
+	if c.Conflict != "" {
+		return f.fileConflict(ctx, c)
 	}
 	succeeded, version := c.Succeeded() && !c.OtherBytes, versionOf(c.Began)
 	reason := c.Reason
@@ -179,8 +188,11 @@ func (f *Folders) removePendingRecords(c *conversation.Conversation) error {
 	return errors.Join(err, listErr)
 }
 
-// removeEndedRecords removes the records of conversations for which Ended will not be called again.
+// removeEndedRecords removes the records of conversations for which Ended will not be called again. The history
+// learns of them first, since a restore of the hub can make it forget that.
 func (f *Folders) removeEndedRecords(ledger *conversation.Ledger) error {
+	var records []string
+	refs := map[conversation.Ref]bool{}
 	entries, err := os.ReadDir(f.path(string(placed)))
 	for _, entry := range entries {
 		// Pending requests can wait for days, so their records are not read each time. Ended removes them.
@@ -194,8 +206,14 @@ func (f *Folders) removeEndedRecords(ledger *conversation.Ledger) error {
 			continue
 		}
 		if c, getErr := ledger.Get(d.Ref); getErr == nil && c.State != agreement.StateOpen && c.EndTaken {
-			err = errors.Join(err, os.Remove(record))
+			records, refs[d.Ref] = append(records, record), true
 		}
+	}
+	if noteErr := f.History.NoteDelivered(slices.Collect(maps.Keys(refs))); noteErr != nil {
+		return errors.Join(err, noteErr)
+	}
+	for _, record := range records {
+		err = errors.Join(err, os.Remove(record))
 	}
 	return err
 }

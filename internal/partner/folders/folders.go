@@ -16,6 +16,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/partner/history"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -30,7 +31,7 @@ const (
 	sent    folder = "sent"
 	failed  folder = "failed"
 
-	// These isOpen files on their way out and in. They are inside the directory, so that a rename can move the files.
+	// These hold files on their way out and in. They are inside the directory, so that a rename can move the files.
 	placed  folder = ".state/placed"
 	claimed folder = ".state/claimed"
 )
@@ -39,6 +40,9 @@ const reasonExt = "reason.txt"
 
 // Folders is the directory of one party, which one process at a time may use.
 type Folders struct {
+	// History is what outlasts a restore of the hub.
+	History *history.History
+
 	dir     string
 	party   agreement.Party
 	log     *slog.Logger
@@ -52,6 +56,7 @@ type Folders struct {
 func Open(dir string, party agreement.Party, log *slog.Logger) (*Folders, error) {
 	const remedy = "choose another folder with --dir"
 	f := &Folders{dir: dir, party: party, log: log, lock: flock.New(filepath.Join(dir, ".state", "lock"))}
+	f.History = history.New(f.path(".state", "history"), log)
 	for _, folder := range []folder{outbox, pending, respond, reject, agreed, sent, failed, placed, claimed} {
 		if err := f.makeDir(string(folder)); err != nil {
 			return nil, hint.Wrap(fmt.Errorf("cannot create the folders: %w", err), remedy)

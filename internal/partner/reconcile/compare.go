@@ -21,6 +21,7 @@ const (
 	Ambiguous Kind = "ambiguous" // the row fits several records, and it matters which is meant
 	NotBooked Kind = "not-booked"
 	Twice     Kind = "booked-twice"
+	Conflict  Kind = "conflict" // the result contradicts what was delivered before a restore, whatever the file says
 )
 
 // A Difference is one thing for a person to look at.
@@ -35,7 +36,7 @@ type Difference struct {
 
 // A Report is the result of a comparison.
 type Report struct {
-	// Differences are in the file's order, followed by the successes that the file lacks.
+	// Differences are in the file's order, followed by the successes that the file lacks, and by the conflicts.
 	Differences []Difference
 	// Outside counts the rows that were skipped because they are outside the selection.
 	Outside int
@@ -79,6 +80,12 @@ func Compare(bookings []Booking, records []Record, only protocol.Selector) Repor
 		report.Differences = append(report.Differences, c.compareRow(row)...)
 	}
 	report.Differences = append(report.Differences, c.notBooked()...)
+	for _, r := range records {
+		if r.Conflict != "" && !r.Excluded {
+			detail := r.Label + ": conflict: " + r.Conflict
+			report.Differences = append(report.Differences, Difference{Kind: Conflict, ID: r.ID, State: r.State, Detail: detail})
+		}
+	}
 	return report
 }
 

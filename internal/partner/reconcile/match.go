@@ -84,6 +84,8 @@ type Record struct {
 	Reason string
 	// Reported is the reason with which PIP 0A1 reported a success as invalid.
 	Reported string
+	// Conflict says how the state contradicts what was delivered before a restore of the hub.
+	Conflict string
 	// Label distinguishes the record from others with its id, in messages.
 	Label string
 	// Optional means that the books need not have the record, although it is a success.

@@ -179,6 +179,8 @@ func relative(d time.Duration) string {
 // progress says in a sentence where a conversation stands.
 func progress(c *conversation.Conversation) string {
 	switch {
+	case c.Conflict != "":
+		return "Conflict: " + c.Conflict
 	case c.State == agreement.StateOpen:
 		return "Waiting for " + c.Awaiting
 	case c.State == agreement.StateFailure:
