@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/synservice/synservice/internal/base/memory"
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/pip"
@@ -67,6 +68,9 @@ func (m *Manager) received(ctx context.Context, c *protocol.Conversation, p *pip
 	}
 	var err error
 	r.Body, err = m.document(ctx, c, false)
+	if errors.Is(err, documents.ErrDamaged) { // waiting would end in a timeout, which blames a party
+		err = Refuse(documents.ErrDamaged.Error() + ", and neither party is at fault: send it again under a new id")
+	}
 	return r, err
 }
 

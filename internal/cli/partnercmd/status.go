@@ -1,7 +1,6 @@
 package partnercmd
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +15,7 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -81,7 +81,7 @@ func (p *program) runStatus(cmd *cobra.Command, s session, id string, only proto
 
 // find returns the party's conversations with an id, and its agreements that belong to none of them.
 func find(cmd *cobra.Command, s session, id string) ([]*conversation.Conversation, []agreement.Status, error) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), storeWait)
+	ctx, cancel := link.WithIdleTimeout(cmd.Context(), s.Conn, storeWait)
 	defer cancel()
 	agreements, serviceErr := s.client.Status(ctx, id)
 	ledger, err := s.ledger(ctx)

@@ -102,6 +102,11 @@ func (r *relay) drain(ctx context.Context, key laneKey) {
 
 // send stores as many of the lane's outputs as fit one message, and returns their number.
 func (r *relay) send(ctx context.Context, lane []machine.Undelivered) (int, error) {
+	if r.config.Forward != nil {
+		if stored := r.config.Forward(ctx, lane); stored > 0 {
+			return stored, nil
+		}
+	}
 	var elements [][]byte
 	size := 0
 	for _, u := range lane {

@@ -46,6 +46,8 @@ type Config struct {
 	Prepare func(ctx context.Context, out machine.Output) ([]byte, error)
 	// MayBeThrottled, unless nil, selects the outputs that the broker may hold back. The others do not wait behind them.
 	MayBeThrottled func(out machine.Output) bool
+	// Forward may deliver the first outputs for a subject in another way. It returns how many of them are stored.
+	Forward func(ctx context.Context, outputs []machine.Undelivered) int
 	// OnMissingQueue is called before a retry, when no queue seems to take an output's subject. The queue may exist.
 	OnMissingQueue func(ctx context.Context, subject string) error
 	// WhileLeader runs while this replica is the leader. Its ctx ends with the term.
