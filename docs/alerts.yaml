@@ -21,6 +21,13 @@ groups:
         expr: synservice_lag_seconds > 10
         for: 1m
         annotations: {description: "Results are late, but outcomes still count. Look at the leader's log and load."}
+      - alert: TheHubMakesNoProgress
+        expr: synservice_stalled_seconds > 15
+        annotations: {description: "Input waits, and nothing is committed. Look at the leader's log and at the disk."}
+      - alert: APartyIsThrottled
+        expr: rate(synservice_throttled_total[5m]) > 0
+        for: 30m
+        annotations: {description: "Subscribe to syn.refused.* to see which. Have it slow down, or raise its --max-rate."}
       - alert: AMailboxTakesNoResults
         expr: synservice_oldest_undelivered_seconds > 300
         annotations: {description: "The hub's log names the party whose mailbox is full. Raise that party's --max-bytes."}

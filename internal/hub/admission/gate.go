@@ -10,6 +10,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -30,8 +31,11 @@ const (
 	// messageOverhead and laneOverhead are about the memory that each takes, besides the bytes that were sent.
 	messageOverhead = 192
 	laneOverhead    = 16 << 10
-	// pendingBytes bounds what the gate has received and not yet put into a lane.
-	pendingBytes = 128 << 20
+	// intakes is the number of connections on which input arrives, chosen by a hash of its subject. A flood can back up
+	// in one of them before it reaches its lane, and then delays only the few subjects that share it.
+	intakes = 32
+	// pendingBytes bounds what an intake has received and not yet put into a lane.
+	pendingBytes = 64 << 20
 	// maxSubject is longer than any valid subject, and keeps the gate's own publishes within the server's control line.
 	maxSubject = 1024
 
@@ -44,7 +48,8 @@ type Gate struct {
 	ns      subject.Namespace
 	prefix  string // of diverted subjects. It is this gate's own, so input stays on the node that has received it
 	log     *slog.Logger
-	nc      *nats.Conn
+	nc      *nats.Conn // for the gate's own writes and queries
+	intakes []*nats.Conn
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -71,21 +76,41 @@ func (g *Gate) Mappings() map[string]string {
 	mappings := map[string]string{}
 	for _, k := range kinds {
 		subjects := g.ns.String() + "." + string(k) + ".>"
-		mappings[subjects] = g.prefix + subjects
+		mappings[subjects] = fmt.Sprintf("%s{{partition(%d)}}.%s", g.prefix, intakes, subjects)
 		mappings[storePrefix+subjects] = subjects
 	}
 	return mappings
 }
 
-// Start returns once the gate takes input. It takes over nc, a connection to its own broker with the hub's rights.
-func (g *Gate) Start(nc *nats.Conn) error {
-	g.nc, g.cursors.nc = nc, nc
+// Start returns once the gate takes input. connect returns a new connection to its own broker, with the hub's rights.
+func (g *Gate) Start(connect func() (*nats.Conn, error)) (err error) {
+	if g.nc, err = connect(); err != nil {
+		return err
+	}
+	g.cursors.nc = g.nc
+	for n := range intakes {
+		nc, err := connect()
+		if err != nil {
+			return err
+		}
+		g.intakes = append(g.intakes, nc)
+		if err := g.receive(nc, fmt.Sprintf("%s%d.", g.prefix, n)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *Gate) receive(nc *nats.Conn, prefix string) error {
 	nc.SetErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 		if errors.Is(err, nats.ErrSlowConsumer) {
 			g.log.Warn("input arrives faster than it can be refused, and some is dropped without a reply")
 		}
 	})
-	sub, err := nc.Subscribe(g.prefix+">", g.enqueue)
+	sub, err := nc.Subscribe(prefix+">", func(msg *nats.Msg) {
+		msg.Subject = strings.TrimPrefix(msg.Subject, prefix)
+		g.enqueue(msg)
+	})
 	if err != nil {
 		return err
 	}
@@ -100,6 +125,9 @@ func (g *Gate) Close() {
 	g.mu.Lock()
 	g.stop()
 	g.mu.Unlock()
+	for _, nc := range g.intakes {
+		nc.Close()
+	}
 	g.nc.Close() // which may be nil
 	g.running.Wait()
 }
@@ -118,9 +146,8 @@ func (g *Gate) Stats() Stats {
 	return Stats{WaitingBytes: g.bytes - len(g.lanes)*laneOverhead, Refused: g.refused.Load()}
 }
 
-// enqueue runs for the messages of all senders in turn, so it never waits.
+// enqueue runs for the messages of several senders in turn, so it never waits.
 func (g *Gate) enqueue(msg *nats.Msg) {
-	msg.Subject = strings.TrimPrefix(msg.Subject, g.prefix)
 	if len(msg.Subject) > maxSubject {
 		respond(msg, noResponders)
 		return

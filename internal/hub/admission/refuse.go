@@ -18,7 +18,7 @@ const (
 	faultWait = time.Second
 	// summaryEvery is how often a lane announces how many messages it has refused without naming them.
 	summaryEvery = 100 * time.Millisecond
-	// namedBytes bounds the messages that a full lane reads in that time to name their ids. All senders wait meanwhile.
+	// namedBytes bounds the messages that a full lane reads in that time to name their ids. Its intake waits meanwhile.
 	namedBytes = 32 << 10
 
 	queueFull = "too much of the sender's input is waiting"
@@ -79,7 +79,8 @@ func (l *lane) summarise() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.unnamed > 0 {
-		l.gate.announce(l.sender, "", fmt.Sprintf("%d messages on %s are not stored, since %s", o.unnamed, l.subject, queueFull), faultWait)
+		message := fmt.Sprintf("%d messages on %s are not stored, since %s", o.unnamed, l.subject, queueFull)
+		l.gate.announce(l.sender, "", message, faultWait)
 	}
 	o.bytes, o.unnamed = 0, 0
 }

@@ -123,7 +123,7 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 	}
 	b.Conn, err = b.connect()
 	if err == nil && gate != nil {
-		err = b.startGate()
+		err = gate.Start(b.connect)
 	}
 	if err != nil {
 		openLogins()

@@ -23,15 +23,6 @@ func divert(accounts []*server.Account, gate *admission.Gate) error {
 	return nil
 }
 
-// startGate gives the gate a connection of its own, so that a flood does not queue before the service's traffic.
-func (b *Broker) startGate() error {
-	nc, err := b.connect()
-	if err != nil {
-		return err
-	}
-	return b.gate.Start(nc)
-}
-
 func (b *Broker) setRates(r *trust.Registry) {
 	if r == nil || b.gate == nil {
 		return
