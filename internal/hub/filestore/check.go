@@ -88,7 +88,7 @@ func (s *stream) firstToCheck(budget int64) (first int) {
 // checkStopped scans a stream that no server has open, and keeps what the server will cut off or replace.
 func (s *stream) checkStopped(log *slog.Logger, from int, buffer *bytes.Buffer) (*finding, error) {
 	if s.settingsDamaged {
-		// The server would skip the stream. Without the file it does so too, but creating the stream then brings it back for good.
+		// The server skips the stream with or without the file. Without it, creating the stream brings it back for good.
 		file := filepath.Join(s.dir, settingsFile)
 		if err := s.folder.keepFile(s.name, file); err != nil {
 			return nil, err

@@ -30,7 +30,8 @@ var (
 	party = runner.Streams(subject.Namespace("").PartyQueue("seller", 1))
 
 	outcomes, hubJournal, hubCheckpoints, mailbox = hub[0], hub[1], hub[2], party[0]
-	documents                                     = jetstream.StreamConfig{Name: "OBJ_syn_documents_seller", Subjects: []string{"$O.syn_documents_seller.>"}}
+
+	documents = jetstream.StreamConfig{Name: "OBJ_syn_documents_seller", Subjects: []string{"$O.syn_documents_seller.>"}}
 )
 
 const everything = 1 << 30

@@ -81,13 +81,13 @@ func (w *watcher) check(ctx context.Context, dir string, clustered bool, buffer 
 	return s, second, nil
 }
 
-func (w *watcher) scan(ctx context.Context, dir string, clustered bool, from int, buffer *bytes.Buffer) (*stream, *finding, error) {
+func (w *watcher) scan(ctx context.Context, dir string, clustered bool, from int, buf *bytes.Buffer) (*stream, *finding, error) {
 	s, err := w.open(dir, clustered)
 	if s == nil {
 		return nil, nil, err
 	}
 	identity := s.name + s.settings.Created
-	reading := &scan{stream: s, buffer: buffer, seen: w.ends[identity], pause: func(bytesRead int) error {
+	reading := &scan{stream: s, buffer: buf, seen: w.ends[identity], pause: func(bytesRead int) error {
 		retry.Sleep(ctx, time.Duration(bytesRead)*time.Second/watchRate)
 		return ctx.Err()
 	}}
