@@ -163,7 +163,8 @@ func (p *party) begin(j *WorkItem) *Answer {
 func (w *world) request(c Conversation, document Data) {
 	w.conversations[c] = &mockConversation{request: document}
 	if claimed, _ := w.party(c.Responder).read().Claims(c); claimed {
-		w.check(w.party(c.Responder).command(Command{Offer: &Offer{c, "digest", document, codec.At(w.now)}}))
+		digest := string(protocol.Sum(document))
+		w.check(w.party(c.Responder).command(Command{Offer: &Offer{c, digest, document, codec.At(w.now)}}))
 	}
 }
 

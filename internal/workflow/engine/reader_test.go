@@ -54,6 +54,9 @@ func TestAResponseIsClaimedOnlyByASendTaskWhichGivesItsType(t *testing.T) {
 	if claimed, _ := a.read().Claims(Conversation{"2", "3A4", "a", "b"}); claimed {
 		t.Error("it claims another conversation's response")
 	}
+	if claimed, _ := a.read().Claims(Conversation{"1", "3A4", "b", "a"}); claimed {
+		t.Error("it claims a request that no process answers")
+	}
 }
 
 func TestARequestIsOfferedFromWhenItComesWhetherOrNotATaskTakesIt(t *testing.T) {

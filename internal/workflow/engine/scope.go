@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -414,19 +413,28 @@ func (f *Frame) unhandled() *plan.Task {
 
 // gateError returns the error of the first condition that keeps a gate closed only because it cannot be computed.
 func (f *Frame) gateError() error {
-	gates := []*plan.Gate{f.block.Done, f.block.Fail}
+	err := cmp.Or(f.closedByError(f.block.Done, 0), f.closedByError(f.block.Fail, 0))
 	for _, t := range f.block.Tasks {
-		if f.Tasks[t.Index].State == "" || t.Back != 0 {
-			gates = append(gates, t.When)
+		if f.Tasks[t.Index].State == "" {
+			err = cmp.Or(err, f.closedByError(t.When, 0))
+		} else if t.Back != 0 {
+			err = cmp.Or(err, f.closedByError(t.When, t.Back))
 		}
 	}
-	for _, g := range slices.DeleteFunc(gates, func(g *plan.Gate) bool { return g == nil }) {
-		finder := &errorFinder{Frame: f}
-		if _, open := g.Open(finder, 0); open && finder.err != nil && !f.isOpen(g) {
-			return finder.err
-		}
+	return err
+}
+
+// closedByError is gateError for one gate, which may be nil. For a further round of a loop, only the tasks in back can open it.
+func (f *Frame) closedByError(g *plan.Gate, back plan.TaskSet) error {
+	opens := func(facts plan.Facts) bool {
+		cause, open := g.Open(facts, back)
+		return open && (back == 0 || cause.Tasks&back != 0)
 	}
-	return nil
+	finder := &errorFinder{Frame: f}
+	if g == nil || !opens(finder) || opens(f) {
+		return nil
+	}
+	return finder.err
 }
 
 // An errorFinder treats a condition that cannot be computed as true, and keeps the first such error.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/duration"
+	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/deadletter"
 	"github.com/synservice/synservice/internal/workflow/eventlog"
@@ -237,6 +238,9 @@ func (s *story) act(verb, rest, block string) error {
 		s.steer(rest)
 	case "hub":
 		s.hubAway, s.hubFaulty = rest == "away", rest == "faulty"
+		if rest == "restored" { // from an empty backup
+			s.hub = machine.NewMemory(decide.Machine{})
+		}
 	case "feeds":
 		p.feedsLag = rest == "lag"
 	case "refuses":
