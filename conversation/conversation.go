@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/pip"
 )
@@ -202,5 +203,13 @@ func (c *Conversation) Document(ctx context.Context, d pip.Direction) ([]byte, e
 	if !own && errors.Is(err, errDigest) { // the document was rejected for its wrong digest
 		return nil, nil
 	}
+	if failedWithDamage(c.stored, err) {
+		return nil, nil
+	}
 	return body, err
+}
+
+// failedWithDamage reports whether err is the loss of a failed conversation's document, which must not hold up its end.
+func failedWithDamage(c *protocol.Conversation, err error) bool {
+	return c.End == agreement.Failure && errors.Is(err, documents.ErrDamaged)
 }

@@ -118,12 +118,15 @@ func (m *Manager) keepAnswer(ctx context.Context, c *protocol.Conversation, r *R
 func (m *Manager) end(ctx context.Context, c *protocol.Conversation) error {
 	if m.config.Keep != nil && c.Earlier == nil {
 		s, err := m.readSnapshot(ctx, c)
-		if err != nil {
-			return err
-		}
 		s.Ended = true
-		if err := m.config.Keep(ctx, s); err != nil {
-			return asFault("the conversation cannot be kept", err)
+		switch {
+		case failedWithDamage(c, err): // an earlier snapshot may have the only whole copy
+		case err != nil:
+			return err
+		default:
+			if err := m.config.Keep(ctx, s); err != nil {
+				return asFault("the conversation cannot be kept", err)
+			}
 		}
 	}
 	if m.config.Ended == nil {
