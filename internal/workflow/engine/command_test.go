@@ -2,12 +2,15 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/workflow/eventlog"
+	"github.com/synservice/synservice/internal/workflow/objectstore"
+	"github.com/synservice/synservice/internal/workflow/wfstate"
 )
 
 func TestACommandThatIsStoredTwiceGetsItsFirstAnswer(t *testing.T) {
@@ -66,4 +69,18 @@ func TestTheLimitsOfATimeoutHandler(t *testing.T) {
 	}
 	a.do(Command{Timeouts: new(rules[:maxRules])})
 	a.refusesWith(agreement.CodeLimit, Command{Timeouts: &rules})
+}
+
+func TestAWfXMLTargetMustHaveRoomForItsState(t *testing.T) {
+	const around = len(`{"pad":,"state":"on"}`)
+	for extra, want := range []wfstate.State{wfstate.Completed, wfstate.Abnormal} {
+		a, target := newWorld(t).party("a"), objectstore.Ref{Type: "s", ID: "1"}
+		image := fmt.Appendf(nil, `{"pad":%s}`, filler(objectstore.MaxBytes-around+extra))
+		a.do(Command{Object: &ObjectCommand{Verb: Put, Object: target, Value: image}})
+		a.do(Command{WfXML: &wfstate.Command{ID: "T", Create: &wfstate.Request{Target: target, Field: "state", Success: "on"}}})
+		a.do(Command{WfXML: &wfstate.Command{ID: "T", State: wfstate.Running}})
+		if got := wfstate.Get(a.read(), "T").State; got != want {
+			t.Errorf("with %d bytes too many it is %s", extra, got)
+		}
+	}
 }

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"fmt"
 	"testing"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/workflow/repository"
 )
 
@@ -34,4 +36,17 @@ func TestAConfigurationReplacesADefinitionOnlyWhenItsFileHasChanged(t *testing.T
 			t.Fatalf("after %s the version is %d, want %d", step.what, got, step.current)
 		}
 	}
+}
+
+func TestOnlySoManyProcessesStartOnOneTypeOfEvent(t *testing.T) {
+	const limit = 64
+	p := newWorld(t).party("a")
+	process := func(i int) Command {
+		return definition(fmt.Sprintf("{process: p%d, start: {event: order}, tasks: {x: {set: 1}}}", i))
+	}
+	for i := range limit {
+		p.do(process(i))
+	}
+	p.do(process(0))
+	p.refusesWith(agreement.CodeLimit, process(limit))
 }
