@@ -164,6 +164,9 @@ func (h *hub) runBroker(ctx context.Context) error {
 	}
 	defer b.Close()
 	h.gate.Store(b.Gate())
+	if err := h.offerToAdopt(b.Conn); err != nil {
+		return err
+	}
 	h.diskErr.Store(nil)
 	defer h.service.Store(nil)
 	group, ctx := errgroup.WithContext(ctx)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/testkit/hubtest"
@@ -107,4 +108,33 @@ func TestAFeedReaderMissesNothingAfterARestoreAndIsTold(t *testing.T) {
 	if !strings.Contains(dense, "new-3") || strings.Contains(dense, "new-2") || !strings.HasSuffix(dense, `"last":4}}`) {
 		t.Errorf("got %s", dense)
 	}
+}
+
+func TestARestoredClusterNeverAdmitsAnonymousClients(t *testing.T) {
+	s := securedSite(t)
+	s.run(3, outcomeCommand("buyer", "failure", "PO-1", "seller"))
+	s.run(0, "synservice backup hub.backup"+asOperator)
+	s.hub.stop()
+	lines := s.cluster()
+	nodes, addresses := s.serveAll(lines, " --broker-only"), strings.Split(s.listen, ",")
+	early := must(nats.Connect(addresses[0], nats.NoReconnect()))
+	defer early.Close()
+	s.run(0, "synservice restore hub.backup --server "+s.listen)
+	hubtest.Eventually(t, "an anonymous client that came early is disconnected", early.IsClosed)
+	for i, node := range nodes {
+		if s.lets(addresses[i], "") {
+			t.Errorf("restore has returned, and node %d admits anyone", i)
+		}
+		node.kill()
+	}
+
+	// Alone, a node cannot read the log.
+	alone := s.start(lines[0])
+	hubtest.Eventually(t, "the node listens", func() bool { return s.lets(addresses[0], "hub/operator.creds") })
+	if s.lets(addresses[0], "") {
+		t.Error("a node that was started again admits anyone")
+	}
+	s.serveAll(lines[1:], "")
+	alone.printsErr("msg=ready")
+	s.run(0, "synservice status PO-1 --server "+s.listen+asOperator).prints("failure")
 }

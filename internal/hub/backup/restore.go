@@ -52,12 +52,30 @@ func (p *Plan) Restore(ctx context.Context, nc *nats.Conn, replicas int, progres
 	default:
 		return err
 	}
-	err := p.loadAll(ctx, inv, replicas, progress)
+	err := p.secureAndLoad(ctx, nc, replicas, progress)
 	if err == nil || hint.Of(err) != "" {
 		return err
 	}
 	return hint.Wrap(err, "a restore needs all nodes, and cannot follow an unfinished one: "+
 		"start all with empty folders and --broker-only, and restore again")
+}
+
+// secureAndLoad first makes nodes without credentials demand those of the backup, so that they never serve it to strangers.
+func (p *Plan) secureAndLoad(ctx context.Context, nc *nats.Conn, replicas int, progress func(done, total int64)) error {
+	needed, err := p.needsCredentials(nc)
+	if err != nil {
+		return err
+	}
+	if needed {
+		if nc, err = p.connectAsHub(nc); err != nil {
+			return err
+		}
+		defer nc.Close()
+		if err := p.installCredentials(ctx, nc, replicas); err != nil {
+			return err
+		}
+	}
+	return p.loadAll(ctx, inventory.New(nc, p.namespace), replicas, progress)
 }
 
 // RestoreFolder restores into a data folder that holds no hub. The streams appear there all at once, or not at all.

@@ -16,6 +16,10 @@ type Namespace string
 // Hub is the service's name where a subject names a sender. No party can have it, since their names are lower-case.
 const Hub = "HUB"
 
+// Adopt is where a restore gives the backup's registry to nodes that have no credentials. A node's broker demands them in
+// every namespace, so the subject is in none.
+const Adopt = "_nodes.adopt"
+
 // A namespace has no "_", which separates the parts of a stream's name.
 var namespacePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,31}$`)
 
