@@ -131,14 +131,19 @@ func TestARestoredEngineIsHeldUntilTheHubIsResumed(t *testing.T) {
 	store := func(nc *nats.Conn, party string) documents.Store {
 		return documents.Store{JS: must(jetstream.New(nc)), Bucket: "syn_documents_" + party}
 	}
-	parties, due := []string{"buyer", "loner"}, time.Now().Add(time.Second)
+	parties, timers := []string{"buyer", "loner"}, map[string]string{}
+	var due time.Time
 	for _, party := range parties {
 		must(0, store(nc, party).Put(t.Context(), "value/a", []byte(party)))
 		e := startEngine(t, nc, party)
 		postNote(t, nc, "syn.event."+party, note{Name: "read"})
 		e.await("read")
 		e.stop()
-		postNote(t, nc, "syn.event."+party, note{Name: "timer", Due: due})
+		// A timer that is stored after it is due expires at once, so a slow machine must try again.
+		for attempt := 0; attempt == 0 || !time.Now().Before(due); attempt++ {
+			timers[party], due = fmt.Sprint("timer-", attempt), time.Now().Add(time.Second)
+			postNote(t, nc, "syn.event."+party, note{Name: timers[party], Due: due})
+		}
 	}
 	s.run(0, "synservice backup hub.backup").prints("parties: 3")
 	s.hub.kill()
@@ -154,7 +159,7 @@ func TestARestoredEngineIsHeldUntilTheHubIsResumed(t *testing.T) {
 		e := startEngine(t, nc, party)
 		must(0, e.Sync(t.Context()))
 		e.await("read")
-		if e.await("timer").Closed || !e.State().Head().Held {
+		if e.await(timers[party]).Closed || !e.State().Head().Held {
 			t.Errorf("the engine of %s is not held", party)
 		}
 		if got := must(store(nc, party).Get(t.Context(), "value/a")); string(got) != party {
@@ -163,8 +168,9 @@ func TestARestoredEngineIsHeldUntilTheHubIsResumed(t *testing.T) {
 		engines = append(engines, e)
 	}
 	s.run(0, "synservice resume")
-	for _, e := range engines {
-		must(e.AwaitEntry(hubtest.Context(t), machine.Key{Group: "timer"}, func(entry machine.Entry) bool { return entry.Closed }))
+	for i, e := range engines {
+		timer := machine.Key{Group: timers[parties[i]]}
+		must(e.AwaitEntry(hubtest.Context(t), timer, func(entry machine.Entry) bool { return entry.Closed }))
 	}
 }
 

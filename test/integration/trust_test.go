@@ -280,7 +280,7 @@ func TestAfterARestoreOnlyTheAgreedBytesSucceedAgain(t *testing.T) {
 	s.run(0, "synservice operator rotate operator --data hub --out new.creds")
 	s.startHub()
 
-	s.run(0, "partner reinstate kept --party buyer --creds new.creds")
+	s.run(0, "partner reinstate kept --done --party buyer --creds new.creds")
 	s.serve(serve)
 	s.run(0, send+"same order.json")
 	s.run(1, send+"other confirmation.json").printsErr("conflict", "before a restore")
