@@ -47,7 +47,8 @@ func (b bucket) read(ctx context.Context, o object, take func([]byte) error) err
 // chunk returns an object's first chunk from a sequence on. So many have been read before it.
 func (b bucket) chunk(ctx context.Context, o object, from, before uint64) (*jetstream.RawStreamMsg, error) {
 	subject := b.chunkSubject(o.NUID)
-	msg, err := link.Chunk(ctx, b.stream.Conn, link.Timeout, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+	size := int(min(o.Size, chunkBytes))
+	msg, err := link.Chunk(ctx, b.stream.Conn, size, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return b.stream.Stream.GetMsg(ctx, from, jetstream.WithGetMsgSubject(subject))
 	})
 	if !errors.Is(err, jetstream.ErrMsgNotFound) {

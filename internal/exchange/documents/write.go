@@ -120,7 +120,7 @@ func (u *upload) add(ctx context.Context, data []byte) error {
 // append stores a chunk, or learns that another one is in its place.
 func (u *upload) append(ctx context.Context, data []byte) error {
 	msg := &nats.Msg{Subject: u.subject, Data: data, Header: nats.Header{endHeader: {fmt.Sprint(u.offered, u.chunks+1)}}}
-	ack, err := link.Chunk(ctx, u.stream.Conn, link.Timeout, func(ctx context.Context) (*jetstream.PubAck, error) {
+	ack, err := link.Chunk(ctx, u.stream.Conn, len(data), func(ctx context.Context) (*jetstream.PubAck, error) {
 		return u.publish(ctx, msg, jetstream.WithExpectLastSequencePerSubject(u.sequence))
 	})
 	if err == nil {

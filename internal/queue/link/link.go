@@ -28,10 +28,10 @@ const (
 	// pingMemory is how long a delayed ping counts.
 	pingMemory = 5 * time.Minute
 
-	// maxChunks and maxSlowChunks bound the chunks of documents that are in flight on one connection. Two keep a slow link
-	// busy, and more would only hold up commits.
-	maxChunks     = 8
-	maxSlowChunks = 2
+	// window and slowWindow bound the bytes of documents that are in flight on one connection. Two whole chunks keep a slow
+	// link busy, and more would only hold up commits.
+	window     = 2 << 20
+	slowWindow = 512 << 10
 )
 
 // A state is what has been measured of one connection.
@@ -51,7 +51,7 @@ func stateOf(nc *nats.Conn) *state {
 	key := weak.Make(nc)
 	s, known := states.Load(key)
 	if !known {
-		s, known = states.LoadOrStore(key, &state{chunks: semaphore.NewWeighted(maxChunks)})
+		s, known = states.LoadOrStore(key, &state{chunks: semaphore.NewWeighted(window)})
 	}
 	if !known {
 		runtime.AddCleanup(nc, func(key weak.Pointer[nats.Conn]) { states.Delete(key) }, key)
@@ -109,15 +109,15 @@ func Slow(nc *nats.Conn) bool { return Delay(nc) > 0 }
 // Allowance is the time that so many bytes may need on the slowest link.
 func Allowance(bytes int) time.Duration { return time.Duration(bytes) * time.Second / minRate }
 
-// Chunk is [Call] for a part of a large transfer. It first waits for its turn on the connection.
-func Chunk[T any](ctx context.Context, nc *nats.Conn, timeout time.Duration, request Request[T]) (none T, _ error) {
-	chunks, weight := stateOf(nc).chunks, int64(1)
+// Chunk is [Call] for so many bytes of a document. It first waits for its turn on the connection.
+func Chunk[T any](ctx context.Context, nc *nats.Conn, bytes int, request Request[T]) (none T, _ error) {
+	chunks, weight := stateOf(nc).chunks, int64(min(bytes, slowWindow))
 	if Slow(nc) {
-		weight = maxChunks / maxSlowChunks
+		weight *= window / slowWindow
 	}
 	if err := chunks.Acquire(ctx, weight); err != nil {
 		return none, err
 	}
 	defer chunks.Release(weight)
-	return Call(ctx, nc, timeout, request)
+	return Call(ctx, nc, Timeout, request)
 }

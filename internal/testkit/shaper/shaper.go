@@ -13,6 +13,8 @@ const (
 	packetBytes = 8 << 10
 	// windowPackets bounds what one connection has under way. It is enough for 10 Mbit/s at 300 ms.
 	windowPackets = 64
+	// readAhead is how early the link takes a packet, so that it does not idle when a busy machine wakes the proxy late.
+	readAhead = 500 * time.Millisecond
 )
 
 // A Shape describes a link. The zero value is as fast as loopback.
@@ -130,8 +132,7 @@ func (p *Proxy) carry(d *Direction, to, from net.Conn) {
 			}
 		}
 	}()
-	// The link takes the next packet while it sends one, so that it does not idle when this goroutine wakes late.
-	for previous := time.Now(); ; {
+	for {
 		data := make([]byte, packetBytes)
 		n, err := from.Read(data)
 		if err != nil {
@@ -140,7 +141,6 @@ func (p *Proxy) carry(d *Direction, to, from net.Conn) {
 		shape := p.shape.Load()
 		sent := d.reserve(n, shape.Rate)
 		packets <- packet{data[:n], sent.Add(shape.RoundTrip / 2)}
-		time.Sleep(time.Until(previous))
-		previous = sent
+		time.Sleep(time.Until(sent) - readAhead)
 	}
 }
