@@ -101,13 +101,18 @@ func (m *Manager) logRefusals(ctx context.Context) {
 	}
 }
 
-// logRefusedOutcome logs why a conversation is about to time out. The outcome is repeated when its result is overdue.
-func (m *Manager) logRefusedOutcome(msg *nats.Msg) {
+// onRefusedOutcome logs why a conversation may time out. The outcome is repeated when its result is overdue, or soon
+// if it was refused for a limit.
+func (m *Manager) onRefusedOutcome(msg *nats.Msg) {
 	r, err := deadletter.Read(msg.Data)
 	if err != nil || r.Code == agreement.CodeConflict || r.RetryAfter > 0 {
 		return
 	}
-	if ours, _ := m.Find(r.ID); len(ours) > 0 {
+	ours, _ := m.Find(r.ID)
+	if len(ours) > 0 {
 		m.config.Logger.Warn("the hub has refused an outcome", "id", r.ID, "code", r.Code, "reason", r.Message)
+	}
+	if r.Code == agreement.CodeLimit && m.runner.IsLeader() {
+		m.repeatSoon(ours)
 	}
 }

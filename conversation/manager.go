@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -67,6 +68,7 @@ type Manager struct {
 	largeDocuments    *memory.Budget
 	checkedRecipients *lru.Cache[string, time.Time]
 	recipientChecks   singleflight.Group
+	atLimit           atomic.Pointer[time.Time] // when the hub last said so
 	running           *runner.Background
 }
 
@@ -122,7 +124,7 @@ func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
 		return err
 	}
 	m.reader = m.runner.Reader
-	refusals, _ := m.nc.Subscribe(m.own.Namespace.Refused(string(m.own.Party)), m.logRefusedOutcome) // only for the log
+	refusals, _ := m.nc.Subscribe(m.own.Namespace.Refused(string(m.own.Party)), m.onRefusedOutcome) // fails only if nc is closed
 	m.running = m.runner.Start(ctx, func() { _ = refusals.Unsubscribe() })
 	return nil
 }

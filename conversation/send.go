@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/pip"
@@ -35,7 +36,12 @@ type Request struct {
 	// AwaitCorrection holds back the resend after a NAck for the time to acknowledge. Meanwhile, a Request
 	// with the same ID and another Document corrects this one.
 	AwaitCorrection bool
+	// FailAtLimit returns [ErrAtLimit] at once, where a new conversation would otherwise wait.
+	FailAtLimit bool
 }
+
+// ErrAtLimit means that a request was not sent, because the party has as many open agreements as the hub allows.
+var ErrAtLimit = errors.New("not sent yet: this party has as many open agreements as the hub's --max-open allows")
 
 // A PendingError means that the input is stored, and that the wait ended before the conversation did.
 // Send the same request again, from any process, to go on waiting.
@@ -73,6 +79,7 @@ func (e *PendingError) Unwrap() error { return e.cause }
 //   - [*pip.InvalidError]: the document fails base validation or the Rules, and was not sent.
 //   - [*agreement.Refusal]: the id is in use with another document or mode, the hub forbids a recipient,
 //     or another retry of the same failure is open or has succeeded.
+//   - [ErrAtLimit]: ctx ended while the request waited for some of the party's open agreements to end.
 //   - any other: the request may or may not be stored.
 //
 // It is always safe to call Send again with the same request.
@@ -118,7 +125,7 @@ func (m *Manager) Start(ctx context.Context, r Request) (Ref, error) {
 	}
 	// A repeat must get its first answer, even if the recipient has left since.
 	if _, err := m.load(Ref(ref)); errors.Is(err, ErrUnknown) {
-		if err := m.checkRecipients(ctx, ref.Responder, terms.Notify); err != nil {
+		if err := m.awaitAdmission(ctx, ref.Responder, terms.Notify, r.FailAtLimit); err != nil {
 			return Ref{}, err
 		}
 	}
@@ -177,8 +184,28 @@ func (r Request) terms(p *pip.PIP) (protocol.Terms, error) {
 // recipientsTTL is how long a successful check of the recipients is cached.
 const recipientsTTL = 10 * time.Second
 
-// checkRecipients fails early if the hub forbids a recipient. If the service is down, the hub checks later.
+// atLimitTTL is how long the hub's answer holds that the party is at its limit.
+const atLimitTTL = time.Second
+
+// awaitAdmission returns nil once a new conversation may start.
+func (m *Manager) awaitAdmission(ctx context.Context, to agreement.Party, notify []agreement.Party, failAtLimit bool) error {
+	for {
+		err := m.checkRecipients(ctx, to, notify)
+		if failAtLimit || !errors.Is(err, ErrAtLimit) {
+			return err
+		}
+		if !retry.Sleep(ctx, atLimitTTL) {
+			return fmt.Errorf("%w (%w)", err, ctx.Err())
+		}
+	}
+}
+
+// checkRecipients fails early if the hub forbids a recipient, or if the party is at its limit.
+// If the service is down, the hub checks later.
 func (m *Manager) checkRecipients(ctx context.Context, to agreement.Party, notify []agreement.Party) error {
+	if said := m.atLimit.Load(); said != nil && time.Since(*said) < atLimitTTL {
+		return ErrAtLimit
+	}
 	key := fmt.Sprint(to, notify)
 	if checked, ok := m.checkedRecipients.Get(key); ok && time.Since(checked) < recipientsTTL {
 		return nil
@@ -187,7 +214,18 @@ func (m *Manager) checkRecipients(ctx context.Context, to agreement.Party, notif
 	for _, name := range notify {
 		request.Notify = append(request.Notify, string(name))
 	}
-	_, err, _ := m.recipientChecks.Do(key, func() (any, error) { return nil, m.own.EnsureMailbox(ctx, request) })
+	_, err, _ := m.recipientChecks.Do(key, func() (any, error) {
+		placement, err := m.own.AskForMailbox(ctx, request)
+		if placement.AtLimit {
+			m.atLimit.Store(new(time.Now()))
+			m.checkedRecipients.Purge()
+			return nil, ErrAtLimit
+		}
+		return nil, err
+	})
+	if errors.Is(err, ErrAtLimit) {
+		return err
+	}
 	if refusal, ok := errors.AsType[*agreement.Refusal](err); ok {
 		return refusal
 	}

@@ -79,11 +79,17 @@ func (e *Endpoint) Provision(ctx context.Context, engine bool) error {
 // EnsureMailbox has the hub create another party's streams, if they are missing. If the hub does not let this party write
 // to that one, the error is an [*agreement.Refusal].
 func (e Endpoint) EnsureMailbox(ctx context.Context, request payload.MailboxRequest) error {
-	_, err := rpc.Mailbox.Ask(ctx, e.Store.JS.Conn(), e.mailboxSubject(), request)
-	if refused, ok := errors.AsType[*rpc.Error](err); ok && refused.Code != "" {
-		return &agreement.Refusal{Code: agreement.Code(refused.Code), Message: refused.Message}
-	}
+	_, err := e.AskForMailbox(ctx, request)
 	return err
+}
+
+// AskForMailbox is EnsureMailbox with the hub's answer.
+func (e Endpoint) AskForMailbox(ctx context.Context, request payload.MailboxRequest) (payload.Placement, error) {
+	placement, err := rpc.Mailbox.Ask(ctx, e.Store.JS.Conn(), e.mailboxSubject(), request)
+	if refused, ok := errors.AsType[*rpc.Error](err); ok && refused.Code != "" {
+		return placement, &agreement.Refusal{Code: agreement.Code(refused.Code), Message: refused.Message}
+	}
+	return placement, err
 }
 
 func (e Endpoint) mailboxSubject() string {

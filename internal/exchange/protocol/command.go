@@ -7,13 +7,14 @@ type Verb string
 
 // The verbs.
 const (
-	Start          Verb = "start"   // begins a conversation, or corrects its rejected request
-	BaseVerdict    Verb = "checked" // the verdict of base validation
-	ContentVerdict Verb = "handled" // the verdict of content validation, with the response if one is due
-	EndTaken       Verb = "handed"  // the application has been given the conversation's end
-	delivered      Verb = "stored"  // an attempt has reached the other party's mailbox
-	Carry          Verb = "carry"   // only holds a document, for a Restore that follows
-	Restore        Verb = "restore" // brings back a conversation that the hub has lost
+	Start          Verb = "start"     // begins a conversation, or corrects its rejected request
+	BaseVerdict    Verb = "checked"   // the verdict of base validation
+	ContentVerdict Verb = "handled"   // the verdict of content validation, with the response if one is due
+	EndTaken       Verb = "handed"    // the application has been given the conversation's end
+	delivered      Verb = "stored"    // an attempt has reached the other party's mailbox
+	Throttled      Verb = "throttled" // the hub has refused one of the conversation's outcomes for a limit
+	Carry          Verb = "carry"     // only holds a document, for a Restore that follows
+	Restore        Verb = "restore"   // brings back a conversation that the hub has lost
 )
 
 // A Decision is the value of a verdict on a received document.

@@ -119,6 +119,8 @@ func (m Machine) onCommand(tx *machine.Tx, in machine.Input) (string, error) {
 		return c.ID, fmt.Errorf("%s has no such conversation", m.Party)
 	case c.Verb == delivered:
 		s.onDelivered(c.Attempt)
+	case c.Verb == Throttled:
+		s.onThrottled()
 	case c.Verb == BaseVerdict:
 		s.onBaseVerdict(c)
 	case c.Verb == ContentVerdict:

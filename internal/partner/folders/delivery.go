@@ -14,6 +14,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/files"
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/pip"
 )
@@ -162,7 +163,10 @@ func (f *Folders) withdraw(c *conversation.Conversation, digest string) error {
 	f.naming.Lock()
 	defer f.naming.Unlock()
 	// The ERP may have removed the request, and another one may have the same name by now.
-	if body, err := os.ReadFile(f.path(d.Target)); err != nil || digestOf(body) != digest {
+	body, err := documents.ReadFile(f.path(d.Target), nil)
+	if errors.Is(err, documents.ErrTooLarge) {
+		return nil
+	} else if err != nil || digestOf(body) != digest {
 		return ignoreMissing(err)
 	}
 	if err := os.Remove(f.path(d.Target)); err != nil {

@@ -79,7 +79,7 @@ func Open(dir string, party agreement.Party, log *slog.Logger) (*Folders, error)
 // checkOwner keeps one party from sending what waits in another's outbox.
 func (f *Folders) checkOwner() error {
 	file := f.path(".state", "party")
-	owner, err := os.ReadFile(file)
+	owner, err := files.Read(file, files.MaxSettingsBytes)
 	if errors.Is(err, os.ErrNotExist) || err == nil && len(owner) == 0 {
 		return writeRecord(file, []byte(f.party))
 	}
@@ -136,7 +136,7 @@ func writeJSON[T any](path string, record T) error {
 }
 
 func readJSON[T any](path string) (record T, err error) {
-	data, err := os.ReadFile(path)
+	data, err := files.Read(path, files.MaxSettingsBytes)
 	if err == nil {
 		err = json.Unmarshal(data, &record)
 	}

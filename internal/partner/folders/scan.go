@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -59,6 +60,8 @@ type scanner struct {
 	policy    *policy.Policy
 	seen      map[string]observation
 	lastError string // kept so that the same error is logged once
+	// atLimit means that this scan has met the limit of open agreements, so that further new documents need not be read.
+	atLimit atomic.Bool
 }
 
 // Run takes what is dropped into outbox/, respond/ and reject/, until ctx ends.
@@ -167,6 +170,7 @@ func (s *scanner) claim(batch, path string) error {
 
 // takeClaimed submits the claimed files, oldest batch first, and removes each once the broker has stored it.
 func (s *scanner) takeClaimed(ctx context.Context) error {
+	s.atLimit.Store(false)
 	batches, err := os.ReadDir(s.path(string(claimed)))
 	for _, batch := range batches {
 		root := s.path(string(claimed), batch.Name())
@@ -184,7 +188,9 @@ func (s *scanner) takeClaimed(ctx context.Context) error {
 		if batchErr == nil {
 			batchErr = os.RemoveAll(root)
 		}
-		err = errors.Join(err, batchErr)
+		if !errors.Is(batchErr, conversation.ErrAtLimit) || !errors.Is(err, conversation.ErrAtLimit) { // report it once
+			err = errors.Join(err, batchErr)
+		}
 	}
 	return err
 }

@@ -83,6 +83,9 @@ func (s *scanner) take(ctx context.Context, c claim) error {
 		return os.Remove(c.file())
 	case refused || unusable:
 		return s.refuse(c, err)
+	case errors.Is(err, conversation.ErrAtLimit):
+		s.atLimit.Store(true)
+		return err
 	}
 	return fmt.Errorf("%s: %w", c.path, err)
 }
@@ -99,6 +102,11 @@ func (s *scanner) submit(ctx context.Context, c claim) error {
 	if err != nil {
 		return err
 	}
+	if d.folder == outbox && s.atLimit.Load() {
+		if _, err := s.manager.Get(s.refOf(d)); errors.Is(err, conversation.ErrUnknown) {
+			return conversation.ErrAtLimit
+		}
+	}
 	body, err := documents.ReadFile(c.file(), nil)
 	if err != nil {
 		return err
@@ -109,13 +117,19 @@ func (s *scanner) submit(ctx context.Context, c claim) error {
 	return s.answer(ctx, c, d, body)
 }
 
+// refOf names the conversation of a file from outbox/.
+func (s *scanner) refOf(d drop) conversation.Ref {
+	return conversation.Ref{ID: d.id, PIP: d.pip.Code, Initiator: s.party, Responder: d.party}
+}
+
 func (s *scanner) send(ctx context.Context, d drop, body []byte) error {
 	request, err := s.policy.Request(d.party, d.pip.Code)
 	if err != nil {
 		return inputError{err}
 	}
 	request.ID, request.To, request.PIP, request.Document = d.id, d.party, d.pip.Code, body
-	earlier, err := s.manager.Get(conversation.Ref{ID: d.id, PIP: d.pip.Code, Initiator: s.party, Responder: d.party})
+	request.FailAtLimit = true // a wait here would hold up the answers in respond/ and reject/
+	earlier, err := s.manager.Get(s.refOf(d))
 	if err == nil && earlier.State == agreement.StateFailure && earlier.EndTaken {
 		return inputError{fmt.Errorf("the conversation with this id has failed, and a result never changes: "+
 			"drop the document under a new id (it failed because: %s)", earlier.Reason)}
