@@ -343,3 +343,36 @@ func TestAResultThatContradictsWhatWasDeliveredIsFiledAsAConflict(t *testing.T) 
 		}
 	})
 }
+
+// The second backup lacks more than its age shows, since the partners had not handed back when it was taken.
+func TestPartnersThatMissOneRestoreHandBackAfterTheNext(t *testing.T) {
+	m := newMarket(t, true, "buyer", "seller")
+	m.backUp("first")
+	all := deals("buyer", "old")
+	m.send(all...)
+	m.awaitEnds(all...)
+	m.close("buyer", "seller")
+	for firm := range m.firms {
+		history := m.path(firm+"/.state/history") + "/"
+		for i, day := range must(os.ReadDir(history)) {
+			must(0, os.Rename(history+day.Name(), fmt.Sprint(history, "2020-01-0", i+1)))
+		}
+	}
+	m.restore("first")
+	m.backUp("second")
+	m.restore("second")
+	m.open("seller", "buyer")
+	m.sameBooks(all...)
+}
+
+func TestAPartyWithoutAFolderSaysByCommandThatItHasHandedBack(t *testing.T) {
+	m := newMarket(t, true, "buyer", "seller")
+	m.close("buyer")
+	m.backUp("backup")
+	m.restore("backup")
+	m.awaitHandBack(1, "seller")
+	const outcome = "partner outcome failure --with seller --id PO-1 --creds buyer.creds"
+	m.run(4, outcome+" --wait 200ms")
+	m.run(0, "partner reinstate --done --creds buyer.creds")
+	m.run(3, outcome)
+}
