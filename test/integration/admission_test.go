@@ -49,6 +49,13 @@ func TestAThrottledPartyStartsNothingAndFinishesWhatOthersStart(t *testing.T) {
 		t.Errorf("in an open agreement, %s: %s", response.Status, body)
 	}
 
+	operator := must(keys.ParseFile([]byte(s.read("hub/operator.creds")))).Connect.Token()
+	metrics := s.call("/metrics", "", "Authorization", "Bearer "+operator)
+	metrics.is(http.StatusOK, "\nsynservice_throttled_total ", "\nsynservice_stalled_seconds ")
+	if strings.Contains(metrics.body, "\nsynservice_throttled_total 0\n") {
+		t.Error("the metrics count nothing as throttled")
+	}
+
 	// The buyer's own request waits in its relay, while its signals and its response go to the same mailbox.
 	refusals := must(buyer.SubscribeSync("syn.refused.buyer"))
 	must(0, buyer.Flush())
