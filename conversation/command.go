@@ -6,14 +6,15 @@ import (
 
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/queue/link"
 )
 
-// encode returns a command as input. A document that does not fit goes to the object store first.
+// encode returns a command as input. A document that does not fit, or is large for a slow link, goes to the object store first.
 func (l *Ledger) encode(ctx context.Context, c protocol.Command, document []byte) ([]byte, error) {
 	if document != nil {
 		c.Digest, c.Size = protocol.Sum(document), len(document)
 	}
-	if c.Size > protocol.InlineBytes {
+	if c.Size > protocol.InlineBytes || c.Size > protocol.SlowInlineBytes && link.Slow(l.nc) {
 		to := c.Responder
 		if to == l.own.Party {
 			to = c.Initiator
@@ -21,6 +22,7 @@ func (l *Ledger) encode(ctx context.Context, c protocol.Command, document []byte
 		if err := l.own.Store.Put(ctx, documents.Outgoing(to, string(c.Digest)), document); err != nil {
 			return nil, fmt.Errorf("the document is not stored: %w", err)
 		}
+		document = nil
 	}
 	return c.Encode(document), nil
 }

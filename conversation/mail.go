@@ -61,7 +61,7 @@ func (m *Manager) prepare(ctx context.Context, out machine.Output) ([]byte, erro
 		}
 		return o.MarshalJSON()
 	}
-	data, err := protocol.Prepare(out.Data, func(at machine.Position) ([]byte, error) { return m.reader.Input(ctx, at) })
+	data, err := m.wholeMessage(ctx, out)
 	// A restored conversation repeats its response even after its end. If retention has removed that, other mail must go on.
 	if errors.Is(err, runner.ErrRemoved) {
 		_, envelope, _ := protocol.Attachment(out.Data)

@@ -116,6 +116,7 @@ func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
 		Owner:          m.counterpart,
 		Prepare:        m.prepare,
 		MayBeThrottled: m.startsConversation,
+		Forward:        m.forward,
 		OnMissingQueue: m.createMailbox,
 		WhileLeader:    m.logRefusals,
 		Logger:         m.config.Logger,
