@@ -100,7 +100,8 @@ func TestAFeedReaderMissesNothingAfterARestoreAndIsTold(t *testing.T) {
 	page := s.call("/v1/parties/buyer/results?after=3&limit=1", "")
 	page.is(http.StatusOK, "new-1", `"after_restore":true`, fmt.Sprintf(`"after":%d,"epoch":%d}`, current+1, current))
 	s.fits(page, "Feed")
-	if next := s.run(0, fmt.Sprint("partner watch --party buyer --count 1 --after ", current+1)).prints("new-2"); next.stderr.String() != "" {
+	next := s.run(0, fmt.Sprint("partner watch --party buyer --count 1 --after ", current+1)).prints("new-2")
+	if next.stderr.String() != "" {
 		t.Errorf("the reader is told again: %s", next.stderr.String())
 	}
 	// A client that counts positions itself gets them without gaps.

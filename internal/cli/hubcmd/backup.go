@@ -51,8 +51,8 @@ const (
 	nextWithCredentials = `Start the hub. It holds each agreement until its parties have handed back their signed results, which
 "partner serve" does by itself. "synservice epoch" shows who has. The hold ends when all have, or with "synservice resume".
 `
-	nextWithoutCredentials = `Start the hub. Nothing expires until you resume. Have the parties repeat their outcomes and sends, which
-"partner serve" does by itself, and check their books with "partner reconcile". Then run "synservice resume".
+	nextWithoutCredentials = `Start the hub. Nothing expires until you resume. Have the parties repeat their outcomes
+and sends, which "partner serve" does by itself, and check their books with "partner reconcile". Then run "synservice resume".
 `
 )
 

@@ -24,7 +24,8 @@ func TestPositionsJumpAtARestoreAndALostOneLeadsToTheFirstNewResult(t *testing.T
 			read("_queues.syn_hub.self", decide.RestoreRecord(time.Unix(1, 0), time.Date(2026, 1, 1, 0, 0, i, 0, time.UTC)))
 		}
 		for range results {
-			read("syn.outcome.buyer", fmt.Appendf(nil, `{"id": "%d", "parties": ["buyer", "seller"], "outcome": "failure"}`, sequence))
+			const outcome = `{"id": "%d", "parties": ["buyer", "seller"], "outcome": "failure"}`
+			read("syn.outcome.buyer", fmt.Appendf(nil, outcome, sequence))
 		}
 	}
 	record, _ = batch.Seal()

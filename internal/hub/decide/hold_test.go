@@ -178,7 +178,8 @@ func TestMoreAgreementsThanFitACommitAreReleased(t *testing.T) {
 	}
 	hub := agreement.PublicKey(must(g.registry.Secret.Key()).Signing().Public())
 	r := must(agreement.ParseResult(effects.Announcements[0].Data))
-	if _, err := r.Verify(agreement.Keys{Hub: []agreement.PublicKey{hub}}); err != nil || r.Epoch != must(decide.Epoch(g.State)).ID {
+	_, err := r.Verify(agreement.Keys{Hub: []agreement.PublicKey{hub}})
+	if err != nil || r.Epoch != must(decide.Epoch(g.State)).ID {
 		t.Errorf("got %v for %s", err, r.Bytes())
 	}
 	if open := g.State.OpenCount(); open > 20 {
