@@ -169,7 +169,9 @@ func TestPlainNATSClientTakesPart(t *testing.T) {
 	object := func(data []byte) (v map[string]any) { return must(v, json.Unmarshal(data, &v)) }
 
 	ack := must(nc.Request("syn.outcome.buyer",
-		[]byte(`{"id": "PO/2026.17", "parties": ["buyer", "seller"], "outcome": "success", "timeout": "2h", "notify": ["shipper"]}`), hubtest.Timeout))
+		[]byte(
+			`{"id": "PO/2026.17", "parties": ["buyer", "seller"], "outcome": "success", "timeout": "2h", "notify": ["shipper"]}`,
+		), hubtest.Timeout))
 	if object(ack.Data)["seq"] != 1.0 {
 		t.Errorf("the broker said %s", ack.Data)
 	}
@@ -178,7 +180,8 @@ func TestPlainNATSClientTakesPart(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	if r := object(must(refusals.NextMsg(hubtest.Timeout)).Data); r["code"] != "unknown-field" || r["id"] != "PO-9" || r["message"] == nil {
+	if r := object(must(refusals.NextMsg(hubtest.Timeout)).Data); r["code"] != "unknown-field" || r["id"] != "PO-9" ||
+		r["message"] == nil {
 		t.Errorf("refusal: %v", r)
 	}
 	r := object(must(results.NextMsg(hubtest.Timeout)).Data)

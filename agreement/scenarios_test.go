@@ -211,8 +211,10 @@ func TestSenderIsTheSubjectsAndAListenerCannotSubmit(t *testing.T) {
 	refusals := must(nc.SubscribeSync("syn.refused.*"))
 	join(t, nc, "buyer").submit(notifying("shipper", success("PO-1")))
 	for _, c := range []struct{ sender, extra, code string }{{"buyer", `, "party": "seller"`, "unknown-field"}, {"shipper", "", "not-a-party"}} {
-		must(nc.Request("syn.outcome."+c.sender, []byte(`{"id": "PO-1", "parties": ["buyer", "seller"], "outcome": "failure"`+c.extra+`}`), hubtest.Timeout))
-		if msg := must(refusals.NextMsg(hubtest.Timeout)); msg.Subject != "syn.refused."+c.sender || !strings.Contains(string(msg.Data), c.code) {
+		must(nc.Request("syn.outcome."+c.sender,
+			[]byte(`{"id": "PO-1", "parties": ["buyer", "seller"], "outcome": "failure"`+c.extra+`}`), hubtest.Timeout))
+		if msg := must(refusals.NextMsg(hubtest.Timeout)); msg.Subject != "syn.refused."+c.sender ||
+			!strings.Contains(string(msg.Data), c.code) {
 			t.Errorf("got %s on %s, want %s", msg.Data, msg.Subject, c.code)
 		}
 	}

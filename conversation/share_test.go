@@ -24,13 +24,14 @@ func TestOneCounterpartsHangingHandlersBlockNoOtherCounterpart(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			var hanging atomic.Int32
-			w.open(conversation.Config{Party: "seller", Handle: func(ctx context.Context, doc *conversation.Received) ([]byte, error) {
-				if doc.From == "slow" {
-					hanging.Add(1)
-					<-ctx.Done()
-				}
-				return confirmation, ctx.Err()
-			}})
+			w.open(conversation.Config{Party: "seller",
+				Handle: func(ctx context.Context, doc *conversation.Received) ([]byte, error) {
+					if doc.From == "slow" {
+						hanging.Add(1)
+						<-ctx.Done()
+					}
+					return confirmation, ctx.Err()
+				}})
 			slow, document := w.open(conversation.Config{Party: "slow"}), sized(c.size)
 			for i := range c.count {
 				must(slow.Start(w.ctx, conversation.Request{ID: fmt.Sprint(i), To: "seller", PIP: "3A4", Document: document}))

@@ -101,7 +101,8 @@ func (m *Manager) keepAcceptance(ctx context.Context, c *protocol.Conversation) 
 	if c.Terms.Mode == protocol.Full || !c.ReceivesLast() {
 		return nil
 	}
-	return m.keepVerdict(ctx, c, m.verdictCommand(c, protocol.BaseVerdict, c.In.Digest, verdict{decision: protocol.Accepted}), nil)
+	accept := m.verdictCommand(c, protocol.BaseVerdict, c.In.Digest, verdict{decision: protocol.Accepted})
+	return m.keepVerdict(ctx, c, accept, nil)
 }
 
 // keepAnswer keeps what Handle has returned, if that is a verdict. It reads nothing, since the hub may be gone by now.

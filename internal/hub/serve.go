@@ -78,7 +78,9 @@ func Serve(ctx context.Context, config Config) error {
 		web.Health(mux, h.ready)
 		console.Register(mux, h.running)
 		api.Register(mux, h.running)
-		gauges := &metrics.Metrics{Service: h.admitted, Ready: h.ready, Damaged: h.damaged.Load, Gate: h.gate.Load, Dir: h.Broker.Dir}
+		gauges := &metrics.Metrics{
+			Service: h.admitted, Ready: h.ready, Damaged: h.damaged.Load, Gate: h.gate.Load, Dir: h.Broker.Dir,
+		}
 		h.Service.Committed = gauges.Register(mux)
 		group.Go(func() error { return web.Serve(groupCtx, config.HTTP, mux, config.Logger) })
 	}

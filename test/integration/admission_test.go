@@ -32,21 +32,22 @@ func TestAThrottledPartyStartsNothingAndFinishesWhatOthersStart(t *testing.T) {
 	exhaust(t, buyer, "buyer")
 
 	token := must(keys.ParseFile([]byte(s.read("buyer.creds")))).Connect.Token()
-	post := func(id string) (*http.Response, string) {
+	post := func(id string) (status, wait int, answer string) {
 		body := bytes.NewReader(outcome(id, "success", "buyer", "seller"))
-		request := must(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+s.http+"/v1/parties/buyer/outcomes", body))
+		request := must(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+s.http+"/v1/parties/buyer/outcomes",
+			body))
 		request.Header.Set("Authorization", "Bearer "+token)
 		response := must(http.DefaultClient.Do(request))
 		defer response.Body.Close()
-		return response, string(must(io.ReadAll(response.Body)))
+		wait, _ = strconv.Atoi(response.Header.Get("Retry-After"))
+		return response.StatusCode, wait, string(must(io.ReadAll(response.Body)))
 	}
-	response, body := post("web")
-	if wait, _ := strconv.Atoi(response.Header.Get("Retry-After")); response.StatusCode != http.StatusTooManyRequests || wait < 60 {
-		t.Errorf("%s, retry after %d s: %s", response.Status, wait, body)
+	if status, wait, body := post("web"); status != http.StatusTooManyRequests || wait < 60 {
+		t.Errorf("%d, retry after %d s: %s", status, wait, body)
 	}
 	s.run(4, outcomeCommand("seller", "success", "web", "buyer --wait 0"))
-	if response, body = post("web"); response.StatusCode != http.StatusOK {
-		t.Errorf("in an open agreement, %s: %s", response.Status, body)
+	if status, _, body := post("web"); status != http.StatusOK {
+		t.Errorf("in an open agreement, %d: %s", status, body)
 	}
 
 	operator := must(keys.ParseFile([]byte(s.read("hub/operator.creds")))).Connect.Token()

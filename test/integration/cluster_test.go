@@ -92,5 +92,6 @@ func TestARestoreThatFindsAnUnfinishedOneSaysHowToBeginAgain(t *testing.T) {
 		t.Errorf("/readyz: %d %s", code, body)
 	}
 	must(must(jetstream.New(s.connect())).CreateStream(t.Context(), jetstream.StreamConfig{Name: "syn_hub_journal"}))
-	s.run(1, "synservice restore hub.backup --server "+s.listen).printsErr("syn_hub_journal", "cannot follow an unfinished one", "empty folders")
+	s.run(1, "synservice restore hub.backup --server "+s.listen).
+		printsErr("syn_hub_journal", "cannot follow an unfinished one", "empty folders")
 }

@@ -31,7 +31,8 @@ func TestAFullDiskStopsAcknowledgementsUntilThereIsRoom(t *testing.T) {
 	s.hub.printsErr("the disk is full")
 	nc := s.connect()
 	for _, subject := range []string{"syn.event.seller", "syn.link.seller.buyer"} {
-		if reply := must(nc.Request(subject, []byte("{}"), hubtest.Timeout)); !strings.Contains(string(reply.Data), "disk is full") {
+		if reply := must(nc.Request(subject, []byte("{}"), hubtest.Timeout)); !strings.Contains(string(reply.Data),
+			"disk is full") {
 			t.Errorf("%s answered %s", subject, reply.Data)
 		}
 	}

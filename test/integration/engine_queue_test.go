@@ -81,7 +81,8 @@ func (e notesEngine) await(name string) machine.Entry {
 }
 
 func askForEngine(t *testing.T, nc *nats.Conn, asker, party string) error {
-	_, err := rpc.Mailbox.AskWithRetry(hubtest.Context(t), nc, "syn.query."+asker+".mailbox", payload.MailboxRequest{Party: party, Engine: true})
+	_, err := rpc.Mailbox.AskWithRetry(hubtest.Context(t), nc, "syn.query."+asker+".mailbox",
+		payload.MailboxRequest{Party: party, Engine: true})
 	return err
 }
 

@@ -64,7 +64,9 @@ func (s *site) leaveWorkOpen() {
 	s.run(0, "partner object tie sale --creds seller.creds --id open --with buyer")
 	s.run(0, "partner pattern add pattern.yaml --creds buyer.creds")
 	for _, id := range []string{"C-1", "C-2"} {
-		run := s.start(`partner process run claim.yaml --creds seller.creds --exec true --input '{"lines": [1.25, 2]}' --id ` + id).printsErr("a person")
+		run := s.start(
+			`partner process run claim.yaml --creds seller.creds --exec true --input '{"lines": [1.25, 2]}' --id ` + id).
+			printsErr("a person")
 		run.signal(os.Interrupt)
 		run.exits(4)
 	}

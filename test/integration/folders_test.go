@@ -170,7 +170,8 @@ func TestALinkedFolderSendsAndARepeatIsAlreadyAgreed(t *testing.T) {
 func TestTheSendersRulesKeepAnInvalidDocumentFromBeingSent(t *testing.T) {
 	s := startSite(t)
 	invoice := s.sample("invoice.xml", "ubl/oasis/UBL-Invoice-2.1-Example.xml")
-	s.run(3, "partner send invoice.xml --party seller --to buyer --pip 3C3 --id I-1 --rules en16931").printsErr("BR-CO-15", "nothing was sent")
+	s.run(3, "partner send invoice.xml --party seller --to buyer --pip 3C3 --id I-1 --rules en16931").
+		printsErr("BR-CO-15", "nothing was sent")
 	s.write("seller.yaml", "counterparts: {buyer: {send: {3C3: {rules: [en16931]}}}}")
 	s.serve(serveSeller + " --config seller.yaml")
 	s.write("seller/outbox/buyer/3C3/I-1.xml", invoice)

@@ -57,7 +57,8 @@ func TestTraceContextPassesFromOutcomeToResultAndIsExported(t *testing.T) {
 	s.startHub()
 	nc := s.connect()
 	results := must(nc.SubscribeSync("syn.result.buyer"))
-	must(nc.RequestMsg(&nats.Msg{Subject: "syn.outcome.buyer", Data: outcome("PO-1", "success", "buyer", "seller"), Header: nats.Header{"traceparent": {buyersTrace}}}, hubtest.Timeout))
+	must(nc.RequestMsg(&nats.Msg{Subject: "syn.outcome.buyer", Data: outcome("PO-1", "success", "buyer", "seller"),
+		Header: nats.Header{"traceparent": {buyersTrace}}}, hubtest.Timeout))
 	s.call("/v1/parties/seller/outcomes", string(outcome("PO-1", "success", "buyer", "seller")), "traceparent", sellersTrace).is(http.StatusOK, buyersTrace, sellersTrace)
 	if got := must(results.NextMsg(hubtest.Timeout)).Header.Get("traceparent"); got != buyersTrace {
 		t.Errorf("the buyer's result continues %q", got)
@@ -88,12 +89,14 @@ func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
 	seller := s.serve("partner serve --creds seller.creds --dir seller --exec 'grep -q bearing || exit 3; cat confirmation.json'")
 	s.run(0, sendOrder+" --creds buyer.creds --notify shipper")
 	s.run(3, "partner send unknown.json --creds buyer.creds --to seller --pip 3A4 --id PO-2")
-	s.write("kept", s.run(3, outcomeCommand("buyer", "failure", "A", "seller --rule majority --digest aa --deadline 2020-01-01T00:00:00Z --reason no --json")).stdout.String())
+	s.write("kept", s.run(3, outcomeCommand("buyer", "failure", "A",
+		"seller --rule majority --digest aa --deadline 2020-01-01T00:00:00Z --reason no --json")).stdout.String())
 	s.run(1, outcomeCommand("buyer", "success", "B", "nobody"))
 	s.run(0, "partner reinstate kept --creds buyer.creds")
 	s.write("pattern.yaml", "{pattern: sort}")
 	s.run(0, "partner pattern add pattern.yaml --creds buyer.creds")
-	must(s.as("seller.creds").Request("syn.event.seller", []byte(`{"type": "paid", "key": "PO-1", "id": "1", "source": "bank", "data": 1, "error": "no", "keep": "1h"}`), hubtest.Timeout))
+	must(s.as("seller.creds").Request("syn.event.seller", []byte(
+		`{"type": "paid", "key": "PO-1", "id": "1", "source": "bank", "data": 1, "error": "no", "keep": "1h"}`), hubtest.Timeout))
 	s.run(0, "partner process events --creds seller.creds").prints("paid")
 	seller.stop()
 	must(0, operator.Flush())

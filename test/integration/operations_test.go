@@ -260,7 +260,8 @@ func TestRetentionNeverTouchesOpenWorkAndNeverForgetsAResult(t *testing.T) {
 	s.hub.kill()
 	s.startHub()
 
-	if replayed := s.run(0, sellerSuccess+"agreed --json").stdout.String(); !strings.HasPrefix(feed, strings.TrimSuffix(replayed, "}\n")) || s.feed(3) != feed {
+	if replayed := s.run(0, sellerSuccess+"agreed --json").stdout.String(); !strings.HasPrefix(feed,
+		strings.TrimSuffix(replayed, "}\n")) || s.feed(3) != feed {
 		t.Errorf("the replay got %s, and the feed was %s", replayed, feed)
 	}
 	s.run(0, sellerSuccess+"open")

@@ -14,7 +14,7 @@ func seesPatterns(t *testing.T, c *patterns.Client, want string) {
 	t.Helper()
 	var got []string
 	for _, e := range must(c.All(hubtest.Context(t))) {
-		got = append(got, string(e.Author)+"="+e.Source)
+		got = append(got, e.Author+"="+e.Source)
 	}
 	if strings.Join(got, " ") != want {
 		t.Errorf("got %q, want %q", got, want)

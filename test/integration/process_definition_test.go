@@ -47,7 +47,8 @@ tasks:
   refund: {when: cancellation.done, call: refund}
 `
 	s.write("race.yaml", race)
-	s.run(0, "partner process check race.yaml").printsErr("warning: race.yaml:3: ", "add && cancellation.failed to the gate of invoice")
+	s.run(0, "partner process check race.yaml").
+		printsErr("warning: race.yaml:3: ", "add && cancellation.failed to the gate of invoice")
 	s.run(0, "partner process check race.yaml --json").prints(`"warnings":[{"file":"race.yaml","line":3,`)
 	half := strings.Replace(race, "when: ship.done", "when: ship.done && cancellation.failed", 1)
 	s.write("half.yaml", half)

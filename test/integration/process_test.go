@@ -120,7 +120,8 @@ timeouts:
 	s.serve("partner serve --creds seller.creds --dir seller --config config.yaml")
 	s.env = append(s.env, "NATS_CREDS=seller.creds")
 	nc := s.as("seller.creds")
-	must(nc.Request("syn.event.seller", []byte(`[{"type": "Claimed", "key": "C-1", "data": {"amount": 12.50}}, {"type": "claimed", "kye": "C-3"}]`), hubtest.Timeout))
+	must(nc.Request("syn.event.seller", []byte(
+		`[{"type": "Claimed", "key": "C-1", "data": {"amount": 12.50}}, {"type": "claimed", "kye": "C-3"}]`), hubtest.Timeout))
 	s.run(0, `partner process signal C-2 claimed --data '{"amount": 100}'`)
 	s.eventually("partner process status C-2", "check: timeout")
 	s.eventually("partner task list", "Pay 12.50?")

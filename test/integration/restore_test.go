@@ -170,7 +170,8 @@ func (d deal) files() []string {
 	reason := func(name string) string { return strings.TrimSuffix(name, "json") + "reason.txt" }
 	switch {
 	case d.fails():
-		return []string{d.atSender("failed"), d.atReceiver("failed"), reason(d.atSender("failed")), reason(d.atReceiver("failed"))}
+		return []string{d.atSender("failed"), d.atReceiver("failed"), reason(d.atSender("failed")),
+			reason(d.atReceiver("failed"))}
 	case d.pip == "3C3":
 		return []string{d.atSender("sent"), d.atReceiver("agreed")}
 	}

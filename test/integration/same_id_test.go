@@ -34,7 +34,8 @@ func TestOneIDWithTwoCounterpartsAndInBothDirections(t *testing.T) {
 	reconcile(3, "PO-1,done,buyer\n", "").prints("not in the file: 3A4 from globex to seller")
 	reconcile(0, "PO-1,done,\n", " --with globex")
 	reconcile(0, "PO-1,done,\nPO-1,done,buyer\n", "")
-	reconcile(0, "PO-1,done,globex\nPO-1,done,buyer\n", " --with buyer").printsErr("outside --with, --pip and --from: 1", "compared: 1")
+	reconcile(0, "PO-1,done,globex\nPO-1,done,buyer\n", " --with buyer").
+		printsErr("outside --with, --pip and --from: 1", "compared: 1")
 	reconcile(1, "", " --with buyerr").printsErr("select no conversation")
 	reconcile(1, "M\xfcller,done\n", " --encoding us-ascii").printsErr("line 2", "not text in the file's encoding")
 	s.run(4, outcomeCommand("seller", "success", "PO-1", "globex")+" --wait 0")
@@ -43,7 +44,8 @@ func TestOneIDWithTwoCounterpartsAndInBothDirections(t *testing.T) {
 	s.run(0, send("seller", "buyer"))
 	reconcile(3, "PO-1,done,buyer\n", " --with buyer")
 	reconcile(0, "PO-1,done,buyer\n", " --with buyer --from seller")
-	reconcile(0, "PO-1,done,buyer,buyer\nPO-1,done,buyer,seller\n", " --from seller").printsErr("outside --with, --pip and --from: 1")
+	reconcile(0, "PO-1,done,buyer,buyer\nPO-1,done,buyer,seller\n", " --from seller").
+		printsErr("outside --with, --pip and --from: 1")
 
 	const document = "partner status PO-1 --document request" + seller
 	s.run(1, document).printsErr("3 conversations", "3A4 from globex to seller", "--with")

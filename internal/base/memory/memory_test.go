@@ -60,7 +60,11 @@ func TestASpoolReturnsItsBytesAndLeavesNoFile(t *testing.T) {
 		dir    string
 		size   int
 		onDisk bool
-	}{{dir, memory.SmallBytes, false}, {dir, memory.SmallBytes + 1, true}, {filepath.Join(dir, "missing"), memory.SmallBytes + 1, false}} {
+	}{
+		{dir, memory.SmallBytes, false},
+		{dir, memory.SmallBytes + 1, true},
+		{filepath.Join(dir, "missing"), memory.SmallBytes + 1, false},
+	} {
 		t.Setenv("TMPDIR", c.dir)
 		t.Setenv("TMP", c.dir)
 		data := bytes.Repeat([]byte("0123456"), c.size)[:c.size]

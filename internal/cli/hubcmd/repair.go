@@ -32,11 +32,12 @@ A hub that was killed needs no repair. In a cluster, empty the damaged node's fo
 		Args: cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			run := func(streams *inventory.Inventory) error { return runRepair(cmd, streams, rebuild) }
-			if (dir == "") == (p.Server == "") {
+			switch {
+			case (dir == "") == (p.Server == ""):
 				return cli.Usagef("say what to repair, with either --data or --server")
-			} else if dir == "" && acceptLoss {
+			case dir == "" && acceptLoss:
 				return cli.Usagef("--accept-loss changes files, so it needs --data")
-			} else if dir == "" {
+			case dir == "":
 				return p.withStreams(run)
 			}
 			return p.withFolder(cmd, dir, acceptLoss, run)

@@ -104,7 +104,8 @@ Each FILE is evidence, or lines that outcome, send or watch printed with --json.
 			})
 		},
 	}
-	cmd.Flags().BoolVar(&done, "done", false, "then tell the hub that this party has no more results, so that it may decide again")
+	cmd.Flags().BoolVar(&done, "done", false,
+		"then tell the hub that this party has no more results, so that it may decide again")
 	return cmd
 }
 

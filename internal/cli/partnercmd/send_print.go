@@ -59,7 +59,8 @@ func (p *program) printEnd(cmd *cobra.Command, f sendFlags, c *conversation.Conv
 			c.ID, c.With, c.PIP, c.Initiator)
 	}
 	if c.Reported != "" {
-		cmd.PrintErrf("warning: the result is success, but invalid content was reported with PIP 0A1: %s\n", text.Sanitize(c.Reported))
+		cmd.PrintErrf("warning: the result is success, but invalid content was reported with PIP 0A1: %s\n",
+			text.Sanitize(c.Reported))
 	}
 	if p.JSON && c.Result != nil {
 		return p.printResult(cmd, *c.Result)

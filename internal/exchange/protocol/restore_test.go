@@ -1,6 +1,7 @@
 package protocol_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -55,7 +56,8 @@ func newDisaster(seed uint64, terms protocol.Terms, rejecter string, registry []
 	d := &disaster{
 		Rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC),
 		terms: terms, rejecter: rejecter, signed: registry != nil,
-		folders: map[string]*folder{"buyer": {answers: map[protocol.Digest]int{}}, "seller": {answers: map[protocol.Digest]int{}}},
+		folders: map[string]*folder{"buyer": {answers: map[protocol.Digest]int{}},
+			"seller": {answers: map[protocol.Digest]int{}}},
 	}
 	d.load(nil)
 	for _, record := range registry {
@@ -103,7 +105,8 @@ func (q *queue) next() machine.Effects {
 func (d *disaster) readOne(name string) {
 	q := d.queues[name]
 	for _, out := range q.next().Outputs {
-		data := must(protocol.Prepare(out.Data, func(at machine.Position) ([]byte, error) { return q.input[at.Sequence-1].data, nil }))
+		data := must(protocol.Prepare(out.Data,
+			func(at machine.Position) ([]byte, error) { return q.input[at.Sequence-1].data, nil }))
 		to, _, mail := ns.ParseMail(out.Subject)
 		if !mail {
 			to = hub
@@ -290,8 +293,8 @@ func (d *disaster) check() error {
 		if d.signed && string(c.Result) != string(f.result) {
 			return fmt.Errorf("%s has another result than it was given", party)
 		}
-		for refusal := range deadletter.All(state) {
-			return fmt.Errorf("%s has refused input: %w", party, refusal)
+		for refusal, err := range deadletter.All(state) {
+			return fmt.Errorf("%s has refused input: %w", party, errors.Join(refusal, err))
 		}
 		if asked := f.answers[c.In.Digest]; asked > 1 {
 			return fmt.Errorf("the application of %s was asked %d times", party, asked)
@@ -312,7 +315,8 @@ func TestBothPartiesEndAlikeWhereverABackupAndALossFall(t *testing.T) {
 	}{
 		{protocol.Full, false, ""}, {protocol.Full, false, "seller"},
 		{protocol.Full, true, ""}, {protocol.Full, true, "seller"}, {protocol.Full, true, "buyer"},
-		{protocol.CommunicationOnly, false, ""}, {protocol.CommunicationOnly, true, ""}, {protocol.CommunicationOnly, true, "seller"},
+		{protocol.CommunicationOnly, false, ""}, {protocol.CommunicationOnly, true, ""}, {protocol.CommunicationOnly, true,
+			"seller"},
 		{protocol.None, false, ""}, {protocol.None, true, ""},
 	} {
 		terms := orderTerms()

@@ -96,7 +96,8 @@ func (p plain) burst(subject string, messages []*nats.Msg) (sequences []uint64) 
 // refusal looks an outcome up as our clients do, and returns the code of its refusal, or "".
 func (p plain) refusal(party, id string, sequence uint64, index int) agreement.Code {
 	o := must(agreement.Outcome{ID: id, Parties: both, Outcome: agreement.Success}.Canonical("buyer"))
-	request := []payload.Submitted{{ID: id, Key: string(o.Terms().Key()), At: machine.Position{Sequence: sequence, Element: index}}}
+	request := []payload.Submitted{{ID: id, Key: string(o.Terms().Key()),
+		At: machine.Position{Sequence: sequence, Element: index}}}
 	var found payload.LookupResult
 	hubtest.Eventually(p.t, "the outcome is read", func() bool {
 		found = must(rpc.Lookup.AskWithRetry(p.ctx, p.nc, ns.Query(party, string(rpc.Lookup)), request))[0]
@@ -290,7 +291,8 @@ func TestARateHoldsBackOnlyWhatStartsSomething(t *testing.T) {
 	must(0, runner.CreateInput(p.ctx, p.js, ns.EngineQueue("seller", 1)))
 	must(p.store(ns.Outcome("seller"), arrayOf(outcome("open", "success"), outcome("mixed", "success"))))
 	mail := func(kind string, attempt int) string {
-		return fmt.Sprintf(`{"type":%q,"id":"1","pip":"3A4","initiator":"buyer","responder":"seller","attempt":%d,"digest":%q,"terms":{}}`,
+		return fmt.Sprintf(
+			`{"type":%q,"id":"1","pip":"3A4","initiator":"buyer","responder":"seller","attempt":%d,"digest":%q,"terms":{}}`,
 			kind, attempt, strings.Repeat("0", 64))
 	}
 	outcomes, mailbox, engine := ns.Outcome("buyer"), ns.Mail("seller", "buyer"), ns.Link("seller", "buyer")

@@ -75,7 +75,9 @@ type accountsWriter struct {
 	withUsers bool
 }
 
-func (w *accountsWriter) line(format string, args ...any) { fmt.Fprintf(w, format+"\n", args...) }
+func (w *accountsWriter) line(format string, args ...any) {
+	fmt.Fprintf(&w.Builder, format+"\n", args...)
+}
 
 func (w *accountsWriter) users(keys []trust.Key) {
 	keys = slices.DeleteFunc(keys, func(k trust.Key) bool { return k.Connect == "" })

@@ -143,7 +143,8 @@ func TestWithoutCredentialsARestoreHoldsOnlyDeadlines(t *testing.T) {
 func TestAReinstatedResultWinsOverStoredOutcomes(t *testing.T) {
 	lost := newGuarded(t)
 	lost.play("buyer success A with seller")
-	result := lost.send("seller", []byte(`{"id": "A", "parties": ["buyer", "seller"], "outcome": "success"}`)).Announcements[0].Data
+	result := lost.send("seller",
+		[]byte(`{"id": "A", "parties": ["buyer", "seller"], "outcome": "success"}`)).Announcements[0].Data
 	g := restoredFrom(lost)
 	g.results = lost.results // so that any other result fails the test
 	g.story("restore 1h\nbuyer hands back\nbuyer failure A with seller notify=bank")
@@ -165,7 +166,8 @@ func TestMoreAgreementsThanFitACommitAreReleased(t *testing.T) {
 	for _, party := range []string{"buyer", "seller"} {
 		var outcomes [][]byte
 		for i := range n {
-			const format = `{"id": "%d", "parties": ["buyer", "seller"], "outcome": "success", "deadline": "2026-03-01T00:00:00Z"}`
+			const format = `{"id": "%d", "parties": ["buyer", "seller"], "outcome": "success",` +
+				` "deadline": "2026-03-01T00:00:00Z"}`
 			outcomes = append(outcomes, fmt.Appendf(nil, format, i))
 		}
 		g.send(party, machine.Pack(outcomes))

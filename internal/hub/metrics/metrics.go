@@ -96,7 +96,8 @@ func (m *Metrics) collect(out chan<- prometheus.Metric) {
 	report("leading", "1 if this node's service is the working one.", bit(g.Leading), nil)
 	report("held", "1 while a restored hub holds agreements or deadlines.", bit(g.Held), nil)
 	report("epoch", "The epoch, which is 0 until the first restore.", float64(g.Epoch), nil)
-	report("parties_handed_back", "Parties that have handed back their results since the last restore.", float64(len(g.Back)), nil)
+	report("parties_handed_back", "Parties that have handed back their results since the last restore.",
+		float64(len(g.Back)), nil)
 	report("parties_awaited", "Parties that have not.", float64(len(g.Awaited)), nil)
 	report("lag_messages", "Messages of the outcome log that are not yet read.", g.Unread, nil)
 	report("lag_seconds", "Age of the first of them.", g.Lag, nil)

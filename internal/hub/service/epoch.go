@@ -75,8 +75,8 @@ func (s *Service) endHold(ctx context.Context) {
 	} else if e.Held {
 		s.Logger.Warn(`this hub was restored, and nothing expires until you run "synservice resume"`)
 	}
-	resumed := map[string]bool{}
-	for reported := false; err == nil && e.Held && e.Reinstates && retry.Sleep(ctx, holdPoll); e, err = s.viewOf(operator).Epoch() {
+	resumed, reported := map[string]bool{}, false
+	for ; err == nil && e.Held && e.Reinstates && retry.Sleep(ctx, holdPoll); e, err = s.viewOf(operator).Epoch() {
 		if len(e.Awaited) > 0 {
 			continue
 		}

@@ -19,7 +19,9 @@ import (
 )
 
 // lookup returns the status of outcomes that the asker has submitted: of the first few, if they do not all fit a page.
-func (s *Service) lookup(ctx context.Context, asker agreement.Party, outcomes []payload.Submitted) ([]payload.LookupResult, error) {
+func (s *Service) lookup(
+	ctx context.Context, asker agreement.Party, outcomes []payload.Submitted,
+) ([]payload.LookupResult, error) {
 	unread := func(o payload.Submitted) bool { return o.At.Sequence >= s.runner.State().Head().Cursor.Sequence }
 	// After a restore the log may end before an outcome that was once stored. Only reading to its end shows that.
 	caughtUp := slices.ContainsFunc(outcomes, unread) && s.catchUp(ctx) == nil

@@ -33,7 +33,9 @@ func outcome(id, verdict, extra string) string {
 	return fmt.Sprintf(`{"id": %q, "parties": ["buyer", "seller"], "outcome": %q%s}`, id, verdict, extra)
 }
 
-func list[Item any](t *testing.T, nc *nats.Conn, q rpc.Query[payload.ListRequest, payload.Page], state string) (items []Item, pages int) {
+func list[Item any](
+	t *testing.T, nc *nats.Conn, q rpc.Query[payload.ListRequest, payload.Page], state string,
+) (items []Item, pages int) {
 	t.Helper()
 	err := rpc.Pages(func(after string) (payload.Page, error) {
 		pages++
@@ -116,7 +118,8 @@ func TestBadQuestionGetsAFinalAnswer(t *testing.T) {
 		{"syn.operator.list", `{"state": "done"}`, "use open, success or failure"},
 		{"syn.operator.input", `{"at": {"sequence": 9}}`, "no input at 9.0"},
 	} {
-		if reply := string(must(nc.Request(c.subject, []byte(c.request), hubtest.Timeout)).Data); !strings.Contains(reply, c.want) || !strings.Contains(reply, `"final":true`) {
+		if reply := string(must(nc.Request(c.subject, []byte(c.request), hubtest.Timeout)).Data); !strings.Contains(reply,
+			c.want) || !strings.Contains(reply, `"final":true`) {
 			t.Errorf("%s: got %s, want %q", c.subject, reply, c.want)
 		}
 	}

@@ -84,7 +84,9 @@ func TestAnAnswerReplayedAfterACrashAppliesOnlyToItsOwnRequest(t *testing.T) {
 	}
 	ctx, hub, f := hubtest.Context(t), syntest.NewHub(t), open(t)
 	s := &scanner{Folders: f, policy: must(policy.Load("")), manager: hub.Manager(conversation.Config{
-		Party: "seller", Handle: func(_ context.Context, doc *conversation.Received) ([]byte, error) { return nil, f.AddPending(doc) },
+		Party: "seller", Handle: func(_ context.Context, doc *conversation.Received) ([]byte, error) {
+			return nil, f.AddPending(doc)
+		},
 	})}
 	buyer := hub.Manager(conversation.Config{Party: "buyer"})
 	send := func(body string) {

@@ -31,7 +31,8 @@ func open(dir string) *History {
 }
 
 func snapshot(id, state string) conversation.Snapshot {
-	return conversation.Snapshot{Ref: conversation.Ref{ID: id, PIP: "3A4", Initiator: "buyer", Responder: "seller"}, State: []byte(state)}
+	return conversation.Snapshot{Ref: conversation.Ref{ID: id, PIP: "3A4", Initiator: "buyer", Responder: "seller"},
+		State: []byte(state)}
 }
 
 // kept returns what a restore would get, by id.
@@ -78,7 +79,8 @@ func TestTheLastSnapshotCountsAcrossDaysButNoneUndoesAnEnd(t *testing.T) {
 	must(0, errors.Join(h.Keep(t.Context(), snapshot("open", "answer")), h.Keep(t.Context(), snapshot("ended", "late answer"))))
 	must(0, h.NoteDelivered([]conversation.Ref{ended.Ref}))
 	ended.EndTaken = true
-	if diff := cmp.Diff(map[string]conversation.Snapshot{"open": snapshot("open", "answer"), "ended": ended}, must(h.kept())); diff != "" {
+	if diff := cmp.Diff(map[string]conversation.Snapshot{"open": snapshot("open", "answer"), "ended": ended},
+		must(h.kept())); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -87,7 +87,8 @@ func (s *shop) start(allowed string) {
 	p := must(policy.Load(filepath.Join(dir, "shop.yaml")))
 	s.endpoint = New(p.WfXML, "token")
 	h := must(dispatch.Open(hubtest.Context(s.t), s.hub.Connect(), dispatch.Config{Definitions: p.Engine.Definitions, Host: host.Config{
-		Manager: conversation.Config{Party: "shop", Logger: slog.New(slog.DiscardHandler)}, Role: host.Permanent, Services: []host.Service{s.endpoint.Notifier()},
+		Manager: conversation.Config{Party: "shop",
+			Logger: slog.New(slog.DiscardHandler)}, Role: host.Permanent, Services: []host.Service{s.endpoint.Notifier()},
 	}}))
 	s.t.Cleanup(func() { h.Close() })
 	s.endpoint.Attach(h)

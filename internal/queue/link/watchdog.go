@@ -59,12 +59,13 @@ func (w *Watchdog) Watch(nc *nats.Conn) {
 	for pong := make(chan error); ; time.Sleep(pingEvery) {
 		sent := w.written.Load()
 		go func() { pong <- Ping(context.Background(), nc) }()
-		if w.await(pong, arrived, rate) == nil {
+		switch err := w.await(pong, arrived, rate); {
+		case err == nil:
 			// The link can carry what it has just carried, or half of that at least.
 			rate = max(minRate, float64(sent-arrived)/time.Since(since).Seconds()/2)
-		} else if nc.IsClosed() {
+		case nc.IsClosed():
 			return
-		} else {
+		default:
 			sent, rate = w.written.Load(), minRate
 		}
 		arrived, since = sent, time.Now()

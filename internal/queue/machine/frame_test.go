@@ -127,7 +127,8 @@ func TestARecordKeepsItsStoredForm(t *testing.T) {
 	body := []byte("\x01" + "\xac\x02\x07\x02\x09\x01" +
 		"\x02" + "\x01g\x01n\x01v\x00\x05\x01k\x01i" + "\x00\x01d\x00\x01\x01" +
 		"\x01\x01f\x01" + "\x01\x01s\x01o\x01r" + "\x01\x04")
-	same(t, r.Encode(), fmt.Sprint(binary.BigEndian.AppendUint32(body, crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli)))))
+	same(t, string(r.Encode()),
+		string(binary.BigEndian.AppendUint32(body, crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli)))))
 }
 
 // Checkpoints hold these hashes. The halves are the low 32 bits of the published XXH64 of "" and of "a".

@@ -13,7 +13,7 @@ func TestWhatCountsAsProgress(t *testing.T) {
 	for _, step := range []struct {
 		what    string
 		sample  sample
-		seconds time.Duration
+		seconds float64
 	}{
 		{"idle", sample{}, 0},
 		{"still idle", sample{}, 0},
@@ -27,8 +27,8 @@ func TestWhatCountsAsProgress(t *testing.T) {
 	} {
 		now = now.Add(time.Second)
 		step.sample.at = now
-		if got := timer.add(step.sample); got != step.seconds*time.Second {
-			t.Errorf("%s: stalled for %v, want %ds", step.what, got, step.seconds)
+		if got := timer.add(step.sample); got.Seconds() != step.seconds {
+			t.Errorf("%s: stalled for %v, want %v s", step.what, got, step.seconds)
 		}
 	}
 }

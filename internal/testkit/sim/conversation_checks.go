@@ -138,7 +138,8 @@ func (p *party) checkVerdicts(s *side, c *protocol.Conversation) {
 	}
 	if c.In.Decision != "" && !said(protocol.ContentVerdict, c.In.Decision) ||
 		c.In.Signal == protocol.Ack && !said(protocol.BaseVerdict, protocol.Accepted) ||
-		c.In.Signal == protocol.NAck && !said(protocol.BaseVerdict, protocol.Rejected) && !said(protocol.ContentVerdict, protocol.Rejected) {
+		c.In.Signal == protocol.NAck && !said(protocol.BaseVerdict, protocol.Rejected) &&
+			!said(protocol.ContentVerdict, protocol.Rejected) {
 		inDoubt.broken("%s has a verdict that its application never gave: %s", p.name, describe(c))
 	}
 }

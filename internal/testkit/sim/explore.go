@@ -399,7 +399,8 @@ func (n *nodes) listAnswers(at int, made *node) {
 	}
 	switch response := "response"; c.Work() {
 	case protocol.WorkBaseValidation:
-		made.answers = []*packet{answer(protocol.BaseVerdict, protocol.Accepted, ""), answer(protocol.BaseVerdict, protocol.Rejected, "")}
+		made.answers = []*packet{answer(protocol.BaseVerdict, protocol.Accepted, ""),
+			answer(protocol.BaseVerdict, protocol.Rejected, "")}
 	case protocol.WorkContentValidation:
 		if c.ReceivesLast() {
 			response = ""

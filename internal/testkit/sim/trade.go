@@ -182,7 +182,8 @@ func (p *party) work(t workItem) []byte {
 	if p.w.fault(p.w.rates.handlerFault) {
 		p.w.record(handlerCrashed, p.name)
 		if p.w.bugs.crashRejects && c.Work() == protocol.WorkContentValidation {
-			rejection := protocol.Command{Verb: protocol.ContentVerdict, Ref: c.Ref, About: c.In.Digest, Decision: protocol.Rejected}
+			rejection := protocol.Command{Verb: protocol.ContentVerdict, Ref: c.Ref, About: c.In.Digest,
+				Decision: protocol.Rejected}
 			return encode(rejection, "")
 		}
 		return nil

@@ -42,7 +42,10 @@ func TestRefusalsAreListedInOrderAndFoundByPosition(t *testing.T) {
 	if all := strings.Join(got, "; "); all != "1.0 buyer 12:00 1; 1.1 buyer 12:00 2; 2.0 seller 13:00 3" {
 		t.Errorf("got %s", all)
 	}
-	for range deadletter.All(m.State) {
+	for _, err := range deadletter.All(m.State) {
+		if err != nil {
+			t.Fatal(err)
+		}
 		break // going on after this would panic
 	}
 	key := deadletter.Key(machine.Position{Sequence: 2})

@@ -45,7 +45,8 @@ func HandBack(ctx context.Context, nc *nats.Conn, ns subject.Namespace, party st
 	}
 	current, err := Current(ctx, nc, ns, party)
 	if err == nil && (current.ID != id || !current.HandedBack) {
-		return fmt.Errorf("the hub is in epoch %d, and has not recorded that %s has handed back in epoch %d", current.ID, party, id)
+		return fmt.Errorf("the hub is in epoch %d, and has not recorded that %s has handed back in epoch %d", current.ID, party,
+			id)
 	}
 	return err
 }

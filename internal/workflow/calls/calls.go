@@ -87,7 +87,7 @@ func (h Handlers) Run(ctx context.Context, values Values, c Chain, inline int) e
 	return engine.Answer{Output: output}
 }
 
-func (h Handlers) callAll(ctx context.Context, values Values, c Chain) (data engine.Data, err error) {
+func (h Handlers) callAll(ctx context.Context, values Values, c Chain) (_ engine.Data, err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v", p)
@@ -99,7 +99,9 @@ func (h Handlers) callAll(ctx context.Context, values Values, c Chain) (data eng
 			return nil, err
 		}
 	}
-	if data, err = values.Resolve(ctx, c.Call.Input); err != nil {
+	// As a named result, data would stay in memory while a handler that has moved it to disk runs.
+	data, err := values.Resolve(ctx, c.Call.Input)
+	if err != nil {
 		return nil, err
 	}
 	for i, name := range c.Handlers {
@@ -117,7 +119,6 @@ func (h Handlers) callAll(ctx context.Context, values Values, c Chain) (data eng
 		if handler == nil {
 			return nil, fmt.Errorf("handler %s is not here", name)
 		}
-		data = nil // so that a handler that moves its input to disk frees the memory
 		lease.Release()
 		output, err := handler(ctx, call)
 		if err != nil {

@@ -160,8 +160,9 @@ func TestLatencyFollowsRecentCalls(t *testing.T) {
 }
 
 func TestHandlersNamesAreChecked(t *testing.T) {
+	spaced := " " + calls.Any
 	for want, handlers := range map[string]map[string]int{
-		"map[*:2 book:1] <nil>": {"Book": 1, " *": 2},
+		"map[*:2 book:1] <nil>": {"Book": 1, spaced: 2},
 		"book is given twice":   {"Book": 1, "book": 2},
 		`"a b" is not a name`:   {"a b": 1},
 	} {

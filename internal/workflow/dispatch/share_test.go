@@ -21,7 +21,9 @@ func TestCallsThatHangForOneCounterpartLeaveASlotForAnother(t *testing.T) {
 		return nil, ctx.Err()
 	}
 	h := f.open(host.Permanent, Config{
-		Definitions: define(`start: {answer: order}, tasks: {order: {answer: {pip: 3A4, tasks: {a: {call: a}}, response: {}}}}`), Handlers: calls.Handlers{"a": hang}, Slots: map[string]int{"a": 2},
+		Definitions: define(
+			`start: {answer: order}, tasks: {order: {answer: {pip: 3A4, tasks: {a: {call: a}}, response: {}}}}`),
+		Handlers: calls.Handlers{"a": hang}, Slots: map[string]int{"a": 2},
 	})
 	send := func(from agreement.Party, invoices int) {
 		m := must(conversation.Open(f.ctx, f.hub.Connect(), conversation.Config{Party: from, Logger: hubtest.Logger(t)}))

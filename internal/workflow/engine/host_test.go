@@ -93,7 +93,8 @@ func (p *party) feed(f eventlog.Feed) bool {
 	if at == nil || at.Position == uint64(len(p.feeds[f])) {
 		return false
 	}
-	p.input("", Command{Follow: &eventlog.Batch{f, at.Position, at.Position + 1, p.feeds[f][at.Position:][:1]}}.Encode())
+	batch := eventlog.Batch{Feed: f, From: at.Position, To: at.Position + 1, Events: p.feeds[f][at.Position:][:1]}
+	p.input("", Command{Follow: &batch}.Encode())
 	return true
 }
 
