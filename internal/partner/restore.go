@@ -35,7 +35,7 @@ func (s *server) run(ctx context.Context) error {
 		} else if ctx.Err() == nil && s.nc.Stats().Reconnects == reconnects { // no further restore explains it
 			return err
 		}
-		s.setHandler(unavailable(errRestored))
+		s.http.suspend(errRestored)
 		if ctx.Err() != nil {
 			return ignoreCancel(err)
 		}

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
@@ -54,7 +53,7 @@ type server struct {
 	folders *folders.Folders
 	nc      *nats.Conn
 	own     endpoint.Endpoint
-	http    atomic.Pointer[http.Handler]
+	http    switchedHandler
 
 	mu    sync.Mutex
 	slots map[slotKey]*semaphore.Weighted
@@ -80,24 +79,13 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 	if err := s.folders.PrepareOutbox(config.Policy.OutboxFolders()); err != nil {
 		return err
 	}
-	s.setHandler(unavailable(errors.New("it is starting")))
+	s.http.suspend(errors.New("it is starting"))
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.run(ctx) })
 	if config.HTTP != nil {
-		current := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*s.http.Load()).ServeHTTP(w, r) })
-		group.Go(func() error { return web.Serve(ctx, config.HTTP, current, s.log) })
+		group.Go(func() error { return web.Serve(ctx, config.HTTP, &s.http, s.log) })
 	}
 	return group.Wait()
-}
-
-func (s *server) setHandler(h http.Handler) { s.http.Store(&h) }
-
-// unavailable answers while no engine runs.
-func unavailable(why error) http.Handler {
-	mux := http.NewServeMux()
-	web.Health(mux, func() error { return why })
-	mux.Handle("/", web.NewProblem(http.StatusServiceUnavailable, "unavailable", why.Error()+": try again shortly"))
-	return mux
 }
 
 // work runs the party's manager and engine until ctx ends, they fail, or the hub is restored.
@@ -122,7 +110,7 @@ func (s *server) work(ctx context.Context, reconnects uint64) error {
 			wfXML.Attach(engine)
 		}
 		if s.HTTP != nil {
-			s.setHandler(s.routes(engine, wfXML))
+			s.http.open(s.routes(engine, wfXML))
 		}
 		s.log.Info("ready", "party", s.Manager.Party, "dir", s.Dir)
 		group.Go(func() error {

@@ -82,7 +82,7 @@ func (m Machine) Expire(tx *machine.Tx, key machine.Key) {
 	}
 	s := m.load(tx, key)
 	s.applyHold()
-	if s.awaited != "" || s.Deadline > s.now() {
+	if moved := s.Epoch != 0 && s.Deadline > s.now(); moved || s.awaited != "" { // only after a restore
 		s.evaluate()
 		return
 	}
