@@ -42,3 +42,17 @@ func TestAtTheLimitOfOpenAgreementsANewConversationWaitsAndAnswersGoOn(t *testin
 	s.holds("buyer/sent/seller/3C3/I-1.json", order)
 	s.holdsOnly("buyer/failed")
 }
+
+func TestAtTheLimitOfOpenAgreementsSendGivesTheReasonAndKeepsToItsWait(t *testing.T) {
+	s := securedSite(t)
+	s.run(0, "synservice party set buyer --data hub --max-open 1")
+	s.run(4, outcomeCommand("buyer", "success", "X", "seller --wait 0"))
+	s.serve("partner serve --creds seller.creds --dir seller")
+	const send = "partner send order.json --creds buyer.creds --to seller --pip 3C3 --id "
+	patient := s.start(send+"I-1").printsErr("waiting: not sent yet", "--max-open")
+	s.run(1, send+"I-2 --wait 1s").printsErr("--max-open", "nothing was sent")
+
+	s.run(0, outcomeCommand("seller", "success", "X", "buyer"))
+	patient.exits(0)
+	s.run(1, "partner status I-2 --creds buyer.creds").printsErr("no conversation")
+}

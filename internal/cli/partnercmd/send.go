@@ -2,7 +2,6 @@ package partnercmd
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,6 +14,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
@@ -160,13 +160,13 @@ func (f *sendFlags) checkOut(cmd *cobra.Command, definition *pip.PIP) error {
 func (p *program) runSend(cmd *cobra.Command, s session, f sendFlags, catalogue *pip.Catalogue) error {
 	config := s.config(p.Logger(cmd, slog.LevelWarn))
 	config.Catalogue = catalogue
-	storing, cancel := link.WithIdleTimeout(cmd.Context(), s.Conn, storeWait)
+	opening, cancel := link.WithIdleTimeout(cmd.Context(), s.Conn, storeWait)
 	defer cancel()
-	m, err := conversation.Open(storing, s.Conn, config)
+	m, err := conversation.Open(opening, s.Conn, config)
 	if err != nil {
 		return err
 	}
-	c, err := f.startAndWait(cmd, storing, m)
+	c, err := f.startAndWait(cmd, s, m)
 	closeErr := m.Close()
 	if pending, ok := errors.AsType[*conversation.PendingError](err); ok && closeErr == nil {
 		c = pending.Conversation
@@ -185,12 +185,43 @@ func (p *program) runSend(cmd *cobra.Command, s session, f sendFlags, catalogue 
 	return p.printEnd(cmd, f, c)
 }
 
-func (f sendFlags) startAndWait(
-	cmd *cobra.Command, storing context.Context, m *conversation.Manager,
-) (*conversation.Conversation, error) {
-	update, finish := cli.TransferProgress(cmd, "sending "+f.ID)
-	ref, err := m.Start(documents.WithProgress(storing, update), f.Request)
-	finish()
+const (
+	// minLimitWait is how long even --wait 0 waits at one of the hub's limits.
+	minLimitWait = 2 * time.Second
+	// limitPause is the time between two attempts to start at a limit.
+	limitPause = 500 * time.Millisecond
+)
+
+// start stores the request once the hub's limits allow it, and returns how long they have held it back.
+func (f sendFlags) start(cmd *cobra.Command, s session, m *conversation.Manager) (conversation.Ref, time.Duration, error) {
+	f.FailAtLimit = true
+	f.wait.duration = max(f.wait.duration, minLimitWait)
+	waiting, stop := f.wait.context(cmd.Context())
+	defer stop()
+	began, printed := time.Now(), ""
+	for {
+		held := time.Since(began)
+		storing, cancel := link.WithIdleTimeout(cmd.Context(), s.Conn, storeWait)
+		update, finish := cli.TransferProgress(cmd, "sending "+f.ID)
+		ref, err := m.Start(documents.WithProgress(storing, update), f.Request)
+		finish()
+		cancel()
+		if !errors.Is(err, conversation.ErrAtLimit) {
+			return ref, held, err
+		}
+		if err.Error() != printed {
+			printed = err.Error()
+			cmd.PrintErrln("waiting:", printed)
+		}
+		if !retry.Sleep(waiting, limitPause) {
+			return ref, held, hint.Wrap(err, "nothing was sent; run the same command again, or give a longer --wait")
+		}
+	}
+}
+
+func (f sendFlags) startAndWait(cmd *cobra.Command, s session, m *conversation.Manager) (*conversation.Conversation, error) {
+	ref, held, err := f.start(cmd, s, m)
+	f.wait.duration -= held
 	if _, refused := errors.AsType[*agreement.Refusal](err); refused {
 		if _, unknown := m.Get(ref); unknown != nil && f.RetryOf != "" { // nothing has begun under the new id
 			return nil, hintOnConflict(err, f.RetryOf)
