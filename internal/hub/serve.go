@@ -176,7 +176,11 @@ func (h *hub) runBroker(ctx context.Context) error {
 	group.Go(func() error { return h.watchFiles(ctx, b) })
 	group.Go(func() error { return h.syncRegistry(ctx, b, reachable(b.URL())) })
 	group.Go(func() error { return h.runService(ctx, b.Conn, b.URL()) })
-	return group.Wait()
+	err = group.Wait()
+	if gate := b.Gate(); gate != nil && (err == nil || errors.Is(err, context.Canceled)) {
+		gate.Drain()
+	}
+	return err
 }
 
 func (h *hub) runService(ctx context.Context, nc *nats.Conn, url string) error {

@@ -57,9 +57,15 @@ type Gate struct {
 	cursors cursors
 	refused atomic.Uint64
 
-	mu    sync.Mutex
-	lanes map[string]*lane // by subject
-	bytes int
+	// admitting ends when a stop begins, and ctx when the stop gives up on what waits.
+	admitting     context.Context
+	stopAdmitting context.CancelFunc
+	refusedAtStop atomic.Uint64
+
+	mu          sync.Mutex
+	unannounced map[string]int   // messages without a reply subject that a stop has refused, by subject
+	lanes       map[string]*lane // by subject
+	bytes       int
 }
 
 // New returns a gate that takes no input before [Gate.Start].
@@ -67,6 +73,8 @@ func New(ns subject.Namespace, log *slog.Logger) *Gate {
 	g := &Gate{ns: ns, prefix: "_gate." + rand.Text()[:12] + ".", log: log, lanes: map[string]*lane{}}
 	g.cursors.byName = map[string]*cursor{}
 	g.ctx, g.stop = context.WithCancel(context.Background())
+	g.admitting, g.stopAdmitting = context.WithCancel(g.ctx)
+	g.unannounced = map[string]int{}
 	return g
 }
 
@@ -120,18 +128,6 @@ func (g *Gate) receive(nc *nats.Conn, prefix string) error {
 	return nc.Flush()
 }
 
-// Close drops the input that still waits. None of it has been acknowledged.
-func (g *Gate) Close() {
-	g.mu.Lock()
-	g.stop()
-	g.mu.Unlock()
-	for _, nc := range g.intakes {
-		nc.Close()
-	}
-	g.nc.Close() // which may be nil
-	g.running.Wait()
-}
-
 // Stats are what an operator watches of a gate.
 type Stats struct {
 	WaitingBytes int
@@ -153,7 +149,11 @@ func (g *Gate) enqueue(msg *nats.Msg) {
 		return
 	}
 	l, queued := g.tryEnqueue(msg)
-	if !queued {
+	switch {
+	case queued:
+	case g.admitting.Err() != nil:
+		g.refuseAtStop(msg)
+	default:
 		g.refuseOverflow(l, msg)
 	}
 }
@@ -164,7 +164,7 @@ func (g *Gate) tryEnqueue(msg *nats.Msg) (l *lane, queued bool) {
 	defer g.mu.Unlock()
 	size := memoryOf(msg)
 	l = g.lanes[msg.Subject]
-	if g.bytes+size > gateBytes || g.ctx.Err() != nil {
+	if g.bytes+size > gateBytes || g.admitting.Err() != nil {
 		return l, false
 	}
 	if l == nil {

@@ -53,15 +53,19 @@ func (l *lane) run() {
 	idle := time.NewTimer(laneIdle)
 	defer idle.Stop()
 	for l.gate.ctx.Err() == nil {
+		stopping := l.gate.admitting.Err() != nil // read first, since input can arrive until then
 		if batch, size := l.take(); len(batch) > 0 {
 			l.storeAll(l.withinRate(batch))
 			l.release(size)
 			continue
 		}
+		if stopping {
+			return
+		}
 		idle.Reset(laneIdle)
 		select {
 		case <-l.wake:
-		case <-l.gate.ctx.Done():
+		case <-l.gate.admitting.Done():
 		case <-idle.C:
 			if l.removeIfEmpty() {
 				return
@@ -195,7 +199,7 @@ var noResponders = reply{header: nats.Header{"Status": {"503"}}, fault: "no stre
 // store writes one message, once the sender is within its window or the time latest has come.
 func (l *lane) store(header nats.Header, data []byte, elements int, latest time.Time) reply {
 	weight := elements + len(data)/elementBytes
-	l.window.await(l.gate.ctx, weight, latest)
+	l.window.await(l.gate.admitting, weight, latest)
 	ctx, cancel := context.WithTimeout(l.gate.ctx, storeTimeout)
 	defer cancel()
 	msg, err := l.gate.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: storePrefix + l.subject, Header: header, Data: data})
@@ -224,6 +228,9 @@ func (l *lane) store(header nats.Header, data []byte, elements int, latest time.
 // answer passes a reply on. A publisher that has asked for none learns of a fault on its subject for refusals.
 func (l *lane) answer(in input, r reply) {
 	respond(in.Msg, r)
+	if r.sequence == 0 && l.gate.ctx.Err() != nil {
+		l.gate.refusedAtStop.Add(1)
+	}
 	if r.sequence == 0 && in.Reply == "" {
 		l.gate.announceEach(l.sender, in.elements, "it may not be stored, since "+r.fault, faultWait)
 	}
