@@ -45,6 +45,7 @@ func (f Folder) prepare(log *slog.Logger, budget int64, repair func(*stream, err
 			errs = append(errs, err)
 			continue
 		}
+		s.reached = s.lastRead(buffer)
 		from := 0
 		if budget >= 0 {
 			from = s.firstToCheck(budget / int64(len(dirs)))

@@ -34,6 +34,7 @@ type record struct {
 	erased, tombstone bool
 	subject, data     []byte
 	size              int
+	headerSize        int // data begins with the header
 }
 
 // newHash returns the server's keyed hash for a stream or a block.
@@ -76,7 +77,7 @@ func decode(h hash.Hash64, data []byte, size int) (r record, ok bool) {
 		if len(r.data) < 4 || int64(little.Uint32(r.data)) > int64(len(r.data)-4) {
 			return r, false
 		}
-		r.data = r.data[4:]
+		r.headerSize, r.data = int(little.Uint32(r.data)), r.data[4:]
 	}
 	return r, bytes.Equal(checksum(h, data[4:20], r.subject, r.data), data[size-checksumSize:size])
 }

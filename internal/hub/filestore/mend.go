@@ -26,7 +26,7 @@ type mender struct {
 
 // mend keeps a copy of each block that it changes, and returns how many placeholders it has written.
 func (s *stream) mend() (lost uint64, err error) {
-	m := &mender{stream: s, next: s.start(), end: s.index.last}
+	m := &mender{stream: s, next: s.start(), end: max(s.index.last, s.reached)}
 	blocks := s.blocks
 	if len(blocks) == 0 {
 		blocks = []int{max(s.index.lastBlock, 1)}
@@ -71,6 +71,9 @@ func (m *mender) rewrite(block int, data []byte, isLast bool) {
 	}
 	if m.skipped {
 		m.end = max(m.end, m.next)
+	}
+	if m.next == 0 { // nothing is left that shows where the stream began
+		m.next = max(m.retainedFrom(), 1)
 	}
 	m.fill(m.end + 1)
 }

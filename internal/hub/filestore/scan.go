@@ -20,7 +20,6 @@ type scan struct {
 	*stream
 	buffer *bytes.Buffer
 	pause  func(bytesRead int) error
-	seen   uint64 // how far an earlier scan saw the stream reach
 
 	last, removed uint64 // the highest sequence of a message, and of a tombstone
 	lastBlock     int    // where that message is
@@ -127,7 +126,7 @@ func (s *scan) checkEnd() *finding {
 		return &finding{s.file(block) + " is missing or cut short", []int{block}}
 	}
 	// A scan of the newest blocks may have met only tombstones.
-	if want := max(s.index.last, s.removed, s.seen); s.end() < want && (s.whole || s.last > 0) {
+	if want := max(s.index.last, s.removed, s.reached); s.end() < want && (s.whole || s.last > 0) {
 		return missing(s.end()+1, want, s.lastBlock)
 	}
 	return nil

@@ -57,6 +57,7 @@ type stream struct {
 	index           index
 	blocks          []int // in order
 	sizes           map[int]int64
+	reached         uint64 // how far its journal, or an earlier scan, saw it reach
 }
 
 type settings struct {
@@ -166,10 +167,15 @@ func (s *stream) start() uint64 {
 		return 1
 	case s.kind == input && s.index.first > 0 && !s.clustered:
 		// The index is out of date if the server was killed while it removed what retention had announced.
-		retained, _ := strconv.ParseUint(s.settings.Metadata[machine.RetainedFrom], 10, 64)
-		return max(s.index.first, retained)
+		return max(s.index.first, s.retainedFrom())
 	}
 	return 0
+}
+
+// retainedFrom returns the sequence at which retention lets an input begin, or 0.
+func (s *stream) retainedFrom() uint64 {
+	first, _ := strconv.ParseUint(s.settings.Metadata[machine.RetainedFrom], 10, 64)
+	return first
 }
 
 // indexIsCurrent reports whether the stream ends where its index says.

@@ -87,7 +87,11 @@ func (w *watcher) scan(ctx context.Context, dir string, clustered bool, from int
 		return nil, nil, err
 	}
 	identity := s.name + s.settings.Created
-	reading := &scan{stream: s, buffer: buf, seen: w.ends[identity], pause: func(bytesRead int) error {
+	if _, known := w.ends[identity]; !known { // a stream that was created again must reach as far as the old one was read
+		w.ends[identity] = s.lastRead(buf)
+	}
+	s.reached = w.ends[identity]
+	reading := &scan{stream: s, buffer: buf, pause: func(bytesRead int) error {
 		retry.Sleep(ctx, time.Duration(bytesRead)*time.Second/watchRate)
 		return ctx.Err()
 	}}
