@@ -22,11 +22,14 @@ func (f Folder) Prepare(log *slog.Logger, budget int64) error { return f.prepare
 // is set, where an input has lost a message. It returns a sentence for each stream that it has changed.
 func (f Folder) Repair(log *slog.Logger, acceptLoss bool) (changes []string, err error) {
 	err = f.prepare(log, -1, func(s *stream, damage error) error {
-		if s.kind == input && !acceptLoss {
+		if s.kind == input && (!acceptLoss || s.gone && s.vital()) {
 			return fmt.Errorf("%w; this stream was not changed", damage)
 		}
 		lost, err := s.mend()
-		if lost > 0 {
+		switch {
+		case s.gone && err == nil:
+			changes = append(changes, fmt.Sprintf("stream %s: all messages are lost; its journal had read %d", s.name, lost))
+		case lost > 0:
 			changes = append(changes,
 				fmt.Sprintf("stream %s: messages lost to damage: %d; copies are in %s", s.name, lost, f.quarantine(s.name)))
 		}
@@ -38,14 +41,18 @@ func (f Folder) Repair(log *slog.Logger, acceptLoss bool) (changes []string, err
 // prepare reads everything if budget is negative. repair, unless nil, deals with damaged inputs and journals.
 func (f Folder) prepare(log *slog.Logger, budget int64, repair func(*stream, error) error) error {
 	dirs, clustered, buffer := f.streams(), f.clustered(), new(bytes.Buffer)
+	var gone []string
+	if !clustered {
+		gone = f.goneInputs(dirs)
+	}
 	var errs []error
-	for _, dir := range dirs {
+	for _, dir := range slices.Concat(dirs, gone) {
 		s, err := f.open(dir, clustered)
 		if s == nil {
 			errs = append(errs, err)
 			continue
 		}
-		s.reached = s.lastRead(buffer)
+		s.reached, s.gone = s.lastRead(buffer), slices.Contains(gone, dir)
 		from := 0
 		if budget >= 0 {
 			from = s.firstToCheck(budget / int64(len(dirs)))

@@ -282,6 +282,7 @@ func TestALostTombstoneLeavesNoGap(t *testing.T) {
 func TestTheHubsJournalStaysDamagedUntilItIsRebuilt(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, hubJournal, 9, 10_000)
+	must(s.js.CreateStream(t.Context(), outcomes))
 	s.kill()
 	must(0, os.Remove(s.block(1)))
 	s.wantDamage(s.Prepare(quiet, everything), "messages 1 to 3", "rebuilds the journal")

@@ -30,6 +30,9 @@ func (s *stream) mend() (lost uint64, err error) {
 	blocks := s.blocks
 	if len(blocks) == 0 {
 		blocks = []int{max(s.index.lastBlock, 1)}
+		if err := files.MkdirAll(filepath.Dir(s.file(blocks[0])), 0o700); err != nil {
+			return 0, err
+		}
 	}
 	for i, block := range blocks {
 		data, err := os.ReadFile(s.file(block))

@@ -73,7 +73,9 @@ func (s *stream) report(found *finding) error {
 		err = errors.Join(err, s.folder.keepFile(s.name, s.file(block)))
 	}
 	copies := "copies are in " + s.folder.quarantine(s.name)
-	if err != nil {
+	if s.gone {
+		copies = "nothing is left for the quarantine"
+	} else if err != nil {
 		copies = fmt.Sprintf("no copy could be kept: %v", err)
 	}
 	return hint.Wrap(fmt.Errorf("%w: stream %s: %s (%s)", machine.ErrDamaged, s.name, found.what, copies), "%s", s.wayOut())
@@ -86,6 +88,8 @@ func (s *stream) wayOut() string {
 		return s.folder.nodeWayOut()
 	case s.kind == journal:
 		return fmt.Sprintf(`with the hub stopped, "%s" rebuilds the journal from its input`, repair)
+	case s.gone && s.vital():
+		return `put the stream's folder back, or restore a backup into an empty folder with "synservice restore"`
 	case s.kind == input:
 		return fmt.Sprintf(`with the hub stopped, "%s --accept-loss" gives up only the damaged messages, and keeps all results; `+
 			`or go back to a backup with "synservice restore"`, repair)

@@ -29,6 +29,9 @@ type scan struct {
 
 // run checks the blocks from one on, and then the stream's end. It returns nil if they are intact.
 func (s *scan) run(from int) (*finding, error) {
+	if s.gone {
+		return folderGone(), nil
+	}
 	s.whole, s.tornEnds = len(s.blocks) == 0 || from <= s.blocks[0], map[int][]byte{}
 	for i, block := range s.blocks {
 		if block < from {

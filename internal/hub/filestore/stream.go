@@ -51,6 +51,7 @@ type stream struct {
 	kind      kind
 	queue     machine.Queue
 	clustered bool
+	gone      bool // its folder is missing, and should not be
 
 	settings        settings
 	settingsDamaged bool

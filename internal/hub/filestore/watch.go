@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/synservice/synservice/internal/base/hint"
@@ -26,12 +28,30 @@ type watcher struct {
 	log     *slog.Logger
 	ends    map[string]uint64 // how far each stream was seen to reach, by its name and time of creation
 	damaged map[string]bool   // by folder
+	inputs  map[string]bool   // the folders of those seen, which must stay unless a cluster moves them
 }
 
 // Watch reads all streams of a running server again and again. It logs damage and keeps a copy, and calls count whenever the
 // number of damaged streams changes. It returns the first damage to the outcome log or the hub's journal, or nil when ctx ends.
 func (f Folder) Watch(ctx context.Context, log *slog.Logger, count func(damaged int)) error {
-	w := &watcher{f, log, map[string]uint64{}, map[string]bool{}}
+	w := &watcher{f, log, map[string]uint64{}, map[string]bool{}, map[string]bool{}}
+	ctx, stop := context.WithCancel(ctx)
+	vanished := make(chan error)
+	go func() {
+		err := f.watchVital(ctx)
+		stop()
+		vanished <- err
+	}()
+	err := w.rounds(ctx, count)
+	stop()
+	if gone := <-vanished; err == nil && gone != nil {
+		count(len(w.damaged) + 1)
+		return gone
+	}
+	return err
+}
+
+func (w *watcher) rounds(ctx context.Context, count func(int)) error {
 	for rest := time.Duration(0); retry.Sleep(ctx, rest); {
 		began := time.Now()
 		if err := w.round(ctx, count); err != nil {
@@ -44,7 +64,9 @@ func (f Folder) Watch(ctx context.Context, log *slog.Logger, count func(damaged 
 
 func (w *watcher) round(ctx context.Context, count func(int)) error {
 	clustered, buffer := w.clustered(), new(bytes.Buffer)
-	for _, dir := range w.streams() {
+	dirs := slices.AppendSeq(w.streams(), maps.Keys(w.inputs))
+	slices.Sort(dirs)
+	for _, dir := range slices.Compact(dirs) {
 		s, found, err := w.check(ctx, dir, clustered, buffer)
 		switch {
 		case ctx.Err() != nil:
@@ -74,7 +96,11 @@ func (w *watcher) check(ctx context.Context, dir string, clustered bool, buffer 
 		return s, first, err
 	}
 	retry.Sleep(ctx, settleTime)
-	s, second, err := w.scan(ctx, dir, clustered, first.blocks[0], buffer)
+	from := 0
+	if len(first.blocks) > 0 {
+		from = first.blocks[0]
+	}
+	s, second, err := w.scan(ctx, dir, clustered, from, buffer)
 	if second == nil || second.what != first.what {
 		return s, nil, err
 	}
@@ -86,6 +112,10 @@ func (w *watcher) scan(ctx context.Context, dir string, clustered bool, from int
 	if s == nil {
 		return nil, nil, err
 	}
+	if s.kind == input && !clustered && s.settings.Created != "" {
+		w.inputs[dir] = true
+	}
+	s.gone = w.inputs[dir] && isGone(dir)
 	identity := s.name + s.settings.Created
 	if _, known := w.ends[identity]; !known { // a stream that was created again must reach as far as the old one was read
 		w.ends[identity] = s.lastRead(buf)
