@@ -3,6 +3,7 @@ package integration
 import (
 	"bytes"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/hub/broker"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
@@ -222,17 +224,23 @@ func TestABrokenBackupRestoresNothing(t *testing.T) {
 	s.write("flipped", whole[:len(whole)/2]+string(whole[len(whole)/2]^1)+whole[len(whole)/2+1:])
 	s.write("text", "id,status")
 
+	// A hub stops storing when its log vanishes, so a broker without one replaces the log.
 	input := s.stream("syn_hub_input")
-	js := must(jetstream.New(s.connect()))
+	s.hub.stop()
+	config := broker.Config{Dir: s.path("hub"), Listen: s.listen, Logger: slog.New(slog.DiscardHandler)}
+	b := must(broker.Start(t.Context(), config))
+	stopBroker := sync.OnceFunc(b.Close)
+	defer stopBroker()
+	js := must(jetstream.New(b.Conn))
 	must(0, js.DeleteStream(t.Context(), "syn_hub_input"))
 	must(js.CreateStream(t.Context(), input.CachedInfo().Config))
 	s.run(0, "synservice backup ahead")
+	stopBroker()
 	for file, cause := range map[string]string{"short": "cut short", "flipped": "damaged", "text": "not a file", "ahead": "ahead of its log"} {
 		s.run(1, "synservice restore --data new "+file).printsErr(cause, "nothing was restored")
 	}
 	s.holdsOnly("new")
-	s.hub.kill()
-	s.run(1, "synservice serve --data hub --http '' --listen "+s.listen).printsErr("ahead of its input")
+	s.run(1, "synservice serve --data hub --http '' --listen "+s.listen).printsErr("syn_hub_input: messages 1 to", "are missing")
 }
 
 func TestRetentionNeverTouchesOpenWorkAndNeverForgetsAResult(t *testing.T) {
