@@ -27,12 +27,7 @@ channels:
     parameters: {party: {description: The sender.}}
     messages:
       result: {payload: {$ref: schemas/result.json}}
-      handBack:
-        payload:
-          type: object
-          required: [handed_back]
-          additionalProperties: false
-          properties: {handed_back: {type: integer, minimum: 1, description: The hub's current epoch.}}
+      handBack: {payload: {$ref: schemas/hand-back.json}}
   pattern:
     address: syn.pattern.{party}
     description: Stores one of the sender's patterns. An empty source removes it.

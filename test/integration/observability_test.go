@@ -6,14 +6,17 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/synservice/synservice/internal/testkit/hubtest"
+	"github.com/synservice/synservice/internal/wire/payload"
 )
 
 const buyersTrace, sellersTrace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01", "00-1af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-00"
@@ -93,6 +96,7 @@ func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
 		"seller --rule majority --digest aa --deadline 2020-01-01T00:00:00Z --reason no --json")).stdout.String())
 	s.run(1, outcomeCommand("buyer", "success", "B", "nobody"))
 	s.run(0, "partner reinstate kept --creds buyer.creds")
+	must(s.as("buyer.creds").Request("syn.reinstate.buyer", must(json.Marshal(payload.HandBack{Epoch: 1})), hubtest.Timeout))
 	s.write("pattern.yaml", "{pattern: sort}")
 	s.run(0, "partner pattern add pattern.yaml --creds buyer.creds")
 	must(s.as("seller.creds").Request("syn.event.seller", []byte(
@@ -102,18 +106,24 @@ func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
 	must(0, operator.Flush())
 
 	for name, channel := range document.Channels {
-		for _, message := range channel.Messages {
+		var messages []string
+		count, _, _ := heard[name].Pending()
+		for range count {
+			messages = append(messages, string(must(heard[name].NextMsg(hubtest.Timeout)).Data))
+		}
+		unfit := slices.Clone(messages)
+		for kind, message := range channel.Messages {
 			schema := must(jsonschema.NewCompiler().Compile("../../docs/" + message.Payload["$ref"]))
-			count, _, _ := heard[name].Pending()
-			if count == 0 || schema.Validate(must(jsonschema.UnmarshalJSON(strings.NewReader(`{"id": "X"}`)))) == nil {
-				t.Errorf("%s: %d messages were heard, or its schema takes anything", name, count)
+			fits := func(data string) bool {
+				return schema.Validate(must(jsonschema.UnmarshalJSON(strings.NewReader(data)))) == nil
 			}
-			for range count {
-				data := must(heard[name].NextMsg(hubtest.Timeout)).Data
-				if err := schema.Validate(must(jsonschema.UnmarshalJSON(bytes.NewReader(data)))); err != nil {
-					t.Errorf("%s: %.300s: %v", name, data, err)
-				}
+			if !slices.ContainsFunc(messages, fits) || fits(`{"id": "X"}`) {
+				t.Errorf("%s: no %s was heard, or its schema takes anything", name, kind)
 			}
+			unfit = slices.DeleteFunc(unfit, fits)
+		}
+		for _, data := range unfit {
+			t.Errorf("%s: no schema fits %.300s", name, data)
 		}
 	}
 }
