@@ -123,6 +123,7 @@ const (
 	EventAck      EventType = "ack"
 	EventNAck     EventType = "nack"
 	EventRefuse   EventType = "refuse"
+	EventDelay    EventType = "delay"    // the recipient cannot read the document yet, and keeps trying
 	EventDecision EventType = "decision" // of this party's application
 	EventReport   EventType = "report"   // of invalid content, with PIP 0A1
 	EventOutcome  EventType = "outcome"

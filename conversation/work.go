@@ -88,6 +88,8 @@ func (m *Manager) baseValidate(ctx context.Context, c *protocol.Conversation) er
 	r, err := m.received(ctx, c, p)
 	if errors.Is(err, errDigest) {
 		return Reject(err.Error())
+	} else if errors.Is(err, documents.ErrNoRoom) {
+		return errors.Join(err, m.reportNoRoom(ctx, c))
 	} else if err != nil {
 		return err
 	}
@@ -97,6 +99,20 @@ func (m *Manager) baseValidate(ctx context.Context, c *protocol.Conversation) er
 		}
 	}
 	_, err = p.Check(ctx, r.Direction, r.Body)
+	return err
+}
+
+// reportNoRoom gets the cause to the sender, whose timeout would otherwise blame this party.
+func (m *Manager) reportNoRoom(ctx context.Context, c *protocol.Conversation) error {
+	// An earlier try of this work item may have reported it, and c does not show that.
+	if entry, ok, err := m.state().Get(c.Key()); ok && err == nil {
+		if now, err := protocol.Load(m.own.Party, c.Key(), entry); err == nil && !now.In.OwesDelay() {
+			return nil
+		}
+	}
+	const reason = "the hub's storage has no room for the document"
+	command := protocol.Command{Verb: protocol.Delayed, Ref: c.Ref, About: c.In.Digest, Reason: reason}
+	_, err := m.runner.Append(ctx, command.Encode(nil))
 	return err
 }
 

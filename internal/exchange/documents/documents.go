@@ -39,6 +39,8 @@ var (
 	ErrMissing = errors.New("the document is not in the object store")
 	// ErrDamaged means that the store had the document, and can no longer return it.
 	ErrDamaged = errors.New("the hub's storage has damaged the document")
+	// ErrNoRoom means that the store is full. It is a passing fault.
+	ErrNoRoom = errors.New("the hub has no room for the document")
 )
 
 // A Name is a document's name in its store. The service copies an outgoing one only to the party that it names.
@@ -173,7 +175,8 @@ func (b bucket) verified(ctx context.Context, name Name, read func(object) error
 }
 
 // Fetch returns a document that another party has addressed to this one. If this store has no whole copy, it asks the
-// service for one, on the subject query. ErrMissing and ErrDamaged are about the sender's store.
+// service for one, on the subject query. ErrMissing and ErrDamaged are about the sender's store, and
+// ErrNoRoom is about this one.
 func (s Store) Fetch(ctx context.Context, query string, from agreement.Party, digest string) ([]byte, error) {
 	name := Incoming(from, digest)
 	if body, err := s.get(ctx, name, true, pip.MaxDocumentBytes); !errors.Is(err, ErrMissing) {
@@ -184,6 +187,9 @@ func (s Store) Fetch(ctx context.Context, query string, from agreement.Party, di
 		_, err := rpc.Fetch.Ask(ctx, s.JS.Conn(), query, payload.FetchRequest{From: string(from), Digest: digest})
 		if rpc.IsFinal(err) {
 			return retry.Permanent(err)
+		}
+		if err != nil && strings.Contains(err.Error(), ErrNoRoom.Error()) { // the caller reports it, and tries again
+			return retry.Permanent(ErrNoRoom)
 		}
 		return err
 	})

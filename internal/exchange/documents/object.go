@@ -148,7 +148,7 @@ func (b bucket) describe(ctx context.Context, o object, options ...jetstream.Pub
 func (b bucket) publish(ctx context.Context, msg *nats.Msg, options ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
 	ack, err := b.JS.PublishMsg(ctx, msg, append(options, jetstream.WithRetryAttempts(0))...)
 	if errorCode(err) == errStoreFailed {
-		err = hint.Wrap(fmt.Errorf("the hub has no room for the document: %w", err),
+		err = hint.Wrap(fmt.Errorf("%w: %w", ErrNoRoom, err),
 			"its operator can raise --max-bytes or this party's quota, or free the disk; sending again is safe")
 	}
 	return ack, err

@@ -13,6 +13,7 @@ const (
 	EndTaken       Verb = "handed"    // the application has been given the conversation's end
 	delivered      Verb = "stored"    // an attempt has reached the other party's mailbox
 	Throttled      Verb = "throttled" // the hub has refused one of the conversation's outcomes for a limit
+	Delayed        Verb = "delayed"   // a fault of the hub keeps the received document from being read
 	Carry          Verb = "carry"     // only holds a document, for a Restore that follows
 	Restore        Verb = "restore"   // brings back a conversation that the hub has lost
 )

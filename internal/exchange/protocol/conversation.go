@@ -69,6 +69,7 @@ type Outgoing struct {
 	Signal  Type       `cbor:"8,keyasint,omitempty"` // the Ack or NAck in force for this digest
 	Reason  string     `cbor:"9,keyasint,omitempty"`
 	NAcked  int        `cbor:"10,keyasint,omitempty"` // the last attempt whose NAck has been counted
+	Delay   string     `cbor:"11,keyasint,omitempty"` // the reason of the recipient's latest delay
 }
 
 // Incoming is the state of the action that this party receives.
@@ -81,6 +82,8 @@ type Incoming struct {
 	Due      codec.Time  `cbor:"9,keyasint,omitempty"` // of a correction, or of the application's decision
 	Replaced []Rejection `cbor:"10,keyasint,omitempty"`
 	Lapsed   bool        `cbor:"11,keyasint,omitempty"` // the time to validate passed after the success, in mode communication
+	Delayed  int         `cbor:"12,keyasint,omitempty"` // the last attempt for which a delay was sent
+	Delay    string      `cbor:"13,keyasint,omitempty"` // its reason
 }
 
 func (in *Incoming) decided() bool { return in.Decision != "" && in.Decision != Parked }

@@ -121,6 +121,8 @@ func (m Machine) onCommand(tx *machine.Tx, in machine.Input) (string, error) {
 		s.onDelivered(c.Attempt)
 	case c.Verb == Throttled:
 		s.onThrottled()
+	case c.Verb == Delayed:
+		s.onDelayed(c)
 	case c.Verb == BaseVerdict:
 		s.onBaseVerdict(c)
 	case c.Verb == ContentVerdict:
@@ -145,7 +147,7 @@ func (m Machine) Expire(tx *machine.Tx, key machine.Key) {
 			s.resendOrFail()
 		}
 	case performTimer:
-		s.fail(fmt.Sprintf("no valid response within the time to perform (%v)", s.Terms.TimeToPerform))
+		s.fail(s.withDelay(fmt.Sprintf("no valid response within the time to perform (%v)", s.Terms.TimeToPerform)))
 	case correctionTimer:
 		s.fail(fmt.Sprintf("the %s was rejected, and no correction came: %s", s.theirAction(), s.In.Reason))
 	case validationTimer:

@@ -32,6 +32,7 @@ const (
 	Ack      Type = "ack"
 	NAck     Type = "nack"
 	Refuse   Type = "refuse"
+	Delay    Type = "delay" // the recipient cannot read the document yet, and keeps trying
 )
 
 // A Message is an action or a signal. Its sender is known from the subject alone.
@@ -46,7 +47,7 @@ type Message struct {
 	Size    int         `json:"size,omitzero"`
 	Terms   *Terms      `json:"terms,omitzero"`   // of a request
 	Answers *RequestRef `json:"answers,omitzero"` // of a response
-	Reason  string      `json:"reason,omitzero"`  // of a NAck or a refusal
+	Reason  string      `json:"reason,omitzero"`  // of a NAck, a refusal or a delay
 }
 
 // A RequestRef names the request that a response belongs to.
@@ -71,7 +72,7 @@ func ParseMessage(data []byte) (Message, error) {
 	}
 	m.Reason = clipReason(m.Reason)
 	switch {
-	case !slices.Contains([]Type{Request, Response, Ack, NAck, Refuse}, m.Type):
+	case !slices.Contains([]Type{Request, Response, Ack, NAck, Refuse, Delay}, m.Type):
 		return m, fmt.Errorf("unknown type %.40q", m.Type)
 	case !m.Digest.valid():
 		return m, errors.New("digest must be a SHA-256 in lower-case hex")

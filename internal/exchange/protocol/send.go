@@ -121,13 +121,16 @@ func (s *step) resendOrFail() {
 		s.sendAttempt()
 	case s.Out.Signal == NAck:
 		s.fail(fmt.Sprintf("%s rejected the %s: %s", s.Other(), s.ownAction(), s.Out.Reason))
+	case s.Out.Delay != "":
+		s.fail(s.withDelay(fmt.Sprintf("the %s was not acknowledged (%d sent, %v each)",
+			s.ownAction(), s.Out.Attempt, s.Terms.TimeToAck)))
 	default:
 		s.fail(fmt.Sprintf("%s did not acknowledge the %s (%d sent, %v each)",
 			s.Other(), s.ownAction(), s.Out.Attempt, s.Terms.TimeToAck))
 	}
 }
 
-// onSignal takes an Ack, a NAck or a refusal. It ignores one for a replaced document, or for an attempt not yet made.
+// onSignal takes any signal. It ignores one for a replaced document, or for an attempt not yet made.
 func (s *step) onSignal(msg Message) {
 	if !s.exchanging() || msg.Digest != s.Out.Digest || msg.Attempt > s.Out.Attempt {
 		return
@@ -136,6 +139,8 @@ func (s *step) onSignal(msg Message) {
 	switch {
 	case msg.Type == Refuse:
 		s.fail(fmt.Sprintf("%s refused the conversation: %s", s.Other(), msg.Reason))
+	case msg.Type == Delay:
+		s.Out.Delay, s.changed = msg.Reason, true
 	case msg.Type == Ack:
 		s.onAck()
 	case s.In.Digest == "" || !s.Initiates(): // once a response has come, its request cannot be rejected

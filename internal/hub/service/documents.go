@@ -43,6 +43,10 @@ func (c *copier) fetch(ctx context.Context, asker agreement.Party, request paylo
 	if errors.Is(err, documents.ErrDamaged) {
 		c.Logger.Error("a stored document is damaged; sending it again replaces it", "party", from, "error", err)
 	}
+	if errors.Is(err, documents.ErrNoRoom) {
+		c.Logger.Warn("a party's document store has no room for the copy of a document; "+
+			"raise --max-bytes of the hub or of the party, or free the disk", "party", asker, "from", from, "error", err)
+	}
 	if errors.Is(err, documents.ErrMissing) || errors.Is(err, documents.ErrDamaged) {
 		err = rpc.Finalf("%v", err)
 	}

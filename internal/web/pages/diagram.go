@@ -47,6 +47,8 @@ func diagram(c *conversation.Conversation, self agreement.Party) []step {
 			s.Label = "Ack" + ofAttempt(e)
 		case conversation.EventNAck:
 			s.Colour, s.Label = "failure", "NAck"+ofAttempt(e)
+		case conversation.EventDelay:
+			s.Colour, s.Label = "resend", "delay"+ofAttempt(e)
 		case conversation.EventRefuse:
 			s.Colour, s.Label = "failure", "refusal"
 		case conversation.EventReport:
