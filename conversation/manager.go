@@ -18,9 +18,11 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/singleflight"
+	"golang.org/x/time/rate"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/memory"
+	"github.com/synservice/synservice/internal/base/pace"
 	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/runner"
@@ -69,6 +71,9 @@ type Manager struct {
 	checkedRecipients *lru.Cache[string, time.Time]
 	recipientChecks   singleflight.Group
 	atLimit           atomic.Pointer[time.Time] // when the hub last said so
+	maxRate           atomic.Int64              // as the hub last gave it
+	starts            pace.Limiter
+	limitWarning      rate.Sometimes
 	running           *runner.Background
 }
 
@@ -100,7 +105,10 @@ func newManager(nc *nats.Conn, config Config) (*Manager, error) {
 	config.Catalogue, config.Logger = cmp.Or(config.Catalogue, pip.Builtin()), cmp.Or(config.Logger, slog.Default())
 	checked, _ := lru.New[string, time.Time](1024) // fails only for a size below 1
 	large := memory.NewBudget(counterpartBytes)
-	return &Manager{Ledger: &Ledger{nc: nc, own: own}, config: config, checkedRecipients: checked, largeDocuments: large}, err
+	return &Manager{
+		Ledger: &Ledger{nc: nc, own: own}, config: config, checkedRecipients: checked, largeDocuments: large,
+		limitWarning: rate.Sometimes{Interval: time.Minute},
+	}, err
 }
 
 func (m *Manager) start(ctx context.Context, kinds []string) (err error) {

@@ -41,7 +41,16 @@ type Request struct {
 }
 
 // ErrAtLimit means that a request was not sent, because the party has as many open agreements as the hub allows.
+// The error for a party that is at its rate matches it too, with [errors.Is].
 var ErrAtLimit = errors.New("not sent yet: this party has as many open agreements as the hub's --max-open allows")
+
+type rateError struct{ perSecond int }
+
+func (e rateError) Error() string {
+	return fmt.Sprintf("not sent yet: the hub's --max-rate lets this party start %d a second", e.perSecond)
+}
+
+func (rateError) Is(target error) bool { return target == ErrAtLimit }
 
 // A PendingError means that the input is stored, and that the wait ended before the conversation did.
 // Send the same request again, from any process, to go on waiting.
@@ -79,7 +88,7 @@ func (e *PendingError) Unwrap() error { return e.cause }
 //   - [*pip.InvalidError]: the document fails base validation or the Rules, and was not sent.
 //   - [*agreement.Refusal]: the id is in use with another document or mode, the hub forbids a recipient,
 //     or another retry of the same failure is open or has succeeded.
-//   - [ErrAtLimit]: ctx ended while the request waited for some of the party's open agreements to end.
+//   - [ErrAtLimit]: ctx ended while the request waited for some of the party's open agreements to end, or for its rate.
 //   - any other: the request may or may not be stored.
 //
 // It is always safe to call Send again with the same request.
@@ -191,13 +200,47 @@ const atLimitTTL = time.Second
 func (m *Manager) awaitAdmission(ctx context.Context, to agreement.Party, notify []agreement.Party, failAtLimit bool) error {
 	for {
 		err := m.checkRecipients(ctx, to, notify)
+		if err == nil {
+			err = m.checkRate(ctx, to)
+		}
 		if failAtLimit || !errors.Is(err, ErrAtLimit) {
 			return err
 		}
+		m.limitWarning.Do(func() { m.config.Logger.Warn("new conversations wait", "reason", err) })
 		if !retry.Sleep(ctx, atLimitTTL) {
 			return fmt.Errorf("%w (%w)", err, ctx.Err())
 		}
 	}
+}
+
+// checkRate counts one new conversation against the party's rate. It must wait before it starts, since afterwards its time
+// limits would run while the hub holds back its request. The hub counts for all of the party's processes. The manager's
+// own count spares the hub most questions, and keeps the pace while the service is down.
+func (m *Manager) checkRate(ctx context.Context, to agreement.Party) error {
+	perSecond := int(m.maxRate.Load())
+	if perSecond == 0 {
+		return nil
+	}
+	if !m.starts.Allow(perSecond) {
+		return rateError{perSecond}
+	}
+	placement, err := m.own.AskForMailbox(ctx, payload.MailboxRequest{Party: string(to), Start: true})
+	if err == nil {
+		m.maxRate.Store(int64(placement.Rate))
+	}
+	switch {
+	case placement.AtLimit:
+		return m.noteAtLimit()
+	case placement.AboveRate:
+		return rateError{placement.Rate}
+	}
+	return nil
+}
+
+func (m *Manager) noteAtLimit() error {
+	m.atLimit.Store(new(time.Now()))
+	m.checkedRecipients.Purge()
+	return ErrAtLimit
 }
 
 // checkRecipients fails early if the hub forbids a recipient, or if the party is at its limit.
@@ -216,10 +259,11 @@ func (m *Manager) checkRecipients(ctx context.Context, to agreement.Party, notif
 	}
 	_, err, _ := m.recipientChecks.Do(key, func() (any, error) {
 		placement, err := m.own.AskForMailbox(ctx, request)
+		if err == nil {
+			m.maxRate.Store(int64(placement.Rate))
+		}
 		if placement.AtLimit {
-			m.atLimit.Store(new(time.Now()))
-			m.checkedRecipients.Purge()
-			return nil, ErrAtLimit
+			return nil, m.noteAtLimit()
 		}
 		return nil, err
 	})

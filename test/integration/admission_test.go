@@ -60,12 +60,13 @@ func TestAThrottledPartyStartsNothingAndFinishesWhatOthersStart(t *testing.T) {
 	// The buyer's own request waits in its relay, while its signals and its response go to the same mailbox.
 	refusals := must(buyer.SubscribeSync("syn.refused.buyer"))
 	must(0, buyer.Flush())
-	s.serve("partner serve --creds buyer.creds --dir buyer --exec 'cat confirmation.json'")
+	manager := s.serve("partner serve --creds buyer.creds --dir buyer --exec 'cat confirmation.json'")
 	own := s.start("partner send order.json --creds buyer.creds --to seller --pip 3C3 --id held")
 	for !strings.Contains(string(must(refusals.NextMsg(hubtest.Timeout)).Data), `"held"`) {
 	}
 	s.serve("partner serve --creds seller.creds --dir seller")
 	s.run(0, "partner send order.json --creds seller.creds --to buyer --pip 3A4 --id answered")
+	manager.printsErr("the hub holds back messages", "above its rate of 1 a second")
 	if own.ended() {
 		t.Fatal("the throttled conversation has ended")
 	}

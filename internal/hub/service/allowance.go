@@ -4,8 +4,10 @@ import (
 	"context"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/pace"
 	"github.com/synservice/synservice/internal/hub/entries"
 	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/wire/payload"
 )
 
 // GrantAllowance puts [trust.DefaultAllowance] into the log of a hub with credentials, unless it has an allowance.
@@ -22,13 +24,22 @@ func (s *Service) GrantAllowance(ctx context.Context) error {
 	return s.Register(ctx, trust.Record{Allowance: trust.DefaultAllowance})
 }
 
-// atLimit reports whether a party has opened as many agreements as its limit allows.
-func (s *Service) atLimit(party agreement.Party) (bool, error) {
+// placement tells a party how it stands with its limits. With start, it counts one conversation against the rate.
+func (s *Service) placement(party agreement.Party, start bool) (payload.Placement, error) {
+	p := payload.Placement{Replicas: s.Replicas}
 	registry, err := s.Registry()
 	if err != nil || registry == nil {
-		return false, err
+		return p, err
 	}
 	m := registry.Find(party)
+	if m == nil {
+		return p, nil
+	}
 	open, err := entries.Count(s.runner.State(), string(party))
-	return m != nil && m.Limits.Open > 0 && open >= m.Limits.Open, err
+	p.AtLimit, p.Rate = m.Limits.Open > 0 && open >= m.Limits.Open, m.Limits.Rate
+	if start && !p.AtLimit {
+		limiter, _ := s.starts.LoadOrStore(party, new(pace.Limiter))
+		p.AboveRate = !limiter.(*pace.Limiter).Allow(p.Rate)
+	}
+	return p, err
 }

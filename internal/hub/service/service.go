@@ -62,6 +62,8 @@ type Service struct {
 	running   atomic.Bool
 	// provisioned maps the name of a queue to the quota with which its streams are known to exist.
 	provisioned sync.Map
+	// starts maps a party to the *pace.Limiter that all its managers share.
+	starts sync.Map
 }
 
 // Open recovers the service's state. Call Run next.

@@ -45,8 +45,8 @@ func (s *Service) mailbox(ctx context.Context, asker agreement.Party, request pa
 	if err == nil && request.Engine {
 		err = s.provision(ctx, s.streams.Engine(party))
 	}
-	atLimit, limitErr := s.atLimit(asker)
-	return payload.Placement{Replicas: s.Replicas, AtLimit: atLimit}, cmp.Or(err, limitErr)
+	placement, limitErr := s.placement(asker, request.Start)
+	return placement, cmp.Or(err, limitErr)
 }
 
 // provision makes sure that a party's manager or engine can be written to. Normally it creates only the input, and the

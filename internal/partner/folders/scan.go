@@ -60,8 +60,8 @@ type scanner struct {
 	policy    *policy.Policy
 	seen      map[string]observation
 	lastError string // kept so that the same error is logged once
-	// atLimit means that this scan has met the limit of open agreements, so that further new documents need not be read.
-	atLimit atomic.Bool
+	// atLimit is the hub's limit that this scan has met, so that further new documents need not be read.
+	atLimit atomic.Pointer[error]
 }
 
 // Run takes what is dropped into outbox/, respond/ and reject/, until ctx ends.
@@ -170,7 +170,7 @@ func (s *scanner) claim(batch, path string) error {
 
 // takeClaimed submits the claimed files, oldest batch first, and removes each once the broker has stored it.
 func (s *scanner) takeClaimed(ctx context.Context) error {
-	s.atLimit.Store(false)
+	s.atLimit.Store(nil)
 	batches, err := os.ReadDir(s.path(string(claimed)))
 	for _, batch := range batches {
 		root := s.path(string(claimed), batch.Name())

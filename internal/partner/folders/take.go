@@ -84,7 +84,7 @@ func (s *scanner) take(ctx context.Context, c claim) error {
 	case refused || unusable:
 		return s.refuse(c, err)
 	case errors.Is(err, conversation.ErrAtLimit):
-		s.atLimit.Store(true)
+		s.atLimit.Store(&err)
 		return err
 	}
 	return fmt.Errorf("%s: %w", c.path, err)
@@ -102,9 +102,9 @@ func (s *scanner) submit(ctx context.Context, c claim) error {
 	if err != nil {
 		return err
 	}
-	if d.folder == outbox && s.atLimit.Load() {
+	if limit := s.atLimit.Load(); d.folder == outbox && limit != nil {
 		if _, err := s.manager.Get(s.refOf(d)); errors.Is(err, conversation.ErrUnknown) {
-			return conversation.ErrAtLimit
+			return *limit
 		}
 	}
 	body, err := documents.ReadFile(c.file(), nil)

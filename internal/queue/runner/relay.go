@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/time/rate"
 
 	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/queue/machine"
@@ -61,6 +62,7 @@ func (r *relay) takeDelivered() []uint64 {
 func (r *relay) drain(ctx context.Context, key laneKey) {
 	subject := key.subject
 	backoff := redeliver.Backoff()
+	warning := rate.Sometimes{Interval: time.Minute}
 	for sent, failures := 0, 0; ctx.Err() == nil; {
 		r.mu.Lock()
 		lane := r.lanes[key][sent:]
@@ -84,6 +86,11 @@ func (r *relay) drain(ctx context.Context, key laneKey) {
 			continue
 		}
 		if wait := RetryAfter(err); wait > 0 {
+			if wait > time.Second { // a sender that keeps to its rate still meets short waits
+				warning.Do(func() {
+					r.log.Warn("the hub holds back messages", "subject", subject, "waiting", len(lane), "reason", err)
+				})
+			}
 			retry.Sleep(ctx, min(wait, throttledRelayPause))
 			continue
 		}

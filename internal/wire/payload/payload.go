@@ -74,6 +74,8 @@ type MailboxRequest struct {
 	Party  string `json:"party"`
 	// Notify is checked too, so that a misspelt listener shows before anything is sent.
 	Notify []string `json:"notify,omitempty"`
+	// Start asks for leave to start one conversation now, within the client's rate.
+	Start bool `json:"start,omitzero"`
 }
 
 // KeysRequest asks for a party's signing keys. With Add, the client first registers a new one of its own.
@@ -87,6 +89,10 @@ type Placement struct {
 	Replicas int `json:"replicas"`
 	// AtLimit asks the client to start no conversation now, since it has as many open agreements as it may.
 	AtLimit bool `json:"at_limit,omitzero"`
+	// Rate is how many conversations the client may start in a second, or 0 for any number.
+	Rate int `json:"rate,omitzero"`
+	// AboveRate denies a request's Start.
+	AboveRate bool `json:"above_rate,omitzero"`
 }
 
 // FetchRequest asks the service to copy a large document that is addressed to the client into the client's store.
