@@ -37,8 +37,8 @@ func (h *History) HandedBack(id uint64) bool {
 	return id == 0 || string(data) == strconv.FormatUint(id, 10)
 }
 
-// HandBack gives a restored hub the results and the conversations that its backup may lack, tells it so, and ends the hold
-// on the party's own queues. No manager with handlers may run meanwhile. After an error, call it again.
+// HandBack gives a restored hub the results and the conversations that its backup may lack, and tells it so.
+// No manager with handlers may run meanwhile. After an error, call it again.
 func (h *History) HandBack(ctx context.Context, nc *nats.Conn, config conversation.Config, e payload.Epoch) error {
 	own, err := endpoint.New(nc, config.Party, config.Namespace, config.Credentials)
 	if err != nil {
@@ -56,6 +56,20 @@ func (h *History) HandBack(ctx context.Context, nc *nats.Conn, config conversati
 	if err := epoch.HandBack(ctx, nc, own.Namespace, string(own.Party), e.ID); err != nil {
 		return err
 	}
+	// Without signed results, a timeout here could undo a success that only the other party has. So that waits for the operator.
+	if e.Reinstates || !e.Held {
+		if err := resume(ctx, own); err != nil {
+			return err
+		}
+	}
+	if err := files.MkdirAll(h.dir, 0o777); err != nil {
+		return err
+	}
+	return files.Replace(h.epochFile(), strconv.AppendUint(nil, e.ID, 10))
+}
+
+// resume lets the party's own deadlines run again.
+func resume(ctx context.Context, own endpoint.Endpoint) error {
 	if err := own.Provision(ctx, true); err != nil {
 		return err
 	}
@@ -65,10 +79,7 @@ func (h *History) HandBack(ctx context.Context, nc *nats.Conn, config conversati
 			return err
 		}
 	}
-	if err := files.MkdirAll(h.dir, 0o777); err != nil {
-		return err
-	}
-	return files.Replace(h.epochFile(), strconv.AppendUint(nil, e.ID, 10))
+	return nil
 }
 
 type handBack struct {
