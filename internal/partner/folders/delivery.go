@@ -108,7 +108,11 @@ func (f *Folders) Ended(ctx context.Context, c *conversation.Conversation) error
 	if err := errors.Join(f.withdraw(c, c.Request.Digest), f.removePendingRecords(c)); err != nil {
 		return err
 	}
-	if c.Conflict != "" {
+	inDoubt, err := f.History.InDoubt(c.Ref)
+	if err != nil {
+		return err
+	}
+	if inDoubt || c.Conflict != "" {
 		return f.fileConflict(ctx, c)
 	}
 	succeeded, version := c.Succeeded() && !c.OtherBytes, versionOf(c.Began)

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -38,8 +39,11 @@ func (h *History) HandedBack(id uint64) bool {
 }
 
 // HandBack gives a restored hub the results and the conversations that its backup may lack, and tells it so.
-// No manager with handlers may run meanwhile. After an error, call it again.
-func (h *History) HandBack(ctx context.Context, nc *nats.Conn, config conversation.Config, e payload.Epoch) error {
+// No manager with handlers may run meanwhile. After an error, call it again. It calls lost for each conversation that damage
+// keeps it from bringing back.
+func (h *History) HandBack(
+	ctx context.Context, nc *nats.Conn, config conversation.Config, e payload.Epoch, lost func(conversation.Ref) error,
+) error {
 	own, err := endpoint.New(nc, config.Party, config.Namespace, config.Credentials)
 	if err != nil {
 		return err
@@ -50,7 +54,7 @@ func (h *History) HandBack(ctx context.Context, nc *nats.Conn, config conversati
 	}
 	defer client.Close()
 	config = conversation.Config{Party: config.Party, Namespace: config.Namespace, Credentials: config.Credentials, Logger: h.log}
-	if err := (handBack{h, client, e}).run(ctx, nc, config); err != nil {
+	if err := (handBack{h, client, e, lost}).run(ctx, nc, config); err != nil {
 		return err
 	}
 	if err := epoch.HandBack(ctx, nc, own.Namespace, string(own.Party), e.ID); err != nil {
@@ -86,6 +90,7 @@ type handBack struct {
 	*History
 	client *agreement.Client
 	epoch  payload.Epoch
+	lost   func(conversation.Ref) error
 }
 
 func (b handBack) run(ctx context.Context, nc *nats.Conn, config conversation.Config) (err error) {
@@ -121,7 +126,7 @@ func (b handBack) run(ctx context.Context, nc *nats.Conn, config conversation.Co
 	return b.restore(ctx, manager, days[first:])
 }
 
-func ignore(place) {}
+func ignore(damage) {}
 
 func (b handBack) reinstate(ctx context.Context, days []string) error {
 	if !b.epoch.Reinstates {
@@ -168,14 +173,13 @@ type latest struct {
 	ended, delivered bool
 }
 
-func (h *History) latest(days []string) (map[conversation.Ref]latest, error) {
+// latest finds each conversation's last snapshot that is not known to be unusable, and the damaged lines.
+func (h *History) latest(days []string, unusable map[place]bool) (map[conversation.Ref]latest, []damage, error) {
 	found := map[conversation.Ref]latest{}
-	warn := func(at place) {
-		h.log.Warn("a line of the history is unreadable, and is skipped; a crash can leave one",
-			"file", filepath.Join(h.dir, at.day, logName), "line", at.line)
-	}
-	return found, h.read(days, warn, func(at place, r record) error {
+	var damaged []damage
+	err := h.read(days, func(d damage) { damaged = append(damaged, d) }, func(at place, r record) error {
 		switch last := found[r.Ref]; {
+		case unusable[at]:
 		case r.State == nil:
 			last.delivered = true
 			found[r.Ref] = last
@@ -184,13 +188,70 @@ func (h *History) latest(days []string) (map[conversation.Ref]latest, error) {
 		}
 		return nil
 	})
+	return found, damaged, err
 }
 
+// restore brings each conversation back from its last snapshot that is usable.
 func (b handBack) restore(ctx context.Context, manager *conversation.Manager, days []string) error {
-	found, err := b.latest(days)
+	found, damaged, err := b.latest(days, nil)
 	if err != nil {
 		return err
 	}
+	if err := b.markDamaged(found, damaged); err != nil {
+		return err
+	}
+	affected, unusable := map[conversation.Ref]bool{}, map[place]bool{}
+	for _, d := range damaged {
+		if d.ref.ID != "" {
+			affected[d.ref] = true
+		}
+	}
+	for len(found) > 0 {
+		failed, err := b.restoreAll(ctx, manager, days, found)
+		if err != nil {
+			return err
+		} else if len(failed) == 0 {
+			break
+		}
+		for _, ref := range failed {
+			affected[ref], unusable[found[ref].place] = true, true
+			if found[ref].ended { // it will end anew
+				err = errors.Join(err, b.markInDoubt(keyOf(ref)))
+			}
+		}
+		earlier, _, readErr := b.latest(days, unusable)
+		if err := errors.Join(err, readErr); err != nil {
+			return err
+		}
+		clear(found)
+		for _, ref := range failed {
+			found[ref] = earlier[ref]
+		}
+	}
+	return b.reportLost(ctx, manager, affected)
+}
+
+func (b handBack) reportLost(ctx context.Context, manager *conversation.Manager, affected map[conversation.Ref]bool) error {
+	if err := manager.CatchUp(ctx); err != nil {
+		return err
+	}
+	for ref := range affected {
+		c, err := manager.Get(ref)
+		if errors.Is(err, conversation.ErrUnknown) || err == nil && c.Request.Digest == "" {
+			err = b.lost(ref)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// restoreAll restores the given snapshots, and returns the conversations for which they were unusable.
+func (b handBack) restoreAll(
+	ctx context.Context, manager *conversation.Manager, days []string, found map[conversation.Ref]latest,
+) (failed []conversation.Ref, err error) {
+	var mu sync.Mutex
 	var group errgroup.Group
 	group.SetLimit(maxConcurrent)
 	err = b.read(days, ignore, func(at place, r record) error {
@@ -204,10 +265,21 @@ func (b handBack) restore(ctx context.Context, manager *conversation.Manager, da
 				return err
 			}
 		}
-		group.Go(func() error { return b.restoreOne(ctx, manager, last, r) })
+		group.Go(func() error {
+			err := b.restoreOne(ctx, manager, last, r)
+			if !errors.Is(err, conversation.ErrSnapshot) {
+				return err
+			}
+			b.log.Error("a snapshot in the history is damaged; trying an earlier one", "conversation", r.Ref, "error", err)
+			mu.Lock()
+			defer mu.Unlock()
+			failed = append(failed, r.Ref)
+			return nil
+		})
 		return ctx.Err()
 	})
-	return errors.Join(group.Wait(), err)
+	err = errors.Join(group.Wait(), err)
+	return failed, err
 }
 
 func (b handBack) restoreOne(ctx context.Context, manager *conversation.Manager, last latest, r record) error {
@@ -216,7 +288,7 @@ func (b handBack) restoreOne(ctx context.Context, manager *conversation.Manager,
 		s.EndTaken = last.delivered
 		err = manager.Restore(ctx, s)
 	}
-	if errors.Is(err, conversation.ErrSnapshot) || errors.As(err, new(*agreement.Refusal)) {
+	if errors.As(err, new(*agreement.Refusal)) {
 		b.log.Error("a conversation cannot be restored: check it with its other party", "conversation", r.Ref, "error", err)
 		return nil
 	}

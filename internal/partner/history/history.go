@@ -5,7 +5,6 @@ package history
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -16,8 +15,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/files"
@@ -129,11 +126,11 @@ func (h *History) store(day string, body []byte) (document, error) {
 func (h *History) append(records ...record) error {
 	var lines []byte
 	for _, r := range records {
-		line, err := json.Marshal(&r)
+		line, err := encodeLine(r)
 		if err != nil {
 			return err
 		}
-		lines = append(append(lines, line...), '\n')
+		lines = append(lines, line...)
 	}
 	if len(lines) == 0 {
 		return nil
@@ -162,7 +159,7 @@ func (h *History) write(lines []byte) error {
 		if err := files.MkdirAll(dir, 0o777); err != nil {
 			return err
 		}
-		lines = slices.Concat([]byte("\n"), lines) // ends a line that a crash or a full disk has cut short
+		lines = slices.Concat([]byte(tornEnd), lines)
 	}
 	file, err := os.OpenFile(filepath.Join(dir, logName), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
@@ -199,8 +196,8 @@ type place struct {
 	line int
 }
 
-// read gives take the records of some days in order. It skips unreadable lines, and gives their places to skip.
-func (h *History) read(days []string, skip func(place), take func(place, record) error) error {
+// read gives take the records of some days in order. It gives damaged lines to skip.
+func (h *History) read(days []string, skip func(damage), take func(place, record) error) error {
 	for _, day := range days {
 		if err := h.readDay(day, skip, take); err != nil {
 			return err
@@ -209,7 +206,7 @@ func (h *History) read(days []string, skip func(place), take func(place, record)
 	return nil
 }
 
-func (h *History) readDay(day string, skip func(place), take func(place, record) error) error {
+func (h *History) readDay(day string, skip func(damage), take func(place, record) error) error {
 	file, err := os.Open(filepath.Join(h.dir, day, logName))
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
@@ -223,13 +220,12 @@ func (h *History) readDay(day string, skip func(place), take func(place, record)
 		if err != nil && !errors.Is(err, io.EOF) || len(line) == 0 {
 			return ignoreEOF(err)
 		}
-		var r record
-		switch {
-		case len(bytes.TrimSpace(line)) == 0:
-		case json.Unmarshal(line, &r) != nil:
-			skip(at)
-		default:
-			if err := take(at, r); err != nil {
+		switch r, d := decodeLine(line); {
+		case d != nil:
+			d.place = at
+			skip(*d)
+		case r != nil:
+			if err := take(at, *r); err != nil {
 				return err
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -38,7 +39,8 @@ func snapshot(id, state string) conversation.Snapshot {
 // kept returns what a restore would get, by id.
 func (h *History) kept() (map[string]conversation.Snapshot, error) {
 	days, all := must(h.days()), map[string]conversation.Snapshot{}
-	found := must(h.latest(days))
+	found, _, err := h.latest(days, nil)
+	must(0, err)
 	return all, h.read(days, ignore, func(at place, r record) error {
 		if found[r.Ref].place != at {
 			return nil
@@ -92,8 +94,31 @@ func TestALineThatACrashCutShortCostsNoOther(t *testing.T) {
 	must(0, os.Truncate(file, must(os.Stat(file)).Size()-5))
 	h = open(h.dir)
 	must(0, h.Keep(t.Context(), snapshot("after", "state")))
+	if _, damaged, err := h.latest(must(h.days()), nil); err != nil || len(damaged) > 0 {
+		t.Errorf("it counts as damage: %v, %v", damaged, err)
+	}
 	want := map[string]conversation.Snapshot{"before": snapshot("before", "state"), "after": snapshot("after", "state")}
 	if diff := cmp.Diff(want, must(h.kept())); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestNoFlippedBitChangesARecordOrLosesItUnnoticed(t *testing.T) {
+	want := record{Ref: snapshot("I-1", "").Ref}
+	line := must(encodeLine(want))
+	for bit := range len(line) * 8 {
+		flipped := bytes.Clone(line)
+		flipped[bit/8] ^= 1 << (bit % 8)
+		noticed := false
+		for part := range bytes.Lines(flipped) {
+			r, d := decodeLine(part)
+			if r != nil && !cmp.Equal(*r, want) {
+				t.Fatalf("%q gives %v", flipped, r)
+			}
+			noticed = noticed || r != nil || d != nil && (d.keys == nil || slices.Contains(d.keys, keyOf(want.Ref)))
+		}
+		if !noticed {
+			t.Errorf("%q is lost unnoticed", flipped)
+		}
 	}
 }
