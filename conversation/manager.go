@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -51,6 +52,7 @@ type Config struct {
 	Ended func(ctx context.Context, c *Conversation) error
 	// Keep is given a conversation's snapshot before its start or a decision is stored, and before Ended is called. A party
 	// that stores the latest of each outside the hub can bring them back after a restore, with [Manager.Restore].
+	// It is also given, about a second later, the open conversations that another process of the party has started.
 	Keep func(ctx context.Context, s Snapshot) error
 	// PIPs limits those functions to some PIPs, so that another program of the same party can serve the rest.
 	PIPs []pip.Code
@@ -75,6 +77,7 @@ type Manager struct {
 	starts            pace.Limiter
 	limitWarning      rate.Sometimes
 	running           *runner.Background
+	kept              keptStarts
 }
 
 // Open recovers the party's conversations and goes on with them, until Close. ctx bounds only the start.
@@ -134,7 +137,16 @@ func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
 	}
 	m.reader = m.runner.Reader
 	refusals, _ := m.nc.Subscribe(m.own.Namespace.Refused(string(m.own.Party)), m.onRefusedOutcome) // fails only if nc is closed
-	m.running = m.runner.Start(ctx, func() { _ = refusals.Unsubscribe() })
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	var watcher sync.WaitGroup
+	if m.config.Keep != nil {
+		watcher.Go(func() { m.watchStarts(watching) })
+	}
+	m.running = m.runner.Start(ctx, func() {
+		_ = refusals.Unsubscribe()
+		stopWatching()
+		watcher.Wait()
+	})
 	return nil
 }
 

@@ -60,7 +60,7 @@ func (m *Manager) keep(ctx context.Context, s Snapshot, c *protocol.Conversation
 	}
 	var err error
 	if s.State, err = json.Marshal(protocol.Keep(c, new(next.Clipped()))); err == nil {
-		err = m.config.Keep(ctx, s)
+		err = m.store(ctx, s)
 	}
 	if err != nil {
 		return asFault("the conversation cannot be kept", err)
@@ -80,7 +80,11 @@ func (m *Manager) keepStart(ctx context.Context, start protocol.Command, request
 	case err != nil || !c.Correctable() || c.Out.Digest == protocol.Sum(request):
 		return err
 	}
-	return m.keep(ctx, Snapshot{Ref: Ref(start.Ref), RetryOf: start.Terms.RetryOf}, c, start, request)
+	if err := m.keep(ctx, Snapshot{Ref: Ref(start.Ref), RetryOf: start.Terms.RetryOf}, c, start, request); err != nil {
+		return err
+	}
+	m.kept.digests.Store(start.Ref.Key(), protocol.Sum(request))
+	return nil
 }
 
 // keepVerdict keeps a verdict that is about to be stored, if the conversation awaits it.
@@ -125,7 +129,7 @@ func (m *Manager) end(ctx context.Context, c *protocol.Conversation) error {
 		case err != nil:
 			return err
 		default:
-			if err := m.config.Keep(ctx, s); err != nil {
+			if err := m.store(ctx, s); err != nil {
 				return asFault("the conversation cannot be kept", err)
 			}
 		}

@@ -2,6 +2,7 @@ package partnercmd
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -20,6 +21,8 @@ import (
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/partner/policy"
 	"github.com/synservice/synservice/internal/queue/link"
+	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/wire/epoch"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -166,8 +169,14 @@ func (p *program) runSend(cmd *cobra.Command, s session, f sendFlags, catalogue 
 	if err != nil {
 		return err
 	}
+	began := time.Now()
 	c, err := f.startAndWait(cmd, s, m)
 	closeErr := m.Close()
+	// A manager that runs through a restore takes it for damage, since its journal has lost records.
+	if err != nil && errors.Is(errors.Join(err, closeErr), machine.ErrDamaged) && s.restoredSince(cmd.Context(), began) {
+		restored := fmt.Errorf("the hub was restored from a backup while %s was open", f.ID)
+		return cli.ExitPending.With(hint.Wrap(restored, "it is safe to run the same command again"))
+	}
 	if pending, ok := errors.AsType[*conversation.PendingError](err); ok && closeErr == nil {
 		c = pending.Conversation
 		if c == nil {
@@ -246,4 +255,12 @@ func (f sendFlags) startAndWait(cmd *cobra.Command, s session, m *conversation.M
 		return nil, hintOnConflict(replaced, f.ID)
 	}
 	return c, err
+}
+
+// restoredSince reports whether the hub was restored after a moment, or so shortly before it that the clocks may differ.
+func (s session) restoredSince(ctx context.Context, moment time.Time) bool {
+	ctx, cancel := context.WithTimeout(ctx, storeWait)
+	defer cancel()
+	current, err := epoch.Current(ctx, s.Conn, s.ns, string(s.party))
+	return err == nil && current.Restored.After(moment.Add(-time.Hour))
 }
