@@ -14,7 +14,10 @@ import (
 )
 
 // startCheck is how often a manager with Keep looks for conversations that another process has started.
-const startCheck = time.Second
+const (
+	startCheck    = time.Second
+	maxStartCheck = 10 * time.Second
+)
 
 // keptStarts records which requests this process has kept.
 type keptStarts struct {
@@ -26,11 +29,13 @@ type keptStarts struct {
 // watchStarts keeps the conversations that other processes of the party start, until ctx ends.
 func (m *Manager) watchStarts(ctx context.Context) {
 	var checked machine.Position
-	for retry.Sleep(ctx, startCheck) {
-		cursor := m.state().Head().Cursor
+	for pause := startCheck; retry.Sleep(ctx, pause); {
+		cursor, began := m.state().Head().Cursor, time.Now()
 		if cursor.Compare(checked) != 0 && m.keepStarts(ctx) {
 			checked = cursor
 		}
+		// A scan reads all open conversations, so a large backlog makes scans rarer.
+		pause = min(max(startCheck, 10*time.Since(began)), maxStartCheck)
 	}
 }
 
