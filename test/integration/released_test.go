@@ -181,10 +181,11 @@ func TestUsersOfTheFirstReleasesLibrariesKeepWorking(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			s.writeUserModule(source, library)
-			if library != source { // the example expects a corrected wrong result: the buyer was told the seller's private condition
+			// One example expects a wrong result that is corrected: the buyer was told the seller's private condition.
+			if library != source {
 				const example, refused = "examples/purchase/main_test.go", "refused the conversation: "
-				s.write(example, strings.Replace(s.read(example),
-					refused+"it is accepted only if document.quantity <= 1000", refused+"its process does not accept the request", 1))
+				const wrong, right = "it is accepted only if document.quantity <= 1000", "its process does not accept the request"
+				s.write(example, strings.Replace(s.read(example), refused+wrong, refused+right, 1))
 			}
 			test := exec.Command("go", "test", "-C", s.dir, "-mod=mod", "-trimpath", "-vet=off", "-count=1", "./...")
 			test.Env = append(os.Environ(), "GOWORK=off", "PATH="+bin+string(filepath.ListSeparator)+os.Getenv("PATH"))
