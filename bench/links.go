@@ -35,8 +35,8 @@ func (t transfer) allowance() time.Duration {
 // The transfers mostly wait, so several run at once, each with a link and parties of its own.
 func (h *hub) links(ctx context.Context) error {
 	transfers := []transfer{{count: 40, size: 450 << 10}, {count: 1, size: 8 << 20}, {count: 40, size: 20 << 10},
-		{count: 40, size: 8 << 10}, {count: 40, size: 1 << 10}, {count: 1, size: 1 << 20}, {count: 1, size: 512 << 10},
-		{count: 1, size: 64 << 10}, {count: 1, size: 1 << 10}}
+		{count: 40, size: 8 << 10}, {count: 40, size: 5<<10 + 100}, {count: 40, size: 1 << 10}, {count: 1, size: 1 << 20},
+		{count: 1, size: 512 << 10}, {count: 1, size: 64 << 10}, {count: 1, size: 1 << 10}}
 	if h.size < 1 {
 		transfers = []transfer{{count: h.scaled(40), size: 20 << 10}}
 	}

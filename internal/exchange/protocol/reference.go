@@ -9,7 +9,7 @@ import (
 // SlowInlineBytes is the largest document that a command carries over a slow link. An inline document crosses that link
 // three times in base64: into the sender's input, out of it, and into the mailbox. So a larger one goes into the object
 // store, and the hub adds it to the action.
-const SlowInlineBytes = 8 << 10
+const SlowInlineBytes = 5 << 10
 
 // documentField cannot occur inside a string, where " is escaped.
 const documentField = `,"document":`
