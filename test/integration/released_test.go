@@ -27,8 +27,7 @@ func released(t *testing.T) (source, programs string) {
 	r.once.Do(func() {
 		r.source, r.bin = filepath.Join(bin, "0.1.0", "source"), filepath.Join(bin, "0.1.0", "bin")
 		must(0, os.CopyFS(r.source, files))
-		// With -trimpath, the build cache serves every run, whatever the temporary folder is.
-		build := exec.Command("go", "build", "-C", r.source, "-trimpath", "-ldflags=-w", "-o", r.bin+string(filepath.Separator), "./cmd/...")
+		build := goIn(r.source, "build", "-o", r.bin+string(filepath.Separator), "./cmd/...")
 		if out, err := build.CombinedOutput(); err != nil {
 			r.err = fmt.Errorf("building 0.1.0: %w\n%s", err, out)
 		}
@@ -187,8 +186,8 @@ func TestUsersOfTheFirstReleasesLibrariesKeepWorking(t *testing.T) {
 				const wrong, right = "it is accepted only if document.quantity <= 1000", "its process does not accept the request"
 				s.write(example, strings.Replace(s.read(example), refused+wrong, refused+right, 1))
 			}
-			test := exec.Command("go", "test", "-C", s.dir, "-mod=mod", "-trimpath", "-vet=off", "-count=1", "./...")
-			test.Env = append(os.Environ(), "GOWORK=off", "PATH="+bin+string(filepath.ListSeparator)+os.Getenv("PATH"))
+			test := goIn(s.dir, "test", "-mod=mod", "-vet=off", "-count=1", "./...")
+			test.Env = append(test.Env, "PATH="+bin+string(filepath.ListSeparator)+os.Getenv("PATH"))
 			out, err := test.CombinedOutput()
 			if err != nil {
 				t.Fatalf("%v\n%s", err, out)
@@ -223,3 +222,12 @@ const exampleHelpers = `
 func must[T any](v T, err error) T { check(err); return v }
 func check(err error) { if err != nil { panic(err) } }
 `
+
+// goIn runs the go command in another module. Its flags are fixed, so that one compilation serves every run, whatever the
+// temporary folder is, and also the run with the race detector.
+func goIn(dir, verb string, args ...string) *exec.Cmd {
+	fixed := []string{verb, "-C", dir, "-trimpath", "-gcflags=all=-dwarf=false", "-ldflags=-w"}
+	cmd := exec.Command("go", append(fixed, args...)...)
+	cmd.Env = append(os.Environ(), "GOWORK=off", "CGO_ENABLED=0")
+	return cmd
+}
