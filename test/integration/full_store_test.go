@@ -11,11 +11,12 @@ func TestAFullStoreOfTheRecipientIsBlamedOnTheHubAndRetried(t *testing.T) {
 	const send = "partner send invoice.json --to seller --pip 3C3 "
 	s.run(0, send+"--party other --id INV-1")
 
-	s.run(3, send+"--party buyer --id INV-2 --time-to-ack 1s").
+	s.run(3, send+"--party buyer --id INV-2 --time-to-ack 3s").
 		prints("the request was not acknowledged", "seller reports that the hub's storage has no room")
 	s.hub.printsErr("no room for the copy", "--max-bytes")
 
 	waiting := s.start(send + "--party buyer --id INV-3")
+	s.eventuallyPrints("partner list --party buyer", "INV-3")
 	s.eventuallyPrints("partner status INV-3 --party buyer", "delay of attempt 1 (the hub's storage has no room")
 	s.hub.stop()
 	s.hub = s.serve(serveHub + "32MiB")

@@ -40,7 +40,11 @@ func skipIfShort(t *testing.T) {
 func goList(t *testing.T, args ...string) []string {
 	t.Helper()
 	skipIfShort(t)
-	out, err := exec.Command("go", append([]string{"list", "-C", "../.."}, args...)...).Output()
+	// These are the flags with which release 0.1.0 is built, so one compilation serves both, with the race detector too.
+	fixed := []string{"list", "-C", "../..", "-trimpath", "-gcflags=all=-dwarf=false"}
+	cmd := exec.Command("go", append(fixed, args...)...)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	out, err := cmd.Output()
 	if err != nil {
 		t.Fatal(err)
 	}
