@@ -49,7 +49,10 @@ func endpoint(t *testing.T) (url string, next func(status int) post) {
 
 func (s *site) eventuallyPrints(line, text string) {
 	s.t.Helper()
-	hubtest.Eventually(s.t, line+" prints "+text, func() bool { return strings.Contains(s.run(0, line).stdout.String(), text) })
+	hubtest.Eventually(s.t, line+" prints "+text, func() bool {
+		p := s.start(line) // it fails while what it asks about is not stored yet
+		return p.wait() == 0 && strings.Contains(p.stdout.String(), text)
+	})
 }
 
 func TestAWebhookIsSignedAndRetriedAcrossARestartWithOneID(t *testing.T) {
