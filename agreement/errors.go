@@ -26,6 +26,7 @@ const (
 	CodeForbidden    Code = "forbidden"     // the operator does not allow it
 	CodeSignature    Code = "signature"     // missing, wrong, or by a key that is not registered
 	CodeLimit        Code = "limit"         // a limit of the service
+	CodeDuplicate    Code = "duplicate"     // the same business document is open or agreed under another id
 )
 
 // A Refusal means that input was not counted. It is not a result: the agreement may still succeed or fail.

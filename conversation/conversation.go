@@ -62,6 +62,16 @@ type Conversation struct {
 	RetryOf string            `json:"retry_of,omitempty"`
 	// RetriedAs is the id of the latest conversation that tries this one again.
 	RetriedAs string `json:"retried_as,omitempty"`
+	// FirstID is the id under which the document was first sent, and Attempt counts from there. See [Request.Retry].
+	FirstID string `json:"first_id"`
+	Attempt int    `json:"attempt"`
+	// Header is what the request says of itself. Only Kind is known of a request that has not passed base validation here,
+	// and of one from before release 0.2.0.
+	pip.Header
+	// DuplicateOf is the id under which the same document was open or agreed when this one came. See [Duplicates].
+	DuplicateOf string `json:"duplicate_of,omitempty"`
+	// Outdated means that the other party runs release 0.1.0, which knows neither attempts nor duplicates.
+	Outdated bool `json:"counterpart_outdated,omitzero"`
 	// Began is when this party first learnt of it.
 	Began time.Time `json:"began"`
 
@@ -92,6 +102,10 @@ type Conversation struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 	// InDoubt means that this party has submitted success in the final agreement, and must wait for the result.
 	InDoubt bool `json:"in_doubt,omitzero"`
+	// AwaitsAnswer means that Handle has left its decision for later, so that [Manager.Respond] or [Manager.Reject] is due.
+	AwaitsAnswer bool `json:"awaits_answer,omitzero"`
+	// Fault is why this party's application keeps failing at the conversation's work.
+	Fault string `json:"fault,omitempty"`
 	// Rejection is the other party's reason, while this party's document awaits its correction.
 	Rejection string `json:"rejection,omitempty"`
 	// EndTaken means that the application has been given the end, so that Ended is not called again.
@@ -139,18 +153,22 @@ type Event struct {
 	Attempt int             `json:"attempt,omitzero"`
 	// Sync is set for an outcome or a result.
 	Sync Sync `json:"sync,omitempty"`
-	// Value is "success" or "failure" for an outcome or a result. For a decision it is "accepted", "rejected", "refused"
-	// or "parked", or "undecided" if the time to validate passed in mode Communication.
+	// Value is "success" or "failure" for an outcome or a result. For a decision it is "accepted", "rejected", "refused",
+	// "parked" or "withdrawn", or "undecided" if the time to validate passed in mode Communication.
 	Value  string `json:"value,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// Actor is the person at this party who has caused it. See [WithActor].
+	Actor string `json:"actor,omitempty"`
 }
 
 func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 	c := &Conversation{
-		Ref: Ref(s.Ref), With: s.Other(), Sync: Mode(s.Terms.Mode), Limits: s.Terms.Limits(), Notify: s.Terms.Notify,
+		Ref: Ref(s.Ref), With: s.Other(), Sync: Mode(s.Terms.Mode), Limits: s.Terms.Limits(), Notify: s.Notify(),
 		RetryOf: s.Terms.RetryOf, RetriedAs: s.RetriedAs, Began: s.Began(), State: agreement.StateOpen, Reason: s.Why,
 		Reported: s.Reported, OtherBytes: s.OtherBytes, EndTaken: s.EndTaken, ledger: l, stored: s,
 		Request: DocumentInfo{string(s.In.Digest), s.In.Size}, Response: DocumentInfo{string(s.Out.Digest), s.Out.Size},
+		FirstID: s.FirstID(), Attempt: s.Attempt(), Header: headerOf(s), DuplicateOf: s.DuplicateOf, Outdated: s.Outdated,
+		AwaitsAnswer: s.Deciding() && s.In.Decision == protocol.Parked, Fault: s.Fault(),
 	}
 	if s.Initiates() {
 		c.Request, c.Response = c.Response, c.Request
@@ -174,7 +192,7 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 		c.Rejection = s.Out.Reason
 	}
 	for _, e := range s.Events {
-		event := Event{e.At.Time(), EventType(e.Type), "", e.Attempt, Sync(e.Sync), e.Value, e.Reason}
+		event := Event{e.At.Time(), EventType(e.Type), "", e.Attempt, Sync(e.Sync), e.Value, e.Reason, ""}
 		if e.Mine {
 			event.By = s.Self
 		} else if e.Type != protocol.EventResult {
@@ -182,7 +200,35 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 		}
 		c.Timeline = append(c.Timeline, event)
 	}
+	for _, actor := range s.Actors {
+		if actor.Event >= 0 && actor.Event < len(c.Timeline) {
+			c.Timeline[actor.Event].Actor = actor.Name
+		}
+	}
 	return c
+}
+
+func headerOf(s *protocol.Conversation) (h pip.Header) {
+	if s.Header != nil {
+		return pip.Header(*s.Header)
+	}
+	if p, err := pip.Builtin().Lookup(s.PIP); err == nil {
+		h.Kind = p.Kind(pip.Request)
+	}
+	return h
+}
+
+// Received identifies the other party's document.
+func (c *Conversation) Received() DocumentInfo {
+	if c.With == c.Initiator {
+		return c.Request
+	}
+	return c.Response
+}
+
+// Retryable reports whether this party has sent the request, and can try it again with [Request.Retry].
+func (c *Conversation) Retryable() bool {
+	return c.With == c.Responder && c.RetriedAs == "" && c.stored.CheckRetry(c.ID) == nil
 }
 
 // Succeeded reports whether the conversation has ended in success.

@@ -1,10 +1,13 @@
 package conversation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -31,6 +34,7 @@ type Ledger struct {
 	reader *runner.Reader // nil if the party has no mailbox
 	// stopped is when the manager stopped reading mail, or nil while it runs.
 	stopped atomic.Pointer[time.Time]
+	notices noticeCache
 }
 
 func (l *Ledger) readUntil() time.Time {
@@ -115,6 +119,52 @@ func (l *Ledger) Find(id string) ([]*Conversation, error) {
 		found = append(found, l.view(c))
 	}
 	return found, err
+}
+
+// Search is like Find, and also takes a document's number. It adds the other attempts of what it finds, and for an order
+// the documents that refer to it. They are in the order in which they began.
+func (l *Ledger) Search(name string) ([]*Conversation, error) {
+	name, err := agreement.ParseID(name)
+	if err != nil {
+		return nil, err
+	}
+	found := map[Ref]*Conversation{}
+	if err := l.gather(name, found, func(*Conversation) bool { return true }); err != nil {
+		return nil, err
+	}
+	for _, c := range slices.Collect(maps.Values(found)) {
+		if c.FirstID == name || c.RetryOf+c.RetriedAs == "" {
+			continue
+		}
+		sameChain := func(o *Conversation) bool {
+			return o.FirstID == c.FirstID && o.PIP == c.PIP && o.Initiator == c.Initiator && o.Responder == c.Responder
+		}
+		if err := l.gather(c.FirstID, found, sameChain); err != nil {
+			return nil, err
+		}
+	}
+	return slices.SortedFunc(maps.Values(found), func(a, b *Conversation) int {
+		return cmp.Or(a.Began.Compare(b.Began), cmp.Compare(a.String(), b.String()))
+	}), nil
+}
+
+func (l *Ledger) gather(name string, found map[Ref]*Conversation, keep func(*Conversation) bool) error {
+	all, findErr := l.Find(name)
+	refs, err := protocol.Indexed(l.state(), name)
+	for _, ref := range refs {
+		c, err := l.Get(Ref(ref))
+		if err != nil && !errors.Is(err, ErrUnknown) {
+			return err
+		} else if err == nil && slices.Contains(c.stored.Names(), name) {
+			all = append(all, c)
+		}
+	}
+	for _, c := range all {
+		if keep(c) {
+			found[c.Ref] = c
+		}
+	}
+	return errors.Join(findErr, err)
 }
 
 // Open yields the conversations that have not ended, by id. An error is the last thing that it yields.

@@ -26,6 +26,7 @@ import (
 	"github.com/synservice/synservice/internal/base/pace"
 	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/pip"
 )
@@ -47,6 +48,7 @@ type Config struct {
 	// Nothing is agreed yet, so it must not act on the document. A manager without Handle only sends: see [Manager.Wait].
 	Handle func(ctx context.Context, doc *Received) (response []byte, err error)
 	// Admit may reject or refuse a document before it is validated and acknowledged, with [Reject] or [Refuse].
+	// It may also set the document's Duplicates and Notify.
 	Admit func(ctx context.Context, doc *Received) error
 	// Ended is called for each conversation's end, at least once. This is the place to act on [Conversation.Agreed].
 	Ended func(ctx context.Context, c *Conversation) error
@@ -78,6 +80,8 @@ type Manager struct {
 	limitWarning      rate.Sometimes
 	running           *runner.Background
 	kept              keptStarts
+	numbers           numberLocks
+	faults            *lru.Cache[machine.Key, fault]
 }
 
 // Open recovers the party's conversations and goes on with them, until Close. ctx bounds only the start.
@@ -107,10 +111,11 @@ func newManager(nc *nats.Conn, config Config) (*Manager, error) {
 	own, err := endpoint.New(nc, config.Party, config.Namespace, config.Credentials)
 	config.Catalogue, config.Logger = cmp.Or(config.Catalogue, pip.Builtin()), cmp.Or(config.Logger, slog.Default())
 	checked, _ := lru.New[string, time.Time](1024) // fails only for a size below 1
+	faults, _ := lru.New[machine.Key, fault](maxFaults)
 	large := memory.NewBudget(counterpartBytes)
 	return &Manager{
 		Ledger: &Ledger{nc: nc, own: own}, config: config, checkedRecipients: checked, largeDocuments: large,
-		limitWarning: rate.Sometimes{Interval: time.Minute},
+		limitWarning: rate.Sometimes{Interval: time.Minute}, faults: faults,
 	}, err
 }
 

@@ -24,6 +24,15 @@ type Received struct {
 	Limits  pip.Limits
 	RetryOf string
 	Began   time.Time // as in [Conversation]
+	// FirstID, Attempt, Header and DuplicateOf are as in [Conversation], so they describe the request. Admit gets no Header
+	// and no DuplicateOf of a request, since that has not been read yet.
+	FirstID string
+	Attempt int
+	pip.Header
+	DuplicateOf string
+	// Duplicates and Notify are for Admit to set: the policy for a request, and this party's own listeners.
+	Duplicates Duplicates
+	Notify     []agreement.Party
 	// Deadline is the moment after which a decision may come too late.
 	Deadline time.Time
 	// NeedsResponse is set for the request of a two-action PIP.
@@ -100,6 +109,7 @@ func (m *Manager) Respond(ctx context.Context, ref Ref, digest string, response 
 }
 
 // Reject rejects a received document that awaits its decision, as Respond accepts one.
+// The other party does not send the same bytes again, unless it runs release 0.1.0.
 func (m *Manager) Reject(ctx context.Context, ref Ref, digest, reason string) error {
 	return m.decide(ctx, ref, digest, verdict{protocol.Rejected, reason}, nil)
 }
@@ -123,6 +133,7 @@ func (m *Manager) decide(ctx context.Context, ref Ref, digest string, v verdict,
 		}
 	}
 	command := m.verdictCommand(c, protocol.ContentVerdict, protocol.Digest(digest), v)
+	command.Final, command.Actor = true, actorOf(ctx)
 	if err := m.keepVerdict(ctx, c, command, response); err != nil {
 		return err
 	}

@@ -36,6 +36,7 @@ func (m *Manager) leaseFor(ctx context.Context, c *protocol.Conversation) (*memo
 	}
 	lease := m.largeDocuments.Lease(string(c.Other()), total)
 	if size <= protocol.InlineBytes {
+		lease.Reload = func(ctx context.Context) ([]byte, error) { return m.document(ctx, c, false) }
 		return lease, nil
 	}
 	lease.Reload = func(ctx context.Context) ([]byte, error) {

@@ -83,7 +83,7 @@ func (m *Manager) keepStart(ctx context.Context, start protocol.Command, request
 	if err := m.keep(ctx, Snapshot{Ref: Ref(start.Ref), RetryOf: start.Terms.RetryOf}, c, start, request); err != nil {
 		return err
 	}
-	m.kept.digests.Store(start.Ref.Key(), protocol.Sum(request))
+	m.kept.digests.Store(start.Key(), protocol.Sum(request))
 	return nil
 }
 
@@ -100,15 +100,6 @@ func (m *Manager) keepVerdict(ctx context.Context, c *protocol.Conversation, ver
 	return m.keep(ctx, s, c, verdict, response)
 }
 
-// keepAcceptance keeps a base verdict where that alone lets the other party end in success.
-func (m *Manager) keepAcceptance(ctx context.Context, c *protocol.Conversation) error {
-	if c.Terms.Mode == protocol.Full || !c.ReceivesLast() {
-		return nil
-	}
-	accept := m.verdictCommand(c, protocol.BaseVerdict, c.In.Digest, verdict{decision: protocol.Accepted})
-	return m.keepVerdict(ctx, c, accept, nil)
-}
-
 // keepAnswer keeps what Handle has returned, if that is a verdict. It reads nothing, since the hub may be gone by now.
 func (m *Manager) keepAnswer(ctx context.Context, c *protocol.Conversation, r *Received, response []byte, answer error) error {
 	v, fault := verdictOf(answer)
@@ -120,8 +111,8 @@ func (m *Manager) keepAnswer(ctx context.Context, c *protocol.Conversation, r *R
 }
 
 // end keeps a conversation's end, and gives it to the application. After a conflict, what was kept before stays.
-func (m *Manager) end(ctx context.Context, c *protocol.Conversation) error {
-	if m.config.Keep != nil && c.Earlier == nil {
+func (m *Manager) end(ctx context.Context, c *protocol.Conversation, f *fault) error {
+	if m.config.Keep != nil && c.Earlier == nil && !f.kept {
 		s, err := m.readSnapshot(ctx, c)
 		s.Ended = true
 		switch {
@@ -134,6 +125,7 @@ func (m *Manager) end(ctx context.Context, c *protocol.Conversation) error {
 			}
 		}
 	}
+	f.kept = true
 	if m.config.Ended == nil {
 		return nil
 	}

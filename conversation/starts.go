@@ -79,7 +79,10 @@ func (m *Manager) keepUnanswered(ctx context.Context, c *protocol.Conversation) 
 	}
 	// It is kept as its sender would have kept it, so that a restore sends it again even if it was acknowledged.
 	start := protocol.Command{Verb: protocol.Start, Ref: c.Ref, Terms: &c.Terms, Options: &c.Options}
-	start.Digest, start.Size = c.Out.Digest, c.Out.Size
+	start.Digest, start.Size, start.Header = c.Out.Digest, c.Out.Size, c.Header
+	if c.DuplicateOf == "" {
+		start.Duplicates = protocol.AllowDuplicates
+	}
 	s := Snapshot{Ref: Ref(c.Ref), RetryOf: c.Terms.RetryOf, Sent: request}
 	if s.State, err = json.Marshal(protocol.Keep(nil, &start)); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package conversation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +14,8 @@ import (
 	"github.com/synservice/synservice/pip"
 )
 
-// work runs the application code that a conversation waits for, and returns its answer as a command.
-func (m *Manager) work(ctx context.Context, key machine.Key, entry machine.Entry) ([]byte, error) {
+// doWork runs the application code that a conversation waits for, and returns its answer as a command.
+func (m *Manager) doWork(ctx context.Context, key machine.Key, entry machine.Entry, f *fault) ([]byte, error) {
 	c, err := protocol.Load(m.own.Party, key, entry)
 	if err != nil {
 		return nil, err
@@ -25,27 +26,43 @@ func (m *Manager) work(ctx context.Context, key machine.Key, entry machine.Entry
 	}
 	defer lease.Release()
 	ctx = memory.WithLease(ctx, lease)
-	var verb protocol.Verb
-	var response []byte
 	switch c.Work() {
 	case protocol.WorkBaseValidation:
-		verb, err = protocol.BaseVerdict, m.baseValidate(ctx, c)
-		if err == nil {
-			err = m.keepAcceptance(ctx, c)
-		}
+		return m.baseVerdict(ctx, c)
 	case protocol.WorkContentValidation:
-		verb = protocol.ContentVerdict
-		if response, err = m.contentValidate(ctx, c); errors.Is(err, ErrLater) {
-			err = verdict{decision: protocol.Parked}
-		}
+		return m.contentVerdict(ctx, c)
 	default:
-		return protocol.Command{Verb: protocol.EndTaken, Ref: c.Ref}.Encode(nil), m.end(ctx, c)
+		return protocol.Command{Verb: protocol.EndTaken, Ref: c.Ref}.Encode(nil), m.end(ctx, c, f)
+	}
+}
+
+func (m *Manager) baseVerdict(ctx context.Context, c *protocol.Conversation) ([]byte, error) {
+	var found protocol.Command
+	v, err := verdictOf(m.baseValidate(ctx, c, &found))
+	if err != nil {
+		return nil, err
+	}
+	command := m.verdictCommand(c, protocol.BaseVerdict, c.In.Digest, v)
+	command.Header, command.Duplicates, command.Notify = found.Header, found.Duplicates, found.Notify
+	// Outside mode full, this verdict alone lets the other party end in success.
+	if v.decision == protocol.Accepted && c.Terms.Mode != protocol.Full && c.ReceivesLast() {
+		if err := m.keepVerdict(ctx, c, command, nil); err != nil {
+			return nil, err
+		}
+	}
+	return command.Encode(nil), nil
+}
+
+func (m *Manager) contentVerdict(ctx context.Context, c *protocol.Conversation) ([]byte, error) {
+	response, err := m.contentValidate(ctx, c)
+	if errors.Is(err, ErrLater) {
+		err = verdict{decision: protocol.Parked}
 	}
 	v, err := verdictOf(err)
 	if err != nil {
 		return nil, err
 	}
-	return m.encode(ctx, m.verdictCommand(c, verb, c.In.Digest, v), response)
+	return m.encode(ctx, m.verdictCommand(c, protocol.ContentVerdict, c.In.Digest, v), response)
 }
 
 // serves reports whether this process has a Handle function for the conversation's PIP.
@@ -60,7 +77,8 @@ func (m *Manager) received(ctx context.Context, c *protocol.Conversation, p *pip
 	r := &Received{
 		Ref: Ref(c.Ref), From: c.Other(), Digest: string(c.In.Digest), Direction: pip.Request, NeedsResponse: !c.ReceivesLast(),
 		Sync: Mode(c.Terms.Mode), Limits: c.Terms.Limits(), RetryOf: c.Terms.RetryOf, Began: c.Began(), pip: p,
-		Deadline: c.Deadline(m.readUntil()),
+		Deadline: c.Deadline(m.readUntil()), FirstID: c.FirstID(), Attempt: c.Attempt(), Header: headerOf(c),
+		DuplicateOf: c.DuplicateOf,
 	}
 	if c.Initiates() {
 		r.Direction = pip.Response
@@ -74,8 +92,8 @@ func (m *Manager) received(ctx context.Context, c *protocol.Conversation, p *pip
 	return r, err
 }
 
-// baseValidate runs Admit and base validation.
-func (m *Manager) baseValidate(ctx context.Context, c *protocol.Conversation) error {
+// baseValidate runs Admit and base validation. It puts into found what the verdict must carry besides the decision.
+func (m *Manager) baseValidate(ctx context.Context, c *protocol.Conversation, found *protocol.Command) error {
 	p, err := m.config.Catalogue.Lookup(c.PIP)
 	switch {
 	case err != nil && c.Initiates(): // another process of this party sent the request, so it knows the PIP
@@ -86,19 +104,25 @@ func (m *Manager) baseValidate(ctx context.Context, c *protocol.Conversation) er
 		return Refuse(fmt.Sprintf("the parties define PIP %s differently: only one of them expects a response", c.PIP))
 	}
 	r, err := m.received(ctx, c, p)
-	if errors.Is(err, errDigest) {
+	switch {
+	case errors.Is(err, errDigest):
 		return Reject(err.Error())
-	} else if errors.Is(err, documents.ErrNoRoom) {
+	case errors.Is(err, documents.ErrNoRoom):
 		return errors.Join(err, m.reportNoRoom(ctx, c))
-	} else if err != nil {
+	case err != nil:
+		return err
+	case m.config.Admit != nil && m.serves(c):
+		err = m.config.Admit(ctx, r)
+	}
+	duplicates, policyErr := ParseDuplicates(string(r.Duplicates))
+	found.Duplicates, found.Notify = protocol.Duplicates(duplicates), r.Notify
+	if err := cmp.Or(err, policyErr); err != nil {
 		return err
 	}
-	if m.config.Admit != nil && m.serves(c) {
-		if err := m.config.Admit(ctx, r); err != nil {
-			return err
-		}
+	document, err := p.Check(ctx, r.Direction, r.Body)
+	if err == nil && !c.Initiates() {
+		found.Header = protocol.NewHeader(c.PIP, document.Header())
 	}
-	_, err = p.Check(ctx, r.Direction, r.Body)
 	return err
 }
 

@@ -32,16 +32,18 @@ type action struct {
 	json   *jsonShape
 	opaque bool
 	xsds   []*xsd
+	kind   Kind
 }
 
 // An xmlRoot is one accepted type of XML document.
 type xmlRoot struct {
-	family    family
-	name      string
-	namespace string   // "" for RosettaNet, whose namespaces carry a version
-	dtdName   string   // the name in RosettaNet's DTDs, which came before the schemas of V11
-	required  []string // paths below the root; for UBL, only names of its children
-	id        string   // the path of the id, in a user's own vocabulary
+	family     family
+	name       string
+	namespace  string     // "" for RosettaNet, whose namespaces carry a version
+	dtdName    string     // the name in RosettaNet's DTDs, which came before the schemas of V11
+	required   []string   // paths below the root; for UBL, only names of its children
+	id         string     // the path of the id, in a user's own vocabulary
+	vocabulary vocabulary // likewise
 }
 
 type jsonShape struct {
@@ -123,12 +125,17 @@ type actionDefinition struct {
 	Opaque     *bool               `yaml:"opaque"`
 	Only       []family            `yaml:"only"`
 	XSD        fileList            `yaml:"xsd"`
+	Kind       string              `yaml:"kind"`
 }
 
 type xmlDefinition struct {
 	Root      string   `yaml:"root"`
 	Namespace string   `yaml:"namespace"`
 	ID        string   `yaml:"id"`
+	Date      string   `yaml:"date"`
+	Order     string   `yaml:"order"`
+	Sequence  string   `yaml:"sequence"`
+	Total     string   `yaml:"total"`
 	Required  []string `yaml:"required"`
 }
 
@@ -166,6 +173,11 @@ func (d *actionDefinition) apply(old *action, code Code, at yamlfile.Place, dir 
 	err := cmp.Or(d.applyRoots(&a, code, at), d.JSON.apply(&a, at.Key("json"), dir))
 	if err != nil {
 		return nil, err
+	}
+	if d.Kind != "" {
+		if a.kind, err = ParseKind(d.Kind); err != nil {
+			return nil, at.Key("kind").Wrap(err)
+		}
 	}
 	if d.Opaque != nil {
 		a.opaque = *d.Opaque
@@ -250,10 +262,15 @@ func (d *actionDefinition) applyRoots(a *action, code Code, at yamlfile.Place) e
 		if x.ID != "" && !slices.Contains(required, x.ID) {
 			required = append(required, x.ID)
 		}
-		if err := checkRoot(x.Root, required); err != nil {
+		stated := vocabulary{x.Date: factDate, x.Order: factOrder, x.Sequence: factSequence, x.Total: factTotal}
+		delete(stated, "")
+		if err := checkRoot(x.Root, slices.Concat(required, slices.Sorted(maps.Keys(stated)))); err != nil {
 			return at.Wrap(err)
 		}
-		a.putRoot(xmlRoot{family: familyXML, name: x.Root, namespace: x.Namespace, required: required, id: x.ID})
+		a.putRoot(xmlRoot{
+			family: familyXML, name: x.Root, namespace: x.Namespace, required: required, id: x.ID,
+			vocabulary: vocabulary{}.at("", stated),
+		})
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ pips:
     time-to-ack: 2h
     retries: 3
     request:
+      kind: failure-notification
       rosettanet:
         FailureNotification: []
       json: {}
@@ -22,12 +23,14 @@ pips:
     time-to-perform: 24h
     retries: 3
     request:
+      kind: quote-request
       ubl:
         RequestForQuotation: [ID, IssueDate]
       rosettanet:
         QuoteRequest: []
       json: {}
     response:
+      kind: quote
       ubl:
         Quotation: [ID, IssueDate]
       rosettanet:
@@ -42,11 +45,13 @@ pips:
     time-to-perform: 24h
     retries: 3
     request:
+      kind: price-request
       rosettanet:
         PriceAndAvailabilityRequest: []
         PriceAndAvailabilityQuery: [] # its name in version 1
       json: {}
     response:
+      kind: price-response
       rosettanet:
         PriceAndAvailabilityResponse: []
       json: {}
@@ -145,10 +150,12 @@ pips:
     time-to-perform: 4h
     retries: 3
     request:
+      kind: shipping-order
       rosettanet:
         ShippingOrderRequest: []
       json: {}
     response:
+      kind: shipping-order-response
       rosettanet:
         ShippingOrderConfirmation: []
       json: {}
@@ -160,6 +167,7 @@ pips:
     time-to-ack: 2h
     retries: 3
     request:
+      kind: shipping-order-response
       rosettanet:
         ShippingOrderConfirmationNotification: []
       json: {}
@@ -171,6 +179,7 @@ pips:
     time-to-ack: 2h
     retries: 3
     request:
+      kind: invoice
       ubl:
         Invoice: [ID, IssueDate, LegalMonetaryTotal]
         CreditNote: [ID, IssueDate, LegalMonetaryTotal]
@@ -185,6 +194,7 @@ pips:
     time-to-ack: 2h
     retries: 3
     request:
+      kind: invoice-rejection
       rosettanet:
         InvoiceRejectNotification: []
       json: {}

@@ -15,6 +15,9 @@ const MaxDocumentBytes = 64 << 20
 type Document struct {
 	id      string
 	content content // nil for JSON, opaque bytes and users' own XML, which have no content validation
+	source  source  // nil for opaque bytes
+	kind    Kind    // the PIP's
+	body    *[]byte // a pointer, so that Documents stay comparable
 }
 
 // content is what content validation needs from a family of documents.
@@ -40,6 +43,7 @@ func (p *PIP) Check(ctx context.Context, d Direction, body []byte) (*Document, e
 	if err := cmp.Or(err, c.err()); err != nil {
 		return nil, err
 	}
+	doc.kind, doc.body = p.Kind(d), &body
 	return doc, nil
 }
 

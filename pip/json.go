@@ -40,7 +40,8 @@ func jsonTokens(text string) *jsontext.Decoder {
 func (c *checker) jsonObject() *Document {
 	dec := jsonTokens(c.text)
 	here := func() place { return jsonPlace(dec.StackPointer(), dec.InputOffset()) }
-	doc := new(Document)
+	stated := new(factList)
+	doc := &Document{source: stated}
 	missing := slices.Clone(c.action.json.required)
 	field := "" // of the outermost object; its value comes next
 	for {
@@ -72,8 +73,10 @@ func (c *checker) jsonObject() *Document {
 			field = token.String()
 		case token.Kind() != 'n':
 			missing = slices.DeleteFunc(missing, func(name string) bool { return name == field })
-			if field == "id" && (token.Kind() == '"' || token.Kind() == '0') {
+			if scalar := token.Kind() == '"' || token.Kind() == '0'; scalar && field == "id" {
 				doc.id = token.String()
+			} else if f, known := jsonMembers[field]; scalar && known {
+				stated[f] = token.String()
 			}
 		}
 	}

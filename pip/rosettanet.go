@@ -84,16 +84,16 @@ var v11Generation = &generation{
 
 // rosettaNet performs base validation of the elements below root, which s has just entered.
 func (c *checker) rosettaNet(s *xmlscan.Scanner, root xmlscan.Element, required []string) *Document {
-	g := v11Generation
+	g, v := v11Generation, v11Vocabulary
 	if root.Space == "" {
-		g = dtdGeneration
+		g, v = dtdGeneration, dtdVocabulary
 	}
 	rules := fieldRules{id: g.id, required: slices.Concat([]string{g.id}, required), types: g.types}
 	if !slices.Contains(required, g.id) {
 		rules.header = g.header
 	}
 	id := c.fields(s, root, rules)
-	return &Document{id: id, content: rosettaNetContent{g, c.text}}
+	return &Document{id: id, content: rosettaNetContent{g, c.text}, source: &xmlSource{c.text, v}}
 }
 
 // rosettaNetContent is a base-valid RosettaNet document.

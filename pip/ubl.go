@@ -51,7 +51,7 @@ func ublType(name string) *dataType {
 
 // ubl performs base validation of the children of root, which s has just entered.
 func (c *checker) ubl(s *xmlscan.Scanner, root xmlscan.Element, required []string) *Document {
-	doc := &Document{content: ublContent(c.text)}
+	doc := &Document{content: ublContent(c.text), source: &xmlSource{c.text, ublVocabulary}}
 	seen := make([]bool, len(required))
 	for el := range ublChildren(s) {
 		i := slices.Index(required, el.Local)

@@ -23,6 +23,7 @@ func (c *checker) xml(ctx context.Context) (*Document, error) {
 		doc = c.rosettaNet(s, root, accepted.required)
 	default:
 		doc = &Document{id: c.fields(s, root, fieldRules{id: accepted.id, required: accepted.required})}
+		doc.source = &xmlSource{c.text, accepted.vocabulary}
 	}
 	if err := s.Finish(); err != nil {
 		rule := ruleWellFormed

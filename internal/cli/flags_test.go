@@ -15,6 +15,7 @@ import (
 // takeEmpty has the flags for which an empty value means none, or the default. No filter or selector belongs here.
 var takeEmpty = map[string]string{
 	"partner outcome":         "scope rule deadline digest reason notify",
+	"partner withdraw":        "reason",
 	"partner send":            "sync notify rules retry-of out",
 	"partner serve":           "rules http",
 	"partner validate":        "rules request",

@@ -37,7 +37,10 @@ func TestAThrottledPartyStartsNothingAndFinishesWhatOthersStart(t *testing.T) {
 		request := must(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+s.http+"/v1/parties/buyer/outcomes",
 			body))
 		request.Header.Set("Authorization", "Bearer "+token)
-		response := must(http.DefaultClient.Do(request))
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer response.Body.Close()
 		wait, _ = strconv.Atoi(response.Header.Get("Retry-After"))
 		return response.StatusCode, wait, string(must(io.ReadAll(response.Body)))

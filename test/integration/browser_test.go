@@ -23,7 +23,8 @@ func TestBrowserFindsAnOrderByKeyboardAndShowsBothSides(t *testing.T) {
 	b.do(chromedp.Navigate(consoles["hub"]+"/agreements?id=SHIP-2")).shows("Refused input with this id", "timout").look("search-refused")
 	b.do(chromedp.Navigate(consoles["hub"]+"/refused")).shows("unknown-field", "shipper").look("refused")
 
-	b.do(chromedp.Navigate(consoles["seller"])).shows("Conversations", "Ended", "PO-3", "PO-1").look("conversations")
+	b.do(chromedp.Navigate(consoles["seller"] + "/conversations"))
+	b.shows("Conversations", "Ended", "PO-3", "PO-1").look("conversations")
 	b.tabTo("#find").enter("PO-3").tabTo("#live a.id").enter("")
 	b.shows("PO-3", "failure", "request", "Ack", "response", "response again, attempt 2", "outcome: failure", "result: failure").look("conversation")
 	b.do(chromedp.Navigate(consoles["buyer"] + "/?id=PO-1")).tabTo("#live a.id").enter("")

@@ -87,7 +87,7 @@ func TestTheConsoleSaysWhatAnInstanceWaitsForAndLinksItsConversations(t *testing
 	s.write("order.json", "{}")
 	s.run(0, "partner send order.json --party buyer --to seller --pip 3C3 --id C-1")
 	const conversation, instance = "/conversation?id=C-1&pip=3C3&initiator=buyer&responder=seller", "/process?id=C-1&process=claim"
-	for _, path := range []string{"/", "/?id=C-1", "/?id=c", conversation} {
+	for _, path := range []string{"/conversations", "/?id=C-1", "/?id=c", conversation} {
 		if page := v.awaits(path, "C-1").body; strings.Contains(strings.ToLower(page), "process") {
 			t.Errorf("%s speaks of processes to a party that has none: %s", path, page)
 		}

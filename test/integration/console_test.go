@@ -59,7 +59,7 @@ func (v visitor) logIn(token, next string) answer {
 }
 
 var (
-	rowID    = regexp.MustCompile(`<a class="id" href="([^"]*)"><bdi>([^<]*)</bdi>`)
+	rowID    = regexp.MustCompile(`<a class="id" href="([^"]*)">[^<]*<bdi>([^<]*)</bdi>`)
 	nextPage = regexp.MustCompile(`rel="next" href="([^"]*)"`)
 )
 

@@ -16,7 +16,7 @@ func TestAFullStoreOfTheRecipientIsBlamedOnTheHubAndRetried(t *testing.T) {
 	s.hub.printsErr("no room for the copy", "--max-bytes")
 
 	waiting := s.start(send + "--party buyer --id INV-3")
-	s.eventuallyPrints("partner status INV-3 --party buyer", "delay of attempt 1 (the hub's storage has no room")
+	s.eventually("partner status INV-3 --party buyer", "delay of attempt 1 (the hub's storage has no room")
 	s.hub.stop()
 	s.hub = s.serve(serveHub + "32MiB")
 	waiting.exits(0)

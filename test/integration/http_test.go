@@ -175,7 +175,7 @@ func TestARequestThatWaitsGetsNothingOnceItsTokenIsRevoked(t *testing.T) {
 	waiting.Go(func() {
 		result = s.call("/v1/parties/buyer/outcomes?wait=1m", string(outcome("PO-1", "success", "buyer", "seller")), "Authorization", token)
 	})
-	s.eventuallyPrints("synservice list"+asOperator, "PO-1")
+	s.eventually("synservice list"+asOperator, "PO-1")
 	s.run(0, "synservice party revoke buyer --data hub")
 	s.run(3, outcomeCommand("seller", "failure", "PO-1", "buyer"))
 	waiting.Wait()

@@ -35,7 +35,7 @@ func TestAtTheLimitOfOpenAgreementsANewConversationWaitsAndAnswersGoOn(t *testin
 	s.write("seller/outbox/buyer/3A4/PO-1.json", order)
 	s.holds("buyer/pending/seller/3A4/PO-1.json", order)
 	s.write("buyer/respond/seller/3A4/PO-1.json", confirmation)
-	s.eventuallyPrints("partner status PO-1 --creds seller.creds", "success")
+	s.eventually("partner status PO-1 --creds seller.creds", "success")
 	s.run(1, "partner status I-1 --creds buyer.creds").printsErr("no conversation")
 
 	s.run(0, outcomeCommand("seller", "success", "X", "buyer"))

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -42,7 +43,9 @@ func TestThreeFirmsAgreeOnARealOrderAndInvoiceWithoutBeingOnlineTogether(t *test
 	s.startHub()
 
 	heard := s.run(0, "partner watch --party shipper --count 2 --json").stdout.String()
-	want := strings.Replace(ordered.stdout.String(), "}\n", `,"position":1}`+"\n", 1) + strings.Replace(billed.stdout.String(), "}\n", `,"position":2}`+"\n", 1)
+	added := regexp.MustCompile(`,"number":.*`) // send appends the document's number, where watch has the position
+	want := added.ReplaceAllString(ordered.stdout.String(), `,"position":1}`) +
+		added.ReplaceAllString(billed.stdout.String(), `,"position":2}`)
 	if heard != want {
 		t.Errorf("the shipper heard\n%swant\n%s", heard, want)
 	}

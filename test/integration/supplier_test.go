@@ -45,7 +45,9 @@ func TestASupplierWithFoldersAloneServesTwoBuyersWhileItIsKilled(t *testing.T) {
 		"despatch": s.sample("despatch", "ubl/oasis/UBL-DespatchAdvice-2.0-Example.xml"),
 		"invoice":  s.sample("invoice", "ubl/en16931/ubl-tc434-example4.xml"),
 	}
-	document := func(kind, buyer, id string) string { return fmt.Sprintf("%s<!-- %s %s -->", samples[kind], buyer, id) }
+	document := func(kind, buyer, id string) string { // each invoice has a number of its own, or it would be a duplicate
+		return fmt.Sprintf("%s<!-- %s %s -->", strings.Replace(samples[kind], "TOSL110", id, 1), buyer, id)
+	}
 	s.write("supplier.yaml", `
 counterparts:
   acme: &buyer

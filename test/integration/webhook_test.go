@@ -47,14 +47,6 @@ func endpoint(t *testing.T) (url string, next func(status int) post) {
 	}
 }
 
-func (s *site) eventuallyPrints(line, text string) {
-	s.t.Helper()
-	hubtest.Eventually(s.t, line+" prints "+text, func() bool {
-		p := s.start(line) // it fails while what it asks about is not stored yet
-		return p.wait() == 0 && strings.Contains(p.stdout.String(), text)
-	})
-}
-
 func TestAWebhookIsSignedAndRetriedAcrossARestartWithOneID(t *testing.T) {
 	s := securedSite(t)
 	url, next := endpoint(t)
@@ -67,11 +59,11 @@ func TestAWebhookIsSignedAndRetriedAcrossARestartWithOneID(t *testing.T) {
 	result := s.run(3, outcomeCommand("buyer", "failure", "PO-1", "seller --notify shipper --json")).stdout.String()
 
 	first := next(http.StatusTemporaryRedirect)
-	s.eventuallyPrints("synservice webhook failed"+asOperator, "status 307")
+	s.eventually("synservice webhook failed"+asOperator, "status 307")
 	s.hub.kill()
 	s.startHub()
 	next(http.StatusGone)
-	s.eventuallyPrints("synservice webhook failed"+asOperator, "given up")
+	s.eventually("synservice webhook failed"+asOperator, "given up")
 	s.run(0, "synservice webhook retry shipper"+asOperator).prints("sent again: 1")
 	last := next(http.StatusNoContent)
 	hubtest.Eventually(t, "nothing is undelivered", func() bool { return s.run(0, "synservice webhook failed"+asOperator).stdout.String() == "" })

@@ -2,17 +2,20 @@ package partnercmd
 
 import (
 	"context"
+	"os/user"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/exchange/period"
 	"github.com/synservice/synservice/internal/workflow/jsondata"
 )
 
@@ -86,4 +89,32 @@ func readJSON(cmd *cobra.Command, flag, value string) (data []byte, err error) {
 			`write JSON in single quotes, as '{"total": 12.50}', or name a file as @FILE`)
 	}
 	return data, nil
+}
+
+// periodFlags select by a range of days.
+type periodFlags struct{ since, until, month, of string }
+
+func (f *periodFlags) add(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.since, "since", "", "only from this `DAY` on, such as 2026-03-01, in UTC")
+	cmd.Flags().StringVar(&f.until, "until", "", "only up to and including this `DAY`")
+	cmd.Flags().StringVar(&f.month, "month", "", "only in this `MONTH`, such as 2026-03")
+	cmd.Flags().StringVar(&f.of, "date-of", "", "which date counts: that of the `result|document` (default result)")
+	cmd.MarkFlagsMutuallyExclusive("month", "since")
+	cmd.MarkFlagsMutuallyExclusive("month", "until")
+}
+
+func (f periodFlags) parse() (period.Period, error) {
+	p, err := period.Parse(f.since+f.month, f.until+f.month, f.of)
+	if err != nil {
+		return p, cli.ExitUsage.With(err)
+	}
+	return p, nil
+}
+
+// asUser makes the timeline record who has run the command.
+func asUser(ctx context.Context) context.Context {
+	if u, err := user.Current(); err == nil {
+		return conversation.WithActor(ctx, u.Username+" (command line)")
+	}
+	return ctx
 }

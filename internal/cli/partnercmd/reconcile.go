@@ -16,6 +16,7 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/exchange/period"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/partner/reconcile"
 )
@@ -26,6 +27,10 @@ type reconcileFlags struct {
 	encoding               string
 	only                   protocol.Selector
 	partial, check         bool
+	partyNames             []string
+	partyMap               string
+	days                   periodFlags
+	period                 period.Period
 }
 
 func (p *program) reconcile() *cobra.Command {
@@ -35,9 +40,10 @@ func (p *program) reconcile() *cobra.Command {
 		Short: "Compare a CSV export of ids and statuses with the results, and list the differences",
 		Long: `Compare a CSV export of ids and statuses with the results, and list the differences.
 
-The file needs the columns id and status. One row accounts for one conversation.
+The file needs the columns id and status. An id may be a document's number.
+One row accounts for one conversation, with all its attempts.
 Columns named party, pip and from distinguish conversations that have one id.
-Rows that --with, --pip and --from exclude are skipped.
+Rows that --with, --pip, --from and a period exclude are skipped.
 A success that was reported as invalid with PIP 0A1 should be booked as a failure.`,
 		Example: "  partner reconcile orders.csv --party seller --pip 3A4 --success confirmed --failure void",
 		Args:    cli.Args("FILE"),
@@ -46,6 +52,12 @@ A success that was reported as invalid with PIP 0A1 should be booked as a failur
 	flags := cmd.Flags()
 	flags.StringVar(&f.IDColumn, "id-column", "", "`NAME` of the column with the ids")
 	flags.StringVar(&f.StatusColumn, "status-column", "", "`NAME` of the column with the statuses")
+	flags.StringVar(&f.PartyColumn, "party-column", "", "`NAME` of the column with the other party")
+	flags.StringArrayVar(&f.partyNames, "party-name", nil, "what the file calls a party, as `NAME=PARTY`; may be repeated")
+	flags.StringVar(&f.partyMap, "party-map", "", "CSV `FILE` with more of those, in the columns name and party")
+	flags.StringVar(&f.AmountColumn, "amount-column", "", "`NAME` of a column to compare with each document's total")
+	flags.StringVar(&f.DecimalMark, "decimal-mark", "", "the amounts' decimal `MARK`, if none of them shows it")
+	f.days.add(cmd)
 	flags.StringVar(&f.encoding, "encoding", "",
 		"`NAME` of the file's encoding, such as windows-1252 (default: UTF-8, or as its byte order mark says)")
 	flags.StringSliceVar(&f.success, "success", nil, "`WORDS` that mean success, besides success, done, ok and the like")
@@ -65,6 +77,15 @@ func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string
 			return cli.Usagef("unknown --encoding %.40q: use a name such as windows-1252, iso-8859-2 or shift_jis", f.encoding)
 		}
 	}
+	if f.DecimalMark != "" && f.DecimalMark != "." && f.DecimalMark != "," {
+		return cli.Usagef("--decimal-mark is a point or a comma")
+	}
+	if f.period, err = f.days.parse(); err != nil {
+		return err
+	}
+	if err := f.readParties(cmd); err != nil {
+		return err
+	}
 	data, err := documents.ReadFile(file, cmd.InOrStdin())
 	if err != nil {
 		return err
@@ -82,11 +103,35 @@ func (p *program) runReconcile(cmd *cobra.Command, f reconcileFlags, file string
 	return p.withClient(func(s session) error { return f.compare(cmd, s, export.Bookings) })
 }
 
+func (f *reconcileFlags) readParties(cmd *cobra.Command) error {
+	f.Parties = reconcile.PartyNames{}
+	for _, pair := range f.partyNames {
+		i := strings.LastIndexByte(pair, '=')
+		if i < 0 {
+			return cli.Usagef("--party-name %.70q is not NAME=PARTY", pair)
+		}
+		if err := f.Parties.Add(pair[:i], pair[i+1:]); err != nil {
+			return cli.Usagef("--party-name: %w", err)
+		}
+	}
+	if f.partyMap == "" {
+		return nil
+	}
+	data, err := documents.ReadFile(f.partyMap, cmd.InOrStdin())
+	if err == nil {
+		err = f.ReadParties(data)
+	}
+	if err != nil {
+		return fmt.Errorf("--party-map %s: %w", f.partyMap, err)
+	}
+	return nil
+}
+
 func (f reconcileFlags) compare(cmd *cobra.Command, s session, bookings []reconcile.Booking) error {
 	if strings.EqualFold(strings.TrimSpace(f.only.With), string(s.party)) {
 		f.only.With = "" // we are a party to everything, whatever a row's party column says
 	}
-	records, err := s.records(cmd.Context(), f.only, bookings)
+	records, err := s.records(cmd.Context(), f.only, f.period, bookings)
 	if err != nil {
 		return err
 	}
@@ -94,11 +139,19 @@ func (f reconcileFlags) compare(cmd *cobra.Command, s session, bookings []reconc
 	differences := slices.DeleteFunc(report.Differences, func(d reconcile.Difference) bool {
 		return f.partial && d.Kind == reconcile.NotBooked
 	})
-	if report.Outside > 0 {
+	if report.Outside > 0 && f.period.Bounded() {
+		cmd.PrintErrf("rows skipped as outside the period or the selection: %d\n", report.Outside)
+	} else if report.Outside > 0 {
 		cmd.PrintErrf("rows skipped as outside --with, --pip and --from: %d\n", report.Outside)
 	}
+	if report.NoTotal > 0 {
+		cmd.PrintErrf("amounts not compared, since their documents state no total: %d\n", report.NoTotal)
+	}
 	defer cmd.PrintErrf("rows compared: %d; differences: %d\n", len(bookings)-report.Outside, len(differences))
-	if len(differences) == 0 {
+	if len(differences) == 0 && f.period.Bounded() && report.Outside > 0 && report.Outside == len(bookings) {
+		return hint.Wrap(errors.New("every row is outside the period or the selection, so nothing was compared"),
+			"the period is that of the results, unless --date-of document is given")
+	} else if len(differences) == 0 {
 		return checkSelection(f.only, records)
 	}
 	out := cli.NewListing(cmd, func(d reconcile.Difference) []string {
@@ -122,7 +175,7 @@ func checkSelection(only protocol.Selector, records []reconcile.Record) error {
 
 // records returns the party's conversations, its other results, and its open agreements among the bookings.
 func (s session) records(
-	ctx context.Context, only protocol.Selector, bookings []reconcile.Booking,
+	ctx context.Context, only protocol.Selector, days period.Period, bookings []reconcile.Booking,
 ) (records []reconcile.Record, err error) {
 	ledger, err := s.ledger(ctx)
 	if err != nil {
@@ -137,8 +190,8 @@ func (s session) records(
 		if c.PIP != protocol.FailurePIP || only.PIP != "" && only.Selects(ref) {
 			records = append(records, reconcile.Record{
 				ID: c.ID, With: []agreement.Party{c.With}, PIP: c.PIP, From: ref.Initiator, Label: ref.Label(),
-				State: c.State, Reason: cmp.Or(c.Reason, c.Awaiting), Reported: c.Reported, Excluded: !only.Selects(ref),
-				Conflict: c.Conflict,
+				State: c.State, Reason: cmp.Or(c.Reason, c.Awaiting), Reported: c.Reported,
+				Excluded: !only.Selects(ref) || !days.Has(c), Conflict: c.Conflict, Header: c.Header, RetriedAs: c.RetriedAs,
 			})
 		}
 	}
@@ -147,6 +200,7 @@ func (s session) records(
 			ID: a.ID, With: a.Parties, Label: strings.TrimSpace(text.Join(a.Parties, ", ") + " " + a.Scope),
 			State: a.State, Reason: reason, Optional: optional, Excluded: !only.SelectsTerms(a.Terms),
 		}
+		r.Excluded = r.Excluded || !a.DecidedAt.IsZero() && !days.HasTime(a.DecidedAt)
 		ref, _, _, isSync := protocol.ParseScope(a.Terms)
 		if isSync {
 			r.PIP, r.From, r.Label = ref.PIP, ref.Initiator, ref.Label()

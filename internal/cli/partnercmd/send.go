@@ -32,17 +32,20 @@ type sendFlags struct {
 	ack, perform, validate limit
 	out                    string
 	wait                   wait
+	name                   string // for messages: the id, or the number
 }
 
 func (p *program) send() *cobra.Command {
 	var f sendFlags
 	cmd := &cobra.Command{
-		Use:   "send FILE --to PARTY --pip CODE --id ID",
+		Use:   "send FILE --to PARTY --pip CODE [--id ID]",
 		Short: "Send a document, and wait for the conversation's result",
 		Long: `Send a document, and wait for the conversation's result. FILE may be - for stdin.
 
 The command runs this party's manager while it waits, beside "partner serve" or without it.
-Running the same command again is always safe: it joins the same conversation.`,
+Running the same command again is always safe: it joins the same conversation.
+Without --id, the id is the document's own number. After a failure, --retry starts the next attempt, with the same or
+a corrected FILE. With the last retry's bytes it gives that retry's result, unless --attempt names the next.`,
 		Example: "  partner send order.xml --party buyer --to seller --pip 3A4 --id PO-1 --out confirmation.xml",
 		Args:    cli.Args("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -63,7 +66,9 @@ Running the same command again is always safe: it joins the same conversation.`,
 	flags := cmd.Flags()
 	flags.StringVar((*string)(&f.To), "to", "", "the receiving `PARTY`")
 	flags.StringVar((*string)(&f.PIP), "pip", "", "the PIP's `CODE`, such as 3A4")
-	flags.StringVar(&f.ID, "id", "", "the conversation's `ID`, such as the order number")
+	flags.StringVar(&f.ID, "id", "", "the conversation's `ID` (default: the document's own number)")
+	flags.BoolVar(&f.Retry, "retry", false, "start the next attempt at a conversation that has failed")
+	flags.IntVar(&f.Attempt, "attempt", 0, "with --retry, the attempt's number `N`; the first retry is 2")
 	flags.StringVar((*string)(&f.Sync), "sync", "", "`MODE`: full, communication or none (default full)")
 	flags.StringSliceVar(&f.notify, "notify", nil, "`LISTENERS` that get the final result, and no document")
 	flags.Var(&f.ack, "time-to-ack", "resend after this long without a signal (default: the PIP's)")
@@ -76,13 +81,19 @@ Running the same command again is always safe: it joins the same conversation.`,
 	flags.StringVar(&f.out, "out", "", "write the agreed response to this `FILE`")
 	f.wait.add(cmd)
 	cli.AllowEmpty(cmd, "sync", "notify", "rules", "retry-of", "out")
-	cli.Require(cmd, "to", "pip", "id")
+	cli.Require(cmd, "to", "pip")
 	return p.addConfigFlag(cmd)
 }
 
 // prepare completes the request from the configuration, and makes every check that needs no server.
 func (f *sendFlags) prepare(cmd *cobra.Command, party agreement.Party, policy *policy.Policy, file string) error {
-	ref, err := protocol.Ref{ID: f.ID, PIP: f.PIP, Initiator: party, Responder: f.To}.Canonical()
+	switch {
+	case f.RetryOf != "" && (f.Retry || f.ID == ""):
+		return cli.Usagef("--retry-of needs a new --id, and --retry derives one: use --retry alone")
+	case cmd.Flags().Changed("attempt") && (!f.Retry || f.Attempt < 2):
+		return cli.Usagef("--attempt goes with --retry, and the first retry is attempt 2")
+	}
+	ref, err := protocol.Ref{ID: cmp.Or(f.ID, "derived"), PIP: f.PIP, Initiator: party, Responder: f.To}.Canonical()
 	if err != nil {
 		return cli.ExitUsage.With(err)
 	}
@@ -100,7 +111,11 @@ func (f *sendFlags) prepare(cmd *cobra.Command, party agreement.Party, policy *p
 	if f.Rules, err = pip.ParseRuleSets(f.rules...); err != nil {
 		return cli.ExitUsage.With(err)
 	}
-	f.ID, f.PIP, f.To, f.Notify = ref.ID, ref.PIP, ref.Responder, append(parties(f.notify), configured.Notify...)
+	if f.ID != "" {
+		f.ID = ref.ID
+	}
+	f.Duplicates = configured.Duplicates
+	f.PIP, f.To, f.Notify = ref.PIP, ref.Responder, append(parties(f.notify), configured.Notify...)
 	f.Rules, f.AwaitCorrection = append(f.Rules, configured.Rules...), f.AwaitCorrection || configured.AwaitCorrection
 	f.TimeToAck = cmp.Or(time.Duration(f.ack), configured.TimeToAck)
 	f.TimeToPerform = cmp.Or(time.Duration(f.perform), configured.TimeToPerform)
@@ -129,8 +144,17 @@ func (f *sendFlags) prepare(cmd *cobra.Command, party agreement.Party, policy *p
 	}
 	if errors.As(err, new(*pip.InvalidError)) {
 		return cli.ExitFailure.With(hint.Wrap(fmt.Errorf("%s: %w", file, err), "correct the document or --pip; nothing was sent"))
+	} else if err != nil {
+		return err
 	}
-	return err
+	f.name = f.ID
+	if f.ID == "" {
+		f.name = protocol.NewHeader(f.PIP, document.Header()).Identity(f.PIP).Number
+	}
+	if f.name == "" {
+		return hint.Wrap(cli.Usagef("%s has no number of its own that could be the id", file), "pass --id")
+	}
+	return nil
 }
 
 // limits returns base with the limits that were given.
@@ -174,13 +198,13 @@ func (p *program) runSend(cmd *cobra.Command, s session, f sendFlags, catalogue 
 	closeErr := m.Close()
 	// A manager that runs through a restore takes it for damage, since its journal has lost records.
 	if err != nil && errors.Is(errors.Join(err, closeErr), machine.ErrDamaged) && s.restoredSince(cmd.Context(), began) {
-		restored := fmt.Errorf("the hub was restored from a backup while %s was open", f.ID)
+		restored := fmt.Errorf("the hub was restored from a backup while %s was open", f.name)
 		return cli.ExitPending.With(hint.Wrap(restored, "it is safe to run the same command again"))
 	}
 	if pending, ok := errors.AsType[*conversation.PendingError](err); ok && closeErr == nil {
 		c = pending.Conversation
 		if c == nil {
-			unread := fmt.Errorf("%s is stored, and no manager of %s has read it yet", f.ID, s.party)
+			unread := fmt.Errorf("%s is stored, and no manager of %s has read it yet", f.name, s.party)
 			return cli.ExitPending.With(hint.Wrap(unread, "run the same command again to keep waiting"))
 		}
 		c, err = m.Get(c.Ref) // Close has delivered the request, which starts its timers, so the deadlines are known now
@@ -188,6 +212,7 @@ func (p *program) runSend(cmd *cobra.Command, s session, f sendFlags, catalogue 
 	if err := cmp.Or(closeErr, err); err != nil {
 		return err
 	}
+	printNotes(cmd, f, c)
 	if c.State == agreement.StateOpen {
 		return printOpen(cmd, c)
 	}
@@ -211,8 +236,8 @@ func (f sendFlags) start(cmd *cobra.Command, s session, m *conversation.Manager)
 	for {
 		held := time.Since(began)
 		storing, cancel := link.WithIdleTimeout(cmd.Context(), s.Conn, storeWait)
-		update, finish := cli.TransferProgress(cmd, "sending "+f.ID)
-		ref, err := m.Start(documents.WithProgress(storing, update), f.Request)
+		update, finish := cli.TransferProgress(cmd, "sending "+f.name)
+		ref, err := m.Start(asUser(documents.WithProgress(storing, update)), f.Request)
 		finish()
 		cancel()
 		if !errors.Is(err, conversation.ErrAtLimit) {
@@ -231,16 +256,11 @@ func (f sendFlags) start(cmd *cobra.Command, s session, m *conversation.Manager)
 func (f sendFlags) startAndWait(cmd *cobra.Command, s session, m *conversation.Manager) (*conversation.Conversation, error) {
 	ref, held, err := f.start(cmd, s, m)
 	f.wait.duration -= held
-	if _, refused := errors.AsType[*agreement.Refusal](err); refused {
-		if _, unknown := m.Get(ref); unknown != nil && f.RetryOf != "" { // nothing has begun under the new id
-			return nil, hintOnConflict(err, f.RetryOf)
-		}
-		return nil, hintOnConflict(err, f.ID)
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, f.hintOnStart(m, ref, err)
 	}
 	if c, err := m.Get(ref); err == nil && c.Request.Digest != "" && c.Limits != f.limits(c.Limits) {
-		cmd.PrintErrf("warning: %s keeps the limits that it began with\n", f.ID)
+		cmd.PrintErrf("warning: %s keeps the limits that it began with\n", ref.ID)
 	}
 	waiting, cancel := f.wait.context(cmd.Context())
 	defer cancel()
@@ -252,9 +272,31 @@ func (f sendFlags) startAndWait(cmd *cobra.Command, s session, m *conversation.M
 	c, err := m.Wait(waiting, ref)
 	if err == nil && c.Request.Digest != "" && c.Request.Digest != string(protocol.Sum(f.Document)) {
 		replaced := &agreement.Refusal{Code: agreement.CodeConflict, Message: "the request was replaced by a corrected one"}
-		return nil, hintOnConflict(replaced, f.ID)
+		return nil, hintOnConflict(replaced, ref.ID)
 	}
 	return c, err
+}
+
+// hintOnStart adds the remedy to the error of a start.
+func (f sendFlags) hintOnStart(m *conversation.Manager, ref conversation.Ref, err error) error {
+	if errors.Is(err, conversation.ErrUnknown) && f.Retry {
+		return hint.Wrap(err, "name the failed conversation with --id, or leave out --retry")
+	}
+	refusal, refused := errors.AsType[*agreement.Refusal](err)
+	if !refused {
+		return err
+	}
+	switch c, unknown := m.Get(ref); {
+	case refusal.Code == agreement.CodeDuplicate:
+		return hint.Wrap(err, `nothing was sent; "duplicates: flag" in the configuration lets it through`)
+	case unknown != nil && f.RetryOf != "": // nothing has begun under the new id
+		return hintOnConflict(err, f.RetryOf)
+	case unknown == nil && c.Retryable() && !f.Retry:
+		return hint.Wrap(err, "%s has failed: add --retry to send this document as its next attempt", c.ID)
+	case f.Retry:
+		return hint.Wrap(err, `"partner status" shows the attempts at %q`, f.name)
+	}
+	return hintOnConflict(err, cmp.Or(ref.ID, f.name))
 }
 
 // restoredSince reports whether the hub was restored after a moment, or so shortly before it that the clocks may differ.

@@ -1,11 +1,15 @@
 package partnercmd
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
@@ -22,6 +26,42 @@ func awaiting(c *conversation.Conversation) string {
 			c.Awaiting, cli.Time(c.Deadline), cli.Time(c.Until))
 	}
 	return c.Awaiting + " until " + cli.Time(c.Until)
+}
+
+func printNotes(cmd *cobra.Command, f sendFlags, c *conversation.Conversation) {
+	if c.DuplicateOf != "" {
+		cmd.PrintErrf("warning: %s is a duplicate of %s\n", c.ID, c.DuplicateOf)
+	}
+	if note := outdatedNote(c); note != "" {
+		cmd.PrintErrln("note:", note)
+	}
+	switch {
+	case c.State != agreement.StateFailure || c.DuplicateOf != "" || f.ID != "" && !f.Retry:
+	case c.RetriedAs != "":
+		cmd.PrintErrf("note: it has been tried again as %s\n", c.RetriedAs)
+	case c.Attempt > 1:
+		cmd.PrintErrf("hint: to try again, correct the document, or pass --retry --attempt %d\n", c.Attempt+1)
+	default:
+		cmd.PrintErrln("hint: to try again, with the same or a corrected document, add --retry")
+	}
+}
+
+// resultJSON appends to a result what its conversation knows of the document.
+func resultJSON(c *conversation.Conversation) ([]byte, error) {
+	result := c.Result.Bytes()
+	if c.Number == "" {
+		return result, nil
+	}
+	more, err := json.Marshal(struct {
+		Number      string `json:"number"`
+		RefersTo    string `json:"refers_to,omitempty"`
+		DuplicateOf string `json:"duplicate_of,omitempty"`
+		RetryOf     string `json:"retry_of,omitempty"`
+	}{c.Number, c.RefersTo, c.DuplicateOf, c.RetryOf})
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat(result[:len(result)-1], []byte(","), more[1:]), nil
 }
 
 func printOpen(cmd *cobra.Command, c *conversation.Conversation) error {
@@ -63,7 +103,11 @@ func (p *program) printEnd(cmd *cobra.Command, f sendFlags, c *conversation.Conv
 			text.Sanitize(c.Reported))
 	}
 	if p.JSON && c.Result != nil {
-		return p.printResult(cmd, *c.Result)
+		line, err := resultJSON(c)
+		if err := cmp.Or(err, cli.Printf(cmd, "%s\n", line)); err != nil || c.Succeeded() {
+			return err
+		}
+		return cli.ExitFailure
 	}
 	if err := cli.Print(cmd, newConversationView(c), "%s\n", endLine(c)); err != nil || c.Succeeded() {
 		return err

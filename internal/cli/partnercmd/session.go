@@ -147,3 +147,35 @@ func (p *program) onEngine(run func(*cobra.Command, *process.Engine, []string) e
 		return p.withEngine(cmd, mustExist, func(_ context.Context, e *process.Engine) error { return run(cmd, e, args) })
 	}
 }
+
+// withManager runs a replica of the party's manager, which has no handler and has read all input, until use returns.
+func (p *program) withManager(cmd *cobra.Command, s session, use func(context.Context, *conversation.Manager) error) error {
+	ctx, cancel := link.WithIdleTimeout(cmd.Context(), s.Conn, storeWait)
+	defer cancel()
+	m, err := conversation.Open(ctx, s.Conn, s.config(p.Logger(cmd, slog.LevelWarn)))
+	if err != nil {
+		return err
+	}
+	if err = m.CatchUp(ctx); err == nil {
+		err = use(ctx, m)
+	}
+	return cmp.Or(m.Close(), err)
+}
+
+// withExistingEngine gives use the party's engine, which has read all input, or nil if the party has never had one.
+func (p *program) withExistingEngine(ctx context.Context, s session, use func(*host.Host) error) error {
+	if kind := p.Kind(); kind == keys.Listener || kind == keys.Topic {
+		return use(nil)
+	}
+	h, err := host.Open(ctx, s.Conn, host.Config{Manager: s.config(slog.New(slog.DiscardHandler)), Existing: true})
+	if errors.Is(err, host.ErrNeverRan) {
+		return use(nil)
+	} else if err != nil {
+		return err
+	}
+	defer func() { _ = h.Close() }() // it has only read
+	if _, err := h.Read(ctx); err != nil {
+		return err
+	}
+	return use(h)
+}

@@ -37,11 +37,13 @@ func newConversationView(c *conversation.Conversation) conversationView {
 
 func (p *program) status() *cobra.Command {
 	var document string
-	var only protocol.Selector
+	var only choice
 	cmd := &cobra.Command{
 		Use:   "status ID",
 		Short: "Show this party's conversations and agreements with an id, step by step",
-		Args:  cli.Args("ID"),
+		Long: `Show this party's conversations and agreements with an id, step by step. ID may be a document's number.
+It shows every attempt, and for an order its changes, despatch advices and invoices in one timeline.`,
+		Args: cli.Args("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id, err := agreement.ParseID(args[0])
 			if err != nil {
@@ -54,17 +56,17 @@ func (p *program) status() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&document, "document", "", "print the `request|response` itself, whether or not it is agreed")
-	cli.AddSelector(cmd, &only)
+	only.add(cmd)
 	return cmd
 }
 
-func (p *program) runStatus(cmd *cobra.Command, s session, id string, only protocol.Selector, document string) error {
+func (p *program) runStatus(cmd *cobra.Command, s session, id string, only choice, document string) error {
 	conversations, agreements, err := find(cmd, s, id)
 	if err != nil {
 		return err
 	}
 	found := len(conversations) + len(agreements)
-	excluded := func(c *conversation.Conversation) bool { return !only.Selects(protocol.Ref(c.Ref)) }
+	excluded := func(c *conversation.Conversation) bool { return !only.selects(c) }
 	conversations = slices.DeleteFunc(conversations, excluded)
 	agreements = slices.DeleteFunc(agreements, func(a agreement.Status) bool { return !only.SelectsTerms(a.Terms) })
 	switch {
@@ -74,12 +76,12 @@ func (p *program) runStatus(cmd *cobra.Command, s session, id string, only proto
 	case len(conversations)+len(agreements) == 0:
 		return cli.NoneSelected(id, found)
 	case document != "":
-		return printDocument(cmd, conversations, document)
+		return printDocument(cmd, only.named(conversations, id), id, document)
 	}
-	return p.printStatus(cmd.OutOrStdout(), conversations, agreements)
+	return p.printStatus(cmd.OutOrStdout(), id, conversations, agreements)
 }
 
-// find returns the party's conversations with an id, and its agreements that belong to none of them.
+// find returns the party's conversations with an id or number, and its agreements that belong to none of them.
 func find(cmd *cobra.Command, s session, id string) ([]*conversation.Conversation, []agreement.Status, error) {
 	ctx, cancel := link.WithIdleTimeout(cmd.Context(), s.Conn, storeWait)
 	defer cancel()
@@ -88,7 +90,7 @@ func find(cmd *cobra.Command, s session, id string) ([]*conversation.Conversatio
 	if err != nil {
 		return nil, nil, errors.Join(serviceErr, err)
 	}
-	conversations, err := ledger.Find(id)
+	conversations, err := ledger.Search(id)
 	if err != nil || len(conversations) == 0 {
 		return nil, agreements, errors.Join(err, serviceErr)
 	}
@@ -106,22 +108,12 @@ func isSyncOf(c *conversation.Conversation, terms agreement.Terms) bool {
 	return ok && conversation.Ref(ref) == c.Ref && conversation.Mode(mode) == c.Sync
 }
 
-func printDocument(cmd *cobra.Command, list []*conversation.Conversation, which string) error {
-	// A 0A1 has the id of the conversation that it reports on, and that conversation is the one meant.
-	isReport := func(c *conversation.Conversation) bool { return c.PIP == protocol.FailurePIP }
-	if others := slices.DeleteFunc(slices.Clone(list), isReport); len(others) > 0 {
-		list = others
-	}
+func printDocument(cmd *cobra.Command, list []*conversation.Conversation, name, which string) error {
 	if len(list) == 0 {
 		return errors.New("no conversation of this party has this id, and an agreement has no document")
 	}
 	if len(list) > 1 {
-		var choices []string
-		for _, c := range list {
-			choices = append(choices, protocol.Ref(c.Ref).Label())
-		}
-		return hint.Wrap(fmt.Errorf("%d conversations have the id %q: %s", len(list), list[0].ID, strings.Join(choices, "; ")),
-			"choose one with --with, --pip and --from")
+		return ambiguous(name, list)
 	}
 	direction := pip.Request
 	if which == pip.Response.String() {
@@ -136,10 +128,18 @@ func printDocument(cmd *cobra.Command, list []*conversation.Conversation, which 
 	return err
 }
 
-func (p *program) printStatus(w io.Writer, conversations []*conversation.Conversation, agreements []agreement.Status) error {
+func (p *program) printStatus(w io.Writer, name string, all []*conversation.Conversation, agreements []agreement.Status) error {
+	var conversations, related []*conversation.Conversation
+	for _, c := range all {
+		if refers := c.RefersTo == name || slices.Contains(c.AlsoRefersTo, name); refers && c.FirstID != name {
+			related = append(related, c)
+		} else {
+			conversations = append(conversations, c)
+		}
+	}
 	if p.JSON {
 		var errs []error
-		for _, c := range conversations {
+		for _, c := range slices.Concat(conversations, related) {
 			errs = append(errs, cli.PrintJSON(w, newConversationView(c)))
 		}
 		for _, a := range agreements {
@@ -150,14 +150,29 @@ func (p *program) printStatus(w io.Writer, conversations []*conversation.Convers
 	t := cli.NewTable(w)
 	for i, c := range conversations {
 		printConversation(t, c)
-		if i < len(conversations)-1 || len(agreements) > 0 {
+		if i < len(conversations)-1 || len(agreements)+len(related) > 0 {
 			t.Row()
 		}
+	}
+	if len(related) > 0 {
+		printOrder(t, name, all)
 	}
 	if err := t.Flush(); err != nil {
 		return err
 	}
 	return cli.PrintAgreements(w, agreements)
+}
+
+// printOrder prints an order's life, one document a line.
+func printOrder(t cli.Table, number string, all []*conversation.Conversation) {
+	t.Row("The documents of order " + number + ":")
+	for _, c := range all {
+		title := titleOf(c.Header)
+		if c.Sequence != "" {
+			title += ", sequence " + c.Sequence
+		}
+		t.Row(" ", cli.Time(c.Began), title, string(c.PIP), directionOf(c), stateOf(c), "id "+c.ID, marksOf(c))
+	}
 }
 
 func stateOf(c *conversation.Conversation) string {
@@ -169,7 +184,13 @@ func stateOf(c *conversation.Conversation) string {
 
 func printConversation(t cli.Table, c *conversation.Conversation) {
 	t.Row(fmt.Sprintf("%s: %s", c.Ref, stateOf(c)))
+	if c.Number != "" {
+		t.Field("document:", strings.TrimSuffix(titleOf(c.Header)+" of "+c.Date, " of "))
+	}
+	t.Field("refers to:", strings.Trim(c.RefersTo+", "+strings.Join(c.AlsoRefersTo, ", "), ", "))
+	t.Field("duplicate of:", c.DuplicateOf)
 	t.Field("reason:", c.Reason)
+	t.Field("keeps faulting:", c.Fault)
 	t.Field("conflict:", c.Conflict)
 	t.Field("waiting for:", awaiting(c))
 	t.Field("invalid content:", c.Reported)
@@ -179,6 +200,7 @@ func printConversation(t cli.Table, c *conversation.Conversation) {
 	t.Field("listeners:", text.Join(c.Notify, ", "))
 	t.Field("request:", describeDocument(c.Request))
 	t.Field("response:", describeDocument(c.Response))
+	t.Field("note:", outdatedNote(c))
 	if c.Overruled {
 		t.Field("overruled:", "our own outcome was success, and the result is failure")
 	}
@@ -213,5 +235,27 @@ func describeEvent(e conversation.Event) string {
 	if e.Reason != "" {
 		what += " (" + e.Reason + ")"
 	}
+	if e.Actor != "" {
+		what += ", by " + e.Actor
+	}
 	return what
+}
+
+// outdatedNote says what the other party lacks of the features that a conversation has used, or is "".
+func outdatedNote(c *conversation.Conversation) string {
+	var lacks []string
+	if c.Attempt > 1 {
+		lacks = append(lacks, fmt.Sprintf("it gets this attempt as %s, and not under its first name", c.ID))
+	}
+	if c.DuplicateOf != "" {
+		lacks = append(lacks, "it is not told that this is a duplicate")
+	}
+	rejected := func(e conversation.Event) bool { return e.Actor != "" && e.Value == string(protocol.Rejected) }
+	if c.With == c.Initiator && c.Limits.TimeToPerform != 0 && slices.ContainsFunc(c.Timeline, rejected) {
+		lacks = append(lacks, "it sends a rejected request again until its retries are used up")
+	}
+	if !c.Outdated || lacks == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s runs release 0.1.0, so %s", c.With, strings.Join(lacks, ", and "))
 }

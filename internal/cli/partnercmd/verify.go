@@ -21,7 +21,7 @@ func (p *program) verify() *cobra.Command {
 		Use:   "verify EVIDENCE [DOCUMENT...]",
 		Short: "Check evidence offline, against pinned public keys and the documents",
 		Long: `Check evidence offline. Keys come from --keys, in files as "partner keys" prints them, and from --creds, which
-pins the hub's and your own. Each DOCUMENT must be one that was agreed on.
+pins the hub's and your own. Each DOCUMENT must be one that the result is about.
 
 Exit code 0 means that the evidence holds, whether the result is success or failure. 3 means that it does not.`,
 		Example: "  partner verify PO-1.evidence order.xml confirmation.xml --keys buyer.keys --keys seller.keys",
@@ -39,7 +39,10 @@ Exit code 0 means that the evidence holds, whether the result is success or fail
 			if err != nil {
 				return cli.ExitFailure.With(fmt.Errorf("%s proves nothing: %w", args[0], err))
 			}
-			matched := map[string]string{}
+			matched, about := map[string]string{}, "agreed on"
+			if !proof.Result.Succeeded() {
+				about = "what failed"
+			}
 			for _, name := range args[1:] {
 				body, err := documents.ReadFile(name, cmd.InOrStdin())
 				if err != nil {
@@ -47,10 +50,10 @@ Exit code 0 means that the evidence holds, whether the result is success or fail
 				}
 				role, ok := proof.Identify(body)
 				if !ok && len(proof.Documents) == 0 {
-					err := fmt.Errorf("%s holds, but names no document: only a party's evidence of a success does", args[0])
+					err := fmt.Errorf("%s holds, but names no document: only a party's evidence of a conversation can", args[0])
 					return cli.ExitFailure.With(err)
 				} else if !ok {
-					return cli.ExitFailure.With(fmt.Errorf("%s does not prove that %s was agreed on", args[0], name))
+					return cli.ExitFailure.With(fmt.Errorf("%s does not prove that %s was %s", args[0], name, about))
 				}
 				matched[role] = name
 			}

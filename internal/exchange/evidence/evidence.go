@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -17,7 +18,8 @@ import (
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
-const version = 1
+// The formats. The second is for a failure that names its document, which release 0.1.0 would take for a forgery.
+const version, failureVersion = 1, 2
 
 // No byte of a file can change unnoticed: the result is signed, the conversation hashes to its digest, and the layout is
 // fixed.
@@ -44,12 +46,32 @@ func (f file) encode() ([]byte, error) {
 
 func (p *Preimage) digest() string { return p.Terms.OutcomeDigest(p.Request, p.Response) }
 
+// provenBy reports whether a result covers the preimage. For a failure, the digest of any one outcome does.
+func (p *Preimage) provenBy(result agreement.Result) bool {
+	if result.Succeeded() {
+		return p.digest() == result.Digest()
+	}
+	covers := func(party agreement.Party) bool { return result.Outcomes[party].Digest == p.digest() }
+	return slices.ContainsFunc(result.Parties, covers)
+}
+
+func (f file) format(result agreement.Result) int {
+	if f.Conversation != nil && !result.Succeeded() {
+		return failureVersion
+	}
+	return version
+}
+
 // Write returns the evidence of a result. p describes the result's conversation, and is nil if it has none.
 func Write(result agreement.Result, p *Preimage) ([]byte, error) {
-	f := file{Evidence: version, Result: result.Bytes()}
-	if p != nil && result.Succeeded() && p.digest() == result.Digest() {
+	f := file{Result: result.Bytes()}
+	if p != nil && !p.provenBy(result) { // an outcome of failure covers only the request
+		p = &Preimage{Terms: p.Terms, Request: p.Request}
+	}
+	if p != nil && p.provenBy(result) {
 		f.Conversation = p
 	}
+	f.Evidence = f.format(result)
 	return f.encode()
 }
 
@@ -58,7 +80,8 @@ type Proof struct {
 	Result agreement.Result
 	// Proven are the parties whose outcomes their own pinned keys prove.
 	Proven []agreement.Party
-	// Documents are the SHA-256 of each agreed document. The keys are "request" and "response", or else "document".
+	// Documents are the SHA-256 of each document that the result is about.
+	// The keys are "request" and "response", or else "document".
 	Documents map[string]string
 }
 
@@ -66,9 +89,9 @@ func parse(data []byte) (f file, result agreement.Result, err error) {
 	if err := json.Unmarshal(data, &f); err != nil || f.Evidence == 0 {
 		return f, result, errors.New(`it is not a file that "partner evidence" wrote, or it has been changed`)
 	}
-	if f.Evidence != version {
+	if f.Evidence > failureVersion {
 		return f, result, fmt.Errorf("it has format %d, and this release knows %d: it is newer, or has been changed",
-			f.Evidence, version)
+			f.Evidence, failureVersion)
 	}
 	if canonical, err := f.encode(); err != nil || !bytes.Equal(canonical, data) {
 		return f, result, errors.New("it has been changed, if only in its layout or line ends")
@@ -88,8 +111,10 @@ func Verify(data []byte, pinned agreement.Keys) (p Proof, err error) {
 		return p, err
 	}
 	switch c := f.Conversation; {
-	case c != nil && (!result.Succeeded() || c.digest() != result.Digest()):
-		return p, errors.New("its conversation is not the one that was agreed on")
+	case f.Evidence != f.format(result):
+		return p, errors.New("its format has been changed")
+	case c != nil && !c.provenBy(result):
+		return p, errors.New("its conversation is not the one that the result is about")
 	case c != nil:
 		p.Documents["request"] = string(c.Request)
 		if c.Response != "" {
@@ -119,9 +144,11 @@ func Results(data []byte) (results []agreement.Result, err error) {
 		if f := (file{}); json.Unmarshal(raw, &f) == nil && f.Evidence != 0 {
 			raw = f.Result
 		}
-		// "partner watch" appends a position, which the signature does not cover.
-		if i := bytes.LastIndex(raw, []byte(`,"position":`)); i >= 0 && !bytes.Contains(raw[i:], []byte(`"signature"`)) {
-			raw = append(raw[:i], '}')
+		// "partner watch" and "partner send" append fields, which the signature does not cover.
+		for _, first := range []string{`,"position":`, `,"number":`} {
+			if i := bytes.LastIndex(raw, []byte(first)); i >= 0 && !bytes.Contains(raw[i:], []byte(`"signature":`)) {
+				raw = append(raw[:i], '}')
+			}
 		}
 		if len(raw) == 0 {
 			return nil

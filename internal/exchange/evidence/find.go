@@ -103,5 +103,5 @@ func Find(ctx context.Context, client *agreement.Client, q Query) (none agreemen
 // ConversationOf returns the party's conversation whose document hashes belong in the evidence of a result, if there is one.
 func ConversationOf(result agreement.Result, party agreement.Party) (protocol.Ref, bool) {
 	ref, _, _, isSync := protocol.ParseScope(result.Terms)
-	return ref, isSync && result.Succeeded() && slices.Contains(result.Parties, party)
+	return ref, isSync && slices.Contains(result.Parties, party)
 }

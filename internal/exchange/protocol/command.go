@@ -1,6 +1,9 @@
 package protocol
 
-import "github.com/synservice/synservice/pip"
+import (
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/pip"
+)
 
 // A Verb says what a command does.
 type Verb string
@@ -16,6 +19,10 @@ const (
 	Delayed        Verb = "delayed"   // a fault of the hub keeps the received document from being read
 	Carry          Verb = "carry"     // only holds a document, for a Restore that follows
 	Restore        Verb = "restore"   // brings back a conversation that the hub has lost
+	Withdraw       Verb = "withdraw"  // ends a conversation for which this party has not said success
+	Faulted        Verb = "faulted"   // the application keeps failing at the conversation's work
+	Flag           Verb = "flag"      // stores a notice, and belongs to no conversation
+	Dismiss        Verb = "dismiss"   // ends a notice, likewise
 )
 
 // A Decision is the value of a verdict on a received document.
@@ -50,6 +57,21 @@ type Command struct {
 	Options *Options `json:"options,omitzero"`
 
 	Kept *Kept `json:"kept,omitzero"` // of a Restore
+
+	// Header is that of a request, in a Start or its BaseVerdict. Duplicates applies to it.
+	Header     *Header    `json:"header,omitzero"`
+	Duplicates Duplicates `json:"duplicates,omitzero"`
+	// Derived means that a Start's id follows from its header, so that it must not correct another identity.
+	Derived bool `json:"derived,omitzero"`
+	// Notify names the responder's own listeners, in a BaseVerdict.
+	Notify []agreement.Party `json:"notify,omitempty"`
+	// Final means that a rejection is a person's, so that the same bytes need not come again.
+	Final bool `json:"final,omitzero"`
+	// Actor is the person who has given the command.
+	Actor string `json:"actor,omitzero"`
+
+	Notice    *Notice `json:"notice,omitzero"` // of a Flag
+	NoticeKey string  `json:"key,omitzero"`    // of a Dismiss
 }
 
 // Clipped returns the command with its reason as it is stored.
@@ -65,6 +87,8 @@ type Options struct {
 	// Unattended means that the party ran no handler at the start, so that Rules alone may accept the response.
 	Unattended bool          `json:"unattended,omitzero" cbor:"2,keyasint,omitempty"`
 	Rules      []pip.RuleSet `json:"rules,omitempty" cbor:"3,keyasint,omitempty"`
+	// Unflagged means that the initiator allows duplicates, whatever the responder makes of them.
+	Unflagged bool `json:"unflagged,omitzero" cbor:"4,keyasint,omitempty"`
 }
 
 // Encode returns the command as an element of input. It carries the document if that fits.

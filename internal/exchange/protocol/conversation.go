@@ -45,6 +45,19 @@ type Conversation struct {
 	Earlier *Conversation `cbor:"19,keyasint,omitempty"`
 	// Listed means that FeedEnded has the conversation, from a marker that the restored one has replaced.
 	Listed bool `cbor:"20,keyasint,omitempty"`
+
+	// Header is nil until the request has passed base validation here.
+	Header      *Header `cbor:"21,keyasint,omitempty"`
+	DuplicateOf string  `cbor:"22,keyasint,omitempty"`
+	// Listeners are the responder's own, besides those in the terms.
+	Listeners []agreement.Party `cbor:"23,keyasint,omitempty"`
+	Actors    []Actor           `cbor:"24,keyasint,omitempty"`
+	Withdrawn bool              `cbor:"25,keyasint,omitempty"` // by this party
+	// Outdated means that the other party's messages are those of release 0.1.0.
+	Outdated bool `cbor:"26,keyasint,omitempty"`
+	// Faulty names the work that has kept failing, for FaultReason.
+	Faulty      string `cbor:"27,keyasint,omitempty"`
+	FaultReason string `cbor:"28,keyasint,omitempty"`
 }
 
 // A Document refers to a document by its digest, and by the position of the input that carried it.
@@ -70,6 +83,7 @@ type Outgoing struct {
 	Reason  string     `cbor:"9,keyasint,omitempty"`
 	NAcked  int        `cbor:"10,keyasint,omitempty"` // the last attempt whose NAck has been counted
 	Delay   string     `cbor:"11,keyasint,omitempty"` // the reason of the recipient's latest delay
+	Final   bool       `cbor:"12,keyasint,omitempty"` // the NAck is a person's
 }
 
 // Incoming is the state of the action that this party receives.
@@ -84,6 +98,7 @@ type Incoming struct {
 	Lapsed   bool        `cbor:"11,keyasint,omitempty"` // the time to validate passed after the success, in mode communication
 	Delayed  int         `cbor:"12,keyasint,omitempty"` // the last attempt for which a delay was sent
 	Delay    string      `cbor:"13,keyasint,omitempty"` // its reason
+	Final    bool        `cbor:"14,keyasint,omitempty"` // the NAck is a person's
 }
 
 func (in *Incoming) decided() bool { return in.Decision != "" && in.Decision != Parked }
@@ -166,6 +181,13 @@ func (c *Conversation) OutcomeDigest() string {
 		return c.Terms.OutcomeDigest(c.Out.Digest, c.In.Digest)
 	}
 	return c.Terms.OutcomeDigest(c.In.Digest, c.Out.Digest)
+}
+
+func (c *Conversation) request() Digest {
+	if c.Initiates() {
+		return c.Out.Digest
+	}
+	return c.In.Digest
 }
 
 func (c *Conversation) ownAction() Type   { return actionOf(c.Initiates()) }

@@ -61,6 +61,8 @@ func (c *Conversation) sendingLimit() codec.Time {
 	switch {
 	case c.Out.Attempt == 0 || c.Out.Signal == Ack:
 		return 0
+	case c.AwaitsCorrection() && c.Out.Final:
+		return c.Out.Due
 	case c.AwaitsCorrection(): // the last attempt is rejected at once
 		return c.Out.Due.Add(c.attemptsFrom(c.Out.Attempt + 2))
 	case c.Out.Stored:

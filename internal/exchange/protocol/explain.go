@@ -66,9 +66,10 @@ func attribute(submitter agreement.Party, reason string, parties []agreement.Par
 	return fmt.Sprintf("%s (reported by %s)", reason, submitter)
 }
 
-// isVerdict reports whether a reason describes the party's own rejection or refusal.
+// isVerdict reports whether a reason describes the party's own rejection, refusal or withdrawal.
 func isVerdict(reason string) bool {
-	return strings.HasPrefix(reason, "rejected the ") || strings.HasPrefix(reason, "refused the ")
+	return strings.HasPrefix(reason, "rejected the ") || strings.HasPrefix(reason, "refused the ") ||
+		strings.HasPrefix(reason, "withdrew the ")
 }
 
 // Differences names the terms in which agreements with one id differ. The two syncs of a conversation are separate by

@@ -76,6 +76,7 @@ func (m Machine) onMail(tx *machine.Tx, in machine.Input, from agreement.Party) 
 	}
 	s := m.load(tx, msg.Ref)
 	defer s.save()
+	s.Outdated = msg.Features < features
 	switch {
 	case msg.Type == Request:
 		return msg.ID, s.onRequest(msg, in.Position)
@@ -96,7 +97,15 @@ func (m Machine) onCommand(tx *machine.Tx, in machine.Input) (string, error) {
 	if c.Version > Version {
 		tx.Fail(fmt.Errorf("%w: a command has version %d", machine.ErrNewer, c.Version))
 	}
-	if err == nil {
+	switch {
+	case err != nil:
+	case c.Verb == Flag && c.Notice != nil:
+		putNotice(tx, c.Notice.Key(), *c.Notice)
+		return "", nil
+	case c.Verb == Dismiss:
+		putNotice(tx, c.NoticeKey, Notice{Dismissed: true})
+		return "", nil
+	default:
 		c.Ref, err = c.Canonical()
 	}
 	if err != nil {
@@ -108,6 +117,7 @@ func (m Machine) onCommand(tx *machine.Tx, in machine.Input) (string, error) {
 	}
 	s := m.load(tx, c.Ref)
 	defer s.save()
+	s.actor = c.Actor
 	document := Document{c.Digest, c.Size, in.Position.Sequence, in.Position.Element}
 	switch {
 	case c.Verb == Start:
@@ -121,6 +131,10 @@ func (m Machine) onCommand(tx *machine.Tx, in machine.Input) (string, error) {
 		s.onDelivered(c.Attempt)
 	case c.Verb == Throttled:
 		s.onThrottled()
+	case c.Verb == Withdraw:
+		return c.ID, s.onWithdraw(c.Reason)
+	case c.Verb == Faulted:
+		s.onFault(c.Reason)
 	case c.Verb == Delayed:
 		s.onDelayed(c)
 	case c.Verb == BaseVerdict:
@@ -161,10 +175,12 @@ func (m Machine) Expire(tx *machine.Tx, key machine.Key) {
 // A step is one conversation, loaded in one transaction. save writes it back if it has changed.
 type step struct {
 	*Conversation
-	tx       *machine.Tx
-	ns       subject.Namespace
-	changed  bool
-	wasEnded bool
+	tx          *machine.Tx
+	ns          subject.Namespace
+	changed     bool
+	wasEnded    bool
+	hadTroubles troubles
+	actor       string // of the next event
 }
 
 func (m Machine) load(tx *machine.Tx, ref Ref) *step {
@@ -174,7 +190,7 @@ func (m Machine) load(tx *machine.Tx, ref Ref) *step {
 		s.Conversation, err = Load(m.Party, ref.Key(), entry)
 		tx.Fail(err)
 	}
-	s.wasEnded = s.End != "" || s.Listed
+	s.wasEnded, s.hadTroubles = s.End != "" || s.Listed, s.troubles()
 	return s
 }
 
@@ -182,6 +198,7 @@ func (s *step) save() {
 	if !s.changed {
 		return
 	}
+	s.updateNotices()
 	_, due := s.nextTimer()
 	entry := machine.Entry{Value: codec.Encode(s.Conversation), Due: due.Time(), Work: s.entryWork(), Closed: s.EndTaken}
 	if s.End != "" && !s.wasEnded {
@@ -198,6 +215,9 @@ func (s *step) addEvent(e Event) {
 	e.At = s.now()
 	essential := e.Sync != "" || e.Type == EventDecision || e.Type == EventReport
 	if essential || s.End == "" && len(s.Events) < maxEvents {
+		if s.actor != "" {
+			s.Actors, s.actor = append(s.Actors, Actor{len(s.Events), s.actor}), ""
+		}
 		s.Events, s.changed = append(s.Events, e), true
 	}
 }

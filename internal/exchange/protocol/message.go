@@ -18,6 +18,8 @@ import (
 const (
 	// Version is that of the envelope. An absent one means 1.
 	Version = 1
+	// features rises when messages get fields that earlier releases may ignore.
+	features = 1
 	// InlineBytes is the largest document that fits one message in base64. A larger one goes through the object store.
 	InlineBytes = 512 << 10
 )
@@ -48,6 +50,12 @@ type Message struct {
 	Terms   *Terms      `json:"terms,omitzero"`   // of a request
 	Answers *RequestRef `json:"answers,omitzero"` // of a response
 	Reason  string      `json:"reason,omitzero"`  // of a NAck, a refusal or a delay
+
+	// Features is absent in the messages of release 0.1.0, which ignores the fields below.
+	Features int `json:"features,omitzero"`
+	// Final asks that the document which a NAck rejects is not sent again.
+	Final       bool   `json:"final,omitzero"`
+	DuplicateOf string `json:"duplicate_of,omitzero"` // of a signal for a request
 }
 
 // A RequestRef names the request that a response belongs to.
@@ -70,7 +78,7 @@ func ParseMessage(data []byte) (Message, error) {
 	if m.Ref, err = m.Canonical(); err != nil {
 		return m, err
 	}
-	m.Reason = clipReason(m.Reason)
+	m.Reason, m.DuplicateOf = clipReason(m.Reason), asID(m.DuplicateOf)
 	switch {
 	case !slices.Contains([]Type{Request, Response, Ack, NAck, Refuse, Delay}, m.Type):
 		return m, fmt.Errorf("unknown type %.40q", m.Type)

@@ -22,8 +22,9 @@ func (s *step) onRequest(msg Message, at machine.Position) error {
 	case s.Marker():
 		return nil
 	case s.Terms.Mode == "":
-		s.Terms = terms
+		s.setTerms(terms)
 		s.linkRetry(terms.RetryOf)
+		s.index()
 		if terms.TwoAction() {
 			// The initiator enforces the time to perform. This later deadline is in case the initiator is gone.
 			s.PerformBy = s.now().Add(time.Duration(terms.TimeToPerform) + terms.margin())
@@ -89,8 +90,16 @@ func (s *step) onAction(msg Message, at machine.Position) error {
 }
 
 func (s *step) sendSignal(t Type, digest Digest, attempt int, reason string) {
-	s.sendMail(marshal(&Message{Version: Version, Type: t, Ref: s.Ref, Digest: digest, Attempt: attempt, Reason: reason}), nil)
+	s.sendMail(s.signal(t, digest, attempt, reason), nil)
 	s.addEvent(Event{Type: t, Mine: true, Attempt: attempt, Reason: reason})
+}
+
+func (s *step) signal(t Type, digest Digest, attempt int, reason string) []byte {
+	msg := Message{Version: Version, Features: features, Type: t, Ref: s.Ref, Digest: digest, Attempt: attempt, Reason: reason}
+	if digest == s.In.Digest {
+		msg.Final, msg.DuplicateOf = s.In.Final, s.DuplicateOf
+	}
+	return marshal(&msg)
 }
 
 // setSignal sends a signal for the received document, and keeps it as the answer to repeats.
@@ -113,6 +122,19 @@ func (s *step) failIfUnsynced() {
 func (s *step) onBaseVerdict(c Command) {
 	if !s.checking() || c.About != s.In.Digest {
 		return
+	}
+	if c.Decision == Accepted && !s.Initiates() {
+		claim := s.claimOf(c.Header)
+		if s.overtook(claim.Original) && c.Duplicates != AllowDuplicates {
+			return // the work is repeated
+		}
+		s.identify(c.Header, claim, c.Duplicates)
+		if claim.Original != nil && c.Duplicates == RefuseDuplicates {
+			c.Decision, c.Reason = Refused, claim.describe()
+		}
+	}
+	if own, err := listeners(c.Notify); err == nil && s.Terms.Mode != None && !s.Initiates() {
+		s.Listeners = own
 	}
 	switch c.Decision {
 	case Accepted:
@@ -156,6 +178,7 @@ func (s *step) onContentVerdict(c Command, response Document) error {
 	case !s.ReceivesLast() && c.Decision == Refused:
 		s.setSignal(Refuse, c.Reason)
 	case !s.ReceivesLast():
+		s.In.Final = c.Final && s.Terms.Mode != None // without a sync, only the last attempt ends it here
 		s.setSignal(NAck, c.Reason)
 	case s.Terms.Mode == CommunicationOnly && c.Decision != Accepted:
 		s.sendReport(c.Terms, cmp.Or(c.Reason, "no reason was given"))

@@ -45,7 +45,7 @@ func (r Ref) Key() machine.Key {
 func RefOf(key machine.Key) (Ref, bool) {
 	initiator, rest, _ := strings.Cut(key.Name, "/")
 	responder, code, ok := strings.Cut(rest, "/")
-	return Ref{key.Group, pip.Code(code), agreement.Party(initiator), agreement.Party(responder)}, ok
+	return Ref{key.Group, pip.Code(code), agreement.Party(initiator), agreement.Party(responder)}, ok && key.Group >= " "
 }
 
 // Scope is the scope of one of the conversation's agreements.

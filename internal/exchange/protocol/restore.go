@@ -109,6 +109,8 @@ func (s *step) onRestore(k *Kept, at machine.Position) error {
 	s.Restored, s.Listed = true, s.wasEnded
 	s.RetriedAs, s.Reported = cmp.Or(backup.RetriedAs, s.RetriedAs), cmp.Or(s.Reported, backup.Reported)
 	s.linkRetry(s.Terms.RetryOf)
+	s.identify(kept.Header, s.claimOf(kept.Header), AllowDuplicates)
+	s.DuplicateOf = kept.DuplicateOf
 	s.repeatKept(&backup)
 	if k.Next != nil {
 		if err := s.replay(*k.Next, k.Sent); err != nil {
@@ -125,8 +127,12 @@ func (s *step) onRestore(k *Kept, at machine.Position) error {
 
 func (s *step) replay(c Command, sent machine.Position) error {
 	document := Document{c.Digest, c.Size, sent.Sequence, sent.Element}
+	s.actor = c.Actor
 	switch c.Verb {
 	case Start:
+		if c.Duplicates == RefuseDuplicates { // it has been sent, and the failure of its original may not be restored yet
+			c.Duplicates = AllowDuplicates
+		}
 		return s.onStart(c, document)
 	case BaseVerdict:
 		s.onBaseVerdict(c)
@@ -142,8 +148,7 @@ func (s *step) replay(c Command, sent machine.Position) error {
 func (s *step) repeatKept(backup *Conversation) {
 	if s.In.Signal != "" {
 		// The other party may be back at its first attempt, and ignores a signal for a later one.
-		signal := Message{Version: Version, Type: s.In.Signal, Ref: s.Ref, Digest: s.In.Digest, Attempt: 1, Reason: s.In.Reason}
-		s.sendMail(marshal(&signal), nil)
+		s.sendMail(s.signal(s.In.Signal, s.In.Digest, 1, s.In.Reason), nil)
 	}
 	final := s.Terms.Mode.Final()
 	// A success without a signature must be agreed again, also with a party that has kept nothing.
@@ -153,7 +158,7 @@ func (s *step) repeatKept(backup *Conversation) {
 	if final == Application && s.Communication.Outcome != "" {
 		s.sendOutcome(Communication)
 	}
-	if final == "" || backup.Result != nil && len(s.Terms.Notify) == 0 {
+	if final == "" || backup.Result != nil && len(s.Notify()) == 0 {
 		return
 	}
 	state := s.syncState(final)

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/synservice/synservice/agreement"
@@ -13,30 +14,56 @@ func (s *step) sibling(id string) *step {
 	return Machine{s.ns, s.Self}.load(s.tx, ref)
 }
 
-// claimRetry makes this new conversation the only open retry of a failure. All retries of one failure, and their own
-// retries, form a chain through RetriedAs. Only a failure at its end can be extended, so no two of them can succeed.
-func (s *step) claimRetry(oldID string) error {
+// AttemptID is the id of a document's attempt with a number. The first attempt has number 1.
+func AttemptID(firstID string, attempt int) string {
+	if attempt == 1 {
+		return firstID
+	}
+	return withSuffix(firstID, fmt.Sprint("_attempt-", attempt))
+}
+
+// FirstID is the id of the first attempt, which is the conversation's own unless it is a later one.
+func (c *Conversation) FirstID() string { return cmp.Or(c.Terms.FirstID, c.ID) }
+
+// Attempt is the number of this conversation among the attempts with its FirstID.
+func (c *Conversation) Attempt() int { return max(c.Terms.Attempt, 1) }
+
+// setTerms takes a first id only if the conversation's id bears it out, since the document is handed over under it.
+func (s *step) setTerms(t Terms) {
+	if t.RetryOf == "" || t.Attempt < 2 || t.FirstID != asID(t.FirstID) || s.ID != AttemptID(t.FirstID, t.Attempt) {
+		t.FirstID, t.Attempt = "", 0
+	}
+	s.Terms = t
+}
+
+// lastAttempt returns the id that a new retry of a failure follows. All retries of one failure, and their own retries,
+// form a chain through RetriedAs. Only a failure at its end can be extended, so no two of them can succeed.
+func (s *step) lastAttempt(oldID string) (string, error) {
 	if oldID == "" {
-		return nil
+		return "", nil
 	}
 	last := s.sibling(oldID)
 	for last.RetriedAs != "" {
 		last = s.sibling(last.RetriedAs)
 	}
+	if last.Terms.Mode == "" {
+		return "", fmt.Errorf("there is no conversation %s to try again", oldID)
+	}
+	return last.ID, last.CheckRetry(oldID)
+}
+
+// CheckRetry returns why the conversation, which is the last attempt at oldID, cannot be tried again, or nil.
+func (c *Conversation) CheckRetry(oldID string) error {
 	subject := oldID
-	if last.ID != oldID {
-		subject = fmt.Sprintf("%s was tried again as %s, which", oldID, last.ID)
+	if c.ID != oldID {
+		subject = fmt.Sprintf("%s was tried again as %s, which", oldID, c.ID)
 	}
 	switch {
-	case last.Terms.Mode == "":
-		return fmt.Errorf("there is no conversation %s to try again", oldID)
-	case last.End == "":
+	case c.End == "":
 		return conflict("%s may still succeed: wait for its result", subject)
-	case last.End == agreement.Success && last.Reported == "":
+	case c.End == agreement.Success && c.Reported == "":
 		return conflict("%s has succeeded, so there is nothing to try again", subject)
 	}
-	s.linkRetry(last.ID)
-	s.linkRetry(oldID)
 	return nil
 }
 

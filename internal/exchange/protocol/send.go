@@ -21,10 +21,16 @@ func (s *step) onStart(c Command, request Document) error {
 	s.dropForeignMarker(terms.Mode)
 	switch {
 	case s.Terms.Mode == "":
-		if err := s.claimRetry(terms.RetryOf); err != nil {
+		s.setTerms(terms)
+		last, err := s.lastAttempt(terms.RetryOf)
+		if err == nil {
+			err = s.identifyOwn(c.Header, c.Duplicates)
+		}
+		if err != nil {
 			return err
 		}
-		s.Terms = terms
+		s.linkRetry(last)
+		s.linkRetry(terms.RetryOf)
 		if c.Options != nil {
 			s.Options = *c.Options
 		}
@@ -34,6 +40,13 @@ func (s *step) onStart(c Command, request Document) error {
 		return nil
 	case terms.Mode != s.Terms.Mode:
 		return conflict("%s was started with sync %s, which stands", s.ID, s.Terms.Mode)
+	case request.Digest == s.Out.Digest || !s.Correctable():
+	case c.Derived && s.Header != nil && s.Identity() != c.Header.Identity(s.PIP):
+		return conflict("%s is the id of another document", s.ID)
+	default:
+		if err := s.identifyOwn(c.Header, c.Duplicates); err != nil {
+			return err
+		}
 	}
 	if err := s.resubmit(request); err != nil {
 		return err
@@ -85,7 +98,7 @@ func (s *step) sendAttempt() {
 
 // action returns the present attempt as an output.
 func (s *step) action() []byte {
-	msg := Message{Version: Version, Type: s.ownAction(), Ref: s.Ref}
+	msg := Message{Version: Version, Features: features, Type: s.ownAction(), Ref: s.Ref}
 	msg.Digest, msg.Attempt, msg.Size = s.Out.Digest, s.Out.Attempt, s.Out.Size
 	if msg.Type == Request {
 		msg.Terms = &s.Terms
@@ -117,7 +130,7 @@ func (s *step) startPerformClock() {
 // resendOrFail sends the same bytes again, or fails if no attempt is left.
 func (s *step) resendOrFail() {
 	switch {
-	case s.Out.Attempt <= s.Terms.Retries:
+	case s.Out.Attempt <= s.Terms.Retries && !s.Out.Final:
 		s.sendAttempt()
 	case s.Out.Signal == NAck:
 		s.fail(fmt.Sprintf("%s rejected the %s: %s", s.Other(), s.ownAction(), s.Out.Reason))
@@ -136,6 +149,9 @@ func (s *step) onSignal(msg Message) {
 		return
 	}
 	s.addEvent(Event{Type: msg.Type, Attempt: msg.Attempt, Reason: msg.Reason})
+	if s.Initiates() && s.DuplicateOf == "" && msg.DuplicateOf != "" && !s.Options.Unflagged {
+		s.DuplicateOf, s.changed = msg.DuplicateOf, true
+	}
 	switch {
 	case msg.Type == Refuse:
 		s.fail(fmt.Sprintf("%s refused the conversation: %s", s.Other(), msg.Reason))
@@ -161,7 +177,7 @@ func (s *step) onAck() {
 
 func (s *step) onNAck(msg Message) {
 	overridesAck := s.Out.Signal == Ack
-	s.Out.Signal, s.Out.Reason, s.changed = NAck, msg.Reason, true
+	s.Out.Signal, s.Out.Reason, s.Out.Final, s.changed = NAck, msg.Reason, msg.Final, true
 	s.startPerformClock()
 	if repeat := msg.Attempt < s.Out.Attempt || s.Out.NAcked == s.Out.Attempt; repeat && !overridesAck {
 		return

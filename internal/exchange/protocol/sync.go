@@ -3,6 +3,7 @@ package protocol
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
@@ -76,14 +77,28 @@ func (s *step) sendOutcome(sync Sync) {
 	}
 	if state.Outcome == agreement.Success {
 		o.Digest = s.OutcomeDigest()
+	} else if request := s.request(); request != "" { // so that the evidence of a failure names the document
+		o.Digest = s.Terms.OutcomeDigest(request, "")
 	}
 	if sync == s.Terms.Mode.Final() {
-		o.Notify = s.Terms.Notify
+		o.Notify = s.Notify()
 	}
 	data, err := o.MarshalJSON()
 	s.tx.Fail(err)
 	s.tx.Send(machine.Output{Subject: s.ns.Outcome(string(s.Self)), Data: data})
 	s.RepeatAt, s.changed = s.now().Add(o.Timeout+s.Terms.margin()), true
+}
+
+// Notify returns the listeners that this party names. If there are too many, the initiator's are left to the initiator.
+func (c *Conversation) Notify() []agreement.Party {
+	if len(c.Listeners) == 0 {
+		return c.Terms.Notify
+	}
+	all, err := listeners(slices.Concat(c.Listeners, c.Terms.Notify))
+	if err != nil {
+		return c.Listeners
+	}
+	return all
 }
 
 // repeatOutcomes resends the outcomes whose results are overdue. A hub that was restored may have lost them.
@@ -126,8 +141,8 @@ func (s *step) applyResult(sync Sync, result agreement.Result) {
 	s.syncState(sync).Result = result.Result
 	s.addEvent(Event{Type: EventResult, Sync: sync, Value: string(result.Result), Reason: why})
 	if sync == s.Terms.Mode.Final() {
-		if s.Initiates() && len(s.Terms.Notify) > 0 && !result.Succeeded() {
-			s.submit(sync, agreement.Failure, why) // the responder may never have learnt of the listeners
+		if (s.Initiates() && len(s.Terms.Notify) > 0 || len(s.Listeners) > 0) && !result.Succeeded() {
+			s.submit(sync, agreement.Failure, why) // the other party may never have learnt of the listeners
 		}
 		s.End, s.Why, s.Result = result.Result, why, result.Bytes()
 		if result.Succeeded() && result.Digest() != s.OutcomeDigest() {

@@ -67,6 +67,9 @@ type Terms struct {
 	Notify         []agreement.Party `json:"notify,omitempty" cbor:"6,keyasint,omitempty"`
 	RetryOf        string            `json:"retry_of,omitempty" cbor:"7,keyasint,omitempty"`
 	About          *Report           `json:"about,omitzero" cbor:"8,keyasint,omitempty"`
+	// FirstID and Attempt are set for a retry whose id is their [AttemptID].
+	FirstID string `json:"first_id,omitempty" cbor:"9,keyasint,omitempty"`
+	Attempt int    `json:"attempt,omitzero" cbor:"10,keyasint,omitempty"`
 }
 
 // NewTerms returns the terms with these limits.

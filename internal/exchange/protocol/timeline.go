@@ -29,6 +29,12 @@ type Event struct {
 	Reason  string
 }
 
+// An Actor is the person who has caused the event with an index. It is apart from the timeline, whose encoding is fixed.
+type Actor struct {
+	Event int    `cbor:"1,keyasint,omitempty"`
+	Name  string `cbor:"2,keyasint"`
+}
+
 // A Timeline is most of a conversation's bytes, and is read and written at every step, so it has a compact encoding. Each
 // event is two varints and four strings. The varints are the time since the previous event, and 2*Attempt+Mine.
 type Timeline []Event

@@ -10,8 +10,10 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/partner/attention"
 	"github.com/synservice/synservice/internal/web/pages"
 	"github.com/synservice/synservice/internal/workflow/host"
+	"github.com/synservice/synservice/pip"
 	"github.com/synservice/synservice/process"
 )
 
@@ -23,9 +25,14 @@ var functions = template.FuncMap{"stateClass": stateClass}
 type party = pages.Party[*process.Instance]
 
 // Register adds the console at /. Unless token is empty, visitors must log in with it.
-func Register(mux *http.ServeMux, engine *host.Host, token string) *pages.Site[party] {
+func Register(mux *http.ServeMux, engine *host.Host, pips *pip.Catalogue, clerk *pages.Clerk, token string) *pages.Site[party] {
 	store := instanceStore{engine}
-	site := party{Name: engine.Party(), Ledger: engine.Manager().Ledger, Instances: store.byID}.Register(mux, token)
+	ledger := engine.Manager().Ledger
+	clerk.Automatic = func(ref conversation.Ref) bool { return attention.Automatic(engine, ref) }
+	site := party{
+		Name: engine.Party(), Ledger: ledger, Catalogue: pips, Clerk: clerk, Instances: store.byID,
+		Attention: func() ([]conversation.Notice, error) { return attention.List(ledger, engine) },
+	}.Register(mux, token)
 	site.Templates, site.Functions = templates, functions
 	shared := site.Links
 	site.Links = func() []pages.Link {

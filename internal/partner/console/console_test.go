@@ -88,8 +88,8 @@ func TestTheSharedPagesShowProcessesOnceThereAreSome(t *testing.T) {
 	}
 	defer engine.Close()
 	mux := http.NewServeMux()
-	site := Register(mux, (*host.Host)(engine), "")
-	if links := site.Links(); len(links) != 1 {
+	site := Register(mux, (*host.Host)(engine), nil, &pages.Clerk{Manager: (*host.Host)(engine).Manager()}, "")
+	if links := site.Links(); len(links) != 2 {
 		t.Errorf("a party without instances has the links %v", links)
 	}
 	if _, err := engine.Start(hubtest.Context(t), process.Request{Process: "pay", ID: "PO-4711"}); err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
@@ -38,7 +39,7 @@ func (s *scanner) bind(c claim, d drop) (binding, error) {
 	case request.State == agreement.StateFailure:
 		b.Error = tooLate(request).Error()
 	default:
-		b.Ref, b.Digest = request.Ref, request.Request.Digest
+		b.Ref, b.Digest = request.Ref, request.Received().Digest
 	}
 	return b, writeJSON(file, b)
 }
@@ -62,7 +63,11 @@ func (s *scanner) answer(ctx context.Context, from claim, d drop, body []byte) e
 	} else if err != nil {
 		return err
 	}
+	ctx = conversation.WithActor(ctx, "a file in "+string(d.folder)+"/")
 	if d.folder == respond {
+		if !needsResponse(c) { // the file only says that the document is accepted
+			body = nil
+		}
 		err = s.manager.Respond(ctx, b.Ref, b.Digest, body)
 		if err == nil {
 			err = s.withdraw(c, b.Digest)
@@ -88,11 +93,12 @@ func (s *scanner) reject(ctx context.Context, c *conversation.Conversation, dige
 	return s.manager.Reject(ctx, c.Ref, digest, cmp.Or(text.Sanitize(reason), "no reason was given"))
 }
 
-// request finds the conversation that an answer belongs to.
-func (s *scanner) request(d drop) (*conversation.Conversation, error) {
-	if !d.pip.TwoAction() {
-		return nil, inputError{fmt.Errorf("PIP %s takes no answer", d.pip.Code)}
-	}
+func needsResponse(c *conversation.Conversation) bool {
+	return c.With == c.Initiator && c.Limits.TimeToPerform != 0
+}
+
+// request finds the conversation that an answer belongs to: the latest with its name, and preferably one that awaits it.
+func (s *scanner) request(d drop) (found *conversation.Conversation, _ error) {
 	if d.tag != "" {
 		for c, err := range s.manager.Open() {
 			if err != nil || tag(c.Ref) == d.tag {
@@ -100,10 +106,23 @@ func (s *scanner) request(d drop) (*conversation.Conversation, error) {
 			}
 		}
 	}
-	c, err := s.manager.Get(conversation.Ref{ID: d.id, PIP: d.pip.Code, Initiator: d.party, Responder: s.party})
-	if errors.Is(err, conversation.ErrUnknown) {
+	all, err := s.manager.Search(d.id)
+	if err != nil {
+		return nil, err
+	}
+	// A handler's document is in pending/ a moment before the conversation is known to await its answer.
+	rank := func(c *conversation.Conversation) int {
+		return slices.Index([]bool{c.AwaitsAnswer, c.State == agreement.StateOpen, c.With == c.Initiator, true}, true)
+	}
+	for _, c := range all {
+		named := c.PIP == d.pip.Code && c.With == d.party && (c.ID == d.id || c.FirstID == d.id)
+		if named && (c.With == c.Initiator || c.Response.Digest != "") && (found == nil || rank(c) <= rank(found)) {
+			found = c
+		}
+	}
+	if found == nil {
 		return nil, inputError{fmt.Errorf("no %s request from %s with the id %q awaits an answer: "+
 			"use the name that the request has in pending/", d.pip.Code, d.party, d.id)}
 	}
-	return c, err
+	return found, nil
 }

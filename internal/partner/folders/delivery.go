@@ -83,9 +83,10 @@ func stage(record string, body []byte) (due bool, err error) {
 	return true, files.WriteInPlace(stagedPath(record), body)
 }
 
-// AddPending puts a request into pending/, where it waits for a file in respond/ or reject/.
+// AddPending puts a document into pending/, where it waits for a file in respond/ or reject/.
 func (f *Folders) AddPending(doc *conversation.Received) error {
-	d, target := delivery{Ref: doc.Ref, Purpose: string(pending)}, f.nameFor(pending, doc.Ref, pip.Extension(doc.Body))
+	d := delivery{Ref: doc.Ref, Purpose: string(pending)}
+	target := f.firstName(pending, doc.Ref, doc.FirstID, pip.Extension(doc.Body))
 	if err := f.deliver(d, pendingVersion(doc.Began, digestOf(doc.Body)), target, doc.Body); err != nil {
 		return err
 	}
@@ -105,7 +106,7 @@ func (f *Folders) IsPending(doc *conversation.Received) (bool, error) {
 
 // Ended delivers the documents of an ended conversation, each exactly once, however often it is called.
 func (f *Folders) Ended(ctx context.Context, c *conversation.Conversation) error {
-	if err := errors.Join(f.withdraw(c, c.Request.Digest), f.removePendingRecords(c)); err != nil {
+	if err := errors.Join(f.RemovePending(c), f.removePendingRecords(c)); err != nil {
 		return err
 	}
 	inDoubt, err := f.History.InDoubt(c.Ref)
@@ -127,11 +128,19 @@ func (f *Folders) Ended(ctx context.Context, c *conversation.Conversation) error
 			return err
 		}
 	}
+	if c.Retryable() { // the person who corrects it should not have to create the folder
+		if err := f.makeDir(f.nameFor(retry, c.Ref, "").dir); err != nil {
+			return err
+		}
+	}
 	put := func(folder folder, purpose, prefix string, body []byte, err error) error {
 		if err != nil || body == nil {
 			return err
 		}
-		target := f.nameFor(folder, c.Ref, prefix+pip.Extension(body))
+		target := f.firstName(folder, c.Ref, c.FirstID, prefix+pip.Extension(body))
+		if folder == failed {
+			target = f.nameFor(folder, c.Ref, prefix+pip.Extension(body))
+		}
 		return f.deliver(delivery{Ref: c.Ref, Purpose: purpose}, version, target, body)
 	}
 	if !succeeded {
@@ -158,6 +167,11 @@ func (f *Folders) pendingRecord(c *conversation.Conversation, digest string) str
 	return f.recordPath(delivery{Ref: c.Ref, Purpose: string(pending)}, pendingVersion(c.Began, digest))
 }
 
+// RemovePending takes a conversation's received document out of pending/, once it has been answered.
+func (f *Folders) RemovePending(c *conversation.Conversation) error {
+	return f.withdraw(c, c.Received().Digest)
+}
+
 // withdraw removes the request with a digest from pending/. Its record stays, or AddPending could deliver it again.
 func (f *Folders) withdraw(c *conversation.Conversation, digest string) error {
 	d, err := readJSON[delivery](f.pendingRecord(c, digest))
@@ -182,7 +196,7 @@ func (f *Folders) withdraw(c *conversation.Conversation, digest string) error {
 
 // removePendingRecords removes the records of an ended conversation's requests. There are several only after a NAck.
 func (f *Folders) removePendingRecords(c *conversation.Conversation) error {
-	record := f.pendingRecord(c, c.Request.Digest)
+	record := f.pendingRecord(c, c.Received().Digest)
 	err := errors.Join(ignoreMissing(os.Remove(stagedPath(record))), ignoreMissing(os.Remove(record)))
 	if !slices.ContainsFunc(c.Timeline, func(e conversation.Event) bool { return e.Type == conversation.EventNAck }) {
 		return err

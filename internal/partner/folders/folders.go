@@ -1,5 +1,5 @@
 // Package folders connects a party's conversation manager to an ERP, or to a person, through files. It sends what is
-// dropped into outbox/, respond/ and reject/, and delivers documents to pending/, agreed/, sent/ and failed/.
+// dropped into outbox/, retry/, respond/ and reject/, and delivers documents to pending/, agreed/, sent/ and failed/.
 package folders
 
 import (
@@ -24,6 +24,7 @@ type folder string
 
 const (
 	outbox  folder = "outbox"
+	retry   folder = "retry"
 	pending folder = "pending"
 	respond folder = "respond"
 	reject  folder = "reject"
@@ -35,6 +36,9 @@ const (
 	placed  folder = ".state/placed"
 	claimed folder = ".state/claimed"
 )
+
+// sends reports whether a file that is dropped there starts a conversation. Otherwise it answers one.
+func (f folder) sends() bool { return f == outbox || f == retry }
 
 const reasonExt = "reason.txt"
 
@@ -57,7 +61,7 @@ func Open(dir string, party agreement.Party, log *slog.Logger) (*Folders, error)
 	const remedy = "choose another folder with --dir"
 	f := &Folders{dir: dir, party: party, log: log, lock: flock.New(filepath.Join(dir, ".state", "lock"))}
 	f.History = history.New(f.path(".state", "history"), log)
-	for _, folder := range []folder{outbox, pending, respond, reject, agreed, sent, failed, placed, claimed} {
+	for _, folder := range []folder{outbox, retry, pending, respond, reject, agreed, sent, failed, placed, claimed} {
 		if err := f.makeDir(string(folder)); err != nil {
 			return nil, hint.Wrap(fmt.Errorf("cannot create the folders: %w", err), remedy)
 		}

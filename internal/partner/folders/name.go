@@ -1,6 +1,7 @@
 package folders
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -19,9 +20,9 @@ const maxStem = 200
 // Windows reserves these names for devices, with any extension.
 var device = regexp.MustCompile(`(?i)^(con|prn|aux|nul|com[0-9]|lpt[0-9])($|\.)`)
 
-// escape encodes an id for use in a file name. Everything but letters, digits, "-", "_" and inner dots becomes %XX, so
+// Escape encodes an id for use in a file name. Everything but letters, digits, "-", "_" and inner dots becomes %XX, so
 // "~" is free to mark a tag. The second result is false if the id had to be truncated.
-func escape(id string) (string, bool) {
+func Escape(id string) (string, bool) {
 	// An id such as a.tmp must not give a temporary name, or the answer to it would be ignored. Only the ending matters.
 	keepDots := !ignored("x" + id + ".json")
 	var b strings.Builder
@@ -53,12 +54,20 @@ type name struct {
 }
 
 func (f *Folders) nameFor(folder folder, with conversation.Ref, ext string) name {
-	stem, whole := escape(with.ID)
+	stem, whole := Escape(with.ID)
 	other := with.Initiator
 	if other == f.party {
 		other = with.Responder
 	}
 	return name{filepath.Join(string(folder), string(other), string(with.PIP)), stem, tag(with), "." + ext, !whole}
+}
+
+// firstName is nameFor with the id of the first attempt, under which the ERP knows the document.
+func (f *Folders) firstName(folder folder, with conversation.Ref, firstID, ext string) name {
+	n := f.nameFor(folder, with, ext)
+	stem, whole := Escape(cmp.Or(firstID, with.ID))
+	n.stem, n.tagged = stem, !whole
+	return n
 }
 
 func (n name) variant(i int) string {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -62,11 +63,14 @@ type scanner struct {
 	lastError string // kept so that the same error is logged once
 	// atLimit is the hub's limit that this scan has met, so that further new documents need not be read.
 	atLimit atomic.Pointer[error]
+	// misnamed has the files whose name is not their document's number, until they are taken.
+	misnamed map[string]bool
+	notices  notTakenNotices
 }
 
-// Run takes what is dropped into outbox/, respond/ and reject/, until ctx ends.
+// Run takes what is dropped into outbox/, retry/, respond/ and reject/, until ctx ends.
 func (f *Folders) Run(ctx context.Context, manager *conversation.Manager, policy *policy.Policy) {
-	s := &scanner{Folders: f, manager: manager, policy: policy}
+	s := &scanner{Folders: f, manager: manager, policy: policy, misnamed: map[string]bool{}}
 	ticker := time.NewTicker(scanEvery)
 	defer ticker.Stop()
 	for scans := 0; ctx.Err() == nil; scans++ {
@@ -156,7 +160,7 @@ func (s *scanner) claim(batch, path string) error {
 		return err
 	}
 	c := claim{s.path(batch), path}
-	if d, err := s.parse(path); err == nil && d.folder != outbox {
+	if d, err := s.parse(path); err == nil && !d.folder.sends() {
 		if _, err := s.bind(c, d); err != nil {
 			return err
 		}
@@ -174,17 +178,11 @@ func (s *scanner) takeClaimed(ctx context.Context) error {
 	batches, err := os.ReadDir(s.path(string(claimed)))
 	for _, batch := range batches {
 		root := s.path(string(claimed), batch.Name())
-		var group errgroup.Group
-		group.SetLimit(maxConcurrentFiles)
-		walkErr := walker{root: root, visit: func(path string, entry fs.DirEntry) error {
-			take := func() error { return s.take(ctx, claim{root, path}) }
-			if info, err := entry.Info(); err == nil && info.Size() > largeBytes {
-				return take()
-			}
-			group.Go(take)
-			return nil
-		}}.walk()
-		batchErr := errors.Join(walkErr, group.Wait())
+		// Of two copies of a document, the one that is named after its number is sent.
+		var batchErr error
+		for _, misnamed := range []bool{false, true} {
+			batchErr = errors.Join(batchErr, s.takeBatch(ctx, root, misnamed))
+		}
 		if batchErr == nil {
 			batchErr = os.RemoveAll(root)
 		}
@@ -192,5 +190,23 @@ func (s *scanner) takeClaimed(ctx context.Context) error {
 			err = errors.Join(err, batchErr)
 		}
 	}
+	maps.DeleteFunc(s.misnamed, func(path string, _ bool) bool { return s.seen[path].since.IsZero() })
 	return err
+}
+
+func (s *scanner) takeBatch(ctx context.Context, root string, misnamed bool) error {
+	var group errgroup.Group
+	group.SetLimit(maxConcurrentFiles)
+	err := walker{root: root, visit: func(path string, entry fs.DirEntry) error {
+		if s.misnamed[path] != misnamed {
+			return nil
+		}
+		take := func() error { return s.take(ctx, claim{root, path}) }
+		if info, err := entry.Info(); err == nil && info.Size() > largeBytes {
+			return take()
+		}
+		group.Go(take)
+		return nil
+	}}.walk()
+	return errors.Join(err, group.Wait())
 }

@@ -45,8 +45,13 @@ func TestOnlyAnExtensionIsStripped(t *testing.T) {
 	}
 }
 
+func newScanner(t *testing.T) *scanner {
+	manager := syntest.NewHub(t).Manager(conversation.Config{Party: "seller"})
+	return &scanner{Folders: open(t), policy: must(policy.Load("")), manager: manager, misnamed: map[string]bool{}}
+}
+
 func TestARefusedFileCollidesWithNoOtherName(t *testing.T) {
-	s := &scanner{Folders: open(t), policy: must(policy.Load(""))}
+	s := newScanner(t)
 	for _, path := range []string{"outbox/buyer", "reject/buyer", "outbox/a/b/c/d.xml", "outbox/buyer/9Z9/1.xml", "outbox/buyer/9Z9/1.xml", "outbox/buyer/9Z9/1.json"} {
 		write(s.path(path), "text")
 		must(0, s.claim(filepath.Join(string(claimed), "1"), path))

@@ -7,15 +7,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/base/files"
-	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/pip"
 )
@@ -63,9 +59,15 @@ func (s *scanner) mayBeTruncated(ctx context.Context, relative string) bool {
 	}
 	direction := pip.Request
 	if d.folder == respond {
+		if c, err := s.request(d); !d.pip.TwoAction() || err == nil && !needsResponse(c) {
+			return false
+		}
 		direction = pip.Response
 	}
-	_, err = d.pip.Check(ctx, direction, body)
+	document, err := d.pip.Check(ctx, direction, body)
+	if err == nil && d.folder.sends() {
+		s.misnamed[relative] = document.ID() != d.id
+	}
 	if invalid, ok := errors.AsType[*pip.InvalidError](err); ok {
 		// Truncation can also show as an encoding error, in UTF-16, or as any finding if it is inside the first tag.
 		return len(body) < 64 || slices.Contains([]string{"well-formed", "encoding"}, invalid.Findings[0].Rule)
@@ -82,7 +84,7 @@ func (s *scanner) take(ctx context.Context, c claim) error {
 	case err == nil:
 		return os.Remove(c.file())
 	case refused || unusable:
-		return s.refuse(c, err)
+		return s.refuse(ctx, c, err)
 	case errors.Is(err, conversation.ErrAtLimit):
 		s.atLimit.Store(&err)
 		return err
@@ -111,77 +113,11 @@ func (s *scanner) submit(ctx context.Context, c claim) error {
 	if err != nil {
 		return err
 	}
-	if d.folder == outbox {
-		return s.send(ctx, d, body)
+	if d.folder.sends() {
+		return s.send(ctx, c, d, body)
 	}
-	return s.answer(ctx, c, d, body)
-}
-
-// refOf names the conversation of a file from outbox/.
-func (s *scanner) refOf(d drop) conversation.Ref {
-	return conversation.Ref{ID: d.id, PIP: d.pip.Code, Initiator: s.party, Responder: d.party}
-}
-
-func (s *scanner) send(ctx context.Context, d drop, body []byte) error {
-	request, err := s.policy.Request(d.party, d.pip.Code)
-	if err != nil {
-		return inputError{err}
-	}
-	request.ID, request.To, request.PIP, request.Document = d.id, d.party, d.pip.Code, body
-	request.FailAtLimit = true // a wait here would hold up the answers in respond/ and reject/
-	earlier, err := s.manager.Get(s.refOf(d))
-	if err == nil && earlier.State == agreement.StateFailure && earlier.EndTaken {
-		return inputError{fmt.Errorf("the conversation with this id has failed, and a result never changes: "+
-			"drop the document under a new id (it failed because: %s)", earlier.Reason)}
-	}
-	repeated := err == nil && earlier.Succeeded()
-	ref, err := s.manager.Start(ctx, request)
-	if err == nil && repeated {
-		s.log.Info("already agreed, so it is not sent again", "to", ref.Responder, "pip", ref.PIP, "id", ref.ID)
-	} else if err == nil {
-		s.log.Info("sending", "to", ref.Responder, "pip", ref.PIP, "id", ref.ID)
-	}
-	return err
-}
-
-// A party's name and an escaped id never contain "~", so these cannot collide with the names of a conversation's files.
-const (
-	misplaced = "~misplaced"
-	notTaken  = "~not-taken"
-)
-
-// refuse moves a claimed file to failed/, with the reason beside it.
-func (f *Folders) refuse(c claim, why error) error {
-	f.log.Warn("a dropped file goes to failed/", "file", c.path, "reason", why)
-	reason := fmt.Sprintf("%s was not taken: %s\n", c.path, strings.ReplaceAll(why.Error(), c.file(), "it"))
-	dir := filepath.Join(string(failed), misplaced)
-	if parts := strings.Split(c.path, "/"); len(parts) == pipDepth+2 && parts[1] != misplaced {
-		dir = filepath.Join(string(failed), parts[1], parts[2])
-	}
-	if err := f.makeDir(dir); err != nil {
+	if err := s.answer(ctx, c, d, body); err != nil {
 		return err
 	}
-	stem, ext := splitExt(path.Base(c.path))
-	f.naming.Lock()
-	defer f.naming.Unlock()
-	for n := 1; ; n++ {
-		target := f.path(dir, text.Clip(stem, maxStem)+notTaken)
-		if n > 1 {
-			target += fmt.Sprint("-", n)
-		}
-		taken, err := exists(target + ext)
-		// A reason file with the same text and no document was left by a crash, so its name is used again.
-		earlier, readErr := files.Read(target+"."+reasonExt, files.MaxSettingsBytes)
-		if err := errors.Join(err, ignoreMissing(readErr)); err != nil {
-			return err
-		}
-		otherReason := readErr == nil && string(earlier) != reason
-		if taken || otherReason {
-			continue
-		}
-		if err := files.Replace(target+"."+reasonExt, []byte(reason)); err != nil {
-			return err
-		}
-		return files.Rename(c.file(), target+ext)
-	}
+	return s.dismissNotTaken(ctx, c.path)
 }

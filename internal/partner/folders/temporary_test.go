@@ -59,7 +59,7 @@ func TestAnIgnoredFileIsLoggedOnce(t *testing.T) {
 }
 
 func TestAFileThatAnOlderVersionClaimedIsNotLost(t *testing.T) {
-	s := &scanner{Folders: open(t), policy: must(policy.Load(""))}
+	s := newScanner(t)
 	write(s.path(string(claimed), "1/outbox/buyer/9Z9/1.xml.upload"), "text")
 	must(0, s.takeClaimed(t.Context()))
 	s.want(t, failed, "buyer/9Z9/1.xml~not-taken.reason.txt", "buyer/9Z9/1.xml~not-taken.upload")

@@ -14,7 +14,7 @@ import (
 const pipDepth = 2
 
 // dropFolders are the folders into which users drop files.
-var dropFolders = []folder{outbox, respond, reject}
+var dropFolders = []folder{outbox, retry, respond, reject}
 
 // A walker visits each file in the drop folders under root, with its path relative to root.
 type walker struct {

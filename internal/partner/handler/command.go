@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
@@ -21,6 +22,8 @@ import (
 
 const (
 	exitReject = 3
+	// exitLater is HTTP's status for the same, and no code that a shell or a signal brings about.
+	exitLater = 202
 	// pipeWait bounds the wait for a background process that inherited the command's output.
 	pipeWait = time.Second
 )
@@ -31,8 +34,8 @@ type call struct {
 	metadata    []field
 	contentType string
 	wantsOutput bool
-	rejection   func(reason string) error // makes the error for exit code 3 or status 422
-	later       error                     // the error for status 202, or nil if the answer cannot come later
+	rejection   func(reason string) error // makes the error for exit code 3 or status 422, unless those are faults
+	later       error                     // the error for exit code or status 202, or nil if the answer cannot come later
 }
 
 func (c call) reject(reason string) error { return c.rejection(cmp.Or(reason, "no reason was given")) }
@@ -41,14 +44,11 @@ func (c call) reject(reason string) error { return c.rejection(cmp.Or(reason, "n
 func documentCall(ctx context.Context, doc *conversation.Received) call {
 	c := call{
 		input: memory.Offload(doc.Body), contentType: contentType(doc.Body), metadata: documentMetadata(doc),
-		wantsOutput: doc.NeedsResponse, rejection: conversation.Reject,
+		wantsOutput: doc.NeedsResponse, rejection: conversation.Reject, later: conversation.ErrLater,
 	}
 	if c.input.OnDisk() {
 		doc.Body = nil
 		memory.LeaseOf(ctx).Release()
-	}
-	if doc.NeedsResponse {
-		c.later = conversation.ErrLater
 	}
 	return c
 }
@@ -82,8 +82,11 @@ func (c call) run(ctx context.Context, line string) ([]byte, error) {
 		return nil, stdout.err
 	}
 	message := text.Sanitize(stderr.data.String())
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == exitReject {
+	switch code := cmd.ProcessState.ExitCode(); {
+	case code == exitReject && c.rejection != nil:
 		return nil, c.reject(message)
+	case code == exitLater && c.later != nil:
+		return nil, c.later
 	}
 	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return nil, fmt.Errorf("the command failed (%w): %s", err, text.Clip(message, agreement.MaxReasonBytes))
@@ -119,10 +122,17 @@ func documentMetadata(doc *conversation.Received) []field {
 	if doc.From == party {
 		party = doc.Initiator
 	}
+	return append(headerMetadata(doc.Header, doc.Ref, doc.FirstID, doc.Attempt),
+		field{"SENDER", string(doc.From)}, field{"PARTY", string(party)}, field{"ACTION", doc.Direction.String()},
+		field{"SYNC", string(doc.Sync)}, field{"RETRY_OF", doc.RetryOf}, field{"DUPLICATE_OF", doc.DuplicateOf},
+		field{"DEADLINE", doc.Deadline.UTC().Format(time.RFC3339)})
+}
+
+// headerMetadata gives all attempts at a document the id of the first.
+func headerMetadata(h pip.Header, ref conversation.Ref, firstID string, attempt int) []field {
 	return []field{
-		{"SENDER", string(doc.From)}, {"PARTY", string(party)}, {"PIP", string(doc.PIP)}, {"ID", doc.ID},
-		{"ACTION", doc.Direction.String()}, {"SYNC", string(doc.Sync)}, {"RETRY_OF", doc.RetryOf},
-		{"DEADLINE", doc.Deadline.UTC().Format(time.RFC3339)},
+		{"PIP", string(ref.PIP)}, {"ID", cmp.Or(firstID, ref.ID)}, {"CONVERSATION", ref.ID}, {"ATTEMPT", strconv.Itoa(attempt)},
+		{"KIND", string(h.Kind)}, {"NUMBER", h.Number}, {"DATE", h.Date}, {"REFERS_TO", h.RefersTo},
 	}
 }
 

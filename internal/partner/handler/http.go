@@ -1,9 +1,7 @@
 package handler
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -24,17 +22,11 @@ const httpTimeout = 2 * time.Minute
 var client = outbound.NewClient(&outbound.Throttle{Transport: outbound.Transport}, httpTimeout)
 
 // Post sends the document to an HTTP server. 200, 201 and 204 accept it, and 422 rejects it.
-// 202 gives [conversation.ErrLater] where a response is due. After any other answer, doc has lost a large Body.
+// 202 gives [conversation.ErrLater]. It takes a large Body out of doc.
 func Post(ctx context.Context, address string, headers map[string]string, doc *conversation.Received) ([]byte, error) {
 	c := documentCall(ctx, doc)
 	defer c.input.Close()
-	response, err := c.post(ctx, address, headers)
-	if errors.Is(err, conversation.ErrLater) {
-		var loadErr error
-		doc.Body, loadErr = c.input.Load(ctx)
-		err = cmp.Or(loadErr, err)
-	}
-	return response, err
+	return c.post(ctx, address, headers)
 }
 
 func (c call) post(ctx context.Context, address string, headers map[string]string) ([]byte, error) {
@@ -65,7 +57,7 @@ func (c call) post(ctx context.Context, address string, headers map[string]strin
 		return nil, c.later
 	case status != http.StatusOK && status != http.StatusCreated && status != http.StatusNoContent:
 		start, _ := io.ReadAll(io.LimitReader(response.Body, 4*agreement.MaxReasonBytes)) // the status alone decides
-		if status == http.StatusUnprocessableEntity {
+		if status == http.StatusUnprocessableEntity && c.rejection != nil {
 			return nil, c.reject(text.Sanitize(string(start)))
 		}
 		return nil, fmt.Errorf("the handler answered %s: %s", response.Status, text.Clip(text.SingleLine(string(start)), 200))

@@ -27,9 +27,6 @@ func TestALargeDocumentLeavesMemoryWhileItsHandlerRuns(t *testing.T) {
 			t.Errorf("the length is %d, and leasing the whole budget gave %v", r.ContentLength, err)
 		}
 		whole.Release()
-		if r.URL.Path == "/later" {
-			w.WriteHeader(http.StatusAccepted)
-		}
 		_, _ = w.Write(got)
 	}))
 	defer server.Close()
@@ -39,12 +36,6 @@ func TestALargeDocumentLeavesMemoryWhileItsHandlerRuns(t *testing.T) {
 		},
 		"URL": func(ctx context.Context, doc *conversation.Received) ([]byte, error) {
 			return handler.Post(ctx, server.URL, nil, doc)
-		},
-		"URL that answers later": func(ctx context.Context, doc *conversation.Received) ([]byte, error) {
-			if _, err := handler.Post(ctx, server.URL+"/later", nil, doc); !errors.Is(err, conversation.ErrLater) {
-				return nil, err
-			}
-			return doc.Body, nil
 		},
 	} {
 		lease := budget.Lease("buyer", 1_000_000)

@@ -37,19 +37,22 @@ type counterpartYAML struct {
 }
 
 type handlingYAML struct {
-	Rules   []string          `yaml:"rules"`
-	Folders bool              `yaml:"folders"`
-	Command string            `yaml:"command"`
-	URL     string            `yaml:"url"`
-	Headers map[string]string `yaml:"headers"`
+	Rules    []string          `yaml:"rules"`
+	Folders  bool              `yaml:"folders"`
+	Command  string            `yaml:"command"`
+	URL      string            `yaml:"url"`
+	Headers  map[string]string `yaml:"headers"`
+	Approval bool              `yaml:"approval"`
 }
 
 type receiveYAML struct {
-	Sync           []string     `yaml:"sync"`
-	TimeToAck      boundsYAML   `yaml:"time-to-ack"`
-	TimeToPerform  boundsYAML   `yaml:"time-to-perform"`
-	TimeToValidate boundsYAML   `yaml:"time-to-validate"`
-	Handling       handlingYAML `yaml:",inline"`
+	Sync           []string          `yaml:"sync"`
+	TimeToAck      boundsYAML        `yaml:"time-to-ack"`
+	TimeToPerform  boundsYAML        `yaml:"time-to-perform"`
+	TimeToValidate boundsYAML        `yaml:"time-to-validate"`
+	Duplicates     string            `yaml:"duplicates"`
+	Notify         []agreement.Party `yaml:"notify"`
+	Handling       handlingYAML      `yaml:",inline"`
 }
 
 type boundsYAML struct {
@@ -64,6 +67,7 @@ type sendYAML struct {
 	TimeToValidate  string            `yaml:"time-to-validate"`
 	Notify          []agreement.Party `yaml:"notify"`
 	AwaitCorrection bool              `yaml:"await-correction"`
+	Duplicates      string            `yaml:"duplicates"`
 	Handling        handlingYAML      `yaml:",inline"`
 }
 
@@ -152,8 +156,9 @@ func (r *parser) counterpart(at yamlfile.Place, y counterpartYAML) counterpart {
 func (r *parser) receiveSettings(at yamlfile.Place, y receiveYAML) receiveSettings {
 	out := receiveSettings{
 		Handling: r.handling(at, y.Handling), ack: r.bounds(at.Key("time-to-ack"), y.TimeToAck),
-		perform:  r.bounds(at.Key("time-to-perform"), y.TimeToPerform),
-		validate: r.bounds(at.Key("time-to-validate"), y.TimeToValidate),
+		perform:    r.bounds(at.Key("time-to-perform"), y.TimeToPerform),
+		validate:   r.bounds(at.Key("time-to-validate"), y.TimeToValidate),
+		duplicates: r.duplicates(at.Key("duplicates"), y.Duplicates), notify: r.listeners(at.Key("notify"), y.Notify),
 	}
 	if y.Sync != nil && len(y.Sync) == 0 {
 		r.check(at.Key("sync"), errors.New("no mode is accepted: name one, or remove this PIP"))
@@ -164,6 +169,23 @@ func (r *parser) receiveSettings(at yamlfile.Place, y receiveYAML) receiveSettin
 		out.modes = append(out.modes, mode)
 	}
 	return out
+}
+
+func (r *parser) duplicates(at yamlfile.Place, written string) conversation.Duplicates {
+	policy, err := conversation.ParseDuplicates(written)
+	r.check(at, err)
+	return policy
+}
+
+func (r *parser) listeners(at yamlfile.Place, names []agreement.Party) []agreement.Party {
+	for i, name := range names {
+		_, err := agreement.ParseParty(string(name))
+		r.check(at.Index(i), err)
+	}
+	if len(names) > agreement.MaxNotify {
+		r.check(at, fmt.Errorf("there are %d listeners, and the limit is %d", len(names), agreement.MaxNotify))
+	}
+	return names
 }
 
 func (r *parser) bounds(at yamlfile.Place, y boundsYAML) bounds {
@@ -189,15 +211,12 @@ func (r *parser) duration(at yamlfile.Place, written string) time.Duration {
 func (r *parser) sendSettings(at yamlfile.Place, y sendYAML) sendSettings {
 	mode, err := conversation.ParseMode(y.Sync)
 	r.check(at.Key("sync"), err)
-	for i, name := range y.Notify {
-		_, err := agreement.ParseParty(string(name))
-		r.check(at.Key("notify").Index(i), err)
-	}
 	if mode == conversation.None && len(y.Notify) > 0 {
 		r.check(at.Key("notify"), errors.New("sync none has no result that listeners could get"))
 	}
 	return sendSettings{r.handling(at, y.Handling), conversation.Request{
-		Sync: mode, Notify: y.Notify, AwaitCorrection: y.AwaitCorrection,
+		Sync: mode, Notify: r.listeners(at.Key("notify"), y.Notify), AwaitCorrection: y.AwaitCorrection,
+		Duplicates:     r.duplicates(at.Key("duplicates"), y.Duplicates),
 		TimeToAck:      r.duration(at.Key("time-to-ack"), y.TimeToAck),
 		TimeToPerform:  r.duration(at.Key("time-to-perform"), y.TimeToPerform),
 		TimeToValidate: r.duration(at.Key("time-to-validate"), y.TimeToValidate),
@@ -210,7 +229,7 @@ var shellQuoted = regexp.MustCompile(`(?s)'[^']*'|"(\\.|[^"\\])*"|(^|\s)#[^\n]*`
 func (r *parser) handling(at yamlfile.Place, y handlingYAML) Handling {
 	rules, err := pip.ParseRuleSets(y.Rules...)
 	r.check(at.Key("rules"), err)
-	h := Handling{rules, y.Folders, strings.TrimSpace(y.Command), strings.TrimSpace(y.URL), y.Headers}
+	h := Handling{rules, y.Folders, strings.TrimSpace(y.Command), strings.TrimSpace(y.URL), y.Headers, y.Approval}
 	// An empty command or URL must not fall back to the default handler, which accepts the document.
 	for key, value := range map[string]string{"command": h.Command, "url": h.URL} {
 		if value == "" && at.Key(key).Exists() {

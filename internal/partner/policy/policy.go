@@ -41,6 +41,8 @@ type Handling struct {
 	Command string
 	URL     string
 	Headers map[string]string
+	// Approval makes a last action wait for a person, once it has passed the rules and the handler.
+	Approval bool
 }
 
 // receiveSettings say on what terms a PIP is accepted from a counterpart, and how its request is handled.
@@ -48,6 +50,8 @@ type receiveSettings struct {
 	Handling
 	modes                  []conversation.Mode
 	ack, perform, validate bounds
+	duplicates             conversation.Duplicates
+	notify                 []agreement.Party
 }
 
 type bounds struct{ least, most time.Duration }
@@ -67,6 +71,7 @@ func lookup[K ~string, V any](m map[K]V, key K) (V, bool) {
 }
 
 // Admit refuses a request that the configuration does not accept. The reason goes to its sender.
+// It gives the request its policy for duplicates and its listeners.
 func (p *Policy) Admit(doc *conversation.Received) error {
 	if p.counterparts == nil || doc.Direction == pip.Response {
 		return nil
@@ -83,6 +88,7 @@ func (p *Policy) Admit(doc *conversation.Received) error {
 	case len(r.modes) > 0 && !slices.Contains(r.modes, doc.Sync):
 		return conversation.Refuse(fmt.Sprintf("sync %s is not accepted: use %s", doc.Sync, text.Join(r.modes, " or ")))
 	}
+	doc.Duplicates, doc.Notify = r.duplicates, slices.Concat(doc.Notify, r.notify)
 	return cmp.Or(r.ack.check("acknowledge", doc.Limits.TimeToAck), r.perform.check("perform", doc.Limits.TimeToPerform),
 		r.validate.check("validate", doc.Limits.TimeToValidate))
 }

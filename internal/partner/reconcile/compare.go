@@ -16,12 +16,13 @@ type Kind string
 
 // The kinds of difference.
 const (
-	Differs   Kind = "differs"
-	Unknown   Kind = "unknown"   // no record fits the row
-	Ambiguous Kind = "ambiguous" // the row fits several records, and it matters which is meant
-	NotBooked Kind = "not-booked"
-	Twice     Kind = "booked-twice"
-	Conflict  Kind = "conflict" // the result contradicts what was delivered before a restore, whatever the file says
+	Differs     Kind = "differs"
+	Unknown     Kind = "unknown"   // no record fits the row
+	Ambiguous   Kind = "ambiguous" // the row fits several records, and it matters which is meant
+	OtherAmount Kind = "amount-differs"
+	NotBooked   Kind = "not-booked"
+	Twice       Kind = "booked-twice"
+	Conflict    Kind = "conflict" // the result contradicts what was delivered before a restore, whatever the file says
 )
 
 // A Difference is one thing for a person to look at.
@@ -40,6 +41,8 @@ type Report struct {
 	Differences []Difference
 	// Outside counts the rows that were skipped because they are outside the selection.
 	Outside int
+	// NoTotal counts the rows whose amount could not be compared, since their document states no total.
+	NoTotal int
 	// Unmatched has the ids of the rows that may be inside the selection, and got no record.
 	Unmatched map[string]bool
 }
@@ -56,11 +59,14 @@ type comparison struct {
 // Compare finds the differences between the books and the records. One row accounts for one record.
 // A row is skipped if it fits only excluded records, or if its own columns contradict the selection.
 func Compare(bookings []Booking, records []Record, only protocol.Selector) Report {
+	records = withNames(bookings, records)
 	c := comparison{match(bookings, records), bookings, records, map[string]string{}, map[string]bool{}, map[string]bool{}}
 	for _, r := range records {
-		short := strings.TrimLeft(r.ID, "0")
-		c.knownIDs[short] = cmp.Or(c.knownIDs[short], r.ID)
-		c.knownIDs[r.ID] = r.ID
+		for _, name := range r.names {
+			short := strings.TrimLeft(name, "0")
+			c.knownIDs[short] = cmp.Or(c.knownIDs[short], name)
+			c.knownIDs[name] = name
+		}
 	}
 	for row, b := range bookings {
 		if len(c.selected[row]) > 0 {
@@ -78,6 +84,9 @@ func Compare(bookings []Booking, records []Record, only protocol.Selector) Repor
 			continue
 		}
 		report.Differences = append(report.Differences, c.compareRow(row)...)
+		if fitting := c.selected[row]; b.value != nil && len(fitting) > 0 && records[fitting[0]].total() == "" {
+			report.NoTotal++
+		}
 	}
 	report.Differences = append(report.Differences, c.notBooked()...)
 	for _, r := range records {
@@ -117,6 +126,8 @@ func (c comparison) compareRow(row int) (differences []Difference) {
 		return add(Ambiguous, "", c.describe("%d with this id have ended differently (%s): %s", candidates))
 	case first.expected() != b.State:
 		return add(Differs, first.State, first.detail())
+	case b.value != nil && first.total() != "" && !first.hasAmount(b):
+		return add(OtherAmount, first.State, fmt.Sprintf("booked as %s, and the document says %s", b.Amount, first.total()))
 	}
 	return differences
 }

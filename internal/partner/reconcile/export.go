@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/cockroachdb/apd/v3"
 	"golang.org/x/text/encoding"
 
 	"github.com/synservice/synservice/agreement"
@@ -22,6 +23,11 @@ import (
 // A Format says how to read an export. The zero value recognises the usual column names and statuses.
 type Format struct {
 	IDColumn, StatusColumn string
+	// PartyColumn has the other party, under its own name or one in Parties. Amounts are compared only with an AmountColumn.
+	PartyColumn, AmountColumn string
+	Parties                   PartyNames
+	// DecimalMark is "." or ",". It is needed only if no amount shows it.
+	DecimalMark string
 	// Words are further statuses for each state. They take precedence over the usual ones.
 	Words map[agreement.State][]string
 	// Encoding is that of a file without a byte order mark. Nil means UTF-8.
@@ -42,6 +48,9 @@ type Booking struct {
 	Party, PIP, From string
 	Status           string // as written
 	State            agreement.State
+	Amount           string // as written
+
+	value *apd.Decimal // of Amount
 }
 
 var words = map[agreement.State][]string{
@@ -66,7 +75,7 @@ func (f Format) state(status string) agreement.State {
 	return ""
 }
 
-type columns struct{ id, status, party, pip, from int }
+type columns struct{ id, status, party, pip, from, amount int }
 
 // A fit ranks how reliably a row identifies the columns. Higher is better.
 type fit int
@@ -92,7 +101,7 @@ func (f Format) columns(row []string) (c columns, _ fit) {
 	}
 	c = columns{
 		id: find(f.IDColumn, "id"), status: find(f.StatusColumn, "status", "state", "result"),
-		party: find("", "party", "with"), pip: find("", "pip"), from: find("", "from"),
+		party: find(f.PartyColumn, "party", "with"), pip: find("", "pip"), from: find("", "from"), amount: find(f.AmountColumn),
 	}
 	if c.id >= 0 && c.status >= 0 {
 		return c, bothNamed
@@ -101,10 +110,10 @@ func (f Format) columns(row []string) (c columns, _ fit) {
 		return c, noFit
 	}
 	if c.status >= 0 { // the other column can only be the id
-		return columns{1 - c.status, c.status, -1, -1, -1}, statusNamed
+		return columns{1 - c.status, c.status, -1, -1, -1, -1}, statusNamed
 	}
 	if f.state(row[1]) != "" {
-		return columns{0, 1, -1, -1, -1}, unnamed
+		return columns{0, 1, -1, -1, -1, -1}, unnamed
 	}
 	return c, noFit
 }
@@ -184,6 +193,11 @@ func (f Format) Read(data []byte) (export Export, err error) {
 		return export, fmt.Errorf("none of the first %d rows, from %.80q on, names columns for the id and the status: "+
 			"call them id and status, or pass --id-column and --status-column", headerRows, text.SingleLine(string(first)))
 	}
+	for name, index := range map[string]int{f.PartyColumn: l.party, f.AmountColumn: l.amount} {
+		if name != "" && index < 0 {
+			return export, fmt.Errorf("the header has no column %.70q", name)
+		}
+	}
 	for r, err := range rows(data, l.separator) {
 		if err != nil {
 			return Export{}, err
@@ -192,7 +206,7 @@ func (f Format) Read(data []byte) (export Export, err error) {
 			l.above--
 			continue
 		}
-		b, err := f.booking(r.cells, l.columns)
+		b, err := f.booking(r, l.columns)
 		switch {
 		case errors.Is(err, errNoBooking):
 			export.Skipped++
@@ -203,23 +217,13 @@ func (f Format) Read(data []byte) (export Export, err error) {
 			export.Bookings = append(export.Bookings, b)
 		}
 	}
-	return export, nil
+	return export, f.readAmounts(export.Bookings)
 }
 
 var errNoBooking = errors.New("the id or the status is empty")
 
-func (f Format) booking(row []string, c columns) (b Booking, err error) {
-	cell := func(i int) string {
-		if i < 0 || i >= len(row) {
-			return ""
-		}
-		return strings.TrimSpace(row[i])
-	}
-	b = Booking{ID: cell(c.id), Status: cell(c.status), Party: cell(c.party), PIP: cell(c.pip), From: cell(c.from)}
-	// Exports write ="0034" to keep a spreadsheet from taking an id for a number.
-	if inner, ok := strings.CutPrefix(b.ID, `="`); ok && strings.HasSuffix(inner, `"`) {
-		b.ID = strings.TrimSuffix(inner, `"`)
-	}
+func (f Format) booking(r row, c columns) (b Booking, err error) {
+	b = Booking{ID: r.cell(c.id), Status: r.cell(c.status), Party: r.cell(c.party), PIP: r.cell(c.pip), From: r.cell(c.from)}
 	if b.ID == "" || b.Status == "" {
 		return b, errNoBooking
 	}
@@ -228,6 +232,7 @@ func (f Format) booking(row []string, c columns) (b Booking, err error) {
 	if err != nil {
 		return b, err
 	}
+	b.Party, b.From, b.Amount = f.Parties.party(b.Party), f.Parties.party(b.From), r.cell(c.amount)
 	b.ID, err = agreement.ParseID(b.ID)
 	if err != nil {
 		return b, err
@@ -256,6 +261,18 @@ func checkCells(name string, cells ...string) error {
 type row struct {
 	line  int
 	cells []string
+}
+
+func (r row) cell(i int) string {
+	if i < 0 || i >= len(r.cells) {
+		return ""
+	}
+	cell := strings.TrimSpace(r.cells[i])
+	// Exports write ="0034" to keep a spreadsheet from taking an id for a number.
+	if inner, ok := strings.CutPrefix(cell, `="`); ok && strings.HasSuffix(inner, `"`) {
+		return strings.TrimSuffix(inner, `"`)
+	}
+	return cell
 }
 
 func newReader(data []byte, separator rune) *csv.Reader {

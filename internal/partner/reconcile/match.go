@@ -1,7 +1,9 @@
 package reconcile
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/pip"
@@ -21,7 +23,9 @@ func match(bookings []Booking, records []Record) matching {
 	for _, needed := range []bool{true, false} {
 		for i, r := range records {
 			if r.needsRow() == needed {
-				byID[r.ID] = append(byID[r.ID], i)
+				for _, name := range r.names {
+					byID[name] = append(byID[name], i)
+				}
 			}
 		}
 	}
@@ -35,6 +39,11 @@ func match(bookings []Booking, records []Record) matching {
 			default:
 				m.selected[row] = append(m.selected[row], i)
 			}
+		}
+		// An amount tells apart an invoice and a credit note with one number.
+		otherAmount := func(i int) bool { return !records[i].hasAmount(b) }
+		if equal := slices.DeleteFunc(slices.Clone(m.selected[row]), otherAmount); len(equal) > 0 {
+			m.selected[row] = equal
 		}
 		m.unmatched[row] = !m.assign(row, map[int]bool{})
 	}
@@ -92,6 +101,11 @@ type Record struct {
 	Optional bool
 	// Excluded means that the record is outside the selection. It only serves to recognise the rows that refer to it.
 	Excluded bool
+	// Header and RetriedAs are a conversation's.
+	Header    pip.Header
+	RetriedAs string
+
+	names []string // all by which a row can refer to it
 }
 
 // expected returns the state that the books should have.
@@ -104,6 +118,13 @@ func (r Record) expected() agreement.State {
 
 func (r Record) needsRow() bool {
 	return r.expected() == agreement.StateSuccess && !r.Optional && !r.Excluded
+}
+
+func (r Record) total() string {
+	if total := cmp.Or(r.Header.Total, r.Header.Payable); total != "" {
+		return strings.TrimSpace(total + " " + r.Header.Currency)
+	}
+	return ""
 }
 
 func (r Record) detail() string {

@@ -31,6 +31,10 @@ func TestModeNoneDiverges(t *testing.T) {
 	workload(agreements).catches(t, options{strict: true}, oneResult)
 }
 
+func TestADuplicateThatGoesUnnoticedIsCaught(t *testing.T) {
+	workload(duplicates).catches(t, options{bugs: bugs{forgetsIdentity: true}}, repeatsAreSafe)
+}
+
 func TestPlantedBugsAreCaught(t *testing.T) {
 	for _, c := range []struct {
 		name string

@@ -125,5 +125,6 @@ type bugs struct {
 	faultFails         bool // a handler's lost answer counts as its failure
 	trustOwnOutcome    bool // an engine takes its own outcome for the result
 	densePositions     bool // after a restore, new results get the positions of lost ones
+	forgetsIdentity    bool // one copy of a document is not known for what it is
 	wrap               func(machine.Machine) machine.Machine
 }

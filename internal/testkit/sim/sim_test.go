@@ -30,7 +30,15 @@ const (
 )
 
 func TestSchedules(t *testing.T) {
-	play(t, agreements, coverageSeeds, func(k eventKind) bool { return !ofProcesses[k] && !ofRestores[k] })
+	play(t, agreements, coverageSeeds, func(k eventKind) bool {
+		return !ofProcesses[k] && !ofRestores[k] && !ofDuplicates[k]
+	})
+}
+
+func TestDuplicates(t *testing.T) {
+	play(t, duplicates, coverageSeeds, func(k eventKind) bool {
+		return ofDuplicates[k] || slices.Contains([]eventKind{fenced, crashed, secondLeader, mailRepeated, mailLate}, k)
+	})
 }
 
 func TestProcesses(t *testing.T) {

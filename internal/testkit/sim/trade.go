@@ -17,6 +17,9 @@ type trade struct {
 	*service
 	parties   map[agreement.Party]*party
 	exchanges []*exchange
+	// header is that of every request, or nil. The policies apply to its duplicates.
+	header                       *protocol.Header
+	senderPolicy, receiverPolicy protocol.Duplicates
 }
 
 // A party is one manager's queue, and its application.
@@ -213,7 +216,7 @@ func (p *party) validate(c *protocol.Conversation) []byte {
 	case "unwanted":
 		decision = protocol.Refused
 	}
-	return encode(p.decide(c, protocol.BaseVerdict, decision), "")
+	return encode(p.trade.identified(p.decide(c, protocol.BaseVerdict, decision)), "")
 }
 
 func (p *party) handle(c *protocol.Conversation, t behaviour) []byte {
@@ -261,7 +264,7 @@ func (p *party) decide(c *protocol.Conversation, verb protocol.Verb, decision pr
 
 // correct is a user who sees a NAck, and sends another document.
 func (p *party) correct(c *protocol.Conversation) {
-	command, action := protocol.Command{Verb: protocol.Start, Ref: c.Ref, Terms: &c.Terms}, "request"
+	command, action := p.trade.identified(protocol.Command{Verb: protocol.Start, Ref: c.Ref, Terms: &c.Terms}), "request"
 	if !c.Initiates() {
 		command, action = p.decide(c, protocol.ContentVerdict, protocol.Accepted), "response"
 	}

@@ -10,59 +10,57 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/web"
+	"github.com/synservice/synservice/internal/exchange/period"
 	"github.com/synservice/synservice/pip"
 )
 
 // maxScan bounds the ended conversations that one page looks at. The next page goes on from there.
 const maxScan = 1000
 
-// A Party is what the pages for conversations read. I is an instance of a process, which this package does not know.
-type Party[I any] struct {
-	Name   agreement.Party
-	Ledger *conversation.Ledger
-	// Instances, unless nil, finds those with an id, or with byPart the first few whose id contains it.
-	// The site must then define the template "instances".
-	Instances func(id string, byPart bool) (Table[I], error)
-}
-
-// Register adds the party's console at /, and returns it for further pages. Unless token is empty, visitors log in with it.
-func (p Party[I]) Register(mux *http.ServeMux, token string) *Site[Party[I]] {
-	s := &Site[Party[I]]{Name: string(p.Name), SearchPath: "/", Templates: files}
-	s.Links = func() []Link { return []Link{{"/", "Conversations"}} }
-	s.Authenticate = func(offered string) (agreement.Party, Party[I], error) {
-		if token == "" {
-			return "", p, nil
-		} else if web.SameSecret(offered, token) {
-			return p.Name, p, nil
-		}
-		return "", Party[I]{}, ErrUnknownToken
-	}
-	s.Register(mux)
-	Handle(s, "/{$}?id&party&state&page", "conversations", Party[I].search)
-	Handle(s, "/conversation?id&pip&initiator&responder", "conversation", Party[I].read)
-	return s
-}
+// maxTimeline bounds the rows for one id or number. A framework order may have thousands, and the latest matter most.
+const maxTimeline = 500
 
 type conversationSearch[I any] struct {
 	Search[agreement.State]
-	Open, Ended Table[*conversation.Conversation]
-	Instances   Table[I]
+	Kind   pip.Kind
+	Kinds  []pip.Kind
+	Period period.Period
+	// Timeline has those with the whole id or number. Open and Ended are for any other search.
+	Timeline, Open, Ended Table[*conversation.Conversation]
+	Instances             Table[I]
 }
 
 func (s *conversationSearch[I]) matches(c *conversation.Conversation) bool {
-	return Contains(c.ID, s.ID) && (s.State == "" || s.State == c.State) && (s.With == "" || s.With == c.With)
+	named := !s.ByPart || Contains(c.ID, s.ID) || Contains(c.Number, s.ID)
+	return named && cmp.Or(s.State, c.State) == c.State && cmp.Or(s.With, c.With) == c.With &&
+		cmp.Or(s.Kind, c.Kind) == c.Kind && s.Period.Has(c)
+}
+
+// readFilters reads the fields that only conversations have.
+func (s *conversationSearch[I]) readFilters(catalogue *pip.Catalogue) (err error) {
+	s.Kinds = []pip.Kind{pip.CreditNote}
+	for _, p := range catalogue.All() {
+		s.Kinds = append(s.Kinds, p.Kind(pip.Request))
+	}
+	slices.Sort(s.Kinds)
+	s.Kinds = slices.DeleteFunc(slices.Compact(s.Kinds), func(k pip.Kind) bool { return k == "" })
+	s.Period, err = period.Parse(s.Field("since"), s.Field("until"), s.Field("of"))
+	if kind := s.Field("kind"); err == nil && kind != "" {
+		s.Kind, err = pip.ParseKind(kind)
+	}
+	return err
 }
 
 func (p Party[I]) search(r *http.Request) (_ string, s conversationSearch[I], err error) {
 	const title = "Conversations"
 	s.Search = ReadSearch(r, agreement.StateOpen, agreement.StateSuccess, agreement.StateFailure)
+	s.Error = cmp.Or(s.Error, s.readFilters(cmp.Or(p.Catalogue, pip.Builtin())))
 	if s.Error != nil {
 		return title, s, nil
 	}
 	if s.ID != "" {
 		// Only a search by id alone also finds instances, since the other fields describe conversations.
-		withInstances := p.Instances != nil && s.Party == "" && s.State == "" && s.Cursor == ""
+		withInstances := p.Instances != nil && s.Party == "" && s.State == "" && s.Cursor == "" && s.Kind == "" && !s.Period.Bounded()
 		if withInstances {
 			s.Instances, err = p.Instances(s.ID, false)
 		}
@@ -79,18 +77,15 @@ func (p Party[I]) search(r *http.Request) (_ string, s conversationSearch[I], er
 	return title, s, err
 }
 
-// find lists the conversations that have the whole id, and reports whether there is any, even if it does not match.
+// find lists the conversations that have the whole id or number, and reports whether there is any, even if it does not match.
 func (s *conversationSearch[I]) find(ledger *conversation.Ledger) (bool, error) {
-	found, err := ledger.Find(s.ID)
+	found, err := ledger.Search(s.ID)
 	for _, c := range found {
-		switch {
-		case !s.matches(c):
-		case c.State == agreement.StateOpen:
-			s.Open.Rows = append(s.Open.Rows, c)
-		default:
-			s.Ended.Rows = append(s.Ended.Rows, c)
+		if s.matches(c) {
+			s.Timeline.Rows = append(s.Timeline.Rows, c)
 		}
 	}
+	s.Timeline.Rows = s.Timeline.Rows[max(len(s.Timeline.Rows)-maxTimeline, 0):]
 	return len(found) > 0, err
 }
 
@@ -137,31 +132,4 @@ func (s *conversationSearch[I]) listEnded(ledger *conversation.Ledger) error {
 		}
 	}
 	return nil
-}
-
-type conversationPage[I any] struct {
-	*conversation.Conversation
-	Steps     []step
-	Instances Table[I]
-}
-
-func (p Party[I]) read(r *http.Request) (_ string, page conversationPage[I], _ error) {
-	const unknown NotFound = "There is no such conversation."
-	want := conversation.Ref{
-		ID: r.FormValue("id"), PIP: pip.Code(r.FormValue("pip")),
-		Initiator: agreement.Party(r.FormValue("initiator")), Responder: agreement.Party(r.FormValue("responder")),
-	}
-	if _, err := agreement.ParseID(want.ID); err != nil {
-		return "", page, unknown
-	}
-	found, err := p.Ledger.Find(want.ID)
-	i := slices.IndexFunc(found, func(c *conversation.Conversation) bool { return c.Ref == want })
-	if err != nil || i < 0 {
-		return "", page, cmp.Or[error](err, unknown)
-	}
-	page.Conversation, page.Steps = found[i], diagram(found[i], p.Name)
-	if p.Instances != nil {
-		page.Instances, err = p.Instances(want.ID, false)
-	}
-	return want.ID, page, err
 }

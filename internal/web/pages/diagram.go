@@ -63,6 +63,9 @@ func diagram(c *conversation.Conversation, self agreement.Party) []step {
 		default:
 			s.To, s.Kind, s.Label = s.From, "note", "application: "+e.Value
 		}
+		if e.Actor != "" {
+			s.Label += ", by " + e.Actor
+		}
 		s.Who = name[s.From]
 		if s.To != s.From {
 			s.Who += " to " + name[s.To]

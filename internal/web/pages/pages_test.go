@@ -14,6 +14,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/testkit/pagetest"
+	"github.com/synservice/synservice/pip"
 )
 
 func search(query string) Search[agreement.State] {
@@ -61,13 +62,32 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 		Response: conversation.DocumentInfo{Digest: "cd34", Size: 1},
 	}
 	instances := Table[string]{Rows: []string{"an instance"}}
-	shows("conversation", conversationPage[string]{open, diagram(open, "buyer"), instances},
+	open.Header, open.Attempt, open.DuplicateOf = pip.Header{Kind: pip.Order, Number: "4711"}, 2, "PO-9"
+	open.Fault, open.Outdated = "exit status 1", true
+	overview := pip.Overview{
+		Header: pip.Header{Date: "2026-03-02", RefersTo: "PO-7", Total: "119.00", Payable: "19.00", Currency: "EUR"},
+		Seller: "Example Tools", Buyer: "Sample Works", Note: "by rail", Net: "100.00", Tax: "19.00",
+		Lines: []pip.Line{{Item: "Washer"}}, MoreLines: 1200,
+	}
+	shows("conversation", conversationPage[string]{
+		Conversation: open, Documents: []shownDocument{{Overview: overview}, {Source: "{}", Problem: "too large"}},
+		Choices: choices{true, true, true, true, true},
+		Related: Table[*conversation.Conversation]{Rows: []*conversation.Conversation{open}},
+	}, "Order <bdi>4711", "attempt 2", "a duplicate of", "exit status 1", "release 0.1.0", "Example Tools", "Washer",
+		"1,200 more lines", "119.00 EUR", "too large", "Accept", "Send the response", "Retry", "Reject", "Withdraw", "Related")
+	shows("attention", attentionPage{}, "Nothing needs attention")
+	shows("attention", attentionPage{CanDismiss: true, Groups: []noticeGroup{{Count: 9, Rows: []conversation.Notice{
+		{File: "outbox/x"}, {Ref: ref, Until: now, NearlyDue: true}, {Ref: conversation.Ref{ID: "P-1"}, Until: now},
+	}}}}, "the first 3 of 9", "outbox/x", "/conversation?id=PO-1&pip=3A4", "/processes?id=P-1", "Dismiss")
+	shows("conversation", conversationPage[string]{Conversation: open, Steps: diagram(open, "buyer"), Instances: instances},
 		"in doubt", "Waiting for the response", "can fail sooner", "no total", "shipper", "PO-0", "1,234 bytes",
 		"request again, attempt 2", `signal failure responder-initiator`, "not a number", "Processes with this id")
 	shows("conversation", conversationPage[string]{Conversation: failed}, "no stock", "overrules", "PO-2", "cd34")
 
 	found := conversationSearch[string]{Search: search("id=po&state=open"), Instances: instances}
 	found.ByPart, found.Ended.Next = true, "/?page=9"
+	found.Kind, found.Kinds, found.Period.OfDocument = pip.Order, []pip.Kind{pip.Order}, true
+	found.Timeline.Rows = []*conversation.Conversation{failed}
 	found.Open.Rows = []*conversation.Conversation{open, failed}
 	shows("conversations", found, "These ids contain it", "<option selected>open<", "buyer to seller", "more to search", "/?page=9")
 	shows("conversations", conversationSearch[string]{Search: search("")}, "No conversation matches")
@@ -76,6 +96,10 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 	pagetest.Get(t, mux, "/?state=x", http.StatusOK, `aria-current="page"`, "use open, success or failure")
 	pagetest.Get(t, mux, "/conversation?id=", http.StatusNotFound, "no such conversation")
 	pagetest.Get(t, mux, "/?typo=1", http.StatusUnprocessableEntity, "unknown parameter")
+
+	page := pageOf(site, "error", func(Party[string], *http.Request) (string, string, error) { return "", "", nil })
+	mux.Handle("POST /act", site.guard("", site.post(page, nil)))
+	pagetest.Send(t, mux, httptest.NewRequest(http.MethodPost, "/act", nil), http.StatusForbidden, "only a browser on the server")
 
 	site.Authenticate = Party[string]{Name: "buyer"}.Register(http.NewServeMux(), "secret").Authenticate
 	logIn(t, mux, "wrong", "/", http.StatusUnauthorized, "That token is unknown")

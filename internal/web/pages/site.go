@@ -1,9 +1,10 @@
 // Package pages is what the consoles share: the frame, the log-in, the search form and the pages for conversations.
-// Pages are rendered on the server, and change nothing.
+// Pages are rendered on the server. Only a party's have forms that change anything.
 package pages
 
 import (
 	"bytes"
+	"crypto/rand"
 	"embed"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/web"
+	"github.com/synservice/synservice/pip"
 )
 
 // contentPolicy lets a page load only our own files, so that text which escaped its quoting still could not run.
@@ -43,6 +45,7 @@ type Site[V any] struct {
 	mux                  *http.ServeMux
 	sessions             sessions
 	errorPage, loginPage layout
+	formKey              string // makes the tokens of forms
 }
 
 // A Link is an entry of the navigation.
@@ -58,12 +61,14 @@ type frame struct {
 	Path, Title      string
 	User             agreement.Party // empty unless somebody has logged in
 	Locked           bool            // the visitor must log in first
+	Refusal          string          // why the form that was posted here has had no effect
 	Data             any
 }
 
 // Register adds the static files and the log-in to mux. [Handle] then adds the pages.
 func (s *Site[V]) Register(mux *http.ServeMux) {
 	s.mux, s.errorPage, s.loginPage = mux, s.layout("error"), s.layout("login")
+	s.formKey = rand.Text()
 	mux.HandleFunc("GET /static/{file}", func(w http.ResponseWriter, r *http.Request) {
 		setSecurityHeaders(w)
 		http.ServeFileFS(w, r, files, "static/"+r.PathValue("file"))
@@ -88,9 +93,24 @@ func (e NotFound) Error() string { return string(e) }
 // Handle serves the page templates/NAME.html to those who may see it. The pattern ends with the page's parameters, as in
 // "/agreement?id&key". read returns the page's title and data.
 func Handle[V, T any](s *Site[V], pattern, name string, read func(V, *http.Request) (string, T, error)) {
-	path, names, _ := strings.Cut(pattern, "?")
-	parameters, page := strings.FieldsFunc(names, func(r rune) bool { return r == '&' }), s.layout(name)
-	s.mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
+	path, parameters, _ := strings.Cut(pattern, "?")
+	s.mux.Handle("GET "+path, s.guard(parameters, pageOf(s, name, read)))
+}
+
+// A visit is a request of somebody who may see the site.
+type visit[V any] struct {
+	w    http.ResponseWriter
+	r    *http.Request
+	user agreement.Party
+	view V
+	// refusal is why the form that was posted to the page has had no effect.
+	refusal error
+}
+
+// guard serves those who may see the site, if they give only these parameters, which are joined by "&".
+func (s *Site[V]) guard(names string, serve func(visit[V])) http.HandlerFunc {
+	parameters := strings.FieldsFunc(names, func(r rune) bool { return r == '&' })
+	return func(w http.ResponseWriter, r *http.Request) {
 		// The session's token is checked anew for each request, so that a revocation works at once.
 		user, view, ok := s.admit(w, s.sessions.token(cookie(r).Value), loginForm{Next: r.URL.RequestURI()})
 		if !ok {
@@ -101,15 +121,39 @@ func Handle[V, T any](s *Site[V], pattern, name string, read func(V, *http.Reque
 			s.fail(w, http.StatusUnprocessableEntity, user, err)
 			return
 		}
-		switch title, data, err := read(view, r); {
-		case errors.As(err, new(NotFound)):
-			s.fail(w, http.StatusNotFound, user, err)
+		serve(visit[V]{w: w, r: s.withForm(r), user: user, view: view})
+	}
+}
+
+func pageOf[V, T any](s *Site[V], name string, read func(V, *http.Request) (string, T, error)) func(visit[V]) {
+	page := s.layout(name)
+	return func(v visit[V]) {
+		title, data, err := read(v.view, v.r)
+		f := frame{Path: v.r.URL.Path, Title: title, User: v.user, Data: data}
+		switch {
 		case err != nil:
-			s.fail(w, http.StatusServiceUnavailable, user, err)
+			s.fail(v.w, statusOf(err), v.user, err)
+		case v.refusal != nil:
+			f.Refusal = v.refusal.Error()
+			s.render(v.w, statusOf(v.refusal), page, f)
 		default:
-			s.render(w, http.StatusOK, page, frame{Path: r.URL.Path, Title: title, User: user, Data: data})
+			s.render(v.w, http.StatusOK, page, f)
 		}
-	})
+	}
+}
+
+func statusOf(err error) int {
+	switch {
+	case errors.As(err, new(NotFound)):
+		return http.StatusNotFound
+	case errors.As(err, new(forbidden)):
+		return http.StatusForbidden
+	case errors.As(err, new(*agreement.Refusal)):
+		return http.StatusConflict
+	case errors.As(err, new(badInput)), errors.As(err, new(*pip.InvalidError)):
+		return http.StatusUnprocessableEntity
+	}
+	return http.StatusServiceUnavailable
 }
 
 func (s *Site[V]) fail(w http.ResponseWriter, status int, user agreement.Party, err error) {
@@ -150,6 +194,7 @@ var functions = template.FuncMap{
 	"number":   func(n int) string { return humanize.Comma(int64(n)) },
 	"progress": progress,
 	"clip":     Clip,
+	"address":  address,
 }
 
 // Clip shortens a text to what fits in the cell of a table.
@@ -181,6 +226,8 @@ func progress(c *conversation.Conversation) string {
 	switch {
 	case c.Conflict != "":
 		return "Conflict: " + c.Conflict
+	case c.AwaitsAnswer && c.State == agreement.StateOpen && c.With == c.Initiator && c.Limits.TimeToPerform == 0:
+		return "Waiting for us to accept or reject it"
 	case c.State == agreement.StateOpen:
 		return "Waiting for " + c.Awaiting
 	case c.State == agreement.StateFailure:

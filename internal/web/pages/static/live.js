@@ -1,4 +1,4 @@
-// Fetches the page again, and replaces its live region. Forms are outside that region, so typed text stays.
+// Fetches the page again, and replaces its live region. It leaves the region alone while somebody fills in a form there.
 "use strict";
 const live = document.getElementById("live");
 const stale = document.getElementById("stale");
@@ -12,7 +12,9 @@ async function refresh() {
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById("live");
   const selection = getSelection();
   const copying = !selection.isCollapsed && live.contains(selection.anchorNode);
-  if (copying || fresh.innerHTML === live.innerHTML) return;
+  const filling = [...live.querySelectorAll("input")].some((input) => input.value !== input.defaultValue);
+  const inForm = live.contains(document.activeElement) && document.activeElement.form;
+  if (copying || filling || inForm || fresh.innerHTML === live.innerHTML) return;
 
   const focused = live.contains(document.activeElement) ? document.activeElement : null;
   const links = () => [...live.querySelectorAll("a")];

@@ -1,0 +1,45 @@
+package protocol
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/pip"
+)
+
+// CheckWithdrawal returns why it is too late to withdraw the conversation, or nil.
+func (c *Conversation) CheckWithdrawal() error {
+	why := fmt.Sprintf("%s has said success, and only the result can end it now", c.Self)
+	switch {
+	case c.End == agreement.Success:
+		why = "it has been agreed"
+	case c.End != "" || c.FinalOutcome() != agreement.Success:
+		return nil
+	case !c.ReceivesLast():
+		why = fmt.Sprintf("%s said success when %s acknowledged the %s", c.Self, c.Other(), c.ownAction())
+	}
+	if c.Initiates() && c.Kind().Bills() {
+		why += "; once an invoice is agreed, only a credit note corrects it"
+	}
+	return conflict("it is too late to withdraw %s: %s", c.ID, why)
+}
+
+// Kind is that of the request, or "" if it is not known.
+func (c *Conversation) Kind() pip.Kind {
+	if c.Header == nil {
+		return ""
+	}
+	return c.Header.Kind
+}
+
+// onWithdraw makes this party's outcome failure, unless it has one.
+func (s *step) onWithdraw(reason string) error {
+	if err := s.CheckWithdrawal(); err != nil || s.End != "" || s.FinalOutcome() != "" {
+		return err
+	}
+	s.Withdrawn = true
+	s.addEvent(Event{Type: EventDecision, Mine: true, Value: "withdrawn", Reason: reason})
+	s.fail(strings.TrimSuffix("withdrew the conversation: "+reason, ": "))
+	return nil
+}

@@ -1,0 +1,93 @@
+package folders
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/pip"
+)
+
+// refOf names the conversation of a file from outbox/.
+func (s *scanner) refOf(d drop) conversation.Ref {
+	return conversation.Ref{ID: d.id, PIP: d.pip.Code, Initiator: s.party, Responder: d.party}
+}
+
+// send starts the conversation of a file from outbox/ or retry/. Sending the same file again does no harm.
+func (s *scanner) send(ctx context.Context, from claim, d drop, body []byte) error {
+	request, err := s.policy.Request(d.party, d.pip.Code)
+	if err != nil {
+		return inputError{err}
+	}
+	request.ID, request.To, request.PIP, request.Document, request.Retry = d.id, d.party, d.pip.Code, body, d.folder == retry
+	request.FailAtLimit = true // a wait here would hold up the answers in respond/ and reject/
+	if d.pip.Kind(pip.Request).Bills() {
+		request.Duplicates = cmp.Or(request.Duplicates, conversation.RefuseDuplicates)
+	}
+	if d.folder == outbox {
+		if request.ID, err = s.outboxID(ctx, d, body); err != nil {
+			return err
+		}
+	}
+	ref, err := s.manager.Start(ctx, request)
+	if errors.Is(err, conversation.ErrUnknown) {
+		return inputError{fmt.Errorf("%w: use the name that it has in failed/", err)}
+	} else if err != nil {
+		return err
+	}
+	c, err := s.manager.Get(ref)
+	switch {
+	case err != nil:
+		return err
+	case c.State == agreement.StateFailure && c.EndTaken:
+		return hasFailed(c)
+	case c.Succeeded():
+		s.log.Info("already agreed, so it is not sent again", "to", ref.Responder, "pip", ref.PIP, "id", ref.ID)
+	case c.DuplicateOf != "":
+		s.log.Warn("sending a duplicate", "to", ref.Responder, "pip", ref.PIP, "id", ref.ID, "of", c.DuplicateOf)
+	default:
+		s.log.Info("sending", "to", ref.Responder, "pip", ref.PIP, "id", ref.ID)
+	}
+	if c.Number != "" && c.Number != d.id { // an earlier file with this name may have been another document
+		return nil
+	}
+	return s.dismissNotTaken(ctx, from.path)
+}
+
+// outboxID returns the id in a file's name, or "" if that belongs to another document, so that the number must serve.
+func (s *scanner) outboxID(ctx context.Context, d drop, body []byte) (string, error) {
+	earlier, err := s.manager.Get(s.refOf(d))
+	if errors.Is(err, conversation.ErrUnknown) {
+		return d.id, nil
+	} else if err != nil {
+		return "", err
+	}
+	if earlier.Number != "" && earlier.Request.Digest != digestOf(body) {
+		document, err := d.pip.Check(ctx, pip.Request, body)
+		if err != nil {
+			return "", err
+		}
+		identity := func(h pip.Header) protocol.Identity { return protocol.NewHeader(d.pip.Code, h).Identity(d.pip.Code) }
+		was, now := identity(earlier.Header), identity(document.Header())
+		if correction := earlier.Rejection != "" && now.Type == was.Type; now.Number != "" && now != was && !correction {
+			return "", nil
+		}
+	}
+	if earlier.State == agreement.StateFailure && earlier.EndTaken {
+		return "", hasFailed(earlier)
+	}
+	return d.id, nil
+}
+
+func hasFailed(c *conversation.Conversation) error {
+	if c.RetriedAs != "" {
+		return inputError{fmt.Errorf("the conversation with this id has failed, and has been tried again as %s", c.RetriedAs)}
+	}
+	name, _ := Escape(c.ID)
+	return inputError{fmt.Errorf("the conversation with this id has failed, and a result never changes: "+
+		"drop the document into retry/%s/%s/ under the name %s (it failed because: %s)", c.With, c.PIP, name, c.Reason)}
+}

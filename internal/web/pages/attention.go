@@ -1,0 +1,59 @@
+package pages
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+
+	"github.com/synservice/synservice/conversation"
+)
+
+// maxNoticeRows is how many entries of one cause are shown. Dismissing some brings up the next.
+const maxNoticeRows = 100
+
+var causeTitles = map[conversation.Cause]string{
+	conversation.CauseConflict:     "Conflicts after a restore",
+	conversation.CauseAwaitsAnswer: "Awaiting our answer",
+	conversation.CauseNearlyDue:    "Nearly due",
+	conversation.CauseFault:        "A handler keeps faulting",
+	conversation.CauseStuck:        "Stuck processes",
+	conversation.CauseFailed:       "Failed, and not retried",
+	conversation.CauseDuplicate:    "Duplicates",
+	conversation.CauseNotTaken:     "Files that were not taken",
+}
+
+type attentionPage struct {
+	Groups     []noticeGroup
+	Form       form
+	CanDismiss bool
+}
+
+type noticeGroup struct {
+	Title string
+	Rows  []conversation.Notice
+	Count int
+}
+
+func (p Party[I]) attention(r *http.Request) (string, attentionPage, error) {
+	page := attentionPage{Form: formOf(r), CanDismiss: p.Clerk != nil}
+	list := p.Attention
+	if list == nil {
+		list = func() ([]conversation.Notice, error) { return p.Ledger.Attention() }
+	}
+	notices, err := list()
+	for i, n := range notices {
+		if i == 0 || n.Cause != notices[i-1].Cause {
+			page.Groups = append(page.Groups, noticeGroup{Title: cmp.Or(causeTitles[n.Cause], string(n.Cause))})
+		}
+		g := &page.Groups[len(page.Groups)-1]
+		g.Count++
+		if g.Count <= maxNoticeRows {
+			g.Rows = append(g.Rows, n)
+		}
+	}
+	return "Attention", page, err
+}
+
+func (p Party[I]) dismiss(ctx context.Context, r *http.Request) (string, error) {
+	return "/", p.Clerk.Manager.Dismiss(ctx, r.PostFormValue("dismiss"))
+}
