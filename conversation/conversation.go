@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
@@ -70,6 +71,8 @@ type Conversation struct {
 	pip.Header
 	// DuplicateOf is the id under which the same document was open or agreed when this one came. See [Duplicates].
 	DuplicateOf string `json:"duplicate_of,omitempty"`
+	// Skipped names the rule sets of this party that have judged nothing in one of the documents.
+	Skipped []string `json:"skipped,omitempty"`
 	// Outdated means that the other party runs release 0.1.0, which knows neither attempts nor duplicates.
 	Outdated bool `json:"counterpart_outdated,omitzero"`
 	// Began is when this party first learnt of it.
@@ -142,6 +145,8 @@ const (
 	EventReport   EventType = "report"   // of invalid content, with PIP 0A1
 	EventOutcome  EventType = "outcome"
 	EventResult   EventType = "result"
+	EventSkipped  EventType = "skipped" // the rule set in Value has judged nothing
+	EventWarning  EventType = "warning" // of a Schematron
 )
 
 // An Event is one line of a timeline.
@@ -199,6 +204,9 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 			event.By = s.Other()
 		}
 		c.Timeline = append(c.Timeline, event)
+		if e.Type == protocol.EventSkipped && !slices.Contains(c.Skipped, e.Value) {
+			c.Skipped = append(c.Skipped, e.Value)
+		}
 	}
 	for _, actor := range s.Actors {
 		if actor.Event >= 0 && actor.Event < len(c.Timeline) {

@@ -11,7 +11,10 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/pip"
 )
 
 // Duplicates says what becomes of a document whose identity the same two parties have open or agreed under another id.
@@ -54,31 +57,67 @@ func (l *Ledger) claim(start *protocol.Command) (protocol.Claim, error) {
 	return protocol.ClaimOf(l.state().Get, l.own.Party, start.Ref, start.Header.Identity(start.PIP))
 }
 
-// deriveID gives a start the id of the conversation that has its identity, or else one that follows from its number.
-func (l *Ledger) deriveID(start *protocol.Command) error {
-	identity := start.Header.Identity(start.PIP)
-	if identity.Number == "" {
-		return ErrNoNumber
-	}
-	start.ID, start.Derived = "", true
-	claim, err := l.claim(start)
-	if err != nil {
-		return err
-	}
+// holderOf returns the conversation that has a start's identity, or nil. A failure has lost it if its retry has another.
+func (l *Ledger) holderOf(start protocol.Command) (*protocol.Conversation, error) {
+	start.ID = ""
+	claim, err := l.claim(&start)
 	holder := claim.Original
 	if n := len(claim.Failed); holder == nil && n > 0 {
 		holder = claim.Failed[n-1]
 	}
-	if holder != nil && holder.PIP == start.PIP {
-		start.ID = holder.ID
-		return nil
+	if holder == nil || holder.PIP != start.PIP || holder.RetriedAs != "" && holder.Out.Digest != start.Digest {
+		return nil, err
 	}
-	start.ID = identity.Number
-	taken, err := l.lookUp(start.Ref, start.ID)
-	if taken != nil && taken.Header != nil && taken.Identity() != identity {
+	return holder, err
+}
+
+// deriveID gives a start the id of the conversation that has its identity, or else one that follows from its number.
+func (m *Manager) deriveID(ctx context.Context, start *protocol.Command) error {
+	identity := start.Header.Identity(start.PIP)
+	if identity.Number == "" {
+		return ErrNoNumber
+	}
+	start.ID, start.Derived = identity.Number, true
+	holder, err := m.holderOf(*start)
+	if holder != nil {
+		start.ID = holder.ID
+	}
+	if holder != nil || err != nil {
+		return err
+	}
+	taken, err := m.lookUp(start.Ref, start.ID)
+	if taken == nil || taken.Out.Digest == start.Digest {
+		return err
+	}
+	header := taken.Header
+	if header == nil {
+		header, err = m.readHeader(ctx, taken)
+	}
+	if header != nil && (header.Identity(start.PIP) != identity || taken.Header != nil && taken.RetriedAs != "") {
 		start.ID = identity.LongID()
 	}
 	return err
+}
+
+// readHeader reads the header of an own request from release 0.1.0. It is nil if the document is gone or no longer valid.
+func (m *Manager) readHeader(ctx context.Context, c *protocol.Conversation) (*protocol.Header, error) {
+	p, err := m.config.Catalogue.Lookup(c.PIP)
+	if err != nil {
+		return nil, err
+	}
+	body, err := m.document(ctx, c, true)
+	if errors.Is(err, runner.ErrRemoved) || errors.Is(err, documents.ErrMissing) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	document, err := p.Check(ctx, pip.Request, body)
+	if errors.As(err, new(*pip.InvalidError)) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return protocol.NewHeader(c.PIP, document.Header()), nil
 }
 
 // checkDuplicate refuses early what the state machine would refuse, so that no snapshot is kept of it.

@@ -41,29 +41,33 @@ type Received struct {
 	pip      *pip.PIP
 	request  func(context.Context) ([]byte, error)
 	snapshot Snapshot
+	remarks  pip.Remarks
 }
 
 // Validate applies rule sets. It returns nil, a [*pip.InvalidError] that Handle can return, or a passing fault.
+// The timeline records the sets that have judged nothing, and any warnings.
 func (r *Received) Validate(ctx context.Context, sets ...pip.RuleSet) error {
-	if len(sets) == 0 {
+	if len(sets) == 0 || r.PIP == protocol.FailurePIP {
 		return nil
 	}
 	document, err := r.pip.Check(ctx, r.Direction, r.Body)
 	if err != nil {
 		return err
 	}
-	if err := document.Validate(sets...); err != nil || r.Direction != pip.Response || !slices.Contains(sets, pip.Answers) {
-		return err
+	var request *pip.Document
+	if r.Direction == pip.Response && slices.Contains(sets, pip.Answers) {
+		body, err := r.request(ctx)
+		if err != nil {
+			return err
+		}
+		if request, err = r.pip.Check(ctx, pip.Request, body); err != nil {
+			return asFault("the request no longer passes base validation", err)
+		}
 	}
-	body, err := r.request(ctx)
-	if err != nil {
-		return err
-	}
-	request, err := r.pip.Check(ctx, pip.Request, body)
-	if err != nil {
-		return asFault("the request no longer passes base validation", err)
-	}
-	return document.Answers(request)
+	remarks, err := document.Judge(ctx, request, sets...)
+	r.remarks.Skipped = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.remarks.Skipped, remarks.Skipped))))
+	r.remarks.Warnings = append(r.remarks.Warnings, remarks.Warnings...)
+	return err
 }
 
 // ErrLater, from Handle, says that the decision will come through [Manager.Respond] or [Manager.Reject].

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
@@ -31,12 +32,13 @@ type Request struct {
 	RetryOf string
 	// Retry starts the next attempt at the failed conversation that ID names, under an id that is derived from the first.
 	// With the bytes of the last retry, it repeats that one instead, unless Attempt names the next. The first attempt is 1.
+	// It keeps the listeners, and the mode and the limits that are not set here.
 	Retry   bool
 	Attempt int
 	// Duplicates is FlagDuplicates by default. For a Retry of an invoice or a credit note it is RefuseDuplicates.
 	Duplicates Duplicates
 	// Rules are applied to Document, which is not sent if it fails them, and then to the response. If the party runs a
-	// Handle function, that must accept the response too.
+	// Handle function, that must accept the response too. A [pip.Schematron] applies to Document alone.
 	Rules []pip.RuleSet
 	// AwaitCorrection holds back the resend after a NAck for the time to acknowledge. Meanwhile, a Request
 	// with the same ID and another Document corrects this one.
@@ -151,11 +153,15 @@ func (m *Manager) startCommand(ctx context.Context, r Request) (start protocol.C
 	if r.Retry && header.Kind.Bills() {
 		duplicates = cmp.Or(duplicates, RefuseDuplicates)
 	}
-	options := protocol.Options{AwaitCorrection: r.AwaitCorrection, Rules: r.Rules, Unflagged: duplicates == AllowDuplicates}
+	remarks, err := document.Judge(ctx, nil, r.Rules...)
+	// Whichever of the party's programs gets the response may not have a Schematron's file.
+	rules := slices.DeleteFunc(slices.Clone(r.Rules), func(set pip.RuleSet) bool { return set.File() != "" })
+	options := protocol.Options{AwaitCorrection: r.AwaitCorrection, Rules: rules, Unflagged: duplicates == AllowDuplicates}
 	return protocol.Command{
 		Verb: protocol.Start, Ref: ref, Terms: &terms, Options: &options, Digest: protocol.Sum(r.Document),
 		Header: protocol.NewHeader(ref.PIP, header), Duplicates: protocol.Duplicates(duplicates), Actor: actorOf(ctx),
-	}, document.Validate(r.Rules...)
+		Remarks: protocol.NewRemarks(remarks),
+	}, err
 }
 
 // submit completes a start from the ledger, and stores it.
@@ -190,9 +196,9 @@ func (m *Manager) complete(ctx context.Context, r Request, start *protocol.Comma
 	}
 	switch {
 	case r.Retry:
-		return m.nextAttempt(start, r.Attempt)
+		return m.nextAttempt(start, r)
 	case r.ID == "":
-		return m.deriveID(start)
+		return m.deriveID(ctx, start)
 	}
 	return m.checkRetry(start.Ref, start.Terms.RetryOf)
 }

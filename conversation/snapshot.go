@@ -107,6 +107,7 @@ func (m *Manager) keepAnswer(ctx context.Context, c *protocol.Conversation, r *R
 		return answer
 	}
 	command := m.verdictCommand(c, protocol.ContentVerdict, c.In.Digest, v)
+	command.Remarks = protocol.NewRemarks(r.remarks)
 	return cmp.Or(m.keep(ctx, r.Snapshot(), c, command, response), answer)
 }
 

@@ -54,7 +54,8 @@ func (m *Manager) baseVerdict(ctx context.Context, c *protocol.Conversation) ([]
 }
 
 func (m *Manager) contentVerdict(ctx context.Context, c *protocol.Conversation) ([]byte, error) {
-	response, err := m.contentValidate(ctx, c)
+	r := new(Received)
+	response, err := m.contentValidate(ctx, c, r)
 	if errors.Is(err, ErrLater) {
 		err = verdict{decision: protocol.Parked}
 	}
@@ -62,7 +63,9 @@ func (m *Manager) contentVerdict(ctx context.Context, c *protocol.Conversation) 
 	if err != nil {
 		return nil, err
 	}
-	return m.encode(ctx, m.verdictCommand(c, protocol.ContentVerdict, c.In.Digest, v), response)
+	command := m.verdictCommand(c, protocol.ContentVerdict, c.In.Digest, v)
+	command.Remarks = protocol.NewRemarks(r.remarks)
+	return m.encode(ctx, command, response)
 }
 
 // serves reports whether this process has a Handle function for the conversation's PIP.
@@ -73,8 +76,8 @@ func (m *Manager) serves(c *protocol.Conversation) bool {
 	}))
 }
 
-func (m *Manager) received(ctx context.Context, c *protocol.Conversation, p *pip.PIP) (*Received, error) {
-	r := &Received{
+func (m *Manager) receive(ctx context.Context, c *protocol.Conversation, p *pip.PIP, r *Received) error {
+	*r = Received{
 		Ref: Ref(c.Ref), From: c.Other(), Digest: string(c.In.Digest), Direction: pip.Request, NeedsResponse: !c.ReceivesLast(),
 		Sync: Mode(c.Terms.Mode), Limits: c.Terms.Limits(), RetryOf: c.Terms.RetryOf, Began: c.Began(), pip: p,
 		Deadline: c.Deadline(m.readUntil()), FirstID: c.FirstID(), Attempt: c.Attempt(), Header: headerOf(c),
@@ -89,7 +92,7 @@ func (m *Manager) received(ctx context.Context, c *protocol.Conversation, p *pip
 	if errors.Is(err, documents.ErrDamaged) { // waiting would end in a timeout, which blames a party
 		err = Refuse(documents.ErrDamaged.Error() + ", and neither party is at fault: send it again under a new id")
 	}
-	return r, err
+	return err
 }
 
 // baseValidate runs Admit and base validation. It puts into found what the verdict must carry besides the decision.
@@ -103,7 +106,8 @@ func (m *Manager) baseValidate(ctx context.Context, c *protocol.Conversation, fo
 	case p.TwoAction() != c.Terms.TwoAction():
 		return Refuse(fmt.Sprintf("the parties define PIP %s differently: only one of them expects a response", c.PIP))
 	}
-	r, err := m.received(ctx, c, p)
+	r := new(Received)
+	err = m.receive(ctx, c, p, r)
 	switch {
 	case errors.Is(err, errDigest):
 		return Reject(err.Error())
@@ -140,8 +144,8 @@ func (m *Manager) reportNoRoom(ctx context.Context, c *protocol.Conversation) er
 	return err
 }
 
-// contentValidate runs the rule sets and Handle, and returns the response if one is due.
-func (m *Manager) contentValidate(ctx context.Context, c *protocol.Conversation) ([]byte, error) {
+// contentValidate runs the rule sets and Handle, and returns the response if one is due. It fills in r.
+func (m *Manager) contentValidate(ctx context.Context, c *protocol.Conversation, r *Received) ([]byte, error) {
 	if !m.serves(c) && len(c.Options.Rules) == 0 {
 		return nil, nil // Wait is doing this work, and has no rules to apply
 	}
@@ -149,8 +153,7 @@ func (m *Manager) contentValidate(ctx context.Context, c *protocol.Conversation)
 	if err != nil {
 		return nil, err
 	}
-	r, err := m.received(ctx, c, p)
-	if err != nil {
+	if err := m.receive(ctx, c, p, r); err != nil {
 		return nil, err
 	}
 	if err := r.Validate(ctx, c.Options.Rules...); err != nil || !m.serves(c) {

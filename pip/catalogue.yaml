@@ -1,5 +1,6 @@
 # The names, roles and limits are those of RosettaNet V11. Only 0A1 has the default limits of a gateway product.
-# The choice of UBL documents is this project's own. Each root element lists its required children.
+# The choice of UBL, CII, X12 and EDIFACT documents is this project's own.
+# Each root element lists its required children.
 # A RosettaNet document must also have an id, unless it is a V11 document without a header.
 # docs/documents.md describes the format of this file.
 pips:
@@ -68,12 +69,16 @@ pips:
         Order: [ID, IssueDate]
       rosettanet:
         PurchaseOrderRequest: [PurchaseOrder]
+      x12: [850]
+      edifact: [ORDERS]
       json: {}
     response:
       ubl:
         OrderResponse: [ID, IssueDate, OrderReference]
       rosettanet:
         PurchaseOrderConfirmation: []
+      x12: [855]
+      edifact: [ORDRSP]
       json: {}
 
   - code: 3A7
@@ -87,6 +92,8 @@ pips:
         OrderResponse: [ID, IssueDate, OrderReference]
       rosettanet:
         PurchaseOrderUpdateNotification: []
+      x12: [855, 865]
+      edifact: [ORDRSP]
       json: {}
 
   - code: 3A8
@@ -101,12 +108,16 @@ pips:
         OrderChange: [IssueDate, OrderReference]
       rosettanet:
         PurchaseOrderChangeRequest: []
+      x12: [860]
+      edifact: [ORDCHG]
       json: {}
     response:
       ubl:
         OrderResponse: [ID, IssueDate, OrderReference]
       rosettanet:
         PurchaseOrderChangeConfirmation: []
+      x12: [855, 865]
+      edifact: [ORDRSP]
       json: {}
 
   - code: 3A9
@@ -121,12 +132,76 @@ pips:
         OrderCancellation: [ID, IssueDate, OrderReference]
       rosettanet:
         PurchaseOrderCancellationRequest: []
+      x12: [860]
+      edifact: [ORDCHG]
       json: {}
     response:
       ubl:
         OrderResponse: [ID, IssueDate, OrderReference]
       rosettanet:
         PurchaseOrderCancellationConfirmation: []
+      x12: [855, 865]
+      edifact: [ORDRSP]
+      json: {}
+
+  - code: 3A19
+    name: Notify of Purchase Order Request
+    initiator: buyer
+    responder: seller
+    time-to-ack: 2h
+    retries: 3
+    request:
+      ubl:
+        Order: [ID, IssueDate]
+      rosettanet:
+        PurchaseOrderRequestNotification: []
+      x12: [850]
+      edifact: [ORDERS]
+      json: {}
+
+  - code: 3A20
+    name: Notify of Purchase Order Confirmation
+    initiator: seller
+    responder: buyer
+    time-to-ack: 2h
+    retries: 3
+    request:
+      ubl:
+        OrderResponse: [ID, IssueDate, OrderReference]
+      rosettanet:
+        PurchaseOrderConfirmationNotification: []
+      x12: [855]
+      edifact: [ORDRSP]
+      json: {}
+
+  - code: 3A21
+    name: Notify of Purchase Order Change Request
+    initiator: buyer
+    responder: seller
+    time-to-ack: 2h
+    retries: 3
+    request:
+      ubl:
+        OrderChange: [IssueDate, OrderReference]
+      rosettanet:
+        PurchaseOrderChangeRequestNotification: []
+      x12: [860]
+      edifact: [ORDCHG]
+      json: {}
+
+  - code: 3A22
+    name: Notify of Purchase Order Change Confirmation
+    initiator: seller
+    responder: buyer
+    time-to-ack: 2h
+    retries: 3
+    request:
+      ubl:
+        OrderResponse: [ID, IssueDate, OrderReference]
+      rosettanet:
+        PurchaseOrderChangeConfirmationNotification: []
+      x12: [855, 865]
+      edifact: [ORDRSP]
       json: {}
 
   - code: 3B2
@@ -140,6 +215,8 @@ pips:
         DespatchAdvice: [ID, IssueDate]
       rosettanet:
         AdvanceShipmentNotification: []
+      x12: [856]
+      edifact: [DESADV]
       json: {}
 
   - code: 3B12
@@ -185,6 +262,9 @@ pips:
         CreditNote: [ID, IssueDate, LegalMonetaryTotal]
       rosettanet:
         InvoiceNotification: [Invoice]
+      cii: true
+      x12: [810]
+      edifact: [INVOIC]
       json: {}
 
   - code: 3C4
@@ -210,6 +290,8 @@ pips:
         RemittanceAdvice: [ID, IssueDate]
       rosettanet:
         RemittanceAdviceNotification: []
+      x12: [820]
+      edifact: [REMADV]
       json: {}
 
   - code: 4B2
@@ -223,4 +305,17 @@ pips:
         ReceiptAdvice: [ID, IssueDate]
       rosettanet:
         ShipmentReceiptNotification: []
+      json: {}
+
+  # RosettaNet has no PIP for this, so the code is our own.
+  - code: APPRESPONSE
+    name: Notify of Application Response
+    initiator: receiver of a document
+    responder: its sender
+    time-to-ack: 2h
+    retries: 3
+    request:
+      kind: application-response
+      ubl:
+        ApplicationResponse: [ID, IssueDate]
       json: {}

@@ -13,6 +13,7 @@ func TestBuiltinLimits(t *testing.T) {
 		"0A1": {2 * h}, "3A1": {2 * h, 24 * h}, "3A2": {24 * h, 24 * h}, "3a4": {2 * h, 24 * h}, "3A7": {2 * h},
 		"3A8": {2 * h, 24 * h}, "3A9": {2 * h, 24 * h}, "3B2": {h / 2}, "3B12": {2 * h, 4 * h}, "3B13": {2 * h},
 		"3C3": {2 * h}, "3C4": {2 * h}, "3C6": {2 * h}, "4B2": {2 * h},
+		"3A19": {2 * h}, "3A20": {2 * h}, "3A21": {2 * h}, "3A22": {2 * h}, "APPRESPONSE": {2 * h},
 	}
 	if got := len(Builtin().All()); got != len(want) {
 		t.Errorf("%d PIPs, want %d", got, len(want))
@@ -97,7 +98,7 @@ pips:
 		wantRules(t, requestErr(t, p, text), ruleRequired)
 		wantRules(t, checkErr(t, "3A4", Request, text))
 	}
-	if after := lookup(t, "3A4"); *after != before || len(after.Accepts(Response)) != 3 {
+	if after := lookup(t, "3A4"); *after != before || len(after.Accepts(Response)) != 5 {
 		t.Errorf("the built-in PIP became %+v", after)
 	}
 }

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
+
+	"github.com/synservice/synservice/internal/base/edi"
 )
 
 // MaxDocumentBytes is the size limit of a document. It bounds the memory of a partner, which holds each document whole.
@@ -16,14 +17,18 @@ type Document struct {
 	id      string
 	content content // nil for JSON, opaque bytes and users' own XML, which have no content validation
 	source  source  // nil for opaque bytes
-	kind    Kind    // the PIP's
-	body    *[]byte // a pointer, so that Documents stay comparable
+	// These are set for EDI. orderID stands in for the id of a document that has none.
+	ediType, orderID string
+	awaitsResponse   bool
+	kind             Kind    // the PIP's
+	body             *[]byte // a pointer, so that Documents stay comparable
 }
 
 // content is what content validation needs from a family of documents.
 type content interface {
 	text() string
-	validate(r *report, sets []RuleSet)
+	// validate returns the sets that have judged something.
+	validate(r *report, sets []RuleSet) []RuleSet
 	// references yields the ids of the requests or orders that this document refers to.
 	references(yield func(id string, at place) bool)
 	// amends reports whether this document changes an earlier order, so that a response may refer to that order's id.
@@ -32,6 +37,14 @@ type content interface {
 
 // ID returns the document's own id, or "" if it has none. It may differ from the id of the conversation.
 func (d *Document) ID() string { return d.id }
+
+// number is that of an EDI document, which may be nil.
+func (d *Document) number() string {
+	if d == nil {
+		return ""
+	}
+	return cmp.Or(d.id, d.orderID)
+}
 
 // Check performs base validation of the PIP's request or response, including any schemas. An invalid document gives an
 // [*InvalidError]. Any other error is a transient fault that says nothing about the document, so try again.
@@ -43,31 +56,7 @@ func (p *PIP) Check(ctx context.Context, d Direction, body []byte) (*Document, e
 	if err := cmp.Or(err, c.err()); err != nil {
 		return nil, err
 	}
-	doc.kind, doc.body = p.Kind(d), &body
 	return doc, nil
-}
-
-// Review combines [PIP.Check], [Document.Validate] and, unless request is nil, [Document.Answers], for a person who
-// wants all findings at once. It accepts the same documents as they do, but goes on to content validation even if a
-// required field is missing.
-func (p *PIP) Review(ctx context.Context, d Direction, body []byte, request *Document, sets ...RuleSet) error {
-	if err := checkSets(sets...); err != nil {
-		return err
-	}
-	c := checker{pip: p, direction: d, action: p.action(d)}
-	doc, err := c.run(ctx, body)
-	if err != nil {
-		return err
-	}
-	// If a number is malformed, findings about sums would only repeat that error.
-	malformed := slices.ContainsFunc(c.invalid.Findings, func(f Finding) bool { return f.Rule == ruleDataType })
-	if doc != nil && doc.content != nil && !malformed {
-		doc.content.validate(&c.report, sets)
-		if request != nil {
-			doc.answers(&c.report, request)
-		}
-	}
-	return c.err()
 }
 
 // A checker performs one base validation. Its methods return a Document whenever the text is well-formed and of an
@@ -77,9 +66,21 @@ type checker struct {
 	pip       *PIP
 	direction Direction
 	action    *action
+	current   *ediDocument
+	file      ediFile // nil until it has been read
 }
 
-func (c *checker) run(ctx context.Context, body []byte) (doc *Document, err error) {
+func (c *checker) run(ctx context.Context, body []byte) (*Document, error) {
+	doc, err := c.read(ctx, body)
+	if doc != nil {
+		doc.kind, doc.body, doc.awaitsResponse = c.pip.Kind(c.direction), &body, c.awaitsResponse()
+	}
+	return doc, err
+}
+
+func (c *checker) awaitsResponse() bool { return c.direction == Request && c.pip.TwoAction() }
+
+func (c *checker) read(ctx context.Context, body []byte) (doc *Document, err error) {
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
@@ -105,17 +106,33 @@ func (c *checker) run(ctx context.Context, body []byte) (doc *Document, err erro
 		return c.xml(ctx)
 	case start[0] == '{' && c.action.json != nil:
 		return c.json()
-	case slices.Contains([]string{"pdf", "edi"}, format):
-		c.wrongType(place{}, strings.ToUpper(format))
+	case edi.Starts(start) && len(c.action.edi) > 0:
+		if c.file == nil {
+			if c.file, err = readEDI(body, c.text); err != nil {
+				return nil, err
+			}
+		}
+		return c.edi(c.file), nil
+	case c.action.opaque && format == "edi": // it only looks like EDI
+		return new(Document), nil
+	case binaryFormat(body) != "":
+		c.addAt(ruleDocumentType, "", c.expectedType(), binaryFormat(body)+`, which is sent unread if the PIP has "opaque: true"`)
+	case format == "edi" && len(c.action.edi) > 0:
+		c.wrongType(place{}, "an EDIFACT message without its UNB")
+	case format == "edi":
+		c.wrongType(place{}, "EDI")
 	default:
 		c.wrongType(place{}, "text that starts with "+quote(start))
 	}
 	return nil, nil
 }
 
+func (c *checker) expectedType() string {
+	return fmt.Sprintf("%s as the %s of PIP %s", oneOf(c.action.accepted()), c.direction, c.pip.Code)
+}
+
 func (c *checker) wrongType(at place, found string) {
-	expected := fmt.Sprintf("%s as the %s of PIP %s", oneOf(c.action.accepted()), c.direction, c.pip.Code)
-	c.add(ruleDocumentType, at, expected, found)
+	c.add(ruleDocumentType, at, c.expectedType(), found)
 }
 
 // Answers checks that d refers to request by its id, and returns an [*InvalidError] if it refers only to others. It
@@ -129,19 +146,22 @@ func (d *Document) Answers(request *Document) error {
 	return r.err()
 }
 
-func (d *Document) answers(r *report, request *Document) {
+// answers reports whether there was a reference to judge.
+func (d *Document) answers(r *report, request *Document) (judged bool) {
 	names, expected := request.referenceIDs()
 	if len(names) == 0 {
-		return
+		return false
 	}
 	for id := range d.content.references {
 		if names[id] {
-			return // one response may answer several orders
+			return true // one response may answer several orders
 		}
 	}
 	for id, at := range d.content.references {
+		judged = true
 		r.add(ruleAnswers, at, expected, quote(id))
 	}
+	return judged
 }
 
 // referenceIDs returns the ids by which a response may refer to this request, and describes the usual one for a finding.

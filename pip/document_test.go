@@ -16,7 +16,7 @@ func TestBaseValidation(t *testing.T) {
 	good := ublDocument("Order", header)
 	for name, c := range map[string]struct{ text, rule, says string }{
 		"empty":            {" \n", ruleDocumentType, "an empty document"},
-		"plain text":       {"Dear seller", ruleDocumentType, "a UBL Order, a RosettaNet PurchaseOrderRequest or a JSON object as the request of PIP 3A4"},
+		"plain text":       {"Dear seller", ruleDocumentType, "an EDIFACT ORDERS or a JSON object as the request of PIP 3A4"},
 		"a response":       {ublDocument("OrderResponse", header), ruleDocumentType, "found a UBL OrderResponse"},
 		"no namespace":     {"<Order/>", ruleDocumentType, ublNamespace("Order")},
 		"other XML":        {"<html/>", ruleDocumentType, "root element html"},
@@ -33,7 +33,7 @@ func TestBaseValidation(t *testing.T) {
 		"unknown encoding": {`<?xml version="1.0" encoding="runes"?>` + good, ruleEncoding, "runes"},
 		"untrue UTF-16":    {`<?xml version="1.0" encoding="utf-16"?>` + good, ruleEncoding, "8-bit"},
 		"UTF-32":           {"\xff\xfe\x00\x00<\x00\x00\x00", ruleEncoding, "UTF-32"},
-		"a PDF":            {"%PDF-1.7", ruleDocumentType, "found PDF"},
+		"a PDF":            {"%PDF-1.7", ruleDocumentType, `found a PDF, which is sent unread if the PIP has "opaque: true"`},
 		"a JSON array":     {`[]`, ruleDocumentType, "a JSON object"},
 		"JSON cut short":   {`{"a": [1`, ruleWellFormed, "the end of the document"},
 		"a duplicate key":  {"{\"a\": {\"b\": 1,\n\"b\": 2}}", ruleWellFormed, "/a/b, line 2"},

@@ -6,10 +6,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/synservice/synservice/internal/base/charset"
+	"github.com/synservice/synservice/internal/base/edi"
 )
 
 const whiteSpace = " \t\r\n"
@@ -37,6 +39,14 @@ func Warnings(body []byte) (warnings []string) {
 		warnings = append(warnings, "the file looks like UTF-8 but declares "+quote(name)+
 			`, so its letters outside ASCII will be garbled: declare encoding="UTF-8"`)
 	}
+	if Extension(body) == "edi" && utf8.Valid(body) && utf8.RuneCount(body) < len(body) {
+		text, _ := decode(body)        // it is UTF-8
+		file, _ := readEDI(body, text) // Check reports a file beyond the limit
+		if i := slices.IndexFunc(file, func(in *edi.Interchange) bool { return in.Mislabelled() != "" }); i >= 0 {
+			warnings = append(warnings, "the file looks like UTF-8 but declares "+file[i].Mislabelled()+
+				", so its letters outside ASCII will be garbled: declare UNOW in UNB")
+		}
+	}
 	return warnings
 }
 
@@ -48,7 +58,7 @@ func lateDeclaration(body []byte) bool {
 }
 
 // ediHeader is the first segment of EDIFACT or X12: a tag, and then a separator.
-var ediHeader = regexp.MustCompile(`^(UNA|UNB|UNH|ISA)[^\w\s]`)
+var ediHeader = regexp.MustCompile(`^(UNA|UNB|UNH|ISA)[^\w \r\n]`)
 
 // Extension returns the file name extension for a document, without a dot: "xml", "json", "pdf", "edi" (EDIFACT or
 // X12), or "bin" for anything else. It looks only at the first characters, and validates nothing.
@@ -66,6 +76,19 @@ func Extension(body []byte) string {
 		return "edi"
 	}
 	return "bin"
+}
+
+// binaryFormat names a format that people send by mistake, or is "".
+func binaryFormat(body []byte) string {
+	for start, name := range map[string]string{
+		"%PDF-": "a PDF", "PK\x03\x04": "a zip archive, or a workbook in one", "PK\x05\x06": "an empty zip archive",
+		"\x1f\x8b": "a gzip archive", "\xd0\xcf\x11\xe0": "an old Office file",
+	} {
+		if bytes.HasPrefix(firstCharacters(body), []byte(start)) {
+			return name
+		}
+	}
+	return ""
 }
 
 // firstCharacters returns the first characters after any byte order mark and white space.

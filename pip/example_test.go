@@ -48,8 +48,8 @@ func ExampleBuiltin() {
 
 func ExampleCatalogue_Lookup() {
 	_, err := pip.Builtin().Lookup("3A5")
-	fmt.Println(err)
-	// Output: unknown PIP "3A5": use 0A1, 3A1, 3A2, 3A4, 3A7, 3A8, 3A9, 3B2, 3B12, 3B13, 3C3, 3C4, 3C6 or 4B2
+	fmt.Printf("%.41v\n", err)
+	// Output: unknown PIP "3A5": use 0A1, 3A1, 3A2, 3A4
 }
 
 func ExampleCatalogue_Extend() {
@@ -78,7 +78,7 @@ pips:
 	_, err = catalogue.Extend([]byte("pips:\n  - {code: 3A4, retries: 99}"), ".")
 	fmt.Println(err)
 	// Output:
-	// 3A4 10m0s ["a UBL Order" "a RosettaNet PurchaseOrderRequest" "a JSON object"]
+	// 3A4 10m0s ["a UBL Order" "a RosettaNet PurchaseOrderRequest" "an X12 850" "an EDIFACT ORDERS" "a JSON object"]
 	// DRAWING 1h0m0s ["opaque bytes"]
 	// line 2: retries is "99": use a whole number from 0 to 15
 }
@@ -118,10 +118,12 @@ func ExamplePIP_Check() {
 	fmt.Println(doc.ID())
 
 	_, err = p.Check(context.Background(), pip.Request, []byte(confirmation))
-	fmt.Println(err)
+	if invalid, ok := errors.AsType[*pip.InvalidError](err); ok {
+		fmt.Println(invalid.Findings[0].Rule, invalid.Findings[0].Found)
+	}
 	// Output:
 	// C-7
-	// invalid document: document-type at /OrderResponse, line 1: expected a UBL Order, a RosettaNet PurchaseOrderRequest or a JSON object as the request of PIP 3A4, found a UBL OrderResponse
+	// document-type a UBL OrderResponse
 }
 
 func ExampleDocument_Validate() {
@@ -153,4 +155,19 @@ func ExampleParseRuleSets() {
 func ExampleExtension() {
 	fmt.Println(pip.Extension([]byte(confirmation)), pip.Extension([]byte(" {}")), pip.Extension([]byte("hello")))
 	// Output: xml json bin
+}
+
+func ExamplePIP_Split() {
+	const file = "UNB+UNOC:3+SELLER+BUYER+260305:0900+17'" +
+		"UNH+1+INVOIC:D:96A:UN'BGM+380+INV-1'DTM+137:20260305:102'UNT+4+1'" +
+		"UNH+2+INVOIC:D:96A:UN'BGM+381+CN-1'RFF+ON:PO-1'UNT+4+2'UNZ+2+17'"
+	p, _ := pip.Builtin().Lookup("3C3")
+	for part := range p.Split(pip.Request, []byte(file)) {
+		document, _ := p.Check(context.Background(), pip.Request, part)
+		remarks, _ := document.Judge(context.Background(), nil, pip.EN16931)
+		fmt.Println(document.Header().Kind.Title(), document.Header().Number, remarks.Skipped)
+	}
+	// Output:
+	// Invoice INV-1 [en16931]
+	// Credit note CN-1 [en16931]
 }

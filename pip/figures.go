@@ -1,6 +1,10 @@
 package pip
 
-import "github.com/synservice/synservice/internal/base/xmlscan"
+import (
+	"cmp"
+
+	"github.com/synservice/synservice/internal/base/xmlscan"
+)
 
 // These types hold a document's amounts in a form that is the same for all families. Rule sets work on them.
 
@@ -28,6 +32,28 @@ func (r *report) readFigure(s *xmlscan.Scanner, el xmlscan.Element, t *dataType,
 		r.add(ruleDataType, childPlace(s, el), t.expected, quote(text))
 	default:
 		*f = figure{value, true, el.Offset}
+	}
+}
+
+// readOnce reads a text, such as a currency code, that decides how figures are added up. A second one is a finding.
+func (r *report) readOnce(s *xmlscan.Scanner, el xmlscan.Element, value *string) {
+	text, _ := s.Text()
+	if *value != "" {
+		r.add(ruleOnce, childPlace(s, el), "one "+el.Local, "a second")
+		return
+	}
+	*value = text
+}
+
+// adjust adds an amount to the charges or to the allowances, as a ChargeIndicator says.
+func (r *report) adjust(sums *adjustments, indicator string, amount figure, at place) {
+	switch {
+	case isTrue(indicator):
+		sums.charges = sums.charges.plus(amount.decimal)
+	case booleanType.valid(indicator):
+		sums.allowances = sums.allowances.plus(amount.decimal)
+	case amount.present:
+		r.add(ruleRequired, at, "a ChargeIndicator, to say whether "+amount.String()+" is a charge or an allowance", "none")
 	}
 }
 
@@ -66,12 +92,18 @@ type totals struct {
 	allowances, charges        figure
 	taxExclusive, taxInclusive figure
 	prepaid, rounding, payable figure
+	names                      map[string]string // where the document's differ from UBL's
 }
 
 // placeOf returns the place of f, or of the totals if f is absent.
 func (t *totals) placeOf(name string, f figure) place {
-	return place{t.at.path + "/" + name, max(f.offset, t.at.offset)}
+	if t.at.offset == noOffset {
+		return t.at
+	}
+	return place{t.at.path + "/" + t.name(name), max(f.offset, t.at.offset)}
 }
+
+func (t *totals) name(ubl string) string { return cmp.Or(t.names[ubl], ubl) }
 
 // A summary holds what the rules about the whole document need. It is built up while the document is read.
 type summary struct {

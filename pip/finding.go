@@ -33,7 +33,8 @@ type Finding struct {
 	// Rule is a stable name, such as "required" or "BR-CO-10".
 	Rule string `json:"rule"`
 	// Place is a path and a line, such as "/Order/IssueDate, line 7". It is empty for a finding about the whole document.
-	Place    string `json:"place,omitempty"`
+	Place string `json:"place,omitempty"`
+	// Expected is, for a rule of a Schematron, that rule's own text. Found is then empty.
 	Expected string `json:"expected"`
 	Found    string `json:"found"`
 }
@@ -42,6 +43,9 @@ func (f Finding) String() string {
 	at := ""
 	if f.Place != "" {
 		at = " at " + f.Place
+	}
+	if f.Found == "" {
+		return fmt.Sprintf("%s%s: %s", f.Rule, at, f.Expected)
 	}
 	return fmt.Sprintf("%s%s: expected %s, found %s", f.Rule, at, f.Expected, f.Found)
 }
@@ -72,10 +76,15 @@ type place struct {
 	offset int
 }
 
+// noOffset marks a place in EDI, whose path says all, since lines mean nothing there.
+const noOffset = -1
+
 // A report gathers the findings about one text.
 type report struct {
 	text    string
 	invalid InvalidError
+	// compared means that a rule about amounts has found figures to compare.
+	compared bool
 }
 
 // omitIfFull reports whether the report is full, and if so counts one more finding as omitted.
@@ -88,14 +97,25 @@ func (r *report) omitIfFull() bool {
 }
 
 func (r *report) add(rule string, at place, expected, found string) {
-	if r.omitIfFull() {
-		return
+	where := at.path
+	if at.offset != noOffset && len(r.invalid.Findings) < maxFindings {
+		where = strings.TrimPrefix(fmt.Sprintf("%s, line %d", clip(at.path), 1+strings.Count(r.text[:at.offset], "\n")), ", ")
 	}
-	where := fmt.Sprintf("line %d", 1+strings.Count(r.text[:at.offset], "\n"))
-	if at.path != "" {
-		where = clip(at.path) + ", " + where
+	r.addAt(rule, where, expected, found)
+}
+
+func (r *report) addAt(rule, where, expected, found string) {
+	if !r.omitIfFull() {
+		r.invalid.Findings = append(r.invalid.Findings, Finding{rule, where, clip(expected), clip(found)})
 	}
-	r.invalid.Findings = append(r.invalid.Findings, Finding{rule, where, clip(expected), clip(found)})
+}
+
+// judged returns the set that is about amounts, if it has compared any.
+func (r *report) judged(set RuleSet) []RuleSet {
+	if r.compared {
+		return []RuleSet{set}
+	}
+	return nil
 }
 
 // replaceAll makes this the only finding. It is for syntax errors, which may have caused the findings before them.

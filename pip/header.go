@@ -50,7 +50,11 @@ func ParseKind(s string) (Kind, error) {
 var typeKinds = map[string]Kind{
 	"order": Order, "orderresponse": OrderResponse, "orderchange": OrderChange, "ordercancellation": OrderCancellation,
 	"despatchadvice": DespatchAdvice, "receiptadvice": ReceiptAdvice, "invoice": Invoice, "creditnote": CreditNote,
-	"remittanceadvice": RemittanceAdvice,
+	"remittanceadvice": RemittanceAdvice, "crossindustryinvoice": Invoice,
+	"850": Order, "855": OrderResponse, "860": OrderChange, "865": OrderResponse, "856": DespatchAdvice, "810": Invoice,
+	"820": RemittanceAdvice, "861": ReceiptAdvice,
+	"orders": Order, "ordrsp": OrderResponse, "ordchg": OrderChange, "desadv": DespatchAdvice, "invoic": Invoice,
+	"remadv": RemittanceAdvice, "recadv": ReceiptAdvice,
 }
 
 var dropSeparators = strings.NewReplacer("-", "", "_", "", " ", "")
@@ -70,19 +74,23 @@ func (p *PIP) Kind(d Direction) Kind {
 	for _, r := range a.roots {
 		kind = cmp.Or(kind, kindOfType(r.name))
 	}
+	for _, t := range a.edi {
+		kind = cmp.Or(kind, t.kind)
+	}
 	return kind
 }
 
 // A Header is what a document says of itself. Whatever it does not state is empty.
 type Header struct {
 	Kind Kind `json:"kind,omitempty"`
-	// Type is the document's name in its own format, such as CreditNote.
+	// Type is the document's name in its own format, such as CreditNote, 850 or ORDERS.
 	Type string `json:"type,omitempty"`
 	// Number is its own business number. A change or a response that has none takes that of its order.
 	Number string `json:"number,omitempty"`
 	// Date is the day of issue, as in 2026-01-31.
 	Date string `json:"date,omitempty"`
-	// Sequence tells apart the changes or responses that share a number. If they state none, it follows from their text.
+	// Sequence tells apart the changes, responses or releases that share a number. If a change or a response states
+	// none, it follows from its text.
 	Sequence string `json:"sequence,omitempty"`
 	// RefersTo is the number of the order that it belongs to. AlsoRefersTo has up to 32 further ones.
 	RefersTo     string   `json:"refers_to,omitempty"`
@@ -98,10 +106,13 @@ func (d *Document) Header() Header { return d.describe(0).Header }
 
 // day returns the date at the start of a date or an instant, in ISO 8601's basic or extended form, or "".
 func day(s string) string {
-	for _, layout := range []string{time.DateOnly, "20060102"} {
-		if t, err := time.Parse(layout, s[:min(len(s), len(layout))]); err == nil {
-			return t.Format(time.DateOnly)
-		}
+	layout := "20060102"
+	if len(s) > 4 && s[4] == '-' {
+		layout = time.DateOnly
 	}
-	return ""
+	t, err := time.Parse(layout, s[:min(len(s), len(layout))])
+	if err != nil {
+		return ""
+	}
+	return t.Format(time.DateOnly)
 }

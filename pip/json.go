@@ -20,10 +20,16 @@ const (
 	maxDepth = xmlscan.MaxDepth
 	// maxFields bounds the names in one object, which are all held in memory to find duplicates. Arrays have no limit.
 	maxFields = 500_000
+	// A JSON Schema is applied to a tree, which takes many times the text's memory. These bound it.
+	maxSchemaBytes, maxSchemaTokens = 16 << 20, 500_000
 )
 
 // json checks a text that starts with "{".
 func (c *checker) json() (*Document, error) {
+	if c.action.json.schema != nil && len(c.text) > maxSchemaBytes {
+		expected := fmt.Sprintf("at most %d MiB, since a JSON Schema applies", maxSchemaBytes>>20)
+		return nil, invalidDocument(ruleLimit, expected, fmt.Sprint(len(c.text), " bytes"))
+	}
 	doc := c.jsonObject()
 	if schema := c.action.json.schema; schema != nil && c.err() == nil {
 		return doc, schema.validate(&c.report)
@@ -44,7 +50,7 @@ func (c *checker) jsonObject() *Document {
 	doc := &Document{source: stated}
 	missing := slices.Clone(c.action.json.required)
 	field := "" // of the outermost object; its value comes next
-	for {
+	for count := 1; ; count++ {
 		outer := dec.StackDepth()
 		token, err := dec.ReadToken()
 		if err != nil {
@@ -64,6 +70,10 @@ func (c *checker) jsonObject() *Document {
 			return nil
 		case kind == '{' && tokens > 2*maxFields:
 			c.replaceAll(ruleLimit, here(), fmt.Sprintf("at most %d members in an object", maxFields), "more")
+			return nil
+		case count > maxSchemaTokens && c.action.json.schema != nil:
+			expected := fmt.Sprintf("at most %d names, values and brackets, since a JSON Schema applies", maxSchemaTokens)
+			c.replaceAll(ruleLimit, here(), expected, "more")
 			return nil
 		case hugeNumber:
 			c.replaceAll(ruleLimit, here(), numberType.expected, quote(token.String()))

@@ -59,6 +59,7 @@ const (
 	factLine // begins a line, which the facts below belong to
 	factLineNumber
 	factItem
+	factItemID // or whatever else stands in for a name
 	factQuantity
 	factUnit
 	factPrice
@@ -68,7 +69,8 @@ const (
 
 // A source is a document that can list its facts.
 type source interface {
-	facts(take func(fact, string))
+	// facts may leave out those of lines, unless it is asked for them.
+	facts(take func(fact, string), lines bool)
 }
 
 // A description gathers facts. Of each, the first value counts.
@@ -94,7 +96,8 @@ func (d *description) take(f fact, value string) {
 
 func (d *description) endLine() {
 	if v := &d.values; d.count > 0 && d.count <= d.maxLines {
-		d.lines = append(d.lines, Line{v[factLineNumber], v[factItem], v[factQuantity], v[factUnit], v[factPrice], v[factAmount]})
+		item := cmp.Or(v[factItem], v[factItemID])
+		d.lines = append(d.lines, Line{v[factLineNumber], item, v[factQuantity], v[factUnit], v[factPrice], v[factAmount]})
 	}
 	clear(d.values[factLine:])
 }
@@ -103,7 +106,7 @@ func (d *Document) describe(maxLines int) Overview {
 	found := description{maxLines: maxLines}
 	found.take(factNumber, d.id)
 	if d.source != nil {
-		d.source.facts(found.take)
+		d.source.facts(found.take, maxLines > 0)
 	}
 	found.endLine()
 	v := &found.values
@@ -117,6 +120,9 @@ func (d *Document) describe(maxLines int) Overview {
 	if len(found.orders) > 0 && h.Kind != Order {
 		h.RefersTo = found.orders[0]
 		h.AlsoRefersTo = append(h.AlsoRefersTo, found.orders[1:]...)
+	}
+	if h.Kind == Order { // the releases under a blanket order share its number
+		h.Sequence = v[factSequence]
 	}
 	if h.Kind == OrderChange || h.Kind == OrderResponse || h.Kind == OrderCancellation {
 		h.Number, h.Sequence = cmp.Or(h.Number, h.RefersTo), v[factSequence]
@@ -153,7 +159,7 @@ type xmlSource struct {
 	vocabulary vocabulary
 }
 
-func (x *xmlSource) facts(take func(fact, string)) {
+func (x *xmlSource) facts(take func(fact, string), _ bool) {
 	s, root := xmlscan.Open(x.text)
 	take(factType, root.Local)
 	w := &walker{Scanner: s}

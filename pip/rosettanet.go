@@ -123,15 +123,15 @@ func (c rosettaNetContent) references(yield func(string, place) bool) {
 	w.descend()
 }
 
-func (c rosettaNetContent) validate(findings *report, sets []RuleSet) {
+func (c rosettaNetContent) validate(findings *report, sets []RuleSet) []RuleSet {
 	r := &rosettaNetReader{generation: c.generation, eval: newEvaluator(findings, rosettaNetDocument, sets)}
 	if len(r.eval.rules) == 0 {
-		return
+		return nil
 	}
 	s, _ := xmlscan.Open(c.source)
 	r.walker = walker{Scanner: s, visit: r.element}
 	r.descend()
-	r.eval.summary()
+	return r.eval.summary()
 }
 
 // A rosettaNetReader passes the figures of a RosettaNet document to an evaluator.

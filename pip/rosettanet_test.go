@@ -2,6 +2,7 @@ package pip
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -123,10 +124,11 @@ func TestEveryPIPAcceptsTheDTDAndV11Formats(t *testing.T) {
 	for _, p := range Builtin().All() {
 		for d, other := range map[Direction]Direction{Request: Response, Response: Request} {
 			accepts := p.Accepts(d)
-			if accepts == nil {
+			accepts = slices.DeleteFunc(accepts, func(name string) bool { return !strings.HasPrefix(name, "a RosettaNet ") })
+			if p.action(d) == nil || p.Code == "APPRESPONSE" {
 				continue
 			}
-			name := strings.TrimPrefix(accepts[len(accepts)-2], "a RosettaNet ")
+			name := strings.TrimPrefix(accepts[len(accepts)-1], "a RosettaNet ")
 			for _, text := range []string{dtdDocument("Pip"+string(p.Code)+name, "7", body), v11Document(name, "7", body)} {
 				if id := mustCheck(t, p.Code, d, text).ID(); id != "7" {
 					t.Errorf("%s: id = %q", text, id)

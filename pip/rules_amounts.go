@@ -59,12 +59,14 @@ var amountsRules = rules{
 	oneCurrency: true,
 	line: func(r *report, l *line) {
 		if l.amount.present && l.quantity.present && l.price.present {
+			r.compared = true
 			lineRule(r, "line-amount", l, precisionOf(l.currency, l.amount))
 		}
 	},
 	summary: func(r *report, s *summary) {
 		t := &s.totals
 		summable := t.lines.present && s.lines > 0 && s.lineAmounts == s.lines && !s.mixed
+		r.compared = r.compared || summable
 		// The total may be the exact sum, or that rounded to the minor unit.
 		if summable && t.lines.compare(s.lineSum) != 0 {
 			want := s.lineSum.round(precisionOf(cmp.Or(s.firstCurrency, s.currency), t.lines).decimals)

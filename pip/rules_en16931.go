@@ -20,9 +20,10 @@ func en16931Totals(r *report, s *summary) {
 
 	switch at := t.placeOf("TaxInclusiveAmount", t.taxInclusive); {
 	case s.currency == "":
-		r.add("BR-CO-15", at, "a DocumentCurrencyCode, to choose the tax total by", "none")
+		r.add("BR-CO-15", at, "a "+t.name("DocumentCurrencyCode")+", to choose the tax total by", "none")
 	case s.taxTotals != 1:
-		r.add("BR-CO-15", at, "one TaxTotal/TaxAmount in the document's currency "+quote(s.currency), fmt.Sprint(s.taxTotals))
+		expected := "one " + t.name("TaxTotal/TaxAmount") + " in the document's currency " + quote(s.currency)
+		r.add("BR-CO-15", at, expected, fmt.Sprint(s.taxTotals))
 	default:
 		r.requireStated("BR-CO-15", at, t.taxInclusive, t.taxExclusive.plus(s.tax).roundToCents(), "the total without tax + tax")
 	}

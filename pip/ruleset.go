@@ -10,23 +10,26 @@ import (
 	"github.com/synservice/synservice/internal/base/xmlscan"
 )
 
-// A RuleSet names a group of rules for content validation. A set accepts any type of document that it does not apply to.
+// A RuleSet names a group of rules for content validation. A set accepts any type of document that it does not
+// apply to, unless [Strict] is among the sets. [Schematron] makes a set of a standard's own rules.
 type RuleSet string
 
 const (
-	// EN16931 checks that standard's rules for totals, BR-CO-10 to BR-CO-17, in UBL invoices and credit notes. It is
-	// not the whole standard.
+	// EN16931 checks that standard's rules for totals, BR-CO-10 to BR-CO-17, in UBL and CII invoices and credit notes.
+	// It is not the whole standard.
 	EN16931 RuleSet = "en16931"
 	// Peppol checks Peppol's rules for line amounts and for a single currency in UBL invoices, credit notes and orders,
 	// and for the sum of an order's lines. It is not the whole standard.
 	Peppol RuleSet = "peppol"
 	// Amounts checks line amounts and their sum in UBL orders, order responses, invoices and credit notes, wherever the
-	// figures are present. They must all be in one currency.
+	// figures are present. They must all be in one currency. It does the same for CII, X12 and EDIFACT.
 	Amounts RuleSet = "amounts"
 	// RosettaNet checks the same as Amounts, in RosettaNet's purchase orders and invoices.
 	RosettaNet RuleSet = "rosettanet"
 	// Answers stands for [Document.Answers]. That needs the request too, so a conversation applies it and Validate does not.
 	Answers RuleSet = "answers"
+	// Strict is no set of its own. It rejects a document in which one of the others has found nothing to judge.
+	Strict RuleSet = "strict"
 )
 
 // A documentKind is a document's business meaning, whatever its family.
@@ -66,8 +69,8 @@ func ParseRuleSets(names ...string) ([]RuleSet, error) {
 	var sets []RuleSet
 	for _, name := range names {
 		set := RuleSet(strings.ToLower(strings.TrimSpace(name)))
-		if err := checkSets(set); err != nil {
-			return nil, err
+		if _, known := ruleSets[set]; !known {
+			return nil, unknownSet(set)
 		}
 		if !slices.Contains(sets, set) {
 			sets = append(sets, set)
@@ -78,28 +81,22 @@ func ParseRuleSets(names ...string) ([]RuleSet, error) {
 
 func checkSets(sets ...RuleSet) error {
 	for _, set := range sets {
-		if _, known := ruleSets[set]; !known {
-			return fmt.Errorf("unknown rule set %s: use %s", quote(string(set)), oneOf(slices.Sorted(maps.Keys(ruleSets))))
+		if _, known := ruleSets[set]; !known && set != Strict && set.File() == "" {
+			return unknownSet(set)
 		}
 	}
 	return nil
 }
 
-// Validate performs content validation with the given rule sets. It returns nil or an [*InvalidError], except that an
-// unknown set gives a plain error, which says nothing about the document.
-func (d *Document) Validate(sets ...RuleSet) error {
-	if err := checkSets(sets...); err != nil || d.content == nil || len(sets) == 0 {
-		return err
-	}
-	r := report{text: d.content.text()}
-	d.content.validate(&r, sets)
-	return r.err()
+func unknownSet(set RuleSet) error {
+	return fmt.Errorf("unknown rule set %s: use %s", quote(string(set)), oneOf(slices.Sorted(maps.Keys(ruleSets))))
 }
 
 // An evaluator applies all chosen rule sets in one pass, to the figures that a reader passes to it.
 type evaluator struct {
 	*report
 	rules []rules
+	sets  []RuleSet // of those rules
 	sum   summary
 }
 
@@ -107,7 +104,7 @@ func newEvaluator(findings *report, kind documentKind, sets []RuleSet) *evaluato
 	e := &evaluator{report: findings}
 	for i, set := range sets {
 		if r, ok := ruleSets[set][kind]; ok && !slices.Contains(sets[:i], set) {
-			e.rules = append(e.rules, r)
+			e.rules, e.sets = append(e.rules, r), append(e.sets, set)
 		}
 	}
 	return e
@@ -151,8 +148,13 @@ func (e *evaluator) taxTotal(t *taxTotal) {
 	}
 }
 
-func (e *evaluator) summary() {
-	for _, r := range e.rules {
+// summary comes last. It returns the sets that have judged something.
+func (e *evaluator) summary() (judged []RuleSet) {
+	for i, r := range e.rules {
 		apply(r.summary, e.report, &e.sum)
+		if set := e.sets[i]; e.compared || set != Amounts && set != RosettaNet {
+			judged = append(judged, set)
+		}
 	}
+	return judged
 }

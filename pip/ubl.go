@@ -150,13 +150,14 @@ var ublKinds = map[string]documentKind{
 	"OrderChange":   orderUpdate,
 }
 
-func (c ublContent) validate(findings *report, sets []RuleSet) {
+func (c ublContent) validate(findings *report, sets []RuleSet) []RuleSet {
 	s, root := xmlscan.Open(string(c))
 	r := ublReader{s: s, eval: newEvaluator(findings, ublKinds[root.Local], sets)}
-	if len(r.eval.rules) > 0 {
-		r.document()
-		r.eval.summary()
+	if len(r.eval.rules) == 0 {
+		return nil
 	}
+	r.document()
+	return r.eval.summary()
 }
 
 // A ublReader passes a UBL document's figures to an evaluator. Each method reads the element that s has just entered.
@@ -170,7 +171,7 @@ func (r ublReader) document() {
 	for el := range ublChildren(r.s) {
 		switch el.Local {
 		case "DocumentCurrencyCode":
-			r.once(el, &sum.currency)
+			r.eval.readOnce(r.s, el, &sum.currency)
 		case "AllowanceCharge":
 			r.adjustment(el, &sum.adjustments, r.figure)
 		case "TaxTotal":
@@ -232,30 +233,12 @@ func (r ublReader) adjustment(el xmlscan.Element, sums *adjustments, readAmount 
 	for field := range ublChildren(r.s) {
 		switch field.Local {
 		case "ChargeIndicator":
-			r.once(field, &indicator)
+			r.eval.readOnce(r.s, field, &indicator)
 		case "Amount":
 			readAmount(field, &amount)
 		}
 	}
-	switch {
-	case isTrue(indicator):
-		sums.charges = sums.charges.plus(amount.decimal)
-	case booleanType.valid(indicator):
-		sums.allowances = sums.allowances.plus(amount.decimal)
-	case amount.present:
-		expected := "a ChargeIndicator, to say whether " + amount.String() + " is a charge or an allowance"
-		r.eval.add(ruleRequired, childPlace(r.s, el), expected, "none")
-	}
-}
-
-// once reads a text, such as a currency code, that decides how figures are added up. A second one is a finding.
-func (r ublReader) once(el xmlscan.Element, value *string) {
-	text, _ := r.s.Text()
-	if *value != "" {
-		r.eval.add(ruleOnce, childPlace(r.s, el), "one "+el.Local, "a second")
-		return
-	}
-	*value = text
+	r.eval.adjust(sums, indicator, amount, childPlace(r.s, el))
 }
 
 func (r ublReader) taxTotal(el xmlscan.Element) taxTotal {

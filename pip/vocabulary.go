@@ -3,7 +3,8 @@ package pip
 var ublVocabulary = vocabulary{}.at("", vocabulary{
 	"IssueDate": factDate, "InvoiceTypeCode": factTypeCode, "SequenceNumberID": factSequence, "OrderReference/ID": factOrder,
 	"DocumentCurrencyCode": factCurrency, "Note": factNote, "CancellationNote": factNote, "TaxTotal/TaxAmount": factTax,
-	"TotalPaymentAmount": factTotal,
+	"TotalPaymentAmount": factTotal, "DocumentResponse/DocumentReference/ID": factOrder,
+	"DocumentResponse/Response/Description": factNote,
 }).at("LegalMonetaryTotal AnticipatedMonetaryTotal QuotedMonetaryTotal", vocabulary{
 	"TaxExclusiveAmount": factNet, "TaxInclusiveAmount": factTotal, "PayableAmount": factPayable,
 }).at("AccountingSupplierParty SellerSupplierParty DespatchSupplierParty", vocabulary{
@@ -12,8 +13,8 @@ var ublVocabulary = vocabulary{}.at("", vocabulary{
 	"Party/PartyName/Name": factBuyer, "Party/PartyLegalEntity/RegistrationName": factBuyer,
 }).at("InvoiceLine CreditNoteLine DespatchLine ReceiptLine OrderLine/LineItem QuotationLine/LineItem "+
 	"RequestForQuotationLine/LineItem", vocabulary{
-	"": factLine, "ID": factLineNumber, "Item/Name": factItem, "Item/Description": factItem,
-	"Item/SellersItemIdentification/ID": factItem, "Price/PriceAmount": factPrice, "LineExtensionAmount": factAmount,
+	"": factLine, "ID": factLineNumber, "Item/Name": factItem, "Item/Description": factItemID,
+	"Item/SellersItemIdentification/ID": factItemID, "Price/PriceAmount": factPrice, "LineExtensionAmount": factAmount,
 	"Quantity": factQuantity, "InvoicedQuantity": factQuantity, "CreditedQuantity": factQuantity,
 	"DeliveredQuantity": factQuantity, "ReceivedQuantity": factQuantity, "OrderLineReference/OrderReference/ID": factOrder,
 })
@@ -40,6 +41,8 @@ func (g *generation) vocabulary(more vocabulary) vocabulary {
 
 var dtdVocabulary = dtdGeneration.vocabulary(vocabulary{
 	"thisDocumentGenerationDateTime/DateTimeStamp": factDate,
+}).at("PurchaseOrder PurchaseOrderCancellation", vocabulary{
+	"purchaseOrderIdentifier/ProprietaryDocumentIdentifier": factOrder,
 }).at("PurchaseOrder Invoice Invoice/InvoiceLineItem/OrderStatus/PurchaseOrder", vocabulary{
 	"DocumentReference": factOrder,
 }).at("PurchaseOrder/ProductLineItem Invoice/InvoiceLineItem/OrderStatus/PurchaseOrder/ProductLineItem", vocabulary{
@@ -63,7 +66,7 @@ var jsonMembers = map[string]fact{
 // A factList is the source of a document whose facts were noted during its base validation.
 type factList [factCount]string
 
-func (l *factList) facts(take func(fact, string)) {
+func (l *factList) facts(take func(fact, string), _ bool) {
 	for f, value := range l[:factLine] {
 		take(fact(f), value)
 	}

@@ -12,6 +12,14 @@ import (
 // xml performs base validation of an XML document. The root element decides which family it belongs to.
 func (c *checker) xml(ctx context.Context) (*Document, error) {
 	s, root := xmlscan.Open(c.text)
+	if isEnvelope(root) && c.action.root(root.Space, root.Local) == nil {
+		content := c.unwrap(s, root)
+		if content == "" {
+			return nil, nil
+		}
+		c.text = content
+		s, root = xmlscan.Open(content)
+	}
 	var doc *Document
 	accepted := c.action.root(root.Space, root.Local)
 	switch {
@@ -21,16 +29,13 @@ func (c *checker) xml(ctx context.Context) (*Document, error) {
 		doc = c.ubl(s, root, accepted.required)
 	case accepted.family == familyRosettaNet:
 		doc = c.rosettaNet(s, root, accepted.required)
+	case accepted.family == familyCII:
+		doc = &Document{id: c.fields(s, root, ciiRules), content: ciiContent(c.text), source: &xmlSource{c.text, ciiVocabulary}}
 	default:
 		doc = &Document{id: c.fields(s, root, fieldRules{id: accepted.id, required: accepted.required})}
 		doc.source = &xmlSource{c.text, accepted.vocabulary}
 	}
-	if err := s.Finish(); err != nil {
-		rule := ruleWellFormed
-		if err.Limit {
-			rule = ruleLimit
-		}
-		c.replaceAll(rule, place{s.Path(), err.Offset}, err.Expected, err.Found)
+	if !c.wellFormed(s) {
 		return nil, nil
 	}
 	if c.err() != nil {
@@ -46,6 +51,20 @@ func (c *checker) xml(ctx context.Context) (*Document, error) {
 		return doc, nil
 	}
 	return doc, schema.validate(ctx, &c.report)
+}
+
+// wellFormed reads the rest of the text.
+func (c *checker) wellFormed(s *xmlscan.Scanner) bool {
+	err := s.Finish()
+	if err == nil {
+		return true
+	}
+	rule := ruleWellFormed
+	if err.Limit {
+		rule = ruleLimit
+	}
+	c.replaceAll(rule, place{s.Path(), err.Offset}, err.Expected, err.Found)
+	return false
 }
 
 func (c *checker) wrongRoot(root xmlscan.Element, at place) {
@@ -111,7 +130,7 @@ type fieldRules struct {
 	id       string // the path of the id, which is one of required, or ""
 	header   string // if not "", id is required only of a document that has this element
 	required []string
-	types    map[string]*dataType // by local name, for elements without children
+	types    map[string]*dataType // by local name or required path, for elements without children
 }
 
 // fields checks the elements below root, which s has just entered, and returns the document's id.
@@ -126,6 +145,9 @@ func (c *checker) fields(s *xmlscan.Scanner, root xmlscan.Element, rules fieldRu
 		if i < 0 && t == nil {
 			w.descend()
 			return
+		}
+		if t == nil {
+			t = rules.types[string(w.path)]
 		}
 		value, simple := w.Content(w.enter)
 		isID := string(w.path) == rules.id

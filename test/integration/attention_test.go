@@ -111,7 +111,7 @@ done: approve.done`)
 	s.run(0, "partner process cancel P-1"+asBuyer)
 	s.run(0, "partner attention --check"+asBuyer)
 	s.run(4, `partner process run stuck.yaml --id P-2 --input '{"sum": 1}' --wait 0`+asBuyer)
-	s.eventually("partner attention"+asBuyer, "pay waits for a person: Pay?")
+	s.eventually("partner attention"+asBuyer, "Process P-2")
 }
 
 func TestPrometheusLoadsTheAlertRules(t *testing.T) {

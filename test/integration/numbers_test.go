@@ -220,7 +220,7 @@ func TestAnOrdersLifeIsOneTimeline(t *testing.T) {
 		s.write("document.xml", step[1])
 		s.run(0, "partner send document.xml --json --pip "+step[0]).lacks("duplicate")
 	}
-	s.run(0, "partner status PO-1"+asBuyer).prints("The documents of order PO-1", "Order change PO-1, sequence 2",
+	s.run(0, "partner status PO-1"+asBuyer).prints("The documents of PO-1", "Order change PO-1, sequence 2",
 		"id PO-1_order-change_2026_2", "Despatch advice D-1", "Invoice INV-1")
 	s.run(1, "partner withdraw INV-1 --with buyer --pip 3C3"+asSeller).printsErr("too late", "credit note")
 }
@@ -249,4 +249,60 @@ func TestPartnersOfTheFirstReleaseTradeWithRetriesAndDuplicates(t *testing.T) {
 	s.write("buyer/reject/maker/3A4/PO-1.txt", "no stock")
 	sender.exits(3).prints("no stock")
 	s.run(0, "partner status PO-1 --pip 3A4"+asBuyer).prints("maker runs release 0.1.0")
+}
+
+func TestARetryFindsItsOwnDocumentsFailure(t *testing.T) {
+	s := securedSite(t)
+	s.serve(buyerServes + rejects999)
+	s.serve(sellerServes)
+	for _, c := range [][2]string{{"A1", "export"}, {"A2", "A2"}} {
+		s.write("seller/outbox/buyer/3C3/export.xml", invoiceFor(c[0], "999.00"))
+		s.read("seller/failed/buyer/3C3/" + c[1] + ".xml")
+	}
+	right := invoiceFor("A2", "1")
+	s.write("seller/outbox/buyer/3C3/A2.xml", right)
+	s.explains("seller/failed/buyer/3C3/A2~not-taken.reason.txt", "retry/")
+	s.write("seller/retry/buyer/3C3/export.xml", right)
+	s.holds("buyer/agreed/seller/3C3/A2.xml", right)
+	s.run(0, "partner attention"+asBuyer).prints("number A1").lacks("A2")
+
+	// A corrected number leaves the old one free, and is pointed out.
+	s.write("invoice.xml", invoiceFor("B1", "999.00"))
+	s.run(3, billBuyer+"invoice.xml --time-to-validate 336h")
+	s.write("invoice.xml", invoiceFor("B2", "1"))
+	for range 2 {
+		s.run(0, billBuyer+"invoice.xml --retry --id B1").prints("B1_attempt-2")
+	}
+	s.run(0, "partner status B1 --attempt 2 --json"+asBuyer).prints(`"time_to_validate":"336h`)
+	s.run(0, "partner attention"+asBuyer).prints("has another number, B2")
+	s.write("invoice.xml", invoiceFor("B1", "1"))
+	s.run(0, billBuyer+"invoice.xml").prints("B1_invoice_2026")
+
+	// A change without a sequence gets another with each correction.
+	const change = "partner send change.json --to buyer --pip 3A21" + asSeller
+	step := func(code int, note, flags string) *process {
+		s.write("change.json", `{"order": "PO-1", "note": "`+note+`"}`)
+		return s.run(code, change+flags)
+	}
+	step(0, "first", "")
+	step(3, "second 999.00", "")
+	step(0, "second", " --retry").prints("PO-1_order-change_", "_attempt-2")
+	step(3, "third 999.00", "")
+	step(3, "fourth 999.00", "")
+	step(1, "fourth", " --retry").printsErr("name one by its id")
+}
+
+func TestANumberThatIsAlsoAnIDSelectsNothingSilently(t *testing.T) {
+	s := securedSite(t)
+	s.write("invoice.xml", invoiceFor("1001", "1"))
+	s.write("credit.xml", bill("CreditNote", "1001", "2026-03-02", "1"))
+	s.withFirstRelease().run(4, billBuyer+"invoice.xml --id 1001 --wait 0")
+	s.run(4, billBuyer+"credit.xml --wait 0").printsErr("1001_credit-note_2026")
+	s.write("other.xml", invoiceFor("1001", "2"))
+	s.run(1, billBuyer+"other.xml --wait 0").printsErr("another request")
+	s.run(0, "partner status 1001 --document request"+asSeller).printsErr("credit note 2026-03-02 has that number too")
+	const withdraw = "partner withdraw 1001 --with buyer --pip 3C3" + asSeller
+	s.run(1, withdraw).printsErr("1001_credit-note_2026")
+	s.run(0, withdraw+" --id-only")
+	s.run(0, "partner list --state open"+asSeller).prints("1001_credit-note_2026").lacks("Invoice")
 }

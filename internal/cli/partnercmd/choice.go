@@ -51,6 +51,22 @@ func (c choice) named(found []*conversation.Conversation, name string) []*conver
 	})
 }
 
+// sharing returns the other documents whose number is a name, apart from those that have been retried.
+func (c choice) sharing(found []*conversation.Conversation, name string) []*conversation.Conversation {
+	named := c.named(found, name)
+	return slices.DeleteFunc(slices.Clone(found), func(v *conversation.Conversation) bool {
+		return v.Number != name || v.FirstID == name || v.RetriedAs != "" || !c.selects(v) || slices.Contains(named, v)
+	})
+}
+
+// noteSharing says that a name was taken for an id, although it is also the number of other documents.
+func (c choice) noteSharing(cmd *cobra.Command, found []*conversation.Conversation, name string) {
+	for _, v := range c.sharing(found, name) {
+		cmd.PrintErrf("note: this is the conversation with the id %s; %s has that number too, and the id %s\n",
+			name, strings.TrimSpace(strings.ToLower(v.Kind.Title())+" "+v.Date), v.ID)
+	}
+}
+
 // ambiguous is the error for a name that stands for several conversations.
 func ambiguous(name string, list []*conversation.Conversation) error {
 	var choices []string

@@ -1,7 +1,6 @@
 package partnercmd
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -43,7 +42,7 @@ gets a file in the folder --out.`,
 				return p.exportEvidence(cmd, f)
 			}
 			return p.withClient(func(s session) error {
-				data, err := s.evidence(cmd.Context(), f, args[0])
+				data, err := s.evidence(cmd, f, args[0])
 				if err != nil {
 					return err
 				}
@@ -62,7 +61,8 @@ gets a file in the folder --out.`,
 	return cmd
 }
 
-func (s session) evidence(ctx context.Context, f evidenceFlags, name string) ([]byte, error) {
+func (s session) evidence(cmd *cobra.Command, f evidenceFlags, name string) ([]byte, error) {
+	ctx := cmd.Context()
 	name, err := agreement.ParseID(name)
 	if err != nil {
 		return nil, err
@@ -75,6 +75,7 @@ func (s session) evidence(ctx context.Context, f evidenceFlags, name string) ([]
 	if err != nil {
 		return nil, err
 	}
+	f.which.noteSharing(cmd, own, name)
 	query := evidence.Query{ID: name, Selector: f.which.Selector, Key: f.key}
 	switch named := f.which.named(own, name); {
 	case f.key != "" && slices.ContainsFunc(own, func(c *conversation.Conversation) bool { return c.ID == name }):

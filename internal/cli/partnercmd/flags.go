@@ -17,6 +17,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/period"
 	"github.com/synservice/synservice/internal/workflow/jsondata"
+	"github.com/synservice/synservice/pip"
 )
 
 // parties converts a flag's list, and skips empty names, as after a trailing comma.
@@ -117,4 +118,46 @@ func asUser(ctx context.Context) context.Context {
 		return conversation.WithActor(ctx, u.Username+" (command line)")
 	}
 	return ctx
+}
+
+// ruleFlags choose content validation.
+type ruleFlags struct {
+	names, schematrons []string
+	strict             bool
+}
+
+// add adds the flags. what says what must pass the rules.
+func (f *ruleFlags) add(cmd *cobra.Command, what string) {
+	cmd.Flags().StringSliceVar(&f.names, "rules", nil,
+		"rule `SETS` that "+what+" must pass: en16931, peppol, amounts, rosettanet, or (for a response) answers")
+	cmd.Flags().StringArrayVar(&f.schematrons, "schematron", nil, "a standard's own rules, as an XSLT `FILE`; may be repeated")
+	cmd.Flags().BoolVar(&f.strict, "strict", false, "reject a document in which a rule set has judged nothing")
+	cli.AllowEmpty(cmd, "rules")
+}
+
+func (f ruleFlags) sets() ([]pip.RuleSet, error) {
+	sets, err := pip.ParseRuleSets(f.names...)
+	if err != nil {
+		return nil, cli.ExitUsage.With(err)
+	}
+	for _, file := range f.schematrons {
+		set, err := pip.Schematron(file)
+		if err != nil {
+			return nil, err
+		}
+		sets = append(sets, set)
+	}
+	if f.strict {
+		sets = append(sets, pip.Strict)
+	}
+	return sets, nil
+}
+
+func printRemarks(cmd *cobra.Command, r pip.Remarks) {
+	for _, set := range r.Skipped {
+		cmd.PrintErrf("warning: the rule set %s has judged nothing\n", text.SingleLine(set))
+	}
+	for _, w := range r.Warnings {
+		cmd.PrintErrln("warning:", text.SingleLine(w.String()))
+	}
 }

@@ -44,7 +44,8 @@ func (p *program) pips() *cobra.Command {
 	})
 }
 
-var shorten = strings.NewReplacer("a JSON object", "JSON", "a UBL", "UBL", "a RosettaNet", "RosettaNet", "an XML", "XML")
+var shorten = strings.NewReplacer("a JSON object", "JSON", "a UBL", "UBL", "a RosettaNet", "RosettaNet", "an XML", "XML",
+	"a CII", "CII", "an X12", "X12", "an EDIFACT", "EDIFACT")
 
 func (v pipView) row() []string {
 	cell := func(d time.Duration) string {

@@ -28,11 +28,13 @@ import (
 
 type sendFlags struct {
 	conversation.Request
-	notify, rules          []string
+	notify                 []string
+	rules                  ruleFlags
 	ack, perform, validate limit
 	out                    string
 	wait                   wait
-	name                   string // for messages: the id, or the number
+	name                   string      // for messages: the id, or the number
+	remarks                pip.Remarks // on the request
 }
 
 func (p *program) send() *cobra.Command {
@@ -74,13 +76,13 @@ a corrected FILE. With the last retry's bytes it gives that retry's result, unle
 	flags.Var(&f.ack, "time-to-ack", "resend after this long without a signal (default: the PIP's)")
 	flags.Var(&f.perform, "time-to-perform", "fail after this long without the response (default: the PIP's)")
 	flags.Var(&f.validate, "time-to-validate", "time for content validation of the last action (default: the PIP's)")
-	flags.StringSliceVar(&f.rules, "rules", nil, "rule `SETS` that FILE must pass to be sent, and that the response must pass")
+	f.rules.add(cmd, "FILE and the response")
 	flags.StringVar(&f.RetryOf, "retry-of", "", "the `ID` of the failed conversation that this one tries again")
 	flags.BoolVar(&f.AwaitCorrection, "await-correction", false,
 		"after a NAck, exit with code 4; a corrected FILE may then be sent under the same id, within the time to acknowledge")
 	flags.StringVar(&f.out, "out", "", "write the agreed response to this `FILE`")
 	f.wait.add(cmd)
-	cli.AllowEmpty(cmd, "sync", "notify", "rules", "retry-of", "out")
+	cli.AllowEmpty(cmd, "sync", "notify", "retry-of", "out")
 	cli.Require(cmd, "to", "pip")
 	return p.addConfigFlag(cmd)
 }
@@ -105,11 +107,13 @@ func (f *sendFlags) prepare(cmd *cobra.Command, party agreement.Party, policy *p
 	if err != nil {
 		return err
 	}
-	if f.Sync, err = conversation.ParseMode(string(cmp.Or(f.Sync, configured.Sync))); err != nil {
-		return cli.ExitUsage.With(err)
+	if f.Sync = cmp.Or(f.Sync, configured.Sync); f.Sync != "" { // otherwise a retry keeps its own
+		if f.Sync, err = conversation.ParseMode(string(f.Sync)); err != nil {
+			return cli.ExitUsage.With(err)
+		}
 	}
-	if f.Rules, err = pip.ParseRuleSets(f.rules...); err != nil {
-		return cli.ExitUsage.With(err)
+	if f.Rules, err = f.rules.sets(); err != nil {
+		return err
 	}
 	if f.ID != "" {
 		f.ID = ref.ID
@@ -140,7 +144,8 @@ func (f *sendFlags) prepare(cmd *cobra.Command, party agreement.Party, policy *p
 	}
 	document, err := definition.Check(cmd.Context(), pip.Request, f.Document)
 	if err == nil {
-		err = document.Validate(f.Rules...)
+		f.remarks, err = document.Judge(cmd.Context(), nil, f.Rules...)
+		printRemarks(cmd, f.remarks)
 	}
 	if errors.As(err, new(*pip.InvalidError)) {
 		return cli.ExitFailure.With(hint.Wrap(fmt.Errorf("%s: %w", file, err), "correct the document or --pip; nothing was sent"))
@@ -293,7 +298,7 @@ func (f sendFlags) hintOnStart(m *conversation.Manager, ref conversation.Ref, er
 		return hintOnConflict(err, f.RetryOf)
 	case unknown == nil && c.Retryable() && !f.Retry:
 		return hint.Wrap(err, "%s has failed: add --retry to send this document as its next attempt", c.ID)
-	case f.Retry:
+	case f.Retry || unknown == nil && c.RetriedAs != "":
 		return hint.Wrap(err, `"partner status" shows the attempts at %q`, f.name)
 	}
 	return hintOnConflict(err, cmp.Or(ref.ID, f.name))

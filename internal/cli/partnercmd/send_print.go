@@ -32,6 +32,11 @@ func printNotes(cmd *cobra.Command, f sendFlags, c *conversation.Conversation) {
 	if c.DuplicateOf != "" {
 		cmd.PrintErrf("warning: %s is a duplicate of %s\n", c.ID, c.DuplicateOf)
 	}
+	for _, set := range c.Skipped {
+		if !slices.Contains(f.remarks.Skipped, set) {
+			cmd.PrintErrf("warning: the rule set %s has judged nothing in the response\n", text.SingleLine(set))
+		}
+	}
 	if note := outdatedNote(c); note != "" {
 		cmd.PrintErrln("note:", note)
 	}
@@ -49,15 +54,16 @@ func printNotes(cmd *cobra.Command, f sendFlags, c *conversation.Conversation) {
 // resultJSON appends to a result what its conversation knows of the document.
 func resultJSON(c *conversation.Conversation) ([]byte, error) {
 	result := c.Result.Bytes()
-	if c.Number == "" {
+	if c.Number == "" && c.Skipped == nil {
 		return result, nil
 	}
 	more, err := json.Marshal(struct {
-		Number      string `json:"number"`
-		RefersTo    string `json:"refers_to,omitempty"`
-		DuplicateOf string `json:"duplicate_of,omitempty"`
-		RetryOf     string `json:"retry_of,omitempty"`
-	}{c.Number, c.RefersTo, c.DuplicateOf, c.RetryOf})
+		Number      string   `json:"number"`
+		RefersTo    string   `json:"refers_to,omitempty"`
+		DuplicateOf string   `json:"duplicate_of,omitempty"`
+		RetryOf     string   `json:"retry_of,omitempty"`
+		Skipped     []string `json:"skipped,omitempty"`
+	}{c.Number, c.RefersTo, c.DuplicateOf, c.RetryOf, c.Skipped})
 	if err != nil {
 		return nil, err
 	}

@@ -10,12 +10,12 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/partner"
-	"github.com/synservice/synservice/pip"
 )
 
 func (p *program) serve() *cobra.Command {
 	var config partner.Config
-	var rules, notify []string
+	var rules ruleFlags
+	var notify []string
 	var address string
 	var open bool
 	cmd := &cobra.Command{
@@ -40,8 +40,8 @@ SYN_KEY, or the header Idempotency-Key, is the same for each repeat.`,
 		Example: "  partner serve --party seller --dir seller --exec ./confirm.sh",
 		Args:    cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if config.Rules, err = pip.ParseRuleSets(rules...); err != nil {
-				return cli.ExitUsage.With(err)
+			if config.Rules, err = rules.sets(); err != nil {
+				return err
 			}
 			if err := checkServe(&config, notify); err != nil {
 				return cli.ExitUsage.With(err)
@@ -72,14 +72,14 @@ SYN_KEY, or the header Idempotency-Key, is the same for each repeat.`,
 	}
 	cmd.Flags().StringVar(&config.Dir, "dir", "", "the `DIR` that holds the folders")
 	cmd.Flags().StringVar(&config.Exec, "exec", "", "`COMMAND` that validates each received document, and responds")
-	cmd.Flags().StringSliceVar(&rules, "rules", nil, "rule `SETS` that received documents must pass")
+	rules.add(cmd, "received documents")
 	cmd.Flags().StringVar((*string)(&config.OnAgreed), "on-agreed", "", "`COMMAND` or URL for each received document once agreed")
 	cmd.Flags().StringVar((*string)(&config.OnSent), "on-sent", "", "`COMMAND` or URL that gets each own document once agreed")
 	cmd.Flags().StringVar((*string)(&config.OnFailed), "on-failed", "", "`COMMAND` or URL that gets the request of each failure")
 	cmd.Flags().StringSliceVar(&notify, "notify", nil, "`LISTENERS` that get the result of each conversation that is received")
 	cmd.Flags().StringVar(&address, "http", "", "`HOST:PORT` for the console, the JSON API, Wf-XML, /metrics, /healthz and /readyz")
 	cmd.Flags().BoolVar(&open, cli.OpenFlag, false, "let --http listen beyond loopback")
-	cli.AllowEmpty(cmd, "rules", "http")
+	cli.AllowEmpty(cmd, "http")
 	cli.Require(cmd, "dir")
 	return p.addConfigFlag(cmd)
 }

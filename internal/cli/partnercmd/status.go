@@ -76,6 +76,7 @@ func (p *program) runStatus(cmd *cobra.Command, s session, id string, only choic
 	case len(conversations)+len(agreements) == 0:
 		return cli.NoneSelected(id, found)
 	case document != "":
+		only.noteSharing(cmd, conversations, id)
 		return printDocument(cmd, only.named(conversations, id), id, document)
 	}
 	return p.printStatus(cmd.OutOrStdout(), id, conversations, agreements)
@@ -165,7 +166,7 @@ func (p *program) printStatus(w io.Writer, name string, all []*conversation.Conv
 
 // printOrder prints an order's life, one document a line.
 func printOrder(t cli.Table, number string, all []*conversation.Conversation) {
-	t.Row("The documents of order " + number + ":")
+	t.Row("The documents of " + number + ":")
 	for _, c := range all {
 		title := titleOf(c.Header)
 		if c.Sequence != "" {
@@ -226,6 +227,10 @@ func describeEvent(e conversation.Event) string {
 		what = fmt.Sprintf("%s %s: %s", e.Sync, e.Type, e.Value)
 	case conversation.EventReport:
 		what = "reports invalid content with PIP 0A1"
+	case conversation.EventSkipped:
+		what = fmt.Sprintf("skipped: the rule set %s has judged nothing", e.Value)
+	case conversation.EventWarning:
+		what = "warning"
 	case conversation.EventDecision:
 		what = "application: " + e.Value
 	default:

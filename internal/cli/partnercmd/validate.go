@@ -1,10 +1,15 @@
 package partnercmd
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
+	"strconv"
 
+	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/internal/base/hint"
@@ -17,15 +22,17 @@ import (
 type validateFlags struct {
 	code, request string
 	response      bool
-	rules         []string
+	rules         ruleFlags
 }
 
 // A verdict is what validate prints with --json.
 type verdict struct {
-	Valid    bool          `json:"valid"`
-	Findings []pip.Finding `json:"findings"`
-	Omitted  int           `json:"omitted,omitzero"`
-	Warnings []string      `json:"warnings,omitempty"`
+	Valid     bool            `json:"valid"`
+	Findings  []pip.Finding   `json:"findings"`
+	Omitted   int             `json:"omitted,omitzero"`
+	Warnings  []string        `json:"warnings,omitempty"`
+	Documents []pip.Inspected `json:"documents"`
+	Skipped   []string        `json:"skipped"`
 }
 
 func (p *program) validate() *cobra.Command {
@@ -35,7 +42,8 @@ func (p *program) validate() *cobra.Command {
 		Short: "Check a document, without a server",
 		Long: `Check a document as its receiver would, without a server. FILE may be - for stdin.
 
-Exit code 0 means valid. Exit code 3 means invalid, with one finding a line on stdout.`,
+Exit code 0 means valid. Exit code 3 means invalid, with one finding a line on stdout.
+In a file with several X12 or EDIFACT documents, each gets a line of its own.`,
 		Example: `  partner validate invoice.xml --pip 3C3 --rules en16931,peppol
   partner validate confirmation.xml --pip 3A4 --response --request order.xml`,
 		Args: cli.Args("FILE"),
@@ -57,10 +65,9 @@ Exit code 0 means valid. Exit code 3 means invalid, with one finding a line on s
 	flags := cmd.Flags()
 	flags.StringVar(&f.code, "pip", "", "the PIP's `CODE`, such as 3A4")
 	flags.BoolVar(&f.response, "response", false, "FILE is the PIP's response, and not its request")
-	flags.StringSliceVar(&f.rules, "rules", nil,
-		"rule `SETS` that it must pass: en16931, peppol, amounts, rosettanet, or (for a response) answers")
+	f.rules.add(cmd, "it")
 	flags.StringVar(&f.request, "request", "", "check that it answers the request in this `FILE`; implies --response")
-	cli.AllowEmpty(cmd, "rules", "request")
+	cli.AllowEmpty(cmd, "request")
 	cli.Require(cmd, "pip")
 	return p.addConfigFlag(cmd)
 }
@@ -70,9 +77,9 @@ func (f validateFlags) review(cmd *cobra.Command, catalogue *pip.Catalogue, file
 	if err != nil {
 		return verdict{}, cli.ExitUsage.With(err)
 	}
-	sets, err := pip.ParseRuleSets(f.rules...)
+	sets, err := f.rules.sets()
 	if err != nil {
-		return verdict{}, cli.ExitUsage.With(err)
+		return verdict{}, err
 	}
 	direction := pip.Request
 	if f.response || f.request != "" {
@@ -97,11 +104,21 @@ func (f validateFlags) review(cmd *cobra.Command, catalogue *pip.Catalogue, file
 	} else if err != nil {
 		return verdict{}, err
 	}
-	err = definition.Review(cmd.Context(), direction, body, request, sets...)
-	if invalid, ok := errors.AsType[*pip.InvalidError](err); ok {
-		return verdict{Findings: invalid.Findings, Omitted: invalid.Omitted}, nil
+	found, err := definition.Inspect(cmd.Context(), direction, body, request, sets...)
+	if err != nil {
+		return verdict{}, err
 	}
-	return verdict{Valid: err == nil, Warnings: pip.Warnings(body)}, err
+	v := verdict{
+		Valid: found.Findings == nil, Findings: found.Findings, Omitted: found.Omitted, Documents: found.Documents,
+		Skipped: found.Skipped,
+	}
+	if v.Valid {
+		v.Warnings = pip.Warnings(body)
+	}
+	for _, w := range found.Warnings {
+		v.Warnings = append(v.Warnings, text.SingleLine(w.String()))
+	}
+	return v, nil
 }
 
 // readRequest treats an invalid request as an ordinary error, since exit code 3 is about FILE alone.
@@ -124,8 +141,16 @@ func (p *program) printVerdict(cmd *cobra.Command, file string, v verdict) error
 	for _, warning := range v.Warnings {
 		cmd.PrintErrln("warning:", warning)
 	}
-	if p.JSON || v.Valid {
-		return cli.Print(cmd, v, "valid\n")
+	printRemarks(cmd, pip.Remarks{Skipped: v.Skipped})
+	if len(v.Documents) > 1 && !p.JSON {
+		if err := printDocuments(cmd.OutOrStdout(), v.Documents); err != nil {
+			return err
+		}
+	}
+	if p.JSON { // as a stream, since a file may have very many documents
+		return cmp.Or(json.MarshalWrite(cmd.OutOrStdout(), &v), cli.Printf(cmd, "\n"))
+	} else if v.Valid {
+		return cli.Printf(cmd, "valid\n")
 	}
 	for _, finding := range v.Findings {
 		if err := cli.Printf(cmd, "%s\n", text.Sanitize(finding.String())); err != nil {
@@ -136,4 +161,18 @@ func (p *program) printVerdict(cmd *cobra.Command, file string, v verdict) error
 		cmd.PrintErrf("%s has %d more findings\n", file, v.Omitted)
 	}
 	return nil
+}
+
+func printDocuments(w io.Writer, documents []pip.Inspected) error {
+	out, line := bufio.NewWriter(w), make([]byte, 0, 256)
+	for i, d := range documents {
+		state := "valid\n"
+		if !d.Valid {
+			state = "invalid\n"
+		}
+		line = strconv.AppendInt(append(line[:0], "document "...), int64(i+1), 10)
+		line = append(append(line, ", "...), text.Sanitize(d.Type+" "+d.Number)...)
+		_, _ = out.Write(append(append(line, ": "...), state...)) // Flush reports an error
+	}
+	return out.Flush()
 }

@@ -17,9 +17,14 @@ import (
 // resultWait is how long withdraw waits for the result, which follows from its outcome at once unless the service is away.
 const resultWait = 10 * time.Second
 
+type withdrawFlags struct {
+	which  choice
+	reason string
+	idOnly bool
+}
+
 func (p *program) withdraw() *cobra.Command {
-	var which choice
-	var reason string
+	var f withdrawFlags
 	cmd := &cobra.Command{
 		Use:   "withdraw ID --with PARTY --pip CODE",
 		Short: "End a conversation in failure, unless this party has said success",
@@ -35,30 +40,37 @@ Exit code 0 means that the conversation fails, and 1 that it is too late.`,
 			}
 			return p.withPartySession(func(s session) error {
 				return p.withManager(cmd, s, func(ctx context.Context, m *conversation.Manager) error {
-					return runWithdraw(ctx, cmd, m, which, name, reason)
+					return f.run(ctx, cmd, m, name)
 				})
 			})
 		},
 	}
-	which.add(cmd)
-	cmd.Flags().StringVar(&reason, "reason", "", "`TEXT` that the other party is shown")
+	f.which.add(cmd)
+	cmd.Flags().BoolVar(&f.idOnly, "id-only", false, "take ID for an id, although it is the number of other open documents too")
+	cmd.Flags().StringVar(&f.reason, "reason", "", "`TEXT` that the other party is shown")
 	cli.AllowEmpty(cmd, "reason")
 	return cmd
 }
 
-func runWithdraw(ctx context.Context, cmd *cobra.Command, m *conversation.Manager, which choice, name, reason string) error {
+func (f withdrawFlags) run(ctx context.Context, cmd *cobra.Command, m *conversation.Manager, name string) error {
 	found, err := m.Search(name)
 	if err != nil {
 		return err
 	}
-	list := which.named(found, name)
+	list := f.which.named(found, name)
+	for _, other := range f.which.sharing(found, name) {
+		if other.Withdrawable() && !f.idOnly {
+			return hint.Wrap(fmt.Errorf("%s is an id, and also the number of the open conversation %s", name, other.ID),
+				"name that one by its id, or pass --id-only")
+		}
+	}
 	if len(list) == 0 {
 		return hint.Wrap(fmt.Errorf("no such conversation has the id or number %q", name), `"partner list" shows them`)
 	} else if len(list) > 1 {
 		return ambiguous(name, list)
 	}
 	c := list[0]
-	if err := m.Withdraw(asUser(ctx), c.Ref, reason); err != nil {
+	if err := m.Withdraw(asUser(ctx), c.Ref, f.reason); err != nil {
 		return err
 	}
 	waiting, cancel := context.WithTimeout(ctx, resultWait)

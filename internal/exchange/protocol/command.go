@@ -67,6 +67,8 @@ type Command struct {
 	Notify []agreement.Party `json:"notify,omitempty"`
 	// Final means that a rejection is a person's, so that the same bytes need not come again.
 	Final bool `json:"final,omitzero"`
+	// Remarks are those of content validation, on the document that a Start sends or a ContentVerdict is about.
+	Remarks Remarks `json:"remarks,omitzero"`
 	// Actor is the person who has given the command.
 	Actor string `json:"actor,omitzero"`
 

@@ -128,6 +128,8 @@ func (c *Conversation) Awaiting() (what string, until time.Time) {
 	switch {
 	case c.checking():
 		what = fmt.Sprintf("a manager of %s to check the %s", c.Self, theirs)
+	case c.Deciding() && c.ReceivesLast() && c.In.Decision == Parked:
+		what = fmt.Sprintf("%s to accept or reject the %s", c.Self, theirs)
 	case c.Deciding() && c.ReceivesLast():
 		what = fmt.Sprintf("the handler of %s to validate the %s", c.Self, theirs)
 	case c.Deciding():

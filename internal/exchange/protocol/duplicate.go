@@ -98,7 +98,7 @@ func (c Claim) describe() string {
 		state = "has been agreed"
 	}
 	h := c.Original.Header
-	return fmt.Sprintf("it is a duplicate: %s %s %s under the id %s",
+	return fmt.Sprintf("%s %s %s under the id %s",
 		strings.ToLower(h.Kind.Title()), h.Number, state, c.Original.ID)
 }
 
@@ -124,6 +124,7 @@ func (s *step) identify(h *Header, claim Claim, policy Duplicates) {
 	for _, failed := range claim.Failed { // the document has come again, if under another id
 		s.dismiss(failed.failureNotice().Key())
 	}
+	s.noteOtherNumber()
 	// In mode full, a success stands for good.
 	taken := claim.Original != nil && claim.Original.End != "" && claim.Original.Terms.Mode == Full
 	if s.Identity() != (Identity{}) && !taken && len(claim.holders) < maxHolders {

@@ -213,7 +213,7 @@ func (s *step) now() codec.Time { return codec.At(s.tx.Now()) }
 // addEvent adds to the timeline. Actions and signals are left out once it is full, or the conversation has ended.
 func (s *step) addEvent(e Event) {
 	e.At = s.now()
-	essential := e.Sync != "" || e.Type == EventDecision || e.Type == EventReport
+	essential := e.Sync != "" || e.Type == EventDecision || e.Type == EventReport || e.Type == EventSkipped
 	if essential || s.End == "" && len(s.Events) < maxEvents {
 		if s.actor != "" {
 			s.Actors, s.actor = append(s.Actors, Actor{len(s.Events), s.actor}), ""

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/synservice/synservice/internal/queue/codec"
@@ -79,11 +80,14 @@ func (c *Conversation) failureNotice() Notice {
 }
 
 // troubles are the parts of a conversation's state that need a person.
-type troubles struct{ failed, duplicate, conflict bool }
+type troubles struct {
+	failed, duplicate, conflict bool
+	marker                      bool // nothing is known of the document yet
+}
 
 func (c *Conversation) troubles() troubles {
 	failed := c.End != "" && !c.mayBeAgreed() && c.RetriedAs == "" && c.DuplicateOf == "" && !c.Withdrawn
-	return troubles{failed, c.DuplicateOf != "", c.Earlier != nil}
+	return troubles{failed, c.DuplicateOf != "", c.Earlier != nil, c.Marker()}
 }
 
 // updateNotices stores a notice for each trouble that this step has brought, and dismisses those that it has ended.
@@ -99,9 +103,22 @@ func (s *step) updateNotices() {
 			s.dismiss(n.Key())
 		}
 	}
-	update(was.failed, now.failed, s.failureNotice())
+	update(was.failed && (was.marker == now.marker || !now.failed), now.failed, s.failureNotice())
 	update(was.duplicate, now.duplicate, s.Notice(CauseDuplicate, "a duplicate of "+s.DuplicateOf))
 	update(was.conflict, now.conflict, s.Notice(CauseConflict, s.Conflict()))
+}
+
+// noteOtherNumber keeps a failure on the list if its retry has another number, since that may be another document.
+func (s *step) noteOtherNumber() {
+	if s.Terms.Attempt == 0 || s.Identity().Number == "" {
+		return
+	}
+	if old := s.sibling(s.Terms.RetryOf); old.Identity().Number != "" && old.Identity().Number != s.Identity().Number {
+		n := old.Notice(CauseFailed, fmt.Sprintf("its retry %s has another number, %s: dismiss this if that is meant",
+			s.ID, s.Header.Number))
+		n.Subject = s.ID
+		putNotice(s.tx, n.Key(), n)
+	}
 }
 
 // onFault records why the application cannot do the work that the conversation waits for. That decides nothing.

@@ -130,7 +130,7 @@ func (s *step) onBaseVerdict(c Command) {
 		}
 		s.identify(c.Header, claim, c.Duplicates)
 		if claim.Original != nil && c.Duplicates == RefuseDuplicates {
-			c.Decision, c.Reason = Refused, claim.describe()
+			c.Decision, c.Reason = Refused, "it is a duplicate: "+claim.describe()
 		}
 	}
 	if own, err := listeners(c.Notify); err == nil && s.Terms.Mode != None && !s.Initiates() {
@@ -170,6 +170,7 @@ func (s *step) onContentVerdict(c Command, response Document) error {
 		return conflict("%s awaits no decision on its %s: it is too early, or too late", s.ID, theirs)
 	}
 	s.In.Decision = c.Decision
+	s.addRemarks(c.Remarks, theirs)
 	s.addEvent(Event{Type: EventDecision, Mine: true, Value: string(c.Decision), Reason: c.Reason})
 	switch {
 	case c.Decision == Parked:

@@ -35,6 +35,7 @@ func (s *step) onStart(c Command, request Document) error {
 			s.Options = *c.Options
 		}
 		s.sendNew(request)
+		s.addRemarks(c.Remarks, Request)
 		return nil
 	case s.Marker():
 		return nil
@@ -47,6 +48,7 @@ func (s *step) onStart(c Command, request Document) error {
 		if err := s.identifyOwn(c.Header, c.Duplicates); err != nil {
 			return err
 		}
+		defer s.addRemarks(c.Remarks, Request)
 	}
 	if err := s.resubmit(request); err != nil {
 		return err

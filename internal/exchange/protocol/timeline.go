@@ -3,8 +3,10 @@ package protocol
 import (
 	"encoding/binary"
 	"errors"
+	"strings"
 
 	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/pip"
 )
 
 // Events that are not messages.
@@ -13,6 +15,8 @@ const (
 	EventReport   Type = "report"
 	EventOutcome  Type = "outcome"
 	EventResult   Type = "result"
+	EventSkipped  Type = "skipped"
+	EventWarning  Type = "warning"
 )
 
 // maxEvents keeps repeated messages from growing a conversation without limit. Four attempts each way need 30.
@@ -27,6 +31,30 @@ type Event struct {
 	Sync    Sync
 	Value   string // a verdict or a decision
 	Reason  string
+}
+
+// Remarks are what content validation has to say besides its verdict.
+type Remarks struct {
+	Skipped  []string `json:"skipped,omitempty"` // the rule sets that have judged nothing
+	Warnings string   `json:"warnings,omitzero"`
+}
+
+// NewRemarks returns remarks as they are stored.
+func NewRemarks(r pip.Remarks) Remarks {
+	var warnings []string
+	for _, w := range r.Warnings {
+		warnings = append(warnings, w.String())
+	}
+	return Remarks{r.Skipped, clipReason(strings.Join(warnings, "; "))}
+}
+
+func (s *step) addRemarks(r Remarks, action Type) {
+	for _, set := range r.Skipped {
+		s.addEvent(Event{Type: EventSkipped, Mine: true, Value: clipReason(set), Reason: "in the " + string(action)})
+	}
+	if r.Warnings != "" {
+		s.addEvent(Event{Type: EventWarning, Mine: true, Reason: clipReason(r.Warnings)})
+	}
 }
 
 // An Actor is the person who has caused the event with an index. It is apart from the timeline, whose encoding is fixed.

@@ -19,7 +19,7 @@ func (c *Conversation) CheckWithdrawal() error {
 	case !c.ReceivesLast():
 		why = fmt.Sprintf("%s said success when %s acknowledged the %s", c.Self, c.Other(), c.ownAction())
 	}
-	if c.Initiates() && c.Kind().Bills() {
+	if c.Initiates() && c.Kind() == pip.Invoice {
 		why += "; once an invoice is agreed, only a credit note corrects it"
 	}
 	return conflict("it is too late to withdraw %s: %s", c.ID, why)

@@ -78,7 +78,7 @@ func (s *scanner) flagNotTaken(ctx context.Context, c claim, why error) error {
 		n.Ref = conversation.Ref{Initiator: s.party, Responder: d.party, PIP: d.pip.Code}
 	}
 	if refusal, ok := errors.AsType[*agreement.Refusal](why); ok && refusal.Code == agreement.CodeDuplicate {
-		n.Cause, n.Detail = conversation.CauseDuplicate, "not sent, since "+n.Detail
+		n.Cause, n.Detail = conversation.CauseDuplicate, "not sent, since "+refusal.Message+"; the file is in failed/"
 	}
 	err := s.manager.Flag(ctx, n)
 	s.notices.mu.Lock()
@@ -89,11 +89,16 @@ func (s *scanner) flagNotTaken(ctx context.Context, c claim, why error) error {
 
 // dismissNotTaken ends the notices about earlier files with a path, now that a corrected one has been taken.
 func (s *scanner) dismissNotTaken(ctx context.Context, path string) error {
-	keys, err := s.notices.take(s.manager.Ledger, path)
+	keys, err := s.notices.take(s.manager.Ledger, withoutFolder(path))
 	for _, key := range keys {
 		err = errors.Join(err, s.manager.Dismiss(ctx, key))
 	}
 	return err
+}
+
+// withoutFolder makes a file in retry/ the correction of one in outbox/.
+func withoutFolder(path string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(path, string(outbox)), string(retry))
 }
 
 func (n *notTakenNotices) take(ledger *conversation.Ledger, path string) ([]string, error) {
@@ -107,7 +112,7 @@ func (n *notTakenNotices) take(ledger *conversation.Ledger, path string) ([]stri
 		n.keys = map[string][]string{}
 		for _, notice := range all {
 			if notice.Cause == conversation.CauseNotTaken {
-				n.keys[notice.File] = append(n.keys[notice.File], notice.Key)
+				n.keys[withoutFolder(notice.File)] = append(n.keys[withoutFolder(notice.File)], notice.Key)
 			}
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -178,6 +179,9 @@ func (s *scanner) takeClaimed(ctx context.Context) error {
 	batches, err := os.ReadDir(s.path(string(claimed)))
 	for _, batch := range batches {
 		root := s.path(string(claimed), batch.Name())
+		if strings.HasSuffix(root, stagedExt) { // parts that are not all written yet
+			continue
+		}
 		// Of two copies of a document, the one that is named after its number is sent.
 		var batchErr error
 		for _, misnamed := range []bool{false, true} {

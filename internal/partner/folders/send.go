@@ -28,23 +28,31 @@ func (s *scanner) send(ctx context.Context, from claim, d drop, body []byte) err
 	if d.pip.Kind(pip.Request).Bills() {
 		request.Duplicates = cmp.Or(request.Duplicates, conversation.RefuseDuplicates)
 	}
-	if d.folder == outbox {
+	if from.isPart() {
+		request.ID = ""
+	} else if d.folder == outbox {
 		if request.ID, err = s.outboxID(ctx, d, body); err != nil {
 			return err
 		}
 	}
 	ref, err := s.manager.Start(ctx, request)
-	if errors.Is(err, conversation.ErrUnknown) {
+	switch {
+	case errors.Is(err, conversation.ErrUnknown):
 		return inputError{fmt.Errorf("%w: use the name that it has in failed/", err)}
-	} else if err != nil {
+	case errors.Is(err, conversation.ErrNoNumber):
+		return inputError{fmt.Errorf("%w: drop it in a file of its own, named after that", err)}
+	case err != nil:
+		if c, unknown := s.manager.Get(ref); unknown == nil && hasFailed(c) && errors.As(err, new(*agreement.Refusal)) {
+			return afterFailure(c)
+		}
 		return err
 	}
 	c, err := s.manager.Get(ref)
 	switch {
 	case err != nil:
 		return err
-	case c.State == agreement.StateFailure && c.EndTaken:
-		return hasFailed(c)
+	case hasFailed(c):
+		return afterFailure(c)
 	case c.Succeeded():
 		s.log.Info("already agreed, so it is not sent again", "to", ref.Responder, "pip", ref.PIP, "id", ref.ID)
 	case c.DuplicateOf != "":
@@ -52,38 +60,39 @@ func (s *scanner) send(ctx context.Context, from claim, d drop, body []byte) err
 	default:
 		s.log.Info("sending", "to", ref.Responder, "pip", ref.PIP, "id", ref.ID)
 	}
-	if c.Number != "" && c.Number != d.id { // an earlier file with this name may have been another document
+	if c.Number != "" && c.Number != d.id && !from.isPart() { // an earlier file with this name may have been another document
 		return nil
 	}
 	return s.dismissNotTaken(ctx, from.path)
 }
 
-// outboxID returns the id in a file's name, or "" if that belongs to another document, so that the number must serve.
+// outboxID returns the id in a file's name, or "" if that is in use, so that the document's identity must decide.
 func (s *scanner) outboxID(ctx context.Context, d drop, body []byte) (string, error) {
 	earlier, err := s.manager.Get(s.refOf(d))
-	if errors.Is(err, conversation.ErrUnknown) {
+	if errors.Is(err, conversation.ErrUnknown) || err == nil && earlier.Request.Digest == digestOf(body) && earlier.RetriedAs == "" {
 		return d.id, nil
 	} else if err != nil {
 		return "", err
 	}
-	if earlier.Number != "" && earlier.Request.Digest != digestOf(body) {
-		document, err := d.pip.Check(ctx, pip.Request, body)
-		if err != nil {
-			return "", err
-		}
-		identity := func(h pip.Header) protocol.Identity { return protocol.NewHeader(d.pip.Code, h).Identity(d.pip.Code) }
-		was, now := identity(earlier.Header), identity(document.Header())
-		if correction := earlier.Rejection != "" && now.Type == was.Type; now.Number != "" && now != was && !correction {
-			return "", nil
-		}
+	document, err := d.pip.Check(ctx, pip.Request, body)
+	if err != nil {
+		return "", err
 	}
-	if earlier.State == agreement.StateFailure && earlier.EndTaken {
-		return "", hasFailed(earlier)
+	h := protocol.NewHeader(d.pip.Code, document.Header())
+	number := h.Identity(d.pip.Code).Number
+	// Of a conversation without a number nothing is known, so it may well be this document's.
+	if number == "" || earlier.Rejection != "" && earlier.Kind == h.Kind || earlier.Number == "" && number != d.id {
+		return d.id, nil
 	}
-	return d.id, nil
+	return "", nil
 }
 
-func hasFailed(c *conversation.Conversation) error {
+// hasFailed leaves out a failure that is so fresh that the file may be its own, which a crash has left claimed.
+func hasFailed(c *conversation.Conversation) bool {
+	return c.State == agreement.StateFailure && (c.EndTaken || c.Fault != "")
+}
+
+func afterFailure(c *conversation.Conversation) error {
 	if c.RetriedAs != "" {
 		return inputError{fmt.Errorf("the conversation with this id has failed, and has been tried again as %s", c.RetriedAs)}
 	}

@@ -70,9 +70,12 @@ func (s *scanner) mayBeTruncated(ctx context.Context, relative string) bool {
 	}
 	if invalid, ok := errors.AsType[*pip.InvalidError](err); ok {
 		// Truncation can also show as an encoding error, in UTF-16, or as any finding if it is inside the first tag.
-		return len(body) < 64 || slices.Contains([]string{"well-formed", "encoding"}, invalid.Findings[0].Rule)
+		return len(body) < 64 || slices.ContainsFunc(invalid.Findings, func(f pip.Finding) bool {
+			return f.Rule == "well-formed" || f.Rule == "encoding"
+		})
 	}
-	return !slices.Contains([]string{"xml", "json"}, pip.Extension(body))
+	unread := err == nil && document.Header().Type == ""
+	return pip.Extension(body) == "edi" && unread || !slices.Contains([]string{"xml", "json", "edi"}, pip.Extension(body))
 }
 
 // take submits a claimed file and removes it. A refused file goes to failed/, and after a fault it stays for the next scan.
@@ -82,7 +85,7 @@ func (s *scanner) take(ctx context.Context, c claim) error {
 	unusable := errors.As(err, new(inputError)) || errors.Is(err, documents.ErrTooLarge) || errors.Is(err, fs.ErrPermission)
 	switch {
 	case err == nil:
-		return os.Remove(c.file())
+		return ignoreMissing(os.Remove(c.file())) // a file that was split is gone
 	case refused || unusable:
 		return s.refuse(ctx, c, err)
 	case errors.Is(err, conversation.ErrAtLimit):
@@ -112,6 +115,11 @@ func (s *scanner) submit(ctx context.Context, c claim) error {
 	body, err := documents.ReadFile(c.file(), nil)
 	if err != nil {
 		return err
+	}
+	if d.folder.sends() && !c.isPart() {
+		if split, err := s.split(c, d, body); split || err != nil {
+			return err
+		}
 	}
 	if d.folder.sends() {
 		return s.send(ctx, c, d, body)

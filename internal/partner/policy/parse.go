@@ -37,12 +37,14 @@ type counterpartYAML struct {
 }
 
 type handlingYAML struct {
-	Rules    []string          `yaml:"rules"`
-	Folders  bool              `yaml:"folders"`
-	Command  string            `yaml:"command"`
-	URL      string            `yaml:"url"`
-	Headers  map[string]string `yaml:"headers"`
-	Approval bool              `yaml:"approval"`
+	Rules      []string           `yaml:"rules"`
+	Schematron yamlfile.OneOrMore `yaml:"schematron"`
+	Strict     bool               `yaml:"strict"`
+	Folders    bool               `yaml:"folders"`
+	Command    string             `yaml:"command"`
+	URL        string             `yaml:"url"`
+	Headers    map[string]string  `yaml:"headers"`
+	Approval   bool               `yaml:"approval"`
 }
 
 type receiveYAML struct {
@@ -91,6 +93,7 @@ func Load(name string) (*Policy, error) {
 // A parser collects all errors, so that one run reports them all.
 type parser struct {
 	catalogue *pip.Catalogue
+	dir       string  // of the file
 	errs      []error // may hold nil, which errors.Join drops
 }
 
@@ -105,7 +108,7 @@ func parse(data []byte, dir string) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, r := &Policy{Catalogue: catalogue}, &parser{catalogue: catalogue}
+	p, r := &Policy{Catalogue: catalogue}, &parser{catalogue: catalogue, dir: dir}
 	at := root.Key("counterparts")
 	if at.Exists() { // even if it is empty: a list that was commented out must not let everyone in
 		p.counterparts = parseSection(r, at, f.Counterparts, agreement.ParseParty, r.counterpart)
@@ -211,6 +214,9 @@ func (r *parser) duration(at yamlfile.Place, written string) time.Duration {
 func (r *parser) sendSettings(at yamlfile.Place, y sendYAML) sendSettings {
 	mode, err := conversation.ParseMode(y.Sync)
 	r.check(at.Key("sync"), err)
+	if y.Sync == "" { // a retry then keeps its own
+		mode = ""
+	}
 	if mode == conversation.None && len(y.Notify) > 0 {
 		r.check(at.Key("notify"), errors.New("sync none has no result that listeners could get"))
 	}
@@ -229,6 +235,17 @@ var shellQuoted = regexp.MustCompile(`(?s)'[^']*'|"(\\.|[^"\\])*"|(^|\s)#[^\n]*`
 func (r *parser) handling(at yamlfile.Place, y handlingYAML) Handling {
 	rules, err := pip.ParseRuleSets(y.Rules...)
 	r.check(at.Key("rules"), err)
+	for i, file := range y.Schematron {
+		if !filepath.IsAbs(file) {
+			file = filepath.Join(r.dir, file)
+		}
+		set, err := pip.Schematron(file)
+		r.check(at.Key("schematron").Index(i), err)
+		rules = append(rules, set)
+	}
+	if y.Strict {
+		rules = append(rules, pip.Strict)
+	}
 	h := Handling{rules, y.Folders, strings.TrimSpace(y.Command), strings.TrimSpace(y.URL), y.Headers, y.Approval}
 	// An empty command or URL must not fall back to the default handler, which accepts the document.
 	for key, value := range map[string]string{"command": h.Command, "url": h.URL} {

@@ -72,7 +72,7 @@ func TestOnlyWhatIsListedIsAdmitted(t *testing.T) {
 
 func TestSettingsReachRequestsAndHandlers(t *testing.T) {
 	p := mustParse(t, example)
-	if r, err := p.Request("acme", "3C3"); err != nil || r.TimeToAck != time.Hour || r.Notify[0] != "bank" || r.Sync != conversation.Full {
+	if r, err := p.Request("acme", "3C3"); err != nil || r.TimeToAck != time.Hour || r.Notify[0] != "bank" || r.Sync != "" {
 		t.Errorf("3C3: %+v, %v", r, err)
 	}
 	if r, err := p.Request("acme", "3A1"); err != nil || r.Sync != conversation.Communication || r.Rules[0] != pip.Answers {

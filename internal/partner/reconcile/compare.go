@@ -60,6 +60,7 @@ type comparison struct {
 // A row is skipped if it fits only excluded records, or if its own columns contradict the selection.
 func Compare(bookings []Booking, records []Record, only protocol.Selector) Report {
 	records = withNames(bookings, records)
+	bookings = withoutEarlierAttempts(bookings, records)
 	c := comparison{match(bookings, records), bookings, records, map[string]string{}, map[string]bool{}, map[string]bool{}}
 	for _, r := range records {
 		for _, name := range r.names {
@@ -79,7 +80,7 @@ func Compare(bookings []Booking, records []Record, only protocol.Selector) Repor
 		if c.unmatched[row] && !b.contradicts(only) {
 			report.Unmatched[b.ID] = true
 		}
-		if len(c.selected[row]) == 0 && (len(c.excluded[row]) > 0 || b.contradicts(only)) {
+		if len(c.selected[row]) == 0 && (len(c.excluded[row]) > 0 || b.contradicts(only) && !c.unmapped(b)) {
 			report.Outside++
 			continue
 		}
@@ -103,12 +104,20 @@ func (b Booking) contradicts(only protocol.Selector) bool {
 	return differ(b.Party, only.With) || differ(b.PIP, only.PIP) || differ(b.From, only.From)
 }
 
+// unmapped reports whether a row has a known id, and a name that no party can have.
+func (c comparison) unmapped(b Booking) bool {
+	_, err := agreement.ParseParty(b.Party)
+	return b.Party != "" && err != nil && c.knownIDs[b.ID] == b.ID
+}
+
 func (c comparison) compareRow(row int) (differences []Difference) {
 	b, candidates := c.bookings[row], c.candidates(row)
 	add := func(kind Kind, state agreement.State, detail string) []Difference {
 		return append(differences, Difference{Kind: kind, ID: b.ID, Line: b.Line, Booked: b.Status, State: state, Detail: detail})
 	}
-	if len(candidates) == 0 {
+	if len(candidates) == 0 && c.unmapped(b) {
+		return add(Unknown, "", fmt.Sprintf("this id is known, but %.70q is no party: map it with --party-name", b.Party))
+	} else if len(candidates) == 0 {
 		return add(Unknown, "", explainUnknown(b.ID, c.knownIDs[b.ID]))
 	}
 	// Surplus rows may be bookings of excluded records, and then any row that fits one of those is in doubt.

@@ -52,6 +52,7 @@ func TestRowsFindDocumentsThroughNumbersAndRetries(t *testing.T) {
 		"1,ok,11" + rest:                        "",
 		"a,ok,11.00" + rest:                     "",
 		"a,failed,10\na_attempt-2,ok,11" + rest: "",
+		"1,failed,10\n1,ok,11" + rest:           "",
 		"1,failed,11" + rest:                    "1 differs;",
 		"1,ok,10" + rest:                        "1 amount-differs;",
 		"1,ok,11\na,ok,11" + rest:               "a booked-twice;",

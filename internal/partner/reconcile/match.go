@@ -105,7 +105,8 @@ type Record struct {
 	Header    pip.Header
 	RetriedAs string
 
-	names []string // all by which a row can refer to it
+	names    []string // all by which a row can refer to it
+	failures int      // the earlier attempts that it stands for
 }
 
 // expected returns the state that the books should have.

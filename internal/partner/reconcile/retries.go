@@ -23,6 +23,7 @@ func withNames(bookings []Booking, records []Record) (named []Record) {
 		}
 		if last != i {
 			replaced[i], records[last].names = true, append(records[last].names, r.ID)
+			records[last].failures++
 		}
 	}
 	for i, r := range records {
@@ -66,4 +67,32 @@ func successors(records []Record) []int {
 		}
 	}
 	return next
+}
+
+// withoutEarlierAttempts leaves out the rows that book an earlier attempt's failure, beside a row for the last attempt.
+func withoutEarlierAttempts(bookings []Booking, records []Record) []Booking {
+	rows, earlier := map[string][]int{}, map[int]bool{}
+	for i, b := range bookings {
+		rows[b.ID] = append(rows[b.ID], i)
+	}
+	for _, r := range records {
+		var fitting []int
+		for _, name := range r.names {
+			fitting = append(fitting, rows[name]...)
+		}
+		fitting = slices.DeleteFunc(fitting, func(i int) bool { return !r.fits(bookings[i]) })
+		spare := min(r.failures, len(fitting)-1)
+		for _, i := range fitting {
+			if spare > 0 && bookings[i].State == agreement.StateFailure {
+				earlier[i], spare = true, spare-1
+			}
+		}
+	}
+	var kept []Booking
+	for i, b := range bookings {
+		if !earlier[i] {
+			kept = append(kept, b)
+		}
+	}
+	return kept
 }

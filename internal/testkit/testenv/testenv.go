@@ -32,6 +32,15 @@ func Tool(t testing.TB, name string) string {
 	return path
 }
 
+// Saxon requires Java and Saxon-HE.
+func Saxon(t testing.TB) {
+	t.Helper()
+	Tool(t, "java")
+	if _, err := os.Stat(cmp.Or(os.Getenv("SYN_SAXON"), "/usr/share/java/Saxon-HE.jar")); err != nil {
+		missing(t, "Saxon-HE", err)
+	}
+}
+
 func missing(t testing.TB, what string, err error) {
 	t.Helper()
 	if os.Getenv("CI") == "true" {

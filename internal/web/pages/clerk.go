@@ -1,7 +1,6 @@
 package pages
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -104,9 +103,6 @@ func (k *Clerk) send(ctx context.Context, c *conversation.Conversation, file []b
 		}
 	}
 	request.ID, request.To, request.PIP, request.Document, request.Sync = c.ID, c.With, c.PIP, file, c.Sync
-	request.TimeToAck = cmp.Or(request.TimeToAck, c.Limits.TimeToAck)
-	request.TimeToPerform = cmp.Or(request.TimeToPerform, c.Limits.TimeToPerform)
-	request.TimeToValidate = cmp.Or(request.TimeToValidate, c.Limits.TimeToValidate)
 	request.FailAtLimit = true
 	if retry {
 		request.Retry, request.Attempt = true, c.Attempt+1

@@ -60,6 +60,10 @@ func diagram(c *conversation.Conversation, self agreement.Party) []step {
 			}
 		case conversation.EventResult:
 			s.To, s.Kind, s.Colour, s.Label = lanes[self], "sync", e.Value, fmt.Sprintf("%s result: %s", e.Sync, e.Value)
+		case conversation.EventSkipped:
+			s.To, s.Kind, s.Colour, s.Label = s.From, "note", "resend", e.Value+" has judged nothing"
+		case conversation.EventWarning:
+			s.To, s.Kind, s.Colour, s.Label = s.From, "note", "resend", "warning"
 		default:
 			s.To, s.Kind, s.Label = s.From, "note", "application: "+e.Value
 		}

@@ -226,8 +226,6 @@ func progress(c *conversation.Conversation) string {
 	switch {
 	case c.Conflict != "":
 		return "Conflict: " + c.Conflict
-	case c.AwaitsAnswer && c.State == agreement.StateOpen && c.With == c.Initiator && c.Limits.TimeToPerform == 0:
-		return "Waiting for us to accept or reject it"
 	case c.State == agreement.StateOpen:
 		return "Waiting for " + c.Awaiting
 	case c.State == agreement.StateFailure:

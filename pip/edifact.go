@@ -1,0 +1,116 @@
+package pip
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/synservice/synservice/internal/base/edi"
+)
+
+// edifactContent is a message of an accepted type.
+type edifactContent struct{ ediSource }
+
+// edifactDate reads a DTM whose format starts with a day. Format 101 and those for it with a time lack the century.
+func edifactDate(dtm edi.Segment) string {
+	return ediDate(dtm.Component(1, 2), !slices.Contains([]string{"101", "201", "202", "301", "302"}, dtm.Component(1, 3)))
+}
+
+func (c *checker) edifact(doc *Document, content edifactContent) {
+	var bgm edi.Segment
+	for s := range content.Segments {
+		switch {
+		case s.Tag == "BGM" && bgm.Tag == "":
+			bgm, doc.id = s, s.Value(2)
+		case s.Tag == "DTM" && s.Value(1) == "137" && edifactDate(s) == "":
+			c.add(ruleDataType, placeIn(s, 1), "a date such as 137:20260131:102", quote(s.Raw(1)))
+		}
+		if s.Tag != "BGM" && s.Tag != "DTM" && bgm.Tag != "" {
+			break
+		}
+	}
+	if doc.id == "" && content.needsSequence() {
+		for s := range content.Segments {
+			if doc.orderID = orderIn(s); doc.orderID != "" {
+				break
+			}
+		}
+	}
+	switch {
+	case bgm.Tag == "":
+		c.add(ruleRequired, placeIn(content.Header(), 0), "the document's number in BGM element 2", "no BGM")
+	case doc.number() == "":
+		c.add(ruleRequired, placeIn(bgm, 2), "the document's number", "none")
+	}
+}
+
+func orderIn(s edi.Segment) string {
+	if s.Tag == "RFF" && s.Value(1) == "ON" {
+		return s.Component(1, 2)
+	}
+	return ""
+}
+
+func (c edifactContent) references(yield func(string, place) bool) {
+	for s := range c.Segments {
+		if order := orderIn(s); order != "" && !yield(order, placeIn(s, 1)) {
+			return
+		}
+	}
+}
+
+var (
+	edifactParties = map[string]fact{"SU": factSeller, "SE": factSeller, "PE": factSeller, "BY": factBuyer, "PR": factBuyer}
+	// edifactTotals are the amounts of the summary, by their qualifiers.
+	edifactTotals = map[string]fact{
+		"77": factTotal, "86": factTotal, "39": factTotal, "12": factTotal, "9": factPayable, "125": factNet, "176": factTax,
+		"124": factTax,
+	}
+	// lineQuantities are the qualifiers of what is invoiced, ordered, despatched and to be delivered, the best first.
+	lineQuantities = []string{"47", "21", "12", "113", "1"}
+)
+
+func isLineAmount(moa edi.Segment) bool { return moa.Value(1) == "203" || moa.Value(1) == "66" }
+
+func (c edifactContent) facts(take func(fact, string), lines bool) {
+	take(factType, c.name)
+	number := func(s edi.Segment) string { return strings.Replace(s.Component(1, 2), ",", ".", 1) }
+	inSummary, ownNumber, order := false, "", ""
+	for s := range c.Segments {
+		switch {
+		case s.Tag == "BGM":
+			ownNumber = s.Value(2)
+			take(factTypeCode, s.Value(1))
+		case s.Tag == "DTM" && s.Value(1) == "137":
+			take(factDate, edifactDate(s))
+		case s.Tag == "RFF":
+			order = cmp.Or(order, orderIn(s))
+			take(factOrder, orderIn(s))
+		case s.Tag == "NAD":
+			take(edifactParties[s.Value(1)], cmp.Or(s.Value(4), s.Value(3), s.Value(2)))
+		case s.Tag == "CUX":
+			take(factCurrency, s.Component(1, 2))
+		case s.Tag == "UNS":
+			inSummary = s.Value(1) == "S"
+		case s.Tag == "MOA" && inSummary:
+			take(edifactTotals[s.Value(1)], number(s))
+		case !lines:
+		case s.Tag == "LIN":
+			take(factLine, "")
+			take(factLineNumber, s.Value(1))
+			take(factItemID, s.Value(3))
+		case s.Tag == "IMD":
+			take(factItem, strings.TrimSpace(s.Component(3, 4)+" "+s.Component(3, 5)))
+		case s.Tag == "QTY" && slices.Contains(lineQuantities, s.Value(1)):
+			take(factQuantity, number(s))
+			take(factUnit, s.Component(1, 3))
+		case s.Tag == "PRI":
+			take(factPrice, number(s))
+		case s.Tag == "MOA" && isLineAmount(s):
+			take(factAmount, number(s))
+		}
+	}
+	if c.needsSequence() && cmp.Or(ownNumber, order) == order {
+		take(factSequence, sequenceOf(c.Document))
+	}
+}

@@ -1,0 +1,1 @@
+<codes><code>EUR</code></codes>
