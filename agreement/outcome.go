@@ -62,7 +62,13 @@ type Outcome struct {
 	Signature string
 	// Traceparent is W3C trace context, which the result passes on. As that standard asks, a malformed one is dropped.
 	Traceparent string
+	// Inferred is set by a bridge, in the outcomes of a stand-in. It names the receipt that the outcome rests on, or is
+	// [NoReceipt]. A hub with credentials sets it for each stand-in, and clears it for any other party.
+	Inferred string
 }
+
+// NoReceipt marks an outcome of a stand-in that rests on nothing which its firm has sent.
+const NoReceipt = "no receipt"
 
 // Terms returns the terms that o names.
 func (o Outcome) Terms() Terms {
@@ -119,6 +125,7 @@ func (o *Outcome) normalizeRest() (err error) {
 	}
 	o.Outcome = Verdict(strings.ToLower(strings.TrimSpace(string(given))))
 	o.Reason = text.Sanitize(o.Reason)
+	o.Inferred = text.SingleLine(o.Inferred)
 	o.Digest = strings.TrimSpace(o.Digest)
 	// Tools print hex in either case. Any other digest, such as base64, keeps its case.
 	if !strings.ContainsFunc(o.Digest, func(r rune) bool { return !unicode.Is(unicode.ASCII_Hex_Digit, r) }) {
@@ -141,6 +148,8 @@ func (o *Outcome) normalizeRest() (err error) {
 		return fmt.Errorf("digest must be one line of at most %d bytes: send a hash, not the document", MaxDigestBytes)
 	case len(o.Reason) > MaxReasonBytes:
 		return fmt.Errorf("reason has %d bytes, and the limit is %d", len(o.Reason), MaxReasonBytes)
+	case o.Inferred != "" && (len(o.Parties) != 2 || len(o.Inferred) > MaxReasonBytes):
+		return fmt.Errorf("inferred is for an agreement of two parties, and has at most %d bytes", MaxReasonBytes)
 	case o.Signature != "" && !keys.WellFormed(o.Signature):
 		return errors.New("signature must be a JWS in compact form with a detached payload")
 	case len(o.Notify) > MaxNotify:

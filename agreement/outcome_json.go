@@ -30,10 +30,11 @@ type outcomeJSON struct {
 	Notify      []Party `json:"notify,omitzero"`
 	Signature   string  `json:"signature,omitzero"`
 	Traceparent string  `json:"traceparent,omitzero"`
+	Inferred    string  `json:"inferred,omitzero"`
 }
 
 const outcomeFields = "id, parties, outcome, scope, rule, timeout, deadline, digest, reason, notify, " +
-	"signature, traceparent and version"
+	"signature, traceparent, inferred and version"
 
 // MarshalJSON returns o as it is published.
 func (o Outcome) MarshalJSON() ([]byte, error) {
@@ -58,6 +59,7 @@ func (o Outcome) MarshalJSON() ([]byte, error) {
 	}
 	j.Optional("signature", o.Signature)
 	j.Optional("traceparent", o.Traceparent)
+	j.Optional("inferred", o.Inferred)
 	return j.End()
 }
 
@@ -74,7 +76,7 @@ func (o *Outcome) UnmarshalJSON(data []byte) error {
 		j = *other
 	}
 	*o = Outcome{ID: j.ID, Scope: j.Scope, Parties: j.Parties, Rule: j.Rule, Outcome: j.Outcome, Digest: j.Digest}
-	o.Reason, o.Notify, o.Signature, o.Traceparent = j.Reason, j.Notify, j.Signature, j.Traceparent
+	o.Reason, o.Notify, o.Signature, o.Traceparent, o.Inferred = j.Reason, j.Notify, j.Signature, j.Traceparent, j.Inferred
 	if err := o.parseTimes(j.Timeout, j.Deadline); err != nil {
 		id, _ := ParseID(j.ID)
 		return &Refusal{Code: CodeInvalid, Message: err.Error(), ID: id}
@@ -89,6 +91,7 @@ func readTerseOutcome(data []byte) (outcomeJSON, bool) {
 		Rule: Rule(r.String("rule")), Outcome: Verdict(r.String("outcome")), Timeout: r.String("timeout"),
 		Deadline: r.String("deadline"), Digest: r.String("digest"), Reason: r.String("reason"),
 		Notify: terse.ReadStrings[Party](&r, "notify"), Signature: r.String("signature"), Traceparent: r.String("traceparent"),
+		Inferred: r.String("inferred"),
 	}
 	return j, r.End()
 }

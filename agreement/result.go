@@ -28,6 +28,7 @@ type StoredOutcome struct {
 	Reason      string    `json:"reason,omitzero"`
 	Signature   string    `json:"signature,omitzero"`
 	Traceparent string    `json:"traceparent,omitzero"`
+	Inferred    string    `json:"inferred,omitzero"` // see [Outcome]
 }
 
 // A Result is the one global outcome of an agreement. It never changes.
@@ -88,7 +89,7 @@ func (r *Result) readTerse(data []byte) bool {
 				j.Fail()
 			}
 			r.Outcomes[Party(party)] = StoredOutcome{Verdict(j.String("outcome")), j.Time("at"),
-				j.String("digest"), j.String("reason"), j.String("signature"), j.String("traceparent")}
+				j.String("digest"), j.String("reason"), j.String("signature"), j.String("traceparent"), j.String("inferred")}
 			j.Close()
 		}
 		j.Close()

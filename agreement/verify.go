@@ -61,7 +61,9 @@ func (r Result) Verify(pinned Keys) (proven []Party, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("the outcome of %s: %w", party, err)
 		}
-		if !slices.Contains(pinned.Parties[party], PublicKey(signer)) {
+		if known := slices.Contains(pinned.Parties[party], PublicKey(signer)); !known && o.Inferred != "" {
+			return nil, fmt.Errorf("the outcome of %s was inferred by a bridge, so no key of %[1]s proves it: pin none", party)
+		} else if !known {
 			return nil, fmt.Errorf("the outcome of %s is signed by %s, which is not a pinned key of %[1]s", party, signer)
 		}
 		proven = append(proven, party)

@@ -23,6 +23,9 @@ const (
 	CauseNearlyDue    Cause = "nearly-due"    // it waits for something else, and little time is left
 	CauseFault        Cause = "fault"         // see [Conversation.Fault]
 	CauseStuck        Cause = "stuck"         // a process in which nothing can happen any more
+	CauseLate         Cause = "answered-late" // a receipt has come to a bridge after the result
+	CauseUnanswered   Cause = "unanswered"    // see [Conversation.Unanswered]
+	CauseBridge       Cause = "bridge"        // a bridge's connection or certificate
 	CauseFailed       Cause = "failed"        // and has been neither retried nor sent again
 	CauseDuplicate    Cause = "duplicate"
 	CauseNotTaken     Cause = "not-taken" // a file
@@ -31,7 +34,8 @@ const (
 // Causes returns all causes, from the most urgent.
 func Causes() []Cause {
 	return []Cause{
-		CauseConflict, CauseAwaitsAnswer, CauseNearlyDue, CauseFault, CauseStuck, CauseFailed, CauseDuplicate, CauseNotTaken,
+		CauseConflict, CauseAwaitsAnswer, CauseNearlyDue, CauseFault, CauseStuck, CauseLate, CauseUnanswered, CauseBridge,
+		CauseFailed, CauseDuplicate, CauseNotTaken,
 	}
 }
 

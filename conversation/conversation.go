@@ -84,6 +84,11 @@ type Conversation struct {
 	Reason string `json:"reason,omitempty"`
 	// Result is that of the final agreement, or nil.
 	Result *agreement.Result `json:"-"`
+	// Inferred means that the other party is a stand-in, which a bridge runs for a firm that has installed nothing. It names
+	// the receipt that the stand-in's outcome rests on, or is [agreement.NoReceipt].
+	Inferred string `json:"inferred,omitempty"`
+	// Unanswered means that it has failed for want of a receipt, so that the firm may have the document all the same.
+	Unanswered bool `json:"unanswered,omitzero"`
 	// Reported is why the receiver of the last action found its content invalid after the success, in mode Communication.
 	// The receiver has reported that with PIP 0A1.
 	Reported string `json:"reported_with_0a1,omitempty"`
@@ -173,7 +178,8 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 		Reported: s.Reported, OtherBytes: s.OtherBytes, EndTaken: s.EndTaken, ledger: l, stored: s,
 		Request: DocumentInfo{string(s.In.Digest), s.In.Size}, Response: DocumentInfo{string(s.Out.Digest), s.Out.Size},
 		FirstID: s.FirstID(), Attempt: s.Attempt(), Header: headerOf(s), DuplicateOf: s.DuplicateOf, Outdated: s.Outdated,
-		AwaitsAnswer: s.Deciding() && s.In.Decision == protocol.Parked, Fault: s.Fault(),
+		AwaitsAnswer: s.Deciding() && s.In.Decision == protocol.Parked, Fault: s.Fault(), Inferred: s.Inferred,
+		Unanswered: s.Unanswered(),
 	}
 	if s.Initiates() {
 		c.Request, c.Response = c.Response, c.Request

@@ -33,6 +33,8 @@ type Received struct {
 	// Duplicates and Notify are for Admit to set: the policy for a request, and this party's own listeners.
 	Duplicates Duplicates
 	Notify     []agreement.Party
+	// Inferred is for the Admit of a bridge, whose stand-in is the receiver. See [agreement.Outcome].
+	Inferred string
 	// Deadline is the moment after which a decision may come too late.
 	Deadline time.Time
 	// NeedsResponse is set for the request of a two-action PIP.

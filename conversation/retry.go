@@ -86,7 +86,7 @@ func (l *Ledger) nextAttempt(start *protocol.Command, r Request) error {
 	case wanted < 2 || wanted > next:
 		return conflict(named, fmt.Sprintf("the next attempt at %s is %d, and not %d", last.FirstID(), next, wanted))
 	case wanted == next:
-		err = last.CheckRetry(named)
+		err = cmp.Or(last.CheckRetry(named), last.CheckDoubt(r.Anyway))
 	}
 	t := start.Terms
 	t.FirstID, t.Attempt, t.RetryOf = last.FirstID(), wanted, protocol.AttemptID(last.FirstID(), wanted-1)

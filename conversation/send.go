@@ -35,6 +35,10 @@ type Request struct {
 	// It keeps the listeners, and the mode and the limits that are not set here.
 	Retry   bool
 	Attempt int
+	// Anyway sends a document again although its last attempt is [Conversation.Unanswered], so that the other firm may get it twice.
+	Anyway bool
+	// Inferred is for a bridge, whose stand-in is the sender. See [agreement.Outcome].
+	Inferred string
 	// Duplicates is FlagDuplicates by default. For a Retry of an invoice or a credit note it is RefuseDuplicates.
 	Duplicates Duplicates
 	// Rules are applied to Document, which is not sent if it fails them, and then to the response. If the party runs a
@@ -160,7 +164,7 @@ func (m *Manager) startCommand(ctx context.Context, r Request) (start protocol.C
 	return protocol.Command{
 		Verb: protocol.Start, Ref: ref, Terms: &terms, Options: &options, Digest: protocol.Sum(r.Document),
 		Header: protocol.NewHeader(ref.PIP, header), Duplicates: protocol.Duplicates(duplicates), Actor: actorOf(ctx),
-		Remarks: protocol.NewRemarks(remarks),
+		Remarks: protocol.NewRemarks(remarks), Anyway: r.Anyway, Inferred: r.Inferred,
 	}, err
 }
 

@@ -79,7 +79,7 @@ func (m *Manager) keepUnanswered(ctx context.Context, c *protocol.Conversation) 
 	}
 	// It is kept as its sender would have kept it, so that a restore sends it again even if it was acknowledged.
 	start := protocol.Command{Verb: protocol.Start, Ref: c.Ref, Terms: &c.Terms, Options: &c.Options}
-	start.Digest, start.Size, start.Header = c.Out.Digest, c.Out.Size, c.Header
+	start.Digest, start.Size, start.Header, start.Anyway = c.Out.Digest, c.Out.Size, c.Header, true
 	if c.DuplicateOf == "" {
 		start.Duplicates = protocol.AllowDuplicates
 	}

@@ -43,7 +43,7 @@ func (m *Manager) baseVerdict(ctx context.Context, c *protocol.Conversation) ([]
 		return nil, err
 	}
 	command := m.verdictCommand(c, protocol.BaseVerdict, c.In.Digest, v)
-	command.Header, command.Duplicates, command.Notify = found.Header, found.Duplicates, found.Notify
+	command.Header, command.Duplicates, command.Notify, command.Inferred = found.Header, found.Duplicates, found.Notify, found.Inferred
 	// Outside mode full, this verdict alone lets the other party end in success.
 	if v.decision == protocol.Accepted && c.Terms.Mode != protocol.Full && c.ReceivesLast() {
 		if err := m.keepVerdict(ctx, c, command, nil); err != nil {
@@ -119,7 +119,7 @@ func (m *Manager) baseValidate(ctx context.Context, c *protocol.Conversation, fo
 		err = m.config.Admit(ctx, r)
 	}
 	duplicates, policyErr := ParseDuplicates(string(r.Duplicates))
-	found.Duplicates, found.Notify = protocol.Duplicates(duplicates), r.Notify
+	found.Duplicates, found.Notify, found.Inferred = protocol.Duplicates(duplicates), r.Notify, r.Inferred
 	if err := cmp.Or(err, policyErr); err != nil {
 		return err
 	}

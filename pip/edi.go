@@ -1,7 +1,6 @@
 package pip
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"iter"
 	"strings"
@@ -211,13 +210,7 @@ func ediDate(value string, century bool) string {
 
 // sequenceOf is a hash of what a document says, whatever its delimiters and envelopes.
 func sequenceOf(d *edi.Document) string {
-	hash := sha256.New()
-	for s := range d.Segments {
-		for value, endsElement := range s.Values {
-			_, _ = fmt.Fprintln(hash, value, endsElement) // a hash does not fail
-		}
-	}
-	return fmt.Sprintf("%.4x", hash.Sum(nil))
+	return fmt.Sprintf("%.4x", d.Hash())
 }
 
 // An ediSource is what the two syntaxes share as content.

@@ -121,7 +121,7 @@ func TestEDIFindingsNameTheSegmentAndElement(t *testing.T) {
 		{change(e, "MOA+204:2", "MOA+204:3"), "line-amount at segment 14, MOA element 1: expected 17.00"},
 		{change(e, "MOA+204:2", "PCD+1:10"), ""},
 		{change(e, "79:25.50", "79:25.05"), "line-total at segment 21, MOA element 1: expected 25.50"},
-		{e[strings.Index(e, "UNH"):], "an EDIFACT message without its UNB"},
+		{e[max(strings.Index(e, "UNH"), 0):], "an EDIFACT message without its UNB"},
 		{"PK\x03\x04\x14", `a zip archive, or a workbook in one, which is sent unread if the PIP has "opaque: true"`},
 	} {
 		err := lookup(t, "3C3").Review(t.Context(), Request, []byte(c[0]), nil, Amounts)

@@ -2,10 +2,8 @@
 package main
 
 import (
-	"context"
 	"embed"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -60,19 +58,6 @@ func startShop(s *sandbox.Sandbox, portal string) string {
 		Policy:  sandbox.Must(policy.Load(filepath.Join(dir, "shop.yaml"))),
 		Dir:     filepath.Join(dir, "folders"), HTTP: sandbox.Must(net.Listen("tcp", "127.0.0.1:0")),
 	}
-	ctx, stop := context.WithCancel(s.Context)
-	nc, stopped := s.Connect(), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		if err := partner.Serve(ctx, nc, config); err != nil {
-			sandbox.Quiet.Error("the shop has stopped", "error", err)
-		}
-		_ = config.HTTP.Close() // so that no request waits for a shop that never started
-	}()
-	s.Cleanup(func() {
-		http.DefaultClient.CloseIdleConnections()
-		stop()
-		<-stopped
-	})
+	s.Serve(config)
 	return "http://" + config.HTTP.Addr().String()
 }

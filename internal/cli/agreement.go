@@ -132,6 +132,9 @@ func describeOutcome(o agreement.StoredOutcome, withDigest bool) string {
 	} else if withDigest {
 		line += ", with digest " + o.Digest
 	}
+	if o.Inferred != "" {
+		line += ", inferred from " + o.Inferred
+	}
 	if o.Reason != "" {
 		line += ": " + o.Reason
 	}

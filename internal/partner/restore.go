@@ -84,7 +84,12 @@ func (s *server) handBack(ctx context.Context) error {
 			return ctx.Err()
 		}
 		s.log.Warn("the hub was restored; handing back what its backup may lack", "epoch", e.ID, "backup", e.Backup)
-		err = s.folders.History.HandBack(ctx, s.nc, s.Manager, e, s.folders.FileLost)
+		if s.bridge != nil {
+			err = s.bridge.HandBack(ctx, e)
+		}
+		if err == nil {
+			err = s.folders.History.HandBack(ctx, s.nc, s.Manager, e, s.folders.FileLost)
+		}
 		switch {
 		case err == nil:
 			s.log.Info("handed back", "epoch", e.ID)

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"path/filepath"
 	"sync"
 
 	"github.com/nats-io/nats.go"
@@ -18,6 +19,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/partner/api"
 	"github.com/synservice/synservice/internal/partner/attention"
+	"github.com/synservice/synservice/internal/partner/bridge"
 	"github.com/synservice/synservice/internal/partner/console"
 	"github.com/synservice/synservice/internal/partner/folders"
 	"github.com/synservice/synservice/internal/partner/handler"
@@ -40,6 +42,7 @@ type Config struct {
 	Policy  *policy.Policy
 	Dir     string
 	HTTP    net.Listener // may be nil
+	Bridge  net.Listener // for other firms; may be nil
 	// Token, unless empty, is what the console and the APIs demand of callers.
 	Token string
 	// Exec is the handler command where the policy names none. Rules apply in addition to the policy's.
@@ -58,6 +61,7 @@ type server struct {
 	nc      *nats.Conn
 	own     endpoint.Endpoint
 	http    switchedHandler
+	bridge  *bridge.Bridge // nil if no counterpart has one
 
 	mu    sync.Mutex
 	slots map[slotKey]*semaphore.Weighted
@@ -84,13 +88,32 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 	if err := s.folders.PrepareOutbox(config.Policy.OutboxFolders()); err != nil {
 		return err
 	}
+	if err := s.openBridge(); err != nil {
+		return err
+	}
 	s.http.suspend(errors.New("it is starting"))
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.run(ctx) })
 	if config.HTTP != nil {
 		group.Go(func() error { return web.Serve(ctx, config.HTTP, &s.http, s.log) })
 	}
+	if config.Bridge != nil {
+		group.Go(func() error { return s.bridge.Serve(ctx, config.Bridge) })
+	}
 	return group.Wait()
+}
+
+func (s *server) openBridge() (err error) {
+	if s.Policy.Bridge == nil {
+		return nil
+	}
+	manager := s.Manager
+	manager.Catalogue = s.Policy.Catalogue
+	s.bridge, err = bridge.New(s.nc, bridge.Setup{
+		Config: s.Policy.Bridge, Manager: manager, Receiving: s.Policy.Receiving, Keep: s.folders.KeepBridged,
+		Dir: filepath.Join(s.Dir, ".state", "bridge"),
+	})
+	return err
 }
 
 // work runs the party's manager and engine until ctx ends, they fail, or the hub is restored.
@@ -117,7 +140,12 @@ func (s *server) work(ctx context.Context, reconnects uint64) error {
 		if s.HTTP != nil {
 			s.http.open(s.routes(engine, wfXML))
 		}
-		s.log.Info("ready", "party", s.Manager.Party, "dir", s.Dir)
+		ready := func() { s.log.Info("ready", "party", s.Manager.Party, "dir", s.Dir) }
+		if s.bridge == nil {
+			ready()
+		} else {
+			group.Go(func() error { return s.bridge.Run(ctx, engine.Manager(), ready) })
+		}
 		group.Go(func() error {
 			s.folders.Run(ctx, engine.Manager(), s.Policy)
 			return nil
@@ -137,7 +165,12 @@ func (s *server) routes(engine *host.Host, wfXML *wfxml.Endpoint) http.Handler {
 	if wfXML != nil {
 		wfXML.Register(mux)
 	}
-	web.Health(mux, engine.Ready)
+	web.Health(mux, func() error {
+		if err := engine.Ready(); err != nil || s.bridge == nil {
+			return err
+		}
+		return s.bridge.Ready()
+	})
 	attention.RegisterMetrics(mux, engine, s.Token)
 	clerk := &pages.Clerk{Manager: engine.Manager(), Request: s.Policy.Request, Answered: s.folders.RemovePending}
 	console.Register(mux, engine, s.Policy.Catalogue, clerk, s.Token)

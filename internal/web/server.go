@@ -27,11 +27,15 @@ const (
 
 // Serve answers on l until ctx ends.
 func Serve(ctx context.Context, l net.Listener, handler http.Handler, log *slog.Logger) error {
-	server := &http.Server{
+	return Run(ctx, &http.Server{
 		Handler: guard(l, handler), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, WriteTimeout: writeTimeout,
-		BaseContext: func(net.Listener) context.Context { return ctx },
-		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelDebug),
-	}
+	}, l, log)
+}
+
+// Run is Serve for a server with limits of its own, which no browser talks to.
+func Run(ctx context.Context, server *http.Server, l net.Listener, log *slog.Logger) error {
+	server.BaseContext = func(net.Listener) context.Context { return ctx }
+	server.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelDebug)
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(l) }()
 	select {

@@ -86,7 +86,9 @@ func TestAnAreaImportsOnlyTheAreasBeforeIt(t *testing.T) {
 func TestTheStateMachinesImportNothingThatDoesIO(t *testing.T) {
 	graph := loadImports(t)
 	impure := []string{"os", "os/exec", "net", "net/http", "crypto/tls", "syscall", "log/slog", "math/rand/v2"}
-	for _, machine := range []string{"internal/hub/decide", "internal/exchange/protocol", "internal/workflow/engine"} {
+	for _, machine := range []string{
+		"internal/hub/decide", "internal/exchange/protocol", "internal/exchange/bridging", "internal/workflow/engine",
+	} {
 		for linked, importer := range graph.reach(t, machine, func(path string) bool { return areaOf(path) != "" }) {
 			if slices.Contains(impure, linked) || containsAny(linked, "nats.go", "nats-server", "flock", "x/sys") {
 				t.Errorf("%s links %s, which %s imports", machine, linked, importer)

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"log"
 	"log/slog"
+	"net"
+	"net/http"
 	"os"
 	"os/signal"
 	"slices"
@@ -18,6 +20,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/synservice/synservice/internal/hub"
+	"github.com/synservice/synservice/internal/partner"
 	"github.com/synservice/synservice/process"
 )
 
@@ -104,6 +107,28 @@ func (s *Sandbox) Engine(config process.Config, files fs.FS, names ...string) *p
 	e := Must(process.Open(s.Context, s.Connect(), config))
 	s.Cleanup(func() { _ = e.Close() })
 	return e
+}
+
+// Serve does what "partner serve" does, until the run ends.
+func (s *Sandbox) Serve(config partner.Config) {
+	ctx, stop := context.WithCancel(s.Context)
+	nc, stopped := s.Connect(), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		if err := partner.Serve(ctx, nc, config); err != nil {
+			Quiet.Error("the partner has stopped", "error", err)
+		}
+		for _, l := range []net.Listener{config.HTTP, config.Bridge} {
+			if l != nil {
+				_ = l.Close() // so that no request waits for a partner that never started
+			}
+		}
+	}()
+	s.Cleanup(func() {
+		http.DefaultClient.CloseIdleConnections()
+		stop()
+		<-stopped
+	})
 }
 
 // Output runs an example in a test, and returns what it has printed.

@@ -37,6 +37,10 @@ type Fault struct {
 	Place, Expected, Found string
 }
 
+func (f Fault) Error() string {
+	return fmt.Sprintf("%s: expected %s, found %s", f.Place, f.Expected, f.Found)
+}
+
 // A span is the place and the faults of an interchange, a group or a document.
 type span struct {
 	Start, End int
@@ -54,8 +58,8 @@ type Interchange struct {
 	span
 	Syntax Syntax
 	Delimiters
-	Header Segment
-	Groups []*Group
+	Header, Trailer Segment
+	Groups          []*Group
 	// Receipts are X12's TA1 segments, which stand outside any group.
 	Receipts []Segment
 
@@ -63,12 +67,15 @@ type Interchange struct {
 	charset string // "" if none is declared beyond ASCII
 }
 
+// Text is the interchange as it is written.
+func (in *Interchange) Text() string { return in.text[in.Start:in.End] }
+
 // A Group has documents of one type. In EDIFACT, which seldom uses groups, its Header may be zero.
 type Group struct {
 	span
-	Interchange *Interchange
-	Header      Segment
-	Documents   []Document
+	Interchange     *Interchange
+	Header, Trailer Segment
+	Documents       []Document
 }
 
 // A Document is an X12 transaction set, or an EDIFACT message.
@@ -196,7 +203,7 @@ func (r *reader) interchange() {
 	} else if in.Syntax == EDIFACT {
 		in.charset = charsets[in.Header.Value(1)]
 	}
-	r.close(&in.span, in.Header, r.grammar.interchange, r.content(), "groups, or documents without a group")
+	in.Trailer = r.close(&in.span, in.Header, r.grammar.interchange, r.content(), "groups, or documents without a group")
 }
 
 // content reads what is inside an interchange, and returns the count that its trailer must have.
@@ -205,7 +212,7 @@ func (r *reader) content() (count int) {
 		switch {
 		case r.next.Tag == r.grammar.group.header:
 			g := r.group(r.advance())
-			r.close(&g.span, g.Header, r.grammar.group, len(g.Documents), "documents")
+			g.Trailer = r.close(&g.span, g.Header, r.grammar.group, len(g.Documents), "documents")
 			count++
 		case r.next.Tag == r.grammar.document.header:
 			if r.in.Syntax == X12 {
@@ -272,15 +279,15 @@ func (r *reader) document(g *Group) Document {
 }
 
 // close reads an envelope's trailer, which has a count and repeats the header's control number.
-func (r *reader) close(p *span, header Segment, l level, count int, counted string) {
+func (r *reader) close(p *span, header Segment, l level, count int, counted string) (trailer Segment) {
 	defer func() { p.End = r.pos }()
 	if r.next.Tag != l.trailer {
 		found := cmp.Or(r.next.Tag, "the end of the interchange, so it may be cut off")
 		p.fault(NoTrailer, fmt.Sprint("segment ", r.last+1), l.trailer+", to end the "+header.Tag+" in "+
 			fmt.Sprint("segment ", header.Number), found)
-		return
+		return trailer
 	}
-	trailer := r.advance()
+	trailer = r.advance()
 	if n, err := strconv.Atoi(trailer.Value(1)); err != nil || n != count {
 		p.fault(WrongCount, trailer.Place(1), fmt.Sprintf("%d (the number of %s)", count, counted), quote(trailer.Value(1)))
 	}
@@ -290,6 +297,7 @@ func (r *reader) close(p *span, header Segment, l level, count int, counted stri
 	case !SameNumber(control, trailer.Value(2)):
 		p.fault(WrongControlNumber, trailer.Place(2), quote(control)+", as in "+header.Name(l.control), quote(trailer.Value(2)))
 	}
+	return trailer
 }
 
 // SameNumber compares two control numbers. Senders pad them with zeros in one place, and not in another.

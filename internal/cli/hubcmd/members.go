@@ -116,7 +116,7 @@ func (m members) find(r *trust.Registry, name agreement.Party, adding bool) (*tr
 		return nil, hint.Wrap(fmt.Errorf("there is no %s %s", m.kind, name), `"synservice %s list" shows them`, m.kind)
 	case member.Kind != m.kind:
 		return nil, fmt.Errorf("the name %s is that of a member of kind %s", name, member.Kind)
-	case adding && !member.Revoked:
+	case adding && !member.Revoked && member.StandInFor == "":
 		return nil, hint.Wrap(fmt.Errorf("%s %s exists", m.kind, name), `"synservice %s rotate" gives it a new file`, m.kind)
 	}
 	return member, nil
@@ -173,7 +173,7 @@ func (m members) reportAccounts(cmd *cobra.Command, name, meanwhile, message str
 }
 
 func (m members) add() *cobra.Command {
-	var out, url string
+	var out, url, standInFor string
 	var s settings
 	var ifMissing, again bool
 	cmd := &cobra.Command{
@@ -181,6 +181,9 @@ func (m members) add() *cobra.Command {
 		Short: "Add a member, and write the file that its --creds takes",
 		Args:  cli.Args("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if m.kind == keys.Party && (out == "") == (standInFor == "") {
+				return cli.Usagef("give either --out, for a party with its own credentials, or --stand-in-for")
+			}
 			if name, _ := agreement.ParseParty(args[0]); ifMissing {
 				if r, _ := m.folder().Load(); r != nil && r.Find(name) != nil {
 					return m.report(cmd, args[0], false, "was added before")
@@ -195,6 +198,9 @@ func (m members) add() *cobra.Command {
 					return hint.Wrap(fmt.Errorf(risk, member.Name),
 						"choose another name, or pass --again if it is the same organisation")
 				}
+				if err := setStandIn(r, member, standInFor); err != nil {
+					return err
+				}
 				member.Revoked, member.Added, r.URL = false, member.Revision, cmp.Or(withScheme(url), r.URL)
 				if err := s.apply(cmd, r, member); err != nil || out == "" {
 					return err
@@ -203,6 +209,8 @@ func (m members) add() *cobra.Command {
 			})
 			if err != nil {
 				return err
+			} else if standInFor != "" {
+				return m.reportAccounts(cmd, args[0], "the bridge cannot run it until then", "added, for the bridge of "+standInFor)
 			} else if out == "" {
 				return m.reportAccounts(cmd, args[0], "its readers get no live results until then", "added")
 			}
@@ -215,9 +223,13 @@ func (m members) add() *cobra.Command {
 	cmd.Flags().BoolVar(&again, "again", false, "admit a revoked name again, with all of its history")
 	cli.AllowEmpty(cmd, "url")
 	s.add(cmd, m.kind)
-	if m.kind == keys.Topic { // a topic needs no file, since its readers have their own
+	switch m.kind {
+	case keys.Topic: // a topic needs no file, since its readers have their own
 		cli.AllowEmpty(cmd, "out")
-	} else {
+	case keys.Party:
+		cmd.Flags().StringVar(&standInFor, "stand-in-for", "",
+			"add a stand-in, which only this `PARTY`'s bridge runs and trades with; add it again with --out when its firm joins")
+	case keys.Listener, keys.Operator:
 		cli.Require(cmd, "out")
 	}
 	return cmd
@@ -259,6 +271,10 @@ func (m members) rotate() *cobra.Command {
 			if err := m.change(cmd, args[0], false, func(r *trust.Registry, member *trust.Member) error {
 				if member.Revoked {
 					return hint.Wrap(fmt.Errorf("%s is revoked", member.Name), `"synservice %s add --again" admits it again`, m.kind)
+				}
+				if member.StandInFor != "" {
+					return hint.Wrap(fmt.Errorf("%s is a stand-in, and has no keys of its own", member.Name),
+						`when its firm joins, run "synservice party add %s --out FILE"`, member.Name)
 				}
 				if slices.ContainsFunc(member.ValidKeys(time.Now()), func(k trust.Key) bool { return k.Connect == "" }) {
 					cmd.PrintErrf("note: %s signs with a key of its own, and should run \"partner keys --new\" on the new file\n", member.Name)

@@ -28,6 +28,7 @@ type memberView struct {
 	Readers    []agreement.Party `json:"readers,omitempty"`
 	MustSign   bool              `json:"must_sign"`
 	Limits     trust.Limits      `json:"limits"`
+	StandInFor agreement.Party   `json:"stand_in_for,omitempty"`
 	// ReloadNeeded means that the change just made is not in force until an existing NATS has reloaded its accounts.
 	ReloadNeeded bool `json:"reload_needed,omitzero"`
 }
@@ -38,7 +39,7 @@ type keyView struct {
 }
 
 func newMemberView(m *trust.Member) memberView {
-	v := memberView{m.Name, m.Kind, m.Revoked, nil, m.TradesWith, m.Readers, m.MustSign, m.Limits, false}
+	v := memberView{m.Name, m.Kind, m.Revoked, nil, m.TradesWith, m.Readers, m.MustSign, m.Limits, m.StandInFor, false}
 	for _, key := range m.ValidKeys(time.Now()) {
 		v.Keys = append(v.Keys, keyView{key.Signing, key.Until})
 	}
@@ -51,6 +52,9 @@ func (v memberView) row() []string {
 		if !key.Until.IsZero() {
 			state = "old key until " + cli.Time(key.Until)
 		}
+	}
+	if v.StandInFor != "" {
+		state, v.TradesWith = "stand-in", []agreement.Party{v.StandInFor}
 	}
 	if v.Revoked {
 		state = "revoked"

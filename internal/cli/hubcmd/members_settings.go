@@ -1,12 +1,14 @@
 package hubcmd
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub"
 	"github.com/synservice/synservice/internal/hub/trust"
@@ -103,4 +105,25 @@ func memberNames(cmd *cobra.Command, r *trust.Registry, written []string) (names
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil
+}
+
+// setStandIn makes a member a stand-in for a party or, without a name, a party of its own.
+func setStandIn(r *trust.Registry, m *trust.Member, written string) error {
+	if written == "" {
+		m.StandInFor = ""
+		return nil
+	}
+	name, err := agreement.ParseParty(written)
+	if err != nil {
+		return cli.ExitUsage.With(err)
+	}
+	owner, err := trust.Lookup(r.Find).Party(name)
+	switch {
+	case err != nil || owner.StandInFor != "" || owner == m:
+		return hint.Wrap(fmt.Errorf("%s is not a party that could run a bridge", name), "add that party first")
+	case m.StandInFor != name && (m.StandInFor != "" || len(m.Keys) > 0):
+		return hint.Wrap(fmt.Errorf("%s has a history, which %s could then read", m.Name, name), "choose another name")
+	}
+	m.StandInFor = name
+	return nil
 }

@@ -1,6 +1,8 @@
 package partnercmd
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,8 +13,10 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/partner/bridge"
 )
 
 type evidenceFlags struct {
@@ -27,7 +31,8 @@ func (p *program) evidence() *cobra.Command {
 		Use:   "evidence ID | --month MONTH --out DIR",
 		Short: "Write one file that proves who agreed to which bytes, and when",
 		Long: `Write one file that proves who agreed to which bytes, and when. It holds no document, and nothing of other
-agreements. "partner verify" checks it offline. Keep it: after a restore of the hub, "partner reinstate" takes it.
+agreements, except that the other firm's own messages are in it if a bridge reaches that firm.
+"partner verify" checks it offline. Keep it: after a restore of the hub, "partner reinstate" takes it.
 ID may be a document's number, and stands for the latest attempt. With a period in its place, each result of that period
 gets a file in the folder --out.`,
 		Example: "  partner evidence INV-1 --out INV-1.evidence\n  partner evidence --month 2026-03 --out evidence/2026-03",
@@ -94,16 +99,46 @@ func (s session) evidence(cmd *cobra.Command, f evidenceFlags, name string) ([]b
 	result, err := evidence.Find(ctx, s.client, query)
 	if errors.Is(err, evidence.ErrPending) {
 		return nil, cli.ExitPending.With(fmt.Errorf("%s has no result yet", query.ID))
-	} else if err != nil {
+	} else if err != nil && !errors.Is(err, evidence.ErrUnsigned) {
 		return nil, err
 	}
 	ref, ours := evidence.ConversationOf(result, s.party)
-	for _, c := range own {
-		if ours && protocol.Ref(c.Ref) == ref {
-			return evidence.Write(result, preimageOf(c))
-		}
+	var c *conversation.Conversation
+	if i := slices.IndexFunc(own, func(c *conversation.Conversation) bool { return ours && protocol.Ref(c.Ref) == ref }); i >= 0 {
+		c = own[i]
 	}
-	return evidence.Write(result, nil)
+	data, writeErr := writeEvidence(cmd, s.archive(ctx), result, c)
+	if data == nil {
+		return nil, cmp.Or(writeErr, err)
+	}
+	return data, writeErr
+}
+
+func (s session) archive(ctx context.Context) bridge.Archive {
+	own, _ := endpoint.New(s.Conn, s.party, string(s.ns), nil) // the session has checked the names
+	return bridge.NewArchive(ctx, own)
+}
+
+// writeEvidence returns nil if nothing would prove the result: neither the hub's signature, nor a bridge's messages.
+// c is the result's conversation, or nil.
+func writeEvidence(cmd *cobra.Command, archive bridge.Archive, r agreement.Result, c *conversation.Conversation) ([]byte, error) {
+	var preimage *evidence.Preimage
+	var messages *evidence.Exchange
+	var err error
+	if c != nil {
+		preimage = preimageOf(c)
+	}
+	if c != nil && r.Final() {
+		messages, err = archive.Exchange(cmd.Context(), c)
+	}
+	if errors.Is(err, bridge.ErrRemoved) {
+		cmd.PrintErrf("warning: %s: %v\n", c.ID, err)
+		messages, err = nil, nil
+	}
+	if err != nil || r.Signature == "" && messages == nil {
+		return nil, err
+	}
+	return evidence.WriteBridged(r, preimage, messages)
 }
 
 func preimageOf(c *conversation.Conversation) *evidence.Preimage {

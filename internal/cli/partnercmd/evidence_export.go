@@ -16,6 +16,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/exchange/period"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/partner/bridge"
 	"github.com/synservice/synservice/internal/partner/folders"
 )
 
@@ -34,6 +35,8 @@ type export struct {
 	period   period.Period
 	list     *cli.Listing[exported]
 	unsigned int
+	cmd      *cobra.Command
+	messages bridge.Archive
 }
 
 func (p *program) exportEvidence(cmd *cobra.Command, f evidenceFlags) error {
@@ -48,7 +51,7 @@ func (p *program) exportEvidence(cmd *cobra.Command, f evidenceFlags) error {
 		return []string{e.File, string(e.Result), e.Number}
 	}, "FILE", "RESULT", "NUMBER")
 	return p.withClient(func(s session) error {
-		e := &export{session: s, evidenceFlags: f, period: days, list: list}
+		e := &export{session: s, evidenceFlags: f, period: days, list: list, cmd: cmd, messages: s.archive(cmd.Context())}
 		if err := errors.Join(e.run(cmd.Context()), list.Close()); err != nil || e.unsigned == 0 {
 			return err
 		}
@@ -76,15 +79,15 @@ func (e *export) run(ctx context.Context) error {
 // add writes one result's file, if the result is final and selected.
 func (e *export) add(ledger *conversation.Ledger, r agreement.Result) error {
 	line, dir, inPeriod := exported{ID: r.ID, Result: r.Result}, "agreements", e.period.HasTime(r.DecidedAt)
-	var preimage *evidence.Preimage
+	var c *conversation.Conversation
 	ref, mode, sync, isSync := protocol.ParseScope(r.Terms)
 	if isSync && sync != mode.Final() || !e.which.SelectsTerms(r.Terms) || !inPeriod && !e.period.OfDocument {
 		return nil
 	}
 	if _, ours := evidence.ConversationOf(r, e.party); ours {
-		c, err := ledger.Get(conversation.Ref(ref))
-		if err == nil {
-			line.Number, dir, preimage = c.Number, filepath.Join(string(c.With), string(c.PIP)), preimageOf(c)
+		var err error
+		if c, err = ledger.Get(conversation.Ref(ref)); err == nil {
+			line.Number, dir = c.Number, filepath.Join(string(c.With), string(c.PIP))
 			inPeriod = inPeriod && !e.period.OfDocument || e.period.Has(c)
 		} else if !errors.Is(err, conversation.ErrUnknown) {
 			return err
@@ -92,13 +95,13 @@ func (e *export) add(ledger *conversation.Ledger, r agreement.Result) error {
 	}
 	if !inPeriod {
 		return nil
-	} else if r.Signature == "" {
-		e.unsigned++
-		return nil
 	}
-	data, err := evidence.Write(r, preimage)
+	data, err := writeEvidence(e.cmd, e.messages, r, c)
 	if err != nil {
 		return err
+	} else if data == nil {
+		e.unsigned++
+		return nil
 	}
 	// The key keeps apart what has one id, or ids that a file system takes for one.
 	stem, _ := folders.Escape(r.ID)

@@ -150,6 +150,9 @@ func marksOf(c *conversation.Conversation) string {
 	if c.DuplicateOf != "" {
 		marks = append(marks, "duplicate of "+c.DuplicateOf)
 	}
+	if c.Inferred != "" {
+		marks = append(marks, "inferred")
+	}
 	return strings.Join(marks, ", ")
 }
 

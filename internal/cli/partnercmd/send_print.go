@@ -44,6 +44,8 @@ func printNotes(cmd *cobra.Command, f sendFlags, c *conversation.Conversation) {
 	case c.State != agreement.StateFailure || c.DuplicateOf != "" || f.ID != "" && !f.Retry:
 	case c.RetriedAs != "":
 		cmd.PrintErrf("note: it has been tried again as %s\n", c.RetriedAs)
+	case c.Unanswered:
+		cmd.PrintErrf("hint: ask %s whether it has the document. If not, pass --retry --anyway --attempt %d\n", c.With, c.Attempt+1)
 	case c.Attempt > 1:
 		cmd.PrintErrf("hint: to try again, correct the document, or pass --retry --attempt %d\n", c.Attempt+1)
 	default:
@@ -125,6 +127,9 @@ func endLine(c *conversation.Conversation) string {
 	line := fmt.Sprintf("%s: %s", c.State, c.Ref)
 	if c.Reason != "" {
 		line += ": " + text.SingleLine(c.Reason)
+	}
+	if c.Inferred != "" {
+		line += fmt.Sprintf(" (the outcome of %s is inferred from %s)", c.With, c.Inferred)
 	}
 	if c.Sync == conversation.None {
 		line += fmt.Sprintf(" (our own view: with sync none, %s may have another)", c.With)

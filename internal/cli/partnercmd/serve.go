@@ -16,7 +16,7 @@ func (p *program) serve() *cobra.Command {
 	var config partner.Config
 	var rules ruleFlags
 	var notify []string
-	var address string
+	var address, bridgeAddress string
 	var open bool
 	cmd := &cobra.Command{
 		Use:   "serve --dir DIR",
@@ -63,6 +63,9 @@ SYN_KEY, or the header Idempotency-Key, is the same for each repeat.`,
 					return err
 				}
 			}
+			if config.Bridge, err = listenForBridge(cmd, config.Policy, bridgeAddress); err != nil {
+				return err
+			}
 			return p.withSession(func(s session) error {
 				config.Manager = s.config(p.Logger(cmd, slog.LevelInfo))
 				config.Policy.LogSenders(config.Manager.Logger)
@@ -79,7 +82,8 @@ SYN_KEY, or the header Idempotency-Key, is the same for each repeat.`,
 	cmd.Flags().StringSliceVar(&notify, "notify", nil, "`LISTENERS` that get the result of each conversation that is received")
 	cmd.Flags().StringVar(&address, "http", "", "`HOST:PORT` for the console, the JSON API, Wf-XML, /metrics, /healthz and /readyz")
 	cmd.Flags().BoolVar(&open, cli.OpenFlag, false, "let --http listen beyond loopback")
-	cli.AllowEmpty(cmd, "http")
+	cmd.Flags().StringVar(&bridgeAddress, "bridge", "", "`HOST:PORT` at which other firms post to /as2; it serves nothing else")
+	cli.AllowEmpty(cmd, "http", "bridge")
 	cli.Require(cmd, "dir")
 	return p.addConfigFlag(cmd)
 }

@@ -179,6 +179,8 @@ func printOrder(t cli.Table, number string, all []*conversation.Conversation) {
 func stateOf(c *conversation.Conversation) string {
 	if c.InDoubt {
 		return "in doubt"
+	} else if c.Unanswered {
+		return "failure, unanswered"
 	}
 	return string(c.State)
 }
@@ -191,6 +193,7 @@ func printConversation(t cli.Table, c *conversation.Conversation) {
 	t.Field("refers to:", strings.Trim(c.RefersTo+", "+strings.Join(c.AlsoRefersTo, ", "), ", "))
 	t.Field("duplicate of:", c.DuplicateOf)
 	t.Field("reason:", c.Reason)
+	t.Field("inferred from:", c.Inferred)
 	t.Field("keeps faulting:", c.Fault)
 	t.Field("conflict:", c.Conflict)
 	t.Field("waiting for:", awaiting(c))

@@ -1,7 +1,10 @@
 package partnercmd
 
 import (
+	"crypto/x509"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 
@@ -10,34 +13,41 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
+	"github.com/synservice/synservice/internal/base/smime"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/evidence"
+	"github.com/synservice/synservice/internal/partner/bridge"
 )
 
 func (p *program) verify() *cobra.Command {
-	var keyFiles []string
+	var keyFiles, certificateFiles []string
 	cmd := &cobra.Command{
 		Use:   "verify EVIDENCE [DOCUMENT...]",
 		Short: "Check evidence offline, against pinned public keys and the documents",
 		Long: `Check evidence offline. Keys come from --keys, in files as "partner keys" prints them, and from --creds, which
 pins the hub's and your own. Each DOCUMENT must be one that the result is about.
 
+Evidence from a bridge holds the other firm's signed messages, which need its --certificate.
 Exit code 0 means that the evidence holds, whether the result is success or failure. 3 means that it does not.`,
 		Example: "  partner verify PO-1.evidence order.xml confirmation.xml --keys buyer.keys --keys seller.keys",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			pinned, err := p.pinned(keyFiles)
+			pinned, err := p.pinned(keyFiles, len(certificateFiles) > 0)
 			if err != nil {
 				return err
 			}
-			data, err := documents.ReadFile(args[0], cmd.InOrStdin())
+			data, err := readEvidence(args[0], cmd.InOrStdin())
 			if err != nil {
 				return err
 			}
 			proof, err := evidence.Verify(data, pinned)
 			if err != nil {
 				return cli.ExitFailure.With(fmt.Errorf("%s proves nothing: %w", args[0], err))
+			}
+			messages, err := verifyMessages(cmd, args[0], proof, certificateFiles)
+			if err != nil {
+				return err
 			}
 			matched, about := map[string]string{}, "agreed on"
 			if !proof.Result.Succeeded() {
@@ -57,14 +67,49 @@ Exit code 0 means that the evidence holds, whether the result is success or fail
 				}
 				matched[role] = name
 			}
-			return p.printProof(cmd, proof, matched)
+			return p.printProof(cmd, proofView{proof, messages, matched, len(pinned.Hub) > 0})
 		},
 	}
 	cmd.Flags().StringArrayVar(&keyFiles, "keys", nil, "`FILE` of pinned public keys; may be repeated")
+	cmd.Flags().StringArrayVar(&certificateFiles, "certificate", nil, "`FILE` with a certificate of a firm that a bridge reaches; may be repeated")
 	return cmd
 }
 
-func (p *program) pinned(keyFiles []string) (agreement.Keys, error) {
+// maxEvidenceBytes has room for what a bridge has sent, what it has received, and the document, each in base64.
+const maxEvidenceBytes = 4 * documents.MaxMessageBytes
+
+func readEvidence(name string, stdin io.Reader) ([]byte, error) {
+	if name == "-" {
+		return documents.ReadFile(name, stdin)
+	}
+	return files.Read(name, maxEvidenceBytes)
+}
+
+// verifyMessages checks a bridge's messages, if the evidence has any.
+func verifyMessages(cmd *cobra.Command, name string, proof evidence.Proof, certificateFiles []string) ([]bridge.Verified, error) {
+	var pinned []*x509.Certificate
+	for _, file := range certificateFiles {
+		certificates, err := smime.ReadCertificates(file)
+		if err != nil {
+			return nil, err
+		}
+		pinned = append(pinned, certificates...)
+	}
+	if proof.Bridge == nil && pinned != nil {
+		return nil, cli.ExitFailure.With(fmt.Errorf("%s holds no message that a certificate could have signed", name))
+	} else if proof.Bridge == nil {
+		return nil, nil
+	}
+	messages, err := bridge.Verify(cmd.Context(), proof, pinned)
+	if errors.Is(err, bridge.ErrNoCertificate) {
+		return nil, hint.Wrap(cli.Usagef("%s: %w", name, err), "pass --certificate FILE")
+	} else if err != nil {
+		return nil, cli.ExitFailure.With(fmt.Errorf("%s proves nothing: %w", name, err))
+	}
+	return messages, nil
+}
+
+func (p *program) pinned(keyFiles []string, hasCertificates bool) (agreement.Keys, error) {
 	pinned := agreement.Keys{Parties: map[agreement.Party][]agreement.PublicKey{}}
 	creds, err := p.Credentials()
 	if err != nil {
@@ -81,32 +126,47 @@ func (p *program) pinned(keyFiles []string) (agreement.Keys, error) {
 			return pinned, fmt.Errorf("%s, %w", name, err)
 		}
 	}
-	if len(pinned.Hub) == 0 {
+	if len(pinned.Hub) == 0 && !hasCertificates {
 		return pinned, hint.Wrap(cli.Usagef("no key of the hub is pinned"),
-			`pass --creds, or --keys with a file that "partner keys" printed`)
+			`pass --creds, or --keys with a file that "partner keys" printed; for evidence from a bridge, --certificate is enough`)
 	}
 	return pinned, nil
 }
 
-func (p *program) printProof(cmd *cobra.Command, proof evidence.Proof, matched map[string]string) error {
-	r := proof.Result
+// A proofView is what verify has found. matched names the file for each role.
+type proofView struct {
+	evidence.Proof
+	messages  []bridge.Verified
+	matched   map[string]string
+	hubPinned bool
+}
+
+func (p *program) printProof(cmd *cobra.Command, proof proofView) error {
+	r, matched := proof.Result, proof.matched
 	if p.JSON {
 		return cli.PrintJSON(cmd.OutOrStdout(), struct {
 			agreement.Status
-			Valid     bool              `json:"valid"`
-			Proven    []agreement.Party `json:"proven"`
-			Documents map[string]string `json:"documents"`
-		}{r.Status(), true, proof.Proven, proof.Documents})
+			Valid          bool              `json:"valid"`
+			Proven         []agreement.Party `json:"proven"`
+			Documents      map[string]string `json:"documents"`
+			Messages       []bridge.Verified `json:"messages,omitempty"`
+			ResultVerified bool              `json:"result_verified"`
+		}{r.Status(), true, proof.Proven, proof.Documents, proof.messages, proof.hubPinned})
 	}
 	t := cli.NewTable(cmd.OutOrStdout())
 	t.Row("valid: " + cli.ResultLine(r))
 	t.Field("decided", fmt.Sprintf("at %s under rule %s, by the hub's clock", cli.Time(r.DecidedAt), r.Rule))
+	if !proof.hubPinned {
+		t.Field("note", "no key of the hub is pinned, so only the messages below are verified, and the result is not")
+	}
 	for _, party := range r.Parties {
 		o, counted := r.Outcomes[party]
 		outcome := fmt.Sprintf("%s at %s", o.Outcome, cli.Time(o.At))
 		switch {
 		case !counted:
 			t.Field(string(party), "had not spoken, on the hub's word")
+		case o.Inferred != "":
+			t.Field(string(party), outcome+", inferred by a bridge from "+o.Inferred)
 		case slices.Contains(proof.Proven, party):
 			t.Field(string(party), outcome+", signed with its pinned key")
 		case o.Signature != "":
@@ -114,6 +174,13 @@ func (p *program) printProof(cmd *cobra.Command, proof evidence.Proof, matched m
 		default:
 			t.Field(string(party), outcome+", on the hub's word: it did not sign")
 		}
+	}
+	for _, m := range proof.messages {
+		signed := "not signed, so it proves nothing to others"
+		if m.SignedBy != "" {
+			signed = fmt.Sprintf("signed with the pinned certificate %q", m.SignedBy)
+		}
+		t.Field("message", m.What+": "+signed)
 	}
 	for _, role := range slices.Sorted(maps.Keys(proof.Documents)) {
 		if name, given := matched[role]; given {

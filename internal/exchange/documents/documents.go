@@ -122,6 +122,14 @@ func (s Store) Get(ctx context.Context, name Name) ([]byte, error) {
 	return s.get(ctx, name, false, pip.MaxDocumentBytes)
 }
 
+// MaxMessageBytes bounds what a bridge stores: a document in its transport's form.
+const MaxMessageBytes = 96 << 20
+
+// GetMessage is Get for a bridge's message.
+func (s Store) GetMessage(ctx context.Context, name Name) ([]byte, error) {
+	return s.get(ctx, name, false, MaxMessageBytes)
+}
+
 // get removes a damaged document if that is only a copy.
 func (s Store) get(ctx context.Context, name Name, isCopy bool, limit uint64) ([]byte, error) {
 	if s.recent != nil {

@@ -18,7 +18,7 @@ var errReplaced = errors.New("the document was replaced meanwhile: try again")
 
 // read gives take an object's chunks, and verifies the whole at its end. After a cut it goes on with the next chunk.
 func (b bucket) read(ctx context.Context, o object, take func([]byte) error) error {
-	if o.Size > pip.MaxDocumentBytes {
+	if o.Size > MaxMessageBytes {
 		return fmt.Errorf("document %s has %d bytes, and the limit is %d", o.Name, o.Size, pip.MaxDocumentBytes)
 	}
 	sum := sha256.New()

@@ -19,7 +19,8 @@ import (
 )
 
 // The formats. The second is for a failure that names its document, which release 0.1.0 would take for a forgery.
-const version, failureVersion = 1, 2
+// The third has what a bridge has exchanged with the other firm.
+const version, failureVersion, bridgeVersion = 1, 2, 3
 
 // No byte of a file can change unnoticed: the result is signed, the conversation hashes to its digest, and the layout is
 // fixed.
@@ -27,6 +28,25 @@ type file struct {
 	Evidence     int            `json:"evidence"`
 	Conversation *Preimage      `json:"conversation,omitzero"`
 	Result       jsontext.Value `json:"result"`
+	Bridge       *Exchange      `json:"bridge,omitzero"`
+}
+
+// An Exchange has the messages that a stand-in's outcome rests on.
+type Exchange struct {
+	// Received is the message or the receipt that the outcome names.
+	Received Message `json:"received"`
+	// Sent is what the MIC of our own message covers, and MDN is its receipt, unless that is in Received.
+	Sent *Message `json:"sent,omitzero"`
+	MDN  *Message `json:"mdn,omitzero"`
+	// Request is our document, if Sent does not have it byte for byte. Number is then any control number that it was given.
+	Request []byte `json:"request,omitzero"`
+	Number  uint64 `json:"control_number,omitzero"`
+}
+
+// A Message is a MIME entity as it has travelled, without its encryption. A file has no header.
+type Message struct {
+	Header []byte `json:"header"`
+	Body   []byte `json:"body"`
 }
 
 // A Preimage is the terms and the document hashes from which a conversation's outcome digest is computed.
@@ -56,6 +76,9 @@ func (p *Preimage) provenBy(result agreement.Result) bool {
 }
 
 func (f file) format(result agreement.Result) int {
+	if f.Bridge != nil {
+		return bridgeVersion
+	}
 	if f.Conversation != nil && !result.Succeeded() {
 		return failureVersion
 	}
@@ -63,8 +86,11 @@ func (f file) format(result agreement.Result) int {
 }
 
 // Write returns the evidence of a result. p describes the result's conversation, and is nil if it has none.
-func Write(result agreement.Result, p *Preimage) ([]byte, error) {
-	f := file{Result: result.Bytes()}
+func Write(result agreement.Result, p *Preimage) ([]byte, error) { return WriteBridged(result, p, nil) }
+
+// WriteBridged is Write with the messages of a bridge, unless x is nil.
+func WriteBridged(result agreement.Result, p *Preimage, x *Exchange) ([]byte, error) {
+	f := file{Result: result.Bytes(), Bridge: x}
 	if p != nil && !p.provenBy(result) { // an outcome of failure covers only the request
 		p = &Preimage{Terms: p.Terms, Request: p.Request}
 	}
@@ -83,15 +109,17 @@ type Proof struct {
 	// Documents are the SHA-256 of each document that the result is about.
 	// The keys are "request" and "response", or else "document".
 	Documents map[string]string
+	// Bridge is not verified here. With it, the result is not verified either if no key of the hub is pinned.
+	Bridge *Exchange
 }
 
 func parse(data []byte) (f file, result agreement.Result, err error) {
 	if err := json.Unmarshal(data, &f); err != nil || f.Evidence == 0 {
 		return f, result, errors.New(`it is not a file that "partner evidence" wrote, or it has been changed`)
 	}
-	if f.Evidence > failureVersion {
+	if f.Evidence > bridgeVersion {
 		return f, result, fmt.Errorf("it has format %d, and this release knows %d: it is newer, or has been changed",
-			f.Evidence, failureVersion)
+			f.Evidence, bridgeVersion)
 	}
 	if canonical, err := f.encode(); err != nil || !bytes.Equal(canonical, data) {
 		return f, result, errors.New("it has been changed, if only in its layout or line ends")
@@ -106,9 +134,11 @@ func Verify(data []byte, pinned agreement.Keys) (p Proof, err error) {
 	if err != nil {
 		return p, err
 	}
-	p = Proof{Result: result, Documents: map[string]string{}}
-	if p.Proven, err = result.Verify(pinned); err != nil {
-		return p, err
+	p = Proof{Result: result, Documents: map[string]string{}, Bridge: f.Bridge}
+	if f.Bridge == nil || len(pinned.Hub) > 0 {
+		if p.Proven, err = result.Verify(pinned); err != nil {
+			return p, err
+		}
 	}
 	switch c := f.Conversation; {
 	case f.Evidence != f.format(result):

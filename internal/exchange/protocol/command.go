@@ -71,6 +71,10 @@ type Command struct {
 	Remarks Remarks `json:"remarks,omitzero"`
 	// Actor is the person who has given the command.
 	Actor string `json:"actor,omitzero"`
+	// Inferred makes this party a stand-in, and names what its outcome rests on.
+	Inferred string `json:"inferred,omitzero"`
+	// Anyway lets a Start follow an attempt that was never answered.
+	Anyway bool `json:"anyway,omitzero"`
 
 	Notice    *Notice `json:"notice,omitzero"` // of a Flag
 	NoticeKey string  `json:"key,omitzero"`    // of a Dismiss

@@ -134,10 +134,16 @@ func (s *step) identify(h *Header, claim Claim, policy Duplicates) {
 }
 
 // identifyOwn takes the header of a request that is about to be sent, unless it is a duplicate that must not be.
-func (s *step) identifyOwn(h *Header, policy Duplicates) error {
+func (s *step) identifyOwn(c Command) error {
+	h, policy := c.Header, c.Duplicates
 	claim := s.claimOf(h)
 	if claim.Original != nil && policy == RefuseDuplicates {
 		return claim.Refusal()
+	}
+	for _, failed := range claim.Failed {
+		if err := failed.CheckDoubt(c.Anyway); err != nil {
+			return err
+		}
 	}
 	s.identify(h, claim, policy)
 	return nil

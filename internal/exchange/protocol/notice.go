@@ -17,9 +17,16 @@ type Cause string
 
 // The causes of the notices that the machine itself stores.
 const (
-	CauseFailed    Cause = "failed"
-	CauseDuplicate Cause = "duplicate"
-	CauseConflict  Cause = "conflict"
+	CauseFailed     Cause = "failed"
+	CauseDuplicate  Cause = "duplicate"
+	CauseConflict   Cause = "conflict"
+	CauseUnanswered Cause = "unanswered"
+)
+
+// The causes of the notices that a bridge stores.
+const (
+	CauseLate   Cause = "answered-late"
+	CauseBridge Cause = "bridge"
 )
 
 // A Notice is something that needs a person until it is dismissed.
@@ -76,6 +83,9 @@ func (c *Conversation) failureNotice() Notice {
 	if c.Reported != "" {
 		return c.Notice(CauseFailed, "agreed, and then reported as invalid with PIP 0A1: "+c.Reported)
 	}
+	if c.Unanswered() {
+		return c.Notice(CauseUnanswered, c.Why)
+	}
 	return c.Notice(CauseFailed, c.Why)
 }
 
@@ -104,6 +114,9 @@ func (s *step) updateNotices() {
 		}
 	}
 	update(was.failed && (was.marker == now.marker || !now.failed), now.failed, s.failureNotice())
+	if was.failed && !now.failed && s.Unanswered() {
+		s.dismiss(s.Notice(CauseLate, "").Key())
+	}
 	update(was.duplicate, now.duplicate, s.Notice(CauseDuplicate, "a duplicate of "+s.DuplicateOf))
 	update(was.conflict, now.conflict, s.Notice(CauseConflict, s.Conflict()))
 }

@@ -133,6 +133,7 @@ func (s *step) onBaseVerdict(c Command) {
 			c.Decision, c.Reason = Refused, "it is a duplicate: "+claim.describe()
 		}
 	}
+	s.infer(c)
 	if own, err := listeners(c.Notify); err == nil && s.Terms.Mode != None && !s.Initiates() {
 		s.Listeners = own
 	}
@@ -170,6 +171,7 @@ func (s *step) onContentVerdict(c Command, response Document) error {
 		return conflict("%s awaits no decision on its %s: it is too early, or too late", s.ID, theirs)
 	}
 	s.In.Decision = c.Decision
+	s.infer(c)
 	s.addRemarks(c.Remarks, theirs)
 	s.addEvent(Event{Type: EventDecision, Mine: true, Value: string(c.Decision), Reason: c.Reason})
 	switch {

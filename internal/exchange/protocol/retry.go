@@ -38,7 +38,7 @@ func (s *step) setTerms(t Terms) {
 
 // lastAttempt returns the id that a new retry of a failure follows. All retries of one failure, and their own retries,
 // form a chain through RetriedAs. Only a failure at its end can be extended, so no two of them can succeed.
-func (s *step) lastAttempt(oldID string) (string, error) {
+func (s *step) lastAttempt(oldID string, anyway bool) (string, error) {
 	if oldID == "" {
 		return "", nil
 	}
@@ -49,7 +49,7 @@ func (s *step) lastAttempt(oldID string) (string, error) {
 	if last.Terms.Mode == "" {
 		return "", fmt.Errorf("there is no conversation %s to try again", oldID)
 	}
-	return last.ID, last.CheckRetry(oldID)
+	return last.ID, cmp.Or(last.CheckRetry(oldID), last.CheckDoubt(anyway))
 }
 
 // CheckRetry returns why the conversation, which is the last attempt at oldID, cannot be tried again, or nil.

@@ -22,9 +22,9 @@ func (s *step) onStart(c Command, request Document) error {
 	switch {
 	case s.Terms.Mode == "":
 		s.setTerms(terms)
-		last, err := s.lastAttempt(terms.RetryOf)
+		last, err := s.lastAttempt(terms.RetryOf, c.Anyway)
 		if err == nil {
-			err = s.identifyOwn(c.Header, c.Duplicates)
+			err = s.identifyOwn(c)
 		}
 		if err != nil {
 			return err
@@ -34,6 +34,7 @@ func (s *step) onStart(c Command, request Document) error {
 		if c.Options != nil {
 			s.Options = *c.Options
 		}
+		s.infer(c)
 		s.sendNew(request)
 		s.addRemarks(c.Remarks, Request)
 		return nil
@@ -45,7 +46,7 @@ func (s *step) onStart(c Command, request Document) error {
 	case c.Derived && s.Header != nil && s.Identity() != c.Header.Identity(s.PIP):
 		return conflict("%s is the id of another document", s.ID)
 	default:
-		if err := s.identifyOwn(c.Header, c.Duplicates); err != nil {
+		if err := s.identifyOwn(c); err != nil {
 			return err
 		}
 		defer s.addRemarks(c.Remarks, Request)

@@ -30,6 +30,9 @@ func (s *step) startValidationClock() { s.In.Due = s.now().Add(time.Duration(s.T
 // onValidationTimeout ends the wait for the application. In mode communication the result already exists, and stands.
 func (s *step) onValidationTimeout() {
 	reason := fmt.Sprintf("the %s was not validated within the time to validate (%v)", s.theirAction(), s.Terms.TimeToValidate)
+	if s.StandsIn {
+		reason = fmt.Sprintf("no receipt that counts came within the time to validate (%v)", s.Terms.TimeToValidate)
+	}
 	if s.Terms.Mode != CommunicationOnly {
 		s.conclude(agreement.Failure, reason)
 		return
@@ -79,6 +82,9 @@ func (s *step) sendOutcome(sync Sync) {
 		o.Digest = s.OutcomeDigest()
 	} else if request := s.request(); request != "" { // so that the evidence of a failure names the document
 		o.Digest = s.Terms.OutcomeDigest(request, "")
+	}
+	if s.StandsIn {
+		o.Inferred = s.Inferred
 	}
 	if sync == s.Terms.Mode.Final() {
 		o.Notify = s.Notify()
@@ -139,12 +145,16 @@ func (m Machine) onResult(tx *machine.Tx, data []byte) (string, error) {
 func (s *step) applyResult(sync Sync, result agreement.Result) {
 	why := Explain(result)
 	s.syncState(sync).Result = result.Result
+	s.noteInferred(sync, result)
 	s.addEvent(Event{Type: EventResult, Sync: sync, Value: string(result.Result), Reason: why})
 	if sync == s.Terms.Mode.Final() {
 		if (s.Initiates() && len(s.Terms.Notify) > 0 || len(s.Listeners) > 0) && !result.Succeeded() {
 			s.submit(sync, agreement.Failure, why) // the other party may never have learnt of the listeners
 		}
 		s.End, s.Why, s.Result = result.Result, why, result.Bytes()
+		if s.Unanswered() {
+			s.Why = clipReason(fmt.Sprintf("unanswered, so %s may or may not have the document (%s)", s.Other(), why))
+		}
 		if result.Succeeded() && result.Digest() != s.OutcomeDigest() {
 			s.OtherBytes = true
 			s.Why = "the success is from before a restore of the hub, and is not about the documents that it has now"

@@ -140,5 +140,8 @@ func (s stream) owner() string {
 	if s.Engine {
 		return "the engine of " + string(s.Party)
 	}
+	if s.Bridge {
+		return "the bridge of " + string(s.Party)
+	}
 	return string(s.Party)
 }

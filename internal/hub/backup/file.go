@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	magic   = "synservice backup"
-	version = 1
+	magic = "synservice backup"
+	// A backup gets the second format only if it has a bridge, which release 0.1.0 would take for a manager.
+	version, bridgeVersion = 1, 2
 )
 
 // A backup file is a sequence of items in CBOR: a head, each stream followed by its messages, and an end. It is
@@ -52,6 +53,7 @@ type stream struct {
 	Config []byte          `cbor:"3,keyasint"`           // as JetStream has it, in JSON
 	First  uint64          `cbor:"4,keyasint"`           // the sequence of its first message
 	Engine bool            `cbor:"5,keyasint,omitempty"` // it belongs to the party's engine, not to its manager
+	Bridge bool            `cbor:"6,keyasint,omitempty"` // or to its bridge
 }
 
 type message struct {
@@ -100,9 +102,9 @@ func newReader(r io.Reader) (*reader, error) {
 	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, zstd.ErrCRCMismatch):
 	case err != nil || f.next.Head == nil || f.next.Head.Magic != magic:
 		err = errors.New(`this is not a file that "synservice backup" wrote, or its start is damaged`)
-	case f.next.Head.Version > version:
+	case f.next.Head.Version > bridgeVersion:
 		err = fmt.Errorf("the backup has format %d, and this release knows %d: restore it with a newer one",
-			f.next.Head.Version, version)
+			f.next.Head.Version, bridgeVersion)
 	default:
 		f.head = *f.next.Head
 		return f, f.advance()

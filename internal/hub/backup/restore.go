@@ -168,10 +168,13 @@ type restoreRequest struct {
 // load creates one stream of the backup, and beside a journal the stream for its checkpoints.
 func (l *loader) load(ctx context.Context, f *reader, s stream, e extent) error {
 	owner := l.inventory.Party(s.Party)
-	if s.Party == "" {
+	switch {
+	case s.Party == "":
 		owner = l.inventory.Hub()
-	} else if s.Engine {
+	case s.Engine:
 		owner = l.inventory.Engine(s.Party)
+	case s.Bridge:
+		owner = l.inventory.Bridge(s.Party)
 	}
 	var request restoreRequest
 	config := &request.Config

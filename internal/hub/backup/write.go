@@ -36,7 +36,7 @@ func findParts(ctx context.Context, inv *inventory.Inventory, k kind) (found []p
 			input: owner.Queue.InputStream(), journal: owner.Queue.JournalStream(), documents: owner.Documents(0).Stream(),
 		}[k]
 		if n := len(found); k == documents && n > 0 && found[n-1].owner.Party == owner.Party {
-			continue // a party's two queues share one store
+			continue // a party's queues share one store
 		}
 		stream, err := owner.Stream(ctx, name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) && k != input {
@@ -83,10 +83,14 @@ func Write(ctx context.Context, inv *inventory.Inventory, w io.Writer, progress 
 		return summary, err
 	}
 	var total uint64
+	format := version
 	parties := map[agreement.Party]bool{}
 	for _, p := range parts {
 		total += p.stream.CachedInfo().State.Msgs
 		parties[p.owner.Party] = true
+		if p.owner.Bridge {
+			format = bridgeVersion
+		}
 	}
 	summary.Parties = len(parties) - 1 // the hub is no party
 	z, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest))
@@ -94,7 +98,7 @@ func Write(ctx context.Context, inv *inventory.Inventory, w io.Writer, progress 
 		return summary, err
 	}
 	encoder := cbor.NewEncoder(z)
-	err = encoder.Encode(item{Head: &head{magic, version, inv.Namespace, codec.At(summary.Taken)}})
+	err = encoder.Encode(item{Head: &head{magic, format, inv.Namespace, codec.At(summary.Taken)}})
 	for i := 0; i < len(parts) && err == nil; i++ {
 		err = parts[i].write(ctx, encoder, at, func() {
 			summary.Messages++
@@ -119,7 +123,7 @@ func (p part) write(ctx context.Context, encoder *cbor.Encoder, at time.Time, wr
 	if p.kind == journal {
 		first = 1 // so that the backup fails if the journal has lost its start
 	}
-	if err := encoder.Encode(item{Stream: &stream{p.owner.Party, p.kind, config, first, p.owner.Engine}}); err != nil {
+	if err := encoder.Encode(item{Stream: &stream{p.owner.Party, p.kind, config, first, p.owner.Engine, p.owner.Bridge}}); err != nil {
 		return err
 	}
 	scan := runner.Scan

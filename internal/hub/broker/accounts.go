@@ -60,7 +60,7 @@ func Accounts(r *trust.Registry, ns subject.Namespace, withUsers bool) (string, 
 	}
 	w.line("      {service: %q, response_type: stream}\n    ]\n  }", api+"CONSUMER.MSG.NEXT.>")
 	for _, m := range r.Members {
-		if m.Kind != keys.Operator && !m.Revoked {
+		if m.Kind != keys.Operator && !m.Revoked && m.StandInFor == "" {
 			w.account(m)
 		}
 	}
@@ -97,18 +97,34 @@ func (w *accountsWriter) imports(kind string, subjects ...string) {
 }
 
 func (w *accountsWriter) account(m *trust.Member) {
-	name := string(m.Name)
 	w.line("  %q {", accountOf(m))
 	w.users(m.ValidKeys(time.Now()))
 	w.line("    limits: {max_connections: %d, max_subscriptions: %d}", cmp.Or(m.Limits.Connections, -1), maxSubscriptions)
 	// Without this mapping the server itself would also answer each request, saying that the account has no JetStream.
 	w.line("    mappings: {%q: %q}\n    imports: [", api+">", localAPI+">")
-	w.imports("stream", w.ns.Result(name), w.ns.Refused(name))
+	w.allowMember(m)
+	bridges := false
+	for _, standIn := range w.Members {
+		if standIn.StandInFor == m.Name && !standIn.Revoked {
+			bridges = true
+			w.allowMember(standIn)
+		}
+	}
+	if bridges {
+		w.allowQueue(w.ns.BridgeQueue(string(m.Name), 0))
+	}
 	for _, topic := range w.Members {
 		if !topic.Revoked && topic != m && slices.Contains(topic.Readers, m.Name) {
 			w.imports("stream", w.ns.Result(string(topic.Name)))
 		}
 	}
+	w.line("    ]\n  }")
+}
+
+// allowMember imports the subjects that bear a member's name.
+func (w *accountsWriter) allowMember(m *trust.Member) {
+	name := string(m.Name)
+	w.imports("stream", w.ns.Result(name), w.ns.Refused(name))
 	w.imports("service", w.ns.Query(name, "*"), w.ns.Bookmark(name), w.ns.Reinstate(name))
 	if m.Kind == keys.Party {
 		w.imports("service", w.ns.Outcome(name), w.ns.Pattern(name), w.ns.Event(name))
@@ -119,7 +135,6 @@ func (w *accountsWriter) account(m *trust.Member) {
 		w.allowAPI(store.Stream(), "STREAM.INFO.%s", "STREAM.PURGE.%s", "DIRECT.GET.%s", "DIRECT.GET.%s.>")
 		w.imports("service", "$O."+store.Bucket+".>")
 	}
-	w.line("    ]\n  }")
 }
 
 // allowMail lets a party write to the managers and engines of others. It uses a wildcard unless some party is

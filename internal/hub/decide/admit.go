@@ -21,10 +21,18 @@ func (s *step) admit(sender agreement.Party, o *agreement.Outcome) error {
 	if err != nil {
 		return err
 	}
+	signer := from
+	if from.StandInFor == "" {
+		o.Inferred = ""
+	} else if signer, err = members.Party(from.StandInFor); err != nil {
+		return err
+	} else if len(o.Parties) == 2 {
+		o.Inferred = cmp.Or(o.Inferred, agreement.NoReceipt)
+	}
 	// A repeat gets its first answer, whatever the operator has changed since.
 	_, repeat := outcomeOf(s.Outcomes, sender)
 	if !repeat {
-		if err := s.checkSignature(from, o); err != nil {
+		if err := s.checkSignature(from, signer, o); err != nil {
 			return err
 		}
 	}
@@ -75,7 +83,8 @@ func openCounter(sender agreement.Party, o *agreement.Outcome) string {
 	return string(sender)
 }
 
-func (s *step) checkSignature(from *trust.Member, o *agreement.Outcome) error {
+// checkSignature takes the keys from signer, which for a stand-in is the party whose bridge runs it.
+func (s *step) checkSignature(from, signer *trust.Member, o *agreement.Outcome) error {
 	if o.Signature == "" && from.MustSign {
 		return entries.Refusef(agreement.CodeSignature,
 			"%s must sign its outcomes: use its credentials file with partner or the Go client", from.Name)
@@ -86,7 +95,7 @@ func (s *step) checkSignature(from *trust.Member, o *agreement.Outcome) error {
 	if err != nil {
 		return entries.Refusef(agreement.CodeSignature, "%v", err)
 	}
-	if !slices.ContainsFunc(from.ValidKeys(s.tx.Now()), func(k trust.Key) bool { return k.Signing == key }) {
+	if !slices.ContainsFunc(signer.ValidKeys(s.tx.Now()), func(k trust.Key) bool { return k.Signing == key }) {
 		return entries.Refusef(agreement.CodeSignature,
 			"%s is not a valid signing key of %s: use the newest credentials file", key, from.Name)
 	}

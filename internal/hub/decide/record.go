@@ -44,6 +44,7 @@ type outcome struct {
 	Reason    string            `cbor:"5,keyasint,omitempty"`
 	Signature string            `cbor:"6,keyasint,omitempty"`
 	Trace     string            `cbor:"7,keyasint,omitempty"`
+	Inferred  string            `cbor:"8,keyasint,omitempty"`
 }
 
 func (o outcome) describe() string {
@@ -71,7 +72,7 @@ func (r *record) unpack() error {
 	r.setTerms(result.Terms)
 	for _, party := range result.Parties {
 		if o, ok := result.Outcomes[party]; ok {
-			counted := outcome{party, o.Outcome, codec.At(o.At), o.Digest, o.Reason, o.Signature, o.Traceparent}
+			counted := outcome{party, o.Outcome, codec.At(o.At), o.Digest, o.Reason, o.Signature, o.Traceparent, o.Inferred}
 			r.Outcomes = append(r.Outcomes, counted)
 		}
 	}
@@ -93,6 +94,7 @@ func byParty(outcomes []outcome) map[agreement.Party]agreement.StoredOutcome {
 	for _, o := range outcomes {
 		m[o.Party] = agreement.StoredOutcome{
 			Outcome: o.Outcome, At: o.At.Time(), Digest: o.Digest, Reason: o.Reason, Signature: o.Signature, Traceparent: o.Trace,
+			Inferred: o.Inferred,
 		}
 	}
 	return m
@@ -175,6 +177,7 @@ func (r *record) encodeResult(key machine.Key, reason agreement.Reason, at codec
 		j.Optional("reason", o.Reason)
 		j.Optional("signature", o.Signature)
 		j.Optional("traceparent", o.Trace)
+		j.Optional("inferred", o.Inferred)
 		j.Close()
 	}
 	j.Close()

@@ -118,7 +118,7 @@ func (s *step) addListeners(names []agreement.Party) (added []agreement.Party) {
 // count adds a party's first outcome, and applies its deadline.
 func (s *step) count(sender agreement.Party, o agreement.Outcome) {
 	reason := text.Clip(o.Reason, allReasonsBytes/len(s.Parties))
-	s.Outcomes = append(s.Outcomes, outcome{sender, o.Outcome, s.now(), o.Digest, reason, o.Signature, o.Traceparent})
+	s.Outcomes = append(s.Outcomes, outcome{sender, o.Outcome, s.now(), o.Digest, reason, o.Signature, o.Traceparent, o.Inferred})
 	deadline := codec.At(o.Deadline)
 	if o.Timeout != 0 {
 		deadline = s.now().Add(o.Timeout)
@@ -200,7 +200,8 @@ func (s *step) answerAfterResult(sender agreement.Party, o agreement.Outcome, co
 	_, recorded := outcomeOf(s.Late, sender)
 	late := !counted && !recorded
 	if late {
-		s.Late = append(s.Late, outcome{sender, o.Outcome, s.now(), o.Digest, text.Clip(o.Reason, lateReasonBytes), "", ""})
+		reason := text.Clip(o.Reason, lateReasonBytes)
+		s.Late = append(s.Late, outcome{sender, o.Outcome, s.now(), o.Digest, reason, "", "", o.Inferred})
 	}
 	// A party that was kept from the result has now shown that it takes part, so its feed gets the result too.
 	if late && s.OnlyParty != "" && s.OnlyParty != sender {

@@ -29,10 +29,11 @@ type Inventory struct {
 	js        jetstream.JetStream
 }
 
-// An Owner is the hub, a party's manager or a party's process engine, together with its queue.
+// An Owner is the hub, or a party's manager, process engine or bridge, together with its queue.
 type Owner struct {
 	Party  agreement.Party // empty for the hub
 	Engine bool
+	Bridge bool
 	JS     jetstream.JetStream
 	Queue  machine.Queue
 	ns     subject.Namespace
@@ -57,7 +58,12 @@ func (inv *Inventory) Engine(party agreement.Party) Owner {
 	return Owner{Party: party, Engine: true, JS: inv.js, Queue: inv.Namespace.EngineQueue(string(party), 0), ns: inv.Namespace}
 }
 
-// Owners returns the hub, and then each manager and engine that has an input, by party. A party may have only one of them.
+// Bridge returns a party's bridge, whose streams need not exist.
+func (inv *Inventory) Bridge(party agreement.Party) Owner {
+	return Owner{Party: party, Bridge: true, JS: inv.js, Queue: inv.Namespace.BridgeQueue(string(party), 0), ns: inv.Namespace}
+}
+
+// Owners returns the hub, and then each manager, engine and bridge that has an input, by party. A party may have only one of them.
 func (inv *Inventory) Owners(ctx context.Context) ([]Owner, error) {
 	if _, err := inv.Hub().Input(ctx); errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, rpc.NoService(rpc.Address(inv.js.Conn()))
@@ -66,19 +72,24 @@ func (inv *Inventory) Owners(ctx context.Context) ([]Owner, error) {
 	}
 	managers, managersErr := inv.list(ctx, inv.Party)
 	engines, enginesErr := inv.list(ctx, inv.Engine)
-	owners := slices.Concat([]Owner{inv.Hub()}, managers, engines)
+	bridges, bridgesErr := inv.list(ctx, inv.Bridge)
+	owners := slices.Concat([]Owner{inv.Hub()}, managers, engines, bridges)
 	slices.SortStableFunc(owners, func(a, b Owner) int { return cmp.Compare(a.Party, b.Party) })
-	return owners, cmp.Or(managersErr, enginesErr)
+	return owners, cmp.Or(managersErr, enginesErr, bridgesErr)
 }
 
 // list finds the owners of one kind by their inputs.
 func (inv *Inventory) list(ctx context.Context, owner func(agreement.Party) Owner) (owners []Owner, err error) {
 	every := owner("*").Queue
 	prefix, suffix, _ := strings.Cut(every.InputStream(), "*")
+	filter := machine.Queue{Name: "*"}.Self()
+	if len(every.Subjects) > 0 {
+		filter = every.Subjects[0]
+	}
 	// The list comes from JetStream's meta leader, whose election may take longer than those of the streams' leaders.
 	err = Retry(ctx, inv.js.Conn(), func(ctx context.Context) error {
 		owners = nil
-		names := inv.js.StreamNames(ctx, jetstream.WithStreamListSubject(every.Subjects[0]))
+		names := inv.js.StreamNames(ctx, jetstream.WithStreamListSubject(filter))
 		for name := range names.Name() {
 			if party, ok := strings.CutPrefix(strings.TrimSuffix(name, suffix), prefix); ok {
 				owners = append(owners, owner(agreement.Party(party)))
@@ -95,6 +106,9 @@ func (o Owner) String() string {
 	}
 	if o.Engine {
 		return "the engine of party " + string(o.Party)
+	}
+	if o.Bridge {
+		return "the bridge of party " + string(o.Party)
 	}
 	return "party " + string(o.Party)
 }

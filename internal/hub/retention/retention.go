@@ -17,6 +17,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/retry"
+	"github.com/synservice/synservice/internal/exchange/bridging"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/hub/decide"
@@ -126,13 +127,7 @@ var managerNeeds = &machine.Reducer{
 		if err != nil {
 			return need{Error: err.Error()}.encode()
 		}
-		var n need
-		for _, d := range []protocol.Document{c.In.Document, c.Out.Document} {
-			if d.Digest != "" {
-				n.Digests, n.Inputs = append(n.Digests, string(d.Digest)), append(n.Inputs, d.Sequence)
-			}
-		}
-		return n.encode()
+		return needOf(c.In.Document, c.Out.Document)
 	},
 	Output: func(o machine.Output) []byte {
 		if at, _, ok := protocol.Attachment(o.Data); ok {
@@ -148,6 +143,28 @@ var engineNeeds = &machine.Reducer{
 	Output: func(o machine.Output) []byte { return references(o.Data) },
 }
 
+// bridgeNeeds has the messages that are still to be read or sent.
+var bridgeNeeds = &machine.Reducer{
+	Entry: func(change machine.Change) []byte {
+		blobs, err := bridging.Blobs(change)
+		if err != nil {
+			return need{Error: err.Error()}.encode()
+		}
+		return needOf(blobs...)
+	},
+	Output: func(machine.Output) []byte { return nil },
+}
+
+func needOf(stored ...protocol.Document) []byte {
+	var n need
+	for _, d := range stored {
+		if d.Digest != "" {
+			n.Digests, n.Inputs = append(n.Digests, string(d.Digest)), append(n.Inputs, d.Sequence)
+		}
+	}
+	return n.encode()
+}
+
 func references(data []byte) []byte {
 	return need{Digests: slices.Collect(documents.Referenced(data))}.encode()
 }
@@ -158,6 +175,8 @@ func readNeeds(ctx context.Context, owner inventory.Owner) (*machine.State, erro
 	reducer := managerNeeds
 	if owner.Engine {
 		reducer = engineNeeds
+	} else if owner.Bridge {
+		reducer = bridgeNeeds
 	}
 	reader, err := runner.ReadReduced(ctx, owner.JS, owner.Queue, reducer)
 	if errors.Is(err, runner.ErrNeverRan) {

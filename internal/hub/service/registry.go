@@ -53,7 +53,7 @@ func (s *Service) Register(ctx context.Context, records ...trust.Record) error {
 			return err
 		}
 		if m := record.Member; m != nil && m.Kind == keys.Party {
-			queues = append(queues, s.streams.Party(m.Name), s.streams.Engine(m.Name))
+			queues = append(queues, s.streams.Party(m.Name), s.streams.Engine(m.Name), s.streams.Bridge(m.Name))
 		}
 	}
 	if err := s.runner.Sync(ctx); err != nil {

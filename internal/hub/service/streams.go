@@ -45,8 +45,24 @@ func (s *Service) mailbox(ctx context.Context, asker agreement.Party, request pa
 	if err == nil && request.Engine {
 		err = s.provision(ctx, s.streams.Engine(party))
 	}
+	if err == nil && request.Bridge {
+		err = s.provisionBridge(ctx, asker, party)
+	}
 	placement, limitErr := s.placement(asker, request.Start)
+	placement.Bridge = request.Bridge
 	return placement, cmp.Or(err, limitErr)
+}
+
+// provisionBridge creates the queue of the asker's bridge, if the hub lets that run a stand-in with a name.
+func (s *Service) provisionBridge(ctx context.Context, asker, standIn agreement.Party) error {
+	registry, err := s.Registry()
+	if err != nil {
+		return err
+	}
+	if registry != nil && registry.Find(standIn).StandInFor != asker {
+		return rpc.Finalf("%s is a party of its own on this hub, and no stand-in for %s", standIn, asker)
+	}
+	return s.provision(ctx, s.streams.Bridge(asker))
 }
 
 // provision makes sure that a party's manager or engine can be written to. Normally it creates only the input, and the

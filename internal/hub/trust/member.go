@@ -50,6 +50,8 @@ type Member struct {
 	Readers    []agreement.Party `json:"readers,omitempty"` // who may read it, if it is a topic
 	MustSign   bool              `json:"must_sign,omitzero"`
 	Limits     Limits            `json:"limits"`
+	// StandInFor is the party whose bridge runs this one, with that party's own keys. A stand-in trades with nobody else.
+	StandInFor agreement.Party `json:"stand_in_for,omitzero"`
 }
 
 // ValidKeys returns the keys that are valid at a time. A revoked member has none.
@@ -71,7 +73,11 @@ func (m *Member) keyIndex(signing keys.Public) int {
 }
 
 func (m *Member) allows(other *Member) bool {
-	return len(m.TradesWith) == 0 || other.Kind != keys.Party || slices.Contains(m.TradesWith, other.Name)
+	if m.StandInFor != "" {
+		return other.Name == m.StandInFor
+	}
+	return len(m.TradesWith) == 0 || other.Kind != keys.Party || other.StandInFor == m.Name ||
+		slices.Contains(m.TradesWith, other.Name)
 }
 
 // TradedWith reports whether other is a party, and neither member excludes the other. It ignores revocations.

@@ -12,6 +12,7 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/pip"
 )
 
 // A party's name and an escaped id never contain "~", so these cannot collide with the names of a conversation's files.
@@ -61,6 +62,23 @@ func (f *Folders) moveToFailed(c claim, why error) error {
 		}
 		return files.Rename(c.file(), target+ext)
 	}
+}
+
+// bridged is the folder, beside those of a counterpart's PIPs, for what a bridge could not take.
+const bridged = "~bridge"
+
+// KeepBridged puts what a bridge could not take into failed/, in the place of an earlier file with that name. It returns
+// the path there.
+func (f *Folders) KeepBridged(from agreement.Party, name string, body []byte, reason string) (string, error) {
+	dir := filepath.Join(string(failed), string(from), bridged)
+	path := filepath.Join(dir, name+"."+pip.Extension(body))
+	if err := f.makeDir(dir); err != nil {
+		return "", err
+	}
+	if err := files.Replace(f.path(dir, name+"."+reasonExt), []byte(text.Sanitize(reason)+"\n")); err != nil {
+		return "", err
+	}
+	return filepath.ToSlash(path), files.Replace(f.path(path), body)
 }
 
 // notTakenNotices has the keys of the notices about files, by where those were dropped. It is read again after a new one.

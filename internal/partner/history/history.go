@@ -239,6 +239,29 @@ func ignoreEOF(err error) error {
 	return err
 }
 
+// Replay gives take the snapshots that a backup of some time may lack, in the order in which they were kept. It logs and
+// skips damaged ones.
+func (h *History) Replay(backup time.Time, take func(conversation.Snapshot) error) error {
+	days, err := h.days()
+	if err != nil {
+		return err
+	}
+	first, _ := slices.BinarySearch(days, dayOf(backup.Add(-24*time.Hour)))
+	skip := func(d damage) {
+		h.log.Error("a line of the history is damaged", "dir", h.dir, "day", d.day, "line", d.line)
+	}
+	return h.read(days[first:], skip, func(at place, r record) error {
+		s, err := h.snapshot(at.day, r)
+		if errors.Is(err, conversation.ErrSnapshot) {
+			skip(damage{place: at})
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return take(s)
+	})
+}
+
 // snapshot is the reverse of Keep.
 func (h *History) snapshot(day string, r record) (conversation.Snapshot, error) {
 	sent, sentErr := h.load(day, r.Sent)

@@ -27,6 +27,7 @@ import (
 type file struct {
 	PIPs         yaml.Node                  `yaml:"pips"` // the catalogue reads these
 	Counterparts map[string]counterpartYAML `yaml:"counterparts"`
+	Bridge       bridgeYAML                 `yaml:"bridge"`
 	WfXML        wfxmlYAML                  `yaml:"wfxml"`
 	Engine       engineYAML                 `yaml:",inline"`
 }
@@ -34,6 +35,7 @@ type file struct {
 type counterpartYAML struct {
 	Receive map[string]receiveYAML `yaml:"receive"`
 	Send    map[string]sendYAML    `yaml:"send"`
+	Bridge  linkYAML               `yaml:"bridge"`
 }
 
 type handlingYAML struct {
@@ -99,6 +101,20 @@ type parser struct {
 
 func (r *parser) check(at yamlfile.Place, err error) { r.errs = append(r.errs, at.Wrap(err)) }
 
+// path finds a file that the configuration names. An empty name stays empty.
+func (r *parser) path(name string) string {
+	if name == "" || filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(r.dir, name)
+}
+
+func (r *parser) checkURL(at yamlfile.Place, written, example string) {
+	if u, err := url.Parse(written); err != nil || !isHTTP(u) || u.Host == "" {
+		r.check(at, fmt.Errorf("this is not an HTTP URL: write it as %s", example))
+	}
+}
+
 func parse(data []byte, dir string) (*Policy, error) {
 	f, root, err := yamlfile.Decode[file](data)
 	if err != nil {
@@ -113,6 +129,7 @@ func parse(data []byte, dir string) (*Policy, error) {
 	if at.Exists() { // even if it is empty: a list that was commented out must not let everyone in
 		p.counterparts = parseSection(r, at, f.Counterparts, agreement.ParseParty, r.counterpart)
 	}
+	p.Bridge = r.bridge(root, f)
 	p.Engine = r.engine(root, f.Engine, dir)
 	if at := root.Key("wfxml"); at.Exists() {
 		p.WfXML = r.wfxml(at, f.WfXML)
@@ -236,10 +253,7 @@ func (r *parser) handling(at yamlfile.Place, y handlingYAML) Handling {
 	rules, err := pip.ParseRuleSets(y.Rules...)
 	r.check(at.Key("rules"), err)
 	for i, file := range y.Schematron {
-		if !filepath.IsAbs(file) {
-			file = filepath.Join(r.dir, file)
-		}
-		set, err := pip.Schematron(file)
+		set, err := pip.Schematron(r.path(file))
 		r.check(at.Key("schematron").Index(i), err)
 		rules = append(rules, set)
 	}
@@ -261,8 +275,8 @@ func (r *parser) handling(at yamlfile.Place, y handlingYAML) Handling {
 	if hasCommand && hasURL || h.Folders && (hasCommand || hasURL) {
 		r.check(at, errors.New("more than one handler is named: keep one of folders, command and url"))
 	}
-	if u, err := url.Parse(h.URL); hasURL && (err != nil || !isHTTP(u) || u.Host == "") {
-		r.check(at.Key("url"), errors.New("this is not an HTTP URL: write it as https://erp.example/orders"))
+	if hasURL {
+		r.checkURL(at.Key("url"), h.URL, "https://erp.example/orders")
 	}
 	for name, value := range h.Headers {
 		if !hasURL || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {

@@ -14,6 +14,7 @@ import (
 	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/partner/bridge"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -25,6 +26,7 @@ type Policy struct {
 	Catalogue    *pip.Catalogue
 	Engine       Engine
 	WfXML        *WfXML                          // nil for no endpoint
+	Bridge       *bridge.Config                  // nil if no counterpart has one
 	file         string                          // "" for the defaults
 	counterparts map[agreement.Party]counterpart // nil if anyone may send anything
 }
@@ -103,6 +105,21 @@ func (b bounds) check(name string, limit time.Duration) error {
 		return conversation.Refuse(fmt.Sprintf(format, name, duration.Duration(limit), "most", duration.Duration(b.most)))
 	}
 	return nil
+}
+
+// Receiving is a [bridge.Receiving]. It moves the PIP's limits into the bounds that are configured.
+func (p *Policy) Receiving(from agreement.Party, definition *pip.PIP) (limits pip.Limits, accepted, named bool) {
+	c := p.counterparts[from]
+	r, accepted := lookup(c.receive, definition.Code)
+	_, named = c.receive[definition.Code]
+	limits = definition.Limits
+	limits.TimeToAck, limits.TimeToValidate = r.ack.clamp(limits.TimeToAck), r.validate.clamp(limits.TimeToValidate)
+	return limits, accepted, named
+}
+
+func (b bounds) clamp(limit time.Duration) time.Duration {
+	limit = max(limit, b.least)
+	return min(limit, cmp.Or(b.most, limit))
 }
 
 // Handling returns what applies to a received document.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -39,6 +40,20 @@ func Saxon(t testing.TB) {
 	if _, err := os.Stat(cmp.Or(os.Getenv("SYN_SAXON"), "/usr/share/java/Saxon-HE.jar")); err != nil {
 		missing(t, "Saxon-HE", err)
 	}
+}
+
+// BouncyCastle requires Java with its compiler, Bouncy Castle and JavaMail, and returns their class path.
+func BouncyCastle(t testing.TB) string {
+	t.Helper()
+	Tool(t, "java")
+	var jars []string
+	for _, name := range []string{"bcprov", "bcpkix", "bcutil", "bcmail", "javax.mail", "javax.activation"} {
+		jars = append(jars, "/usr/share/java/"+name+".jar")
+		if _, err := os.Stat(jars[len(jars)-1]); err != nil {
+			missing(t, "Debian's libbcmail-java and libmail-java", err)
+		}
+	}
+	return strings.Join(jars, ":")
 }
 
 func missing(t testing.TB, what string, err error) {

@@ -60,7 +60,7 @@ func (p Party[I]) act(ctx context.Context, r *http.Request) (string, error) {
 	case (do == "respond" || do == "correct") && file == nil:
 		return "", badInput("Choose the file to send.")
 	case do == "retry" || do == "correct" && c.With == c.Responder:
-		return k.send(ctx, c, file, do == "retry")
+		return k.send(ctx, c, file, do == "retry", r.PostFormValue("anyway") != "")
 	case do == "reject":
 		err = k.Manager.Reject(ctx, c.Ref, seen, reason)
 	case do == "accept":
@@ -89,7 +89,7 @@ func upload(r *http.Request) ([]byte, error) {
 }
 
 // send corrects a request, or starts the attempt after this one. Without a file, that has the same bytes.
-func (k *Clerk) send(ctx context.Context, c *conversation.Conversation, file []byte, retry bool) (string, error) {
+func (k *Clerk) send(ctx context.Context, c *conversation.Conversation, file []byte, retry, anyway bool) (string, error) {
 	if c.With != c.Responder {
 		return "", badInput("Only the sender of a document can try it again.")
 	}
@@ -103,7 +103,7 @@ func (k *Clerk) send(ctx context.Context, c *conversation.Conversation, file []b
 		}
 	}
 	request.ID, request.To, request.PIP, request.Document, request.Sync = c.ID, c.With, c.PIP, file, c.Sync
-	request.FailAtLimit = true
+	request.FailAtLimit, request.Anyway = true, anyway
 	if retry {
 		request.Retry, request.Attempt = true, c.Attempt+1
 	}

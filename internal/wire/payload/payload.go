@@ -76,6 +76,8 @@ type MailboxRequest struct {
 	Notify []string `json:"notify,omitempty"`
 	// Start asks for leave to start one conversation now, within the client's rate.
 	Start bool `json:"start,omitzero"`
+	// Bridge says that the party is to be a stand-in of the client, and asks for the streams of the client's bridge too.
+	Bridge bool `json:"bridge,omitzero"`
 }
 
 // KeysRequest asks for a party's signing keys. With Add, the client first registers a new one of its own.
@@ -93,6 +95,8 @@ type Placement struct {
 	Rate int `json:"rate,omitzero"`
 	// AboveRate denies a request's Start.
 	AboveRate bool `json:"above_rate,omitzero"`
+	// Bridge confirms a request's Bridge, which release 0.1.0 ignores.
+	Bridge bool `json:"bridge,omitzero"`
 }
 
 // FetchRequest asks the service to copy a large document that is addressed to the client into the client's store.

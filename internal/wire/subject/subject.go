@@ -121,3 +121,8 @@ const ConversationScope = "pip/"
 
 // IsConversation reports whether a scope is reserved for conversations. Its other parts may be anything.
 func IsConversation(scope string) bool { return strings.HasPrefix(scope, ConversationScope) }
+
+// BridgeQueue holds the messages that a party's bridge exchanges with other firms. Only the party itself writes to it.
+func (n Namespace) BridgeQueue(party string, replicas int) machine.Queue {
+	return machine.Queue{Name: n.String() + "_bridge_" + party, Replicas: replicas}
+}

@@ -1,0 +1,40 @@
+package protocol
+
+import (
+	"github.com/synservice/synservice/agreement"
+)
+
+// infer records what a stand-in's next outcome rests on. It does nothing for any other party.
+func (s *step) infer(c Command) {
+	if c.Inferred != "" {
+		s.Inferred, s.StandsIn = clipReason(c.Inferred), true
+	}
+}
+
+// noteInferred takes from a result what the other party's outcome rests on. The final result has the last word.
+func (s *step) noteInferred(sync Sync, result agreement.Result) {
+	if theirs := result.Outcomes[s.Other()].Inferred; theirs != "" && (s.Inferred == "" || sync == s.Terms.Mode.Final()) {
+		s.Inferred = theirs
+	}
+}
+
+// Unanswered reports whether a bridge has taken this party's request, and has had no receipt that counts until the failure.
+// The other firm may have the document all the same.
+func (c *Conversation) Unanswered() bool {
+	return c.Initiates() && c.End == agreement.Failure && c.Communication.Result == agreement.Success &&
+		c.Inferred == agreement.NoReceipt
+}
+
+// CheckDoubt refuses to send the document of an unanswered conversation again, unless a person has said so.
+func (c *Conversation) CheckDoubt(anyway bool) error {
+	if anyway || !c.Unanswered() || c.RetriedAs != "" {
+		return nil
+	}
+	return conflict("%s had no answer in time, so %s may have it already: ask there, and then retry with --anyway, or in the console",
+		c.ID, c.Other())
+}
+
+// LateNotice says that a receipt has come after a conversation's result. It replaces the notice with the returned key.
+func LateNotice(r Ref, detail string) (_ Notice, replaces string) {
+	return Notice{Cause: CauseLate, Ref: r, Detail: detail}, Notice{Cause: CauseUnanswered, Ref: r}.Key()
+}

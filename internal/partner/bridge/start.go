@@ -1,0 +1,142 @@
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/base/edi"
+	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/exchange/bridging"
+	"github.com/synservice/synservice/internal/exchange/documents"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/pip"
+)
+
+// errUnwanted means that no PIP takes a document. It has been kept in failed/.
+var errUnwanted = errors.New("no single-action PIP takes a document of this type: add one under pips in the configuration")
+
+func ignoreUnwanted(err error) error {
+	if errors.Is(err, errUnwanted) {
+		return nil
+	}
+	return err
+}
+
+// start returns the conversation that decides on a received document. It is "" for one that is invalid, and is kept in failed/.
+// acknowledged means that the other firm is told the result.
+func (r reading) start(ctx context.Context, body []byte, acknowledged bool) (bridging.ID, error) {
+	p, limits, err := r.choosePIP(body)
+	if err != nil {
+		return "", cmp.Or(r.refuse(ctx, body, err), errUnwanted)
+	}
+	ref, err := r.startOnce(ctx, acknowledged, conversation.Request{
+		To: r.own.Party, PIP: p.Code, Document: body, Sync: conversation.Full, Inferred: r.cite(),
+		TimeToAck: limits.TimeToAck, TimeToValidate: limits.TimeToValidate, Duplicates: conversation.AllowDuplicates,
+	})
+	if errors.As(err, new(*pip.InvalidError)) || isConflict(err) {
+		return "", r.refuse(ctx, body, err)
+	}
+	return idOf(ref), err
+}
+
+// choosePIP prefers a PIP that the configuration accepts from the sender, then one that reads the document, and then one
+// that it lists by name. One that is not accepted still starts a conversation, so that the refusal is on record.
+func (r reading) choosePIP(body []byte) (best *pip.PIP, limits pip.Limits, _ error) {
+	typed, opaque := r.Manager.Catalogue.Matching(body)
+	bestRank, tied := -1, false
+	for i, p := range slices.Concat(typed, opaque) {
+		l, accepted, named := r.Receiving(r.from.name, p)
+		rank := 0
+		for _, has := range []bool{accepted, i < len(typed), named} {
+			rank *= 2
+			if has {
+				rank++
+			}
+		}
+		switch {
+		case p.TwoAction() || p.Code == protocol.FailurePIP:
+		case rank > bestRank:
+			best, limits, bestRank, tied = p, l, rank, false
+		case rank == bestRank: // the type of XML or EDI says enough, and the catalogue's order decides
+			tied = i >= len(typed) || pip.Extension(body) == "json"
+		}
+	}
+	if best == nil {
+		return nil, limits, errUnwanted
+	} else if tied {
+		return nil, limits, errors.New("several PIPs would take it: list the one that is meant, and no other, under receive")
+	}
+	return best, limits, nil
+}
+
+func isConflict(err error) bool {
+	refusal, ok := errors.AsType[*agreement.Refusal](err)
+	return ok && refusal.Code == agreement.CodeConflict
+}
+
+// startOnce starts a conversation under the document's number, unless that document has one already.
+func (r reading) startOnce(ctx context.Context, acknowledged bool, request conversation.Request) (conversation.Ref, error) {
+	standIn, digest := r.standIns[r.from.name], string(protocol.Sum(request.Document))
+	ref, err := standIn.Start(ctx, request)
+	if errors.Is(err, conversation.ErrNoNumber) {
+		request.ID = digest[:16]
+		ref, err = standIn.Start(ctx, request)
+	}
+	if err != nil && !isConflict(err) || err == nil && acknowledged {
+		return ref, err
+	}
+	attempts, err := r.attempts(ref)
+	if err != nil {
+		return ref, err
+	}
+	// The same bytes get the same answer. If the firm was never given one, its new message is a new attempt.
+	for _, c := range slices.Backward(attempts) {
+		if c.Request.Digest == digest && (acknowledged || c.State != agreement.StateFailure || !c.Began.Before(r.message.At.Time())) {
+			return c.Ref, nil
+		}
+	}
+	last := attempts[len(attempts)-1]
+	if last.State == agreement.StateFailure {
+		request.ID, request.Retry, request.Attempt = last.ID, true, last.Attempt+1
+		return standIn.Start(ctx, request)
+	}
+	if same, err := sameContent(ctx, last, request.Document); same || err != nil {
+		return last.Ref, err
+	}
+	// It is another document with the same number. The party's own policy for duplicates decides.
+	request.ID = text.Clip(last.FirstID, agreement.MaxIDLength-9) + "_" + digest[:8]
+	return standIn.Start(ctx, request)
+}
+
+// attempts returns a conversation and the other attempts at its document, in order.
+func (r reading) attempts(ref conversation.Ref) (all []*conversation.Conversation, _ error) {
+	standIn := r.standIns[r.from.name]
+	c, err := standIn.Get(ref)
+	if err == nil && c.FirstID != ref.ID {
+		ref.ID = c.FirstID
+		c, err = standIn.Get(ref)
+	}
+	for ; err == nil && c.RetriedAs != ""; c, err = standIn.Get(ref) {
+		all, ref.ID = append(all, c), c.RetriedAs
+	}
+	return append(all, c), err
+}
+
+// sameContent reports whether a document is a conversation's request in another envelope.
+func sameContent(ctx context.Context, c *conversation.Conversation, body []byte) (bool, error) {
+	d := onlyDocument(body)
+	if d == nil {
+		return false, nil
+	}
+	request, err := c.Document(ctx, pip.Request)
+	if errors.Is(err, runner.ErrRemoved) || errors.Is(err, documents.ErrMissing) {
+		return false, nil
+	}
+	earlier := onlyDocument(request)
+	return earlier != nil && edi.SameContent(earlier, d), err
+}
