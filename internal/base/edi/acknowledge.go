@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/synservice/synservice/internal/base/text"
 )
 
 // A Subject is what one acknowledgement is about: an X12 group, or an interchange. It has all that is needed to write that.
@@ -188,7 +186,7 @@ func (s *Subject) x12(number uint64, now time.Time) string {
 
 func (s *Subject) x12Group(w *writer, control string, now time.Time) {
 	gs, verdict := s.Groups[0], "AK5"
-	version, guide, answered := text.Clip(gs.value(8), len("004010")), "", ""
+	version, guide, answered := fmt.Sprintf("%.6s", gs.value(8)), "", ""
 	if s.Form == Form999 {
 		version, guide, answered, verdict = "005010X231", "005010X231", gs.value(8), "IK5"
 	}

@@ -41,6 +41,8 @@ func NewKey(name string, bits int, validFor time.Duration) (key Key, err error) 
 		Subject: pkix.Name{CommonName: name}, NotBefore: now.Add(-24 * time.Hour), NotAfter: now.Add(validFor),
 		KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment | x509.KeyUsageContentCommitment,
 	}
+	id := sha256.Sum256(key.Private.N.Bytes())
+	template.SubjectKeyId = id[:20]
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Private.Public(), key.Private)
 	if err == nil {
 		key.Certificate, err = x509.ParseCertificate(der)

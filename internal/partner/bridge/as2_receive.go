@@ -49,6 +49,7 @@ func (l *listener) serveAS2(w http.ResponseWriter, request *http.Request) {
 		unavailable(w)
 		return
 	}
+	defer l.burst.join(r.runner.Wake)()
 	lease := l.memory.Lease(string(link.name), workBytes)
 	defer lease.Release()
 	ctx, cancel := context.WithTimeout(memory.WithLease(request.Context(), lease), storeWait+time.Duration(body.Size()/slowestRate)*time.Second)

@@ -16,11 +16,13 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/base/cache"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/base/memory"
 	"github.com/synservice/synservice/internal/exchange/bridging"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/endpoint"
+	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/partner/as2"
 	"github.com/synservice/synservice/internal/partner/history"
 	"github.com/synservice/synservice/internal/queue/codec"
@@ -37,6 +39,8 @@ const (
 	inFlight = 128
 	// workBytes bounds the large messages in memory for each of the three, and for the listener.
 	workBytes = documents.MaxMessageBytes
+	// recentBytes spares most messages the way back from the hub.
+	recentBytes = 32 << 20
 )
 
 // Setup is what a bridge needs of its partner.
@@ -78,6 +82,7 @@ type Bridge struct {
 	history      *history.History
 	// running is nil while the bridge cannot store anything.
 	running atomic.Pointer[run]
+	burst   burst
 }
 
 // A run is a bridge between two restores.
@@ -86,8 +91,9 @@ type run struct {
 	runner   *runner.Runner
 	party    *conversation.Manager
 	standIns map[agreement.Party]*conversation.Manager
-	memory   map[string]*memory.Budget // by kind of work
-	opened   chan struct{}             // closed once the runner and the stand-ins are all there
+	memory   map[string]*memory.Budget             // by kind of work
+	recent   *cache.Cache[protocol.Digest, []byte] // small blobs that this process has stored
+	opened   chan struct{}                         // closed once the runner and the stand-ins are all there
 }
 
 // New reads the keys and the certificates, and creates the folders of transports.
@@ -154,13 +160,13 @@ func (b *Bridge) open(ctx context.Context, kinds ...string) (r *run, err error) 
 		return nil, err
 	}
 	r = &run{Bridge: b, standIns: map[agreement.Party]*conversation.Manager{}, memory: map[string]*memory.Budget{}}
-	r.opened = make(chan struct{})
+	r.opened, r.recent = make(chan struct{}), cache.New[protocol.Digest, []byte](func() int { return recentBytes })
 	for _, kind := range kinds {
 		r.memory[kind] = memory.NewBudget(workBytes)
 	}
 	r.runner, err = runner.Open(ctx, b.own.Store.JS, runner.Config{
 		Queue: b.queue(), Machine: bridging.Machine{Namespace: b.own.Namespace, Party: b.own.Party}, Logger: b.log,
-		Kinds: kinds, Work: r.work, Slots: func(string) int { return inFlight },
+		Kinds: kinds, Work: r.work, Slots: r.slots,
 		Owner: func(key machine.Key) string {
 			with, _ := bridging.ParseKey(key)
 			return string(with)

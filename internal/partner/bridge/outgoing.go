@@ -26,7 +26,7 @@ var mediaTypes = map[string]string{
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
 
 func fileStem(name string) string {
-	return text.Clip(strings.Trim(unsafeInName.ReplaceAllString(name, "_"), "_-"), 60)
+	return fmt.Sprintf("%.60s", strings.Trim(unsafeInName.ReplaceAllString(name, "_"), "_-"))
 }
 
 // document returns what an outgoing message carries.

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -20,10 +21,11 @@ import (
 // encode returns a command as input. bodies are the bytes of its blobs, of which the large ones go to the object store first.
 func (r *run) encode(ctx context.Context, c bridging.Command, bodies ...[]byte) ([]byte, error) {
 	for i, body := range bodies {
-		if len(body) > bridging.InlineBytes {
-			if err := r.own.Store.Put(ctx, documents.Value(string(c.Blobs()[i].Digest)), body); err != nil {
-				return nil, err
-			}
+		digest := c.Blobs()[i].Digest
+		if len(body) <= bridging.InlineBytes {
+			r.recent.Add(digest, bytes.Clone(body), len(body))
+		} else if err := r.own.Store.Put(ctx, documents.Value(string(digest)), body); err != nil {
+			return nil, err
 		}
 	}
 	return c.Encode(bodies...), nil
@@ -66,6 +68,9 @@ func readBlob(ctx context.Context, queue *runner.Reader, store documents.Store, 
 }
 
 func (r *run) entity(ctx context.Context, s bridging.Stored) (smime.Entity, error) {
+	if body, ok := r.recent.Get(s.Body.Digest); ok {
+		return smime.Entity{Header: s.Header, Body: body}, nil
+	}
 	body, err := readBlob(ctx, r.runner.Reader, r.own.Store, s.Body)
 	return smime.Entity{Header: s.Header, Body: body}, err
 }

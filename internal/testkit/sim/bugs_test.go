@@ -31,6 +31,10 @@ func TestModeNoneDiverges(t *testing.T) {
 	workload(agreements).catches(t, options{strict: true}, oneResult)
 }
 
+func TestABridgeThatAcceptsAFailureIsCaught(t *testing.T) {
+	workload(bridges).catches(t, options{bugs: bugs{acceptsAll: true}}, earned)
+}
+
 func TestADuplicateThatGoesUnnoticedIsCaught(t *testing.T) {
 	workload(duplicates).catches(t, options{bugs: bugs{forgetsIdentity: true}}, repeatsAreSafe)
 }

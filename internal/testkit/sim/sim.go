@@ -126,5 +126,6 @@ type bugs struct {
 	trustOwnOutcome    bool // an engine takes its own outcome for the result
 	densePositions     bool // after a restore, new results get the positions of lost ones
 	forgetsIdentity    bool // one copy of a document is not known for what it is
+	acceptsAll         bool // a bridge takes every result for a success
 	wrap               func(machine.Machine) machine.Machine
 }

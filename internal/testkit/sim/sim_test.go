@@ -31,7 +31,13 @@ const (
 
 func TestSchedules(t *testing.T) {
 	play(t, agreements, coverageSeeds, func(k eventKind) bool {
-		return !ofProcesses[k] && !ofRestores[k] && !ofDuplicates[k]
+		return !ofProcesses[k] && !ofRestores[k] && !ofDuplicates[k] && !ofBridges[k]
+	})
+}
+
+func TestBridges(t *testing.T) {
+	play(t, bridges, coverageSeeds, func(k eventKind) bool {
+		return ofBridges[k] || slices.Contains([]eventKind{fenced, crashed, secondLeader, beforeAnswer}, k)
 	})
 }
 
