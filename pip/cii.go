@@ -71,6 +71,8 @@ func (c ciiContent) validate(findings *report, sets []RuleSet) []RuleSet {
 	// An invoice without tax need not state its total.
 	if sum := &r.eval.sum; !r.statesTax {
 		sum.taxTotals = 1
+		r.taxes.at, r.taxes.amount.present = sum.totals.at, true
+		r.eval.taxTotal(&r.taxes)
 	}
 	return r.eval.summary()
 }

@@ -3,6 +3,7 @@ package pip
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/cockroachdb/apd/v3"
@@ -226,6 +227,12 @@ func (c ediSource) amends() bool { return c.kind == OrderChange }
 // needsSequence reports whether documents of the type can share a number.
 func (c ediSource) needsSequence() bool { return c.amends() || c.kind == OrderResponse }
 
+// revises reports whether a purpose code, which both syntaxes share, cancels, changes or replaces the document with the same
+// number. An invoice's number stays its whole identity, since a second one costs money.
+func (c ediSource) revises(purpose string) bool {
+	return !c.kind.Bills() && slices.Contains([]string{"1", "4", "5"}, strings.TrimLeft(purpose, "0"))
+}
+
 // placeIn is the place of an element.
 func placeIn(s edi.Segment, element int) place { return place{s.Place(element), noOffset} }
 
@@ -244,6 +251,10 @@ func (r *report) ediFigure(s edi.Segment, element int, value string) ediFigure {
 		return ediFigure{}
 	}
 	d, ok := parseDecimal(strings.Replace(value, ",", ".", 1))
+	// X12 has no decimal comma, so there this one may as well separate thousands.
+	if _, decimals, _ := strings.Cut(value, ","); len(decimals) == 3 && s.Syntax() == edi.X12 {
+		ok = false
+	}
 	if !ok {
 		r.add(ruleDataType, placeIn(s, element), decimalType.expected, quote(value))
 	}

@@ -1,6 +1,7 @@
 package pip
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"reflect"
@@ -127,6 +128,47 @@ func TestEDIFindingsNameTheSegmentAndElement(t *testing.T) {
 		err := lookup(t, "3C3").Review(t.Context(), Request, []byte(c[0]), nil, Amounts)
 		if (err == nil) != (c[1] == "") || err != nil && !strings.Contains(err.Error(), c[1]) {
 			t.Errorf("%q\ngives %v\nwant  %s", c[0], err, c[1])
+		}
+	}
+}
+
+func TestATotalThatCannotBeWorkedOutIsSkippedAndNeitherPassedNorRefused(t *testing.T) {
+	const x12, edifact = "810 BIG*20260302*1~IT1*1*10*EA*12.5", "INVOIC BGM+380+1'DTM+137:020326:2'LIN+1'QTY+47:10:PCE'"
+	const skipped, line = "strict", "MOA+203:125'PRI+AAA:12.5'"
+	for set, want := range map[string]string{
+		x12 + "~TDS*12500~": "", x12 + "~CTT*1~": skipped, x12 + "~IT1*2*1*EA~TDS*99999~CTT*2~": skipped,
+		x12 + "~TDS*11250~SAC*A*C310****3*10~": skipped, x12 + "~TDS*13750~TXI*ST**10~": skipped, x12 + "*PP~TDS*600~": skipped,
+		x12 + "~TDS*14375~TXI*ST*10~TXI*CT*8.75~TXI*TX*18.75~": "", x12 + "*PN~TDS*1250~": "", x12 + "~TDS*999~TDS*12500~": "once",
+		"810 BIG*20260302*1~IT1*1*1,000*EA*12.5~TDS*1250~":              "data-type",
+		edifact + line + "UNS+S'MOA+77:148.75'MOA+124:20'MOA+124:3.75'": "", edifact + line + "UNS+S'MOA+77:9148.75'MOA+176:23.75'": "total",
+		edifact + line + "UNS+S'MOA+86:99999'": skipped, edifact + line + "LIN+2'UNS+S'MOA+79:99999'": skipped,
+		edifact + line + "UNS+S'CNT+2:1'": skipped, edifact + line + "LIN+2+++1:1'" + line + "UNS+S'MOA+79:125'": skipped,
+		edifact + "MOA+203:120'PRI+AAA:0.6::::KGM'UNS+S'MOA+79:120'": "", edifact + "MOA+203:112.5'MOA+131:-12.5'PRI+AAB:12.5'UNS+S'MOA+79:112.5'": "",
+		edifact + line + "UNS+S'ALC+C'MOA+8:5'MOA+125:130'MOA+176:13'MOA+77:143'": "", "INVOIC BGM+380+1'BGM+380+2'": "once",
+	} {
+		text := messages(set)
+		if set[0] == '8' {
+			text = interchange(1, set)
+		}
+		var got string
+		err := lookup(t, "3C3").Review(t.Context(), Request, []byte(text), nil, Amounts, Strict)
+		if invalid, ok := errors.AsType[*InvalidError](err); ok {
+			got = invalid.Findings[0].Rule
+		}
+		if got != want {
+			t.Errorf("%s gives %v, want %q", set, err, want)
+		}
+	}
+}
+
+func TestAReleaseOrACancellationIsAnotherDocumentThanItsOrder(t *testing.T) {
+	for code, pair := range map[Code][2]string{
+		"3A19": {interchange(1, x12Order), interchange(1, strings.Replace(x12Order, "BEG*00", "BEG*01", 1))},
+		"3A21": {interchange(1, "860 BCH*04*RL*PO-1*1*1*20260302~"), interchange(1, "860 BCH*04*RL*PO-1*2*1*20260302~")},
+		"3B2":  {messages("DESADV BGM+351+D-1+9'"), messages("DESADV BGM+351+D-1+5'")},
+	} {
+		if a, b := mustCheck(t, code, Request, pair[0]).Header(), mustCheck(t, code, Request, pair[1]).Header(); a.Sequence == b.Sequence {
+			t.Errorf("%s: both have %+v", code, a)
 		}
 	}
 }

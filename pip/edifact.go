@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/synservice/synservice/internal/base/edi"
 )
@@ -11,9 +12,25 @@ import (
 // edifactContent is a message of an accepted type.
 type edifactContent struct{ ediSource }
 
-// edifactDate reads a DTM whose format starts with a day. Format 101 and those for it with a time lack the century.
+// edifactLayouts are the formats of a DTM that start with a day. An absent format is taken for 102.
+var edifactLayouts = func() map[string]string {
+	layouts := map[string]string{"2": "020106", "3": "010206", "4": "02012006", "": "20060102"}
+	for layout, formats := range map[string]string{"060102": "101 201 202 301 302", "20060102": "102 203 204 205 303 304"} {
+		for format := range strings.FieldsSeq(formats) {
+			layouts[format] = layout
+		}
+	}
+	return layouts
+}()
+
+// edifactDate returns "" for a DTM that has no valid day.
 func edifactDate(dtm edi.Segment) string {
-	return ediDate(dtm.Component(1, 2), !slices.Contains([]string{"101", "201", "202", "301", "302"}, dtm.Component(1, 3)))
+	value, layout := dtm.Component(1, 2), edifactLayouts[dtm.Component(1, 3)]
+	t, err := time.Parse(layout, value[:min(len(value), len(layout))])
+	if err != nil || layout == "" {
+		return ""
+	}
+	return t.Format(time.DateOnly)
 }
 
 func (c *checker) edifact(doc *Document, content edifactContent) {
@@ -22,7 +39,9 @@ func (c *checker) edifact(doc *Document, content edifactContent) {
 		switch {
 		case s.Tag == "BGM" && bgm.Tag == "":
 			bgm, doc.id = s, s.Value(2)
-		case s.Tag == "DTM" && s.Value(1) == "137" && edifactDate(s) == "":
+		case s.Tag == "BGM":
+			c.add(ruleOnce, placeIn(s, 0), "one BGM", "a second")
+		case s.Tag == "DTM" && s.Value(1) == "137" && edifactDate(s) == "" && edifactLayouts[s.Component(1, 3)] != "":
 			c.add(ruleDataType, placeIn(s, 1), "a date such as 137:20260131:102", quote(s.Raw(1)))
 		}
 		if s.Tag != "BGM" && s.Tag != "DTM" && bgm.Tag != "" {
@@ -75,11 +94,11 @@ func isLineAmount(moa edi.Segment) bool { return moa.Value(1) == "203" || moa.Va
 func (c edifactContent) facts(take func(fact, string), lines bool) {
 	take(factType, c.name)
 	number := func(s edi.Segment) string { return strings.Replace(s.Component(1, 2), ",", ".", 1) }
-	inSummary, ownNumber, order := false, "", ""
+	inSummary, revises, ownNumber, order := false, false, "", ""
 	for s := range c.Segments {
 		switch {
 		case s.Tag == "BGM":
-			ownNumber = s.Value(2)
+			ownNumber, revises = s.Value(2), c.revises(s.Value(3)) && !c.needsSequence()
 			take(factTypeCode, s.Value(1))
 		case s.Tag == "DTM" && s.Value(1) == "137":
 			take(factDate, edifactDate(s))
@@ -110,7 +129,7 @@ func (c edifactContent) facts(take func(fact, string), lines bool) {
 			take(factAmount, number(s))
 		}
 	}
-	if c.needsSequence() && cmp.Or(ownNumber, order) == order {
+	if c.needsSequence() && cmp.Or(ownNumber, order) == order || revises {
 		take(factSequence, sequenceOf(c.Document))
 	}
 }

@@ -3,6 +3,7 @@ package pip
 import (
 	"errors"
 	"fmt"
+	"html"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -71,6 +72,7 @@ func TestASchematronGivesFindingsAndWarningsAndReadsNothingForTheDocument(t *tes
 		{bareInvoice(euros, cbc("UUID", file)), refused, ""},
 		{bareInvoice(euros, cbc("UUID", server.URL)), refused, ""},
 		{bareInvoice(euros, cbc("BuyerReference", file)), refused, ""},
+		{bareInvoice(euros, cbc("CustomizationID", html.EscapeString(`<!DOCTYPE a SYSTEM "`+server.URL+`"><a/>`))), "parse-xml", ""},
 		{doctype + bareInvoice(cbc("DocumentCurrencyCode", "&c;")), "", "T-02"},
 	} {
 		remarks, err := mustCheck(t, "3C3", Request, c.text).Judge(t.Context(), nil, set)
@@ -92,6 +94,16 @@ func TestAMissingOrCrashedSaxonIsAPassingFault(t *testing.T) {
 		}
 	}
 	t.Setenv("SYN_SAXON", "")
+	list := filepath.Join(dir, "currencies.xml")
+	if err := os.Rename(list, list+".away"); err != nil {
+		t.Fatal(err)
+	}
+	err := mustCheck(t, "3C3", Request, bareInvoice(cbc("DocumentCurrencyCode", "EUR"))).Validate(set)
+	if errors.As(err, new(*InvalidError)) || !strings.Contains(fmt.Sprint(err), "currencies.xml, which is missing") {
+		t.Errorf("a missing code list gives %v", err)
+	} else if err := os.Rename(list+".away", list); err != nil {
+		t.Fatal(err)
+	}
 	wantRules(t, doc.Validate(set), "T-01")
 	if _, err := Schematron(filepath.Join(dir, "currencies.xml")); err == nil || !strings.Contains(err.Error(), "not XSLT") {
 		t.Errorf("a file that is no XSLT gives %v", err)

@@ -121,7 +121,7 @@ func (d *Document) describe(maxLines int) Overview {
 		h.RefersTo = found.orders[0]
 		h.AlsoRefersTo = append(h.AlsoRefersTo, found.orders[1:]...)
 	}
-	if h.Kind == Order { // the releases under a blanket order share its number
+	if h.Kind == Order || h.Kind == DespatchAdvice { // a release or a replacement shares the number of the first
 		h.Sequence = v[factSequence]
 	}
 	if h.Kind == OrderChange || h.Kind == OrderResponse || h.Kind == OrderCancellation {

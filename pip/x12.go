@@ -47,14 +47,15 @@ type x12Layout struct {
 	Order    x12Element `yaml:"order"`
 	Sequence x12Element `yaml:"sequence"`
 
-	unnumbered bool // the standard does not require the number
+	release    x12Element // of a blanket order, in a change or its answer
+	unnumbered bool       // the standard does not require the number
 }
 
 var x12Layouts = map[string]x12Layout{
 	"850": {Number: x12Element{"BEG", 3}, Date: x12Element{"BEG", 5}, Sequence: x12Element{"BEG", 4}},
 	"855": {Order: x12Element{"BAK", 3}, Date: x12Element{"BAK", 4}},
-	"860": {Order: x12Element{"BCH", 3}, Date: x12Element{"BCH", 6}, Sequence: x12Element{"BCH", 5}},
-	"865": {Order: x12Element{"BCA", 3}, Date: x12Element{"BCA", 6}, Sequence: x12Element{"BCA", 5}},
+	"860": {Order: x12Element{"BCH", 3}, Date: x12Element{"BCH", 6}, Sequence: x12Element{"BCH", 5}, release: x12Element{"BCH", 4}},
+	"865": {Order: x12Element{"BCA", 3}, Date: x12Element{"BCA", 6}, Sequence: x12Element{"BCA", 5}, release: x12Element{"BCA", 4}},
 	"856": {Number: x12Element{"BSN", 2}, Date: x12Element{"BSN", 3}, Order: x12Element{"PRF", 1}},
 	"810": {Number: x12Element{"BIG", 2}, Date: x12Element{"BIG", 1}, Order: x12Element{"BIG", 4}},
 	"820": {Number: x12Element{"TRN", 2}, Date: x12Element{"BPR", 16}, unnumbered: true},
@@ -90,7 +91,10 @@ func (c *checker) x12(doc *Document, content x12Content) {
 	}
 	doc.id, doc.orderID = layout.Number.of(s), layout.Order.of(s)
 	if s.Tag != layout.Date.tag {
-		s, _ = content.find(layout.Date)
+		s, found = content.find(layout.Date)
+	}
+	if layout.unnumbered && !found {
+		c.add(ruleRequired, placeIn(content.Header(), 0), "the segment "+layout.Date.tag, "none")
 	}
 	if date := layout.Date.of(s); date != "" && x12Date(date) == "" {
 		c.add(ruleDataType, placeIn(s, layout.Date.index), "a date such as 20260131", quote(date))
@@ -125,15 +129,17 @@ var x12Parties = map[string]fact{
 
 func (c x12Content) facts(take func(fact, string), lines bool) {
 	take(factType, c.name)
-	sequence := ""
+	sequence, release, revises := "", "", false
 	for s := range c.Segments {
 		take(factDate, x12Date(c.x12.Date.of(s)))
 		take(factOrder, c.x12.Order.of(s))
-		sequence = cmp.Or(sequence, c.x12.Sequence.of(s))
+		sequence, release = cmp.Or(sequence, c.x12.Sequence.of(s)), cmp.Or(release, c.x12.release.of(s))
 		if lines {
 			c.lineFacts(s, take)
 		}
 		switch s.Tag {
+		case "BEG", "BSN":
+			revises = c.revises(s.Value(1))
 		case "BIG":
 			if code := s.Value(7); code == "CR" || code == "CN" {
 				take(factTypeCode, "381")
@@ -154,8 +160,10 @@ func (c x12Content) facts(take func(fact, string), lines bool) {
 			}
 		}
 	}
-	if sequence == "" && c.needsSequence() {
+	if sequence == "" && c.needsSequence() || revises {
 		sequence = sequenceOf(c.Document)
+	} else if release != "" {
+		sequence = release + "." + sequence
 	}
 	take(factSequence, sequence)
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // priceBases are the codes of a price for more than one unit.
-var priceBases = map[string]int64{"HP": 100, "HF": 100, "HT": 1000, "TP": 1000, "TF": 1000}
+var priceBases = map[string]int64{"HP": 100, "HF": 100, "HT": 1000, "TP": 1000, "TF": 1000, "PD": 12, "PN": 10}
 
 // apartFromTotal are the ways to settle an allowance or a charge that leave the document's total as it is.
 var apartFromTotal = strings.Fields("01 03 04 05 15 18 25")
@@ -42,7 +42,10 @@ type x12Reader struct {
 	unpriced            bool
 	adjustments         decimal
 	lineTax, summaryTax figure
-	total, count        ediFigure
+	allTaxes            figure // TXI*TX, which may stand beside its parts
+	// unclear means that a figure is missing or is in another unit, so that a total which differs need not be wrong.
+	unclear      bool
+	total, count ediFigure
 }
 
 func (c x12Content) validate(findings *report, sets []RuleSet) []RuleSet {
@@ -55,8 +58,9 @@ func (c x12Content) validate(findings *report, sets []RuleSet) []RuleSet {
 	}
 	r.endLine()
 	r.ediCount(r.count, r.lines)
-	if !c.needsSequence() { // the lines of a change or a response need not be all of the order's
-		r.compareTotal()
+	// The lines of a change or a response need not be all of the order's.
+	if !c.needsSequence() && (r.total.present || c.name == "810") && !r.compareTotal() {
+		return nil
 	}
 	return findings.judged(Amounts)
 }
@@ -94,8 +98,15 @@ func (r *x12Reader) segment(s edi.Segment) {
 			tax = &r.summaryTax
 		}
 		amount := r.figure(s, 2)
+		r.unclear = r.unclear || !amount.present && s.Value(3) != ""
+		if r.inSummary && s.Value(1) == "TX" {
+			tax = &r.allTaxes
+		}
 		tax.decimal, tax.present = tax.plus(amount.decimal), tax.present || amount.present
 	case "TDS":
+		if r.inSummary && r.total.present {
+			r.add(ruleOnce, placeIn(s, 0), "one total", "a second")
+		}
 		r.total, r.inSummary = r.impliedCents(s, 1), true
 	case "BPR":
 		r.total = r.figure(s, 2)
@@ -113,6 +124,8 @@ func (r *x12Reader) beginLine(s edi.Segment, l x12Line) {
 		r.lineAmount = r.figure(s, 4)
 	} else if base, ok := priceBases[s.Value(l.basis)]; ok {
 		r.line.baseQuantity.decimal = decimal{*apd.New(base, 0)}
+	} else if basis := s.Value(l.basis); l.basis != 0 && strings.HasPrefix(basis, "P") && basis != "PE" { // per pound, and so on
+		r.unclear, r.line.price = true, figure{}
 	}
 }
 
@@ -138,6 +151,8 @@ func (r *x12Reader) decimals() int32 { return precisionOf(r.currency, figure{}).
 func (r *x12Reader) adjust(indicator, handling string, amount ediFigure) {
 	switch {
 	case slices.Contains(apartFromTotal, handling):
+	case !amount.present: // it is a percentage or a rate
+		r.unclear = r.unclear || indicator == "A" || indicator == "C"
 	case indicator == "A": // senders differ on whether an allowance has a sign
 		r.adjustments = r.adjustments.minus(amount.abs())
 	case indicator == "C":
@@ -145,13 +160,17 @@ func (r *x12Reader) adjust(indicator, handling string, amount ediFigure) {
 	}
 }
 
-func (r *x12Reader) compareTotal() {
-	if !r.total.present || r.lines == 0 || r.unpriced {
-		return
+// compareTotal reports false if it cannot tell whether the total is right.
+func (r *x12Reader) compareTotal() bool {
+	adviceOnly := r.name == "820" && r.total.IsZero()
+	if !r.total.present || r.lines == 0 || r.unpriced || adviceOnly {
+		return false
 	}
 	r.compared = true
 	tax := r.lineTax
-	if r.summaryTax.present {
+	if r.allTaxes.present {
+		tax = r.allTaxes
+	} else if r.summaryTax.present {
 		tax = r.summaryTax
 	}
 	extra := r.adjustments.plus(tax.decimal)
@@ -160,11 +179,13 @@ func (r *x12Reader) compareTotal() {
 		allowed = append(allowed, r.rounded, r.exact.round(r.decimals()))
 	}
 	// A credit memo's total may have the other sign.
-	if !slices.ContainsFunc(allowed, func(d decimal) bool { return d.abs().compare(r.total.abs()) == 0 }) {
+	matches := slices.ContainsFunc(allowed, func(d decimal) bool { return d.abs().compare(r.total.abs()) == 0 })
+	if !matches && !r.unclear {
 		why := sumOfLines
 		if !extra.IsZero() {
 			why += " + charges - allowances + tax"
 		}
 		r.requireEqual("line-total", r.total.place(), r.total.figure, allowed[0], why)
 	}
+	return matches || !r.unclear
 }

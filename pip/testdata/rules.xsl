@@ -9,7 +9,7 @@
     <xsl:if test="not(*:DocumentCurrencyCode = document('currencies.xml')//code)">
       <svrl:failed-assert id="d1e7" flag="fatal" location="/*:Invoice[namespace-uri()='{namespace-uri()}'][1]">
         <svrl:text>[T-01]-An invoice shall have
-          a known currency.</svrl:text>
+          a <svrl:emph>known</svrl:emph> currency.</svrl:text>
       </svrl:failed-assert>
     </xsl:if>
     <xsl:if test="not(*:Note)">
@@ -17,5 +17,6 @@
     </xsl:if>
     <!-- These trust the document too far. -->
     <xsl:value-of select="*:UUID/document(string(.)), *:BuyerReference/unparsed-text(.), *:AccountingCost/xs:decimal(.)"/>
+    <xsl:for-each select="*:CustomizationID"><xsl:value-of select="parse-xml(.)"/></xsl:for-each>
   </xsl:template>
 </xsl:stylesheet>

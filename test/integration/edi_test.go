@@ -100,3 +100,23 @@ func TestAPartnerAppliesASchematron(t *testing.T) {
 	s.run(3, billBuyer+"bad.xml").prints("T-01", "a known currency")
 	s.run(0, "partner status 1"+asBuyer).prints("warning (T-02: An invoice should have a note.)")
 }
+
+func TestDocumentsWithOneNumberAreSentInTheOrderOfTheirFileAndABadOneCanBeCorrected(t *testing.T) {
+	s := securedSite(t)
+	s.serve(buyerServes)
+	s.serve(sellerServes)
+	var segments []string
+	for i := range 20 {
+		segments = append(segments, fmt.Sprintf("BIG*20260302*A%d**first", i), fmt.Sprintf("BIG*20260302*A%d**second", i))
+	}
+	s.write("seller/outbox/buyer/3C3/batch.edi", x12File("810", append(segments, "BIG*20261302*B")...))
+	for i := range 20 {
+		s.explains(fmt.Sprint("buyer/agreed/seller/3C3/A", i, ".edi"), "first")
+	}
+	const name = "/buyer/3C3/B~41-of-batch~not-taken.edi"
+	s.write("seller/retry"+name, strings.Replace(s.read("seller/failed"+name), "20261302", "20260302", 1))
+	s.read("buyer/agreed/seller/3C3/B.edi")
+	hubtest.Eventually(t, "its entry is gone", func() bool {
+		return !strings.Contains(s.run(0, "partner attention --creds seller.creds").stdout.String(), "B~41")
+	})
+}

@@ -236,6 +236,9 @@ func (in *Interchange) plain(raw string) string {
 	return strings.Trim(in.decode(raw), " ")
 }
 
+// Syntax is that of the segment's interchange.
+func (s Segment) Syntax() Syntax { return s.in.Syntax }
+
 // Name is how the standard names an element: SE01, or UNT element 1.
 func (s Segment) Name(element int) string {
 	if s.in.Syntax == X12 {

@@ -16,13 +16,16 @@ public class Rules {
     /** The text of the stylesheet, and of those that it includes. */
     static final StringBuilder sources = new StringBuilder();
 
-    static final String REFUSAL = "rules can read only the XML files that they name themselves";
+    static final String REFUSAL = "rules can read only the XML files that they name themselves, as in document('codes.xml')";
     /** The function document() takes a refusal for an empty file, which would pass for a verdict. */
     static boolean refused;
 
     public static void main(String[] args) throws Exception {
         DataOutputStream out = new DataOutputStream(new BufferedOutputStream(new FileOutputStream(FileDescriptor.out)));
         System.setOut(System.err);
+        // The function parse-xml() would otherwise read the entities in a text that the document gives it.
+        System.setProperty("javax.xml.accessExternalDTD", "");
+        System.setProperty("javax.xml.parsers.SAXParserFactory", "com.sun.org.apache.xerces.internal.jaxp.SAXParserFactoryImpl");
         Processor saxon = new Processor(false);
         saxon.setConfigurationProperty(Feature.ALLOW_EXTERNAL_FUNCTIONS, false);
         XsltCompiler compiler = saxon.newXsltCompiler();
@@ -67,7 +70,7 @@ public class Rules {
             return 'R';
         } catch (SaxonApiException e) {
             answer.reset();
-            answer.write(String.valueOf(e.getMessage()).getBytes(StandardCharsets.UTF_8));
+            answer.write(String.valueOf(refused ? REFUSAL : e.getMessage()).getBytes(StandardCharsets.UTF_8));
             return 'E';
         }
     }
@@ -100,6 +103,11 @@ public class Rules {
         if (!href.isEmpty() && sources.indexOf("('" + href + "'") < 0 && sources.indexOf("(\"" + href + "\"") < 0) {
             throw refusal();
         }
-        return new StreamSource(file(href, base));
+        File file = file(href, base);
+        if (!file.canRead()) { // a fault of the installation, which must not pass for one of the document
+            System.err.println("the rules need the file " + file + ", which is missing");
+            System.exit(1);
+        }
+        return new StreamSource(file);
     }
 }

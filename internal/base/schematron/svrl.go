@@ -2,6 +2,7 @@ package schematron
 
 import (
 	"cmp"
+	"html"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,6 +29,7 @@ var (
 	officialID = regexp.MustCompile(`^\[([A-Z][\w.-]+)\][\s:-]*`)
 	// namespaces are the parts of a location that only a program needs.
 	namespaces = regexp.MustCompile(`\[namespace-uri\(\)\s*=\s*'[^']*'\]|Q\{[^}]*\}|\*:`)
+	tags       = regexp.MustCompile(`<[^>]*>`)
 	warnings   = strings.Fields("warning warn info information informational caution hint")
 )
 
@@ -59,8 +61,8 @@ func readAssertion(s *xmlscan.Scanner) Assertion {
 		Text: "it must hold that " + s.Attribute("test"), Fatal: !slices.Contains(warnings, severity),
 	}
 	for el := range s.Children() {
-		if said, _ := s.Text(); el.Local == "text" && said != "" {
-			a.Text = said
+		if el.Local == "text" { // it may have markup
+			a.Text = cmp.Or(strings.TrimSpace(html.UnescapeString(tags.ReplaceAllString(s.Detach(), ""))), a.Text)
 		}
 	}
 	a.Text = text.SingleLine(a.Text)

@@ -117,11 +117,12 @@ func (s step) onPacked(id ID, packed *Outgoing) {
 		out.Done = s.ending(id).End != nil || out.Deadline <= s.now()
 	}
 	out.Packed, out.Numbers, out.Number = packed.Packed, packed.Numbers, packed.Number
+	out.Next, out.Faults = 0, 0
 	s.claim(id, out)
 	s.save(id, out)
 }
 
-// Sent is how one transmission has gone.
+// Sent is how one transmission has gone, or why a message could not be packed.
 type Sent struct {
 	Try int `json:"try,omitzero"`
 	// Fault is why it has failed, or "". It may have arrived all the same.
@@ -142,7 +143,9 @@ func (s step) onSent(id ID, sent *Sent) {
 	if out == nil || out.Done || sent.Try != out.Tries && !sent.Final {
 		return
 	}
-	out.Tries++
+	if out.Packed.ID != "" {
+		out.Tries++
+	}
 	switch {
 	case sent.Final:
 		out.Done = true

@@ -64,7 +64,7 @@ func (r *run) pack(ctx context.Context, c *counterpart, id bridging.ID, out *bri
 	defer memory.Tighten(len(d.Body))()
 	var bodies [2][]byte
 	if out.Packed, bodies, err = c.pack(id, d); err != nil {
-		return nil, err
+		return bridging.Command{With: c.name, ID: id, Sent: &bridging.Sent{Fault: err.Error()}}.Encode(), nil
 	}
 	return r.encode(ctx, bridging.Command{With: c.name, ID: id, Packed: out}, bodies[:]...)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -20,6 +21,9 @@ const (
 	misplaced = "~misplaced"
 	notTaken  = "~not-taken"
 )
+
+// refusedMark matches what failed/ has added to the name of a file that a person may correct and drop again.
+var refusedMark = regexp.MustCompile(notTaken + `(-[0-9]+)?(\.[^./]*)?$`)
 
 // refuse moves a claimed file to failed/, with the reason beside it, and puts it on the list that needs a person.
 func (s *scanner) refuse(ctx context.Context, c claim, why error) error {

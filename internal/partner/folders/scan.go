@@ -184,8 +184,10 @@ func (s *scanner) takeClaimed(ctx context.Context) error {
 		}
 		// Of two copies of a document, the one that is named after its number is sent.
 		var batchErr error
-		for _, misnamed := range []bool{false, true} {
-			batchErr = errors.Join(batchErr, s.takeBatch(ctx, root, misnamed))
+		if strings.HasSuffix(root, partsExt) {
+			batchErr = s.takeParts(ctx, root)
+		} else {
+			batchErr = errors.Join(s.takeBatch(ctx, root, false), s.takeBatch(ctx, root, true))
 		}
 		if batchErr == nil {
 			batchErr = os.RemoveAll(root)

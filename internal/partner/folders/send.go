@@ -28,7 +28,7 @@ func (s *scanner) send(ctx context.Context, from claim, d drop, body []byte) err
 	if d.pip.Kind(pip.Request).Bills() {
 		request.Duplicates = cmp.Or(request.Duplicates, conversation.RefuseDuplicates)
 	}
-	if from.isPart() {
+	if from.isPart() || d.unnamed {
 		request.ID = ""
 	} else if d.folder == outbox {
 		if request.ID, err = s.outboxID(ctx, d, body); err != nil {
@@ -36,6 +36,10 @@ func (s *scanner) send(ctx context.Context, from claim, d drop, body []byte) err
 		}
 	}
 	ref, err := s.manager.Start(ctx, request)
+	if d.unnamed && errors.Is(err, conversation.ErrUnknown) { // it is in retry/, and was never sent
+		request.Retry = false
+		ref, err = s.manager.Start(ctx, request)
+	}
 	switch {
 	case errors.Is(err, conversation.ErrUnknown):
 		return inputError{fmt.Errorf("%w: use the name that it has in failed/", err)}
@@ -60,10 +64,10 @@ func (s *scanner) send(ctx context.Context, from claim, d drop, body []byte) err
 	default:
 		s.log.Info("sending", "to", ref.Responder, "pip", ref.PIP, "id", ref.ID)
 	}
-	if c.Number != "" && c.Number != d.id && !from.isPart() { // an earlier file with this name may have been another document
+	if c.Number != "" && c.Number != d.id && !from.isPart() && !d.unnamed { // an earlier file with this name may have been another document
 		return nil
 	}
-	return s.dismissNotTaken(ctx, from.path)
+	return s.dismissNotTaken(ctx, refusedMark.ReplaceAllString(from.path, "$2"))
 }
 
 // outboxID returns the id in a file's name, or "" if that is in use, so that the document's identity must decide.

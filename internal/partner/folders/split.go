@@ -3,11 +3,20 @@ package folders
 import (
 	"bytes"
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"iter"
+	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/text"
@@ -64,4 +73,35 @@ func writeParts(batch, path string, parts iter.Seq2[[]byte, string], whole []byt
 		return false, err
 	}
 	return true, files.Rename(staged, batch)
+}
+
+// partName matches the name that writeParts gives, also once it has been in failed/.
+var partName = regexp.MustCompile(`^([^~]*)~([0-9]+)-of-`)
+
+// takeParts sends the documents that share a number in the order of their file, since the first has the claim to it.
+func (s *scanner) takeParts(ctx context.Context, root string) error {
+	type part struct {
+		path  string
+		place int
+	}
+	byNumber := map[string][]part{}
+	err := walker{root: root, visit: func(path string, entry fs.DirEntry) error {
+		if m := partName.FindStringSubmatch(entry.Name()); m != nil {
+			place, _ := strconv.Atoi(m[2]) // it is made of digits
+			byNumber[m[1]] = append(byNumber[m[1]], part{path, place})
+		}
+		return nil
+	}}.walk()
+	var group errgroup.Group
+	group.SetLimit(maxConcurrentFiles)
+	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
+		parts := slices.SortedFunc(slices.Values(byNumber[number]), func(a, b part) int { return a.place - b.place })
+		group.Go(func() (err error) {
+			for i := 0; i < len(parts) && err == nil; i++ {
+				err = s.take(ctx, claim{root, parts[i].path})
+			}
+			return err
+		})
+	}
+	return errors.Join(err, group.Wait())
 }

@@ -22,6 +22,8 @@ type drop struct {
 	party   agreement.Party
 	pip     *pip.PIP
 	id, tag string
+	// unnamed means that the name is one that a part of a file has had in failed/, so that the document's number is its id.
+	unnamed bool
 }
 
 // An inputError is a reason why a dropped file can never be accepted, so that it is not tried again.
@@ -39,7 +41,9 @@ func (s *scanner) parse(relative string) (d drop, err error) {
 		partyErr = fmt.Errorf("the folder must be named after the other party, not after %s", s.party)
 	}
 	d.pip, pipErr = s.policy.Catalogue.Lookup(pip.Code(parts[2]))
-	d.id, d.tag = parseName(parts[3])
+	name := refusedMark.ReplaceAllString(parts[3], "$2")
+	d.id, d.tag = parseName(name)
+	d.unnamed = name != parts[3] && partName.MatchString(name)
 	d.id, idErr = agreement.ParseID(d.id)
 	if err := cmp.Or(partyErr, pipErr, idErr); err != nil {
 		return d, inputError{err}

@@ -19,7 +19,7 @@ import (
 
 type bridgeYAML struct {
 	AS2  string    `yaml:"as2"`
-	DUNS string    `yaml:"duns"`
+	DUNS string    `yaml:"duns"` // RNIF's name for us, which AS2 does not need
 	URL  string    `yaml:"url"`
 	Keys []keyYAML `yaml:"keys"`
 	TLS  keyYAML   `yaml:"tls"`
