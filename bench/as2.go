@@ -73,7 +73,8 @@ const orderSet, invoiceSet = "850*BEG*00*SA*PO-%d**20260302", "810*BIG*20260302*
 // as2 measures messages that are signed and encrypted with RSA-2048, and have signed MDNs.
 func (h *hub) as2(ctx context.Context) error {
 	for round := range h.rounds {
-		if err := h.withBridge(fmt.Sprint("rate-", round), func(r bridgeRun) error { return r.rate(ctx, h.scaled(3000)) }); err != nil {
+		if err := h.withBridge(fmt.Sprint("rate-", round),
+			func(r bridgeRun) error { return r.rate(ctx, h.scaled(3000)) }); err != nil {
 			return err
 		}
 	}
@@ -91,7 +92,8 @@ func (h *hub) as2(ctx context.Context) error {
 func (r bridgeRun) rate(ctx context.Context, n int) (err error) {
 	packed, replies := make([]as2.Packed, n), make([]smime.Entity, n)
 	each := func(clients int, do func(i int) error) float64 {
-		report, runErr := load.Run(ctx, counted(clients, n), load.Each(func(_ context.Context, i uint64) error { return do(int(i) % n) }))
+		report, runErr := load.Run(ctx, counted(clients, n),
+			load.Each(func(_ context.Context, i uint64) error { return do(int(i) % n) }))
 		err = cmp.Or(err, runErr)
 		return float64(n) / report.Seconds
 	}
@@ -106,7 +108,8 @@ func (r bridgeRun) rate(ctx context.Context, n int) (err error) {
 		return err
 	})
 	for i := 0; i < n && err == nil; i++ {
-		_, err = awaitSize(ctx, filepath.Join(r.dir, "agreed", filepath.Base(r.dir)+"-customer", "3A19", fmt.Sprint("PO-", i, ".edi")))
+		_, err = awaitSize(ctx, filepath.Join(r.dir, "agreed", filepath.Base(r.dir)+"-customer", "3A19",
+			fmt.Sprint("PO-", i, ".edi")))
 	}
 	agreed := float64(n) / time.Since(start).Seconds()
 	each(runtime.NumCPU(), func(i int) error {
@@ -115,7 +118,8 @@ func (r bridgeRun) rate(ctx context.Context, n int) (err error) {
 		}
 		return nil
 	})
-	fmt.Printf("RSA alone %.0f/s; with their MDNs %.0f/s (%.0f%%); in agreed/ %.0f/s\n", alone, answered, 100*answered/alone, agreed)
+	fmt.Printf("RSA alone %.0f/s; with their MDNs %.0f/s (%.0f%%); in agreed/ %.0f/s\n", alone, answered, 100*answered/alone,
+		agreed)
 	return err
 }
 
@@ -157,6 +161,7 @@ func (r bridgeRun) large(ctx context.Context, way string, size int) (err error) 
 		err = awaitFile(ctx, end, []byte(document))
 	}
 	u, usageErr := usageOf(r.serve.Process.Pid)
-	fmt.Printf("%d MiB %s: %.1f s, at most %.0f MiB of memory\n", (size+1000)>>20, way, time.Since(start).Seconds(), u.peak*1e6/(1<<20))
+	fmt.Printf("%d MiB %s: %.1f s, at most %.0f MiB of memory\n", (size+1000)>>20, way, time.Since(start).Seconds(),
+		u.peak*1e6/(1<<20))
 	return cmp.Or(err, usageErr)
 }

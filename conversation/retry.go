@@ -58,7 +58,8 @@ func (l *Ledger) onlyFailure(start protocol.Command, number string) (*protocol.C
 	for _, c := range found {
 		ids = append(ids, c.ID)
 	}
-	return nil, conflict(number, "several documents with this number have failed, so name one by its id: "+strings.Join(ids, ", "))
+	return nil, conflict(number,
+		"several documents with this number have failed, so name one by its id: "+strings.Join(ids, ", "))
 }
 
 // nextAttempt turns a start into a retry. That is a new attempt, or a repeat of one that has begun.

@@ -43,7 +43,8 @@ func (m *Manager) baseVerdict(ctx context.Context, c *protocol.Conversation) ([]
 		return nil, err
 	}
 	command := m.verdictCommand(c, protocol.BaseVerdict, c.In.Digest, v)
-	command.Header, command.Duplicates, command.Notify, command.Inferred = found.Header, found.Duplicates, found.Notify, found.Inferred
+	command.Header, command.Duplicates = found.Header, found.Duplicates
+	command.Notify, command.Inferred = found.Notify, found.Inferred
 	// Outside mode full, this verdict alone lets the other party end in success.
 	if v.decision == protocol.Accepted && c.Terms.Mode != protocol.Full && c.ReceivesLast() {
 		if err := m.keepVerdict(ctx, c, command, nil); err != nil {

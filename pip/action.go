@@ -64,7 +64,9 @@ func (r *xmlRoot) nameIn(namespace string) string {
 }
 
 func (r *xmlRoot) String() string {
-	articles := map[family]string{familyUBL: "a UBL ", familyRosettaNet: "a RosettaNet ", familyCII: "a CII ", familyXML: "an XML "}
+	articles := map[family]string{
+		familyUBL: "a UBL ", familyRosettaNet: "a RosettaNet ", familyCII: "a CII ", familyXML: "an XML ",
+	}
 	return articles[r.family] + r.name
 }
 

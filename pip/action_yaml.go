@@ -76,7 +76,8 @@ func (d *actionDefinition) apply(old *action, code Code, at yamlfile.Place, dir 
 		return nil, err
 	}
 	if a.accepted() == nil {
-		return nil, at.Errorf(`this action accepts no document: add ubl, rosettanet, xml, x12, edifact, "json: {}" or "opaque: true"`)
+		return nil,
+			at.Errorf(`this action accepts no document: add ubl, rosettanet, xml, x12, edifact, "json: {}" or "opaque: true"`)
 	}
 	return &a, d.applyXSD(&a, at.Key("xsd"), dir)
 }
@@ -239,7 +240,8 @@ func (d *actionDefinition) applyEDI(a *action, at yamlfile.Place) error {
 	}
 	for i, name := range d.EDIFACT {
 		if !edifactName.MatchString(strings.ToUpper(name)) {
-			return at.Key("edifact").Index(i).Errorf("%s is not a message type: write its six letters, such as ORDERS", quote(name))
+			return at.Key("edifact").Index(i).Errorf("%s is not a message type: write its six letters, such as ORDERS",
+				quote(name))
 		}
 		put(ediType{syntax: edi.EDIFACT, name: strings.ToUpper(name)})
 	}

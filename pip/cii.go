@@ -108,7 +108,8 @@ func (r *ciiReader) element(el xmlscan.Element) {
 		r.eval.readOnce(r.Scanner, el, &sum.currency)
 	case ciiSettlement + "/ApplicableTradeTax":
 		sub := taxSubtotal{at: place{r.Path() + "/CalculatedAmount", el.Offset}}
-		r.figures(map[string]*figure{"CalculatedAmount": &sub.amount, "BasisAmount": &sub.taxable, "RateApplicablePercent": &sub.rate})
+		r.figures(map[string]*figure{"CalculatedAmount": &sub.amount, "BasisAmount": &sub.taxable,
+			"RateApplicablePercent": &sub.rate})
 		r.eval.taxSubtotal(&sub)
 		r.taxes.subtotals, r.taxes.hasSubtotals = r.taxes.subtotals.plus(sub.amount.decimal), true
 	case ciiTotals:

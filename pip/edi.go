@@ -116,7 +116,8 @@ func (c *checker) edi(file ediFile) (doc *Document) {
 	case opaque:
 		return new(Document)
 	case all > 1:
-		c.addAt(ruleOnce, "", "one document", fmt.Sprintf("%d: the folder outbox/ sends each of a file's documents by itself", all))
+		c.addAt(ruleOnce, "", "one document",
+			fmt.Sprintf("%d: the folder outbox/ sends each of a file's documents by itself", all))
 	}
 	return doc
 }

@@ -138,12 +138,15 @@ func TestATotalThatCannotBeWorkedOutIsSkippedAndNeitherPassedNorRefused(t *testi
 	for set, want := range map[string]string{
 		x12 + "~TDS*12500~": "", x12 + "~CTT*1~": skipped, x12 + "~IT1*2*1*EA~TDS*99999~CTT*2~": skipped,
 		x12 + "~TDS*11250~SAC*A*C310****3*10~": skipped, x12 + "~TDS*13750~TXI*ST**10~": skipped, x12 + "*PP~TDS*600~": skipped,
-		x12 + "~TDS*14375~TXI*ST*10~TXI*CT*8.75~TXI*TX*18.75~": "", x12 + "*PN~TDS*1250~": "", x12 + "~TDS*999~TDS*12500~": "once",
+		x12 + "~TDS*14375~TXI*ST*10~TXI*CT*8.75~TXI*TX*18.75~": "", x12 + "*PN~TDS*1250~": "", x12 +
+			"~TDS*999~TDS*12500~": "once",
 		"810 BIG*20260302*1~IT1*1*1,000*EA*12.5~TDS*1250~":              "data-type",
-		edifact + line + "UNS+S'MOA+77:148.75'MOA+124:20'MOA+124:3.75'": "", edifact + line + "UNS+S'MOA+77:9148.75'MOA+176:23.75'": "total",
+		edifact + line + "UNS+S'MOA+77:148.75'MOA+124:20'MOA+124:3.75'": "", edifact + line +
+			"UNS+S'MOA+77:9148.75'MOA+176:23.75'": "total",
 		edifact + line + "UNS+S'MOA+86:99999'": skipped, edifact + line + "LIN+2'UNS+S'MOA+79:99999'": skipped,
 		edifact + line + "UNS+S'CNT+2:1'": skipped, edifact + line + "LIN+2+++1:1'" + line + "UNS+S'MOA+79:125'": skipped,
-		edifact + "MOA+203:120'PRI+AAA:0.6::::KGM'UNS+S'MOA+79:120'": "", edifact + "MOA+203:112.5'MOA+131:-12.5'PRI+AAB:12.5'UNS+S'MOA+79:112.5'": "",
+		edifact + "MOA+203:120'PRI+AAA:0.6::::KGM'UNS+S'MOA+79:120'": "", edifact +
+			"MOA+203:112.5'MOA+131:-12.5'PRI+AAB:12.5'UNS+S'MOA+79:112.5'": "",
 		edifact + line + "UNS+S'ALC+C'MOA+8:5'MOA+125:130'MOA+176:13'MOA+77:143'": "", "INVOIC BGM+380+1'BGM+380+2'": "once",
 	} {
 		text := messages(set)
@@ -167,7 +170,8 @@ func TestAReleaseOrACancellationIsAnotherDocumentThanItsOrder(t *testing.T) {
 		"3A21": {interchange(1, "860 BCH*04*RL*PO-1*1*1*20260302~"), interchange(1, "860 BCH*04*RL*PO-1*2*1*20260302~")},
 		"3B2":  {messages("DESADV BGM+351+D-1+9'"), messages("DESADV BGM+351+D-1+5'")},
 	} {
-		if a, b := mustCheck(t, code, Request, pair[0]).Header(), mustCheck(t, code, Request, pair[1]).Header(); a.Sequence == b.Sequence {
+		if a, b := mustCheck(t, code, Request, pair[0]).Header(),
+			mustCheck(t, code, Request, pair[1]).Header(); a.Sequence == b.Sequence {
 			t.Errorf("%s: both have %+v", code, a)
 		}
 	}

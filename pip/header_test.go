@@ -71,7 +71,8 @@ func TestAnOwnVocabularyStatesItsHeader(t *testing.T) {
 		t.Fatal(err)
 	}
 	p, _ := c.Lookup("BILL")
-	d, err := p.Check(t.Context(), Request, []byte(`<Bill><Head><No>7</No><Day>20260302</Day><PO>P</PO></Head><Sum>5</Sum></Bill>`))
+	d, err := p.Check(t.Context(), Request,
+		[]byte(`<Bill><Head><No>7</No><Day>20260302</Day><PO>P</PO></Head><Sum>5</Sum></Bill>`))
 	want := Header{Kind: Invoice, Type: "Bill", Number: "7", Date: "2026-03-02", RefersTo: "P", Total: "5"}
 	if err != nil || !reflect.DeepEqual(d.Header(), want) {
 		t.Errorf("got %+v, %v", d, err)

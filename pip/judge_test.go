@@ -72,7 +72,8 @@ func TestASchematronGivesFindingsAndWarningsAndReadsNothingForTheDocument(t *tes
 		{bareInvoice(euros, cbc("UUID", file)), refused, ""},
 		{bareInvoice(euros, cbc("UUID", server.URL)), refused, ""},
 		{bareInvoice(euros, cbc("BuyerReference", file)), refused, ""},
-		{bareInvoice(euros, cbc("CustomizationID", html.EscapeString(`<!DOCTYPE a SYSTEM "`+server.URL+`"><a/>`))), "parse-xml", ""},
+		{bareInvoice(euros, cbc("CustomizationID", html.EscapeString(`<!DOCTYPE a SYSTEM "`+server.URL+`"><a/>`))),
+			"parse-xml", ""},
 		{doctype + bareInvoice(cbc("DocumentCurrencyCode", "&c;")), "", "T-02"},
 	} {
 		remarks, err := mustCheck(t, "3C3", Request, c.text).Judge(t.Context(), nil, set)

@@ -130,7 +130,9 @@ func (d *Document) describe(maxLines int) Overview {
 			h.Sequence = fmt.Sprintf("%.4x", sha256.Sum256(*d.body))
 		}
 	}
-	return Overview{h, v[factSeller], v[factBuyer], v[factNote], found.lines, found.count - len(found.lines), v[factNet], v[factTax]}
+	return Overview{
+		h, v[factSeller], v[factBuyer], v[factNote], found.lines, found.count - len(found.lines), v[factNet], v[factTax],
+	}
 }
 
 // A vocabulary says where an XML format states its facts. A key is a path of local names below the root. A path that

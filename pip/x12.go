@@ -54,8 +54,10 @@ type x12Layout struct {
 var x12Layouts = map[string]x12Layout{
 	"850": {Number: x12Element{"BEG", 3}, Date: x12Element{"BEG", 5}, Sequence: x12Element{"BEG", 4}},
 	"855": {Order: x12Element{"BAK", 3}, Date: x12Element{"BAK", 4}},
-	"860": {Order: x12Element{"BCH", 3}, Date: x12Element{"BCH", 6}, Sequence: x12Element{"BCH", 5}, release: x12Element{"BCH", 4}},
-	"865": {Order: x12Element{"BCA", 3}, Date: x12Element{"BCA", 6}, Sequence: x12Element{"BCA", 5}, release: x12Element{"BCA", 4}},
+	"860": {Order: x12Element{"BCH", 3}, Date: x12Element{"BCH", 6}, Sequence: x12Element{"BCH", 5},
+		release: x12Element{"BCH", 4}},
+	"865": {Order: x12Element{"BCA", 3}, Date: x12Element{"BCA", 6}, Sequence: x12Element{"BCA", 5},
+		release: x12Element{"BCA", 4}},
 	"856": {Number: x12Element{"BSN", 2}, Date: x12Element{"BSN", 3}, Order: x12Element{"PRF", 1}},
 	"810": {Number: x12Element{"BIG", 2}, Date: x12Element{"BIG", 1}, Order: x12Element{"BIG", 4}},
 	"820": {Number: x12Element{"TRN", 2}, Date: x12Element{"BPR", 16}, unnumbered: true},
@@ -180,7 +182,8 @@ func (c x12Content) lineFacts(s edi.Segment, take func(fact, string)) {
 	case begins:
 		take(factLine, "")
 		take(factLineNumber, s.Value(1))
-		for f, index := range map[fact]int{factQuantity: l.quantity, factUnit: l.unit, factPrice: l.price, factItemID: l.product} {
+		for f, index := range map[fact]int{factQuantity: l.quantity, factUnit: l.unit, factPrice: l.price,
+			factItemID: l.product} {
 			if index != 0 {
 				take(f, s.Value(index))
 			}

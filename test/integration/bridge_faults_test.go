@@ -169,7 +169,8 @@ func TestARestoreForgetsNoMessageIDAndNoControlNumber(t *testing.T) {
 		must(0, os.RemoveAll(s.path("hub")))
 		s.run(0, "synservice restore --data hub backup")
 		s.startHub()
-		hubtest.Eventually(t, "it has handed back", func() bool { return strings.Count(s.running.stderr.String(), "msg=ready") > 1 })
+		hubtest.Eventually(t, "it has handed back",
+			func() bool { return strings.Count(s.running.stderr.String(), "msg=ready") > 1 })
 		if _, again := acme.post(order.Message); !bytes.Equal(again.Body, mdn.Body) {
 			t.Error("a repeat gets another MDN after the restore")
 		}

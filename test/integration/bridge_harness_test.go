@@ -45,7 +45,8 @@ func newSupplier(t *testing.T, secured bool, names ...string) *supplier {
 		if secured {
 			s.run(0, "synservice party add "+name+" --stand-in-for supplier --data hub")
 		}
-		f := must(firm.Start(strings.ToUpper(name), s.dir, "SUPPLIER", must(smime.ReadCertificates(s.path("ours.crt")))[0], s.bridge))
+		f := must(firm.Start(strings.ToUpper(name), s.dir, "SUPPLIER", must(smime.ReadCertificates(s.path("ours.crt")))[0],
+			s.bridge))
 		t.Cleanup(f.Close)
 		s.firms[name] = &customer{Firm: f, t: t}
 	}
@@ -60,7 +61,8 @@ func (s *supplier) as2To(name, transport, link, counterpart string) string {
 }
 
 func (s *supplier) configure(counterparts ...string) {
-	s.write("supplier.yaml", fmt.Sprintf("bridge:\n  as2: SUPPLIER\n  url: http://%s/as2\n  keys: [{key: ours.key, certificate: ours.crt}]\n"+
+	s.write("supplier.yaml", fmt.Sprintf("bridge:\n  as2: SUPPLIER\n  url: http://%s/as2\n  keys: [{key: ours.key, "+
+		"certificate: ours.crt}]\n"+
 		"counterparts:\n%s", s.bridge, strings.Join(counterparts, "")))
 }
 
@@ -68,7 +70,8 @@ func (s *supplier) configure(counterparts ...string) {
 const rejectsBad = `--exec 'case $SYN_ID in *BAD*) echo unwanted >&2; exit 3;; esac'`
 
 func (s *supplier) serveLine() string {
-	return "partner serve --config supplier.yaml --dir erp --bridge " + s.bridge + " --http " + s.console + " " + rejectsBad + s.as
+	return "partner serve --config supplier.yaml --dir erp --bridge " + s.bridge + " --http " + s.console + " " + rejectsBad +
+		s.as
 }
 
 func (s *supplier) open() {

@@ -57,7 +57,8 @@ func TestStrangersLearnNothingOccupyNoIdAndFillNoDisk(t *testing.T) {
 	if kept := s.files("erp/failed"); len(kept) > 3*16 {
 		t.Errorf("28 messages have left %d files", len(kept))
 	}
-	if m, _ := acme.post(pack(func(l *as2.Link) { l.Partner.Encrypt = "" })); !strings.Contains(m.Disposition, "insufficient-message-security") {
+	if m, _ := acme.post(pack(func(l *as2.Link) { l.Partner.Encrypt = "" })); !strings.Contains(m.Disposition,
+		"insufficient-message-security") {
 		t.Errorf("a message that is not encrypted: %+v", m)
 	}
 
@@ -77,7 +78,8 @@ func TestStrangersLearnNothingOccupyNoIdAndFillNoDisk(t *testing.T) {
 	}
 
 	// What a known partner sends is kept, however broken.
-	for document, reason := range map[string]string{"\x00\x01junk": "no single-action PIP", order[:90]: "cut off", `{"a": 1}`: "several PIPs"} {
+	for document, reason := range map[string]string{"\x00\x01junk": "no single-action PIP", order[:90]: "cut off",
+		`{"a": 1}`: "several PIPs"} {
 		acme.send(document)
 		stem := fmt.Sprintf("erp/failed/acme/~bridge/%.8x.", sha256.Sum256([]byte(document)))
 		s.explains(stem+"reason.txt", reason)
@@ -101,7 +103,8 @@ func TestTheListenerBoundsSizeInflationAndConnectionsAndServesNothingElse(t *tes
 		return response.StatusCode
 	}
 	for request, want := range map[string]int{
-		head + "100663297\r\n\r\n": 413, head + "0\r\nX: " + strings.Repeat("x", 24<<10) + "\r\n\r\n": 431, head + "0\r\n\r\n": 400,
+		head + "100663297\r\n\r\n": 413, head + "0\r\nX: " + strings.Repeat("x", 24<<10) + "\r\n\r\n": 431, head +
+			"0\r\n\r\n": 400,
 		"GET /metrics HTTP/1.0\r\n\r\n": 404, "GET / HTTP/1.0\r\n\r\n": 404, "GET /as2 HTTP/1.0\r\n\r\n": 405,
 	} {
 		if got := status(request); got != want {

@@ -85,7 +85,8 @@ func (s *supplier) checksEvidence(secured bool) {
 	} {
 		for party, other := range map[string]string{"acme": "globex", "globex": "acme"} {
 			folder := map[string]string{"P": "agreed/%s/3A19/%s.edi", "I": "sent/%s/3C3/%s.edi"}[name[:1]]
-			document := "erp/" + fmt.Sprintf(strings.Replace(folder, "sent", map[bool]string{true: "failed", false: "sent"}[name == "INV-2"], 1), party, name)
+			document := "erp/" + fmt.Sprintf(strings.Replace(folder, "sent",
+				map[bool]string{true: "failed", false: "sent"}[name == "INV-2"], 1), party, name)
 			s.run(0, "partner evidence --out proof --with "+party+" --attempt 1 "+name+s.as)
 			verify := "partner verify proof " + document + map[bool]string{true: s.as}[secured]
 			s.run(0, verify+" --certificate "+party+".crt").prints(want...).prints("inferred by a bridge from")
@@ -157,8 +158,10 @@ func TestAnMDNDecidesOnlyIfItIsSignedAndHasOurMIC(t *testing.T) {
 		"duplicate": {func(m *firm.Message) smime.Entity {
 			return must(acme.Station.Refuse(m.Envelope, as2.Fail("duplicate-document", errors.New("seen"))))
 		}, 3, "unanswered"},
-		"forged":   {func(m *firm.Message) smime.Entity { return must(stranger.Accept(m.Envelope, m.Unpacked)) }, 3, "unanswered"},
-		"unsigned": {func(m *firm.Message) smime.Entity { return must(as2.Station{}.Accept(m.Envelope, m.Unpacked)) }, 3, "unanswered"},
+		"forged": {func(m *firm.Message) smime.Entity { return must(stranger.Accept(m.Envelope, m.Unpacked)) }, 3,
+			"unanswered"},
+		"unsigned": {func(m *firm.Message) smime.Entity { return must(as2.Station{}.Accept(m.Envelope, m.Unpacked)) }, 3,
+			"unanswered"},
 		"other-mic": {func(m *firm.Message) smime.Entity {
 			return must(acme.Station.Accept(m.Envelope, &as2.Unpacked{Content: smime.Entity{Body: []byte("other")}}))
 		}, 3, "unanswered"},
@@ -178,7 +181,8 @@ func TestAnMDNDecidesOnlyIfItIsSignedAndHasOurMIC(t *testing.T) {
 func TestAsynchronousMDNsGoOnlyToTheConfiguredURLAndAMissingOneBringsAResend(t *testing.T) {
 	s := newSupplier(t, true, "acme")
 	acme := s.firms["acme"]
-	s.configure(s.as2To("acme", fmt.Sprintf("mdn: async, mdn-url: %q", acme.Station.URL+"/mdn"), "counts: receipt, acknowledge: none", ""))
+	s.configure(s.as2To("acme", fmt.Sprintf("mdn: async, mdn-url: %q", acme.Station.URL+"/mdn"),
+		"counts: receipt, acknowledge: none", ""))
 	s.open()
 	s.write("invoice.edi", ourX12(5, invoiceSet("INV-1")))
 	send := s.start("partner send invoice.edi --to acme --pip 3C3 --time-to-ack 2s" + s.as)
@@ -201,7 +205,8 @@ func TestAsynchronousMDNsGoOnlyToTheConfiguredURLAndAMissingOneBringsAResend(t *
 	p := must(acme.Prepare(acme.interchange(orderSet("PO-1"))))
 	var bodies []string
 	for range 2 {
-		status, reply, err := acme.Post(t.Context(), withField(p.Message, "Receipt-Delivery-Option", acme.Station.URL+"/elsewhere"))
+		status, reply, err := acme.Post(t.Context(),
+			withField(p.Message, "Receipt-Delivery-Option", acme.Station.URL+"/elsewhere"))
 		m := acme.gets()
 		for !m.IsMDN() { // a third copy of the invoice
 			m = acme.gets()
@@ -244,7 +249,8 @@ func TestFilesOfAnotherGatewayAreAcknowledgedOnlyOnceAllOfTheirDocumentsHaveEnde
 	message := func(reference, kind, number string) string {
 		return fmt.Sprintf("UNH+%s+%s:D:96A:UN'BGM+380+%s+9'DTM+137:20260302:102'UNT+4+%[1]s'", reference, kind, number)
 	}
-	both := "UNB+UNOC:3+ACME:ZZ+SUP?+PLIER:ZZ+260302:0900+77'" + message("1", "ORDERS", "PO-1") + message("2", "INVOIC", "I-1") + "UNZ+2+77'"
+	both := "UNB+UNOC:3+ACME:ZZ+SUP?+PLIER:ZZ+260302:0900+77'" + message("1", "ORDERS", "PO-1") +
+		message("2", "INVOIC", "I-1") + "UNZ+2+77'"
 	s.write("van/in/a.edi", both[:100]) // the gateway is still writing
 	s.write("van/in/b.edi", firm.X12("ACME", "SUPPLIER", 1, orderSet("PO-9")))
 	next("AK9*A*1*1*1")
@@ -336,7 +342,8 @@ func TestTheTestOfAConnectionSaysWhatIsWrongAndCertificatesRollOver(t *testing.T
 	s.write("ours.p12", string(must(pkcs12.Modern.Encode(ours.Private, ours.Certificate, nil, "pass word"))))
 	s.write("password", "\ufeffpass word\r\n")
 	s.configure(strings.Replace(good, "[acme.crt]", "[old.crt, acme.crt]", 1))
-	s.write("supplier.yaml", strings.Replace(s.read("supplier.yaml"), "ours.crt}]", "ours.crt}, {pkcs12: ours.p12, password-file: password}]", 1))
+	s.write("supplier.yaml", strings.Replace(s.read("supplier.yaml"), "ours.crt}]",
+		"ours.crt}, {pkcs12: ours.p12, password-file: password}]", 1))
 	s.open()
 	s.attention("our certificate \\\"CN=SUPPLIER")
 	s.attention("has expired on")
@@ -347,7 +354,8 @@ func TestTheTestOfAConnectionSaysWhatIsWrongAndCertificatesRollOver(t *testing.T
 	s.running.stop()
 
 	s.configure(good)
-	s.write("supplier.yaml", strings.Replace(s.read("supplier.yaml"), "  keys:", "  tls: {key: ours.key, certificate: ours.crt}\n  keys:", 1))
+	s.write("supplier.yaml", strings.Replace(s.read("supplier.yaml"), "  keys:",
+		"  tls: {key: ours.key, certificate: ours.crt}\n  keys:", 1))
 	s.open()
 	hubtest.Eventually(t, "the warnings are gone", func() bool { return s.start("partner attention --check"+s.as).wait() == 0 })
 	conn := must(tls.Dial("tcp", s.bridge, &tls.Config{InsecureSkipVerify: true})) //nolint:gosec // compared below

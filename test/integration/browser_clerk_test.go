@@ -64,7 +64,8 @@ func TestBrowserAClerkWorksThroughTheMorningsList(t *testing.T) {
 	b.shows(fmt.Sprint(len(invoice), " bytes fetched"))
 	b.tabTo("[name=reason]").do(chromedp.KeyEvent("wrong price"+kb.Enter)).press("reject").shows("failure", "wrong price")
 
-	b.do(chromedp.Navigate("http://"+sellers)).shows("Failed, and not retried", "wrong price").tabTo("a.id[href*=INV-1]").enter("")
+	b.do(chromedp.Navigate("http://"+sellers)).shows("Failed, and not retried",
+		"wrong price").tabTo("a.id[href*=INV-1]").enter("")
 	b.press("retry").shows("Invoice INV-1", "attempt 2", "request, by Sales desk")
 	b.do(chromedp.Navigate("http://" + buyers)).shows("INV-1_attempt-2").tabTo("a.id[href*=attempt-2]").enter("")
 	b.press("accept").shows("Agreed with seller")

@@ -64,7 +64,9 @@ var (
 	ta1Codes     = map[Flaw]string{Malformed: "024", NoTrailer: "023", WrongCount: "021", WrongControlNumber: "001"}
 	groupCodes   = map[Flaw]string{Malformed: "1", NoTrailer: "3", WrongCount: "5", WrongControlNumber: "4"}
 	setCodes     = map[Flaw]string{Malformed: "5", NoTrailer: "2", WrongCount: "4", WrongControlNumber: "3"}
-	edifactCodes = map[Flaw]string{Malformed: "18", NoTrailer: "13", WrongCount: "29", WrongControlNumber: "28", WrongEncoding: "21"}
+	edifactCodes = map[Flaw]string{
+		Malformed: "18", NoTrailer: "13", WrongCount: "29", WrongControlNumber: "28", WrongEncoding: "21",
+	}
 )
 
 func codeOf(faults []Fault, codes map[Flaw]string) string {

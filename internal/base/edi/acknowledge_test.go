@@ -33,7 +33,8 @@ func TestAnAcknowledgementSwapsThePartiesAndNamesEachDocument(t *testing.T) {
 		head + "TA1*000000017*260302*0900*A*000~IEA*0*000000005~": {x12.Subject(), nil},
 		head + "GS*FA*S*B*20260302*1200*5*X*005010~ST*997*0001~AK1*PO*9~AK2*850*1~AK5*A~AK2*850*2~AK5*R*4~AK2*850*3~AK5*R*5~" +
 			"AK9*P*3*3*1~SE*10*0001~GE*1*5~IEA*1*000000005~": {x12.Groups[0].Subject(Form997), x12},
-		head + "GS*FA*S*B*20260302*1200*5*X*005010X231~ST*999*0001*005010X231~AK1*PO*9*005010X9~AK2*850*1~IK5*A~AK2*850*2~IK5*R*4~" +
+		head +
+			"GS*FA*S*B*20260302*1200*5*X*005010X231~ST*999*0001*005010X231~AK1*PO*9*005010X9~AK2*850*1~IK5*A~AK2*850*2~IK5*R*4~" +
 			"AK2*850*3~IK5*R*5~AK9*P*3*3*1~SE*10*0001~GE*1*5~IEA*1*000000005~": {x12.Groups[0].Subject(Form999), x12},
 		"UNA:+.? 'UNB+UNOC:4+S+B?+1:ZZ+20260302:1200+5++++++1'UNH+1+CONTRL:4:1:UN'UCI+R?'7+B?+1:ZZ+S+7'UCF+G+B+S+7'" +
 			"UCM+1+ORDERS:D:96A:UN+7'UCM+2+ORDERS:D:96A:UN+4+29'UCM+3+ORDERS:D:96A:UN+4+18'UNT+7+1'UNZ+1+5'": {edifact.Subject(), edifact},
@@ -50,7 +51,8 @@ func TestAnAcknowledgementSwapsThePartiesAndNamesEachDocument(t *testing.T) {
 			t.Errorf("got\n%s, want\n%s", got, want)
 		}
 		answers := slices.Collect(Answers([]*Interchange{readOne(t, got)}))
-		if len(answers) != 1 || c.of != nil && (answers[0].For("1").Status != Accepted || answers[0].For("3").Status != Rejected) {
+		if len(answers) != 1 || c.of != nil &&
+			(answers[0].For("1").Status != Accepted || answers[0].For("3").Status != Rejected) {
 			t.Errorf("%s reads as %+v", got, answers)
 		}
 	}
@@ -64,9 +66,11 @@ func TestADocumentThatIsNotNamedSharesTheFateOfItsEnvelope(t *testing.T) {
 		"AK1*IN*9~AK2*810*0001~AK5*A~AK9*R*2*1*1*5": Rejected, "AK1*IN*9~AK2*810*0001~IK5*X~AK9*A*1*1*1": Rejected,
 		"AK1*IN*9~AK2*810*0001~AK9*A*1*1*1": "", "AK1*IN*9~AK2*810*0001~AK5*A": "", "AK9*A*1*1*1": "",
 		"UCI+9+A+B+7": Accepted, "UCI+9+A+B+8": Received, "UCI+9+A+B+4+29": Rejected, "UCI+9+A+B+7'UCM+2+X+4": Accepted,
-		"UCI+9+A+B+7'UCM+1+X+4'UCS+2+13": Rejected, "UCI+9+A+B+8'UCM+1+X+7": Accepted, "UCI+9+A+B+7'UCF+1+A+B+4": Rejected, "UCI+9": "",
+		"UCI+9+A+B+7'UCM+1+X+4'UCS+2+13": Rejected, "UCI+9+A+B+8'UCM+1+X+7": Accepted, "UCI+9+A+B+7'UCF+1+A+B+4": Rejected,
+		"UCI+9": "",
 	} {
-		text := fmt.Sprintf("%sGS*FA*B*S*1*1*1~ST*997*1~%s~SE*%d*1~GE*1*1~IEA*1*17~", isa, segments, strings.Count(segments, "~")+3)
+		text := fmt.Sprintf("%sGS*FA*B*S*1*1*1~ST*997*1~%s~SE*%d*1~GE*1*1~IEA*1*17~", isa, segments,
+			strings.Count(segments, "~")+3)
 		if segments[0] == 'U' {
 			text = fmt.Sprintf("UNB+UNOA:3+A+B+1+1'UNH+1+CONTRL'%s'UNT+%d+1'UNZ+1+1'", segments, strings.Count(segments, "'")+3)
 		}
@@ -79,7 +83,8 @@ func TestADocumentThatIsNotNamedSharesTheFateOfItsEnvelope(t *testing.T) {
 
 func TestRenumberingChangesOnlyTheControlNumbersOfTheEnvelopes(t *testing.T) {
 	for text, want := range map[string]string{
-		isa + "\r\nGS*PO*B*S*1*1*9*X~\r\nST*850*9~SE*2*9~GE*1*0\r\n09~IEA*1*17": strings.Replace(isa, "000000017", "000000123", 1) +
+		isa + "\r\nGS*PO*B*S*1*1*9*X~\r\nST*850*9~SE*2*9~GE*1*0\r\n09~IEA*1*17": strings.Replace(isa, "000000017", "000000123",
+			1) +
 			"\r\nGS*PO*B*S*1*1*123*X~\r\nST*850*9~SE*2*9~GE*1*123~IEA*1*000000123",
 		"UNB+UNOA:3+A?++B+1+R?+1+pw'UNH+1+X'UNT+2+1'UNZ+1+R?+1'\n": "UNB+UNOA:3+A?++B+1+123+pw'UNH+1+X'UNT+2+1'UNZ+1+123'\n",
 	} {

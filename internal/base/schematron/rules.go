@@ -64,7 +64,9 @@ func (r *Rules) Apply(ctx context.Context, document string) (Report, error) {
 	case err != nil:
 		return Report{}, fmt.Errorf("the Schematron %s cannot be applied: %w", filepath.Base(r.path), err)
 	case !isReport: // such as for a number that is none, and it would be the same next time
-		failed := Assertion{ID: "schematron", Text: "the rules cannot be evaluated on it: " + text.SingleLine(answer), Fatal: true}
+		failed := Assertion{
+			ID: "schematron", Text: "the rules cannot be evaluated on it: " + text.SingleLine(answer), Fatal: true,
+		}
 		return Report{Judged: true, Failed: []Assertion{failed}}, nil
 	}
 	report, ok := readSVRL(answer)

@@ -128,10 +128,12 @@ func (w *Wrapper) Decrypt(keys []Key) (Entity, error) {
 	}
 	enveloped.at(2, 2).flatten()
 	i := slices.IndexFunc(keys, func(key Key) bool {
-		return slices.ContainsFunc(enveloped.at(1).children, func(recipient node) bool { return names(recipient.at(1), key.Certificate) })
+		return slices.ContainsFunc(enveloped.at(1).children,
+			func(recipient node) bool { return names(recipient.at(1), key.Certificate) })
 	})
 	if i < 0 {
-		return Entity{}, fmt.Errorf("it is encrypted for a certificate that is not ours (%s)", describeName(enveloped.at(1, 0, 1)))
+		return Entity{}, fmt.Errorf("it is encrypted for a certificate that is not ours (%s)",
+			describeName(enveloped.at(1, 0, 1)))
 	}
 	der := w.root.der()
 	*enveloped, w.root = node{}, node{}
@@ -167,7 +169,8 @@ func Compress(e Entity) Entity {
 	_, _ = z.Write(e.Body)
 	_ = z.Close()
 	content := sequence(oidNode(oidData), explicit(node{tag: tagOctets, content: packed.Bytes()}))
-	root := sequence(oidNode(oidCompressed), explicit(sequence(node{tag: tagInteger, content: []byte{0}}, sequence(oidNode(oidZlib)), content)))
+	root := sequence(oidNode(oidCompressed),
+		explicit(sequence(node{tag: tagInteger, content: []byte{0}}, sequence(oidNode(oidZlib)), content)))
 	return wrapped("compressed-data", "smime.p7z", root.der())
 }
 

@@ -76,7 +76,8 @@ func FuzzParts(f *testing.F) {
 	f.Fuzz(func(t *testing.T, fields string, body []byte) {
 		_, _ = Entity{Header: "Content-Type: x; boundary=" + fields, Body: body}.Parts()
 		part := Entity{Header: Header("X", fields[:min(len(fields), 999)]), Body: body}
-		if parts := must(Multipart("multipart/mixed", part, part).Parts()); len(parts) != 2 || !bytes.Equal(parts[1].Bytes(), part.Bytes()) {
+		if parts := must(Multipart("multipart/mixed", part, part).Parts()); len(parts) != 2 ||
+			!bytes.Equal(parts[1].Bytes(), part.Bytes()) {
 			t.Errorf("%q comes back as %q", part, parts)
 		}
 	})

@@ -210,7 +210,8 @@ func (m members) add() *cobra.Command {
 			if err != nil {
 				return err
 			} else if standInFor != "" {
-				return m.reportAccounts(cmd, args[0], "the bridge cannot run it until then", "added, for the bridge of "+standInFor)
+				return m.reportAccounts(cmd, args[0], "the bridge cannot run it until then",
+					"added, for the bridge of "+standInFor)
 			} else if out == "" {
 				return m.reportAccounts(cmd, args[0], "its readers get no live results until then", "added")
 			}

@@ -21,13 +21,15 @@ import (
 
 func (p *program) bridge() *cobra.Command {
 	return group("bridge", "Set up trade with a firm that has installed nothing",
-		`Set up trade with a firm that has installed nothing. The bridge itself runs in "partner serve".`, p.bridgeKey(), p.bridgeTest())
+		`Set up trade with a firm that has installed nothing. The bridge itself runs in "partner serve".`, p.bridgeKey(),
+		p.bridgeTest())
 }
 
 // listenForBridge returns nil without an address.
 func listenForBridge(cmd *cobra.Command, config *policy.Policy, address string) (net.Listener, error) {
 	if address != "" && config.Bridge == nil {
-		return nil, hint.Wrap(cli.Usagef("--bridge is given, and no counterpart has a bridge"), "pass --config, and list one there")
+		return nil, hint.Wrap(cli.Usagef("--bridge is given, and no counterpart has a bridge"),
+			"pass --config, and list one there")
 	} else if address != "" {
 		return cli.Listen(cmd.Context(), address)
 	}

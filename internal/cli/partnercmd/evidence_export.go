@@ -55,7 +55,8 @@ func (p *program) exportEvidence(cmd *cobra.Command, f evidenceFlags) error {
 		if err := errors.Join(e.run(cmd.Context()), list.Close()); err != nil || e.unsigned == 0 {
 			return err
 		}
-		return hint.Wrap(fmt.Errorf("%d of the period's results are not signed, so they prove nothing and have no file", e.unsigned),
+		return hint.Wrap(fmt.Errorf("%d of the period's results are not signed, so they prove nothing and have no file",
+			e.unsigned),
 			`a hub signs what it decides once it has credentials: see "synservice party add"`)
 	})
 }

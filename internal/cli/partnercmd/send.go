@@ -70,7 +70,8 @@ a corrected FILE. With the last retry's bytes it gives that retry's result, unle
 	flags.StringVar((*string)(&f.PIP), "pip", "", "the PIP's `CODE`, such as 3A4")
 	flags.StringVar(&f.ID, "id", "", "the conversation's `ID` (default: the document's own number)")
 	flags.BoolVar(&f.Retry, "retry", false, "start the next attempt at a conversation that has failed")
-	flags.BoolVar(&f.Anyway, "anyway", false, "send it again although a bridge had no answer to it, so that the firm may get it twice")
+	flags.BoolVar(&f.Anyway, "anyway", false,
+		"send it again although a bridge had no answer to it, so that the firm may get it twice")
 	flags.IntVar(&f.Attempt, "attempt", 0, "with --retry, the attempt's number `N`; the first retry is 2")
 	flags.StringVar((*string)(&f.Sync), "sync", "", "`MODE`: full, communication or none (default full)")
 	flags.StringSliceVar(&f.notify, "notify", nil, "`LISTENERS` that get the final result, and no document")

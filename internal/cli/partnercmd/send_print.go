@@ -45,7 +45,8 @@ func printNotes(cmd *cobra.Command, f sendFlags, c *conversation.Conversation) {
 	case c.RetriedAs != "":
 		cmd.PrintErrf("note: it has been tried again as %s\n", c.RetriedAs)
 	case c.Unanswered:
-		cmd.PrintErrf("hint: ask %s whether it has the document. If not, pass --retry --anyway --attempt %d\n", c.With, c.Attempt+1)
+		cmd.PrintErrf("hint: ask %s whether it has the document. If not, pass --retry --anyway --attempt %d\n", c.With,
+			c.Attempt+1)
 	case c.Attempt > 1:
 		cmd.PrintErrf("hint: to try again, correct the document, or pass --retry --attempt %d\n", c.Attempt+1)
 	default:

@@ -80,7 +80,8 @@ SYN_KEY, or the header Idempotency-Key, is the same for each repeat.`,
 	cmd.Flags().StringVar((*string)(&config.OnSent), "on-sent", "", "`COMMAND` or URL that gets each own document once agreed")
 	cmd.Flags().StringVar((*string)(&config.OnFailed), "on-failed", "", "`COMMAND` or URL that gets the request of each failure")
 	cmd.Flags().StringSliceVar(&notify, "notify", nil, "`LISTENERS` that get the result of each conversation that is received")
-	cmd.Flags().StringVar(&address, "http", "", "`HOST:PORT` for the console, the JSON API, Wf-XML, /metrics, /healthz and /readyz")
+	cmd.Flags().StringVar(&address, "http", "",
+		"`HOST:PORT` for the console, the JSON API, Wf-XML, /metrics, /healthz and /readyz")
 	cmd.Flags().BoolVar(&open, cli.OpenFlag, false, "let --http listen beyond loopback")
 	cmd.Flags().StringVar(&bridgeAddress, "bridge", "", "`HOST:PORT` at which other firms post to /as2; it serves nothing else")
 	cli.AllowEmpty(cmd, "http", "bridge")

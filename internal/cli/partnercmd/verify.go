@@ -71,7 +71,8 @@ Exit code 0 means that the evidence holds, whether the result is success or fail
 		},
 	}
 	cmd.Flags().StringArrayVar(&keyFiles, "keys", nil, "`FILE` of pinned public keys; may be repeated")
-	cmd.Flags().StringArrayVar(&certificateFiles, "certificate", nil, "`FILE` with a certificate of a firm that a bridge reaches; may be repeated")
+	cmd.Flags().StringArrayVar(&certificateFiles, "certificate", nil,
+		"`FILE` with a certificate of a firm that a bridge reaches; may be repeated")
 	return cmd
 }
 

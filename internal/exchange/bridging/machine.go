@@ -117,7 +117,8 @@ func (m Machine) Step(tx *machine.Tx, in machine.Input) {
 		tx.Fail(fmt.Errorf("%w: a command of the bridge has version %d", machine.ErrNewer, c.Version))
 	}
 	if with, nameErr := agreement.ParseParty(string(c.With)); err != nil || nameErr != nil || with != c.With {
-		deadletter.Keep(tx, in.Position, agreement.Refusal{Code: agreement.CodeInvalid, Message: "this is no command of a bridge"})
+		deadletter.Keep(tx, in.Position,
+			agreement.Refusal{Code: agreement.CodeInvalid, Message: "this is no command of a bridge"})
 		return
 	}
 	for _, blob := range c.Blobs() {

@@ -97,7 +97,9 @@ func (s step) decide(id ID, out *Outgoing, v verdict) {
 	case end != nil:
 		s.checkLate(out, *end)
 	default:
-		c := protocol.Command{Verb: protocol.ContentVerdict, Ref: out.Ref, About: out.About, Inferred: v.Cites, Decision: protocol.Accepted}
+		c := protocol.Command{
+			Verb: protocol.ContentVerdict, Ref: out.Ref, About: out.About, Inferred: v.Cites, Decision: protocol.Accepted,
+		}
 		if !v.Accepted {
 			c.Decision, c.Reason = protocol.Rejected, v.Reason
 		}
@@ -116,7 +118,8 @@ func (s step) flagLate(out *Outgoing, v verdict, when string) {
 	if out.Kind != Document {
 		return
 	}
-	detail := fmt.Sprintf("%s has accepted it %s: it has the document, so a retry would bring it a second one (%s)", s.with, when, v.Cites)
+	detail := fmt.Sprintf("%s has accepted it %s: it has the document, so a retry would bring it a second one (%s)", s.with,
+		when, v.Cites)
 	if !v.Accepted {
 		detail = fmt.Sprintf("%s has rejected it %s: %s (%s)", s.with, when, v.Reason, v.Cites)
 	}

@@ -58,7 +58,8 @@ type Conversation struct {
 	// Faulty names the work that has kept failing, for FaultReason.
 	Faulty      string `cbor:"27,keyasint,omitempty"`
 	FaultReason string `cbor:"28,keyasint,omitempty"`
-	// Inferred names what the stand-in's outcome rests on, if one of the parties is a stand-in. StandsIn means that it is this one.
+	// Inferred names what the stand-in's outcome rests on, if one of the parties is a stand-in. StandsIn means that it is
+	// this one.
 	Inferred string `cbor:"29,keyasint,omitempty"`
 	StandsIn bool   `cbor:"30,keyasint,omitempty"`
 }

@@ -30,8 +30,8 @@ func (c *Conversation) CheckDoubt(anyway bool) error {
 	if anyway || !c.Unanswered() || c.RetriedAs != "" {
 		return nil
 	}
-	return conflict("%s had no answer in time, so %s may have it already: ask there, and then retry with --anyway, or in the console",
-		c.ID, c.Other())
+	return conflict("%s had no answer in time, so %s may have it already: "+
+		"ask there, and then retry with --anyway, or in the console", c.ID, c.Other())
 }
 
 // LateNotice says that a receipt has come after a conversation's result. It replaces the notice with the returned key.

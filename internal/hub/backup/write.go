@@ -123,7 +123,8 @@ func (p part) write(ctx context.Context, encoder *cbor.Encoder, at time.Time, wr
 	if p.kind == journal {
 		first = 1 // so that the backup fails if the journal has lost its start
 	}
-	if err := encoder.Encode(item{Stream: &stream{p.owner.Party, p.kind, config, first, p.owner.Engine, p.owner.Bridge}}); err != nil {
+	head := stream{p.owner.Party, p.kind, config, first, p.owner.Engine, p.owner.Bridge}
+	if err := encoder.Encode(item{Stream: &head}); err != nil {
 		return err
 	}
 	scan := runner.Scan

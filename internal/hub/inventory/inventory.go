@@ -63,7 +63,8 @@ func (inv *Inventory) Bridge(party agreement.Party) Owner {
 	return Owner{Party: party, Bridge: true, JS: inv.js, Queue: inv.Namespace.BridgeQueue(string(party), 0), ns: inv.Namespace}
 }
 
-// Owners returns the hub, and then each manager, engine and bridge that has an input, by party. A party may have only one of them.
+// Owners returns the hub, and then each manager, engine and bridge that has an input, by party. A party may have only one
+// of them.
 func (inv *Inventory) Owners(ctx context.Context) ([]Owner, error) {
 	if _, err := inv.Hub().Input(ctx); errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, rpc.NoService(rpc.Address(inv.js.Conn()))

@@ -70,24 +70,29 @@ func TestNamesAreQuotedAndNoFieldIsFoldedOrStatesAnEncoding(t *testing.T) {
 	ours, _ := links()
 	ours.Partner.Base64 = true
 	h := http.Header{}
-	message := must(ours.Pack(Document{Name: "a\r\nX-Injected: 1", MediaType: "text/plain", Body: []byte(document)}, "tag")).Message
+	message := must(ours.Pack(Document{Name: "a\r\nX-Injected: 1", MediaType: "text/plain", Body: []byte(document)},
+		"tag")).Message
 	for name, value := range message.Fields {
 		h.Set(name, value)
 	}
 	e := ReadEnvelope(h)
-	if e.To != ours.Partner.Name || Tag(e.ID) != "tag" || !e.Signed || h.Get("Content-Transfer-Encoding")+h.Get("X-Injected") != "" ||
-		regexp.MustCompile(`\n[ \t]`).MatchString(message.Header) || !strings.Contains(message.Header, `AS2-To: "The \"Other\" Ltd"`) {
+	if e.To != ours.Partner.Name || Tag(e.ID) != "tag" || !e.Signed ||
+		h.Get("Content-Transfer-Encoding")+h.Get("X-Injected") != "" ||
+		regexp.MustCompile(`\n[ \t]`).MatchString(message.Header) ||
+		!strings.Contains(message.Header, `AS2-To: "The \"Other\" Ltd"`) {
 		t.Errorf("%s reads as %+v", message.Header, e)
 	}
 }
 
 func TestTheMICHasTheSignaturesAlgorithmInTheSendersSpelling(t *testing.T) {
 	for _, c := range []struct{ signed, asked, want smime.Digest }{
-		{"sha1", "sha-1", "sha-1"}, {"sha-1", "SHA1", "SHA1"}, {"sha256", "md5, rsa-sha1, SHA256", "SHA256"}, {"sha256", "sha1", "sha256"},
+		{"sha1", "sha-1", "sha-1"}, {"sha-1", "SHA1", "SHA1"}, {"sha256", "md5, rsa-sha1, SHA256", "SHA256"},
+		{"sha256", "sha1", "sha256"},
 		{"sha-384", "", "sha-384"}, {"sha-512", "optio", "sha-512"},
 	} {
 		options := "signed-receipt-protocol=optional,pkcs7-signature;signed-receipt-micalg=optional, " + string(c.asked)
-		m := answer(t, envelope("Disposition-Notification-Options", options), must(smime.Sign(entity, keys()[1], c.signed)), document)
+		m := answer(t, envelope("Disposition-Notification-Options", options), must(smime.Sign(entity, keys()[1], c.signed)),
+			document)
 		if m.Digest != c.want || !bytes.Equal(m.MIC, c.signed.Sum(entity.Bytes())) || m.ID != "<1@them>" {
 			t.Errorf("%v: %+v", c, m)
 		}
@@ -100,7 +105,8 @@ func TestAnMDNThatCannotBeMadeAsRequiredIsAFailure(t *testing.T) {
 		"signed-receipt-protocol=required, pkcs7-signature; signed-receipt-micalg=required, md5": "failed/failure: unsupported MIC-algorithms",
 		"signed-receipt-protocol=optional, pkcs7-signature; signed-receipt-micalg=optional, md5": "", "signed-receipt-proto": "",
 	} {
-		if got := cmp.Or(Station{}.Check(envelope("Disposition-Notification-Options", options)), new(Failure)); got.Disposition != want {
+		if got := cmp.Or(Station{}.Check(envelope("Disposition-Notification-Options", options)),
+			new(Failure)); got.Disposition != want {
 			t.Errorf("%s: %q, want %q", options, got.Disposition, want)
 		}
 	}
@@ -112,16 +118,19 @@ func TestMDNsAreReadAsProductsWriteThem(t *testing.T) {
 		return base64.StdEncoding.EncodeToString(d.Sum([]byte(covered)))
 	}
 	for fields, want := range map[string][2]bool{
-		"Disposition: automatic-action/MDN-sent-automatically; processed\nReceived-Content-MIC: " + mic("sha1", string(lf.Bytes())) + ",sha-256": {true, true},
+		"Disposition: automatic-action/MDN-sent-automatically; processed\nReceived-Content-MIC: " +
+			mic("sha1", string(lf.Bytes())) + ",sha-256": {true, true},
 		"disposition: manual-action/MDN-sent-manually;\r\n Processed/Warning: duplicate-document\r\nreceived-content-mic: " +
 			mic("sha512", entity.Header+"one\r\ntwo\r\n") + ", SHA512": {true, true},
 		"Disposition: a/b;processed\r\nReceived-Content-MIC: " + mic("sha256", "other") + ", sha-256": {true, false},
 		"Disposition: a/b; processed": {true, false}, "Disposition: a/b; processed/error: decryption-failed": {false, false},
-		"Disposition: a/b; failed/Failure: sender-equals-receiver": {false, false}, "Disposition: a/b; processed/unknown": {false, false},
+		"Disposition: a/b; failed/Failure: sender-equals-receiver": {false, false},
+		"Disposition: a/b; processed/unknown":                      {false, false},
 	} {
 		report := smime.Entity{
 			Header: "Content-Type: Multipart/Report; boundary=----=_Part_1; report-type=disposition-notification\n\n",
-			Body: []byte("preamble\n------=_Part_1 \n\nFine.\n------=_Part_1\nContent-Type: message/disposition-notification\n\n" +
+			Body: []byte("preamble\n------=_Part_1 \n\nFine.\n------=_Part_1\nContent-Type: " +
+				"message/disposition-notification\n\n" +
 				"Original-Message-ID: <<tag.1@us>>\n" + fields + "\n\n------=_Part_1--"),
 		}
 		m := must(must(Reopen(t.Context(), report, nil)).MDN())
@@ -160,9 +169,13 @@ func TestMessagesAreReadAsProductsWriteThem(t *testing.T) {
 
 func TestEachAttachmentIsADocumentAndLayersDoNotNest(t *testing.T) {
 	ours, _ := links()
-	second := smime.Entity{Header: "Content-Transfer-Encoding: quoted-printable\r\nContent-Disposition: attachment; filename=a b.xml\r\n\r\n", Body: []byte("a=3Db")}
+	second := smime.Entity{
+		Header: "Content-Transfer-Encoding: quoted-printable\r\nContent-Disposition: attachment; filename=a b.xml\r\n\r\n",
+		Body:   []byte("a=3Db"),
+	}
 	signed := must(smime.Sign(smime.Multipart("multipart/related", entity, second), keys()[1], "sha256"))
-	if all := must(must(ours.Unpack(t.Context(), signed)).Documents()); len(all) != 2 || string(all[1].Body) != "a=b" || all[1].Name != "a b.xml" {
+	if all := must(must(ours.Unpack(t.Context(), signed)).Documents()); len(all) != 2 || string(all[1].Body) != "a=b" ||
+		all[1].Name != "a b.xml" {
 		t.Errorf("%q", all)
 	}
 	for _, nested := range []smime.Entity{

@@ -33,7 +33,8 @@ func (u *Unpacked) mic(e Envelope) string {
 	var sum []byte
 	switch s := u.Signature; {
 	case s != nil:
-		spellings := slices.Concat(e.digests, []smime.Digest{smime.Digest(u.Raw.Parameter("Content-Type", "micalg")), smime.DigestOf(s.Hash)})
+		spellings := slices.Concat(e.digests,
+			[]smime.Digest{smime.Digest(u.Raw.Parameter("Content-Type", "micalg")), smime.DigestOf(s.Hash)})
 		digest, sum = spellings[slices.IndexFunc(spellings, func(d smime.Digest) bool { return d.Hash() == s.Hash })], s.Sum
 	case u.Encrypted || u.compressed:
 		sum = digest.Sum(u.Content.Bytes())

@@ -41,7 +41,8 @@ func TestWhatOpenSSLSignsAndEncryptsIsRead(t *testing.T) {
 			if encryption != "" {
 				message = run(signed, encrypts+encryption)
 			}
-			if m := answer(t, envelope(), must(smime.Parse(message)), document); !bytes.Equal(m.MIC, m.Digest.Sum(entity.Bytes())) {
+			if m := answer(t, envelope(), must(smime.Parse(message)), document); !bytes.Equal(m.MIC,
+				m.Digest.Sum(entity.Bytes())) {
 				t.Errorf("%s, %s: %+v", signing, encryption, m)
 			}
 		}
@@ -52,7 +53,8 @@ func TestWhatCannotBeReadIsRefusedByName(t *testing.T) {
 	run := cms(t)
 	ours, _ := links()
 	for arguments, want := range map[string]string{
-		encrypts + "-aes192": "AES-192", encrypts + "-aes-256-gcm": "AES-GCM", "-keyid " + encrypts + "-aes256": "a key identifier",
+		encrypts + "-aes192": "AES-192", encrypts + "-aes-256-gcm": "AES-GCM", "-keyid " + encrypts +
+			"-aes256": "a key identifier",
 		signs + "-keyopt rsa_padding_mode:pss": "RSA-PSS", signs + "-md md5": "MD5", signs + "-keyid": "a key identifier",
 		signs + "-nodetach": "encloses its content",
 	} {

@@ -52,7 +52,8 @@ func (l *listener) serveAS2(w http.ResponseWriter, request *http.Request) {
 	defer l.burst.join(r.runner.Wake)()
 	lease := l.memory.Lease(string(link.name), workBytes)
 	defer lease.Release()
-	ctx, cancel := context.WithTimeout(memory.WithLease(request.Context(), lease), storeWait+time.Duration(body.Size()/slowestRate)*time.Second)
+	ctx, cancel := context.WithTimeout(memory.WithLease(request.Context(), lease),
+		storeWait+time.Duration(body.Size()/slowestRate)*time.Second)
 	defer cancel()
 	defer memory.Tighten(int(body.Size()))()
 	x := exchange{r, link, e, bridging.IDOf(as2.BareID(e.ID)), w}

@@ -117,7 +117,9 @@ func (e *statusError) Error() string {
 	return fmt.Sprintf("its server answers %d %s: %q", e.status, http.StatusText(e.status), e.body)
 }
 
-func (t *as2Transport) transmit(ctx context.Context, r *run, _ bridging.ID, out *bridging.Outgoing, body []byte) (bridging.Sent, []byte) {
+func (t *as2Transport) transmit(
+	ctx context.Context, r *run, _ bridging.ID, out *bridging.Outgoing, body []byte,
+) (bridging.Sent, []byte) {
 	address := t.Partner.URL
 	if out.Kind == bridging.Reply {
 		address = t.replyURL(out.Packed.URL)
@@ -134,7 +136,8 @@ func (t *as2Transport) transmit(ctx context.Context, r *run, _ bridging.ID, out 
 	m, distrust := t.readReply(ctx, reply)
 	if as2.BareID(m.ID) != as2.BareID(out.Packed.ID) {
 		// The message may have arrived, so it is not sent again at once. The MDN may still come by itself.
-		r.log.Warn("a message was taken, and the reply is no MDN for it", "to", t.name, "message", out.Packed.ID, "error", distrust)
+		r.log.Warn("a message was taken, and the reply is no MDN for it", "to", t.name, "message", out.Packed.ID, "error",
+			distrust)
 		return bridging.Sent{}, nil
 	}
 	receipt, err := r.judge(ctx, out, m, reply, distrust)
@@ -156,7 +159,9 @@ func (t *as2Transport) readReply(ctx context.Context, reply smime.Entity) (as2.M
 
 // judge says what an MDN proves. A refusal need not be signed if it comes from the partner's own server, since a partner that
 // does not know us cannot sign for us.
-func (r *run) judge(ctx context.Context, out *bridging.Outgoing, m as2.MDN, raw smime.Entity, distrust error) (*bridging.Receipt, error) {
+func (r *run) judge(
+	ctx context.Context, out *bridging.Outgoing, m as2.MDN, raw smime.Entity, distrust error,
+) (*bridging.Receipt, error) {
 	receipt := &bridging.Receipt{Name: "MDN for " + out.Packed.ID, Raw: stored(raw), Status: edi.Received}
 	covers := len(m.MIC) > 0 && bytes.Equal(m.MIC, out.Packed.MIC)
 	if m.Positive() && !covers {
@@ -170,11 +175,13 @@ func (r *run) judge(ctx context.Context, out *bridging.Outgoing, m as2.MDN, raw 
 	case !m.Positive() && !m.Repeated():
 		receipt.Status, receipt.Reason = edi.Rejected, fmt.Sprintf("its MDN says %q: %s", m.Disposition, m.Text)
 	case !m.Positive():
-		receipt.Reason = fmt.Sprintf("the MDN for %s says %q, so an earlier copy may have been processed", out.Packed.ID, m.Disposition)
+		receipt.Reason = fmt.Sprintf("the MDN for %s says %q, so an earlier copy may have been processed", out.Packed.ID,
+			m.Disposition)
 	case distrust != nil:
 		receipt.Reason = fmt.Sprintf("the MDN for %s is positive, but %v", out.Packed.ID, distrust)
 	case !covers:
-		receipt.Reason = fmt.Sprintf("the MDN for %s is positive, but its MIC is missing, or is not that of what was sent", out.Packed.ID)
+		receipt.Reason = fmt.Sprintf("the MDN for %s is positive, but its MIC is missing, or is not that of what was sent",
+			out.Packed.ID)
 	default:
 		receipt.Status = edi.Accepted
 	}

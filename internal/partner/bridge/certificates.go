@@ -37,8 +37,11 @@ func (r *run) expiring(now time.Time) map[string]conversation.Notice {
 	all := map[string]conversation.Notice{}
 	add := func(with agreement.Party, whose string, c *x509.Certificate) {
 		if detail := expiry(whose, c, now); detail != "" {
-			n := conversation.Notice{Cause: conversation.CauseBridge, Subject: certificateSubject + string(with) + smime.Fingerprint(c)}
-			n.Initiator, n.Responder, n.Detail = r.own.Party, with, detail+": list a new one in the configuration, and then remove this one"
+			n := conversation.Notice{
+				Cause: conversation.CauseBridge, Subject: certificateSubject + string(with) + smime.Fingerprint(c),
+			}
+			n.Initiator, n.Responder, n.Detail = r.own.Party, with,
+				detail+": list a new one in the configuration, and then remove this one"
 			all[n.Subject] = n
 		}
 	}
@@ -61,7 +64,8 @@ func (r *run) watchCertificates(ctx context.Context) {
 		due := r.expiring(time.Now())
 		listed, err := r.party.Attention()
 		for _, n := range listed {
-			if _, stands := due[n.Subject]; !stands && n.Cause == conversation.CauseBridge && strings.HasPrefix(n.Subject, certificateSubject) {
+			if _, stands := due[n.Subject]; !stands && n.Cause == conversation.CauseBridge &&
+				strings.HasPrefix(n.Subject, certificateSubject) {
 				err = errors.Join(err, r.party.Dismiss(ctx, n.Key))
 			}
 		}

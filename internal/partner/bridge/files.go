@@ -46,7 +46,8 @@ type sighting struct {
 }
 
 func newFolders(c *counterpart) (*folderTransport, error) {
-	return &folderTransport{counterpart: c}, errors.Join(files.MkdirAll(c.In, 0o777), files.MkdirAll(filepath.Join(c.Out, staging), 0o777))
+	return &folderTransport{counterpart: c},
+		errors.Join(files.MkdirAll(c.In, 0o777), files.MkdirAll(filepath.Join(c.Out, staging), 0o777))
 }
 
 // pack stages the file. It is transmitted by a rename, so that it appears once, however soon the gateway removes it.
@@ -54,7 +55,9 @@ func (t *folderTransport) pack(_ bridging.ID, d as2.Document) (bridging.Packed, 
 	return bridging.Packed{ID: d.Name}, [2][]byte{}, files.WriteInPlace(filepath.Join(t.Out, staging, d.Name), d.Body)
 }
 
-func (t *folderTransport) transmit(_ context.Context, _ *run, _ bridging.ID, out *bridging.Outgoing, _ []byte) (bridging.Sent, []byte) {
+func (t *folderTransport) transmit(
+	_ context.Context, _ *run, _ bridging.ID, out *bridging.Outgoing, _ []byte,
+) (bridging.Sent, []byte) {
 	err := files.Rename(filepath.Join(t.Out, staging, out.Packed.ID), filepath.Join(t.Out, out.Packed.ID))
 	if errors.Is(err, fs.ErrNotExist) { // it has been renamed before, unless the whole folder is away
 		_, err = os.Stat(filepath.Join(t.Out, staging))
@@ -108,7 +111,8 @@ func (t *folderTransport) take(ctx context.Context, r *run, info fs.FileInfo, pa
 		return true, nil
 	} else if errors.Is(err, documents.ErrTooLarge) { // it stays where it is, under a name that is not taken
 		hidden := filepath.Join(t.In, ".too-large-"+info.Name())
-		err = r.refuse(ctx, t.name, fileStem(info.Name()), name, nil, fmt.Errorf("%w; it is now %s", documents.ErrTooLarge, hidden))
+		err = r.refuse(ctx, t.name, fileStem(info.Name()), name, nil,
+			fmt.Errorf("%w; it is now %s", documents.ErrTooLarge, hidden))
 		if err != nil {
 			return false, err
 		}
@@ -122,7 +126,8 @@ func (t *folderTransport) take(ctx context.Context, r *run, info fs.FileInfo, pa
 	raw := bridging.Stored{Body: bridging.Describe(body)}
 	// A file that is dropped again is a new message, whose documents get the answers that they had before.
 	id := bridging.IDOf(info.Name(), info.ModTime().UTC().String(), string(raw.Body.Digest))
-	if _, err := r.receive(ctx, bridging.Command{With: t.name, ID: id, Received: &bridging.Incoming{Name: name, Raw: raw}}, body); err != nil {
+	if _, err := r.receive(ctx, bridging.Command{With: t.name, ID: id, Received: &bridging.Incoming{Name: name, Raw: raw}},
+		body); err != nil {
 		return false, err
 	}
 	if now, err := os.Stat(path); err != nil || now.Size() != int64(len(body)) || !now.ModTime().Equal(info.ModTime()) {

@@ -80,7 +80,8 @@ func (r *run) transmit(ctx context.Context, c *counterpart, id bridging.ID, out 
 	if err := ctx.Err(); err != nil && sent.Fault != "" {
 		return nil, err
 	} else if sent.Fault != "" {
-		r.log.Warn("a message cannot be delivered for now; trying again", "to", c.name, "message", out.Packed.ID, "error", sent.Fault)
+		r.log.Warn("a message cannot be delivered for now; trying again", "to", c.name, "message", out.Packed.ID, "error",
+			sent.Fault)
 	}
 	command, bodies := bridging.Command{With: c.name, ID: id, Sent: &sent}, [][]byte{receipt}
 	bodies = bodies[:len(command.Blobs())]

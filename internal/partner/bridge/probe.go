@@ -65,9 +65,10 @@ func Probe(ctx context.Context, config *Config, name agreement.Party) ([]Check, 
 
 func (c *checks) certificates(l as2.Link) {
 	describe := func(what, whose string, certificate *x509.Certificate) {
-		valid := fmt.Sprintf("%.100q, valid until %s", certificate.Subject.String(), certificate.NotAfter.UTC().Format(time.DateOnly))
-		c.add(what, time.Now().Before(certificate.NotAfter), "%s, SHA-256 %s", cmp.Or(expiry(whose, certificate, time.Now()), valid),
-			smime.Fingerprint(certificate))
+		valid := fmt.Sprintf("%.100q, valid until %s", certificate.Subject.String(),
+			certificate.NotAfter.UTC().Format(time.DateOnly))
+		c.add(what, time.Now().Before(certificate.NotAfter), "%s, SHA-256 %s",
+			cmp.Or(expiry(whose, certificate, time.Now()), valid), smime.Fingerprint(certificate))
 	}
 	if len(l.Station.Keys) > 0 {
 		describe("our certificate", "our", l.Station.Keys[0].Certificate)
@@ -106,7 +107,8 @@ func (c *checks) exchange(ctx context.Context, t *as2Transport) error {
 
 func (c *checks) receipt(m as2.MDN, distrust error, sent as2.Packed, p as2.Partner) {
 	if distrust != nil {
-		c.add("MDN's signature", false, "%v. Ask for the certificate that it signs with, and list that under certificates", distrust)
+		c.add("MDN's signature", false, "%v. Ask for the certificate that it signs with, and list that under certificates",
+			distrust)
 	} else if p.RequireSignedMDN {
 		c.add("MDN's signature", true, "it is signed with a pinned certificate")
 	}
@@ -115,8 +117,8 @@ func (c *checks) receipt(m as2.MDN, distrust error, sent as2.Packed, p as2.Partn
 		return
 	}
 	encode := base64.StdEncoding.EncodeToString
-	c.add("MIC", false, "it has %q (%s), and we expect %q. It has hashed other bytes than we sent: try base64: true, or no compression",
-		encode(m.MIC), m.Digest, encode(sent.MIC))
+	c.add("MIC", false, "it has %q (%s), and we expect %q. It has hashed other bytes than we sent: "+
+		"try base64: true, or no compression", encode(m.MIC), m.Digest, encode(sent.MIC))
 }
 
 func adviseOnConnection(err error, l as2.Link) string {
@@ -134,8 +136,10 @@ func adviseOnConnection(err error, l as2.Link) string {
 
 func adviseOnRefusal(disposition string, l as2.Link) string {
 	p := l.Partner
-	names := fmt.Sprintf("Ask whether it has a partnership from the AS2 name %q to %q, in this letter case", l.Station.Name, p.Name)
-	signer := fmt.Sprintf("Ask whether it has our certificate above, and accepts %s (the setting sign)", cmp.Or(p.Sign, "no signature"))
+	names := fmt.Sprintf("Ask whether it has a partnership from the AS2 name %q to %q, in this letter case", l.Station.Name,
+		p.Name)
+	signer := fmt.Sprintf("Ask whether it has our certificate above, and accepts %s (the setting sign)",
+		cmp.Or(p.Sign, "no signature"))
 	cipher := fmt.Sprintf("Ask whether its certificate above is its present one, and whether it accepts %s (the setting encrypt)",
 		cmp.Or(p.Encrypt, "no encryption"))
 	for _, known := range [][2]string{

@@ -105,7 +105,9 @@ func (r reading) readDocument(ctx context.Context, place string, body []byte) er
 }
 
 // readInterchange is given each document of an interchange as a text of its own, as [edi.Split] yields them.
-func (r reading) readInterchange(ctx context.Context, place string, in *edi.Interchange, texts iter.Seq2[[]byte, *edi.Document]) error {
+func (r reading) readInterchange(
+	ctx context.Context, place string, in *edi.Interchange, texts iter.Seq2[[]byte, *edi.Document],
+) error {
 	batches := r.batches(in)
 	for i := 0; i < len(in.Receipts) && len(in.Faults) == 0; i++ {
 		answer, unreadable := edi.ReadTA1(in.Receipts[i])
@@ -199,7 +201,8 @@ func (r reading) add(ctx context.Context, b *bridging.Batch, body []byte, d *edi
 		if d != &d.Group.Documents[0] {
 			return nil
 		}
-		why := fmt.Errorf("its whole envelope is rejected, for a fault in it, or for more than %d documents", bridging.MaxDocuments)
+		why := fmt.Errorf("its whole envelope is rejected, for a fault in it, or for more than %d documents",
+			bridging.MaxDocuments)
 		return r.refuse(ctx, []byte(d.Group.Interchange.Text()), why)
 	}
 	id, err := r.start(ctx, body, true)

@@ -56,7 +56,8 @@ func (r *run) admit(c *counterpart, doc *conversation.Received) error {
 	case doc.From != r.own.Party:
 		return conversation.Refuse(fmt.Sprintf("%s is a stand-in, which trades only with %s", c.name, r.own.Party))
 	case doc.NeedsResponse:
-		return conversation.Refuse(fmt.Sprintf("%s is reached through a bridge, where each document is a conversation of its own: "+
+		return conversation.Refuse(fmt.Sprintf("%s is reached through a bridge, "+
+			"where each document is a conversation of its own: "+
 			"use a single-action PIP, such as 3A19 for an order", c.name))
 	case doc.Sync != conversation.Full:
 		return conversation.Refuse(fmt.Sprintf("%s is reached through a bridge, whose receipts need sync full", c.name))

@@ -96,7 +96,8 @@ func (r reading) startOnce(ctx context.Context, acknowledged bool, request conve
 	}
 	// The same bytes get the same answer. If the firm was never given one, its new message is a new attempt.
 	for _, c := range slices.Backward(attempts) {
-		if c.Request.Digest == digest && (acknowledged || c.State != agreement.StateFailure || !c.Began.Before(r.message.At.Time())) {
+		if c.Request.Digest == digest &&
+			(acknowledged || c.State != agreement.StateFailure || !c.Began.Before(r.message.At.Time())) {
 			return c.Ref, nil
 		}
 	}

@@ -64,7 +64,8 @@ func (s *scanner) send(ctx context.Context, from claim, d drop, body []byte) err
 	default:
 		s.log.Info("sending", "to", ref.Responder, "pip", ref.PIP, "id", ref.ID)
 	}
-	if c.Number != "" && c.Number != d.id && !from.isPart() && !d.unnamed { // an earlier file with this name may have been another document
+	// An earlier file with this name may have been another document.
+	if c.Number != "" && c.Number != d.id && !from.isPart() && !d.unnamed {
 		return nil
 	}
 	return s.dismissNotTaken(ctx, refusedMark.ReplaceAllString(from.path, "$2"))
@@ -73,7 +74,8 @@ func (s *scanner) send(ctx context.Context, from claim, d drop, body []byte) err
 // outboxID returns the id in a file's name, or "" if that is in use, so that the document's identity must decide.
 func (s *scanner) outboxID(ctx context.Context, d drop, body []byte) (string, error) {
 	earlier, err := s.manager.Get(s.refOf(d))
-	if errors.Is(err, conversation.ErrUnknown) || err == nil && earlier.Request.Digest == digestOf(body) && earlier.RetriedAs == "" {
+	isRepeat := err == nil && earlier.Request.Digest == digestOf(body) && earlier.RetriedAs == ""
+	if isRepeat || errors.Is(err, conversation.ErrUnknown) {
 		return d.id, nil
 	} else if err != nil {
 		return "", err

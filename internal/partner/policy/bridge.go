@@ -103,7 +103,9 @@ func (r *parser) key(at yamlfile.Place, y keyYAML) bridge.KeyFiles {
 	if pem := y.Key != "" && y.Certificate != ""; pem == (y.PKCS12 != "") || !pem && y.Key+y.Certificate != "" {
 		r.check(at, errors.New("give a key and a certificate, or under keys a pkcs12 file"))
 	}
-	return bridge.KeyFiles{Key: r.path(y.Key), Certificate: r.path(y.Certificate), PKCS12: r.path(y.PKCS12), PasswordFile: r.path(y.PasswordFile)}
+	return bridge.KeyFiles{
+		Key: r.path(y.Key), Certificate: r.path(y.Certificate), PKCS12: r.path(y.PKCS12), PasswordFile: r.path(y.PasswordFile),
+	}
 }
 
 // oneOf returns a setting in lower case, or the first choice if it is empty. It returns "" for "none".
@@ -162,15 +164,18 @@ func (r *parser) as2(link yamlfile.Place, y linkYAML, ours *bridge.Config) *as2.
 	if pinned || a.Encrypt != "" {
 		p.Encrypt = smime.Cipher(r.oneOf(at.Key("encrypt"), a.Encrypt, string(smime.AES256), string(smime.AES128), "none"))
 	}
-	p.Compress = as2.Compression(r.oneOf(at.Key("compress"), a.Compress, "none", string(as2.BeforeSigning), string(as2.AfterSigning)))
+	p.Compress = as2.Compression(r.oneOf(at.Key("compress"), a.Compress, "none", string(as2.BeforeSigning),
+		string(as2.AfterSigning)))
 	p.Async, p.RequireSignedMDN = r.oneOf(at.Key("mdn"), a.MDN, "sync", "async") == "async", *cmp.Or(a.SignedMDN, &pinned)
 	switch {
 	case as2.CheckName(ours.AS2) != nil:
 		r.check(at, fmt.Errorf("our own name is needed, as as2 in the section bridge at the top: %w", as2.CheckName(ours.AS2)))
 	case !hasKey && (p.Sign != "" || p.RequireEncrypted):
-		r.check(at, errors.New(`signing and decrypting need keys, in the section bridge at the top: "partner bridge key" makes one`))
+		r.check(at,
+			errors.New(`signing and decrypting need keys, in the section bridge at the top: "partner bridge key" makes one`))
 	case !pinned && (p.Encrypt != "" || p.RequireSigned || p.RequireSignedMDN):
-		r.check(at, errors.New("verifying and encrypting need the counterpart's certificates: list their files under certificates"))
+		r.check(at, errors.New("verifying and encrypting need the counterpart's certificates: list their files under "+
+			"certificates"))
 	case p.Async && ours.URL == "":
 		r.check(at.Key("mdn"), errors.New("an asynchronous MDN needs our own url, in the section bridge at the top"))
 	}

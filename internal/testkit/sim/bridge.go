@@ -83,7 +83,8 @@ func bridges(hub *service) []scenario {
 	return []scenario{b}
 }
 
-var bridgedTerms = protocol.NewTerms(protocol.Full, pip.Limits{TimeToAck: 2 * time.Second, TimeToValidate: 12 * time.Second, Retries: 3})
+var bridgedTerms = protocol.NewTerms(protocol.Full,
+	pip.Limits{TimeToAck: 2 * time.Second, TimeToValidate: 12 * time.Second, Retries: 3})
 
 // planOrders has the firm send one group, perhaps several times. Two groups may have the same order.
 func (b *bridged) planOrders(id bridging.ID) {
@@ -164,7 +165,8 @@ func (b *bridged) bridgeWork(item workItem) []byte {
 	if !b.w.fault(4 * b.w.rates.handlerFault) {
 		b.deliver(id, out)
 		if !b.w.fault(4 * b.w.rates.handlerFault) {
-			sent.Fault, sent.Receipt = "", &bridging.Receipt{Status: edi.Accepted, Raw: bridging.Stored{Body: bridging.Describe([]byte(id))}}
+			sent.Fault, sent.Receipt = "",
+				&bridging.Receipt{Status: edi.Accepted, Raw: bridging.Stored{Body: bridging.Describe([]byte(id))}}
 		}
 	}
 	return bridging.Command{With: firm, ID: id, Sent: sent}.Encode()
@@ -234,7 +236,8 @@ func (b *bridged) finish() {
 		case c.End == agreement.Success && answer != edi.Accepted:
 			earned.broken("%s is agreed, and the firm has said %q", ref.ID, answer)
 		case flagged != (c.Unanswered() && answer != ""):
-			inDoubt.broken("the firm has said %q, a late answer is shown: %t, and the seller has %s", answer, flagged, describe(c))
+			inDoubt.broken("the firm has said %q, a late answer is shown: %t, and the seller has %s", answer, flagged,
+				describe(c))
 		case c.End == agreement.Success:
 			b.w.counts[acceptedByFirm]++
 		case flagged:

@@ -43,7 +43,9 @@ func duplicates(hub *service) []scenario {
 	policies := pick(w, [][2]protocol.Duplicates{{refuse, flag}, {flag, refuse}, {refuse, refuse}}...)
 	t.header = &protocol.Header{Kind: pip.Invoice, Number: "INV-1", Date: "2026-03-02"}
 	t.senderPolicy, t.receiverPolicy = policies[0], policies[1]
-	limits := pip.Limits{TimeToAck: 2 * time.Second, TimeToValidate: pick(w, 4*time.Second, 12*time.Second), Retries: pick(w, 0, 3)}
+	limits := pip.Limits{
+		TimeToAck: 2 * time.Second, TimeToValidate: pick(w, 4*time.Second, 12*time.Second), Retries: pick(w, 0, 3),
+	}
 	ref := protocol.Ref{PIP: pick[pip.Code](w, "3C3", "3A4"), Initiator: "seller", Responder: "buyer"}
 	if ref.PIP == "3A4" {
 		limits.TimeToPerform = 8 * time.Second

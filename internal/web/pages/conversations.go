@@ -60,7 +60,8 @@ func (p Party[I]) search(r *http.Request) (_ string, s conversationSearch[I], er
 	}
 	if s.ID != "" {
 		// Only a search by id alone also finds instances, since the other fields describe conversations.
-		withInstances := p.Instances != nil && s.Party == "" && s.State == "" && s.Cursor == "" && s.Kind == "" && !s.Period.Bounded()
+		withInstances := p.Instances != nil && s.Party == "" && s.State == "" && s.Cursor == "" && s.Kind == "" &&
+			!s.Period.Bounded()
 		if withInstances {
 			s.Instances, err = p.Instances(s.ID, false)
 		}
