@@ -89,6 +89,8 @@ type Conversation struct {
 	Inferred string `json:"inferred,omitempty"`
 	// Unanswered means that it has failed for want of a receipt, so that the firm may have the document all the same.
 	Unanswered bool `json:"unanswered,omitzero"`
+	// AnsweredLate means that the firm has answered after the result, or has contradicted the answer that it rests on.
+	AnsweredLate bool `json:"answered_late,omitzero"`
 	// Reported is why the receiver of the last action found its content invalid after the success, in mode Communication.
 	// The receiver has reported that with PIP 0A1.
 	Reported string `json:"reported_with_0a1,omitempty"`
@@ -179,7 +181,7 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 		Request: DocumentInfo{string(s.In.Digest), s.In.Size}, Response: DocumentInfo{string(s.Out.Digest), s.Out.Size},
 		FirstID: s.FirstID(), Attempt: s.Attempt(), Header: headerOf(s), DuplicateOf: s.DuplicateOf, Outdated: s.Outdated,
 		AwaitsAnswer: s.Deciding() && s.In.Decision == protocol.Parked, Fault: s.Fault(), Inferred: s.Inferred,
-		Unanswered: s.Unanswered(),
+		Unanswered: s.Unanswered(), AnsweredLate: s.AnsweredLate,
 	}
 	if s.Initiates() {
 		c.Request, c.Response = c.Response, c.Request

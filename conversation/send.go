@@ -35,8 +35,8 @@ type Request struct {
 	// It keeps the listeners, and the mode and the limits that are not set here.
 	Retry   bool
 	Attempt int
-	// Anyway sends a document again although its last attempt is [Conversation.Unanswered], so that the other firm may get
-	// it twice.
+	// Anyway sends a document again although its last attempt is [Conversation.Unanswered] or was answered late, so that the
+	// other firm may get it twice.
 	Anyway bool
 	// Inferred is for a bridge, whose stand-in is the sender. See [agreement.Outcome].
 	Inferred string

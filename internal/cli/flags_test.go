@@ -17,7 +17,7 @@ var takeEmpty = map[string]string{
 	"partner outcome":         "scope rule deadline digest reason notify",
 	"partner withdraw":        "reason",
 	"partner send":            "sync notify rules retry-of out",
-	"partner serve":           "rules http",
+	"partner serve":           "bridge rules http",
 	"partner validate":        "rules request",
 	"partner evidence":        "out",
 	"partner rehearse":        "reject response",

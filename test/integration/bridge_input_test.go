@@ -47,7 +47,7 @@ func TestStrangersLearnNothingOccupyNoIdAndFillNoDisk(t *testing.T) {
 			pack(func(l *as2.Link) { l.Partner.Certificates = []*x509.Certificate{l.Station.Keys[0].Certificate} }),
 		} {
 			m, _ := acme.post(message)
-			answers[fmt.Sprint(m.Disposition, m.Text, m.MIC)] = m.Positive()
+			answers[fmt.Sprint(m.Disposition, m.Text, string(m.MIC))] = m.Positive()
 		}
 	}
 	if len(answers) != 1 || slices.Contains(slices.Collect(maps.Values(answers)), true) {
@@ -98,7 +98,10 @@ func TestTheListenerBoundsSizeInflationAndConnectionsAndServesNothingElse(t *tes
 		conn := must(net.Dial("tcp", s.bridge))
 		defer conn.Close()
 		must(io.WriteString(conn, request))
-		response := must(http.ReadResponse(bufio.NewReader(conn), nil))
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer response.Body.Close()
 		return response.StatusCode
 	}
@@ -120,7 +123,7 @@ func TestTheListenerBoundsSizeInflationAndConnectionsAndServesNothingElse(t *tes
 	var slow []net.Conn
 	for range 600 {
 		conn := must(net.Dial("tcp", s.bridge))
-		defer conn.Close() //nolint:gocritic // they must all stay open
+		defer conn.Close()
 		must(io.WriteString(conn, head+"1000000\r\n\r\nx"))
 		slow = append(slow, conn)
 	}

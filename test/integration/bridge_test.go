@@ -319,6 +319,7 @@ func TestAStandInTradesOnlyWithItsPartyUntilItsFirmJoins(t *testing.T) {
 	s.run(0, "partner send invoice.edi --to acme --pip 3C3 --json"+s.as).lacks("inferred")
 	s.holds("acme/agreed/supplier/3C3/INV-1.edi", s.read("invoice.edi"))
 	s.run(0, "partner status PO-1 --creds acme.creds").prints("success", "inferred from")
+	s.run(0, "partner evidence PO-1"+s.as).prints(`"bridge":`)
 }
 
 func TestTheTestOfAConnectionSaysWhatIsWrongAndCertificatesRollOver(t *testing.T) {

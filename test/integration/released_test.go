@@ -185,6 +185,12 @@ func TestUsersOfTheFirstReleasesLibrariesKeepWorking(t *testing.T) {
 				const example, refused = "examples/purchase/main_test.go", "refused the conversation: "
 				const wrong, right = "it is accepted only if document.quantity <= 1000", "its process does not accept the request"
 				s.write(example, strings.Replace(s.read(example), refused+wrong, refused+right, 1))
+				// Three print the list of PIPs or of a PIP's document types, to which later releases add.
+				const lists = "pip/example_test.go"
+				s.write(lists, strings.NewReplacer(
+					"3A9, 3B2", "3A9, 3A19, 3A20, 3A21, 3A22, 3B2", "3C6 or 4B2", "3C6, 4B2 or APPRESPONSE",
+					`Request" "a JSON`, `Request" "an X12 850" "an EDIFACT ORDERS" "a JSON`,
+					"Request or a JSON", "Request, an X12 850, an EDIFACT ORDERS or a JSON").Replace(s.read(lists)))
 			}
 			test := goIn(s.dir, "test", "-mod=mod", "-vet=off", "-count=1", "./...")
 			test.Env = append(test.Env, "PATH="+bin+string(filepath.ListSeparator)+os.Getenv("PATH"))

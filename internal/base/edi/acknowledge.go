@@ -100,7 +100,23 @@ func (g *Group) Subject(form Form) Subject {
 	if _, err := fmt.Sscan(g.Trailer.Value(1), &s.Stated); err != nil {
 		s.Stated = len(g.Documents)
 	}
+	for i := 0; i < len(g.Documents) && s.Error == ""; i++ {
+		if g.Documents[i].Acknowledges() { // it is not acknowledged in turn
+			s.Stated--
+		}
+	}
 	return s
+}
+
+// Name says which envelope the subject is, for people.
+func (s *Subject) Name() string {
+	switch {
+	case s.Form == FormCONTRL:
+		return "interchange " + s.Interchange.value(5)
+	case len(s.Groups) > 0:
+		return "group " + s.Groups[0].value(6)
+	}
+	return "interchange " + s.Interchange.value(13)
 }
 
 // Add lists the subject's next document.
@@ -211,9 +227,10 @@ func (s *Subject) x12Group(w *writer, control string, now time.Time) {
 		accepted++
 	}
 	status, received := "P", len(s.Documents)
-	if accepted == 0 {
+	switch accepted {
+	case 0:
 		status, received = "R", cmp.Or(received, s.Stated)
-	} else if accepted == received {
+	case received:
 		status = "A"
 	}
 	w.segment("AK9", status, strconv.Itoa(s.Stated), strconv.Itoa(received), strconv.Itoa(accepted), s.Error)

@@ -37,7 +37,8 @@ func TestAnAcknowledgementSwapsThePartiesAndNamesEachDocument(t *testing.T) {
 			"GS*FA*S*B*20260302*1200*5*X*005010X231~ST*999*0001*005010X231~AK1*PO*9*005010X9~AK2*850*1~IK5*A~AK2*850*2~IK5*R*4~" +
 			"AK2*850*3~IK5*R*5~AK9*P*3*3*1~SE*10*0001~GE*1*5~IEA*1*000000005~": {x12.Groups[0].Subject(Form999), x12},
 		"UNA:+.? 'UNB+UNOC:4+S+B?+1:ZZ+20260302:1200+5++++++1'UNH+1+CONTRL:4:1:UN'UCI+R?'7+B?+1:ZZ+S+7'UCF+G+B+S+7'" +
-			"UCM+1+ORDERS:D:96A:UN+7'UCM+2+ORDERS:D:96A:UN+4+29'UCM+3+ORDERS:D:96A:UN+4+18'UNT+7+1'UNZ+1+5'": {edifact.Subject(), edifact},
+			"UCM+1+ORDERS:D:96A:UN+7'UCM+2+ORDERS:D:96A:UN+4+29'UCM+3+ORDERS:D:96A:UN+4+18'" +
+			"UNT+7+1'UNZ+1+5'": {edifact.Subject(), edifact},
 	} {
 		if c.of != nil {
 			for i := range c.of.Groups[0].Documents {
@@ -51,32 +52,39 @@ func TestAnAcknowledgementSwapsThePartiesAndNamesEachDocument(t *testing.T) {
 			t.Errorf("got\n%s, want\n%s", got, want)
 		}
 		answers := slices.Collect(Answers([]*Interchange{readOne(t, got)}))
-		if len(answers) != 1 || c.of != nil &&
-			(answers[0].For("1").Status != Accepted || answers[0].For("3").Status != Rejected) {
+		says := func(i int) Status { return answers[0].For(c.of.Groups[0].Documents[i].Numbers()).Status }
+		if len(answers) != 1 || c.of != nil && (says(0) != Accepted || says(2) != Rejected) {
 			t.Errorf("%s reads as %+v", got, answers)
 		}
 	}
 }
 
-func TestADocumentThatIsNotNamedSharesTheFateOfItsEnvelope(t *testing.T) {
+func TestADocumentThatIsNotNamedSharesTheFateOfItsEnvelopeIfTheAnswerFitsIt(t *testing.T) {
 	for segments, want := range map[string]Status{
 		"AK1*IN*9~AK9*A*1*1*1": Accepted, "AK1*IN*9~AK9*E*1*1*1": Accepted, "AK1*IN*9~AK9*R*1*1*0": Rejected,
-		"AK1*IN*9~AK2*810*0002~AK5*R~AK9*P*2*2*1": Accepted, "AK1*IN*9~AK2*810*1~AK5*R~AK9*P*2*2*1": Rejected,
+		"AK1*IN*9~AK2*810*0002~AK5*R~AK9*P*2*2*1": Unclear, "AK1*IN*9~AK2*810*1~AK5*R~AK9*P*2*2*1": Rejected,
 		"AK1*IN*9~AK9*P*1*1*0": Rejected, "AK1*IN*9~AK2*810*0001~AK5*E~AK9*E*1*1*1": Accepted,
 		"AK1*IN*9~AK2*810*0001~AK5*A~AK9*R*2*1*1*5": Rejected, "AK1*IN*9~AK2*810*0001~IK5*X~AK9*A*1*1*1": Rejected,
 		"AK1*IN*9~AK2*810*0001~AK9*A*1*1*1": "", "AK1*IN*9~AK2*810*0001~AK5*A": "", "AK9*A*1*1*1": "",
-		"UCI+9+A+B+7": Accepted, "UCI+9+A+B+8": Received, "UCI+9+A+B+4+29": Rejected, "UCI+9+A+B+7'UCM+2+X+4": Accepted,
+		"UCI+9+A+B+7": Accepted, "UCI+9+A+B+8": Received, "UCI+9+A+B+4+29": Rejected, "UCI+9+A+B+7'UCM+2+X+4": Unclear,
 		"UCI+9+A+B+7'UCM+1+X+4'UCS+2+13": Rejected, "UCI+9+A+B+8'UCM+1+X+7": Accepted, "UCI+9+A+B+7'UCF+1+A+B+4": Rejected,
-		"UCI+9": "",
+		"UCI+9": "", "UCI+9+A+B+7'UCM+1+Y+7": Unclear, "AK1*IN*9~AK9*A*1*0*0": Unclear, "AK1*IN*9~AK9*E*1*1*0": Unclear,
+		"AK1*IN*9~AK9*P*2*2*1": Unclear, "AK1*PO*9~AK9*A*1*1*1": Unclear, "AK1*IN*9~AK2*850*0001~AK5*A~AK9*A*1*1*1": Unclear,
+		"AK1*IN*9~AK9*A*3*3*3": Unclear, "AK1*IN*9~AK9*A*01*001*1": Accepted,
 	} {
 		text := fmt.Sprintf("%sGS*FA*B*S*1*1*1~ST*997*1~%s~SE*%d*1~GE*1*1~IEA*1*17~", isa, segments,
 			strings.Count(segments, "~")+3)
+		sent, other := Numbers{Syntax: X12, Document: "0001", Kind: "IN", Type: "810"}, EDIFACT
 		if segments[0] == 'U' {
+			sent, other = Numbers{Syntax: EDIFACT, Document: "1", Type: "X"}, X12
 			text = fmt.Sprintf("UNB+UNOA:3+A+B+1+1'UNH+1+CONTRL'%s'UNT+%d+1'UNZ+1+1'", segments, strings.Count(segments, "'")+3)
 		}
 		a, err := Only([]*Interchange{readOne(t, text)}).Answer()
-		if got := a.For("0001").Status; (err != nil) != (want == "") || err == nil && (got != want || a.Control != "9") {
+		if got := a.For(sent).Status; (err != nil) != (want == "") || err == nil && (got != want || a.Control != "9") {
 			t.Errorf("%s says %q (%v), want %q", segments, got, err, want)
+		}
+		if got := a.For(Numbers{Syntax: other, Document: "1"}).Status; got != Unclear {
+			t.Errorf("%s says %q of a document in the other syntax", segments, got)
 		}
 	}
 }

@@ -30,6 +30,7 @@ const (
 	Accepted Status = "accepted"
 	Rejected Status = "rejected"
 	Received Status = "received" // the envelope has arrived, and its documents are not judged
+	Unclear  Status = "unclear"  // it does not fit what was sent, or contradicts itself
 )
 
 // An Answer is an acknowledgement that has been read.
@@ -37,7 +38,11 @@ type Answer struct {
 	Form Form `json:"form"`
 	// Control is the number of the group that a 997 or 999 is about, or else of the interchange.
 	Control string `json:"control"`
+	// Kind is that group's functional identifier.
+	Kind string `json:"kind,omitzero"`
 	Verdict
+	// NotAll means that its counts are not those of one document that is accepted.
+	NotAll bool `json:"not_all,omitzero"`
 	// Documents are those that it names, by their control numbers.
 	Documents map[string]Verdict `json:"documents,omitempty"`
 }
@@ -46,6 +51,7 @@ type Answer struct {
 type Verdict struct {
 	Status Status `json:"status"`
 	Errors string `json:"errors,omitzero"`
+	Type   string `json:"type,omitzero"` // of a document
 }
 
 // These bound an answer. Those to our own interchanges name one document.
@@ -54,10 +60,23 @@ const (
 	maxErrorBytes = 300
 )
 
-// For returns the verdict on a document. One that is not named shares the fate of its envelope.
-func (a Answer) For(control string) Verdict {
-	if v, named := a.Documents[strings.TrimLeft(control, "0")]; named && (a.Status != Rejected || v.Status == Rejected) {
+// For returns the verdict on the only document of an interchange, whose control number the answer has. If it is not named,
+// it shares the fate of its envelope. Small control numbers come up again, so all else that the answer says must fit too.
+func (a Answer) For(sent Numbers) Verdict {
+	differ := func(a, b string) bool { return a != "" && b != "" && a != b }
+	v, named := a.Documents[strings.TrimLeft(sent.Document, "0")]
+	unclear := func(why string) Verdict { return Verdict{Status: Unclear, Errors: why + " (" + a.Errors + ")"} }
+	switch {
+	case (a.Form == FormCONTRL) != (sent.Syntax == EDIFACT):
+		return unclear("it is in the other syntax")
+	case differ(a.Kind, sent.Kind) || differ(v.Type, sent.Type):
+		return unclear("it is about another type of document")
+	case !named && len(a.Documents) > 0:
+		return unclear("it names only documents that were not in that envelope")
+	case named && (a.Status != Rejected || v.Status == Rejected):
 		return v
+	case a.Status == Accepted && a.NotAll:
+		return unclear("its counts do not say that one document is accepted")
 	}
 	return a.Verdict
 }
@@ -90,11 +109,12 @@ func ReadTA1(s Segment) (Answer, error) {
 // Answer reads a document that [Document.Acknowledges].
 func (d *Document) Answer() (Answer, error) {
 	a := Answer{Form: Form(d.Type()), Documents: map[string]Verdict{}}
-	if len(d.Faults) > 0 {
+	switch {
+	case len(d.Faults) > 0:
 		return a, d.Faults[0]
-	} else if a.Form == FormCONTRL {
+	case a.Form == FormCONTRL:
 		a.readCONTRL(d)
-	} else {
+	default:
 		a.readX12(d)
 	}
 	return a, a.check()
@@ -118,9 +138,9 @@ func (a *Answer) readX12(d *Document) {
 	for s := range d.Segments {
 		switch s.Tag {
 		case "AK1":
-			a.Control = short(s.Value(2))
+			a.Kind, a.Control = short(s.Value(1)), short(s.Value(2))
 		case "AK2":
-			control, v = s.Value(2), Verdict{}
+			control, v = s.Value(2), Verdict{Type: short(s.Value(1))}
 			a.name(control, v)
 		case "AK3", "AK4", "IK3", "IK4":
 			v.note(s)
@@ -133,6 +153,8 @@ func (a *Answer) readX12(d *Document) {
 			if accepted, err := strconv.Atoi(s.Value(4)); s.Value(1) == "P" && err == nil && accepted == 0 {
 				a.Status = Rejected
 			}
+			isOne := func(element int) bool { return s.Value(element) == "" || SameNumber(s.Value(element), "1") }
+			a.NotAll = s.Value(1) == "P" || !isOne(2) || !isOne(3) || !isOne(4)
 			a.note(s)
 		}
 	}
@@ -154,7 +176,7 @@ func (a *Answer) readCONTRL(d *Document) {
 				a.note(s)
 			}
 		case "UCM":
-			control, v = s.Value(1), Verdict{Status: actions[s.Value(3)]}
+			control, v = s.Value(1), Verdict{Status: actions[s.Value(3)], Type: short(s.Component(2, 1))}
 			fallthrough
 		case "UCS", "UCD":
 			if control != "" {

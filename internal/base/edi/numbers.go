@@ -18,6 +18,9 @@ type Numbers struct {
 	Interchange string `json:"interchange,omitzero" cbor:"2,keyasint,omitempty"`
 	Group       string `json:"group,omitzero" cbor:"3,keyasint,omitempty"`
 	Document    string `json:"document,omitzero" cbor:"4,keyasint,omitempty"`
+	// Kind is an X12 group's functional identifier, and Type is the document's. An acknowledgement repeats them.
+	Kind string `json:"kind,omitzero" cbor:"5,keyasint,omitempty"`
+	Type string `json:"type,omitzero" cbor:"6,keyasint,omitempty"`
 }
 
 // Only returns the document of a file that has exactly one, or nil.
@@ -34,7 +37,7 @@ func (d *Document) Numbers() Numbers {
 	l := grammars[in.Syntax]
 	return Numbers{
 		in.Syntax, short(in.Header.Value(l.interchange.control)), short(d.Group.Header.Value(l.group.control)),
-		short(d.Header().Value(l.document.control)),
+		short(d.Header().Value(l.document.control)), short(d.Group.Header.Value(1)), short(d.Type()),
 	}
 }
 
@@ -83,3 +86,11 @@ func (d *Document) Hash() [sha256.Size]byte {
 const maxValue = 35
 
 func short(value string) string { return strings.Clone(text.Clip(value, maxValue)) }
+
+// Parties returns the ids of an interchange's sender and receiver, without their qualifiers.
+func (in *Interchange) Parties() (sender, receiver string) {
+	if in.Syntax == X12 {
+		return strings.TrimSpace(in.Header.Value(6)), strings.TrimSpace(in.Header.Value(8))
+	}
+	return in.Header.Component(2, 1), in.Header.Component(3, 1)
+}

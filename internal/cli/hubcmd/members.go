@@ -207,12 +207,13 @@ func (m members) add() *cobra.Command {
 				}
 				return m.issue(r, member, out)
 			})
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
-			} else if standInFor != "" {
+			case standInFor != "":
 				return m.reportAccounts(cmd, args[0], "the bridge cannot run it until then",
 					"added, for the bridge of "+standInFor)
-			} else if out == "" {
+			case out == "":
 				return m.reportAccounts(cmd, args[0], "its readers get no live results until then", "added")
 			}
 			return m.reportAccounts(cmd, args[0], out+" cannot connect until then", "added; give it "+out+", and keep no copy")

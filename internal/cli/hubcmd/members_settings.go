@@ -1,6 +1,7 @@
 package hubcmd
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -110,7 +111,7 @@ func memberNames(cmd *cobra.Command, r *trust.Registry, written []string) (names
 // setStandIn makes a member a stand-in for a party or, without a name, a party of its own.
 func setStandIn(r *trust.Registry, m *trust.Member, written string) error {
 	if written == "" {
-		m.StandInFor = ""
+		m.StandInFor, m.StoodInFor = "", cmp.Or(m.StandInFor, m.StoodInFor)
 		return nil
 	}
 	name, err := agreement.ParseParty(written)

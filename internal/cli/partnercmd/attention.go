@@ -56,7 +56,9 @@ and files that were not taken. An entry goes when its cause does, or when it is 
 
 func noticeRow(n conversation.Notice) []string {
 	what, until := n.File, "-"
-	if what == "" {
+	if what == "" && n.ID == "" {
+		what = "the bridge"
+	} else if what == "" {
 		what = n.Kind.Title() + " " + n.ID
 	}
 	if n.Number != "" && n.Number != n.ID {

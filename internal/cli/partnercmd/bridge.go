@@ -104,8 +104,8 @@ func (p *program) bridgeTest() *cobra.Command {
 	return p.addConfigFlag(&cobra.Command{
 		Use:   "test COUNTERPART --config FILE",
 		Short: "Test the connection to a counterpart, and say what is wrong",
-		Long: `Test the connection to a counterpart, and say what is wrong. Over AS2 it sends a short text file with the configured
-layers, and checks the MDN. It needs no hub. Exit code 3 means that something is wrong.`,
+		Long: `Test the connection to a counterpart, and say what is wrong. Over AS2 it sends a short text file with the
+configured layers, and checks the MDN. It needs no hub. Exit code 3 means that something is wrong.`,
 		Args: cli.Args("COUNTERPART"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name, err := agreement.ParseParty(args[0])

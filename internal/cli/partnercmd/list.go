@@ -121,7 +121,7 @@ func listRow(v conversationView) []string {
 		detail = "conflict: " + text.Clip(v.Conflict, longestReason)
 	case v.Reported != "":
 		detail = "reported with 0A1: " + text.Clip(v.Reported, longestReason)
-	case v.Overruled:
+	case v.Overruled && v.Inferred == "": // a bridge's sender always says success first
 		detail = "overruled: " + detail
 	case v.Awaiting != "":
 		detail = "waiting for " + awaiting(v.Conversation)

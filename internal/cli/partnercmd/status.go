@@ -15,6 +15,7 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/partner/bridge"
 	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/pip"
 )
@@ -79,7 +80,7 @@ func (p *program) runStatus(cmd *cobra.Command, s session, id string, only choic
 		only.noteSharing(cmd, conversations, id)
 		return printDocument(cmd, only.named(conversations, id), id, document)
 	}
-	return p.printStatus(cmd.OutOrStdout(), id, conversations, agreements)
+	return p.printStatus(cmd.OutOrStdout(), s.archive(cmd.Context()), id, conversations, agreements)
 }
 
 // find returns the party's conversations with an id or number, and its agreements that belong to none of them.
@@ -129,7 +130,9 @@ func printDocument(cmd *cobra.Command, list []*conversation.Conversation, name, 
 	return err
 }
 
-func (p *program) printStatus(w io.Writer, name string, all []*conversation.Conversation, agreements []agreement.Status) error {
+func (p *program) printStatus(
+	w io.Writer, messages bridge.Archive, name string, all []*conversation.Conversation, agreements []agreement.Status,
+) error {
 	var conversations, related []*conversation.Conversation
 	for _, c := range all {
 		if refers := c.RefersTo == name || slices.Contains(c.AlsoRefersTo, name); refers && c.FirstID != name {
@@ -150,7 +153,11 @@ func (p *program) printStatus(w io.Writer, name string, all []*conversation.Conv
 	}
 	t := cli.NewTable(w)
 	for i, c := range conversations {
-		printConversation(t, c)
+		sent, err := messages.Sent(c)
+		if err != nil {
+			sent = "unknown: " + err.Error()
+		}
+		printConversation(t, c, sent)
 		if i < len(conversations)-1 || len(agreements)+len(related) > 0 {
 			t.Row()
 		}
@@ -185,7 +192,7 @@ func stateOf(c *conversation.Conversation) string {
 	return string(c.State)
 }
 
-func printConversation(t cli.Table, c *conversation.Conversation) {
+func printConversation(t cli.Table, c *conversation.Conversation, sentAs string) {
 	t.Row(fmt.Sprintf("%s: %s", c.Ref, stateOf(c)))
 	if c.Number != "" {
 		t.Field("document:", strings.TrimSuffix(titleOf(c.Header)+" of "+c.Date, " of "))
@@ -194,6 +201,7 @@ func printConversation(t cli.Table, c *conversation.Conversation) {
 	t.Field("duplicate of:", c.DuplicateOf)
 	t.Field("reason:", c.Reason)
 	t.Field("inferred from:", c.Inferred)
+	t.Field("sent as:", sentAs)
 	t.Field("keeps faulting:", c.Fault)
 	t.Field("conflict:", c.Conflict)
 	t.Field("waiting for:", awaiting(c))

@@ -49,6 +49,11 @@ Exit code 0 means that the evidence holds, whether the result is success or fail
 			if err != nil {
 				return err
 			}
+			covers := func(m bridge.Verified) bool { return m.Covers && m.SignedBy != "" }
+			if len(pinned.Hub) == 0 && !slices.ContainsFunc(messages, covers) {
+				err := fmt.Errorf("%s proves nothing here: the other firm has signed nothing about the document's bytes", args[0])
+				return cli.ExitFailure.With(hint.Wrap(err, "pin the hub's key too, with --creds or --keys"))
+			}
 			matched, about := map[string]string{}, "agreed on"
 			if !proof.Result.Succeeded() {
 				about = "what failed"
@@ -129,7 +134,8 @@ func (p *program) pinned(keyFiles []string, hasCertificates bool) (agreement.Key
 	}
 	if len(pinned.Hub) == 0 && !hasCertificates {
 		return pinned, hint.Wrap(cli.Usagef("no key of the hub is pinned"),
-			`pass --creds, or --keys with a file that "partner keys" printed; for evidence from a bridge, --certificate is enough`)
+			`pass --creds, or --keys with a file that "partner keys" printed; `+
+				"for evidence with a signed AS2 message, --certificate is enough")
 	}
 	return pinned, nil
 }

@@ -39,6 +39,8 @@ type Command struct {
 	Batch  *Batch  `json:"batch,omitzero"`
 	Answer *Answer `json:"answer,omitzero"`
 	Read   bool    `json:"read,omitzero"`
+	// CopyOf says that the document whose digest is ID has the content of this conversation's request.
+	CopyOf *protocol.Ref `json:"copy_of,omitzero"`
 
 	// Send takes a conversation's request. Packed has the whole entry, so that it also brings one back after a restore.
 	Send   *Outgoing `json:"send,omitzero"`

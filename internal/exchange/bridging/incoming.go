@@ -59,6 +59,17 @@ func (s step) onRead(id ID) {
 	}
 }
 
+// FindOriginal returns the conversation whose request a received document has been found to be a copy of, or nil.
+func FindOriginal(get Getter, with agreement.Party, document protocol.Digest) (*protocol.Ref, error) {
+	return find[protocol.Ref](get, keyOf(kindCopy, with, ID(document)))
+}
+
+func (s step) onCopy(id ID, original *protocol.Ref) {
+	if load[protocol.Ref](s, kindCopy, id) == nil {
+		putClosed(s, kindCopy, id, original)
+	}
+}
+
 // A Batch is the documents that one acknowledgement is due for.
 type Batch struct {
 	Subject edi.Subject `json:"subject" cbor:"1,keyasint"`
@@ -126,7 +137,7 @@ func (s step) advance(w waiter) {
 	// After a restore it may have been sent already. Packing it takes no room in this step, which may end many batches.
 	if load[Outgoing](s, kindOutgoing, w.Batch) == nil {
 		out := s.newOutgoing(Acknowledgement, nil)
-		out.Numbers.Syntax = edi.X12
+		out.Numbers.Syntax, out.Answers = edi.X12, b.Subject.Name()
 		if b.Subject.Form == edi.FormCONTRL {
 			out.Numbers.Syntax = edi.EDIFACT
 		}

@@ -41,6 +41,7 @@ const (
 	kindNumber   = "number"
 	kindCounter  = "counter"
 	kindFault    = "fault"
+	kindCopy     = "copy"
 )
 
 // An ID is a short hash that names a message or a conversation, among those of one counterpart.
@@ -131,6 +132,8 @@ func (m Machine) Step(tx *machine.Tx, in machine.Input) {
 		s.onBatch(c.ID, c.Batch)
 	case c.Answer != nil:
 		s.onAnswer(c.Answer)
+	case c.CopyOf != nil:
+		s.onCopy(c.ID, c.CopyOf)
 	case c.Read:
 		s.onRead(c.ID)
 	case c.Send != nil:

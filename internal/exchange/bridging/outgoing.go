@@ -61,6 +61,11 @@ type Outgoing struct {
 	// Receipt is the digest of the transport's first receipt, and Verdict the first answer that counts.
 	Receipt protocol.Digest `json:"-" cbor:"17,keyasint,omitempty"`
 	Verdict *verdict        `json:"-" cbor:"18,keyasint,omitempty"`
+	// Arrivals counts the transmissions that may have reached the firm. Unclear means that an answer did not count.
+	Arrivals int  `json:"-" cbor:"19,keyasint,omitempty"`
+	Unclear  bool `json:"-" cbor:"20,keyasint,omitempty"`
+	// Answers says, for people, what an Acknowledgement is about.
+	Answers string `json:"answers,omitzero" cbor:"21,keyasint,omitempty"`
 }
 
 // A Packed is a message in its transport's form. It is stored before it is sent, so that each resend has the same bytes.
@@ -125,14 +130,20 @@ func (s step) onPacked(id ID, packed *Outgoing) {
 // Sent is how one transmission has gone, or why a message could not be packed.
 type Sent struct {
 	Try int `json:"try,omitzero"`
-	// Fault is why it has failed, or "". It may have arrived all the same.
-	Fault string `json:"fault,omitzero"`
+	// Fault is why it has failed, or "". It may have arrived all the same, unless Unsent is set.
+	Fault  string `json:"fault,omitzero"`
+	Unsent bool   `json:"unsent,omitzero"`
 	// Final means that the transport has no receipt for it.
 	Final   bool     `json:"final,omitzero"`
 	Receipt *Receipt `json:"receipt,omitzero"`
 }
 
 func (s step) onSent(id ID, sent *Sent) {
+	if out := load[Outgoing](s, kindOutgoing, id); out != nil && out.Packed.ID != "" && sent.Try == out.Tries && !out.Done &&
+		!sent.Unsent {
+		out.Arrivals++
+		s.save(id, out)
+	}
 	if sent.Receipt != nil {
 		s.onReceipt(id, sent.Receipt)
 	}
@@ -175,7 +186,7 @@ func (s step) onDue(id ID, out *Outgoing) {
 
 func (out *Outgoing) name() string {
 	if out.Kind == Acknowledgement {
-		return "our acknowledgement with the control number " + out.Numbers.Interchange
+		return fmt.Sprintf("our acknowledgement %s of its %s", out.Numbers.Interchange, out.Answers)
 	}
 	return out.Packed.ID
 }

@@ -37,7 +37,11 @@ func (s step) onReceipt(id ID, r *Receipt) {
 		return
 	}
 	out.Done = true
+	if r.Status == edi.Rejected && out.Arrivals > 1 {
+		r.Status, r.Reason = edi.Received, r.Reason+", but that may only answer a resend, and an earlier copy may have arrived"
+	}
 	if r.Status == edi.Received {
+		s.flagUnclear(out, r.Reason)
 		s.setFault("receipt", fmt.Sprintf("the receipts of %s prove nothing: %s", s.with, r.Reason))
 		s.save(id, out)
 		return
@@ -67,17 +71,33 @@ func (s step) onAnswer(a *Answer) {
 			s.with, a.Form, level, a.Control, a.In))
 		return
 	}
-	said := a.For(out.Numbers.Document)
+	said := a.For(out.Numbers)
 	v := verdict{said.Status == edi.Accepted, fmt.Sprintf("its %s says %s", a.Form, said.Errors), string(a.Form) + " in " + a.In}
 	switch {
 	case said.Status == edi.Received:
 		return
+	case said.Status == edi.Unclear:
+		s.flagUnclear(out, fmt.Sprintf("a %s has its control number, but %s; it is in %s", a.Form, said.Errors, a.In))
 	case out.AwaitsAcknowledgement || out.Kind != Document:
 		s.decide(*id, out, v)
 	case !v.Accepted:
 		s.flagLate(out, v, "although only its receipt counts")
 	}
 	s.save(*id, out)
+}
+
+// flagUnclear tells a person why an answer does not count, until one comes that does.
+func (s step) flagUnclear(out *Outgoing, why string) {
+	if out.Kind == Document && out.Verdict == nil {
+		out.Unclear = true
+		s.flag(s.unclearNotice(out, why))
+	}
+}
+
+func (s step) unclearNotice(out *Outgoing, why string) protocol.Notice {
+	n := s.notice("unclear", "an answer of %s does not count: %s", s.with, why)
+	n.Ref = out.Ref
+	return n
 }
 
 // decide gives the first verdict to the stand-in's manager. A later one that contradicts it goes to a person.
@@ -90,6 +110,9 @@ func (s step) decide(id ID, out *Outgoing, v verdict) {
 		return
 	}
 	out.Verdict = &v
+	if out.Unclear {
+		s.dismiss(s.unclearNotice(out, "").Key())
+	}
 	switch end := s.ending(id).End; {
 	case out.Kind != Document && !v.Accepted:
 		s.flag(s.notice(string(id), "%s has refused %s: %s", s.with, out.name(), v.Reason))
@@ -123,7 +146,5 @@ func (s step) flagLate(out *Outgoing, v verdict, when string) {
 	if !v.Accepted {
 		detail = fmt.Sprintf("%s has rejected it %s: %s (%s)", s.with, when, v.Reason, v.Cites)
 	}
-	n, replaced := protocol.LateNotice(out.Ref, detail)
-	s.flag(n)
-	s.dismiss(replaced)
+	s.flag(protocol.LateNotice(out.Ref, detail))
 }

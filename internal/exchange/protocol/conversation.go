@@ -62,6 +62,8 @@ type Conversation struct {
 	// this one.
 	Inferred string `cbor:"29,keyasint,omitempty"`
 	StandsIn bool   `cbor:"30,keyasint,omitempty"`
+	// AnsweredLate means that the firm has said something after the receipt that the result rests on, or after the result.
+	AnsweredLate bool `cbor:"31,keyasint,omitempty"`
 }
 
 // A Document refers to a document by its digest, and by the position of the input that carried it.

@@ -100,7 +100,7 @@ func (m Machine) onCommand(tx *machine.Tx, in machine.Input) (string, error) {
 	switch {
 	case err != nil:
 	case c.Verb == Flag && c.Notice != nil:
-		putNotice(tx, c.Notice.Key(), *c.Notice)
+		m.flag(tx, *c.Notice)
 		return "", nil
 	case c.Verb == Dismiss:
 		putNotice(tx, c.NoticeKey, Notice{Dismissed: true})

@@ -113,8 +113,9 @@ func (s *step) updateNotices() {
 			s.dismiss(n.Key())
 		}
 	}
-	update(was.failed && (was.marker == now.marker || !now.failed), now.failed, s.failureNotice())
-	if was.failed && !now.failed && s.Unanswered() {
+	if !s.AnsweredLate {
+		update(was.failed && (was.marker == now.marker || !now.failed), now.failed, s.failureNotice())
+	} else if was.failed && !now.failed {
 		s.dismiss(s.Notice(CauseLate, "").Key())
 	}
 	update(was.duplicate, now.duplicate, s.Notice(CauseDuplicate, "a duplicate of "+s.DuplicateOf))

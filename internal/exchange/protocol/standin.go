@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/queue/machine"
 )
 
 // infer records what a stand-in's next outcome rests on. It does nothing for any other party.
@@ -27,14 +28,32 @@ func (c *Conversation) Unanswered() bool {
 
 // CheckDoubt refuses to send the document of an unanswered conversation again, unless a person has said so.
 func (c *Conversation) CheckDoubt(anyway bool) error {
-	if anyway || !c.Unanswered() || c.RetriedAs != "" {
+	switch {
+	case anyway || c.RetriedAs != "" || !c.Unanswered() && !c.AnsweredLate:
 		return nil
+	case !c.Unanswered():
+		return conflict("%s was refused, and %s has said otherwise since, so it may have it already: "+
+			"ask there, and then retry with --anyway, or in the console", c.ID, c.Other())
 	}
 	return conflict("%s had no answer in time, so %s may have it already: "+
 		"ask there, and then retry with --anyway, or in the console", c.ID, c.Other())
 }
 
-// LateNotice says that a receipt has come after a conversation's result. It replaces the notice with the returned key.
-func LateNotice(r Ref, detail string) (_ Notice, replaces string) {
-	return Notice{Cause: CauseLate, Ref: r, Detail: detail}, Notice{Cause: CauseUnanswered, Ref: r}.Key()
+// LateNotice says that a receipt has come after a conversation's result.
+func LateNotice(r Ref, detail string) Notice { return Notice{Cause: CauseLate, Ref: r, Detail: detail} }
+
+// flag stores a notice. One of a late answer replaces that of the failure, and makes a retry need a person's word.
+func (m Machine) flag(tx *machine.Tx, n Notice) {
+	if n.Cause == CauseLate || n.Cause == CauseBridge && n.Ref.ID != "" {
+		s := m.load(tx, n.Ref)
+		known := s.Notice(n.Cause, "")
+		n.Kind, n.Number = known.Kind, known.Number
+		if n.Cause == CauseLate && s.Terms.Mode != "" {
+			s.AnsweredLate, s.changed = true, true
+			s.dismiss(s.Notice(CauseUnanswered, "").Key())
+			s.dismiss(s.Notice(CauseFailed, "").Key())
+			s.save()
+		}
+	}
+	putNotice(tx, n.Key(), n)
 }

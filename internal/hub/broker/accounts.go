@@ -105,8 +105,8 @@ func (w *accountsWriter) account(m *trust.Member) {
 	w.allowMember(m)
 	bridges := false
 	for _, standIn := range w.Members {
+		bridges = bridges || standIn.StandInFor == m.Name || standIn.StoodInFor == m.Name
 		if standIn.StandInFor == m.Name && !standIn.Revoked {
-			bridges = true
 			w.allowMember(standIn)
 		}
 	}

@@ -52,6 +52,8 @@ type Member struct {
 	Limits     Limits            `json:"limits"`
 	// StandInFor is the party whose bridge runs this one, with that party's own keys. A stand-in trades with nobody else.
 	StandInFor agreement.Party `json:"stand_in_for,omitzero"`
+	// StoodInFor is what that was before its firm joined. That party can still read its bridge's messages, for evidence.
+	StoodInFor agreement.Party `json:"stood_in_for,omitzero"`
 }
 
 // ValidKeys returns the keys that are valid at a time. A revoked member has none.

@@ -49,6 +49,10 @@ func (l *listener) serveAS2(w http.ResponseWriter, request *http.Request) {
 		unavailable(w)
 		return
 	}
+	if err := r.checkStandIn(request.Context(), l.counterparts[link.name]); err != nil {
+		http.Error(w, "the message is not stored: this partnership has moved off AS2", http.StatusServiceUnavailable)
+		return
+	}
 	defer l.burst.join(r.runner.Wake)()
 	lease := l.memory.Lease(string(link.name), workBytes)
 	defer lease.Release()
@@ -186,11 +190,12 @@ func (x exchange) fail(ctx context.Context, f *as2.Failure, raw []byte) (err err
 		return nil
 	}
 	mdn, err := x.station.Refuse(e, f)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if e.ReplyTo == "" {
+	case e.ReplyTo == "":
 		reply(x.w, mdn)
-	} else if !x.link.strangers.post(ctx, x.link, e.ReplyTo, mdn) {
+	case !x.link.strangers.post(ctx, x.link, e.ReplyTo, mdn):
 		http.Error(x.w, f.Text, http.StatusBadRequest)
 	}
 	return nil

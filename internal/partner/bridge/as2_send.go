@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -117,6 +118,15 @@ func (e *statusError) Error() string {
 	return fmt.Sprintf("its server answers %d %s: %q", e.status, http.StatusText(e.status), e.body)
 }
 
+// notTaken reports whether a transmission has surely not been processed. A proxy's 502 or 504 does not say that.
+func notTaken(err error) bool {
+	if status, ok := errors.AsType[*statusError](err); ok {
+		return status.status < http.StatusInternalServerError || status.status == http.StatusServiceUnavailable
+	}
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "dial" || errors.As(err, new(*tls.CertificateVerificationError))
+}
+
 func (t *as2Transport) transmit(
 	ctx context.Context, r *run, _ bridging.ID, out *bridging.Outgoing, body []byte,
 ) (bridging.Sent, []byte) {
@@ -127,7 +137,7 @@ func (t *as2Transport) transmit(
 	reply, err := t.post(ctx, address, smime.Entity{Header: out.Packed.Message.Header, Body: body})
 	switch {
 	case err != nil:
-		return bridging.Sent{Fault: err.Error()}, nil
+		return bridging.Sent{Fault: err.Error(), Unsent: notTaken(err)}, nil
 	case out.Kind == bridging.Reply:
 		return bridging.Sent{Final: true}, nil
 	case !strings.HasPrefix(reply.Type(), "multipart/") && t.Partner.Async:
@@ -174,6 +184,9 @@ func (r *run) judge(
 	switch {
 	case !m.Positive() && !m.Repeated():
 		receipt.Status, receipt.Reason = edi.Rejected, fmt.Sprintf("its MDN says %q: %s", m.Disposition, m.Text)
+		if distrust != nil {
+			receipt.Reason += " (its server has said so, without a signature that we know)"
+		}
 	case !m.Positive():
 		receipt.Reason = fmt.Sprintf("the MDN for %s says %q, so an earlier copy may have been processed", out.Packed.ID,
 			m.Disposition)

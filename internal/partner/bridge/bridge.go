@@ -69,6 +69,7 @@ type counterpart struct {
 	transport
 	name    agreement.Party
 	history *history.History
+	permit  permit
 }
 
 // A Bridge lasts as long as its process, through any restores of the hub.
@@ -110,11 +111,12 @@ func New(nc *nats.Conn, setup Setup) (_ *Bridge, err error) {
 	for name, settings := range setup.Config.Counterparts {
 		c := &counterpart{Counterpart: settings, name: name}
 		c.history = history.New(filepath.Join(setup.Dir, "stand-ins", string(name)), b.log)
-		if name == b.own.Party {
+		switch {
+		case name == b.own.Party:
 			err = errors.New("that is this party's own name")
-		} else if settings.AS2 != nil {
+		case settings.AS2 != nil:
 			c.transport, err = newAS2(b.station, c)
-		} else {
+		default:
 			c.transport, err = newFolders(c)
 		}
 		if err != nil {
@@ -249,22 +251,26 @@ func (r *run) work(ctx context.Context, key machine.Key, entry machine.Entry) ([
 	awaitEither(ctx, r.opened)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
-	} else if c == nil {
-		return nil, fmt.Errorf("a message of %s waits, and the configuration has no bridge to it", with)
+	}
+	gone := fmt.Errorf("the configuration has no bridge to %s", with)
+	if c != nil {
+		gone = r.checkStandIn(ctx, c)
 	}
 	lease := r.memory[entry.Work.Kind].Lease(string(with), workBytes+pip.MaxDocumentBytes/4)
 	defer lease.Release()
 	ctx = memory.WithLease(ctx, lease)
 	if entry.Work.Kind == bridging.WorkRead {
 		in, err := codec.Decode[bridging.Incoming](entry.Value)
-		if err == nil {
+		if err == nil && gone != nil {
+			err = r.setAside(ctx, with, in, gone)
+		} else if err == nil {
 			err = reading{r, c, id, in}.read(ctx)
 		}
 		return bridging.Command{With: with, ID: id, Read: true}.Encode(), err
 	}
 	out, err := codec.Decode[bridging.Outgoing](entry.Value)
-	if err != nil {
-		return nil, err
+	if err != nil || c == nil {
+		return nil, cmp.Or(err, gone)
 	} else if entry.Work.Kind == bridging.WorkPack {
 		return r.pack(ctx, c, id, out)
 	}

@@ -18,6 +18,8 @@ type Config struct {
 	// AS2 is our name there, and URL is where partners reach us.
 	AS2, URL string
 	Keys     []KeyFiles
+	// EDI lists the ids under which interchanges may be addressed to us. If it is empty, any may be.
+	EDI []string
 	// TLS is the listener's key and certificate, or zero.
 	TLS          KeyFiles
 	Counterparts map[agreement.Party]Counterpart
@@ -30,6 +32,8 @@ type KeyFiles struct{ Key, Certificate, PKCS12, PasswordFile string }
 type Counterpart struct {
 	AS2          *as2.Partner
 	Certificates []string
+	// EDI lists the ids under which it sends interchanges. If it is empty, it may use any.
+	EDI []string
 	// In and Out are the folders that the firm's files come into, and go out through.
 	In, Out string
 

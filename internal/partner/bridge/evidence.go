@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/synservice/synservice/agreement"
@@ -90,12 +91,35 @@ func (a Archive) exchange(ctx context.Context, c *conversation.Conversation) (*e
 	return x, err
 }
 
+// Sent describes the message that has carried a request to the firm, in the firm's own terms. It is "" if there is none.
+func (a Archive) Sent(c *conversation.Conversation) (string, error) {
+	bridged := c.Inferred == agreement.NoReceipt || c.Result != nil && c.Result.Outcomes[c.With].Inferred != ""
+	if !bridged || c.With != c.Responder {
+		return "", nil
+	}
+	queue, err := a.queue()
+	if err != nil {
+		return "", err
+	}
+	out, err := bridging.FindOutgoing(queue.State().Get, c.With, idOf(c.Ref))
+	if out == nil || out.Packed.ID == "" {
+		return "", err
+	}
+	parts := []string{out.Packed.ID}
+	if n := out.Numbers; n.Interchange != "" {
+		parts = append(parts, strings.TrimSuffix("interchange "+n.Interchange+", group "+n.Group, ", group "))
+	}
+	return fmt.Sprintf("%s, transmissions: %d", strings.Join(parts, ", "), out.Arrivals), nil
+}
+
 // A Verified is one message of evidence that has been checked.
 type Verified struct {
 	What string `json:"what"`
 	// SignedBy is the subject of the pinned certificate that has signed it. It is "" if the message is not signed.
 	SignedBy    string `json:"signed_by"`
 	Fingerprint string `json:"sha256,omitempty"`
+	// Covers means that it has the request's bytes or their hash. An acknowledgement has only a control number.
+	Covers bool `json:"covers_request"`
 }
 
 // ErrNoCertificate means that a message is signed, and that no certificate is pinned.
@@ -168,6 +192,7 @@ func (v *verifier) received(ctx context.Context) error {
 		}
 		if has {
 			v.add(u, "a message that has the request in it")
+			v.found[len(v.found)-1].Covers = true
 			return nil
 		}
 	}
@@ -235,6 +260,7 @@ func (v *verifier) mdn(ctx context.Context, raw *evidence.Message) (positive boo
 		return false, errors.New("the MIC of its MDN is not that of what was sent")
 	default:
 		v.add(u, "an MDN that says %q, with the MIC of the request", m.Disposition)
+		v.found[len(v.found)-1].Covers = true
 	}
 	return m.Positive(), nil
 }
@@ -249,7 +275,7 @@ func (v *verifier) acknowledgement(u *as2.Unpacked, sent *edi.Document) (accepte
 	for _, d := range all {
 		file, _, _ := readEDI(d.Body) // what is unreadable has no answers
 		for a := range edi.Answers(file) {
-			said, control := a.For(numbers.Document), numbers.Interchange
+			said, control := a.For(numbers), numbers.Interchange
 			if a.Form.OfGroup() {
 				control = numbers.Group
 			}

@@ -52,6 +52,7 @@ func newFolders(c *counterpart) (*folderTransport, error) {
 
 // pack stages the file. It is transmitted by a rename, so that it appears once, however soon the gateway removes it.
 func (t *folderTransport) pack(_ bridging.ID, d as2.Document) (bridging.Packed, [2][]byte, error) {
+	_ = os.Mkdir(filepath.Join(t.Out, staging), 0o777) // somebody may have emptied the folder; the write reports any fault
 	return bridging.Packed{ID: d.Name}, [2][]byte{}, files.WriteInPlace(filepath.Join(t.Out, staging, d.Name), d.Body)
 }
 
@@ -106,10 +107,14 @@ func (t *folderTransport) scan(ctx context.Context, r *run) error {
 // take stores a file and removes it. If patient is set, it leaves one that may still be growing, and reports that.
 func (t *folderTransport) take(ctx context.Context, r *run, info fs.FileInfo, patient bool) (partial bool, _ error) {
 	path, name := filepath.Join(t.In, info.Name()), "file "+strconv.Quote(text.Clip(info.Name(), 200))
+	if err := r.checkStandIn(ctx, t.counterpart); err != nil {
+		return false, err
+	}
 	body, err := documents.ReadFile(path, nil)
-	if errors.Is(err, documents.ErrTooLarge) && patient {
+	switch {
+	case errors.Is(err, documents.ErrTooLarge) && patient:
 		return true, nil
-	} else if errors.Is(err, documents.ErrTooLarge) { // it stays where it is, under a name that is not taken
+	case errors.Is(err, documents.ErrTooLarge): // it stays where it is, under a name that is not taken
 		hidden := filepath.Join(t.In, ".too-large-"+info.Name())
 		err = r.refuse(ctx, t.name, fileStem(info.Name()), name, nil,
 			fmt.Errorf("%w; it is now %s", documents.ErrTooLarge, hidden))
@@ -117,10 +122,9 @@ func (t *folderTransport) take(ctx context.Context, r *run, info fs.FileInfo, pa
 			return false, err
 		}
 		return false, os.Rename(path, hidden)
-	} else if err != nil {
+	case err != nil:
 		return false, err
-	}
-	if patient && !whole(body) {
+	case patient && !whole(body):
 		return true, nil
 	}
 	raw := bridging.Stored{Body: bridging.Describe(body)}

@@ -57,9 +57,10 @@ func Probe(ctx context.Context, config *Config, name agreement.Party) ([]Check, 
 	if err != nil {
 		return nil, err
 	}
+	async := t.Partner.Async
 	t.Partner.Async = false
 	found.certificates(t.Link)
-	err = found.exchange(ctx, t)
+	err = found.exchange(ctx, t, async)
 	return found, err
 }
 
@@ -78,7 +79,7 @@ func (c *checks) certificates(l as2.Link) {
 	}
 }
 
-func (c *checks) exchange(ctx context.Context, t *as2Transport) error {
+func (c *checks) exchange(ctx context.Context, t *as2Transport, async bool) error {
 	note := fmt.Appendf(nil, "This is a test of the AS2 connection from %s. It is no business document.\r\n", t.Station.Name)
 	sent, err := t.Pack(as2.Document{Name: "connection-test.txt", MediaType: "text/plain", Body: note}, "test")
 	if err != nil {
@@ -92,6 +93,8 @@ func (c *checks) exchange(ctx context.Context, t *as2Transport) error {
 	c.add("connection", true, "its server has taken a message from %q to %q", t.Station.Name, t.Partner.Name)
 	m, distrust := t.readReply(ctx, reply)
 	switch {
+	case m.Disposition == "" && async:
+		c.add("MDN", true, "not tested: it sends only asynchronous ones, which need a running bridge")
 	case m.Disposition == "":
 		c.add("MDN", false, "none came back (%v). Check the URL's path, and ask whether it sends synchronous MDNs", distrust)
 	case as2.BareID(m.ID) != as2.BareID(sent.ID):

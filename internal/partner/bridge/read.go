@@ -86,6 +86,12 @@ func (r reading) readDocument(ctx context.Context, place string, body []byte) er
 		return ignoreUnwanted(err)
 	}
 	for i, in := range file {
+		if why := r.checkParties(in); why != nil {
+			if err := r.refuse(ctx, []byte(mark+in.Text()), why); err != nil {
+				return err
+			}
+			continue
+		}
 		texts := func(yield func([]byte, *edi.Document) bool) {
 			if d := edi.Only(file); d != nil && len(d.Group.Faults)+len(in.Faults) == 0 {
 				yield(body, d) // byte for byte
@@ -100,6 +106,20 @@ func (r reading) readDocument(ctx context.Context, place string, body []byte) er
 		if err := r.readInterchange(ctx, fmt.Sprint(place, " ", i), in, texts); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// checkParties refuses an interchange that has been routed wrongly, as far as the configuration lists the ids.
+func (r reading) checkParties(in *edi.Interchange) error {
+	if in.Header.Tag == "" {
+		return nil
+	}
+	switch sender, receiver := in.Parties(); {
+	case len(r.from.EDI) > 0 && !slices.Contains(r.from.EDI, sender):
+		return fmt.Errorf("its envelope is from %.40q, which is no edi-id of %s", sender, r.from.name)
+	case len(r.Config.EDI) > 0 && !slices.Contains(r.Config.EDI, receiver):
+		return fmt.Errorf("its envelope is addressed to %.40q, which is no edi-id of ours", receiver)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/synservice/synservice/agreement"
@@ -30,6 +31,9 @@ func ignoreUnwanted(err error) error {
 // start returns the conversation that decides on a received document. It is "" for one that is invalid, and is kept in failed/.
 // acknowledged means that the other firm is told the result.
 func (r reading) start(ctx context.Context, body []byte, acknowledged bool) (bridging.ID, error) {
+	if len(body) == 0 {
+		return "", r.refuse(ctx, body, errors.New("it is empty"))
+	}
 	p, limits, err := r.choosePIP(body)
 	if err != nil {
 		return "", cmp.Or(r.refuse(ctx, body, err), errUnwanted)
@@ -81,37 +85,63 @@ func isConflict(err error) bool {
 
 // startOnce starts a conversation under the document's number, unless that document has one already.
 func (r reading) startOnce(ctx context.Context, acknowledged bool, request conversation.Request) (conversation.Ref, error) {
-	standIn, digest := r.standIns[r.from.name], string(protocol.Sum(request.Document))
-	ref, err := standIn.Start(ctx, request)
-	if errors.Is(err, conversation.ErrNoNumber) {
-		request.ID = digest[:16]
-		ref, err = standIn.Start(ctx, request)
+	digest := protocol.Sum(request.Document)
+	if original, err := bridging.FindOriginal(r.runner.State().Get, r.from.name, digest); err != nil {
+		return conversation.Ref{}, err
+	} else if original != nil && acknowledged {
+		return conversation.Ref(*original), nil
 	}
-	if err != nil && !isConflict(err) || err == nil && acknowledged {
+	ref, other, err := r.startUnder(ctx, acknowledged, request)
+	if errors.Is(err, conversation.ErrNoNumber) {
+		request.ID = string(digest[:16])
+		ref, other, err = r.startUnder(ctx, acknowledged, request)
+	}
+	if other == nil {
 		return ref, err
+	}
+	// It is another document with the same number. The party's own policy for duplicates decides.
+	if d := onlyDocument(request.Document); d != nil {
+		digest = protocol.Digest(fmt.Sprintf("%x", d.Hash()))
+	}
+	request.ID = text.Clip(other.FirstID, agreement.MaxIDLength-9) + "_" + string(digest[:8])
+	ref, _, err = r.startUnder(ctx, acknowledged, request)
+	return ref, err
+}
+
+// startUnder starts, repeats or retries the conversation with the request's id. If that is open or agreed with another
+// document, it returns it with the conflict.
+func (r reading) startUnder(
+	ctx context.Context, acknowledged bool, request conversation.Request,
+) (_ conversation.Ref, other *conversation.Conversation, _ error) {
+	standIn, digest := r.standIns[r.from.name], protocol.Sum(request.Document)
+	ref, conflict := standIn.Start(ctx, request)
+	if conflict != nil && !isConflict(conflict) || conflict == nil && acknowledged {
+		return ref, nil, conflict
 	}
 	attempts, err := r.attempts(ref)
 	if err != nil {
-		return ref, err
+		return ref, nil, err
 	}
 	// The same bytes get the same answer. If the firm was never given one, its new message is a new attempt.
 	for _, c := range slices.Backward(attempts) {
-		if c.Request.Digest == digest &&
-			(acknowledged || c.State != agreement.StateFailure || !c.Began.Before(r.message.At.Time())) {
-			return c.Ref, nil
+		answerStands := acknowledged || c.State != agreement.StateFailure || !c.Began.Before(r.message.At.Time())
+		if c.Request.Digest == string(digest) && answerStands {
+			return c.Ref, nil, nil
 		}
 	}
 	last := attempts[len(attempts)-1]
 	if last.State == agreement.StateFailure {
 		request.ID, request.Retry, request.Attempt = last.ID, true, last.Attempt+1
-		return standIn.Start(ctx, request)
+		ref, err := standIn.Start(ctx, request)
+		return ref, nil, err
 	}
-	if same, err := sameContent(ctx, last, request.Document); same || err != nil {
-		return last.Ref, err
+	if same, err := sameContent(ctx, last, request.Document); err != nil {
+		return ref, nil, err
+	} else if !same {
+		return ref, last, conflict
 	}
-	// It is another document with the same number. The party's own policy for duplicates decides.
-	request.ID = text.Clip(last.FirstID, agreement.MaxIDLength-9) + "_" + digest[:8]
-	return standIn.Start(ctx, request)
+	noted := bridging.Command{With: r.from.name, ID: bridging.ID(digest), CopyOf: new(protocol.Ref(last.Ref))}
+	return last.Ref, nil, r.command(ctx, noted)
 }
 
 // attempts returns a conversation and the other attempts at its document, in order.

@@ -18,11 +18,12 @@ import (
 )
 
 type bridgeYAML struct {
-	AS2  string    `yaml:"as2"`
-	DUNS string    `yaml:"duns"` // RNIF's name for us, which AS2 does not need
-	URL  string    `yaml:"url"`
-	Keys []keyYAML `yaml:"keys"`
-	TLS  keyYAML   `yaml:"tls"`
+	AS2  string             `yaml:"as2"`
+	DUNS string             `yaml:"duns"` // RNIF's name for us, which AS2 does not need
+	URL  string             `yaml:"url"`
+	Keys []keyYAML          `yaml:"keys"`
+	TLS  keyYAML            `yaml:"tls"`
+	EDI  yamlfile.OneOrMore `yaml:"edi-id"`
 }
 
 type keyYAML struct {
@@ -39,6 +40,7 @@ type linkYAML struct {
 		Out string `yaml:"out"`
 	} `yaml:"files"`
 	Certificates    yamlfile.OneOrMore `yaml:"certificates"`
+	EDI             yamlfile.OneOrMore `yaml:"edi-id"`
 	Require         []string           `yaml:"require"`
 	Counts          string             `yaml:"counts"`
 	Acknowledge     string             `yaml:"acknowledge"`
@@ -60,7 +62,7 @@ type as2YAML struct {
 // bridge returns nil if no counterpart has a bridge.
 func (r *parser) bridge(root yamlfile.Place, f file) *bridge.Config {
 	at, y := root.Key("bridge"), f.Bridge
-	config := &bridge.Config{AS2: y.AS2, URL: y.URL, Counterparts: map[agreement.Party]bridge.Counterpart{}}
+	config := &bridge.Config{AS2: y.AS2, URL: y.URL, EDI: y.EDI, Counterparts: map[agreement.Party]bridge.Counterpart{}}
 	for i, key := range y.Keys {
 		config.Keys = append(config.Keys, r.key(at.Key("keys").Index(i), key))
 	}
@@ -121,7 +123,7 @@ func (r *parser) oneOf(at yamlfile.Place, written string, choices ...string) str
 
 func (r *parser) link(at yamlfile.Place, y linkYAML, ours *bridge.Config) bridge.Counterpart {
 	c := bridge.Counterpart{
-		In: r.path(y.Files.In), Out: r.path(y.Files.Out), ReceivedAccepts: y.ReceivedAccepts,
+		In: r.path(y.Files.In), Out: r.path(y.Files.Out), ReceivedAccepts: y.ReceivedAccepts, EDI: y.EDI,
 		ReceiptCounts: r.oneOf(at.Key("counts"), y.Counts, "acknowledgement", "receipt") == "receipt",
 		Acknowledge:   edi.Form(r.oneOf(at.Key("acknowledge"), y.Acknowledge, "997", "999", "none")),
 	}

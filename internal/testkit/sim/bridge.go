@@ -225,7 +225,7 @@ func (b *bridged) finish() {
 	for _, ref := range b.invoices {
 		c := &b.exchange(ref).initiator.now
 		answer, has := b.answers[ref]
-		late, _ := protocol.LateNotice(ref, "")
+		late := protocol.LateNotice(ref, "")
 		flagged := slices.ContainsFunc(b.seller.input, func(m message) bool {
 			return slices.ContainsFunc(m.sent, func(data []byte) bool {
 				var command protocol.Command

@@ -64,6 +64,7 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 	instances := Table[string]{Rows: []string{"an instance"}}
 	open.Header, open.Attempt, open.DuplicateOf = pip.Header{Kind: pip.Order, Number: "4711"}, 2, "PO-9"
 	open.Fault, open.Outdated = "exit status 1", true
+	open.Inferred, open.Unanswered, failed.Inferred = agreement.NoReceipt, true, "an MDN"
 	overview := pip.Overview{
 		Header: pip.Header{Date: "2026-03-02", RefersTo: "PO-7", Total: "119.00", Payable: "19.00", Currency: "EUR"},
 		Seller: "Example Tools", Buyer: "Sample Works", Note: "by rail", Net: "100.00", Tax: "19.00",
@@ -77,8 +78,8 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 		"1,200 more lines", "119.00 EUR", "too large", "Accept", "Send the response", "Retry", "Reject", "Withdraw", "Related")
 	shows("attention", attentionPage{}, "Nothing needs attention")
 	shows("attention", attentionPage{CanDismiss: true, Groups: []noticeGroup{{Count: 9, Rows: []conversation.Notice{
-		{File: "outbox/x"}, {Ref: ref, Until: now, NearlyDue: true}, {Ref: conversation.Ref{ID: "P-1"}, Until: now},
-	}}}}, "the first 3 of 9", "outbox/x", "/conversation?id=PO-1&pip=3A4", "/processes?id=P-1", "Dismiss")
+		{File: "outbox/x"}, {Cause: conversation.CauseBridge}, {Ref: ref, Until: now, NearlyDue: true}, {Ref: conversation.Ref{ID: "P-1"}, Until: now},
+	}}}}, "the first 4 of 9", "outbox/x", "/conversation?id=PO-1&pip=3A4", "/processes?id=P-1", "Dismiss")
 	shows("conversation", conversationPage[string]{Conversation: open, Steps: diagram(open, "buyer"), Instances: instances},
 		"in doubt", "Waiting for the response", "can fail sooner", "no total", "shipper", "PO-0", "1,234 bytes",
 		"request again, attempt 2", `signal failure responder-initiator`, "not a number", "Processes with this id")
