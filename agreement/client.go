@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -133,6 +134,25 @@ func (c *Client) Status(ctx context.Context, id string) ([]Status, error) {
 		return nil
 	})
 	return all, err
+}
+
+// Awaiting yields the open agreements that name the client as a party and lack its outcome, by id. It leaves out those of
+// conversations, which its manager answers. An error is the last thing that it yields.
+func (c *Client) Awaiting(ctx context.Context) iter.Seq2[Status, error] {
+	return func(yield func(Status, error) bool) {
+		enough := errors.New("the caller has stopped")
+		err := rpc.Pages(func(after string) (payload.Page, error) {
+			return rpc.Awaiting.AskWithRetry(ctx, c.nc, c.query(string(rpc.Awaiting)), payload.ListRequest{After: after})
+		}, func(s Status) error {
+			if !yield(s, nil) {
+				return enough
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, enough) {
+			yield(Status{}, err)
+		}
+	}
 }
 
 // Result returns the result of an agreement that [Client.Status] shows. Without one, it returns a [*PendingError].

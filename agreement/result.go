@@ -29,6 +29,8 @@ type StoredOutcome struct {
 	Signature   string    `json:"signature,omitzero"`
 	Traceparent string    `json:"traceparent,omitzero"`
 	Inferred    string    `json:"inferred,omitzero"` // see [Outcome]
+	// Hosted means that the hub ran the party's manager, and that the signature is the hub's. It proves nothing against the hub.
+	Hosted bool `json:"hosted,omitzero"`
 }
 
 // A Result is the one global outcome of an agreement. It never changes.
@@ -89,7 +91,7 @@ func (r *Result) readTerse(data []byte) bool {
 				j.Fail()
 			}
 			r.Outcomes[Party(party)] = StoredOutcome{Verdict(j.String("outcome")), j.Time("at"),
-				j.String("digest"), j.String("reason"), j.String("signature"), j.String("traceparent"), j.String("inferred")}
+				j.String("digest"), j.String("reason"), j.String("signature"), j.String("traceparent"), j.String("inferred"), false}
 			j.Close()
 		}
 		j.Close()

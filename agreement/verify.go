@@ -61,9 +61,14 @@ func (r Result) Verify(pinned Keys) (proven []Party, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("the outcome of %s: %w", party, err)
 		}
-		if known := slices.Contains(pinned.Parties[party], PublicKey(signer)); !known && o.Inferred != "" {
+		switch {
+		case slices.Contains(pinned.Parties[party], PublicKey(signer)):
+		case o.Inferred != "":
 			return nil, fmt.Errorf("the outcome of %s was inferred by a bridge, so no key of %[1]s proves it: pin none", party)
-		} else if !known {
+		case o.Hosted:
+			return nil, fmt.Errorf("the outcome of %s is signed by the hub, which hosted it, so no key of %[1]s proves it: pin none",
+				party)
+		default:
 			return nil, fmt.Errorf("the outcome of %s is signed by %s, which is not a pinned key of %[1]s", party, signer)
 		}
 		proven = append(proven, party)

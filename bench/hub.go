@@ -24,8 +24,9 @@ import (
 type hub struct {
 	lab
 	bench.Site
-	data string
-	cmd  *exec.Cmd
+	data  string
+	token string // an operator's, if /metrics needs one
+	cmd   *exec.Cmd
 }
 
 func (l lab) newHub() (*hub, error) {
@@ -98,7 +99,12 @@ func (h *hub) usage() (usage, error) { return usageOf(h.cmd.Process.Pid) }
 
 // metric returns the value of a series, named as /metrics prints it.
 func (h *hub) metric(series string) (float64, error) {
-	response, err := http.Get(h.HTTP + "/metrics")
+	request, err := http.NewRequest(http.MethodGet, h.HTTP+"/metrics", nil)
+	if err != nil {
+		return 0, err
+	}
+	request.Header.Set("Authorization", "Bearer "+h.token)
+	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return 0, err
 	}

@@ -117,9 +117,9 @@ func (l *Ledger) openNotices(c *protocol.Conversation, now time.Time) (all []Not
 		all = append(all, n)
 	}
 	switch deadline := c.Deadline(now); {
-	case c.Deciding() && c.In.Decision == protocol.Parked && c.ReceivesLast():
+	case c.AwaitsAnswer() && c.ReceivesLast():
 		add(CauseAwaitsAnswer, "accept or reject it", until)
-	case c.Deciding() && c.In.Decision == protocol.Parked:
+	case c.AwaitsAnswer():
 		add(CauseAwaitsAnswer, "respond to it, or reject it", until)
 	case c.AwaitsCorrection():
 		add(CauseAwaitsAnswer, "correct it, since it was rejected: "+c.Out.Reason, until)

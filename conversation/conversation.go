@@ -180,7 +180,7 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 		Reported: s.Reported, OtherBytes: s.OtherBytes, EndTaken: s.EndTaken, ledger: l, stored: s,
 		Request: DocumentInfo{string(s.In.Digest), s.In.Size}, Response: DocumentInfo{string(s.Out.Digest), s.Out.Size},
 		FirstID: s.FirstID(), Attempt: s.Attempt(), Header: headerOf(s), DuplicateOf: s.DuplicateOf, Outdated: s.Outdated,
-		AwaitsAnswer: s.Deciding() && s.In.Decision == protocol.Parked, Fault: s.Fault(), Inferred: s.Inferred,
+		AwaitsAnswer: s.AwaitsAnswer(), Fault: s.Fault(), Inferred: s.Inferred,
 		Unanswered: s.Unanswered(), AnsweredLate: s.AnsweredLate,
 	}
 	if s.Initiates() {
@@ -240,6 +240,11 @@ func (c *Conversation) Received() DocumentInfo {
 		return c.Request
 	}
 	return c.Response
+}
+
+// NeedsResponse reports whether this party accepts the received document by responding to it.
+func (c *Conversation) NeedsResponse() bool {
+	return c.With == c.Initiator && c.Limits.TimeToPerform != 0
 }
 
 // Retryable reports whether this party has sent the request, and can try it again with [Request.Retry].

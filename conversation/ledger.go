@@ -169,6 +169,15 @@ func (l *Ledger) gather(name string, found map[Ref]*Conversation, keep func(*Con
 
 // Open yields the conversations that have not ended, by id. An error is the last thing that it yields.
 func (l *Ledger) Open() iter.Seq2[*Conversation, error] {
+	return l.unfinished(func(c *protocol.Conversation) bool { return c.End == "" })
+}
+
+// Awaiting is like Open, for those that await this party's answer or correction. In mode Communication they have ended.
+func (l *Ledger) Awaiting() iter.Seq2[*Conversation, error] {
+	return l.unfinished(func(c *protocol.Conversation) bool { return c.AwaitsAnswer() || c.AwaitsCorrection() })
+}
+
+func (l *Ledger) unfinished(keep func(*protocol.Conversation) bool) iter.Seq2[*Conversation, error] {
 	return func(yield func(*Conversation, error) bool) {
 		for change := range l.state().Snapshot(machine.Key{}) {
 			c, err := protocol.Load(l.own.Party, change.Key, change.Entry)
@@ -176,7 +185,7 @@ func (l *Ledger) Open() iter.Seq2[*Conversation, error] {
 				yield(nil, err)
 				return
 			}
-			if c.End == "" && !yield(l.view(c), nil) {
+			if keep(c) && !yield(l.view(c), nil) {
 				return
 			}
 		}

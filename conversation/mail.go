@@ -50,11 +50,11 @@ func (d disturbed) Publish(ctx context.Context, to string, data []byte, o ...jet
 }
 
 func (m *Manager) prepare(ctx context.Context, out machine.Output) ([]byte, error) {
-	if creds := m.config.Credentials; creds != nil && out.Subject == m.own.Namespace.Outcome(string(m.own.Party)) {
+	if m.config.Sign != nil && out.Subject == m.own.Namespace.Outcome(string(m.own.Party)) {
 		var o agreement.Outcome
 		err := o.UnmarshalJSON(out.Data)
 		if err == nil {
-			o, err = creds.Sign(o)
+			o, err = m.config.Sign(o)
 		}
 		if err != nil {
 			return nil, err

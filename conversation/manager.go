@@ -41,7 +41,9 @@ type Config struct {
 	Namespace string // of the service; empty means "syn"
 	// Credentials make the manager sign its outcomes. They also supply Party and Namespace, if those are empty.
 	Credentials *agreement.Credentials
-	Catalogue   *pip.Catalogue // nil means the built-in PIPs
+	// Sign, unless nil, signs outcomes in place of the Credentials.
+	Sign      func(agreement.Outcome) (agreement.Outcome, error)
+	Catalogue *pip.Catalogue // nil means the built-in PIPs
 
 	// Handle is content validation. It returns the response where [Received.NeedsResponse], and nil to accept
 	// a last action. Its verdicts are [Reject], [Refuse], a [*pip.InvalidError] and [ErrLater].
@@ -110,6 +112,9 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (*Manager, error) {
 func newManager(nc *nats.Conn, config Config) (*Manager, error) {
 	own, err := endpoint.New(nc, config.Party, config.Namespace, config.Credentials)
 	config.Catalogue, config.Logger = cmp.Or(config.Catalogue, pip.Builtin()), cmp.Or(config.Logger, slog.Default())
+	if config.Sign == nil && config.Credentials != nil {
+		config.Sign = config.Credentials.Sign
+	}
 	checked, _ := lru.New[string, time.Time](1024) // fails only for a size below 1
 	faults, _ := lru.New[machine.Key, fault](maxFaults)
 	large := memory.NewBudget(counterpartBytes)
@@ -161,6 +166,27 @@ func (m *Manager) Done() <-chan struct{} { return m.running.Done() }
 // Ready returns nil while the manager runs as the leader or as a standby, and otherwise the reason why it cannot.
 // One reason is that input or outputs have waited for a minute, and that none of them has moved.
 func (m *Manager) Ready() error { return m.runner.Err() }
+
+// Idle reports whether the manager has nothing to do until new mail or a command is stored, or until a time, if that is not
+// zero. It can be closed meanwhile.
+func (m *Manager) Idle(ctx context.Context) (idle bool, until time.Time) {
+	if m.runner.Sync(ctx) != nil {
+		return false, until
+	}
+	state := m.state()
+	for change := range state.Snapshot(machine.Key{}) {
+		if change.Entry.Work.Kind != "" {
+			return false, until
+		}
+	}
+	until, _ = state.NextDue()
+	return len(state.Undelivered(0, 1)) == 0, until
+}
+
+// Await returns once done is true. It calls done now, and again after each change to the ledger.
+func (m *Manager) Await(ctx context.Context, done func() bool) error {
+	return m.runner.Await(ctx, done)
+}
 
 // Close delivers what it can within two seconds, and stops. Conversations go on with the party's next manager.
 func (m *Manager) Close() error {

@@ -125,6 +125,11 @@ func (m *Manager) Refuse(ctx context.Context, ref Ref, digest, reason string) er
 	return m.decide(ctx, ref, digest, verdict{protocol.Refused, reason}, nil)
 }
 
+// Reconsider has Handle called again for a document that awaits its decision. It does nothing to any other.
+func (m *Manager) Reconsider(ctx context.Context, ref Ref) error {
+	return m.command(ctx, protocol.Command{Verb: protocol.Reconsider, Ref: protocol.Ref(ref)}, nil)
+}
+
 func (m *Manager) decide(ctx context.Context, ref Ref, digest string, v verdict, response []byte) error {
 	if err := m.runner.Sync(ctx); err != nil {
 		return err
@@ -149,7 +154,7 @@ func (m *Manager) decide(ctx context.Context, ref Ref, digest string, v verdict,
 func (m *Manager) checkResponse(ctx context.Context, c *protocol.Conversation, response []byte) error {
 	if c.Initiates() || !c.Terms.TwoAction() {
 		if response != nil {
-			return fmt.Errorf("the last action of PIP %s takes no response", c.PIP)
+			return usageError{fmt.Errorf("the last action of PIP %s takes no response", c.PIP)}
 		}
 		return nil
 	}

@@ -104,6 +104,14 @@ func (m *Manager) Send(ctx context.Context, r Request) (*Conversation, error) {
 	return c, err
 }
 
+// ErrUsage matches, with [errors.Is], the errors for a wrong argument, such as an unknown PIP. Nothing is stored then.
+var ErrUsage = errors.New("a wrong argument")
+
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error      { return e.error }
+func (usageError) Is(target error) bool { return target == ErrUsage }
+
 func conflict(id, message string) error {
 	return &agreement.Refusal{Code: agreement.CodeConflict, ID: id, Message: message}
 }
@@ -133,22 +141,22 @@ func (m *Manager) Start(ctx context.Context, r Request) (Ref, error) {
 func (m *Manager) startCommand(ctx context.Context, r Request) (start protocol.Command, _ error) {
 	ref, err := protocol.Ref{ID: cmp.Or(r.ID, "derived"), PIP: r.PIP, Initiator: m.own.Party, Responder: r.To}.Canonical()
 	if err != nil {
-		return start, err
+		return start, usageError{err}
 	}
 	if r.ID == "" {
 		ref.ID = ""
 	}
 	p, err := m.config.Catalogue.Lookup(ref.PIP)
 	if err != nil {
-		return start, err
+		return start, usageError{err}
 	}
 	terms, err := r.terms(p)
 	if err != nil {
-		return start, err
+		return start, usageError{err}
 	}
 	duplicates, err := ParseDuplicates(string(r.Duplicates))
 	if err != nil {
-		return start, err
+		return start, usageError{err}
 	}
 	document, err := p.Check(ctx, pip.Request, r.Document)
 	if err != nil {

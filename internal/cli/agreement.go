@@ -132,6 +132,9 @@ func describeOutcome(o agreement.StoredOutcome, withDigest bool) string {
 	} else if withDigest {
 		line += ", with digest " + o.Digest
 	}
+	if o.Hosted {
+		line += ", signed by the hub, which hosts it"
+	}
 	if o.Inferred != "" {
 		line += ", inferred from " + o.Inferred
 	}

@@ -26,7 +26,6 @@ import (
 	"github.com/synservice/synservice/internal/partner/policy"
 	"github.com/synservice/synservice/internal/partner/wfxml"
 	"github.com/synservice/synservice/internal/web"
-	"github.com/synservice/synservice/internal/web/pages"
 	"github.com/synservice/synservice/internal/workflow/dispatch"
 	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/pip"
@@ -130,6 +129,7 @@ func (s *server) work(ctx context.Context, reconnects uint64) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.watchEpoch(ctx, reconnects) })
 	group.Go(func() error {
+		hosting, unanswered := s.moveOut(ctx)
 		engine, err := dispatch.Open(ctx, s.nc, setup)
 		if err != nil {
 			return cmp.Or(ctx.Err(), err)
@@ -150,6 +150,10 @@ func (s *server) work(ctx context.Context, reconnects uint64) error {
 			s.folders.Run(ctx, engine.Manager(), s.Policy)
 			return nil
 		})
+		group.Go(func() error {
+			s.takeOver(ctx, engine, hosting, unanswered)
+			return nil
+		})
 		select {
 		case <-engine.Done():
 		case <-ctx.Done():
@@ -161,7 +165,11 @@ func (s *server) work(ctx context.Context, reconnects uint64) error {
 
 func (s *server) routes(engine *host.Host, wfXML *wfxml.Endpoint) http.Handler {
 	mux := http.NewServeMux()
-	api.Register(mux, (*process.Engine)(engine), s.Token)
+	clerk := &web.Clerk{
+		Party: s.own.Party, Manager: engine.Manager(), Catalogue: s.Policy.Catalogue, Request: s.Policy.Request,
+		Answered: s.folders.RemovePending, Automatic: func(ref conversation.Ref) bool { return attention.Automatic(engine, ref) },
+	}
+	api.Register(mux, (*process.Engine)(engine), clerk, s.Token)
 	if wfXML != nil {
 		wfXML.Register(mux)
 	}
@@ -172,7 +180,6 @@ func (s *server) routes(engine *host.Host, wfXML *wfxml.Endpoint) http.Handler {
 		return s.bridge.Ready()
 	})
 	attention.RegisterMetrics(mux, engine, s.Token)
-	clerk := &pages.Clerk{Manager: engine.Manager(), Request: s.Policy.Request, Answered: s.folders.RemovePending}
-	console.Register(mux, engine, s.Policy.Catalogue, clerk, s.Token)
+	console.Register(mux, engine, clerk, s.Token)
 	return mux
 }

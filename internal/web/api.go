@@ -31,6 +31,12 @@ type API struct {
 	mux     *http.ServeMux
 }
 
+// A Caller names the member that a request acts for, and has its token. huma reads only exported embedded structs.
+type Caller struct {
+	Party         string `path:"party" doc:"The party's or listener's own name."`
+	Authorization string `header:"Authorization" hidden:"true"`
+}
+
 // NewAPI returns an API without routes. token describes the bearer token. The transformers see each response first.
 func NewAPI(mux *http.ServeMux, title, description, token string, transformers ...huma.Transformer) API {
 	config := huma.DefaultConfig(title, "1")

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/pip"
 )
 
 // ContentProblem is the media type of a [Problem].
@@ -18,15 +19,16 @@ const ContentProblem = "application/problem+json"
 
 // A Problem is an error body as defined by RFC 9457. It is never a result.
 type Problem struct {
-	Title  string         `json:"title"`
-	Status int            `json:"status"`
-	Detail string         `json:"detail" doc:"The cause and the remedy, for people."`
-	Code   agreement.Code `json:"code" doc:"A stable name for programs, such as conflict or unknown-field."`
+	Title    string         `json:"title"`
+	Status   int            `json:"status"`
+	Detail   string         `json:"detail" doc:"The cause and the remedy, for people."`
+	Code     agreement.Code `json:"code" doc:"A stable name for programs, such as conflict or unknown-field."`
+	Findings []pip.Finding  `json:"findings,omitempty" doc:"With code invalid-document: what is wrong, and where."`
 }
 
 // NewProblem returns a problem whose title is the text of its status.
 func NewProblem(status int, code agreement.Code, detail string) *Problem {
-	return &Problem{http.StatusText(status), status, detail, code}
+	return &Problem{http.StatusText(status), status, detail, code, nil}
 }
 
 func (p *Problem) Error() string { return p.Detail }
@@ -72,6 +74,11 @@ func (m ErrorMap) Problem(err error) error {
 	}
 	if r, ok := errors.AsType[*agreement.Refusal](err); ok {
 		return NewProblem(cmp.Or(m.Statuses[r.Code], sharedStatuses[r.Code], http.StatusUnprocessableEntity), r.Code, r.Message)
+	}
+	if invalid, ok := errors.AsType[*pip.InvalidError](err); ok {
+		p := NewProblem(http.StatusUnprocessableEntity, "invalid-document", invalid.Error())
+		p.Findings = invalid.Findings
+		return p
 	}
 	for sentinel, p := range m.Sentinels {
 		if errors.Is(err, sentinel) {

@@ -113,7 +113,7 @@ func TestHTTPErrorsAreProblemsAndBadInputIsKept(t *testing.T) {
 		{"outcomes", strings.Repeat(" ", 1<<20), 413, "too large"},
 		{"outcomes", "", 405, "POST"},
 		{"outcome", success, 404, "/openapi.json"},
-		{"agreements", "", 422, `"detail":"id: `},
+		{"agreements", "", 422, `"detail":"id is required`},
 		{"results?after=x", "", 422, `"detail":"after: `},
 		{"results?aftr=1", "", 422, "the parameters are after, "},
 		{"results?parties=buyer&parties=seller", "", 422, "more than once"},

@@ -181,13 +181,20 @@ func (w *writer) segment(values ...string) {
 	w.count++
 }
 
-func (s *Subject) x12(number uint64, now time.Time) string {
+// answerISA starts an interchange that goes back to the subject's sender.
+func (s *Subject) answerISA(control string, now time.Time) *writer {
 	delimiters := (s.Delimiters + "*>~")[:3]
-	w, isa, control := &writer{element: delimiters[:1], terminator: delimiters[2:]}, s.Interchange, fmt.Sprintf("%09d", number)
+	w, isa := &writer{element: delimiters[:1], terminator: delimiters[2:]}, s.Interchange
 	fixed := func(element, width int) string { return fmt.Sprintf("%-*.*s", width, width, isa.value(element)) }
 	const noPassword = "          "
 	w.segment("ISA", "00", noPassword, "00", noPassword, fixed(7, 2), fixed(8, 15), fixed(5, 2), fixed(6, 15),
 		now.Format("060102"), now.Format("1504"), fixed(11, 1), fixed(12, 5), control, "0", fixed(15, 1), delimiters[1:2])
+	return w
+}
+
+func (s *Subject) x12(number uint64, now time.Time) string {
+	isa, control := s.Interchange, fmt.Sprintf("%09d", number)
+	w := s.answerISA(control, now)
 	if s.Form == FormTA1 || len(s.Groups) == 0 {
 		status := "A"
 		if s.Error != "" {
@@ -255,16 +262,27 @@ func action(code string) string {
 	return "4"
 }
 
+func (s *Subject) hasSyntax4() bool { return len(s.Interchange[1]) > 1 && s.Interchange[1][1] == "4" }
+
+// answerUNB starts an interchange that goes back to the subject's sender.
+func (s *Subject) answerUNB(control string, now time.Time) *writer {
+	w, unb, date := &writer{element: "+", terminator: "'"}, s.Interchange, now.Format("060102:1504")
+	if s.hasSyntax4() {
+		date = now.Format("20060102:1504")
+	}
+	w.WriteString("UNA:+.? '")
+	w.segment("UNB", composite(unb[1]...), composite(unb[3]...), composite(unb[2]...), date, control, "", "", "", "", "",
+		composite(unb[11]...))
+	w.count = 0
+	return w
+}
+
 func (s *Subject) contrl(control string, now time.Time) string {
-	w, unb := &writer{element: "+", terminator: "'"}, s.Interchange
-	date, version := now.Format("060102:1504"), "CONTRL:D:3:UN"
-	if len(unb[1]) > 1 && unb[1][1] == "4" {
-		date, version = now.Format("20060102:1504"), "CONTRL:4:1:UN"
+	w, unb, version := s.answerUNB(control, now), s.Interchange, "CONTRL:D:3:UN"
+	if s.hasSyntax4() {
+		version = "CONTRL:4:1:UN"
 	}
 	sender, recipient := composite(unb[2]...), composite(unb[3]...)
-	w.WriteString("UNA:+.? '")
-	w.segment("UNB", composite(unb[1]...), recipient, sender, date, control, "", "", "", "", "", composite(unb[11]...))
-	w.count = 0
 	w.segment("UNH", "1", version)
 	w.segment("UCI", composite(unb[5]...), sender, recipient, action(s.Error), s.Error)
 	group := 0

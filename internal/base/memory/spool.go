@@ -63,7 +63,7 @@ func (s *Spool) Size() int64 { return s.size }
 func (s *Spool) OnDisk() bool { return s.file != nil }
 
 // Reader reads the bytes from their start.
-func (s *Spool) Reader() io.Reader {
+func (s *Spool) Reader() io.ReadSeeker {
 	if s.file == nil {
 		return bytes.NewReader(s.data)
 	}

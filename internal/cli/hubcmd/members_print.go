@@ -29,6 +29,7 @@ type memberView struct {
 	MustSign   bool              `json:"must_sign"`
 	Limits     trust.Limits      `json:"limits"`
 	StandInFor agreement.Party   `json:"stand_in_for,omitempty"`
+	Hosted     bool              `json:"hosted,omitzero"`
 	// ReloadNeeded means that the change just made is not in force until an existing NATS has reloaded its accounts.
 	ReloadNeeded bool `json:"reload_needed,omitzero"`
 }
@@ -39,7 +40,7 @@ type keyView struct {
 }
 
 func newMemberView(m *trust.Member) memberView {
-	v := memberView{m.Name, m.Kind, m.Revoked, nil, m.TradesWith, m.Readers, m.MustSign, m.Limits, m.StandInFor, false}
+	v := memberView{m.Name, m.Kind, m.Revoked, nil, m.TradesWith, m.Readers, m.MustSign, m.Limits, m.StandInFor, m.Hosted, false}
 	for _, key := range m.ValidKeys(time.Now()) {
 		v.Keys = append(v.Keys, keyView{key.Signing, key.Until})
 	}
@@ -48,6 +49,9 @@ func newMemberView(m *trust.Member) memberView {
 
 func (v memberView) row() []string {
 	state := "active"
+	if v.Hosted {
+		state = "hosted"
+	}
 	for _, key := range v.Keys {
 		if !key.Until.IsZero() {
 			state = "old key until " + cli.Time(key.Until)

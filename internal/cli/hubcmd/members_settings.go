@@ -19,13 +19,13 @@ import (
 var (
 	// accountFlags change the broker's accounts. The service enforces the other settings by itself.
 	accountFlags = []string{"trades-with", "readers", "max-connections"}
-	settingFlags = append([]string{"must-sign", "max-open", "max-bytes", "max-rate"}, accountFlags...)
+	settingFlags = append([]string{"hosted", "must-sign", "max-open", "max-bytes", "max-rate"}, accountFlags...)
 )
 
 // settings are the flags of add and set. Only those that are given change anything.
 type settings struct {
 	tradesWith, readers []string
-	mustSign            bool
+	mustSign, hosted    bool
 	open, connections   uint32
 	rate                uint32
 	bytes               string
@@ -44,6 +44,7 @@ func (s *settings) add(cmd *cobra.Command, kind keys.Kind) {
 		cli.AllowEmpty(cmd, "readers")
 	}
 	if kind == keys.Party {
+		flags.BoolVar(&s.hosted, "hosted", false, `run its manager here, for HTTP and a browser, until it runs "partner serve"`)
 		flags.BoolVar(&s.mustSign, "must-sign", false, "refuse its outcomes unless they are signed")
 		flags.Uint32Var(&s.open, "max-open", uint32(defaults.Open), "at most `N` open agreements that it began; 0 for no limit")
 		flags.Uint32Var(&s.rate, "max-rate", 0, "at most `N` new agreements, conversations and events a second; 0 for no limit")
@@ -68,6 +69,12 @@ func (s *settings) apply(cmd *cobra.Command, r *trust.Registry, m *trust.Member)
 		if m.Limits.Bytes, err = parseMaxBytes(s.bytes); err != nil {
 			return err
 		}
+	}
+	if given("hosted") {
+		if s.hosted && m.StandInFor != "" {
+			return cli.Usagef("%s is a stand-in, which its party's bridge runs", m.Name)
+		}
+		m.Hosted, m.WasHosted = s.hosted, m.WasHosted || s.hosted
 	}
 	if given("must-sign") {
 		m.MustSign = s.mustSign

@@ -95,6 +95,7 @@ func (p program) setWebhook() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&out, "out", "", "the `FILE` for the secret")
 	cmd.Flags().BoolVar(&hook.EveryRule, "every-rule", false, "also post a listener's results under rules other than all")
+	cmd.Flags().BoolVar(&hook.Reminders, "reminders", false, "also post what awaits the party's answer, and when little time is left")
 	cmd.Flags().BoolVar(&hook.Final, "final", false, "only results to act on: of a conversation's two agreements, only the last")
 	cli.Require(cmd, "out")
 	return cmd
@@ -149,6 +150,9 @@ func webhookRow(h webhook.Listed) []string {
 	results, state := "all", "active"
 	if h.Final {
 		results = "final"
+	}
+	if h.Reminders {
+		results += ", and reminders"
 	}
 	if h.Stopped {
 		state = fmt.Sprintf(`stopped by status 410: go on with "webhook retry %s"`, h.Name)

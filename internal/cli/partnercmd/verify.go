@@ -41,6 +41,7 @@ Exit code 0 means that the evidence holds, whether the result is success or fail
 			if err != nil {
 				return err
 			}
+			p.unpinIfHosted(data, pinned)
 			proof, err := evidence.Verify(data, pinned)
 			if err != nil {
 				return cli.ExitFailure.With(fmt.Errorf("%s proves nothing: %w", args[0], err))
@@ -140,6 +141,17 @@ func (p *program) pinned(keyFiles []string, hasCertificates bool) (agreement.Key
 	return pinned, nil
 }
 
+// unpinIfHosted drops the keys that --creds has pinned for its own party, if the hub has signed in that party's place.
+func (p *program) unpinIfHosted(data []byte, pinned agreement.Keys) {
+	creds, _ := p.Credentials() // pinned has reported any error
+	if creds == nil {
+		return
+	}
+	if proof, err := evidence.Verify(data, agreement.Keys{Hub: pinned.Hub}); err == nil && proof.Result.Outcomes[creds.Name].Hosted {
+		delete(pinned.Parties, creds.Name)
+	}
+}
+
 // A proofView is what verify has found. matched names the file for each role.
 type proofView struct {
 	evidence.Proof
@@ -174,6 +186,8 @@ func (p *program) printProof(cmd *cobra.Command, proof proofView) error {
 			t.Field(string(party), "had not spoken, on the hub's word")
 		case o.Inferred != "":
 			t.Field(string(party), outcome+", inferred by a bridge from "+o.Inferred)
+		case o.Hosted:
+			t.Field(string(party), outcome+", on the hub's word: the hub hosted it, and the signature is the hub's")
 		case slices.Contains(proof.Proven, party):
 			t.Field(string(party), outcome+", signed with its pinned key")
 		case o.Signature != "":

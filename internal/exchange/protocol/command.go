@@ -10,19 +10,20 @@ type Verb string
 
 // The verbs.
 const (
-	Start          Verb = "start"     // begins a conversation, or corrects its rejected request
-	BaseVerdict    Verb = "checked"   // the verdict of base validation
-	ContentVerdict Verb = "handled"   // the verdict of content validation, with the response if one is due
-	EndTaken       Verb = "handed"    // the application has been given the conversation's end
-	delivered      Verb = "stored"    // an attempt has reached the other party's mailbox
-	Throttled      Verb = "throttled" // the hub has refused one of the conversation's outcomes for a limit
-	Delayed        Verb = "delayed"   // a fault of the hub keeps the received document from being read
-	Carry          Verb = "carry"     // only holds a document, for a Restore that follows
-	Restore        Verb = "restore"   // brings back a conversation that the hub has lost
-	Withdraw       Verb = "withdraw"  // ends a conversation for which this party has not said success
-	Faulted        Verb = "faulted"   // the application keeps failing at the conversation's work
-	Flag           Verb = "flag"      // stores a notice, and belongs to no conversation
-	Dismiss        Verb = "dismiss"   // ends a notice, likewise
+	Start          Verb = "start"      // begins a conversation, or corrects its rejected request
+	BaseVerdict    Verb = "checked"    // the verdict of base validation
+	ContentVerdict Verb = "handled"    // the verdict of content validation, with the response if one is due
+	EndTaken       Verb = "handed"     // the application has been given the conversation's end
+	delivered      Verb = "stored"     // an attempt has reached the other party's mailbox
+	Throttled      Verb = "throttled"  // the hub has refused one of the conversation's outcomes for a limit
+	Delayed        Verb = "delayed"    // a fault of the hub keeps the received document from being read
+	Carry          Verb = "carry"      // only holds a document, for a Restore that follows
+	Restore        Verb = "restore"    // brings back a conversation that the hub has lost
+	Withdraw       Verb = "withdraw"   // ends a conversation for which this party has not said success
+	Faulted        Verb = "faulted"    // the application keeps failing at the conversation's work
+	Reconsider     Verb = "reconsider" // asks the application again for a decision that it has left for later
+	Flag           Verb = "flag"       // stores a notice, and belongs to no conversation
+	Dismiss        Verb = "dismiss"    // ends a notice, likewise
 )
 
 // A Decision is the value of a verdict on a received document.

@@ -166,6 +166,9 @@ func (c *Conversation) checking() bool {
 	return c.exchanging() && c.In.Digest != "" && c.In.Signal == ""
 }
 
+// AwaitsAnswer reports whether the application has left its decision for later.
+func (c *Conversation) AwaitsAnswer() bool { return c.Deciding() && c.In.Decision == Parked }
+
 // Deciding reports whether the application owes a decision on the received document.
 func (c *Conversation) Deciding() bool {
 	switch {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/queue/codec"
 )
 
@@ -119,6 +120,17 @@ func earliest(times ...codec.Time) (first codec.Time) {
 		}
 	}
 	return first
+}
+
+// Turn returns the party that the conversation waits for. It is empty while it waits for a result.
+func (c *Conversation) Turn() agreement.Party {
+	switch {
+	case c.checking() || c.Deciding() || c.AwaitsCorrection():
+		return c.Self
+	case c.exchanging() || c.End == "" && c.Communication.Result == agreement.Success && !c.ReceivesLast():
+		return c.Other()
+	}
+	return ""
 }
 
 // Awaiting says what the conversation waits for, in words, and until when. A zero time means without a limit.

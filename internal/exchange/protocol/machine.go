@@ -141,6 +141,8 @@ func (m Machine) onCommand(tx *machine.Tx, in machine.Input) (string, error) {
 		s.onBaseVerdict(c)
 	case c.Verb == ContentVerdict:
 		return c.ID, s.onContentVerdict(c, document)
+	case c.Verb == Reconsider && s.AwaitsAnswer():
+		s.In.Decision, s.changed = "", true
 	case c.Verb == EndTaken && s.Work() == WorkEnd:
 		s.EndTaken, s.changed = true, true
 	}

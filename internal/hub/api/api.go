@@ -1,4 +1,4 @@
-// Package api is the hub's HTTP API, for parties that exchange their documents over a transport of their own.
+// Package api is the hub's HTTP API: agreements for any party, and conversations for hosted ones.
 package api
 
 import (
@@ -14,9 +14,11 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/evidence"
+	"github.com/synservice/synservice/internal/hub/hosting"
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/web"
+	"github.com/synservice/synservice/internal/web/conversations"
 	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
@@ -37,7 +39,26 @@ func Register(mux *http.ServeMux, running func() (*service.Service, error)) {
 	a.results()
 	a.agreements()
 	a.evidence()
-	a.Finish("the paths are /v1/parties/{party}/ and then outcomes, results, agreements or evidence", "Outcome")
+	conversations.Register(a.API, a.clerk)
+	a.Finish("the paths are /v1/parties/{party}/ and then outcomes, results, agreements or evidence, and for a hosted party "+
+		conversations.Paths, "Outcome")
+}
+
+// clerk is a [conversations.Open]. An operator's token can read what the hub stores, and cannot trade in a party's name.
+func (a api) clerk(ctx context.Context, c web.Caller) (*web.Clerk, error) {
+	s, party, err := a.admit(c)
+	if err != nil {
+		return nil, err
+	}
+	if member, _ := s.Authenticate(web.Bearer(c.Authorization)); member != nil && member.Name != party {
+		return nil, web.NewProblem(http.StatusForbidden, agreement.CodeForbidden, "only the token of "+string(party)+" can do this")
+	}
+	clerk, err := s.Hosted.Clerk(ctx, party)
+	if errors.Is(err, hosting.ErrNotHosted) {
+		err = web.NewProblem(http.StatusNotFound, "not-hosted", err.Error()+
+			`: ask its own "partner serve --http", or have the operator run "synservice party set NAME --hosted"`)
+	}
+	return clerk, err
 }
 
 var errorMap = web.ErrorMap{
@@ -74,14 +95,8 @@ func queryError(err error) error {
 	return err
 }
 
-// A Caller names the member that a request acts for, and has its token. huma reads only exported embedded structs.
-type Caller struct {
-	Party         string `path:"party" doc:"The party's or listener's own name."`
-	Authorization string `header:"Authorization" hidden:"true"`
-}
-
 // admit checks that the caller may act as the party in the path.
-func (a api) admit(c Caller) (*service.Service, agreement.Party, error) {
+func (a api) admit(c web.Caller) (*service.Service, agreement.Party, error) {
 	s, err := a.service()
 	if err != nil {
 		return nil, "", err
@@ -106,7 +121,7 @@ func (a api) admit(c Caller) (*service.Service, agreement.Party, error) {
 }
 
 // withClient runs a query with a client of the caller's party.
-func (a api) withClient(c Caller, query func(*agreement.Client) (*reply, error)) (*reply, error) {
+func (a api) withClient(c web.Caller, query func(*agreement.Client) (*reply, error)) (*reply, error) {
 	s, party, err := a.admit(c)
 	if err != nil {
 		return nil, err
@@ -124,7 +139,7 @@ func (a api) withClient(c Caller, query func(*agreement.Client) (*reply, error))
 }
 
 // readmit checks the token again after a wait, so that a token which was revoked meanwhile gets nothing.
-func (a api) readmit(c Caller) error {
+func (a api) readmit(c web.Caller) error {
 	_, _, err := a.admit(c)
 	return err
 }

@@ -33,6 +33,7 @@ type Hashes struct {
 
 type evidenceQuery struct {
 	Lookup
+	ID  string `query:"id" required:"true"`
 	Key string `query:"key" doc:"The start of the agreement's key, if several have the id."`
 }
 

@@ -39,7 +39,7 @@ type Outcome struct {
 }
 
 type submission struct {
-	Caller
+	web.Caller
 	Wait    string `query:"wait" example:"30s" doc:"How long to wait for the result, up to 5m. It has no effect on the result."`
 	Trace   string `header:"traceparent"`
 	RawBody []byte

@@ -4,14 +4,12 @@ import (
 	"context"
 	"iter"
 	"net/http"
-	"slices"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/internal/wire/payload"
@@ -37,7 +35,7 @@ type Feed struct {
 }
 
 type feedQuery struct {
-	Caller
+	web.Caller
 	After   uint64   `query:"after" doc:"The last position that you have. 0 is before the first."`
 	Wait    string   `query:"wait" example:"30s" doc:"How long to wait if there is no result after it, up to 5m."`
 	Limit   int      `query:"limit" default:"100" minimum:"1" maximum:"10000"`
@@ -122,44 +120,4 @@ func (q *feedQuery) answer(ctx context.Context, s *service.Service, client *agre
 	body, err := json.Marshal(&p, jsontext.PreserveRawStrings(true))
 	recharge(ctx, len(body))
 	return answer(http.StatusOK, body), err
-}
-
-// Agreements describes the answer to a look-up.
-type Agreements struct {
-	Agreements []agreement.Status `json:"agreements" nullable:"false" doc:"A conversation can fail before the deadline."`
-}
-
-// A Lookup names agreements. The id goes in the query, since proxies rewrite a path with "/" or "..".
-type Lookup struct {
-	Caller
-	ID   string `query:"id" required:"true"`
-	With string `query:"with" doc:"Only those with this party."`
-	PIP  string `query:"pip" doc:"Only those of conversations of this PIP."`
-	From string `query:"from" doc:"Only those of conversations that this party began."`
-}
-
-func (q Lookup) selector() protocol.Selector {
-	return protocol.Selector{With: q.With, PIP: q.PIP, From: q.From}
-}
-
-func (a api) agreements() {
-	route(a, huma.Operation{
-		OperationID: "look-up", Method: http.MethodGet, Path: "agreements", Summary: "Look up the agreements with an id",
-		Responses: map[string]*huma.Response{
-			"200": response[Agreements](a, "Those that the caller may see. Several have other terms."),
-		},
-	}, func(ctx context.Context, q *Lookup) (*reply, error) {
-		return a.withClient(q.Caller, func(client *agreement.Client) (*reply, error) {
-			if _, err := agreement.ParseID(q.ID); err != nil {
-				return nil, web.Invalid(err)
-			}
-			list, err := client.Status(ctx, q.ID)
-			if err != nil {
-				return nil, queryError(err)
-			}
-			list = slices.DeleteFunc(list, func(s agreement.Status) bool { return !q.selector().SelectsTerms(s.Terms) })
-			body, err := json.Marshal(Agreements{list}, json.Deterministic(true))
-			return answer(http.StatusOK, body), err
-		})
-	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/hub/service"
+	"github.com/synservice/synservice/internal/hub/underway"
 	"github.com/synservice/synservice/internal/web/pages"
 )
 
@@ -17,6 +18,7 @@ type agreementSearch struct {
 	pages.Search[agreement.State]
 	From, Before  string
 	Open, Decided pages.Table[agreement.Status]
+	UnderWay      underWay
 	// Differences are the terms in which the agreements with the id differ.
 	Differences []string
 	// Refused is recently refused input with the id, which is often why a party's outcome is missing.
@@ -34,6 +36,13 @@ func searchAgreements(v service.View, r *http.Request) (_ string, s agreementSea
 		return title, s, nil
 	}
 	filter := service.Filter{Party: s.With, State: s.State, From: from, Before: before}
+	if s.Limit(agreement.StateOpen) > 0 && s.Cursor == "" {
+		s.UnderWay = readUnderWay(v, r, pages.LongList, func(c underway.Conversation) bool {
+			inPeriod := !c.Until.Before(from) && (before.IsZero() || c.Until.Before(before))
+			return inPeriod && (s.With == "" || s.With == c.Initiator || s.With == c.Responder) &&
+				(pages.Contains(c.ID, s.ID) || pages.Contains(c.Number, s.ID))
+		})
+	}
 	if s.ID != "" {
 		found, err := s.find(v, filter)
 		if found || err != nil {

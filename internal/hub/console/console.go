@@ -1,4 +1,4 @@
-// Package console is the hub's web pages: the overview, agreements and refused input.
+// Package console is the hub's web pages: the overview, agreements, refused input, and the inbox of a hosted party.
 package console
 
 import (
@@ -26,7 +26,7 @@ var links = []pages.Link{
 // Register adds the console at /. running returns the service, or why there is none.
 func Register(mux *http.ServeMux, running func() (*service.Service, error)) *pages.Site[service.View] {
 	site := &pages.Site[service.View]{
-		Name: "Hub", SearchPath: "/agreements", Links: func() []pages.Link { return links }, Templates: templates,
+		Navigation: inbox(running).navigation, Templates: templates,
 		Functions: template.FuncMap{"scope": scope, "explain": explain, "mayFailSooner": mayFailSooner},
 	}
 	site.Authenticate = func(token string) (_ agreement.Party, none service.View, _ error) {
@@ -45,7 +45,8 @@ func Register(mux *http.ServeMux, running func() (*service.Service, error)) *pag
 		return "", s.View(nil), nil // the hub has no credentials
 	}
 	site.Register(mux)
-	pages.Handle(site, "/{$}", "overview", readOverview)
+	pages.AddParty(site, pages.InboxPath, inbox(running).party)
+	pages.Handle(site, "/{$}", "overview", inbox(running).home)
 	pages.Handle(site, "/agreements?id&party&state&from&before&page", "agreements", searchAgreements)
 	pages.Handle(site, "/agreement?id&key", "agreement", readAgreement)
 	pages.Handle(site, "/refused?page", "refused", readRefused)

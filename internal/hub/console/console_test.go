@@ -10,6 +10,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/service"
+	"github.com/synservice/synservice/internal/hub/underway"
 	"github.com/synservice/synservice/internal/testkit/pagetest"
 	"github.com/synservice/synservice/internal/web/pages"
 	"github.com/synservice/synservice/internal/wire/payload"
@@ -55,8 +56,11 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 	busy.chart(now, func(time.Time) service.Tally { return busy.Day })
 	shows("overview", busy, "synservice resume", "1,000+", "2 failed", "at most 7", "Waiting for seller", "suspended",
 		"PIP 3A4, application sync", "at the latest: see <code>partner status", "No outcome from seller", "input 17.0")
-	shows("overview", overview{}, "Nothing is waiting", "Nothing has failed", "No refused input")
+	shows("overview", overview{}, "No agreement is waiting", "Nothing has failed", "No refused input")
 	shows("overview", overview{MoreOpen: true}, "None of yours")
+	order := underway.Conversation{Number: "4711", Kind: "order", Turn: "seller", Until: now}
+	shows("overview", overview{UnderWay: underWay{Rows: []underway.Conversation{order}, Count: 9, Incomplete: true}},
+		"the next 1 of 9", "Order <bdi>4711", "Waiting for seller", "Not every party")
 	shows("refused", refusals, "no parties", "not JSON")
 
 	found := agreementSearch{Search: search("id=po"), From: "2026-03-02", Differences: []string{"scope", "rule"}}
@@ -66,6 +70,7 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 	pagetest.Get(t, mux, "/agreements?before=soon", http.StatusOK, `"soon" is not a time`)
 
 	signed := agreement.StoredOutcome{Outcome: agreement.Success, At: now, Signature: "s", Digest: "cd34", Reason: "fine"}
+	signed.Inferred, signed.Hosted = "an MDN", true
 	outcomes := []partyOutcome{{"buyer", signed, false}, {"bank", signed, true}, {Party: "seller"}}
 	others := []otherAgreement{{open, []string{"scope"}}, {sync, nil}}
 	shows("agreement", agreementPage{sync, outcomes, others},

@@ -31,6 +31,7 @@ type overview struct {
 	Sampled, Failed   int
 	Bars              []bar
 	Peak              int
+	UnderWay          underWay
 	Due, Failures     pages.Table[agreement.Status]
 	Refused           pages.Table[agreement.Refusal]
 }
@@ -42,7 +43,7 @@ type bar struct {
 	X, Top, TopOfFailures int
 }
 
-func readOverview(v service.View, _ *http.Request) (string, overview, error) {
+func readOverview(v service.View, r *http.Request) (string, overview, error) {
 	epoch, epochErr := v.Epoch()
 	o, now, errs := overview{Epoch: epoch}, time.Now(), []error{epochErr}
 	since := func(t time.Time) service.Tally {
@@ -55,7 +56,9 @@ func readOverview(v service.View, _ *http.Request) (string, overview, error) {
 
 	open, openErr := v.Open(service.Filter{}, "", maxCounted)
 	open.Items = onePerConversation(open.Items)
-	o.Open, o.MoreOpen, o.Due.Rows = len(open.Items), open.Next != "", open.Items[:min(len(open.Items), pages.ShortList)]
+	o.UnderWay = readUnderWay(v, r, pages.ShortList, nil)
+	o.Open, o.MoreOpen = o.UnderWay.countWith(open.Items), open.Next != ""
+	o.Due.Rows = open.Items[:min(len(open.Items), pages.ShortList)]
 	latest, latestErr := v.Decided(service.Filter{Final: true}, "", sampleSize)
 	o.Sampled = len(latest.Items)
 	for _, s := range latest.Items {

@@ -54,7 +54,7 @@ func (s *step) admit(sender agreement.Party, o *agreement.Outcome) error {
 		err := members.MayAddress(from, party, false)
 		if refusal, ok := errors.AsType[*agreement.Refusal](err); ok && conversation {
 			o.Outcome, o.Digest, o.Signature, o.Reason = agreement.Failure, "", "", "barred by the hub: "+refusal.Message
-			s.OnlyParty = sender
+			s.OnlyParty, s.hosted = sender, false
 		} else if err != nil {
 			return err
 		}
@@ -95,7 +95,9 @@ func (s *step) checkSignature(from, signer *trust.Member, o *agreement.Outcome) 
 	if err != nil {
 		return entries.Refusef(agreement.CodeSignature, "%v", err)
 	}
-	if !slices.ContainsFunc(signer.ValidKeys(s.tx.Now()), func(k trust.Key) bool { return k.Signing == key }) {
+	// Outcomes that the hub has signed may still be under way when their party moves out.
+	s.hosted = from.WasHosted && key == s.signingKey.Public()
+	if !s.hosted && !slices.ContainsFunc(signer.ValidKeys(s.tx.Now()), func(k trust.Key) bool { return k.Signing == key }) {
 		return entries.Refusef(agreement.CodeSignature,
 			"%s is not a valid signing key of %s: use the newest credentials file", key, from.Name)
 	}

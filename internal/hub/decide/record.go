@@ -45,6 +45,7 @@ type outcome struct {
 	Signature string            `cbor:"6,keyasint,omitempty"`
 	Trace     string            `cbor:"7,keyasint,omitempty"`
 	Inferred  string            `cbor:"8,keyasint,omitempty"`
+	Hosted    bool              `cbor:"9,keyasint,omitempty"`
 }
 
 func (o outcome) describe() string {
@@ -72,7 +73,7 @@ func (r *record) unpack() error {
 	r.setTerms(result.Terms)
 	for _, party := range result.Parties {
 		if o, ok := result.Outcomes[party]; ok {
-			counted := outcome{party, o.Outcome, codec.At(o.At), o.Digest, o.Reason, o.Signature, o.Traceparent, o.Inferred}
+			counted := outcome{party, o.Outcome, codec.At(o.At), o.Digest, o.Reason, o.Signature, o.Traceparent, o.Inferred, o.Hosted}
 			r.Outcomes = append(r.Outcomes, counted)
 		}
 	}
@@ -94,7 +95,7 @@ func byParty(outcomes []outcome) map[agreement.Party]agreement.StoredOutcome {
 	for _, o := range outcomes {
 		m[o.Party] = agreement.StoredOutcome{
 			Outcome: o.Outcome, At: o.At.Time(), Digest: o.Digest, Reason: o.Reason, Signature: o.Signature, Traceparent: o.Trace,
-			Inferred: o.Inferred,
+			Inferred: o.Inferred, Hosted: o.Hosted,
 		}
 	}
 	return m
@@ -178,6 +179,9 @@ func (r *record) encodeResult(key machine.Key, reason agreement.Reason, at codec
 		j.Optional("signature", o.Signature)
 		j.Optional("traceparent", o.Trace)
 		j.Optional("inferred", o.Inferred)
+		if o.Hosted {
+			j.True("hosted")
+		}
 		j.Close()
 	}
 	j.Close()

@@ -20,7 +20,8 @@ func FuzzResultBytes(f *testing.F) {
 			Scope: text, Parties: []agreement.Party{"a", "b", "c"}, Rule: agreement.Any, Deadline: now + 20,
 			FixedDeadline: codec.Time(fixed), FixedDigest: text, Epoch: uint64(fixed),
 			Outcomes: []outcome{
-				{"c", agreement.Success, now, text, text, text, text, ""}, {Party: "a", Outcome: agreement.Failure, At: now + 1},
+				{"c", agreement.Success, now, text, text, text, text, text, fixed != 0},
+				{Party: "a", Outcome: agreement.Failure, At: now + 1},
 			},
 		}
 		result := agreement.Result{

@@ -29,6 +29,7 @@ const (
 
 // A step is one agreement inside one transaction.
 type step struct {
+	hosted bool // the outcome has the hub's own signature
 	*record
 	tx         *machine.Tx
 	ns         subject.Namespace
@@ -118,7 +119,8 @@ func (s *step) addListeners(names []agreement.Party) (added []agreement.Party) {
 // count adds a party's first outcome, and applies its deadline.
 func (s *step) count(sender agreement.Party, o agreement.Outcome) {
 	reason := text.Clip(o.Reason, allReasonsBytes/len(s.Parties))
-	s.Outcomes = append(s.Outcomes, outcome{sender, o.Outcome, s.now(), o.Digest, reason, o.Signature, o.Traceparent, o.Inferred})
+	counted := outcome{sender, o.Outcome, s.now(), o.Digest, reason, o.Signature, o.Traceparent, o.Inferred, s.hosted}
+	s.Outcomes = append(s.Outcomes, counted)
 	deadline := codec.At(o.Deadline)
 	if o.Timeout != 0 {
 		deadline = s.now().Add(o.Timeout)
@@ -201,7 +203,7 @@ func (s *step) answerAfterResult(sender agreement.Party, o agreement.Outcome, co
 	late := !counted && !recorded
 	if late {
 		reason := text.Clip(o.Reason, lateReasonBytes)
-		s.Late = append(s.Late, outcome{sender, o.Outcome, s.now(), o.Digest, reason, "", "", o.Inferred})
+		s.Late = append(s.Late, outcome{sender, o.Outcome, s.now(), o.Digest, reason, "", "", o.Inferred, false})
 	}
 	// A party that was kept from the result has now shown that it takes part, so its feed gets the result too.
 	if late && s.OnlyParty != "" && s.OnlyParty != sender {

@@ -21,6 +21,7 @@ const (
 	Deliveries     = "\x06" // followed by the agreement's key
 	DeliveryIDs    = "\x07" // followed by the agreement's key
 	HookCount      = "\x08"
+	Reminders      = "\x09" // followed by the reminder's key
 	Authors        = "\x0e"
 	PatternNames   = "\x0f" // followed by the author's name
 	PatternSources = "\x10" // followed by the author's name

@@ -101,6 +101,22 @@ func (inv *Inventory) list(ctx context.Context, owner func(agreement.Party) Owne
 	return owners, err
 }
 
+// PartyJournals returns where the journal of each party's manager ends.
+func (inv *Inventory) PartyJournals(ctx context.Context) (ends map[agreement.Party]uint64, err error) {
+	prefix, suffix, _ := strings.Cut(inv.Party("*").Queue.JournalStream(), "*")
+	err = Retry(ctx, inv.js.Conn(), func(ctx context.Context) error {
+		ends = map[agreement.Party]uint64{}
+		streams := inv.js.ListStreams(ctx, jetstream.WithStreamListSubject(machine.Queue{Name: "*"}.Subject("journal")))
+		for info := range streams.Info() {
+			if party, ok := strings.CutPrefix(strings.TrimSuffix(info.Config.Name, suffix), prefix); ok {
+				ends[agreement.Party(party)] = info.State.LastSeq
+			}
+		}
+		return streams.Err()
+	})
+	return ends, err
+}
+
 func (o Owner) String() string {
 	if o.Party == "" {
 		return "the hub"

@@ -106,6 +106,7 @@ func (m *Metrics) collect(out chan<- prometheus.Metric) {
 		g.Undelivered.Seconds(), nil)
 	report("clock_ahead_seconds", "How far log time is ahead of this machine's clock.", g.Ahead.Seconds(), nil)
 	report("open_agreements", "Agreements without a result.", float64(g.Open), nil)
+	report("hosted_managers", "Managers of hosted parties that run on this node now.", float64(s.Hosted.Running()), nil)
 	report("refused_total", "Input that did not count.", float64(g.Refused), nil)
 	report("webhook_pending", "Results that are still to be posted.", float64(g.Posting), nil)
 	report("webhook_failing", "Those of them whose last attempt has failed.", float64(g.Failing), nil)

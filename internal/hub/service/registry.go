@@ -173,3 +173,20 @@ func (s *Service) isActive(name agreement.Party) (bool, error) {
 	m := registry.Find(name)
 	return m != nil && !m.Revoked, nil
 }
+
+// moveOut ends the hosting of the asker, if there is any.
+func (s *Service) moveOut(ctx context.Context, asker agreement.Party, _ struct{}) (payload.Hosting, error) {
+	registry, err := s.Registry()
+	if err != nil || registry == nil || registry.Find(asker) == nil {
+		return payload.Hosting{}, err
+	}
+	m := *registry.Find(asker)
+	before := payload.Hosting{WasHosted: m.WasHosted, Moved: m.Hosted}
+	if !m.Hosted {
+		return before, nil
+	}
+	m.Hosted = false
+	m.Revision++ // by one, so that a change by the operator on its way here still wins
+	s.Logger.Info("a hosted party runs its own manager from now on", "party", asker)
+	return before, s.Register(ctx, trust.Record{Member: &m})
+}

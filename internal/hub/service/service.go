@@ -17,12 +17,15 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/hub/decide"
+	"github.com/synservice/synservice/internal/hub/hosting"
 	"github.com/synservice/synservice/internal/hub/inventory"
 	"github.com/synservice/synservice/internal/hub/retention"
+	"github.com/synservice/synservice/internal/hub/underway"
 	"github.com/synservice/synservice/internal/hub/webhook"
 	"github.com/synservice/synservice/internal/hub/webhook/sender"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
@@ -52,7 +55,11 @@ type Config struct {
 // A Service is one replica of the SynService.
 type Service struct {
 	Config
+	// Hosted runs the managers of hosted parties.
+	Hosted *hosting.Pool
+
 	nc        *nats.Conn
+	underWay  *underway.Index
 	streams   *inventory.Inventory
 	runner    *runner.Runner
 	registry  registryCache
@@ -72,6 +79,13 @@ func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *Service, err er
 	s := &Service{Config: config, nc: nc, streams: inventory.New(nc, config.Namespace)}
 	s.writers, _ = lru.New[agreement.Party, *runner.Writer](maxWriters) // fails only for a size below 1
 	s.dates, _ = lru.New[feedPosition, time.Time](maxDates)
+	s.underWay = underway.New(s.streams)
+	s.Hosted = hosting.New(hosting.Config{
+		Conn: nc, Streams: s.streams, Registry: s.Registry, Logger: config.Logger,
+		Epoch: func(ctx context.Context, name agreement.Party) (payload.Epoch, error) {
+			return s.epoch(ctx, name, struct{}{})
+		},
+	})
 	queue := runner.Config{
 		Queue:          config.Namespace.HubQueue(config.Replicas),
 		Machine:        decide.Machine{Namespace: config.Namespace},
@@ -121,6 +135,7 @@ func (s *Service) Run(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = sub.Unsubscribe() }()
+	defer s.Hosted.Close()
 	s.running.Store(true)
 	defer s.running.Store(false)
 	return s.runner.Run(ctx)
@@ -147,7 +162,8 @@ func (s *Service) AwaitReady(ctx context.Context) error {
 	return nil
 }
 
-// lead does what only the leader does: it answers questions, reports results, ends a hold and runs retention.
+// lead does what only the leader does: it answers questions, reports results, ends a hold, wakes hosted parties, reminds
+// parties and runs retention.
 func (s *Service) lead(ctx context.Context) {
 	if s.Decided != nil {
 		go s.reportResults(ctx, s.runner.State().FeedLength(decide.FeedDecided))
@@ -164,6 +180,10 @@ func (s *Service) lead(ctx context.Context) {
 	defer s.answering.Store(false)
 	s.Logger.Info("deciding agreements", "namespace", s.Namespace.String())
 	go s.endHold(ctx)
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	tasks.Go(func() { s.Hosted.Lead(ctx) })
+	tasks.Go(func() { s.remind(ctx) })
 	if s.Retain > 0 {
 		retention.Run(ctx, s.streams, s.runner.State(), s.Retain, s.Logger)
 	}
@@ -178,6 +198,9 @@ func (s *Service) sender() *sender.Sender {
 		Result: func(name agreement.Party, id string, key agreement.Key) ([]byte, error) {
 			if active, err := s.isActive(name); !active {
 				return nil, err
+			}
+			if reminder, err := webhook.ReadReminder(s.runner.State(), key); reminder != nil || err != nil {
+				return reminder, err
 			}
 			return decide.ResultIn(s.runner.State(), decide.EntryKey(id, key))
 		},

@@ -2,6 +2,7 @@ package service
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -15,6 +16,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/hub/underway"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/deadletter"
 	"github.com/synservice/synservice/internal/wire/keys"
@@ -28,9 +30,10 @@ const (
 
 // A View reads what one member may see of the committed state. Any replica can serve it.
 type View struct {
-	state *machine.State
-	dates *lru.Cache[feedPosition, time.Time]
-	asker agreement.Party
+	state    *machine.State
+	dates    *lru.Cache[feedPosition, time.Time]
+	asker    agreement.Party
+	underWay *underway.Index
 }
 
 // View returns a member's view, or the operator's if member is nil.
@@ -41,7 +44,12 @@ func (s *Service) View(member *trust.Member) View {
 	return s.viewOf(member.Name)
 }
 
-func (s *Service) viewOf(asker agreement.Party) View { return View{s.runner.State(), s.dates, asker} }
+func (s *Service) viewOf(asker agreement.Party) View {
+	return View{s.runner.State(), s.dates, asker, s.underWay}
+}
+
+// Party returns whose view it is. That is empty for an operator.
+func (v View) Party() agreement.Party { return v.asker }
 
 // A Filter selects agreements. A zero field selects all.
 type Filter struct {
@@ -131,6 +139,11 @@ func (v View) Open(f Filter, cursor string, limit int) (page Listing[agreement.S
 		skip++
 	}
 	return page, nil
+}
+
+// UnderWay returns the conversations that have not ended, as [underway.Index.All] does.
+func (v View) UnderWay(ctx context.Context) ([]underway.Conversation, error) {
+	return v.underWay.All(ctx, v.asker)
 }
 
 // feedFor returns the shortest feed that holds every result which the filter selects.

@@ -54,6 +54,9 @@ type Member struct {
 	StandInFor agreement.Party `json:"stand_in_for,omitzero"`
 	// StoodInFor is what that was before its firm joined. That party can still read its bridge's messages, for evidence.
 	StoodInFor agreement.Party `json:"stood_in_for,omitzero"`
+	// Hosted means that the hub runs the party's manager. WasHosted stays set once it has.
+	Hosted    bool `json:"hosted,omitzero"`
+	WasHosted bool `json:"was_hosted,omitzero"`
 }
 
 // ValidKeys returns the keys that are valid at a time. A revoked member has none.

@@ -51,6 +51,8 @@ type Hook struct {
 	Stopped bool `json:"-" cbor:"6,keyasint,omitempty"`
 	// PausedUntil ends the pause that an overloaded receiver has asked for.
 	PausedUntil codec.Time `json:"-" cbor:"7,keyasint,omitempty"`
+	// Reminders adds those to the results.
+	Reminders bool `json:"reminders,omitzero" cbor:"8,keyasint,omitempty"`
 }
 
 func (h *Hook) wants(name agreement.Party, t agreement.Terms) bool {
@@ -75,7 +77,7 @@ type delivery struct {
 // A Verb says what a Command does.
 type Verb string
 
-// The first four verbs are the operator's, and the last two the sender's.
+// The first four verbs are the operator's, the next two the sender's, and the last the service's.
 const (
 	Set      Verb = "set"
 	Remove   Verb = "remove"
@@ -83,13 +85,15 @@ const (
 	Resume   Verb = "resume" // ends a hook's stop or pause
 	Answered Verb = "answered"
 	Skipped  Verb = "withheld" // the attempt was not made, because the hook had been stopped or paused
+	Remind   Verb = "remind"
 )
 
 // A Command is an instruction from the operator, or the report of an attempt. Only the hub can write one.
 type Command struct {
-	Verb Verb            `json:"webhook"`
-	Name agreement.Party `json:"name"`
-	Hook *Hook           `json:"hook,omitzero"`
+	Verb     Verb            `json:"webhook"`
+	Name     agreement.Party `json:"name"`
+	Hook     *Hook           `json:"hook,omitzero"`
+	Reminder *Reminder       `json:"reminder,omitzero"`
 
 	Key     agreement.Key `json:"key,omitzero"`
 	Attempt int           `json:"attempt,omitzero"`
@@ -166,6 +170,8 @@ func Step(tx *machine.Tx, data []byte) error {
 	switch d, found := entries.Get[delivery](tx, key); {
 	case c.Verb == Set && c.Hook != nil, c.Verb == Remove:
 		return setOrRemove(tx, c)
+	case c.Verb == Remind && c.Reminder != nil:
+		return remind(tx, *c.Reminder)
 	case c.Verb == Resume:
 		updateHook(tx, c.Name, func(h *Hook) { h.Since, h.Stopped, h.PausedUntil = codec.At(tx.Now()), false, 0 })
 	case !found || d.Delivered:

@@ -22,6 +22,7 @@ type Listed struct {
 	Final       bool            `json:"final"`
 	Stopped     bool            `json:"stopped"`
 	PausedUntil time.Time       `json:"paused_until,omitzero"`
+	Reminders   bool            `json:"reminders,omitzero"`
 }
 
 // Hooks lists the hooks by name.
@@ -31,7 +32,7 @@ func Hooks(state *machine.State, now time.Time) (list []Listed, err error) {
 		if err != nil {
 			return nil, err
 		}
-		l := Listed{agreement.Party(c.Key.Name), "(not a URL)", h.EveryRule, h.Final, h.Stopped, time.Time{}}
+		l := Listed{agreement.Party(c.Key.Name), "(not a URL)", h.EveryRule, h.Final, h.Stopped, time.Time{}, h.Reminders}
 		if u, err := url.Parse(h.URL); err == nil { // leave out a password, and a token in the query
 			l.URL = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 		}

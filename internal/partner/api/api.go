@@ -1,4 +1,4 @@
-// Package api is a party's JSON API: its objects, transactions, events and instances.
+// Package api is a party's JSON API: its conversations, objects, transactions, events and instances.
 //
 // Ids are in the query. In a path, clients and proxies would normalise "a//b" or ".." into another object's id.
 package api
@@ -20,6 +20,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/web"
+	"github.com/synservice/synservice/internal/web/conversations"
 	"github.com/synservice/synservice/internal/workflow/store"
 	"github.com/synservice/synservice/object"
 	"github.com/synservice/synservice/process"
@@ -38,16 +39,22 @@ type api struct {
 }
 
 // Register adds /v1 and /openapi.json. /v1 demands the token. If that is empty, it serves only callers on this machine.
-func Register(mux *http.ServeMux, engine *process.Engine, token string) {
+func Register(mux *http.ServeMux, engine *process.Engine, clerk *web.Clerk, token string) {
 	routes := http.NewServeMux()
 	a := api{engine: engine, API: web.NewAPI(routes, "SynService partner",
-		"One party's business objects and processes. Every request is safe to repeat, an event only with an id.",
+		"One party's conversations, business objects and processes. Every request is safe to repeat, an event only with an id.",
 		"The token in the party's credentials file. Without credentials, callers on the same machine need none.", asTooLarge)}
 	// These parameters may be empty: the first page has no "after", and an instance may have no "from" or "part".
 	a.UseMiddleware(web.StrictQueries(a.API, "after", "from", "part", "reason"))
 	a.objects()
 	a.transactions()
 	a.processes()
+	conversations.Register(a.API, func(_ context.Context, caller web.Caller) (*web.Clerk, error) {
+		if party, _ := agreement.ParseParty(caller.Party); party != clerk.Party {
+			return nil, web.NewProblem(http.StatusForbidden, agreement.CodeForbidden, "this server acts only as "+string(clerk.Party))
+		}
+		return clerk, nil
+	})
 	a.Finish("ids go into the query, and the paths are " + strings.Join(slices.Sorted(maps.Keys(a.Methods)), ", "))
 	mux.Handle("GET /openapi.json", routes)
 	mux.Handle("/v1/", admit(token, routes))
@@ -66,7 +73,7 @@ func admit(token string, next http.Handler) http.HandlerFunc {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			refusal = web.NewProblem(http.StatusUnauthorized, "unauthorized",
 				`send "Authorization: Bearer" with the token in this party's credentials file`)
-		case r.ContentLength > maxBody:
+		case r.ContentLength > maxBody && !strings.HasPrefix(r.URL.Path, "/v1/parties/"): // documents have their own limit
 			refusal = tooLarge
 		default:
 			next.ServeHTTP(w, r)

@@ -17,6 +17,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/bridging"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/partner/as2"
+	"github.com/synservice/synservice/internal/web"
 )
 
 // storeWait bounds how long a sender waits for the hub, besides the time that a large message takes to get there.
@@ -39,11 +40,15 @@ func (l *listener) serveAS2(w http.ResponseWriter, request *http.Request) {
 		l.refuseUnknown(w, request, e)
 		return
 	}
-	body, ok := l.readBody(w, request)
-	if !ok {
+	body, err := l.spooler.Read(w, request)
+	if errors.Is(err, web.ErrTooLarge) {
+		http.Error(w, fmt.Sprintf("a message may have at most %d MiB", as2.MaxMessageBytes>>20), http.StatusRequestEntityTooLarge)
+		return
+	} else if err != nil {
+		unavailable(w)
 		return
 	}
-	defer body.close()
+	defer body.Close()
 	r := l.awaitRun(request.Context())
 	if r == nil {
 		unavailable(w)

@@ -11,9 +11,9 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/partner/attention"
+	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/internal/web/pages"
 	"github.com/synservice/synservice/internal/workflow/host"
-	"github.com/synservice/synservice/pip"
 	"github.com/synservice/synservice/process"
 )
 
@@ -25,21 +25,21 @@ var functions = template.FuncMap{"stateClass": stateClass}
 type party = pages.Party[*process.Instance]
 
 // Register adds the console at /. Unless token is empty, visitors must log in with it.
-func Register(mux *http.ServeMux, engine *host.Host, pips *pip.Catalogue, clerk *pages.Clerk, token string) *pages.Site[party] {
+func Register(mux *http.ServeMux, engine *host.Host, clerk *web.Clerk, token string) *pages.Site[party] {
 	store := instanceStore{engine}
 	ledger := engine.Manager().Ledger
-	clerk.Automatic = func(ref conversation.Ref) bool { return attention.Automatic(engine, ref) }
 	site := party{
-		Name: engine.Party(), Ledger: ledger, Catalogue: pips, Clerk: clerk, Instances: store.byID,
+		Name: engine.Party(), Ledger: ledger, Catalogue: clerk.Catalogue, Clerk: clerk, Instances: store.byID,
 		Attention: func() ([]conversation.Notice, error) { return attention.List(ledger, engine) },
 	}.Register(mux, token)
 	site.Templates, site.Functions = templates, functions
-	shared := site.Links
-	site.Links = func() []pages.Link {
-		if !store.everUsed() { // a party without processes need not learn of them
-			return shared()
+	shared := site.Navigation
+	site.Navigation = func(user agreement.Party) pages.Navigation {
+		n := shared(user)
+		if store.everUsed() { // a party without processes need not learn of them
+			n.Links = append(n.Links, pages.Link{Path: "/processes", Label: "Processes"})
 		}
-		return append(shared(), pages.Link{Path: "/processes", Label: "Processes"})
+		return n
 	}
 	pages.Handle(site, "/processes?id&process&state&page", "instances", store.search)
 	pages.Handle(site, "/process?id&process&from&part", "instance", store.read)

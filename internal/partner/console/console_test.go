@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -13,6 +14,7 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
 	"github.com/synservice/synservice/internal/testkit/pagetest"
+	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/internal/web/pages"
 	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/process"
@@ -88,8 +90,8 @@ func TestTheSharedPagesShowProcessesOnceThereAreSome(t *testing.T) {
 	}
 	defer engine.Close()
 	mux := http.NewServeMux()
-	site := Register(mux, (*host.Host)(engine), nil, &pages.Clerk{Manager: (*host.Host)(engine).Manager()}, "")
-	if links := site.Links(); len(links) != 2 {
+	site := Register(mux, (*host.Host)(engine), &web.Clerk{Manager: (*host.Host)(engine).Manager()}, "")
+	if links := site.Navigation("").Links; slices.ContainsFunc(links, func(l pages.Link) bool { return l.Path == "/processes" }) {
 		t.Errorf("a party without instances has the links %v", links)
 	}
 	if _, err := engine.Start(hubtest.Context(t), process.Request{Process: "pay", ID: "PO-4711"}); err != nil {

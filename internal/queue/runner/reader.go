@@ -47,8 +47,8 @@ func ReadReduced(ctx context.Context, js jetstream.JetStream, q machine.Queue, r
 	return openReader(ctx, &Reader{js: js, queue: q, log: slog.New(slog.DiscardHandler), reducer: reducer}, false)
 }
 
-// catchUp applies the journal up to where it ends now.
-func (r *Reader) catchUp(ctx context.Context) error {
+// CatchUp applies the journal up to where it ends now. A running [Runner] does that by itself, and nobody else may.
+func (r *Reader) CatchUp(ctx context.Context) error {
 	end, err := lastSequence(ctx, r.streams.journal)
 	if err != nil {
 		return err
@@ -65,7 +65,9 @@ func (r *Reader) applyStored(m storedMessage) error {
 }
 
 func (r *Reader) apply(record *machine.Record, size int) error {
-	r.records.Add(record.Sequence, record, 2*size)
+	if r.reducer == nil { // a reduced state rereads nothing
+		r.records.Add(record.Sequence, record, 2*size)
+	}
 	// Cancel work before the cursor moves, so that the dispatcher cannot see the new cursor and still start it.
 	if r.beforeApply != nil {
 		r.beforeApply(record.Changes)

@@ -65,7 +65,7 @@ func (r *Reader) recover(ctx context.Context, create bool) (err error) {
 		r.log.Warn("the checkpoint is unusable; reading the whole journal", "error", err)
 		r.state = machine.NewState(r.record).ReducedBy(r.reducer)
 	}
-	if err := r.catchUp(ctx); err != nil {
+	if err := r.CatchUp(ctx); err != nil {
 		return err
 	}
 	return r.checkInput(ctx)

@@ -140,7 +140,7 @@ func (r *Runner) Run(ctx context.Context) error {
 
 // runRole runs as the leader or as a standby, until the role changes.
 func (r *Runner) runRole(ctx context.Context) error {
-	if err := r.catchUp(ctx); err != nil {
+	if err := r.CatchUp(ctx); err != nil {
 		return err
 	}
 	leading := r.replicas.isLeader()

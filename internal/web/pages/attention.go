@@ -29,6 +29,7 @@ type attentionPage struct {
 	Groups     []noticeGroup
 	Form       form
 	CanDismiss bool
+	Title      string
 }
 
 type noticeGroup struct {
@@ -38,7 +39,10 @@ type noticeGroup struct {
 }
 
 func (p Party[I]) attention(r *http.Request) (string, attentionPage, error) {
-	page := attentionPage{Form: formOf(r), CanDismiss: p.Clerk != nil}
+	page := attentionPage{Form: formOf(r), CanDismiss: p.Clerk != nil, Title: "Attention"}
+	if r.URL.Path == InboxPath {
+		page.Title = "Inbox"
+	}
 	list := p.Attention
 	if list == nil {
 		list = func() ([]conversation.Notice, error) { return p.Ledger.Attention() }
@@ -54,9 +58,9 @@ func (p Party[I]) attention(r *http.Request) (string, attentionPage, error) {
 			g.Rows = append(g.Rows, n)
 		}
 	}
-	return "Attention", page, err
+	return page.Title, page, err
 }
 
 func (p Party[I]) dismiss(ctx context.Context, r *http.Request) (string, error) {
-	return "/", p.Clerk.Manager.Dismiss(ctx, r.PostFormValue("dismiss"))
+	return r.URL.Path, p.Clerk.Manager.Dismiss(ctx, r.PostFormValue("dismiss"))
 }

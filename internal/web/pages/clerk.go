@@ -7,36 +7,25 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/pip"
+	"github.com/synservice/synservice/internal/exchange/confirm"
+	"github.com/synservice/synservice/internal/web"
 )
 
-// A Clerk is what a party's pages need in order to act.
-type Clerk struct {
-	Manager *conversation.Manager
-	// Request returns the settings with which a PIP is sent to a party.
-	Request func(agreement.Party, pip.Code) (conversation.Request, error)
-	// Answered, unless nil, is called when a person has answered a received document.
-	Answered func(*conversation.Conversation) error
-	// Automatic, unless nil, reports whether a program answers a conversation, so that no person should.
-	Automatic func(conversation.Ref) bool
-}
-
 // choices are what a person can do with a conversation now.
-type choices struct{ Accept, Respond, Correct, Retry, Withdraw bool }
+type choices struct{ Accept, Respond, Confirm, Correct, Retry, Withdraw bool }
 
 // Any reports whether the page needs its form.
 func (c choices) Any() bool { return c != choices{} }
 
-func (k *Clerk) choices(c *conversation.Conversation) choices {
+func choicesOf(k *web.Clerk, c *conversation.Conversation) choices {
 	if k == nil {
 		return choices{}
 	}
-	answers := c.AwaitsAnswer && (k.Automatic == nil || !k.Automatic(c.Ref))
-	responds := c.With == c.Initiator && c.Limits.TimeToPerform != 0
+	answers, responds := k.Answers(c), c.NeedsResponse()
 	return choices{
 		Accept: answers && !responds, Respond: answers && responds, Correct: c.Rejection != "", Retry: c.Retryable(),
+		Confirm:  answers && responds && confirm.Possible(c.Header),
 		Withdraw: c.Withdrawable() && (!answers || responds), // rejecting a last action does the same
 	}
 }
@@ -60,20 +49,30 @@ func (p Party[I]) act(ctx context.Context, r *http.Request) (string, error) {
 	case (do == "respond" || do == "correct") && file == nil:
 		return "", badInput("Choose the file to send.")
 	case do == "retry" || do == "correct" && c.With == c.Responder:
-		return k.send(ctx, c, file, do == "retry", r.PostFormValue("anyway") != "")
+		request, err := k.Again(ctx, c, file, do == "retry")
+		request.Anyway = r.PostFormValue("anyway") != ""
+		return p.start(ctx, request, err)
 	case do == "reject":
-		err = k.Manager.Reject(ctx, c.Ref, seen, reason)
+		return address(c.Ref), k.Reject(ctx, c, seen, reason)
 	case do == "accept":
-		err = k.Manager.Respond(ctx, c.Ref, seen, nil)
-	case do == "respond" || do == "correct":
-		err = k.Manager.Respond(ctx, c.Ref, seen, file)
-	default:
+		return address(c.Ref), k.Accept(ctx, c, seen, nil)
+	case do == "confirm":
+		if file, err = k.Confirmation(ctx, c); err != nil {
+			return "", err
+		}
+	case do != "respond" && do != "correct":
 		return "", badInput("Choose what to do.")
 	}
-	if err == nil && k.Answered != nil && seen == c.Received().Digest {
-		err = k.Answered(c)
+	return address(c.Ref), k.Accept(ctx, c, seen, file)
+}
+
+// start sends a request, unless there was an error in making it.
+func (p Party[I]) start(ctx context.Context, request conversation.Request, err error) (string, error) {
+	if err != nil {
+		return "", err
 	}
-	return address(c.Ref), err
+	ref, err := p.Clerk.Manager.Start(ctx, request)
+	return address(ref), err
 }
 
 // upload returns the form's file, or nil if none was chosen.
@@ -86,27 +85,4 @@ func upload(r *http.Request) ([]byte, error) {
 	}
 	defer func() { _ = file.Close() }()
 	return io.ReadAll(file)
-}
-
-// send corrects a request, or starts the attempt after this one. Without a file, that has the same bytes.
-func (k *Clerk) send(ctx context.Context, c *conversation.Conversation, file []byte, retry, anyway bool) (string, error) {
-	if c.With != c.Responder {
-		return "", badInput("Only the sender of a document can try it again.")
-	}
-	request, err := k.Request(c.With, c.PIP)
-	if err != nil {
-		return "", badInput(err.Error())
-	}
-	if file == nil {
-		if file, err = c.Document(ctx, pip.Request); err != nil {
-			return "", err
-		}
-	}
-	request.ID, request.To, request.PIP, request.Document, request.Sync = c.ID, c.With, c.PIP, file, c.Sync
-	request.FailAtLimit, request.Anyway = true, anyway
-	if retry {
-		request.Retry, request.Attempt = true, c.Attempt+1
-	}
-	ref, err := k.Manager.Start(ctx, request)
-	return address(ref), err
 }

@@ -24,6 +24,8 @@ type conversationPage[I any] struct {
 	Instances Table[I]
 	Choices   choices
 	Form      form
+	// CanInvoice means that it is an order which this party has received and agreed on.
+	CanInvoice bool
 }
 
 // Query names the conversation in an address.
@@ -60,8 +62,8 @@ func (p Party[I]) read(r *http.Request) (_ string, page conversationPage[I], _ e
 		return "", page, err
 	}
 	page = conversationPage[I]{
-		Conversation: c, Steps: diagram(c, p.Name), Documents: p.documents(r.Context(), c), Choices: p.Clerk.choices(c),
-		Form: formOf(r),
+		Conversation: c, Steps: diagram(c, p.Name), Documents: p.documents(r.Context(), c), Choices: choicesOf(p.Clerk, c),
+		Form: formOf(r), CanInvoice: p.Clerk != nil && c.Kind == pip.Order && c.With == c.Initiator && c.Succeeded(),
 	}
 	related, err := p.Ledger.Search(cmp.Or(c.RefersTo, c.Number, c.FirstID))
 	if err != nil {

@@ -5,15 +5,18 @@ import (
 	"context"
 	"errors"
 	"mime"
+	"net/http"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/charset"
 	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -35,7 +38,9 @@ type shownDocument struct {
 	Source, Problem string
 }
 
+// A shownKey has the party, so that nobody sees a document by naming its digest.
 type shownKey struct {
+	party  agreement.Party
 	digest string
 	pip    pip.Code
 	action pip.Direction
@@ -49,11 +54,15 @@ func (p Party[I]) documents(ctx context.Context, c *conversation.Conversation) (
 		if info.Digest == "" {
 			continue
 		}
-		key := shownKey{info.Digest, c.PIP, pip.Direction(action)}
+		key := shownKey{p.Name, info.Digest, c.PIP, pip.Direction(action)}
 		d, cached := p.shown.Get(key)
 		if !cached {
 			d = shownDocument{Action: key.action, Info: info}
-			if err := p.describe(ctx, c, &d); err != nil {
+			describe := func(ctx context.Context) error { return p.describe(ctx, c, &d) }
+			limited, cancel := context.WithTimeout(ctx, readWait)
+			err := p.reader().Within(limited, int64(min(info.Size, maxShownBytes)), describe)
+			cancel()
+			if err != nil {
 				d.Problem = "It cannot be read now: " + err.Error()
 			} else {
 				p.shown.Add(key, d)
@@ -74,8 +83,6 @@ func (p Party[I]) describe(ctx context.Context, c *conversation.Conversation, d 
 		d.Problem = "It is too large to show here."
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, readWait)
-	defer cancel()
 	body, err := c.Document(ctx, d.Action)
 	if err != nil {
 		return err
@@ -107,27 +114,27 @@ func sourceOf(body []byte) string {
 	return strings.Clone(text.Sanitize(text.Clip(source, maxShownText)))
 }
 
-// download sends a document as an attachment of no type, so that no browser runs or renders it.
-func (s *Site[V]) download(v visit[V], c *conversation.Conversation, err error) {
-	var body []byte
-	action := map[string]pip.Direction{"response": pip.Response}[v.r.URL.Query().Get("action")]
-	if err == nil {
-		body, err = c.Document(v.r.Context(), action)
-	}
-	if err == nil && body == nil {
-		err = NotFound("There is no such document.")
-	}
+// download answers the request, unless it returns an error.
+func (p Party[I]) download(w http.ResponseWriter, r *http.Request) error {
+	c, err := p.conversation(r)
 	if err != nil {
-		s.fail(v.w, statusOf(err), v.user, err)
-		return
+		return err
 	}
+	action := map[string]pip.Direction{"response": pip.Response}[r.URL.Query().Get("action")]
+	body, extension, err := p.reader().Fetch(r.Context(), c, action)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
 	name := strings.NewReplacer("/", "_", `\`, "_").Replace(c.FirstID)
 	if action == pip.Response {
 		name += ".response"
 	}
-	setSecurityHeaders(v.w)
-	v.w.Header().Set("Content-Type", "application/octet-stream")
-	v.w.Header().Set("Content-Disposition",
-		mime.FormatMediaType("attachment", map[string]string{"filename": name + "." + pip.Extension(body)}))
-	_, _ = v.w.Write(body) // an error means that the visitor has gone
+	setSecurityHeaders(w)
+	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name + "." + extension}))
+	body.ServeHTTP(w, r)
+	return nil
 }
+
+// reader counts the party's share of memory, also where its pages only show.
+func (p Party[I]) reader() *web.Clerk { return &web.Clerk{Party: p.Name} }

@@ -7,9 +7,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/text"
@@ -23,8 +23,6 @@ const (
 	maxUpload = pip.MaxDocumentBytes + 1<<20
 	// uploadMemory is how much of an upload is held in memory while it arrives. The rest goes to a temporary file.
 	uploadMemory = 1 << 20
-	// actWait bounds the wait for the hub.
-	actWait = time.Minute
 	// nameCookie remembers a clerk's name for a year. It proves nothing: a party's clerks share one token.
 	nameCookie, nameLife = "synservice-name", 365 * 24 * 60 * 60
 )
@@ -86,6 +84,14 @@ func runAction[V any](v visit[V], act action[V]) (next string, _ error) {
 	if v.user == "" && !web.Local(v.r) {
 		return "", forbidden("Without credentials, only a browser on the server's own machine can act here.")
 	}
+	if v.r.ContentLength < 0 {
+		return "", badInput("The form does not say how long it is.")
+	}
+	release, err := web.SpoolerOf(v.user).Reserve(min(v.r.ContentLength, maxUpload))
+	defer release()
+	if err != nil {
+		return "", fmt.Errorf("%w: try again shortly", err)
+	}
 	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxUpload)
 	if err := v.r.ParseMultipartForm(uploadMemory); errors.As(err, new(*http.MaxBytesError)) {
 		return "", badInput(documents.ErrTooLarge.Error())
@@ -101,10 +107,8 @@ func runAction[V any](v visit[V], act action[V]) (next string, _ error) {
 		c.Name, c.Value, c.MaxAge = nameCookie, url.QueryEscape(name), nameLife
 		http.SetCookie(v.w, c)
 	}
-	ctx, cancel := context.WithTimeout(v.r.Context(), actWait)
-	defer cancel()
-	next, err := act(v.view, conversation.WithActor(ctx, cmp.Or(name, "somebody")+" (console)"), v.r)
-	if ctx.Err() != nil && err != nil {
+	next, err = act(v.view, conversation.WithActor(v.r.Context(), cmp.Or(name, "somebody")+" (console)"), v.r)
+	if errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("the hub has not confirmed it, and it may still take effect: look again before you repeat it")
 	}
 	return next, err

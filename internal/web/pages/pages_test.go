@@ -72,10 +72,12 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 	}
 	shows("conversation", conversationPage[string]{
 		Conversation: open, Documents: []shownDocument{{Overview: overview}, {Source: "{}", Problem: "too large"}},
-		Choices: choices{true, true, true, true, true},
+		Choices: choices{true, true, true, true, true, true}, CanInvoice: true,
 		Related: Table[*conversation.Conversation]{Rows: []*conversation.Conversation{open}},
 	}, "Order <bdi>4711", "attempt 2", "a duplicate of", "exit status 1", "release 0.1.0", "Example Tools", "Washer",
 		"1,200 more lines", "119.00 EUR", "too large", "Accept", "Send the response", "Retry", "Reject", "Withdraw", "Related")
+	shows("send", sendPage{PIP: "3C3", PIPs: pip.Builtin().All(), Known: []agreement.Party{"seller"}},
+		`value="3C3" selected>Invoice`, `<option value="seller">`, "checked")
 	shows("attention", attentionPage{}, "Nothing needs attention")
 	shows("attention", attentionPage{CanDismiss: true, Groups: []noticeGroup{{Count: 9, Rows: []conversation.Notice{
 		{File: "outbox/x"}, {Cause: conversation.CauseBridge}, {Ref: ref, Until: now, NearlyDue: true}, {Ref: conversation.Ref{ID: "P-1"}, Until: now},
@@ -102,6 +104,13 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 	mux.Handle("POST /act", site.guard("", site.post(page, nil)))
 	pagetest.Send(t, mux, httptest.NewRequest(http.MethodPost, "/act", nil), http.StatusForbidden, "only a browser on the server")
 
+	invalid := &pip.InvalidError{Findings: []pip.Finding{{Rule: "required", Expected: "a date"}}, Omitted: 2}
+	mux.Handle("GET /invalid", site.guard("", func(v visit[Party[string]]) {
+		v.refusal = invalid
+		page(v)
+	}))
+	pagetest.Get(t, mux, "/invalid", http.StatusUnprocessableEntity, "<li>required: a date</li>", "and 2 more")
+	pagetest.Get(t, mux, "/send", http.StatusNotFound, "only shows")
 	site.Authenticate = Party[string]{Name: "buyer"}.Register(http.NewServeMux(), "secret").Authenticate
 	logIn(t, mux, "wrong", "/", http.StatusUnauthorized, "That token is unknown")
 	session := logIn(t, mux, "secret", "/", http.StatusSeeOther)

@@ -1,6 +1,8 @@
 package pages
 
 import (
+	"cmp"
+	"context"
 	"net/http"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -17,7 +19,7 @@ type Party[I any] struct {
 	Ledger    *conversation.Ledger
 	Catalogue *pip.Catalogue // nil means the built-in PIPs
 	// Clerk is nil if the pages only show.
-	Clerk *Clerk
+	Clerk *web.Clerk
 	// Attention, unless nil, replaces the ledger's own list.
 	Attention func() ([]conversation.Notice, error)
 	// Instances, unless nil, finds those with an id, or with byPart the first few whose id contains it.
@@ -27,11 +29,22 @@ type Party[I any] struct {
 	shown *lru.Cache[shownKey, shownDocument]
 }
 
+// InboxPath is a hosted party's first page. At / it is that of a party's own console.
+const InboxPath = "/inbox"
+
+// Navigation is that of a party whose first page is at home.
+func (p Party[I]) Navigation(home Link) Navigation {
+	n := Navigation{Name: string(p.Name), SearchPath: "/conversations", Links: []Link{home, {"/conversations", "Conversations"}}}
+	if p.Clerk != nil {
+		n.Links = append(n.Links, Link{"/send", "Send"})
+	}
+	return n
+}
+
 // Register adds the party's console at /, and returns it for further pages. Unless token is empty, visitors log in with it.
 func (p Party[I]) Register(mux *http.ServeMux, token string) *Site[Party[I]] {
-	p.shown, _ = lru.New[shownKey, shownDocument](maxShown) // fails only for a size below 1
-	s := &Site[Party[I]]{Name: string(p.Name), SearchPath: "/conversations", Templates: files}
-	s.Links = func() []Link { return []Link{{"/", "Attention"}, {"/conversations", "Conversations"}} }
+	s := &Site[Party[I]]{Templates: files}
+	s.Navigation = func(agreement.Party) Navigation { return p.Navigation(Link{"/", "Attention"}) }
 	s.Authenticate = func(offered string) (agreement.Party, Party[I], error) {
 		if token == "" {
 			return "", p, nil
@@ -41,26 +54,83 @@ func (p Party[I]) Register(mux *http.ServeMux, token string) *Site[Party[I]] {
 		return "", Party[I]{}, ErrUnknownToken
 	}
 	s.Register(mux)
+	AddParty(s, "/{$}", func(view Party[I], _ *http.Request) (Party[I], error) { return view, nil })
+	return s
+}
+
+// partyPages serve the party that each visitor may see.
+type partyPages[V, I any] struct {
+	*Site[V]
+	open  func(V, *http.Request) (Party[I], error)
+	shown *lru.Cache[shownKey, shownDocument]
+}
+
+// AddParty adds the pages for conversations to a site, with the list that needs a person at the pattern home.
+func AddParty[V, I any](s *Site[V], home string, open func(V, *http.Request) (Party[I], error)) {
+	p := partyPages[V, I]{Site: s, open: open}
+	p.shown, _ = lru.New[shownKey, shownDocument](maxShown) // fails only for a size below 1
+
 	const filters, ref = "id&party&state&kind&since&until&of&page", "id&pip&initiator&responder"
-	home, list := pageOf(s, "attention", Party[I].attention), pageOf(s, "conversations", Party[I].search)
-	one := pageOf(s, "conversation", Party[I].read)
-	mux.Handle("GET /{$}", s.guard(filters, func(v visit[Party[I]]) {
+	first, list := partyPage(p, "attention", Party[I].attention), partyPage(p, "conversations", Party[I].search)
+	one, compose := partyPage(p, "conversation", Party[I].read), partyPage(p, "send", Party[I].compose)
+	s.mux.Handle("GET "+home, s.guard(filters, func(v visit[V]) {
 		if v.r.URL.RawQuery == "" {
-			home(v)
+			first(v)
 			return
 		}
-		v.r.URL.Path = s.SearchPath // release 0.1.0 searched here
+		v.r.URL.Path = "/conversations" // release 0.1.0 searched here
 		list(v)
 	}))
-	mux.Handle("GET /conversations", s.guard(filters, list))
-	mux.Handle("GET /conversation", s.guard(ref, one))
-	mux.Handle("GET /document", s.guard(ref+"&action", func(v visit[Party[I]]) {
-		c, err := v.view.conversation(v.r)
-		s.download(v, c, err)
+	s.mux.Handle("GET /conversations", s.guard(filters, list))
+	s.mux.Handle("GET /conversation", s.guard(ref, one))
+	s.mux.Handle("GET /send", s.guard("to&pip", compose))
+	s.mux.Handle("GET /document", s.guard(ref+"&action", func(v visit[V]) {
+		party, err := p.party(v.view, v.r)
+		if err == nil {
+			err = party.download(v.w, v.r)
+		}
+		if err != nil {
+			s.fail(v.w, statusOf(err), v.user, err)
+		}
 	}))
-	if p.Clerk != nil {
-		mux.Handle("POST /{$}", s.guard("", s.post(home, Party[I].dismiss)))
-		mux.Handle("POST /conversation", s.guard(ref, s.post(one, Party[I].act)))
+	s.mux.Handle("POST "+home, s.guard("", s.post(first, p.action(Party[I].dismiss))))
+	s.mux.Handle("POST /conversation", s.guard(ref, s.post(one, p.action(Party[I].act))))
+	s.mux.Handle("POST /send", s.guard("", s.post(compose, p.action(Party[I].send))))
+}
+
+func (p partyPages[V, I]) party(view V, r *http.Request) (Party[I], error) {
+	party, err := p.open(view, r)
+	party.shown = p.shown
+	return party, err
+}
+
+func partyPage[V, I, T any](p partyPages[V, I], name string, read func(Party[I], *http.Request) (string, T, error)) func(visit[V]) {
+	return pageOf(p.Site, name, func(view V, r *http.Request) (_ string, none T, _ error) {
+		party, err := p.party(view, r)
+		if err != nil {
+			return "", none, err
+		}
+		return read(party, r)
+	})
+}
+
+const errOnlyShows NotFound = "This console only shows."
+
+func (p partyPages[V, I]) action(act action[Party[I]]) action[V] {
+	return func(view V, ctx context.Context, r *http.Request) (next string, _ error) {
+		party, err := p.party(view, r)
+		if err != nil || party.Clerk == nil {
+			return "", cmp.Or[error](err, errOnlyShows)
+		}
+		// A form without a file may still read its conversation's request.
+		size := max(r.ContentLength, 0)
+		if c, err := party.conversation(r); err == nil {
+			size = max(size, int64(c.Request.Size))
+		}
+		err = party.Clerk.Within(ctx, size, func(ctx context.Context) (err error) {
+			next, err = act(party, ctx, r)
+			return err
+		})
+		return next, err
 	}
-	return s
 }

@@ -33,9 +33,8 @@ var files embed.FS
 
 // A Site is one console. V is the data that a visitor may see. Pages read only that, so they cannot show anyone else's.
 type Site[V any] struct {
-	Name       string
-	SearchPath string        // the page that takes ?id=
-	Links      func() []Link // the navigation at the top of each page
+	// Navigation returns what is at the top of each page. The user is empty if nobody has logged in.
+	Navigation func(user agreement.Party) Navigation
 	// Authenticate returns a token's owner and view, or [ErrUnknownToken]. The owner is empty if nobody needs to log in.
 	Authenticate func(token string) (agreement.Party, V, error)
 	// Templates has the site's own pages, as templates/NAME.html, and their shared parts in templates/parts.html.
@@ -48,6 +47,13 @@ type Site[V any] struct {
 	formKey              string // makes the tokens of forms
 }
 
+// A Navigation is the top of a page.
+type Navigation struct {
+	Name       string
+	SearchPath string // the page that takes ?id=
+	Links      []Link
+}
+
 // A Link is an entry of the navigation.
 type Link struct{ Path, Label string }
 
@@ -56,13 +62,13 @@ type layout func() *template.Template
 
 // A frame is the data for frame.html, which passes Data on to the page's own template.
 type frame struct {
-	Name, SearchPath string
-	Links            func() []Link
-	Path, Title      string
-	User             agreement.Party // empty unless somebody has logged in
-	Locked           bool            // the visitor must log in first
-	Refusal          string          // why the form that was posted here has had no effect
-	Data             any
+	Navigation
+	Path, Title string
+	User        agreement.Party   // empty unless somebody has logged in
+	Locked      bool              // the visitor must log in first
+	Refusal     string            // why the form that was posted here has had no effect
+	Invalid     *pip.InvalidError // if its document is why
+	Data        any
 }
 
 // Register adds the static files and the log-in to mux. [Handle] then adds the pages.
@@ -89,6 +95,11 @@ func setSecurityHeaders(w http.ResponseWriter) {
 type NotFound string
 
 func (e NotFound) Error() string { return string(e) }
+
+// Elsewhere is an error that a page answers with a redirect to its address.
+type Elsewhere string
+
+func (e Elsewhere) Error() string { return "see " + string(e) }
 
 // Handle serves the page templates/NAME.html to those who may see it. The pattern ends with the page's parameters, as in
 // "/agreement?id&key". read returns the page's title and data.
@@ -131,10 +142,16 @@ func pageOf[V, T any](s *Site[V], name string, read func(V, *http.Request) (stri
 		title, data, err := read(v.view, v.r)
 		f := frame{Path: v.r.URL.Path, Title: title, User: v.user, Data: data}
 		switch {
+		case errors.As(err, new(Elsewhere)):
+			to, _ := errors.AsType[Elsewhere](err)
+			http.Redirect(v.w, v.r, string(to), http.StatusSeeOther)
 		case err != nil:
 			s.fail(v.w, statusOf(err), v.user, err)
 		case v.refusal != nil:
 			f.Refusal = v.refusal.Error()
+			if errors.As(v.refusal, &f.Invalid) {
+				f.Refusal = "The document is invalid:"
+			}
 			s.render(v.w, statusOf(v.refusal), page, f)
 		default:
 			s.render(v.w, http.StatusOK, page, f)
@@ -143,6 +160,9 @@ func pageOf[V, T any](s *Site[V], name string, read func(V, *http.Request) (stri
 }
 
 func statusOf(err error) int {
+	if problem, ok := errors.AsType[*web.Problem](err); ok {
+		return problem.Status
+	}
 	switch {
 	case errors.As(err, new(NotFound)):
 		return http.StatusNotFound
@@ -150,7 +170,8 @@ func statusOf(err error) int {
 		return http.StatusForbidden
 	case errors.As(err, new(*agreement.Refusal)):
 		return http.StatusConflict
-	case errors.As(err, new(badInput)), errors.As(err, new(*pip.InvalidError)):
+	case errors.As(err, new(badInput)), errors.As(err, new(*pip.InvalidError)), errors.Is(err, conversation.ErrUsage),
+		errors.Is(err, conversation.ErrNoNumber):
 		return http.StatusUnprocessableEntity
 	}
 	return http.StatusServiceUnavailable
@@ -177,7 +198,7 @@ func (s *Site[V]) layout(name string) layout {
 
 func (s *Site[V]) render(w http.ResponseWriter, status int, page layout, f frame) {
 	setSecurityHeaders(w)
-	f.Name, f.SearchPath, f.Links = s.Name, s.SearchPath, s.Links
+	f.Navigation = s.Navigation(f.User)
 	var b bytes.Buffer
 	if err := page().Execute(&b, f); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)

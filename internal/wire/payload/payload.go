@@ -86,6 +86,13 @@ type KeysRequest struct {
 	Add   string `json:"add,omitempty"`
 }
 
+// Hosting answers a party that runs its own manager from now on.
+type Hosting struct {
+	// WasHosted means that the hub has run it at some time, and Moved that the hub did so until this question.
+	WasHosted bool `json:"was_hosted,omitzero"`
+	Moved     bool `json:"moved,omitzero"`
+}
+
 // Placement says how a party's streams are to be created.
 type Placement struct {
 	Replicas int `json:"replicas"`

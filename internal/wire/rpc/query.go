@@ -28,6 +28,8 @@ const (
 	Awaited  Query[[]payload.Submitted, []bool]                  = "awaited"
 	Receipt  Query[machine.Position, payload.LookupResult]       = "receipt"
 	Epoch    Query[struct{}, payload.Epoch]                      = "epoch"
+	Awaiting Query[payload.ListRequest, payload.Page]            = "awaiting"
+	MoveOut  Query[struct{}, payload.Hosting]                    = "move-out"
 
 	List    Query[payload.ListRequest, payload.Page]       = "list"
 	Refused Query[payload.ListRequest, payload.Page]       = "refused"

@@ -52,6 +52,12 @@ func (o *Object) Optional(name, value string) {
 	}
 }
 
+// True adds a member that is true.
+func (o *Object) True(name string) {
+	o.name(name)
+	o.data = append(o.data, "true"...)
+}
+
 // Number adds a number field unless its value is 0.
 func (o *Object) Number(name string, value uint64) {
 	if value != 0 {

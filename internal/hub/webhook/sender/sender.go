@@ -41,7 +41,7 @@ var client = outbound.NewClient(outbound.Transport, timeout)
 type Sender struct {
 	Source string // of the CloudEvents
 	State  func() *machine.State
-	// Result returns a result for a recipient, or nil if the recipient may no longer have it.
+	// Result returns a result or a reminder for a recipient, or nil if the recipient may no longer have it.
 	Result func(name agreement.Party, id string, key agreement.Key) ([]byte, error)
 
 	slots sync.Map // a *semaphore.Weighted for each hook's name
@@ -83,7 +83,7 @@ func (s *Sender) attempt(ctx context.Context, work machine.Change) (webhook.Comm
 		c.Verb = webhook.Skipped
 		return c, nil
 	}
-	status, header, err := s.post(ctx, d.Name, hook, result)
+	status, header, err := s.post(ctx, d, hook, result)
 	switch {
 	case ctx.Err() != nil:
 		return c, ctx.Err()
@@ -112,24 +112,46 @@ type event struct {
 	Data  jsontext.Value `json:"data"`
 }
 
-func (s *Sender) post(ctx context.Context, name agreement.Party, hook *webhook.Hook, result []byte) (int, http.Header, error) {
-	r, parseErr := agreement.ParseResult(result)
+// resultEvent fills in what depends on the result.
+func resultEvent(name agreement.Party, result []byte) (event, error) {
+	r, err := agreement.ParseResult(result)
+	e := event{ID: "result_" + string(r.Key), Type: "synservice.result.v1", Time: r.DecidedAt}
+	// An epoch has one result for a key. A reinstated result keeps the epoch in which it was decided, and so its id.
+	if r.Epoch != 0 {
+		e.ID += "_" + strconv.FormatUint(r.Epoch, 10)
+	}
+	// A recipient without a trace of its own continues that of the first party that has one.
+	e.Traceparent = r.Outcomes[name].Traceparent
+	for _, party := range r.Parties {
+		e.Traceparent = cmp.Or(e.Traceparent, r.Outcomes[party].Traceparent)
+	}
+	return e, err
+}
+
+func reminderEvent(_ agreement.Party, reminder []byte) (event, error) {
+	var r webhook.Reminder
+	err := json.Unmarshal(reminder, &r)
+	e := event{ID: string(r.Key()), Type: "synservice.awaiting.v1", Time: r.At}
+	if r.Near {
+		e.Type = "synservice.deadline.v1"
+	}
+	return e, err
+}
+
+func (s *Sender) post(ctx context.Context, d webhook.Delivery, hook *webhook.Hook, data []byte) (int, http.Header, error) {
+	describe := resultEvent
+	if webhook.IsReminder(d.Key) {
+		describe = reminderEvent
+	}
+	e, parseErr := describe(d.Name, data)
 	signer, signerErr := standardwebhooks.NewWebhook(hook.Secret)
 	epoch, epochErr := decide.Epoch(s.State())
 	if err := errors.Join(parseErr, signerErr, epochErr); err != nil {
 		return 0, nil, err
 	}
-	// A recipient without a trace of its own continues that of the first party that has one.
-	trace := r.Outcomes[name].Traceparent
-	for _, party := range r.Parties {
-		trace = cmp.Or(trace, r.Outcomes[party].Traceparent)
-	}
-	// An epoch has one result for a key. A reinstated result keeps the epoch in which it was decided, and so its id.
-	id := "result_" + string(r.Key)
-	if r.Epoch != 0 {
-		id += "_" + strconv.FormatUint(r.Epoch, 10)
-	}
-	e := event{"1.0", id, s.Source, "synservice.result.v1", r.ID, r.DecidedAt, "application/json", trace, epoch.ID, result}
+	e.SpecVersion, e.ContentType = "1.0", "application/json"
+	e.Source, e.Subject, e.Epoch, e.Data = s.Source, d.ID, epoch.ID, data
+	id, trace := e.ID, e.Traceparent
 	body, err := json.Marshal(&e, jsontext.PreserveRawStrings(true))
 	now := time.Now()
 	signature, signErr := signer.Sign(id, now, body)
