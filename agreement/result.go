@@ -91,7 +91,8 @@ func (r *Result) readTerse(data []byte) bool {
 				j.Fail()
 			}
 			r.Outcomes[Party(party)] = StoredOutcome{Verdict(j.String("outcome")), j.Time("at"),
-				j.String("digest"), j.String("reason"), j.String("signature"), j.String("traceparent"), j.String("inferred"), false}
+				j.String("digest"), j.String("reason"), j.String("signature"), j.String("traceparent"), j.String("inferred"),
+				false}
 			j.Close()
 		}
 		j.Close()

@@ -66,7 +66,8 @@ func (r Result) Verify(pinned Keys) (proven []Party, err error) {
 		case o.Inferred != "":
 			return nil, fmt.Errorf("the outcome of %s was inferred by a bridge, so no key of %[1]s proves it: pin none", party)
 		case o.Hosted:
-			return nil, fmt.Errorf("the outcome of %s is signed by the hub, which hosted it, so no key of %[1]s proves it: pin none",
+			return nil, fmt.Errorf("the outcome of %s is signed by the hub, which hosted it, so no key of %[1]s proves it: pin "+
+				"none",
 				party)
 		default:
 			return nil, fmt.Errorf("the outcome of %s is signed by %s, which is not a pinned key of %[1]s", party, signer)

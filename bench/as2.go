@@ -46,7 +46,8 @@ func (h *hub) withBridge(name string, work func(bridgeRun) error) error {
 	}
 	defer r.Close()
 	config := filepath.Join(r.dir, "config.yaml")
-	text := fmt.Sprintf(`{bridge: {as2: SUPPLIER, keys: [{key: k, certificate: c}]}, counterparts: {%s-customer: {receive: {"*": {}},
+	text := fmt.Sprintf(`{bridge: {as2: SUPPLIER, keys: [{key: k, certificate: c}]},
+		counterparts: {%s-customer: {receive: {"*": {}},
   bridge: {as2: {name: ACME, url: %q}, certificates: acme.crt, counts: receipt, acknowledge: none}}}}`, name, r.Station.URL)
 	err = errors.Join(key.Write(filepath.Join(r.dir, "k"), filepath.Join(r.dir, "c")), os.WriteFile(config, []byte(text), 0o666))
 	if err != nil {

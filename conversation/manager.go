@@ -168,7 +168,7 @@ func (m *Manager) Done() <-chan struct{} { return m.running.Done() }
 func (m *Manager) Ready() error { return m.runner.Err() }
 
 // Idle reports whether the manager has nothing to do until new mail or a command is stored, or until a time, if that is not
-// zero. It can be closed meanwhile.
+// zero. It can be closed meanwhile. Idle waits for its mail to be delivered, until ctx ends.
 func (m *Manager) Idle(ctx context.Context) (idle bool, until time.Time) {
 	if m.runner.Sync(ctx) != nil {
 		return false, until
@@ -179,8 +179,11 @@ func (m *Manager) Idle(ctx context.Context) (idle bool, until time.Time) {
 			return false, until
 		}
 	}
-	until, _ = state.NextDue()
-	return len(state.Undelivered(0, 1)) == 0, until
+	head := state.Head().Cursor
+	if due, ok := state.NextDue(); ok {
+		until = due
+	}
+	return m.runner.Flush(ctx) == nil && state.Head().Cursor == head, until
 }
 
 // Await returns once done is true. It calls done now, and again after each change to the ledger.

@@ -39,6 +39,8 @@ type Received struct {
 	Deadline time.Time
 	// NeedsResponse is set for the request of a two-action PIP.
 	NeedsResponse bool
+	// Postponed means that a handler has answered with [ErrLater] before.
+	Postponed bool
 
 	pip      *pip.PIP
 	request  func(context.Context) ([]byte, error)

@@ -82,7 +82,7 @@ func (m *Manager) receive(ctx context.Context, c *protocol.Conversation, p *pip.
 		Ref: Ref(c.Ref), From: c.Other(), Digest: string(c.In.Digest), Direction: pip.Request, NeedsResponse: !c.ReceivesLast(),
 		Sync: Mode(c.Terms.Mode), Limits: c.Terms.Limits(), RetryOf: c.Terms.RetryOf, Began: c.Began(), pip: p,
 		Deadline: c.Deadline(m.readUntil()), FirstID: c.FirstID(), Attempt: c.Attempt(), Header: headerOf(c),
-		DuplicateOf: c.DuplicateOf,
+		DuplicateOf: c.DuplicateOf, Postponed: c.Postponed(),
 	}
 	if c.Initiates() {
 		r.Direction = pip.Response

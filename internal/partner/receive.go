@@ -63,7 +63,7 @@ func (s *server) park(ctx context.Context, doc *conversation.Received) (err erro
 
 func (s *server) call(ctx context.Context, h policy.Handling, doc *conversation.Received) ([]byte, error) {
 	if h.Command == "" && h.URL == "" {
-		if doc.NeedsResponse {
+		if doc.NeedsResponse || doc.Postponed { // what has awaited a person in the hub's inbox goes on doing so
 			return nil, conversation.ErrLater
 		}
 		return nil, nil

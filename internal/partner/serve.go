@@ -166,6 +166,7 @@ func (s *server) work(ctx context.Context, reconnects uint64) error {
 func (s *server) routes(engine *host.Host, wfXML *wfxml.Endpoint) http.Handler {
 	mux := http.NewServeMux()
 	clerk := &web.Clerk{
+		Epoch: s.folders.History.Epoch(),
 		Party: s.own.Party, Manager: engine.Manager(), Catalogue: s.Policy.Catalogue, Request: s.Policy.Request,
 		Answered: s.folders.RemovePending, Automatic: func(ref conversation.Ref) bool { return attention.Automatic(engine, ref) },
 	}

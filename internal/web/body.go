@@ -2,8 +2,10 @@ package web
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -55,6 +57,8 @@ func (s *Spooler) Read(w http.ResponseWriter, r *http.Request) (Body, error) {
 	}
 	if max(r.ContentLength, b.Size()) > s.Max {
 		err = ErrTooLarge
+	} else if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("nothing more of the body has come for %v", Silence)
 	}
 	if err != nil {
 		b.Close()

@@ -15,6 +15,8 @@ type Clerk struct {
 	Party     agreement.Party
 	Manager   *conversation.Manager
 	Catalogue *pip.Catalogue
+	// Epoch is the hub's. The positions of ended conversations count on from it, so that a restore uses none twice.
+	Epoch uint64
 	// Request, unless nil, returns the settings with which a PIP is sent to a party.
 	Request func(agreement.Party, pip.Code) (conversation.Request, error)
 	// Answered, unless nil, is called when a received document has been answered here.
@@ -43,7 +45,9 @@ func (k *Clerk) NewRequest(to agreement.Party, code pip.Code) (r conversation.Re
 
 // Again returns the request that corrects a conversation's own or, with retry, starts the attempt after it. Without a
 // document it has the same bytes.
-func (k *Clerk) Again(ctx context.Context, c *conversation.Conversation, document []byte, retry bool) (conversation.Request, error) {
+func (k *Clerk) Again(
+	ctx context.Context, c *conversation.Conversation, document []byte, retry bool,
+) (conversation.Request, error) {
 	if c.With != c.Responder {
 		return conversation.Request{}, Invalid(errors.New("only the sender of a document can try it again"))
 	}

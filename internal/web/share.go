@@ -71,7 +71,9 @@ func (k *Clerk) Within(ctx context.Context, size int64, use func(context.Context
 }
 
 // Fetch returns a conversation's document for a download, and the extension for its file.
-func (k *Clerk) Fetch(ctx context.Context, c *conversation.Conversation, action pip.Direction) (body Body, extension string, _ error) {
+func (k *Clerk) Fetch(
+	ctx context.Context, c *conversation.Conversation, action pip.Direction,
+) (body Body, extension string, _ error) {
 	err := k.Within(ctx, int64(max(c.Request.Size, c.Response.Size)), func(ctx context.Context) error {
 		data, err := c.Document(ctx, action)
 		if err != nil || data == nil {

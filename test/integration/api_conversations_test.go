@@ -32,7 +32,8 @@ func TestTwoBuyersOrderWithOneIDOverHTTPAndEveryRequestIsRepeated(t *testing.T) 
 		seller.get("conversations?state=open&offset=1").is(http.StatusOK, `"globex"`, `"more":false`).lacks("acme")
 		seller.get("documents?"+id).is(http.StatusConflict, `"ambiguous"`, "acme to seller", "globex to seller")
 		seller.post("answers?"+id, confirmation).is(http.StatusConflict, `"ambiguous"`)
-		if got := seller.get("documents?with=acme&" + id); got.body != `{"for": "acme"}` || got.header.Get("SynService-Agreed") != "false" {
+		if got := seller.get("documents?with=acme&" + id); got.body != `{"for": "acme"}` ||
+			got.header.Get("SynService-Agreed") != "false" {
 			s.t.Errorf("before the result the order is %s, with %v", got.body, got.header)
 		}
 		seller.get("documents?action=response&with=acme&" + id).is(http.StatusNotFound)
@@ -50,7 +51,8 @@ func TestTwoBuyersOrderWithOneIDOverHTTPAndEveryRequestIsRepeated(t *testing.T) 
 		}
 		acme.post("rejections?"+id, "on second thoughts").is(http.StatusConflict, "which stands")
 		acme.post(send, `{"for": "acme"}`).is(http.StatusOK, `"result":"success"`)
-		if got := acme.get("documents?action=response&" + id); got.body != confirmation || got.header.Get("SynService-Agreed") != "true" {
+		if got := acme.get("documents?action=response&" + id); got.body != confirmation ||
+			got.header.Get("SynService-Agreed") != "true" {
 			s.t.Errorf("after the result the response is %s, with %v", got.body, got.header)
 		}
 		seller.ends("with=acme").is(http.StatusOK, `"position":1`, `"after":1`)
@@ -89,13 +91,15 @@ func TestARepeatedRejectionDoesNotReachTheCorrectionAndAnOrderIsConfirmedInItsOw
 		acme.post(strings.TrimSuffix(send, "&wait=1m"), `{"quantity": 1}`).is(http.StatusAccepted)
 		seller.awaits("")
 		seller.post("rejections?id=PO-1", "no quantity").is(http.StatusConflict, "corrected since")
-		seller.post(fmt.Sprintf("answers?id=PO-1&sha256=%x", sha256.Sum256([]byte(`{"quantity": 0}`))), "{}").is(http.StatusConflict)
+		seller.post(fmt.Sprintf("answers?id=PO-1&sha256=%x", sha256.Sum256([]byte(`{"quantity": 0}`))),
+			"{}").is(http.StatusConflict)
 
 		for number, c := range map[string][2]string{
 			"J-1": {`{"id": "J-1"}`, `"status":"accepted"`},
 			"U&1": {ubl("Order", "U&amp;1", "2026-03-01", ""), "<cac:OrderReference><cbc:ID>U&amp;1<"},
 			"X-1": {firm.X12("ACME", "SELLER", 7, orderSet("X-1")), "*ZZ*SELLER         *ZZ*ACME"},
-			"E+1": {"UNB+UNOC:3+A+S+260302:0900+7'UNH+1+ORDERS:D:96A:UN:EAN008'BGM+220+E?+1+9'DTM+137:20260302:102'UNT+4+1'UNZ+1+7'",
+			"E+1": {"UNB+UNOC:3+A+S+260302:0900+7'UNH+1+ORDERS:D:96A:UN:EAN008'" +
+				"BGM+220+E?+1+9'DTM+137:20260302:102'UNT+4+1'UNZ+1+7'",
 				"UNH+1+ORDRSP:D:96A:UN'BGM+231+E?+1+29'"},
 		} {
 			id := "id=" + url.QueryEscape(number)

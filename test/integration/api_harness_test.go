@@ -30,7 +30,8 @@ type reply struct {
 func (s *site) trader(name, address string) *trader {
 	s.t.Helper()
 	c := &trader{t: s.t, server: "http://" + address, name: name, token: s.bareToken(name + ".creds")}
-	described, problems := validator.NewValidator(must(libopenapi.NewDocument([]byte(visit(s.t, c.server).get("/openapi.json").body))))
+	described, problems := validator.NewValidator(must(libopenapi.NewDocument([]byte(visit(s.t,
+		c.server).get("/openapi.json").body))))
 	if len(problems) > 0 {
 		s.t.Fatal(problems)
 	}

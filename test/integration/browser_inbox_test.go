@@ -32,7 +32,8 @@ func TestBrowserASupplierWithNoServerConfirmsAnOrderAndSendsItsInvoice(t *testin
 	}
 
 	b.tabTo("main a[href^='/send']").enter("").shows("Send a document").do(choose("wrong.xml"))
-	b.tabTo(".actions button").enter("").shows("The document is invalid", "/Invoice/IssueDate", "yesterday").look("inbox-findings")
+	b.tabTo(".actions button").enter("").shows("The document is invalid", "/Invoice/IssueDate",
+		"yesterday").look("inbox-findings")
 	b.do(choose("invoice.xml")).tabTo(".actions button").enter("").shows("Invoice INV-1", "Agreed with buyer", "by Sales desk")
 	s.holds("buyer/agreed/shop/3C3/INV-1.xml", s.read("invoice.xml"))
 	b.tabTo("nav a[href='/inbox']").enter("").shows("Nothing needs attention")

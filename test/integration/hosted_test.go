@@ -44,7 +44,10 @@ func TestAHostedPartyOutlastsTheHubAndMovesToItsOwnServerWithItsOpenConversation
 	s.write("shop.keys", s.run(0, "partner keys --creds shop.creds").stdout.String())
 	s.run(3, "partner verify proof --keys shop.keys").printsErr("signed by the hub, which hosted it")
 
+	s.write("buyer/outbox/shop/3C3/INV-2.json", "{}")
+	shop.awaits("id=INV-2")
 	s.serve("partner serve --creds shop.creds --dir shop").printsErr("has hosted this party until now")
+	s.holds("shop/pending/buyer/3C3/INV-2.json", "{}") // nobody has accepted it
 	s.holds("shop/pending/buyer/3A4/PO-2.json", order)
 	shop.get("conversations").is(http.StatusNotFound, "not-hosted")
 	s.write("shop/respond/buyer/3A4/PO-2.json", confirmation)
@@ -98,10 +101,37 @@ func TestARestoredHubDoesNotWaitForAHostedPartyAndKeepsWhatItsCounterpartHasAgre
 	s.run(0, "synservice backup hub.backup"+asOperator)
 	shop.post("answers?id=PO-1&wait=1m", confirmation).is(http.StatusOK)
 	s.holds("buyer/agreed/shop/3A4/PO-1.json", confirmation)
+	s.write("buyer/outbox/shop/3C3/INV-1.json", "{}")
+	shop.awaits("id=INV-1")
+	shop.post("answers?id=INV-1&wait=1m", "").is(http.StatusOK, `"agreed":true`)
+	s.holds("buyer/sent/shop/3C3/INV-1.json", "{}")
+	shop.get("conversations?state=ended&after=1").is(http.StatusOK, "INV-1")
 	s.loseHubAndRestore()
 	s.hub.printsErr("all parties have handed back")
 	shop.ends("id=PO-1").is(http.StatusOK, `"state":"success"`)
 	shop.post("answers?id=PO-2&wait=1m", confirmation).is(http.StatusOK, `"agreed":true`)
+	shop.get("conversations?state=ended&after=1").is(http.StatusConflict, "before a restore")
+
+	// The backup has nothing of the invoice, so the buyer sends it again.
+	shop.awaits("id=INV-1")
+	s.run(0, "partner attention --creds shop.creds").prints("agreed before the hub was restored")
+	shop.post("answers?id=INV-1&wait=1m", "").is(http.StatusOK, `"agreed":true`)
+	s.run(0, "partner attention --creds shop.creds").lacks("INV-1")
+}
+
+func TestALateRepeatOfARejectedOrderDoesNotReplaceItsCorrection(t *testing.T) {
+	s := hostedSite(t, "shop", "buyer-2")
+	shop, buyer := s.trader("shop", s.http), s.trader("buyer-2", s.http)
+	const send = "conversations?to=shop&pip=3A4&id=PO-1&await_correction=true"
+	for _, body := range []string{`{"v": 1}`, `{"v": 2}`} {
+		buyer.post(send, body).is(http.StatusAccepted)
+		shop.awaits("id=PO-1")
+		shop.post("rejections?id=PO-1", "not "+body).is(http.StatusAccepted)
+		buyer.awaits("id=PO-1")
+	}
+	buyer.post(send, `{"v": 1}`).is(http.StatusConflict, "a corrected one")
+	buyer.get("documents?id=PO-1").is(http.StatusOK, `{"v": 2}`)
+	buyer.get("conversations?with=no+party").is(http.StatusUnprocessableEntity)
 }
 
 func TestAPartyIsToldWhatAwaitsItAndTheConsoleFindsWhatIsUnderWay(t *testing.T) {

@@ -44,7 +44,7 @@ func (s *settings) add(cmd *cobra.Command, kind keys.Kind) {
 		cli.AllowEmpty(cmd, "readers")
 	}
 	if kind == keys.Party {
-		flags.BoolVar(&s.hosted, "hosted", false, `run its manager here, for HTTP and a browser, until it runs "partner serve"`)
+		flags.BoolVar(&s.hosted, "hosted", false, `run its manager here until it runs "partner serve"; stop that first`)
 		flags.BoolVar(&s.mustSign, "must-sign", false, "refuse its outcomes unless they are signed")
 		flags.Uint32Var(&s.open, "max-open", uint32(defaults.Open), "at most `N` open agreements that it began; 0 for no limit")
 		flags.Uint32Var(&s.rate, "max-rate", 0, "at most `N` new agreements, conversations and events a second; 0 for no limit")

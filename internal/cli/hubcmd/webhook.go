@@ -95,7 +95,8 @@ func (p program) setWebhook() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&out, "out", "", "the `FILE` for the secret")
 	cmd.Flags().BoolVar(&hook.EveryRule, "every-rule", false, "also post a listener's results under rules other than all")
-	cmd.Flags().BoolVar(&hook.Reminders, "reminders", false, "also post what awaits the party's answer, and when little time is left")
+	cmd.Flags().BoolVar(&hook.Reminders, "reminders", false,
+		"also post what awaits the party's answer, and when little time is left")
 	cmd.Flags().BoolVar(&hook.Final, "final", false, "only results to act on: of a conversation's two agreements, only the last")
 	cli.Require(cmd, "out")
 	return cmd

@@ -34,7 +34,8 @@ Exit codes: 0 agreed success, or done; 3 agreed failure, or an invalid document;
 	root.PersistentFlags().StringVar(&p.party, "party", "", "this party's or listener's `NAME` (SYN_PARTY; default: the one in --creds)")
 	cli.AddGroup(root, "Agreements", p.outcome(), p.watch(), p.status(), p.reconcile())
 	cli.AddGroup(root, "Conversations",
-		p.send(), p.serve(), p.attention(), p.awaiting(), p.list(), p.withdraw(), p.refused(), p.validate(), p.pips(), p.rehearse(),
+		p.send(), p.serve(), p.attention(), p.awaiting(), p.list(), p.withdraw(), p.refused(), p.validate(), p.pips(),
+		p.rehearse(),
 		p.bridge(), cli.HealthCommand(""))
 	cli.AddGroup(root, "Evidence", p.evidence(), p.verify(), p.keys(), p.reinstate())
 	cli.AddGroup(root, "Processes and objects", p.process(), p.task(), p.worker(), p.pattern(), p.object())

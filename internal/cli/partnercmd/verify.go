@@ -147,7 +147,8 @@ func (p *program) unpinIfHosted(data []byte, pinned agreement.Keys) {
 	if creds == nil {
 		return
 	}
-	if proof, err := evidence.Verify(data, agreement.Keys{Hub: pinned.Hub}); err == nil && proof.Result.Outcomes[creds.Name].Hosted {
+	if proof, err := evidence.Verify(data, agreement.Keys{Hub: pinned.Hub}); err == nil &&
+		proof.Result.Outcomes[creds.Name].Hosted {
 		delete(pinned.Parties, creds.Name)
 	}
 }

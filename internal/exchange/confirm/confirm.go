@@ -20,7 +20,8 @@ import (
 )
 
 // ErrUnknownForm means that no confirmation can be written for a request.
-var ErrUnknownForm = errors.New("only an order in UBL, X12, EDIFACT or JSON can be confirmed as it is: send a response of your own")
+var ErrUnknownForm = errors.New("only an order in UBL, X12, EDIFACT or JSON can be confirmed as it is: send a response of your " +
+	"own")
 
 // Possible reports whether [Order] knows a request's form, by its header.
 func Possible(h pip.Header) bool {

@@ -64,6 +64,8 @@ type Conversation struct {
 	StandsIn bool   `cbor:"30,keyasint,omitempty"`
 	// AnsweredLate means that the firm has said something after the receipt that the result rests on, or after the result.
 	AnsweredLate bool `cbor:"31,keyasint,omitempty"`
+	// Corrected has the documents that this party has replaced after a NAck.
+	Corrected []Digest `cbor:"32,keyasint,omitempty"`
 }
 
 // A Document refers to a document by its digest, and by the position of the input that carried it.
@@ -168,6 +170,21 @@ func (c *Conversation) checking() bool {
 
 // AwaitsAnswer reports whether the application has left its decision for later.
 func (c *Conversation) AwaitsAnswer() bool { return c.Deciding() && c.In.Decision == Parked }
+
+// Postponed reports whether the application has ever left its decision for later.
+func (c *Conversation) Postponed() bool {
+	return slices.ContainsFunc(c.Events, func(e Event) bool { return e.Type == EventDecision && e.Value == string(Parked) })
+}
+
+// WaitBegan is when the conversation came to wait for this party's answer or correction.
+func (c *Conversation) WaitBegan() time.Time {
+	for _, e := range slices.Backward(c.Events) {
+		if e.Type == EventDecision && e.Value == string(Parked) || e.Type == NAck && !e.Mine {
+			return e.At.Time()
+		}
+	}
+	return c.Began()
+}
 
 // Deciding reports whether the application owes a decision on the received document.
 func (c *Conversation) Deciding() bool {

@@ -151,8 +151,8 @@ func (s *step) repeatKept(backup *Conversation) {
 		s.sendMail(s.signal(s.In.Signal, s.In.Digest, 1, s.In.Reason), nil)
 	}
 	final := s.Terms.Mode.Final()
-	// A success without a signature must be agreed again, also with a party that has kept nothing.
-	if final != "" && s.agreed() && !s.signed() && s.Out.Digest != "" {
+	// A success without a signature must be agreed again, also with a party that has kept nothing. No hosted one has.
+	if final != "" && s.agreed() && (!s.signed() || s.withHosted()) && s.Out.Digest != "" {
 		s.sendMail(s.action(), nil)
 	}
 	if final == Application && s.Communication.Outcome != "" {
@@ -176,6 +176,19 @@ func (s *step) repeatKept(backup *Conversation) {
 func (c *Conversation) signed() bool {
 	result, err := agreement.ParseResult(c.Result)
 	return err == nil && result.Signature != ""
+}
+
+func (c *Conversation) withHosted() bool {
+	result, err := agreement.ParseResult(c.Result)
+	return err == nil && result.Outcomes[c.Other()].Hosted
+}
+
+// lostNotice tells a hosted party of a success that it has no copy of.
+func (c *Conversation) lostNotice() Notice {
+	n := c.Notice(CauseConflict, "it was agreed before the hub was restored, and the backup lacks its documents: "+
+		"give the same document or answer again, and check your books")
+	n.Subject = "lost"
+	return n
 }
 
 // retakeResults applies the results that had come before the kept conversation did.

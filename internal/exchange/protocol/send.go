@@ -42,7 +42,7 @@ func (s *step) onStart(c Command, request Document) error {
 		return nil
 	case terms.Mode != s.Terms.Mode:
 		return conflict("%s was started with sync %s, which stands", s.ID, s.Terms.Mode)
-	case request.Digest == s.Out.Digest || !s.Correctable():
+	case request.Digest == s.Out.Digest || !s.Correctable() || slices.Contains(s.Corrected, request.Digest):
 	case c.Derived && s.Header != nil && s.Identity() != c.Header.Identity(s.PIP):
 		return conflict("%s is the id of another document", s.ID)
 	default:
@@ -61,7 +61,10 @@ func (s *step) onStart(c Command, request Document) error {
 func (s *step) resubmit(d Document) error {
 	switch {
 	case d.Digest == s.Out.Digest:
+	case slices.Contains(s.Corrected, d.Digest): // a late repeat must not replace its own correction
+		return conflict("this %s was rejected, and %s has had a corrected one since", s.ownAction(), s.ID)
 	case s.Correctable():
+		s.Corrected = append(s.Corrected, s.Out.Digest)
 		s.sendNew(d)
 	default:
 		return conflict("%s has another %s, which stands", s.ID, s.ownAction())

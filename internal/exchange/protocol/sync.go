@@ -133,6 +133,9 @@ func (m Machine) onResult(tx *machine.Tx, data []byte) (string, error) {
 		s.Terms.Mode, s.End, s.Why, s.EndTaken = mode, agreement.Failure, Explain(result), true
 	}
 	if s.Terms.Mode == "" { // a success reinstated after a restore; it comes again if the conversation is repeated
+		if n := s.lostNotice(); result.Outcomes[m.Party].Hosted {
+			putNotice(tx, n.Key(), n)
+		}
 		return result.ID, nil
 	}
 	if s.Terms.Mode != mode {
@@ -152,6 +155,9 @@ func (s *step) applyResult(sync Sync, result agreement.Result) {
 			s.submit(sync, agreement.Failure, why) // the other party may never have learnt of the listeners
 		}
 		s.End, s.Why, s.Result = result.Result, why, result.Bytes()
+		if result.Outcomes[s.Self].Hosted && result.Digest() == s.OutcomeDigest() {
+			s.dismiss(s.lostNotice().Key())
+		}
 		if s.Unanswered() {
 			s.Why = clipReason(fmt.Sprintf("unanswered, so %s may or may not have the document (%s)", s.Other(), why))
 		}

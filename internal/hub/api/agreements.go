@@ -37,7 +37,7 @@ func (q Lookup) selector() protocol.Selector {
 type agreementsQuery struct {
 	Lookup
 	ID       string `query:"id" doc:"Required, unless awaiting is given."`
-	Awaiting string `query:"awaiting" enum:"me" doc:"The open agreements that lack this party's outcome, but not those of conversations."`
+	Awaiting string `query:"awaiting" enum:"me" doc:"The open plain agreements that lack this party's outcome."`
 	Wait     string `query:"wait" example:"30s" doc:"With awaiting: how long to wait if there is none, up to 5m."`
 }
 

@@ -51,7 +51,8 @@ func (a api) clerk(ctx context.Context, c web.Caller) (*web.Clerk, error) {
 		return nil, err
 	}
 	if member, _ := s.Authenticate(web.Bearer(c.Authorization)); member != nil && member.Name != party {
-		return nil, web.NewProblem(http.StatusForbidden, agreement.CodeForbidden, "only the token of "+string(party)+" can do this")
+		return nil, web.NewProblem(http.StatusForbidden, agreement.CodeForbidden,
+			"only the token of "+string(party)+" can do this")
 	}
 	clerk, err := s.Hosted.Clerk(ctx, party)
 	if errors.Is(err, hosting.ErrNotHosted) {

@@ -73,7 +73,9 @@ func (r *record) unpack() error {
 	r.setTerms(result.Terms)
 	for _, party := range result.Parties {
 		if o, ok := result.Outcomes[party]; ok {
-			counted := outcome{party, o.Outcome, codec.At(o.At), o.Digest, o.Reason, o.Signature, o.Traceparent, o.Inferred, o.Hosted}
+			counted := outcome{
+				party, o.Outcome, codec.At(o.At), o.Digest, o.Reason, o.Signature, o.Traceparent, o.Inferred, o.Hosted,
+			}
 			r.Outcomes = append(r.Outcomes, counted)
 		}
 	}

@@ -120,7 +120,11 @@ func (p *Pool) Clerk(ctx context.Context, name agreement.Party) (*web.Clerk, err
 	if err := r.await(limited); err != nil {
 		return nil, err
 	}
-	return &web.Clerk{Party: name, Manager: r.manager, Catalogue: pip.Builtin()}, r.manager.CatchUp(limited)
+	e, err := p.Epoch(limited, name)
+	if err != nil {
+		return nil, err
+	}
+	return &web.Clerk{Party: name, Manager: r.manager, Catalogue: pip.Builtin(), Epoch: e.ID}, r.manager.CatchUp(limited)
 }
 
 func (r *run) await(ctx context.Context) error {

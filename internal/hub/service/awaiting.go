@@ -21,7 +21,9 @@ import (
 )
 
 // eachAwaiting gives take the open plain agreements after a key that lack the outcome of one of some parties, by id.
-func (s *Service) eachAwaiting(parties []agreement.Party, after machine.Key, take func(machine.Key, agreement.Status) bool) error {
+func (s *Service) eachAwaiting(
+	parties []agreement.Party, after machine.Key, take func(machine.Key, agreement.Status) bool,
+) error {
 	v := s.viewOf(operator)
 	for c := range v.state.Snapshot(after) {
 		// A stored agreement has its parties' names as they are, so that most need no decoding.
@@ -119,7 +121,7 @@ func (s *Service) reminders(ctx context.Context) (due []webhook.Reminder, err er
 				add(webhook.Reminder{
 					Party: party, ID: c.ID, Until: c.Until, PIP: string(c.PIP), Initiator: c.Initiator, Responder: c.Responder,
 					Kind: string(c.Kind), Number: c.Number, Document: string(c.Answer),
-				}, c.Began)
+				}, c.Since)
 			}
 		}
 	}

@@ -44,6 +44,8 @@ type Conversation struct {
 	Began, Until time.Time
 	// Answer is the digest of the document that awaits this party's answer or correction, or empty.
 	Answer protocol.Digest
+	// Since is when that wait began.
+	Since time.Time
 	// Delivered means that the other party's mailbox has something of it.
 	Delivered, Ended bool
 }
@@ -174,7 +176,7 @@ var openEntries = &machine.Reducer{
 }
 
 func describe(c *protocol.Conversation) Conversation {
-	d := Conversation{Ref: c.Ref, Began: c.Began(), Turn: c.Turn(), Ended: c.End != ""}
+	d := Conversation{Ref: c.Ref, Began: c.Began(), Since: c.WaitBegan(), Turn: c.Turn(), Ended: c.End != ""}
 	d.Delivered = !c.Initiates() || c.Out.Stored || c.Out.Attempt > 1
 	_, d.Until = c.Awaiting()
 	if c.Header != nil {

@@ -51,7 +51,8 @@ func Register(mux *http.ServeMux, engine *process.Engine, clerk *web.Clerk, toke
 	a.processes()
 	conversations.Register(a.API, func(_ context.Context, caller web.Caller) (*web.Clerk, error) {
 		if party, _ := agreement.ParseParty(caller.Party); party != clerk.Party {
-			return nil, web.NewProblem(http.StatusForbidden, agreement.CodeForbidden, "this server acts only as "+string(clerk.Party))
+			return nil, web.NewProblem(http.StatusForbidden, agreement.CodeForbidden,
+				"this server acts only as "+string(clerk.Party))
 		}
 		return clerk, nil
 	})

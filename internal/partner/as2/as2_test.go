@@ -101,8 +101,10 @@ func TestTheMICHasTheSignaturesAlgorithmInTheSendersSpelling(t *testing.T) {
 
 func TestAnMDNThatCannotBeMadeAsRequiredIsAFailure(t *testing.T) {
 	for options, want := range map[string]string{
-		"signed-receipt-protocol=required, pgp-signature":                                        "failed/failure: unsupported format",
-		"signed-receipt-protocol=required, pkcs7-signature; signed-receipt-micalg=required, md5": "failed/failure: unsupported MIC-algorithms",
+		"signed-receipt-protocol=required, pgp-signature": "failed/failure: unsupported format",
+
+		"signed-receipt-protocol=required, pkcs7-signature; " +
+			"signed-receipt-micalg=required, md5": "failed/failure: unsupported MIC-algorithms",
 		"signed-receipt-protocol=optional, pkcs7-signature; signed-receipt-micalg=optional, md5": "", "signed-receipt-proto": "",
 	} {
 		if got := cmp.Or(Station{}.Check(envelope("Disposition-Notification-Options", options)),

@@ -33,9 +33,13 @@ const (
 func (h *History) epochFile() string { return filepath.Join(h.dir, "epoch") }
 
 // HandedBack reports whether an epoch needs nothing more from this folder. Epoch 0 is that of a hub that was never restored.
-func (h *History) HandedBack(id uint64) bool {
+func (h *History) HandedBack(id uint64) bool { return id == 0 || id == h.Epoch() }
+
+// Epoch returns the last one that this folder has handed back to, or 0.
+func (h *History) Epoch() uint64 {
 	data, _ := os.ReadFile(h.epochFile()) // handing back again is safe
-	return id == 0 || string(data) == strconv.FormatUint(id, 10)
+	id, _ := strconv.ParseUint(string(data), 10, 64)
+	return id
 }
 
 // HandBack gives a restored hub the results and the conversations that its backup may lack, and tells it so.

@@ -135,7 +135,8 @@ type request[In any] interface {
 }
 
 // route adds an operation, such as "POST answers", under the party's path.
-func route[In, Out any, R request[In]](a *api, id, pattern, summary string, handler func(R, context.Context) (*Out, error)) *huma.Operation {
+func route[In, Out any, R request[In]](a *api, id, pattern, summary string,
+	handler func(R, context.Context) (*Out, error)) *huma.Operation {
 	method, path, _ := strings.Cut(pattern, " ")
 	op := web.Route(a.API, huma.Operation{
 		OperationID: id, Method: method, Path: "/v1/parties/{party}/" + path, Summary: summary,

@@ -22,6 +22,9 @@ func (a *api) documents() {
 		},
 	}
 	op.Responses["206"] = &huma.Response{Description: "The part that Range asks for.", Content: op.Responses["200"].Content}
+	op.Responses["416"] = &huma.Response{
+		Description: "Range is beyond its end.", Content: map[string]*huma.MediaType{"text/plain": {}},
+	}
 	op.Responses["304"] = &huma.Response{Description: "It is the one that If-None-Match names."}
 }
 

@@ -3,8 +3,10 @@ package conversations
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
+	"net/http"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
@@ -31,7 +33,7 @@ type listing struct {
 
 // Conversations is a page of a list.
 type Conversations struct {
-	Conversations []Conversation        `json:"conversations" nullable:"false" doc:"The ended ones in order, then the open ones by id."`
+	Conversations []Conversation        `json:"conversations" nullable:"false" doc:"Ended ones in order, then open ones."`
 	After         conversation.Position `json:"after" doc:"The position to ask after next. Commit it with your own rows."`
 	More          bool                  `json:"more" doc:"There are further ones: ask with after, or for open ones with offset."`
 }
@@ -57,11 +59,18 @@ func (l *listing) check(ctx context.Context) error {
 	if _, err := agreement.ParseID(cmp.Or(l.ID, "none")); err != nil {
 		return web.Invalid(err)
 	}
-	if err := l.within(ctx, 0, l.clerk.Manager.CatchUp); err != nil || l.After == 0 {
+	if l.ID != "" && (l.After != 0 || l.Offset != 0) {
+		return web.Invalid(errors.New("id gives all that it finds at once: leave out after and offset"))
+	}
+	if err := cmp.Or(l.Selection.check(), l.within(ctx, 0, l.clerk.Manager.CatchUp)); err != nil || l.After == 0 {
 		return err
 	}
+	if l.After < l.clerk.Epoch {
+		return web.NewProblem(http.StatusConflict, agreement.CodeConflict, fmt.Sprintf("position %d is from before a restore "+
+			"of the hub: read the list again from its start, and compare each conversation with your own rows", l.After))
+	}
 	for item, err := range l.clerk.Manager.EndedBefore(0) {
-		if err != nil || uint64(item.Position) >= l.After {
+		if err != nil || l.clerk.Epoch+uint64(item.Position) >= l.After {
 			return err
 		}
 		break
@@ -123,16 +132,17 @@ func (l *listing) addOpen(page *Conversations, all iter.Seq2[*conversation.Conve
 
 func (l *listing) addEnded(page *Conversations) error {
 	scanned := 0
-	for item, err := range l.clerk.Manager.Ended(page.After) {
+	epoch := conversation.Position(l.clerk.Epoch)
+	for item, err := range l.clerk.Manager.Ended(max(page.After, epoch) - epoch) {
 		page.More = scanned == maxScan || len(page.Conversations) == l.Limit
 		if err != nil || page.More {
 			return err
 		}
 		scanned++
-		page.After = item.Position
+		page.After = epoch + item.Position
 		if l.keeps(item.Conversation) {
 			v := view(l.clerk, item.Conversation)
-			v.Position = item.Position
+			v.Position = page.After
 			page.Conversations = append(page.Conversations, v)
 		}
 	}

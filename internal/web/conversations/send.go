@@ -34,7 +34,7 @@ type sending struct {
 	TimeToAck       string   `query:"time_to_ack" example:"2h"`
 	TimeToPerform   string   `query:"time_to_perform" example:"24h"`
 	TimeToValidate  string   `query:"time_to_validate" example:"24h"`
-	AwaitCorrection bool     `query:"await_correction" doc:"After a rejection, wait for another body under the same id."`
+	AwaitCorrection bool     `query:"await_correction" doc:"Wait for a new body if an order is rejected. Invoices take a retry."`
 }
 
 func (s *sending) request() (conversation.Request, error) {

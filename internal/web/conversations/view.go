@@ -95,6 +95,17 @@ type Selection struct {
 	From string `query:"from" doc:"Only those that this party began."`
 }
 
+// check refuses a filter that could match nothing.
+func (s *Selection) check() error {
+	_, withErr := agreement.ParseParty(cmp.Or(s.With, "none"))
+	_, fromErr := agreement.ParseParty(cmp.Or(s.From, "none"))
+	_, pipErr := pip.ParseCode(cmp.Or(s.PIP, "3A4"))
+	if err := cmp.Or(withErr, fromErr, pipErr); err != nil {
+		return web.Invalid(err)
+	}
+	return nil
+}
+
 func (s *Selection) selects(c *conversation.Conversation) bool {
 	return protocol.Selector{With: s.With, PIP: s.PIP, From: s.From}.Selects(protocol.Ref(c.Ref))
 }
@@ -115,7 +126,8 @@ func (n *Named) find(ctx context.Context) (*conversation.Conversation, error) {
 		return nil, err
 	}
 	found, err := n.clerk.Manager.Search(id)
-	found = slices.DeleteFunc(found, func(c *conversation.Conversation) bool { return !n.selects(c) || c.ID != id && c.Number != id })
+	found = slices.DeleteFunc(found,
+		func(c *conversation.Conversation) bool { return !n.selects(c) || c.ID != id && c.Number != id })
 	if slices.ContainsFunc(found, func(c *conversation.Conversation) bool { return c.ID == id }) {
 		found = slices.DeleteFunc(found, func(c *conversation.Conversation) bool { return c.ID != id })
 	}
@@ -137,7 +149,7 @@ func (n *Named) find(ctx context.Context) (*conversation.Conversation, error) {
 
 // Waiting is for a request that can wait for its conversation's end.
 type Waiting struct {
-	Wait string `query:"wait" example:"30s" doc:"How long to wait for the end, up to 5m. The wait also ends when this party's word is due."`
+	Wait string `query:"wait" example:"30s" doc:"How long to wait for the end or for this party's turn, up to 5m."`
 }
 
 type reply struct {

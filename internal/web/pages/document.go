@@ -131,7 +131,8 @@ func (p Party[I]) download(w http.ResponseWriter, r *http.Request) error {
 		name += ".response"
 	}
 	setSecurityHeaders(w)
-	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name + "." + extension}))
+	w.Header().Set("Content-Disposition",
+		mime.FormatMediaType("attachment", map[string]string{"filename": name + "." + extension}))
 	body.ServeHTTP(w, r)
 	return nil
 }

@@ -104,7 +104,8 @@ func (p partyPages[V, I]) party(view V, r *http.Request) (Party[I], error) {
 	return party, err
 }
 
-func partyPage[V, I, T any](p partyPages[V, I], name string, read func(Party[I], *http.Request) (string, T, error)) func(visit[V]) {
+func partyPage[V, I, T any](p partyPages[V, I], name string,
+	read func(Party[I], *http.Request) (string, T, error)) func(visit[V]) {
 	return pageOf(p.Site, name, func(view V, r *http.Request) (_ string, none T, _ error) {
 		party, err := p.party(view, r)
 		if err != nil {
