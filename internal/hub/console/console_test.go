@@ -66,7 +66,7 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 	found := agreementSearch{Search: search("id=po"), From: "2026-03-02", Differences: []string{"scope", "rule"}}
 	found.ByPart, found.Open, found.Decided, found.Refused = true, table(open), table(failed), refusals
 	shows("agreements", found, "<b>scope</b> and <b>rule</b>", "These ids contain it", "2026-03-02", "key=9f2c", "PO-9")
-	shows("agreements", agreementSearch{Search: search("id=PO-7")}, "No agreement matches. The hub learns")
+	shows("agreements", agreementSearch{Search: search("id=PO-7")}, "No agreement matches. It has no conversation")
 	pagetest.Get(t, mux, "/agreements?before=soon", http.StatusOK, `"soon" is not a time`)
 
 	signed := agreement.StoredOutcome{Outcome: agreement.Success, At: now, Signature: "s", Digest: "cd34", Reason: "fine"}

@@ -183,7 +183,7 @@ func (s *step) refuseOffer(held *binding, reason string) {
 }
 
 func (r *run) beginSend(t *plan.Task, state *Task) error {
-	document, documentErr := r.value(t.Value)
+	document, documentErr := r.valueOf(t)
 	perform, performErr := r.duration(t.Perform)
 	notify, notifyErr := r.parties(t.Notify)
 	if err := cmp.Or(documentErr, performErr, notifyErr); err != nil {

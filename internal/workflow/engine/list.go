@@ -35,12 +35,13 @@ type List struct {
 	Outputs []Data `cbor:"9,keyasint,omitempty"`
 	Bytes   int    `cbor:"10,keyasint,omitempty"`
 	// Prepared means that some item is. Settled counts the items that have been committed or undone since.
-	Prepared bool `cbor:"11,keyasint,omitempty"`
-	Settled  int  `cbor:"12,keyasint,omitempty"`
+	Prepared bool  `cbor:"11,keyasint,omitempty"`
+	Settled  int   `cbor:"12,keyasint,omitempty"`
+	Held     []int `cbor:"13,keyasint,omitempty"` // the items that have an incident
 }
 
 func (r *run) beginList(t *plan.Task) error {
-	items, err := r.value(t.Value)
+	items, err := r.valueOf(t)
 	if err != nil {
 		return err
 	}
@@ -102,12 +103,15 @@ func (r *run) onItemChange(index int, item *Scope) {
 	l := r.List
 	at := slices.Index(l.Running, index)
 	l.Stuck = slices.DeleteFunc(l.Stuck, func(i int) bool { return i == index })
+	l.Held = slices.DeleteFunc(l.Held, func(i int) bool { return i == index })
 	if at < 0 {
 		return
 	}
 	if item.Phase != closed && item.Phase != prepared {
 		if item.Stuck {
 			l.Stuck = append(l.Stuck, index)
+		} else if item.Held {
+			l.Held = append(l.Held, index)
 		}
 		return
 	}

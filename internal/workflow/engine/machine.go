@@ -94,10 +94,13 @@ type step struct {
 	*Reader
 	tx       *machine.Tx
 	now      codec.Time
-	spent    int              // of stepBudget
-	messages *messageClock    // nil until a message is sent
+	spent    int           // of stepBudget
+	messages *messageClock // nil until it is needed
+	hasSent  bool
 	position machine.Position // of the input
 	receipt  Receipt
+	history  []pendingRecords // that this step has yet to store
+	by       string           // the person or the program whose command this is
 }
 
 func (m Machine) newStep(tx *machine.Tx) *step {
@@ -107,6 +110,7 @@ func (m Machine) newStep(tx *machine.Tx) *step {
 func (s *step) Now() codec.Time { return s.now }
 
 func (s *step) finish() {
+	s.storeHistory()
 	if s.messages != nil {
 		store.PutOpen(s, clockKey, s.messages)
 	}
@@ -184,13 +188,15 @@ type messageClock struct {
 	// Burst counts the bytes that were written at the instant At.
 	At    codec.Time `cbor:"2,keyasint"`
 	Burst int        `cbor:"3,keyasint"`
+	// Steps counts those that have written history, and so orders it.
+	Steps int64 `cbor:"4,keyasint,omitempty"`
 }
 
 type messageKind int
 
 const (
 	msgResume  messageKind = iota + 1 // continue where the last step stopped
-	msgChild                          // the child scope named From has ended, is prepared, or has become stuck or unstuck
+	msgChild                          // the child scope named From has ended, is prepared, or has become stuck or held, or is so no more
 	msgCancel                         // stop, for Reason
 	msgCommit                         // commit a prepared scope, or publish a transaction
 	msgAbort                          // undo a prepared scope, or discard a transaction
@@ -219,10 +225,18 @@ type message struct {
 	Parties  []agreement.Party `cbor:"11,keyasint,omitempty"`
 }
 
-func (s *step) send(to machine.Key, m message) {
+// clock returns the message clock, which the step then stores.
+func (s *step) clock() *messageClock {
 	if s.messages == nil {
 		s.messages = cmp.Or(store.LoadOpen[messageClock](s, clockKey), &messageClock{})
-		if s.messages.At != s.now {
+	}
+	return s.messages
+}
+
+func (s *step) send(to machine.Key, m message) {
+	if !s.hasSent {
+		s.hasSent = true
+		if s.clock().At != s.now {
 			s.messages.At, s.messages.Burst = s.now, 0
 		}
 		s.messages.Burst += s.spent + 1024

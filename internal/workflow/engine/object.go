@@ -152,31 +152,31 @@ func (r *run) useObject(t *plan.Task) error {
 	}
 	image := r.visibleImage(ref, o)
 	if image == nil {
-		return errors.New("there is no object " + ref.String())
+		return failure{errors.New("there is no object " + ref.String())}
 	}
 	r.completeTask(t, image, false)
 	return nil
 }
 
 func (r *run) writeObject(t *plan.Task, ref objectstore.Ref, o *objectstore.Object) error {
-	value, err := r.value(t.Value)
+	value, err := r.valueOf(t)
 	if err != nil || value == nil {
 		return cmp.Or(err, errNullObject)
 	}
 	before := &objectstore.BeforeImage{Ref: ref, Written: o.Written, Locked: o.Lock != nil, Value: o.Private, Writer: o.Writer}
-	effect, undoable := Effect{Task: t.Index, Write: before}, r.Nested || r.Caller != nil
+	effect, undoable := Effect{Task: t.Index, Write: before, Round: r.Tasks[t.Index].Round}, r.Nested || r.Caller != nil
 	if undoable && r.size()+effect.size() > maxScopeData {
 		return r.fits(maxScopeData)
 	}
 	if o.Writer != "" && o.Lock.Transaction == r.Transaction {
 		if block := r.concurrentBlock(o.Writer); block != "" {
-			return fmt.Errorf("%s is locked by %s, which runs beside this task: order them with a gate, or a list with width: 1",
-				ref, block)
+			return failure{fmt.Errorf(
+				"%s is locked by %s, which runs beside this task: order them with a gate, or a list with width: 1", ref, block)}
 		}
 	}
 	owner := fmt.Sprintf("process %s, instance %s", r.Ref().Process, r.Key.Group)
 	if err := objectstore.Write(r, r.Transaction, owner, ref, &value); err != nil {
-		return err
+		return failure{err}
 	}
 	if undoable {
 		r.Effects = append(r.Effects, effect)

@@ -115,6 +115,11 @@ func (r *run) beginPattern(t *plan.Task, state *Task) error {
 		return err
 	}
 	state.Choice, state.Stage = choice, choosing
+	if r.Reruns > 0 {
+		if old := r.Reader.Frame(r.childKey(t.Index)); old != nil { // it goes on with the implementation that it has begun
+			return r.beginChild(t, &Scope{Definition: old.Definition, Input: old.Input})
+		}
+	}
 	if gateway == "" {
 		return nil
 	}
@@ -173,7 +178,7 @@ func (f *Frame) partAgreements(part Ref, other agreement.Party) (both [2]*Decide
 func (r *run) handOver(t *plan.Task, state *Task) error {
 	via, gateway := append(slices.Clone(r.Via()), r.Party), state.Choice.Gateway
 	if len(via) > maxVia || slices.Contains(via, gateway) {
-		return fmt.Errorf("cycle: pattern %s would go from %v on to %s", state.Choice.Pattern, via, gateway)
+		return failure{fmt.Errorf("cycle: pattern %s would go from %v on to %s", state.Choice.Pattern, via, gateway)}
 	}
 	if err := r.fits(2*len(r.Key.Group) + 256); err != nil {
 		return err

@@ -27,8 +27,10 @@ const (
 type run struct {
 	*step
 	*Frame
-	stored   []pending // what the tasks' entries held when the step began
-	wasStuck bool
+	stored []pending // what the tasks' entries held when the step began
+	// These are as they were when the step began.
+	wasStuck    bool
+	hadIncident string
 }
 
 // open is run for a stored scope. It returns nil if that is absent or closed.
@@ -40,7 +42,7 @@ func (s *step) run(key machine.Key, scope *Scope) *run {
 		return nil
 	}
 	f.clock = s.now
-	r := &run{step: s, Frame: f, stored: make([]pending, len(f.Tasks)), wasStuck: scope.Stuck}
+	r := &run{step: s, Frame: f, stored: make([]pending, len(f.Tasks)), wasStuck: scope.Stuck, hadIncident: scope.Incident}
 	for i := range f.Tasks {
 		r.stored[i] = r.taskPending(i)
 	}
@@ -66,13 +68,13 @@ func (r *run) advance() bool {
 	}
 	switch r.Phase {
 	case fresh:
-		r.beginScope()
-		return true
+		return r.beginScope()
 	case running:
 		if r.List != nil {
 			return r.advanceList()
 		}
-		return r.endByGates() || r.applyBuffered() || !r.halted() && r.advanceTasks()
+		r.Incident = ""
+		return r.endByGates() || r.applyBuffered() || !r.halted() && r.Incident == "" && r.advanceTasks()
 	case stopping:
 		return r.finishStopping()
 	case committing, aborting:
@@ -81,15 +83,23 @@ func (r *run) advance() bool {
 	return false
 }
 
-func (r *run) beginScope() {
-	r.Phase, r.Began = running, cmp.Or(r.Began, r.now)
+// beginScope reports false if an incident keeps the scope from beginning.
+func (r *run) beginScope() bool {
+	r.Phase, r.Began, r.Incident = running, cmp.Or(r.Began, r.now), ""
 	if r.abandoned() {
 		r.stop(plan.Failed, "its instance has stopped")
 	}
 	if r.Phase != running || r.List != nil {
-		return
+		return true
 	}
-	r.Tasks, r.stored = make([]Task, len(r.block.Tasks)), make([]pending, len(r.block.Tasks))
+	if len(r.Tasks) == 0 { // a rerun brings its own
+		r.Tasks, r.stored = make([]Task, len(r.block.Tasks)), make([]pending, len(r.block.Tasks))
+	}
+	defer r.awaitDecider()
+	if r.hasIncidents() && r.Sites == nil && r.holdScope(r.beginError()) {
+		r.Phase = fresh
+		return false
+	}
 	r.queueForSites(peer.Begin)
 	var err error
 	if r.block.Timeout != nil && !r.awayFromHome() {
@@ -101,6 +111,9 @@ func (r *run) beginScope() {
 	// What other parties have agreed on is final, so a scope with a decider has a transaction of its own.
 	if r.Decider != nil && r.Caller == nil || r.block.Transaction != "" && r.Transaction == "" {
 		r.Transaction, r.Nested = fmt.Sprintf("%s%x", objectstore.ProcessPrefix, store.Hash(r.Key.Group, r.Key.Name)), false
+		if r.Reruns > 0 {
+			r.Transaction += fmt.Sprint("-", r.Reruns)
+		}
 	}
 	if err == nil && r.Binds == "document" {
 		err = r.accept()
@@ -108,6 +121,10 @@ func (r *run) beginScope() {
 	if err != nil {
 		r.stop(plan.Failed, err.Error())
 	}
+	return true
+}
+
+func (r *run) awaitDecider() {
 	if r.Decider != nil && r.Decider.Wait.Page == 0 && !r.Decider.Decided {
 		r.subscribe(noTask, &r.Decider.Wait)
 	}
@@ -132,13 +149,16 @@ func (r *run) advanceTasks() bool {
 		switch {
 		case !r.local(t.Index):
 		case ready:
-			r.beginRound(t, cause)
-			return true
-		case state.State == plan.Executing && state.Forced == 0 && r.isOpen(t.Cancel):
+			if r.beginRound(t, cause) {
+				return true
+			}
+		case state.State != plan.Executing:
+			r.noteGate(t)
+		case state.Forced == 0 && r.isOpen(t.Cancel):
 			r.force(t, forcedStop, "cancelled by its gate ("+t.Cancel.Source+")")
 			return true
 		}
-		if ready || state.State == plan.Executing {
+		if ready || state.busy() {
 			busy, stuck = true, stuck && state.Stuck && state.Deadline == 0
 		}
 	}
@@ -148,7 +168,7 @@ func (r *run) advanceTasks() bool {
 	if !busy && r.endWhenIdle() {
 		return true
 	}
-	r.Stuck = stuck && r.Decider == nil
+	r.Stuck = stuck && r.Decider == nil && r.Incident == ""
 	return false
 }
 
@@ -183,6 +203,7 @@ func (r *run) onChildChange(m *message) {
 		r.onItemChange(m.Task, child)
 	case r.Tasks[m.Task].Stage != inChild || r.childKey(m.Task).Name != m.From: // it belongs to an earlier try
 	case child.Phase != closed && child.Phase != prepared:
+		r.Tasks[m.Task].Held = child.Held
 		if state := &r.Tasks[m.Task]; state.Stuck != child.Stuck {
 			state.Stuck = child.Stuck
 			r.broadcastState(r.block.Tasks[m.Task])
@@ -242,7 +263,12 @@ func (r *run) onAnswer(task int, a *Answer) {
 }
 
 func (r *run) save() {
-	if r.Stuck != r.wasStuck && r.Phase <= stopping {
+	if r.Incident != "" && r.Incident != r.hadIncident {
+		r.recordScope(incident, r.Incident)
+	}
+	wasHeld := r.Held
+	r.Held = r.Phase < stopping && r.hasIncidentInside()
+	if (r.Stuck != r.wasStuck || r.Held != wasHeld) && r.Phase <= stopping {
 		r.notifyParent()
 	}
 	for i := range r.Tasks {

@@ -29,24 +29,27 @@ const (
 	maxPath = 512
 )
 
-// beginRound starts an iteration of a task whose gate has opened.
-func (r *run) beginRound(t *plan.Task, cause plan.Cause) {
-	input, err := r.inputOf(t, cause)
+// beginRound starts an iteration of a task whose gate has opened. It reports false if an incident keeps it from that.
+func (r *run) beginRound(t *plan.Task, cause plan.Cause) bool {
 	state := &r.Tasks[t.Index]
-	if state.ended() {
-		r.resetLoop(t)
-		if r.Sites != nil {
-			r.Sites.Clock[t.Index].Loops++
-		}
+	if state.Kept != "" {
+		r.endAsKept(t)
+		return true
 	}
-	state.State, state.Round, state.Serial, state.Began = plan.Executing, state.Round+1, state.Serial+1, r.now
-	if err = cmp.Or(err, r.fits(len(input)), r.fits(1)); err == nil { // each round may leave an effect, even without data
+	input, err := r.inputOf(t, cause)
+	err = cmp.Or(err, r.fits(len(input)), r.fits(1)) // each round may leave an effect, even without data
+	if err != nil && r.hasIncidents() && (state.ended() || !r.isOpen(t.Cancel)) {
+		r.noteIncident(t, err)
+		return false
+	}
+	r.enterRound(t)
+	if err == nil {
 		state.Input = input
 	}
 	if state.Round > maxRounds {
 		state.Forced = forcedAbort
 		r.endTask(t, plan.Failed, fmt.Sprintf("it has looped %d times, which is the limit", maxRounds))
-		return
+		return true
 	}
 	r.broadcastState(t)
 	var at time.Time
@@ -58,7 +61,9 @@ func (r *run) beginRound(t *plan.Task, cause plan.Cause) {
 	}
 	switch {
 	case err != nil:
-		r.endTask(t, plan.Failed, err.Error())
+		if !r.holdTask(t, err) {
+			r.endTask(t, plan.Failed, err.Error())
+		}
 	case r.isOpen(t.Cancel):
 		state.Forced = forcedStop
 		r.endTask(t, plan.Failed, "cancelled by its gate ("+t.Cancel.Source+")")
@@ -67,6 +72,19 @@ func (r *run) beginRound(t *plan.Task, cause plan.Cause) {
 	default:
 		r.beginTry(t)
 	}
+	return true
+}
+
+func (r *run) enterRound(t *plan.Task) {
+	state := &r.Tasks[t.Index]
+	if given := state.Given; state.ended() {
+		r.resetLoop(t)
+		state.Given = given
+		if r.Sites != nil {
+			r.Sites.Clock[t.Index].Loops++
+		}
+	}
+	state.State, state.Round, state.Serial, state.Began, state.Incident = plan.Executing, state.Round+1, state.Serial+1, r.now, ""
 }
 
 func (r *run) resetLoop(first *plan.Task) {
@@ -78,11 +96,13 @@ func (r *run) resetLoop(first *plan.Task) {
 
 // inputOf is the task's "with", or else the outputs of the tasks that opened its gate, or else the scope's own input.
 func (r *run) inputOf(t *plan.Task, cause plan.Cause) (Data, error) {
-	switch {
+	switch given := r.Tasks[t.Index].Given; {
+	case !takesInput(t):
+		return nil, nil
+	case given != nil:
+		return given, nil
 	case t.With != nil:
 		return r.value(t.With)
-	case slices.Contains([]plan.Kind{plan.Set, plan.Wait, plan.Answer, plan.Read, plan.Write, plan.Each, plan.Send}, t.Kind):
-		return nil, nil
 	}
 	var enablers []*Task
 	for task := range cause.Tasks.All {
@@ -108,6 +128,18 @@ func (r *run) inputOf(t *plan.Task, cause plan.Cause) (Data, error) {
 	return jsondata.Marshal(merged), nil
 }
 
+func takesInput(t *plan.Task) bool {
+	return !slices.Contains([]plan.Kind{plan.Set, plan.Wait, plan.Answer, plan.Read, plan.Write, plan.Each, plan.Send}, t.Kind)
+}
+
+// valueOf is the value, the document or the list of a task that takes no input.
+func (r *run) valueOf(t *plan.Task) (Data, error) {
+	if given := r.Tasks[t.Index].Given; given != nil {
+		return given, nil
+	}
+	return r.value(t.Value)
+}
+
 func (r *run) value(v *plan.Value) (Data, error) {
 	data, err := v.JSON(r.vars)
 	if err != nil || string(data) == "null" {
@@ -122,8 +154,8 @@ func (r *run) value(v *plan.Value) (Data, error) {
 	return data, nil
 }
 
-func (r *run) duration(v *plan.Value) (time.Duration, error) {
-	written, err := v.Text(r.vars, "0s")
+func (f *Frame) duration(v *plan.Value) (time.Duration, error) {
+	written, err := v.Text(f.vars, "0s")
 	if err != nil {
 		return 0, err
 	}
@@ -135,7 +167,10 @@ func (r *run) beginTry(t *plan.Task) {
 	state.Run++
 	r.spent += len(t.Handlers) * agreement.MaxNameLength // the task's entry will name them
 	state.Stage, state.Wake, state.Deadline, state.Faults = active, 0, 0, store.Faults{}
-	state.Waits, state.Choice, state.Outline = nil, nil, nil
+	state.Waits, state.Choice, state.Outline, state.Incident, state.Held = nil, nil, nil, "", false
+	if t.Kind != plan.Set && t.Kind != plan.Read && t.Kind != plan.Write { // which end at once
+		r.recordTask(t, began, excerpt(state.Input))
+	}
 	timeout, err := r.duration(t.Timeout)
 	if t.Timeout != nil && err == nil {
 		state.Deadline = r.now.Add(max(timeout, 1))
@@ -144,7 +179,7 @@ func (r *run) beginTry(t *plan.Task) {
 		err = r.beginKind(t, state)
 	}
 	if err != nil {
-		r.failTask(t, err.Error())
+		r.holdOrFail(t, err)
 	}
 }
 
@@ -152,7 +187,7 @@ func (r *run) beginTry(t *plan.Task) {
 func (r *run) beginKind(t *plan.Task, state *Task) error {
 	switch t.Kind {
 	case plan.Set:
-		output, err := r.value(t.Value)
+		output, err := r.valueOf(t)
 		if err == nil {
 			r.completeTask(t, output, false)
 		}
@@ -160,6 +195,13 @@ func (r *run) beginKind(t *plan.Task, state *Task) error {
 	case plan.Ask:
 		question, err := t.Value.Text(r.vars, "")
 		state.Question = text.Clip(question, store.MaxReason)
+		if t.Role == nil || err != nil {
+			return err
+		}
+		role, err := t.Role.Text(r.vars, "")
+		if err == nil {
+			state.Role, err = plan.ParseName(role)
+		}
 		return err
 	case plan.Sleep:
 		return r.sleep(t, state)
@@ -201,7 +243,7 @@ func (r *run) sleep(t *plan.Task, state *Task) error {
 }
 
 func (r *run) beginChild(t *plan.Task, child *Scope) error {
-	child.Task, child.OuterDeadline = t.Index, r.Tasks[t.Index].Deadline
+	child.Task, child.Round, child.OuterDeadline = t.Index, r.Tasks[t.Index].Round, r.Tasks[t.Index].Deadline
 	if err := r.spawn(r.childKey(t.Index), child); err != nil {
 		return err
 	}
@@ -214,7 +256,12 @@ func (r *run) spawn(key machine.Key, child *Scope) error {
 		return errors.New("it is nested too deeply: does a process or a pattern call itself without end?")
 	}
 	child.OuterDeadline = earliest(child.OuterDeadline, r.OuterDeadline, r.Deadline)
-	child.Transaction, child.Nested = r.Transaction, r.Transaction != ""
+	child.Transaction, child.Nested, child.OuterIncidents = r.Transaction, r.Transaction != "", r.hasIncidents()
+	if r.Reruns > 0 {
+		if done, err := r.resume(key, child); done || err != nil {
+			return asFailure(err)
+		}
+	}
 	store.PutOpen(r, key, child)
 	r.send(key, message{Kind: msgResume})
 	return nil
@@ -234,7 +281,10 @@ func (r *run) completeTask(t *plan.Task, output Data, childPrepared bool) {
 	case !agreed && err == nil && t.Returns != nil:
 		err = t.Returns.Check("output", expr.Read(output))
 	}
-	if err != nil {
+	if err != nil && r.holdTask(t, err) {
+		state.Stands, state.Prepared = !harmless(t), childPrepared
+		return
+	} else if err != nil {
 		state.Forced, state.Reason, output = forcedBadOutput, store.Clip(err.Error()), nil
 	}
 	mustUndo := state.forcedToFail()
@@ -273,8 +323,10 @@ func (r *run) failTask(t *plan.Task, reason string) {
 func (r *run) retry(t *plan.Task) {
 	state := &r.Tasks[t.Index]
 	r.dropWaits(t)
+	r.recordTask(t, retrying, state.Reason)
 	state.Retries++
-	state.Stage, state.Wake, state.Deadline, state.Forced, state.Stuck = delayed, r.now.Add(max(t.RetryAfter, 1)), 0, 0, false
+	state.Stage, state.Wake = delayed, r.now.Add(max(t.Pause(state.Retries), 1))
+	state.Deadline, state.Forced, state.Stuck, state.Held = 0, 0, false, false
 }
 
 // force ends a task at once if that is safe. One whose effect is in doubt ends only after its answer has come.
@@ -289,6 +341,8 @@ func (r *run) force(t *plan.Task, why forcedEnd, reason string) {
 		// The task ends with the result of the part's end.
 		r.submit(r.partAgreements(r.part(t), state.Choice.Gateway)[waitEnd], "it has withdrawn the part", "", 0)
 	case state.Stage == undoing || state.Stage == awaitingEnd:
+	case state.Stage == held:
+		r.endHeld(t)
 	case state.Stage == delayed || !inDoubt:
 		r.endForced(t)
 	}
@@ -314,10 +368,15 @@ func (r *run) endTask(t *plan.Task, reached plan.State, reason string) {
 	r.dropWaits(t)
 	r.Ends++
 	state.State, state.Reason, state.Order, state.Ended = reached, store.Clip(reason), r.Ends, r.now
-	state.Stage, state.Input, state.Draft, state.Wake, state.Faults, state.Stuck = active, nil, nil, 0, store.Faults{}, false
+	state.Stage, state.Draft, state.Wake, state.Faults, state.Stuck = active, nil, 0, store.Faults{}, false
+	state.Incident, state.Held, state.Stands, state.Prepared, state.Given, state.TurnedAway = "", false, false, false, nil, ""
 	if reached != plan.Done {
 		state.Output = nil
 	}
+	if reached == plan.Done || t.Back == 0 || !takesInput(t) { // a rerun cannot compute a loop's input again
+		state.Input = nil
+	}
+	r.recordTask(t, Happening(reached), cmp.Or(state.Reason, excerpt(state.Output)))
 	if reached != plan.TimedOut { // a task that has timed out keeps them, so that its status can show late events
 		state.Waits, state.Since, state.Deadline = nil, 0, 0
 	}
@@ -356,6 +415,8 @@ func (r *run) onTaskAnswer(t *plan.Task, a *Answer) {
 		if !r.takeStoredInTime(t) {
 			r.timeOut(t)
 		}
+	case a.Failure != "" && state.Stage == sending: // the conversation has not begun, so no other party has had a say
+		r.holdOrFail(t, errors.New(a.Failure))
 	case a.Failure != "":
 		r.failTask(t, a.Failure)
 	case state.Stage == choosing:

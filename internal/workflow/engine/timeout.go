@@ -90,6 +90,7 @@ func (r *run) timeOut(t *plan.Task) {
 	}
 	if choice == forcedRetry && t.Kind == plan.Call {
 		// Its effect is unknown, so it is called again under the same key, and without a pause in which it could be dropped.
+		r.recordTask(t, retrying, "timeout")
 		state.Retries++
 		r.beginTry(t)
 		return

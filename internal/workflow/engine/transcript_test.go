@@ -186,7 +186,7 @@ func (s *story) act(verb, rest, block string) error {
 	case "start":
 		return p.command(Command{Start: &Start{Ref: s.ref, Input: data(rest)}})
 	case "cancel":
-		return p.command(Command{Cancel: &Cancel{s.ref, rest}})
+		return p.command(Command{Cancel: &Cancel{Ref: s.ref, Reason: rest}})
 	case "done", "fail", "fault":
 		s.answer(first,
 			map[string]Answer{"done": {Output: data(second)}, "fail": {Failure: second}, "fault": {Fault: second}}[verb])

@@ -21,13 +21,15 @@ import (
 // shownItems bounds the items of one list in a view.
 const shownItems = 8
 
+const awaitsRepair = "a repair, since "
+
 // A Node is a task, an item or an instance, as people are shown it.
 type Node struct {
 	Name string `json:"name"`
 	// Path names the task in a [PersonCommand].
 	Path string    `json:"path,omitzero"`
 	Kind plan.Kind `json:"kind,omitzero"`
-	// State is initial, executing, stuck, done, failed or timed_out, and in a transaction prepared, committed or aborted.
+	// State is initial, executing, stuck, incident, done, failed or timed_out, and in a transaction prepared, committed or aborted.
 	State string `json:"state"`
 	Round int    `json:"round,omitzero"`
 	// Gate is the text of the task's gate, and After has an edge from each task that this names.
@@ -46,6 +48,7 @@ type Node struct {
 	Choice   *Choice          `json:"choice,omitzero"`
 	Question string           `json:"question,omitzero"`
 	Holder   string           `json:"holder,omitzero"`
+	Role     string           `json:"role,omitzero"`
 	Draft    Data             `json:"draft,omitzero"`
 	Late     []eventlog.Event `json:"late,omitempty"`
 	Tasks    []Node           `json:"tasks,omitempty"`
@@ -111,7 +114,7 @@ func (f *Frame) View(depth int) Node {
 	}
 	var all []string
 	for _, t := range n.Tasks {
-		if t.State == "executing" || t.State == "stuck" {
+		if t.State == "executing" || t.State == stateStuck || t.State == stateIncident {
 			all, n.Until = append(all, t.Name+": "+t.Awaiting), earliest(codec.At(n.Until), codec.At(t.Until)).Time()
 		}
 	}
@@ -122,7 +125,9 @@ func (f *Frame) View(depth int) Node {
 func (f *Frame) state() string {
 	switch {
 	case f.Stuck:
-		return "stuck"
+		return stateStuck
+	case f.Held:
+		return stateIncident
 	case f.Phase == prepared:
 		return "prepared"
 	case f.Phase != closed:
@@ -132,7 +137,12 @@ func (f *Frame) state() string {
 }
 
 func (f *Frame) items(depth int) (nodes []Node) {
-	shown := slices.Concat(f.List.Failed, f.List.Running)
+	shown := slices.Concat(f.List.Failed, f.List.Held)
+	for _, i := range f.List.Running {
+		if !slices.Contains(f.List.Held, i) {
+			shown = append(shown, i)
+		}
+	}
 	for i := range min(f.List.Started, shownItems) {
 		if !slices.Contains(shown, i) {
 			shown = append(shown, i)
@@ -164,16 +174,23 @@ func (f *Frame) node(t *plan.Task, depth int) Node {
 	if f.Sites != nil {
 		n.Site = f.site(t.Index)
 	}
-	if state.State == "" {
+	switch {
+	case state.Incident != "":
+		n.State, n.Awaiting = stateIncident, awaitsRepair+state.Incident
+		return n
+	case state.State == "" && state.Undone: // in an earlier round
+		n.State = "aborted"
+		return n
+	case state.State == "":
 		return n
 	}
 	n.State, n.Began, n.Ended, n.Input = f.stateOf(t, state), state.Began.Time(), state.Ended.Time(), state.Input
-	n.Choice, n.Question, n.Holder, n.Draft = state.Choice, state.Question, state.Holder, state.Draft
+	n.Choice, n.Question, n.Holder, n.Draft, n.Role = state.Choice, state.Question, state.Holder, state.Draft, state.Role
 	if state.ended() || state.Forced != 0 || state.Retries > 0 {
 		n.Reason = state.Reason
 	}
 	if state.ended() {
-		n.Output, n.Late = state.Output, f.late(t, state)
+		n.Input, n.Output, n.Late = nil, state.Output, f.late(t, state)
 	} else {
 		n.Awaiting, n.Until = f.taskAwaits(t, state), earliest(state.timer(), state.Wake).Time()
 	}
@@ -205,7 +222,9 @@ func (f *Frame) stateOf(t *plan.Task, state *Task) string {
 	siteHasClosed := !f.local(t.Index) && !slices.Contains(f.openSites(), f.site(t.Index))
 	switch {
 	case state.Stuck:
-		return "stuck"
+		return stateStuck
+	case state.Held:
+		return stateIncident
 	case state.Undone, transactional && (state.State == plan.Failed || f.Verdict == plan.Failed && siteHasClosed):
 		return "aborted"
 	case state.State != plan.Done || !transactional:
@@ -249,6 +268,8 @@ func (f *Frame) callStatus(faults store.Faults, handlers ...string) string {
 // awaiting describes what the scope itself waits for. It is "" if that is its tasks.
 func (f *Frame) awaiting() string {
 	switch handler := f.settlingHandler(); {
+	case f.Incident != "":
+		return awaitsRepair + f.Incident
 	case handler != "":
 		task := f.block.Tasks[f.Settling.Task].Name
 		return fmt.Sprintf("handler %s, to %s %s%s", handler, f.settlingVerb(), task, f.callStatus(f.Faults, handler))
@@ -327,7 +348,7 @@ func (f *Frame) taskAwaits(t *plan.Task, state *Task) string {
 	case t.Kind == plan.Call:
 		return fmt.Sprintf("handler %s%s", strings.Join(t.Handlers, ", "), f.callStatus(state.Faults, t.Handlers...))
 	case t.Kind == plan.Ask:
-		return fmt.Sprintf("%s: %s", cmp.Or(state.Holder, "a person"), state.Question)
+		return fmt.Sprintf("%s: %s", cmp.Or(state.Holder, state.Role, "a person"), state.Question)
 	case t.Kind == plan.Send:
 		return fmt.Sprintf("the result of conversation %s (%s) with %s%s", c.ID, t.PIP, c.Responder, state.Faults)
 	case t.Kind == plan.Answer:
@@ -341,5 +362,9 @@ func (f *Frame) taskAwaits(t *plan.Task, state *Task) string {
 			events = append(events, fmt.Sprintf("event %s with key %s", w.Type, w.Key))
 		}
 	}
-	return strings.Join(events, map[bool]string{true: " or ", false: " and "}[t.AnyOne])
+	awaits := strings.Join(events, map[bool]string{true: " or ", false: " and "}[t.AnyOne])
+	if state.TurnedAway != "" {
+		awaits += " (one was turned away: " + state.TurnedAway + ")"
+	}
+	return awaits
 }

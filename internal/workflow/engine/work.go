@@ -75,13 +75,21 @@ func (f *Frame) taskPending(task int) (p pending) {
 		p.work.Kind = WorkChoose
 	}
 	if p.work.Kind != "" {
-		p.work.ID = fmt.Sprintf("%d.%d.%d", state.Run, state.Stage, state.Faults.Count)
+		p.work.ID = fmt.Sprintf("%d.%d.%d", state.Run, state.Stage, state.Faults.Count) + f.movesSuffix()
 		// The runner hands work out in order of Due, so the deadlines around the task give it its priority.
 		if first := earliest(f.OuterDeadline, f.Deadline); first > f.clock {
 			p.due = earliest(p.due, first)
 		}
 	}
 	return p
+}
+
+// movesSuffix keeps a late answer from reaching the task that a migration has given its task's number.
+func (s *Scope) movesSuffix() string {
+	if s.Moves == 0 {
+		return ""
+	}
+	return fmt.Sprint("+", s.Moves)
 }
 
 func (f *Frame) ownPending() (p pending) {
@@ -99,7 +107,7 @@ func (f *Frame) ownPending() (p pending) {
 		p.work = machine.Work{Kind: WorkPage, ID: fmt.Sprint(l.Started, ".")}
 	}
 	if p.work.Kind != "" {
-		p.work.ID += fmt.Sprint(f.Faults.Count)
+		p.work.ID += fmt.Sprint(f.Faults.Count) + f.movesSuffix()
 	}
 	return p
 }

@@ -36,7 +36,7 @@ func (s *scope) noteRead(name string) {
 	for ; s != nil && s.block != nil; s = s.outer {
 		if t := s.block.Task(name); t != nil {
 			if s.current != nil {
-				s.current.reads |= Only(t.Index)
+				s.current.Reads |= Only(t.Index)
 			}
 			return
 		}
@@ -59,11 +59,15 @@ var (
 	// blockKeys are the keys that go with tasks.
 	blockKeys = []string{"done", "fail", "output", "transaction", "parties", "scope", "refusal"}
 
-	eventType = expr.ObjectOf(map[string]*expr.Type{
-		"type": expr.String, "key": expr.String, "source": expr.String, "id": expr.String, "at": expr.String, "data": nil,
-	})
+	eventType     = eventOf(nil)
 	referenceType = expr.ObjectOf(map[string]*expr.Type{"type": expr.String, "id": expr.String})
 )
+
+func eventOf(data *expr.Type) *expr.Type {
+	return expr.ObjectOf(map[string]*expr.Type{
+		"type": expr.String, "key": expr.String, "source": expr.String, "id": expr.String, "at": expr.String, "data": data,
+	})
+}
 
 func stateType(output *expr.Type) *expr.Type {
 	fields := map[string]*expr.Type{"output": output, "reason": expr.String, "round": expr.Int}
@@ -75,8 +79,14 @@ func stateType(output *expr.Type) *expr.Type {
 
 // root reads a whole file.
 func (c *compiler) root(n *yaml.Node, b *Block) {
-	m := c.mapping(n, slices.Concat([]string{"process!", "input", "returns", "start", "timeout", "tasks!"}, blockKeys)...)
+	m := c.mapping(n, slices.Concat([]string{"process!", "input", "returns", "start", "timeout", "incidents", "tasks!"}, blockKeys)...)
 	b.Name, b.Input, b.Returns = c.name(m["process"]), c.dataType(m["input"]), c.dataType(m["returns"])
+	if n := m["incidents"]; n != nil {
+		b.Incidents = new(strings.EqualFold(n.Value, "true"))
+		if !*b.Incidents && !strings.EqualFold(n.Value, "false") {
+			c.errorf(n, "incidents is true or false")
+		}
+	}
 	outside := (&scope{vars: map[string]*expr.Type{}}).with(map[string]*expr.Type{
 		"id": expr.String, "input": b.Input, "now": expr.Timestamp, "sender": expr.String,
 	})
@@ -97,7 +107,7 @@ func (c *compiler) start(n *yaml.Node, b *Block) *Start {
 			c.errorf(n, "start needs an event, or the task whose answer starts the process")
 		}
 		in := (&scope{vars: map[string]*expr.Type{}}).with(map[string]*expr.Type{"event": eventType})
-		return &Start{Event: new(c.selector(m, in)), ID: c.id(m["id"], in)}
+		return &Start{Event: new(c.selector(m, in, nil)), ID: c.id(m["id"], in)}
 	}
 	t := b.Task(c.text(m["answer"]))
 	if t == nil || t.Kind != Answer || t.When.Source != "" || t.ID != nil || len(m) > 1 {
@@ -123,6 +133,7 @@ func (c *compiler) block(m mapping, b *Block, outside *scope) {
 		}
 	}
 	b.Parties, b.Scope = c.parties(m["parties"], outside), c.id(m["scope"], outside)
+	b.Terms = formOf(m, func(key string) bool { return key == "transaction" || key == "parties" || key == "scope" })
 	entries := c.entries(m["tasks"])
 	if len(entries) > MaxTasks {
 		c.errorf(entries[MaxTasks].key, "there can be at most %d tasks here: group some of them in compound tasks", MaxTasks)
@@ -150,6 +161,7 @@ func (c *compiler) tasks(entries []entry, b *Block, outside *scope) *scope {
 		c.checkTaskName(e.key)
 		t := &Task{Name: e.key.Value, Index: i, File: c.file, Line: e.key.Line}
 		keys[i] = c.taskKeys(e, t)
+		t.Form = taskForm(keys[i], t.Kind)
 		b.Tasks, c.definition.Tasks = append(b.Tasks, t), append(c.definition.Tasks, t)
 		if !slices.Contains(reserved, t.Name) {
 			vars[t.Name] = stateType(c.outputType(keys[i], t))
@@ -181,9 +193,9 @@ func (c *compiler) checkTaskName(n *yaml.Node) {
 	}
 }
 
-func (c *compiler) selector(m mapping, in *scope) Selector {
+func (c *compiler) selector(m mapping, in *scope, data *expr.Type) Selector {
 	return Selector{
 		Type: c.name(m["event"]), Key: c.id(m["key"], in), Source: c.id(m["source"], in),
-		If: c.condition(m["if"], c.text(m["if"]), in.with(map[string]*expr.Type{"event": eventType})),
+		If: c.condition(m["if"], c.text(m["if"]), in.with(map[string]*expr.Type{"event": eventOf(data)})),
 	}
 }

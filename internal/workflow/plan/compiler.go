@@ -46,6 +46,7 @@ func Load(name string, read func(name string) ([]byte, error)) (_ *Definition, e
 		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, cmp.Compare(a.Name, b.Name))
 	})
 	c.warnOfOthersEvents(d)
+	c.warnOfSharedIDs(d)
 	d.Name, d.Warnings = d.Root.Name, d.Warnings.tidy()
 	sum := sha256.New()
 	for _, f := range d.Files { // the digest covers the files' texts, and not their names

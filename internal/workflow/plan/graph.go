@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/synservice/synservice/internal/workflow/expr"
@@ -12,13 +11,14 @@ import (
 func (c *compiler) analyse(b *Block) {
 	all := reachable(b, 0, 0)
 	for _, t := range b.Tasks {
+		t.Needs = needs(t.When)
 		// A task in t's gate that can only run after t is the end of a loop.
 		if all.Has(t.Index) {
 			t.Back = needs(t.When) & all &^ reachable(b, Only(t.Index), 0)
 		}
 	}
 	for _, t := range b.Tasks {
-		after := following(b, t)
+		after := b.After(Only(t.Index))
 		if after.Has(t.Index) && all.Has(t.Index) {
 			c.add(t.Line, "the loop through %s can be entered at several tasks: give it one first task", t.Name)
 		}
@@ -29,7 +29,7 @@ func (c *compiler) analyse(b *Block) {
 	c.findUnreachable(b)
 	c.warnOfRaces(b)
 	for _, t := range b.Tasks {
-		inputs := t.reads | t.Loop
+		inputs := t.Reads | t.Loop
 		for inLoop := range t.Loop.All {
 			inputs |= needs(b.Tasks[inLoop].When)
 		}
@@ -148,9 +148,9 @@ func reachable(b *Block, without, done TaskSet) TaskSet {
 	})
 }
 
-// following returns the tasks that come after first, within one round of a loop.
-func following(b *Block, first *Task) TaskSet {
-	return closure(b, func(t *Task, found TaskSet) bool { return needs(t.When)&^t.Back&(found|Only(first.Index)) != 0 })
+// After returns the tasks that come after some others, within one round of a loop.
+func (b *Block) After(first TaskSet) TaskSet {
+	return closure(b, func(t *Task, found TaskSet) bool { return needs(t.When)&^t.Back&(found|first) != 0 })
 }
 
 // A past has the tasks that must be done, and those that must have failed, before a gate is open.
@@ -219,89 +219,3 @@ func (g *Gate) past(pasts map[int]past, back TaskSet) (p past, possible bool) {
 
 // isCheap reports whether the analysis may evaluate a condition, which it does many times. A function call may take long.
 func isCheap(condition *expr.Expr) bool { return !strings.Contains(condition.Source, "(") }
-
-// warnOfRaces finds the tasks that can still be done after a rival has opened their cancel gate, where the definition
-// does not allow for that.
-func (c *compiler) warnOfRaces(b *Block) {
-	for _, t := range b.Tasks {
-		for leaf := range t.Cancel.Leaves {
-			for index := range leaf.Tasks.All {
-				if rival := b.Tasks[index]; outlastsCancel(t, rival) && !waitsFor(b, t, rival) && !waitsFor(b, rival, t) {
-					c.warnOfRace(b, t, rival, leaf.State)
-				}
-			}
-		}
-	}
-}
-
-func (c *compiler) warnOfRace(b *Block, t, rival *Task, state State) {
-	const race = "%s can still be done after %s has opened its cancel gate, since another party has a say in its end: "
-	for _, next := range b.Tasks {
-		if next != t && follows(next, rival, state) && !waitsFor(b, next, t) {
-			c.warn(t.Cancel.line, race+"add && %[1]s.failed to the gate of %[3]s", t.Name, rival.Name, next.Name)
-			return
-		}
-	}
-	if needs(rival.Cancel).Has(t.Index) && !joins(b, t, rival) {
-		c.warn(t.Cancel.line, race+"add a task for %[1]s.done && %[2]s.done", t.Name, rival.Name)
-	}
-}
-
-// joins reports whether some task waits for both of two tasks, and can begin when both are done.
-func joins(b *Block, t, rival *Task) bool {
-	both := Only(t.Index) | Only(rival.Index)
-	open := reachable(b, 0, both)
-	return slices.ContainsFunc(b.Tasks, func(next *Task) bool {
-		return (open &^ both).Has(next.Index) && waitsFor(b, next, t) && waitsFor(b, next, rival)
-	})
-}
-
-// outlastsCancel reports whether a task can be done although its rival has cancelled it, and has no undo for that case.
-func outlastsCancel(t, rival *Task) bool {
-	agreed := t.isConversation() || t.Kind == Pattern && t.Party != nil || t.Body != nil && t.Body.Parties != nil
-	return agreed && t.Undo == "" || t.Site != rival.Site
-}
-
-// waitsFor reports whether a task cannot begin before another has run.
-func waitsFor(b *Block, t, earlier *Task) bool {
-	return !reachable(b, Only(earlier.Index), 0).Has(t.Index)
-}
-
-// follows reports whether t's gate may open when earlier reaches a state. An empty state stands for any.
-func follows(t, earlier *Task, state State) bool {
-	failure := func(s State) bool { return s == Failed || s == TimedOut }
-	for leaf := range t.When.Leaves {
-		if leaf.Tasks.Has(earlier.Index) && (state == "" || failure(leaf.State) == failure(state)) {
-			return true
-		}
-	}
-	return false
-}
-
-// warnOfOthersEvents finds the waits that a third party could end by using the instance's id. That is likely where other
-// parties start the process, since each of them picks its own ids.
-func (c *compiler) warnOfOthersEvents(d *Definition) {
-	if d.Start == nil {
-		return
-	}
-	remedy, resultRemedy := "name the party under source", "test event.data.parties under if"
-	if d.Start.Answer != nil {
-		remedy = "add source: =sender, or name another party there"
-	}
-	for _, t := range d.Tasks {
-		c.file = t.File
-		for _, s := range t.Selectors {
-			switch {
-			case s.Type == "conversation" && s.Source == nil && !s.tests("source", "initiator", "responder"):
-				c.warn(t.Line, "%s can be woken by any party's conversation with the same id: %s", t.Name, remedy)
-			case s.Type == "result" && !s.tests("parties", "data.key"):
-				c.warn(t.Line, "%s can be woken by any party's agreement with the same id: %s", t.Name, resultRemedy)
-			}
-		}
-	}
-}
-
-// tests reports whether the selector's condition names one of these fields.
-func (s Selector) tests(fields ...string) bool {
-	return s.If != nil && slices.ContainsFunc(fields, func(field string) bool { return strings.Contains(s.If.Source, "."+field) })
-}

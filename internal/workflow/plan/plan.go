@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -94,6 +95,10 @@ type Block struct {
 	Scope       *Value
 	// Refusal is what other parties are told if the block, or one inside it, fails.
 	Refusal *Value
+	// Incidents says whether a fault of the definition or its data waits for a repair. Nil leaves that to the caller's block.
+	Incidents *bool
+	// Terms is a hash of how it commits, which cannot change once it has begun.
+	Terms Form
 }
 
 // Task returns the task with a name, or nil.
@@ -142,6 +147,11 @@ type Task struct {
 	Returns           *expr.Type
 	Retries           int
 	RetryAfter        time.Duration
+	// Backoff is each further pause in per cent of the one before, or zero. MaxPause bounds it.
+	Backoff  int
+	MaxPause time.Duration
+	// Form is a hash of its own keys, without those of the block inside it.
+	Form Form
 
 	// Handlers are those of a call, which run one after another in one place.
 	Handlers     []string
@@ -150,9 +160,11 @@ type Task struct {
 	Value *Value
 	Max   time.Duration // of a sleep
 	Width *Value        // of each
+	Role  *Value        // of the people whom it asks
 
 	Selectors []Selector
-	AnyOne    bool // one of the Selectors is enough
+	AnyOne    bool       // one of the Selectors is enough
+	Data      *expr.Type // that its events must have
 
 	PIP     pip.Code
 	Party   *Value // the other party of a conversation, or a gateway
@@ -170,7 +182,39 @@ type Task struct {
 	// Caught and TimeoutCaught mean that a gate names its failure, or its timeout.
 	Caught, TimeoutCaught bool
 
-	reads TaskSet // the tasks that its gates and expressions name
+	// Reads has the tasks that its gates and expressions name, and Needs those that the gate "when" does.
+	Reads, Needs TaskSet
+}
+
+// Pause returns how long the task waits before a retry. The first retry has the number 1.
+func (t *Task) Pause(retry int) time.Duration {
+	pause, limit := t.RetryAfter, cmp.Or(t.MaxPause, MaxWait)
+	for ; t.Backoff > 0 && retry > 1 && pause < limit; retry-- {
+		if pause/100 > limit/time.Duration(t.Backoff) {
+			return limit
+		}
+		pause = pause / 100 * time.Duration(t.Backoff)
+	}
+	return min(pause, limit)
+}
+
+// AwaitsResult reports whether the task is a wait for the end of an agreement or a conversation.
+func (t *Task) AwaitsResult() bool {
+	return slices.ContainsFunc(t.Selectors, func(s Selector) bool { return s.Type == "result" || s.Type == "conversation" })
+}
+
+// DependsOnResult reports whether another party has a say in the task's end, or in that of a task inside it.
+func (t *Task) DependsOnResult() bool { return t.dependsOnResult(map[*Block]bool{}) }
+
+func (t *Task) dependsOnResult(seen map[*Block]bool) bool {
+	switch {
+	case t.isConversation() || t.AwaitsResult() || t.Kind == Pattern && t.Party != nil:
+		return true
+	case t.Body == nil || seen[t.Body]:
+		return false
+	}
+	seen[t.Body] = true
+	return t.Body.Parties != nil || slices.ContainsFunc(t.Body.Tasks, func(inner *Task) bool { return inner.dependsOnResult(seen) })
 }
 
 // A Selector picks events. Key and Source may be nil.

@@ -1,8 +1,10 @@
 package plan
 
 import (
+	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"path"
 	"slices"
 	"strconv"
@@ -32,9 +34,9 @@ var (
 	kindKeys = map[Kind][]string{
 		Call:    {"with", "returns", "timeout", "retry", "undo", "commit"},
 		Set:     {"returns"},
-		Ask:     {"with", "returns", "timeout", "retry", "undo"},
+		Ask:     {"role", "with", "returns", "timeout", "retry", "undo"},
 		Sleep:   {"with", "max"},
-		Wait:    {"timeout"},
+		Wait:    {"returns", "timeout"},
 		Send:    {"returns", "undo"},
 		Answer:  {"returns", "timeout", "undo"},
 		Read:    {"returns", "retry"},
@@ -85,14 +87,13 @@ func (c *compiler) outputType(m mapping, t *Task) *expr.Type {
 			return t.Body.Returns
 		}
 	}
+	if t.Kind == Wait {
+		return waitType(m["wait"], t, output)
+	}
 	t.Returns = output
 	switch {
 	case t.Kind == Write:
 		return referenceType
-	case t.Kind == Wait && m["wait"].Kind == yaml.MappingNode && has(m["wait"], "all"):
-		return expr.ListOf(eventType)
-	case t.Kind == Wait:
-		return eventType
 	case t.Kind == Set && output == nil && m["set"].Kind == yaml.MappingNode:
 		output = expr.ObjectOf(nil)
 		for _, e := range c.entries(m["set"]) {
@@ -100,6 +101,18 @@ func (c *compiler) outputType(m mapping, t *Task) *expr.Type {
 		}
 	}
 	return output
+}
+
+// waitType takes a wait's "returns" for the type of the event's data. Written as {data: TYPE}, it describes the event.
+func waitType(n *yaml.Node, t *Task, returns *expr.Type) *expr.Type {
+	t.Data = returns
+	if returns != nil && len(returns.Fields) == 1 && returns.Fields["data"].Type != nil {
+		t.Data = returns.Fields["data"].Type
+	}
+	if n.Kind == yaml.MappingNode && has(n, "all") {
+		return expr.ListOf(eventOf(t.Data))
+	}
+	return eventOf(t.Data)
 }
 
 // callee compiles the file that a process task names. It returns nil after reporting an error.
@@ -140,8 +153,7 @@ func (c *compiler) task(m mapping, t *Task, in *scope) {
 		return
 	}
 	t.With, t.Timeout = c.value(m["with"], in), textValue(c, m["timeout"], in, ParseDuration)
-	retry := c.mapping(m["retry"], "times!", "after")
-	t.Retries, t.RetryAfter = c.count(retry["times"], maxRetries), parsed(c, retry["after"], ParseDuration)
+	c.retry(m["retry"], t)
 	c.compensation(m, t, in)
 
 	switch n := m[string(t.Kind)]; t.Kind {
@@ -156,7 +168,7 @@ func (c *compiler) task(m mapping, t *Task, in *scope) {
 		t.Value = c.value(n, in)
 		c.check(n, t.Returns.Accepts("the value", t.Value.Type))
 	case Ask:
-		t.Value = textValue(c, n, in, anyText)
+		t.Value, t.Role = textValue(c, n, in, anyText), textValue(c, m["role"], in, ParseName)
 	case Sleep:
 		t.Value, t.Max = textValue(c, n, in, ParseDuration), parsed(c, m["max"], ParseDuration)
 		fixed, err := ParseDuration(t.Value.Constant())
@@ -189,6 +201,27 @@ func (c *compiler) task(m mapping, t *Task, in *scope) {
 		t.Value, t.Party = textValue(c, n, in, ParseName), textValue(c, m["gateway"], in, agreement.ParseParty)
 	case Each:
 	}
+}
+
+func (c *compiler) retry(n *yaml.Node, t *Task) {
+	m := c.mapping(n, "times!", "after", "backoff", "max")
+	t.Retries, t.RetryAfter = c.count(m["times"], maxRetries), parsed(c, m["after"], ParseDuration)
+	t.Backoff, t.MaxPause = parsed(c, m["backoff"], parseBackoff), parsed(c, m["max"], ParseDuration)
+	switch {
+	case m["backoff"] != nil && t.RetryAfter < time.Millisecond:
+		c.errorf(m["backoff"], "backoff multiplies the pause: add after, such as 1s")
+	case m["max"] != nil && (m["backoff"] == nil || t.MaxPause < t.RetryAfter):
+		c.errorf(m["max"], "max bounds a pause that grows: it needs backoff, and must not be shorter than after")
+	}
+}
+
+// parseBackoff returns a factor in per cent, so that the engine computes without floats.
+func parseBackoff(s string) (int, error) {
+	factor, err := strconv.ParseFloat(s, 64)
+	if err != nil || !(factor >= 1 && factor <= 100) {
+		return 0, fmt.Errorf("%.40q is not a factor from 1 to 100: write backoff: 2 to double each pause", s)
+	}
+	return int(math.Round(factor * 100)), nil
 }
 
 func anyText(s string) (string, error) { return s, nil }
@@ -248,7 +281,10 @@ func (c *compiler) wait(n *yaml.Node, t *Task, in *scope) {
 		if one.Kind != yaml.ScalarNode {
 			m = c.mapping(one, "event!", "key", "source", "if")
 		}
-		t.Selectors = append(t.Selectors, c.selector(m, in))
+		t.Selectors = append(t.Selectors, c.selector(m, in, t.Data))
+	}
+	if t.Data != nil && t.AwaitsResult() {
+		c.errorf(n, "a result cannot be turned away, so %s can have no returns", t.Name)
 	}
 }
 

@@ -101,6 +101,12 @@ func (v *Value) Constant() string {
 	return s
 }
 
+// reads reports whether a text or a list, which may be nil, is computed from a variable.
+func (v *Value) reads(name string) bool {
+	return v != nil && (v.computed != nil && slices.Contains(v.computed.Reads, name) ||
+		slices.ContainsFunc(v.items, func(item *Value) bool { return item.reads(name) }))
+}
+
 // IsInput reports whether a value is the process's input, unchanged.
 func (v *Value) IsInput() bool { return v.computed != nil && v.computed.Source == "input" }
 

@@ -58,11 +58,22 @@ func (t token) fail(format string, args ...any) {
 var (
 	widlToken = regexp.MustCompile(`//.*|(?s:/\*.*?(?:\*/|$))|#.*|` + // comments
 		`"(?:[^"\\\n]|\\.)*"?|'[^'\n]*'|[A-Za-z_]\w*|\d+(?:\.\d+)?|&&|\|\||[<>=!]=|\S`)
-	widlName  = regexp.MustCompile(`^[A-Za-z_]`)
-	widlTypes = map[string]string{
+	widlIncidents = regexp.MustCompile(`(?m)^\s*#pragma\s+incidents\s*$`)
+	widlName      = regexp.MustCompile(`^[A-Za-z_]`)
+	widlTypes     = map[string]string{
 		"short": "int", "long": "int", "octet": "int", "float": "decimal", "double": "decimal", "fixed": "decimal",
 		"string": "string", "wstring": "string", "char": "string", "boolean": "bool", "any": "any", "void": "any",
 		"WFL_Data": "any",
+	}
+	// widlUnsupported has the words of IDL that mean nothing here, each with what to do instead.
+	widlUnsupported = map[string]string{
+		"attribute": "pass the value as a parameter of Execute",
+		"readonly":  "pass the value as a parameter of Execute",
+		"exception": "declare the operation Fail or Abort, and enable a task by it",
+		"raises":    "declare the operation Fail or Abort, and enable a task by it",
+		"const":     "write the value where it is used",
+		"union":     "use a struct, or the type any",
+		"oneway":    "leave the word out",
 	}
 	// widlStates gives the task state that [Task, Operation] in a gate waits for.
 	widlStates = map[string]string{
@@ -139,6 +150,13 @@ func (r *widlReader) name() token {
 	return t
 }
 
+// refuseUnsupported ends the parse if t is a word of IDL that WIDL lacks, unless the file has a type of that name.
+func (r *widlReader) refuseUnsupported(t token) {
+	if remedy := widlUnsupported[t.text]; remedy != "" && r.types[t.text] == nil {
+		t.fail("WIDL does not support %s: %s", t.text, remedy)
+	}
+}
+
 // declarations reads up to the end of the file, or of a module.
 func (r *widlReader) declarations(end string) {
 	for r.tokens[0].text != end {
@@ -162,6 +180,7 @@ func (r *widlReader) declarations(end string) {
 		case "interface":
 			r.task()
 		default:
+			r.refuseUnsupported(t)
 			t.fail("struct, typedef, enum, interface or module is expected here, not %q", t.text)
 		}
 	}
@@ -196,6 +215,7 @@ func (r *widlReader) structure() {
 func (r *widlReader) dataType() (string, *yaml.Node) {
 	r.skip("unsigned")
 	t := r.name()
+	r.refuseUnsupported(t)
 	if t.text == "long" && (r.tokens[0].text == "long" || r.tokens[0].text == "double") {
 		t = r.next()
 	}
@@ -262,6 +282,7 @@ func (r *widlReader) operation() *operation {
 			op.out = append(op.out, p)
 		}
 	}
+	r.refuseUnsupported(r.tokens[0])
 	ended := r.skip(";")
 	if r.skip("enabled") {
 		r.expect("by")

@@ -30,6 +30,9 @@ func translate(source, fileName string) (root *yaml.Node, err error) {
 	w := &translator{r, newMapping(top.line), map[string]bool{}, 0}
 	root = newMapping(top.line)
 	put(root, "process", scalar(top.text, top.line))
+	if widlIncidents.MatchString(source) {
+		put(root, "incidents", scalar("true", top.line))
+	}
 	for _, p := range top.op("execute").in {
 		put(w.input, p.name, p.dataType)
 		w.declared[p.name] = true
