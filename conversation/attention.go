@@ -22,6 +22,7 @@ const (
 	CauseAwaitsAnswer Cause = "awaits-answer" // of this party: a decision, or a correction
 	CauseNearlyDue    Cause = "nearly-due"    // it waits for something else, and little time is left
 	CauseFault        Cause = "fault"         // see [Conversation.Fault]
+	CauseIncident     Cause = "incident"      // a process waits for a repair
 	CauseStuck        Cause = "stuck"         // a process in which nothing can happen any more
 	CauseLate         Cause = "answered-late" // a receipt has come to a bridge after the result
 	CauseUnanswered   Cause = "unanswered"    // see [Conversation.Unanswered]
@@ -34,8 +35,8 @@ const (
 // Causes returns all causes, from the most urgent.
 func Causes() []Cause {
 	return []Cause{
-		CauseConflict, CauseAwaitsAnswer, CauseNearlyDue, CauseFault, CauseStuck, CauseLate, CauseUnanswered, CauseBridge,
-		CauseFailed, CauseDuplicate, CauseNotTaken,
+		CauseConflict, CauseAwaitsAnswer, CauseNearlyDue, CauseFault, CauseIncident, CauseStuck, CauseLate, CauseUnanswered,
+		CauseBridge, CauseFailed, CauseDuplicate, CauseNotTaken,
 	}
 }
 

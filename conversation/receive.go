@@ -146,7 +146,7 @@ func (m *Manager) decide(ctx context.Context, ref Ref, digest string, v verdict,
 		}
 	}
 	command := m.verdictCommand(c, protocol.ContentVerdict, protocol.Digest(digest), v)
-	command.Final, command.Actor = true, actorOf(ctx)
+	command.Final, command.Actor = true, ActorOf(ctx)
 	if err := m.keepVerdict(ctx, c, command, response); err != nil {
 		return err
 	}

@@ -172,7 +172,7 @@ func (m *Manager) startCommand(ctx context.Context, r Request) (start protocol.C
 	options := protocol.Options{AwaitCorrection: r.AwaitCorrection, Rules: rules, Unflagged: duplicates == AllowDuplicates}
 	return protocol.Command{
 		Verb: protocol.Start, Ref: ref, Terms: &terms, Options: &options, Digest: protocol.Sum(r.Document),
-		Header: protocol.NewHeader(ref.PIP, header), Duplicates: protocol.Duplicates(duplicates), Actor: actorOf(ctx),
+		Header: protocol.NewHeader(ref.PIP, header), Duplicates: protocol.Duplicates(duplicates), Actor: ActorOf(ctx),
 		Remarks: protocol.NewRemarks(remarks), Anyway: r.Anyway, Inferred: r.Inferred,
 	}, err
 }

@@ -17,7 +17,7 @@ func (m *Manager) Withdraw(ctx context.Context, ref Ref, reason string) error {
 	if err != nil {
 		return err
 	}
-	return m.command(ctx, protocol.Command{Verb: protocol.Withdraw, Ref: c.Ref, Reason: reason, Actor: actorOf(ctx)}, nil)
+	return m.command(ctx, protocol.Command{Verb: protocol.Withdraw, Ref: c.Ref, Reason: reason, Actor: ActorOf(ctx)}, nil)
 }
 
 // Withdrawable reports whether [Manager.Withdraw] would still make a difference.

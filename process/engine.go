@@ -144,8 +144,9 @@ func (e *Engine) Objects() *object.Store { return (*object.Store)(e) }
 // Conversations is the party's manager. It ends with the engine too.
 func (e *Engine) Conversations() *conversation.Manager { return e.host().Manager() }
 
-func (e *Engine) do(ctx context.Context, c engine.Command) error {
-	err := e.host().Do(ctx, c)
+func (e *Engine) do(ctx context.Context, c engine.Command) error { return public(e.host().Do(ctx, c)) }
+
+func public(err error) error {
 	if r, ok := errors.AsType[*store.Refused](err); ok && r.Code == store.CodeUnknown {
 		return host.Unknown(ErrUnknown, r.Message)
 	}
@@ -229,8 +230,13 @@ func (e *Engine) Run(ctx context.Context, r Request) (*Instance, error) {
 
 // Cancel makes an instance fail, and undoes its transactions. It returns before that is over: a conversation that has
 // begun, and a call that can be undone, must end first. An instance that has done all its tasks is not cancelled.
+// One that has not begun fails as soon as it does, if that is within seven days.
 func (e *Engine) Cancel(ctx context.Context, ref Ref, reason string) error {
-	return e.do(ctx, engine.Command{Cancel: &engine.Cancel{Ref: engine.Ref(ref), Reason: reason}})
+	c, err := canonical(ref)
+	if err == nil {
+		_, err = e.host().Cancel(ctx, c, reason)
+	}
+	return public(err)
 }
 
 // AddPatterns stores the patterns of a YAML file in the hub's registry, in place of this party's with the same names.

@@ -43,7 +43,8 @@ func event(e eventlog.Event) Event {
 	return Event{e.Type, e.Key, e.Source, e.ID, json.RawMessage(e.Data), e.Error, time.Duration(e.Keep), e.At.Time(), e.From}
 }
 
-// Post returns once the event is stored, and has woken the tasks that wait for it.
+// Post returns once the event is stored, and has woken the tasks that wait for it. It is refused if all of those have
+// "returns", and its data is of another type.
 func (e *Engine) Post(ctx context.Context, posted Event) error {
 	event, err := e.checkEvent(ctx, posted)
 	if err != nil {
@@ -71,11 +72,12 @@ func (e *Engine) Signal(ctx context.Context, posted Event) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, err
 	}
-	warning, err := e.address(ctx, event)
+	command := engine.Command{Post: event}
+	warning, err := e.address(ctx, &command)
 	if err != nil {
 		return Receipt{}, host.Public(err)
 	}
-	receipt, err := e.host().Post(ctx, event)
+	receipt, err := e.host().Submit(ctx, command)
 	if err != nil {
 		return Receipt{}, host.Public(err)
 	}
@@ -99,7 +101,8 @@ func (e *Engine) checkEvent(ctx context.Context, posted Event) (*eventlog.Event,
 }
 
 // address finds the party that an event is for, unless it is a repeat.
-func (e *Engine) address(ctx context.Context, event *eventlog.Event) (warning string, err error) {
+func (e *Engine) address(ctx context.Context, c *engine.Command) (warning string, err error) {
+	event := c.Post
 	r, err := e.host().Read(ctx)
 	if err != nil || eventlog.IsRepeat(r, event) {
 		return "", err
@@ -108,7 +111,14 @@ func (e *Engine) address(ctx context.Context, event *eventlog.Event) (warning st
 	if err != nil {
 		return "", err
 	}
-	return r.Restrict(event, group)
+	for _, entry := range group {
+		if ref, outermost := engine.RefOf(entry.Key); outermost && !entry.Entry.Closed {
+			c.Instances = append(c.Instances, ref)
+		}
+	}
+	warning, err = r.Restrict(event, group)
+	c.Exclusive = event.Exclusive
+	return warning, err
 }
 
 // Events yields all events, the latest first. An error is the last thing that it yields.

@@ -19,7 +19,7 @@ func Mermaid(tasks []Task) string {
 
 var classes = map[State]string{
 	Done: "good", Committed: "good", Executing: "busy", Prepared: "busy",
-	Stuck: "bad", Failed: "bad", TimedOut: "bad", Aborted: "bad",
+	Stuck: "bad", Held: "bad", Failed: "bad", TimedOut: "bad", Aborted: "bad",
 }
 
 // draw numbers the nodes, since a name such as "end" is one of Mermaid's own words.

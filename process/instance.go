@@ -37,11 +37,12 @@ func canonical(ref Ref) (engine.Ref, error) {
 // A State says how far an instance or a task has come.
 type State string
 
-// The states. An instance is Executing, Stuck, Done or Failed. A task in a transaction ends Committed or Aborted.
+// The states. An instance is Executing, Stuck, Held, Done or Failed. A task in a transaction ends Committed or Aborted.
 const (
 	Initial   State = "initial"
 	Executing State = "executing"
-	Stuck     State = "stuck" // nothing can happen any more, and it has not ended
+	Stuck     State = "stuck"    // nothing can happen any more, and it has not ended
+	Held      State = "incident" // it has an [Incident]; other tasks may still run
 	Done      State = "done"
 	Failed    State = "failed"
 	TimedOut  State = "timed_out"
@@ -55,6 +56,7 @@ type Instance struct {
 	Ref
 	Version int `json:"version,omitzero"`
 	Progress
+	Incidents []Incident `json:"incidents,omitempty"`
 }
 
 // Progress is what instances and tasks have in common.
@@ -94,6 +96,8 @@ type Task struct {
 	Question string          `json:"question,omitempty"`
 	Holder   string          `json:"holder,omitempty"`
 	Draft    json.RawMessage `json:"draft,omitzero"`
+	// Role names the people whom it asks.
+	Role string `json:"role,omitempty"`
 	// Late has events that it waited for, and that came after its timeout.
 	Late []Event `json:"late,omitempty"`
 }
@@ -118,6 +122,7 @@ func tasks(nodes []engine.Node) (all []Task) {
 		t := Task{
 			Name: n.Name, Path: n.Path, Kind: string(n.Kind), Round: n.Round, Gate: n.Gate, Progress: progress(n),
 			Site: n.Site, Chosen: n.Choice.String(), Question: n.Question, Holder: n.Holder, Draft: json.RawMessage(n.Draft),
+			Role: n.Role,
 		}
 		for _, e := range n.After {
 			t.After = append(t.After, Edge{e.From, State(e.State), e.Condition, e.Back})
@@ -139,7 +144,11 @@ func view(r *engine.Reader, key machine.Key, depth int) (*Instance, error) {
 		ref, _ := engine.RefOf(key)
 		return nil, cmp.Or(r.Err, host.Unknown(ErrUnknown, fmt.Sprintf("process %s has no instance %s", ref.Process, ref.ID)))
 	}
-	return &Instance{Ref(f.Ref()), f.Version, progress(f.View(depth))}, r.Err
+	i := &Instance{Ref: Ref(f.Ref()), Version: f.Version, Progress: progress(f.View(depth))}
+	for _, incident := range f.Incidents() {
+		i.Incidents = append(i.Incidents, Incident(incident))
+	}
+	return i, r.Err
 }
 
 // Get returns an instance, or [ErrUnknown].
@@ -177,7 +186,7 @@ func (e *PendingError) Error() string {
 // Unwrap returns why the wait ended, such as [context.DeadlineExceeded].
 func (e *PendingError) Unwrap() error { return e.cause }
 
-// Wait returns an instance once it is done, has failed or is stuck. It need not have begun.
+// Wait returns an instance once it is done, has failed, is stuck or has an incident. It need not have begun.
 // If ctx ends first, the error is a [*PendingError].
 func (e *Engine) Wait(ctx context.Context, ref Ref) (*Instance, error) {
 	c, err := canonical(ref)
@@ -242,6 +251,9 @@ func scan[T any](ctx context.Context, e *Engine, read readFunc[T]) iter.Seq2[*T,
 // Ended yields the instances that have ended, the latest first, without what is inside their compound tasks.
 func (e *Engine) Ended(ctx context.Context) iter.Seq2[*Instance, error] {
 	return recent(ctx, e, engine.FeedEnded, func(r *engine.Reader, c machine.Change) (*Instance, error) {
+		if !e.host().IsLatestEnd(c) {
+			return nil, nil
+		}
 		return view(r, c.Key, 0)
 	})
 }
@@ -253,7 +265,7 @@ func recent[T any](ctx context.Context, e *Engine, feed string, read readFunc[T]
 		if err == nil {
 			err = e.host().Runner().State().FeedReverse(feed, math.MaxUint64, func(_ uint64, c machine.Change) bool {
 				item, err := read(r, c)
-				return yield(item, err) && err == nil
+				return item == nil && err == nil || yield(item, err) && err == nil
 			})
 		}
 		if err != nil {
@@ -265,62 +277,4 @@ func recent[T any](ctx context.Context, e *Engine, feed string, read readFunc[T]
 // Resolve replaces the references in an input or an output with their values.
 func (e *Engine) Resolve(ctx context.Context, value []byte) ([]byte, error) {
 	return e.host().Values().Resolve(ctx, value)
-}
-
-// A Question is a task that waits for a person.
-type Question struct {
-	Ref
-	Task
-}
-
-// Questions yields the tasks that wait for a person, by their instances' ids. An error is the last thing that it yields.
-func (e *Engine) Questions(ctx context.Context) iter.Seq2[*Question, error] {
-	return scan(ctx, e, func(r *engine.Reader, c machine.Change) (*Question, error) {
-		if !engine.AsksPerson(c) {
-			return nil, nil
-		}
-		ref, _ := engine.RefOf(c.Key)
-		if node, ok := r.Node(c.Key); ok {
-			return &Question{Ref(ref), tasks([]engine.Node{node})[0]}, nil
-		}
-		return nil, r.Err
-	})
-}
-
-// An Act is what a person does with a task.
-type Act string
-
-// The acts. Each but ActLeave takes the task, and is refused while somebody else has it.
-const (
-	ActTake     Act = "take"
-	ActSave     Act = "save"     // Data as a draft
-	ActLeave    Act = "leave"    // for anyone to resume; with Data as a draft
-	ActComplete Act = "complete" // with Data as the output
-	ActFail     Act = "fail"     // for Reason
-)
-
-// A Reply is what a person does about a task. Ref, Task, Person and Act are required.
-type Reply struct {
-	Ref
-	// Task is the task's [Task.Path].
-	Task   string
-	Person string
-	Act    Act
-	// Data is JSON.
-	Data   []byte
-	Reason string
-	// Force takes the task from whoever has it.
-	Force bool
-}
-
-// Reply acts on a task that asks a person. ActComplete and ActFail also answer a call whose handler never will.
-func (e *Engine) Reply(ctx context.Context, r Reply) error {
-	data, err := e.value(ctx, "the data", r.Data, nil)
-	if err != nil {
-		return err
-	}
-	return e.do(ctx, engine.Command{Person: &engine.PersonCommand{
-		Ref: engine.Ref(r.Ref), Task: r.Task, Act: engine.Act(r.Act), Name: r.Person,
-		Data: data, Reason: r.Reason, Force: r.Force,
-	}})
 }

@@ -1,4 +1,5 @@
 process: lab
+incidents: true
 input: {tests: [string]}
 returns: {abnormal: bool}
 tasks:

@@ -1,4 +1,5 @@
 process: patient
+incidents: true
 input: {complaint: string}
 tasks:
   register:

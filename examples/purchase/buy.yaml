@@ -1,5 +1,6 @@
 # The buyer's half. It branches only on results, which the seller's half gets too.
 process: buy
+incidents: true
 input: {item: string, quantity: int, price: decimal, period: string}
 tasks:
   order:

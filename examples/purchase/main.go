@@ -44,7 +44,7 @@ func purchase(s *sandbox.Sandbox) {
 		bought := sandbox.Must(buyer.Run(ctx, process.Request{Process: "buy", ID: order.id, Input: []byte(order.input)}))
 		sold := sandbox.Must(seller.Wait(ctx, process.Ref{Process: "sell", ID: order.id, From: "buyer"}))
 		stored := "none"
-		if o, err := seller.Objects().Get(ctx, object.Ref{Type: "order", ID: order.id}); err == nil {
+		if o, err := seller.Objects().Get(ctx, object.Ref{Type: "order", ID: "buyer/" + order.id}); err == nil {
 			stored = string(o.Value)
 		}
 		s.Printf("%s: %s\n  buyer:  %s\n  seller: %s\n", order.id, order.story, end(bought), end(sold))

@@ -1,5 +1,6 @@
 # The seller's half. Each order starts an instance.
 process: sell
+incidents: true
 start: {answer: order}
 tasks:
   order:
@@ -10,7 +11,7 @@ tasks:
       # Nobody else sees the order until both parties have agreed on it.
       tasks:
         record:
-          write: {type: order, id: =id, value: {item: =document.item, state: open}}
+          write: {type: order, id: '=sender + "/" + id', value: {item: =document.item, state: open}}
       response: {total: =document.quantity * document.price}
     returns: {item: string, quantity: int, price: decimal, period: string}
 
@@ -21,13 +22,13 @@ tasks:
       pip: 3A9
       tasks:
         mark:
-          write: {type: order, id: =id, value: {item: =order.output.item, state: cancelled}}
+          write: {type: order, id: '=sender + "/" + id', value: {item: =order.output.item, state: cancelled}}
       response: {cancelled: true}
     timeout: =order.output.period
 
   shipping:
     when: cancellation.timed_out || cancellation.failed
-    send: {pip: 3B12, to: shipper, document: {item: =order.output.item, to: =sender}}
+    send: {pip: 3B12, to: shipper, id: '=sender + "/" + id', document: {item: =order.output.item, to: =sender}}
   invoice:
     when: shipping.done
     send: {pip: 3C3, to: =sender, document: {total: =order.output.quantity * order.output.price}}

@@ -1,4 +1,5 @@
 process: ship
+incidents: true
 start: {answer: request}
 tasks:
   request:

@@ -1,5 +1,6 @@
 # An action's process gets its target's type and id, and sees the transaction's edits.
 process: provision
+incidents: true
 input: {type: string, id: string, action: string}
 tasks:
   subscription:

@@ -77,7 +77,7 @@ func TestMirroredProcessesWithCredentialsOutliveAKill(t *testing.T) {
 	s.startHub()
 	s.copyExample("purchase/buy.yaml", "purchase/sell.yaml", "purchase/ship.yaml")
 	tours := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Syn-Key") == "" || r.Header.Get("Syn-Id") != "PO%2F1" {
+		if r.Header.Get("Syn-Key") == "" || r.Header.Get("Syn-Id") != "buyer%2FPO%2F1" {
 			w.WriteHeader(http.StatusUnprocessableEntity)
 		}
 		_, _ = io.Copy(w, r.Body)
@@ -90,15 +90,15 @@ func TestMirroredProcessesWithCredentialsOutliveAKill(t *testing.T) {
 
 	buy := `partner process run buy.yaml --creds buyer.creds --exec true --id PO/1 --input '{"item": "pump", "quantity": 3, "price": 19.90, "period": "1ms"}'`
 	buyer := s.start(buy)
-	s.eventually("partner process status PO/1 --creds seller.creds", "the result of conversation PO/1 (3B12) with shipper")
+	s.eventually("partner process status PO/1 --creds seller.creds", "the result of conversation buyer/PO/1 (3B12) with shipper")
 	seller.kill()
 	buyer.kill()
 	s.serve("partner serve --creds shipper.creds --dir shipper --config shipper.yaml")
 	s.serve(serveSeller)
 	s.run(0, buy).prints(`"paid 59.70"`)
 	s.eventually("partner process status PO/1 --creds seller.creds", `output: "invoiced"`)
-	s.run(0, "partner object get order PO/1 --creds seller.creds").prints(`{"item":"pump","state":"open"}`)
-	s.run(0, "partner process events --creds seller.creds --type object").prints("order/PO/1")
+	s.run(0, "partner object get order buyer/PO/1 --creds seller.creds").prints(`{"item":"pump","state":"open"}`)
+	s.run(0, "partner process events --creds seller.creds --type object").prints("order/buyer/PO/1")
 	s.write("late.json", "{}")
 	s.run(3, "partner send late.json --creds buyer.creds --to seller --pip 3A9 --id PO/1").prints("too late")
 }

@@ -23,10 +23,11 @@ import (
 )
 
 func (p *program) process() *cobra.Command {
-	return group("process", "Check, run and follow this party's processes",
+	return group("process", "Check, run, follow and repair this party's processes",
 		`A process is a set of tasks behind gates, defined in YAML or WIDL. "partner serve" runs its instances.`,
 		p.processCheck(), p.processRun(), p.processAdd(), p.processRemove(), p.processDefinitions(),
-		p.processStatus(), p.processList(), p.processSignal(), p.processEvents(), p.processCancel(), p.processGraph())
+		p.processStatus(), p.processList(), p.processSignal(), p.processEvents(), p.processCancel(), p.processGraph(),
+		p.processHistory(), p.processRetry(), p.processSkip(), p.processDiscard(), p.processMigrate(), p.processShow())
 }
 
 // definition loads and checks a file. If it is invalid, it prints each error, and returns exit code 3.
@@ -71,14 +72,56 @@ func (p *program) processCheck() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			suggestion, line := suggestIncidents(d), ""
+			if suggestion != "" {
+				line = "hint: " + suggestion + "\n"
+			}
 			return cli.Print(cmd, struct {
 				Process  string         `json:"process"`
 				Handlers []string       `json:"handlers"`
 				Warnings plan.ErrorList `json:"warnings,omitempty"`
-			}{d.Name, d.Handlers(), d.Warnings},
-				"valid: process %s; handlers: %s\n", d.Name, cmp.Or(strings.Join(d.Handlers(), ", "), "none"))
+				Hint     string         `json:"hint,omitempty"`
+			}{d.Name, d.Handlers(), d.Warnings, suggestion},
+				"valid: process %s; handlers: %s\n%s", d.Name, cmp.Or(strings.Join(d.Handlers(), ", "), "none"), line)
 		},
 	})
+}
+
+func suggestIncidents(d *plan.Definition) string {
+	if d.Root.Incidents != nil {
+		return ""
+	}
+	line := "incidents: true"
+	if plan.IsWIDL(d.Files[0].Name) {
+		line = "#pragma incidents"
+	}
+	return fmt.Sprintf("add the line %q, so that an expression that cannot be computed waits for a repair, and fails nothing", line)
+}
+
+func (p *program) processShow() *cobra.Command {
+	var version int
+	cmd := &cobra.Command{
+		Use:   "show NAME",
+		Short: "Print the text of a stored version, and of the files that it calls",
+		Args:  cli.Args("NAME"),
+		RunE: p.onEngine(func(cmd *cobra.Command, e *process.Engine, args []string) error {
+			files, err := e.Source(cmd.Context(), args[0], version)
+			if err != nil {
+				return hint.Wrap(err, `"partner process definitions" shows the names and versions`)
+			}
+			for _, f := range files {
+				if len(files) > 1 && !p.JSON {
+					cmd.PrintErrf("==> %s <==\n", text.SingleLine(f.Name))
+				}
+				if err := cli.Print(cmd, f, "%s", f.Text); err != nil {
+					return err
+				}
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().IntVar(&version, "version", 0, "the version's `NUMBER` (default: the current one)")
+	return cmd
 }
 
 func (p *program) processAdd() *cobra.Command {

@@ -3,20 +3,22 @@ package partnercmd
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/process"
 )
@@ -80,6 +82,9 @@ func (p *program) printInstances(cmd *cobra.Command, all ...*process.Instance) e
 		if i.Output != nil {
 			t.Row("output: " + text.Clip(string(i.Output), 400))
 		}
+		if i.State == process.Held {
+			defer cmd.PrintErrln(repairHint)
+		}
 	}
 	return t.Flush()
 }
@@ -123,25 +128,26 @@ func (p *program) processList() *cobra.Command {
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			want := process.State(strings.ToLower(strings.TrimSpace(state)))
-			if !slices.Contains([]process.State{"", process.Executing, process.Stuck, process.Done, process.Failed}, want) {
-				return cli.Usagef("unknown state %.40q: use executing, stuck, done or failed", state)
+			if !slices.Contains([]process.State{"", process.Executing, process.Held, process.Stuck, process.Done, process.Failed}, want) {
+				return cli.Usagef("unknown state %.40q: use executing, incident, stuck, done or failed", state)
 			}
 			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {
 				lists := []iter.Seq2[*process.Instance, error]{e.Running(ctx), e.Ended(ctx)}
-				if want == process.Executing || want == process.Stuck {
+				if want == process.Executing || want == process.Held || want == process.Stuck {
 					lists = lists[:1]
 				}
 				out := cli.NewListing(cmd, func(i *process.Instance) []string {
 					detail := text.Clip(describeProgress(i.Progress), 160)
-					return []string{i.ID, i.Process, origin(i.Ref), string(i.State), cli.Time(i.Began), detail}
-				}, "ID", "PROCESS", "FROM", "STATE", "BEGAN", "DETAIL")
+					version := strconv.Itoa(i.Version)
+					return []string{i.ID, i.Process, origin(i.Ref), string(i.State), cli.Time(i.Began), version, detail}
+				}, "ID", "PROCESS", "FROM", "STATE", "BEGAN", "VERSION", "DETAIL")
 				keep := func(i *process.Instance) bool { return which.selects(e, i.Ref) && (want == "" || i.State == want) }
 				return out.Stream(keep, lists...)
 			})
 		},
 	}
 	which.add(cmd)
-	cmd.Flags().StringVar(&state, "state", "", "only those that are `executing|stuck|done|failed`")
+	cmd.Flags().StringVar(&state, "state", "", "only those that are `executing|incident|stuck|done|failed`")
 	return cmd
 }
 
@@ -188,21 +194,22 @@ func (p *program) processCancel() *cobra.Command {
 		Use:   "cancel ID",
 		Short: "Make an instance fail, and undo its transactions",
 		Long: `Make an instance fail, and undo its transactions. A conversation that has begun, and a call that can be undone,
-must end first, so the instance may go on for a while: "partner process status" shows what it waits for.`,
+must end first, so the instance may go on for a while: "partner process status" shows what it waits for.
+
+If the instance has not begun, the cancellation is remembered for seven days. It then holds for this party's own instance
+with that id, or with --from for the one that another party starts.`,
 		Args: cli.Args("ID"),
-		RunE: p.onEngine(func(cmd *cobra.Command, e *process.Engine, args []string) error {
-			i, err := which.findOne(cmd.Context(), e, args[0], "")
-			if err == nil {
-				err = e.Cancel(cmd.Context(), i.Ref, reason)
-			}
-			if err == nil {
-				i, err = e.Get(cmd.Context(), i.Ref)
-			}
-			if err != nil {
-				return err
-			}
-			return p.printInstances(cmd, i)
-		}),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return p.withEngine(cmd, mayCreate, func(ctx context.Context, e *process.Engine) error {
+				i, err := which.findOne(ctx, e, args[0], "")
+				if errors.Is(err, errNoInstance) && which.part == "" {
+					return cancelEarly(cmd, e, which, args[0], reason)
+				} else if err != nil {
+					return err
+				}
+				return p.printAfter(cmd, e, i.Ref, e.Cancel(asUser(ctx), i.Ref, reason))
+			})
+		},
 	}
 	which.add(cmd)
 	cmd.Flags().StringVar(&reason, "reason", "", "`TEXT` that says why")
@@ -210,91 +217,42 @@ must end first, so the instance may go on for a while: "partner process status" 
 	return cmd
 }
 
-// A selection holds the flags that choose among instances with the same id.
-type selection struct{ process, from, part string }
-
-func (s *selection) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&s.process, "process", "", "only instances of the process with this `NAME`")
-	cmd.Flags().StringVar(&s.from, "from", "", "only instances that this `PARTY` has started; your own name selects your own")
-	cmd.Flags().StringVar(&s.part, "part", "", "only the `PART` with this name, of those that another party has handed over")
-}
-
-func (s selection) selects(e *process.Engine, ref process.Ref) bool {
-	matches := func(flag, value string) bool { return flag == "" || strings.EqualFold(strings.TrimSpace(flag), value) }
-	return matches(s.process, ref.Process) && matches(s.from, string(starter(e, ref))) && matches(s.part, ref.Part)
-}
-
-// starter returns the party that has started an instance, which may be this one.
-func starter(e *process.Engine, ref process.Ref) agreement.Party {
-	return cmp.Or(ref.From, (*host.Host)(e).Party())
-}
-
-func (s selection) find(ctx context.Context, e *process.Engine, id string) ([]*process.Instance, error) {
-	if _, err := agreement.ParseID(id); err != nil {
-		return nil, cli.ExitUsage.With(err)
-	}
-	all, err := e.Find(ctx, id)
+func cancelEarly(cmd *cobra.Command, e *process.Engine, which selection, id, reason string) error {
+	h := (*host.Host)(e)
+	from, err := agreement.ParseParty(cmp.Or(which.from, string(h.Party())))
 	if err != nil {
-		return nil, err
+		return cli.ExitUsage.With(err)
 	}
-	if len(all) == 0 {
-		return nil, hint.Wrap(fmt.Errorf("there is no instance with the id %q", id),
-			`check --party; "partner process list" shows the instances`)
+	ref := engine.Ref{ID: id, Process: which.process}
+	if from != h.Party() {
+		ref.From = from
 	}
-	found := slices.DeleteFunc(slices.Clone(all), func(i *process.Instance) bool { return !s.selects(e, i.Ref) })
-	if len(found) == 0 {
-		return nil, hint.Wrap(fmt.Errorf("there is no instance with the id %q that these flags select", id),
-			"there is %s", candidates(e, all))
+	remembered, err := h.Cancel(asUser(cmd.Context()), ref, reason)
+	if err != nil || !remembered { // it has begun meanwhile
+		return err
 	}
-	return found, nil
+	// Without a process, the engine cannot see an instance that has begun meanwhile.
+	if _, err := which.find(cmd.Context(), e, id); err == nil {
+		return errors.New("an instance has just begun: run the same command again")
+	}
+	if which.from == "" {
+		defer cmd.PrintErrln("hint: for an instance that another party starts, give --from")
+	}
+	return cli.Print(cmd, struct {
+		process.Ref
+		Remembered bool `json:"remembered"`
+	}{process.Ref(ref), true}, "remembered: %s has started no instance %s; if it does within seven days, that is cancelled\n",
+		from, text.SingleLine(id))
 }
 
-// findOne prefers the instances that have the outermost task of path, which may be empty.
-func (s selection) findOne(ctx context.Context, e *process.Engine, id, path string) (*process.Instance, error) {
-	found, err := s.find(ctx, e, id)
+// printAfter prints an instance after a command on it, unless that has failed.
+func (p *program) printAfter(cmd *cobra.Command, e *process.Engine, ref process.Ref, commandErr error) error {
+	if commandErr != nil {
+		return commandErr
+	}
+	i, err := e.Get(cmd.Context(), ref)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	outermost, _, _ := strings.Cut(strings.TrimSpace(path), "/")
-	outermost, _, _ = strings.Cut(outermost, "#")
-	having := slices.DeleteFunc(slices.Clone(found), func(i *process.Instance) bool {
-		return !slices.ContainsFunc(i.Tasks, func(t process.Task) bool { return t.Name == outermost })
-	})
-	if len(having) > 0 {
-		found = having
-	}
-	// Ended instances count too. Otherwise, repeating a command after its instance has ended would act on another party's.
-	if len(found) > 1 {
-		err := cli.Usagef("several instances have this id: %s", candidates(e, found))
-		return nil, hint.Wrap(err, "pick one by adding its flags")
-	}
-	return found[0], nil
-}
-
-// candidates lists the flags that select each instance.
-func candidates(e *process.Engine, all []*process.Instance) string {
-	var lines []string
-	for _, i := range all {
-		flags := fmt.Sprintf("--process %s --from %s", i.Process, starter(e, i.Ref))
-		if i.Part != "" {
-			flags += " --part " + i.Part
-		}
-		lines = append(lines, fmt.Sprintf("%s (%s)", flags, i.State))
-	}
-	return text.Clip(strings.Join(lines, "; "), 1000)
-}
-
-// origin is the FROM column of a listing.
-func origin(ref process.Ref) string {
-	if ref.Part != "" {
-		return fmt.Sprintf("%s, part %s", ref.From, ref.Part)
-	}
-	return cmp.Or(string(ref.From), "-")
-}
-
-func title(ref process.Ref) string {
-	if ref.From != "" {
-		return fmt.Sprintf("%s (%s, from %s)", ref.ID, ref.Process, origin(ref))
-	}
-	return fmt.Sprintf("%s (%s)", ref.ID, ref.Process)
+	return p.printInstances(cmd, i)
 }

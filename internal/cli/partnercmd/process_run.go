@@ -42,7 +42,7 @@ with the input on stdin, and SYN_HANDLER, SYN_TASK, SYN_ID and SYN_KEY set. Its 
 Exit 3 fails the task, with stderr as the reason. Any other fault is tried again.
 --exec gets the calls of this instance only. The handlers of --config are the party's, and serve all its instances.
 
-Exit codes: 0 done; 3 failed; 4 not ended yet, or stuck.`,
+Exit codes: 0 done; 3 failed; 4 not ended yet, stuck, or held by an incident.`,
 		Example: `  partner process run purchase.yaml --party buyer --id PO-1 --input '{"total": 120.50}'`,
 		Args:    cli.Args("FILE"),
 		RunE:    func(cmd *cobra.Command, args []string) error { return p.runProcess(cmd, args[0], &f) },
@@ -158,7 +158,11 @@ func (p *program) printRun(cmd *cobra.Command, e *process.Engine, i *process.Ins
 		return cli.ExitFailure
 	case process.Stuck:
 		cmd.PrintErrf("stuck: %s waits for %s\n", title(i.Ref), text.SingleLine(i.Awaiting))
-		cmd.PrintErrln(`hint: nothing can open that any more; "partner process cancel" ends the instance, and undoes its transactions`)
+		cmd.PrintErrln(`hint: nothing can open that any more; "partner process retry", "skip" or "migrate" may mend it, and`,
+			`"partner process cancel" ends the instance, and undoes its transactions`)
+	case process.Held:
+		cmd.PrintErrf("incident: %s waits for %s\n", title(i.Ref), text.SingleLine(i.Awaiting))
+		cmd.PrintErrln(repairHint)
 	default:
 		cmd.PrintErrf("pending: %s is stored, and has not ended: waiting for %s\n",
 			title(i.Ref), text.SingleLine(describeWait(i.Progress)))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +16,7 @@ import (
 func (p *program) task() *cobra.Command {
 	return group("task", "Do the tasks that processes ask of people",
 		`Take a task, save work on it, leave it for somebody else, and complete or fail it.
-"complete" and "fail" also end a call that its handler will never answer.`,
+"complete" and "fail" also end a call that its handler will never answer, and "fail" a task that has an incident.`,
 		p.taskList(),
 		p.taskAct(process.ActTake, "Take a task, and show its question, its input and any saved work", ""),
 		p.taskAct(process.ActSave, "Save work on a task, and keep it", "draft"),
@@ -26,6 +27,7 @@ func (p *program) task() *cobra.Command {
 
 func (p *program) taskList() *cobra.Command {
 	var which selection
+	var role string
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the tasks that wait for a person",
@@ -37,11 +39,14 @@ func (p *program) taskList() *cobra.Command {
 					until = cli.Time(q.Until)
 				}
 				holder, question := cmp.Or(q.Holder, "-"), text.Clip(q.Question, 160)
-				return []string{q.ID, q.Path, q.Process, origin(q.Ref), holder, until, question}
-			}, "ID", "TASK", "PROCESS", "FROM", "TAKEN BY", "UNTIL", "QUESTION")
-			return out.Stream(func(q *process.Question) bool { return which.selects(e, q.Ref) }, e.Questions(cmd.Context()))
+				return []string{q.ID, q.Path, q.Process, origin(q.Ref), cmp.Or(q.Role, "-"), holder, until, question}
+			}, "ID", "TASK", "PROCESS", "FROM", "ROLE", "TAKEN BY", "UNTIL", "QUESTION")
+			return out.Stream(func(q *process.Question) bool {
+				return which.selects(e, q.Ref) && (role == "" || strings.EqualFold(strings.TrimSpace(role), q.Role))
+			}, e.Questions(cmd.Context()))
 		}),
 	}
+	cmd.Flags().StringVar(&role, "role", "", "only the tasks that ask this `ROLE`")
 	which.add(cmd)
 	return cmd
 }

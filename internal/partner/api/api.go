@@ -42,7 +42,8 @@ type api struct {
 func Register(mux *http.ServeMux, engine *process.Engine, clerk *web.Clerk, token string) {
 	routes := http.NewServeMux()
 	a := api{engine: engine, API: web.NewAPI(routes, "SynService partner",
-		"One party's conversations, business objects and processes. Every request is safe to repeat, an event only with an id.",
+		"One party's conversations, business objects and processes. Every request is safe to repeat, an event only with an id, "+
+			"and a repair only with a key.",
 		"The token in the party's credentials file. Without credentials, callers on the same machine need none.", asTooLarge)}
 	// These parameters may be empty: the first page has no "after", and an instance may have no "from" or "part".
 	a.UseMiddleware(web.StrictQueries(a.API, "after", "from", "part", "reason"))

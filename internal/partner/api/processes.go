@@ -60,14 +60,41 @@ func (a api) processes() {
 	route(a, "cancel-instance", "POST /v1/instance/cancel", "Make an instance fail; undoing it may go on after the answer", nil,
 		func(ctx context.Context, in *cancellation) (*instanceReply, error) {
 			i, err := a.find(ctx, in.InstanceName)
-			if err == nil {
-				err = a.engine.Cancel(ctx, i.Ref, in.Reason)
-			}
-			if err != nil {
+			if errors.Is(err, process.ErrUnknown) {
+				return nil, a.cancelEarly(ctx, in.InstanceName, in.Reason, err)
+			} else if err != nil {
 				return nil, err
 			}
-			return answer(a.engine.Get(ctx, i.Ref))
+			return a.after(ctx, i.Ref, a.engine.Cancel(asCaller(ctx, ""), i.Ref, in.Reason))
 		})
+	a.repairs()
+}
+
+// cancelEarly remembers a cancellation for an instance that has not begun, and adds that to the error which says so.
+// Without from, it does not if other parties' instances have the id, since one of those is more likely meant.
+func (a api) cancelEarly(ctx context.Context, name InstanceName, reason string, unknown error) error {
+	if others, err := a.engine.Find(ctx, name.ID); err != nil || len(others) > 0 && name.From == "" {
+		return cmp.Or(err, unknown)
+	}
+	if err := a.engine.Cancel(asCaller(ctx, ""), a.ref(name), reason); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w; the cancellation is remembered for seven days", unknown)
+}
+
+// after answers with an instance after a command on it, unless that has failed.
+func (a api) after(ctx context.Context, ref process.Ref, commandErr error) (*instanceReply, error) {
+	if commandErr != nil {
+		return nil, commandErr
+	}
+	return answer(a.engine.Get(ctx, ref))
+}
+
+func (a api) ref(name InstanceName) process.Ref {
+	if strings.EqualFold(string(name.From), string((*host.Host)(a.engine).Party())) {
+		name.From = ""
+	}
+	return process.Ref(name)
 }
 
 // A receipt is the response to an event. It has only headers.
@@ -97,10 +124,7 @@ func (a api) post(ctx context.Context, in *bodyRequest) (*receipt, error) {
 
 // find returns the instance with exactly this name. If there is none, the error lists those that have its id.
 func (a api) find(ctx context.Context, name InstanceName) (*process.Instance, error) {
-	if strings.EqualFold(string(name.From), string((*host.Host)(a.engine).Party())) {
-		name.From = ""
-	}
-	i, err := a.engine.Get(ctx, process.Ref(name))
+	i, err := a.engine.Get(ctx, a.ref(name))
 	if !errors.Is(err, process.ErrUnknown) {
 		return i, err
 	}

@@ -4,6 +4,8 @@ package attention
 import (
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/workflow/engine"
@@ -33,13 +35,13 @@ func Automatic(h *host.Host, ref conversation.Ref) bool {
 	return claimed
 }
 
-// processNotices has one for each instance that is stuck, or that has a task for a person.
+// processNotices has one for each instance that is stuck, has an incident, or has a task for a person.
 func processNotices(h *host.Host) (all []conversation.Notice, _ error) {
 	listed := map[engine.Ref]bool{}
 	for c := range h.Runner().State().Snapshot(engine.FirstInstance) {
 		ref, outermost := engine.RefOf(c.Key)
-		stuck := outermost && engine.AtRest(c.Entry)
-		if listed[ref] || !stuck && !engine.AsksPerson(c) {
+		atRest := outermost && engine.AtRest(c.Entry)
+		if listed[ref] || !atRest && !engine.AsksPerson(c) {
 			continue
 		}
 		listed[ref] = true
@@ -52,10 +54,32 @@ func processNotices(h *host.Host) (all []conversation.Notice, _ error) {
 			Subject: fmt.Sprintln(i.Process, i.Part, c.Key.Name, c.Entry.Work.ID), Since: i.Began, Until: i.Until,
 			Detail: fmt.Sprintf("%s waits for %s", i.Process, i.Awaiting),
 		}
-		if stuck {
+		if len(i.Incidents) > 0 {
+			first := i.Incidents[0]
+			if n.Since, err = incidentTime(h, ref, first); err != nil {
+				return nil, err
+			}
+			n.Cause = conversation.CauseIncident
+			// An incident that was dismissed must not hide the next one.
+			n.Subject += fmt.Sprintln(first.Task, n.Since.UnixNano())
+			n.Detail = fmt.Sprintf("%s: %s", strings.TrimSuffix(i.Process+", task "+first.Task, ", task "), first.Reason)
+			if more := len(i.Incidents) - 1; more > 0 {
+				n.Detail += fmt.Sprintf(" (and %d more)", more)
+			}
+		} else if i.State == process.Stuck {
 			n.Cause = conversation.CauseStuck
 		}
 		all = append(all, n)
 	}
 	return all, nil
+}
+
+func incidentTime(h *host.Host, ref engine.Ref, incident process.Incident) (time.Time, error) {
+	history, err := (*process.Engine)(h).PeekHistory(process.Ref(ref))
+	for _, r := range slices.Backward(history) {
+		if r.What == process.WhatIncident && r.Task == incident.Task {
+			return r.At, err
+		}
+	}
+	return time.Time{}, err
 }

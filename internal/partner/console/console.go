@@ -42,7 +42,7 @@ func Register(mux *http.ServeMux, engine *host.Host, clerk *web.Clerk, token str
 		return n
 	}
 	pages.Handle(site, "/processes?id&process&state&page", "instances", store.search)
-	pages.Handle(site, "/process?id&process&from&part", "instance", store.read)
+	pages.HandleForm(site, "/process?id&process&from&part", "instance", store.read, store.repair)
 	return site
 }
 
@@ -67,12 +67,17 @@ type instancePage struct {
 	// These have the same id.
 	Conversations pages.Table[*conversation.Conversation]
 	Others        pages.Table[*process.Instance]
+
+	// History has the latest records, and Earlier counts the others.
+	History []process.Record
+	Earlier int
+	Repairs repairs
 }
 
 // Long reports whether the text of what the instance waits for must be clipped, or it would push the drawing off a small
-// screen. That of a stuck instance is never clipped, since it matters more than the drawing.
+// screen. That of a stuck or held instance is never clipped, since it matters more than the drawing.
 func (p instancePage) Long() bool {
-	return p.State != process.Stuck && pages.Clip(p.Awaiting) != p.Awaiting
+	return p.State != process.Stuck && p.State != process.Held && pages.Clip(p.Awaiting) != p.Awaiting
 }
 
 // A taskRow is a row of the table of tasks.
@@ -92,8 +97,7 @@ func taskRows(tasks []process.Task, within []string) (rows []taskRow) {
 
 func (s instanceStore) read(p party, r *http.Request) (_ string, page instancePage, _ error) {
 	const unknown pages.NotFound = "There is no such instance."
-	get := r.FormValue
-	want := process.Ref{ID: get("id"), Process: get("process"), From: agreement.Party(get("from")), Part: get("part")}
+	want := wanted(r)
 	if _, err := agreement.ParseID(want.ID); err != nil {
 		return "", page, unknown
 	}
@@ -105,6 +109,20 @@ func (s instanceStore) read(p party, r *http.Request) (_ string, page instancePa
 	page.Instance = found[i]
 	page.Others.Rows = slices.Delete(found, i, i+1)
 	page.Wide, page.Narrow, page.Rows = drawTasks(page.Tasks, wide), drawTasks(page.Tasks, narrow), taskRows(page.Tasks, nil)
+	history, err := s.engine().PeekHistory(want)
+	if err != nil {
+		return "", page, err
+	}
+	page.Earlier = max(len(history)-maxRecords, 0)
+	page.History, page.Repairs = history[page.Earlier:], s.repairsOf(r, page.Instance, page.Rows, len(history))
 	page.Conversations.Rows, err = p.Ledger.Find(want.ID)
 	return want.ID, page, err
+}
+
+// maxRecords bounds the history on a page.
+const maxRecords = 500
+
+func wanted(r *http.Request) process.Ref {
+	get := r.URL.Query().Get
+	return process.Ref{ID: get("id"), Process: get("process"), From: agreement.Party(get("from")), Part: get("part")}
 }

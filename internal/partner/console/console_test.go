@@ -62,7 +62,12 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 	}}
 
 	rows := taskRows(tasks, nil)
-	shows("instance", instancePage{running, drawTasks(tasks, wide), drawTasks(tasks, narrow), rows, conversations, instances},
+	shows("instance", instancePage{
+		running, drawTasks(tasks, wide), drawTasks(tasks, narrow), rows, conversations, instances,
+		[]process.Record{{What: process.WhatSkip, Task: "check", Round: 2, Attempt: 3, By: "ann"}}, 7,
+		repairs{Form: pages.Form{Token: "t"}, Tasks: []string{".", "check"}, Waits: []string{"paid"}, Newer: 4},
+	},
+		"without the first 7", "round 2, attempt 3", "the whole instance", "Discard its event", "Migrate to version 4",
 		"<dt>Waits for", "version 3", "asked twice", "at bank, round 2", "Asked ann: In stock?", "Work on it is saved",
 		"Pattern express", "Event paid from erp came too late", "in outer / inner", `class="edge back"`, "if ok",
 		`class="task idle compound"`, "Agreed with buyer", "from=buyer&part=ship")
@@ -71,7 +76,7 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 	shows("instance", instancePage{Instance: &process.Instance{Progress: idle}}, "Under way")
 	shows("instance", instancePage{Instance: &process.Instance{Progress: done}}, "Ended just now")
 
-	found := instanceSearch{search("id=po&state=stuck"), "sell", instances, instances, instances, conversations}
+	found := instanceSearch{search("id=po&state=stuck"), "sell", instances, instances, instances, instances, conversations}
 	found.ByPart = true
 	shows("instances", found, "These ids contain it", "<option selected>stuck<", "started by buyer", "no stock", "PIP 3A4")
 	shows("instances", instanceSearch{Search: search("")}, "No instance matches")

@@ -23,15 +23,15 @@ type instanceTable = pages.Table[*process.Instance]
 
 type instanceSearch struct {
 	pages.Search[process.State]
-	Process               string
-	Stuck, Running, Ended instanceTable
+	Process                     string
+	Held, Stuck, Running, Ended instanceTable
 	// Conversations are those with the whole id.
 	Conversations pages.Table[*conversation.Conversation]
 }
 
 func (s instanceStore) search(p party, r *http.Request) (_ string, page instanceSearch, err error) {
 	const title = "Processes"
-	page.Search = pages.ReadSearch(r, process.Executing, process.Stuck, process.Done, process.Failed)
+	page.Search = pages.ReadSearch(r, process.Executing, process.Held, process.Stuck, process.Done, process.Failed)
 	page.Process = page.Field("process")
 	if name, err := plan.ParseName(page.Process); err == nil {
 		page.Process = name
@@ -58,6 +58,8 @@ func (s *instanceSearch) find(store instanceStore, ledger *conversation.Ledger) 
 	for _, i := range found {
 		switch {
 		case s.Process != "" && s.Process != i.Process, s.State != "" && s.State != i.State:
+		case i.State == process.Held:
+			s.Held.Rows = append(s.Held.Rows, i)
 		case i.State == process.Stuck:
 			s.Stuck.Rows = append(s.Stuck.Rows, i)
 		case i.Ended.IsZero():
@@ -80,9 +82,10 @@ func (s *instanceSearch) list(store instanceStore) (err error) {
 			t.Rows, t.Next, err = page.Rows, s.Next(state, page.Next), errors.Join(err, readErr)
 		}
 	}
+	fill(&s.Held, store.running, process.Held, s.Limit(process.Held))
 	fill(&s.Stuck, store.running, process.Stuck, s.Limit(process.Stuck))
 	fill(&s.Running, store.running, process.Executing, s.Limit(process.Executing))
-	if s.State != process.Stuck && s.State != process.Executing {
+	if s.State == "" || s.State == process.Done || s.State == process.Failed {
 		fill(&s.Ended, store.ended, s.State, pages.LongList)
 	}
 	return err
@@ -127,8 +130,10 @@ type instanceStore struct{ host *host.Host }
 
 func (s instanceStore) state() *machine.State { return s.host.Runner().State() }
 
+func (s instanceStore) engine() *process.Engine { return (*process.Engine)(s.host) }
+
 func (s instanceStore) view(ref engine.Ref) (*process.Instance, error) {
-	return (*process.Engine)(s.host).Peek(process.Ref(ref))
+	return s.engine().Peek(process.Ref(ref))
 }
 
 // everUsed reports whether the party has ever had an instance.
@@ -169,7 +174,7 @@ func (s instanceStore) running(f filter, from string, limit int) (page instanceT
 		if !outermost {
 			continue
 		}
-		matches := f.selects(ref) && (f.State == "" || f.State == openState(c.Entry))
+		matches := f.selects(ref) && (f.State == "" || string(f.State) == engine.StateOf(c.Entry))
 		scanned++
 		if scanned > maxOpenScan || matches && len(page.Rows) == limit {
 			page.Next = c.Key.Name + " " + c.Key.Group
@@ -186,14 +191,6 @@ func (s instanceStore) running(f filter, from string, limit int) (page instanceT
 	return page, nil
 }
 
-// openState returns the state of an open instance, at far less cost than a view.
-func openState(entry machine.Entry) process.State {
-	if engine.AtRest(entry) {
-		return process.Stuck
-	}
-	return process.Executing
-}
-
 // ended returns a page of the instances that have ended, the latest first.
 func (s instanceStore) ended(f filter, from string, limit int) (page instanceTable, err error) {
 	state := s.state()
@@ -203,7 +200,7 @@ func (s instanceStore) ended(f filter, from string, limit int) (page instanceTab
 	}
 	readErr := state.FeedReverse(engine.FeedEnded, last, func(number uint64, c machine.Change) bool {
 		var instance *process.Instance
-		if ref, _ := engine.RefOf(c.Key); f.selects(ref) {
+		if ref, _ := engine.RefOf(c.Key); f.selects(ref) && s.host.IsLatestEnd(c) {
 			instance, err = s.view(ref)
 		}
 		matches := instance != nil && (f.State == "" || f.State == instance.State)

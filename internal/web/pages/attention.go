@@ -16,6 +16,7 @@ var causeTitles = map[conversation.Cause]string{
 	conversation.CauseAwaitsAnswer: "Awaiting our answer",
 	conversation.CauseNearlyDue:    "Nearly due",
 	conversation.CauseFault:        "A handler keeps faulting",
+	conversation.CauseIncident:     "Processes that wait for a repair",
 	conversation.CauseStuck:        "Stuck processes",
 	conversation.CauseLate:         "Answered after the result",
 	conversation.CauseUnanswered:   "Sent, and never answered",
@@ -27,7 +28,7 @@ var causeTitles = map[conversation.Cause]string{
 
 type attentionPage struct {
 	Groups     []noticeGroup
-	Form       form
+	Form       Form
 	CanDismiss bool
 	Title      string
 }
@@ -39,7 +40,7 @@ type noticeGroup struct {
 }
 
 func (p Party[I]) attention(r *http.Request) (string, attentionPage, error) {
-	page := attentionPage{Form: formOf(r), CanDismiss: p.Clerk != nil, Title: "Attention"}
+	page := attentionPage{Form: FormOf(r), CanDismiss: p.Clerk != nil, Title: "Attention"}
 	if r.URL.Path == InboxPath {
 		page.Title = "Inbox"
 	}

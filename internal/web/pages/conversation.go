@@ -23,7 +23,7 @@ type conversationPage[I any] struct {
 	Related   Table[*conversation.Conversation]
 	Instances Table[I]
 	Choices   choices
-	Form      form
+	Form      Form
 	// CanInvoice means that it is an order which this party has received and agreed on.
 	CanInvoice bool
 }
@@ -63,7 +63,7 @@ func (p Party[I]) read(r *http.Request) (_ string, page conversationPage[I], _ e
 	}
 	page = conversationPage[I]{
 		Conversation: c, Steps: diagram(c, p.Name), Documents: p.documents(r.Context(), c), Choices: choicesOf(p.Clerk, c),
-		Form: formOf(r), CanInvoice: p.Clerk != nil && c.Kind == pip.Order && c.With == c.Initiator && c.Succeeded(),
+		Form: FormOf(r), CanInvoice: p.Clerk != nil && c.Kind == pip.Order && c.With == c.Initiator && c.Succeeded(),
 	}
 	related, err := p.Ledger.Search(cmp.Or(c.RefersTo, c.Number, c.FirstID))
 	if err != nil {

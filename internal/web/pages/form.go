@@ -36,8 +36,8 @@ type (
 func (e forbidden) Error() string { return string(e) }
 func (e badInput) Error() string  { return string(e) }
 
-// A form is what every form of a page needs.
-type form struct {
+// A Form is what every form of a page needs.
+type Form struct {
 	// Token shows that a form is from this site and this session. Another site cannot read it.
 	Token string
 	Name  string
@@ -45,8 +45,9 @@ type form struct {
 
 type formKey struct{}
 
-func formOf(r *http.Request) form {
-	f, _ := r.Context().Value(formKey{}).(form)
+// FormOf returns the form of a request for a page.
+func FormOf(r *http.Request) Form {
+	f, _ := r.Context().Value(formKey{}).(Form)
 	f.Name = cmp.Or(r.PostForm.Get("name"), f.Name) // of a form that was refused
 	return f
 }
@@ -54,7 +55,7 @@ func formOf(r *http.Request) form {
 func (s *Site[V]) withForm(r *http.Request) *http.Request {
 	mac := hmac.New(sha256.New, []byte(s.formKey))
 	mac.Write([]byte(cookie(r).Value))
-	f := form{Token: hex.EncodeToString(mac.Sum(nil))}
+	f := Form{Token: hex.EncodeToString(mac.Sum(nil))}
 	if c, err := r.Cookie(nameCookie); err == nil {
 		f.Name, _ = url.QueryUnescape(c.Value)
 	}
@@ -98,7 +99,7 @@ func runAction[V any](v visit[V], act action[V]) (next string, _ error) {
 	} else if err != nil && !errors.Is(err, http.ErrNotMultipart) {
 		return "", badInput("The form has not arrived whole. Send it again.")
 	}
-	if !web.SameSecret(v.r.PostFormValue("form"), formOf(v.r).Token) {
+	if !web.SameSecret(v.r.PostFormValue("form"), FormOf(v.r).Token) {
 		return "", forbidden("The form is out of date, or is not from this console. Check the page, and send it again.")
 	}
 	name := text.Clip(text.SingleLine(v.r.PostFormValue("name")), 100)

@@ -13,7 +13,7 @@ import (
 )
 
 type sendPage struct {
-	Form   form
+	Form   Form
 	To, ID string
 	PIP    pip.Code
 	PIPs   []*pip.PIP
@@ -32,7 +32,7 @@ func (p Party[I]) compose(r *http.Request) (string, sendPage, error) {
 	}
 	field := func(name string) string { return cmp.Or(r.PostForm.Get(name), r.URL.Query().Get(name)) }
 	page := sendPage{
-		Form: formOf(r), To: field("to"), ID: field("id"), PIP: pip.Code(cmp.Or(field("pip"), invoicePIP)),
+		Form: FormOf(r), To: field("to"), ID: field("id"), PIP: pip.Code(cmp.Or(field("pip"), invoicePIP)),
 		SkipsTotals: r.PostForm.Has("form") && !r.PostForm.Has("totals"),
 		PIPs:        slices.DeleteFunc(p.Clerk.Catalogue.All(), func(d *pip.PIP) bool { return d.Code == protocol.FailurePIP }),
 	}

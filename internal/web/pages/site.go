@@ -4,6 +4,7 @@ package pages
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"embed"
 	"errors"
@@ -106,6 +107,15 @@ func (e Elsewhere) Error() string { return "see " + string(e) }
 func Handle[V, T any](s *Site[V], pattern, name string, read func(V, *http.Request) (string, T, error)) {
 	path, parameters, _ := strings.Cut(pattern, "?")
 	s.mux.Handle("GET "+path, s.guard(parameters, pageOf(s, name, read)))
+}
+
+// HandleForm is Handle for a page with a form that posts to it. act returns the address to show next.
+func HandleForm[V, T any](s *Site[V], pattern, name string, read func(V, *http.Request) (string, T, error),
+	act func(V, context.Context, *http.Request) (string, error)) {
+	path, parameters, _ := strings.Cut(pattern, "?")
+	page := pageOf(s, name, read)
+	s.mux.Handle("GET "+path, s.guard(parameters, page))
+	s.mux.Handle("POST "+path, s.guard(parameters, s.post(page, act)))
 }
 
 // A visit is a request of somebody who may see the site.

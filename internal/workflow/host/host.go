@@ -20,13 +20,14 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/exchange/endpoint"
+	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/deadletter"
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/workflow/calls"
 	"github.com/synservice/synservice/internal/workflow/engine"
-	"github.com/synservice/synservice/internal/workflow/eventlog"
+	"github.com/synservice/synservice/internal/workflow/plan"
 	"github.com/synservice/synservice/internal/workflow/store"
 	"github.com/synservice/synservice/pip"
 )
@@ -275,6 +276,15 @@ func (h *Host) Peek() *engine.Reader {
 // Read reads the state once all that was stored before the call is in it.
 func (h *Host) Read(ctx context.Context) (*engine.Reader, error) { return h.Peek(), h.runner.Sync(ctx) }
 
+// Cancel makes an instance fail, and reports whether it has not begun, so that this is remembered. Process may then be empty.
+func (h *Host) Cancel(ctx context.Context, ref engine.Ref, reason string) (remembered bool, _ error) {
+	receipt, err := h.Submit(ctx, engine.Command{Cancel: &engine.Cancel{Ref: ref, Reason: reason}, By: Actor(ctx)})
+	return receipt.Remembered, err
+}
+
+// Actor names who gives a command, for an instance's history.
+func Actor(ctx context.Context) string { return cmp.Or(conversation.ActorOf(ctx), "a program") }
+
 // Do stores a command, and returns once it has been read. If the engine refuses it, the error is a [*store.Refused].
 func (h *Host) Do(ctx context.Context, c engine.Command) error {
 	c.Op = cmp.Or(c.Op, newOp())
@@ -286,13 +296,23 @@ func (h *Host) Do(ctx context.Context, c engine.Command) error {
 
 func newOp() string { return rand.Text()[:16] }
 
-// Post is Do for an event, and returns its receipt.
-func (h *Host) Post(ctx context.Context, e *eventlog.Event) (engine.Receipt, error) {
-	op := newOp()
-	err := h.Do(ctx, engine.Command{Op: op, Post: e, Exclusive: e.Exclusive})
+// Submit is Do for a command that has a receipt.
+func (h *Host) Submit(ctx context.Context, c engine.Command) (engine.Receipt, error) {
+	c.Op = cmp.Or(c.Op, newOp())
+	err := h.Do(ctx, c)
 	r := h.Peek()
-	receipt := r.Receipt(op)
+	receipt := r.Receipt(c.Op)
 	return receipt, cmp.Or(err, r.Err)
+}
+
+// IsLatestEnd reports whether an item of [engine.FeedEnded] stands. It does not if its instance has run again since.
+func (h *Host) IsLatestEnd(item machine.Change) bool {
+	then, err := codec.Decode[engine.Scope](item.Entry.Value)
+	if err != nil || then.Verdict != plan.Failed {
+		return true
+	}
+	now := h.Peek().Frame(item.Key)
+	return now == nil || now.Ended == then.Ended
 }
 
 func (h *Host) append(ctx context.Context, c engine.Command) error {

@@ -51,7 +51,7 @@ func Load(name string, read func(name string) ([]byte, error)) (_ *Definition, e
 	sum := sha256.New()
 	for _, f := range d.Files { // the digest covers the files' texts, and not their names
 		source := f.Text
-		if isWIDL(f.Name) {
+		if IsWIDL(f.Name) {
 			source = indentation.ReplaceAllString(source, "")
 		}
 		_, _ = fmt.Fprintf(sum, "%s %d %s", d.Name, len(source), source)
@@ -182,7 +182,8 @@ var (
 	indentation = regexp.MustCompile(`(?m)^[ \t]+`)
 )
 
-func isWIDL(name string) bool {
+// IsWIDL reports whether a file is read as WIDL, and not as YAML.
+func IsWIDL(name string) bool {
 	return slices.Contains([]string{".widl", ".idl"}, strings.ToLower(path.Ext(name)))
 }
 
@@ -205,7 +206,7 @@ func (c *compiler) parse(data []byte) (root *yaml.Node, source string) {
 	case c.bytes > MaxBytes:
 		err = fmt.Errorf("the definition has more than %d bytes, with the files that it calls", MaxBytes)
 	case err != nil:
-	case isWIDL(c.file):
+	case IsWIDL(c.file):
 		root, err = translate(source, strings.TrimSuffix(path.Base(c.file), path.Ext(c.file)))
 	default:
 		root, err = readYAML(source)

@@ -23,6 +23,10 @@ func TestWarnings(t *testing.T) {
 	started := func(start, wait string) File {
 		return File{"p.yaml", tasks("x: {wait: "+wait+"}", "order: {answer: {pip: 3C3}}").Text + "start: " + start}
 	}
+	const sharing = "p.yaml:3: two counterparts that use one id would share "
+	shared := func(task string) File {
+		return File{"p.yaml", tasks("x: {"+task+"}", "order: {answer: {pip: 3C3}}").Text + "start: {answer: order}"}
+	}
 	answered := func(wait string) File { return started("{answer: order}", wait) }
 	for name, c := range map[string]struct {
 		file File
@@ -53,6 +57,12 @@ func TestWarnings(t *testing.T) {
 		"a source":       {answered("{event: conversation, source: =sender}"), ""},
 		"source in if":   {answered("{event: conversation, if: event.source == sender}"), ""},
 		"parties in if":  {answered("{event: result, if: sender in event.data.parties}"), ""},
+		"a third party":  {shared(`send: {pip: 3B12, to: shipper, document: 1}`), sharing + "the conversation of x with shipper"},
+		"an object":      {shared(`write: {type: order, id: =id, value: 1}`), sharing + "the object that x writes"},
+		"an agreement":   {shared(`transaction: two-phase, parties: [bank], tasks: {y: {set: 1}}`), sharing + "the agreement of x"},
+		"the sender":     {shared(`send: {pip: 3B2, to: =sender, document: 1}`), ""},
+		"own object":     {shared(`write: {type: order, id: =sender + id, value: 1}`), ""},
+		"own scope":      {shared(`transaction: two-phase, parties: [bank], scope: =sender, tasks: {y: {set: 1}}`), ""},
 		"own ids":        {tasks("x: {wait: conversation}"), ""},
 	} {
 		got := compiled(t, c.file).Warnings

@@ -115,6 +115,11 @@ func TestPrepareMakesATransactionTwoPhase(t *testing.T) {
 func TestErrorsInWIDL(t *testing.T) {
 	for operations, want := range map[string]string{
 		"long Execute() enabled by [C, Done];":                `4: unknown task "C": name an interface of this file`,
+		"attribute long total;":                               "4: WIDL does not support attribute: pass the value",
+		"readonly attribute long total;":                      "4: WIDL does not support readonly",
+		"exception Late { long days; };":                      "4: WIDL does not support exception: declare the operation Fail",
+		"long Execute() raises (Late);":                       "4: WIDL does not support raises",
+		"}; const long Most = 3;":                             "4: WIDL does not support const: write the value",
 		"long Execute() enabled by [A, Commit];":              "4: A has no operation Commit: declare it there, or name another",
 		"long Execute() enabled by [A, Done] && m > 1;":       `4: unknown name "m"`,
 		"long Execute() enabled by [A, Done] && due > 1;":     "4: type error: > does not apply to (string, number)",
