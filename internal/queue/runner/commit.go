@@ -95,7 +95,10 @@ func (l *leader) commit(ctx context.Context, batch *machine.Batch) error {
 // have been stored, so store sends the same bytes until it knows whose record has that sequence.
 func (r *Runner) store(ctx context.Context, sequence uint64, data []byte) error {
 	return persist.Do(ctx, func() error {
-		_, err := publish(ctx, r.js, r.queue.Subject("journal"), data, jetstream.WithExpectLastSequence(sequence-1))
+		err := r.checkJournal(ctx)
+		if err == nil {
+			_, err = publish(ctx, r.js, r.queue.Subject("journal"), data, jetstream.WithExpectLastSequence(sequence-1))
+		}
 		if errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence {
 			err = r.readBack(ctx, sequence, data)
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -26,6 +27,7 @@ type Reader struct {
 	records     *cache.Cache[uint64, *machine.Record]
 	inputs      *cache.Cache[uint64, machine.Message]
 	checkpoints checkpointSchedule
+	checkedAt   atomic.Uint64 // the count of reconnections when the journal was last checked
 
 	beforeApply func([]machine.Change)
 	changed     signal
@@ -53,15 +55,21 @@ func (r *Reader) CatchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return Scan(ctx, r.streams.journal, r.state.Head().Sequence+1, end, r.applyStored)
+	return Scan(ctx, r.streams.journal, r.state.Head().Sequence+1, end, r.applier(ctx))
 }
 
-func (r *Reader) applyStored(m storedMessage) error {
-	record, err := machine.DecodeRecord(m.Data)
-	if err != nil {
-		return fmt.Errorf("record %d of the journal of %s: %w", m.Sequence, r.queue.Name, err)
+// applier returns the function that applies the journal's next message.
+func (r *Reader) applier(ctx context.Context) func(storedMessage) error {
+	return func(m storedMessage) error {
+		if err := r.checkJournal(ctx); err != nil {
+			return err
+		}
+		record, err := machine.DecodeRecord(m.Data)
+		if err != nil {
+			return fmt.Errorf("record %d of the journal of %s: %w", m.Sequence, r.queue.Name, err)
+		}
+		return r.apply(record, len(m.Data))
 	}
-	return r.apply(record, len(m.Data))
 }
 
 func (r *Reader) apply(record *machine.Record, size int) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -17,6 +16,7 @@ import (
 func openReader(ctx context.Context, r *Reader, create bool) (*Reader, error) {
 	r.watches = map[machine.Key]*watch{}
 	r.createCaches()
+	r.checkedAt.Store(r.js.Conn().Stats().Reconnects)
 	failures := 0
 	err := persist.Do(ctx, func() error {
 		err := r.recover(ctx, create)
@@ -98,28 +98,4 @@ func (r *Reader) checkInput(ctx context.Context) error {
 		return hint.Wrap(err, `the hub's operator must stop it and run "synservice repair", which names the way out`)
 	}
 	return err
-}
-
-// reconnectCheck is how often a runner checks whether it has reconnected.
-const reconnectCheck = time.Second
-
-var errJournalShrunk = hint.Wrap(fmt.Errorf("%w: the journal has lost records that this process had read", machine.ErrDamaged),
-	"if the hub was restored from a backup, only start this program again")
-
-// watchForRestore fails if, after a reconnection, the journal is shorter than what has been applied, as after a restore.
-// Otherwise the runner would wait silently for input at a position far beyond the end of the stream.
-func (r *Runner) watchForRestore(ctx context.Context) error {
-	nc := r.js.Conn()
-	for checked := nc.Stats().Reconnects; retry.Sleep(ctx, reconnectCheck); {
-		reconnects, known := nc.Stats().Reconnects, r.state.Head().Sequence
-		if reconnects == checked {
-			continue
-		}
-		if end, err := confirmedEnd(ctx, r.streams.journal, known); err == nil && end < known {
-			return errJournalShrunk
-		} else if err == nil {
-			checked = reconnects
-		}
-	}
-	return nil
 }

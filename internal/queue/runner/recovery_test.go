@@ -219,3 +219,29 @@ func TestRunnerOutlastsTheLossOfTheJournalsLeader(t *testing.T) {
 	// A write that timed out may be stored twice. Each stored one counts once.
 	w.equal("counts", []int{r.count("a"), r.count("b")}, []uint64{1, r.State().Head().Cursor.Sequence - 2})
 }
+
+func TestReplicaStopsIfItsJournalWasReplacedByOneOfAnyLength(t *testing.T) {
+	slow(t, "it waits for reconnections")
+	t.Parallel()
+	hub := hubtest.Broker(t)
+	for _, commits := range []int{1, 2, 5} {
+		w, link := newWorld(t, hub), hub.Link()
+		stale := w.startOn(link.Connect(), runner.Config{})
+		stale.do(command{Name: "lost"})
+		stale.do(command{Name: "lost"})
+		link.Cut()
+		for _, stream := range runner.Streams(w.queue) {
+			w.check(w.js.DeleteStream(w.ctx, stream.Name))
+		}
+		fresh := w.start(runner.Config{})
+		for range commits {
+			fresh.do(command{Name: "new"})
+		}
+		link.Heal()
+		if err := hubtest.Receive(w, "the stale replica to stop", stale.ended); !errors.Is(err, machine.ErrDamaged) {
+			t.Errorf("after %d commits: got %v, want ErrDamaged", commits, err)
+		}
+		fresh.do(command{Name: "new"})
+		w.equal("the counts", []int{stale.count("new"), fresh.count("lost"), fresh.count("new")}, []int{0, 0, commits + 1})
+	}
+}

@@ -160,7 +160,7 @@ func (r *Runner) runRole(ctx context.Context) error {
 		}
 		r.wasLeader = false
 		r.reportFault(nil)
-		err = follow(ctx, r.streams.journal, r.state.Head().Sequence+1, r.applyStored)
+		err = follow(ctx, r.streams.journal, r.state.Head().Sequence+1, r.applier(ctx))
 	}
 	if ctx.Err() != nil && !fatal(err) {
 		return nil

@@ -79,7 +79,8 @@ func stateType(output *expr.Type) *expr.Type {
 
 // root reads a whole file.
 func (c *compiler) root(n *yaml.Node, b *Block) {
-	m := c.mapping(n, slices.Concat([]string{"process!", "input", "returns", "start", "timeout", "incidents", "tasks!"}, blockKeys)...)
+	own := []string{"process!", "input", "returns", "start", "timeout", "incidents", "tasks!"}
+	m := c.mapping(n, slices.Concat(own, blockKeys)...)
 	b.Name, b.Input, b.Returns = c.name(m["process"]), c.dataType(m["input"]), c.dataType(m["returns"])
 	if n := m["incidents"]; n != nil {
 		b.Incidents = new(strings.EqualFold(n.Value, "true"))

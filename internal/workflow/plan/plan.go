@@ -214,7 +214,8 @@ func (t *Task) dependsOnResult(seen map[*Block]bool) bool {
 		return false
 	}
 	seen[t.Body] = true
-	return t.Body.Parties != nil || slices.ContainsFunc(t.Body.Tasks, func(inner *Task) bool { return inner.dependsOnResult(seen) })
+	return t.Body.Parties != nil ||
+		slices.ContainsFunc(t.Body.Tasks, func(inner *Task) bool { return inner.dependsOnResult(seen) })
 }
 
 // A Selector picks events. Key and Source may be nil.
