@@ -190,7 +190,9 @@ func (c *Client) Reinstate(ctx context.Context, r Result) error {
 	}
 	switch now, err := c.Result(ctx, r.ID, r.Key); {
 	case errors.As(err, new(*PendingError)):
-		return refuse(CodeSignature, "the hub has not taken it: it is not signed by this hub, or has not been read yet")
+		return refuse(CodeSignature,
+			"the hub has not taken it: it is not signed by this hub, its key is stolen or retired, "+
+				"or it has not been read yet")
 	case err == nil && !bytes.Equal(now.raw, r.raw):
 		return refuse(CodeConflict,
 			fmt.Sprintf("it was %s, and was decided again after the restore: %s stands", r.Result, now.Result))

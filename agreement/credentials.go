@@ -1,7 +1,9 @@
 package agreement
 
 import (
+	"bytes"
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -10,11 +12,15 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/synservice/synservice/internal/base/files"
+	"github.com/synservice/synservice/internal/wire/credsfile"
 	"github.com/synservice/synservice/internal/wire/keys"
+	"github.com/synservice/synservice/internal/wire/rpc"
+	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 // Credentials are the file that "synservice party add" writes. They print without their secrets.
@@ -25,24 +31,22 @@ type Credentials struct {
 	Server, Namespace string
 
 	file keys.File
-	ca   *x509.Certificate
+	path string
+	pins *atomic.Pointer[keys.Pins] // the file's, or what Refresh has learnt since
 }
 
 // LoadCredentials reads a credentials file.
 func LoadCredentials(name string) (*Credentials, error) {
-	data, err := files.Read(name, files.MaxSettingsBytes)
+	file, err := credsfile.Read(name)
 	if err != nil {
 		return nil, err
 	}
-	file, err := keys.ParseFile(data)
-	var ca *x509.Certificate
-	if err == nil {
-		ca, err = x509.ParseCertificate(file.CA)
-	}
-	if err != nil {
+	if _, err := x509.ParseCertificate(file.CA); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	return &Credentials{Party(file.Name), file.Server, file.Namespace, file, ca}, nil
+	c := &Credentials{Party(file.Name), file.Server, file.Namespace, file, name, new(atomic.Pointer[keys.Pins])}
+	c.pins.Store(&file.Pins)
+	return c, nil
 }
 
 // Connect connects to servers or, if that is empty, to the file's server. It trusts the hub's CA besides the system's. It
@@ -56,12 +60,52 @@ func (c *Credentials) Connect(servers string, options ...nats.Option) (*nats.Con
 			return nc, err
 		}
 	}
+	secure := nats.Secure(&tls.Config{MinVersion: tls.VersionTLS12})
+	return nats.Connect(servers, append(options, secure, nats.ClientTLSConfig(nil, c.roots))...)
+}
+
+// roots is called for each reconnection. If the file has the same member's later pins, they count too.
+func (c *Credentials) roots() (*x509.CertPool, error) {
 	roots, err := x509.SystemCertPool()
 	if err != nil {
 		return nil, err
 	}
-	roots.AddCert(c.ca)
-	return nats.Connect(servers, append(options, nats.Secure(&tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}))...)
+	pins := c.pins.Load()
+	if file, err := credsfile.Read(c.path); err == nil && slices.Contains(file.HubKeys()[1:], pins.Hub) {
+		pins = &file.Pins
+		c.pins.Store(pins)
+	}
+	for _, der := range append([][]byte{pins.CA}, pins.EarlierCAs...) {
+		ca, err := x509.ParseCertificate(der)
+		if err != nil {
+			return nil, err
+		}
+		roots.AddCert(ca)
+	}
+	return roots, nil
+}
+
+// Refresh learns the keys to which the hub has rotated, if its earlier ones have signed them, and writes them into the file.
+// Call it at the start and about daily: once a rotation's overlap has ended, the old file no longer trusts the hub's TLS.
+// If only the writing fails, this process still knows the new keys.
+func (c *Credentials) Refresh(ctx context.Context, nc *nats.Conn) error {
+	chain, err := rpc.HubKeys.Ask(ctx, nc, subject.Namespace(c.Namespace).Query(string(c.Name), string(rpc.HubKeys)), struct{}{})
+	if err != nil {
+		return err
+	}
+	known := c.pins.Load()
+	if file, err := credsfile.Read(c.path); err == nil && slices.Contains(file.HubKeys(), known.Hub) {
+		known = &file.Pins
+	}
+	pins, unproven := known.Follow(chain, time.Now())
+	c.pins.Store(&pins)
+	if bytes.Equal(pins.Encode(), known.Encode()) {
+		return unproven
+	}
+	return cmp.Or(credsfile.Update(c.path, func(file *keys.File) error {
+		file.Pins, _ = file.Follow(chain, time.Now())
+		return nil
+	}), unproven)
 }
 
 func (c *Credentials) needsTLS(server string) bool {
@@ -83,7 +127,11 @@ func (c *Credentials) Keys() Keys {
 	for _, key := range c.file.Earlier {
 		own = append(own, PublicKey(key))
 	}
-	return Keys{Hub: []PublicKey{PublicKey(c.file.Hub)}, Parties: map[Party][]PublicKey{c.Name: own}}
+	var hub []PublicKey
+	for _, key := range c.pins.Load().HubKeys() {
+		hub = append(hub, PublicKey(key))
+	}
+	return Keys{Hub: hub, Parties: map[Party][]PublicKey{c.Name: own}}
 }
 
 // Sign returns o, in canonical form, with this party's signature.

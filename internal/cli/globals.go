@@ -19,9 +19,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/queue/link"
+	"github.com/synservice/synservice/internal/wire/credsfile"
 	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/subject"
@@ -60,6 +60,10 @@ func AddGlobals(root *cobra.Command) *Globals {
 			return nil, nil
 		}
 		creds, err := agreement.LoadCredentials(g.CredsFile())
+		if err == nil && g.Kind() == keys.Invitation {
+			return nil, hint.Wrap(fmt.Errorf("%s is an invitation", g.CredsFile()),
+				`"partner join %s --out FILE" makes your credentials from it`, g.CredsFile())
+		}
 		if err == nil || errors.Is(err, keys.ErrForeign) {
 			return creds, nil
 		}
@@ -83,11 +87,7 @@ func (g *Globals) CredsFile() string {
 
 // ReadCreds parses the credentials file, for the fields that [agreement.Credentials] does not expose.
 func (g *Globals) ReadCreds() (keys.File, error) {
-	data, err := files.Read(g.CredsFile(), files.MaxSettingsBytes)
-	if err != nil {
-		return keys.File{}, err
-	}
-	return keys.ParseFile(data)
+	return credsfile.Read(g.CredsFile())
 }
 
 // Kind returns the kind of member that the credentials belong to, or "".
@@ -110,11 +110,16 @@ func (g *Globals) Namespace() (subject.Namespace, error) {
 
 // Connect fails at once if no server is there. Once connected, it reconnects for ever.
 func (g *Globals) Connect(name string, more ...nats.Option) (*nats.Conn, error) {
-	g.Use("server")
 	creds, err := g.Credentials()
 	if err != nil {
 		return nil, err
 	}
+	return g.ConnectAs(creds, name, more...)
+}
+
+// ConnectAs is Connect with other credentials than those of --creds.
+func (g *Globals) ConnectAs(creds *agreement.Credentials, name string, more ...nats.Option) (*nats.Conn, error) {
+	g.Use("server")
 	server := cmp.Or(g.Server, os.Getenv("NATS_URL"), cmp.Or(creds, new(agreement.Credentials)).Server, nats.DefaultURL)
 	watchdog := new(link.Watchdog)
 	options := []nats.Option{
@@ -146,7 +151,8 @@ func (g *Globals) explain(err error, server string) error {
 			"its operator can serve with --tls, or write a nats:// URL into the file with --url")
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return hint.Wrap(fmt.Errorf("%s: %w", server, err),
-			"pass your credentials file with --creds, which holds the hub's CA, and use a host name that the operator has given")
+			"pass your credentials file with --creds, which holds the hub's CA, and use a host name that the operator has "+
+				`given; if the hub has new keys, get them from its operator, for "partner keys --trust"`)
 	case errors.Is(err, nats.ErrAuthorization) && g.CredsFile() != "":
 		return hint.Wrap(fmt.Errorf("%s does not accept the credentials in %s", server, g.CredsFile()),
 			"they may be revoked, replaced, or for another hub: ask its operator")

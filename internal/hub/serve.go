@@ -24,6 +24,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/metrics"
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/hub/tracing"
+	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/web"
 )
@@ -43,10 +44,11 @@ type Config struct {
 
 type hub struct {
 	Config
-	service atomic.Pointer[service.Service]
-	gate    atomic.Pointer[admission.Gate]
-	diskErr atomic.Pointer[error]
-	damaged atomic.Int64 // how many streams are
+	service      atomic.Pointer[service.Service]
+	gate         atomic.Pointer[admission.Gate]
+	certificates atomic.Pointer[certificates] // nil without TLS
+	diskErr      atomic.Pointer[error]
+	damaged      atomic.Int64 // how many streams are
 
 	// Members that were added while the hub was stopped must be in the log before their outcomes are.
 	opened    chan struct{}   // wakes syncRegistry when the service is ready
@@ -58,12 +60,17 @@ type hub struct {
 func Serve(ctx context.Context, config Config) error {
 	config.Service.Logger, config.Broker.Logger = config.Logger, config.Logger
 	config.Broker.Namespace = config.Service.Namespace
-	if err := config.setUpTLS(config.Broker.Registry); err != nil {
-		return err
+	config.Service.Signers = new(trust.Signers)
+	if r := config.Broker.Registry; r != nil {
+		config.Service.Signers.Add(r.Keyring)
 	}
 	h := &hub{Config: config, opened: make(chan struct{}, 1)}
+	if err := h.setUpTLS(); err != nil {
+		return err
+	}
 	h.admitting, h.admit = context.WithCancel(context.Background())
-	if r := config.Broker.Registry; r != nil && datadir.Folder(config.Broker.Dir).Status().Applied < r.Revision() {
+	status := datadir.Folder(config.Broker.Dir).Status()
+	if r := config.Broker.Registry; r != nil && (status.Applied < r.Revision() || status.HubKey != r.Current().Signing) {
 		h.Broker.Admitting = h.admitting.Done()
 	}
 	decided, flush, err := tracing.Start(ctx, config.Logger)
@@ -82,7 +89,7 @@ func Serve(ctx context.Context, config Config) error {
 			Service: h.admitted, Ready: h.ready, Damaged: h.damaged.Load, Gate: h.gate.Load, Dir: h.Broker.Dir,
 		}
 		h.Service.Committed = gauges.Register(mux)
-		group.Go(func() error { return web.Serve(groupCtx, config.HTTP, mux, config.Logger) })
+		group.Go(func() error { return web.Serve(groupCtx, h.HTTP, mux, config.Logger) })
 	}
 	group.Go(func() error { return h.run(groupCtx) })
 	err = group.Wait()
@@ -154,13 +161,17 @@ func (h *hub) runExternal(ctx context.Context) error {
 		defer func() { _ = lock.Close() }()
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return h.syncRegistry(ctx, nil, h.External.ConnectedUrlRedacted()) })
+	group.Go(func() error { return h.syncRegistry(ctx, h.External, nil, h.External.ConnectedUrlRedacted()) })
 	group.Go(func() error { return h.runService(ctx, h.External, h.External.ConnectedUrlRedacted()) })
 	return group.Wait()
 }
 
 func (h *hub) runBroker(ctx context.Context) error {
-	b, err := broker.Start(ctx, h.Broker)
+	config := h.Broker
+	if c := h.certificates.Load(); c != nil {
+		config.TLS, config.ClusterTLS = c.nats, c.cluster
+	}
+	b, err := broker.Start(ctx, config)
 	if err != nil {
 		return err
 	}
@@ -174,7 +185,7 @@ func (h *hub) runBroker(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return h.watchDisk(ctx, b) })
 	group.Go(func() error { return h.watchFiles(ctx, b) })
-	group.Go(func() error { return h.syncRegistry(ctx, b, reachable(b.URL())) })
+	group.Go(func() error { return h.syncRegistry(ctx, b.Conn, b, reachable(b.URL())) })
 	group.Go(func() error { return h.runService(ctx, b.Conn, b.URL()) })
 	err = group.Wait()
 	if gate := b.Gate(); gate != nil && (err == nil || errors.Is(err, context.Canceled)) {

@@ -69,17 +69,17 @@ func TestSecretsAreOnlyInFilesThatTheirOwnerAloneCanRead(t *testing.T) {
 			t.Errorf("%s has mode %o", file, mode)
 		}
 	}
-	secrets := 0
+	secrets := map[string]bool{}
 	for word := range strings.FieldsFuncSeq(s.read("buyer.creds")+s.read("hub/trust.json"), func(r rune) bool { return strings.ContainsRune(" \n\"", r) }) {
 		if strings.HasPrefix(word, "SU") && len(word) == 58 || strings.HasPrefix(word, "syn_") {
-			secrets++
+			secrets[word] = true
 			if strings.Contains(shown, word) {
 				t.Errorf("a secret is shown in\n%s", shown)
 			}
 		}
 	}
-	if secrets != 4 {
-		t.Errorf("looked for %d secrets, want two seeds, a token and the hub's seed", secrets)
+	if len(secrets) != 4 {
+		t.Errorf("looked for %d secrets, want two seeds, a token and the hub's seed", len(secrets))
 	}
 }
 

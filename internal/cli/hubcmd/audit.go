@@ -3,6 +3,7 @@ package hubcmd
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -14,12 +15,17 @@ import (
 )
 
 func (p program) audit() *cobra.Command {
-	return &cobra.Command{
-		Use:   "audit",
-		Short: "Recompute all results from the outcome log; exit 0 only if all match",
-		Args:  cli.Args(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return p.withStreams(func(streams *inventory.Inventory) error {
+	var identity string
+	cmd := &cobra.Command{
+		Use:   "audit [BACKUP]",
+		Short: "Recompute all results from the outcome log, of a running hub or a backup; exit 0 only if all match",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			withStreams := p.withStreams
+			if len(args) > 0 {
+				withStreams = func(use func(*inventory.Inventory) error) error { return withBackup(cmd, args[0], identity, use) }
+			}
+			return withStreams(func(streams *inventory.Inventory) error {
 				progress, finish := cli.Progress(cmd, "auditing")
 				report, err := audit.Run(cmd.Context(), streams, progress)
 				finish()
@@ -37,6 +43,23 @@ func (p program) audit() *cobra.Command {
 			})
 		},
 	}
+	addIdentityFlag(cmd, &identity)
+	return cmd
+}
+
+// withBackup gives use the streams of a backup, in a temporary folder.
+func withBackup(cmd *cobra.Command, name, identity string, use func(*inventory.Inventory) error) (err error) {
+	plan, closeFile, err := openBackup(name, identity)
+	if err != nil {
+		return err
+	}
+	defer closeFile()
+	dir, err := os.MkdirTemp("", "synservice-audit-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	return plan.Inspect(cmd.Context(), dir, func(int64, int64) {}, use)
 }
 
 func (p program) printAudit(cmd *cobra.Command, r audit.Report) error {
@@ -48,6 +71,9 @@ func (p program) printAudit(cmd *cobra.Command, r audit.Report) error {
 		t.Row("MISMATCH", f.ID, string(f.Key), f.Mismatch)
 	}
 	t.Row(fmt.Sprintf("inputs read: %d; results recomputed: %d; mismatches: %d", r.Outcomes, r.Results, r.Mismatches))
+	if r.Fingerprint != "" {
+		t.Row("signatures were verified with the hub's keys, whose fingerprint is " + r.Fingerprint)
+	}
 	if r.Lost > 0 {
 		t.Row(fmt.Sprintf("not covered: the log up to %s, with %d results, since damage has destroyed %d of its messages",
 			cli.Time(r.Since), r.Uncovered, r.Lost))

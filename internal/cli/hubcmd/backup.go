@@ -3,7 +3,6 @@ package hubcmd
 import (
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -16,27 +15,46 @@ import (
 )
 
 func (p program) backup() *cobra.Command {
-	return &cobra.Command{
+	var encryptTo []string
+	var forAudit bool
+	cmd := &cobra.Command{
 		Use:   "backup FILE",
-		Short: "Copy a running hub, with all parties' conversations and documents, to one file",
+		Short: "Copy a running hub, with its keys and all parties' conversations and documents, to one file",
 		Args:  cli.Args("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			recipients, err := parseRecipients(encryptTo)
+			if err != nil {
+				return err
+			}
+			write := backup.Write
+			if forAudit {
+				write = backup.WriteForAudit
+			}
 			return p.withStreams(func(streams *inventory.Inventory) error {
 				var summary backup.Summary
 				progress, finish := cli.Progress(cmd, "backing up")
-				err := files.WriteSecretStream(args[0], func(w io.Writer) (err error) {
-					summary, err = backup.Write(cmd.Context(), streams, w, progress)
-					return err
+				err := files.WriteSecretStream(args[0], func(w io.Writer) error {
+					return encrypting(w, recipients, func(w io.Writer) (err error) {
+						summary, err = write(cmd.Context(), streams, w, progress)
+						return err
+					})
 				})
 				finish()
 				if err != nil {
 					return err
+				}
+				if forAudit {
+					return cli.Print(cmd, summary, "%s holds the log and the results as of %s, for \"synservice audit %[1]s\"\n",
+						args[0], cli.Time(summary.Taken))
 				}
 				return cli.Print(cmd, summary, "%s holds the hub as it was at %s (parties: %d; messages: %d)\n",
 					args[0], cli.Time(summary.Taken), summary.Parties, summary.Messages)
 			})
 		},
 	}
+	cmd.Flags().StringArrayVar(&encryptTo, "encrypt-to", nil, "encrypt it to an age `RECIPIENT` (age1…); may be repeated")
+	cmd.Flags().BoolVar(&forAudit, "for-audit", false, "copy only the log and the results, without keys or documents")
+	return cmd
 }
 
 const afterRestore = `Restored the hub as it was at %s. Open agreements: %d, of which overdue: %d.
@@ -57,7 +75,7 @@ and sends, which "partner serve" does by itself, and check their books with "par
 )
 
 func (p program) restore() *cobra.Command {
-	var dir string
+	var dir, identity string
 	var replicas int
 	cmd := &cobra.Command{
 		Use:   "restore FILE --data DIR",
@@ -70,14 +88,14 @@ func (p program) restore() *cobra.Command {
 			if dir != "" && replicas > 1 {
 				return cli.Usagef("--replicas needs a cluster: name one with --server")
 			}
-			file, err := os.Open(args[0])
+			plan, closeFile, err := openBackup(args[0], identity)
 			if err != nil {
 				return err
 			}
-			defer func() { _ = file.Close() }()
-			plan, err := backup.Check(file)
-			if err != nil {
-				return hint.Wrap(fmt.Errorf("%s: %w", args[0], err), "use another backup; nothing was restored")
+			defer closeFile()
+			if plan.ForAudit {
+				return hint.Wrap(fmt.Errorf("%s has no keys and no documents, so it cannot be served", args[0]),
+					`it is for "synservice audit %s"`, args[0])
 			}
 			if cmd.Flags().Changed("namespace") {
 				if ns, err := p.Namespace(); err != nil {
@@ -104,6 +122,7 @@ func (p program) restore() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "the new hub's `DIR`")
+	addIdentityFlag(cmd, &identity)
 	cmd.Flags().IntVar(&replicas, "replicas", 0, "servers that hold each stream, with --server (default 3 in a cluster, else 1)")
 	return cmd
 }

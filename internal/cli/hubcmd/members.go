@@ -48,6 +48,9 @@ but an existing NATS only when it reloads what "synservice nats-config" prints.`
 	if kind != keys.Operator {
 		cmd.AddCommand(m.set())
 	}
+	if kind == keys.Party {
+		cmd.AddCommand(m.invite())
+	}
 	return cmd
 }
 
@@ -102,7 +105,7 @@ func (m members) change(cmd *cobra.Command, arg string, adding bool, edit member
 		cmd.PrintErrf("From now on the hub in %s demands credentials. Yours are in %s: pass them with --creds.\n",
 			*m.dir, m.operatorFile())
 	}
-	return m.awaitHub(cmd, r.Revision())
+	return awaitHub(cmd, m.folder(), func(s datadir.Status) bool { return s.Applied >= r.Revision() })
 }
 
 func (m members) operatorFile() string { return filepath.Join(*m.dir, firstOperator+".creds") }
@@ -122,11 +125,12 @@ func (m members) find(r *trust.Registry, name agreement.Party, adding bool) (*tr
 	return member, nil
 }
 
-func (m members) awaitHub(cmd *cobra.Command, revision int64) error {
-	if !broker.InUse(*m.dir) {
+// awaitHub waits until a hub that runs in a folder has confirmed a change.
+func awaitHub(cmd *cobra.Command, folder datadir.Folder, confirmed func(datadir.Status) bool) error {
+	if !broker.InUse(string(folder)) {
 		return nil
 	}
-	for start := time.Now(); m.folder().Status().Applied < revision; time.Sleep(20 * time.Millisecond) {
+	for start := time.Now(); !confirmed(folder.Status()); time.Sleep(20 * time.Millisecond) {
 		if time.Since(start) > applyWait || cmd.Context().Err() != nil {
 			return hint.Wrap(errors.New("the change is saved, and the running hub has not confirmed it"),
 				"look at the hub's log; it takes the change as soon as it can")
@@ -137,12 +141,16 @@ func (m members) awaitHub(cmd *cobra.Command, revision int64) error {
 
 // issue writes a member's file before the registry names its key, so that every valid key is in some file.
 func (m members) issue(r *trust.Registry, member *trust.Member, out string) error {
+	return m.write(r, out, func(server, namespace string) ([]byte, error) { return r.Issue(member, server, namespace) })
+}
+
+func (m members) write(r *trust.Registry, out string, encode func(server, namespace string) ([]byte, error)) error {
 	note := m.folder().Status()
 	ns, err := m.Namespace()
 	if err != nil {
 		return err
 	}
-	data, err := r.Issue(member, cmp.Or(r.URL, note.URL), cmp.Or(string(ns), note.Namespace))
+	data, err := encode(cmp.Or(r.URL, note.URL), cmp.Or(string(ns), note.Namespace))
 	if err != nil {
 		return err
 	}
@@ -172,6 +180,17 @@ func (m members) reportAccounts(cmd *cobra.Command, name, meanwhile, message str
 	return m.report(cmd, name, true, "saved, but not in force until the NATS servers reload; "+meanwhile)
 }
 
+func mayAdd(member *trust.Member, out string, again bool) error {
+	if _, err := os.Lstat(out); err == nil {
+		return hint.Wrap(fmt.Errorf("%s exists, and may be another member's only key", out), "name a new file with --out")
+	}
+	if member.Revoked && !again {
+		const risk = "%s was revoked, and whoever gets that name can read its results and documents"
+		return hint.Wrap(fmt.Errorf(risk, member.Name), "choose another name, or pass --again if it is the same organisation")
+	}
+	return nil
+}
+
 func (m members) add() *cobra.Command {
 	var out, url, standInFor string
 	var s settings
@@ -190,13 +209,8 @@ func (m members) add() *cobra.Command {
 				}
 			}
 			err := m.change(cmd, args[0], true, func(r *trust.Registry, member *trust.Member) error {
-				if _, err := os.Lstat(out); err == nil {
-					return hint.Wrap(fmt.Errorf("%s exists, and may be another member's only key", out), "name a new file with --out")
-				}
-				if member.Revoked && !again {
-					const risk = "%s was revoked, and whoever gets that name can read its results and documents"
-					return hint.Wrap(fmt.Errorf(risk, member.Name),
-						"choose another name, or pass --again if it is the same organisation")
+				if err := mayAdd(member, out, again); err != nil {
+					return err
 				}
 				if err := setStandIn(r, member, standInFor); err != nil {
 					return err
@@ -266,10 +280,11 @@ func (m members) rotate() *cobra.Command {
 	overlap := duration.Duration(7 * 24 * time.Hour)
 	cmd := &cobra.Command{
 		Use:   "rotate NAME --out FILE",
-		Short: "Write a new credentials file; the old ones work until the overlap ends",
+		Short: "Write a new credentials file, or an invitation if it has joined by one; the old ones work until the overlap ends",
 		Args:  cli.Args("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			until := time.Now().Add(max(time.Duration(overlap), 0))
+			inviting, expires := false, time.Now().Add(defaultInvitationLife)
 			if err := m.change(cmd, args[0], false, func(r *trust.Registry, member *trust.Member) error {
 				if member.Revoked {
 					return hint.Wrap(fmt.Errorf("%s is revoked", member.Name), `"synservice %s add --again" admits it again`, m.kind)
@@ -278,6 +293,10 @@ func (m members) rotate() *cobra.Command {
 					return hint.Wrap(fmt.Errorf("%s is a stand-in, and has no keys of its own", member.Name),
 						`when its firm joins, run "synservice party add %s --out FILE"`, member.Name)
 				}
+				if inviting = member.MakesOwnKeys(); inviting {
+					member.Retire(until)
+					return m.writeInvitation(r, member, out, expires)
+				}
 				if slices.ContainsFunc(member.ValidKeys(time.Now()), func(k trust.Key) bool { return k.Connect == "" }) {
 					cmd.PrintErrf("note: %s signs with a key of its own, and should run \"partner keys --new\" on the new file\n", member.Name)
 				}
@@ -285,6 +304,10 @@ func (m members) rotate() *cobra.Command {
 				return m.issue(r, member, out)
 			}); err != nil {
 				return err
+			}
+			if inviting {
+				return m.reportAccounts(cmd, args[0], "they must reload again after it has joined",
+					"it makes its own keys, so it is "+invited(out, expires)+"; its earlier files work until "+cli.Time(until))
 			}
 			meanwhile := out + " cannot connect until then, and its earlier files can until a reload after " + cli.Time(until)
 			return m.reportAccounts(cmd, args[0], meanwhile, "give it "+out+"; its earlier files work until "+cli.Time(until))
@@ -310,7 +333,7 @@ func (m members) revoke() *cobra.Command {
 						`add another first, or replace a stolen file with "synservice operator rotate --overlap 0"`)
 				}
 				member.Retire(time.Now())
-				member.Revoked = true
+				member.Revoked, member.Invitation = true, nil
 				return nil
 			}); err != nil {
 				return err

@@ -30,6 +30,8 @@ type memberView struct {
 	Limits     trust.Limits      `json:"limits"`
 	StandInFor agreement.Party   `json:"stand_in_for,omitempty"`
 	Hosted     bool              `json:"hosted,omitzero"`
+	// InvitedUntil is when its invitation expires, if it has an unused one.
+	InvitedUntil time.Time `json:"invited_until,omitzero"`
 	// ReloadNeeded means that the change just made is not in force until an existing NATS has reloaded its accounts.
 	ReloadNeeded bool `json:"reload_needed,omitzero"`
 }
@@ -40,7 +42,13 @@ type keyView struct {
 }
 
 func newMemberView(m *trust.Member) memberView {
-	v := memberView{m.Name, m.Kind, m.Revoked, nil, m.TradesWith, m.Readers, m.MustSign, m.Limits, m.StandInFor, m.Hosted, false}
+	v := memberView{
+		Name: m.Name, Kind: m.Kind, Revoked: m.Revoked, TradesWith: m.TradesWith, Readers: m.Readers, MustSign: m.MustSign,
+		Limits: m.Limits, StandInFor: m.StandInFor, Hosted: m.Hosted,
+	}
+	if invitation := m.OpenInvitation(time.Now()); invitation != nil {
+		v.InvitedUntil = invitation.Until
+	}
 	for _, key := range m.ValidKeys(time.Now()) {
 		v.Keys = append(v.Keys, keyView{key.Signing, key.Until})
 	}
@@ -56,6 +64,11 @@ func (v memberView) row() []string {
 		if !key.Until.IsZero() {
 			state = "old key until " + cli.Time(key.Until)
 		}
+	}
+	if !v.InvitedUntil.IsZero() {
+		state = "invited until " + cli.Time(v.InvitedUntil)
+	} else if len(v.Keys) == 0 {
+		state = "no valid key"
 	}
 	if v.StandInFor != "" {
 		state, v.TradesWith = "stand-in", []agreement.Party{v.StandInFor}
@@ -121,10 +134,7 @@ Then run "synservice serve --server URL --data DIR".`,
 			if err != nil {
 				return err
 			}
-			accounts, err := broker.Accounts(r, cmp.Or(ns, subject.Namespace(datadir.Folder(dir).Status().Namespace)), true)
-			if err != nil {
-				return err
-			}
+			accounts := broker.Accounts(r, cmp.Or(ns, subject.Namespace(datadir.Folder(dir).Status().Namespace)), true)
 			config := "# The servers also need TLS, and jetstream { sync_interval: always }.\n" + accounts
 			return cli.Print(cmd, map[string]string{"config": config}, "%s", config)
 		},

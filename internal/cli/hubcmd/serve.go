@@ -123,7 +123,7 @@ func (p program) connectHub(registry *trust.Registry) (*nats.Conn, error) {
 	if registry == nil || p.CredsFile() != "" {
 		return p.Connect("synservice")
 	}
-	key, err := registry.Secret.Key()
+	key, err := registry.Key()
 	if err != nil {
 		return nil, err
 	}

@@ -35,6 +35,7 @@ func (p program) withSession(use func(session) error) error {
 		return err
 	}
 	defer nc.Close()
+	defer p.FollowHub(nc)()
 	return use(session{nc, ns})
 }
 

@@ -2,7 +2,9 @@ package partnercmd
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -11,18 +13,21 @@ import (
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/evidence"
+	"github.com/synservice/synservice/internal/wire/credsfile"
 	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
 
 type keyLine struct {
-	Name string `json:"name"`
-	Key  string `json:"key"`
+	Name   string `json:"name"`
+	Key    string `json:"key"`
+	Stolen bool   `json:"stolen,omitzero"`
 }
 
 func (p *program) keys() *cobra.Command {
 	var renew bool
+	var trust string
 	cmd := &cobra.Command{
 		Use:   "keys [PARTY...]",
 		Short: "Print public keys to pin: your own and the hub's, or other parties' as the hub has them",
@@ -31,12 +36,20 @@ With names, print every key that those parties have had, as the hub has them, so
 It is safer to get a key from its owner than from the hub.
 
 The operator made your credentials file, and could have kept it. --new replaces the signing key in the file with one
-that is made here, and that the operator never sees.`,
+that is made here, and that the operator never sees.
+
+Commands learn the hub's new keys by themselves. Only after a theft, or a long absence, do you need --trust, with a file from
+the operator. Compare the hub's fingerprint with the operator's by telephone.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if creds, err := p.Credentials(); err != nil {
 				return err
 			} else if creds == nil {
 				return cli.ExitUsage.With(hint.Wrap(errors.New("keys come with credentials"), "pass your file with --creds"))
+			}
+			if trust != "" {
+				if err := trustHub(cmd, p.CredsFile(), trust); err != nil {
+					return err
+				}
 			}
 			file, err := p.ReadCreds()
 			if err != nil {
@@ -46,6 +59,11 @@ that is made here, and that the operator never sees.`,
 				return printOwnKeys(cmd, file)
 			}
 			return p.withSession(func(s session) error {
+				if creds, _ := p.Credentials(); creds.Refresh(cmd.Context(), s.Conn) == nil { // FollowHub reports errors
+					if file, err = p.ReadCreds(); err != nil {
+						return err
+					}
+				}
 				if renew {
 					if err := s.renewKey(cmd.Context(), &file, p.CredsFile()); err != nil {
 						return err
@@ -59,7 +77,32 @@ that is made here, and that the operator never sees.`,
 		},
 	}
 	cmd.Flags().BoolVar(&renew, "new", false, "make a signing key of your own, register it, and rewrite the credentials file")
+	cmd.Flags().StringVar(&trust, "trust", "", `replace the hub's keys by those in a `+"`FILE`"+` from "synservice keys export"`)
+	cmd.MarkFlagsMutuallyExclusive("new", "trust")
 	return cmd
+}
+
+func trustHub(cmd *cobra.Command, credsFile, exported string) error {
+	data, err := files.Read(exported, files.MaxSettingsBytes)
+	if err != nil {
+		return err
+	}
+	pins, err := keys.ParsePins(data)
+	if err == nil {
+		_, err = x509.ParseCertificate(pins.CA)
+	}
+	if err != nil {
+		return hint.Wrap(fmt.Errorf("%s: %w", exported, err), `the operator writes it with "synservice keys export"`)
+	}
+	pins.EarlierCAs = nil // the fingerprint does not cover them
+	return credsfile.Update(credsFile, func(file *keys.File) error {
+		if !slices.ContainsFunc(file.HubKeys(), func(key keys.Public) bool { return slices.Contains(pins.HubKeys(), key) }) {
+			return fmt.Errorf("%s is from another hub than %s", exported, credsFile)
+		}
+		file.Pins = pins
+		cmd.PrintErrf("%s now trusts the keys in %s. Confirm the hub's fingerprint with its operator.\n", credsFile, exported)
+		return nil
+	})
 }
 
 func (s session) askKeys(ctx context.Context, request payload.KeysRequest) ([]string, error) {
@@ -76,11 +119,10 @@ func (s session) renewKey(ctx context.Context, file *keys.File, path string) err
 	if !slices.Contains(known, string(file.Signing.Public())) {
 		return hint.Wrap(errors.New("the hub has not taken the new key"), "ask its operator; the file is unchanged")
 	}
-	data, err := file.Encode()
-	if err != nil {
-		return err
-	}
-	return files.WriteSecret(path, data)
+	return credsfile.Update(path, func(stored *keys.File) error {
+		stored.Earlier, stored.Signing = file.Earlier, file.Signing
+		return nil
+	})
 }
 
 // printOwnKeys leaves out earlier keys, since a counterpart that pinned them would trust keys that the operator has seen.
@@ -88,18 +130,31 @@ func printOwnKeys(cmd *cobra.Command, file keys.File) error {
 	if len(file.Earlier) > 0 {
 		cmd.PrintErrf("note: older evidence needs the earlier keys too, which \"partner keys %s\" prints\n", file.Name)
 	}
-	return printKeys(cmd, keyLine{evidence.Hub, string(file.Hub)}, keyLine{file.Name, string(file.Signing.Public())})
+	cmd.PrintErr(fingerprints(file))
+	return printKeys(cmd, append(hubLines(file), keyLine{Name: file.Name, Key: string(file.Signing.Public())})...)
+}
+
+func fingerprints(file keys.File) string {
+	return fmt.Sprintf("fingerprint of %s: %s\nfingerprint of the hub: %s\n",
+		file.Name, keys.Fingerprint(file.Signing.Public()), file.Pins.Fingerprint())
+}
+
+func hubLines(file keys.File) (lines []keyLine) {
+	for _, key := range file.HubKeys() {
+		lines = append(lines, keyLine{evidence.Hub, string(key), slices.Contains(file.StolenHub, key)})
+	}
+	return lines
 }
 
 func (s session) printKeysOf(cmd *cobra.Command, file keys.File, parties []string) error {
-	lines := []keyLine{{evidence.Hub, string(file.Hub)}}
+	lines := hubLines(file)
 	for _, party := range parties {
 		known, err := s.askKeys(cmd.Context(), payload.KeysRequest{Party: party})
 		if err != nil {
 			return err
 		}
 		for _, key := range known {
-			lines = append(lines, keyLine{party, key})
+			lines = append(lines, keyLine{Name: party, Key: key})
 		}
 	}
 	return printKeys(cmd, lines...)
@@ -107,7 +162,11 @@ func (s session) printKeysOf(cmd *cobra.Command, file keys.File, parties []strin
 
 func printKeys(cmd *cobra.Command, lines ...keyLine) (err error) {
 	for _, line := range lines {
-		err = errors.Join(err, cli.Print(cmd, line, "%s %s\n", line.Name, line.Key))
+		comment := ""
+		if line.Stolen {
+			comment = " " + evidence.StolenComment
+		}
+		err = errors.Join(err, cli.Print(cmd, line, "%s %s%s\n", line.Name, line.Key, comment))
 	}
 	return err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/partner/bridge"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 func (p *program) verify() *cobra.Command {
@@ -73,7 +74,8 @@ Exit code 0 means that the evidence holds, whether the result is success or fail
 				}
 				matched[role] = name
 			}
-			return p.printProof(cmd, proofView{proof, messages, matched, len(pinned.Hub) > 0})
+			stolen := p.hasStolenKey(proof.Result, keyFiles)
+			return p.printProof(cmd, proofView{proof, messages, matched, len(pinned.Hub) > 0, stolen})
 		},
 	}
 	cmd.Flags().StringArrayVar(&keyFiles, "keys", nil, "`FILE` of pinned public keys; may be repeated")
@@ -141,6 +143,19 @@ func (p *program) pinned(keyFiles []string, hasCertificates bool) (agreement.Key
 	return pinned, nil
 }
 
+// hasStolenKey reports whether a result is signed by a key that the credentials, or a file of keys, mark as stolen.
+func (p *program) hasStolenKey(r agreement.Result, keyFiles []string) bool {
+	file, _ := p.ReadCreds() // pinned has reported all errors
+	stolen := file.StolenHub
+	for _, name := range keyFiles {
+		data, _ := files.Read(name, files.MaxSettingsBytes)
+		stolen = append(stolen, evidence.StolenKeys(data)...)
+	}
+	unsigned, signature := keys.Detach(r.Bytes())
+	signer, err := keys.Verify(signature, unsigned)
+	return err == nil && slices.Contains(stolen, signer)
+}
+
 // unpinIfHosted drops the keys that --creds has pinned for its own party, if the hub has signed in that party's place.
 func (p *program) unpinIfHosted(data []byte, pinned agreement.Keys) {
 	creds, _ := p.Credentials() // pinned has reported any error
@@ -159,6 +174,7 @@ type proofView struct {
 	messages  []bridge.Verified
 	matched   map[string]string
 	hubPinned bool
+	stolen    bool // the hub's key was
 }
 
 func (p *program) printProof(cmd *cobra.Command, proof proofView) error {
@@ -171,11 +187,15 @@ func (p *program) printProof(cmd *cobra.Command, proof proofView) error {
 			Documents      map[string]string `json:"documents"`
 			Messages       []bridge.Verified `json:"messages,omitempty"`
 			ResultVerified bool              `json:"result_verified"`
-		}{r.Status(), true, proof.Proven, proof.Documents, proof.messages, proof.hubPinned})
+			StolenKey      bool              `json:"hub_key_stolen,omitzero"`
+		}{r.Status(), true, proof.Proven, proof.Documents, proof.messages, proof.hubPinned, proof.stolen})
 	}
 	t := cli.NewTable(cmd.OutOrStdout())
 	t.Row("valid: " + cli.ResultLine(r))
 	t.Field("decided", fmt.Sprintf("at %s under rule %s, by the hub's clock", cli.Time(r.DecidedAt), r.Rule))
+	if proof.stolen {
+		t.Field("warning", "the hub's key that signed this was stolen, so only the parties' own signatures still prove anything")
+	}
 	if !proof.hubPinned {
 		t.Field("note", "no key of the hub is pinned, so only the messages below are verified, and the result is not")
 	}

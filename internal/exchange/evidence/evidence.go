@@ -236,3 +236,17 @@ func pin(line string, pinned *agreement.Keys) error {
 	pinned.Parties[party] = append(pinned.Parties[party], agreement.PublicKey(key))
 	return err
 }
+
+// StolenComment marks a key of the hub that was stolen. It is a comment, so that release 0.1.0 reads the file too.
+const StolenComment = "# stolen"
+
+// StolenKeys returns the keys in a file that have that mark.
+func StolenKeys(data []byte) (stolen []keys.Public) {
+	_ = eachLine(data, func(line string) error { // ReadKeys reports any error
+		if fields := strings.Fields(line); strings.Contains(line, StolenComment) && len(fields) > 2 && fields[0] == Hub {
+			stolen = append(stolen, keys.Public(fields[1]))
+		}
+		return nil
+	})
+	return stolen
+}

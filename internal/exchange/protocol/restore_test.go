@@ -250,8 +250,8 @@ func (d *disaster) bringBack(party string) {
 
 func signingRegistry() (records [][]byte) {
 	ca, _, err := certs.NewCA()
-	registry := &trust.Registry{Secret: trust.Secret{Seed: keys.New().Seed(), CA: must(ca, err)}}
-	records = append(records, must(json.Marshal(&trust.Record{Secret: &registry.Secret})))
+	registry := &trust.Registry{Keyring: trust.NewKeyring(trust.Secret{Seed: keys.New().Seed(), CA: must(ca, err)})}
+	records = append(records, must(json.Marshal(&trust.Record{Secret: &registry.Secrets[0]})))
 	for _, name := range []agreement.Party{"buyer", "seller"} {
 		m := &trust.Member{Name: name, Kind: keys.Party}
 		must(registry.Issue(m, "", ""))

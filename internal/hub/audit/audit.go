@@ -13,9 +13,11 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/hub/inventory"
+	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 // maxFindings keeps the report of a wholly wrong journal readable. All are counted.
@@ -26,11 +28,13 @@ type Report struct {
 	Outcomes int `json:"outcomes"` // how many elements of the log were read
 	Results  int `json:"results"`  // how many were recomputed
 	// Uncovered counts the results from before Since, up to which retention or damage has removed outcomes.
-	Uncovered  uint64    `json:"uncovered"`
-	Since      time.Time `json:"since,omitzero"`
-	Lost       int       `json:"lost,omitzero"` // how many messages of the log a repair has given up
-	Mismatches int       `json:"mismatches"`
-	Findings   []Finding `json:"findings"`
+	Uncovered uint64    `json:"uncovered"`
+	Since     time.Time `json:"since,omitzero"`
+	Lost      int       `json:"lost,omitzero"` // how many messages of the log a repair has given up
+	// Fingerprint is that of the keys by which the signatures were verified, for comparing with a party's.
+	Fingerprint string    `json:"fingerprint,omitempty"`
+	Mismatches  int       `json:"mismatches"`
+	Findings    []Finding `json:"findings"`
 }
 
 // A Finding is a result that does not follow from the log.
@@ -45,7 +49,8 @@ type audit struct {
 	hub            inventory.Owner
 	input, journal link.Stream
 	replay         *replay
-	trusted        uint64 // the journal's records up to this one are taken as they are
+	chain          keys.Chain // the hub's keys
+	trusted        uint64     // the journal's records up to this one are taken as they are
 	reported       map[machine.Key]bool
 	progress       func()
 }
@@ -62,6 +67,12 @@ func Run(ctx context.Context, inv *inventory.Inventory, progress func(done, tota
 	if err != nil {
 		return Report{}, err
 	}
+	registry, err := trust.Read(served.State())
+	if err != nil {
+		return Report{}, err
+	} else if registry != nil {
+		a.chain, a.Fingerprint = registry.Chain, registry.Chain.Pins().Fingerprint()
+	}
 	if a.journal, err = a.hub.Journal(ctx); err != nil {
 		return Report{}, err
 	}
@@ -74,7 +85,7 @@ func Run(ctx context.Context, inv *inventory.Inventory, progress func(done, tota
 		done++
 		progress(done, total)
 	}
-	if a.replay, err = newReplay(decide.Machine{Namespace: inv.Namespace}); err != nil {
+	if a.replay, err = newReplay(decide.Machine{Namespace: inv.Namespace, Sign: nameKey}); err != nil {
 		return Report{}, err
 	}
 	defer func() { err = errors.Join(err, a.replay.close()) }()
@@ -166,8 +177,14 @@ func describe(result []byte) string {
 // compare checks a result, or its absence, against the recomputed one.
 func (a *audit) compare(where string, key machine.Key, has []byte) error {
 	want, err := decide.ResultIn(a.replay.state, key)
+	unsigned, signature := keys.Detach(has)
+	wantUnsigned, wantSignature := keys.Detach(want)
 	switch {
 	case err != nil, bytes.Equal(has, want):
+	case bytes.Equal(unsigned, wantUnsigned):
+		if !a.signedAs(wantSignature, signature, unsigned) {
+			a.addFinding(key, "%s has %s, without a valid signature of the hub's key of that time", where, describe(has))
+		}
 	case describe(has) == describe(want):
 		a.addFinding(key, "%s has %s, with other details than the log gives", where, describe(has))
 	default:

@@ -9,13 +9,17 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/audit"
+	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/decide"
 	"github.com/synservice/synservice/internal/hub/inventory"
 	"github.com/synservice/synservice/internal/hub/retention"
+	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 func TestMain(m *testing.M) { hubtest.Main(m) }
@@ -33,6 +37,7 @@ type hub struct {
 	t     *testing.T
 	inv   *inventory.Inventory
 	state *machine.State
+	sign  trust.SignFunc
 }
 
 func newHub(t *testing.T) *hub {
@@ -40,19 +45,23 @@ func newHub(t *testing.T) *hub {
 	for _, config := range runner.Streams(inv.Hub().Queue) {
 		must(inv.Hub().JS.CreateStream(t.Context(), config))
 	}
-	return &hub{inv.Hub(), t, inv, machine.NewState(nil)}
+	return &hub{inv.Hub(), t, inv, machine.NewState(nil), nil}
 }
 
 // commit logs one outcome of the buyer's, and commits as if it had read another. For an honest service the two are the same.
 func (h *hub) commit(id, logged, read string) {
-	ctx := h.t.Context()
 	outcome := func(fields string) []byte {
 		return fmt.Appendf(nil, `{"id": %q, "parties": ["buyer", "seller"], %s}`, id, fields)
 	}
-	ack := must(h.JS.Publish(ctx, "syn.outcome.buyer", outcome(logged)))
+	h.commitInput("syn.outcome.buyer", outcome(logged), outcome(read))
+}
+
+func (h *hub) commitInput(subject string, logged, read []byte) {
+	ctx := h.t.Context()
+	ack := must(h.JS.Publish(ctx, subject, logged))
 	msg := runner.Decode(h.Queue, must(must(h.Input(ctx)).GetMsg(ctx, ack.Sequence)))
-	msg.Elements = [][]byte{outcome(read)}
-	batch := h.state.Begin(decide.Machine{})
+	msg.Elements = [][]byte{read}
+	batch := h.state.Begin(decide.Machine{Sign: h.sign})
 	must(batch.Read(msg))
 	record, _ := batch.Seal()
 	must(h.JS.Publish(ctx, h.Queue.Subject("journal"), record.Encode()))
@@ -115,6 +124,42 @@ func TestAResultThatDoesNotFollowFromTheLogIsFoundOnce(t *testing.T) {
 		return f.ID == want[0] && strings.Contains(f.Mismatch, want[1])
 	}
 	if r.Mismatches != 3 || !slices.EqualFunc(r.Findings, want, matches) {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestASignatureMustBeValidAndByTheKeyOfItsTime(t *testing.T) {
+	t.Parallel()
+	h, first, second := newHub(t), must(datadir.NewSecret()), must(datadir.NewSecret())
+	keyring := trust.NewKeyring(first)
+	must(0, keyring.Rotate(second, keys.Link{}))
+	register := func(r trust.Record) { h.commitInput("syn.trust", must(r.Encode()), must(r.Encode())) }
+	signWith := func(s trust.Secret, suffix string) {
+		h.sign = func(_ keys.Public, payload []byte) (string, error) {
+			return must(s.Key()).Signing().Sign([]byte(string(payload) + suffix))
+		}
+	}
+	for _, name := range []agreement.Party{"buyer", "seller"} {
+		register(trust.Record{Member: &trust.Member{Name: name, Kind: keys.Party}})
+	}
+	register(trust.Record{Link: &keyring.Chain[0]})
+	signWith(first, "")
+	h.commit("honest", failure, failure)
+	signWith(first, " and more")
+	h.commit("invalid", failure, failure)
+	signWith(second, "")
+	h.commit("early", failure, failure)
+	register(trust.Record{Link: &keyring.Chain[1]})
+	h.commit("rotated", failure, failure)
+	signWith(first, "")
+	h.commit("retired", failure, failure)
+	var found []string
+	for _, f := range h.audit().Findings {
+		if strings.Contains(f.Mismatch, "without a valid signature") {
+			found = append(found, f.ID)
+		}
+	}
+	if r := h.audit(); r.Results != 5 || r.Mismatches != 3 || fmt.Sprint(found) != "[invalid early retired]" {
 		t.Errorf("got %+v", r)
 	}
 }

@@ -143,7 +143,7 @@ func TestAFolderIsRestoredOnceAndWithItsCredentials(t *testing.T) {
 
 	plan, dir := must(backup.Check(bytes.NewReader(write(t, inventory.New(nc, ""))))), t.TempDir()
 	must(0, plan.RestoreFolder(ctx, dir, noProgress))
-	if r := must(datadir.Folder(dir).Load()); r == nil || r.Secret.Seed != seed || r.Find("buyer") == nil {
+	if r := must(datadir.Folder(dir).Load()); r == nil || r.Secrets[0].Seed != seed || r.Find("buyer") == nil {
 		t.Error("the folder lacks the registry")
 	}
 	if err := plan.RestoreFolder(ctx, dir, noProgress); err == nil || !strings.Contains(err.Error(), "already holds a hub") {

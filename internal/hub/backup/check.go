@@ -53,6 +53,7 @@ func Check(file io.ReadSeeker) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{Summary: Summary{Namespace: f.Namespace.String(), Taken: f.Taken.Time()}, namespace: f.Namespace, file: file}
+	p.ForAudit = f.ForAudit
 	c := checker{
 		Plan: p, cursors: map[string]machine.Position{}, parties: map[agreement.Party]bool{},
 		open: map[machine.Key]time.Time{}, registry: map[machine.Key]machine.Change{},
@@ -69,8 +70,10 @@ func Check(file io.ReadSeeker) (*Plan, error) {
 			p.Overdue++
 		}
 	}
-	p.registry, err = trust.FromEntries(maps.Values(c.registry))
-	return p, err
+	if p.registry, err = trust.FromEntries(maps.Values(c.registry)); err != nil {
+		return nil, err
+	}
+	return p, p.addKeys(f.Keys)
 }
 
 func (c checker) stream(f *reader, s stream) error {

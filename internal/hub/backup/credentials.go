@@ -34,7 +34,7 @@ func (p *Plan) needsCredentials(nc *nats.Conn) (bool, error) {
 
 // connectAsHub opens a further connection with the hub's own key, which stays open when the nodes demand credentials.
 func (p *Plan) connectAsHub(nc *nats.Conn) (*nats.Conn, error) {
-	key, err := p.registry.Secret.Key()
+	key, err := p.registry.Key()
 	if err != nil {
 		return nil, err
 	}

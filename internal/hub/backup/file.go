@@ -19,8 +19,9 @@ import (
 
 const (
 	magic = "synservice backup"
-	// A backup gets the second format only if it has a bridge, which release 0.1.0 would take for a manager.
-	version, bridgeVersion = 1, 2
+	// A backup gets a later format only if release 0.1.0 would misread it: the second with a bridge, the third with keys in
+	// its head or for an audit.
+	version, bridgeVersion, keysVersion = 1, 2, 3
 )
 
 // A backup file is a sequence of items in CBOR: a head, each stream followed by its messages, and an end. It is
@@ -37,6 +38,8 @@ type head struct {
 	Version   int               `cbor:"2,keyasint"`
 	Namespace subject.Namespace `cbor:"3,keyasint"`
 	Taken     codec.Time        `cbor:"4,keyasint"`
+	Keys      []byte            `cbor:"5,keyasint,omitempty"` // the hub's keyring, in JSON
+	ForAudit  bool              `cbor:"6,keyasint,omitempty"`
 }
 
 type kind string
@@ -102,9 +105,9 @@ func newReader(r io.Reader) (*reader, error) {
 	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, zstd.ErrCRCMismatch):
 	case err != nil || f.next.Head == nil || f.next.Head.Magic != magic:
 		err = errors.New(`this is not a file that "synservice backup" wrote, or its start is damaged`)
-	case f.next.Head.Version > bridgeVersion:
+	case f.next.Head.Version > keysVersion:
 		err = fmt.Errorf("the backup has format %d, and this release knows %d: restore it with a newer one",
-			f.next.Head.Version, bridgeVersion)
+			f.next.Head.Version, keysVersion)
 	default:
 		f.head = *f.next.Head
 		return f, f.advance()
@@ -152,12 +155,17 @@ func (f *reader) messages(visit func(message) error) (err error) {
 	return err
 }
 
+// A Progress is called after each message.
+type Progress func(done, total int64)
+
 // A Summary describes a backup.
 type Summary struct {
 	Namespace string    `json:"namespace"`
 	Taken     time.Time `json:"taken"`
 	Parties   int       `json:"parties"`
 	Messages  uint64    `json:"messages"`
+	// ForAudit means that it has only the hub's log and journal, without their secrets.
+	ForAudit bool `json:"for_audit,omitzero"`
 	// Open and Overdue count the agreements that have no result in the backup. Only [Check] sets them.
 	Open    int `json:"open,omitzero"`
 	Overdue int `json:"overdue,omitzero"`

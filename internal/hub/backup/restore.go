@@ -40,7 +40,7 @@ const (
 
 // Restore creates the backup's streams, none of which may exist. It appends a hold to each input, and a new epoch
 // to the outcome log. In a cluster it returns once every replica holds its copy.
-func (p *Plan) Restore(ctx context.Context, nc *nats.Conn, replicas int, progress func(done, total int64)) error {
+func (p *Plan) Restore(ctx context.Context, nc *nats.Conn, replicas int, progress Progress) error {
 	inv := inventory.New(nc, p.namespace)
 	switch _, err := inv.Hub().Input(ctx); {
 	case err == nil:
@@ -61,7 +61,7 @@ func (p *Plan) Restore(ctx context.Context, nc *nats.Conn, replicas int, progres
 }
 
 // secureAndLoad first makes nodes without credentials demand those of the backup, so that they never serve it to strangers.
-func (p *Plan) secureAndLoad(ctx context.Context, nc *nats.Conn, replicas int, progress func(done, total int64)) error {
+func (p *Plan) secureAndLoad(ctx context.Context, nc *nats.Conn, replicas int, progress Progress) error {
 	needed, err := p.needsCredentials(nc)
 	if err != nil {
 		return err
@@ -79,7 +79,7 @@ func (p *Plan) secureAndLoad(ctx context.Context, nc *nats.Conn, replicas int, p
 }
 
 // RestoreFolder restores into a data folder that holds no hub. The streams appear there all at once, or not at all.
-func (p *Plan) RestoreFolder(ctx context.Context, dir string, progress func(done, total int64)) (err error) {
+func (p *Plan) RestoreFolder(ctx context.Context, dir string, progress Progress) (err error) {
 	lock, err := broker.Lock(dir)
 	if err != nil {
 		return err
@@ -93,7 +93,7 @@ func (p *Plan) RestoreFolder(ctx context.Context, dir string, progress func(done
 	if err := os.RemoveAll(staging); err != nil {
 		return err
 	}
-	if err := p.fill(ctx, staging, progress); err != nil {
+	if err := p.Inspect(ctx, staging, progress, nil); err != nil {
 		return err
 	}
 	if err := broker.SyncAll(staging); err != nil {
@@ -110,19 +110,23 @@ func (p *Plan) RestoreFolder(ctx context.Context, dir string, progress func(done
 	return broker.SyncAll(dir)
 }
 
-// fill restores the streams through a broker of its own.
-func (p *Plan) fill(ctx context.Context, dir string, progress func(done, total int64)) error {
+// Inspect restores the streams, and not the keys, into a folder. It then calls use, unless that is nil. Nobody else can connect.
+func (p *Plan) Inspect(ctx context.Context, dir string, progress Progress, use func(*inventory.Inventory) error) error {
 	b, err := broker.Start(ctx, broker.Config{Dir: dir, Unsynced: true, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}
 	defer b.Close()
-	return p.loadAll(ctx, inventory.New(b.Conn, p.namespace), 1, progress)
+	inv := inventory.New(b.Conn, p.namespace)
+	if err := p.loadAll(ctx, inv, 1, progress); err != nil || use == nil {
+		return err
+	}
+	return use(inv)
 }
 
 // loadAll reads the file twice, and creates the hub's log in the second pass. Until that exists the hub's journal is
 // ahead of its log, so no service starts on half a restore.
-func (p *Plan) loadAll(ctx context.Context, inv *inventory.Inventory, replicas int, progress func(done, total int64)) error {
+func (p *Plan) loadAll(ctx context.Context, inv *inventory.Inventory, replicas int, progress Progress) error {
 	l := &loader{Plan: p, inventory: inv, replicas: replicas, progress: progress}
 	for _, hubLog := range []bool{false, true} {
 		if err := l.pass(ctx, hubLog); err != nil {
@@ -136,7 +140,7 @@ type loader struct {
 	*Plan
 	inventory  *inventory.Inventory
 	replicas   int
-	progress   func(done, total int64)
+	progress   Progress
 	done       int64
 	replicated []restored
 }

@@ -26,6 +26,8 @@ type part struct {
 	kind   kind
 	stream link.Stream
 	sure   uint64
+	// filter, if set, sees each message before it is written, and may replace its data.
+	filter func(*jetstream.RawStreamMsg) error
 }
 
 // findParts notes where each stream of one kind ends now.
@@ -44,7 +46,7 @@ func findParts(ctx context.Context, inv *inventory.Inventory, k kind) (found []p
 		} else if err != nil {
 			return nil, err
 		}
-		found = append(found, part{owner, k, stream, stream.CachedInfo().State.LastSeq})
+		found = append(found, part{owner, k, stream, stream.CachedInfo().State.LastSeq, nil})
 	}
 	return found, err
 }
@@ -76,20 +78,37 @@ func cut(ctx context.Context, inv *inventory.Inventory) (_ []part, at time.Time,
 }
 
 // Write backs up a hub, which may be running. progress is called after each message, with an estimated total.
-func Write(ctx context.Context, inv *inventory.Inventory, w io.Writer, progress func(done, total int64)) (Summary, error) {
-	summary := Summary{Namespace: inv.Namespace.String(), Taken: time.Now().UTC()}
+func Write(ctx context.Context, inv *inventory.Inventory, w io.Writer, progress Progress) (Summary, error) {
+	h := head{Magic: magic, Version: version, Namespace: inv.Namespace, Taken: codec.At(time.Now())}
 	parts, at, err := cut(ctx, inv)
 	if err != nil {
-		return summary, err
+		return Summary{}, err
 	}
+	// The keys come after the cut, so that they include all that the journal names.
+	keyring := fetchKeys(ctx, inv)
+	if len(keyring.Chain) > 0 {
+		h.Version = keysVersion
+		if h.Keys, err = json.Marshal(&keyring); err != nil {
+			return Summary{}, err
+		}
+	}
+	for i, p := range parts {
+		if p.owner.Party == "" && p.kind == journal {
+			parts[i].filter = demandKeys(keyring)
+		}
+	}
+	return write(ctx, h, parts, at, w, progress)
+}
+
+func write(ctx context.Context, h head, parts []part, at time.Time, w io.Writer, progress Progress) (Summary, error) {
+	summary := Summary{Namespace: h.Namespace.String(), Taken: h.Taken.Time().UTC(), ForAudit: h.ForAudit}
 	var total uint64
-	format := version
 	parties := map[agreement.Party]bool{}
 	for _, p := range parts {
 		total += p.stream.CachedInfo().State.Msgs
 		parties[p.owner.Party] = true
 		if p.owner.Bridge {
-			format = bridgeVersion
+			h.Version = max(h.Version, bridgeVersion)
 		}
 	}
 	summary.Parties = len(parties) - 1 // the hub is no party
@@ -98,7 +117,7 @@ func Write(ctx context.Context, inv *inventory.Inventory, w io.Writer, progress 
 		return summary, err
 	}
 	encoder := cbor.NewEncoder(z)
-	err = encoder.Encode(item{Head: &head{magic, format, inv.Namespace, codec.At(summary.Taken)}})
+	err = encoder.Encode(item{Head: &h})
 	for i := 0; i < len(parts) && err == nil; i++ {
 		err = parts[i].write(ctx, encoder, at, func() {
 			summary.Messages++
@@ -134,6 +153,11 @@ func (p part) write(ctx context.Context, encoder *cbor.Encoder, at time.Time, wr
 	err = scan(ctx, p.stream, first, info.State.LastSeq, func(m *jetstream.RawStreamMsg) error {
 		if m.Sequence > p.sure && m.Time.After(at) {
 			return errCut
+		}
+		if p.filter != nil {
+			if err := p.filter(m); err != nil {
+				return err
+			}
 		}
 		written()
 		stored := message{m.Sequence, codec.At(m.Time), []byte(m.Subject), encodeHeader(m.Header), m.Data}

@@ -13,6 +13,7 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/keys"
+	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
@@ -34,20 +35,18 @@ func accountOf(m *trust.Member) string {
 	return hubAccount + "_" + string(m.Name)
 }
 
+func invitedAccountOf(m *trust.Member) string { return hubAccount + "-invited_" + string(m.Name) }
+
 // Accounts returns the "accounts" block of a NATS configuration. r is nil for a hub without credentials.
 // Unless withUsers is set the block lists no keys, and the server must authenticate connections in another way.
-func Accounts(r *trust.Registry, ns subject.Namespace, withUsers bool) (string, error) {
+func Accounts(r *trust.Registry, ns subject.Namespace, withUsers bool) string {
 	w := &accountsWriter{Registry: r, ns: ns, withUsers: withUsers}
 	w.line("accounts {\n  %s {\n    jetstream: enabled", hubAccount)
 	if r == nil {
 		w.line("  }\n}")
-		return w.String(), nil
+		return w.String()
 	}
-	hub, err := r.Secret.Key()
-	if err != nil {
-		return "", err
-	}
-	operators := []trust.Key{{Connect: hub.Public()}}
+	operators := []trust.Key{{Connect: r.Current().Connect}}
 	for _, m := range r.Members {
 		if m.Kind == keys.Operator {
 			operators = append(operators, m.ValidKeys(time.Now())...)
@@ -63,9 +62,12 @@ func Accounts(r *trust.Registry, ns subject.Namespace, withUsers bool) (string, 
 		if m.Kind != keys.Operator && !m.Revoked && m.StandInFor == "" {
 			w.account(m)
 		}
+		if invitation := m.OpenInvitation(time.Now()); invitation != nil {
+			w.invited(m, invitation)
+		}
 	}
 	w.line("}")
-	return w.String(), nil
+	return w.String()
 }
 
 type accountsWriter struct {
@@ -118,6 +120,15 @@ func (w *accountsWriter) account(m *trust.Member) {
 			w.imports("stream", w.ns.Result(string(topic.Name)))
 		}
 	}
+	w.line("    ]\n  }")
+}
+
+// invited writes the account of an invitation, which can ask one question.
+func (w *accountsWriter) invited(m *trust.Member, invitation *trust.Invitation) {
+	w.line("  %q {", invitedAccountOf(m))
+	w.users([]trust.Key{{Connect: invitation.Connect}})
+	w.line("    limits: {max_connections: 4, max_subscriptions: 16}\n    imports: [")
+	w.imports("service", w.ns.Query(string(m.Name), string(rpc.Join)))
 	w.line("    ]\n  }")
 }
 

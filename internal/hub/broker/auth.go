@@ -2,8 +2,8 @@ package broker
 
 import (
 	"crypto/subtle"
+	"crypto/tls"
 	"encoding/base64"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -27,22 +27,18 @@ type authenticator struct {
 	accounts  atomic.Pointer[map[keys.Public]string] // by the key that may connect
 }
 
-func (a *authenticator) setKeys(r *trust.Registry) error {
-	if r == nil {
-		return nil
-	}
-	hub, err := r.Secret.Key()
-	if err != nil {
-		return err
-	}
-	accounts := map[keys.Public]string{hub.Public(): hubAccount}
+// accountsByKey returns the account of each key that may connect.
+func accountsByKey(r *trust.Registry) map[keys.Public]string {
+	accounts := map[keys.Public]string{r.Current().Connect: hubAccount}
 	for _, m := range r.Members {
 		for _, key := range m.ValidKeys(time.Now()) {
 			accounts[key.Connect] = accountOf(m)
 		}
+		if invitation := m.OpenInvitation(time.Now()); invitation != nil {
+			accounts[invitation.Connect] = invitedAccountOf(m)
+		}
 	}
-	a.accounts.Store(&accounts)
-	return nil
+	return accounts
 }
 
 // Check implements [server.Authentication]. The server asks again about every connection after each reload.
@@ -95,10 +91,7 @@ func (a *authenticator) account(c server.ClientAuthentication) (string, bool) {
 
 func withAccounts(base *server.Options, r *trust.Registry, ns subject.Namespace, gate *admission.Gate) (*server.Options, error) {
 	var parsed server.Options
-	text, err := Accounts(r, ns, false)
-	if err == nil {
-		err = parsed.ProcessConfigString(text)
-	}
+	err := parsed.ProcessConfigString(Accounts(r, ns, false))
 	if err == nil && gate != nil {
 		err = divert(parsed.Accounts, gate)
 	}
@@ -109,25 +102,35 @@ func withAccounts(base *server.Options, r *trust.Registry, ns subject.Namespace,
 
 // SetRegistry applies a registry without a restart. Connections whose keys are no longer valid are closed.
 func (b *Broker) SetRegistry(r *trust.Registry, ns subject.Namespace) error {
+	b.ns = ns
 	b.setRates(r)
-	added := slices.ContainsFunc(r.Members, func(m *trust.Member) bool {
-		_, err := b.server.LookupAccount(accountOf(m))
-		return err != nil && !m.Revoked
-	})
+	if len(r.Chain) > 1 {
+		b.nodes.setPassword(b.options, r.Keyring)
+	}
+	accounts, added := accountsByKey(r), false
+	for _, name := range accounts {
+		_, err := b.server.LookupAccount(name)
+		added = added || err != nil
+	}
 	// A new account's service imports work only after a second reload, so its keys are accepted only with that one.
 	if added {
-		if err := b.reload(r, ns); err != nil {
+		if err := b.reload(r); err != nil {
 			return err
 		}
 	}
-	if err := b.auth.setKeys(r); err != nil {
-		return err
-	}
-	return b.reload(r, ns)
+	b.auth.accounts.Store(&accounts)
+	return b.reload(r)
 }
 
-func (b *Broker) reload(r *trust.Registry, ns subject.Namespace) error {
-	options, err := withAccounts(b.options, r, ns, b.gate)
+// SetTLS gives new connections other certificates. It must not run beside SetRegistry.
+func (b *Broker) SetTLS(clients, cluster *tls.Config) error {
+	b.options.TLSConfig, b.options.Cluster.TLSConfig = clients, cluster
+	return b.reload(b.registry)
+}
+
+func (b *Broker) reload(r *trust.Registry) error {
+	b.registry = r
+	options, err := withAccounts(b.options, r, b.ns, b.gate)
 	if err != nil {
 		return err
 	}

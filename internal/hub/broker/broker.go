@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -60,8 +59,12 @@ type Broker struct {
 	lock    *flock.Flock
 	log     *logger
 	auth    *authenticator
+	nodes   *nodeAuthenticator
 	gate    *admission.Gate // nil if the broker takes no connections from outside
 	options *server.Options // without accounts
+	// The accounts of the last reload are made from these.
+	registry *trust.Registry
+	ns       subject.Namespace
 }
 
 // Start returns once the broker takes connections. In a cluster, JetStream may have no leader yet.
@@ -78,8 +81,14 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 		return nil, err
 	}
 	base.CustomClientAuthentication, base.AlwaysEnableNonce = auth, true
+	nodes := new(nodeAuthenticator)
+	base.CustomRouterAuthentication = nodes
+	if r := config.Registry; r != nil {
+		auth.accounts.Store(new(accountsByKey(r)))
+		nodes.setPassword(base, r.Keyring)
+	}
 	options, err := withAccounts(base, config.Registry, config.Namespace, gate)
-	if err := cmp.Or(err, auth.setKeys(config.Registry)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	lock, err := Lock(config.Dir)
@@ -101,7 +110,8 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 	log.fatal, log.unwritable = make(chan error, 1), make(chan error, 1)
 	s.SetLogger(log, false, false)
 	auth.server = s
-	b := &Broker{server: s, lock: lock, log: log, auth: auth, gate: gate, options: base}
+	b := &Broker{server: s, lock: lock, log: log, auth: auth, nodes: nodes, gate: gate, options: base}
+	b.registry, b.ns = config.Registry, config.Namespace
 	b.setRates(config.Registry)
 	s.Start()
 	for !s.ReadyForConnections(time.Millisecond) {
@@ -175,20 +185,11 @@ func (c Config) options() (*server.Options, error) {
 	if c.ClusterTLS != nil {
 		o.Cluster.TLSTimeout = tlsTimeout.Seconds()
 	}
-	var login *url.Userinfo
-	if c.Registry != nil {
-		key, err := c.Registry.Secret.Key()
-		if err != nil {
-			return nil, err
-		}
-		o.Cluster.Password = hex.EncodeToString(key.Derive("routes"))
-		o.Cluster.Username, login = "node", url.UserPassword("node", o.Cluster.Password)
-	}
 	for _, peer := range c.Peers {
 		if _, _, err := splitAddress(peer); err != nil {
 			return nil, err
 		}
-		o.Routes = append(o.Routes, &url.URL{Scheme: "nats-route", User: login, Host: peer})
+		o.Routes = append(o.Routes, &url.URL{Scheme: "nats-route", Host: peer})
 	}
 	return o, nil
 }

@@ -24,7 +24,7 @@ func NewCA() (certificate, privateKey []byte, err error) {
 	}
 	ca := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "SynService hub " + rand.Text()[:8]}, KeyUsage: x509.KeyUsageCertSign,
-		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
+		IsCA: true, BasicConstraintsValid: true, MaxPathLen: -1, // the CAs before it go below it: see Vouch
 		NotBefore: time.Now().Add(-clockSlack), NotAfter: time.Now().AddDate(50, 0, 0),
 	}
 	certificate, certErr := x509.CreateCertificate(rand.Reader, ca, ca, key.Public(), key)
@@ -57,4 +57,20 @@ func Issue(caCertificate, caPrivateKey []byte, hosts []string) (*tls.Config, err
 	roots.AddCert(ca)
 	served := []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}
 	return &tls.Config{Certificates: served, RootCAs: roots, ClientCAs: roots, MinVersion: tls.VersionTLS12}, err
+}
+
+// Vouch has a CA certify an earlier one until a time. A server that adds this to its chain is trusted by the holders of either.
+// The other direction is not possible, since a CA of release 0.1.0 allows no CA below it.
+func Vouch(caCertificate, caPrivateKey, earlierCertificate []byte, until time.Time) ([]byte, error) {
+	ca, caErr := x509.ParseCertificate(caCertificate)
+	caKey, keyErr := x509.ParseECPrivateKey(caPrivateKey)
+	earlier, earlierErr := x509.ParseCertificate(earlierCertificate)
+	if err := cmp.Or(caErr, keyErr, earlierErr); err != nil {
+		return nil, err
+	}
+	cross := &x509.Certificate{
+		RawSubject: earlier.RawSubject, SubjectKeyId: earlier.SubjectKeyId, KeyUsage: x509.KeyUsageCertSign,
+		IsCA: true, BasicConstraintsValid: true, MaxPathLen: -1, NotBefore: earlier.NotBefore, NotAfter: until,
+	}
+	return x509.CreateCertificate(rand.Reader, cross, ca, earlier.PublicKey, caKey)
 }

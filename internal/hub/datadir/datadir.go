@@ -1,8 +1,9 @@
-// Package datadir keeps a copy of the registry in a hub's data folder. The copy lets the broker demand credentials
-// before the log can be read, and lets the operator make changes while the hub is stopped.
+// Package datadir keeps the hub's private keys, and a copy of the registry, in its data folder. The copy lets the broker demand
+// credentials before the log can be read, and lets the operator make changes while the hub is stopped.
 package datadir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -21,10 +22,21 @@ import (
 	"github.com/synservice/synservice/internal/wire/keys"
 )
 
-const version = 1
+// A file has the second version once its hub has rotated, since release 0.1.0 would drop the chain.
+const version, rotatedVersion = 1, 2
 
-// ErrOtherHub means that a folder and a log have different secrets.
-var ErrOtherHub = errors.New("it belongs to another hub than the one in these streams")
+// stored is the file's content. First is the hub's first secret, where release 0.1.0 looks for it.
+type stored struct {
+	trust.Registry
+	First trust.Secret `json:"secret,omitzero"`
+}
+
+// NewSecret makes a generation of the hub's keys.
+func NewSecret() (s trust.Secret, err error) {
+	s.Seed = keys.New().Seed()
+	s.CA, s.CAKey, err = certs.NewCA()
+	return s, err
+}
 
 // A Folder is the path of a hub's data folder.
 type Folder string
@@ -43,22 +55,40 @@ func (f Folder) Load() (*trust.Registry, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	r := new(trust.Registry)
+	var file stored
+	r := &file.Registry
 	// The decoder's error could quote a secret.
-	unreadable := json.Unmarshal(data, r) != nil || slices.Contains(r.Members, nil)
-	if r.Version > version {
+	unreadable := json.Unmarshal(data, &file) != nil || slices.Contains(r.Members, nil)
+	if r.Version > rotatedVersion {
 		return nil, fmt.Errorf("%s was written by a newer release", f.File())
 	}
-	if _, err := r.Secret.Key(); unreadable || err != nil {
+	if len(r.Chain) == 0 {
+		r.Keyring = trust.NewKeyring(file.First)
+	}
+	if unreadable || !r.Valid() {
 		return nil, hint.Wrap(fmt.Errorf("%s is damaged", f.File()),
-			"remove it, and start the hub on loopback: it writes the file again from its log")
+			"remove it, and start the hub with --trust-from and another node's folder, or one that a backup was restored into")
 	}
 	slices.SortFunc(r.Members, func(a, b *trust.Member) int { return strings.Compare(string(a.Name), string(b.Name)) })
 	return r, nil
 }
 
 // Update changes the registry under a file lock, and creates it if there is none. Nothing is written if change fails.
-func (f Folder) Update(change func(r *trust.Registry, created bool) error) (r *trust.Registry, err error) {
+func (f Folder) Update(change func(r *trust.Registry, created bool) error) (*trust.Registry, error) {
+	return f.update(func(r *trust.Registry) error {
+		created := len(r.Chain) == 0
+		if created {
+			secret, err := NewSecret()
+			if err != nil {
+				return err
+			}
+			r.Keyring = trust.NewKeyring(secret)
+		}
+		return change(r, created)
+	})
+}
+
+func (f Folder) update(change func(*trust.Registry) error) (r *trust.Registry, err error) {
 	if err := files.MkdirAll(string(f), 0o700); err != nil {
 		return nil, err
 	}
@@ -70,17 +100,16 @@ func (f Folder) Update(change func(r *trust.Registry, created bool) error) (r *t
 	if r, err = f.Load(); err != nil {
 		return nil, err
 	}
-	created := r == nil
-	if created {
-		r = &trust.Registry{Version: version, Secret: trust.Secret{Seed: keys.New().Seed()}}
-		if r.Secret.CA, r.Secret.CAKey, err = certs.NewCA(); err != nil {
-			return nil, err
-		}
-	}
-	if err := change(r, created); err != nil {
+	r = cmp.Or(r, new(trust.Registry))
+	if err := change(r); err != nil {
 		return nil, err
 	}
-	data, err := json.Marshal(r, jsontext.WithIndent("  "))
+	r.Version = rotatedVersion
+	var first trust.Secret
+	if secret, err := r.SecretOf(r.Chain[0]); err == nil && len(r.Chain) == 1 {
+		r.Version, first = version, secret
+	}
+	data, err := json.Marshal(&stored{*r, first}, jsontext.WithIndent("  "))
 	if err != nil {
 		return nil, err
 	}
@@ -89,11 +118,12 @@ func (f Folder) Update(change func(r *trust.Registry, created bool) error) (r *t
 
 // Merge merges the log's registry into the folder's, and returns the result.
 func (f Folder) Merge(log *trust.Registry) (*trust.Registry, error) {
-	return f.Update(func(r *trust.Registry, created bool) error {
-		if created {
-			r.Secret, r.URL = log.Secret, log.URL
-		} else if r.Secret.Seed != log.Secret.Seed {
-			return hint.Wrap(fmt.Errorf("%s: %w", f.File(), ErrOtherHub),
+	return f.update(func(r *trust.Registry) (err error) {
+		if len(r.Chain) == 0 {
+			r.URL = log.URL
+		}
+		if r.Keyring, err = r.With(log.Keyring); err != nil {
+			return hint.Wrap(fmt.Errorf("%s: %w", f.File(), err),
 				"remove it or copy it from another node, and add again the members that were added in this folder")
 		}
 		for _, m := range log.Members {
@@ -109,6 +139,9 @@ type Status struct {
 	Namespace string `json:"namespace"`
 	// Applied is the registry's revision that is in force.
 	Applied int64 `json:"applied"`
+	// HubKey is the signing key that the log and the broker have in force.
+	HubKey    keys.Public `json:"hub_key,omitempty"`
+	Clustered bool        `json:"clustered,omitzero"`
 	// External means that the broker is an existing NATS, whose accounts the hub cannot change.
 	External bool `json:"external,omitzero"`
 }

@@ -32,12 +32,12 @@ func TestConcurrentUpdatesLoseNothingAndShareOneSecret(t *testing.T) {
 	seeds := make([]string, 4)
 	var updates sync.WaitGroup
 	for i := range seeds {
-		updates.Go(func() { seeds[i] = must(f.Update(add(agreement.Party(fmt.Sprint("p", i))))).Secret.Seed })
+		updates.Go(func() { seeds[i] = must(f.Update(add(agreement.Party(fmt.Sprint("p", i))))).Secrets[0].Seed })
 	}
 	updates.Wait()
 	r := must(f.Load())
 	for _, seed := range seeds {
-		if seed != r.Secret.Seed || len(r.Members) != len(seeds) {
+		if seed != r.Secrets[0].Seed || len(r.Members) != len(seeds) {
 			t.Fatalf("%d members, or another secret", len(r.Members))
 		}
 	}
@@ -55,23 +55,23 @@ func TestAFolderTakesMembersOnlyFromItsOwnHub(t *testing.T) {
 	log, f := must(datadir.Folder(t.TempDir()).Update(add("buyer"))), datadir.Folder(t.TempDir())
 	must(f.Merge(log))
 	must(f.Update(add("seller")))
-	if r := must(f.Merge(log)); r.Secret.Seed != log.Secret.Seed || len(r.Members) != 2 {
+	if r := must(f.Merge(log)); r.Secrets[0].Seed != log.Secrets[0].Seed || len(r.Members) != 2 {
 		t.Errorf("got %d members, or another secret", len(r.Members))
 	}
 	other := must(datadir.Folder(t.TempDir()).Update(add("stranger")))
-	if _, err := f.Merge(other); !errors.Is(err, datadir.ErrOtherHub) || must(f.Load()).Find("stranger") != nil {
+	if _, err := f.Merge(other); !errors.Is(err, trust.ErrOtherHub) || must(f.Load()).Find("stranger") != nil {
 		t.Errorf("another hub's registry gives %v", err)
 	}
 }
 
 func TestAnUnreadableFileIsReportedWithoutItsContents(t *testing.T) {
 	f := datadir.Folder(t.TempDir())
-	seed := must(f.Update(add("buyer"))).Secret.Seed
+	seed := must(f.Update(add("buyer"))).Secrets[0].Seed
 	for contents, want := range map[string]string{
 		`{"secret": "` + seed + `"}`:                              "is damaged",
 		`{"secret": {"seed": "no key"}}`:                          "is damaged",
 		`{"secret": {"seed": "` + seed + `"}, "members": [null]}`: "is damaged",
-		`{"version": 2}`:                                          "newer release",
+		`{"version": 3}`:                                          "newer release",
 	} {
 		must(0, os.WriteFile(f.File(), []byte(contents), 0o600))
 		if _, err := f.Load(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), seed) {

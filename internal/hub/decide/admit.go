@@ -95,8 +95,11 @@ func (s *step) checkSignature(from, signer *trust.Member, o *agreement.Outcome) 
 	if err != nil {
 		return entries.Refusef(agreement.CodeSignature, "%v", err)
 	}
-	// Outcomes that the hub has signed may still be under way when their party moves out.
-	s.hosted = from.WasHosted && key == s.signingKey.Public()
+	// Outcomes that the hub has signed may still be under way when their party moves out, or when the hub rotates.
+	if from.WasHosted {
+		chain := trust.Chain(s.tx)
+		s.hosted = chain.Index(key) >= chain.Stolen()
+	}
 	if !s.hosted && !slices.ContainsFunc(signer.ValidKeys(s.tx.Now()), func(k trust.Key) bool { return k.Signing == key }) {
 		return entries.Refusef(agreement.CodeSignature,
 			"%s is not a valid signing key of %s: use the newest credentials file", key, from.Name)

@@ -25,9 +25,9 @@ type guarded struct {
 func newGuarded(t *testing.T) guarded {
 	dir := t.TempDir()
 	ca, _, err := certs.NewCA()
-	registry := &trust.Registry{Secret: trust.Secret{Seed: keys.New().Seed(), CA: must(ca, err)}}
+	registry := &trust.Registry{Keyring: trust.NewKeyring(trust.Secret{Seed: keys.New().Seed(), CA: must(ca, err)})}
 	g := guarded{newService(t), registry, map[agreement.Party]*agreement.Credentials{}}
-	g.record(trust.Record{Secret: &g.registry.Secret})
+	g.record(trust.Record{Secret: &g.registry.Secrets[0]})
 	for _, name := range []agreement.Party{"buyer", "seller"} {
 		m := &trust.Member{Name: name, Kind: keys.Party}
 		file := filepath.Join(dir, string(name))
@@ -214,7 +214,7 @@ func TestOnlyAResultThatThisHubHasSignedIsReinstated(t *testing.T) {
 		return g.describe(must(g.Append(g.now, "syn.reinstate."+sender, result)))
 	}
 	g.want(reinstate("buyer", lost), "buyer is refused: invalid")
-	g.record(trust.Record{Secret: &g.registry.Secret})
+	g.record(trust.Record{Secret: &g.registry.Secrets[0]})
 	g.change("buyer", func(*trust.Member) {})
 	g.change("seller", func(*trust.Member) {})
 	for _, bad := range [][]byte{[]byte("{"), unsigned, decided(newGuarded(t).service, "X")} {

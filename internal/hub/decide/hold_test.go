@@ -16,7 +16,7 @@ import (
 // restoredFrom returns a hub with the same keys and members as g, and nothing else. It has a third party, the bank.
 func restoredFrom(g guarded) guarded {
 	r := guarded{newService(g.t), g.registry, g.creds}
-	r.record(trust.Record{Secret: &g.registry.Secret})
+	r.record(trust.Record{Secret: &g.registry.Secrets[0]})
 	for _, m := range append([]*trust.Member{{Name: "bank", Kind: keys.Party}}, g.registry.Members...) {
 		r.record(trust.Record{Member: m})
 	}
@@ -178,7 +178,7 @@ func TestMoreAgreementsThanFitACommitAreReleased(t *testing.T) {
 	if got := g.State.FeedLength(decide.FeedSuccess); got != n || g.State.Head().Sequence < commits+2 {
 		t.Fatalf("%d successes in %d commits", got, g.State.Head().Sequence-commits)
 	}
-	hub := agreement.PublicKey(must(g.registry.Secret.Key()).Signing().Public())
+	hub := agreement.PublicKey(must(g.registry.Key()).Signing().Public())
 	r := must(agreement.ParseResult(effects.Announcements[0].Data))
 	_, err := r.Verify(agreement.Keys{Hub: []agreement.PublicKey{hub}})
 	if err != nil || r.Epoch != must(decide.Epoch(g.State)).ID {

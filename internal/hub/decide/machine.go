@@ -19,7 +19,11 @@ import (
 )
 
 // Machine is the hub's state machine.
-type Machine struct{ Namespace subject.Namespace }
+type Machine struct {
+	Namespace subject.Namespace
+	// Sign signs results with the key that the log names. Ed25519 gives the same bytes each time, so steps stay deterministic.
+	Sign trust.SignFunc
+}
 
 // Step implements [machine.Machine]. Input that is refused is kept with its reason, and its sender is told.
 func (m Machine) Step(tx *machine.Tx, in machine.Input) {

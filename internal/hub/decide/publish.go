@@ -1,17 +1,14 @@
 package decide
 
 import (
-	"bytes"
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/entries"
-	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/hub/webhook"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
@@ -42,43 +39,11 @@ func (s *step) decide(reason agreement.Reason, at codec.Time) {
 	s.Result, err = s.encodeResult(s.key, reason, at)
 	if err == nil && s.signingKey != nil {
 		var signature string
-		signature, err = s.signingKey.Sign(s.Result)
-		s.Result = fmt.Appendf(s.Result[:len(s.Result)-1], `,"signature":%q}`, signature)
+		signature, err = s.signingKey.Sign(s.sign, s.Result)
+		s.Result = keys.Attach(s.Result, signature)
 	}
 	s.tx.Fail(err)
 	s.publish(reason)
-}
-
-// reinstate accepts a result that this hub has signed, and has then lost in a restore from a backup.
-func (m Machine) reinstate(tx *machine.Tx, sender agreement.Party, data []byte) error {
-	if id, ok := parseHandBack(data); ok {
-		return recordHandBack(tx, sender, id)
-	}
-	key := trust.SigningKey(tx)
-	if key == nil {
-		return errors.New("this hub has no credentials, so it has signed nothing")
-	}
-	result, err := agreement.ParseResult(bytes.Clone(data))
-	if err == nil {
-		_, err = result.Verify(agreement.Keys{Hub: []agreement.PublicKey{agreement.PublicKey(key.Public())}})
-	}
-	if err != nil {
-		return entries.Refusef(agreement.CodeSignature, "%v", err)
-	}
-	s := m.load(tx, EntryKey(result.ID, result.Key))
-	switch {
-	case bytes.Equal(s.Result, data):
-		return nil
-	case s.Result != nil:
-		const message = "the agreement was decided again after the restore, and that result stands; the earlier one was "
-		return &agreement.Refusal{Code: agreement.CodeConflict, ID: result.ID, Key: result.Key,
-			Message: message + string(result.Result)}
-	}
-	s.setTerms(result.Terms)
-	s.Result, s.OnlyParty = result.Bytes(), ""
-	s.addListeners([]agreement.Party{sender})
-	s.publish(result.Reason)
-	return nil
 }
 
 // publish closes the agreement, and gives its result to all parties and listeners.

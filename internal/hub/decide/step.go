@@ -13,7 +13,6 @@ import (
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
-	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/rule"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
@@ -34,7 +33,8 @@ type step struct {
 	tx         *machine.Tx
 	ns         subject.Namespace
 	key        machine.Key
-	signingKey *keys.Secret // nil if the hub has no credentials
+	signingKey *trust.HubKey // nil if the hub has no credentials
+	sign       trust.SignFunc
 	// opener is the counter to charge if the agreement stays open. Only the first outcome sets it, and only with credentials.
 	opener string
 	// awaited is a party that has not handed back since a restore. While there is one, the agreement is held.
@@ -42,7 +42,7 @@ type step struct {
 }
 
 func (m Machine) load(tx *machine.Tx, key machine.Key) *step {
-	s := &step{tx: tx, ns: m.Namespace, key: key, signingKey: trust.SigningKey(tx)}
+	s := &step{tx: tx, ns: m.Namespace, key: key, signingKey: trust.SigningKey(tx), sign: m.Sign}
 	s.record, _ = entries.Get[record](tx, key)
 	if s.Result != nil {
 		tx.Fail(s.unpack())

@@ -40,6 +40,7 @@ var ErrNotHosted = errors.New("the hub does not host this party")
 
 // Config is what a pool needs of its service.
 type Config struct {
+	Sign     trust.SignFunc
 	Conn     *nats.Conn
 	Streams  *inventory.Inventory
 	Registry func() (*trust.Registry, error)
@@ -206,12 +207,8 @@ func (p *Pool) sign(name agreement.Party, o agreement.Outcome) (agreement.Outcom
 	if err != nil {
 		return o, err
 	}
-	key, err := registry.Secret.Key()
-	if err == nil {
-		o, err = o.Canonical(name)
-	}
-	if err == nil {
-		o.Signature, err = key.Signing().Sign(agreement.Statement(o.Terms().Key(), name, o.Outcome, o.Digest))
+	if o, err = o.Canonical(name); err == nil {
+		o.Signature, err = p.Sign(registry.Current().Signing, agreement.Statement(o.Terms().Key(), name, o.Outcome, o.Digest))
 	}
 	return o, err
 }

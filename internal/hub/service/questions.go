@@ -79,6 +79,8 @@ func (s *Service) questionHandlers(ctx context.Context) map[string]nats.MsgHandl
 	handle(s, forParties, rpc.Epoch, s.epoch)
 	handle(s, forParties, rpc.Awaiting, s.awaiting)
 	handle(s, forParties, rpc.MoveOut, s.moveOut)
+	handle(s, forParties, rpc.HubKeys, s.hubKeys)
+	handle(s, forParties, rpc.Join, s.join)
 	handle(s, forOperator, rpc.Epoch, s.epoch)
 	handle(s, forOperator, rpc.Status, s.status)
 	handle(s, forOperator, rpc.List, s.list)

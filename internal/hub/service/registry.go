@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/inventory"
 	"github.com/synservice/synservice/internal/hub/trust"
@@ -36,6 +34,9 @@ func (s *Service) Registry() (_ *trust.Registry, err error) {
 		if c.registry, err = trust.Read(state); err == nil {
 			c.version = version
 		}
+		if c.registry != nil {
+			s.Signers.Add(c.registry.Keyring)
+		}
 	}
 	return c.registry, err
 }
@@ -45,7 +46,7 @@ func (s *Service) Register(ctx context.Context, records ...trust.Record) error {
 	writer := runner.NewWriter(s.streams.Hub().JS, s.Namespace.Trust())
 	var queues []inventory.Owner
 	for _, record := range records {
-		data, err := json.Marshal(&record)
+		data, err := record.Encode()
 		if err == nil {
 			_, err = writer.Append(ctx, data)
 		}

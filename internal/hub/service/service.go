@@ -20,6 +20,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/hosting"
 	"github.com/synservice/synservice/internal/hub/inventory"
 	"github.com/synservice/synservice/internal/hub/retention"
+	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/hub/underway"
 	"github.com/synservice/synservice/internal/hub/webhook"
 	"github.com/synservice/synservice/internal/hub/webhook/sender"
@@ -46,6 +47,8 @@ type Config struct {
 	MaxBytes int64
 	// Retain is how long input and documents are kept when nothing open needs them. Zero means for ever.
 	Retain time.Duration
+	// Signers has the hub's private keys. Without it, only a hub whose log holds them can sign.
+	Signers *trust.Signers
 	// Committed and Decided, if set, are called for each commit and each result while this replica leads.
 	Committed func(time.Duration)
 	Decided   func(result []byte)
@@ -76,19 +79,20 @@ type Service struct {
 // Open recovers the service's state. Call Run next.
 func Open(ctx context.Context, nc *nats.Conn, config Config) (_ *Service, err error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
+	config.Signers = cmp.Or(config.Signers, new(trust.Signers))
 	s := &Service{Config: config, nc: nc, streams: inventory.New(nc, config.Namespace)}
 	s.writers, _ = lru.New[agreement.Party, *runner.Writer](maxWriters) // fails only for a size below 1
 	s.dates, _ = lru.New[feedPosition, time.Time](maxDates)
 	s.underWay = underway.New(s.streams)
 	s.Hosted = hosting.New(hosting.Config{
-		Conn: nc, Streams: s.streams, Registry: s.Registry, Logger: config.Logger,
+		Conn: nc, Streams: s.streams, Registry: s.Registry, Sign: config.Signers.Sign, Logger: config.Logger,
 		Epoch: func(ctx context.Context, name agreement.Party) (payload.Epoch, error) {
 			return s.epoch(ctx, name, struct{}{})
 		},
 	})
 	queue := runner.Config{
 		Queue:          config.Namespace.HubQueue(config.Replicas),
-		Machine:        decide.Machine{Namespace: config.Namespace},
+		Machine:        decide.Machine{Namespace: config.Namespace, Sign: config.Signers.Sign},
 		OnMissingQueue: s.createMailbox,
 		WhileLeader:    s.lead,
 		Kinds:          []string{webhook.Kind},

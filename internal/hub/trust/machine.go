@@ -1,7 +1,6 @@
 package trust
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -24,18 +23,31 @@ const (
 	maxRecordBytes = machine.MaxStepBytes / 4
 	// maxKeys is the number of keys from which a party can no longer add a signing key by itself.
 	maxKeys = 64
+	// recordVersion is that of the records that release 0.1.0 must not skip: links and joins.
+	recordVersion = 2
 	// keyOverlap is how long a party's replaced signing key stays valid, for its processes that still use it.
 	keyOverlap = 7 * 24 * time.Hour
 )
 
 // A Record is one change to the registry, as the outcome log has it.
 type Record struct {
-	Version int     `json:"version,omitzero"`
-	Secret  *Secret `json:"secret,omitzero"`
-	Member  *Member `json:"member,omitzero"`
-	Signer  *Signer `json:"signer,omitzero"`
+	Version int `json:"version,omitzero"`
+	// Secret is how release 0.1.0 gave a hub its keys. Link has taken its place.
+	Secret *Secret    `json:"secret,omitzero"`
+	Link   *keys.Link `json:"link,omitzero"`
+	Join   *keys.Join `json:"join,omitzero"`
+	Member *Member    `json:"member,omitzero"`
+	Signer *Signer    `json:"signer,omitzero"`
 	// Allowance is described at [DefaultAllowance].
 	Allowance int `json:"allowance,omitzero"`
+}
+
+// Encode returns the record as the log stores it.
+func (r Record) Encode() ([]byte, error) {
+	if r.Link != nil || r.Join != nil {
+		r.Version = recordVersion
+	}
+	return json.Marshal(&r)
 }
 
 // A Signer is a signing key that a party has made itself, and has asked the hub to add.
@@ -43,8 +55,6 @@ type Signer struct {
 	Party agreement.Party `json:"party"`
 	Key   keys.Public     `json:"key"`
 }
-
-var secretKey = machine.Key{Group: entries.Secret}
 
 func memberKey(name agreement.Party) machine.Key {
 	return machine.Key{Group: entries.Members, Name: string(name)}
@@ -60,17 +70,7 @@ func decode[T any](value []byte) (*T, error) {
 
 // Every outcome reads the same few entries, so they are decoded once. The caches are keyed by the stored bytes, so
 // steps stay deterministic.
-var (
-	decodeMember     = cached(decode[Member])
-	decodeSigningKey = cached(func(value []byte) (*keys.Secret, error) {
-		secret, decodeErr := decode[Secret](value)
-		key, keyErr := secret.Key()
-		if err := cmp.Or(decodeErr, keyErr); err != nil {
-			return nil, err
-		}
-		return key.Signing(), nil
-	})
-)
+var decodeMember = cached(decode[Member])
 
 func cached[T any](decode func([]byte) (*T, error)) func([]byte) (*T, error) {
 	cache, _ := lru.New[string, *T](8192) // fails only for a size below 1
@@ -102,9 +102,6 @@ func put[T any](tx *machine.Tx, key machine.Key, v *T) {
 	tx.Put(key, machine.Entry{Value: data}, Feed)
 }
 
-// SigningKey returns the key with which the hub signs results, or nil while it has no credentials.
-func SigningKey(tx *machine.Tx) *keys.Secret { return get(tx, secretKey, decodeSigningKey) }
-
 // Members finds members as a step sees them. They are shared, and must not be changed.
 func Members(tx *machine.Tx) Lookup {
 	return func(name agreement.Party) *Member { return get(tx, memberKey(name), decodeMember) }
@@ -114,7 +111,7 @@ func Members(tx *machine.Tx) Lookup {
 func Step(tx *machine.Tx, data []byte) error {
 	r, err := decode[Record](data)
 	switch {
-	case r.Version > 1:
+	case r.Version > recordVersion:
 		tx.Fail(fmt.Errorf("%w: a record of the registry has version %d", machine.ErrNewer, r.Version))
 	case err != nil || len(data) > maxRecordBytes:
 		return errors.New("this is no record of the registry")
@@ -123,6 +120,10 @@ func Step(tx *machine.Tx, data []byte) error {
 			return err
 		}
 		put(tx, secretKey, r.Secret)
+	case r.Link != nil:
+		return addLink(tx, *r.Link)
+	case r.Join != nil:
+		return acceptJoin(tx, *r.Join)
 	case r.Member != nil:
 		return mergeMember(tx, r.Member)
 	case r.Signer != nil:
@@ -170,7 +171,9 @@ func addSigningKey(tx *machine.Tx, s Signer) error {
 }
 
 // IsEntry reports whether an entry belongs to the registry.
-func IsEntry(key machine.Key) bool { return key == secretKey || key.Group == entries.Members }
+func IsEntry(key machine.Key) bool {
+	return key.Group == entries.Secret || key.Group == entries.Members
+}
 
 // Read returns the registry in a state, or nil if the hub has no credentials. Its members must not be changed.
 func Read(state *machine.State) (*Registry, error) { return FromEntries(state.Snapshot(secretKey)) }
@@ -178,21 +181,23 @@ func Read(state *machine.State) (*Registry, error) { return FromEntries(state.Sn
 // FromEntries is Read for the registry's entries in any order. It stops at the first entry that is not one of them.
 func FromEntries(changes iter.Seq[machine.Change]) (_ *Registry, err error) {
 	r := new(Registry)
-	var secret *Secret
+	hubKeys := map[string][]byte{}
 	for c := range changes {
 		if err != nil || !IsEntry(c.Key) {
 			break
-		} else if c.Key == secretKey {
-			secret, err = decode[Secret](c.Entry.Value)
+		} else if c.Key.Group == entries.Secret {
+			hubKeys[c.Key.Name] = c.Entry.Value
 			continue
 		}
 		var m *Member
 		m, err = decodeMember(c.Entry.Value)
 		r.Merge(m)
 	}
-	if err != nil || secret == nil {
+	if err != nil || len(hubKeys) == 0 {
 		return nil, err
 	}
-	r.Secret = *secret
+	if r.Keyring, err = readKeyring(hubKeys); err != nil {
+		return nil, err
+	}
 	return r, nil
 }

@@ -57,7 +57,7 @@ func (w *world) member(name agreement.Party) (m *trust.Member) {
 	return m
 }
 
-func (w *world) signingKey() (key *keys.Secret, err error) {
+func (w *world) signingKey() (key *trust.HubKey, err error) {
 	err = w.run(func(tx *machine.Tx) error {
 		key = trust.SigningKey(tx)
 		return nil
@@ -81,7 +81,7 @@ func TestTheFirstValidSecretStands(t *testing.T) {
 	must(0, w.record(trust.Record{Secret: &trust.Secret{Seed: first.Seed()}}))
 	must(0, w.record(trust.Record{Secret: &trust.Secret{Seed: keys.New().Seed()}}))
 	if got := must(w.signingKey()); got.Public() != first.Signing().Public() {
-		t.Errorf("the hub signs with %s", got)
+		t.Errorf("the hub signs with %s", got.Public())
 	}
 	must(0, w.record(trust.Record{Member: &trust.Member{Name: "seller"}}))
 	must(0, w.run(func(tx *machine.Tx) error { // neighbours on both sides, which Read must leave alone
@@ -90,7 +90,7 @@ func TestTheFirstValidSecretStands(t *testing.T) {
 		return nil
 	}))
 	r := must(trust.Read(w.State))
-	if r.Secret.Seed != first.Seed() || len(r.Members) != 2 || r.Find("buyer") == nil || r.Find("seller") == nil {
+	if r.Secrets[0].Seed != first.Seed() || len(r.Members) != 2 || r.Find("buyer") == nil || r.Find("seller") == nil {
 		t.Errorf("got the members %v", r.Members)
 	}
 }
@@ -125,7 +125,7 @@ func TestARecordIsCheckedBeforeItIsApplied(t *testing.T) {
 			t.Errorf("%.50s (%d bytes): got %v, and %d entries", data, len(data), err, w.State.OpenCount())
 		}
 	}
-	if err := newWorld().send(`{"version": 2}`); !errors.Is(err, machine.ErrNewer) {
+	if err := newWorld().send(`{"version": 3}`); !errors.Is(err, machine.ErrNewer) {
 		t.Errorf("a newer record gives %v", err)
 	}
 }

@@ -30,6 +30,8 @@ type Key struct {
 	Signing keys.Public `json:"signing"`
 	// Until is when the key expires. It is zero until the key is replaced or revoked.
 	Until time.Time `json:"until,omitzero"`
+	// Invitation is the signing key of the invitation with which the party has registered this key.
+	Invitation keys.Public `json:"invitation,omitempty"`
 }
 
 // ValidAt reports whether the key has not expired by a time.
@@ -45,6 +47,8 @@ type Member struct {
 	Added   int64 `json:"added"`
 	Revoked bool  `json:"revoked,omitzero"`
 	Keys    []Key `json:"keys"`
+	// Invitation is the latest, which may be used or expired.
+	Invitation *Invitation `json:"invitation,omitzero"`
 	// TradesWith, if not empty, names the only parties that the member deals with.
 	TradesWith []agreement.Party `json:"trades_with,omitempty"`
 	Readers    []agreement.Party `json:"readers,omitempty"` // who may read it, if it is a topic

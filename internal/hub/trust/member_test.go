@@ -171,7 +171,7 @@ func TestTouchGivesTheNewestRevisionWhateverTheClock(t *testing.T) {
 
 func TestIssueKeepsOnlyPublicKeysInTheRegistry(t *testing.T) {
 	hub := keys.New()
-	r := &trust.Registry{Secret: trust.Secret{Seed: hub.Seed(), CA: []byte("ca")}}
+	r := &trust.Registry{Keyring: trust.NewKeyring(trust.Secret{Seed: hub.Seed(), CA: []byte("ca")})}
 	m := &trust.Member{Name: "buyer", Kind: keys.Party}
 	first := must(keys.ParseFile(must(r.Issue(m, "nats://hub:4222", "eu"))))
 	file := must(keys.ParseFile(must(r.Issue(m, "nats://hub:4222", "eu"))))

@@ -1,9 +1,10 @@
-// Package trust is the hub's registry: its members, their keys and limits, and the hub's own secret. The registry is a
+// Package trust is the hub's registry: its members, their keys and limits, and the hub's own keys. The registry is a
 // part of the hub's state machine, and changes through the outcome log, so that an audit needs no configuration.
 package trust
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -11,20 +12,10 @@ import (
 	"github.com/synservice/synservice/internal/wire/keys"
 )
 
-// A Secret is a hub's identity: its private keys. All nodes of a cluster have the same.
-type Secret struct {
-	Seed  string `json:"seed"`
-	CA    []byte `json:"ca"`
-	CAKey []byte `json:"ca_key"`
-}
-
-// Key returns the key with which the hub connects to the broker. Its signing key is derived from that.
-func (s Secret) Key() (*keys.Secret, error) { return keys.Parse(s.Seed) }
-
-// A Registry is a hub's secret and all of its members.
+// A Registry is a hub's keys and all of its members.
 type Registry struct {
-	Version int       `json:"version"`
-	Secret  Secret    `json:"secret"`
+	Version int `json:"version"`
+	Keyring
 	URL     string    `json:"url,omitempty"` // where members connect, if the operator has set it
 	Members []*Member `json:"members"`       // sorted by name
 }
@@ -63,19 +54,27 @@ func (r *Registry) Touch(m *Member) { m.Revision = max(r.Revision()+1, time.Now(
 
 // Issue gives a member a new key, and returns its credentials file. The key is random, so no step may call it.
 func (r *Registry) Issue(m *Member, server, namespace string) ([]byte, error) {
-	hub, err := r.Secret.Key()
+	file, err := r.newFile(m, server, namespace)
 	if err != nil {
 		return nil, err
+	}
+	token := keys.HashToken(file.Connect.Token())
+	m.Keys = append(m.Keys, Key{Connect: file.Connect.Public(), Token: token, Signing: file.Signing.Public()})
+	m.Invitation = nil
+	return file.Encode()
+}
+
+func (r *Registry) newFile(m *Member, server, namespace string) (keys.File, error) {
+	if !r.Valid() {
+		return keys.File{}, errors.New("the hub has no keys")
 	}
 	connect := keys.New()
 	file := keys.File{
 		Name: string(m.Name), Kind: string(m.Kind), Server: server, Namespace: namespace,
-		Connect: connect, Signing: connect.Signing(), Hub: hub.Signing().Public(), CA: r.Secret.CA,
+		Connect: connect, Signing: connect.Signing(), Pins: r.Settled().Pins(),
 	}
 	for _, k := range m.Keys {
 		file.Earlier = append(file.Earlier, k.Signing)
 	}
-	token := keys.HashToken(connect.Token())
-	m.Keys = append(m.Keys, Key{Connect: connect.Public(), Token: token, Signing: file.Signing.Public()})
-	return file.Encode()
+	return file, nil
 }

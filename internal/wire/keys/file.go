@@ -2,7 +2,6 @@ package keys
 
 import (
 	"bytes"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"strings"
@@ -23,8 +22,9 @@ type File struct {
 	Connect, Signing  *Secret
 	// Earlier are the organisation's former signing keys, so that its old evidence still verifies.
 	Earlier []Public
-	Hub     Public
-	CA      []byte // DER
+	// Invitation is the key of the invitation with which the organisation has made this file, if it has.
+	Invitation Public
+	Pins
 }
 
 const fileVersion = "1"
@@ -46,18 +46,44 @@ func (f File) Encode() ([]byte, error) {
 	fmt.Fprintf(&b, "----BEGIN NATS USER JWT----\n%s\n----END NATS USER JWT----\n\n", token)
 	fmt.Fprintf(&b, "----BEGIN USER NKEY SEED----\n%s\n----END USER NKEY SEED----\n\n", f.Connect.Seed())
 	fmt.Fprintf(&b, "# Keep this file secret: whoever has it can act as %s.\n", f.Name)
-	for _, field := range [][2]string{
+	return append(appendFields(b.Bytes(), [][2]string{
 		{"synservice", fileVersion}, {"name", f.Name}, {"kind", f.Kind}, {"server", f.Server}, {"namespace", f.Namespace},
 		{"token", f.Connect.Token()}, {"signing-seed", f.Signing.Seed()},
-		{"earlier-keys", text.Join(f.Earlier, " ")}, {"hub-key", string(f.Hub)},
-	} {
+		{"earlier-keys", text.Join(f.Earlier, " ")}, {"invitation", string(f.Invitation)},
+	}), f.Pins.Encode()...), nil
+}
+
+func appendFields(b []byte, fields [][2]string) []byte {
+	for _, field := range fields {
 		if field[1] != "" {
-			fmt.Fprintf(&b, "%s: %s\n", field[0], field[1])
+			b = fmt.Appendf(b, "%s: %s\n", field[0], field[1])
 		}
 	}
-	b.WriteString("\n")
-	err = pem.Encode(&b, &pem.Block{Type: "CERTIFICATE", Bytes: f.CA})
-	return b.Bytes(), err
+	return b
+}
+
+// seedField is where parseFields puts the connection key, which stands between NATS's markers.
+const seedField = "BEGIN USER NKEY SEED"
+
+func parseFields(source string) map[string]string {
+	fields, previous := map[string]string{}, ""
+	for line := range strings.Lines(source) {
+		line = strings.TrimSpace(line)
+		if name, value, ok := strings.Cut(line, ": "); ok {
+			fields[name] = strings.TrimSpace(value)
+		} else if strings.Contains(previous, seedField) {
+			fields[seedField] = line
+		}
+		previous = line
+	}
+	return fields
+}
+
+func splitKeys(list string) (all []Public) {
+	for key := range strings.FieldsSeq(list) {
+		all = append(all, Public(key))
+	}
+	return all
 }
 
 // ParseFile reads what Encode wrote, also after a mail program has changed its line ends. No error shows a secret.
@@ -66,16 +92,7 @@ func ParseFile(data []byte) (f File, err error) {
 	if err != nil {
 		return f, err
 	}
-	fields, seed, previous := map[string]string{}, "", ""
-	for line := range strings.Lines(source) {
-		line = strings.TrimSpace(line)
-		if name, value, ok := strings.Cut(line, ": "); ok {
-			fields[name] = strings.TrimSpace(value)
-		} else if strings.Contains(previous, "BEGIN USER NKEY SEED") {
-			seed = line
-		}
-		previous = line
-	}
+	fields := parseFields(source)
 	switch fields["synservice"] {
 	case fileVersion:
 	case "":
@@ -84,17 +101,13 @@ func ParseFile(data []byte) (f File, err error) {
 		return f, errors.New("it was written by a newer release: upgrade this program")
 	}
 	f = File{Name: fields["name"], Kind: fields["kind"], Server: fields["server"], Namespace: fields["namespace"]}
+	f.Earlier, f.Invitation = splitKeys(fields["earlier-keys"]), Public(fields["invitation"])
 	var errs [3]error
-	f.Connect, errs[0] = Parse(seed)
+	f.Connect, errs[0] = Parse(fields[seedField])
 	f.Signing, errs[1] = Parse(fields["signing-seed"])
-	f.Hub, errs[2] = ParsePublic(fields["hub-key"])
-	for key := range strings.FieldsSeq(fields["earlier-keys"]) {
-		f.Earlier = append(f.Earlier, Public(key))
+	f.Pins, errs[2] = ParsePins(data)
+	if errors.Join(errs[:]...) != nil {
+		return f, errDamaged
 	}
-	ca, _ := pem.Decode([]byte(source))
-	if errors.Join(errs[:]...) != nil || ca == nil {
-		return f, errors.New("it is cut short or damaged: get it again from the hub's operator")
-	}
-	f.CA = ca.Bytes
 	return f, nil
 }

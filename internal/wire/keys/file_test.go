@@ -17,7 +17,8 @@ func buyerFile() keys.File {
 	return keys.File{
 		Name: "buyer", Kind: "party", Server: "tls://hub.example:4222", Namespace: "eu",
 		Connect: connect, Signing: connect.Signing(),
-		Earlier: []keys.Public{keys.New().Public(), keys.New().Public()}, Hub: keys.New().Public(), CA: []byte("certificate"),
+		Earlier: []keys.Public{keys.New().Public(), keys.New().Public()},
+		Pins:    keys.Pins{Hub: keys.New().Public(), CA: []byte("certificate")},
 	}
 }
 

@@ -2,6 +2,7 @@
 package keys
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/hmac"
 	"crypto/rand"
@@ -11,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -162,4 +164,23 @@ func Verify(signature string, payload []byte) (Public, error) {
 		return "", errors.New("the signature does not match what it signs")
 	}
 	return signer, nil
+}
+
+// Attach adds a signature to a JSON object, as its last field.
+func Attach(object []byte, signature string) []byte {
+	return fmt.Appendf(object[:len(object)-1], `,"signature":%q}`, signature)
+}
+
+// Detach is the reverse of Attach. It returns an object without a signature as it is.
+func Detach(signed []byte) (object []byte, signature string) {
+	const field = `,"signature":"`
+	i := bytes.LastIndex(signed, []byte(field))
+	if i < 0 {
+		return signed, ""
+	}
+	signature, last := strings.CutSuffix(string(signed[i+len(field):]), `"}`)
+	if !last || !WellFormed(signature) {
+		return signed, ""
+	}
+	return slices.Concat(signed[:i], []byte("}")), signature
 }

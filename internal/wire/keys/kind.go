@@ -9,4 +9,6 @@ const (
 	Listener Kind = "listener"
 	Topic    Kind = "topic"
 	Operator Kind = "operator"
+	// Invitation is the kind of a file with which a party can only join.
+	Invitation Kind = "invitation"
 )

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/payload"
 )
 
@@ -30,6 +31,8 @@ const (
 	Epoch    Query[struct{}, payload.Epoch]                      = "epoch"
 	Awaiting Query[payload.ListRequest, payload.Page]            = "awaiting"
 	MoveOut  Query[struct{}, payload.Hosting]                    = "move-out"
+	HubKeys  Query[struct{}, keys.Chain]                         = "hub-keys"
+	Join     Query[keys.Join, struct{}]                          = "join"
 
 	List    Query[payload.ListRequest, payload.Page]       = "list"
 	Refused Query[payload.ListRequest, payload.Page]       = "refused"

@@ -54,6 +54,9 @@ func (n Namespace) Reinstate(party string) string { return n.String() + ".reinst
 // Trust is where the hub puts changes to its registry into the outcome log.
 func (n Namespace) Trust() string { return n.String() + ".trust" }
 
+// Secrets is where the hub's nodes give each other its private keys. No stream stores it, and no member's account imports it.
+func (n Namespace) Secrets() string { return n.String() + ".secrets" }
+
 // Consumer is where the broker redirects a party's request to create a JetStream consumer on one of its streams. The
 // service creates it, so that the party cannot have messages delivered to a subject of its choice.
 func (n Namespace) Consumer(stream, name string) string {

@@ -64,7 +64,8 @@ func TestACommandReturnsTheEnginesAnswer(t *testing.T) {
 		t.Errorf("starting an unknown process gives %v", err)
 	}
 	for _, repeat := range []bool{false, true} {
-		if got := must(h.Post(ctx, &eventlog.Event{Type: "paid", Key: "A", ID: "1"})); got.Repeat != repeat {
+		paid := engine.Command{Post: &eventlog.Event{Type: "paid", Key: "A", ID: "1"}}
+		if got := must(h.Submit(ctx, paid)); got.Repeat != repeat {
 			t.Errorf("got %+v, want that Repeat is %v", got, repeat)
 		}
 	}
