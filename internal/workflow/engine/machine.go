@@ -196,7 +196,7 @@ type messageKind int
 
 const (
 	msgResume  messageKind = iota + 1 // continue where the last step stopped
-	msgChild                          // the child scope named From has ended, is prepared, or has become stuck or held, or is so no more
+	msgChild                          // the child scope named From has ended, is prepared, or has changed its Stuck or Held
 	msgCancel                         // stop, for Reason
 	msgCommit                         // commit a prepared scope, or publish a transaction
 	msgAbort                          // undo a prepared scope, or discard a transaction

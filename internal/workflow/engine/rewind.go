@@ -40,13 +40,14 @@ func (s *step) rerun(root *Frame, p Repair) error {
 			next.FirstInput = hashOf(root.Input)
 		}
 	}
+	otherInput := !sameData(root.Input, next.Input)
 	if root.block == nil { // it could not start
 		first, err := s.instantiate(Start{Ref: p.Ref, Input: next.Input})
 		if err != nil {
 			return err
 		}
 		next.Definition, next.Version, next.Sites = first.Definition, first.Version, first.Sites
-	} else if err := cmp.Or(CheckInput(root.block, next.Input), root.rewindAll(&p, !sameData(root.Input, next.Input))); err != nil {
+	} else if err := cmp.Or(CheckInput(root.block, next.Input), root.rewindAll(&p, otherInput)); err != nil {
 		return err
 	}
 	next.Tasks, next.Ends = root.Tasks, root.Ends
@@ -60,7 +61,11 @@ func (s *step) rerun(root *Frame, p Repair) error {
 // rewindOpen takes a running scope back to before a task: to discard its event, or because its failure has left the scope stuck.
 func (r *run) rewindOpen(p Repair) error {
 	t, named := r.towards(p.Task)
-	if r.Phase != running || r.Sites != nil || t == nil || p.Verb != DiscardEvent && !r.Stuck || p.Verb == DiscardEvent && !named {
+	allowed := r.Stuck
+	if p.Verb == DiscardEvent {
+		allowed = named
+	}
+	if r.Phase != running || r.Sites != nil || t == nil || !allowed {
 		return cannot("%s has ended, and the instance has gone on from there", p.Task)
 	}
 	trial := r.Reader.Frame(r.Key)
@@ -143,7 +148,9 @@ func (f *Frame) rewindAll(p *Repair, otherInput bool) error {
 
 // resumable returns the scope in which a task that is done again goes on, or nil if it starts afresh.
 func (f *Frame) resumable(t *plan.Task, p *Repair) *Frame {
-	if f.Tasks[t.Index].Undone && (t.Undo != "" || f.inRepeatedLoop(t)) || p != nil && p.Verb == Skip && p.Task == f.path(t.Index) {
+	takenBack := f.Tasks[t.Index].Undone && (t.Undo != "" || f.inRepeatedLoop(t))
+	skips := p != nil && p.Verb == Skip && p.Task == f.path(t.Index)
+	if takenBack || skips {
 		return nil
 	}
 	return f.child(t)
@@ -176,7 +183,8 @@ func (f *Frame) failedByResult(t *plan.Task) bool {
 	case !state.reached(plan.Failed):
 		return false
 	case state.Conversation != nil:
-		return store.Has(f.reader, usedKey(*state.Conversation)) || eventlog.Find(f.reader, state.Conversation.Wait().Topic()) != nil
+		c := *state.Conversation
+		return store.Has(f.reader, usedKey(c)) || eventlog.Find(f.reader, c.Wait().Topic()) != nil
 	case state.Choice != nil && state.Choice.Gateway != "", t.AwaitsResult() && state.Forced == 0:
 		return true
 	}
@@ -234,7 +242,8 @@ func (f *Frame) withReaders(first *plan.Task, redo plan.TaskSet) (plan.TaskSet, 
 				continue
 			}
 			// A value of an earlier round is gone, and an event that was taken does not come again.
-			lost := state.State == plan.Done && (t.Kind == plan.Wait || t.Kind == plan.Ask || state.Round > 1 && t.Reads.Has(t.Index))
+			readsEarlierRound := state.Round > 1 && t.Reads.Has(t.Index)
+			lost := state.State == plan.Done && (t.Kind == plan.Wait || t.Kind == plan.Ask || readsEarlierRound)
 			if !redo.Has(t.Index) && (!harmless(t) || lost) && (state.Stage != held || state.Stands) {
 				return 0, cannot("%s has gone on from the output of %s, which therefore stands", f.path(t.Index), first.Name)
 			}

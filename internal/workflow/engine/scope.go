@@ -142,7 +142,8 @@ type Scope struct {
 	// OuterIncidents is the enclosing scope's setting of "incidents", and Round that of the task which runs this scope.
 	OuterIncidents bool `cbor:"31,keyasint,omitempty"`
 	Round          int  `cbor:"32,keyasint,omitempty"`
-	// Reruns counts how often it has been rewound, the last time by Repair. Moves counts the migrations that renumbered its tasks.
+	// Reruns counts how often it has been rewound, the last time by Repair.
+	// Moves counts the migrations that renumbered its tasks.
 	Reruns int     `cbor:"33,keyasint,omitempty"`
 	Repair *Repair `cbor:"34,keyasint,omitempty"`
 	Moves  int     `cbor:"35,keyasint,omitempty"`

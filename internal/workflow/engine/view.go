@@ -29,7 +29,8 @@ type Node struct {
 	// Path names the task in a [PersonCommand].
 	Path string    `json:"path,omitzero"`
 	Kind plan.Kind `json:"kind,omitzero"`
-	// State is initial, executing, stuck, incident, done, failed or timed_out, and in a transaction prepared, committed or aborted.
+	// State is initial, executing, stuck, incident, done, failed or timed_out.
+	// In a transaction it may also be prepared, committed or aborted.
 	State string `json:"state"`
 	Round int    `json:"round,omitzero"`
 	// Gate is the text of the task's gate, and After has an edge from each task that this names.
