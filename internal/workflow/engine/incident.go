@@ -81,9 +81,13 @@ func (r *run) holdTask(t *plan.Task, err error) bool {
 }
 
 func (r *run) holdOrFail(t *plan.Task, err error) {
-	if !r.holdTask(t, err) {
-		r.failTask(t, err.Error())
+	if r.holdTask(t, err) {
+		return
 	}
+	if t.Kind == plan.Call { // it was not called, so it keeps its key, under which an earlier run may have had an effect
+		r.Tasks[t.Index].Serial--
+	}
+	r.failTask(t, err.Error())
 }
 
 // endHeld ends a held task that is forced to, after undoing its work if that stands.

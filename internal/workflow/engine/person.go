@@ -79,6 +79,8 @@ func (r *run) act(t *plan.Task, p PersonCommand) (changed bool, err error) {
 	case settling:
 		return false, store.Refuse(agreement.CodeConflict,
 			"%s awaits handler %s, which cannot fail: do its work by hand, and complete the task", p.Task, r.settlingHandler())
+	case p.Act == Fail && state.Kept != "":
+		return false, r.keptStands(t)
 	case p.Act == Fail && r.failIncident(t, p.Name+": "+cmp.Or(p.Reason, "no reason was given")):
 		return true, nil
 	case !forPerson:

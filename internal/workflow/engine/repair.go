@@ -170,6 +170,8 @@ func (r *run) repair(t *plan.Task, p Repair) error {
 		return cannot("%s has not begun: it waits for its gate (%s)", p.Task, t.When.Source)
 	case state.Stage != active && state.Stage != delayed && state.Stage != held:
 		return cannot("%s waits for %s", p.Task, r.node(t, 2).Awaiting)
+	case p.Verb == Skip && state.Kept != "":
+		return r.keptStands(t)
 	case p.Verb == Skip:
 		r.recordRepair(p)
 		r.skip(t, p.Data)
@@ -177,6 +179,8 @@ func (r *run) repair(t *plan.Task, p Repair) error {
 		return cannot("%s has done its work, which a retry would repeat: skip it, and give its output", p.Task)
 	case state.Stage == active && state.Incident == "" && t.Kind != plan.Call:
 		return cannot("%s has no incident, and waits for %s", p.Task, r.node(t, 0).Awaiting)
+	case state.State == plan.Executing && state.Stage == active && r.timeoutError(t) != nil:
+		return cannot("%s is under way, and the timeout of a further attempt cannot be computed: %v", p.Task, r.timeoutError(t))
 	default:
 		r.recordRepair(p)
 		r.retryNow(t, p.Data)

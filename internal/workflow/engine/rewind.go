@@ -204,7 +204,7 @@ func (f *Frame) toRedo(p *Repair, otherInput bool) (redo plan.TaskSet, _ error) 
 			return 0, cannot("the loop of %s must start again, which would repeat its work: use a new id", f.path(t.Index))
 		case loops.Has(t.Index), f.wasUndone(t), otherInput && t.Kind == plan.Set && state.Round == 1 && state.State != "":
 			redo |= plan.Only(t.Index)
-		case !state.reached(plan.Failed) || handled.Has(t.Index) || f.isOpen(t.Cancel):
+		case !state.reached(plan.Failed) || handled.Has(t.Index) || state.Followed || f.isOpen(t.Cancel):
 		case f.failedByResult(t):
 			return 0, f.resultStands(t)
 		default:
@@ -217,8 +217,12 @@ func (f *Frame) toRedo(p *Repair, otherInput bool) (redo plan.TaskSet, _ error) 
 		return redo, nil
 	case f.failedByResult(t):
 		return 0, f.resultStands(t)
+	case f.Tasks[t.Index].reached(plan.Failed) && t.DependsOnResult():
+		return f.withReaders(t, redo) // or else the other party could agree to one branch after this one has taken the other
 	case f.Tasks[t.Index].reached(plan.Failed) && p.Verb != DiscardEvent:
 		return redo | plan.Only(t.Index), nil
+	case f.Tasks[t.Index].Kept == plan.Done && named && p.Verb == Skip:
+		return 0, f.keptStands(t)
 	case f.Tasks[t.Index].State == "" && named && f.Phase == closed && p.Verb != DiscardEvent:
 		return redo, nil // it has failed before it began, or has not been reached
 	case !named || !harmless(t) || f.Tasks[t.Index].State != plan.Done:
@@ -231,21 +235,29 @@ func (f *Frame) resultStands(t *plan.Task) error {
 	return cannot("%s has the result failure, which stands: use a new id", f.path(t.Index))
 }
 
-// withReaders adds a task that is done to redo, with all that have gone on from its output. None may have had an effect.
+func (f *Frame) keptStands(t *plan.Task) error {
+	return cannot("%s has ended in an earlier run, which stands: retry it to pass its gate", f.path(t.Index))
+}
+
+// withReaders adds a task that has ended to redo, with all that have gone on from its end. None may have had an effect.
 func (f *Frame) withReaders(first *plan.Task, redo plan.TaskSet) (plan.TaskSet, error) {
-	tainted, order := plan.Only(first.Index), f.Tasks[first.Index].Order
+	tainted, order, end := plan.Only(first.Index), f.Tasks[first.Index].Order, "output"
+	if f.Tasks[first.Index].reached(plan.Failed) {
+		end = "failure"
+	}
+	if f.Tasks[first.Index].Followed {
+		return 0, cannot("an earlier run has gone on from the %s of %s, which therefore stands", end, first.Name)
+	}
 	for before := plan.TaskSet(0); before != tainted; {
 		before = tainted
 		for _, t := range f.block.Tasks {
 			state := &f.Tasks[t.Index]
-			if t.Reads&tainted == 0 || tainted.Has(t.Index) || state.State == "" || state.ended() && state.Order < order {
+			wentOn := state.Kept != "" || state.State == plan.Executing || state.ended() && state.Order >= order
+			if t.Reads&tainted == 0 || tainted.Has(t.Index) || !wentOn {
 				continue
 			}
-			// A value of an earlier round is gone, and an event that was taken does not come again.
-			readsEarlierRound := state.Round > 1 && t.Reads.Has(t.Index)
-			lost := state.State == plan.Done && (t.Kind == plan.Wait || t.Kind == plan.Ask || readsEarlierRound)
-			if !redo.Has(t.Index) && (!harmless(t) || lost) && (state.Stage != held || state.Stands) {
-				return 0, cannot("%s has gone on from the output of %s, which therefore stands", f.path(t.Index), first.Name)
+			if !f.canTakeBack(t, redo.Has(t.Index)) {
+				return 0, cannot("%s has gone on from the %s of %s, which therefore stands", f.path(t.Index), end, first.Name)
 			}
 			tainted |= plan.Only(t.Index)
 		}
@@ -253,13 +265,68 @@ func (f *Frame) withReaders(first *plan.Task, redo plan.TaskSet) (plan.TaskSet, 
 	return redo | tainted, nil
 }
 
+// canTakeBack reports whether a task that has begun can be treated as if it had not. redone means that it is done again anyway.
+func (f *Frame) canTakeBack(t *plan.Task, redone bool) bool {
+	state := &f.Tasks[t.Index]
+	if redone {
+		return !f.leftEffect(t)
+	}
+	// A value of an earlier round is gone, and an event that was taken does not come again.
+	readsEarlierRound := state.Round > 1 && t.Reads.Has(t.Index)
+	lost := cmp.Or(state.Kept, state.State) == plan.Done && (t.Kind == plan.Wait || t.Kind == plan.Ask || readsEarlierRound)
+	return harmless(t) && !lost || state.Stage == held && !state.Stands
+}
+
+// maxSearchedItems bounds the items that leftEffect reads. A longer list is taken to have left an effect.
+const maxSearchedItems = 64
+
+// leftEffect reports whether a task that has ended, or one inside it, has an effect that stands or is in doubt.
+func (f *Frame) leftEffect(t *plan.Task) bool {
+	state := &f.Tasks[t.Index]
+	done := cmp.Or(state.Kept, state.State) == plan.Done
+	switch child := f.child(t); {
+	case harmless(t), state.Undone && t.Undo != "", t.Kind == plan.Write && f.wasUndone(t):
+		return false
+	case child != nil && (!done || state.Undone):
+		return child.leftAnyEffect()
+	}
+	// Only a call without an undo is abandoned before its answer has come.
+	return done || t.Kind == plan.Call && t.Undo == "" && state.Forced != 0
+}
+
+func (f *Frame) leftAnyEffect() bool {
+	for index := range cmp.Or(f.List, &List{}).Started {
+		if item := f.reader.Frame(f.ItemKey(index)); index >= maxSearchedItems || item != nil && item.leftAnyEffect() {
+			return true
+		}
+	}
+	return len(f.Tasks) > 0 && slices.ContainsFunc(f.block.Tasks, f.leftEffect)
+}
+
+// sourcesOfEffects returns the tasks from whose ends some tasks have gone on to an effect, directly or through others.
+func (f *Frame) sourcesOfEffects(tasks plan.TaskSet) (sources plan.TaskSet) {
+	for task := range tasks.All {
+		if t := f.block.Tasks[task]; f.leftEffect(t) {
+			sources |= t.Reads
+		}
+	}
+	for before := plan.TaskSet(0); before != sources; {
+		before = sources
+		for task := range before.All {
+			sources |= f.block.Tasks[task].Reads
+		}
+	}
+	return sources
+}
+
 // rewind resets the tasks in redo, and those after them.
 func (f *Frame) rewind(redo plan.TaskSet, p *Repair) {
 	loops, after := f.undoneLoops(), f.block.After(redo)
 	named, isNamed := f.towards(cmp.Or(p, &Repair{}).Task)
-	tasks := slices.Clone(f.Tasks)
+	tasks, followed := slices.Clone(f.Tasks), f.sourcesOfEffects(redo|after)
 	for _, t := range f.block.Tasks {
 		old, state := &f.Tasks[t.Index], &tasks[t.Index]
+		state.Followed = old.Followed || old.ended() && followed.Has(t.Index)
 		switch {
 		case loops.Has(t.Index):
 			*state = Task{Run: old.Run, Serial: old.Serial}
@@ -276,6 +343,7 @@ func (f *Frame) rewind(redo plan.TaskSet, p *Repair) {
 	switch state := &f.Tasks[named.Index]; {
 	case p.Verb == Skip:
 		state.Kept, state.Output, state.Reason, state.Round = plan.Done, p.Data, skipped, state.Round+1
+		state.Serial++ // so that the next round does not get the key of this one
 	case p.Data != nil:
 		state.Given = p.Data
 	}

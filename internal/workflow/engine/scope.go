@@ -228,6 +228,8 @@ type Task struct {
 	Kept plan.State `cbor:"33,keyasint,omitempty"`
 	// TurnedAway says why the last event that it did not take was wrong.
 	TurnedAway string `cbor:"34,keyasint,omitempty"`
+	// Followed means that a task has gone on from its end to an effect, and that a rerun has since reset that task.
+	Followed bool `cbor:"35,keyasint,omitempty"`
 }
 
 func (t *Task) ended() bool { return t.State != "" && t.State != plan.Executing }

@@ -19,9 +19,10 @@ func TestEstimatesCoverTheStoredBytes(t *testing.T) {
 	image := objectstore.BeforeImage{Value: data, Writer: long}
 	image.Type, image.ID = long, long
 	scope := Scope{
-		Input: data, Output: data,
+		Input: data, Output: data, Repair: &Repair{Data: data},
 		Tasks: []Task{{
-			Input: data, Output: data, Outline: data, Draft: data, Question: long, Holder: long, Waits: []eventlog.Wait{wait},
+			Input: data, Output: data, Outline: data, Draft: data, Question: long, Holder: long, Given: data,
+			Waits:        []eventlog.Wait{wait},
 			Conversation: &Conversation{ID: long}, Choice: &Choice{Pattern: long, Implementation: long, Detail: long},
 		}},
 		Effects: []Effect{{Child: long, Input: data, Output: data, Write: &image}},

@@ -88,6 +88,9 @@ func (r *run) timeOut(t *plan.Task) {
 	} else if !t.TimeoutCaught {
 		choice = r.askTimeoutHandler(t)
 	}
+	if choice == forcedRetry && t.Kind == plan.Call && r.timeoutError(t) != nil {
+		choice = forcedTimeout // a further attempt could not begin, and would hide that this one is in doubt
+	}
 	if choice == forcedRetry && t.Kind == plan.Call {
 		// Its effect is unknown, so it is called again under the same key, and without a pause in which it could be dropped.
 		r.recordTask(t, retrying, "timeout")
@@ -99,6 +102,11 @@ func (r *run) timeOut(t *plan.Task) {
 	if root := r.Ref().Key(); choice == forcedAbort && root != r.Key {
 		r.send(root, message{Kind: msgCancel, Reason: r.path(t.Index) + ": timeout"})
 	}
+}
+
+func (f *Frame) timeoutError(t *plan.Task) error {
+	_, err := f.duration(t.Timeout)
+	return err
 }
 
 func (r *run) askTimeoutHandler(t *plan.Task) forcedEnd {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -139,6 +140,18 @@ func (s *story) ask(verb, rest string) (answer string, asked bool) {
 		}))
 	case "sent": // whether any message between engines has had this text
 		return map[bool]string{true: "yes", false: "no"}[strings.Contains(string(s.sent), rest)], true
+	case "incidents":
+		for _, one := range r.Frame(s.ref.Key()).Incidents() {
+			all = append(all, cmp.Or(one.Task, ".")+": "+one.Reason)
+		}
+	case "history": // of one task, or of all
+		for _, record := range s.at.history(s.ref) {
+			if first == "" || first == cmp.Or(record.Task, ".") {
+				all = append(all, describeRecord(record))
+			}
+		}
+	case "remembered": // whether the last command was a cancellation that waits for its instance
+		return fmt.Sprint(r.Receipt(fmt.Sprint(s.at.ops)).Remembered), true
 	case "warning":
 		return cmp.Or(s.warning, "none"), true
 	case "observed":
@@ -147,6 +160,22 @@ func (s *story) ask(verb, rest string) (answer string, asked bool) {
 		return "", false
 	}
 	return cmp.Or(strings.Join(all, ", "), "none"), true
+}
+
+// describeRecord gives "x 2.1 began [7] by ann" for the first attempt of the second round. It leaves out "1.1".
+func describeRecord(r Record) string {
+	words := []string{r.Task}
+	if r.Round > 1 || r.Attempt > 1 {
+		words = append(words, fmt.Sprint(r.Round, ".", r.Attempt))
+	}
+	words = append(words, string(r.What))
+	if r.Detail != "" {
+		words = append(words, "["+r.Detail+"]")
+	}
+	if r.By != "" {
+		words = append(words, "by", r.By)
+	}
+	return strings.TrimSpace(strings.Join(words, " "))
 }
 
 type openCall struct {
@@ -187,6 +216,13 @@ func (s *story) act(verb, rest, block string) error {
 		return p.command(Command{Start: &Start{Ref: s.ref, Input: data(rest)}})
 	case "cancel":
 		return p.command(Command{Cancel: &Cancel{Ref: s.ref, Reason: rest}})
+	case "repair": // VERB TASK DATA
+		task, value := word(second)
+		return p.command(Command{Repair: &Repair{Ref: s.ref, Verb: RepairVerb(first), Task: task, Data: data(value)}})
+	case "migrate": // VERSION
+		version, err := strconv.Atoi(cmp.Or(first, "0"))
+		s.check(err)
+		return p.command(Command{Migrate: &Migration{Ref: s.ref, Version: version}})
 	case "done", "fail", "fault":
 		s.answer(first,
 			map[string]Answer{"done": {Output: data(second)}, "fail": {Failure: second}, "fault": {Fault: second}}[verb])
@@ -283,7 +319,13 @@ func (s *story) signal(text string) error {
 	if err != nil {
 		return err
 	}
-	return s.at.command(Command{Post: &e, Exclusive: e.Exclusive})
+	c := Command{Post: &e, Exclusive: e.Exclusive}
+	for _, entry := range group {
+		if ref, outermost := RefOf(entry.Key); outermost && !entry.Entry.Closed {
+			c.Instances = append(c.Instances, ref)
+		}
+	}
+	return s.at.command(c)
 }
 
 func (s *story) answer(handler string, a Answer) {

@@ -294,7 +294,7 @@ func (f *Frame) awaiting() string {
 	case f.Phase != running:
 	case f.List != nil && (f.ownPending().work.Kind != "" || f.Faults.Count > 0):
 		return "the stored list to be read or written" + f.Faults.String()
-	case f.List == nil && !slices.ContainsFunc(f.Tasks, func(t Task) bool { return t.State == plan.Executing }):
+	case f.List == nil && !slices.ContainsFunc(f.Tasks, func(t Task) bool { return t.busy() }):
 		return f.closedGates()
 	}
 	return ""

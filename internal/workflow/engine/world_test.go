@@ -188,6 +188,14 @@ func (p *party) view(ref Ref) Node {
 	return f.View(8)
 }
 
+func (p *party) history(ref Ref) []Record {
+	group, err := p.State.Group(ref.HistoryGroup())
+	p.w.check(err)
+	records, err := ReadHistory(group)
+	p.w.check(err)
+	return records
+}
+
 // settle runs everything until nothing can happen without time passing.
 func (w *world) settle() {
 	w.Helper()
