@@ -76,6 +76,9 @@ func (f *Frame) child(t *plan.Task) *Frame {
 		return nil
 	}
 	child := f.reader.Frame(f.childKey(t.Index))
+	if state.Resumes {
+		return child
+	}
 	if child == nil || child.Began != 0 && child.Began < state.Began || child.Round != 0 && child.Round != state.Round {
 		return nil
 	}

@@ -138,7 +138,7 @@ func (f *Frame) checkTaskMove(t, next *plan.Task, redone bool) error {
 	case unsettled && (next.Undo != t.Undo || next.Commit != t.Commit):
 		return cannot("%s has work to undo or commit, and has other handlers for that there", f.path(t.Index))
 	case child != nil && t.Kind != plan.Pattern:
-		return child.checkMove(next.Body, redone)
+		return child.checkMove(next.Body, redone || state.Resumes && state.Stage == held)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -204,4 +205,128 @@ func TestRandomTransactionsEndAndLeaveNothingOfAFailure(t *testing.T) {
 			}
 		}
 	})
+}
+
+// A repairer is an operator who repairs and migrates at random, and a resource that notices a task's second effect.
+type repairer struct {
+	*world
+	generator
+	answers map[string]*Answer
+	// standing has the key of each task's effect that is not undone.
+	standing map[string]string
+}
+
+// runNumbers are in the paths of blocks that have begun more than once.
+var runNumbers = regexp.MustCompile(`#\d+`)
+
+func (o *repairer) handle(_ *party, c Call) *Answer {
+	if o.IntN(4) == 0 {
+		return &Answer{Fault: "the call was lost"}
+	}
+	task := runNumbers.ReplaceAllString(c.Task, "")
+	switch original, undoes := strings.CutSuffix(c.Key, "-undo"); {
+	case o.answers[c.Key] != nil:
+	case undoes:
+		if o.standing[task] == original {
+			delete(o.standing, task)
+		}
+		o.answers[c.Key], o.answers[original] = &Answer{}, &Answer{Failure: usedAfterUndo}
+	case o.IntN(5) == 0:
+		o.answers[c.Key] = &Answer{Failure: "no"}
+	case o.standing[task] != "":
+		o.Fatalf("%s has a second effect", c.Task)
+	default:
+		o.answers[c.Key], o.standing[task] = &Answer{Output: Data("1")}, c.Key
+	}
+	if o.answers[c.Key].Failure == usedAfterUndo {
+		o.Fatalf("%s is called under a key that was undone", c.Task)
+	}
+	if o.IntN(3) == 0 {
+		return &Answer{Fault: "the answer was lost"}
+	}
+	return o.answers[c.Key]
+}
+
+const usedAfterUndo = "undone"
+
+// faultyTasks returns tasks without loops, so that each may have only one effect at a time.
+func (a generator) faultyTasks(depth int) (tasks []string) {
+	for i := range 1 + a.IntN(5>>depth) {
+		gate := "start"
+		if i > 0 && a.IntN(4) > 0 {
+			other := func() string { return fmt.Sprintf("t%d%d", depth, a.IntN(i)) }
+			gate = other() + a.pick(".done", ".done", ".failed", ".done && input.ok", ".done && "+other()+".done")
+		}
+		task := a.pick("call: do", "call: do, undo: undo") + a.maybe("timeout: 1s") + a.maybe("retry: {times: 1}") +
+			a.maybe("with: =input.ok") + a.maybe("returns: string") + a.maybe("each: [1, 2]")
+		if kind := a.IntN(8); kind < 2 && depth < 2 {
+			task = "tasks: {" + strings.Join(a.faultyTasks(depth+1), ", ") + "}" + a.maybe("timeout: 2s") +
+				a.maybe("transaction: saga") + a.maybe("each: [1, 2]")
+		} else if kind == 2 {
+			task = a.pick("set: =input.ok", "sleep: 1s", "wait: e, timeout: 3s")
+		}
+		tasks = append(tasks, fmt.Sprintf("t%d%d: {when: %s, %s}", depth, i, gate, task))
+	}
+	return tasks
+}
+
+func paths(nodes []Node) (all []string) {
+	for _, n := range nodes {
+		all = append(append(all, n.Path), paths(n.Tasks)...)
+	}
+	return all
+}
+
+func (o *repairer) act(p *party, head string, tasks []string) {
+	repair := Repair{Ref: usual, Verb: RepairVerb(o.pick("retry", "retry", "retry", "skip", "discard"))}
+	repair.Task, repair.Data = o.pick("", o.pick(paths(p.view(usual).Tasks)...)), data(o.pick("", "", `"x"`, `{"ok":true}`))
+	c := Command{Repair: &repair}
+	switch o.IntN(12) {
+	case 0:
+		o.Shuffle(len(tasks), func(i, j int) { tasks[i], tasks[j] = tasks[j], tasks[i] })
+		p.do(definition(head + "{" + strings.Join(tasks, ", ") + "}"))
+		c = Command{Migrate: &Migration{Ref: usual}}
+	case 1:
+		c = Command{Cancel: &Cancel{Ref: usual}}
+	case 2:
+		c = Command{Post: &eventlog.Event{Type: "e", Key: usual.ID}}
+	case 3:
+		if incidents := p.read().Frame(usual.Key()).Incidents(); len(incidents) > 0 {
+			c = Command{Person: &PersonCommand{Ref: usual, Task: incidents[0].Task, Act: Fail, Name: "ann"}}
+		}
+	}
+	if p.command(c) == nil {
+		o.Logf("%s", c.Encode())
+	}
+	o.settle()
+	o.wait(time.Duration(o.IntN(1500)) * time.Millisecond)
+	o.Log(summary(p.view(usual)))
+}
+
+func TestRandomRepairsRepeatNoEffect(t *testing.T) {
+	accepted := map[Happening]int{}
+	eachSeed(t, func(w *world, a generator) {
+		head := "process: p\nincidents: " + a.pick("true", "false") + a.pick("", "\ntransaction: saga") + "\ntasks: "
+		var tasks []string
+		p := w.party("a")
+		for tasks == nil || p.command(definition(head+"{"+strings.Join(tasks, ", ")+"}")) != nil {
+			tasks = a.faultyTasks(0)
+		}
+		w.Log(head, strings.Join(tasks, "\n"))
+		o := &repairer{world: w, generator: a, answers: map[string]*Answer{}, standing: map[string]string{}}
+		w.handle = o.handle
+		p.do(Command{Start: &Start{Ref: usual, Input: Data("{}")}})
+		for range 40 {
+			o.act(p, head, tasks)
+		}
+		w.finish()
+		for _, record := range p.history(usual) {
+			accepted[record.What]++
+		}
+	})
+	for _, what := range []Happening{"incident", "retry", "skip", "migrate", "kept", "undone"} {
+		if accepted[what] == 0 && *seeds >= 100 && !testing.Short() && !t.Failed() {
+			t.Errorf("no history has %q", what)
+		}
+	}
 }

@@ -359,9 +359,7 @@ func (f *Frame) reset(t *plan.Task, p *Repair) Task {
 	if !old.Undone { // if its effect is in doubt, the same call key keeps it from having a second one
 		state.Serial--
 	}
-	if f.resumable(t, p) != nil {
-		state.Run--
-	}
+	state.Resumes = f.resumable(t, p) != nil
 	if t.Back != 0 && old.Round > 1 && takesInput(t) {
 		state.Given = old.Input
 	}

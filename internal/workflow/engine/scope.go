@@ -230,6 +230,8 @@ type Task struct {
 	TurnedAway string `cbor:"34,keyasint,omitempty"`
 	// Followed means that a task has gone on from its end to an effect, and that a rerun has since reset that task.
 	Followed bool `cbor:"35,keyasint,omitempty"`
+	// Resumes means that it goes on in the child scope that an earlier run has left, however often it fails to begin.
+	Resumes bool `cbor:"36,keyasint,omitempty"`
 }
 
 func (t *Task) ended() bool { return t.State != "" && t.State != plan.Executing }

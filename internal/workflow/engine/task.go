@@ -164,7 +164,9 @@ func (f *Frame) duration(v *plan.Value) (time.Duration, error) {
 
 func (r *run) beginTry(t *plan.Task) {
 	state := &r.Tasks[t.Index]
-	state.Run++
+	if !state.Resumes {
+		state.Run++
+	}
 	r.spent += len(t.Handlers) * agreement.MaxNameLength // the task's entry will name them
 	state.Stage, state.Wake, state.Deadline, state.Faults = active, 0, 0, store.Faults{}
 	state.Waits, state.Choice, state.Outline, state.Incident, state.Held = nil, nil, nil, "", false
@@ -326,7 +328,7 @@ func (r *run) retry(t *plan.Task) {
 	r.recordTask(t, retrying, state.Reason)
 	state.Retries++
 	state.Stage, state.Wake = delayed, r.now.Add(max(t.Pause(state.Retries), 1))
-	state.Deadline, state.Forced, state.Stuck, state.Held = 0, 0, false, false
+	state.Deadline, state.Forced, state.Stuck, state.Held, state.Resumes = 0, 0, false, false, false
 }
 
 // force ends a task at once if that is safe. One whose effect is in doubt ends only after its answer has come.
