@@ -35,7 +35,7 @@ type engineHost struct {
 
 func newEngineHost(hub *service, name agreement.Party, definition string) *engineHost {
 	f := &engineHost{engine: engine.Machine{Party: name}, hub: hub, confirmed: map[string]bool{}}
-	f.resource = &resource{hub.w, map[string]engine.Answer{}, map[string]*taskEffect{}}
+	f.resource = &resource{w: hub.w, answers: map[string]engine.Answer{}, effects: map[string]*taskEffect{}}
 	f.queue = hub.w.addQueue(queueConfig{
 		name: string(name) + "'s engine", layout: ns.EngineQueue(string(name), 1), machine: f.engine,
 		work: f.doWork, checkCommit: func(commit) {},
@@ -284,6 +284,8 @@ type resource struct {
 	w       *world
 	answers map[string]engine.Answer
 	effects map[string]*taskEffect // by task: no scenario has a loop, or a second instance
+	// skipped is set where operators repair. It reports whether they have skipped the task with this path.
+	skipped func(path string) bool
 }
 
 type taskEffect struct {
@@ -328,6 +330,11 @@ func (r *resource) serve(c engine.Call) engine.Answer {
 			Key string `json:"key"`
 		}
 		check(json.Unmarshal(c.Input, &original))
+		if (e == nil || e.key != original.Key) && r.skipped != nil && r.skipped(c.Task) {
+			// The call was skipped while it was under way. If it still comes, it must have no effect.
+			r.answers[original.Key] = engine.Answer{Failure: "it was undone before it came"}
+			break
+		}
 		if e == nil || e.settled != "" || !strings.HasPrefix(e.key, original.Key) {
 			repeatsAreSafe.broken("%s of %s, whose effect is %+v", c.Handler, task, e)
 		}
@@ -337,10 +344,13 @@ func (r *resource) serve(c engine.Call) engine.Answer {
 		}
 	case r.w.oneIn(5):
 		answer.Failure = "not this time"
-	case e != nil:
+	case e != nil && (r.skipped == nil || r.stands(task)): // only a rerun may make an undone effect again
 		repeatsAreSafe.broken("%s has a second effect", task)
 	default:
 		r.effects[task] = &taskEffect{key: c.Key}
+		if e != nil {
+			r.w.record(effectRedone, task)
+		}
 		if c.Attempt > 1 {
 			r.w.record(triedAgain, task)
 		}

@@ -36,7 +36,8 @@ func init() {
 
 // processes picks one scenario for each schedule, since each has several machines.
 func processes(hub *service) []scenario {
-	return pick(hub.w, newPurchase, newPurchase, newTransfer, newTransfer, newHandOver)(hub)
+	return pick(hub.w, newPurchase, newPurchase, newTransfer, newTransfer, newHandOver,
+		newRepairedPurchase, newRepairedPurchase)(hub)
 }
 
 // A transfer is the scenario of one transaction at two banks' sites. Its home is the payer's bank, or a third party.
