@@ -303,10 +303,24 @@ func (o *repairer) act(p *party, head string, tasks []string) {
 	o.Log(summary(p.view(usual)))
 }
 
+// checkDone requires that each call which is done has an effect, unless it was skipped.
+func (o *repairer) checkDone(nodes []Node) {
+	for _, n := range nodes {
+		if n.State != "done" && n.State != "committed" || n.Reason == skipped {
+			continue
+		}
+		if n.Kind == plan.Call && o.standing[runNumbers.ReplaceAllString(n.Path, "")] == "" {
+			o.Fatalf("%s is done, and has no effect", n.Path)
+		}
+		o.checkDone(n.Tasks)
+	}
+}
+
 func TestRandomRepairsRepeatNoEffect(t *testing.T) {
 	accepted := map[Happening]int{}
 	eachSeed(t, func(w *world, a generator) {
-		head := "process: p\nincidents: " + a.pick("true", "false") + a.pick("", "\ntransaction: saga") + "\ntasks: "
+		head := "process: p\nincidents: " + a.pick("true", "false") + a.pick("", "\ntransaction: saga") +
+			a.pick("", "", "\ndone: t00.done && t01.done") + "\ntasks: "
 		var tasks []string
 		p := w.party("a")
 		for tasks == nil || p.command(definition(head+"{"+strings.Join(tasks, ", ")+"}")) != nil {
@@ -320,6 +334,7 @@ func TestRandomRepairsRepeatNoEffect(t *testing.T) {
 			o.act(p, head, tasks)
 		}
 		w.finish()
+		o.checkDone(p.view(usual).Tasks)
 		for _, record := range p.history(usual) {
 			accepted[record.What]++
 		}
@@ -329,4 +344,33 @@ func TestRandomRepairsRepeatNoEffect(t *testing.T) {
 			t.Errorf("no history has %q", what)
 		}
 	}
+}
+
+// This one has loops, objects and gateways too. It skips nothing, so each undo must have an effect to undo.
+func TestRandomRerunsEndAndLeaveNothingOfAFailure(t *testing.T) {
+	eachSeed(t, func(w *world, a generator) {
+		w.define(a.definition("transaction: saga\nincidents: true\n"))
+		w.patterns["g work"] = "process: work\ntasks: {x: {sleep: 90s}}"
+		l, p := &ledger{w, map[string]agreement.Party{}, map[string]*Answer{}}, w.party("a")
+		w.handle = l.handle
+		p.do(Command{Start: &Start{Ref: usual}})
+		for range 20 {
+			repair := Repair{Ref: usual, Verb: RepairVerb(a.pick("retry", "retry", "discard"))}
+			repair.Task = a.pick("", a.pick(paths(p.view(usual).Tasks)...))
+			c := []Command{
+				{Repair: &repair}, {Repair: &repair}, {Cancel: &Cancel{Ref: usual}}, {Post: &eventlog.Event{Type: "e", Key: "1"}},
+			}[a.IntN(4)]
+			if p.command(c) == nil {
+				w.Logf("%s", c.Encode())
+			}
+			w.settle()
+			w.wait(time.Duration(a.IntN(3)) * time.Minute)
+			w.Log(summary(p.view(usual)))
+		}
+		w.finish()
+		public := objectstore.Get(p.read(), objectstore.Ref{Type: "o", ID: "x"}).Public != nil
+		if n := p.view(usual); n.State == "failed" && (len(l.standing) > 0 || public) {
+			w.Fatalf("%s, and %d effects stand, or an object", summary(n), len(l.standing))
+		}
+	})
 }
