@@ -142,7 +142,8 @@ type Scope struct {
 	// OuterIncidents is the enclosing scope's setting of "incidents", and Round that of the task which runs this scope.
 	OuterIncidents bool `cbor:"31,keyasint,omitempty"`
 	Round          int  `cbor:"32,keyasint,omitempty"`
-	// Reruns counts how often it has been rewound, the last time by Repair. Moves counts the migrations that renumbered its tasks.
+	// Reruns counts how often it has been rewound, the last time by Repair.
+	// Moves counts the migrations that renumbered its tasks.
 	Reruns int     `cbor:"33,keyasint,omitempty"`
 	Repair *Repair `cbor:"34,keyasint,omitempty"`
 	Moves  int     `cbor:"35,keyasint,omitempty"`
@@ -227,6 +228,10 @@ type Task struct {
 	Kept plan.State `cbor:"33,keyasint,omitempty"`
 	// TurnedAway says why the last event that it did not take was wrong.
 	TurnedAway string `cbor:"34,keyasint,omitempty"`
+	// Followed means that a task has gone on from its end to an effect, and that a rerun has since reset that task.
+	Followed bool `cbor:"35,keyasint,omitempty"`
+	// Resumes means that it goes on in the child scope that an earlier run has left, however often it fails to begin.
+	Resumes bool `cbor:"36,keyasint,omitempty"`
 }
 
 func (t *Task) ended() bool { return t.State != "" && t.State != plan.Executing }

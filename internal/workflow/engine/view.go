@@ -29,7 +29,8 @@ type Node struct {
 	// Path names the task in a [PersonCommand].
 	Path string    `json:"path,omitzero"`
 	Kind plan.Kind `json:"kind,omitzero"`
-	// State is initial, executing, stuck, incident, done, failed or timed_out, and in a transaction prepared, committed or aborted.
+	// State is initial, executing, stuck, incident, done, failed or timed_out.
+	// In a transaction it may also be prepared, committed or aborted.
 	State string `json:"state"`
 	Round int    `json:"round,omitzero"`
 	// Gate is the text of the task's gate, and After has an edge from each task that this names.
@@ -293,7 +294,7 @@ func (f *Frame) awaiting() string {
 	case f.Phase != running:
 	case f.List != nil && (f.ownPending().work.Kind != "" || f.Faults.Count > 0):
 		return "the stored list to be read or written" + f.Faults.String()
-	case f.List == nil && !slices.ContainsFunc(f.Tasks, func(t Task) bool { return t.State == plan.Executing }):
+	case f.List == nil && !slices.ContainsFunc(f.Tasks, func(t Task) bool { return t.busy() }):
 		return f.closedGates()
 	}
 	return ""
