@@ -78,7 +78,7 @@ func noticeOf(n protocol.Notice) Notice {
 // Attention returns what needs a person, the most urgent first. It adds the caller's own notices, and leaves out those
 // that have been dismissed. Of what has ended, it has the latest 10,000 notices of the last 90 days.
 func (l *Ledger) Attention(more ...Notice) ([]Notice, error) {
-	now := time.Now()
+	now := l.now()
 	all, dismissed, err := l.notices.read(l.state(), now)
 	if err != nil {
 		return nil, err

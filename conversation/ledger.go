@@ -41,7 +41,14 @@ func (l *Ledger) readUntil() time.Time {
 	if stopped := l.stopped.Load(); stopped != nil {
 		return *stopped
 	}
-	return time.Now()
+	return l.now()
+}
+
+func (l *Ledger) now() time.Time {
+	if l.reader == nil {
+		return time.Now()
+	}
+	return l.reader.Now()
 }
 
 // Read returns the ledger as it is now. Like any manager, it first reads waiting mail and expires overdue deadlines, but

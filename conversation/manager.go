@@ -193,6 +193,6 @@ func (m *Manager) Await(ctx context.Context, done func() bool) error {
 
 // Close delivers what it can within two seconds, and stops. Conversations go on with the party's next manager.
 func (m *Manager) Close() error {
-	m.stopped.CompareAndSwap(nil, new(time.Now()))
+	m.stopped.CompareAndSwap(nil, new(m.now()))
 	return m.running.Close()
 }

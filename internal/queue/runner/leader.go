@@ -45,7 +45,7 @@ func (r *Runner) lead(ctx context.Context) error {
 
 func (l *leader) read(ctx context.Context, next uint64) error {
 	return follow(ctx, l.streams.input, next, func(m storedMessage) error {
-		msg := Decode(l.queue, m)
+		msg := l.decode(m)
 		if l.config.Prepare != nil || l.config.Work != nil {
 			l.inputs.Add(m.Sequence, msg, len(m.Data))
 		}

@@ -21,6 +21,7 @@ type Reader struct {
 	streams streams
 	log     *slog.Logger
 	reducer *machine.Reducer
+	clock   *Clock // nil outside tests
 
 	state       *machine.State
 	records     *cache.Cache[uint64, *machine.Record]
@@ -119,7 +120,7 @@ func (r *Reader) Message(ctx context.Context, sequence uint64) (machine.Message,
 	} else if err != nil {
 		return machine.Message{}, err
 	}
-	msg := Decode(r.queue, m)
+	msg := r.decode(m)
 	r.inputs.Add(m.Sequence, msg, len(m.Data))
 	return msg, nil
 }

@@ -41,6 +41,8 @@ type Config struct {
 	Owner func(key machine.Key) string
 	// Fallback, unless nil, gives this process further slots for the work of some entries.
 	Fallback *Fallback
+	// Waiting, unless nil, tells a [Clock] whether some work listens for news without end, and if so, whether it has none.
+	Waiting func(ctx context.Context, work machine.Work) (listens, idle bool)
 
 	// Prepare turns an output's data into what is sent, so that the journal can hold a document by reference.
 	Prepare func(ctx context.Context, out machine.Output) ([]byte, error)
@@ -93,18 +95,21 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config) (*Runner, 
 	}
 	r.work = newDispatcher(r)
 	r.beforeApply = r.work.observe
+	r.clock = clockOf(js.Conn())
 	return r, nil
 }
 
 // Run works until ctx ends, and then returns nil. It outlasts passing faults, and returns an error
 // only for one that needs a person, such as [machine.ErrDamaged].
 func (r *Runner) Run(ctx context.Context) error {
+	r.clock.join(r)
 	ctx, cancel := context.WithCancelCause(ctx)
 	var goroutines sync.WaitGroup
 	defer func() {
 		cancel(nil)
 		goroutines.Wait()
 		r.replicas.leave()
+		r.clock.leave(r)
 		close(r.stopped)
 	}()
 	goroutines.Go(func() { r.replicas.run(ctx) })
@@ -222,6 +227,7 @@ type Background struct {
 func (r *Runner) Start(ctx context.Context, cleanUp func()) *Background {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	b := &Background{runner: r, stop: stop, done: make(chan struct{})}
+	r.clock.join(r) // a skip right after Start must not miss a goroutine that has yet to run
 	go func() {
 		defer close(b.done)
 		defer cleanUp()

@@ -25,7 +25,7 @@ func (r *Runner) tick(ctx context.Context) {
 	alarmed := false
 	for backoff := (retry.Policy{MaxPause: time.Second}).Backoff(); ctx.Err() == nil; {
 		changed := r.changed.next()
-		ahead := time.Until(r.state.Head().Time)
+		ahead := r.state.Head().Time.Sub(r.Now())
 		if ahead > clockAlarm && !alarmed {
 			r.log.Error("log time is ahead of the wall clock: check the clocks of this host and of the broker",
 				"ahead", ahead.Round(time.Second))
@@ -35,7 +35,7 @@ func (r *Runner) tick(ctx context.Context) {
 		wait := clockCheck
 		due, ok := r.state.NextDue()
 		if ok {
-			wait = min(wait, time.Until(due))
+			wait = min(wait, due.Sub(r.Now()))
 		}
 		if wait > 0 {
 			timer.Reset(wait)

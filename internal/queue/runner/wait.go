@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/synservice/synservice/internal/queue/machine"
 )
@@ -70,7 +69,7 @@ func (r *Runner) AwaitInput(ctx context.Context, sequence uint64) error {
 
 // Sync returns once all input stored before the call has been read, and all that was due then has expired.
 func (r *Runner) Sync(ctx context.Context) error {
-	start := time.Now()
+	start := r.Now()
 	end, err := lastSequence(ctx, r.streams.input)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -12,6 +13,7 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/wire/subject"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/eventlog"
@@ -61,6 +63,21 @@ func (h *Host) follow(ctx context.Context, feed eventlog.Feed, wait bool) (*even
 		}
 	}
 	return batch, nil
+}
+
+// waiting reports whether some work follows a feed, and whether the engine has had all of that feed.
+func (h *Host) waiting(ctx context.Context, work machine.Work) (follows, atEnd bool) {
+	feed, follows := strings.CutPrefix(work.Kind, engine.WorkFollow)
+	if !follows {
+		return false, false
+	}
+	select {
+	case <-h.started:
+		batch, err := h.follow(ctx, eventlog.Feed(feed), false)
+		return true, err == nil && batch.To == batch.From
+	default:
+		return true, false
+	}
 }
 
 type addFunc = func(position uint64, e *eventlog.Event) bool

@@ -225,7 +225,7 @@ func (h *Host) submit(ctx context.Context, e *engine.Request) (answer engine.Ans
 			return answer, err
 		}
 	}
-	answer.Event = &eventlog.Event{Type: eventlog.TypeResult, Key: o.ID, ID: e.Wait.ID, At: codec.At(time.Now())}
+	answer.Event = &eventlog.Event{Type: eventlog.TypeResult, Key: o.ID, ID: e.Wait.ID, At: codec.At(h.runner.Now())}
 	answer.Event.Error = "the hub has refused it: " + refusal.Message
 	return answer, err
 }
