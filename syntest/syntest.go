@@ -8,6 +8,7 @@
 //		...
 //	}
 //
+// [Hub.Skip] lets days pass in milliseconds, [Hub.Counterpart] fakes another firm, and package processtest runs a process.
 // [conversation.Config.Disturb] loses and repeats messages. Import this package in tests only: it links the NATS server.
 package syntest
 
@@ -20,20 +21,22 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/hub"
+	"github.com/synservice/synservice/internal/queue/runner"
 )
 
 // A Hub listens on a free loopback port. It is closed when the test ends, as is whatever its methods return. The methods
 // fail the test on any error, so call them from the test's own goroutine.
 type Hub struct {
-	t   testing.TB
-	url string
+	t     testing.TB
+	url   string
+	clock *runner.Clock
 }
 
 // NewHub returns once the service answers.
 func NewHub(t testing.TB) *Hub {
 	t.Helper()
-	server, err := hub.StartTemporary(t.Context())
-	h := &Hub{t: t}
+	server, clock, err := hub.StartForTest(t.Context())
+	h := &Hub{t: t, clock: clock}
 	h.check(err)
 	t.Cleanup(func() { h.check(server.Close()) })
 	h.url = server.URL()

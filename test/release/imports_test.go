@@ -102,15 +102,16 @@ func TestLibrariesAndProgramsLinkOnlyWhatTheyNeed(t *testing.T) {
 	servers := []string{"nats-server", "huma", "cobra", "prometheus", "html/template", "internal/testkit"}
 	heavy := slices.Concat(servers, []string{"cel-go", "internal/workflow"})
 	for path, barred := range map[string][]string{
-		"queues":         slices.Concat(heavy, []string{"agreement", "internal/wire", "xmlscan"}),
-		"pip":            slices.Concat(heavy, []string{"nats.go", "agreement"}),
-		"agreement":      slices.Concat(heavy, []string{"conversation", "xmlscan"}),
-		"conversation":   heavy,
-		"object":         slices.Concat(servers, []string{"internal/workflow/dispatch"}),
-		"process":        servers,
-		"syntest":        {"cel-go", "cobra", "internal/testkit"},
-		"cmd/synservice": {"cel-go", "internal/workflow", "internal/partner", "internal/testkit"},
-		"cmd/partner":    {"nats-server", "internal/hub", "internal/testkit"},
+		"queues":              slices.Concat(heavy, []string{"agreement", "internal/wire", "xmlscan"}),
+		"pip":                 slices.Concat(heavy, []string{"nats.go", "agreement"}),
+		"agreement":           slices.Concat(heavy, []string{"conversation", "xmlscan"}),
+		"conversation":        heavy,
+		"object":              slices.Concat(servers, []string{"internal/workflow/dispatch"}),
+		"process":             servers,
+		"syntest":             {"cel-go", "cobra", "internal/testkit"},
+		"syntest/processtest": {"cobra", "internal/testkit"},
+		"cmd/synservice":      {"cel-go", "internal/workflow", "internal/partner", "internal/testkit"},
+		"cmd/partner":         {"nats-server", "internal/hub", "internal/testkit"},
 	} {
 		for linked, importer := range graph.reach(t, path, everything) {
 			if containsAny(linked, barred...) {
