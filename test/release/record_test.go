@@ -127,8 +127,8 @@ func TestTheLibrariesExportWhatIsOnRecord(t *testing.T) {
 				lines = append(lines, name+": "+line)
 			}
 		}
-		// Only a test can use syntest, so its example is in its comment.
-		if !documented || !exemplified && name != "syntest" {
+		// Only a test can use syntest and the packages below it, so their examples are in their comments.
+		if !documented || !exemplified && !strings.HasPrefix(name, "syntest") {
 			t.Errorf("package %s needs a doc comment, and an example with output", name)
 		}
 	}
