@@ -26,6 +26,7 @@ import (
 	"github.com/synservice/synservice/internal/partner/policy"
 	"github.com/synservice/synservice/internal/partner/wfxml"
 	"github.com/synservice/synservice/internal/web"
+	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/workflow/dispatch"
 	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/pip"
@@ -42,8 +43,8 @@ type Config struct {
 	Dir     string
 	HTTP    net.Listener // may be nil
 	Bridge  net.Listener // for other firms; may be nil
-	// Token, unless empty, is what the console and the APIs demand of callers.
-	Token string
+	// Key, unless nil, is the party's connection key. The console and the APIs then demand a token that it has made.
+	Key *keys.Secret
 	// Exec is the handler command where the policy names none. Rules apply in addition to the policy's.
 	Exec  string
 	Rules []pip.RuleSet
@@ -60,6 +61,7 @@ type server struct {
 	nc      *nats.Conn
 	own     endpoint.Endpoint
 	http    switchedHandler
+	access  web.Access
 	bridge  *bridge.Bridge // nil if no counterpart has one
 
 	mu    sync.Mutex
@@ -79,6 +81,7 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 	if s.own, err = endpoint.New(nc, config.Manager.Party, config.Manager.Namespace, config.Manager.Credentials); err != nil {
 		return err
 	}
+	s.access = s.newAccess()
 	if s.folders, err = folders.Open(config.Dir, config.Manager.Party, s.log); err != nil {
 		return err
 	}
@@ -123,7 +126,7 @@ func (s *server) work(ctx context.Context, reconnects uint64) error {
 	setup.Host.Validate, setup.Host.Manager.Admit = s.validate, s.admit
 	var wfXML *wfxml.Endpoint
 	if s.Policy.WfXML != nil {
-		wfXML = wfxml.New(s.Policy.WfXML, s.Token)
+		wfXML = wfxml.New(s.Policy.WfXML, s.access.Token)
 		setup.Host.Services = append(setup.Host.Services, wfXML.Notifier())
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -170,7 +173,7 @@ func (s *server) routes(engine *host.Host, wfXML *wfxml.Endpoint) http.Handler {
 		Party: s.own.Party, Manager: engine.Manager(), Catalogue: s.Policy.Catalogue, Request: s.Policy.Request,
 		Answered: s.folders.RemovePending, Automatic: func(ref conversation.Ref) bool { return attention.Automatic(engine, ref) },
 	}
-	api.Register(mux, (*process.Engine)(engine), clerk, s.Token)
+	api.Register(mux, (*process.Engine)(engine), clerk, s.access)
 	if wfXML != nil {
 		wfXML.Register(mux)
 	}
@@ -180,7 +183,7 @@ func (s *server) routes(engine *host.Host, wfXML *wfxml.Endpoint) http.Handler {
 		}
 		return s.bridge.Ready()
 	})
-	attention.RegisterMetrics(mux, engine, s.Token)
-	console.Register(mux, engine, clerk, s.Token)
+	attention.RegisterMetrics(mux, engine, s.access)
+	console.Register(mux, engine, clerk, s.access)
 	return mux
 }

@@ -52,6 +52,7 @@ func NewAPI(mux *http.ServeMux, title, description, token string, transformers .
 
 // Route adds an operation, and answers other methods on its path with 405. The caller may amend the returned description.
 func Route[In, Out any](a API, op huma.Operation, handler func(context.Context, *In) (*Out, error)) *huma.Operation {
+	op.Description = strings.TrimSpace(op.Description + " " + describeRoles(op.Method+" "+op.Path))
 	huma.Register(a.API, op, handler)
 	if a.Methods[op.Path] == nil {
 		a.mux.HandleFunc(op.Path, func(w http.ResponseWriter, r *http.Request) {

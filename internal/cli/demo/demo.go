@@ -152,7 +152,8 @@ func serveConsoles(ctx context.Context, l net.Listener, h *hub.Temporary, f *fir
 			return err
 		}
 		mux := http.NewServeMux()
-		pages.Party[struct{}]{Name: party, Ledger: f.managers[party].Ledger}.Register(mux, "") // the demo has no processes
+		// The demo has no processes.
+		pages.Party[struct{}]{Name: party, Ledger: f.managers[party].Ledger}.Register(mux, web.Access{})
 		serve(string(party), l, mux)
 	}
 	r.printf("\nSearch the hub for PO-4711, or open PO-3 at the seller. To take part, pass --server %s to partner.\n", h.URL())

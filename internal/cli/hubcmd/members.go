@@ -77,7 +77,7 @@ func (m members) change(cmd *cobra.Command, arg string, adding bool, edit member
 		}
 	}
 	first := false
-	r, err := m.folder().Update(func(r *trust.Registry, created bool) error {
+	r, err := editRegistry(m.folder(), func(r *trust.Registry, created bool) error {
 		member, err := m.find(r, name, adding)
 		if err != nil {
 			return err

@@ -30,6 +30,7 @@ func Command() *cobra.Command {
 		p.members(keys.Listener, "Manage listeners, which get results and submit no outcomes"),
 		p.members(keys.Topic, "Manage topics, whose results several members may read"),
 		p.members(keys.Operator, "Manage operators, who may do anything"),
+		p.token(), p.changes(),
 		p.webhook(), p.natsConfig(),
 	)
 	cli.AddGroup(root, "Recover", p.backup(), p.restore(), p.epoch(), p.resume(), p.repair())

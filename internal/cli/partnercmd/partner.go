@@ -38,6 +38,7 @@ Exit codes: 0 agreed success, or done; 3 agreed failure, or an invalid document;
 		p.rehearse(),
 		p.bridge(), cli.HealthCommand(""))
 	cli.AddGroup(root, "Evidence", p.evidence(), p.verify(), p.keys(), p.reinstate())
+	cli.AddGroup(root, "Access", p.token())
 	cli.AddGroup(root, "Processes and objects", p.process(), p.task(), p.worker(), p.pattern(), p.object())
 	return root
 }

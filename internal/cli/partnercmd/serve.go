@@ -10,6 +10,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/partner"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 func (p *program) serve() *cobra.Command {
@@ -56,7 +57,7 @@ SYN_KEY, or the header Idempotency-Key, is the same for each repeat.`,
 				if err := cli.CheckLoopback("http", address); err != nil && !open {
 					return err
 				}
-				if config.Token, err = p.token(); err != nil {
+				if config.Key, err = p.connectKey(); err != nil {
 					return err
 				}
 				if config.HTTP, err = cli.Listen(cmd.Context(), address); err != nil {
@@ -100,14 +101,11 @@ func checkServe(config *partner.Config, notify []string) error {
 	return cmp.Or(config.OnAgreed.Check(), config.OnSent.Check(), config.OnFailed.Check())
 }
 
-// token returns the HTTP token in the credentials file, or "" if there is no file, or only a plain NATS one.
-func (p *program) token() (string, error) {
+// connectKey returns the key that tokens are made from, or nil if there is no credentials file, or only a plain NATS one.
+func (p *program) connectKey() (*keys.Secret, error) {
 	if creds, err := p.Credentials(); err != nil || creds == nil {
-		return "", err
+		return nil, err
 	}
 	file, err := p.ReadCreds()
-	if err != nil {
-		return "", err
-	}
-	return file.Connect.Token(), nil
+	return file.Connect, err
 }

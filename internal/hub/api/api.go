@@ -33,8 +33,8 @@ type api struct {
 func Register(mux *http.ServeMux, running func() (*service.Service, error)) {
 	a := api{service: running, API: web.NewAPI(mux, "SynService",
 		"Each party submits its outcome, and acts only on the one result. Every request is safe to repeat.",
-		"The token in the party's credentials file. A hub without credentials needs none.")}
-	a.UseMiddleware(a.shed(), web.StrictQueries(a.API))
+		"The token in the party's credentials file, or a named token. A hub without credentials needs none.")}
+	a.UseMiddleware(a.shed(), a.checkRoles, web.StrictQueries(a.API))
 	a.outcomes()
 	a.results()
 	a.agreements()
@@ -50,7 +50,9 @@ func (a api) clerk(ctx context.Context, c web.Caller) (*web.Clerk, error) {
 	if err != nil {
 		return nil, err
 	}
-	if member, _ := s.Authenticate(web.Bearer(c.Authorization)); member != nil && member.Name != party {
+	if member, _, err := identify(s, c.Authorization); err != nil {
+		return nil, err
+	} else if member != nil && member.Name != party {
 		return nil, web.NewProblem(http.StatusForbidden, agreement.CodeForbidden,
 			"only the token of "+string(party)+" can do this")
 	}
@@ -96,18 +98,14 @@ func queryError(err error) error {
 	return err
 }
 
-// admit checks that the caller may act as the party in the path.
+// admit checks that the caller may act as the party in the path. Its role has been checked already.
 func (a api) admit(c web.Caller) (*service.Service, agreement.Party, error) {
 	s, err := a.service()
 	if err != nil {
 		return nil, "", err
 	}
-	member, err := s.Authenticate(web.Bearer(c.Authorization))
-	if errors.Is(err, service.ErrUnknownToken) {
-		detail := err.Error() + `: send "Authorization: Bearer" with the token in your credentials file`
-		problem := web.NewProblem(http.StatusUnauthorized, "unauthorized", detail)
-		return nil, "", huma.ErrorWithHeaders(problem, http.Header{"WWW-Authenticate": {"Bearer"}})
-	} else if err != nil {
+	member, _, err := identify(s, c.Authorization)
+	if err != nil {
 		return nil, "", err
 	}
 	party, err := agreement.ParseParty(c.Party)

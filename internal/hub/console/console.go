@@ -2,6 +2,7 @@
 package console
 
 import (
+	"context"
 	"embed"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/hub/service"
+	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/internal/web/pages"
 )
 
@@ -29,20 +31,18 @@ func Register(mux *http.ServeMux, running func() (*service.Service, error)) *pag
 		Navigation: inbox(running).navigation, Templates: templates,
 		Functions: template.FuncMap{"scope": scope, "explain": explain, "mayFailSooner": mayFailSooner},
 	}
-	site.Authenticate = func(token string) (_ agreement.Party, none service.View, _ error) {
+	site.Authenticate = func(_ context.Context, token string) (_ web.User, none service.View, _ error) {
 		s, err := running()
 		if err != nil {
-			return "", none, err
+			return web.User{}, none, err
 		}
-		switch member, err := s.Authenticate(token); {
-		case errors.Is(err, service.ErrUnknownToken):
-			return "", none, pages.ErrUnknownToken
-		case err != nil:
-			return "", none, err
-		case member != nil:
-			return member.Name, s.View(member), nil
+		member, user, err := s.Identify(token)
+		if errors.Is(err, service.ErrUnknownToken) {
+			return user, none, web.ErrUnknownToken
+		} else if err != nil {
+			return user, none, err
 		}
-		return "", s.View(nil), nil // the hub has no credentials
+		return user, s.View(member), nil
 	}
 	site.Register(mux)
 	pages.AddParty(site, pages.InboxPath, inbox(running).party)

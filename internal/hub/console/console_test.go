@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,7 +13,9 @@ import (
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/hub/underway"
 	"github.com/synservice/synservice/internal/testkit/pagetest"
+	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/internal/web/pages"
+	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/payload"
 )
 
@@ -27,7 +30,9 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 	site := Register(mux, func() (*service.Service, error) { return nil, errors.New("the broker is starting") })
 	site.Templates, site.Functions = pagetest.Cover(t, site.Templates, site.Functions)
 	pagetest.Get(t, mux, "/", http.StatusServiceUnavailable, "the broker is starting")
-	site.Authenticate = func(string) (_ agreement.Party, none service.View, _ error) { return "", none, nil }
+	site.Authenticate = func(context.Context, string) (_ web.User, none service.View, _ error) {
+		return web.User{Role: keys.Owner}, none, nil
+	}
 	count := 0
 	shows := func(name string, data any, texts ...string) {
 		t.Helper()

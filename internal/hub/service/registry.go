@@ -187,6 +187,7 @@ func (s *Service) moveOut(ctx context.Context, asker agreement.Party, _ struct{}
 	}
 	m.Hosted = false
 	m.Revision++ // by one, so that a change by the operator on its way here still wins
+	m.Note(registry.Find(asker), string(asker), time.Now())
 	s.Logger.Info("a hosted party runs its own manager from now on", "party", asker)
 	return before, s.Register(ctx, trust.Record{Member: &m})
 }

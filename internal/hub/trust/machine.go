@@ -35,7 +35,8 @@ type Record struct {
 	Member  *Member `json:"member,omitzero"`
 	Signer  *Signer `json:"signer,omitzero"`
 	// Allowance is described at [DefaultAllowance].
-	Allowance int `json:"allowance,omitzero"`
+	Allowance int          `json:"allowance,omitzero"`
+	Token     *TokenRecord `json:"token,omitzero"`
 }
 
 // A Signer is a signing key that a party has made itself, and has asked the hub to add.
@@ -127,6 +128,8 @@ func Step(tx *machine.Tx, data []byte) error {
 		return mergeMember(tx, r.Member)
 	case r.Signer != nil:
 		return addSigningKey(tx, *r.Signer)
+	case r.Token != nil:
+		return stepToken(tx, *r.Token)
 	case r.Allowance > 0:
 		setAllowance(tx, r.Allowance)
 	}
@@ -165,6 +168,7 @@ func addSigningKey(tx *machine.Tx, s Signer) error {
 		}
 	}
 	m.Keys = append(m.Keys, Key{Signing: s.Key})
+	m.Note(old, string(s.Party), tx.Now())
 	put(tx, memberKey(m.Name), &m)
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/entries"
 	"github.com/synservice/synservice/internal/wire/keys"
+	"github.com/synservice/synservice/internal/wire/payload"
 )
 
 // Limits keep one party from starving the rest. Zero means no limit.
@@ -57,6 +58,9 @@ type Member struct {
 	// Hosted means that the hub runs the party's manager. WasHosted stays set once it has.
 	Hosted    bool `json:"hosted,omitzero"`
 	WasHosted bool `json:"was_hosted,omitzero"`
+	// Tokens are its named tokens, and Notes its latest changes.
+	Tokens []payload.Token `json:"tokens,omitempty"`
+	Notes  []Note          `json:"notes,omitempty"`
 }
 
 // ValidKeys returns the keys that are valid at a time. A revoked member has none.
@@ -106,7 +110,8 @@ func join(later, earlier *Member) *Member {
 			joined.Keys[i].Until = key.Until
 		}
 	}
-	if joined.Revoked == later.Revoked && slices.Equal(joined.Keys, later.Keys) {
+	newTokens, newNotes := joined.joinTokens(earlier), joined.joinNotes(earlier)
+	if joined.Revoked == later.Revoked && slices.Equal(joined.Keys, later.Keys) && !newTokens && !newNotes {
 		return later
 	}
 	joined.Revision++

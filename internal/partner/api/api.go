@@ -36,54 +36,33 @@ const (
 type api struct {
 	web.API
 	engine *process.Engine
+	access web.Access
 }
 
-// Register adds /v1 and /openapi.json. /v1 demands the token. If that is empty, it serves only callers on this machine.
-func Register(mux *http.ServeMux, engine *process.Engine, clerk *web.Clerk, token string) {
+// Register adds /v1 and /openapi.json. /v1 demands a token. Without credentials it serves only callers on this machine.
+func Register(mux *http.ServeMux, engine *process.Engine, clerk *web.Clerk, access web.Access) {
 	routes := http.NewServeMux()
-	a := api{engine: engine, API: web.NewAPI(routes, "SynService partner",
+	a := api{engine: engine, access: access, API: web.NewAPI(routes, "SynService partner",
 		"One party's conversations, business objects and processes. Every request is safe to repeat, an event only with an id, "+
 			"and a repair only with a key.",
-		"The token in the party's credentials file. Without credentials, callers on the same machine need none.", asTooLarge)}
+		"The token in the party's credentials file, or a named token. "+
+			"Without credentials, callers on the same machine need none.",
+		asTooLarge)}
 	// These parameters may be empty: the first page has no "after", and an instance may have no "from" or "part".
-	a.UseMiddleware(web.StrictQueries(a.API, "after", "from", "part", "reason"))
+	a.UseMiddleware(web.CheckRoles, web.StrictQueries(a.API, "after", "from", "part", "reason"))
 	a.objects()
 	a.transactions()
 	a.processes()
-	conversations.Register(a.API, func(_ context.Context, caller web.Caller) (*web.Clerk, error) {
+	conversations.Register(a.API, func(ctx context.Context, caller web.Caller) (*web.Clerk, error) {
 		if party, _ := agreement.ParseParty(caller.Party); party != clerk.Party {
 			return nil, web.NewProblem(http.StatusForbidden, agreement.CodeForbidden,
 				"this server acts only as "+string(clerk.Party))
 		}
-		return clerk, nil
+		return clerk, a.readmit(ctx)
 	})
 	a.Finish("ids go into the query, and the paths are " + strings.Join(slices.Sorted(maps.Keys(a.Methods)), ", "))
 	mux.Handle("GET /openapi.json", routes)
-	mux.Handle("/v1/", admit(token, routes))
-}
-
-// admit refuses an unauthorised or oversized request before its body is read.
-func admit(token string, next http.Handler) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		var refusal *web.Problem
-		switch {
-		case token == "" && !web.Local(r):
-			refusal = web.NewProblem(http.StatusForbidden, agreement.CodeForbidden,
-				"without credentials this API serves only its own machine, as localhost or by address: "+
-					"run partner serve with credentials, and send their token")
-		case token != "" && !web.SameSecret(web.Bearer(r.Header.Get("Authorization")), token):
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			refusal = web.NewProblem(http.StatusUnauthorized, "unauthorized",
-				`send "Authorization: Bearer" with the token in this party's credentials file`)
-		case r.ContentLength > maxBody && !strings.HasPrefix(r.URL.Path, "/v1/parties/"): // documents have their own limit
-			refusal = tooLarge
-		default:
-			next.ServeHTTP(w, r)
-			return
-		}
-		w.Header().Set("Connection", "close") // or the server would first wait for the body
-		refusal.ServeHTTP(w, r)
-	}
+	mux.Handle("/v1/", a.admit(routes))
 }
 
 // A reply is a response with a body, and none is one without.
@@ -104,9 +83,12 @@ func route[In, Out any](a api, id, pattern, summary string, body reflect.Type, h
 		if w, ok := any(in).(waiter); ok {
 			limit += w.waits()
 		}
-		ctx, cancel := context.WithTimeout(ctx, limit)
+		limited, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()
-		out, err := handler(ctx, in)
+		out, err := handler(limited, in)
+		if err == nil && limit > requestTimeout {
+			err = a.readmit(ctx)
+		}
 		return out, asProblem(err)
 	})
 	op.Responses["default"] = &huma.Response{

@@ -42,7 +42,7 @@ func serve(t *testing.T) caller {
 	d := must(process.Load(fstest.MapFS{"p.yaml": {Data: []byte("process: pay\ntasks:\n  paid: {wait: paid}\noutput: =paid.output.data\n")}}, "p.yaml"))
 	c.engine = must(process.Open(hubtest.Context(t), c.hub.Connect(), process.Config{Party: "seller", Definitions: []*process.Definition{d}, Logger: hubtest.Logger(t)}))
 	t.Cleanup(func() { c.engine.Close() })
-	Register(c.mux, c.engine, nil, "token")
+	Register(c.mux, c.engine, nil, web.Access{Party: "seller", Token: "token"})
 	return c
 }
 
@@ -212,7 +212,7 @@ func TestAnInstanceIsStartedWokenAndCancelled(t *testing.T) {
 func TestCallersNeedTheTokenOrElseThisMachine(t *testing.T) {
 	c := serve(t)
 	open := caller{t: t, mux: http.NewServeMux()}
-	Register(open.mux, c.engine, nil, "")
+	Register(open.mux, c.engine, nil, web.Access{})
 	for _, try := range []struct {
 		caller
 		peer, host, header string

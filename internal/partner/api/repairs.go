@@ -1,13 +1,11 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
@@ -20,7 +18,7 @@ type repairBody struct {
 	Input  json.RawMessage `json:"input,omitempty" doc:"For retry: the task's input, or without a task the failed instance's."`
 	Output json.RawMessage `json:"output,omitempty" doc:"For skip: the task's output."`
 	Reason string          `json:"reason,omitempty"`
-	By     string          `json:"by,omitempty" doc:"Who does it, for the history."`
+	By     string          `json:"by,omitempty" doc:"Who does it, for the history. The name of a named token replaces it."`
 	Key    string          `json:"key,omitempty" doc:"Makes a repeat safe."`
 }
 
@@ -56,7 +54,7 @@ type (
 )
 
 func asCaller(ctx context.Context, name string) context.Context {
-	return conversation.WithActor(ctx, cmp.Or(strings.TrimSpace(name), "a program")+" (HTTP)")
+	return conversation.WithActor(ctx, web.UserOf(ctx).Actor(name, "a program", "HTTP"))
 }
 
 func (a api) repairs() {

@@ -1,6 +1,7 @@
 package attention
 
 import (
+	"errors"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,18 +21,21 @@ var (
 		"Answers that this party owes, and for which little time is left.", []string{"party"}, nil)
 )
 
-// RegisterMetrics adds /metrics. Unless token is empty, Prometheus must send it.
-func RegisterMetrics(mux *http.ServeMux, h *host.Host, token string) {
+// RegisterMetrics adds /metrics. With credentials, Prometheus must send a token.
+func RegisterMetrics(mux *http.ServeMux, h *host.Host, access web.Access) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{h}, collectors.NewGoCollector())
 	serve := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
-		if token != "" && !web.SameSecret(web.Bearer(r.Header.Get("Authorization")), token) {
+		switch user, err := access.Identify(r.Context(), web.Bearer(r.Header.Get("Authorization"))); {
+		case err != nil && !errors.Is(err, web.ErrUnknownToken):
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		case !user.May(r.Pattern):
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			http.Error(w, "send the token in this party's credentials file", http.StatusUnauthorized)
-			return
+			http.Error(w, "send a reader's token, or the token in this party's credentials file", http.StatusUnauthorized)
+		default:
+			serve.ServeHTTP(w, r)
 		}
-		serve.ServeHTTP(w, r)
 	})
 }
 

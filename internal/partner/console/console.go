@@ -24,14 +24,14 @@ var functions = template.FuncMap{"stateClass": stateClass}
 
 type party = pages.Party[*process.Instance]
 
-// Register adds the console at /. Unless token is empty, visitors must log in with it.
-func Register(mux *http.ServeMux, engine *host.Host, clerk *web.Clerk, token string) *pages.Site[party] {
+// Register adds the console at /.
+func Register(mux *http.ServeMux, engine *host.Host, clerk *web.Clerk, access web.Access) *pages.Site[party] {
 	store := instanceStore{engine}
 	ledger := engine.Manager().Ledger
 	site := party{
 		Name: engine.Party(), Ledger: ledger, Catalogue: clerk.Catalogue, Clerk: clerk, Instances: store.byID,
 		Attention: func() ([]conversation.Notice, error) { return attention.List(ledger, engine) },
-	}.Register(mux, token)
+	}.Register(mux, access)
 	site.Templates, site.Functions = templates, functions
 	shared := site.Navigation
 	site.Navigation = func(user agreement.Party) pages.Navigation {

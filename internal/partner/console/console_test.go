@@ -26,7 +26,7 @@ func search(query string) pages.Search[process.State] {
 
 func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 	mux := http.NewServeMux()
-	site := party{Name: "seller"}.Register(mux, "")
+	site := party{Name: "seller"}.Register(mux, web.Access{})
 	site.Templates, site.Functions = pagetest.Cover(t, templates, functions)
 	count := 0
 	shows := func(name string, data any, texts ...string) {
@@ -95,7 +95,7 @@ func TestTheSharedPagesShowProcessesOnceThereAreSome(t *testing.T) {
 	}
 	defer engine.Close()
 	mux := http.NewServeMux()
-	site := Register(mux, (*host.Host)(engine), &web.Clerk{Manager: (*host.Host)(engine).Manager()}, "")
+	site := Register(mux, (*host.Host)(engine), &web.Clerk{Manager: (*host.Host)(engine).Manager()}, web.Access{})
 	if links := site.Navigation("").Links; slices.ContainsFunc(links, func(l pages.Link) bool { return l.Path == "/processes" }) {
 		t.Errorf("a party without instances has the links %v", links)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/internal/web/pages"
 	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/internal/workflow/plan"
@@ -20,6 +21,9 @@ import (
 
 // repairWait bounds the wait for the hub.
 const repairWait = 15 * time.Second
+
+// migration is the route whose roles also hold for that button of the form.
+const migration = "POST /v1/instance/migrate"
 
 // repairs is the form on an instance's page.
 type repairs struct {
@@ -33,8 +37,12 @@ type repairs struct {
 }
 
 func (s instanceStore) repairsOf(r *http.Request, i *process.Instance, rows []taskRow, seen int) repairs {
+	user := web.UserOf(r.Context())
+	if !user.May("POST /process") {
+		return repairs{}
+	}
 	form := repairs{Form: pages.FormOf(r), Seen: seen}
-	if p := repository.Get(s.host.Peek(), i.Process); p != nil && p.Current > i.Version {
+	if p := repository.Get(s.host.Peek(), i.Process); p != nil && p.Current > i.Version && user.May(migration) {
 		form.Newer = p.Current
 	}
 	for _, incident := range i.Incidents {
@@ -70,6 +78,9 @@ func (s instanceStore) repair(_ party, ctx context.Context, r *http.Request) (ne
 		repair.Task, repair.Data = get("wait"), nil
 		err = e.Discard(ctx, repair)
 	case "migrate":
+		if user := web.UserOf(ctx); !user.May(migration) {
+			return "", user.Forbidden()
+		}
 		var move process.Move
 		to, _ := strconv.Atoi(get("version"))
 		move, err = e.Migrate(ctx, process.Migration{Ref: repair.Ref, To: to})

@@ -66,7 +66,7 @@ func (c *Call) admit(ctx context.Context, a *api) (err error) {
 }
 
 func (c *Call) within(ctx context.Context, size int64, use func(context.Context) error) error {
-	return c.clerk.Within(conversation.WithActor(ctx, "a program (HTTP)"), size, use)
+	return c.clerk.Within(conversation.WithActor(ctx, web.UserOf(ctx).Actor("", "a program", "HTTP")), size, use)
 }
 
 // withBody is within for the request's body, which is nil if it is empty. Without one, use may read a document of size.

@@ -40,7 +40,7 @@ type noticeGroup struct {
 }
 
 func (p Party[I]) attention(r *http.Request) (string, attentionPage, error) {
-	page := attentionPage{Form: FormOf(r), CanDismiss: p.Clerk != nil, Title: "Attention"}
+	page := attentionPage{Form: FormOf(r), CanDismiss: p.clerkFor(r, "POST "+r.URL.Path) != nil, Title: "Attention"}
 	if r.URL.Path == InboxPath {
 		page.Title = "Inbox"
 	}

@@ -62,8 +62,9 @@ func (p Party[I]) read(r *http.Request) (_ string, page conversationPage[I], _ e
 		return "", page, err
 	}
 	page = conversationPage[I]{
-		Conversation: c, Steps: diagram(c, p.Name), Documents: p.documents(r.Context(), c), Choices: choicesOf(p.Clerk, c),
-		Form: FormOf(r), CanInvoice: p.Clerk != nil && c.Kind == pip.Order && c.With == c.Initiator && c.Succeeded(),
+		Conversation: c, Steps: diagram(c, p.Name), Documents: p.documents(r.Context(), c), Form: FormOf(r),
+		Choices:    choicesOf(p.clerkFor(r, "POST /conversation"), c),
+		CanInvoice: p.clerkFor(r, "GET /send") != nil && c.Kind == pip.Order && c.With == c.Initiator && c.Succeeded(),
 	}
 	related, err := p.Ledger.Search(cmp.Or(c.RefersTo, c.Number, c.FirstID))
 	if err != nil {

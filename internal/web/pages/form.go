@@ -23,7 +23,7 @@ const (
 	maxUpload = pip.MaxDocumentBytes + 1<<20
 	// uploadMemory is how much of an upload is held in memory while it arrives. The rest goes to a temporary file.
 	uploadMemory = 1 << 20
-	// nameCookie remembers a clerk's name for a year. It proves nothing: a party's clerks share one token.
+	// nameCookie remembers a typed name for a year. It proves nothing, unlike the name of a token.
 	nameCookie, nameLife = "synservice-name", 365 * 24 * 60 * 60
 )
 
@@ -41,6 +41,8 @@ type Form struct {
 	// Token shows that a form is from this site and this session. Another site cannot read it.
 	Token string
 	Name  string
+	// Named means that the token has a name, so that the form need not ask for one.
+	Named bool
 }
 
 type formKey struct{}
@@ -55,7 +57,7 @@ func FormOf(r *http.Request) Form {
 func (s *Site[V]) withForm(r *http.Request) *http.Request {
 	mac := hmac.New(sha256.New, []byte(s.formKey))
 	mac.Write([]byte(cookie(r).Value))
-	f := Form{Token: hex.EncodeToString(mac.Sum(nil))}
+	f := Form{Token: hex.EncodeToString(mac.Sum(nil)), Named: web.UserOf(r.Context()).Name != ""}
 	if c, err := r.Cookie(nameCookie); err == nil {
 		f.Name, _ = url.QueryUnescape(c.Value)
 	}
@@ -82,13 +84,13 @@ func (s *Site[V]) post(page func(visit[V]), act action[V]) func(visit[V]) {
 }
 
 func runAction[V any](v visit[V], act action[V]) (next string, _ error) {
-	if v.user == "" && !web.Local(v.r) {
+	if v.user.Party == "" && !web.Local(v.r) {
 		return "", forbidden("Without credentials, only a browser on the server's own machine can act here.")
 	}
 	if v.r.ContentLength < 0 {
 		return "", badInput("The form does not say how long it is.")
 	}
-	release, err := web.SpoolerOf(v.user).Reserve(min(v.r.ContentLength, maxUpload))
+	release, err := web.SpoolerOf(v.user.Party).Reserve(min(v.r.ContentLength, maxUpload))
 	defer release()
 	if err != nil {
 		return "", fmt.Errorf("%w: try again shortly", err)
@@ -108,7 +110,7 @@ func runAction[V any](v visit[V], act action[V]) (next string, _ error) {
 		c.Name, c.Value, c.MaxAge = nameCookie, url.QueryEscape(name), nameLife
 		http.SetCookie(v.w, c)
 	}
-	next, err = act(v.view, conversation.WithActor(v.r.Context(), cmp.Or(name, "somebody")+" (console)"), v.r)
+	next, err = act(v.view, conversation.WithActor(v.r.Context(), v.user.Actor(name, "somebody", "console")), v.r)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("the hub has not confirmed it, and it may still take effect: look again before you repeat it")
 	}

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/web"
 )
 
 const (
@@ -22,14 +22,11 @@ const (
 	maxForm = 16 << 10
 )
 
-// ErrUnknownToken makes a site ask the visitor to log in.
-var ErrUnknownToken = errors.New("unknown token")
-
 // sessions keep tokens out of cookies, which a browser also sends to the host's other ports.
 type sessions struct {
 	mu     sync.Mutex
 	byID   map[string]session
-	byUser map[agreement.Party][]string // oldest first
+	byUser map[web.User][]string // oldest first
 }
 
 type session struct {
@@ -37,11 +34,11 @@ type session struct {
 	until time.Time
 }
 
-func (s *sessions) start(user agreement.Party, token string) string {
+func (s *sessions) start(user web.User, token string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byID == nil {
-		s.byID, s.byUser = map[string]session{}, map[agreement.Party][]string{}
+		s.byID, s.byUser = map[string]session{}, map[web.User][]string{}
 	}
 	id, ids := rand.Text(), s.byUser[user]
 	if len(ids) == maxSessions {
@@ -85,12 +82,12 @@ type loginForm struct {
 }
 
 // admit authenticates a token. If that fails, it answers the request itself, with the log-in form or an error.
-func (s *Site[V]) admit(w http.ResponseWriter, token string, form loginForm) (user agreement.Party, view V, ok bool) {
-	user, view, err := s.Authenticate(token)
-	if errors.Is(err, ErrUnknownToken) {
+func (s *Site[V]) admit(w http.ResponseWriter, r *http.Request, token string, form loginForm) (user web.User, view V, ok bool) {
+	user, view, err := s.Authenticate(r.Context(), token)
+	if errors.Is(err, web.ErrUnknownToken) {
 		s.render(w, http.StatusUnauthorized, s.loginPage, frame{Title: "Log in", Locked: true, Data: form})
 	} else if err != nil {
-		s.fail(w, http.StatusServiceUnavailable, "", err)
+		s.fail(w, http.StatusServiceUnavailable, web.User{}, err)
 	}
 	return user, view, err == nil
 }
@@ -99,11 +96,11 @@ func (s *Site[V]) logIn(w http.ResponseWriter, r *http.Request) {
 	r.Body = http.MaxBytesReader(w, r.Body, maxForm)
 	token := strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(r.PostFormValue("token")), "token:"))
 	next := localAddress(r.PostFormValue("next"))
-	user, _, ok := s.admit(w, token, loginForm{Next: next, Failed: true})
+	user, _, ok := s.admit(w, r, token, loginForm{Next: next, Failed: true})
 	if !ok {
 		return
 	}
-	if user != "" {
+	if user.Party != "" {
 		c := cookie(r)
 		s.sessions.end(c.Value)
 		c.Value = s.sessions.start(user, token)

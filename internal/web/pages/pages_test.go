@@ -1,6 +1,7 @@
 package pages
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/testkit/pagetest"
+	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -36,7 +38,7 @@ func withSession(path string, loggedIn http.Header) *http.Request {
 
 func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 	mux := http.NewServeMux()
-	site := Party[string]{Name: "buyer"}.Register(mux, "")
+	site := Party[string]{Name: "buyer"}.Register(mux, web.Access{})
 	site.Templates, site.Functions = pagetest.Cover(t, files, nil)
 	count := 0
 	shows := func(name string, data any, texts ...string) {
@@ -112,7 +114,8 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 	}))
 	pagetest.Get(t, mux, "/invalid", http.StatusUnprocessableEntity, "<li>required: a date</li>", "and 2 more")
 	pagetest.Get(t, mux, "/send", http.StatusNotFound, "only shows")
-	site.Authenticate = Party[string]{Name: "buyer"}.Register(http.NewServeMux(), "secret").Authenticate
+	access := web.Access{Party: "buyer", Token: "secret"}
+	site.Authenticate = Party[string]{Name: "buyer"}.Register(http.NewServeMux(), access).Authenticate
 	logIn(t, mux, "wrong", "/", http.StatusUnauthorized, "That token is unknown")
 	session := logIn(t, mux, "secret", "/", http.StatusSeeOther)
 	pagetest.Send(t, mux, withSession("/?state=x", session), http.StatusOK, "Log out buyer")
@@ -122,7 +125,7 @@ func TestASessionEndsWithItsTokenItsLifetimeOrTooManyLogIns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const page = "/?state=x"
 		mux := http.NewServeMux()
-		site := Party[string]{Name: "buyer"}.Register(mux, "secret")
+		site := Party[string]{Name: "buyer"}.Register(mux, web.Access{Party: "buyer", Token: "secret"})
 		pagetest.Get(t, mux, page, http.StatusUnauthorized, "Log in")
 		first := logIn(t, mux, " token: secret ", "/", http.StatusSeeOther)
 		for range maxSessions - 1 {
@@ -133,8 +136,8 @@ func TestASessionEndsWithItsTokenItsLifetimeOrTooManyLogIns(t *testing.T) {
 		pagetest.Send(t, mux, withSession(page, first), http.StatusUnauthorized)
 
 		authenticate := site.Authenticate
-		for err, status := range map[error]int{ErrUnknownToken: 401, errors.New("no broker"): 503} {
-			site.Authenticate = func(string) (_ agreement.Party, none Party[string], _ error) { return "", none, err }
+		for err, status := range map[error]int{web.ErrUnknownToken: 401, errors.New("no broker"): 503} {
+			site.Authenticate = func(context.Context, string) (u web.User, none Party[string], _ error) { return u, none, err }
 			pagetest.Send(t, mux, withSession(page, last), status)
 		}
 		site.Authenticate = authenticate

@@ -41,21 +41,25 @@ func (p Party[I]) Navigation(home Link) Navigation {
 	return n
 }
 
-// Register adds the party's console at /, and returns it for further pages. Unless token is empty, visitors log in with it.
-func (p Party[I]) Register(mux *http.ServeMux, token string) *Site[Party[I]] {
+// Register adds the party's console at /, and returns it for further pages.
+func (p Party[I]) Register(mux *http.ServeMux, access web.Access) *Site[Party[I]] {
 	s := &Site[Party[I]]{Templates: files}
 	s.Navigation = func(agreement.Party) Navigation { return p.Navigation(Link{"/", "Attention"}) }
-	s.Authenticate = func(offered string) (agreement.Party, Party[I], error) {
-		if token == "" {
-			return "", p, nil
-		} else if web.SameSecret(offered, token) {
-			return p.Name, p, nil
-		}
-		return "", Party[I]{}, ErrUnknownToken
+	s.Authenticate = func(ctx context.Context, token string) (web.User, Party[I], error) {
+		user, err := access.Identify(ctx, token)
+		return user, p, err
 	}
 	s.Register(mux)
 	AddParty(s, "/{$}", func(view Party[I], _ *http.Request) (Party[I], error) { return view, nil })
 	return s
+}
+
+// clerkFor returns the clerk, or nil if the visitor may not use a route.
+func (p Party[I]) clerkFor(r *http.Request, route string) *web.Clerk {
+	if !web.UserOf(r.Context()).May(route) {
+		return nil
+	}
+	return p.Clerk
 }
 
 // partyPages serve the party that each visitor may see.

@@ -12,6 +12,7 @@ import (
 	"html/template"
 	"io/fs"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -36,8 +37,8 @@ var files embed.FS
 type Site[V any] struct {
 	// Navigation returns what is at the top of each page. The user is empty if nobody has logged in.
 	Navigation func(user agreement.Party) Navigation
-	// Authenticate returns a token's owner and view, or [ErrUnknownToken]. The owner is empty if nobody needs to log in.
-	Authenticate func(token string) (agreement.Party, V, error)
+	// Authenticate returns a token's user and view, or [web.ErrUnknownToken].
+	Authenticate func(ctx context.Context, token string) (web.User, V, error)
 	// Templates has the site's own pages, as templates/NAME.html, and their shared parts in templates/parts.html.
 	Templates fs.FS
 	Functions template.FuncMap
@@ -65,7 +66,7 @@ type layout func() *template.Template
 type frame struct {
 	Navigation
 	Path, Title string
-	User        agreement.Party   // empty unless somebody has logged in
+	User        web.User          // without a party unless somebody has logged in
 	Locked      bool              // the visitor must log in first
 	Refusal     string            // why the form that was posted here has had no effect
 	Invalid     *pip.InvalidError // if its document is why
@@ -122,19 +123,23 @@ func HandleForm[V, T any](s *Site[V], pattern, name string, read func(V, *http.R
 type visit[V any] struct {
 	w    http.ResponseWriter
 	r    *http.Request
-	user agreement.Party
+	user web.User
 	view V
 	// refusal is why the form that was posted to the page has had no effect.
 	refusal error
 }
 
-// guard serves those who may see the site, if they give only these parameters, which are joined by "&".
+// guard serves those whose role may use the route, if they give only these parameters, which are joined by "&".
 func (s *Site[V]) guard(names string, serve func(visit[V])) http.HandlerFunc {
 	parameters := strings.FieldsFunc(names, func(r rune) bool { return r == '&' })
 	return func(w http.ResponseWriter, r *http.Request) {
 		// The session's token is checked anew for each request, so that a revocation works at once.
-		user, view, ok := s.admit(w, s.sessions.token(cookie(r).Value), loginForm{Next: r.URL.RequestURI()})
+		user, view, ok := s.admit(w, r, s.sessions.token(cookie(r).Value), loginForm{Next: r.URL.RequestURI()})
 		if !ok {
+			return
+		}
+		if !user.May(r.Pattern) {
+			s.fail(w, http.StatusForbidden, user, user.Forbidden())
 			return
 		}
 		// Any parameter may be empty, since a form also sends the fields that were left blank.
@@ -142,7 +147,7 @@ func (s *Site[V]) guard(names string, serve func(visit[V])) http.HandlerFunc {
 			s.fail(w, http.StatusUnprocessableEntity, user, err)
 			return
 		}
-		serve(visit[V]{w: w, r: s.withForm(r), user: user, view: view})
+		serve(visit[V]{w: w, r: s.withForm(r.WithContext(web.WithUser(r.Context(), user))), user: user, view: view})
 	}
 }
 
@@ -187,7 +192,7 @@ func statusOf(err error) int {
 	return http.StatusServiceUnavailable
 }
 
-func (s *Site[V]) fail(w http.ResponseWriter, status int, user agreement.Party, err error) {
+func (s *Site[V]) fail(w http.ResponseWriter, status int, user web.User, err error) {
 	s.render(w, status, s.errorPage, frame{Title: http.StatusText(status), User: user, Data: err.Error()})
 }
 
@@ -208,7 +213,8 @@ func (s *Site[V]) layout(name string) layout {
 
 func (s *Site[V]) render(w http.ResponseWriter, status int, page layout, f frame) {
 	setSecurityHeaders(w)
-	f.Navigation = s.Navigation(f.User)
+	f.Navigation = s.Navigation(f.User.Party)
+	f.Links = slices.DeleteFunc(slices.Clone(f.Links), func(l Link) bool { return !f.User.May("GET " + l.Path) })
 	var b bytes.Buffer
 	if err := page().Execute(&b, f); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
