@@ -344,7 +344,7 @@ func TestTheTestOfAConnectionSaysWhatIsWrongAndCertificatesRollOver(t *testing.T
 	s.write("password", "\ufeffpass word\r\n")
 	s.configure(strings.Replace(good, "[acme.crt]", "[old.crt, acme.crt]", 1))
 	s.write("supplier.yaml", strings.Replace(s.read("supplier.yaml"), "ours.crt}]",
-		"ours.crt}, {pkcs12: ours.p12, password-file: password}]", 1))
+		"ours.crt}, {pkcs12: ours.p12, password: {file: password}}]", 1))
 	s.open()
 	s.attention("our certificate \\\"CN=SUPPLIER")
 	s.attention("has expired on")

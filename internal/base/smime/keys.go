@@ -81,7 +81,7 @@ func ReadKey(keyFile, certificateFile string) (Key, error) {
 	if err != nil {
 		return Key{}, err
 	} else if bytes.Contains(private, []byte("ENCRYPTED")) {
-		return Key{}, hint.Wrap(fmt.Errorf("%s has a password", keyFile), "give it as pkcs12, with a password-file")
+		return Key{}, hint.Wrap(fmt.Errorf("%s has a password", keyFile), "give it as pkcs12, with its password")
 	}
 	pair, err := tls.X509KeyPair(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificates[0].Raw}), private)
 	if err != nil {
@@ -90,17 +90,13 @@ func ReadKey(keyFile, certificateFile string) (Key, error) {
 	return newKey(keyFile, pair.PrivateKey, certificates[0])
 }
 
-// ReadPKCS12 reads a key and its certificate. Without a password's file, the password is empty.
-func ReadPKCS12(name, passwordFile string) (Key, error) {
+// ReadPKCS12 reads a key and its certificate. The password may be empty.
+func ReadPKCS12(name, password string) (Key, error) {
 	data, err := files.Read(name, files.MaxSettingsBytes)
-	var password []byte
-	if err == nil && passwordFile != "" {
-		password, err = readPEM(passwordFile)
-	}
 	if err != nil {
 		return Key{}, err
 	}
-	private, certificate, _, err := pkcs12.DecodeChain(data, strings.TrimRight(string(password), "\r\n"))
+	private, certificate, _, err := pkcs12.DecodeChain(data, password)
 	if err != nil {
 		return Key{}, fmt.Errorf("%s: %w", name, err)
 	}

@@ -38,7 +38,7 @@ Exit codes: 0 agreed success, or done; 3 agreed failure, or an invalid document;
 		p.rehearse(),
 		p.bridge(), cli.HealthCommand(""))
 	cli.AddGroup(root, "Evidence", p.evidence(), p.verify(), p.keys(), p.reinstate())
-	cli.AddGroup(root, "Access", p.token())
+	cli.AddGroup(root, "Access", p.token(), hashPassword())
 	cli.AddGroup(root, "Processes and objects", p.process(), p.task(), p.worker(), p.pattern(), p.object())
 	return root
 }
@@ -54,6 +54,10 @@ func (p *program) addConfigFlag(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-func (p *program) policy() (*policy.Policy, error) {
-	return policy.Load(cmp.Or(p.configFile, os.Getenv("SYN_CONFIG")))
+func (p *program) configName() string { return cmp.Or(p.configFile, os.Getenv("SYN_CONFIG")) }
+
+func (p *program) policy() (*policy.Policy, error) { return policy.Load(p.configName()) }
+
+func (p *program) policyWithoutSecrets() (*policy.Policy, error) {
+	return policy.LoadWithoutSecrets(p.configName())
 }

@@ -29,7 +29,7 @@ func (p *program) pips() *cobra.Command {
 		Short: "List the PIPs, with their limits and documents",
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := p.policy()
+			config, err := p.policyWithoutSecrets()
 			if err != nil {
 				return err
 			}

@@ -55,7 +55,7 @@ a corrected FILE. With the last retry's bytes it gives that retry's result, unle
 			if err != nil {
 				return err
 			}
-			policy, err := p.policy()
+			policy, err := p.policyWithoutSecrets()
 			if err != nil {
 				return err
 			}

@@ -70,6 +70,7 @@ SYN_KEY, or the header Idempotency-Key, is the same for each repeat.`,
 			return p.withSession(func(s session) error {
 				config.Manager = s.config(p.Logger(cmd, slog.LevelInfo))
 				config.Policy.LogSenders(config.Manager.Logger)
+				config.Policy.LogPlainPasswords(config.Manager.Logger)
 				return partner.Serve(cmd.Context(), s.Conn, config)
 			})
 		},

@@ -48,7 +48,7 @@ In a file with several X12 or EDIFACT documents, each gets a line of its own.`,
   partner validate confirmation.xml --pip 3A4 --response --request order.xml`,
 		Args: cli.Args("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			config, err := p.policy()
+			config, err := p.policyWithoutSecrets()
 			if err != nil {
 				return err
 			}

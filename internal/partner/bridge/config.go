@@ -25,8 +25,8 @@ type Config struct {
 	Counterparts map[agreement.Party]Counterpart
 }
 
-// KeyFiles name a key and its certificate, or else a PKCS#12 file.
-type KeyFiles struct{ Key, Certificate, PKCS12, PasswordFile string }
+// KeyFiles name a key and its certificate, or else a PKCS#12 file. Password is that file's.
+type KeyFiles struct{ Key, Certificate, PKCS12, Password string }
 
 // A Counterpart is a firm that has installed nothing. It has one transport.
 type Counterpart struct {
@@ -51,7 +51,7 @@ type Receiving func(from agreement.Party, p *pip.PIP) (limits pip.Limits, accept
 
 func (k KeyFiles) load() (smime.Key, error) {
 	if k.PKCS12 != "" {
-		return smime.ReadPKCS12(k.PKCS12, k.PasswordFile)
+		return smime.ReadPKCS12(k.PKCS12, k.Password)
 	}
 	return smime.ReadKey(k.Key, k.Certificate)
 }

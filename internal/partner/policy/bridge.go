@@ -27,10 +27,10 @@ type bridgeYAML struct {
 }
 
 type keyYAML struct {
-	Key          string `yaml:"key"`
-	Certificate  string `yaml:"certificate"`
-	PKCS12       string `yaml:"pkcs12"`
-	PasswordFile string `yaml:"password-file"`
+	Key         string     `yaml:"key"`
+	Certificate string     `yaml:"certificate"`
+	PKCS12      string     `yaml:"pkcs12"`
+	Password    secretYAML `yaml:"password"`
 }
 
 type linkYAML struct {
@@ -48,15 +48,15 @@ type linkYAML struct {
 }
 
 type as2YAML struct {
-	Name      string `yaml:"name"`
-	URL       string `yaml:"url"`
-	MDNURL    string `yaml:"mdn-url"`
-	Sign      string `yaml:"sign"`
-	Encrypt   string `yaml:"encrypt"`
-	Compress  string `yaml:"compress"`
-	Base64    bool   `yaml:"base64"`
-	MDN       string `yaml:"mdn"`
-	SignedMDN *bool  `yaml:"signed-mdn"`
+	Name      string     `yaml:"name"`
+	URL       secretYAML `yaml:"url"`
+	MDNURL    secretYAML `yaml:"mdn-url"`
+	Sign      string     `yaml:"sign"`
+	Encrypt   string     `yaml:"encrypt"`
+	Compress  string     `yaml:"compress"`
+	Base64    bool       `yaml:"base64"`
+	MDN       string     `yaml:"mdn"`
+	SignedMDN *bool      `yaml:"signed-mdn"`
 }
 
 // bridge returns nil if no counterpart has a bridge.
@@ -106,7 +106,8 @@ func (r *parser) key(at yamlfile.Place, y keyYAML) bridge.KeyFiles {
 		r.check(at, errors.New("give a key and a certificate, or under keys a pkcs12 file"))
 	}
 	return bridge.KeyFiles{
-		Key: r.path(y.Key), Certificate: r.path(y.Certificate), PKCS12: r.path(y.PKCS12), PasswordFile: r.path(y.PasswordFile),
+		Key: r.path(y.Key), Certificate: r.path(y.Certificate), PKCS12: r.path(y.PKCS12),
+		Password: r.secret(at.Key("password"), y.Password),
 	}
 }
 
@@ -145,7 +146,10 @@ func (r *parser) link(at yamlfile.Place, y linkYAML, ours *bridge.Config) bridge
 
 func (r *parser) as2(link yamlfile.Place, y linkYAML, ours *bridge.Config) *as2.Partner {
 	at, a := link.Key("as2"), y.AS2
-	p := &as2.Partner{Name: a.Name, URL: strings.TrimSpace(a.URL), ReceiptURL: strings.TrimSpace(a.MDNURL), Base64: a.Base64}
+	p := &as2.Partner{
+		Name: a.Name, Base64: a.Base64, URL: strings.TrimSpace(r.secret(at.Key("url"), a.URL)),
+		ReceiptURL: strings.TrimSpace(r.secret(at.Key("mdn-url"), a.MDNURL)),
+	}
 	r.check(at.Key("name"), as2.CheckName(a.Name))
 	r.checkURL(at.Key("url"), p.URL, "https://as2.acme.example/in")
 	if p.ReceiptURL != "" {

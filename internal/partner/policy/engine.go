@@ -45,10 +45,10 @@ type engineYAML struct {
 }
 
 type handlerYAML struct {
-	Command string            `yaml:"command"`
-	URL     string            `yaml:"url"`
-	Headers map[string]string `yaml:"headers"`
-	Slots   int               `yaml:"slots"`
+	Command string                `yaml:"command"`
+	URL     secretYAML            `yaml:"url"`
+	Headers map[string]secretYAML `yaml:"headers"`
+	Slots   int                   `yaml:"slots"`
 }
 
 type timeoutYAML struct {

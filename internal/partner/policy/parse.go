@@ -39,14 +39,14 @@ type counterpartYAML struct {
 }
 
 type handlingYAML struct {
-	Rules      []string           `yaml:"rules"`
-	Schematron yamlfile.OneOrMore `yaml:"schematron"`
-	Strict     bool               `yaml:"strict"`
-	Folders    bool               `yaml:"folders"`
-	Command    string             `yaml:"command"`
-	URL        string             `yaml:"url"`
-	Headers    map[string]string  `yaml:"headers"`
-	Approval   bool               `yaml:"approval"`
+	Rules      []string              `yaml:"rules"`
+	Schematron yamlfile.OneOrMore    `yaml:"schematron"`
+	Strict     bool                  `yaml:"strict"`
+	Folders    bool                  `yaml:"folders"`
+	Command    string                `yaml:"command"`
+	URL        secretYAML            `yaml:"url"`
+	Headers    map[string]secretYAML `yaml:"headers"`
+	Approval   bool                  `yaml:"approval"`
 }
 
 type receiveYAML struct {
@@ -76,7 +76,13 @@ type sendYAML struct {
 }
 
 // Load reads a configuration file. Without a name it returns the defaults.
-func Load(name string) (*Policy, error) {
+func Load(name string) (*Policy, error) { return load(name, false) }
+
+// LoadWithoutSecrets is Load for a command that calls no handler and serves nothing. It reads no secret from a file or from
+// the environment, so that a user who does not have them can run it.
+func LoadWithoutSecrets(name string) (*Policy, error) { return load(name, true) }
+
+func load(name string, skipSecrets bool) (*Policy, error) {
 	if name == "" {
 		return &Policy{Catalogue: pip.Builtin()}, nil
 	}
@@ -84,7 +90,7 @@ func Load(name string) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := parse(data, filepath.Dir(name))
+	p, err := (&parser{dir: filepath.Dir(name), skipSecrets: skipSecrets}).parse(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s, %w", name, err)
 	}
@@ -94,9 +100,10 @@ func Load(name string) (*Policy, error) {
 
 // A parser collects all errors, so that one run reports them all.
 type parser struct {
-	catalogue *pip.Catalogue
-	dir       string  // of the file
-	errs      []error // may hold nil, which errors.Join drops
+	catalogue   *pip.Catalogue
+	dir         string // of the file
+	skipSecrets bool
+	errs        []error // may hold nil, which errors.Join drops
 }
 
 func (r *parser) check(at yamlfile.Place, err error) { r.errs = append(r.errs, at.Wrap(err)) }
@@ -115,22 +122,22 @@ func (r *parser) checkURL(at yamlfile.Place, written, example string) {
 	}
 }
 
-func parse(data []byte, dir string) (*Policy, error) {
+func (r *parser) parse(data []byte) (*Policy, error) {
 	f, root, err := yamlfile.Decode[file](data)
 	if err != nil {
 		return nil, err
 	}
-	catalogue, err := pip.Builtin().Extend(data, dir) // this also refuses lookalike characters anywhere in the file
+	r.catalogue, err = pip.Builtin().Extend(data, r.dir) // this also refuses lookalike characters anywhere in the file
 	if err != nil {
 		return nil, err
 	}
-	p, r := &Policy{Catalogue: catalogue}, &parser{catalogue: catalogue, dir: dir}
+	p := &Policy{Catalogue: r.catalogue}
 	at := root.Key("counterparts")
 	if at.Exists() { // even if it is empty: a list that was commented out must not let everyone in
 		p.counterparts = parseSection(r, at, f.Counterparts, agreement.ParseParty, r.counterpart)
 	}
 	p.Bridge = r.bridge(root, f)
-	p.Engine = r.engine(root, f.Engine, dir)
+	p.Engine = r.engine(root, f.Engine, r.dir)
 	if at := root.Key("wfxml"); at.Exists() {
 		p.WfXML = r.wfxml(at, f.WfXML)
 	}
@@ -260,7 +267,8 @@ func (r *parser) handling(at yamlfile.Place, y handlingYAML) Handling {
 	if y.Strict {
 		rules = append(rules, pip.Strict)
 	}
-	h := Handling{rules, y.Folders, strings.TrimSpace(y.Command), strings.TrimSpace(y.URL), y.Headers, y.Approval}
+	address, headers := r.secret(at.Key("url"), y.URL), r.secrets(at.Key("headers"), y.Headers)
+	h := Handling{rules, y.Folders, strings.TrimSpace(y.Command), strings.TrimSpace(address), headers, y.Approval}
 	// An empty command or URL must not fall back to the default handler, which accepts the document.
 	for key, value := range map[string]string{"command": h.Command, "url": h.URL} {
 		if value == "" && at.Key(key).Exists() {

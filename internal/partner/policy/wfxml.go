@@ -16,7 +16,7 @@ import (
 
 // WfXML configures the Wf-XML endpoint, through which outside systems run transactions on objects.
 type WfXML struct {
-	Users   map[string]string // passwords, by user name
+	Users   map[string]string // bcrypt hashes or plain passwords, by user name
 	Type    string            // of the objects that transactions work on
 	Field   string            // the field that holds an object's state
 	Path    string            // where the endpoint is served
@@ -35,13 +35,13 @@ type Action struct {
 }
 
 type wfxmlYAML struct {
-	Users     map[string]string `yaml:"users"`
-	Observers []string          `yaml:"observers"`
-	Type      string            `yaml:"type"`
-	Field     string            `yaml:"state-field"`
-	Path      string            `yaml:"path"`
-	URL       string            `yaml:"url"`
-	Actions   map[string]Action `yaml:"actions"`
+	Users     map[string]secretYAML `yaml:"users"`
+	Observers []string              `yaml:"observers"`
+	Type      string                `yaml:"type"`
+	Field     string                `yaml:"state-field"`
+	Path      string                `yaml:"path"`
+	URL       string                `yaml:"url"`
+	Actions   map[string]Action     `yaml:"actions"`
 }
 
 // ParseAddress parses an HTTP URL, and refuses one that servers might interpret in different ways.
@@ -92,7 +92,7 @@ func (w *WfXML) Allows(observer *url.URL) bool {
 }
 
 func (r *parser) wfxml(at yamlfile.Place, y wfxmlYAML) *WfXML {
-	w := &WfXML{Users: y.Users, Field: cmp.Or(strings.TrimSpace(y.Field), "state"), Path: "/wfxml"}
+	w := &WfXML{Field: cmp.Or(strings.TrimSpace(y.Field), "state"), Path: "/wfxml"}
 	r.errs = append(r.errs, at.CheckInvisibles())
 	var err error
 	w.Type, err = plan.ParseName(y.Type)
@@ -104,10 +104,14 @@ func (r *parser) wfxml(at yamlfile.Place, y wfxmlYAML) *WfXML {
 	if at.Key("users").Exists() && len(y.Users) == 0 {
 		r.check(at.Key("users"), errors.New("users is empty: name one, or remove the line"))
 	}
-	for name, password := range y.Users {
+	w.Users = r.secrets(at.Key("users"), y.Users)
+	for name, password := range w.Users {
 		unusable := strings.Contains(name, ":") || strings.ContainsFunc(name+password, unicode.IsControl)
 		if name == "" || password == "" || unusable {
 			r.check(at.Key("users").Key(name), errors.New("a user needs a name without a colon, and a password on one line"))
+		}
+		if IsPasswordHash(password) && !wholeHash.MatchString(password) {
+			r.check(at.Key("users").Key(name), errors.New(`this hash is damaged: make one with "partner hash-password"`))
 		}
 	}
 	if len(y.Observers) == 0 {

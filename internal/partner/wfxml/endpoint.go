@@ -23,8 +23,9 @@ const (
 
 // An Endpoint serves one party's Wf-XML requests.
 type Endpoint struct {
-	config *policy.WfXML
-	token  string
+	config    *policy.WfXML
+	token     string
+	passwords *passwords
 
 	attached chan struct{}
 	host     *host.Host
@@ -33,7 +34,7 @@ type Endpoint struct {
 // New returns an endpoint that admits the configured users, and the party's token unless that is empty.
 // With neither, it admits callers on this machine.
 func New(config *policy.WfXML, token string) *Endpoint {
-	return &Endpoint{config: config, token: token, attached: make(chan struct{})}
+	return &Endpoint{config: config, token: token, passwords: newPasswords(config.Users), attached: make(chan struct{})}
 }
 
 // Attach sets the host, which must have been opened with [Endpoint.Notifier]. Call it before the first request.
@@ -56,7 +57,7 @@ func (e *Endpoint) admits(r *http.Request) bool {
 		return web.Local(r)
 	}
 	if user, password, ok := r.BasicAuth(); ok {
-		return web.SameSecret(password, e.config.Users[user])
+		return e.passwords.verify(r.Context(), user, password)
 	}
 	return web.SameSecret(web.Bearer(r.Header.Get("Authorization")), e.token)
 }
