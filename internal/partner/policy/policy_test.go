@@ -118,6 +118,7 @@ func TestAnErrorIsReportedWithItsLine(t *testing.T) {
 }
 
 func TestTheManualsExampleIsValid(t *testing.T) {
+	t.Setenv("ERP_AUTHORIZATION", "Bearer secret")
 	manual, err := os.ReadFile("../../../docs/partner.md")
 	if err != nil {
 		t.Fatal(err)
