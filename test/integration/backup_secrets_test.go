@@ -2,12 +2,16 @@ package integration
 
 import (
 	"encoding/base64"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
 
 	"filippo.io/age"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/synservice/synservice/internal/testkit/testenv"
+	"github.com/synservice/synservice/internal/wire/credsfile"
 )
 
 // unpacked returns all that a backup holds.
@@ -27,13 +31,17 @@ func TestAnAuditorsBackupGivesEveryResultAndNothingThatSigns(t *testing.T) {
 	s.fail("PO-1")
 	s.run(0, "synservice backup whole.backup"+asOperator)
 	s.run(0, "synservice backup --for-audit audit.backup"+asOperator)
+	download := testenv.Tool(t, "curl") + " -fsS -o fetched.backup http://" + s.http + "/v1/audit-backup --oauth2-bearer "
+	s.run(22, download+must(credsfile.Read(s.path("buyer.creds"))).Connect.Token()).printsErr("403")
+	s.run(0, download+s.output("synservice token add audit --role auditor --data hub"))
+	s.run(0, "synservice changes"+asOperator).prints(fmt.Sprintf("key %.12s added", s.keyring("hub").Current().Signing))
 	s.hub.stop()
 
 	hidden := []string{strings.TrimSpace(s.read("hook")), "a-secret-path"}
 	for _, secret := range s.keyring("hub").Secrets {
 		hidden = append(hidden, secret.Seed, base64.StdEncoding.EncodeToString(secret.CAKey))
 	}
-	whole, copied := s.unpacked("whole.backup"), s.unpacked("audit.backup")
+	whole, copied := s.unpacked("whole.backup"), s.unpacked("audit.backup")+s.unpacked("fetched.backup")
 	for _, secret := range append(hidden, base64.StdEncoding.EncodeToString([]byte(s.read("priced.json")))) {
 		if !strings.Contains(whole, secret) || strings.Contains(copied, secret) {
 			t.Errorf("%.12s… is missing from the whole backup, or is in the auditor's", secret)
@@ -41,6 +49,7 @@ func TestAnAuditorsBackupGivesEveryResultAndNothingThatSigns(t *testing.T) {
 	}
 	fingerprint := s.keyring("hub").Chain.Pins().Fingerprint()
 	s.run(0, "synservice audit audit.backup").prints("results recomputed: 3; mismatches: 0", fingerprint)
+	s.run(0, "synservice audit fetched.backup").prints("results recomputed: 3; mismatches: 0")
 	s.run(0, "synservice audit whole.backup").prints("results recomputed: 3; mismatches: 0")
 	s.run(1, "synservice restore audit.backup --data again").printsErr("synservice audit")
 }

@@ -63,6 +63,7 @@ func TestAnInvitedPartyMakesKeysThatTheOperatorNeverSees(t *testing.T) {
 			}
 		}
 	}
+	s.run(0, "synservice changes --json"+asOperator).prints("invited until", `"by":"acme"`)
 	s.run(0, "synservice audit"+asOperator).prints("mismatches: 0")
 }
 

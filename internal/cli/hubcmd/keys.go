@@ -11,7 +11,6 @@ import (
 	"github.com/synservice/synservice/internal/base/duration"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
-	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/hub/broker"
 	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/trust"
@@ -131,7 +130,7 @@ type ownerKeyView struct {
 
 func hubKeyViews(chain keys.Chain, inForce int) (views []ownerKeyView) {
 	for i, link := range chain {
-		v := ownerKeyView{evidence.Hub, link.Signing, chain[:i+1].Pins().Fingerprint(), keyRetired, true}
+		v := ownerKeyView{keys.HubName, link.Signing, chain[:i+1].Pins().Fingerprint(), keyRetired, true}
 		switch {
 		case i < chain.Stolen():
 			v.State = keyStolen
@@ -147,7 +146,7 @@ func hubKeyViews(chain keys.Chain, inForce int) (views []ownerKeyView) {
 
 func (v ownerKeyView) row() []string {
 	maker := "the operator"
-	if v.MadeByOwner && v.Owner != evidence.Hub {
+	if v.MadeByOwner && v.Owner != keys.HubName {
 		maker = v.Owner
 	}
 	return []string{v.Owner, v.Fingerprint, string(v.State), maker}
@@ -194,5 +193,3 @@ func exportKeys(folder *datadir.Folder) *cobra.Command {
 		},
 	}
 }
-
-func author() string { return "" }

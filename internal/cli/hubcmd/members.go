@@ -80,7 +80,7 @@ func (m members) change(cmd *cobra.Command, arg string, adding bool, edit member
 		}
 	}
 	first := false
-	r, err := m.folder().Update(func(r *trust.Registry, created bool) error {
+	r, err := editRegistry(m.folder(), func(r *trust.Registry, created bool) error {
 		member, err := m.find(r, name, adding)
 		if err != nil {
 			return err
@@ -105,7 +105,7 @@ func (m members) change(cmd *cobra.Command, arg string, adding bool, edit member
 		cmd.PrintErrf("From now on the hub in %s demands credentials. Yours are in %s: pass them with --creds.\n",
 			*m.dir, m.operatorFile())
 	}
-	return awaitHub(cmd, m.folder(), func(s datadir.Status) bool { return s.Applied >= r.Revision() })
+	return awaitMembers(cmd, m.folder(), r)
 }
 
 func (m members) operatorFile() string { return filepath.Join(*m.dir, firstOperator+".creds") }
@@ -123,6 +123,10 @@ func (m members) find(r *trust.Registry, name agreement.Party, adding bool) (*tr
 		return nil, hint.Wrap(fmt.Errorf("%s %s exists", m.kind, name), `"synservice %s rotate" gives it a new file`, m.kind)
 	}
 	return member, nil
+}
+
+func awaitMembers(cmd *cobra.Command, folder datadir.Folder, r *trust.Registry) error {
+	return awaitHub(cmd, folder, func(s datadir.Status) bool { return s.Applied >= r.Revision() })
 }
 
 // awaitHub waits until a hub that runs in a folder has confirmed a change.

@@ -141,7 +141,7 @@ func fingerprints(file keys.File) string {
 
 func hubLines(file keys.File) (lines []keyLine) {
 	for _, key := range file.HubKeys() {
-		lines = append(lines, keyLine{evidence.Hub, string(key), slices.Contains(file.StolenHub, key)})
+		lines = append(lines, keyLine{keys.HubName, string(key), slices.Contains(file.StolenHub, key)})
 	}
 	return lines
 }

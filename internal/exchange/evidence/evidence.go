@@ -207,9 +207,6 @@ func eachLine(data []byte, take func(line string) error) error {
 	return nil
 }
 
-// Hub is the hub's name in a file of keys. No party can have that name.
-const Hub = "@hub"
-
 // ReadKeys adds lines of the form "NAME KEY" to the pinned keys. "#" starts a comment.
 func ReadKeys(data []byte, pinned *agreement.Keys) error {
 	return eachLine(data, func(line string) error { return pin(line, pinned) })
@@ -228,7 +225,7 @@ func pin(line string, pinned *agreement.Keys) error {
 	if err != nil {
 		return err
 	}
-	if fields[0] == Hub {
+	if fields[0] == keys.HubName {
 		pinned.Hub = append(pinned.Hub, agreement.PublicKey(key))
 		return nil
 	}
@@ -243,7 +240,7 @@ const StolenComment = "# stolen"
 // StolenKeys returns the keys in a file that have that mark.
 func StolenKeys(data []byte) (stolen []keys.Public) {
 	_ = eachLine(data, func(line string) error { // ReadKeys reports any error
-		if fields := strings.Fields(line); strings.Contains(line, StolenComment) && len(fields) > 2 && fields[0] == Hub {
+		if fields := strings.Fields(line); strings.Contains(line, StolenComment) && len(fields) > 2 && fields[0] == keys.HubName {
 			stolen = append(stolen, keys.Public(fields[1]))
 		}
 		return nil

@@ -145,6 +145,9 @@ func (s *Service) Run(ctx context.Context) error {
 	return s.runner.Run(ctx)
 }
 
+// Streams returns the streams of the hub and its parties.
+func (s *Service) Streams() *inventory.Inventory { return s.streams }
+
 // Ready returns nil while this replica works or stands by, and otherwise the reason.
 func (s *Service) Ready() error {
 	if err := s.runner.Err(); err != nil {

@@ -59,6 +59,7 @@ func acceptJoin(tx *machine.Tx, j keys.Join) error {
 	m.Keys = slices.Clone(old.Keys)
 	m.Retire(tx.Now().Add(keyOverlap))
 	m.Keys = append(m.Keys, Key{Connect: j.Connect, Token: j.Token, Signing: j.Signing, Invitation: invitation})
+	m.Note(old, j.Party, tx.Now())
 	put(tx, memberKey(m.Name), &m)
 	return nil
 }

@@ -39,7 +39,8 @@ type Record struct {
 	Member *Member    `json:"member,omitzero"`
 	Signer *Signer    `json:"signer,omitzero"`
 	// Allowance is described at [DefaultAllowance].
-	Allowance int `json:"allowance,omitzero"`
+	Allowance int          `json:"allowance,omitzero"`
+	Token     *TokenRecord `json:"token,omitzero"`
 }
 
 // Encode returns the record as the log stores it.
@@ -128,6 +129,8 @@ func Step(tx *machine.Tx, data []byte) error {
 		return mergeMember(tx, r.Member)
 	case r.Signer != nil:
 		return addSigningKey(tx, *r.Signer)
+	case r.Token != nil:
+		return stepToken(tx, *r.Token)
 	case r.Allowance > 0:
 		setAllowance(tx, r.Allowance)
 	}
@@ -166,6 +169,7 @@ func addSigningKey(tx *machine.Tx, s Signer) error {
 		}
 	}
 	m.Keys = append(m.Keys, Key{Signing: s.Key})
+	m.Note(old, string(s.Party), tx.Now())
 	put(tx, memberKey(m.Name), &m)
 	return nil
 }

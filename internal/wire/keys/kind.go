@@ -1,5 +1,8 @@
 package keys
 
+// HubName is the hub's name in a list of keys. No member can have that name.
+const HubName = "@hub"
+
 // A Kind says what a member of a hub is.
 type Kind string
 
