@@ -106,5 +106,5 @@ func TestTheFirstReleaseFindsItsRefusalAmongJoinedOutcomes(t *testing.T) {
 		must(buyer.Request("syn.outcome.buyer", outcome("busy", "failure", "buyer", "seller"), hubtest.Timeout))
 	}
 	conflict.exits(1).printsErr("has already said success")
-	old.run(0, "synservice audit"+asOperator)
+	s.run(0, "synservice audit"+asOperator)
 }

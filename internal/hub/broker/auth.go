@@ -108,6 +108,12 @@ func (b *Broker) SetRegistry(r *trust.Registry, ns subject.Namespace) error {
 		b.nodes.setPassword(b.options, r.Keyring)
 	}
 	accounts, added := accountsByKey(r), false
+	// A reload interrupts requests, so a change that the broker does not see, such as a new token, gets none.
+	applied := Accounts(r, ns, true) + b.options.Cluster.Password
+	if applied == b.applied {
+		b.registry = r
+		return nil
+	}
 	for _, name := range accounts {
 		_, err := b.server.LookupAccount(name)
 		added = added || err != nil
@@ -119,7 +125,11 @@ func (b *Broker) SetRegistry(r *trust.Registry, ns subject.Namespace) error {
 		}
 	}
 	b.auth.accounts.Store(&accounts)
-	return b.reload(r)
+	if err := b.reload(r); err != nil {
+		return err
+	}
+	b.applied = applied
+	return nil
 }
 
 // SetTLS gives new connections other certificates. It must not run beside SetRegistry.

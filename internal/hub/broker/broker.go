@@ -65,6 +65,7 @@ type Broker struct {
 	// The accounts of the last reload are made from these.
 	registry *trust.Registry
 	ns       subject.Namespace
+	applied  string // the accounts and the password in force
 }
 
 // Start returns once the broker takes connections. In a cluster, JetStream may have no leader yet.
@@ -112,6 +113,7 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 	auth.server = s
 	b := &Broker{server: s, lock: lock, log: log, auth: auth, nodes: nodes, gate: gate, options: base}
 	b.registry, b.ns = config.Registry, config.Namespace
+	b.applied = Accounts(config.Registry, config.Namespace, true) + base.Cluster.Password
 	b.setRates(config.Registry)
 	s.Start()
 	for !s.ReadyForConnections(time.Millisecond) {

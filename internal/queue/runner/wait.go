@@ -6,7 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
+	"github.com/nats-io/nats.go"
+
+	"github.com/synservice/synservice/internal/base/retry"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
@@ -67,10 +71,16 @@ func (r *Runner) AwaitInput(ctx context.Context, sequence uint64) error {
 	return r.Await(ctx, func() bool { return r.state.Head().Cursor.Sequence > sequence })
 }
 
+// While a broker reloads its accounts, as after each change to the members, nobody answers JetStream's API for a moment.
+const reloadTries, reloadPause = 20, 25 * time.Millisecond
+
 // Sync returns once all input stored before the call has been read, and all that was due then has expired.
 func (r *Runner) Sync(ctx context.Context) error {
 	start := r.Now()
 	end, err := lastSequence(ctx, r.streams.input)
+	for try := 0; errors.Is(err, nats.ErrNoResponders) && try < reloadTries && retry.Sleep(ctx, reloadPause); try++ {
+		end, err = lastSequence(ctx, r.streams.input)
+	}
 	if err != nil {
 		return err
 	}
