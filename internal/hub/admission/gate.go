@@ -3,7 +3,7 @@
 //
 // Each subject names one sender and one stream, and has a lane: a bounded queue with one write in flight. So a stream
 // takes its senders' writes in turn, however much one of them offers. What the gate stores is plain input, which a
-// reader of any release understands.
+// reader of any release understands, unless many senders share a write.
 package admission
 
 import (
@@ -55,6 +55,7 @@ type Gate struct {
 	running sync.WaitGroup
 	rates   rates
 	cursors cursors
+	sharing sharing
 	refused atomic.Uint64
 
 	// admitting ends when a stop begins, and ctx when the stop gives up on what waits.

@@ -114,19 +114,27 @@ func (l *lane) storeAll(inputs []input) {
 	for len(inputs) > 0 {
 		group := inputs[:l.groupSize(inputs)]
 		inputs = inputs[len(group):]
-		var r reply
-		switch first := group[0]; {
-		case len(group) > 1:
-			r = l.storeJoined(group)
-		case len(first.elements) > pieceElements:
-			r = l.storeCut(first)
-		default:
-			r = l.store(first.Header, first.Data, len(first.elements), time.Now().Add(windowWait))
-		}
+		r := l.storeGroup(group)
 		for _, in := range group {
 			l.answer(in, r)
 		}
 	}
+}
+
+func (l *lane) storeGroup(group []input) reply {
+	shares, release := l.sharesWrite(group)
+	if shares {
+		return l.storeShared(group)
+	}
+	defer release()
+	first := group[0]
+	switch {
+	case len(group) > 1:
+		return l.storeJoined(group)
+	case len(first.elements) > pieceElements:
+		return l.storeCut(first)
+	}
+	return l.store(first.Header, first.Data, len(first.elements), time.Now().Add(windowWait))
 }
 
 // groupSize returns how many inputs share the first one's message. They all get the same acknowledgement, so only their
@@ -198,11 +206,19 @@ var noResponders = reply{header: nats.Header{"Status": {"503"}}, fault: "no stre
 
 // store writes one message, once the sender is within its window or the time latest has come.
 func (l *lane) store(header nats.Header, data []byte, elements int, latest time.Time) reply {
-	weight := elements + len(data)/elementBytes
+	weight := weightOf(elements, len(data))
 	l.window.await(l.gate.admitting, weight, latest)
-	ctx, cancel := context.WithTimeout(l.gate.ctx, storeTimeout)
+	r := l.gate.write(storePrefix+l.subject, header, data)
+	if r.sequence > 0 {
+		l.window.add(r.sequence, weight)
+	}
+	return r
+}
+
+func (g *Gate) write(subject string, header nats.Header, data []byte) reply {
+	ctx, cancel := context.WithTimeout(g.ctx, storeTimeout)
 	defer cancel()
-	msg, err := l.gate.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: storePrefix + l.subject, Header: header, Data: data})
+	msg, err := g.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: subject, Header: header, Data: data})
 	switch {
 	case errors.Is(err, nats.ErrNoResponders):
 		return noResponders
@@ -221,7 +237,6 @@ func (l *lane) store(header nats.Header, data []byte, elements int, latest time.
 	if ack.Error != nil {
 		return reply{data: msg.Data, fault: ack.Error.Description}
 	}
-	l.window.add(ack.Sequence, weight)
 	return reply{data: msg.Data, sequence: ack.Sequence}
 }
 

@@ -35,6 +35,8 @@ type write struct {
 	weight   int
 }
 
+func weightOf(elements, bytes int) int { return elements + bytes/elementBytes }
+
 func (w *window) add(sequence uint64, weight int) {
 	w.writes = append(w.writes, write{sequence, weight})
 	w.weight += weight

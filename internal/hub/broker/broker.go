@@ -76,6 +76,9 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 	var gate *admission.Gate
 	if config.Listen != "" {
 		gate = admission.New(config.Namespace, cmp.Or(config.Logger, slog.Default()))
+		if config.ClusterListen == "" {
+			gate.ShareWrites()
+		}
 	}
 	base, err := config.options()
 	if err != nil {

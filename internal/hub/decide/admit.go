@@ -9,14 +9,13 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/entries"
 	"github.com/synservice/synservice/internal/hub/trust"
-	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 // admit checks an outcome against the registry. A conversation manager cannot correct a refused outcome, and would stay
 // in doubt for ever. So where a conversation names someone whom it may not, admit changes o and does not refuse it.
-func (s *step) admit(sender agreement.Party, o *agreement.Outcome) error {
-	members := trust.Members(s.tx)
+func (s *step) admit(in *submitted, o *agreement.Outcome) error {
+	sender, members := in.sender, trust.Members(s.tx)
 	from, err := members.Party(sender)
 	if err != nil {
 		return err
@@ -32,7 +31,7 @@ func (s *step) admit(sender agreement.Party, o *agreement.Outcome) error {
 	// A repeat gets its first answer, whatever the operator has changed since.
 	_, repeat := outcomeOf(s.Outcomes, sender)
 	if !repeat {
-		if err := s.checkSignature(from, signer, o); err != nil {
+		if err := s.checkSignature(from, signer, in); err != nil {
 			return err
 		}
 	}
@@ -84,16 +83,16 @@ func openCounter(sender agreement.Party, o *agreement.Outcome) string {
 }
 
 // checkSignature takes the keys from signer, which for a stand-in is the party whose bridge runs it.
-func (s *step) checkSignature(from, signer *trust.Member, o *agreement.Outcome) error {
+func (s *step) checkSignature(from, signer *trust.Member, o *submitted) error {
 	if o.Signature == "" && from.MustSign {
 		return entries.Refusef(agreement.CodeSignature,
 			"%s must sign its outcomes: use its credentials file with partner or the Go client", from.Name)
 	} else if o.Signature == "" {
 		return nil
 	}
-	key, err := keys.Verify(o.Signature, agreement.Statement(agreement.Key(s.key.Name), from.Name, o.Outcome, o.Digest))
-	if err != nil {
-		return entries.Refusef(agreement.CodeSignature, "%v", err)
+	key := o.signer
+	if o.signatureErr != nil {
+		return entries.Refusef(agreement.CodeSignature, "%v", o.signatureErr)
 	}
 	// Outcomes that the hub has signed may still be under way when their party moves out, or when the hub rotates.
 	if from.WasHosted {

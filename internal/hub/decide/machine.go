@@ -4,7 +4,6 @@ package decide
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/synservice/synservice/agreement"
@@ -27,13 +26,14 @@ type Machine struct {
 
 // Step implements [machine.Machine]. Input that is refused is kept with its reason, and its sender is told.
 func (m Machine) Step(tx *machine.Tx, in machine.Input) {
-	sender, err := m.route(tx, in)
-	if err != nil {
+	if step := m.Parse(in); step != nil {
+		step(tx)
+	} else if sender, err := m.route(tx, in); err != nil {
 		m.refuse(tx, in.Position, sender, err)
 	}
 }
 
-// route passes input to the part of the machine that its subject names. The subject also names the sender.
+// route passes other input than outcomes to the part of the machine that its subject names. The subject also names the sender.
 func (m Machine) route(tx *machine.Tx, in machine.Input) (sender agreement.Party, err error) {
 	switch {
 	case in.Subject == m.Namespace.Trust():
@@ -43,16 +43,11 @@ func (m Machine) route(tx *machine.Tx, in machine.Input) (sender agreement.Party
 	case strings.HasPrefix(in.Subject, machine.InternalPrefix):
 		return subject.Hub, webhook.Step(tx, in.Data)
 	}
-	name, isOutcome := strings.CutPrefix(in.Subject, m.Namespace.Outcome(""))
-	if !isOutcome {
-		name = in.Subject[strings.LastIndexByte(in.Subject, '.')+1:]
-	}
-	sender, err = agreement.ParseParty(name)
+	name := in.Subject[strings.LastIndexByte(in.Subject, '.')+1:]
+	sender, err = parseSender(name)
 	switch {
 	case err != nil:
-		return agreement.Party(name), fmt.Errorf("the subject must end in the sender's name: %w", err)
-	case isOutcome:
-		return sender, m.submit(tx, in, sender)
+		return sender, err
 	case in.Subject == m.Namespace.Reinstate(name):
 		return sender, m.reinstate(tx, sender, in.Data)
 	case in.Subject == m.Namespace.Pattern(name):

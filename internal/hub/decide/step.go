@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -53,17 +52,8 @@ func (m Machine) load(tx *machine.Tx, key machine.Key) *step {
 func (s *step) now() codec.Time { return codec.At(s.tx.Now()) }
 
 // submit applies one outcome.
-func (m Machine) submit(tx *machine.Tx, in machine.Input, sender agreement.Party) error {
-	var o agreement.Outcome
-	if err := o.UnmarshalJSON(in.Data); err != nil {
-		return err
-	}
-	o.Traceparent = cmp.Or(o.Traceparent, in.Trace)
-	o, err := o.Canonical(sender)
-	if err != nil {
-		return err
-	}
-	key := o.Terms().Key()
+func (m Machine) submit(tx *machine.Tx, in *submitted) error {
+	o, sender, key := in.Outcome, in.sender, in.key
 	refusal := func(code agreement.Code, format string, args ...any) error {
 		return &agreement.Refusal{Code: code, Message: fmt.Sprintf(format, args...), ID: o.ID, Key: key}
 	}
@@ -79,14 +69,14 @@ func (m Machine) submit(tx *machine.Tx, in machine.Input, sender agreement.Party
 	}
 	s.applyHold()
 	if s.signingKey != nil {
-		if r, refused := errors.AsType[*agreement.Refusal](s.admit(sender, &o)); refused {
+		if r, refused := errors.AsType[*agreement.Refusal](s.admit(in, &o)); refused {
 			return refusal(r.Code, "%s", r.Message)
 		}
 	}
 	first, repeat := outcomeOf(s.Outcomes, sender)
 	if repeat && (first.Outcome != o.Outcome || first.Digest != o.Digest) {
 		err := refusal(agreement.CodeConflict, "%s has already said %s, and its first outcome stands", sender, first.describe())
-		m.refuse(tx, in.Position, sender, err) // here and not in Step, so that the refusal precedes the result
+		m.refuse(tx, in.at, sender, err) // here and not in Step, so that the refusal precedes the result
 		s.sendResult(sender)
 		return nil
 	}

@@ -68,6 +68,7 @@ func (s *Service) input(ctx context.Context, _ agreement.Party, request payload.
 	if err != nil {
 		return payload.InputPart{}, rpc.Finalf("no input at %v: %v", request.At, err)
 	}
+	_, data, _ = payload.UnwrapOutcome(data)
 	data = data[min(max(request.Offset, 0), len(data)):]
 	return payload.InputPart{Data: data[:min(len(data), pageBytes)], More: len(data) > pageBytes}, nil
 }

@@ -106,7 +106,11 @@ func (b *Batch) Read(msg Message) (bool, error) {
 			return true, nil
 		}
 		b.tx.reset()
-		b.machine.Step(&b.tx, Input{msg.Subject, msg.Elements[cursor.Element], *cursor, msg.Trace})
+		if msg.Steps != nil && msg.Steps[cursor.Element] != nil {
+			msg.Steps[cursor.Element](&b.tx)
+		} else {
+			b.machine.Step(&b.tx, msg.Input(cursor.Element))
+		}
 		if added, err := b.addStep(); !added {
 			return false, err
 		}

@@ -29,6 +29,16 @@ type Resumer interface {
 	Resume(tx *Tx)
 }
 
+// A Parser is a Machine whose steps begin with work that needs no state, such as verifying a signature. A runner does that
+// ahead of the steps, on several cores.
+type Parser interface {
+	// Parse returns the step for an element, or nil for [Machine.Step]. Both must have the same effect.
+	Parse(in Input) Step
+}
+
+// A Step is [Machine.Step] for one input.
+type Step func(*Tx)
+
 // A Key names an entry. The entries of one Group can be listed together, open or closed.
 type Key struct{ Group, Name string }
 

@@ -32,6 +32,12 @@ type Message struct {
 	Elements [][]byte
 	Trace    string
 	Layout   string // the value of [LayoutHeader], which no step sees
+	Steps    []Step // from a [Parser], one for each element; or nil
+}
+
+// Input returns an element as a step sees it.
+func (m Message) Input(element int) Input {
+	return Input{m.Subject, m.Elements[element], Position{m.Sequence, element}, m.Trace}
 }
 
 // LayoutHeader marks a message that the hub's gate has joined from several, or has cut from a longer one.

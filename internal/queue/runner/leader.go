@@ -49,6 +49,9 @@ func (l *leader) read(ctx context.Context, next uint64) error {
 		if l.config.Prepare != nil || l.config.Work != nil {
 			l.inputs.Add(m.Sequence, msg, len(m.Data))
 		}
+		if parser, ok := l.config.Machine.(machine.Parser); ok {
+			msg.Steps = parse(parser, msg)
+		}
 		select {
 		case l.input <- msg:
 			return nil

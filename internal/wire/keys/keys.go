@@ -2,21 +2,13 @@
 package keys
 
 import (
-	"bytes"
 	"crypto/ed25519"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/hex"
 	"errors"
-	"fmt"
-	"regexp"
-	"slices"
-	"strings"
-	"sync"
 
-	"github.com/go-jose/go-jose/v4"
 	"github.com/nats-io/nkeys"
 )
 
@@ -55,7 +47,7 @@ type Secret struct {
 	public Public
 	// private is a function, so that no way of printing the struct shows the key.
 	private func() ed25519.PrivateKey
-	signer  func() (jose.Signer, error)
+	header  string // of its signatures, encoded
 }
 
 // New makes a key.
@@ -68,10 +60,7 @@ func New() *Secret {
 func fromSeed(seed []byte) *Secret {
 	private := ed25519.NewKeyFromSeed(seed)
 	public, _ := nkeys.Encode(nkeys.PrefixByteUser, private[ed25519.SeedSize:]) // fails only for an unknown prefix
-	return &Secret{Public(public), func() ed25519.PrivateKey { return private }, sync.OnceValues(func() (jose.Signer, error) {
-		options := new(jose.SignerOptions).WithHeader("kid", string(public))
-		return jose.NewSigner(jose.SigningKey{Algorithm: jose.EdDSA, Key: private}, options)
-	})}
+	return &Secret{Public(public), func() ed25519.PrivateKey { return private }, headerOf(Public(public))}
 }
 
 // Parse is the reverse of Seed.
@@ -117,70 +106,4 @@ func HashToken(token string) string {
 // SignNonce answers a NATS server's challenge.
 func (s *Secret) SignNonce(nonce []byte) ([]byte, error) {
 	return ed25519.Sign(s.private(), nonce), nil
-}
-
-// Sign returns a JWS with a detached payload, whose kid is the public key. The same payload gives the same JWS.
-func (s *Secret) Sign(payload []byte) (string, error) {
-	signer, err := s.signer()
-	if err != nil {
-		return "", err
-	}
-	jws, err := signer.Sign(payload)
-	if err != nil {
-		return "", err
-	}
-	return jws.DetachedCompactSerialize()
-}
-
-// MaxSignatureBytes leaves room for a header with more than alg and kid.
-const MaxSignatureBytes = 320
-
-var detached = regexp.MustCompile(`^[\w-]+\.\.[\w-]+$`)
-
-// WellFormed reports whether s has the form and the size of a signature. It verifies nothing.
-func WellFormed(s string) bool { return len(s) <= MaxSignatureBytes && detached.MatchString(s) }
-
-// Verify returns the key that has signed a payload. The caller must check that it trusts that key.
-func Verify(signature string, payload []byte) (Public, error) {
-	if !WellFormed(signature) {
-		return "", errors.New("the signature is not a JWS with a detached payload")
-	}
-	// go-jose ignores the spare bits of base64, which would let one signature be written in several ways.
-	for part := range strings.SplitSeq(signature, "..") {
-		if _, err := base64.RawURLEncoding.Strict().DecodeString(part); err != nil {
-			return "", fmt.Errorf("the signature is damaged: %w", err)
-		}
-	}
-	jws, err := jose.ParseDetached(signature, payload, []jose.SignatureAlgorithm{jose.EdDSA})
-	if err != nil {
-		return "", fmt.Errorf("the signature is damaged: %w", err)
-	}
-	signer := Public(jws.Signatures[0].Protected.KeyID)
-	raw, err := signer.raw()
-	if err != nil {
-		return "", fmt.Errorf("the signature's kid: %w", err)
-	}
-	if jws.DetachedVerify(payload, raw) != nil {
-		return "", errors.New("the signature does not match what it signs")
-	}
-	return signer, nil
-}
-
-// Attach adds a signature to a JSON object, as its last field.
-func Attach(object []byte, signature string) []byte {
-	return fmt.Appendf(object[:len(object)-1], `,"signature":%q}`, signature)
-}
-
-// Detach is the reverse of Attach. It returns an object without a signature as it is.
-func Detach(signed []byte) (object []byte, signature string) {
-	const field = `,"signature":"`
-	i := bytes.LastIndex(signed, []byte(field))
-	if i < 0 {
-		return signed, ""
-	}
-	signature, last := strings.CutSuffix(string(signed[i+len(field):]), `"}`)
-	if !last || !WellFormed(signature) {
-		return signed, ""
-	}
-	return slices.Concat(signed[:i], []byte("}")), signature
 }
