@@ -19,6 +19,7 @@ type Cause string
 // The causes, from the most urgent.
 const (
 	CauseConflict     Cause = "conflict"      // see [Conversation.Conflict]
+	CauseKeyChanged   Cause = "key-changed"   // a counterpart's sealing key is not the pinned one
 	CauseAwaitsAnswer Cause = "awaits-answer" // of this party: a decision, or a correction
 	CauseNearlyDue    Cause = "nearly-due"    // it waits for something else, and little time is left
 	CauseFault        Cause = "fault"         // see [Conversation.Fault]
@@ -35,8 +36,8 @@ const (
 // Causes returns all causes, from the most urgent.
 func Causes() []Cause {
 	return []Cause{
-		CauseConflict, CauseAwaitsAnswer, CauseNearlyDue, CauseFault, CauseIncident, CauseStuck, CauseLate, CauseUnanswered,
-		CauseBridge, CauseFailed, CauseDuplicate, CauseNotTaken,
+		CauseConflict, CauseKeyChanged, CauseAwaitsAnswer, CauseNearlyDue, CauseFault, CauseIncident, CauseStuck, CauseLate,
+		CauseUnanswered, CauseBridge, CauseFailed, CauseDuplicate, CauseNotTaken,
 	}
 }
 
@@ -97,6 +98,7 @@ func (l *Ledger) Attention(more ...Notice) ([]Notice, error) {
 		if n.With == l.own.Party {
 			n.With = n.Responder
 		}
+		l.revealNotice(n)
 		left := n.Until.Sub(now)
 		n.NearlyDue = !n.Until.IsZero() && (left <= time.Hour || left <= n.Until.Sub(n.Since)/4)
 	}
@@ -137,10 +139,10 @@ func (l *Ledger) openNotices(c *protocol.Conversation, now time.Time) (all []Not
 // Flag stores a notice of the application's own until it is dismissed. Storing it again is safe.
 func (m *Manager) Flag(ctx context.Context, n Notice) error {
 	n.Detail, n.File = text.Clip(n.Detail, agreement.MaxReasonBytes), text.Clip(text.SingleLine(n.File), agreement.MaxReasonBytes)
-	return m.command(ctx, protocol.Command{Verb: protocol.Flag, Notice: new(n.stored())}, nil)
+	return m.command(ctx, protocol.Command{Verb: protocol.Flag, Notice: new(n.stored())})
 }
 
 // Dismiss takes the notice with a key off the list, for all of the party's programs. It changes no conversation.
 func (m *Manager) Dismiss(ctx context.Context, key string) error {
-	return m.command(ctx, protocol.Command{Verb: protocol.Dismiss, NoticeKey: text.Clip(key, 64)}, nil)
+	return m.command(ctx, protocol.Command{Verb: protocol.Dismiss, NoticeKey: text.Clip(key, 64)})
 }

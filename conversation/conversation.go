@@ -10,6 +10,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/exchange/seal"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -75,6 +76,9 @@ type Conversation struct {
 	Skipped []string `json:"skipped,omitempty"`
 	// Outdated means that the other party runs release 0.1.0, which knows neither attempts nor duplicates.
 	Outdated bool `json:"counterpart_outdated,omitzero"`
+	// Sealed means that the hub cannot read the documents. Header then has no amounts, and refers to no other document.
+	// Reasons are the real ones if this program has the key, but never in Result.
+	Sealed bool `json:"sealed,omitzero"`
 	// Began is when this party first learnt of it.
 	Began time.Time `json:"began"`
 
@@ -148,6 +152,7 @@ const (
 	EventNAck     EventType = "nack"
 	EventRefuse   EventType = "refuse"
 	EventDelay    EventType = "delay"    // the recipient cannot read the document yet, and keeps trying
+	EventReason   EventType = "reason"   // only in an Envelope: the sealed reason of a rejection
 	EventDecision EventType = "decision" // of this party's application
 	EventReport   EventType = "report"   // of invalid content, with PIP 0A1
 	EventOutcome  EventType = "outcome"
@@ -176,8 +181,9 @@ type Event struct {
 func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 	c := &Conversation{
 		Ref: Ref(s.Ref), With: s.Other(), Sync: Mode(s.Terms.Mode), Limits: s.Terms.Limits(), Notify: s.Notify(),
-		RetryOf: s.Terms.RetryOf, RetriedAs: s.RetriedAs, Began: s.Began(), State: agreement.StateOpen, Reason: s.Why,
-		Reported: s.Reported, OtherBytes: s.OtherBytes, EndTaken: s.EndTaken, ledger: l, stored: s,
+		RetryOf: s.Terms.RetryOf, RetriedAs: s.RetriedAs, Began: s.Began(), State: agreement.StateOpen,
+		Reason: l.reveal(s, s.Why, latest), Reported: l.reveal(s, s.Reported, latest), Sealed: s.Terms.Sealed(),
+		OtherBytes: s.OtherBytes, EndTaken: s.EndTaken, ledger: l, stored: s,
 		Request: DocumentInfo{string(s.In.Digest), s.In.Size}, Response: DocumentInfo{string(s.Out.Digest), s.Out.Size},
 		FirstID: s.FirstID(), Attempt: s.Attempt(), Header: headerOf(s), DuplicateOf: s.DuplicateOf, Outdated: s.Outdated,
 		AwaitsAnswer: s.AwaitsAnswer(), Fault: s.Fault(), Inferred: s.Inferred,
@@ -202,10 +208,10 @@ func (l *Ledger) view(s *protocol.Conversation) *Conversation {
 	c.InDoubt = s.End == "" && s.FinalOutcome() == agreement.Success
 	c.Overruled = s.End == agreement.Failure && s.FinalOutcome() == agreement.Success
 	if s.AwaitsCorrection() {
-		c.Rejection = s.Out.Reason
+		c.Rejection = l.reveal(s, s.Out.Reason, latest)
 	}
-	for _, e := range s.Events {
-		event := Event{e.At.Time(), EventType(e.Type), "", e.Attempt, Sync(e.Sync), e.Value, e.Reason, ""}
+	for i, e := range s.Events {
+		event := Event{e.At.Time(), EventType(e.Type), "", e.Attempt, Sync(e.Sync), e.Value, l.reveal(s, e.Reason, i), ""}
 		if e.Mine {
 			event.By = s.Self
 		} else if e.Type != protocol.EventResult {
@@ -279,5 +285,5 @@ func (c *Conversation) Document(ctx context.Context, d pip.Direction) ([]byte, e
 
 // failedWithDamage reports whether err is the loss of a failed conversation's document, which must not hold up its end.
 func failedWithDamage(c *protocol.Conversation, err error) bool {
-	return c.End == agreement.Failure && errors.Is(err, documents.ErrDamaged)
+	return c.End == agreement.Failure && (errors.Is(err, documents.ErrDamaged) || errors.Is(err, seal.ErrNoKey))
 }

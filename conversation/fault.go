@@ -39,7 +39,7 @@ func (m *Manager) work(ctx context.Context, key machine.Key, entry machine.Entry
 	f.count++
 	if f.count == faultsToReport {
 		ref, _ := protocol.RefOf(key)
-		command := protocol.Command{Verb: protocol.Faulted, Ref: ref, Reason: err.Error()}
+		command := protocol.Command{Verb: protocol.Faulted, Ref: ref, Reason: m.faultReason(ref, err)}
 		if _, appendErr := m.runner.Append(ctx, command.Encode(nil)); appendErr != nil {
 			f.count--
 		}

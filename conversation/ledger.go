@@ -18,6 +18,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/exchange/seal"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/deadletter"
@@ -31,6 +32,7 @@ var ErrUnknown = errors.New("no such conversation")
 type Ledger struct {
 	nc     *nats.Conn
 	own    endpoint.Endpoint
+	sealer *seal.Sealer
 	reader *runner.Reader // nil if the party has no mailbox
 	// stopped is when the manager stopped reading mail, or nil while it runs.
 	stopped atomic.Pointer[time.Time]
@@ -45,9 +47,12 @@ func (l *Ledger) readUntil() time.Time {
 }
 
 // Read returns the ledger as it is now. Like any manager, it first reads waiting mail and expires overdue deadlines, but
-// it runs no application code. Of the configuration it uses Party, Namespace, Credentials and Logger.
+// it runs no application code. Of the configuration it uses Party, Namespace, Credentials, SealKeys and Logger.
 func Read(ctx context.Context, nc *nats.Conn, config Config) (*Ledger, error) {
-	config = Config{Party: config.Party, Namespace: config.Namespace, Credentials: config.Credentials, Logger: config.Logger}
+	config = Config{
+		Party: config.Party, Namespace: config.Namespace, Credentials: config.Credentials, SealKeys: config.SealKeys,
+		Logger: config.Logger,
+	}
 	m, err := newManager(nc, config)
 	if err != nil {
 		return nil, err
@@ -219,7 +224,17 @@ func (l *Ledger) document(ctx context.Context, c *protocol.Conversation, own boo
 	if d.Digest == "" {
 		return nil, nil
 	}
-	small := d.Size <= protocol.InlineBytes
+	body, err = l.stored(ctx, c, d, own)
+	if err != nil || !c.Terms.Sealed() {
+		return body, err
+	}
+	return l.unseal(c, d, body)
+}
+
+// stored returns the bytes that the hub has of a document.
+func (l *Ledger) stored(ctx context.Context, c *protocol.Conversation, d protocol.Document, own bool) (body []byte, err error) {
+	digest, size := d.Stored()
+	small := size <= protocol.InlineBytes
 	if small {
 		element, err := l.reader.Input(ctx, d.At())
 		if err != nil {
@@ -228,17 +243,17 @@ func (l *Ledger) document(ctx context.Context, c *protocol.Conversation, own boo
 		body, _ = protocol.Inline(element) // invalid base64 fails the digest check below
 	}
 	switch {
-	case small && (body != nil || d.Size == 0):
+	case small && (body != nil || size == 0):
 	case own:
-		body, err = l.own.Store.Get(ctx, documents.Outgoing(c.Other(), string(d.Digest)))
+		body, err = l.own.Store.Get(ctx, documents.Outgoing(c.Other(), string(digest)))
 	default:
 		query := l.own.Namespace.Query(string(l.own.Party), string(rpc.Fetch))
-		body, err = l.own.Store.Fetch(ctx, query, c.Other(), string(d.Digest))
+		body, err = l.own.Store.Fetch(ctx, query, c.Other(), string(digest))
 		if small && errors.Is(err, documents.ErrMissing) { // it is neither in its action nor in its sender's store
 			return nil, errDigest
 		}
 	}
-	if err == nil && (len(body) != d.Size || protocol.Sum(body) != d.Digest) {
+	if err == nil && (len(body) != size || protocol.Sum(body) != digest) {
 		return nil, errDigest
 	}
 	return body, err

@@ -26,6 +26,7 @@ import (
 	"github.com/synservice/synservice/internal/base/pace"
 	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/exchange/seal"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/pip"
@@ -44,6 +45,9 @@ type Config struct {
 	// Sign, unless nil, signs outcomes in place of the Credentials.
 	Sign      func(agreement.Outcome) (agreement.Outcome, error)
 	Catalogue *pip.Catalogue // nil means the built-in PIPs
+	// SealKeys is the folder with the party's keys for sealed documents, and with those that it has pinned. A manager with
+	// Handle makes and publishes the first key. All of a party's programs need the same keys. See [Request.Seal].
+	SealKeys string
 
 	// Handle is content validation. It returns the response where [Received.NeedsResponse], and nil to accept
 	// a last action. Its verdicts are [Reject], [Refuse], a [*pip.InvalidError] and [ErrLater].
@@ -84,6 +88,7 @@ type Manager struct {
 	kept              keptStarts
 	numbers           numberLocks
 	faults            *lru.Cache[machine.Key, fault]
+	flaggedKeys       sync.Map // by counterpart, the changed key for which a notice is stored
 }
 
 // Open recovers the party's conversations and goes on with them, until Close. ctx bounds only the start.
@@ -119,7 +124,8 @@ func newManager(nc *nats.Conn, config Config) (*Manager, error) {
 	faults, _ := lru.New[machine.Key, fault](maxFaults)
 	large := memory.NewBudget(counterpartBytes)
 	return &Manager{
-		Ledger: &Ledger{nc: nc, own: own}, config: config, checkedRecipients: checked, largeDocuments: large,
+		Ledger: &Ledger{nc: nc, own: own, sealer: seal.New(own, seal.Keyring(config.SealKeys))},
+		config: config, checkedRecipients: checked, largeDocuments: large,
 		limitWarning: rate.Sometimes{Interval: time.Minute}, faults: faults,
 	}, err
 }
@@ -151,6 +157,9 @@ func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
 	var watcher sync.WaitGroup
 	if m.config.Keep != nil {
 		watcher.Go(func() { m.watchStarts(watching) })
+	}
+	if m.config.SealKeys != "" && m.config.Handle != nil && !m.publishKey(ctx) {
+		watcher.Go(func() { m.publishKeyLater(watching) })
 	}
 	m.running = m.runner.Start(ctx, func() {
 		_ = refusals.Unsubscribe()

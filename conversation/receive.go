@@ -9,6 +9,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/exchange/seal"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -39,6 +40,8 @@ type Received struct {
 	Deadline time.Time
 	// NeedsResponse is set for the request of a two-action PIP.
 	NeedsResponse bool
+	// Sealed means that the hub cannot read the document. Admit can demand that. See [Request.Seal].
+	Sealed bool
 	// Postponed means that a handler has answered with [ErrLater] before.
 	Postponed bool
 
@@ -81,16 +84,17 @@ var ErrLater = errors.New("the decision will come later")
 type verdict struct {
 	decision protocol.Decision
 	reason   string
+	plain    bool // the reason says nothing of the document, and is not sealed
 }
 
 func (v verdict) Error() string { return string(v.decision) + ": " + v.reason }
 
 // Reject is the verdict that a document is invalid. The other party is shown the reason.
 // A rejected request may be corrected; a rejected last action fails the conversation.
-func Reject(reason string) error { return verdict{protocol.Rejected, reason} }
+func Reject(reason string) error { return verdict{decision: protocol.Rejected, reason: reason} }
 
 // Refuse is the verdict that the conversation is not wanted, whatever the document. It ends in failure.
-func Refuse(reason string) error { return verdict{protocol.Refused, reason} }
+func Refuse(reason string) error { return verdict{decision: protocol.Refused, reason: reason} }
 
 // asFault hides a verdict on one of this party's own documents, which would pass for a verdict on the received one.
 func asFault(what string, err error) error { return fmt.Errorf("%s: %s", what, err.Error()) }
@@ -104,7 +108,7 @@ func verdictOf(err error) (verdict, error) {
 	case err == nil:
 		return verdict{decision: protocol.Accepted}, nil
 	case errors.As(err, new(*pip.InvalidError)):
-		return verdict{protocol.Rejected, err.Error()}, nil
+		return verdict{decision: protocol.Rejected, reason: err.Error()}, nil
 	}
 	return verdict{}, err
 }
@@ -119,17 +123,17 @@ func (m *Manager) Respond(ctx context.Context, ref Ref, digest string, response 
 // Reject rejects a received document that awaits its decision, as Respond accepts one.
 // The other party does not send the same bytes again, unless it runs release 0.1.0.
 func (m *Manager) Reject(ctx context.Context, ref Ref, digest, reason string) error {
-	return m.decide(ctx, ref, digest, verdict{protocol.Rejected, reason}, nil)
+	return m.decide(ctx, ref, digest, verdict{decision: protocol.Rejected, reason: reason}, nil)
 }
 
 // Refuse ends a conversation whose received document awaits its decision, so that no correction can follow.
 func (m *Manager) Refuse(ctx context.Context, ref Ref, digest, reason string) error {
-	return m.decide(ctx, ref, digest, verdict{protocol.Refused, reason}, nil)
+	return m.decide(ctx, ref, digest, verdict{decision: protocol.Refused, reason: reason}, nil)
 }
 
 // Reconsider has Handle called again for a document that awaits its decision. It does nothing to any other.
 func (m *Manager) Reconsider(ctx context.Context, ref Ref) error {
-	return m.command(ctx, protocol.Command{Verb: protocol.Reconsider, Ref: protocol.Ref(ref)}, nil)
+	return m.command(ctx, protocol.Command{Verb: protocol.Reconsider, Ref: protocol.Ref(ref)})
 }
 
 func (m *Manager) decide(ctx context.Context, ref Ref, digest string, v verdict, response []byte) error {
@@ -145,12 +149,21 @@ func (m *Manager) decide(ctx context.Context, ref Ref, digest string, v verdict,
 			return err
 		}
 	}
-	command := m.verdictCommand(c, protocol.ContentVerdict, protocol.Digest(digest), v)
+	var pair seal.Pair
+	if response != nil {
+		if pair, err = m.keysOf(ctx, c); err != nil {
+			return err
+		}
+	}
+	command, err := m.verdictCommand(ctx, c, protocol.ContentVerdict, protocol.Digest(digest), v)
+	if err != nil {
+		return err
+	}
 	command.Final, command.Actor = true, ActorOf(ctx)
 	if err := m.keepVerdict(ctx, c, command, response); err != nil {
 		return err
 	}
-	return m.command(ctx, command, response)
+	return m.commandWith(ctx, command, response, pair)
 }
 
 func (m *Manager) checkResponse(ctx context.Context, c *protocol.Conversation, response []byte) error {

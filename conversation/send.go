@@ -48,6 +48,10 @@ type Request struct {
 	// AwaitCorrection holds back the resend after a NAck for the time to acknowledge. Meanwhile, a Request
 	// with the same ID and another Document corrects this one.
 	AwaitCorrection bool
+	// Seal encrypts the documents and the reasons of rejections for the two parties only. It needs [Config.SealKeys] at both.
+	// The recipient's key is pinned at first use, and a missing or changed one gives an [*agreement.Refusal].
+	// A repeat, a correction or a retry of a sealed conversation is always sealed.
+	Seal bool
 	// FailAtLimit returns [ErrAtLimit] at once, where a new conversation would otherwise wait.
 	FailAtLimit bool
 }
@@ -183,8 +187,13 @@ func (m *Manager) submit(ctx context.Context, r Request, start protocol.Command)
 	if err := m.complete(ctx, r, &start); err != nil {
 		return Ref{}, err
 	}
+	pair, err := m.sealStart(ctx, &start, r.Seal)
+	if err != nil {
+		return Ref{}, err
+	}
 	// A repeat must get its first answer, even if the recipient has left since.
-	if _, err := m.load(Ref(start.Ref)); errors.Is(err, ErrUnknown) {
+	c, err := m.load(Ref(start.Ref))
+	if errors.Is(err, ErrUnknown) {
 		if err := m.checkDuplicate(&start); err != nil {
 			return Ref{}, err
 		}
@@ -196,7 +205,12 @@ func (m *Manager) submit(ctx context.Context, r Request, start protocol.Command)
 	if err := m.keepStart(ctx, start, r.Document); err != nil {
 		return Ref{}, err
 	}
-	return Ref(start.Ref), m.command(ctx, start, r.Document)
+	// Sealing gives other bytes each time, so a repeat would store a large document once more.
+	if err == nil && c.Out.Digest == start.Digest && c.Out.Seal.Size > protocol.InlineBytes {
+		start.Size, start.Seal = c.Out.Size, c.Out.Seal
+		return Ref(start.Ref), m.command(ctx, start)
+	}
+	return Ref(start.Ref), m.commandWith(ctx, start, r.Document, pair)
 }
 
 // complete gives a start what follows from earlier conversations.

@@ -8,8 +8,10 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/exchange/seal"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
@@ -21,7 +23,7 @@ type Snapshot struct {
 	RetryOf string
 	// State is opaque. Later releases can read it.
 	State []byte
-	// Sent and Received are the documents, or nil.
+	// Sent and Received are the documents, or nil. They are plain text, even if the conversation is sealed.
 	Sent, Received []byte
 	// Result is the final result, for [agreement.ParseResult] and [agreement.Client.Reinstate], or nil.
 	Result []byte
@@ -103,11 +105,13 @@ func (m *Manager) keepVerdict(ctx context.Context, c *protocol.Conversation, ver
 // keepAnswer keeps what Handle has returned, if that is a verdict. It reads nothing, since the hub may be gone by now.
 func (m *Manager) keepAnswer(ctx context.Context, c *protocol.Conversation, r *Received, response []byte, answer error) error {
 	v, fault := verdictOf(answer)
-	if fault != nil {
+	if fault != nil || m.config.Keep == nil {
 		return answer
 	}
-	command := m.verdictCommand(c, protocol.ContentVerdict, c.In.Digest, v)
-	command.Remarks = protocol.NewRemarks(r.remarks)
+	command, err := m.contentCommand(ctx, c, r, v)
+	if err != nil {
+		return err
+	}
 	return cmp.Or(m.keep(ctx, r.Snapshot(), c, command, response), answer)
 }
 
@@ -161,25 +165,33 @@ func (m *Manager) Restore(ctx context.Context, s Snapshot) error {
 	if err != nil && !errors.Is(err, ErrUnknown) || err == nil && !current.Lacks(kept, k.Next) {
 		return err
 	}
+	pair, err := m.restoreKeys(ctx, kept, k.Next)
+	if err != nil {
+		return err
+	}
 	if s.Sent != nil {
-		name := documents.Outgoing(kept.Other(), string(protocol.Sum(s.Sent)))
-		if k.Sent, err = m.carry(ctx, kept.Ref, s.Sent, name); err != nil {
+		if k.Sent, k.SentSeal, err = m.carry(ctx, kept, s.Sent, pair, documents.Outgoing); err != nil {
 			return err
 		}
 	}
 	if kept.In.Digest != "" {
-		name := documents.Incoming(kept.Other(), string(kept.In.Digest))
-		if k.Received, err = m.carry(ctx, kept.Ref, s.Received, name); err != nil {
+		if k.Received, k.ReceivedSeal, err = m.carry(ctx, kept, s.Received, pair, documents.Incoming); err != nil {
 			return err
 		}
 	}
-	return m.command(ctx, protocol.Command{Verb: protocol.Restore, Ref: kept.Ref, Kept: &k}, nil)
+	return m.command(ctx, protocol.Command{Verb: protocol.Restore, Ref: kept.Ref, Kept: &k})
 }
 
 // carry stores a document in the input, or if it is large under a name.
-func (m *Manager) carry(ctx context.Context, ref protocol.Ref, body []byte, name documents.Name) (machine.Position, error) {
-	if len(body) > protocol.InlineBytes {
-		return machine.Position{}, m.own.Store.Put(ctx, name, body)
+func (m *Manager) carry(
+	ctx context.Context, c *protocol.Conversation, body []byte, pair seal.Pair, name func(agreement.Party, string) documents.Name,
+) (at machine.Position, sealed protocol.Seal, err error) {
+	switch body, sealed, err = m.sealDocument(pair, body); {
+	case err != nil:
+	case len(body) > protocol.InlineBytes:
+		err = m.own.Store.Put(ctx, name(c.Other(), string(protocol.Sum(body))), body)
+	default:
+		at, err = m.runner.Append(ctx, protocol.Command{Verb: protocol.Carry, Ref: c.Ref}.Encode(body))
 	}
-	return m.runner.Append(ctx, protocol.Command{Verb: protocol.Carry, Ref: ref}.Encode(body))
+	return at, sealed, err
 }

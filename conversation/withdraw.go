@@ -17,7 +17,11 @@ func (m *Manager) Withdraw(ctx context.Context, ref Ref, reason string) error {
 	if err != nil {
 		return err
 	}
-	return m.command(ctx, protocol.Command{Verb: protocol.Withdraw, Ref: c.Ref, Reason: reason, Actor: ActorOf(ctx)}, nil)
+	command := protocol.Command{Verb: protocol.Withdraw, Ref: c.Ref, Reason: reason, Actor: ActorOf(ctx)}
+	if err := m.sealReason(ctx, c, &command); err != nil {
+		return err
+	}
+	return m.command(ctx, command)
 }
 
 // Withdrawable reports whether [Manager.Withdraw] would still make a difference.

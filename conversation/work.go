@@ -10,6 +10,7 @@ import (
 	"github.com/synservice/synservice/internal/base/memory"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/exchange/seal"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/pip"
 )
@@ -42,7 +43,10 @@ func (m *Manager) baseVerdict(ctx context.Context, c *protocol.Conversation) ([]
 	if err != nil {
 		return nil, err
 	}
-	command := m.verdictCommand(c, protocol.BaseVerdict, c.In.Digest, v)
+	command, err := m.verdictCommand(ctx, c, protocol.BaseVerdict, c.In.Digest, v)
+	if err != nil {
+		return nil, err
+	}
 	command.Header, command.Duplicates = found.Header, found.Duplicates
 	command.Notify, command.Inferred = found.Notify, found.Inferred
 	// Outside mode full, this verdict alone lets the other party end in success.
@@ -55,6 +59,11 @@ func (m *Manager) baseVerdict(ctx context.Context, c *protocol.Conversation) ([]
 }
 
 func (m *Manager) contentVerdict(ctx context.Context, c *protocol.Conversation) ([]byte, error) {
+	// The keys come first, so that the handler is not called again and again for a response that cannot be sent.
+	pair, err := m.keysOf(ctx, c)
+	if err != nil {
+		return nil, keyError{err}
+	}
 	r := new(Received)
 	response, err := m.contentValidate(ctx, c, r)
 	if errors.Is(err, ErrLater) {
@@ -64,9 +73,23 @@ func (m *Manager) contentVerdict(ctx context.Context, c *protocol.Conversation) 
 	if err != nil {
 		return nil, err
 	}
-	command := m.verdictCommand(c, protocol.ContentVerdict, c.In.Digest, v)
+	command, err := m.contentCommand(ctx, c, r, v)
+	if err != nil {
+		return nil, err
+	}
+	return m.encode(ctx, command, response, pair)
+}
+
+// contentCommand returns the verdict of content validation with its remarks.
+func (m *Manager) contentCommand(
+	ctx context.Context, c *protocol.Conversation, r *Received, v verdict,
+) (protocol.Command, error) {
+	command, err := m.verdictCommand(ctx, c, protocol.ContentVerdict, c.In.Digest, v)
 	command.Remarks = protocol.NewRemarks(r.remarks)
-	return m.encode(ctx, command, response)
+	if c.Terms.Sealed() {
+		command.Remarks = m.hideWarnings(c.Ref, command.Remarks)
+	}
+	return command, err
 }
 
 // serves reports whether this process has a Handle function for the conversation's PIP.
@@ -82,7 +105,7 @@ func (m *Manager) receive(ctx context.Context, c *protocol.Conversation, p *pip.
 		Ref: Ref(c.Ref), From: c.Other(), Digest: string(c.In.Digest), Direction: pip.Request, NeedsResponse: !c.ReceivesLast(),
 		Sync: Mode(c.Terms.Mode), Limits: c.Terms.Limits(), RetryOf: c.Terms.RetryOf, Began: c.Began(), pip: p,
 		Deadline: c.Deadline(m.readUntil()), FirstID: c.FirstID(), Attempt: c.Attempt(), Header: headerOf(c),
-		DuplicateOf: c.DuplicateOf, Postponed: c.Postponed(),
+		DuplicateOf: c.DuplicateOf, Postponed: c.Postponed(), Sealed: c.Terms.Sealed(),
 	}
 	if c.Initiates() {
 		r.Direction = pip.Response
@@ -98,6 +121,9 @@ func (m *Manager) receive(ctx context.Context, c *protocol.Conversation, p *pip.
 
 // baseValidate runs Admit and base validation. It puts into found what the verdict must carry besides the decision.
 func (m *Manager) baseValidate(ctx context.Context, c *protocol.Conversation, found *protocol.Command) error {
+	if _, err := m.keysOf(ctx, c); err != nil {
+		return m.keyFault(ctx, c, err)
+	}
 	p, err := m.config.Catalogue.Lookup(c.PIP)
 	switch {
 	case err != nil && c.Initiates(): // another process of this party sent the request, so it knows the PIP
@@ -113,7 +139,9 @@ func (m *Manager) baseValidate(ctx context.Context, c *protocol.Conversation, fo
 	case errors.Is(err, errDigest):
 		return Reject(err.Error())
 	case errors.Is(err, documents.ErrNoRoom):
-		return errors.Join(err, m.reportNoRoom(ctx, c))
+		return errors.Join(err, m.reportDelay(ctx, c, "the hub's storage has no room for the document"))
+	case errors.Is(err, seal.ErrNoKey):
+		return m.keyFault(ctx, c, err)
 	case err != nil:
 		return err
 	case m.config.Admit != nil && m.serves(c):
@@ -128,18 +156,20 @@ func (m *Manager) baseValidate(ctx context.Context, c *protocol.Conversation, fo
 	if err == nil && !c.Initiates() {
 		found.Header = protocol.NewHeader(c.PIP, document.Header())
 	}
+	if c.Terms.Sealed() {
+		found.Header = found.Header.Visible()
+	}
 	return err
 }
 
-// reportNoRoom gets the cause to the sender, whose timeout would otherwise blame this party.
-func (m *Manager) reportNoRoom(ctx context.Context, c *protocol.Conversation) error {
+// reportDelay gets the cause to the sender, whose timeout would otherwise blame this party.
+func (m *Manager) reportDelay(ctx context.Context, c *protocol.Conversation, reason string) error {
 	// An earlier try of this work item may have reported it, and c does not show that.
 	if entry, ok, err := m.state().Get(c.Key()); ok && err == nil {
 		if now, err := protocol.Load(m.own.Party, c.Key(), entry); err == nil && !now.In.OwesDelay() {
 			return nil
 		}
 	}
-	const reason = "the hub's storage has no room for the document"
 	command := protocol.Command{Verb: protocol.Delayed, Ref: c.Ref, About: c.In.Digest, Reason: reason}
 	_, err := m.runner.Append(ctx, command.Encode(nil))
 	return err

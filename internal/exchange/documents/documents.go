@@ -20,6 +20,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/cache"
 	"github.com/synservice/synservice/internal/base/retry"
+	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/link"
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
@@ -119,7 +120,7 @@ func (s Store) Put(ctx context.Context, name Name, body []byte) error {
 
 // Get returns a document.
 func (s Store) Get(ctx context.Context, name Name) ([]byte, error) {
-	return s.get(ctx, name, false, pip.MaxDocumentBytes)
+	return s.get(ctx, name, false, protocol.MaxStoredBytes)
 }
 
 // MaxMessageBytes bounds what a bridge stores: a document in its transport's form.
@@ -187,7 +188,7 @@ func (b bucket) verified(ctx context.Context, name Name, read func(object) error
 // ErrNoRoom is about this one.
 func (s Store) Fetch(ctx context.Context, query string, from agreement.Party, digest string) ([]byte, error) {
 	name := Incoming(from, digest)
-	if body, err := s.get(ctx, name, true, pip.MaxDocumentBytes); !errors.Is(err, ErrMissing) {
+	if body, err := s.get(ctx, name, true, protocol.MaxStoredBytes); !errors.Is(err, ErrMissing) {
 		return body, err
 	}
 	// The question is repeated, since a service that dies never answers it. A repeat joins the copying that is under way.
@@ -211,7 +212,7 @@ func (s Store) Fetch(ctx context.Context, query string, from agreement.Party, di
 	if err != nil {
 		return nil, fmt.Errorf("fetch the document: %w", err)
 	}
-	body, err := s.get(ctx, name, true, pip.MaxDocumentBytes)
+	body, err := s.get(ctx, name, true, protocol.MaxStoredBytes)
 	if errors.Is(err, ErrMissing) {
 		err = errors.New("the hub's copy of the document is not whole: try again")
 	}

@@ -15,7 +15,8 @@ func (s Store) Complete(ctx context.Context, to agreement.Party, message []byte)
 	if err != nil || !m.Inlines() || protocol.HasDocument(message) {
 		return message, err
 	}
-	body, err := s.get(ctx, Outgoing(to, string(m.Digest)), false, protocol.InlineBytes)
+	name, _ := m.Document().Stored()
+	body, err := s.get(ctx, Outgoing(to, string(name)), false, protocol.InlineBytes)
 	if errors.Is(err, ErrMissing) || errors.Is(err, ErrDamaged) || errors.Is(err, ErrTooLarge) {
 		return message, nil
 	} else if err != nil {

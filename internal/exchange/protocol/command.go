@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -15,6 +16,7 @@ const (
 	ContentVerdict Verb = "handled"    // the verdict of content validation, with the response if one is due
 	EndTaken       Verb = "handed"     // the application has been given the conversation's end
 	delivered      Verb = "stored"     // an attempt has reached the other party's mailbox
+	explained      Verb = "explained"  // a sealed reason has reached the other party's mailbox
 	Throttled      Verb = "throttled"  // the hub has refused one of the conversation's outcomes for a limit
 	Delayed        Verb = "delayed"    // a fault of the hub keeps the received document from being read
 	Carry          Verb = "carry"      // only holds a document, for a Restore that follows
@@ -47,10 +49,13 @@ type Command struct {
 	About    Digest   `json:"about,omitzero"`
 	Decision Decision `json:"decision,omitzero"`
 	Reason   string   `json:"reason,omitzero"`
+	// SealedReason is the real one, where Reason is a [FixedReason].
+	SealedReason []byte `json:"sealed_reason,omitzero"`
 
-	// Digest and Size describe a document to send.
+	// Digest, Size and Seal describe a document to send.
 	Digest  Digest `json:"digest,omitzero"`
 	Size    int    `json:"size,omitzero"`
+	Seal    Seal   `json:"sealed,omitzero"`
 	Attempt int    `json:"attempt,omitzero"`
 
 	// Terms are those of a new conversation, or of the notification of failure that a rejection may start.
@@ -85,6 +90,11 @@ type Command struct {
 func (c Command) Clipped() Command {
 	c.Reason = clipReason(c.Reason)
 	return c
+}
+
+// Document describes the one to send, which the input at a position carries.
+func (c Command) Document(at machine.Position) Document {
+	return Document{c.Digest, c.Size, at.Sequence, at.Element, c.Seal}
 }
 
 // Options are the initiator's own choices, which the responder does not learn.

@@ -66,6 +66,8 @@ type Conversation struct {
 	AnsweredLate bool `cbor:"31,keyasint,omitempty"`
 	// Corrected has the documents that this party has replaced after a NAck.
 	Corrected []Digest `cbor:"32,keyasint,omitempty"`
+	// Reasons are those of both parties, in a sealed conversation.
+	Reasons []SealedReason `cbor:"33,keyasint,omitempty"`
 }
 
 // A Document refers to a document by its digest, and by the position of the input that carried it.
@@ -74,6 +76,7 @@ type Document struct {
 	Size     int    `cbor:"2,keyasint,omitempty"`
 	Sequence uint64 `cbor:"3,keyasint,omitempty"`
 	Element  int    `cbor:"4,keyasint,omitempty"`
+	Seal     Seal   `cbor:"20,keyasint,omitempty" json:",omitzero"` // the numbers below 20 are for the types that embed this one
 }
 
 // At is the position of the input that carried the document.

@@ -80,6 +80,8 @@ func (m Machine) onMail(tx *machine.Tx, in machine.Input, from agreement.Party) 
 	switch {
 	case msg.Type == Request:
 		return msg.ID, s.onRequest(msg, in.Position)
+	case msg.Type == Reason:
+		return msg.ID, s.onReason(msg)
 	case s.Out.Digest == "" && tx.Held(): // after a restore, this party's own repeat will ask for it again
 		return msg.ID, nil
 	case s.Out.Digest == "":
@@ -118,7 +120,7 @@ func (m Machine) onCommand(tx *machine.Tx, in machine.Input) (string, error) {
 	s := m.load(tx, c.Ref)
 	defer s.save()
 	s.actor = c.Actor
-	document := Document{c.Digest, c.Size, in.Position.Sequence, in.Position.Element}
+	document := c.Document(in.Position)
 	switch {
 	case c.Verb == Start:
 		return c.ID, s.onStart(c, document)
@@ -129,10 +131,12 @@ func (m Machine) onCommand(tx *machine.Tx, in machine.Input) (string, error) {
 		return c.ID, fmt.Errorf("%s has no such conversation", m.Party)
 	case c.Verb == delivered:
 		s.onDelivered(c.Attempt)
+	case c.Verb == explained:
+		s.repeatOutcomes()
 	case c.Verb == Throttled:
 		s.onThrottled()
 	case c.Verb == Withdraw:
-		return c.ID, s.onWithdraw(c.Reason)
+		return c.ID, s.onWithdraw(c)
 	case c.Verb == Faulted:
 		s.onFault(c.Reason)
 	case c.Verb == Delayed:
@@ -177,12 +181,13 @@ func (m Machine) Expire(tx *machine.Tx, key machine.Key) {
 // A step is one conversation, loaded in one transaction. save writes it back if it has changed.
 type step struct {
 	*Conversation
-	tx          *machine.Tx
-	ns          subject.Namespace
-	changed     bool
-	wasEnded    bool
-	hadTroubles troubles
-	actor       string // of the next event
+	tx            *machine.Tx
+	ns            subject.Namespace
+	changed       bool
+	wasEnded      bool
+	hadTroubles   troubles
+	actor         string // of the next event
+	holdsOutcomes bool   // until a sealed reason has been delivered
 }
 
 func (m Machine) load(tx *machine.Tx, ref Ref) *step {

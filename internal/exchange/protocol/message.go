@@ -34,7 +34,8 @@ const (
 	Ack      Type = "ack"
 	NAck     Type = "nack"
 	Refuse   Type = "refuse"
-	Delay    Type = "delay" // the recipient cannot read the document yet, and keeps trying
+	Delay    Type = "delay"  // the recipient cannot read the document yet, and keeps trying
+	Reason   Type = "reason" // the real reason of what follows, in a sealed conversation
 )
 
 // A Message is an action or a signal. Its sender is known from the subject alone.
@@ -56,6 +57,9 @@ type Message struct {
 	// Final asks that the document which a NAck rejects is not sent again.
 	Final       bool   `json:"final,omitzero"`
 	DuplicateOf string `json:"duplicate_of,omitzero"` // of a signal for a request
+	// Seal takes the place of Size in a sealed action. Release 0.1.0 then looks for no large document, and rejects at once.
+	Seal         Seal   `json:"sealed,omitzero"`
+	SealedReason []byte `json:"sealed_reason,omitzero"`
 }
 
 // A RequestRef names the request that a response belongs to.
@@ -80,7 +84,7 @@ func ParseMessage(data []byte) (Message, error) {
 	}
 	m.Reason, m.DuplicateOf = clipReason(m.Reason), asID(m.DuplicateOf)
 	switch {
-	case !slices.Contains([]Type{Request, Response, Ack, NAck, Refuse, Delay}, m.Type):
+	case !slices.Contains([]Type{Request, Response, Ack, NAck, Refuse, Delay, Reason}, m.Type):
 		return m, fmt.Errorf("unknown type %.40q", m.Type)
 	case !m.Digest.valid():
 		return m, errors.New("digest must be a SHA-256 in lower-case hex")
@@ -88,6 +92,10 @@ func ParseMessage(data []byte) (Message, error) {
 		return m, fmt.Errorf("attempt must be 1 to %d", MaxRetries+1)
 	case m.Size < 0 || m.Size > pip.MaxDocumentBytes:
 		return m, fmt.Errorf("size must be 0 to %d", pip.MaxDocumentBytes)
+	case m.Seal != (Seal{}) && !m.Seal.valid():
+		return m, errors.New("sealed needs the digest and the size of the sealed bytes, and the plain size")
+	case m.Type == Reason && (len(m.SealedReason) == 0 || len(m.SealedReason) > maxSealedReasonBytes):
+		return m, fmt.Errorf("sealed_reason must have 1 to %d bytes", maxSealedReasonBytes)
 	case m.Type == Request && m.Terms == nil:
 		return m, errors.New("a request needs terms")
 	case m.Type == Response && m.Answers == nil:

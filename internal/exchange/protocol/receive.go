@@ -12,6 +12,9 @@ import (
 
 func (s *step) onRequest(msg Message, at machine.Position) error {
 	terms, err := msg.Terms.Canonical()
+	if err == nil {
+		err = terms.checkSeal(msg.Seal)
+	}
 	if err != nil {
 		s.sendSignal(Refuse, msg.Digest, msg.Attempt, err.Error())
 		s.changed = false // invalid terms start no conversation
@@ -52,6 +55,9 @@ func (s *step) onResponse(msg Message, at machine.Position) error {
 
 // onAction takes the other party's document: the first one, a repeat, or a correction.
 func (s *step) onAction(msg Message, at machine.Position) error {
+	if err := s.Terms.checkSeal(msg.Seal); err != nil {
+		return err
+	}
 	event := Event{Type: msg.Type, Attempt: msg.Attempt}
 	if i := s.In.rejection(msg.Digest); i >= 0 {
 		s.addEvent(event)
@@ -83,7 +89,8 @@ func (s *step) onAction(msg Message, at machine.Position) error {
 	case s.In.Digest != "":
 		replaced = append(replaced, Rejection{s.In.Digest, s.In.Reason})
 	}
-	s.In = Incoming{Document: Document{msg.Digest, msg.Size, at.Sequence, at.Element}, Attempt: msg.Attempt, Replaced: replaced}
+	s.In = Incoming{Document: msg.Document(), Attempt: msg.Attempt, Replaced: replaced}
+	s.In.Sequence, s.In.Element = at.Sequence, at.Element
 	s.changed = true
 	s.addEvent(event)
 	return nil
@@ -137,6 +144,7 @@ func (s *step) onBaseVerdict(c Command) {
 	if own, err := listeners(c.Notify); err == nil && s.Terms.Mode != None && !s.Initiates() {
 		s.Listeners = own
 	}
+	s.sendReason(c.SealedReason)
 	switch c.Decision {
 	case Accepted:
 		s.setSignal(Ack, "")
@@ -173,6 +181,7 @@ func (s *step) onContentVerdict(c Command, response Document) error {
 	s.In.Decision = c.Decision
 	s.infer(c)
 	s.addRemarks(c.Remarks, theirs)
+	s.sendReason(c.SealedReason)
 	s.addEvent(Event{Type: EventDecision, Mine: true, Value: string(c.Decision), Reason: c.Reason})
 	switch {
 	case c.Decision == Parked:

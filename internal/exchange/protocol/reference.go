@@ -19,7 +19,8 @@ func HasDocument(element []byte) bool { return bytes.Contains(element, []byte(do
 
 // Inlines reports whether m is an action whose recipient expects the document inside it.
 func (m Message) Inlines() bool {
-	return (m.Type == Request || m.Type == Response) && m.Size > 0 && m.Size <= InlineBytes
+	_, size := m.Document().Stored()
+	return (m.Type == Request || m.Type == Response) && size > 0 && size <= InlineBytes
 }
 
 // Embed adds a document to an envelope that has none.

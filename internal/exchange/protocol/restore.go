@@ -21,6 +21,9 @@ type Kept struct {
 	EndTaken bool             `json:"end_taken,omitzero"`
 	Sent     machine.Position `json:"sent,omitzero"`
 	Received machine.Position `json:"received,omitzero"`
+	// A party keeps plain text, so the documents of a sealed conversation are sealed anew.
+	SentSeal     Seal `json:"sent_seal,omitzero"`
+	ReceivedSeal Seal `json:"received_seal,omitzero"`
 }
 
 // Keep returns what restores c and then applies next. Either may be nil.
@@ -48,6 +51,7 @@ func (k Kept) Load(self agreement.Party, ref Ref) (*Conversation, error) {
 	}
 	c.Out.Sequence, c.Out.Element = k.Sent.Sequence, k.Sent.Element
 	c.In.Sequence, c.In.Element = k.Received.Sequence, k.Received.Element
+	c.Out.Seal, c.In.Seal = k.SentSeal, k.ReceivedSeal
 	c.EndTaken = k.EndTaken && c.settled()
 	return c, nil
 }
@@ -108,11 +112,15 @@ func (s *step) onRestore(k *Kept, at machine.Position) error {
 	*s.Conversation = *kept
 	s.Restored, s.Listed = true, s.wasEnded
 	s.RetriedAs, s.Reported = cmp.Or(backup.RetriedAs, s.RetriedAs), cmp.Or(s.Reported, backup.Reported)
+	for _, r := range backup.Reasons {
+		s.addReason(r.Text, r.Mine)
+	}
 	s.linkRetry(s.Terms.RetryOf)
 	s.identify(kept.Header, s.claimOf(kept.Header), AllowDuplicates)
 	s.DuplicateOf = kept.DuplicateOf
 	s.repeatKept(&backup)
 	if k.Next != nil {
+		k.Next.Seal = k.SentSeal
 		if err := s.replay(*k.Next, k.Sent); err != nil {
 			*s.Conversation, s.changed = backup, false
 			return err
@@ -126,7 +134,7 @@ func (s *step) onRestore(k *Kept, at machine.Position) error {
 }
 
 func (s *step) replay(c Command, sent machine.Position) error {
-	document := Document{c.Digest, c.Size, sent.Sequence, sent.Element}
+	document := c.Document(sent)
 	s.actor = c.Actor
 	switch c.Verb {
 	case Start:
@@ -146,6 +154,7 @@ func (s *step) replay(c Command, sent machine.Position) error {
 // repeatKept sends the signal and the outcomes again. The final outcome also names the listeners, and makes the hub
 // send the result that it has now, which shows any conflict.
 func (s *step) repeatKept(backup *Conversation) {
+	s.repeatReasons()
 	if s.In.Signal != "" {
 		// The other party may be back at its first attempt, and ignores a signal for a later one.
 		s.sendMail(s.signal(s.In.Signal, s.In.Digest, 1, s.In.Reason), nil)

@@ -42,6 +42,8 @@ func (s *step) onStart(c Command, request Document) error {
 		return nil
 	case terms.Mode != s.Terms.Mode:
 		return conflict("%s was started with sync %s, which stands", s.ID, s.Terms.Mode)
+	case terms.Sealed() != s.Terms.Sealed():
+		return s.Terms.checkSeal(request.Seal)
 	case request.Digest == s.Out.Digest || !s.Correctable() || slices.Contains(s.Corrected, request.Digest):
 	case c.Derived && s.Header != nil && s.Identity() != c.Header.Identity(s.PIP):
 		return conflict("%s is the id of another document", s.ID)
@@ -105,14 +107,17 @@ func (s *step) sendAttempt() {
 // action returns the present attempt as an output.
 func (s *step) action() []byte {
 	msg := Message{Version: Version, Features: features, Type: s.ownAction(), Ref: s.Ref}
-	msg.Digest, msg.Attempt, msg.Size = s.Out.Digest, s.Out.Attempt, s.Out.Size
+	msg.Digest, msg.Attempt, msg.Seal = s.Out.Digest, s.Out.Attempt, s.Out.Seal
+	if !s.Terms.Sealed() {
+		msg.Size = s.Out.Size
+	}
 	if msg.Type == Request {
 		msg.Terms = &s.Terms
 	} else {
 		msg.Answers = &RequestRef{s.In.Digest, s.In.Attempt}
 	}
 	data := marshal(&msg)
-	if s.Out.Size <= InlineBytes {
+	if _, size := s.Out.Document.Stored(); size <= InlineBytes {
 		data = attach(data, s.Out.At())
 	}
 	return data
@@ -159,6 +164,8 @@ func (s *step) onSignal(msg Message) {
 		s.DuplicateOf, s.changed = msg.DuplicateOf, true
 	}
 	switch {
+	case s.Outdated && s.Terms.Sealed():
+		s.fail(fmt.Sprintf("%s runs release 0.1.0, which cannot open sealed documents", s.Other()))
 	case msg.Type == Refuse:
 		s.fail(fmt.Sprintf("%s refused the conversation: %s", s.Other(), msg.Reason))
 	case msg.Type == Delay:

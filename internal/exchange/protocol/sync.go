@@ -73,6 +73,10 @@ func (s *step) submit(sync Sync, verdict agreement.Verdict, reason string) {
 }
 
 func (s *step) sendOutcome(sync Sync) {
+	if s.holdsOutcomes {
+		s.RepeatAt, s.changed = s.now().Add(reasonWait), true
+		return
+	}
 	state := s.syncState(sync)
 	o := agreement.Outcome{
 		ID: s.ID, Scope: s.Scope(s.Terms.Mode, sync), Parties: []agreement.Party{s.Initiator, s.Responder}, Rule: agreement.All,

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -70,6 +71,8 @@ type Terms struct {
 	// FirstID and Attempt are set for a retry whose id is their [AttemptID].
 	FirstID string `json:"first_id,omitempty" cbor:"9,keyasint,omitempty"`
 	Attempt int    `json:"attempt,omitzero" cbor:"10,keyasint,omitempty"`
+	// SealKey makes the conversation sealed. It is the initiator's public key, which only counts if it is the pinned one.
+	SealKey string `json:"seal_key,omitempty" cbor:"11,keyasint,omitempty"`
 }
 
 // NewTerms returns the terms with these limits.
@@ -112,6 +115,9 @@ func (t Terms) Canonical() (Terms, error) {
 	limit("acknowledge", t.TimeToAck, MaxLimit/time.Duration(t.Retries+1))
 	if err != nil {
 		return t, err
+	}
+	if len(t.SealKey) > maxSealKeyBytes {
+		return t, errors.New("the sealing key is too long for an X25519 recipient of age")
 	}
 	if t.RetryOf != "" {
 		if t.RetryOf, err = agreement.ParseID(t.RetryOf); err != nil {

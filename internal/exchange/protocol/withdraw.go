@@ -34,12 +34,13 @@ func (c *Conversation) Kind() pip.Kind {
 }
 
 // onWithdraw makes this party's outcome failure, unless it has one.
-func (s *step) onWithdraw(reason string) error {
+func (s *step) onWithdraw(c Command) error {
 	if err := s.CheckWithdrawal(); err != nil || s.End != "" || s.FinalOutcome() != "" {
 		return err
 	}
 	s.Withdrawn = true
-	s.addEvent(Event{Type: EventDecision, Mine: true, Value: "withdrawn", Reason: reason})
-	s.fail(strings.TrimSuffix("withdrew the conversation: "+reason, ": "))
+	s.sendReason(c.SealedReason)
+	s.addEvent(Event{Type: EventDecision, Mine: true, Value: "withdrawn", Reason: c.Reason})
+	s.fail(strings.TrimSuffix("withdrew the conversation: "+c.Reason, ": "))
 	return nil
 }

@@ -25,6 +25,7 @@ const (
 	Authors        = "\x0e"
 	PatternNames   = "\x0f" // followed by the author's name
 	PatternSources = "\x10" // followed by the author's name
+	SealKeys       = "\x15"
 	Epoch          = "\x18"
 	HandBacks      = "\x19"
 	HeldLists      = "\x1a"

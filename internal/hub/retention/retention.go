@@ -159,7 +159,8 @@ func needOf(stored ...protocol.Document) []byte {
 	var n need
 	for _, d := range stored {
 		if d.Digest != "" {
-			n.Digests, n.Inputs = append(n.Digests, string(d.Digest)), append(n.Inputs, d.Sequence)
+			name, _ := d.Stored()
+			n.Digests, n.Inputs = append(n.Digests, string(name)), append(n.Inputs, d.Sequence)
 		}
 	}
 	return n.encode()

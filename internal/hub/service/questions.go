@@ -72,6 +72,7 @@ func (s *Service) questionHandlers(ctx context.Context) map[string]nats.MsgHandl
 	handle(s, forParties, rpc.Mailbox, s.mailbox)
 	handle(s, forParties, rpc.Fetch, (&copier{Service: s}).fetch)
 	handle(s, forParties, rpc.Forward, s.forward)
+	handle(s, forParties, rpc.SealKey, s.sealKey)
 	handle(s, forParties, rpc.Keys, s.keys)
 	handle(s, forParties, rpc.Patterns, s.patterns)
 	handle(s, forParties, rpc.Awaited, s.awaited)

@@ -35,7 +35,8 @@ type Record struct {
 	Member  *Member `json:"member,omitzero"`
 	Signer  *Signer `json:"signer,omitzero"`
 	// Allowance is described at [DefaultAllowance].
-	Allowance int `json:"allowance,omitzero"`
+	Allowance int      `json:"allowance,omitzero"`
+	SealKey   *SealKey `json:"seal_key,omitzero"`
 }
 
 // A Signer is a signing key that a party has made itself, and has asked the hub to add.
@@ -129,6 +130,8 @@ func Step(tx *machine.Tx, data []byte) error {
 		return addSigningKey(tx, *r.Signer)
 	case r.Allowance > 0:
 		setAllowance(tx, r.Allowance)
+	case r.SealKey != nil:
+		setSealKey(tx, *r.SealKey)
 	}
 	return nil
 }
