@@ -46,6 +46,7 @@ var experiments = map[string]func(lab, context.Context) error{
 	"waiting":   onHub((*hub).waiting),
 	"objects":   lab.objects,
 	"workers":   lab.workers,
+	"sealing":   lab.sealing,
 	"hosted":    lab.hosted,
 	"as2":       onHub((*hub).as2),
 }

@@ -41,10 +41,8 @@ func (m *Manager) checkKeys(ctx context.Context, with agreement.Party, claimed s
 		return pair, err
 	}
 	if flagged, _ := m.flaggedKeys.Load(with); flagged != changed.Offered {
-		n := Notice{Cause: CauseKeyChanged, Ref: Ref{Initiator: with, Responder: m.own.Party}, Detail: changed.Error()}
-		if refusal, ok := errors.AsType[*agreement.Refusal](err); ok {
-			n.Detail = refusal.Message
-		}
+		n := noticeOf(protocol.KeyNotice(m.own.Party, with))
+		n.Detail = changed.Message
 		if m.Flag(ctx, n) == nil { // or else the next check tries
 			m.flaggedKeys.Store(with, changed.Offered)
 		}

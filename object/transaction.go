@@ -151,6 +151,7 @@ func (t *Transaction) Discard(ctx context.Context) error {
 
 // TieToConversation lets a conversation's result publish or discard the transaction. The conversation need not have begun.
 // Write first: a tied transaction takes no more writes. A conversation in mode None has no result, and discards it.
+// A sealed conversation is refused, since the hub can read objects.
 func (t *Transaction) TieToConversation(ctx context.Context, ref conversation.Ref) error {
 	c, err := protocol.Ref(ref).Canonical()
 	if party := t.store.host().Party(); err == nil && c.Initiator != party && c.Responder != party {
@@ -158,6 +159,9 @@ func (t *Transaction) TieToConversation(ctx context.Context, ref conversation.Re
 	}
 	if err != nil {
 		return host.Invalid(err)
+	}
+	if err := t.store.host().CheckTie(ctx, conversation.Ref(c)); err != nil {
+		return err
 	}
 	return t.do(ctx, engine.ObjectCommand{Verb: engine.Tie, Conversation: new(engine.Conversation(c))})
 }

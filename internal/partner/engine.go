@@ -24,7 +24,7 @@ func EngineConfig(manager conversation.Config, p *policy.Policy, role host.Role)
 		return doc.Validate(ctx, p.Handling(doc).Rules...)
 	}
 	config := dispatch.Config{
-		Host:     host.Config{Manager: manager, Role: role, Request: p.Request, Validate: validate},
+		Host:     host.Config{Manager: manager, Role: role, Request: p.Request, MayMix: p.MayMix, Validate: validate},
 		Timeouts: p.Engine.Timeouts, Gateways: p.Engine.Gateways,
 	}
 	config.Handlers, config.Slots = Handlers(p.Engine.Handlers)

@@ -53,6 +53,8 @@ type Config struct {
 	Work Workload
 	// Sign makes the parties sign their outcomes. Managers with credentials always do.
 	Sign bool
+	// Seal seals the documents of conversations. It needs credentials.
+	Seal bool
 	// Prefix starts every id. Empty means a random one.
 	Prefix string
 

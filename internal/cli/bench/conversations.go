@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"strings"
 	"sync"
 
@@ -70,6 +71,9 @@ func (s Site) conversations(ctx context.Context, c Config, ids series) (report l
 		defer nc.Close()
 		config := conversation.Config{Party: party, Namespace: string(s.Namespace), Credentials: credentials, Handle: answer}
 		config.Logger = slog.New(slog.DiscardHandler)
+		if c.Seal {
+			config.SealKeys = filepath.Join(s.Credentials, string(party)+".seal")
+		}
 		if party == seller {
 			config.Ended = func(_ context.Context, c *conversation.Conversation) error {
 				if end, ok := awaited.LoadAndDelete(c.ID); ok {
@@ -88,7 +92,8 @@ func (s Site) conversations(ctx context.Context, c Config, ids series) (report l
 		return func(ctx context.Context, n uint64) error {
 			id := ids.id(n)
 			awaited.Store(id, end)
-			sent, err := managers[buyer].Send(ctx, conversation.Request{ID: id, To: seller, PIP: "3A4", Document: Order(id)})
+			request := conversation.Request{ID: id, To: seller, PIP: "3A4", Document: Order(id), Seal: c.Seal}
+			sent, err := managers[buyer].Send(ctx, request)
 			if err != nil {
 				return err
 			}
@@ -100,6 +105,9 @@ func (s Site) conversations(ctx context.Context, c Config, ids series) (report l
 				}
 				if sent.Request != received.Request || sent.Response != received.Response || sent.Response.Size != len(confirmation(id)) {
 					return fmt.Errorf("%w: the documents of %s are not those that were sent", load.ErrWrong, id)
+				}
+				if received.Sealed != c.Seal {
+					return fmt.Errorf("%w: %s has come with sealed: %t", load.ErrWrong, id, received.Sealed)
 				}
 				return nil
 			case <-ctx.Done():

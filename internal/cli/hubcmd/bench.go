@@ -51,7 +51,7 @@ One agreement is two outcomes in, one stored decision, and a result for each par
 			if dir := cmp.Or(c.Dir, os.TempDir()); bench.InMemory(dir) {
 				cmd.PrintErrf("warning: %s is in memory, where syncing is free: name a folder on the hub's disk with --in\n", dir)
 			}
-			c.Warmup, c.Credentials = min(c.Duration/5, time.Second), c.Credentials || c.Sign
+			c.Warmup, c.Credentials = min(c.Duration/5, time.Second), c.Credentials || c.Sign || c.Seal
 			report, err := bench.Run(ctx, c)
 			if err != nil {
 				return err
@@ -76,6 +76,7 @@ One agreement is two outcomes in, one stored decision, and a result for each par
 		"agreements, http, or conversations (3A4 in mode full, with documents of 5 KB)")
 	flags.BoolVar(&c.Credentials, "with-credentials", false, "give the parties credentials, so that the hub signs its results")
 	flags.BoolVar(&c.Sign, "sign", false, "as --with-credentials, and the parties also sign their outcomes")
+	flags.BoolVar(&c.Seal, "seal", false, "as --with-credentials, and the documents of conversations are sealed")
 	flags.IntVar(&c.Replicas, "replicas", 1, "1, or 3 for a cluster of three nodes on this machine")
 	flags.StringVar(&c.Dir, "in", "", "a `DIR` on the disk to measure, for the temporary folder (default: the system's)")
 	cli.AllowEmpty(cmd, "in")
@@ -106,6 +107,8 @@ func (p program) checkBench(c bench.Config) error {
 		return cli.Usagef("--duration must be above zero, and at most 24h")
 	case c.Replicas != 1 && c.Replicas != 3:
 		return cli.Usagef("--replicas must be 1 or 3")
+	case c.Seal && c.Work != bench.Conversations:
+		return cli.Usagef("--seal is for documents: add --work conversations")
 	case c.Sign && c.Work == bench.HTTP:
 		return cli.Usagef("--sign is for the Go clients: use --with-credentials with --work http")
 	}

@@ -24,9 +24,9 @@ func (p *program) attention() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "attention",
 		Short: "List all that needs a person",
-		Long: `List all that needs a person, the most urgent first: conflicts after a restore, what awaits this party's answer,
-what is nearly due, handlers that keep faulting, processes that have an incident or are stuck, failures that have not
-been retried, duplicates, and files that were not taken.
+		Long: `List all that needs a person, the most urgent first: conflicts after a restore, sealing keys that have changed,
+what awaits this party's answer, what is nearly due, handlers that keep faulting, processes that have an incident or are
+stuck, failures that have not been retried, duplicates, and files that were not taken.
 An entry goes when its cause does, or when it is dismissed.`,
 		Example: "  partner attention --party buyer\n  partner attention --party buyer --dismiss 3f9c2a71be04",
 		Args:    cli.Args(),
@@ -57,7 +57,9 @@ An entry goes when its cause does, or when it is dismissed.`,
 
 func noticeRow(n conversation.Notice) []string {
 	what, until := n.File, "-"
-	if what == "" && n.ID == "" {
+	if n.Cause == conversation.CauseKeyChanged {
+		what = "a sealing key"
+	} else if what == "" && n.ID == "" {
 		what = "the bridge"
 	} else if what == "" {
 		what = n.Kind.Title() + " " + n.ID

@@ -184,6 +184,9 @@ From then on only that result can end it. "partner serve" applies the result.`,
 			if (code == "") != (from+to == "") {
 				return cli.Usagef("a conversation is named by --pip, with --from or --to")
 			}
+			if p.tiePolicy, err = p.policy(); err != nil {
+				return err
+			}
 			if deadline != "" {
 				if terms.Fixed.Deadline, err = time.Parse(time.RFC3339, deadline); err != nil {
 					return cli.Usagef("--deadline %.40q is not a time such as 2026-03-02T09:00:00Z", deadline)
@@ -215,5 +218,5 @@ From then on only that result can end it. "partner serve" applies the result.`,
 	cli.Require(cmd, "id")
 	cmd.MarkFlagsOneRequired("from", "to", "with")
 	cmd.MarkFlagsMutuallyExclusive("from", "to", "with")
-	return cmd
+	return p.addConfigFlag(cmd)
 }

@@ -17,7 +17,9 @@ const storeWait = 30 * time.Second
 
 type program struct {
 	*cli.Globals
-	party, configFile string
+	party, configFile, sealKeys string
+	// tiePolicy is set by "object tie", the only command that runs no process and needs the configuration in its engine.
+	tiePolicy *policy.Policy
 }
 
 // Command returns the program.
@@ -32,10 +34,12 @@ Exit codes: 0 agreed success, or done; 3 agreed failure, or an invalid document;
 	}
 	p := &program{Globals: cli.AddGlobals(root)}
 	root.PersistentFlags().StringVar(&p.party, "party", "", "this party's or listener's `NAME` (SYN_PARTY; default: the one in --creds)")
+	root.PersistentFlags().StringVar(&p.sealKeys, "seal-keys", "",
+		"`DIR` with the keys for sealed documents (SYN_SEAL_KEYS; default: PARTY.seal beside the file of --creds)")
 	cli.AddGroup(root, "Agreements", p.outcome(), p.watch(), p.status(), p.reconcile())
 	cli.AddGroup(root, "Conversations",
 		p.send(), p.serve(), p.attention(), p.awaiting(), p.list(), p.withdraw(), p.refused(), p.validate(), p.pips(),
-		p.rehearse(),
+		p.rehearse(), p.seal(),
 		p.bridge(), cli.HealthCommand(""))
 	cli.AddGroup(root, "Evidence", p.evidence(), p.verify(), p.keys(), p.reinstate())
 	cli.AddGroup(root, "Processes and objects", p.process(), p.task(), p.worker(), p.pattern(), p.object())

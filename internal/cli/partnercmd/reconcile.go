@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/charset"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/base/text"
@@ -19,6 +20,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/period"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/partner/reconcile"
+	"github.com/synservice/synservice/pip"
 )
 
 type reconcileFlags struct {
@@ -173,6 +175,19 @@ func checkSelection(only protocol.Selector, records []reconcile.Record) error {
 	return hint.Wrap(err, `check their spelling against "partner list"`)
 }
 
+// readAmounts completes a sealed conversation's header. Without its document, it counts as stating no total.
+func readAmounts(ctx context.Context, c *conversation.Conversation) {
+	definition, unknown := pip.Builtin().Lookup(c.PIP)
+	body, err := c.Document(ctx, pip.Request)
+	if unknown != nil || err != nil {
+		return
+	}
+	if document, err := definition.Check(ctx, pip.Request, body); err == nil {
+		h := document.Header()
+		c.Total, c.Payable, c.Currency = h.Total, h.Payable, h.Currency
+	}
+}
+
 // records returns the party's conversations, its other results, and its open agreements among the bookings.
 func (s session) records(
 	ctx context.Context, only protocol.Selector, days period.Period, bookings []reconcile.Booking,
@@ -181,6 +196,7 @@ func (s session) records(
 	if err != nil {
 		return nil, err
 	}
+	withAmounts := slices.ContainsFunc(bookings, func(b reconcile.Booking) bool { return b.Amount != "" })
 	for c, err := range conversations(ledger, true) {
 		if err != nil {
 			return nil, err
@@ -188,6 +204,9 @@ func (s session) records(
 		// A 0A1 has the id of the conversation that it reports on, and no row of its own, so it counts only with --pip.
 		ref := protocol.Ref(c.Ref)
 		if c.PIP != protocol.FailurePIP || only.PIP != "" && only.Selects(ref) {
+			if c.Sealed && withAmounts && only.Selects(ref) && days.Has(c) {
+				readAmounts(ctx, c)
+			}
 			records = append(records, reconcile.Record{
 				ID: c.ID, With: []agreement.Party{c.With}, PIP: c.PIP, From: ref.Initiator, Label: ref.Label(),
 				State: c.State, Reason: cmp.Or(c.Reason, c.Awaiting), Reported: c.Reported,

@@ -82,6 +82,7 @@ a corrected FILE. With the last retry's bytes it gives that retry's result, unle
 	flags.StringVar(&f.RetryOf, "retry-of", "", "the `ID` of the failed conversation that this one tries again")
 	flags.BoolVar(&f.AwaitCorrection, "await-correction", false,
 		"after a NAck, exit with code 4; a corrected FILE may then be sent under the same id, within the time to acknowledge")
+	flags.BoolVar(&f.Seal, "seal", false, "encrypt the documents for the two parties only, so that the hub cannot read them")
 	flags.StringVar(&f.out, "out", "", "write the agreed response to this `FILE`")
 	f.wait.add(cmd)
 	cli.AllowEmpty(cmd, "sync", "notify", "retry-of", "out")
@@ -120,7 +121,7 @@ func (f *sendFlags) prepare(cmd *cobra.Command, party agreement.Party, policy *p
 	if f.ID != "" {
 		f.ID = ref.ID
 	}
-	f.Duplicates = configured.Duplicates
+	f.Duplicates, f.Seal = configured.Duplicates, f.Seal || configured.Seal
 	f.PIP, f.To, f.Notify = ref.PIP, ref.Responder, append(parties(f.notify), configured.Notify...)
 	f.Rules, f.AwaitCorrection = append(f.Rules, configured.Rules...), f.AwaitCorrection || configured.AwaitCorrection
 	f.TimeToAck = cmp.Or(time.Duration(f.ack), configured.TimeToAck)
@@ -294,6 +295,8 @@ func (f sendFlags) hintOnStart(m *conversation.Manager, ref conversation.Ref, er
 		return err
 	}
 	switch c, unknown := m.Get(ref); {
+	case refusal.Code == agreement.CodeForbidden: // it says what to do
+		return err
 	case refusal.Code == agreement.CodeDuplicate:
 		return hint.Wrap(err, `nothing was sent; "duplicates: flag" in the configuration lets it through`)
 	case unknown != nil && f.RetryOf != "": // nothing has begun under the new id

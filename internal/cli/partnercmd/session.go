@@ -26,9 +26,10 @@ import (
 
 // An identity is the name under which a command acts, and the namespace of its service.
 type identity struct {
-	party agreement.Party
-	ns    subject.Namespace
-	creds *agreement.Credentials // the party's own, or nil
+	party    agreement.Party
+	ns       subject.Namespace
+	creds    *agreement.Credentials // the party's own, or nil
+	sealKeys string                 // a folder, or empty
 }
 
 func (p *program) identity() (id identity, err error) {
@@ -53,6 +54,7 @@ func (p *program) identity() (id identity, err error) {
 	if id.party, err = agreement.ParseParty(name); err != nil {
 		return id, cli.Usagef("--party: %w", err)
 	}
+	id.sealKeys = p.sealFolder(id)
 	id.ns, err = p.Namespace()
 	return id, err
 }
@@ -110,7 +112,7 @@ func (p *program) withClient(use func(session) error) error {
 }
 
 func (s session) config(log *slog.Logger) conversation.Config {
-	return conversation.Config{Party: s.party, Namespace: string(s.ns), Credentials: s.creds, Logger: log}
+	return conversation.Config{Party: s.party, Namespace: string(s.ns), Credentials: s.creds, SealKeys: s.sealKeys, Logger: log}
 }
 
 // ledger reads the party's conversations, and runs no handler.
@@ -130,6 +132,9 @@ const (
 func (p *program) withEngine(cmd *cobra.Command, existing bool, use func(context.Context, *process.Engine) error) error {
 	return p.withPartySession(func(s session) error {
 		config := host.Config{Manager: s.config(p.Logger(cmd, slog.LevelError)), Existing: existing}
+		if p.tiePolicy != nil {
+			config.Request, config.MayMix = p.tiePolicy.Request, p.tiePolicy.MayMix
+		}
 		h, err := host.Open(cmd.Context(), s.Conn, config)
 		if errors.Is(err, host.ErrNeverRan) {
 			return hint.Wrap(fmt.Errorf("%s has never had a process or an object", s.party), "check --party")

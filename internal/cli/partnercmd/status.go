@@ -198,6 +198,9 @@ func printConversation(t cli.Table, c *conversation.Conversation, sentAs string)
 		t.Field("document:", strings.TrimSuffix(titleOf(c.Header)+" of "+c.Date, " of "))
 	}
 	t.Field("refers to:", strings.Trim(c.RefersTo+", "+strings.Join(c.AlsoRefersTo, ", "), ", "))
+	if c.Sealed {
+		t.Field("sealed:", "the hub cannot read its documents")
+	}
 	t.Field("duplicate of:", c.DuplicateOf)
 	t.Field("reason:", c.Reason)
 	t.Field("inferred from:", c.Inferred)

@@ -76,6 +76,11 @@ func (h *Header) Visible() *Header {
 	return &Header{Kind: h.Kind, Type: h.Type, Number: h.Number, Date: h.Date, Sequence: h.Sequence}
 }
 
+// KeyNotice is the notice, without its detail, that a counterpart's sealing key has changed.
+func KeyNotice(self, with agreement.Party) Notice {
+	return Notice{Cause: "key-changed", Ref: Ref{Initiator: with, Responder: self}}
+}
+
 // A SealedReason is the real reason of a verdict or a withdrawal. Event is how long the timeline was when it came.
 type SealedReason struct {
 	Event int    `cbor:"1,keyasint,omitempty"`

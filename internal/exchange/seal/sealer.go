@@ -28,22 +28,27 @@ const (
 // ErrCannotSeal matches the errors of a party for which nothing can be sealed at all, so that waiting would not help.
 var ErrCannotSeal = errors.New("it cannot take part in sealed conversations")
 
-// A ChangedError means that a counterpart's key is not the pinned one. It wraps an [*agreement.Refusal].
+// A ChangedError means that a counterpart's key is not the pinned one.
 type ChangedError struct {
-	error
-	Party   agreement.Party
+	*agreement.Refusal
 	Offered Key
 }
 
-func (e *ChangedError) Unwrap() error { return e.error }
+func (e *ChangedError) Unwrap() error { return e.Refusal }
 
 type cannotSeal struct{ error }
 
 func (e cannotSeal) Unwrap() error      { return e.error }
 func (cannotSeal) Is(target error) bool { return target == ErrCannotSeal }
 
-func refusef(format string, args ...any) error {
+func refusef(format string, args ...any) *agreement.Refusal {
 	return &agreement.Refusal{Code: agreement.CodeForbidden, Message: fmt.Sprintf(format, args...)}
+}
+
+// Unpublished is the error for a party that has no key.
+func Unpublished(party agreement.Party) error {
+	return refusef(`%s has published no sealing key: it must run "partner serve" once, `+
+		`in a release after 0.1.0, and with a folder for its keys that it can write to`, party)
 }
 
 // A Sealer seals and opens for one party. It publishes the party's key through the hub, and pins those of counterparts.
@@ -199,8 +204,7 @@ func (s *Sealer) theirKey(ctx context.Context, party agreement.Party, claimed Ke
 	case IsRefusal(err):
 		return "", err
 	case len(pinned) == 0 && offered == "":
-		return "", cmp.Or(err, refusef(`%s has published no sealing key: it must run "partner serve" once, `+
-			`in a release after 0.1.0, and with a folder for its keys that it can write to`, party))
+		return "", cmp.Or(err, Unpublished(party))
 	case len(pinned) == 0:
 		if err := s.pin(party, offered, true); err != nil {
 			return "", err
@@ -212,7 +216,7 @@ func (s *Sealer) theirKey(ctx context.Context, party agreement.Party, claimed Ke
 	// A hub that was restored may name an earlier key, or none.
 	if offered != "" && !slices.Contains(pinned, offered) {
 		return "", &ChangedError{refusef(`the sealing key of %s has changed: ask %[1]s for its fingerprint by telephone, `+
-			`and run "partner seal accept %[1]s FINGERPRINT"`, party), party, offered}
+			`and run "partner seal accept %[1]s FINGERPRINT"`, party), offered}
 	}
 	return pinned[0], nil
 }
@@ -249,7 +253,7 @@ func (s *Sealer) Accept(ctx context.Context, party agreement.Party, fingerprint 
 	case err != nil:
 		return "", err
 	case key == "":
-		return "", refusef(`%s has published no sealing key: it must run "partner serve" or "partner seal new" first`, party)
+		return "", Unpublished(party)
 	case !key.HasFingerprint(fingerprint):
 		return "", refusef("the key that the hub has for %s does not have this fingerprint, so nothing is pinned: "+
 			"check the digits with %[1]s, and if they are right, somebody else has published that key", party)

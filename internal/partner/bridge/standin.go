@@ -21,6 +21,7 @@ import (
 func (b *Bridge) identity(c *counterpart) conversation.Config {
 	config := b.Manager
 	config.Party, config.Logger = c.name, b.log.With("stand-in", c.name)
+	config.SealKeys = "" // the bridge stores what a stand-in receives at the hub
 	if config.Credentials != nil {
 		config.Credentials = new(*config.Credentials)
 		config.Credentials.Name = c.name

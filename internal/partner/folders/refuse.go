@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -96,17 +97,27 @@ func (s *scanner) flagNotTaken(ctx context.Context, c claim, why error) error {
 		Cause: conversation.CauseNotTaken, File: c.path, Subject: filepath.Base(c.batch),
 		Detail: strings.ReplaceAll(why.Error(), c.file(), "it") + "; the file is in failed/",
 	}
-	if d, err := s.parse(c.path); err == nil {
+	d, err := s.parse(c.path)
+	if err == nil {
 		n.Ref = conversation.Ref{Initiator: s.party, Responder: d.party, PIP: d.pip.Code}
+	}
+	if s.mayBeSealed(d) { // the hub stores the notice, and a reason can quote the document
+		n.Detail = "the file is in failed/, with the reason beside it"
 	}
 	if refusal, ok := errors.AsType[*agreement.Refusal](why); ok && refusal.Code == agreement.CodeDuplicate {
 		n.Cause, n.Detail = conversation.CauseDuplicate, "not sent, since "+refusal.Message+"; the file is in failed/"
 	}
-	err := s.manager.Flag(ctx, n)
+	err = s.manager.Flag(ctx, n)
 	s.notices.mu.Lock()
 	defer s.notices.mu.Unlock()
 	s.notices.keys = nil
 	return err
+}
+
+// mayBeSealed errs towards yes, since a file that is not taken may be in the wrong counterpart's folder.
+func (s *scanner) mayBeSealed(d drop) bool {
+	related, _ := s.manager.Search(d.id) // a name that is no id has none
+	return s.policy.SealsAny() || slices.ContainsFunc(related, func(c *conversation.Conversation) bool { return c.Sealed })
 }
 
 // dismissNotTaken ends the notices about earlier files with a path, now that a corrected one has been taken.

@@ -103,6 +103,10 @@ func afterFailure(c *conversation.Conversation) error {
 		return inputError{fmt.Errorf("the conversation with this id has failed, and has been tried again as %s", c.RetriedAs)}
 	}
 	name, _ := Escape(c.ID)
+	reason := c.Reason
+	if c.Sealed { // the error goes into a notice, which the hub stores
+		reason = `"partner status" shows the sealed reason`
+	}
 	return inputError{fmt.Errorf("the conversation with this id has failed, and a result never changes: "+
-		"drop the document into retry/%s/%s/ under the name %s (it failed because: %s)", c.With, c.PIP, name, c.Reason)}
+		"drop the document into retry/%s/%s/ under the name %s (it failed because: %s)", c.With, c.PIP, name, reason)}
 }

@@ -57,7 +57,10 @@ func (h *History) HandBack(
 		return err
 	}
 	defer client.Close()
-	config = conversation.Config{Party: config.Party, Namespace: config.Namespace, Credentials: config.Credentials, Logger: h.log}
+	config = conversation.Config{
+		Party: config.Party, Namespace: config.Namespace, Credentials: config.Credentials, SealKeys: config.SealKeys,
+		Logger: h.log,
+	}
 	if err := (handBack{h, client, e, lost}).run(ctx, nc, config); err != nil {
 		return err
 	}

@@ -36,6 +36,8 @@ type counterpartYAML struct {
 	Receive map[string]receiveYAML `yaml:"receive"`
 	Send    map[string]sendYAML    `yaml:"send"`
 	Bridge  linkYAML               `yaml:"bridge"`
+	Seal    bool                   `yaml:"seal"`
+	Mix     bool                   `yaml:"mix-with-processes"`
 }
 
 type handlingYAML struct {
@@ -167,7 +169,11 @@ func (r *parser) code(written string) (pip.Code, error) {
 }
 
 func (r *parser) counterpart(at yamlfile.Place, y counterpartYAML) counterpart {
+	if y.Seal && at.Key("bridge").Exists() {
+		r.check(at.Key("seal"), errors.New("a bridge keeps documents readable at the hub, so they cannot be sealed: remove seal"))
+	}
 	return counterpart{
+		seal: y.Seal, mix: y.Mix,
 		receive: parseSection(r, at.Key("receive"), y.Receive, r.code, r.receiveSettings),
 		send:    parseSection(r, at.Key("send"), y.Send, r.code, r.sendSettings),
 	}

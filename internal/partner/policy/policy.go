@@ -34,6 +34,8 @@ type Policy struct {
 type counterpart struct {
 	receive map[pip.Code]receiveSettings
 	send    map[pip.Code]sendSettings
+	// seal applies to both directions. mix lets processes and objects keep sealed documents readable at the hub.
+	seal, mix bool
 }
 
 // Handling names the rule sets that a received document must pass, and its handler, if that is not the default one.
@@ -85,6 +87,9 @@ func (p *Policy) Admit(doc *conversation.Received) error {
 		return conversation.Refuse(fmt.Sprintf("%s is not among the counterparts of %s", doc.From, doc.Responder))
 	case doc.PIP == protocol.FailurePIP: // any counterpart may report that a document of ours is invalid
 		return nil
+	case c.seal && !doc.Sealed:
+		return conversation.Refuse(fmt.Sprintf(
+			`%s accepts only sealed documents from %s: send it with --seal, or set "seal: true"`, doc.Responder, doc.From))
 	case !accepted:
 		return conversation.Refuse(fmt.Sprintf("PIP %s is not accepted from %s", doc.PIP, doc.From))
 	case len(r.modes) > 0 && !slices.Contains(r.modes, doc.Sync):
@@ -147,8 +152,19 @@ func (p *Policy) Request(to agreement.Party, code pip.Code) (conversation.Reques
 			to, text.Clip(text.Join(slices.Sorted(maps.Keys(p.counterparts)), ", "), 200))
 	}
 	d, _ := lookup(c.send, code)
-	d.request.Rules = d.Rules
+	d.request.Rules, d.request.Seal = d.Rules, c.seal
 	return d.request, nil
+}
+
+// MayMix reports whether processes and objects may take part in sealed conversations with a party.
+func (p *Policy) MayMix(with agreement.Party) bool {
+	c, _ := lookup(p.counterparts, with)
+	return c.mix
+}
+
+// SealsAny reports whether documents are sealed for any counterpart.
+func (p *Policy) SealsAny() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(p.counterparts)), func(c counterpart) bool { return c.seal })
 }
 
 // OutboxFolders lists the PIPs that are configured for sending to each counterpart, which need a folder in outbox/.

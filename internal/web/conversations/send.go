@@ -34,6 +34,7 @@ type sending struct {
 	TimeToAck       string   `query:"time_to_ack" example:"2h"`
 	TimeToPerform   string   `query:"time_to_perform" example:"24h"`
 	TimeToValidate  string   `query:"time_to_validate" example:"24h"`
+	Seal            bool     `query:"seal" doc:"Encrypt it for the two parties only. A hosted party cannot."`
 	AwaitCorrection bool     `query:"await_correction" doc:"Wait for a new body if an order is rejected. Invoices take a retry."`
 }
 
@@ -55,6 +56,7 @@ func (s *sending) request() (conversation.Request, error) {
 	r.TimeToValidate = limit("time_to_validate", s.TimeToValidate, r.TimeToValidate)
 	r.ID, r.Rules, r.AwaitCorrection = s.ID, slices.Concat(r.Rules, rules), r.AwaitCorrection || s.AwaitCorrection
 	r.Sync, r.Duplicates = cmp.Or(conversation.Mode(s.Sync), r.Sync), cmp.Or(conversation.Duplicates(s.Duplicates), r.Duplicates)
+	r.Seal = r.Seal || s.Seal
 	for _, name := range s.Notify {
 		r.Notify = append(slices.Clip(r.Notify), agreement.Party(name))
 	}

@@ -30,6 +30,7 @@ type Conversation struct {
 	Agreed bool              `json:"agreed" doc:"Both parties have agreed on its documents. Book nothing before that."`
 	Reason string            `json:"reason,omitempty" doc:"Why it has failed."`
 	Sync   conversation.Mode `json:"sync" enum:"full,communication,none"`
+	Sealed bool              `json:"sealed,omitempty" doc:"The hub cannot read its documents."`
 
 	Kind        pip.Kind `json:"kind,omitempty" example:"invoice"`
 	Number      string   `json:"number,omitempty" doc:"The request's own number."`
@@ -68,7 +69,7 @@ func agreed(c *conversation.Conversation) bool {
 func view(k *web.Clerk, c *conversation.Conversation) Conversation {
 	v := Conversation{
 		ID: c.ID, PIP: c.PIP, Initiator: c.Initiator, Responder: c.Responder, With: c.With,
-		State: c.State, Agreed: agreed(c), Reason: c.Reason, Sync: c.Sync,
+		State: c.State, Agreed: agreed(c), Reason: c.Reason, Sync: c.Sync, Sealed: c.Sealed,
 		Kind: c.Kind, Number: c.Number, Date: c.Date, RefersTo: c.RefersTo, Total: c.Total, Currency: c.Currency,
 		DuplicateOf: c.DuplicateOf, FirstID: c.FirstID, Attempt: c.Attempt, RetriedAs: c.RetriedAs,
 		Began: c.Began, Awaiting: c.Awaiting, Until: c.Until, AwaitsAnswer: k.Answers(c), NeedsResponse: c.NeedsResponse(),

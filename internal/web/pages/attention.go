@@ -13,6 +13,7 @@ const maxNoticeRows = 100
 
 var causeTitles = map[conversation.Cause]string{
 	conversation.CauseConflict:     "Conflicts after a restore",
+	conversation.CauseKeyChanged:   "Sealing keys that have changed",
 	conversation.CauseAwaitsAnswer: "Awaiting our answer",
 	conversation.CauseNearlyDue:    "Nearly due",
 	conversation.CauseFault:        "A handler keeps faulting",

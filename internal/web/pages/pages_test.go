@@ -80,7 +80,8 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 		`value="3C3" selected>Invoice`, `<option value="seller">`, "checked")
 	shows("attention", attentionPage{}, "Nothing needs attention")
 	shows("attention", attentionPage{CanDismiss: true, Groups: []noticeGroup{{Count: 9, Rows: []conversation.Notice{
-		{File: "outbox/x"}, {Cause: conversation.CauseBridge}, {Ref: ref, Until: now, NearlyDue: true},
+		{File: "outbox/x"}, {Cause: conversation.CauseBridge}, {Cause: conversation.CauseKeyChanged},
+		{Ref: ref, Until: now, NearlyDue: true},
 		{Ref: conversation.Ref{ID: "P-1"}, Until: now},
 	}}}}, "the first 4 of 9", "outbox/x", "/conversation?id=PO-1&pip=3A4", "/processes?id=P-1", "Dismiss")
 	shows("conversation", conversationPage[string]{Conversation: open, Steps: diagram(open, "buyer"), Instances: instances},

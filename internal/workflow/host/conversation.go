@@ -74,6 +74,9 @@ func (h *Host) claims(ctx context.Context, doc *conversation.Received) (claimed 
 
 // receive accepts a response if it has the type that its task expects. It offers a request to its process, which answers later.
 func (h *Host) receive(ctx context.Context, doc *conversation.Received, response *expr.Type) error {
+	if err := h.checkMix(doc.From, doc.Sealed); err != nil {
+		return conversation.Refuse(err.Error())
+	}
 	if h.config.Validate != nil {
 		if err := h.config.Validate(ctx, doc); err != nil {
 			return err
@@ -150,12 +153,21 @@ func (h *Host) conversationEvent(ctx context.Context, c *conversation.Conversati
 	data := engine.ConversationData{Conversation: engine.Conversation(c.Ref), Result: c.State}
 	w := data.Wait()
 	e := &eventlog.Event{Type: w.Type, Key: w.Key, ID: w.ID, Source: string(c.With), At: endOf(c)}
-	if !c.Succeeded() || c.OtherBytes {
+	// The end of every conversation becomes an event, whether or not a process waits for it.
+	hidden := h.checkMix(c.With, c.Sealed) != nil
+	switch failed := !c.Succeeded() || c.OtherBytes; {
+	case failed && hidden:
+		e.Error = "failure of a sealed conversation"
+	case failed:
 		e.Error = cmp.Or(c.Reason, "failure")
-	} else if c.Sync == conversation.None {
+	case c.Sync == conversation.None:
 		e.Error = "it was held with sync none, so nothing is agreed"
 	}
-	document, err := c.Agreed(ctx)
+	var document []byte
+	var err error
+	if !hidden {
+		document, err = c.Agreed(ctx)
+	}
 	if err == nil && e.Error == "" {
 		data.Document, err = h.values.Shrink(ctx, dataOf(document), calls.InlineBytes)
 	}
@@ -194,6 +206,7 @@ func (h *Host) send(ctx context.Context, item *engine.WorkItem) (answer engine.A
 	if h.config.Request != nil {
 		request, verdict = h.config.Request(ref.Responder, ref.PIP)
 	}
+	verdict = cmp.Or(verdict, h.checkMix(ref.Responder, request.Seal))
 	request.ID, request.To, request.PIP, request.Sync = ref.ID, ref.Responder, ref.PIP, conversation.Full
 	request.Notify, request.AwaitCorrection = append(s.Notify, request.Notify...), false
 	request.TimeToPerform = cmp.Or(time.Duration(s.TimeToPerform), request.TimeToPerform)

@@ -63,6 +63,8 @@ type Config struct {
 	// Validate judges a document before a process gets it, and Request gives the settings with which a process sends.
 	Validate func(context.Context, *conversation.Received) error
 	Request  func(to agreement.Party, code pip.Code) (conversation.Request, error)
+	// MayMix, unless nil, reports whether processes and objects may take part in sealed conversations with a party.
+	MayMix func(with agreement.Party) bool
 
 	// Services do further kinds of work.
 	Services []Service
