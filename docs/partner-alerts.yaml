@@ -22,6 +22,6 @@ groups:
         for: 5m
         annotations: {description: "partner attention has its last error."}
       - alert: SomethingAwaitsAClerk
-        expr: synservice_partner_attention{cause=~"failed|unanswered|answered-late|bridge|duplicate|not-taken|incident|stuck"} > 0
+        expr: synservice_partner_attention{cause=~"key-changed|failed|unanswered|answered-late|bridge|duplicate|not-taken|incident|stuck"} > 0
         for: 1h
         annotations: {description: "{{ $value }} entries of {{ $labels.party }} are {{ $labels.cause }}. Mend or dismiss them."}
