@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/cache"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/protocol"
@@ -33,6 +34,7 @@ type Ledger struct {
 	nc     *nats.Conn
 	own    endpoint.Endpoint
 	sealer *seal.Sealer
+	opened *cache.Cache[protocol.Document, []byte]
 	reader *runner.Reader // nil if the party has no mailbox
 	// stopped is when the manager stopped reading mail, or nil while it runs.
 	stopped atomic.Pointer[time.Time]
@@ -216,7 +218,7 @@ func (l *Ledger) refusal(at machine.Position) error {
 var errDigest = errors.New("the document does not have the digest that its envelope names")
 
 // document returns this party's own document of a conversation, or the other's.
-func (l *Ledger) document(ctx context.Context, c *protocol.Conversation, own bool) (body []byte, err error) {
+func (l *Ledger) document(ctx context.Context, c *protocol.Conversation, own bool) ([]byte, error) {
 	d := c.In.Document
 	if own {
 		d = c.Out.Document
@@ -224,11 +226,10 @@ func (l *Ledger) document(ctx context.Context, c *protocol.Conversation, own boo
 	if d.Digest == "" {
 		return nil, nil
 	}
-	body, err = l.stored(ctx, c, d, own)
-	if err != nil || !c.Terms.Sealed() {
-		return body, err
+	if c.Terms.Sealed() {
+		return l.unseal(ctx, c, d, own)
 	}
-	return l.unseal(c, d, body)
+	return l.stored(ctx, c, d, own)
 }
 
 // stored returns the bytes that the hub has of a document.

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/cache"
 	"github.com/synservice/synservice/internal/base/memory"
 	"github.com/synservice/synservice/internal/base/pace"
 	"github.com/synservice/synservice/internal/exchange/endpoint"
@@ -123,9 +124,12 @@ func newManager(nc *nats.Conn, config Config) (*Manager, error) {
 	checked, _ := lru.New[string, time.Time](1024) // fails only for a size below 1
 	faults, _ := lru.New[machine.Key, fault](maxFaults)
 	large := memory.NewBudget(counterpartBytes)
+	ledger := &Ledger{
+		nc: nc, own: own, sealer: seal.New(own, seal.Keyring(config.SealKeys)),
+		opened: cache.New[protocol.Document, []byte](func() int { return openedBytes }),
+	}
 	return &Manager{
-		Ledger: &Ledger{nc: nc, own: own, sealer: seal.New(own, seal.Keyring(config.SealKeys))},
-		config: config, checkedRecipients: checked, largeDocuments: large,
+		Ledger: ledger, config: config, checkedRecipients: checked, largeDocuments: large,
 		limitWarning: rate.Sometimes{Interval: time.Minute}, faults: faults,
 	}, err
 }

@@ -1,6 +1,7 @@
 package conversation
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -104,14 +105,27 @@ func (l *Ledger) sealDocument(pair seal.Pair, document []byte) ([]byte, protocol
 	return sealed, protocol.NewSeal(sealed, document), err
 }
 
-// unseal returns the document in a conversation's stored bytes.
-func (l *Ledger) unseal(c *protocol.Conversation, d protocol.Document, stored []byte) ([]byte, error) {
+// openedBytes bounds the plain text that is kept of small sealed documents. Each is read for base validation, for content
+// validation and at the end, and opening it once is much of what sealing costs.
+const openedBytes = 8 << 20
+
+// unseal returns a document of a sealed conversation.
+func (l *Ledger) unseal(ctx context.Context, c *protocol.Conversation, d protocol.Document, own bool) ([]byte, error) {
+	if body, ok := l.opened.Get(d); ok {
+		return bytes.Clone(body), nil
+	}
+	stored, err := l.stored(ctx, c, d, own)
+	if err != nil {
+		return nil, err
+	}
 	body, err := l.sealer.Open(c.Other(), stored)
 	switch {
 	case errors.Is(err, seal.ErrInvalid) || err == nil && (len(body) != d.Size || protocol.Sum(body) != d.Digest):
 		return nil, errDigest
 	case err != nil:
 		return nil, fmt.Errorf("a document of %s cannot be read: %w", c.ID, err)
+	case d.Seal.Size <= protocol.InlineBytes: // so its position is that of no other document
+		l.opened.Add(d, bytes.Clone(body), len(body))
 	}
 	return body, nil
 }
