@@ -159,6 +159,18 @@ func TestAPartyKeepsWhatEitherOfItsQueuesNeeds(t *testing.T) {
 	engine.startsAt(5)
 }
 
+func TestAnOpenConversationKeepsItsSealedBytes(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	manager := s.queue(s.inv.Party("buyer"))
+	left := manager.store("sealed", "unused")
+	var c protocol.Conversation
+	c.Out.Digest, c.Out.Seal = protocol.Sum([]byte("plain")), protocol.NewSeal([]byte("sealed"), []byte("plain"))
+	manager.put("1", machine.Entry{Value: codec.Encode(&c)})
+	must(0, s.sweep(time.Hour))
+	left("sealed")
+}
+
 func TestUnreadInputOrAnUnreadableEntryKeepsAllOfThatPartysDocuments(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

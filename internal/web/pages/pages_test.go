@@ -83,7 +83,7 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 		{File: "outbox/x"}, {Cause: conversation.CauseBridge}, {Cause: conversation.CauseKeyChanged},
 		{Ref: ref, Until: now, NearlyDue: true},
 		{Ref: conversation.Ref{ID: "P-1"}, Until: now},
-	}}}}, "the first 4 of 9", "outbox/x", "/conversation?id=PO-1&pip=3A4", "/processes?id=P-1", "Dismiss")
+	}}}}, "the first 5 of 9", "A sealing key", "outbox/x", "/conversation?id=PO-1&pip=3A4", "/processes?id=P-1", "Dismiss")
 	shows("conversation", conversationPage[string]{Conversation: open, Steps: diagram(open, "buyer"), Instances: instances},
 		"in doubt", "Waiting for the response", "can fail sooner", "no total", "shipper", "PO-0", "1,234 bytes",
 		"request again, attempt 2", `signal failure responder-initiator`, "not a number", "Processes with this id")
