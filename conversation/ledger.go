@@ -15,9 +15,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/cache"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/exchange/seal"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/deadletter"
@@ -31,6 +33,8 @@ var ErrUnknown = errors.New("no such conversation")
 type Ledger struct {
 	nc     *nats.Conn
 	own    endpoint.Endpoint
+	sealer *seal.Sealer
+	opened *cache.Cache[protocol.Document, []byte]
 	reader *runner.Reader // nil if the party has no mailbox
 	// stopped is when the manager stopped reading mail, or nil while it runs.
 	stopped atomic.Pointer[time.Time]
@@ -52,9 +56,12 @@ func (l *Ledger) now() time.Time {
 }
 
 // Read returns the ledger as it is now. Like any manager, it first reads waiting mail and expires overdue deadlines, but
-// it runs no application code. Of the configuration it uses Party, Namespace, Credentials and Logger.
+// it runs no application code. Of the configuration it uses Party, Namespace, Credentials, SealKeys and Logger.
 func Read(ctx context.Context, nc *nats.Conn, config Config) (*Ledger, error) {
-	config = Config{Party: config.Party, Namespace: config.Namespace, Credentials: config.Credentials, Logger: config.Logger}
+	config = Config{
+		Party: config.Party, Namespace: config.Namespace, Credentials: config.Credentials, SealKeys: config.SealKeys,
+		Logger: config.Logger,
+	}
 	m, err := newManager(nc, config)
 	if err != nil {
 		return nil, err
@@ -218,7 +225,7 @@ func (l *Ledger) refusal(at machine.Position) error {
 var errDigest = errors.New("the document does not have the digest that its envelope names")
 
 // document returns this party's own document of a conversation, or the other's.
-func (l *Ledger) document(ctx context.Context, c *protocol.Conversation, own bool) (body []byte, err error) {
+func (l *Ledger) document(ctx context.Context, c *protocol.Conversation, own bool) ([]byte, error) {
 	d := c.In.Document
 	if own {
 		d = c.Out.Document
@@ -226,7 +233,16 @@ func (l *Ledger) document(ctx context.Context, c *protocol.Conversation, own boo
 	if d.Digest == "" {
 		return nil, nil
 	}
-	small := d.Size <= protocol.InlineBytes
+	if c.Terms.Sealed() {
+		return l.unseal(ctx, c, d, own)
+	}
+	return l.stored(ctx, c, d, own)
+}
+
+// stored returns the bytes that the hub has of a document.
+func (l *Ledger) stored(ctx context.Context, c *protocol.Conversation, d protocol.Document, own bool) (body []byte, err error) {
+	digest, size := d.Stored()
+	small := size <= protocol.InlineBytes
 	if small {
 		element, err := l.reader.Input(ctx, d.At())
 		if err != nil {
@@ -235,17 +251,17 @@ func (l *Ledger) document(ctx context.Context, c *protocol.Conversation, own boo
 		body, _ = protocol.Inline(element) // invalid base64 fails the digest check below
 	}
 	switch {
-	case small && (body != nil || d.Size == 0):
+	case small && (body != nil || size == 0):
 	case own:
-		body, err = l.own.Store.Get(ctx, documents.Outgoing(c.Other(), string(d.Digest)))
+		body, err = l.own.Store.Get(ctx, documents.Outgoing(c.Other(), string(digest)))
 	default:
 		query := l.own.Namespace.Query(string(l.own.Party), string(rpc.Fetch))
-		body, err = l.own.Store.Fetch(ctx, query, c.Other(), string(d.Digest))
+		body, err = l.own.Store.Fetch(ctx, query, c.Other(), string(digest))
 		if small && errors.Is(err, documents.ErrMissing) { // it is neither in its action nor in its sender's store
 			return nil, errDigest
 		}
 	}
-	if err == nil && (len(body) != d.Size || protocol.Sum(body) != d.Digest) {
+	if err == nil && (len(body) != size || protocol.Sum(body) != digest) {
 		return nil, errDigest
 	}
 	return body, err

@@ -22,10 +22,12 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/cache"
 	"github.com/synservice/synservice/internal/base/memory"
 	"github.com/synservice/synservice/internal/base/pace"
 	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/exchange/seal"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/pip"
@@ -44,6 +46,9 @@ type Config struct {
 	// Sign, unless nil, signs outcomes in place of the Credentials.
 	Sign      func(agreement.Outcome) (agreement.Outcome, error)
 	Catalogue *pip.Catalogue // nil means the built-in PIPs
+	// SealKeys is the folder with the party's keys for sealed documents, and with those that it has pinned. A manager with
+	// Handle makes and publishes the first key. All of a party's programs need the same keys. See [Request.Seal].
+	SealKeys string
 
 	// Handle is content validation. It returns the response where [Received.NeedsResponse], and nil to accept
 	// a last action. Its verdicts are [Reject], [Refuse], a [*pip.InvalidError] and [ErrLater].
@@ -84,6 +89,7 @@ type Manager struct {
 	kept              keptStarts
 	numbers           numberLocks
 	faults            *lru.Cache[machine.Key, fault]
+	flaggedKeys       sync.Map // by counterpart, the changed key for which a notice is stored
 }
 
 // Open recovers the party's conversations and goes on with them, until Close. ctx bounds only the start.
@@ -118,8 +124,12 @@ func newManager(nc *nats.Conn, config Config) (*Manager, error) {
 	checked, _ := lru.New[string, time.Time](1024) // fails only for a size below 1
 	faults, _ := lru.New[machine.Key, fault](maxFaults)
 	large := memory.NewBudget(counterpartBytes)
+	ledger := &Ledger{
+		nc: nc, own: own, sealer: seal.New(own, seal.Keyring(config.SealKeys)),
+		opened: cache.New[protocol.Document, []byte](func() int { return openedBytes }),
+	}
 	return &Manager{
-		Ledger: &Ledger{nc: nc, own: own}, config: config, checkedRecipients: checked, largeDocuments: large,
+		Ledger: ledger, config: config, checkedRecipients: checked, largeDocuments: large,
 		limitWarning: rate.Sometimes{Interval: time.Minute}, faults: faults,
 	}, err
 }
@@ -151,6 +161,9 @@ func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
 	var watcher sync.WaitGroup
 	if m.config.Keep != nil {
 		watcher.Go(func() { m.watchStarts(watching) })
+	}
+	if m.config.SealKeys != "" && m.config.Handle != nil && !m.publishKey(ctx) {
+		watcher.Go(func() { m.publishKeyLater(watching) })
 	}
 	m.running = m.runner.Start(ctx, func() {
 		_ = refusals.Unsubscribe()

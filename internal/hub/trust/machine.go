@@ -41,6 +41,7 @@ type Record struct {
 	// Allowance is described at [DefaultAllowance].
 	Allowance int          `json:"allowance,omitzero"`
 	Token     *TokenRecord `json:"token,omitzero"`
+	SealKey   *SealKey     `json:"seal_key,omitzero"`
 }
 
 // Encode returns the record as the log stores it.
@@ -133,6 +134,8 @@ func Step(tx *machine.Tx, data []byte) error {
 		return stepToken(tx, *r.Token)
 	case r.Allowance > 0:
 		setAllowance(tx, r.Allowance)
+	case r.SealKey != nil:
+		setSealKey(tx, *r.SealKey)
 	}
 	return nil
 }
