@@ -14,8 +14,9 @@ import (
 // Prepare makes a folder safe for the server to open, or returns the damage that needs a person.
 // It removes damaged checkpoints and documents itself, since their readers notice what is missing.
 //
-// It reads all that the server would rebuild, and of the other streams the newest blocks, about budget bytes in all.
-// [Folder.Watch] reads the rest.
+// After a kill it brings the indexes of inputs and journals up to date, from the summaries that [Folder.Watch] has stored.
+// It reads all that the server would still rebuild, and of the other streams the newest blocks, about budget bytes in all.
+// Watch reads the rest.
 func (f Folder) Prepare(log *slog.Logger, budget int64) error { return f.prepare(log, budget, nil) }
 
 // Repair is Prepare after reading everything. It also puts a placeholder where a journal has lost a record, and if acceptLoss
@@ -55,6 +56,9 @@ func (f Folder) prepare(log *slog.Logger, budget int64, repair func(*stream, err
 		s.reached, s.gone = s.lastRead(buffer), slices.Contains(gone, dir)
 		from := 0
 		if budget >= 0 {
+			if err := s.reindex(buffer); err != nil {
+				log.Warn("cannot write a stream's index; reading all of the stream", "stream", s.name, "error", err)
+			}
 			from = s.firstToCheck(budget / int64(len(dirs)))
 		}
 		found, err := s.checkStopped(log, from, buffer)
@@ -80,11 +84,11 @@ func (f Folder) prepare(log *slog.Logger, budget int64, repair func(*stream, err
 // firstToCheck returns the oldest block that a start reads. The server reads and cuts all blocks unless the index is current,
 // and a runner reads its whole checkpoint.
 func (s *stream) firstToCheck(budget int64) (first int) {
-	if s.kind == checkpoints || !s.indexIsCurrent() || s.shortBlock() > 0 || exists(s.folder.marker(s.name)) {
+	if s.kind == checkpoints || !s.indexIsCurrent() || s.suspect() {
 		return 0
 	}
 	for _, block := range slices.Backward(s.blocks) {
-		budget -= s.sizes[block]
+		budget -= s.stamps[block].Size
 		if budget < 0 && first > 0 {
 			break
 		}

@@ -54,7 +54,9 @@ type store struct {
 
 // newStore returns a running store. With its size limit, a block holds three messages of 10,000 bytes.
 func newStore(t *testing.T, config jetstream.StreamConfig, messages, size int) *store {
-	config.MaxBytes = 120_000
+	if config.MaxBytes <= 0 {
+		config.MaxBytes = 120_000
+	}
 	s := &store{Folder: broker.Config{Dir: t.TempDir()}.Folder(), t: t, config: config}
 	t.Cleanup(s.stop)
 	s.start()

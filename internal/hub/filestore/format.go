@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/minio/highwayhash"
-	"github.com/nats-io/nats-server/v2/server/avl"
 )
 
 // A block file is a series of records, in little-endian order:
@@ -113,85 +112,4 @@ func unwritten(data []byte) bool {
 func torn(h hash.Hash64, end []byte) bool {
 	_, onlyLengthWrong := decode(h, end, len(end))
 	return !onlyLengthWrong && (statedSize(end) > len(end) || unwritten(end)) && nextIntact(h, end) == len(end)
-}
-
-// An index is what a stream held when the server last wrote index.db: at a clean stop, and every two minutes.
-type index struct {
-	first, last  uint64
-	subjects     map[string]bool // nil unless they account for every message
-	liveBytes    map[int]int64   // by block
-	lastBlock    int
-	lastChecksum []byte
-}
-
-// A fields reads an index's numbers. After one that is cut short, it gives zeros.
-type fields struct {
-	rest   []byte
-	failed bool
-}
-
-func (f *fields) take(n uint64) []byte {
-	if n > uint64(len(f.rest)) {
-		f.rest, f.failed = nil, true
-		return nil
-	}
-	taken := f.rest[:n]
-	f.rest = f.rest[n:]
-	return taken
-}
-
-func (f *fields) number() uint64 {
-	value, n := binary.Uvarint(f.rest)
-	f.take(uint64(max(n, 1)))
-	return value
-}
-
-func (f *fields) skip(numbers int) {
-	for range numbers {
-		f.number()
-	}
-}
-
-// decodeIndex returns the zero index for an unreadable file. That is no damage: the server rebuilds it from the blocks.
-func decodeIndex(stream string, data []byte) index {
-	const magic, version = 11, 4
-	end := len(data) - checksumSize
-	if end < 2 || data[0] != magic || data[1] != version || !bytes.Equal(checksum(newHash(stream), data[:end]), data[end:]) {
-		return index{}
-	}
-	f, x := &fields{rest: data[2:end]}, index{subjects: map[string]bool{}, liveBytes: map[int]int64{}}
-	messages := f.number()
-	f.skip(1) // bytes
-	x.first = f.number()
-	f.skip(1) // its time
-	x.last = f.number()
-	f.skip(1) // its time
-	for n := f.number(); n > 0 && !f.failed; n-- {
-		x.subjects[string(f.take(f.number()))] = true
-		messages -= f.number()
-		f.skip(2) // its first and last block
-	}
-	if messages != 0 {
-		x.subjects = nil
-	}
-	for n := f.number(); n > 0 && !f.failed; n-- {
-		block := int(f.number())
-		x.liveBytes[block] = int64(f.number())
-		f.skip(4) // its first and last sequence and time
-		removed := f.number()
-		f.skip(2) // counts of expiring and of scheduled messages
-		if removed > 0 {
-			_, size, err := avl.Decode(f.rest)
-			if err != nil {
-				return index{}
-			}
-			f.take(uint64(size))
-		}
-	}
-	x.lastBlock = int(f.number())
-	x.lastChecksum = f.take(checksumSize)
-	if f.failed {
-		return index{}
-	}
-	return x
 }

@@ -104,7 +104,7 @@ func (s *scan) checkRecord(block int, r record) *finding {
 		return missing(s.last+1, r.sequence-1, s.lastBlock, block)
 	case s.last == 0 && s.whole && s.start() > 0 && r.sequence > max(s.start(), s.removed+1):
 		return missing(s.start(), r.sequence-1, block)
-	case s.kind == journal && s.vital() && s.isPlaceholder(r):
+	case s.awaitsRebuild(r):
 		return missing(r.sequence, r.sequence, block)
 	}
 	if r.sequence > s.last {

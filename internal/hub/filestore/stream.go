@@ -57,7 +57,7 @@ type stream struct {
 	settingsDamaged bool
 	index           index
 	blocks          []int // in order
-	sizes           map[int]int64
+	stamps          map[int]stamp
 	reached         uint64 // how far its journal, or an earlier scan, saw it reach
 }
 
@@ -90,7 +90,7 @@ func exists(name string) bool {
 
 // open returns nil for a stream that is not to be checked, such as another program's.
 func (f Folder) open(dir string, clustered bool) (*stream, error) {
-	s := &stream{folder: f, dir: dir, name: filepath.Base(dir), clustered: clustered, sizes: map[int]int64{}}
+	s := &stream{folder: f, dir: dir, name: filepath.Base(dir), clustered: clustered, stamps: map[int]stamp{}}
 	// The server finishes or undoes an interrupted purge at its start.
 	if !s.classify() || exists(filepath.Join(dir, "__new_msgs__")) {
 		return nil, nil
@@ -114,7 +114,7 @@ func (f Folder) open(dir string, clustered bool) (*stream, error) {
 		digits, isBlock := strings.CutSuffix(entry.Name(), ".blk")
 		block, numberErr := strconv.Atoi(digits)
 		if info, err := entry.Info(); isBlock && numberErr == nil && err == nil {
-			s.blocks, s.sizes[block] = append(s.blocks, block), info.Size()
+			s.blocks, s.stamps[block] = append(s.blocks, block), stamp{info.Size(), info.ModTime().UnixNano()}
 		}
 	}
 	slices.Sort(s.blocks)
@@ -184,20 +184,30 @@ func (s *stream) indexIsCurrent() bool {
 	if len(s.blocks) == 0 || s.blocks[len(s.blocks)-1] != s.index.lastBlock {
 		return false
 	}
-	file, err := os.Open(s.file(s.index.lastBlock))
+	end, err := s.lastChecksum(s.index.lastBlock)
+	return err == nil && bytes.Equal(end, s.index.lastChecksum)
+}
+
+func (s *stream) lastChecksum(block int) ([]byte, error) {
+	file, err := os.Open(s.file(block))
 	if err != nil {
-		return false
+		return nil, err
 	}
 	defer func() { _ = file.Close() }()
 	end := make([]byte, checksumSize)
-	_, _ = file.ReadAt(end, s.sizes[s.index.lastBlock]-checksumSize) // an empty block has zeros in the index too
-	return bytes.Equal(end, s.index.lastChecksum)
+	if size := s.stamps[block].Size; size >= checksumSize { // an empty block has zeros in the index too
+		_, err = file.ReadAt(end, size-checksumSize)
+	}
+	return end, err
 }
+
+// suspect reports whether there is a sign of damage that needs no block to be read.
+func (s *stream) suspect() bool { return s.shortBlock() > 0 || exists(s.folder.marker(s.name)) }
 
 // shortBlock returns the first block that is missing or smaller than the index says, or 0.
 func (s *stream) shortBlock() (first int) {
 	for block, size := range s.index.liveBytes {
-		if s.sizes[block] < size && (first == 0 || block < first) {
+		if s.stamps[block].Size < size && (first == 0 || block < first) {
 			first = block
 		}
 	}
@@ -225,4 +235,9 @@ func (s *stream) placeholder(sequence, time uint64) record {
 
 func (s *stream) isPlaceholder(r record) bool {
 	return string(r.data) == string(machine.Lost) && bytes.Equal(r.subject, s.placeholder(0, 0).subject)
+}
+
+// awaitsRebuild reports whether r is a placeholder in the hub's journal, which stays damaged until it is rebuilt.
+func (s *stream) awaitsRebuild(r record) bool {
+	return s.kind == journal && s.vital() && s.isPlaceholder(r)
 }

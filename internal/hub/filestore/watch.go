@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/synservice/synservice/internal/base/hint"
@@ -33,9 +34,13 @@ type watcher struct {
 
 // Watch reads all streams of a running server again and again. It logs damage and keeps a copy, and calls count whenever the
 // number of damaged streams changes. It returns the first damage to the outcome log or the hub's journal, or nil when ctx ends.
+// Meanwhile it summarizes sealed blocks, for a start after a kill.
 func (f Folder) Watch(ctx context.Context, log *slog.Logger, count func(damaged int)) error {
 	w := &watcher{f, log, map[string]uint64{}, map[string]bool{}, map[string]bool{}}
 	ctx, stop := context.WithCancel(ctx)
+	var summarizing sync.WaitGroup
+	defer summarizing.Wait()
+	summarizing.Go(func() { (&summarizer{Folder: f, log: log}).run(ctx) })
 	vanished := make(chan error)
 	go func() {
 		err := f.watchVital(ctx)
