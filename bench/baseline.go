@@ -166,3 +166,20 @@ func (c *client) fill(batch []outcome) []outcome {
 	}
 	return batch
 }
+
+func (l lab) theirs(url string, b baseline, clients int) *contender {
+	kind := map[bool]string{false: "plain", true: "batched"}[b.batched]
+	return &contender{
+		name:    fmt.Sprintf("PostgreSQL %s, %s, %d in flight, 2 x %d connections", kind, b.name, clients, b.connections),
+		measure: func(ctx context.Context) (load.Report, error) { return b.measure(ctx, url, l.plan(clients)) },
+	}
+}
+
+// plainPostgres commits one outcome to a transaction. Which number of connections is best depends on the machine.
+func (l lab) plainPostgres(url string) []*contender {
+	return []*contender{l.theirs(url, baseline{bare, 2, false}, 64), l.theirs(url, baseline{bare, 8, false}, 64)}
+}
+
+func (l lab) batchedPostgres(url string, d design) []*contender {
+	return []*contender{l.theirs(url, baseline{d, 1, true}, 512), l.theirs(url, baseline{d, 2, true}, 512)}
+}

@@ -2,120 +2,119 @@ package main
 
 import (
 	"context"
-
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"time"
-
-	"github.com/go-json-experiment/json"
-
-	"github.com/synservice/synservice/internal/cli/bench"
-	"github.com/synservice/synservice/internal/cli/load"
 )
 
-// A contender is one row of the comparison.
-type contender struct {
-	name       string
-	measure    func(context.Context) (load.Report, error)
-	rates, p50 []float64
+// A row is one workload of the comparison with release 0.1.0 and with PostgreSQL.
+type row struct {
+	name, what  string
+	flags       string // the generator's
+	clients     int
+	credentials bool
+	// postgres, unless nil, gives the settings whose best rate the target refers to. Otherwise it refers to 0.1.0.
+	postgres func(l lab, url string) []*contender
+	target   string
 }
 
-func (c *contender) rate() float64 { return median(c.rates) }
-
-func (l lab) plan(clients int) load.Plan {
-	return load.Plan{Clients: clients, Warmup: min(l.duration/5, time.Second), Duration: l.duration}
+var rows = []row{
+	{name: "conversations", what: "3A4 conversations, 256 in flight", flags: "-work conversations", clients: 256,
+		target: "at least 2.5"},
+	{name: "alone", what: "the same, one alone", flags: "-work conversations", clients: 1,
+		target: "at most 0.5"},
+	{name: "credentials", what: "the same, 256 in flight, with credentials", flags: "-work conversations", clients: 256,
+		credentials: true, target: "at least 2"},
+	{name: "signed", what: "agreements with credentials, all signed", flags: "-work agreements -sign", clients: 512,
+		credentials: true, target: "at least 2"},
+	{name: "plain", what: "512 plain NATS clients, beside plain PostgreSQL", flags: "-work plain", clients: 256,
+		postgres: lab.plainPostgres, target: "at least 5"},
+	{name: "client", what: "Go client, 512 in flight, beside recorded PostgreSQL", flags: "-work agreements", clients: 512,
+		postgres: func(l lab, url string) []*contender { return l.batchedPostgres(url, recorded) }, target: "at least 1.25"},
 }
 
-func (l lab) ours(flags string) *contender {
-	return &contender{name: "synservice bench " + flags, measure: func(ctx context.Context) (report load.Report, err error) {
-		cmd := exec.CommandContext(ctx, l.program("synservice"), append(strings.Fields("bench --json "+flags), "--duration", l.duration.String(), "--in", l.dir)...)
-		cmd.Stderr = os.Stderr
-		out, err := cmd.Output()
-		if err != nil {
-			return report, err
-		}
-		return report, json.Unmarshal(out, &report)
-	}}
-}
+// alone reports whether the row is about the cost of one operation, and not about a rate.
+func (r row) alone() bool { return r.clients == 1 }
 
-func (l lab) theirs(url string, b baseline, clients int) *contender {
-	kind := map[bool]string{false: "plain", true: "batched"}[b.batched]
-	return &contender{
-		name:    fmt.Sprintf("PostgreSQL %s, %s, %d in flight, 2 x %d connections", kind, b.name, clients, b.connections),
-		measure: func(ctx context.Context) (load.Report, error) { return b.measure(ctx, url, l.plan(clients)) },
+func rowNames() (names []string) {
+	for _, r := range rows {
+		names = append(names, r.name)
 	}
+	return names
 }
 
-// compare gives PostgreSQL several settings, and compares the hub with its best.
+// chooseRows takes names with commas between them.
+func (l *lab) chooseRows(list string) error {
+	l.rows = nil
+	for name := range strings.SplitSeq(list, ",") {
+		i := slices.Index(rowNames(), name)
+		if i < 0 {
+			return fmt.Errorf("there is no row %q", name)
+		}
+		l.rows = append(l.rows, rows[i])
+	}
+	return nil
+}
+
+// compare measures release 0.1.0, today's code and PostgreSQL in turns.
 func (l lab) compare(ctx context.Context) error {
-	return l.withPostgres(ctx, func(url string) error {
-		plain := []*contender{l.theirs(url, baseline{bare, 1, false}, 1), l.theirs(url, baseline{bare, 2, false}, 64), l.theirs(url, baseline{bare, 8, false}, 64)}
-		batched := []*contender{l.theirs(url, baseline{recorded, 1, true}, 512), l.theirs(url, baseline{recorded, 2, true}, 512)}
-		leanest := []*contender{l.theirs(url, baseline{bare, 1, true}, 512), l.theirs(url, baseline{bare, 2, true}, 512)}
-		alone, open := l.ours("--clients 1"), l.ours("--clients 512")
-		secured, signed := l.ours("--clients 512 --with-credentials"), l.ours("--clients 512 --sign")
-		http, cluster := l.ours("--clients 64 --work http"), l.ours("--clients 512 --replicas 3")
-		apart := &contender{name: "synservice serve as a process of its own, 512 in flight", measure: l.onEmptyHub(bench.Config{Plan: l.plan(512)})}
-		conversations := l.ours("--clients 256 --work conversations")
-		all := []*contender{plain[0], alone, batched[0], open, batched[1], apart, cluster,
-			leanest[0], conversations, leanest[1], secured, plain[1], http, plain[2], signed}
+	old, err := l.buildFirstRelease(ctx)
+	if err != nil {
+		return err
+	}
+	today, err := l.buildToday(ctx)
+	if err != nil {
+		return err
+	}
+	measure := func(url string) error {
+		var lines []line
+		var all []*contender
+		for _, r := range l.rows {
+			ln := line{row: r, old: old.trial(r), today: today.trial(r)}
+			if r.postgres != nil {
+				ln.theirs = r.postgres(l, url)
+			}
+			lines, all = append(lines, ln), slices.Concat(all, []*contender{&ln.old.contender, &ln.today.contender}, ln.theirs)
+		}
 		if err := l.measureInTurns(ctx, all); err != nil {
 			return err
 		}
-		best := func(of []*contender) float64 {
-			return slices.MaxFunc(of, func(a, b *contender) int { return int(a.rate() - b.rate()) }).rate()
-		}
-		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		_, _ = fmt.Fprintln(table, "\nwork\tratio\ttarget")
-		for _, row := range []struct {
-			what   string
-			ratio  float64
-			target string
-		}{
-			{"512 in flight / batched PostgreSQL, recorded", open.rate() / best(batched), "at least 1.25"},
-			{"the same with the hub apart", apart.rate() / best(batched), "at least 1.25"},
-			{"512 in flight / batched PostgreSQL, bare", open.rate() / best(leanest), "at least 1.25"},
-			{"signed results / plain PostgreSQL's best", secured.rate() / best(plain), "at least 4"},
-			{"signed outcomes too / plain PostgreSQL's best", signed.rate() / best(plain), "none"},
-			{"HTTP / plain PostgreSQL's best", http.rate() / best(plain), "at least 1"},
-			{"p50 alone / plain PostgreSQL's", median(alone.p50) / median(plain[0].p50), "at most 2.5"},
-			{"three replicas / one server", cluster.rate() / open.rate(), "at least 0.333"},
-			{"conversations / agreements", conversations.rate() / open.rate(), "at least 0.05, and 1,500 a second"},
-		} {
-			_, _ = fmt.Fprintf(table, "%s\t%.3f\t%s\n", row.what, row.ratio, row.target)
-		}
-		return table.Flush()
-	})
+		return printComparison(lines)
+	}
+	if slices.ContainsFunc(l.rows, func(r row) bool { return r.postgres != nil }) {
+		return l.withPostgres(ctx, measure)
+	}
+	return measure("")
 }
 
-// measureInTurns measures each contender once a round, so that a noisy minute hits all of them, and prints the medians.
-func (l lab) measureInTurns(ctx context.Context, all []*contender) error {
-	for round := range l.rounds {
-		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, l.rounds)
-		for _, c := range all {
-			report, err := failIfWrong(c.measure(ctx))
-			if err != nil {
-				return fmt.Errorf("%s: %w", c.name, err)
-			}
-			c.rates, c.p50 = append(c.rates, report.PerSecond), append(c.p50, report.P50)
-		}
-	}
+// A line is a row with its measurements.
+type line struct {
+	row
+	old, today *trial
+	theirs     []*contender
+}
+
+func printComparison(lines []line) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "medians\ta second\tlowest\thighest\tp50 ms")
-	for _, c := range slices.SortedStableFunc(slices.Values(all), func(a, b *contender) int { return int(a.name[0]) - int(b.name[0]) }) {
-		_, _ = fmt.Fprintf(table, "%s\t%.0f\t%.0f\t%.0f\t%.2f\n", c.name, c.rate(), slices.Min(c.rates), slices.Max(c.rates), median(c.p50))
+	_, _ = fmt.Fprintln(table, "\nwork\t0.1.0\ttoday\tPostgreSQL\tratio\ttarget")
+	beside := func(what, format string, old, today float64, target string) {
+		_, _ = fmt.Fprintf(table, "%s\t"+format+"\t"+format+"\t\t%.2f x 0.1.0\t%s\n", what, old, today, today/old, target)
+	}
+	for _, ln := range lines {
+		old, today := ln.old, ln.today
+		switch {
+		case ln.alone():
+			beside(ln.what, "%.1f ms", median(old.p50), median(today.p50), ln.target)
+			beside("  stored writes for each", "%.1f", median(old.writes), median(today.writes), "at most 20 writes")
+			beside("  stored bytes for each", "%.1f KB", median(old.bytes)/1e3, median(today.bytes)/1e3, "none")
+		case ln.theirs == nil:
+			beside(ln.what, "%.0f/s", old.rate(), today.rate(), ln.target)
+		default:
+			_, _ = fmt.Fprintf(table, "%s\t%.0f/s\t%.0f/s\t%.0f/s\t%.2f x PostgreSQL\t%s\n",
+				ln.what, old.rate(), today.rate(), best(ln.theirs), today.rate()/best(ln.theirs), ln.target)
+		}
 	}
 	return table.Flush()
-}
-
-// failIfWrong turns wrong results into an error.
-func failIfWrong(report load.Report, err error) (load.Report, error) {
-	if err == nil && report.Wrong > 0 {
-		err = fmt.Errorf("%d results are wrong; the first: %s", report.Wrong, report.FirstWrong)
-	}
-	return report, err
 }

@@ -25,7 +25,8 @@ type hub struct {
 	lab
 	bench.Site
 	data  string
-	token string // an operator's, if /metrics needs one
+	token string   // an operator's, if /metrics needs one
+	env   []string // nil passes on this process's
 	cmd   *exec.Cmd
 }
 
@@ -60,6 +61,7 @@ func onHub(experiment func(*hub, context.Context) error) func(lab, context.Conte
 func (h *hub) start(ctx context.Context) (time.Duration, error) {
 	h.cmd = exec.Command(h.program("synservice"), "serve", "--data", h.data,
 		"--listen", strings.TrimPrefix(h.NATS, "nats://"), "--http", strings.TrimPrefix(h.HTTP, "http://"))
+	h.cmd.Env = h.env
 	h.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	began := time.Now()
 	if err := h.cmd.Start(); err != nil {

@@ -1,5 +1,5 @@
-// Bench measures the built synservice against PostgreSQL, and as it grows. It runs on Linux, from this folder.
-// docs/performance.md has the figures and their method.
+// Bench measures the built synservice against release 0.1.0 and PostgreSQL, and as it grows.
+// It runs on Linux, from this folder. docs/performance.md has the figures and their method.
 package main
 
 import (
@@ -28,10 +28,14 @@ type lab struct {
 	duration time.Duration
 	// size scales the counts and the length of the soak, so that a short run can show that everything works.
 	size float64
+	// rows are those that compare measures, and profiles, unless empty, is the folder for their CPU profiles.
+	rows     []row
+	profiles string
 }
 
 var experiments = map[string]func(lab, context.Context) error{
 	"compare":   lab.compare,
+	"variants":  lab.variants,
 	"scale":     onHub((*hub).scale),
 	"deadlines": onHub((*hub).deadlines),
 	"parties":   lab.parties,
@@ -51,11 +55,13 @@ var experiments = map[string]func(lab, context.Context) error{
 }
 
 func main() {
-	var l lab
+	l := lab{rows: rows}
 	flag.IntVar(&l.rounds, "rounds", 5, "how often each rate is measured")
 	flag.DurationVar(&l.duration, "duration", 3*time.Second, "how long each rate is measured")
 	flag.Float64Var(&l.size, "size", 1, "the share of the full counts and times to use")
 	flag.StringVar(&l.dir, "in", "", "the folder in which to keep the data meanwhile (default: the system's)")
+	flag.Func("rows", "the rows of compare to measure (default "+strings.Join(rowNames(), ",")+")", l.chooseRows)
+	flag.StringVar(&l.profiles, "profiles", "", "a folder for CPU profiles of compare's hubs and generators, from the last round")
 	flag.Usage = func() {
 		fmt.Fprintf(os.Stderr, "usage: go run . [flags] %s ...\n", strings.Join(slices.Sorted(maps.Keys(experiments)), "|"))
 		flag.PrintDefaults()
