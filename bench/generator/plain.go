@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/cli/load"
@@ -22,7 +24,9 @@ type plainParty struct {
 
 // plainPairs gives each of the plan's clients a buyer and a seller of its own.
 func plainPairs(ctx context.Context, url string, plan load.Plan) (load.Report, error) {
-	pairs := make(chan [2]*plainParty, plan.Clients)
+	operations := make(chan load.Operation, plan.Clients)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	for i := range plan.Clients {
 		pair := [2]*plainParty{{name: fmt.Sprint("buyer-", i)}, {name: fmt.Sprint("seller-", i), refuses: true}}
 		for _, p := range pair {
@@ -32,12 +36,21 @@ func plainPairs(ctx context.Context, url string, plan load.Plan) (load.Report, e
 			}
 			defer p.nc.Close()
 		}
-		pairs <- pair
+		operations <- load.Pair(pair[0].agree, pair[1].agree, checkPlain)(ctx)
 	}
-	return load.Run(ctx, plan, func(done context.Context) load.Operation {
-		pair := <-pairs
-		return load.Pair(pair[0].agree, pair[1].agree, checkPlain)(done)
-	})
+	// A party's first agreement is slow, and those of all parties would outlast the warm-up. The run counts from 1.
+	var first errgroup.Group
+	starting, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for range plan.Clients {
+		operation := <-operations
+		first.Go(func() error { return operation(starting, 0) })
+		operations <- operation
+	}
+	if err := first.Wait(); err != nil {
+		return load.Report{}, err
+	}
+	return load.Run(ctx, plan, func(context.Context) load.Operation { return <-operations })
 }
 
 func (p *plainParty) connect(url string) (err error) {
@@ -72,7 +85,7 @@ func (p *plainParty) agree(ctx context.Context, n uint64) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if bytes.Contains(result.Data, id) { // a late outcome makes the hub repeat an earlier result
+		if bytes.Contains(result.Data, id) { // an earlier result may come again
 			return result.Data, nil
 		}
 	}
