@@ -2,6 +2,7 @@ package filestore_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"fmt"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -285,4 +287,39 @@ func TestTheSummariesOfPurgedBlocksAreDropped(t *testing.T) {
 	if after := must(os.Stat(s.path("summaries.v1"))).Size(); after == 0 || after > before/2 {
 		t.Errorf("the summaries of three blocks had %d bytes, and that of one has %d", before, after)
 	}
+}
+
+func TestTheBackgroundCheckSummarizesSealedBlocks(t *testing.T) {
+	t.Parallel()
+	s := newStore(t, outcomes, 9, 10_000)
+	s.kill()
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithTimeout(t.Context(), 3*time.Second)
+		defer stop()
+		must(0, s.Watch(ctx, quiet, func(int) {}))
+	})
+	rot(s.block(1), flip(100))
+	rot(s.block(2), flip(100))
+	if err := s.Prepare(quiet, 1); err != nil {
+		t.Errorf("the start has read a sealed block: %v", err)
+	}
+}
+
+func TestAnOldBlockThatTheServerCutsWithoutAWarningIsReported(t *testing.T) {
+	t.Parallel()
+	s := newStore(t, outcomes, 11, 10_000)
+	s.Summarize(t.Context(), quiet)
+	s.kill()
+	rot(s.block(2), flip(4)) // in the first record's sequence
+	must(0, s.Prepare(quiet, 1))
+	s.startUnchecked()
+	_, _ = s.stream().GetMsg(t.Context(), 5) // this loads the block, whatever it answers
+	s.stop()
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+		defer stop()
+		if err := s.Watch(ctx, quiet, func(int) {}); !strings.Contains(fmt.Sprint(err), "messages 4 to 6 are missing") {
+			t.Errorf("got %v", err)
+		}
+	})
 }
