@@ -32,6 +32,7 @@ func (l lab) withPostgres(ctx context.Context, work func(url string) error) erro
 	if err != nil {
 		return err
 	}
+	defer func() { _ = os.RemoveAll(data) }() // another experiment may start one too
 	command := func(name string, args ...string) *exec.Cmd {
 		cmd := exec.Command(filepath.Join(bin, name), append([]string{"-D", data}, args...)...)
 		cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Credential: owner, Pdeathsig: syscall.SIGQUIT}
