@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
+	"time"
 )
 
 const (
@@ -14,17 +15,22 @@ const (
 	minHeadroom = 96 << 20
 	// extraProcs makes up for goroutines that mostly block in fsync, since Go is slow to hand their cores to others.
 	extraProcs = 2
+	// idleAfter is how long after its last collection a program gives its headroom back. Go collects every two minutes anyway.
+	idleAfter = 100 * time.Second
 )
 
 // TuneRuntime tunes the collector and the scheduler for load. GOGC and GOMAXPROCS override it.
 var TuneRuntime = sync.OnceFunc(func() {
 	if os.Getenv("GOGC") == "" {
+		idle = time.AfterFunc(idleAfter, debug.FreeOSMemory)
 		afterCollection(adjustGC)
 	}
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + extraProcs)
 	}
 })
+
+var idle *time.Timer
 
 // adjustGC lets the heap grow by minHeadroom, or by as much as a collection has to scan if that is more.
 // Most of a busy broker's heap is buffers, which have no pointers to scan.
@@ -36,6 +42,7 @@ func adjustGC() {
 	}
 	live := read("/gc/heap/live:bytes") + read("/gc/scan/stack:bytes") + read("/gc/scan/globals:bytes")
 	debug.SetGCPercent(gcPercent(live, read("/gc/scan/total:bytes")))
+	idle.Reset(idleAfter)
 	afterCollection(adjustGC)
 }
 

@@ -16,6 +16,8 @@ import (
 const (
 	// watchRate, in bytes a second, leaves the disk to the hub's own work.
 	watchRate = 16 << 20
+	// streamBytes is what opening a stream is charged with, so that thousands of small ones keep no core busy.
+	streamBytes = 64 << 10
 	// A round is followed by a rest that is restFactor times as long, and minRest at least.
 	restFactor = 9
 	minRest    = 2 * time.Second
@@ -131,6 +133,7 @@ func (w *watcher) scan(ctx context.Context, dir string, clustered bool, from int
 		return ctx.Err()
 	}}
 	found, err := reading.run(from)
+	_ = reading.pause(streamBytes) // the caller looks at ctx
 	if s.gapless() && s.settings.Created != "" {
 		w.ends[identity] = max(w.ends[identity], reading.end())
 	}
