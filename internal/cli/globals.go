@@ -152,7 +152,7 @@ func (g *Globals) explain(err error, server string) error {
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return hint.Wrap(fmt.Errorf("%s: %w", server, err),
 			"pass your credentials file with --creds, which holds the hub's CA, and use a host name that the operator has "+
-				`given; if the hub has new keys, get them from its operator, for "partner keys --trust"`)
+				`given; after a rotation, pass the output of "synservice keys export" to "partner keys --trust"`)
 	case errors.Is(err, nats.ErrAuthorization) && g.CredsFile() != "":
 		return hint.Wrap(fmt.Errorf("%s does not accept the credentials in %s", server, g.CredsFile()),
 			"they may be revoked, replaced, or for another hub: ask its operator")

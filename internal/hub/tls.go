@@ -16,6 +16,7 @@ import (
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/hub/broker"
 	"github.com/synservice/synservice/internal/hub/certs"
+	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/trust"
 )
 
@@ -103,6 +104,9 @@ func (c *Config) makeCertificates(registry *trust.Registry) (made *certificates,
 			return nil, hint.Wrap(fmt.Errorf("the certificate: %w", err), "check --tls-cert and --tls-key")
 		}
 		made.clients = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	}
+	if made.clients == nil && datadir.Folder(c.Broker.Dir).Status().Applied > 0 {
+		return nil, datadir.ErrLost
 	}
 	if made.clients == nil {
 		return nil, hint.Wrap(errors.New("TLS needs a certificate"),

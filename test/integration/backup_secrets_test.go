@@ -2,7 +2,6 @@ package integration
 
 import (
 	"encoding/base64"
-	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -34,7 +33,7 @@ func TestAnAuditorsBackupGivesEveryResultAndNothingThatSigns(t *testing.T) {
 	download := testenv.Tool(t, "curl") + " -fsS -o fetched.backup http://" + s.http + "/v1/audit-backup --oauth2-bearer "
 	s.run(22, download+must(credsfile.Read(s.path("buyer.creds"))).Connect.Token()).printsErr("403")
 	s.run(0, download+s.output("synservice token add audit --role auditor --data hub"))
-	s.run(0, "synservice changes"+asOperator).prints(fmt.Sprintf("key %.12s added", s.keyring("hub").Current().Signing))
+	s.run(0, "synservice changes"+asOperator).prints("key " + s.keyring("hub").Chain.Pins().Fingerprint() + " added")
 	s.hub.stop()
 
 	hidden := []string{strings.TrimSpace(s.read("hook")), "a-secret-path"}

@@ -26,6 +26,10 @@ func TestAnInvitedPartyMakesKeysThatTheOperatorNeverSees(t *testing.T) {
 	s.run(1, "partner join buyer.creds --out acme.creds").printsErr("no invitation")
 	s.run(1, "partner join acme.invitation --out buyer.creds").printsErr("exists")
 
+	_, otherCA, _ := strings.Cut(s.read("buyer.creds"), "\n-----BEGIN")
+	s.write("altered.invitation", s.read("acme.invitation")+"-----BEGIN"+otherCA)
+	s.run(1, "partner join altered.invitation --out acme.creds").printsErr("may have been altered")
+
 	// The invitation's own key reaches nothing but the one question.
 	nc := must(must(agreement.LoadCredentials(s.path("acme.invitation"))).Connect(""))
 	defer nc.Close()

@@ -111,7 +111,6 @@ func TestPartiesFollowRotationsAndOldEvidenceStillVerifies(t *testing.T) {
 	s.hub.stop()
 	s.run(0, "synservice repair --data hub --rebuild")
 	s.startTLSHub()
-	s.run(0, "partner keys --trust hub.keys"+asOperator)
 	for _, id := range []string{"first", "third"} {
 		s.run(0, "partner evidence --creds absent.creds "+id).prints(s.read(id))
 	}
@@ -200,6 +199,8 @@ func TestAStolenKeyCannotConnectReinstateOrNameASuccessor(t *testing.T) {
 
 	// The thief serves the stolen folder at the hub's address, and rotates there.
 	s.hub.stop()
+	s.write("older.keys", s.run(0, "synservice keys export --data stolen").stdout.String())
+	s.run(1, "partner keys --trust older.keys --creds buyer.creds").printsErr("from before the theft")
 	s.run(0, "synservice keys rotate --data stolen")
 	thief := s.serve("synservice serve --data stolen --http '' --listen " + s.listen)
 	trusted := s.read("buyer.creds")
@@ -277,7 +278,6 @@ func TestTheUpgradeAsksForARotationAndOldPartnersTradeThroughIt(t *testing.T) {
 	for _, id := range []string{"first", "second", "third"} {
 		old.run(0, "partner verify --keys buyer.keys "+id)
 	}
-	s.run(0, "partner keys --trust hub.keys"+asOperator)
 	s.run(0, "synservice audit"+asOperator).prints("mismatches: 0")
 }
 
@@ -305,4 +305,28 @@ func TestARunningHubTakesARenewedCertificateFromItsFiles(t *testing.T) {
 	}
 	second := issue()
 	hubtest.Eventually(t, "the second certificate is served", func() bool { return serves(second) })
+}
+
+func TestAStoppedHubWithTLSGetsNewKeysAfterItsFileIsLost(t *testing.T) {
+	s := tlsSite(t)
+	s.fail("before")
+	s.hub.stop()
+	must(0, os.Remove(s.path("hub/trust.json")))
+	s.run(1, "synservice serve --tls --data hub --listen "+s.listen).printsErr("trust.json is missing", "--stolen")
+	s.run(1, "synservice party add other --data hub --out other.creds").printsErr("trust.json is missing")
+	s.run(0, "synservice keys rotate --stolen --data hub")
+	s.startTLSHub()
+	s.run(0, "synservice audit"+asOperator).prints("results recomputed: 1; mismatches: 0")
+}
+
+func TestEvidenceOfKeysThatARestoreHasLostStillVerifies(t *testing.T) {
+	s := securedSite(t)
+	s.run(0, "synservice backup hub.backup"+asOperator)
+	s.run(0, "synservice keys rotate --data hub")
+	s.fail("PO-1")
+	s.run(0, "synservice restore hub.backup --data restored")
+	exported := s.run(0, "synservice keys export --data restored")
+	s.write("hub.keys", exported.stdout.String())
+	s.run(0, "partner keys --trust hub.keys --creds buyer.creds").printsErr(exported.stderr.String())
+	s.run(0, "partner verify PO-1 --creds buyer.creds")
 }

@@ -384,3 +384,26 @@ func TestProcessesAndObjectsMixWithSealedDocumentsOnlyIfTheConfigurationSaysSo(t
 	s.run(0, run+"PO-4").prints("confirmed")
 	s.run(0, tie+"I-2 --config buyer.yaml")
 }
+
+func TestAKeyThatHasReplacedALostOneOutlastsARestoreAndAnEditor(t *testing.T) {
+	s := securedSite(t)
+	s.fingerprint("seller")
+	s.run(0, "synservice backup hub.backup"+asOperator)
+	must(0, os.RemoveAll(s.path("seller.seal")))
+	s.run(0, "partner seal new --lost --creds seller.creds")
+	second := s.fingerprint("seller")
+	s.run(0, "partner seal accept seller "+second+" --creds buyer.creds")
+	s.hub.stop()
+	s.run(0, "synservice restore hub.backup --data restored")
+	s.serve("synservice serve --data restored --http '' --listen " + s.listen)
+	s.run(0, "synservice resume"+asOperator)
+
+	for _, name := range []string{"seller.seal/identities.txt", "buyer.seal/seller.pin"} {
+		s.write(name, "\ufeff"+strings.ReplaceAll(s.read(name), "\n", "\r\n"))
+	}
+	s.run(1, "partner seal show --creds seller.creds").printsErr("partner seal publish")
+	s.run(0, "partner seal publish --creds seller.creds").prints(second)
+	s.serve(sellerConfirms)
+	s.run(0, sealedOrder+"PO-1")
+	s.run(0, "synservice changes"+asOperator).prints("sealing key")
+}

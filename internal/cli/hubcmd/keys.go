@@ -1,7 +1,9 @@
 package hubcmd
 
 import (
+	"cmp"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -13,9 +15,12 @@ import (
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/hub/broker"
 	"github.com/synservice/synservice/internal/hub/datadir"
+	"github.com/synservice/synservice/internal/hub/inventory"
 	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/credsfile"
 	"github.com/synservice/synservice/internal/wire/keys"
+	"github.com/synservice/synservice/internal/wire/subject"
 )
 
 // defaultOverlap lets a party that connects only at each month's end learn the new keys.
@@ -24,7 +29,7 @@ const defaultOverlap = 35 * 24 * time.Hour
 func (p program) keys() *cobra.Command {
 	cmd := &cobra.Command{Use: "keys", Short: "Rotate, list and export the hub's own keys"}
 	folder := (*datadir.Folder)(cmd.PersistentFlags().String("data", defaultData, "the hub's data `DIR`"))
-	cmd.AddCommand(rotateKeys(folder), listKeys(folder), exportKeys(folder))
+	cmd.AddCommand(p.rotateKeys(folder), listKeys(folder), exportKeys(folder))
 	return cmd
 }
 
@@ -34,11 +39,11 @@ Parties learn them when they connect before %s. After that, and with release 0.1
 `
 	afterTheft = `The hub has new keys, with the fingerprint %s, and all earlier ones are marked as stolen.
 Back it up, give every member the output of "synservice keys export", and confirm the fingerprint by telephone.
-Then look for members that you have not added, in "synservice changes".
+Then look for members that you have not added, in "synservice changes". Repeat open invitations, and replace your own file.
 `
 )
 
-func rotateKeys(folder *datadir.Folder) *cobra.Command {
+func (p program) rotateKeys(folder *datadir.Folder) *cobra.Command {
 	var stolen bool
 	overlap := duration.Duration(defaultOverlap)
 	cmd := &cobra.Command{
@@ -51,7 +56,7 @@ With --stolen nothing rests on the old keys: they stop working at once, and can 
 first, and start the others with --trust-from and a copy of this folder's trust.json.`,
 		Args: cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if _, err := loadRegistry(*folder); err != nil {
+			if err := p.recoverRegistry(cmd, *folder); err != nil {
 				return err
 			}
 			if stolen && folder.Status().Clustered && broker.InUse(string(*folder)) {
@@ -79,6 +84,31 @@ first, and start the others with --trust-from and a copy of this folder's trust.
 	return cmd
 }
 
+// recoverRegistry writes a lost trust.json again from a stopped hub's log, which has all but the private keys.
+func (p program) recoverRegistry(cmd *cobra.Command, folder datadir.Folder) error {
+	r, err := folder.Load()
+	if status := folder.Status(); r != nil || err != nil || status.Applied == 0 {
+		_, err := loadRegistry(folder)
+		return err
+	} else if status.Clustered || status.External {
+		return hint.Wrap(errors.New("trust.json is missing, and only a running hub can read it from its log"),
+			"serve this folder once on loopback, without --tls, and then run this again")
+	}
+	return p.withFolder(cmd, string(folder), false, func(streams *inventory.Inventory) error {
+		hub := inventory.New(streams.Hub().JS.Conn(), subject.Namespace(folder.Status().Namespace)).Hub()
+		read, err := runner.Read(cmd.Context(), hub.JS, hub.Queue)
+		if err != nil {
+			return err
+		}
+		logged, err := trust.Read(read.State())
+		if logged == nil {
+			return cmp.Or(err, errors.New("the hub's log has no keys"))
+		}
+		_, err = folder.Merge(logged)
+		return err
+	})
+}
+
 func rotate(cmd *cobra.Command, folder datadir.Folder, next keys.Link) (keys.Chain, error) {
 	secret, err := datadir.NewSecret()
 	if err != nil {
@@ -88,8 +118,12 @@ func rotate(cmd *cobra.Command, folder datadir.Folder, next keys.Link) (keys.Cha
 	if err != nil {
 		return nil, err
 	}
+	if err := updateOperator(cmd, folder, r.Chain); err != nil {
+		cmd.PrintErrln("warning: the operator's file lacks the new keys:", err)
+	}
 	if err := awaitHub(cmd, folder, func(s datadir.Status) bool { return s.HubKey == secret.Link().Signing }); err != nil {
-		return nil, hint.Wrap(err, `the old keys serve until every node has the new ones; "synservice keys list" shows when`)
+		waiting := errors.New("the new keys are saved, and the old ones serve until every node has them")
+		return nil, cli.ExitPending.With(hint.Wrap(waiting, `do not rotate again: "synservice keys list" shows their state`))
 	}
 	if !broker.InUse(string(folder)) && !next.AfterTheft {
 		cmd.PrintErrln("note: no hub runs in this folder, so the keys take effect at its next start")
@@ -98,15 +132,21 @@ func rotate(cmd *cobra.Command, folder datadir.Folder, next keys.Link) (keys.Cha
 		cmd.PrintErrln(`warning: this hub uses an existing NATS, which accepts the old key until you give every server ` +
 			`the output of "synservice nats-config" and reload it. Then restart the services.`)
 	}
-	// The operator's own file could not learn keys that follow a theft.
-	operator := filepath.Join(string(folder), firstOperator+".creds")
-	if _, err := os.Stat(operator); err != nil || !next.AfterTheft {
-		return r.Chain, nil
-	}
-	cmd.PrintErrf("note: if %s was stolen too, run \"synservice operator rotate operator --overlap 0\"\n", operator)
-	return r.Chain, credsfile.Update(operator, func(file *keys.File) error {
-		file.Pins = r.Chain.Pins()
+	return r.Chain, nil
+}
+
+// updateOperator gives the new keys to the operator's own file, which could not connect to learn them without an overlap.
+func updateOperator(cmd *cobra.Command, folder datadir.Folder, chain keys.Chain) error {
+	name := filepath.Join(string(folder), firstOperator+".creds")
+	if _, err := os.Stat(name); errors.Is(err, fs.ErrNotExist) {
+		cmd.PrintErrln(`note: operators' files need the new keys as those of parties do`)
 		return nil
+	}
+	return credsfile.Update(name, func(file *keys.File) (err error) {
+		if file.Pins, err = file.Follow(chain, time.Now()); err != nil {
+			file.Pins, err = file.Replace(chain.Pins())
+		}
+		return err
 	})
 }
 

@@ -3,6 +3,7 @@ package partnercmd
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -40,6 +41,9 @@ Then compare both fingerprints with the operator by telephone.`,
 			} else if keys.Kind(invitation.Kind) != keys.Invitation {
 				return hint.Wrap(fmt.Errorf("%s is a credentials file, and no invitation", args[0]),
 					`pass it with --creds, or ask the operator to run "synservice party invite"`)
+			}
+			if err := invitation.CheckCovered(); err != nil {
+				return hint.Wrap(fmt.Errorf("%s: %w", args[0], err), "ask the operator for a new invitation")
 			}
 			own, resumed, err := makeKeys(invitation, out)
 			if err != nil {
@@ -90,8 +94,10 @@ func (p *program) logIn(ctx context.Context, file string) error {
 		return err
 	}
 	defer nc.Close()
-	_ = creds.Refresh(ctx, nc) // every later command tries again
-	return nil
+	if err := creds.Refresh(ctx, nc); errors.Is(err, keys.ErrUnproven) {
+		return retry.Permanent(err)
+	}
+	return nil // every later command refreshes again
 }
 
 func (p *program) register(ctx context.Context, name string, invitation, own keys.File, out string) error {
@@ -109,6 +115,9 @@ func (p *program) register(ctx context.Context, name string, invitation, own key
 	case errors.Is(err, nats.ErrAuthorization) || rpc.IsFinal(err):
 		return hint.Wrap(errors.New("the invitation is used, replaced or expired"),
 			"remove %s, and ask the operator for a new one; if you have not used it, someone else may have", out)
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return hint.Wrap(fmt.Errorf("the server is not the hub that the invitation names, or has had new keys since: %w",
+			err), "remove %s, and ask the operator for a new invitation", out)
 	case nc == nil:
 		return err
 	}

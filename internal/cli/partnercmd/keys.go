@@ -1,6 +1,7 @@
 package partnercmd
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -90,16 +91,15 @@ func trustHub(cmd *cobra.Command, credsFile, exported string) error {
 	pins, err := keys.ParsePins(data)
 	if err == nil {
 		_, err = x509.ParseCertificate(pins.CA)
+		err = cmp.Or(err, pins.CheckCovered())
 	}
 	if err != nil {
 		return hint.Wrap(fmt.Errorf("%s: %w", exported, err), `the operator writes it with "synservice keys export"`)
 	}
-	pins.EarlierCAs = nil // the fingerprint does not cover them
-	return credsfile.Update(credsFile, func(file *keys.File) error {
-		if !slices.ContainsFunc(file.HubKeys(), func(key keys.Public) bool { return slices.Contains(pins.HubKeys(), key) }) {
-			return fmt.Errorf("%s is from another hub than %s", exported, credsFile)
+	return credsfile.Update(credsFile, func(file *keys.File) (err error) {
+		if file.Pins, err = file.Replace(pins); err != nil {
+			return hint.Wrap(fmt.Errorf("%s: %w", exported, err), "ask the operator for a new one; %s is unchanged", credsFile)
 		}
-		file.Pins = pins
 		cmd.PrintErrf("%s now trusts the keys in %s. Confirm the hub's fingerprint with its operator.\n", credsFile, exported)
 		return nil
 	})
@@ -141,7 +141,7 @@ func fingerprints(file keys.File) string {
 
 func hubLines(file keys.File) (lines []keyLine) {
 	for _, key := range file.HubKeys() {
-		lines = append(lines, keyLine{keys.HubName, string(key), slices.Contains(file.StolenHub, key)})
+		lines = append(lines, keyLine{keys.HubName, string(key), slices.Contains(file.Doubtful(), key)})
 	}
 	return lines
 }

@@ -31,7 +31,7 @@ func (p *program) seal() *cobra.Command {
 	return group("seal", "Compare, accept and replace the keys for sealed documents",
 		`"partner send --seal" encrypts documents for their two parties only. "partner serve" makes the party's key, and each
 side pins the other's at first use. The keys are in the folder of --seal-keys: back it up.`,
-		p.sealShow(), p.sealAccept(), p.sealNew())
+		p.sealShow(), p.sealAccept(), p.sealNew(), p.sealPublish())
 }
 
 func (p *program) withSealer(use func(session, *seal.Sealer) error) error {
@@ -155,4 +155,21 @@ Sealed documents stop until each counterpart has run "partner seal accept". Copy
 	}
 	cmd.Flags().BoolVar(&lost, "lost", false, "replace a published key that this machine lacks; its documents stay unreadable")
 	return cmd
+}
+
+func (p *program) sealPublish() *cobra.Command {
+	return &cobra.Command{
+		Use:   "publish",
+		Short: "Publish your present key again, if a restore of the hub has brought back one that you have lost",
+		Args:  cli.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return p.withSealer(func(s session, sealer *seal.Sealer) error {
+				key, err := sealer.Republish(cmd.Context())
+				if err != nil {
+					return err
+				}
+				return printSealKey(cmd, s.party, key, "own")
+			})
+		},
+	}
 }

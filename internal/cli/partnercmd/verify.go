@@ -146,7 +146,7 @@ func (p *program) pinned(keyFiles []string, hasCertificates bool) (agreement.Key
 // hasStolenKey reports whether a result is signed by a key that the credentials, or a file of keys, mark as stolen.
 func (p *program) hasStolenKey(r agreement.Result, keyFiles []string) bool {
 	file, _ := p.ReadCreds() // pinned has reported all errors
-	stolen := file.StolenHub
+	stolen := file.Doubtful()
 	for _, name := range keyFiles {
 		data, _ := files.Read(name, files.MaxSettingsBytes)
 		stolen = append(stolen, evidence.StolenKeys(data)...)

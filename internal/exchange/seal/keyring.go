@@ -2,6 +2,7 @@
 package seal
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/files"
+	"github.com/synservice/synservice/internal/base/text"
 )
 
 // A Key is the public half of a party's sealing key: an age recipient.
@@ -49,12 +51,13 @@ func (r Keyring) read(name string) (lines []string, _ error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	for line := range strings.Lines(string(data)) {
+	source, decodeErr := text.Decode(data)
+	for line := range strings.Lines(source) {
 		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
 			lines = append(lines, line)
 		}
 	}
-	return lines, err
+	return lines, cmp.Or(err, decodeErr)
 }
 
 // add makes a key the current one of a file. With onlyFirst it leaves a file alone that has a key.

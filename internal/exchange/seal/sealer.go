@@ -151,7 +151,8 @@ func (s *Sealer) Publish(ctx context.Context) (Key, error) {
 
 func (s *Sealer) lacks(published Key) error {
 	return refusef(`this program lacks the sealing key %s that %s has published: copy the folder of keys from the machine `+
-		`that has it, or run "partner seal new --lost"`, published.Fingerprint(), s.own.Party)
+		`that has it; if it is lost, run "partner seal new --lost", or "partner seal publish" if you have done that before`,
+		published.Fingerprint(), s.own.Party)
 }
 
 func (s *Sealer) replace(ctx context.Context, old, key Key) (Key, error) {
@@ -177,6 +178,18 @@ func (s *Sealer) Renew(ctx context.Context, lost bool) (Key, error) {
 	}
 	if keys, err = s.generate(false); err != nil {
 		return "", err
+	}
+	return s.replace(ctx, published, keys[0])
+}
+
+// Republish publishes the keyring's current key in place of any other, such as a lost one that a restore has brought back.
+func (s *Sealer) Republish(ctx context.Context) (Key, error) {
+	published, askErr := s.Published(ctx, s.own.Party)
+	keys, err := s.Own()
+	if err := cmp.Or(askErr, err); err != nil {
+		return "", err
+	} else if len(keys) == 0 {
+		return "", refusef(`%s has no key: run "partner seal new"`, s.Keyring)
 	}
 	return s.replace(ctx, published, keys[0])
 }

@@ -38,6 +38,11 @@ func NewSecret() (s trust.Secret, err error) {
 	return s, err
 }
 
+// ErrLost means that a hub has had credentials, and that its folder no longer has their file.
+var ErrLost = hint.Wrap(errors.New("this hub has credentials, and its trust.json is missing"),
+	`serve it with --trust-from and another node's folder, or one that a backup was restored into; or run `+
+		`"synservice keys rotate --stolen"`)
+
 // A Folder is the path of a hub's data folder.
 type Folder string
 
@@ -77,6 +82,9 @@ func (f Folder) Load() (*trust.Registry, error) {
 func (f Folder) Update(change func(r *trust.Registry, created bool) error) (*trust.Registry, error) {
 	return f.update(func(r *trust.Registry) error {
 		created := len(r.Chain) == 0
+		if created && f.Status().Applied > 0 {
+			return ErrLost
+		}
 		if created {
 			secret, err := NewSecret()
 			if err != nil {

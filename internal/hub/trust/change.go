@@ -3,7 +3,6 @@ package trust
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -94,12 +93,14 @@ type Change struct {
 
 // Changes returns the history of all members and of the hub's keys, oldest first.
 func Changes(state *machine.State) (all []Change, err error) {
+	var chain keys.Chain
 	previous := map[agreement.Party]*Member{}
 	feedErr := state.Feed(Feed, 0, func(_ uint64, c machine.Change) bool {
 		if c.Key.Group != entries.Members {
 			var link *keys.Link
 			if link, err = decodeLink(c.Entry.Value); c.Key != secretKey {
-				all = append(all, linkChange(link))
+				chain = append(chain, *link)
+				all = append(all, linkChange(chain))
 			}
 			return err == nil
 		}
@@ -113,8 +114,8 @@ func Changes(state *machine.State) (all []Change, err error) {
 	return all, errors.Join(feedErr, err)
 }
 
-func linkChange(l *keys.Link) Change {
-	what := fmt.Sprintf("key %.12s added", l.Signing)
+func linkChange(chain keys.Chain) Change {
+	l, what := chain[len(chain)-1], "key "+chain.Pins().Fingerprint()+" added"
 	if l.AfterTheft {
 		what += "; all earlier keys marked as stolen"
 	}

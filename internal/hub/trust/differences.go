@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/internal/base/text"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 // differences words how a member differs from an earlier version, which is nil for a new member.
@@ -57,9 +58,9 @@ func (m *Member) settings() []setting {
 func keyDifferences(before, m *Member) (what []string) {
 	for _, k := range m.Keys {
 		if i := before.keyIndex(k.Signing); i < 0 {
-			what = append(what, fmt.Sprintf("key %.12s added", k.Signing))
+			what = append(what, fmt.Sprintf("key %s added", keys.Fingerprint(k.Signing)))
 		} else if !k.Until.Equal(before.Keys[i].Until) {
-			what = append(what, fmt.Sprintf("key %.12s expires %s", k.Signing, k.Until.UTC().Format(time.RFC3339)))
+			what = append(what, "key "+keys.Fingerprint(k.Signing)+" expires "+k.Until.UTC().Format(time.RFC3339))
 		}
 	}
 	return what

@@ -102,7 +102,8 @@ func TestTheHistoryHasEachChangeOnceAndThoseOfTheFirstReleaseWithoutAnAuthor(t *
 		got = append(got, fmt.Sprintf("%s|%s|%s", c.At.Format("15:04"), c.By, c.What))
 	}
 	want := []string{
-		"08:00||added as party; key S1 added", "00:00||key S2 added", "09:00|acme|clerk token anna added",
+		"08:00||added as party; key G2LK-2WLX-PYE5-L4W2 added", "00:00||key VX5C-WJGC-3ESP-4Y4D added",
+		"09:00|acme|clerk token anna added",
 		"09:01|olga@hub|max-rate 5", "09:02|olga@hub|max-rate 6",
 	}
 	if !slices.Equal(got, want) {

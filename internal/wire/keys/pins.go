@@ -19,14 +19,50 @@ type Pins struct {
 	CA  []byte // DER
 	// EarlierHub and StolenHub have signed old evidence.
 	EarlierHub, StolenHub []Public
+	// ForkedHub were pinned once, and are not in the hub's chain: a restore has lost them, or a thief has made them.
+	ForkedHub []Public
 	// EarlierCAs are trusted until their overlap ends, since the hub may be restored from before its rotation.
 	EarlierCAs [][]byte
 }
 
 // HubKeys returns all signing keys, the present one first.
-func (p Pins) HubKeys() []Public { return slices.Concat([]Public{p.Hub}, p.EarlierHub, p.StolenHub) }
+func (p Pins) HubKeys() []Public {
+	return slices.Concat([]Public{p.Hub}, p.EarlierHub, p.StolenHub, p.ForkedHub)
+}
 
-// Fingerprint covers all but EarlierCAs.
+// Doubtful returns the keys that a thief may have had.
+func (p Pins) Doubtful() []Public {
+	if len(p.StolenHub) == 0 {
+		return nil
+	}
+	return slices.Concat(p.StolenHub, p.ForkedHub)
+}
+
+// CheckCovered refuses pins from an operator that hold more than their fingerprint shows.
+func (p Pins) CheckCovered() error {
+	if len(p.EarlierCAs)+len(p.ForkedHub) > 0 {
+		return errors.New("it has keys that its fingerprint does not cover, so it may have been altered")
+	}
+	return nil
+}
+
+// Replace returns pins that a person has confirmed, with the signing keys that only p has, for their old evidence.
+func (p Pins) Replace(confirmed Pins) (Pins, error) {
+	known := confirmed.HubKeys()
+	confirmed.ForkedHub = slices.DeleteFunc(p.HubKeys(), func(key Public) bool { return slices.Contains(known, key) })
+	unmarked := func(key Public) bool {
+		return slices.Contains(known, key) && !slices.Contains(confirmed.StolenHub, key)
+	}
+	switch {
+	case len(confirmed.ForkedHub) == len(p.HubKeys()):
+		return p, errors.New("it is from another hub")
+	case slices.ContainsFunc(p.StolenHub, unmarked):
+		return p, errors.New("it trusts a key that was stolen, so it is from before the theft")
+	}
+	return confirmed, nil
+}
+
+// Fingerprint covers what the operator exports, and so not ForkedHub and EarlierCAs.
 func (p Pins) Fingerprint() string {
 	return Fingerprint(fmt.Sprint(p.Hub, p.EarlierHub, p.StolenHub, sha256.Sum256(p.CA)))
 }
@@ -70,6 +106,7 @@ func (p Pins) Encode() []byte {
 	b := appendFields(nil, [][2]string{
 		{"hub-key", string(p.Hub)},
 		{"earlier-hub-keys", text.Join(p.EarlierHub, " ")}, {"stolen-hub-keys", text.Join(p.StolenHub, " ")},
+		{"forked-hub-keys", text.Join(p.ForkedHub, " ")},
 	})
 	for _, ca := range append([][]byte{p.CA}, p.EarlierCAs...) {
 		b = append(append(b, '\n'), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca})...)
@@ -87,6 +124,7 @@ func ParsePins(data []byte) (Pins, error) {
 	}
 	fields := parseFields(source)
 	p := Pins{EarlierHub: splitKeys(fields["earlier-hub-keys"]), StolenHub: splitKeys(fields["stolen-hub-keys"])}
+	p.ForkedHub = splitKeys(fields["forked-hub-keys"])
 	for block, rest := pem.Decode([]byte(source)); block != nil; block, rest = pem.Decode(rest) {
 		if p.CA == nil {
 			p.CA = block.Bytes
