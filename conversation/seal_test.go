@@ -173,8 +173,8 @@ func TestASealedRequestThatIsCopiedIntoAnotherConversationIsNeverHandedOver(t *t
 	stripped := strings.NewReplacer("seal_key", "other", "PO-1", "PO-2").Replace(request)
 	must(js.Publish(w.ctx, "syn.mail.seller.buyer", []byte(stripped)))
 	hubtest.Eventually(t, "the copy without a key is refused", func() bool {
-		for r := range seller.Refused() {
-			if r.ID == "PO-2" {
+		for r, err := range seller.Refused() {
+			if must(r, err).ID == "PO-2" {
 				return true
 			}
 		}

@@ -57,11 +57,12 @@ An entry goes when its cause does, or when it is dismissed.`,
 
 func noticeRow(n conversation.Notice) []string {
 	what, until := n.File, "-"
-	if n.Cause == conversation.CauseKeyChanged {
+	switch {
+	case n.Cause == conversation.CauseKeyChanged:
 		what = "a sealing key"
-	} else if what == "" && n.ID == "" {
+	case what == "" && n.ID == "":
 		what = "the bridge"
-	} else if what == "" {
+	case what == "":
 		what = n.Kind.Title() + " " + n.ID
 	}
 	if n.Number != "" && n.Number != n.ID {

@@ -59,7 +59,7 @@ Then compare both fingerprints with the operator by telephone.`,
 			}
 			return cli.Print(cmd, map[string]string{
 				"name": own.Name, "fingerprint": keys.Fingerprint(own.Signing.Public()),
-				"hub_fingerprint": own.Pins.Fingerprint(),
+				"hub_fingerprint": own.Fingerprint(),
 			}, "%s has joined, and its keys are in %s. Compare these with the operator by telephone:\n%s",
 				own.Name, out, fingerprints(own))
 		},

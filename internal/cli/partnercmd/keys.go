@@ -136,7 +136,7 @@ func printOwnKeys(cmd *cobra.Command, file keys.File) error {
 
 func fingerprints(file keys.File) string {
 	return fmt.Sprintf("fingerprint of %s: %s\nfingerprint of the hub: %s\n",
-		file.Name, keys.Fingerprint(file.Signing.Public()), file.Pins.Fingerprint())
+		file.Name, keys.Fingerprint(file.Signing.Public()), file.Fingerprint())
 }
 
 func hubLines(file keys.File) (lines []keyLine) {

@@ -101,11 +101,12 @@ func (k Keyring) Valid() bool {
 
 // With returns the union of two keyrings. What is in force in other comes first, and no secret is dropped.
 func (k Keyring) With(other Keyring) (Keyring, error) {
-	if len(k.Chain) == 0 {
+	switch {
+	case len(k.Chain) == 0:
 		return other, nil
-	} else if len(other.Chain) == 0 {
+	case len(other.Chain) == 0:
 		return k, nil
-	} else if k.Chain[0].Signing != other.Chain[0].Signing {
+	case k.Chain[0].Signing != other.Chain[0].Signing:
 		return k, ErrOtherHub
 	}
 	// If two nodes rotate at once, all must choose the same of the two links.

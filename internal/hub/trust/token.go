@@ -78,7 +78,7 @@ func (m *Member) addToken(t payload.Token, now time.Time) error {
 		return fmt.Errorf("%s has made %d tokens, which is the limit: rotate its credentials file", m.Name, MaxTokens)
 	}
 	t.Added, t.Revoked = now.UTC(), false
-	m.Tokens = append(kept, t)
+	m.Tokens = append(slices.Clip(kept), t)
 	return nil
 }
 
