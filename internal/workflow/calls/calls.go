@@ -70,9 +70,11 @@ func (h Handlers) Run(ctx context.Context, values Values, c Chain, inline int) e
 	lease := largeValues.Lease(string(c.Call.From), 2*MaxBytes)
 	defer lease.Release()
 	ctx = memory.WithLease(ctx, lease)
-	output, err := h.callAll(ctx, values, c)
+	finished := 0
+	output, err := h.callAll(ctx, values, c, &finished)
 	if failure, ok := errors.AsType[*Failure](err); ok {
-		return engine.Answer{Failure: cmp.Or(failure.Reason, "no reason was given")}
+		noEffect := len(c.Handlers) > 1 && finished == 0
+		return engine.Answer{Failure: cmp.Or(failure.Reason, "no reason was given"), NoEffect: noEffect}
 	}
 	// The effect has happened, so an output of the wrong type is a fault: a failure would claim that there was no effect.
 	if err == nil && c.Returns != nil {
@@ -87,7 +89,8 @@ func (h Handlers) Run(ctx context.Context, values Values, c Chain, inline int) e
 	return engine.Answer{Output: output}
 }
 
-func (h Handlers) callAll(ctx context.Context, values Values, c Chain) (_ engine.Data, err error) {
+// callAll counts the handlers that have succeeded in finished.
+func (h Handlers) callAll(ctx context.Context, values Values, c Chain, finished *int) (_ engine.Data, err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v", p)
@@ -124,6 +127,7 @@ func (h Handlers) callAll(ctx context.Context, values Values, c Chain) (_ engine
 		if err != nil {
 			return nil, err
 		}
+		*finished++
 		if data, err = jsondata.Compact(output); err != nil {
 			return nil, fmt.Errorf("the output is %w", err)
 		} else if jsondata.Reference.Match(data) { // it was given none, so this one could expose an unrelated value

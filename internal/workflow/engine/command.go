@@ -68,6 +68,8 @@ type Answer struct {
 	Total   int             `json:"total,omitzero"` // the length of that list
 	Event   *eventlog.Event `json:"event,omitzero"` // the end of an agreement or a conversation, if it has come already
 	Until   time.Time       `json:"until,omitzero"` // the deadline of an agreement that is still open
+	// NoEffect means that the Failure of a list of handlers is that of the first, so that none has succeeded.
+	NoEffect bool `json:"no_effect,omitzero"`
 }
 
 // For addresses an answer to the work that an entry asks for.
@@ -85,7 +87,7 @@ func opKey(op string) machine.Key { return machine.Key{Group: "\x00op" + op} }
 // A Receipt has details of a command that was carried out. It is stored in the same entry as a [store.Refused] would be,
 // so the numbers of their fields must differ.
 type Receipt struct {
-	// Repeat means that the event was stored before.
+	// Repeat means that the event was stored before, or that the repair was made before.
 	Repeat  bool   `cbor:"4,keyasint,omitempty"`
 	Warning string `cbor:"5,keyasint,omitempty"`
 	// Remembered means that a cancellation has come before its instance.

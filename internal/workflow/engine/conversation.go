@@ -176,6 +176,32 @@ func (s *step) tooLate(id string) string {
 	return fmt.Sprintf("too late: %s no longer waits for this in %s", s.Party, id)
 }
 
+// whyOver is the reason for refusing a request whose instance has ended. That of a cancellation stays private.
+func (s *step) whyOver(c Conversation) string {
+	for _, name := range s.answerers(c) {
+		for _, from := range []agreement.Party{c.Initiator, ""} {
+			if root := store.Load[Scope](s, Ref{ID: c.ID, Process: name, From: from}.Key()); root != nil && root.CancelledEarly {
+				return fmt.Sprintf("%s had cancelled %s before this request came", s.Party, c.ID)
+			}
+		}
+	}
+	return s.tooLate(c.ID)
+}
+
+// requestRefused reports whether the request that starts an instance was refused before a task could take it.
+func (f *Frame) requestRefused() bool {
+	ref, d := f.Ref(), f.reader.Current(f.Ref().Process)
+	if f.block != nil {
+		d = f.reader.definition(f.Definition)
+	}
+	if ref.From == "" || d == nil || d.Start == nil || d.Start.Answer == nil {
+		return false
+	}
+	c := Conversation{ref.ID, d.Start.Answer.PIP, ref.From, f.reader.Party}
+	ended := cmp.Or(f.reader.binding(c), &binding{}).Taken || eventlog.Find(f.reader, c.Wait().Topic()) != nil
+	return ended && !store.Has(f.reader, usedKey(c))
+}
+
 func (s *step) refuseOffer(held *binding, reason string) {
 	o := held.Offer
 	s.request(Request{Verb: Respond, Wait: o.Wait(), Conversation: &o.Conversation, Digest: o.Digest, Reason: reason})
@@ -200,6 +226,7 @@ func (r *run) beginSend(t *plan.Task, state *Task) error {
 	}
 	if err == nil {
 		state.Input, state.Stage = input, sending
+		r.recordConversation(t, "to", state.Conversation.Responder, document)
 	}
 	return err
 }
@@ -235,6 +262,7 @@ func (r *run) beginAnswer(t *plan.Task, state *Task) error {
 	if err != nil {
 		return err
 	}
+	r.recordConversation(t, "from", state.Conversation.Initiator, nil)
 	state.Waits = []eventlog.Wait{state.Conversation.Wait()}
 	if held.Offer != nil {
 		r.takeOffer(t.Index)
@@ -311,7 +339,7 @@ func (s *step) onOffer(o Offer) (err error) {
 	} else if reason := store.Load[string](s, abandonedKey(end)); reason != nil {
 		s.refuseOffer(held, *reason)
 	} else if ref, over := s.instanceFor(o.Conversation); over {
-		s.refuseOffer(held, s.tooLate(o.ID))
+		s.refuseOffer(held, s.whyOver(o.Conversation))
 	} else {
 		start = ref
 	}
@@ -357,7 +385,7 @@ func (s *step) refuseUntaken(root machine.Key) {
 		c := Conversation{root.Group, t.PIP, cmp.Or(from, f.Ref().From), s.Party}
 		if held := s.binding(c); held != nil && held.Offer != nil && held.Holder == nil && s.spent < stepBudget {
 			if _, over := s.instanceFor(c); over {
-				s.refuseOffer(held, s.tooLate(c.ID))
+				s.refuseOffer(held, s.whyOver(c))
 				s.putBinding(c, held)
 			}
 		}

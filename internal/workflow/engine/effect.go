@@ -43,6 +43,9 @@ func (r *run) recordEffects(t *plan.Task, output Data, childPrepared, mustUndo b
 		call := Effect{Task: t.Index, Serial: state.Serial, Input: state.Input, Output: output, MustUndo: mustUndo}
 		call.Round = state.Round
 		r.Effects, state.Input = append(r.Effects, call), nil
+		if t.Kind == plan.Call {
+			state.Key = keyFree
+		}
 	}
 	return childPrepared || t.Undo != ""
 }

@@ -69,10 +69,10 @@ func (f *Frame) childKey(task int) machine.Key {
 	return machine.Key{Group: f.Key.Group, Name: name}
 }
 
-// child returns the child scope of a task's present round, or nil.
+// child returns the child scope of a task's present round, or the one that it will resume, or nil.
 func (f *Frame) child(t *plan.Task) *Frame {
 	state := &f.Tasks[t.Index]
-	if state.State == "" || t.Body == nil && t.Kind != plan.Pattern || !f.local(t.Index) {
+	if state.State == "" && !state.Resumes || t.Body == nil && t.Kind != plan.Pattern || !f.local(t.Index) {
 		return nil
 	}
 	child := f.reader.Frame(f.childKey(t.Index))

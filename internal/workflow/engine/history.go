@@ -3,7 +3,9 @@ package engine
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
@@ -75,11 +77,22 @@ func (s *step) record(instance Ref, r Record) {
 
 func (r *run) recordTask(t *plan.Task, what Happening, detail string) {
 	state := &r.Tasks[t.Index]
-	record := Record{What: what, Task: r.path(t.Index), Round: state.Round, Attempt: state.Retries + 1, Detail: detail}
+	record := Record{What: what, Task: r.path(t.Index), Round: state.Round, Detail: detail}
+	record.Attempt = state.Repeats + state.Retries + 1
 	if state.Incident != "" && state.State != plan.Executing { // it is about the round that cannot begin
-		record.Round, record.Attempt = state.Round+1, 1
+		record.Round++
+		if state.ended() {
+			record.Attempt = 1
+		}
 	}
 	r.record(r.Ref(), record)
+}
+
+// recordConversation records the start of a send or answer task.
+func (r *run) recordConversation(t *plan.Task, direction string, other agreement.Party, document Data) {
+	id := r.Tasks[t.Index].Conversation.ID
+	detail := fmt.Sprintf("conversation %s (%s) %s %s %s", id, t.PIP, direction, other, excerpt(document))
+	r.recordTask(t, began, strings.TrimSpace(detail))
 }
 
 func (r *run) recordScope(what Happening, detail string) {

@@ -61,11 +61,14 @@ func (r *run) noteGate(t *plan.Task) {
 	r.noteIncident(t, err)
 }
 
+// GateFault begins the reason of an incident at a gate.
+const GateFault = "a gate cannot be computed: "
+
 func gateFault(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("a gate cannot be computed: %w", err)
+	return fmt.Errorf(GateFault+"%w", err)
 }
 
 // holdTask holds a task that has begun, and reports whether it has. Otherwise the caller must fail it.

@@ -89,3 +89,23 @@ func (f *Frame) towards(taskPath string) (t *plan.Task, named bool) {
 	}
 	return nil, false
 }
+
+// ShortPath names the task of a list's item by the item alone: "lines/1" for "lines/1/lines". Commands take both.
+func ShortPath(path string) string {
+	names := strings.Split(path, "/")
+	if n := len(names); n > 2 && isIndex(names[n-2]) && taskName(names[n-3]) == names[n-1] {
+		return strings.Join(names[:n-1], "/")
+	}
+	return path
+}
+
+func isIndex(name string) bool {
+	_, err := strconv.Atoi(name)
+	return err == nil
+}
+
+// taskName removes the number of a run from a part of a path.
+func taskName(part string) string {
+	name, _, _ := strings.Cut(part, "#")
+	return name
+}

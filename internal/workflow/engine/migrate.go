@@ -23,6 +23,13 @@ type Migration struct {
 	Version int `json:"version,omitzero"`
 }
 
+// A removedTask lets a task that a later version adds again go on counting, so that it gets no call key or scope twice.
+type removedTask struct {
+	Name   string `cbor:"1,keyasint"`
+	Run    int    `cbor:"2,keyasint,omitempty"`
+	Serial int    `cbor:"3,keyasint,omitempty"`
+}
+
 // A move is the change of one scope to a block of the new version. The block is nil for a pattern's implementation.
 type move struct {
 	*Frame
@@ -93,15 +100,18 @@ func (r *Reader) planMigration(m Migration) (moves []move, version int, err erro
 // that a rerun would do again may change.
 func (f *Frame) checkMove(to *plan.Block, failed bool) error {
 	if f.List != nil {
-		items := slices.Concat(f.List.Running, f.List.Failed)
+		items, indexes := f.failedItems(), f.List.Running
 		if f.Verdict == plan.Done { // its items have all run the same task
-			items = []int{0}
+			indexes = []int{0}
 		}
-		for _, index := range items {
+		for _, index := range indexes {
 			if item := f.reader.Frame(f.ItemKey(index)); item != nil {
-				if err := item.checkMove(to, failed); err != nil {
-					return err
-				}
+				items = append(items, item)
+			}
+		}
+		for _, item := range items {
+			if err := item.checkMove(to, failed); err != nil {
+				return err
 			}
 		}
 	}
@@ -128,7 +138,13 @@ func (f *Frame) checkTaskMove(t, next *plan.Task, redone bool) error {
 	started := (state.State != "" || state.Kept != "") && (state.Incident == "" || state.Stands) && !redone
 	own := func(e Effect) bool { return e.Task == t.Index }
 	unsettled := slices.ContainsFunc(f.Effects, own) || f.Settling != nil && own(*f.Settling)
+	carries := state.Output != nil && !state.ended() && !redone // from an earlier round
+	started = started || carries && state.Incident == "" && f.readBeforeItsTurn(t)
 	switch {
+	case !started && (f.keepsKey(t) || f.partlyDone(t)) && (next == nil || next.Form != t.Form):
+		return cannot("%s may have had its effect, and is missing or different there: retry it or skip it first", f.path(t.Index))
+	case next == nil && carries && !started:
+		return cannot("%s has an output from an earlier round, and is missing there: keep its name", f.path(t.Index))
 	case next == nil && (started || unsettled || child != nil):
 		return cannot("%s has started, and is missing there", f.path(t.Index))
 	case next == nil:
@@ -138,9 +154,17 @@ func (f *Frame) checkTaskMove(t, next *plan.Task, redone bool) error {
 	case unsettled && (next.Undo != t.Undo || next.Commit != t.Commit):
 		return cannot("%s has work to undo or commit, and has other handlers for that there", f.path(t.Index))
 	case child != nil && t.Kind != plan.Pattern:
-		return child.checkMove(next.Body, redone || state.Resumes && state.Stage == held)
+		return child.checkMove(next.Body, redone || state.Resumes && (state.Stage == held || state.State == ""))
 	}
 	return nil
+}
+
+// readBeforeItsTurn reports whether a task's output of the last round can be read before it ends again, as a total is.
+func (f *Frame) readBeforeItsTurn(t *plan.Task) bool {
+	after := f.block.After(plan.Only(t.Index))
+	return slices.ContainsFunc(f.block.Tasks, func(reader *plan.Task) bool {
+		return reader.Reads.Has(t.Index) && (reader == t || !after.Has(reader.Index) && f.Tasks[reader.Index].State == "")
+	})
 }
 
 // withOpenChildren appends the move, and those of the scopes that run inside it. A prepared scope stays as it is, since it
@@ -194,13 +218,17 @@ func (f *Frame) newIndex(to *plan.Block, task int) int {
 	return noTask
 }
 
+func refuseInBurst() error {
+	return store.Refuse(store.CodeLocked, "the engine is busy with a burst of work: try again")
+}
+
 func (s *step) migrate(m Migration) error {
 	moves, version, err := s.planMigration(m)
 	if err != nil || moves[0].Version == version {
 		return err
 	}
 	if s.clock().Last >= s.now { // messages are under way, which name tasks by their numbers
-		return store.Refuse(store.CodeLocked, "the engine is busy with a burst of work: try again")
+		return refuseInBurst()
 	}
 	digest := repository.Get(s, moves[0].Ref().Process).Digests[version-1]
 	s.record(moves[0].Ref(), Record{What: "migrate", Detail: fmt.Sprintf("from version %d to %d", moves[0].Version, version)})
@@ -272,9 +300,18 @@ func (f *Frame) renumber(to *plan.Block) {
 		index := f.newIndex(to, i)
 		if index != noTask {
 			tasks[index] = state
+		} else if state.Serial > 0 || state.Run > 0 {
+			f.Removed = append(f.Removed, removedTask{f.block.Tasks[i].Name, state.Run, state.Serial})
 		}
 		moved = moved || index != i
 	}
+	f.Removed = slices.DeleteFunc(f.Removed, func(old removedTask) bool {
+		t := to.Task(old.Name)
+		if t != nil {
+			tasks[t.Index] = Task{Run: old.Run, Serial: old.Serial}
+		}
+		return t != nil
+	})
 	for i := range f.Effects {
 		f.Effects[i].Task = f.newIndex(to, f.Effects[i].Task)
 	}

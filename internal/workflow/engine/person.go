@@ -48,6 +48,9 @@ func (s *step) onPerson(p PersonCommand) (err error) {
 	}
 	key := p.Key()
 	path := strings.Split(key.Name+"/"+strings.TrimSpace(p.Task), "/")
+	if n := len(path); n > 2 && isIndex(path[n-1]) { // an item stands for its only task
+		path = append(path, taskName(path[n-2]))
+	}
 	key.Name = strings.Join(path[:len(path)-1], "/")
 	var r *run
 	if _, task := splitTaskKey(key); task == noTask { // a path that a user gave could lead to a task's entry
@@ -116,7 +119,7 @@ func (r *run) act(t *plan.Task, p PersonCommand) (changed bool, err error) {
 	case Complete:
 		r.completeTask(t, p.Data, false)
 	case Fail:
-		r.failTask(t, p.Name+": "+cmp.Or(p.Reason, "no reason was given"))
+		r.failCall(t, p.Name+": "+cmp.Or(p.Reason, "no reason was given"), p.Force)
 	}
 	return true, nil
 }

@@ -214,6 +214,18 @@ type repairer struct {
 	answers map[string]*Answer
 	// standing has the key of each task's effect that is not undone.
 	standing map[string]string
+	// inputs has the input of each key.
+	inputs map[string]string
+}
+
+// otherBranch maps the path of a task that ends in "yes" to that of its alternative, and back.
+func otherBranch(task string) string {
+	if stem, ok := strings.CutSuffix(task, "yes"); ok {
+		return stem + "no"
+	} else if stem, ok := strings.CutSuffix(task, "no"); ok {
+		return stem + "yes"
+	}
+	return ""
 }
 
 // runNumbers are in the paths of blocks that have begun more than once.
@@ -224,19 +236,36 @@ func (o *repairer) handle(_ *party, c Call) *Answer {
 		return &Answer{Fault: "the call was lost"}
 	}
 	task := runNumbers.ReplaceAllString(c.Task, "")
+	first := task + " first" // the first handler of a list
+	if input, known := o.inputs[c.Key]; known && input != string(c.Input) {
+		o.Fatalf("%s has the inputs %s and %s under one key", c.Task, input, c.Input)
+	}
+	o.inputs[c.Key] = string(c.Input)
+	if c.Handler == "first+do" && o.answers[c.Key] == nil {
+		if o.standing[first] != "" {
+			o.Fatalf("the first handler of %s has a second effect", c.Task)
+		} else if o.IntN(5) == 0 {
+			o.answers[c.Key] = &Answer{Failure: "no", NoEffect: true}
+		} else {
+			o.standing[first] = c.Key
+		}
+	}
 	switch original, undoes := strings.CutSuffix(c.Key, "-undo"); {
 	case o.answers[c.Key] != nil:
 	case undoes:
 		if o.standing[task] == original {
 			delete(o.standing, task)
+			delete(o.standing, first)
 		}
 		o.answers[c.Key], o.answers[original] = &Answer{}, &Answer{Failure: usedAfterUndo}
 	case o.IntN(5) == 0:
 		o.answers[c.Key] = &Answer{Failure: "no"}
 	case o.standing[task] != "":
 		o.Fatalf("%s has a second effect", c.Task)
+	case o.standing[otherBranch(task)] != "":
+		o.Fatalf("%s has an effect, and so has the other branch", c.Task)
 	default:
-		o.answers[c.Key], o.standing[task] = &Answer{Output: Data("1")}, c.Key
+		o.answers[c.Key], o.standing[task] = &Answer{Output: Data(o.pick("1", "2"))}, c.Key
 	}
 	if o.answers[c.Key].Failure == usedAfterUndo {
 		o.Fatalf("%s is called under a key that was undone", c.Task)
@@ -264,8 +293,29 @@ func (a generator) faultyTasks(depth int) (tasks []string) {
 				a.maybe("transaction: saga") + a.maybe("each: [1, 2]")
 		} else if kind == 2 {
 			task = a.pick("set: =input.ok", "sleep: 1s", "wait: e, timeout: 3s")
+		} else if kind == 3 { // without retry, by which the definition itself would repeat the first handler
+			task = "call: [first, do]" + a.pick("", ", undo: undo") + a.maybe("timeout: 1s")
 		}
-		tasks = append(tasks, fmt.Sprintf("t%d%d: {when: %s, %s}", depth, i, gate, task))
+		name := fmt.Sprintf("t%d%d", depth, i)
+		tasks = append(tasks, fmt.Sprintf("%s: {when: %s, %s}", name, gate, task))
+		if a.IntN(3) == 0 {
+			tasks = append(tasks, a.branches(name)...)
+		}
+	}
+	return tasks
+}
+
+// branches returns two tasks after the named one, whose gates exclude each other.
+func (a generator) branches(name string) (tasks []string) {
+	gates := [][2]string{
+		{"T.done", "T.failed"},
+		{"T.done && input.ok", "T.done && !input.ok"},
+		{"T.done && T.output == 1", "T.done && T.output != 1"},
+	}[a.IntN(3)]
+	for i, branch := range []string{"yes", "no"} {
+		gate := strings.ReplaceAll(gates[i], "T", name)
+		tasks = append(tasks, fmt.Sprintf("%s%s: {when: %s, call: do%s%s%s}", name, branch, gate,
+			a.pick("", ", with: 1"), a.maybe("undo: undo"), a.maybe("timeout: 1s")))
 	}
 	return tasks
 }
@@ -279,7 +329,8 @@ func paths(nodes []Node) (all []string) {
 
 func (o *repairer) act(p *party, head string, tasks []string) {
 	repair := Repair{Ref: usual, Verb: RepairVerb(o.pick("retry", "retry", "retry", "skip", "discard"))}
-	repair.Task, repair.Data = o.pick("", o.pick(paths(p.view(usual).Tasks)...)), data(o.pick("", "", `"x"`, `{"ok":true}`))
+	repair.Task = o.pick("", o.pick(paths(p.view(usual).Tasks)...))
+	repair.Data = data(o.pick("", "", "", `"x"`, `{"ok":true}`, `{"ok":false}`))
 	c := Command{Repair: &repair}
 	switch o.IntN(12) {
 	case 0:
@@ -328,8 +379,8 @@ func TestRandomRepairsRepeatNoEffect(t *testing.T) {
 		}
 		w.Log(head, strings.Join(tasks, "\n"))
 		o := &repairer{world: w, generator: a, answers: map[string]*Answer{}, standing: map[string]string{}}
-		w.handle = o.handle
-		p.do(Command{Start: &Start{Ref: usual, Input: Data("{}")}})
+		o.inputs, w.handle = map[string]string{}, o.handle
+		p.do(Command{Start: &Start{Ref: usual, Input: Data(a.pick("{}", `{"ok":true}`, `{"ok":false}`))}})
 		for range 40 {
 			o.act(p, head, tasks)
 		}

@@ -29,10 +29,12 @@ func (s *step) rerun(root *Frame, p Repair) error {
 		return cannot("%s has failed for other parties or systems too, which stands: use a new id", p.ID)
 	case root.Decider != nil:
 		return cannot("the agreement of %s has failed, which stands: use a new id", p.ID)
+	case root.requestRefused():
+		return cannot("the request that starts %s was refused, which stands: %s must send it under a new id", p.ID, p.From)
 	case p.Task == "" && p.Verb != Retry:
 		return cannot("%s has failed: retry it, or name a task", p.ID)
 	}
-	next := &Scope{Definition: root.Definition, Version: root.Version, Input: root.Input, Began: s.now}
+	next := &Scope{Definition: root.Definition, Version: root.Version, Input: root.Input, Began: root.Began}
 	next.Reruns, next.Moves, next.FirstInput, next.Repair = root.Reruns+1, root.Moves, root.FirstInput, &p
 	if p.Task == "" && p.Data != nil {
 		next.Input = p.Data
@@ -47,13 +49,22 @@ func (s *step) rerun(root *Frame, p Repair) error {
 			return err
 		}
 		next.Definition, next.Version, next.Sites = first.Definition, first.Version, first.Sites
-	} else if err := cmp.Or(CheckInput(root.block, next.Input), root.rewindAll(&p, otherInput)); err != nil {
-		return err
+	} else {
+		err := CheckInput(root.block, next.Input)
+		if err == nil && otherInput {
+			err = inputCheck{repair: &p}.scope(root, root.withInput(next.Input, nil))
+		}
+		if err = cmp.Or(err, root.rewindAll(&p, otherInput)); err != nil {
+			return err
+		}
 	}
-	next.Tasks, next.Ends = root.Tasks, root.Ends
+	next.Tasks, next.Ends, next.Removed = root.Tasks, root.Ends, root.Removed
 	if r := s.run(root.Key, next); r != nil {
 		r.recordRepair(p)
 		r.advanceAndSave()
+		if r.Verdict == plan.Failed {
+			s.receipt.Warning = store.Clip("it has failed again at once: " + r.Reason)
+		}
 	}
 	return nil
 }
@@ -74,7 +85,15 @@ func (r *run) rewindOpen(p Repair) error {
 	}
 	redo, _ := r.toRedo(&p, false)
 	for task := range redo.All {
+		if r.Tasks[task].Stage == inChild && r.step.clock().Last >= r.now { // a message could start a call in there
+			return refuseInBurst()
+		}
+	}
+	for task := range redo.All {
 		r.dropWaits(r.block.Tasks[task])
+		if r.Tasks[task].Stage == inChild {
+			r.send(r.childKey(task), message{Kind: msgCancel, Reason: "a repair has taken back what started it"})
+		}
 	}
 	r.rewind(redo, &p)
 	r.Reruns++
@@ -104,6 +123,9 @@ func (r *run) resume(key machine.Key, child *Scope) (done bool, _ error) {
 		return false, nil
 	}
 	redo, err := old.toRedo(r.Repair, otherInput)
+	if err == nil && otherInput {
+		err = inputCheck{repair: r.Repair, gatesOnly: true}.scope(old, old.withInput(child.Input, nil))
+	}
 	if err != nil {
 		return false, err
 	}
@@ -114,16 +136,16 @@ func (r *run) resume(key machine.Key, child *Scope) (done bool, _ error) {
 		}
 		old.renumber(to)
 	}
-	child.Tasks, child.Ends = old.Tasks, old.Ends
+	child.Tasks, child.Ends, child.Removed = old.Tasks, old.Ends, old.Removed
 	return false, nil
 }
 
 // rewindAll rewinds a scope, if the scopes inside it can be rewound too when their turn comes. It stores nothing.
 func (f *Frame) rewindAll(p *Repair, otherInput bool) error {
 	if f.List != nil {
-		for _, index := range f.List.Failed {
-			if item := f.reader.Frame(f.ItemKey(index)); item != nil {
-				return item.rewindAll(p, false)
+		for _, item := range f.failedItems() {
+			if err := item.rewindAll(p, false); err != nil {
+				return err
 			}
 		}
 	}
@@ -132,7 +154,12 @@ func (f *Frame) rewindAll(p *Repair, otherInput bool) error {
 	}
 	redo, err := f.toRedo(p, otherInput)
 	for task := range redo.All {
-		if child := f.resumable(f.block.Tasks[task], p); child != nil && child.Verdict == plan.Failed && err == nil {
+		t := f.block.Tasks[task]
+		child := f.resumable(t, p)
+		if child != nil && err == nil && takesInput(t) && f.given(p).Has(task) {
+			err = inputCheck{repair: p}.scope(child, child.withInput(p.Data, f))
+		}
+		if child != nil && err == nil && child.Verdict == plan.Failed {
 			err = child.rewindAll(p, false)
 		}
 	}
@@ -149,11 +176,22 @@ func (f *Frame) rewindAll(p *Repair, otherInput bool) error {
 // resumable returns the scope in which a task that is done again goes on, or nil if it starts afresh.
 func (f *Frame) resumable(t *plan.Task, p *Repair) *Frame {
 	takenBack := f.Tasks[t.Index].Undone && (t.Undo != "" || f.inRepeatedLoop(t))
-	skips := p != nil && p.Verb == Skip && p.Task == f.path(t.Index)
-	if takenBack || skips {
+	if takenBack || f.skips(p, t) || f.Tasks[t.Index].Stage == inChild {
 		return nil
 	}
 	return f.child(t)
+}
+
+func (f *Frame) skips(p *Repair, t *plan.Task) bool {
+	return p != nil && p.Verb == Skip && p.Task == f.path(t.Index)
+}
+
+// given returns the task of this scope, if any, to which a repair gives other input.
+func (f *Frame) given(p *Repair) plan.TaskSet {
+	if t, named := f.towards(cmp.Or(p, &Repair{}).Task); named && p.Verb == Retry && p.Data != nil {
+		return plan.Only(t.Index)
+	}
+	return 0
 }
 
 // wasUndone reports whether the failure of the scope has taken back a task's work, in any round.
@@ -193,8 +231,28 @@ func (f *Frame) failedByResult(t *plan.Task) bool {
 }
 
 // toRedo returns the tasks that a repair does again. p is nil for a plain rerun.
-func (f *Frame) toRedo(p *Repair, otherInput bool) (redo plan.TaskSet, _ error) {
+func (f *Frame) toRedo(p *Repair, otherInput bool) (plan.TaskSet, error) {
+	unfinished, err := f.unfinished(otherInput)
+	if err != nil {
+		return 0, err
+	}
+	redo, err := f.withNamed(p, unfinished)
+	for task := range redo.All {
+		if t := f.block.Tasks[task]; f.partlyDone(t) && !f.skips(p, t) {
+			return 0, f.partStands(t)
+		}
+	}
+	if err = cmp.Or(err, f.checkBranches(unfinished, f.given(p))); err != nil {
+		return 0, err
+	}
+	return redo, nil
+}
+
+// unfinished returns the tasks that any rerun does again. A running scope has none.
+func (f *Frame) unfinished(otherInput bool) (redo plan.TaskSet, _ error) {
 	handled, loops := f.handled(), f.undoneLoops()
+	// The values inside a block may come from a task outside it that the repair changes.
+	recompute := otherInput || f.Phase == closed && f.ownPath() != "" && !f.leftAnyEffect()
 	for _, t := range f.block.Tasks {
 		switch state := &f.Tasks[t.Index]; {
 		case f.Phase != closed || state.Round == 0:
@@ -202,7 +260,7 @@ func (f *Frame) toRedo(p *Repair, otherInput bool) (redo plan.TaskSet, _ error) 
 			return 0, cannot("%s was agreed and then undone, and cannot be agreed again: use a new id", f.path(t.Index))
 		case loops.Has(t.Index) && !harmless(t) && t.Undo == "" && t.Kind != plan.Write:
 			return 0, cannot("the loop of %s must start again, which would repeat its work: use a new id", f.path(t.Index))
-		case loops.Has(t.Index), f.wasUndone(t), otherInput && t.Kind == plan.Set && state.Round == 1 && state.State != "":
+		case loops.Has(t.Index), f.wasUndone(t), recompute && t.Kind == plan.Set && state.Round == 1 && state.State != "":
 			redo |= plan.Only(t.Index)
 		case !state.reached(plan.Failed) || handled.Has(t.Index) || state.Followed || f.isOpen(t.Cancel):
 		case f.failedByResult(t):
@@ -211,16 +269,19 @@ func (f *Frame) toRedo(p *Repair, otherInput bool) (redo plan.TaskSet, _ error) 
 			redo |= plan.Only(t.Index)
 		}
 	}
+	return redo, nil
+}
+
+// withNamed adds the task that a repair names to redo.
+func (f *Frame) withNamed(p *Repair, redo plan.TaskSet) (plan.TaskSet, error) {
 	t, named := f.towards(cmp.Or(p, &Repair{}).Task)
 	switch {
 	case t == nil || redo.Has(t.Index):
 		return redo, nil
 	case f.failedByResult(t):
 		return 0, f.resultStands(t)
-	case f.Tasks[t.Index].reached(plan.Failed) && t.DependsOnResult():
-		return f.withReaders(t, redo) // or else the other party could agree to one branch after this one has taken the other
-	case f.Tasks[t.Index].reached(plan.Failed) && p.Verb != DiscardEvent:
-		return redo | plan.Only(t.Index), nil
+	case f.Tasks[t.Index].reached(plan.Failed) && (p.Verb != DiscardEvent || t.DependsOnResult()):
+		return f.withReaders(t, redo) // or else both the branch of its failure and that of its success could have effects
 	case f.Tasks[t.Index].Kept == plan.Done && named && p.Verb == Skip:
 		return 0, f.keptStands(t)
 	case f.Tasks[t.Index].State == "" && named && f.Phase == closed && p.Verb != DiscardEvent:
@@ -236,7 +297,7 @@ func (f *Frame) resultStands(t *plan.Task) error {
 }
 
 func (f *Frame) keptStands(t *plan.Task) error {
-	return cannot("%s has ended in an earlier run, which stands: retry it to pass its gate", f.path(t.Index))
+	return cannot("%s has ended in an earlier run, which stands: retry it with --open-gate", f.path(t.Index))
 }
 
 // withReaders adds a task that has ended to redo, with all that have gone on from its end. None may have had an effect.
@@ -274,49 +335,33 @@ func (f *Frame) canTakeBack(t *plan.Task, redone bool) bool {
 	// A value of an earlier round is gone, and an event that was taken does not come again.
 	readsEarlierRound := state.Round > 1 && t.Reads.Has(t.Index)
 	lost := cmp.Or(state.Kept, state.State) == plan.Done && (t.Kind == plan.Wait || t.Kind == plan.Ask || readsEarlierRound)
-	return harmless(t) && !lost || state.Stage == held && !state.Stands
-}
-
-// maxSearchedItems bounds the items that leftEffect reads. A longer list is taken to have left an effect.
-const maxSearchedItems = 64
-
-// leftEffect reports whether a task that has ended, or one inside it, has an effect that stands or is in doubt.
-func (f *Frame) leftEffect(t *plan.Task) bool {
-	state := &f.Tasks[t.Index]
-	done := cmp.Or(state.Kept, state.State) == plan.Done
-	switch child := f.child(t); {
-	case harmless(t), state.Undone && t.Undo != "", t.Kind == plan.Write && f.wasUndone(t):
+	switch {
+	case harmless(t):
+		return !lost
+	case state.Stands || f.leftEffect(t):
 		return false
-	case child != nil && (!done || state.Undone):
-		return child.leftAnyEffect()
+	case state.Stage == held:
+		return true
+	case state.Retries > 0 && t.Kind != plan.Call: // only the scope of its last try is known
+		return false
+	case state.Stage == inChild:
+		child := f.child(t)
+		return child != nil && child.canDrop()
 	}
-	// Only a call without an undo is abandoned before its answer has come.
-	return done || t.Kind == plan.Call && t.Undo == "" && state.Forced != 0
+	return state.Stage == delayed || state.reached(plan.Failed) && !f.failedByResult(t)
 }
 
-func (f *Frame) leftAnyEffect() bool {
-	for index := range cmp.Or(f.List, &List{}).Started {
-		if item := f.reader.Frame(f.ItemKey(index)); index >= maxSearchedItems || item != nil && item.leftAnyEffect() {
-			return true
-		}
+// canDrop reports whether a scope that has left no effect can be cancelled, and begun again, without any loss.
+func (f *Frame) canDrop() bool {
+	if f.Decider != nil || f.Phase > running && f.Phase != closed {
+		return false
+	} else if f.List != nil {
+		return !slices.ContainsFunc(f.firstItems(), func(item *Frame) bool { return !item.canDrop() })
 	}
-	return len(f.Tasks) > 0 && slices.ContainsFunc(f.block.Tasks, f.leftEffect)
-}
-
-// sourcesOfEffects returns the tasks from whose ends some tasks have gone on to an effect, directly or through others.
-func (f *Frame) sourcesOfEffects(tasks plan.TaskSet) (sources plan.TaskSet) {
-	for task := range tasks.All {
-		if t := f.block.Tasks[task]; f.leftEffect(t) {
-			sources |= t.Reads
-		}
-	}
-	for before := plan.TaskSet(0); before != sources; {
-		before = sources
-		for task := range before.All {
-			sources |= f.block.Tasks[task].Reads
-		}
-	}
-	return sources
+	return len(f.Tasks) == 0 || !slices.ContainsFunc(f.block.Tasks, func(t *plan.Task) bool {
+		state := &f.Tasks[t.Index]
+		return state.Round > 1 || (state.State != "" || state.Kept != "") && !f.canTakeBack(t, false)
+	})
 }
 
 // rewind resets the tasks in redo, and those after them.
@@ -343,6 +388,7 @@ func (f *Frame) rewind(redo plan.TaskSet, p *Repair) {
 	switch state := &f.Tasks[named.Index]; {
 	case p.Verb == Skip:
 		state.Kept, state.Output, state.Reason, state.Round = plan.Done, p.Data, skipped, state.Round+1
+		state.Input, state.Repeats = nil, max(state.Repeats-1, 0)
 		state.Serial++ // so that the next round does not get the key of this one
 	case p.Data != nil:
 		state.Given = p.Data
@@ -360,7 +406,10 @@ func (f *Frame) reset(t *plan.Task, p *Repair) Task {
 		state.Serial--
 	}
 	state.Resumes = f.resumable(t, p) != nil
-	if t.Back != 0 && old.Round > 1 && takesInput(t) {
+	state.Repeats = old.Repeats + old.Retries + 1
+	if f.inDoubt(t) {
+		state.Key, state.Input = keyUsed, old.Input
+	} else if t.Back != 0 && old.Round > 1 && takesInput(t) {
 		state.Given = old.Input
 	}
 	return state

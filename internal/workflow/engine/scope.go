@@ -149,6 +149,10 @@ type Scope struct {
 	Moves  int     `cbor:"35,keyasint,omitempty"`
 	// FirstInput is a hash of the input that a rerun has replaced, so that a repeat of the start stays harmless.
 	FirstInput []byte `cbor:"36,keyasint,omitempty"`
+	// Removed has the tasks that had run when a migration removed them.
+	Removed []removedTask `cbor:"37,keyasint,omitempty"`
+	// CancelledEarly means that its cancellation came before it began.
+	CancelledEarly bool `cbor:"38,keyasint,omitempty"`
 }
 
 // A stage says what an executing task is doing.
@@ -232,6 +236,12 @@ type Task struct {
 	Followed bool `cbor:"35,keyasint,omitempty"`
 	// Resumes means that it goes on in the child scope that an earlier run has left, however often it fails to begin.
 	Resumes bool `cbor:"36,keyasint,omitempty"`
+	// Key says whether a handler may have had an effect under its present call key.
+	Key keyUse `cbor:"37,keyasint,omitempty"`
+	// Partial means that its list of handlers has failed after the first of them may have succeeded.
+	Partial bool `cbor:"38,keyasint,omitempty"`
+	// Repeats counts the attempts of this round that Retries does not, because a repair has followed them.
+	Repeats int `cbor:"39,keyasint,omitempty"`
 }
 
 func (t *Task) ended() bool { return t.State != "" && t.State != plan.Executing }
@@ -258,6 +268,9 @@ func (s *Scope) size() int {
 		for _, w := range t.Waits {
 			n += w.Size()
 		}
+	}
+	for _, t := range s.Removed {
+		n += len(t.Name) + 16
 	}
 	if s.Repair != nil {
 		n += len(s.Repair.Data)

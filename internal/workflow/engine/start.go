@@ -63,6 +63,7 @@ func (s *step) create(ref Ref, scope *Scope, err error) {
 			r.stop(plan.Failed, err.Error())
 		} else if early := s.earlyCancel(ref); early != nil && !r.awayFromHome() {
 			s.by, r.Sites = early.By, nil // no site has heard of it
+			r.CancelledEarly = true
 			r.cancelFor(early.Reason)
 		}
 		r.advanceAndSave()

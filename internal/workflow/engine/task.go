@@ -85,6 +85,9 @@ func (r *run) enterRound(t *plan.Task) {
 		}
 	}
 	state.State, state.Round, state.Serial, state.Began, state.Incident = plan.Executing, state.Round+1, state.Serial+1, r.now, ""
+	if t.Kind == plan.Call {
+		state.Key = max(state.Key, keyFree)
+	}
 }
 
 func (r *run) resetLoop(first *plan.Task) {
@@ -94,24 +97,32 @@ func (r *run) resetLoop(first *plan.Task) {
 	}
 }
 
-// inputOf is the task's "with", or else the outputs of the tasks that opened its gate, or else the scope's own input.
+// inputOf is the input of a task's next round.
 func (r *run) inputOf(t *plan.Task, cause plan.Cause) (Data, error) {
-	switch given := r.Tasks[t.Index].Given; {
-	case !takesInput(t):
+	switch state := &r.Tasks[t.Index]; {
+	case state.State == "" && state.Key == keyUsed && state.Input != nil: // the same key must have the same input
+		return state.Input, nil
+	case state.Given != nil && takesInput(t):
+		return state.Given, nil
+	}
+	return r.computeInput(t, cause)
+}
+
+// computeInput is the task's "with", or else the outputs of the tasks that opened its gate, or else the scope's own input.
+func (f *Frame) computeInput(t *plan.Task, cause plan.Cause) (Data, error) {
+	if !takesInput(t) {
 		return nil, nil
-	case given != nil:
-		return given, nil
-	case t.With != nil:
-		return r.value(t.With)
+	} else if t.With != nil {
+		return f.value(t.With)
 	}
 	var enablers []*Task
 	for task := range cause.Tasks.All {
-		if other := &r.Tasks[task]; other.State == plan.Done && other.Output != nil {
+		if other := &f.Tasks[task]; other.State == plan.Done && other.Output != nil {
 			enablers = append(enablers, other)
 		}
 	}
 	if len(enablers) == 0 {
-		return r.Input, nil
+		return f.Input, nil
 	}
 	if len(enablers) == 1 {
 		return enablers[0].Output, nil
@@ -140,12 +151,12 @@ func (r *run) valueOf(t *plan.Task) (Data, error) {
 	return r.value(t.Value)
 }
 
-func (r *run) value(v *plan.Value) (Data, error) {
-	data, err := v.JSON(r.vars)
+func (f *Frame) value(v *plan.Value) (Data, error) {
+	data, err := v.JSON(f.vars)
 	if err != nil || string(data) == "null" {
 		return nil, err
 	}
-	if err := r.fits(len(data)); err != nil {
+	if err := f.fits(len(data)); err != nil {
 		return nil, err
 	}
 	if err := jsondata.CheckDepth(data, jsondata.MaxValueDepth); err != nil {
@@ -170,7 +181,8 @@ func (r *run) beginTry(t *plan.Task) {
 	r.spent += len(t.Handlers) * agreement.MaxNameLength // the task's entry will name them
 	state.Stage, state.Wake, state.Deadline, state.Faults = active, 0, 0, store.Faults{}
 	state.Waits, state.Choice, state.Outline, state.Incident, state.Held = nil, nil, nil, "", false
-	if t.Kind != plan.Set && t.Kind != plan.Read && t.Kind != plan.Write { // which end at once
+	// The first three kinds end at once, and the others are recorded once their conversation is known.
+	if !slices.Contains([]plan.Kind{plan.Set, plan.Read, plan.Write, plan.Send, plan.Answer}, t.Kind) {
 		r.recordTask(t, began, excerpt(state.Input))
 	}
 	timeout, err := r.duration(t.Timeout)
@@ -185,9 +197,11 @@ func (r *run) beginTry(t *plan.Task) {
 	}
 }
 
-// beginKind does what is particular to each kind of task. A call needs nothing: taskPending asks for its work.
+// beginKind does what is particular to each kind of task. The work of a call is asked for by taskPending.
 func (r *run) beginKind(t *plan.Task, state *Task) error {
 	switch t.Kind {
+	case plan.Call:
+		state.Key = keyUsed
 	case plan.Set:
 		output, err := r.valueOf(t)
 		if err == nil {
@@ -272,7 +286,7 @@ func (r *run) spawn(key machine.Key, child *Scope) error {
 // completeTask ends a try that has succeeded. childPrepared means that its child scope waits for this scope's verdict.
 func (r *run) completeTask(t *plan.Task, output Data, childPrepared bool) {
 	state := &r.Tasks[t.Index]
-	state.Output = nil
+	state.Output, state.Partial = nil, false
 	var err error
 	if state.Stage != awaitingEnd { // a part's output had room when this party submitted success
 		err = r.fits(len(output))
@@ -375,7 +389,8 @@ func (r *run) endTask(t *plan.Task, reached plan.State, reason string) {
 	if reached != plan.Done {
 		state.Output = nil
 	}
-	if reached == plan.Done || t.Back == 0 || !takesInput(t) { // a rerun cannot compute a loop's input again
+	// A rerun cannot compute a loop's input again, and must not compute that of a call in doubt.
+	if !r.inDoubt(t) && (reached == plan.Done || t.Back == 0 || !takesInput(t)) {
 		state.Input = nil
 	}
 	r.recordTask(t, Happening(reached), cmp.Or(state.Reason, excerpt(state.Output)))
@@ -420,7 +435,7 @@ func (r *run) onTaskAnswer(t *plan.Task, a *Answer) {
 	case a.Failure != "" && state.Stage == sending: // the conversation has not begun, so no other party has had a say
 		r.holdOrFail(t, errors.New(a.Failure))
 	case a.Failure != "":
-		r.failTask(t, a.Failure)
+		r.failCall(t, a.Failure, a.NoEffect)
 	case state.Stage == choosing:
 		if err := r.onChoice(t, state, a); err != nil {
 			r.failTask(t, err.Error())

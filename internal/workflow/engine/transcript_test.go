@@ -152,6 +152,11 @@ func (s *story) ask(verb, rest string) (answer string, asked bool) {
 		}
 	case "remembered": // whether the last command was a cancellation that waits for its instance
 		return fmt.Sprint(r.Receipt(fmt.Sprint(s.at.ops)).Remembered), true
+	case "receipt": // of the last command
+		receipt := r.Receipt(fmt.Sprint(s.at.ops))
+		return cmp.Or(map[bool]string{true: "repeat"}[receipt.Repeat], receipt.Warning, "none"), true
+	case "began":
+		return s.at.view(s.ref).Began.Format("15:04"), true
 	case "warning":
 		return cmp.Or(s.warning, "none"), true
 	case "observed":
@@ -216,9 +221,16 @@ func (s *story) act(verb, rest, block string) error {
 		return p.command(Command{Start: &Start{Ref: s.ref, Input: data(rest)}})
 	case "cancel":
 		return p.command(Command{Cancel: &Cancel{Ref: s.ref, Reason: rest}})
-	case "repair": // VERB TASK DATA
+	case "repair": // VERB TASK DATA, where the verb open is a retry that opens a gate, and VERB:KEY gives a key
 		task, value := word(second)
-		return p.command(Command{Repair: &Repair{Ref: s.ref, Verb: RepairVerb(first), Task: task, Data: data(value)}})
+		do, key, _ := strings.Cut(first, ":")
+		repair := Repair{Ref: s.ref, Verb: RepairVerb(do), Task: task, Data: data(value), Key: key}
+		if do == "open" {
+			repair.Verb, repair.OpenGate = Retry, true
+		}
+		return p.command(Command{Repair: &repair})
+	case "fail-first": // the first handler of a list
+		s.answer(first, Answer{Failure: second, NoEffect: true})
 	case "migrate": // VERSION
 		version, err := strconv.Atoi(cmp.Or(first, "0"))
 		s.check(err)
