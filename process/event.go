@@ -53,11 +53,13 @@ func (e *Engine) Post(ctx context.Context, posted Event) error {
 	return e.do(ctx, engine.Command{Post: event})
 }
 
-// A Receipt says what became of an event.
+// A Receipt says what became of an event or a repair.
 type Receipt struct {
-	// Repeat means that an event with its type, key, source and id was stored before. That one stands.
+	// Repeat means that an event with its type, key, source and id was stored before, or that the repair was made
+	// before. That one stands.
 	Repeat bool `json:"repeat,omitzero"`
 	// Warning says why it may not have the intended effect: it has started no instance, or no instance has its From.
+	// After a repair, it tells of an incident or a failure that has come again at once.
 	Warning string `json:"warning,omitempty"`
 }
 

@@ -3,12 +3,9 @@ package process
 import (
 	"cmp"
 	"context"
-	"fmt"
 
-	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
-	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 // An Incident is a fault of a definition or its data, such as an expression that cannot be computed. In a process with
@@ -29,57 +26,61 @@ type Repair struct {
 	// Data is JSON: the input for Retry, and the output for Skip.
 	Data   []byte
 	Reason string
-	// Key makes a repeat safe. Without one, a repeat may act on a later round of a loop, or on a later failure.
+	// OpenGate lets Retry start Task although its gate cannot be computed. Nothing then checks that this is the right branch.
+	OpenGate bool
+	// Key makes a repeat safe, and the [Receipt] tells of it. Another repair of the instance under the same key is refused.
+	// Without one, a repeat may act on a later round of a loop, or on a later failure.
 	Key string
 }
 
 // Retry does a task again now, with Data as its input if that is given. Without Task, it retries each task that has an
 // incident, or runs a failed instance again, with Data as the instance's input. Work that stands is not done again.
-func (e *Engine) Retry(ctx context.Context, r Repair) error {
-	if r.Task != "" {
-		return e.repair(ctx, engine.Retry, r)
+// If one of several retries is refused, the others are still made.
+func (e *Engine) Retry(ctx context.Context, r Repair) (Receipt, error) {
+	if r.Task != "" || r.OpenGate {
+		return e.repair(ctx, engine.Repair{Verb: engine.Retry}, r)
 	}
 	i, err := e.Get(ctx, r.Ref)
-	switch {
-	case err != nil:
-		return err
-	case len(i.Incidents) == 0:
-		return e.repair(ctx, engine.Retry, r)
-	case len(i.Incidents) > 1 && r.Data != nil:
-		return host.Refuse(agreement.CodeConflict, "%s has %d incidents: name the task that gets this input", i.ID, len(i.Incidents))
+	if err != nil {
+		return Receipt{}, err
 	}
-	key := r.Key
-	for n, incident := range i.Incidents {
+	if len(i.Incidents) == 0 || len(i.Incidents) > 1 && len(r.Data) > 0 { // the engine refuses the latter, unless it is a repeat
+		return e.repair(ctx, engine.Repair{Verb: engine.Retry}, r)
+	}
+	var all Receipt
+	for _, incident := range i.Incidents {
 		r.Task = incident.Task
-		if key != "" && n > 0 {
-			r.Key = fmt.Sprint(key, "/", n)
+		receipt, refusal := e.repair(ctx, engine.Repair{Verb: engine.Retry, AnyIncident: true}, r)
+		if receipt.Repeat {
+			return receipt, nil
+		} else if refusal == nil {
+			r.Key = "" // the first retry that is made has used it, for all of them
 		}
-		err = cmp.Or(err, e.repair(ctx, engine.Retry, r))
+		all.Warning, err = cmp.Or(all.Warning, receipt.Warning), cmp.Or(err, refusal)
 	}
-	return err
+	return all, err
 }
 
 // Skip ends a task as done, with Data as its output. Without Task, it gives the output that the process cannot compute.
-func (e *Engine) Skip(ctx context.Context, r Repair) error { return e.repair(ctx, engine.Skip, r) }
+func (e *Engine) Skip(ctx context.Context, r Repair) (Receipt, error) {
+	return e.repair(ctx, engine.Repair{Verb: engine.Skip}, r)
+}
 
 // Discard makes a wait task drop the event that it has taken, and wait for another. If the task has not begun,
 // it drops the stored event that it would take first. Other instances keep the event.
-func (e *Engine) Discard(ctx context.Context, r Repair) error {
-	return e.repair(ctx, engine.DiscardEvent, r)
+func (e *Engine) Discard(ctx context.Context, r Repair) (Receipt, error) {
+	return e.repair(ctx, engine.Repair{Verb: engine.DiscardEvent}, r)
 }
 
-func (e *Engine) repair(ctx context.Context, verb engine.RepairVerb, r Repair) error {
-	ref, err := canonical(r.Ref)
-	if err != nil {
-		return err
+// repair completes a command with what the user has given, and submits it.
+func (e *Engine) repair(ctx context.Context, c engine.Repair, r Repair) (_ Receipt, err error) {
+	if c.Ref, err = canonical(r.Ref); err != nil {
+		return Receipt{}, err
 	}
-	data, err := e.value(ctx, "the data", r.Data, nil)
-	if err != nil {
-		return err
+	if c.Data, err = e.value(ctx, "the data", r.Data, nil); err != nil {
+		return Receipt{}, err
 	}
-	c := engine.Command{Repair: &engine.Repair{Ref: ref, Verb: verb, Task: r.Task, Data: data, Reason: r.Reason}, By: host.Actor(ctx)}
-	if r.Key != "" {
-		c.Op = fmt.Sprintf("%x", store.Hash(ref.ID, ref.Key().Name, string(verb), r.Key))
-	}
-	return e.do(ctx, c)
+	c.Task, c.Reason, c.OpenGate, c.Key = r.Task, r.Reason, r.OpenGate, r.Key
+	receipt, err := e.host().Submit(ctx, engine.Command{Repair: &c, By: host.Actor(ctx)})
+	return Receipt{Repeat: receipt.Repeat, Warning: receipt.Warning}, public(err)
 }

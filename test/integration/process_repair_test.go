@@ -70,9 +70,12 @@ func TestAMistypedEventHoldsAnOrderUntilItIsRepaired(t *testing.T) {
 
 	token := []string{"Authorization", s.token("seller.creds")}
 	const globex = "?id=PO-1&process=fulfil&from=globex"
-	for range 2 {
-		s.call("/v1/instance/retry"+globex, `{"task": "ship", "input": {"n": 3}, "by": "erp", "key": "1"}`, token...).is(http.StatusOK)
-	}
+	const retry = `{"task": "ship", "input": {"n": 3}, "by": "erp", "key": "1"}`
+	s.call("/v1/instance/retry"+globex, retry, token...).is(http.StatusOK, `"id":"PO-1"`)
+	s.call("/v1/instance/retry"+globex, retry, token...).is(http.StatusOK, `"repeat":true`)
+	s.call("/v1/instance/skip"+globex, `{"task": "ship", "key": "1"}`, token...).is(http.StatusConflict, "another repair")
+	s.run(1, seller("process cancel PO-2 --from nobody")).printsErr("the hub does not know nobody")
+	s.run(0, seller("process cancel PO-2 --from acme")).prints("remembered")
 	s.call("/v1/instance"+globex+"&wait=1m", "", token...).is(http.StatusOK, `"state":"done"`)
 	s.call("/v1/instance/history"+globex, "", token...).is(http.StatusOK, `"what":"retry"`, `"by":"erp (HTTP)"`)
 	s.called(map[string]int{"acme ship": 2, "globex ship": 2, "acme recall": 0, "globex recall": 0})
@@ -132,4 +135,17 @@ func TestAWrongEventIsTurnedAwayAnEarlyCancelCountsAndTasksHaveRoles(t *testing.
 	s.run(0, "partner refused --party shop").prints("turned away")
 	s.run(0, `partner process signal B paid --party shop --id 7 --data '{"amount": 1}'`).printsErr("stored")
 	s.run(0, "partner process history B --party shop").prints("turned-away", `paid 7 {"amount":1}`)
+}
+
+func TestARetryOpensNoGateUnlessItIsToldTo(t *testing.T) {
+	s := startSite(t)
+	s.write("p.yaml", `{process: p, incidents: true, tasks: {ship: {when: input.okay, ask: "Ship?"},
+  refuse: {when: "!input.okay", ask: "Refuse?"}, lines: {each: =input.lines, set: =item.n}}}`)
+	s.run(4, `partner process run p.yaml --party shop --id A --input '{"lines": [{"n": 1}, {}]}' --wait 0`)
+	s.eventually("partner process status A --party shop", "no such key: n")
+	s.run(1, "partner process retry A --party shop").printsErr("still cannot be computed", "--open-gate")
+	s.run(1, "partner process retry A lines --party shop").printsErr("such as lines/1")
+	s.run(0, "partner process retry A ship --open-gate --party shop --key k")
+	s.run(0, "partner process retry A ship --open-gate --party shop --key k").printsErr("was made before")
+	s.run(0, "partner task list --party shop").prints("Ship?").lacks("Refuse?")
 }

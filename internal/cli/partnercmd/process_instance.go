@@ -18,6 +18,8 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/wire/payload"
+	"github.com/synservice/synservice/internal/wire/rpc"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/process"
@@ -203,7 +205,7 @@ with that id, or with --from for the one that another party starts.`,
 			return p.withEngine(cmd, mayCreate, func(ctx context.Context, e *process.Engine) error {
 				i, err := which.findOne(ctx, e, args[0], "")
 				if errors.Is(err, errNoInstance) && which.part == "" {
-					return cancelEarly(cmd, e, which, args[0], reason)
+					return p.cancelEarly(cmd, e, which, args[0], reason)
 				} else if err != nil {
 					return err
 				}
@@ -217,7 +219,19 @@ with that id, or with --from for the one that another party starts.`,
 	return cmd
 }
 
-func cancelEarly(cmd *cobra.Command, e *process.Engine, which selection, id, reason string) error {
+// checkKnown refuses a name that the hub does not know. A hub without credentials cannot tell, and so allows all.
+func (p *program) checkKnown(ctx context.Context, name agreement.Party) error {
+	return p.withSession(func(s session) error {
+		request := payload.KeysRequest{Party: string(name)}
+		_, err := rpc.Keys.Ask(ctx, s.Conn, s.ns.Query(string(s.party), string(rpc.Keys)), request)
+		if refusal, ok := errors.AsType[*rpc.Error](err); ok && refusal.Code == string(agreement.CodeUnknownParty) {
+			return err
+		}
+		return nil
+	})
+}
+
+func (p *program) cancelEarly(cmd *cobra.Command, e *process.Engine, which selection, id, reason string) error {
 	h := (*host.Host)(e)
 	from, err := agreement.ParseParty(cmp.Or(which.from, string(h.Party())))
 	if err != nil {
@@ -225,6 +239,9 @@ func cancelEarly(cmd *cobra.Command, e *process.Engine, which selection, id, rea
 	}
 	ref := engine.Ref{ID: id, Process: which.process}
 	if from != h.Party() {
+		if err := p.checkKnown(cmd.Context(), from); err != nil {
+			return err
+		}
 		ref.From = from
 	}
 	remembered, err := h.Cancel(asUser(cmd.Context()), ref, reason)

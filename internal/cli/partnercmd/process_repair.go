@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/process"
 )
@@ -20,18 +21,20 @@ const (
 	// repairHelp ends the help of each repair.
 	repairHelp = `
 
-TASK is a path such as fulfil/ship, or a name that only one task has. On an instance that has failed, this runs it again.
+TASK is a path such as fulfil/ship, or lines/0 for the first item of a list, or a name that only one task has.
+On an instance that has failed, this runs it again.
 A repair is refused if it would contradict a result, or repeat an effect that stands.`
 )
 
-type repairFunc func(*process.Engine, context.Context, process.Repair) error
+type repairFunc func(*process.Engine, context.Context, process.Repair) (process.Receipt, error)
 
 func (p *program) processRetry() *cobra.Command {
 	return p.repairCommand((*process.Engine).Retry, "input", &cobra.Command{
 		Use:   "retry ID [TASK]",
 		Short: "Do a task again, or run a failed instance again",
 		Long: `Do a task again now, with other input if need be. Without TASK, retry the tasks that have an incident, or run a failed
-instance again: what has failed or was undone is done again, and --input replaces the instance's input.` + repairHelp,
+instance again: what has failed or was undone is done again, and --input replaces the instance's input.
+A gate that cannot be computed stays closed, unless you name its task and give --open-gate.` + repairHelp,
 		Example: `  partner process retry PO-1 ship --party seller --input '{"quantity": 3}'`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) < 2 {
@@ -97,7 +100,13 @@ func (p *program) repairCommand(do repairFunc, dataFlag string, cmd *cobra.Comma
 				return err
 			}
 			repair.Ref = i.Ref
-			return p.printAfter(cmd, e, i.Ref, do(e, who.context(ctx), repair))
+			receipt, err := do(e, who.context(ctx), repair)
+			if receipt.Repeat {
+				cmd.PrintErrln("note: this repair was made before, so nothing was done now")
+			} else if receipt.Warning != "" {
+				cmd.PrintErrln("warning:", text.SingleLine(receipt.Warning))
+			}
+			return p.printAfter(cmd, e, i.Ref, err)
 		})
 	}
 	which.add(cmd)
@@ -105,6 +114,9 @@ func (p *program) repairCommand(do repairFunc, dataFlag string, cmd *cobra.Comma
 	cmd.Flags().StringVar(&repair.Reason, "reason", "", "`TEXT` that says why, for the history")
 	cmd.Flags().StringVar(&repair.Key, "key", "", "a `KEY` with which running the command again does nothing")
 	cli.AllowEmpty(cmd, "reason")
+	if cmd.Name() == "retry" {
+		cmd.Flags().BoolVar(&repair.OpenGate, "open-gate", false, "start TASK although its gate cannot be computed")
+	}
 	if dataFlag != "" {
 		cmd.Flags().StringVar(&data, dataFlag, "", "`JSON`, @FILE, or - for stdin")
 		cli.AllowEmpty(cmd, dataFlag)
@@ -208,7 +220,8 @@ func (p *program) processHistory() *cobra.Command {
 				if r.Attempt > 1 {
 					round += fmt.Sprint(", attempt ", r.Attempt)
 				}
-				return []string{cli.Time(r.At), cmp.Or(r.Task, "-"), round, string(r.What), cmp.Or(r.By, "-"), r.Detail}
+				detail := cmp.Or(r.Detail, "-") // a row with fewer cells would begin a new alignment
+				return []string{cli.Time(r.At), cmp.Or(r.Task, "-"), round, string(r.What), cmp.Or(r.By, "-"), detail}
 			}, "AT", "TASK", "ROUND", "WHAT", "BY", "DETAIL").Print(records)
 		}),
 	}

@@ -19,7 +19,15 @@ type repairBody struct {
 	Output json.RawMessage `json:"output,omitempty" doc:"For skip: the task's output."`
 	Reason string          `json:"reason,omitempty"`
 	By     string          `json:"by,omitempty" doc:"Who does it, for the history. The name of a named token replaces it."`
-	Key    string          `json:"key,omitempty" doc:"Makes a repeat safe."`
+	Key    string          `json:"key,omitempty" doc:"Makes a repeat safe. Another repair under the same key is refused."`
+
+	OpenGate bool `json:"open_gate,omitempty" doc:"For retry: start the named task although its gate cannot be computed."`
+}
+
+// repaired is an instance after a repair.
+type repaired struct {
+	process.Instance
+	process.Receipt
 }
 
 type repairRequest struct {
@@ -78,9 +86,9 @@ func (a api) repairs() {
 		})
 }
 
-func (a api) repair(verb, summary string, do func(context.Context, process.Repair) error) {
+func (a api) repair(verb, summary string, do func(context.Context, process.Repair) (process.Receipt, error)) {
 	route(a, verb+"-task", "POST /v1/instance/"+verb, summary, reflect.TypeFor[repairBody](),
-		func(ctx context.Context, in *repairRequest) (*instanceReply, error) {
+		func(ctx context.Context, in *repairRequest) (*reply[repaired], error) {
 			body, err := decode[repairBody](in.RawBody)
 			if err != nil {
 				return nil, err
@@ -92,8 +100,15 @@ func (a api) repair(verb, summary string, do func(context.Context, process.Repai
 				return nil, err
 			}
 			r := process.Repair{Ref: i.Ref, Task: body.Task, Data: slices.Concat(body.Input, body.Output)}
-			r.Reason, r.Key = body.Reason, body.Key
-			return a.after(ctx, i.Ref, do(asCaller(ctx, body.By), r))
+			r.Reason, r.Key, r.OpenGate = body.Reason, body.Key, body.OpenGate
+			receipt, err := do(asCaller(ctx, body.By), r)
+			if err == nil {
+				i, err = a.engine.Get(ctx, i.Ref)
+			}
+			if err != nil {
+				return nil, err
+			}
+			return answer(repaired{*i, receipt}, nil)
 		})
 }
 

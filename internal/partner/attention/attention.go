@@ -62,7 +62,8 @@ func processNotices(h *host.Host) (all []conversation.Notice, _ error) {
 			n.Cause = conversation.CauseIncident
 			// An incident that was dismissed must not hide the next one.
 			n.Subject += fmt.Sprintln(first.Task, n.Since.UnixNano())
-			n.Detail = fmt.Sprintf("%s: %s", strings.TrimSuffix(i.Process+", task "+first.Task, ", task "), first.Reason)
+			where := strings.TrimSuffix(i.Process+", task "+engine.ShortPath(first.Task), ", task ")
+			n.Detail = fmt.Sprintf("%s: %s", where, first.Reason)
 			if more := len(i.Incidents) - 1; more > 0 {
 				n.Detail += fmt.Sprintf(" (and %d more)", more)
 			}

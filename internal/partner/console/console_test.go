@@ -65,9 +65,10 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 	shows("instance", instancePage{
 		running, drawTasks(tasks, wide), drawTasks(tasks, narrow), rows, conversations, instances,
 		[]process.Record{{What: process.WhatSkip, Task: "check", Round: 2, Attempt: 3, By: "ann"}}, 7,
-		repairs{Form: pages.Form{Token: "t"}, Tasks: []string{".", "check"}, Waits: []string{"paid"}, Newer: 4},
+		repairs{Form: pages.Form{Token: "t"}, Tasks: []string{".", "check"}, Waits: []string{"paid"}, Newer: 4, ClosedGate: true},
 	},
 		"without the first 7", "round 2, attempt 3", "the whole instance", "Discard its event", "Migrate to version 4",
+		"despite its gate",
 		"<dt>Waits for", "version 3", "asked twice", "at bank, round 2", "Asked ann: In stock?", "Work on it is saved",
 		"Pattern express", "Event paid from erp came too late", "in outer / inner", `class="edge back"`, "if ok",
 		`class="task idle compound"`, "Agreed with buyer", "from=buyer&part=ship")

@@ -13,6 +13,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/internal/web/pages"
+	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
 	"github.com/synservice/synservice/internal/workflow/plan"
 	"github.com/synservice/synservice/internal/workflow/repository"
@@ -34,6 +35,8 @@ type repairs struct {
 	Seen int
 	// Newer is the current version, if the instance has an older one.
 	Newer int
+	// ClosedGate means that a task's incident is a gate that cannot be computed.
+	ClosedGate bool
 }
 
 func (s instanceStore) repairsOf(r *http.Request, i *process.Instance, rows []taskRow, seen int) repairs {
@@ -47,6 +50,7 @@ func (s instanceStore) repairsOf(r *http.Request, i *process.Instance, rows []ta
 	}
 	for _, incident := range i.Incidents {
 		form.Tasks = append(form.Tasks, cmp.Or(incident.Task, "."))
+		form.ClosedGate = form.ClosedGate || incident.Task != "" && strings.HasPrefix(incident.Reason, engine.GateFault)
 	}
 	if i.State == process.Failed {
 		form.Tasks = []string{"."}
@@ -68,15 +72,16 @@ func (s instanceStore) repair(_ party, ctx context.Context, r *http.Request) (ne
 	defer cancel()
 	e, get := s.engine(), r.PostFormValue
 	repair := process.Repair{Ref: wanted(r), Task: get("task"), Data: []byte(get("data")), Reason: get("reason")}
-	repair.Key = strings.Join([]string{"console", get("seen"), repair.Task, get("wait"), get("data")}, "\n")
+	repair.Key = strings.Join([]string{"console", get("seen"), get("do"), repair.Task, get("wait"), get("data")}, "\n")
 	switch get("do") {
-	case "retry":
-		err = e.Retry(ctx, repair)
+	case "retry", "open-gate":
+		repair.OpenGate = get("do") == "open-gate"
+		_, err = e.Retry(ctx, repair)
 	case "skip":
-		err = e.Skip(ctx, repair)
+		_, err = e.Skip(ctx, repair)
 	case "discard":
 		repair.Task, repair.Data = get("wait"), nil
-		err = e.Discard(ctx, repair)
+		_, err = e.Discard(ctx, repair)
 	case "migrate":
 		if user := web.UserOf(ctx); !user.May(migration) {
 			return "", user.Forbidden()
