@@ -345,6 +345,17 @@ func (o *repairer) act(p *party, head string, tasks []string) {
 		if incidents := p.read().Frame(usual.Key()).Incidents(); len(incidents) > 0 {
 			c = Command{Person: &PersonCommand{Ref: usual, Task: incidents[0].Task, Act: Fail, Name: "ann"}}
 		}
+	case 4, 5: // as a retry without a task does
+		for _, incident := range p.read().Frame(usual.Key()).Incidents() {
+			retry := Repair{Ref: usual, Verb: Retry, Task: incident.Task, AnyIncident: true}
+			_ = p.command(Command{Repair: &retry}) // it may be refused
+		}
+	case 6, 7:
+		for _, n := range p.view(usual).Tasks {
+			if n.Reason != "" && o.IntN(2) == 0 { // it has failed, which may have opened a gate
+				repair.Task, repair.Data = n.Path, nil
+			}
+		}
 	}
 	if p.command(c) == nil {
 		o.Logf("%s", c.Encode())
