@@ -19,7 +19,8 @@ func TestAClerkRepairsAnIncidentInTheBrowser(t *testing.T) {
 	s.run(4, "partner process run p.yaml --party seller --id PO-1 --input '{}'").printsErr("incident: PO-1")
 
 	openTab(t, console).shows("Processes that wait for a repair", "task ship")
-	b := openTab(t, console+"/process?id=PO-1&process=p").shows("Waiting for ship: a repair", `{"qty":"<b>3</b>"}`).look("incident")
+	b := openTab(t, console+"/process?id=PO-1&process=p").
+		shows("Waiting for ship: a repair", `{"qty":"<b>3</b>"}`).look("incident")
 	b.do(chromedp.SendKeys("input[name=name]", "ann")).press("discard").shows("event picked with key PO-1", "by ann (console)")
 	s.run(0, `partner process signal PO-1 picked --party seller --data '{"quantity": 3}'`)
 	b.shows("Waiting for bill: a repair")

@@ -95,7 +95,8 @@ func suggestIncidents(d *plan.Definition) string {
 	if plan.IsWIDL(d.Files[0].Name) {
 		line = "#pragma incidents"
 	}
-	return fmt.Sprintf("add the line %q, so that an expression that cannot be computed waits for a repair, and fails nothing", line)
+	return fmt.Sprintf("add the line %q, so that an expression that cannot be computed waits for a repair, and fails nothing",
+		line)
 }
 
 func (p *program) processShow() *cobra.Command {

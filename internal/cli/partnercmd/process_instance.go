@@ -130,7 +130,8 @@ func (p *program) processList() *cobra.Command {
 		Args:  cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			want := process.State(strings.ToLower(strings.TrimSpace(state)))
-			if !slices.Contains([]process.State{"", process.Executing, process.Held, process.Stuck, process.Done, process.Failed}, want) {
+			states := []process.State{"", process.Executing, process.Held, process.Stuck, process.Done, process.Failed}
+			if !slices.Contains(states, want) {
 				return cli.Usagef("unknown state %.40q: use executing, incident, stuck, done or failed", state)
 			}
 			return p.withEngine(cmd, mustExist, func(ctx context.Context, e *process.Engine) error {

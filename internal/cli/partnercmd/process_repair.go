@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	repairHint = `hint: "partner process retry", "skip", "discard" or "migrate" mends an incident, and "partner task fail" gives it up`
+	repairHint = `hint: "partner process retry", "skip", "discard" or "migrate" mends an incident, ` +
+		`and "partner task fail" gives it up`
 	// repairHelp ends the help of each repair.
 	repairHelp = `
 
@@ -32,8 +33,8 @@ func (p *program) processRetry() *cobra.Command {
 	return p.repairCommand((*process.Engine).Retry, "input", &cobra.Command{
 		Use:   "retry ID [TASK]",
 		Short: "Do a task again, or run a failed instance again",
-		Long: `Do a task again now, with other input if need be. Without TASK, retry the tasks that have an incident, or run a failed
-instance again: what has failed or was undone is done again, and --input replaces the instance's input.
+		Long: `Do a task again now, with other input if need be. Without TASK, retry the tasks that have an incident, or run a
+failed instance again: what has failed or was undone is done again, and --input replaces the instance's input.
 A gate that cannot be computed stays closed, unless you name its task and give --open-gate.` + repairHelp,
 		Example: `  partner process retry PO-1 ship --party seller --input '{"quantity": 3}'`,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -137,7 +138,8 @@ unchanged there, but one that has an incident may change. A new task whose gate 
 An instance that has failed can move too, before "partner process retry".
 
 It exits with 1 if an instance cannot move, and says why. --dry-run only says so.`,
-		Example: "  partner process migrate PO-1 --party seller\n  partner process migrate --all --process sell --party seller --dry-run",
+		Example: "  partner process migrate PO-1 --party seller\n" +
+			"  partner process migrate --all --process sell --party seller --dry-run",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if !all {
 				return cli.Args("ID")(cmd, args)

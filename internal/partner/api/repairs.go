@@ -69,7 +69,8 @@ func (a api) repairs() {
 	a.repair("retry", "Do a task again, or run a failed instance again", a.engine.Retry)
 	a.repair("skip", "End a task as done, with a given output", a.engine.Skip)
 	a.repair("discard", "Make a wait drop a bad event", a.engine.Discard)
-	route(a, "migrate-instances", "POST /v1/instance/migrate", "Move instances to a newer version, or say why not", nil, a.migrate)
+	route(a, "migrate-instances", "POST /v1/instance/migrate", "Move instances to a newer version, or say why not",
+		nil, a.migrate)
 	route(a, "get-history", "GET /v1/instance/history", "List what has happened to an instance", nil,
 		func(ctx context.Context, in *InstanceName) (*reply[history], error) {
 			i, err := a.find(ctx, *in)

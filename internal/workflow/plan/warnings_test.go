@@ -59,11 +59,12 @@ func TestWarnings(t *testing.T) {
 		"parties in if":  {answered("{event: result, if: sender in event.data.parties}"), ""},
 		"a third party":  {shared(`send: {pip: 3B12, to: shipper, document: 1}`), sharing + "the conversation of x with shipper"},
 		"an object":      {shared(`write: {type: order, id: =id, value: 1}`), sharing + "the object that x writes"},
-		"an agreement":   {shared(`transaction: two-phase, parties: [bank], tasks: {y: {set: 1}}`), sharing + "the agreement of x"},
-		"the sender":     {shared(`send: {pip: 3B2, to: =sender, document: 1}`), ""},
-		"own object":     {shared(`write: {type: order, id: =sender + id, value: 1}`), ""},
-		"own scope":      {shared(`transaction: two-phase, parties: [bank], scope: =sender, tasks: {y: {set: 1}}`), ""},
-		"own ids":        {tasks("x: {wait: conversation}"), ""},
+		"an agreement": {shared(`transaction: two-phase, parties: [bank], tasks: {y: {set: 1}}`),
+			sharing + "the agreement of x"},
+		"the sender": {shared(`send: {pip: 3B2, to: =sender, document: 1}`), ""},
+		"own object": {shared(`write: {type: order, id: =sender + id, value: 1}`), ""},
+		"own scope":  {shared(`transaction: two-phase, parties: [bank], scope: =sender, tasks: {y: {set: 1}}`), ""},
+		"own ids":    {tasks("x: {wait: conversation}"), ""},
 	} {
 		got := compiled(t, c.file).Warnings
 		if c.want == "" && len(got) > 0 || c.want != "" && (len(got) != 1 || !strings.HasPrefix(got.Error(), c.want)) {
