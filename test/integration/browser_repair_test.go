@@ -27,5 +27,5 @@ func TestAClerkRepairsAnIncidentInTheBrowser(t *testing.T) {
 	b.do(chromedp.SendKeys("input[name=data]", "{no")).press("skip").shows("the data is")
 	s.write("v2/p.yaml", strings.Replace(definition, "=input.price", "12", 1))
 	s.run(0, "partner process add v2/p.yaml --party seller")
-	b.shows("Migrate to version 2").press("migrate").shows("from version 1 to 2", "Ended just now")
+	b.shows("Migrate to version 2").press("migrate").shows("Ended just now", "from version 1 to 2")
 }
