@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"iter"
 	"maps"
 	"slices"
 )
@@ -19,64 +18,132 @@ const (
 	itemOutput
 )
 
-// Checkpoint returns the state as it is now, in parts that each fit one message.
-// The parts may be read later, on any goroutine, while further records are applied.
-func (s *State) Checkpoint() iter.Seq[[]byte] {
-	s.mu.Lock()
-	t := s.persistent
-	t.open, t.closed, t.outbox, t.feeds = t.open.Copy(), t.closed.Copy(), t.outbox.Copy(), maps.Clone(t.feeds)
-	s.mu.Unlock()
+// marksPerItem keeps an item far smaller than a part.
+const marksPerItem = 4096
 
-	return func(yield func([]byte) bool) {
-		part := newFrame(4096)
-		for item := range t.items {
-			if len(part) > 1 && len(part)+len(item) > partBytes {
-				if !yield(part.seal()) {
-					return
-				}
-				part = newFrame(partBytes + 8)
-			}
-			part = append(part, item...)
-		}
-		yield(part.seal())
+// Checkpoint yields the whole view, in parts that each fit one message. After an error the parts must not be used.
+func (v *View) Checkpoint(yield func([]byte) bool) error {
+	w := newPartWriter(v, yield)
+	if err := v.entries(Key{})(w.entry); err != nil {
+		return err
 	}
+	if err := v.closedRefs(closedRef{})(w.closed); err != nil {
+		return err
+	}
+	v.outbox.Scan(w.output)
+	for _, name := range slices.Sorted(maps.Keys(v.feeds)) {
+		w.feed(name, v.feeds[name])
+		var marks []feedMark
+		if err := v.spans(name, 0)(func(m feedSpan) bool {
+			marks = append(marks, m.feedMark)
+			if len(marks) == marksPerItem {
+				w.marks(name, marks)
+				marks = marks[:0]
+			}
+			return w.more
+		}); err != nil {
+			return err
+		}
+		if len(marks) > 0 {
+			w.marks(name, marks)
+		}
+	}
+	w.flush()
+	return nil
 }
 
-// items yields each encoded item, in a buffer that the next one reuses.
-func (t persistent) items(yield func([]byte) bool) {
-	var e encoder
-	more := true
-	emit := func(kind uint64, write func()) bool {
-		if more {
-			e = e[:0]
-			e.uint(kind)
-			write()
-			more = yield(e)
-		}
-		return more
-	}
-	emit(itemHead, func() { e.head(t.head); e.uint(t.lastOutput) })
-	t.open.Scan(func(o openEntry) bool { return emit(itemOpen, func() { e.change(o.asChange()) }) })
-	t.closed.Scan(func(p closedRef) bool {
-		return emit(itemClosed, func() { e.uint(p.hash); e.uint(p.record) })
+// Resident yields a checkpoint of what stays in memory once [View.Recent] is archived.
+func (v *View) Resident(yield func([]byte) bool) {
+	w := newPartWriter(v, yield)
+	v.open.Scan(func(o openEntry) bool { return w.entry(o.asChange()) })
+	v.outbox.Scan(w.output)
+	w.finishWithLengths(v.feeds)
+}
+
+// lentDeadlines is how many of the first deadlines a borrower gets, so that it can tell whether any has passed.
+const lentDeadlines = 16
+
+// Lend returns a view, and a small checkpoint with which another process can use that view as its archive.
+// It has no outputs, and only the entries that are due first. So the borrower may run no step and take no work.
+func (s *State) Lend() (v *View, parts [][]byte) {
+	var first []Key
+	s.mu.Lock()
+	v = s.view()
+	s.deadlines.Scan(func(d deadline) bool {
+		first = append(first, d.key)
+		return len(first) < lentDeadlines
 	})
-	t.outbox.Scan(func(u Undelivered) bool {
-		return emit(itemOutput, func() { e.output(u.Output); e.uint(u.ID); e.time(u.Since) })
+	s.mu.Unlock()
+	w := newPartWriter(v, func(part []byte) bool {
+		parts = append(parts, part)
+		return true
 	})
-	for _, name := range slices.Sorted(maps.Keys(t.feeds)) {
-		f := t.feeds[name]
-		emit(itemFeed, func() { e.string(name); e.uint(f.length) })
-		for marks := range slices.Chunk(f.marks, 4096) {
-			emit(itemMark, func() {
-				e.string(name)
-				e.count(len(marks))
-				for _, m := range marks {
-					e.uint(m.position)
-					e.uint(m.record)
-				}
-			})
-		}
+	for _, key := range first {
+		o, _ := v.open.Get(openEntry{key: key})
+		w.entry(o.asChange())
 	}
+	w.finishWithLengths(v.feeds)
+	return v, parts
+}
+
+// A partWriter packs items into parts. Its methods report whether more are wanted.
+type partWriter struct {
+	part, item encoder
+	yield      func([]byte) bool
+	more       bool
+}
+
+func newPartWriter(v *View, yield func([]byte) bool) *partWriter {
+	w := &partWriter{part: newFrame(4096), yield: yield, more: true}
+	w.add(itemHead, func(e *encoder) { e.head(v.head); e.uint(v.lastOutput) })
+	return w
+}
+
+func (w *partWriter) add(kind uint64, write func(*encoder)) bool {
+	w.item = w.item[:0]
+	w.item.uint(kind)
+	write(&w.item)
+	if len(w.part) > 1 && len(w.part)+len(w.item) > partBytes {
+		w.flush()
+		w.part = newFrame(partBytes + 8)
+	}
+	w.part = append(w.part, w.item...)
+	return w.more
+}
+
+func (w *partWriter) flush() { w.more = w.more && w.yield(w.part.seal()) }
+
+// finishWithLengths ends a checkpoint that leaves the feeds' marks to an archive.
+func (w *partWriter) finishWithLengths(feeds map[string]feed) {
+	for name, f := range feeds {
+		w.feed(name, f)
+	}
+	w.flush()
+}
+
+func (w *partWriter) entry(c Change) bool { return w.add(itemOpen, func(e *encoder) { e.change(c) }) }
+
+func (w *partWriter) closed(p closedRef) bool {
+	return w.add(itemClosed, func(e *encoder) { e.uint(p.hash); e.uint(p.record) })
+}
+
+func (w *partWriter) output(u Undelivered) bool {
+	return w.add(itemOutput, func(e *encoder) { e.output(u.Output); e.uint(u.ID); e.time(u.Since) })
+}
+
+func (w *partWriter) feed(name string, f feed) bool {
+	return w.add(itemFeed, func(e *encoder) { e.string(name); e.uint(f.length) })
+}
+
+func (w *partWriter) marks(name string, marks []feedMark) bool {
+	return w.add(itemMark, func(e *encoder) {
+		e.string(name)
+		e.count(len(marks))
+		for _, m := range marks {
+			e.uint(m.position)
+			e.uint(m.record)
+		}
+	})
 }
 
 // Load adds the next part of a checkpoint to a new State. After an error the State must be dropped.

@@ -24,7 +24,7 @@ func hashKey(k Key) uint64 {
 	return xxhash.Sum64String(k.Group)<<32 | xxhash.Sum64String(k.Name)&math.MaxUint32
 }
 
-// recordsBetween lists the records that closed entries with hashes in [low, high], newest first.
+// recordsBetween lists the records that closed entries with hashes in [low, high], newest first, without the archive's.
 func (s *State) recordsBetween(low, high uint64) []uint64 {
 	var records []uint64
 	s.closed.Ascend(closedRef{hash: low}, func(p closedRef) bool {
@@ -33,9 +33,7 @@ func (s *State) recordsBetween(low, high uint64) []uint64 {
 		}
 		return p.hash <= high
 	})
-	slices.Sort(records)
-	slices.Reverse(records)
-	return slices.Compact(records)
+	return newestFirst(records)
 }
 
 func (s *State) record(sequence uint64) (*Record, error) {
@@ -46,17 +44,51 @@ func (s *State) record(sequence uint64) (*Record, error) {
 	return r, nil
 }
 
-// Get returns an entry. For a closed one it reads the journal, which can fail.
-func (s *State) Get(key Key) (Entry, bool, error) {
+// locate returns an open entry, or else, if closedToo is set, the records that may have closed it.
+func (s *State) locate(key Key, closedToo bool) (entry Entry, open bool, records []uint64, err error) {
+	var hash uint64
 	s.mu.RLock()
+	archive := s.archive
 	o, open := s.open.Get(openEntry{key: key})
-	var records []uint64
-	if !open {
-		hash := hashKey(key)
+	inArchive := !open && s.archivable != nil && s.archivable(key)
+	if inArchive {
+		e, changed := s.recent.Get(recentEntry{openEntry: openEntry{key: key}})
+		o, open, inArchive = e.openEntry, e.openValue != nil, !changed
+	}
+	if !open && closedToo {
+		hash = hashKey(key)
 		records = s.recordsBetween(hash, hash)
 	}
 	s.mu.RUnlock()
 
+	if open || archive == nil {
+		return o.asChange().Entry, open, records, nil
+	}
+	if inArchive {
+		if entry, open, err = archivedEntry(archive, key); open || err != nil {
+			return entry, open, nil, err
+		}
+	}
+	if closedToo {
+		records, err = archivedRecords(archive, closedKey(closedRef{hash: hash})[:hashPrefix], records)
+	}
+	return Entry{}, false, records, err
+}
+
+// Get returns an entry. For one that is not in memory it reads the archive or the journal, which can fail.
+func (s *State) Get(key Key) (Entry, bool, error) { return s.get(key, true) }
+
+func (s *State) get(key Key, closedToo bool) (Entry, bool, error) {
+	entry, open, records, err := s.locate(key, closedToo)
+	if err != nil {
+		err = s.withRebuild(func() (err error) {
+			entry, open, records, err = s.locate(key, closedToo)
+			return err
+		})
+	}
+	if err != nil {
+		return Entry{}, false, err
+	}
 	for _, sequence := range records {
 		r, err := s.record(sequence)
 		if err != nil {
@@ -68,30 +100,48 @@ func (s *State) Get(key Key) (Entry, bool, error) {
 			}
 		}
 	}
-	return o.asChange().Entry, open, nil
+	return entry, open, nil
 }
 
-func (s *State) getOpen(key Key) (Entry, bool) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	o, ok := s.open.Get(openEntry{key: key})
-	return o.asChange().Entry, ok
+// locateGroup returns a group's open entries by name, and the records that may have closed others.
+func (s *State) locateGroup(group string) (open map[string]Change, records []uint64, err error) {
+	low := hashKey(Key{Group: group}) &^ math.MaxUint32
+	open = map[string]Change{}
+	take := func(c Change) bool {
+		if c.Key.Group == group {
+			open[c.Key.Name] = c
+		}
+		return c.Key.Group == group
+	}
+	var v View
+	s.mu.Lock()
+	v.archive, v.archivable, records = s.archive, s.archivable, s.recordsBetween(low, low|math.MaxUint32)
+	if v.archivable == nil {
+		s.open.Ascend(openEntry{key: Key{Group: group}}, func(o openEntry) bool { return take(o.asChange()) })
+	} else {
+		v.open, v.recent = s.open.Copy(), s.recent.Copy()
+	}
+	s.mu.Unlock()
+
+	if v.archivable != nil {
+		err = v.entries(Key{Group: group})(take)
+	}
+	if err == nil && v.archive != nil {
+		records, err = archivedRecords(v.archive, closedKey(closedRef{hash: low})[:groupPrefix], records)
+	}
+	return open, records, err
 }
 
 // Group returns a group's entries, open and closed, in order of name.
 func (s *State) Group(group string) ([]Change, error) {
-	found := map[string]Change{}
-	s.mu.RLock()
-	s.open.Ascend(openEntry{key: Key{Group: group}}, func(o openEntry) bool {
-		if o.key.Group == group {
-			found[o.key.Name] = o.asChange()
-		}
-		return o.key.Group == group
-	})
-	low := hashKey(Key{Group: group}) &^ math.MaxUint32
-	records := s.recordsBetween(low, low|math.MaxUint32)
-	s.mu.RUnlock()
-
+	var found map[string]Change
+	var records []uint64
+	if err := s.withRebuild(func() (err error) {
+		found, records, err = s.locateGroup(group)
+		return err
+	}); err != nil {
+		return nil, err
+	}
 	for _, sequence := range records {
 		r, err := s.record(sequence)
 		if err != nil {

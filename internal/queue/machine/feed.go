@@ -1,7 +1,9 @@
 package machine
 
 import (
+	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"sort"
 )
@@ -23,6 +25,83 @@ func (f feed) add(record uint64) feed {
 	return f
 }
 
+// spans yields the marks in memory, from the one that has a position on.
+func (f feed) spans(from uint64) iter.Seq[feedSpan] {
+	return func(yield func(feedSpan) bool) {
+		for i := max(f.markAt(from), 0); i < len(f.marks); i++ {
+			last := f.length
+			if i+1 < len(f.marks) {
+				last = f.marks[i+1].position - 1
+			}
+			if !yield(feedSpan{f.marks[i], last}) {
+				return
+			}
+		}
+	}
+}
+
+// markAt returns the index of the mark that has a position, or -1 if that is not in memory.
+func (f feed) markAt(position uint64) int {
+	return sort.Search(len(f.marks), func(i int) bool { return f.marks[i].position > position }) - 1
+}
+
+// marksPage is how many marks one search of the archive returns. Each stands for a record that is yet to be read.
+const marksPage = 256
+
+// marks returns one or more consecutive marks of a feed. The first has the given position, which must exist.
+func (s *State) marks(name string, position uint64) (marks []feedMark, _ error) {
+	err := s.withRebuild(func() error {
+		s.mu.RLock()
+		f, archive := s.feeds[name], s.archive
+		s.mu.RUnlock()
+		marks = nil
+		if i := f.markAt(position); i >= 0 {
+			marks = f.marks[i:]
+		} else if archive != nil {
+			return archive.Scan(feedPrefix(name), markKey(name, position), func(r Row) bool {
+				marks = append(marks, r.feedSpan().feedMark)
+				return len(marks) < marksPage
+			})
+		}
+		return nil
+	})
+	if err == nil && (len(marks) == 0 || marks[0].position > position) {
+		err = fmt.Errorf("%w: the checkpoint does not say where feed %q begins", ErrDamaged, name)
+	}
+	return marks, err
+}
+
+// feedRecords calls take with each record that added to a feed after a position, and the position of the first item that
+// it added, until take returns false.
+func (s *State) feedRecords(name string, after uint64, take func(r *Record, position uint64) bool) error {
+	for length := s.FeedLength(name); after < length; {
+		marks, err := s.marks(name, after+1)
+		if err != nil {
+			return err
+		}
+		for _, m := range marks {
+			r, err := s.record(m.record)
+			if err != nil {
+				return err
+			}
+			last := m.position - 1
+			for _, item := range r.feeds {
+				if item.feed == name {
+					last++
+				}
+			}
+			if last <= after {
+				return fmt.Errorf("%w: journal record %d lacks item %d of feed %q", ErrDamaged, m.record, after+1, name)
+			}
+			if !take(r, m.position) {
+				return nil
+			}
+			after = last
+		}
+	}
+	return nil
+}
+
 // FeedLength is the position of a feed's last item. Positions count from 1, without gaps.
 func (s *State) FeedLength(name string) uint64 {
 	s.mu.RLock()
@@ -32,33 +111,18 @@ func (s *State) FeedLength(name string) uint64 {
 
 // Feed calls yield with each item after the given position, in order, until it returns false or the feed ends.
 func (s *State) Feed(name string, after uint64, yield func(position uint64, c Change) bool) error {
-	s.mu.RLock()
-	f := s.feeds[name]
-	s.mu.RUnlock()
-	if after >= f.length {
-		return nil
-	}
-	first := sort.Search(len(f.marks), func(i int) bool { return f.marks[i].position > after+1 }) - 1
-	if first < 0 {
-		return fmt.Errorf("%w: the checkpoint does not say where feed %q begins", ErrDamaged, name)
-	}
-	for _, m := range f.marks[first:] {
-		r, err := s.record(m.record)
-		if err != nil {
-			return err
-		}
-		position := m.position
+	return s.feedRecords(name, after, func(r *Record, position uint64) bool {
 		for _, item := range r.feeds {
 			if item.feed != name {
 				continue
 			}
 			if position > after && !yield(position, r.Changes[item.change]) {
-				return nil
+				return false
 			}
 			position++
 		}
-	}
-	return nil
+		return true
+	})
 }
 
 // FeedReverse is Feed backwards. It starts at a position, or at the last item if the feed is shorter than that.
@@ -85,17 +149,11 @@ func (s *State) FeedReverse(name string, from uint64, yield func(position uint64
 
 // FeedLengths calls yield with each item of the feed marker, and the length that the feed name had when that was added.
 func (s *State) FeedLengths(name, marker string, yield func(c Change, length uint64)) error {
-	s.mu.RLock()
-	f, markers := s.feeds[name], s.feeds[marker]
-	s.mu.RUnlock()
-	for _, m := range markers.marks {
-		r, err := s.record(m.record)
-		if err != nil {
-			return err
-		}
-		length := f.length
-		if i := sort.Search(len(f.marks), func(i int) bool { return f.marks[i].record >= m.record }); i < len(f.marks) {
-			length = f.marks[i].position - 1
+	var failed error
+	err := s.feedRecords(marker, 0, func(r *Record, _ uint64) bool {
+		var length uint64
+		if length, failed = s.lengthBefore(feedAt{name, r.Sequence}); failed != nil {
+			return false
 		}
 		for _, item := range r.feeds {
 			switch item.feed {
@@ -105,6 +163,39 @@ func (s *State) FeedLengths(name, marker string, yield func(c Change, length uin
 				length++
 			}
 		}
+		return true
+	})
+	return cmp.Or(err, failed)
+}
+
+type feedAt struct {
+	name   string
+	record uint64
+}
+
+// lengthBefore returns the length that a feed had before a record that has been applied.
+func (s *State) lengthBefore(at feedAt) (uint64, error) {
+	s.mu.RLock()
+	low, known := s.lengths[at]
+	high := s.feeds[at.name].length
+	s.mu.RUnlock()
+	if known || high == 0 {
+		return low, nil
 	}
-	return nil
+	for low < high {
+		middle := low + (high-low)/2
+		marks, err := s.marks(at.name, middle+1)
+		if err != nil {
+			return 0, err
+		}
+		if marks[0].record < at.record {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lengths[at] = low
+	return low, nil
 }

@@ -39,8 +39,8 @@ func (k Key) compare(o Key) int {
 	return strings.Compare(k.Name, o.Name)
 }
 
-// An Entry is one piece of a machine's state. Open entries live in memory.
-// A closed one costs 16 bytes of index, and is read from the journal on demand.
+// An Entry is one piece of a machine's state. Open entries live in memory, unless an [Archiver] lets them leave.
+// A closed one costs 16 bytes of index, in memory or in an [Archive], and is read from the journal on demand.
 type Entry struct {
 	Value  []byte    // never modified once stored
 	Due    time.Time // when Expire is called; zero for never

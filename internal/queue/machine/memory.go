@@ -2,6 +2,7 @@ package machine
 
 import (
 	"fmt"
+	"iter"
 	"math"
 	"time"
 )
@@ -30,6 +31,16 @@ func NewMemory(m Machine) *Memory {
 		return mem.journal[sequence-1], nil
 	})
 	return mem
+}
+
+// Checkpoint is [View.Checkpoint] for a test's State. That has no archive, so nothing can fail.
+func (s *State) Checkpoint() iter.Seq[[]byte] {
+	v := s.View()
+	return func(yield func([]byte) bool) {
+		if err := v.Checkpoint(yield); err != nil {
+			panic(err)
+		}
+	}
 }
 
 // Append stores a message at the given time, and commits until it has been read.

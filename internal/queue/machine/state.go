@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"sync"
@@ -16,9 +17,14 @@ type State struct {
 	readRecord RecordReader
 	reducer    *Reducer // nil for the whole state
 
+	rebuild  Rebuilder
+	applying sync.Mutex // keeps the head still during a rebuild
+
 	mu sync.RWMutex
 	persistent
 	deadlines Tree[deadline]
+	// lengths remembers how long a feed was before a record, since that takes a search of the archive.
+	lengths map[feedAt]uint64
 }
 
 // persistent is the part of the state that a checkpoint holds.
@@ -29,6 +35,12 @@ type persistent struct {
 	feeds      map[string]feed
 	outbox     Tree[Undelivered]
 	lastOutput uint64
+
+	// With an archive, closed and the feeds' marks have only what came after it.
+	archive    Archive
+	archivable func(Key) bool
+	recent     Tree[recentEntry]
+	rebuilds   int
 }
 
 // An Undelivered is a committed output that is not yet known to have arrived.
@@ -52,10 +64,12 @@ func NewState(readRecord RecordReader) *State {
 	return &State{
 		readRecord: readRecord,
 		deadlines:  NewTree(deadline.less),
+		lengths:    map[feedAt]uint64{},
 		persistent: persistent{
 			head:   Head{Cursor: Position{Sequence: 1}},
 			open:   NewTree(openEntry.less),
 			closed: NewTree(closedRef.less),
+			recent: NewTree(recentEntry.less),
 			outbox: NewTree(func(a, b Undelivered) bool { return a.ID < b.ID }),
 			feeds:  map[string]feed{},
 		},
@@ -64,6 +78,8 @@ func NewState(readRecord RecordReader) *State {
 
 // Apply applies the journal's next record. It runs no step.
 func (s *State) Apply(r *Record) error {
+	s.applying.Lock()
+	defer s.applying.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if r.Sequence != s.head.Sequence+1 {
@@ -92,7 +108,9 @@ func (s *State) applyChange(c Change) {
 		c = s.reducer.change(c)
 	}
 	var old, now openEntry
-	if c.Entry.Closed {
+	if s.noteArchivable(c) {
+		old, _ = s.open.Delete(openEntry{key: c.Key})
+	} else if c.Entry.Closed {
 		old, _ = s.open.Delete(openEntry{key: c.Key})
 		if !c.Entry.Deleted {
 			s.closed.Set(closedRef{hashKey(c.Key), s.head.Sequence})
@@ -112,6 +130,20 @@ func (s *State) applyChange(c Change) {
 	}
 }
 
+// noteArchivable records a change to an archivable entry. It reports whether the entry is open and may leave memory.
+func (s *State) noteArchivable(c Change) bool {
+	if s.archivable == nil || !s.archivable(c.Key) {
+		return false
+	}
+	e := openEntry{key: c.Key}
+	idle := !c.Entry.Closed && c.Entry.Due.IsZero() && c.Entry.Work == Work{}
+	if idle {
+		e = newOpenEntry(c)
+	}
+	s.recent.Set(recentEntry{e, s.head.Sequence})
+	return idle
+}
+
 // Head returns the head of the last record that was applied.
 func (s *State) Head() Head {
 	s.mu.RLock()
@@ -119,7 +151,8 @@ func (s *State) Head() Head {
 	return s.head
 }
 
-// Snapshot yields the open entries from a key on, in key order, as they are at this call. It blocks no commit.
+// Snapshot yields the open entries in memory from a key on, in key order, as they are at this call. It blocks no commit.
+// Those are all open entries, unless the machine is an [Archiver] or the state is borrowed: see [State.Entries].
 func (s *State) Snapshot(from Key) iter.Seq[Change] {
 	s.mu.Lock()
 	open := s.open.Copy()
@@ -129,7 +162,28 @@ func (s *State) Snapshot(from Key) iter.Seq[Change] {
 	}
 }
 
-// OpenCount is the number of open entries.
+// Entries yields all open entries from a key on, in key order, as they are when it begins. It stops after an error.
+func (s *State) Entries(from Key) iter.Seq2[Change, error] {
+	return func(yield func(Change, error) bool) {
+		var begun bool
+		var failed error
+		err := s.withRebuild(func() error {
+			if begun { // the rest would be from a later state
+				return nil
+			}
+			failed = s.View().entries(from)(func(c Change) bool {
+				begun = true
+				return yield(c, nil)
+			})
+			return failed
+		})
+		if err = cmp.Or(err, failed); err != nil {
+			yield(Change{}, err)
+		}
+	}
+}
+
+// OpenCount is the number of open entries in memory.
 func (s *State) OpenCount() int {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

@@ -43,7 +43,9 @@ func (tx *Tx) Get(key Key) (Entry, bool) {
 func (tx *Tx) GetOpen(key Key) (Entry, bool) {
 	entry, ok := tx.uncommitted(key)
 	if !ok {
-		entry, ok = tx.batch.state.getOpen(key)
+		var err error
+		entry, ok, err = tx.batch.state.get(key, false)
+		tx.Fail(err)
 	}
 	if entry.Closed {
 		return Entry{}, false
