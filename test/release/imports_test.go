@@ -90,7 +90,7 @@ func TestTheStateMachinesImportNothingThatDoesIO(t *testing.T) {
 		"internal/hub/decide", "internal/exchange/protocol", "internal/exchange/bridging", "internal/workflow/engine",
 	} {
 		for linked, importer := range graph.reach(t, machine, func(path string) bool { return areaOf(path) != "" }) {
-			if slices.Contains(impure, linked) || containsAny(linked, "nats.go", "nats-server", "flock", "x/sys") {
+			if slices.Contains(impure, linked) || containsAny(linked, "nats.go", "nats-server", "flock", "x/sys", "bbolt") {
 				t.Errorf("%s links %s, which %s imports", machine, linked, importer)
 			}
 		}
@@ -100,7 +100,7 @@ func TestTheStateMachinesImportNothingThatDoesIO(t *testing.T) {
 func TestLibrariesAndProgramsLinkOnlyWhatTheyNeed(t *testing.T) {
 	graph := loadImports(t)
 	servers := []string{"nats-server", "huma", "cobra", "prometheus", "html/template", "internal/testkit"}
-	heavy := slices.Concat(servers, []string{"cel-go", "internal/workflow"})
+	heavy := slices.Concat(servers, []string{"cel-go", "internal/workflow", "bbolt"})
 	for path, barred := range map[string][]string{
 		"queues":              slices.Concat(heavy, []string{"agreement", "internal/wire", "xmlscan"}),
 		"pip":                 slices.Concat(heavy, []string{"nats.go", "agreement"}),

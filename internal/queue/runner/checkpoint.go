@@ -1,10 +1,10 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"sync"
 	"time"
 
@@ -19,6 +19,11 @@ const (
 	minBacklog = 4 << 20
 	// backlogFactor means that checkpoints add at most half to the writes, and recovery reads three times the state.
 	backlogFactor = 2
+	// rareFactor replaces backlogFactor for a replica with a cache. Its own restart does not read the checkpoint, and
+	// writing a large one often would slow it down.
+	rareFactor = 16
+	// replayCost is added to a record's size, since a small one costs more to read than its bytes say.
+	replayCost = 256
 	// checkpointPause matters only under full load, where minBacklog is reached several times a second.
 	checkpointPause = 5 * time.Second
 )
@@ -27,22 +32,39 @@ const (
 type checkpointSchedule struct {
 	mu                  sync.Mutex
 	journal, checkpoint int
-	saving              bool
+	saving, rare        bool
 	began               time.Time
 }
 
 func (s *checkpointSchedule) add(record int) {
-	const replayCost = 256 // a small record costs more to read than its bytes say
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.journal += record + replayCost
+	s.journal += record
+}
+
+func (s *checkpointSchedule) makeRare() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.rare = true
+}
+
+// loaded takes the size of a checkpoint that exists, and of the journal after it that add will not see.
+func (s *checkpointSchedule) loaded(size, journal int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.checkpoint = size
+	s.journal += journal
 }
 
 // due reports whether to start a checkpoint now. If so, saved must follow.
 func (s *checkpointSchedule) due() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.saving || s.journal < max(minBacklog, backlogFactor*s.checkpoint) || time.Since(s.began) < checkpointPause {
+	factor := backlogFactor
+	if s.rare {
+		factor = rareFactor
+	}
+	if s.saving || s.journal < max(minBacklog, factor*s.checkpoint) || time.Since(s.began) < checkpointPause {
 		return false
 	}
 	s.saving, s.journal, s.began = true, 0, time.Now()
@@ -61,15 +83,18 @@ type manifest struct {
 	Record uint64 `json:"record"`
 }
 
-func (r *Runner) saveCheckpoint(ctx context.Context, head machine.Head, parts iter.Seq[[]byte]) {
-	size, err := r.writeCheckpoint(ctx, head, parts)
+func (r *Runner) saveCheckpoint(ctx context.Context, view *machine.View) {
+	size, err := r.writeCheckpoint(ctx, view)
 	r.checkpoints.saved(size)
+	if errors.Is(err, machine.ErrArchive) {
+		err = errors.Join(err, r.state.Rebuild(view))
+	}
 	if err != nil && ctx.Err() == nil {
 		r.log.Warn("could not write a checkpoint; the next start will take longer", "error", err)
 	}
 }
 
-func (r *Runner) writeCheckpoint(ctx context.Context, head machine.Head, parts iter.Seq[[]byte]) (size int, err error) {
+func (r *Runner) writeCheckpoint(ctx context.Context, view *machine.View) (size int, err error) {
 	last, err := lastSequence(ctx, r.streams.checkpoints)
 	if err != nil {
 		return 0, err
@@ -80,13 +105,15 @@ func (r *Runner) writeCheckpoint(ctx context.Context, head machine.Head, parts i
 		last, err = publish(ctx, r.js, r.queue.Subject(subject), data, jetstream.WithExpectLastSequence(last))
 		return err
 	}
-	for part := range parts {
-		if err := write("checkpoint.part", part); err != nil {
-			return size, err
-		}
+	readErr := view.Checkpoint(func(part []byte) bool {
 		size += len(part)
+		err = write("checkpoint.part", part)
+		return err == nil
+	})
+	if err = cmp.Or(err, readErr); err != nil {
+		return size, err
 	}
-	end, _ := json.Marshal(manifest{first, head.Sequence}) // two numbers cannot fail
+	end, _ := json.Marshal(manifest{first, view.Head().Sequence}) // two numbers cannot fail
 	if err := write("checkpoint.end", end); err != nil {
 		return size, err
 	}
@@ -96,10 +123,10 @@ func (r *Runner) writeCheckpoint(ctx context.Context, head machine.Head, parts i
 	return size, r.streams.checkpoints.Purge(ctx, jetstream.WithPurgeSequence(first))
 }
 
-// loadCheckpoint returns the latest checkpoint's state, or an empty state if there is none. ErrDamaged here concerns only
-// the checkpoint, so the caller can still recover from the journal.
-func (r *Reader) loadCheckpoint(ctx context.Context) (*machine.State, error) {
-	state := machine.NewState(r.record).ReducedBy(r.reducer)
+// loadCheckpoint returns the latest checkpoint's state, or an empty state if there is none up to the record last.
+// ErrDamaged here concerns only the checkpoint, so the caller can still recover from the journal.
+func (r *Reader) loadCheckpoint(ctx context.Context, last uint64, afterPart func(*machine.State, int)) (*machine.State, error) {
+	state := r.newState()
 	end, err := r.lastManifest(ctx)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return state, nil
@@ -110,18 +137,25 @@ func (r *Reader) loadCheckpoint(ctx context.Context) (*machine.State, error) {
 	if err := json.Unmarshal(end.Data, &m); err != nil || m.First == 0 || m.First >= end.Sequence {
 		return nil, fmt.Errorf("%w: unreadable end of a checkpoint", machine.ErrDamaged)
 	}
+	if m.Record > last {
+		return state, nil
+	}
 	size := 0
 	err = follow(ctx, r.streams.checkpoints, m.First, func(part storedMessage) error {
 		if part.Sequence == end.Sequence {
 			return errStopFollowing
 		}
 		size += len(part.Data)
-		return state.Load(part.Data)
+		if err := state.Load(part.Data); err != nil {
+			return err
+		}
+		afterPart(state, len(part.Data))
+		return nil
 	})
 	if _, gone := errors.AsType[purgedError](err); gone {
 		// Another replica may have written a newer checkpoint meanwhile, and purged this one.
 		if newer, newerErr := r.lastManifest(ctx); newerErr == nil && newer.Sequence > end.Sequence {
-			return r.loadCheckpoint(ctx)
+			return r.loadCheckpoint(ctx, last, afterPart)
 		} else if newerErr != nil {
 			return nil, newerErr
 		}
@@ -129,8 +163,18 @@ func (r *Reader) loadCheckpoint(ctx context.Context) (*machine.State, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.checkpoints.saved(size)
+	r.checkpoints.loaded(size, 0)
 	return state, r.matchJournal(ctx, state.Head())
+}
+
+// lastCheckpoint returns the record of the latest checkpoint and about its size, or zeros if there is no usable one.
+func (r *Reader) lastCheckpoint(ctx context.Context) (record uint64, size int, _ error) {
+	end, err := r.lastManifest(ctx)
+	var m manifest
+	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && json.Unmarshal(end.Data, &m) != nil {
+		return 0, 0, nil
+	}
+	return m.Record, int(r.streams.checkpoints.CachedInfo().State.Bytes), err
 }
 
 func (r *Reader) lastManifest(ctx context.Context) (storedMessage, error) {

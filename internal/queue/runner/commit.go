@@ -23,8 +23,8 @@ func (l *leader) commitAll(ctx context.Context) error {
 	for {
 		l.relay.collect(ctx)
 		if l.checkpoints.due() {
-			parts, head := l.state.Checkpoint(), l.state.Head()
-			l.goroutines.Go(func() { l.saveCheckpoint(ctx, head, parts) })
+			view := l.state.View()
+			l.goroutines.Go(func() { l.saveCheckpoint(ctx, view) })
 		}
 		batch, err := l.nextBatch(ctx)
 		if err == nil && batch != nil {

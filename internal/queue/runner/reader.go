@@ -22,7 +22,8 @@ type Reader struct {
 	streams streams
 	log     *slog.Logger
 	reducer *machine.Reducer
-	clock   *Clock // nil outside tests
+	clock   *Clock     // nil outside tests
+	disk    *diskCache // nil without [Caching]
 
 	state       *machine.State
 	records     *cache.Cache[uint64, *machine.Record]
@@ -51,12 +52,14 @@ func ReadReduced(ctx context.Context, js jetstream.JetStream, q machine.Queue, r
 }
 
 // CatchUp applies the journal up to where it ends now. A running [Runner] does that by itself, and nobody else may.
-func (r *Reader) CatchUp(ctx context.Context) error {
+func (r *Reader) CatchUp(ctx context.Context) error { return r.catchUp(ctx, r.applier(ctx)) }
+
+func (r *Reader) catchUp(ctx context.Context, apply func(storedMessage) error) error {
 	end, err := lastSequence(ctx, r.streams.journal)
 	if err != nil {
 		return err
 	}
-	return Scan(ctx, r.streams.journal, r.state.Head().Sequence+1, end, r.applier(ctx))
+	return Scan(ctx, r.streams.journal, r.state.Head().Sequence+1, end, apply)
 }
 
 // applier returns the function that applies the journal's next message.
@@ -84,7 +87,8 @@ func (r *Reader) apply(record *machine.Record, size int) error {
 	if err := r.state.Apply(record); err != nil {
 		return err
 	}
-	r.checkpoints.add(size)
+	r.checkpoints.add(size + replayCost)
+	r.disk.add(size + replayCost)
 	r.mu.Lock()
 	if len(r.watches) > 0 {
 		for _, c := range record.Changes {

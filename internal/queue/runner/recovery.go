@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -58,17 +59,51 @@ func (r *Reader) recover(ctx context.Context, create bool) (err error) {
 	if s := r.streams.journal.CachedInfo().State; s.Msgs != s.LastSeq {
 		return fmt.Errorf("%w: the journal of %s has %d of its %d records", machine.ErrDamaged, r.queue.Name, s.Msgs, s.LastSeq)
 	}
-	if r.state, err = r.loadCheckpoint(ctx); err != nil {
-		if errors.Is(err, machine.ErrNewer) || !fatal(err) {
+	if r.state, err = r.loadState(ctx); err != nil {
+		return err
+	}
+	r.saveCacheIfDue(ctx)
+	apply := r.applier(ctx)
+	if err := r.catchUp(ctx, func(m storedMessage) error {
+		if err := apply(m); err != nil {
 			return err
 		}
-		r.log.Warn("the checkpoint is unusable; reading the whole journal", "error", err)
-		r.state = machine.NewState(r.record).ReducedBy(r.reducer)
-	}
-	if err := r.CatchUp(ctx); err != nil {
+		r.saveCacheIfDue(ctx)
+		return nil
+	}); err != nil {
 		return err
 	}
 	return r.checkInput(ctx)
+}
+
+// loadState returns the state to apply the journal to: a running replica's, the cache's, or the checkpoint's.
+func (r *Reader) loadState(ctx context.Context) (*machine.State, error) {
+	if r.disk == nil {
+		return r.loadShared(ctx, math.MaxUint64, func(*machine.State, int) {})
+	}
+	r.disk.borrowed.Store(false)
+	r.disk.backlog.Store(0)
+	if state := r.borrow(ctx); state != nil {
+		return state, nil
+	}
+	if state, err := r.loadCache(ctx); state != nil || err != nil {
+		return state, err
+	}
+	state, err := r.loadShared(ctx, math.MaxUint64, func(state *machine.State, size int) { r.spill(ctx, state, size) })
+	if err == nil && state.View().Archive() != nil {
+		r.disk.add(r.disk.Backlog) // what was spilled counts only after a whole save
+	}
+	return state, err
+}
+
+// loadShared returns the state of the checkpoint in the broker, or an empty state if that is unusable or beyond a record.
+func (r *Reader) loadShared(ctx context.Context, last uint64, afterPart func(*machine.State, int)) (*machine.State, error) {
+	state, err := r.loadCheckpoint(ctx, last, afterPart)
+	if errors.Is(err, machine.ErrNewer) || !fatal(err) {
+		return state, err
+	}
+	r.log.Warn("the checkpoint is unusable; reading the whole journal", "error", err)
+	return r.newState(), nil
 }
 
 // checkInput makes sure that the input reaches as far as the cursor, and still has its first and last unread message.

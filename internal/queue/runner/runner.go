@@ -56,6 +56,8 @@ type Config struct {
 	WhileLeader func(ctx context.Context)
 	// OnCommit is called with the time that each commit took to be stored.
 	OnCommit func(time.Duration)
+	// Lend lets other processes borrow this replica's state, as [Caching.Brief] ones do.
+	Lend bool
 	// StallAfter is how long a [Stall] lasts before [Runner.Err] reports it. The default is a minute.
 	StallAfter time.Duration
 
@@ -79,9 +81,15 @@ type Runner struct {
 
 // Open creates the queue's streams where they are missing, recovers the state, and joins the other replicas.
 // It waits through passing faults until ctx ends. Call Run next.
-func Open(ctx context.Context, js jetstream.JetStream, config Config) (*Runner, error) {
+func Open(ctx context.Context, js jetstream.JetStream, config Config) (_ *Runner, err error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default()).With("queue", config.Queue.Name)
-	reader, err := openReader(ctx, &Reader{js: js, queue: config.Queue, log: config.Logger}, true)
+	disk := newDiskCache(ctx, config)
+	defer func() {
+		if err != nil {
+			disk.close()
+		}
+	}()
+	reader, err := openReader(ctx, &Reader{js: js, queue: config.Queue, log: config.Logger, disk: disk}, true)
 	if err != nil {
 		return nil, err
 	}
@@ -105,9 +113,13 @@ func (r *Runner) Run(ctx context.Context) error {
 	r.clock.join(r)
 	ctx, cancel := context.WithCancelCause(ctx)
 	var goroutines sync.WaitGroup
+	brief := r.disk != nil && r.disk.Brief
 	defer func() {
 		cancel(nil)
 		goroutines.Wait()
+		if !brief {
+			r.disk.close()
+		}
 		r.replicas.leave()
 		r.clock.leave(r)
 		close(r.stopped)
@@ -116,6 +128,13 @@ func (r *Runner) Run(ctx context.Context) error {
 	goroutines.Go(func() { r.work.run(ctx) })
 	goroutines.Go(func() { r.measureProgress(ctx) })
 	goroutines.Go(func() { cancel(r.watchForRestore(ctx)) })
+	if r.disk != nil {
+		goroutines.Go(func() { r.keepCache(ctx) })
+	}
+	if r.config.Lend && !brief {
+		stopLending := r.lend()
+		defer stopLending()
+	}
 
 	for backoff := persist.Backoff(); ; {
 		before := r.state.Head().Sequence
@@ -149,6 +168,11 @@ func (r *Runner) runRole(ctx context.Context) error {
 		return err
 	}
 	leading := r.replicas.isLeader()
+	if leading {
+		if err := r.ownState(); err != nil {
+			return err
+		}
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
