@@ -83,7 +83,10 @@ func (l *Ledger) Attention(more ...Notice) ([]Notice, error) {
 	if err != nil {
 		return nil, err
 	}
-	for change := range l.state().Snapshot(machine.Key{}) {
+	for change, err := range l.state().Entries(machine.Key{}) {
+		if err != nil {
+			return nil, err
+		}
 		c, err := protocol.Load(l.own.Party, change.Key, change.Entry)
 		if err != nil {
 			return nil, err

@@ -186,8 +186,11 @@ func (l *Ledger) Awaiting() iter.Seq2[*Conversation, error] {
 
 func (l *Ledger) unfinished(keep func(*protocol.Conversation) bool) iter.Seq2[*Conversation, error] {
 	return func(yield func(*Conversation, error) bool) {
-		for change := range l.state().Snapshot(machine.Key{}) {
-			c, err := protocol.Load(l.own.Party, change.Key, change.Entry)
+		for change, err := range l.state().Entries(machine.Key{}) {
+			var c *protocol.Conversation
+			if err == nil {
+				c, err = protocol.Load(l.own.Party, change.Key, change.Entry)
+			}
 			if err != nil {
 				yield(nil, err)
 				return

@@ -140,6 +140,7 @@ func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
 		Forward:        m.forward,
 		OnMissingQueue: m.createMailbox,
 		WhileLeader:    m.logRefusals,
+		Lend:           true,
 		Logger:         m.config.Logger,
 	})
 	if err != nil {

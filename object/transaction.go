@@ -101,7 +101,11 @@ func (t *Transaction) List(ctx context.Context, objectType, after string) iter.S
 			yield(nil, err)
 			return
 		}
-		for c := range t.store.host().Runner().State().Snapshot(from.Key()) {
+		for c, err := range t.store.host().Runner().State().Entries(from.Key()) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
 			ref, ok := objectstore.RefOf(c.Key)
 			if !ok || from.Type != "" && ref.Type != from.Type {
 				return
@@ -253,7 +257,8 @@ func (s *Store) Transactions(ctx context.Context) iter.Seq2[*Status, error] {
 	return func(yield func(*Status, error) bool) {
 		r, err := s.host().Read(ctx)
 		first := objectstore.TransactionKey("")
-		for c := range s.host().Runner().State().Snapshot(first) {
+		for c, readErr := range s.host().Runner().State().Entries(first) {
+			err = cmp.Or(err, readErr)
 			if err != nil || c.Key.Group != first.Group {
 				break
 			}

@@ -240,7 +240,11 @@ func scan[T any](ctx context.Context, e *Engine, read readFunc[T]) iter.Seq2[*T,
 			yield(nil, err)
 			return
 		}
-		for c := range e.host().Runner().State().Snapshot(engine.FirstInstance) {
+		for c, err := range e.host().Runner().State().Entries(engine.FirstInstance) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
 			if item, err := read(r, c); (item != nil || err != nil) && (!yield(item, err) || err != nil) {
 				return
 			}

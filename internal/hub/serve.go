@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 
@@ -25,7 +26,9 @@ import (
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/hub/tracing"
 	"github.com/synservice/synservice/internal/hub/trust"
+	"github.com/synservice/synservice/internal/queue/diskcache"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/web"
 )
 
@@ -209,7 +212,7 @@ func (h *hub) runService(ctx context.Context, nc *nats.Conn, url string) error {
 		<-ctx.Done()
 		return nil
 	}
-	s, err := service.Open(ctx, nc, h.serviceConfig(ctx, nc))
+	s, err := service.Open(h.withCache(ctx), nc, h.serviceConfig(ctx, nc))
 	if err != nil {
 		return err
 	}
@@ -229,6 +232,14 @@ func (h *hub) runService(ctx context.Context, nc *nats.Conn, url string) error {
 		}
 	}()
 	return s.Run(ctx)
+}
+
+// withCache lets the service keep its history in the data folder, if the hub has one.
+func (h *hub) withCache(ctx context.Context) context.Context {
+	if h.Broker.Dir == "" {
+		return ctx
+	}
+	return runner.WithCaching(ctx, runner.Caching{File: diskcache.In(filepath.Join(h.Broker.Dir, "cache"))})
 }
 
 // serviceConfig fills in what depends on the broker.

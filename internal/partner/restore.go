@@ -108,7 +108,10 @@ func needsPerson(err error) bool {
 }
 
 func (s *server) held(ctx context.Context) bool {
-	reader, err := runner.Read(ctx, s.own.Store.JS, s.own.Namespace.PartyQueue(string(s.own.Party), 0))
+	onlyHead := &machine.Reducer{
+		Entry: func(machine.Change) []byte { return nil }, Output: func(machine.Output) []byte { return nil },
+	}
+	reader, err := runner.ReadReduced(ctx, s.own.Store.JS, s.own.Namespace.PartyQueue(string(s.own.Party), 0), onlyHead)
 	return err == nil && reader.Held(ctx)
 }
 

@@ -25,6 +25,8 @@ import (
 	"github.com/synservice/synservice/internal/partner/handler"
 	"github.com/synservice/synservice/internal/partner/policy"
 	"github.com/synservice/synservice/internal/partner/wfxml"
+	"github.com/synservice/synservice/internal/queue/diskcache"
+	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/workflow/dispatch"
@@ -94,6 +96,7 @@ func Serve(ctx context.Context, nc *nats.Conn, config Config) (err error) {
 		return err
 	}
 	s.http.suspend(errors.New("it is starting"))
+	ctx = runner.WithCaching(ctx, runner.Caching{File: diskcache.In(filepath.Join(s.Dir, ".state", "cache"))})
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.run(ctx) })
 	if config.HTTP != nil {

@@ -38,7 +38,10 @@ func Automatic(h *host.Host, ref conversation.Ref) bool {
 // processNotices has one for each instance that is stuck, has an incident, or has a task for a person.
 func processNotices(h *host.Host) (all []conversation.Notice, _ error) {
 	listed := map[engine.Ref]bool{}
-	for c := range h.Runner().State().Snapshot(engine.FirstInstance) {
+	for c, err := range h.Runner().State().Entries(engine.FirstInstance) {
+		if err != nil {
+			return nil, err
+		}
 		ref, outermost := engine.RefOf(c.Key)
 		atRest := outermost && engine.AtRest(c.Entry)
 		if listed[ref] || !atRest && !engine.AsksPerson(c) {

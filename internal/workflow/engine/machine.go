@@ -48,6 +48,12 @@ type Machine struct {
 	Party     agreement.Party
 }
 
+// Archivable implements [machine.Archiver]. Business objects are the only open entries that pile up for good.
+func (Machine) Archivable(key machine.Key) bool {
+	_, isObject := objectstore.RefOf(key)
+	return isObject
+}
+
 // A Reader reads a machine's entries, inside a step or outside. Once one has been unreadable, Err stays set.
 type Reader struct {
 	Machine

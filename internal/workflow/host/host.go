@@ -129,7 +129,7 @@ func New(ctx context.Context, nc *nats.Conn, config Config) (_ *Host, err error)
 	}
 	h.runner, err = runner.Open(ctx, h.values.Store.JS, runner.Config{
 		Queue: h.Queue(), Machine: h.machine, Kinds: h.kinds(), Work: h.work, Slots: h.slots, Fallback: config.Fallback,
-		Prepare: h.shareValues, OnMissingQueue: h.createEngine, Owner: startedBy, Waiting: h.waiting,
+		Prepare: h.shareValues, OnMissingQueue: h.createEngine, Owner: startedBy, Waiting: h.waiting, Lend: true,
 		Logger:         config.Manager.Logger,
 		MayBeThrottled: func(out machine.Output) bool { return !payload.ContinuesInstance(out.Data) },
 	})

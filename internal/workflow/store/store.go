@@ -62,7 +62,7 @@ func load[T any](r Reader, get func(machine.Key) (machine.Entry, bool), key mach
 	return value
 }
 
-// PutOpen stores a value as an open entry, which stays in memory.
+// PutOpen stores a value as an open entry, which stays in memory unless it is a business object's.
 func PutOpen[T any](w Writer, key machine.Key, value *T) {
 	w.Put(key, machine.Entry{Value: codec.Encode(value)})
 }
