@@ -191,7 +191,10 @@ func listDefinitions(cmd *cobra.Command, e *process.Engine, only string) error {
 		}
 		return []string{s.Process, fmt.Sprint(s.Version, " of ", s.Versions), strings.Join(s.Handlers, ", ")}
 	}, "PROCESS", "VERSION", "HANDLERS")
-	for c := range h.Runner().State().Snapshot(machine.Key{Group: repository.ProcessGroup, Name: only}) {
+	for c, err := range h.Runner().State().Entries(machine.Key{Group: repository.ProcessGroup, Name: only}) {
+		if err != nil {
+			return err
+		}
 		if c.Key.Group != repository.ProcessGroup || only != "" && c.Key.Name != only {
 			break
 		}

@@ -194,7 +194,7 @@ func (f *sendFlags) checkOut(cmd *cobra.Command, definition *pip.PIP) error {
 func (p *program) runSend(cmd *cobra.Command, s session, f sendFlags, catalogue *pip.Catalogue) error {
 	config := s.config(p.Logger(cmd, slog.LevelWarn))
 	config.Catalogue = catalogue
-	opening, cancel := link.WithIdleTimeout(cmd.Context(), s.Conn, storeWait)
+	opening, cancel := link.WithIdleTimeout(s.brief(cmd.Context()), s.Conn, storeWait)
 	defer cancel()
 	m, err := conversation.Open(opening, s.Conn, config)
 	if err != nil {

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
@@ -17,7 +19,9 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/queue/diskcache"
 	"github.com/synservice/synservice/internal/queue/link"
+	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/subject"
 	"github.com/synservice/synservice/internal/workflow/host"
@@ -114,9 +118,20 @@ func (s session) config(log *slog.Logger) conversation.Config {
 	return conversation.Config{Party: s.party, Namespace: string(s.ns), Credentials: s.creds, Logger: log}
 }
 
+// brief keeps a command from loading a large state. It asks a running replica, or else uses the user's cache folder.
+func (s session) brief(ctx context.Context) context.Context {
+	caching := runner.Caching{Brief: true}
+	if dir, err := os.UserCacheDir(); err == nil {
+		// Two hubs may have queues of the same name, which would keep replacing each other's file.
+		hub := xxhash.Sum64String(cmp.Or(s.ConnectedClusterName(), s.ConnectedUrlRedacted()))
+		caching.File = diskcache.In(filepath.Join(dir, "synservice", fmt.Sprintf("%016x", hub)))
+	}
+	return runner.WithCaching(ctx, caching)
+}
+
 // ledger reads the party's conversations, and runs no handler.
 func (s session) ledger(ctx context.Context) (*conversation.Ledger, error) {
-	ctx, cancel := link.WithIdleTimeout(ctx, s.Conn, storeWait)
+	ctx, cancel := link.WithIdleTimeout(s.brief(ctx), s.Conn, storeWait)
 	defer cancel()
 	return conversation.Read(ctx, s.Conn, s.config(slog.New(slog.DiscardHandler)))
 }
@@ -131,7 +146,7 @@ const (
 func (p *program) withEngine(cmd *cobra.Command, existing bool, use func(context.Context, *process.Engine) error) error {
 	return p.withPartySession(func(s session) error {
 		config := host.Config{Manager: s.config(p.Logger(cmd, slog.LevelError)), Existing: existing}
-		h, err := host.Open(cmd.Context(), s.Conn, config)
+		h, err := host.Open(s.brief(cmd.Context()), s.Conn, config)
 		if errors.Is(err, host.ErrNeverRan) {
 			return hint.Wrap(fmt.Errorf("%s has never had a process or an object", s.party), "check --party")
 		} else if err != nil {
@@ -151,7 +166,7 @@ func (p *program) onEngine(run func(*cobra.Command, *process.Engine, []string) e
 
 // withManager runs a replica of the party's manager, which has no handler and has read all input, until use returns.
 func (p *program) withManager(cmd *cobra.Command, s session, use func(context.Context, *conversation.Manager) error) error {
-	ctx, cancel := link.WithIdleTimeout(cmd.Context(), s.Conn, storeWait)
+	ctx, cancel := link.WithIdleTimeout(s.brief(cmd.Context()), s.Conn, storeWait)
 	defer cancel()
 	m, err := conversation.Open(ctx, s.Conn, s.config(p.Logger(cmd, slog.LevelWarn)))
 	if err != nil {
@@ -168,7 +183,7 @@ func (p *program) withExistingEngine(ctx context.Context, s session, use func(*h
 	if kind := p.Kind(); kind == keys.Listener || kind == keys.Topic {
 		return use(nil)
 	}
-	h, err := host.Open(ctx, s.Conn, host.Config{Manager: s.config(slog.New(slog.DiscardHandler)), Existing: true})
+	h, err := host.Open(s.brief(ctx), s.Conn, host.Config{Manager: s.config(slog.New(slog.DiscardHandler)), Existing: true})
 	if errors.Is(err, host.ErrNeverRan) {
 		return use(nil)
 	} else if err != nil {
