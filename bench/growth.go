@@ -1,10 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -51,6 +55,131 @@ func (h *hub) scale(ctx context.Context) error {
 		return err
 	}
 	return h.timeStatus(ctx, decided, open)
+}
+
+// A stage is what a hub does with a certain history.
+type stage struct{ rate, resident, ready float64 }
+
+// history compares one hub at a million results and at ten million.
+func (h *hub) history(ctx context.Context) error {
+	var stages []stage
+	decided := 0
+	for _, target := range []int{h.scaled(1_000_000), h.scaled(10_000_000)} {
+		if decided < target {
+			filling, err := h.agreements(ctx, counted(512, target-decided))
+			if err != nil {
+				return err
+			}
+			fmt.Printf("filled to %d results at %.0f a second\n", target, filling.PerSecond)
+		}
+		s, err := h.measureStage(ctx)
+		if err != nil {
+			return err
+		}
+		total, err := h.results()
+		if err != nil {
+			return err
+		}
+		fmt.Printf("from %d to %d results: %.0f a second, %.0f MB resident, ready %.2f s after a kill\n",
+			max(decided, target), total, s.rate, s.resident, s.ready)
+		stages, decided = append(stages, s), total
+	}
+	small, large := stages[0], stages[1]
+	fmt.Printf("rate: %.2f x (target: at least 0.9)\n", large.rate/small.rate)
+	fmt.Printf("resident: %.2f x (target: at most 1.5)\n", large.resident/small.resident)
+	fmt.Printf("ready after a kill: %.2f x (target: at most 1.5)\n", large.ready/small.ready)
+	return nil
+}
+
+// results returns how many agreements the load has decided.
+func (h *hub) results() (int, error) {
+	agreed, agreedErr := h.metric(`synservice_results_total{reason="agreed"}`)
+	refused, refusedErr := h.metric(`synservice_results_total{reason="refused"}`)
+	return int(agreed + refused), errors.Join(agreedErr, refusedErr)
+}
+
+// measureStage returns medians. Each round ends with a kill right after the load, so that the restart has a tail to read.
+func (h *hub) measureStage(ctx context.Context) (stage, error) {
+	var rates, resident, ready []float64
+	for range h.rounds {
+		report, err := h.agreements(ctx, h.plan(512))
+		if err != nil {
+			return stage{}, err
+		}
+		used, err := h.usage()
+		if err != nil {
+			return stage{}, err
+		}
+		h.kill()
+		took, err := h.start(ctx)
+		if err != nil {
+			return stage{}, err
+		}
+		rates, resident, ready = append(rates, report.PerSecond), append(resident, used.resident), append(ready, took.Seconds())
+	}
+	return stage{median(rates), median(resident), median(ready)}, nil
+}
+
+// oneShots measures "partner serve" for a party with many objects, and a command with and without it.
+func (h *hub) oneShots(ctx context.Context, count int) error {
+	var serve *exec.Cmd
+	defer func() {
+		if serve != nil {
+			kill(serve)
+		}
+	}()
+	for _, when := range []string{"in a new folder", "after a kill"} {
+		if serve != nil {
+			kill(serve)
+		}
+		began := time.Now()
+		var err error
+		if serve, err = h.partner("serve", "--dir", filepath.Join(h.data, "firm")); err != nil {
+			return err
+		}
+		used, err := usageOf(serve.Process.Pid)
+		if err != nil {
+			return err
+		}
+		fmt.Printf("with %d objects, partner serve %s: ready after %.2f s, %.0f MB, at most %.0f MB\n",
+			count, when, time.Since(began).Seconds(), used.resident, used.peak)
+	}
+	if err := h.timeObjectGet(ctx, count, "beside partner serve"); err != nil {
+		return err
+	}
+	kill(serve)
+	serve = nil
+	return errors.Join(h.timeObjectGet(ctx, count, "alone, the first time"), h.timeObjectGet(ctx, count, "alone, again"))
+}
+
+func (h *hub) timeObjectGet(ctx context.Context, count int, when string) error {
+	ref, want := order(1 + rand.Uint64N(uint64(count)))
+	cmd := exec.CommandContext(ctx, h.program("partner"), "object", "get", ref.Type, ref.ID, "--json", "--party", "firm",
+		"--server", h.NATS)
+	cmd.Env = append(os.Environ(), "XDG_CACHE_HOME="+filepath.Join(h.data, "user-cache"))
+	var out bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &out, &out
+	began := time.Now()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	// The kernel's own figure for an ended child starts from this process's peak, so the child is sampled.
+	ended, peak := make(chan error, 1), 0.0
+	go func() { ended <- cmd.Wait() }()
+	for {
+		select {
+		case err := <-ended:
+			if err != nil || !bytes.Contains(out.Bytes(), want) {
+				return fmt.Errorf("partner object get %s: %s (%w)", ref, &out, err)
+			}
+			fmt.Printf("with %d objects, partner object get %s: %.2f s, at most %.0f MB\n",
+				count, when, time.Since(began).Seconds(), peak)
+			return nil
+		case <-time.After(2 * time.Millisecond):
+			used, _ := usageOf(cmd.Process.Pid) // it may just have ended
+			peak = max(peak, used.peak)
+		}
+	}
 }
 
 // timeStatus runs the command, start of the process included, for old and for open agreements.

@@ -33,6 +33,7 @@ type lab struct {
 var experiments = map[string]func(lab, context.Context) error{
 	"compare":   lab.compare,
 	"scale":     onHub((*hub).scale),
+	"history":   onHub((*hub).history),
 	"deadlines": onHub((*hub).deadlines),
 	"parties":   lab.parties,
 	"backlog":   onHub((*hub).backlog),

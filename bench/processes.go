@@ -186,7 +186,12 @@ func (l lab) objects(ctx context.Context) error {
 		return err
 	}
 	for _, count := range []int{l.scaled(10_000), l.scaled(1_000_000)} {
-		if err := l.withHub(ctx, func(h *hub) error { return h.reads(ctx, count) }); err != nil {
+		if err := l.withHub(ctx, func(h *hub) error {
+			if err := h.reads(ctx, count); err != nil {
+				return err
+			}
+			return h.oneShots(ctx, count)
+		}); err != nil {
 			return err
 		}
 	}
