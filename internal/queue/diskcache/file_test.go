@@ -251,7 +251,7 @@ func TestAFilterHasItsKeysAndFewOthers(t *testing.T) {
 			others++
 		}
 	}
-	if others > keys/50 {
+	if others > keys/200 {
 		t.Errorf("%d of %d other keys pass", others, keys)
 	}
 }

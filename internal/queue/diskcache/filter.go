@@ -1,8 +1,8 @@
 package diskcache
 
 const (
-	// filterBits is a filter's size for each key. With filterProbes, about one in a hundred absent keys passes.
-	filterBits, filterProbes = 10, 6
+	// filterBits is a filter's size for each key. With filterProbes, about one in 400 absent keys passes.
+	filterBits, filterProbes = 14, 6
 	// lineBytes is the part of a filter that has all of one key's bits, so that a test costs one miss of the processor's cache.
 	lineBytes = 64
 )
