@@ -80,6 +80,9 @@ func (f *file) load(take func([]byte) error) (*archive, error) {
 	if err := f.open(); err != nil {
 		return nil, err
 	}
+	if err := f.store.checkIfDue(); err != nil {
+		return nil, err
+	}
 	data, err := f.store.get(blockID{})
 	if err != nil {
 		return nil, err
@@ -139,6 +142,9 @@ func (f *file) prepare(base machine.Archive) ([]*run, error) {
 	a, ok := base.(*archive)
 	if !ok || a.store != f.store {
 		return nil, fmt.Errorf("%w: its file has been closed", machine.ErrArchive)
+	}
+	if err := f.store.checkIfDue(); err != nil {
+		return nil, err
 	}
 	inUse := map[uint64]bool{0: true, f.saved.Checkpoint: true}
 	for _, info := range f.saved.Runs {

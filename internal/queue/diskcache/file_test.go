@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"go.etcd.io/bbolt"
 	berrors "go.etcd.io/bbolt/errors"
 
 	"github.com/synservice/synservice/internal/queue/machine"
@@ -170,6 +171,31 @@ func TestADamagedFileGivesNoWrongAnswerAndIsReplaced(t *testing.T) {
 		}
 		if noticed < 8 {
 			t.Errorf("only %d of 12 files had damage that counted", noticed)
+		}
+	}
+}
+
+// bbolt itself would follow the first link for ever, and free billions of pages for the second.
+func TestABadLinkOrLengthInAPageIsFoundBeforeItIsFollowed(t *testing.T) {
+	for name, offset := range map[string]int{"link": headerBytes + 8, "overflow": 12} {
+		w := newTwin(t, 1)
+		w.fill()
+		var root uint64
+		must(0, w.file.store.view(func(tx *bbolt.Tx) error {
+			root = uint64(tx.Bucket(bucket).Root())
+			return nil
+		}))
+		w.file.Close()
+		data := must(os.ReadFile(w.file.path))
+		field := data[int(root)*os.Getpagesize()+offset:]
+		if name == "link" {
+			native.PutUint64(field, root)
+		} else {
+			native.PutUint32(field, 1<<31)
+		}
+		must(0, os.WriteFile(w.file.path, data, 0o600))
+		if _, err := w.restart(); !errors.Is(err, errCrashed) {
+			t.Errorf("%s: got %v", name, err)
 		}
 	}
 }

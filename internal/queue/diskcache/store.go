@@ -68,6 +68,9 @@ type store struct {
 	crash   func()
 	reading sync.Mutex
 	reads   int
+
+	written   int // the last transaction that this process has committed
+	checkDebt int // the pages of the last check that later saves have not made up for
 }
 
 func openStore(path string, maxBytes int) (*store, error) {
@@ -119,9 +122,11 @@ func (s *store) view(read func(*bbolt.Tx) error) error {
 
 func (s *store) update(write func(*bbolt.Bucket) error) error {
 	done := make(chan error, 1)
+	var id int
 	go func() {
 		done <- s.guard(func() error {
 			return s.db.Update(func(tx *bbolt.Tx) error {
+				id = tx.ID()
 				b, err := tx.CreateBucketIfNotExists(bucket)
 				if err != nil {
 					return err
@@ -133,6 +138,9 @@ func (s *store) update(write func(*bbolt.Bucket) error) error {
 	}()
 	select {
 	case err := <-done:
+		if err == nil {
+			s.written = id
+		}
 		return errors.Join(err, s.view(release))
 	case <-s.crashed:
 		return errCrashed
