@@ -37,6 +37,7 @@ var experiments = map[string]func(lab, context.Context) error{
 	"compare":   lab.compare,
 	"variants":  lab.variants,
 	"scale":     onHub((*hub).scale),
+	"history":   onHub((*hub).history),
 	"deadlines": onHub((*hub).deadlines),
 	"parties":   lab.parties,
 	"backlog":   onHub((*hub).backlog),
