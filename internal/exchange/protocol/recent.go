@@ -48,6 +48,9 @@ func (c Conversation) clone() *Conversation {
 	c.Terms.Notify, c.Listeners = cloneList(c.Terms.Notify), cloneList(c.Listeners)
 	c.Options.Rules, c.In.Replaced, c.Result = cloneList(c.Options.Rules), cloneList(c.In.Replaced), cloneList(c.Result)
 	c.Actors, c.Corrected, c.Reasons = cloneList(c.Actors), cloneList(c.Corrected), cloneList(c.Reasons)
+	for i := range c.Reasons {
+		c.Reasons[i].Text = cloneList(c.Reasons[i].Text)
+	}
 	if c.Terms.About != nil {
 		c.Terms.About = new(*c.Terms.About)
 	}
