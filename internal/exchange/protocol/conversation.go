@@ -134,7 +134,7 @@ type SyncState struct {
 
 // Load reads a conversation's entry.
 func Load(self agreement.Party, key machine.Key, entry machine.Entry) (*Conversation, error) {
-	c, err := decode(entry.Value)
+	c, err := codec.Decode[Conversation](entry.Value)
 	c.Ref, _ = RefOf(key)
 	c.Self = self
 	if c.Earlier != nil {

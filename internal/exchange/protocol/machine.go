@@ -207,7 +207,7 @@ func (s *step) save() {
 	}
 	s.updateNotices()
 	_, due := s.nextTimer()
-	entry := machine.Entry{Value: encode(s.Conversation), Due: due.Time(), Work: s.entryWork(), Closed: s.EndTaken}
+	entry := machine.Entry{Value: codec.Encode(s.Conversation), Due: due.Time(), Work: s.entryWork(), Closed: s.EndTaken}
 	if s.End != "" && !s.wasEnded {
 		s.tx.Put(s.Key(), entry, FeedEnded)
 	} else {
