@@ -291,10 +291,10 @@ func TestChangesAreListedWithWhoMadeThem(t *testing.T) {
 
 	me := regexp.QuoteMeta(must(user.Current()).Username + "@" + must(os.Hostname()))
 	want := []string{
-		`- +buyer +added as party; key \w+ added`, `- +operator +added as operator.*`,
-		me + ` +shop +added as party; hosted true; key \w+ added`, me + ` +shop +trades-with buyer`,
+		`- +buyer +added as party; key \w{4}(-\w{4}){3} added`, `- +operator +added as operator.*`,
+		me + ` +shop +added as party; hosted true; key \w{4}(-\w{4}){3} added`, me + ` +shop +trades-with buyer`,
 		`shop +shop +clerk token anna added`, me + ` +shop +clerk token anna revoked`,
-		`buyer +buyer +key \w+ added`, me + ` +buyer +revoked`,
+		`buyer +buyer +key \w{4}(-\w{4}){3} added`, me + ` +buyer +revoked`,
 	}
 	const when = `\n20\S+Z +`
 	got := s.output("synservice changes" + asOperator)

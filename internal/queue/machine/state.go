@@ -108,14 +108,15 @@ func (s *State) applyChange(c Change) {
 		c = s.reducer.change(c)
 	}
 	var old, now openEntry
-	if s.noteArchivable(c) {
+	switch {
+	case s.noteArchivable(c):
 		old, _ = s.open.Delete(openEntry{key: c.Key})
-	} else if c.Entry.Closed {
+	case c.Entry.Closed:
 		old, _ = s.open.Delete(openEntry{key: c.Key})
 		if !c.Entry.Deleted {
 			s.closed.Set(closedRef{hashKey(c.Key), s.head.Sequence})
 		}
-	} else {
+	default:
 		now = newOpenEntry(c)
 		old, _ = s.open.Set(now)
 	}

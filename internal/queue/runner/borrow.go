@@ -90,7 +90,7 @@ func (b *borrowed) Scan(prefix, from []byte, yield func(machine.Row) bool) error
 	for {
 		rows, more, err := b.ask(b.life, loanRequest{Prefix: prefix, From: from})
 		if err != nil {
-			return fmt.Errorf("%w: the running replica has not answered (%v)", machine.ErrArchive, err)
+			return fmt.Errorf("%w: the running replica has not answered (%s)", machine.ErrArchive, err.Error())
 		}
 		for len(rows) > 0 {
 			row, rest, ok := machine.CutRow(rows)

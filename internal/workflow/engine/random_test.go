@@ -242,11 +242,12 @@ func (o *repairer) handle(_ *party, c Call) *Answer {
 	}
 	o.inputs[c.Key] = string(c.Input)
 	if c.Handler == "first+do" && o.answers[c.Key] == nil {
-		if o.standing[first] != "" {
+		switch {
+		case o.standing[first] != "":
 			o.Fatalf("the first handler of %s has a second effect", c.Task)
-		} else if o.IntN(5) == 0 {
+		case o.IntN(5) == 0:
 			o.answers[c.Key] = &Answer{Failure: "no", NoEffect: true}
-		} else {
+		default:
 			o.standing[first] = c.Key
 		}
 	}
