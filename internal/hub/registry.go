@@ -148,7 +148,8 @@ func (r *registrySync) merge(other *trust.Registry) (err error) {
 		merged.Keyring, err = cmp.Or(r.registry, merged).With(other.Keyring)
 	}
 	if err == nil {
-		r.registry = merged
+		// The merge reads the folder again, so it may bring a command's change, which must be logged before it is confirmed.
+		r.registry, r.unlogged = merged, true
 	}
 	return err
 }

@@ -11,10 +11,14 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/hub/broker"
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/payload"
 )
+
+// tokenWait bounds the wait for a token that is not in the data folder yet, and so delays the refusal of a wrong name.
+const tokenWait = 2 * time.Second
 
 // tokens builds the commands for named tokens.
 type tokens struct {
@@ -146,6 +150,23 @@ func (t tokens) list() *cobra.Command {
 	}
 }
 
+// awaitToken gives a running hub time to copy a new token from its log to the folder. Parties and other nodes
+// write to the log, so the folder learns of their tokens a moment later. The edit that follows reports any error.
+func (t tokens) awaitToken(cmd *cobra.Command, name string) {
+	if !broker.InUse(string(t.folder())) {
+		return
+	}
+	for start := time.Now(); time.Since(start) < tokenWait && cmd.Context().Err() == nil; time.Sleep(20 * time.Millisecond) {
+		r, err := loadRegistry(t.folder())
+		if err != nil {
+			return
+		}
+		if holder, err := t.holder(r, name); err != nil || holder.HasToken(name, time.Now()) {
+			return
+		}
+	}
+}
+
 func (t tokens) revoke() *cobra.Command {
 	return &cobra.Command{
 		Use:   "revoke NAME",
@@ -156,6 +177,7 @@ func (t tokens) revoke() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			t.awaitToken(cmd, name)
 			holder, err := t.edit(cmd, name, func(m *trust.Member) error {
 				return m.ChangeToken(payload.TokenChange{Revoke: name}, time.Now())
 			})
