@@ -54,12 +54,24 @@ func LoadCredentials(name string) (*Credentials, error) {
 func (c *Credentials) Connect(servers string, options ...nats.Option) (*nats.Conn, error) {
 	servers = cmp.Or(servers, c.Server, nats.DefaultURL)
 	options = append(slices.Clip(options), nats.Nkey(string(c.file.Connect.Public()), c.file.Connect.SignNonce))
-	if !slices.ContainsFunc(strings.Split(servers, ","), c.needsTLS) {
-		nc, err := nats.Connect(servers, options...)
-		if _, offered := errors.AsType[*tls.CertificateVerificationError](err); !offered {
-			return nc, err
+	list := strings.Split(servers, ",")
+	if slices.ContainsFunc(list, c.needsTLS) {
+		return c.connectTLS(servers, options)
+	}
+	nc, err := nats.Connect(servers, options...)
+	if errors.As(err, new(*tls.CertificateVerificationError)) {
+		return c.connectTLS(servers, options)
+	}
+	// Of several servers NATS reports only the last one's error. That one may be down while the others offer TLS.
+	if err != nil && len(list) > 1 {
+		if nc, tlsErr := c.connectTLS(servers, options); tlsErr == nil {
+			return nc, nil
 		}
 	}
+	return nc, err
+}
+
+func (c *Credentials) connectTLS(servers string, options []nats.Option) (*nats.Conn, error) {
 	secure := nats.Secure(&tls.Config{MinVersion: tls.VersionTLS12})
 	return nats.Connect(servers, append(options, secure, nats.ClientTLSConfig(nil, c.roots))...)
 }

@@ -13,7 +13,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
 	"github.com/synservice/synservice/internal/testkit/testenv"
 )
@@ -288,5 +290,20 @@ func TestAfterARestoreOnlyTheAgreedBytesSucceedAgain(t *testing.T) {
 	s.explains("seller/failed/buyer/3C3/other.reason.txt", "before a restore")
 	if _, err := os.Stat(s.path("seller/agreed/buyer/3C3/other.json")); err == nil {
 		t.Error("bytes that nobody agreed on were handed over")
+	}
+}
+
+func TestAServerThatIsDownDoesNotHideTheTLSOfTheOthers(t *testing.T) {
+	s := tlsSite(t)
+	creds, down := must(agreement.LoadCredentials(s.path("buyer.creds"))), hubtest.FreeAddress(t)
+	for _, servers := range []string{s.listen + "," + down, down + "," + s.listen} {
+		nc, err := creds.Connect(servers, nats.DontRandomize())
+		if err != nil {
+			t.Fatalf("%s: %v", servers, err)
+		}
+		if _, err := nc.TLSConnectionState(); err != nil {
+			t.Errorf("%s: %v", servers, err)
+		}
+		nc.Close()
 	}
 }
