@@ -131,16 +131,24 @@ func awaitMembers(cmd *cobra.Command, folder datadir.Folder, r *trust.Registry) 
 
 // awaitHub waits until a hub that runs in a folder has confirmed a change.
 func awaitHub(cmd *cobra.Command, folder datadir.Folder, confirmed func(datadir.Status) bool) error {
-	if !broker.InUse(string(folder)) {
-		return nil
-	}
-	for start := time.Now(); !confirmed(folder.Status()); time.Sleep(20 * time.Millisecond) {
-		if time.Since(start) > applyWait || cmd.Context().Err() != nil {
-			return hint.Wrap(errors.New("the change is saved, and the running hub has not confirmed it"),
-				"look at the hub's log; it takes the change as soon as it can")
-		}
+	if !pollHub(cmd, folder, applyWait, func() bool { return confirmed(folder.Status()) }) {
+		return hint.Wrap(errors.New("the change is saved, and the running hub has not confirmed it"),
+			"look at the hub's log; it takes the change as soon as it can")
 	}
 	return nil
+}
+
+// pollHub reports whether done has become true within a limit. If no hub runs in the folder, there is nothing to wait for.
+func pollHub(cmd *cobra.Command, folder datadir.Folder, limit time.Duration, done func() bool) bool {
+	if !broker.InUse(string(folder)) {
+		return true
+	}
+	for start := time.Now(); !done(); time.Sleep(20 * time.Millisecond) {
+		if time.Since(start) > limit || cmd.Context().Err() != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // issue writes a member's file before the registry names its key, so that every valid key is in some file.

@@ -11,7 +11,6 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/cli"
-	"github.com/synservice/synservice/internal/hub/broker"
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/payload"
@@ -153,18 +152,14 @@ func (t tokens) list() *cobra.Command {
 // awaitToken gives a running hub time to copy a new token from its log to the folder. Parties and other nodes
 // write to the log, so the folder learns of their tokens a moment later. The edit that follows reports any error.
 func (t tokens) awaitToken(cmd *cobra.Command, name string) {
-	if !broker.InUse(string(t.folder())) {
-		return
-	}
-	for start := time.Now(); time.Since(start) < tokenWait && cmd.Context().Err() == nil; time.Sleep(20 * time.Millisecond) {
+	pollHub(cmd, t.folder(), tokenWait, func() bool {
 		r, err := loadRegistry(t.folder())
 		if err != nil {
-			return
+			return true
 		}
-		if holder, err := t.holder(r, name); err != nil || holder.HasToken(name, time.Now()) {
-			return
-		}
-	}
+		holder, err := t.holder(r, name)
+		return err != nil || holder.HasToken(name, time.Now())
+	})
 }
 
 func (t tokens) revoke() *cobra.Command {

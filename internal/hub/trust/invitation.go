@@ -55,11 +55,9 @@ func acceptJoin(tx *machine.Tx, j keys.Join) error {
 		return errors.New("the invitation is used, replaced or expired")
 	}
 	m := *old
-	m.Revision++ // by one, so that a change by the operator on its way here still wins
 	m.Keys = slices.Clone(old.Keys)
 	m.Retire(tx.Now().Add(keyOverlap))
 	m.Keys = append(m.Keys, Key{Connect: j.Connect, Token: j.Token, Signing: j.Signing, Invitation: invitation})
-	m.Note(old, j.Party, tx.Now())
-	put(tx, memberKey(m.Name), &m)
+	putOwnChange(tx, old, &m)
 	return nil
 }

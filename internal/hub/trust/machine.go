@@ -164,7 +164,6 @@ func addSigningKey(tx *machine.Tx, s Signer) error {
 		return nil
 	}
 	m := *old
-	m.Revision++ // by one and not to the present time, so that a change by the operator on its way here still wins
 	m.Keys = slices.Clone(old.Keys)
 	for i, k := range m.Keys {
 		if k.Connect == "" && k.Until.IsZero() {
@@ -172,9 +171,15 @@ func addSigningKey(tx *machine.Tx, s Signer) error {
 		}
 	}
 	m.Keys = append(m.Keys, Key{Signing: s.Key})
-	m.Note(old, string(s.Party), tx.Now())
-	put(tx, memberKey(m.Name), &m)
+	putOwnChange(tx, old, &m)
 	return nil
+}
+
+// putOwnChange stores a member as it has changed itself.
+func putOwnChange(tx *machine.Tx, old, m *Member) {
+	m.Revision++ // by one and not to the present time, so that a change by the operator on its way here still wins
+	m.Note(old, string(m.Name), tx.Now())
+	put(tx, memberKey(m.Name), m)
 }
 
 // IsEntry reports whether an entry belongs to the registry.

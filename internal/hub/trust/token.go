@@ -95,9 +95,7 @@ func stepToken(tx *machine.Tx, r TokenRecord) error {
 	if err := m.ChangeToken(r.Change, tx.Now()); err != nil || slices.Equal(m.Tokens, old.Tokens) {
 		return err
 	}
-	m.Revision++ // by one, so that a change by the operator on its way here still wins
-	m.Note(old, string(m.Name), tx.Now())
-	put(tx, memberKey(m.Name), &m)
+	putOwnChange(tx, old, &m)
 	return nil
 }
 

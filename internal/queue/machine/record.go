@@ -13,6 +13,9 @@ type Head struct {
 	Held     bool      // expiry is suspended
 }
 
+// Matches reports whether two heads with one sequence can be of the same journal.
+func (h Head) Matches(other Head) bool { return h.Cursor == other.Cursor && h.Time.Equal(other.Time) }
+
 // A Change is an entry as a commit leaves it.
 type Change struct {
 	Key   Key

@@ -189,7 +189,7 @@ func (r *Reader) matchJournal(ctx context.Context, head machine.Head) error {
 	}
 	if end >= head.Sequence {
 		record, err := r.record(head.Sequence)
-		if err != nil || record.Cursor == head.Cursor && record.Time.Equal(head.Time) {
+		if err != nil || record.Matches(head) {
 			return err
 		}
 	}

@@ -237,7 +237,7 @@ func (r *Reader) stamp(ctx context.Context, head machine.Head) ([]byte, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if stored, err := machine.DecodeHead(m.Data); err != nil || stored.Cursor != head.Cursor || !stored.Time.Equal(head.Time) {
+	if stored, err := machine.DecodeHead(m.Data); err != nil || !stored.Matches(head) {
 		return nil, errOtherJournal
 	}
 	stamp := binary.BigEndian.AppendUint64(nil, uint64(m.Time.UnixNano()))

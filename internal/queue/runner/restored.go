@@ -44,7 +44,7 @@ func (r *Reader) checkRecord(ctx context.Context, known machine.Head) error {
 		return err
 	}
 	record, err := machine.DecodeRecord(m.Data)
-	if err == nil && (record.Cursor != known.Cursor || !record.Time.Equal(known.Time)) {
+	if err == nil && !record.Matches(known) {
 		return errJournalShrunk
 	}
 	return err

@@ -53,7 +53,7 @@ func (s *step) cancel(c Cancel) (err error) {
 	}
 	switch r := s.run(c.Key(), store.Load[Scope](s, c.Key())); {
 	case r == nil && (c.Part != "" || c.Process != "" && repository.Get(s, c.Process) == nil):
-		return store.Refuse(store.CodeUnknown, "process %s has no instance %s", c.Process, c.ID)
+		return noInstance(c.Ref)
 	case r == nil:
 		s.receipt.Remembered = true
 		store.PutClosed(s, cancelKey(c.Ref), &rememberedCancel{store.Clip(c.Reason), s.by, s.now.Add(cancelMemory)})

@@ -54,7 +54,7 @@ func (r *Reader) planMigration(m Migration) (moves []move, version int, err erro
 	}
 	root, p := r.Frame(m.Key()), cmp.Or(repository.Get(r, m.Process), &repository.Process{})
 	if root == nil {
-		return nil, 0, store.Refuse(store.CodeUnknown, "process %s has no instance %s", m.Process, m.ID)
+		return nil, 0, noInstance(m.Ref)
 	}
 	moves, version = []move{{Frame: root}}, cmp.Or(m.Version, p.Current)
 	switch {

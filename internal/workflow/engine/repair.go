@@ -58,6 +58,10 @@ func cannot(format string, args ...any) error {
 	return store.Refuse(agreement.CodeConflict, format, args...)
 }
 
+func noInstance(ref Ref) error {
+	return store.Refuse(store.CodeUnknown, "process %s has no instance %s", ref.Process, ref.ID)
+}
+
 func (s *step) onRepair(p Repair) (err error) {
 	p.Ref, err = p.Canonical()
 	if err = cmp.Or(err, jsondata.Normalize("the data", &p.Data)); err != nil {
@@ -86,7 +90,7 @@ func (s *step) applyRepair(p Repair) error {
 	case !slices.Contains([]RepairVerb{Retry, Skip, DiscardEvent}, p.Verb):
 		return fmt.Errorf("%.40q is no repair: use retry, skip or discard", p.Verb)
 	case root == nil:
-		return store.Refuse(store.CodeUnknown, "process %s has no instance %s", p.Process, p.ID)
+		return noInstance(p.Ref)
 	}
 	if p.AnyIncident && !slices.ContainsFunc(root.Incidents(), func(one Incident) bool { return one.Task == p.Task }) {
 		return nil // it has gone meanwhile, and the user has not asked for a rerun

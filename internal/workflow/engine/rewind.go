@@ -334,7 +334,7 @@ func (f *Frame) canTakeBack(t *plan.Task, redone bool) bool {
 	}
 	// A value of an earlier round is gone, and an event that was taken does not come again.
 	readsEarlierRound := state.Round > 1 && t.Reads.Has(t.Index)
-	lost := cmp.Or(state.Kept, state.State) == plan.Done && (t.Kind == plan.Wait || t.Kind == plan.Ask || readsEarlierRound)
+	lost := state.keptOrPresent() == plan.Done && (t.Kind == plan.Wait || t.Kind == plan.Ask || readsEarlierRound)
 	switch {
 	case harmless(t):
 		return !lost

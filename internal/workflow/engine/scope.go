@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -245,6 +246,9 @@ type Task struct {
 }
 
 func (t *Task) ended() bool { return t.State != "" && t.State != plan.Executing }
+
+// keptOrPresent is the end that a rerun has kept, or else the present state.
+func (t *Task) keptOrPresent() plan.State { return cmp.Or(t.Kept, t.State) }
 
 func (t *Task) busy() bool { return t.State == plan.Executing || t.Incident != "" }
 

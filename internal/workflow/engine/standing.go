@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/synservice/synservice/internal/workflow/plan"
@@ -22,7 +21,7 @@ const maxSearchedItems = 64
 // inDoubt reports whether a call that is not done may have had its effect. It must then keep its key and its input.
 func (f *Frame) inDoubt(t *plan.Task) bool {
 	switch state := &f.Tasks[t.Index]; {
-	case t.Kind != plan.Call || cmp.Or(state.Kept, state.State) == plan.Done:
+	case t.Kind != plan.Call || state.keptOrPresent() == plan.Done:
 		return false
 	case state.Key == keyUnrecorded: // only a call without an undo is abandoned before its answer has come
 		return state.State == plan.Executing && state.Stage == active || t.Undo == "" && state.Forced != 0
@@ -41,8 +40,8 @@ func (f *Frame) keepsKey(t *plan.Task) bool {
 func (f *Frame) partlyDone(t *plan.Task) bool {
 	state := &f.Tasks[t.Index]
 	unrecorded := state.Key == keyUnrecorded && len(t.Handlers) > 1 && !state.Undone && (state.Retries > 0 ||
-		cmp.Or(state.Kept, state.State) == plan.Failed && !f.inDoubt(t))
-	return (state.Partial || unrecorded) && cmp.Or(state.Kept, state.State) != plan.Done
+		state.keptOrPresent() == plan.Failed && !f.inDoubt(t))
+	return (state.Partial || unrecorded) && state.keptOrPresent() != plan.Done
 }
 
 func (f *Frame) partStands(t *plan.Task) error {
@@ -62,7 +61,7 @@ func (r *run) failCall(t *plan.Task, reason string, noEffect bool) {
 // leftEffect reports whether a task, or one inside it, has an effect that stands or is in doubt.
 func (f *Frame) leftEffect(t *plan.Task) bool {
 	state := &f.Tasks[t.Index]
-	done := cmp.Or(state.Kept, state.State) == plan.Done
+	done := state.keptOrPresent() == plan.Done
 	switch child := f.child(t); {
 	case f.partlyDone(t):
 		return true

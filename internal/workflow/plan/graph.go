@@ -11,7 +11,6 @@ import (
 func (c *compiler) analyse(b *Block) {
 	all := reachable(b, 0, 0)
 	for _, t := range b.Tasks {
-		t.Needs = needs(t.When)
 		// A task in t's gate that can only run after t is the end of a loop.
 		if all.Has(t.Index) {
 			t.Back = needs(t.When) & all &^ reachable(b, Only(t.Index), 0)

@@ -182,8 +182,8 @@ type Task struct {
 	// Caught and TimeoutCaught mean that a gate names its failure, or its timeout.
 	Caught, TimeoutCaught bool
 
-	// Reads has the tasks that its gates and expressions name, and Needs those that the gate "when" does.
-	Reads, Needs TaskSet
+	// Reads has the tasks that its gates and expressions name.
+	Reads TaskSet
 }
 
 // Pause returns how long the task waits before a retry. The first retry has the number 1.
