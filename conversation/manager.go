@@ -144,6 +144,8 @@ func (m *Manager) start(ctx context.Context, kinds []string) (err error) {
 		Machine:        protocol.Machine{Namespace: m.own.Namespace, Party: m.own.Party},
 		Kinds:          kinds,
 		Work:           m.work,
+		Harmless:       func(kind string) bool { return !protocol.WorkContentValidation.Is(kind) },
+		Unhurried:      protocol.WorkEnd.Is,
 		Owner:          m.counterpart,
 		Prepare:        m.prepare,
 		MayBeThrottled: m.startsConversation,

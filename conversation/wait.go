@@ -3,7 +3,6 @@ package conversation
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/synservice/synservice/internal/exchange/protocol"
@@ -75,7 +74,7 @@ var errWaitOver = errors.New("the wait is over")
 // canSkip reports that only the end can concern the caller, and that the entry has not ended. It saves decoding.
 func (m *Manager) canSkip(earlier *protocol.Conversation, entry machine.Entry) bool {
 	return m.serves(earlier) && earlier.Terms.Mode == protocol.Full && !earlier.Options.AwaitCorrection &&
-		!entry.Closed && !strings.HasPrefix(entry.Work.Kind, protocol.WorkEnd.Kind(""))
+		!entry.Closed && !protocol.WorkEnd.Is(entry.Work.Kind)
 }
 
 func (m *Manager) mayWorkInline(c *protocol.Conversation) bool {

@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
@@ -24,6 +25,12 @@ func (w Work) Kind(code pip.Code) string {
 		return string(w) + "/"
 	}
 	return string(w) + "/" + string(code) + "/"
+}
+
+// Is reports whether a runner's kind is this work, for any PIP.
+func (w Work) Is(kind string) bool {
+	work, _, _ := strings.Cut(kind, "/")
+	return Work(work) == w
 }
 
 // Work returns what the conversation waits for at this party, or "".

@@ -188,6 +188,7 @@ func (c *Clock) survey(ctx context.Context) (commits map[*Runner]uint64, due tim
 
 // checkIdle returns nil if r has no output to deliver, no work to do and no input to read.
 func (c *Clock) checkIdle(ctx context.Context, r *Runner, head machine.Head) error {
+	r.self.hurry()
 	if waiting := r.state.Undelivered(0, 1); len(waiting) > 0 {
 		Notify(r.flushing)
 		return fmt.Errorf("an output for %s is not delivered", waiting[0].Subject)

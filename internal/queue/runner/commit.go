@@ -13,8 +13,9 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 )
 
-// deliveryDelay is how long the ids of delivered outputs wait to share a commit, before they get their own.
-const deliveryDelay = 20 * time.Millisecond
+// sharingDelay is how long receipts, unhurried answers and the ids of delivered outputs wait to share a write, before they
+// get their own.
+const sharingDelay = 20 * time.Millisecond
 
 var errFenced = errors.New("another replica has committed")
 
@@ -46,7 +47,7 @@ func (l *leader) nextBatch(ctx context.Context) (*machine.Batch, error) {
 		if len(l.delivered) > 0 {
 			flushing = l.flushing
 			if delayOver == nil {
-				delayOver = time.After(deliveryDelay)
+				delayOver = time.After(sharingDelay)
 			}
 		}
 		select {

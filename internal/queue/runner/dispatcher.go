@@ -17,6 +17,10 @@ import (
 // maxRunning bounds the running work items of each kind, so that a backlog costs no goroutines or buffers.
 const maxRunning = 512
 
+// recentWork is the age up to which harmless work starts at once. Older work comes from a backlog or an outage, or the
+// clocks differ, so unread input is more likely to have answered or cancelled it.
+const recentWork = 100 * time.Millisecond
+
 // workRetry paces the retries of work that keeps failing.
 var workRetry = retry.Policy{MaxPause: 10 * time.Second}
 
@@ -64,6 +68,7 @@ type dispatcher struct {
 type workItem struct {
 	key     machine.Key
 	entry   machine.Entry
+	asked   time.Time      // in log time; zero if that was before the start
 	backoff *retry.Backoff // nil until it has failed
 	cancel  context.CancelFunc
 }
@@ -88,14 +93,14 @@ func newDispatcher(r *Runner) *dispatcher {
 	if len(r.config.Kinds) > 0 {
 		for c := range r.state.Snapshot(machine.Key{}) {
 			if c.Entry.Work.Kind != "" {
-				d.observe([]machine.Change{c})
+				d.observe([]machine.Change{c}, time.Time{})
 			}
 		}
 	}
 	return d
 }
 
-func (d *dispatcher) observe(changes []machine.Change) {
+func (d *dispatcher) observe(changes []machine.Change, logTime time.Time) {
 	if len(d.config.Kinds) == 0 {
 		return
 	}
@@ -113,7 +118,7 @@ func (d *dispatcher) observe(changes []machine.Change) {
 			}
 		}
 		if kind := c.Entry.Work.Kind; kind != "" && d.replicas.self.fit(kind) > 0 {
-			d.items[c.Key] = &workItem{key: c.Key, entry: c.Entry}
+			d.items[c.Key] = &workItem{key: c.Key, entry: c.Entry, asked: logTime}
 			if !d.busy[c.Key] {
 				d.enqueue(d.items[c.Key])
 			}
@@ -149,8 +154,11 @@ func (d *dispatcher) run(ctx context.Context) {
 	}
 	for ctx.Err() == nil {
 		changed := d.replicas.changed.next()
-		picked := d.pick()
-		if len(picked) == 0 {
+		atOnce, afterSync := d.pick()
+		for _, item := range atOnce {
+			running.Go(func() { d.runItem(ctx, item) })
+		}
+		if len(afterSync) == 0 {
 			select {
 			case <-d.wake:
 			case <-changed:
@@ -163,14 +171,14 @@ func (d *dispatcher) run(ctx context.Context) {
 		if persist.Do(ctx, func() error { return d.Sync(ctx) }) != nil {
 			return
 		}
-		for _, item := range picked {
+		for _, item := range afterSync {
 			running.Go(func() { d.runItem(ctx, item) })
 		}
 	}
 }
 
 // pick dequeues the items that may start, and counts them as running.
-func (d *dispatcher) pick() (picked []*workItem) {
+func (d *dispatcher) pick() (atOnce, afterSync []*workItem) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	byKind := map[string][]workClass{}
@@ -190,10 +198,18 @@ func (d *dispatcher) pick() (picked []*workItem) {
 			d.running[kind]++
 			d.shares[class.share]++
 			d.busy[next.item.key] = true
-			picked = append(picked, next.item)
+			if selects(d.config.Harmless, kind) && d.Now().Sub(next.item.asked).Abs() < recentWork {
+				atOnce = append(atOnce, next.item)
+			} else {
+				afterSync = append(afterSync, next.item)
+			}
 		}
 	}
-	return picked
+	return atOnce, afterSync
+}
+
+func selects(test func(kind string) bool, kind string) bool {
+	return test != nil && test(kind)
 }
 
 // nextClass chooses among the classes of one kind that may start an item: the owner with the fewest running, and then
@@ -290,9 +306,13 @@ func (d *dispatcher) answer(ctx context.Context, key machine.Key, entry machine.
 	grace, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(requestTimeout, cancel) })()
+	var delay time.Duration
+	if selects(d.config.Unhurried, entry.Work.Kind) {
+		delay = sharingDelay
+	}
 	var at machine.Position
 	err = persist.Do(ctx, func() (err error) {
-		at, err = d.Append(grace, answer)
+		at, err = d.self.enqueue(answer, delay).Wait(grace)
 		return err
 	})
 	if err != nil {

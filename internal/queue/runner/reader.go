@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -31,7 +32,7 @@ type Reader struct {
 	checkpoints checkpointSchedule
 	checkedAt   atomic.Uint64 // the count of reconnections when the journal was last checked
 
-	beforeApply func([]machine.Change)
+	beforeApply func(changes []machine.Change, logTime time.Time)
 	changed     signal
 
 	mu      sync.Mutex
@@ -82,7 +83,7 @@ func (r *Reader) apply(record *machine.Record, size int) error {
 	}
 	// Cancel work before the cursor moves, so that the dispatcher cannot see the new cursor and still start it.
 	if r.beforeApply != nil {
-		r.beforeApply(record.Changes)
+		r.beforeApply(record.Changes, record.Time)
 	}
 	if err := r.state.Apply(record); err != nil {
 		return err

@@ -161,7 +161,7 @@ func (r *relay) storeReceipts(ctx context.Context, outputs []machine.Undelivered
 	var pending []Pending
 	for _, u := range outputs {
 		if u.Receipt != nil {
-			pending = append(pending, r.self.enqueue(u.Receipt))
+			pending = append(pending, r.self.enqueue(u.Receipt, sharingDelay))
 		}
 	}
 	for _, p := range pending {

@@ -36,6 +36,11 @@ type Config struct {
 	// Slots says how many work items of a kind may run at once, up to 512, which is also the default. Waiting items start
 	// in order of Due. Call [Runner.Wake] when the number has risen.
 	Slots func(kind string) int
+	// Harmless, unless nil, selects the kinds that may run although unread input has made them needless. New work of those
+	// kinds starts without a question to the broker.
+	Harmless func(kind string) bool
+	// Unhurried, unless nil, selects the kinds whose answers nobody waits for. Those wait briefly to share a write.
+	Unhurried func(kind string) bool
 	// Owner, unless nil, names the counterpart on whose behalf an entry asks for work, or returns "" for the queue's own.
 	// Counterparts share the slots of each kind as [MayStart] says.
 	Owner func(key machine.Key) string

@@ -97,9 +97,15 @@ func (r *Runner) Sync(ctx context.Context) error {
 // Flush returns once no output waits for delivery. A short-lived process calls it before it exits.
 func (r *Runner) Flush(ctx context.Context) error {
 	return r.Await(ctx, func() bool {
-		Notify(r.flushing)
+		r.hurry()
 		return len(r.state.Undelivered(0, 1)) == 0
 	})
+}
+
+// hurry ends the waits for a shared write.
+func (r *Runner) hurry() {
+	Notify(r.flushing)
+	r.self.hurry()
 }
 
 type watch struct {

@@ -42,6 +42,7 @@ type Writer struct {
 	mu      sync.Mutex
 	waiting []*pack
 	sending bool
+	delayed *time.Timer // nil unless unhurried elements wait for another write
 }
 
 type pack struct {
@@ -79,7 +80,7 @@ func (w *Writer) Start(element []byte) (Pending, error) {
 	if err := checkElement(element); err != nil {
 		return Pending{}, err
 	}
-	return w.enqueue(element), nil
+	return w.enqueue(element, 0), nil
 }
 
 // A Pending is an element that may not be stored yet.
@@ -126,7 +127,8 @@ func checkElement(element []byte) error {
 	return nil
 }
 
-func (w *Writer) enqueue(element []byte) Pending {
+// enqueue lets the element wait for up to delay, to share the write of a later one.
+func (w *Writer) enqueue(element []byte, delay time.Duration) Pending {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if n := len(w.waiting); n == 0 || w.waiting[n-1].bytes+len(element) > packBytes {
@@ -138,12 +140,29 @@ func (w *Writer) enqueue(element []byte) Pending {
 	p.elements = append(p.elements, element)
 	p.bytes += len(element) + 1
 	p.callers.Add(1)
-	w.startSending()
+	if delay == 0 {
+		w.startSending()
+	} else if w.delayed == nil && !w.sending {
+		w.delayed = time.AfterFunc(delay, w.hurry)
+	}
 	return Pending{p, len(p.elements) - 1}
+}
+
+// hurry sends the elements that wait for another write.
+func (w *Writer) hurry() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.delayed != nil {
+		w.startSending()
+	}
 }
 
 // startSending needs the lock.
 func (w *Writer) startSending() {
+	if w.delayed != nil {
+		w.delayed.Stop()
+		w.delayed = nil
+	}
 	if !w.sending {
 		w.sending = true
 		go w.send()
