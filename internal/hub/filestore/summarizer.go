@@ -23,8 +23,9 @@ const (
 // A summarizer stores a summary of each block of an input or a journal, once the running server has gone on to the next block.
 type summarizer struct {
 	Folder
-	log   *slog.Logger
-	known map[string]*progress // by folder
+	log    *slog.Logger
+	known  map[string]*progress // by folder
+	buffer bytes.Buffer         // kept while each round reads a block
 }
 
 // progress is how far one stream has been summarized.
@@ -40,7 +41,11 @@ func (z *summarizer) run(ctx context.Context) {
 }
 
 func (z *summarizer) round(ctx context.Context) {
-	before, buffer := z.known, new(bytes.Buffer)
+	if z.buffer.Len() == 0 {
+		z.buffer = bytes.Buffer{}
+	}
+	z.buffer.Reset()
+	before := z.known
 	z.known = map[string]*progress{}
 	for _, dir := range z.streams() {
 		if s := (&stream{name: filepath.Base(dir)}); !s.classify() || !s.gapless() {
@@ -57,14 +62,14 @@ func (z *summarizer) round(ctx context.Context) {
 			continue
 		}
 		p.listed = info.ModTime()
-		if err := z.catchUp(ctx, dir, p, buffer); err != nil {
+		if err := z.catchUp(ctx, dir, p); err != nil {
 			p.read = nil // the file may end in half a record
 			z.log.Warn("cannot store a summary; a start after a kill will take longer", "folder", dir, "error", err)
 		}
 	}
 }
 
-func (z *summarizer) catchUp(ctx context.Context, dir string, p *progress, buffer *bytes.Buffer) error {
+func (z *summarizer) catchUp(ctx context.Context, dir string, p *progress) error {
 	s, err := z.open(dir, z.clustered())
 	if s == nil || len(s.blocks) < 2 {
 		return err
@@ -80,7 +85,7 @@ func (z *summarizer) catchUp(ctx context.Context, dir string, p *progress, buffe
 		}
 		p.read[block] = s.stamps[block]
 		// Damage is left to the watcher, which reports it.
-		if b := s.summarize(block, 0, buffer); b != nil {
+		if b := s.summarize(block, 0, &z.buffer); b != nil {
 			if err := s.storeSummaries(os.O_APPEND, b); err != nil {
 				return err
 			}

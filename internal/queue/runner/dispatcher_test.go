@@ -19,6 +19,8 @@ func TestWork(t *testing.T) {
 		failingWorkIsRetried,
 		slowWorkBlocksNothingAndIsCancelledWithItsEntry,
 		workCancelledDuringDowntimeIsNeverStarted,
+		harmlessWorkFromABacklogIsNotStartedEither,
+		anUnhurriedAnswerIsStoredWithoutAnotherWrite,
 		workGoesToTheLongestPrefixAndWaitsForASlot,
 	)
 }
@@ -84,20 +86,37 @@ func slowWorkBlocksNothingAndIsCancelledWithItsEntry(w *world) {
 	hubtest.Receive(w, "the slow work to be cancelled", cancelled)
 }
 
-func workCancelledDuringDowntimeIsNeverStarted(w *world) {
+func everyKind(string) bool { return true }
+
+func anUnhurriedAnswerIsStoredWithoutAnotherWrite(w *world) {
+	config := worker(func(context.Context, string) error { return nil })
+	config.Harmless, config.Unhurried = everyKind, everyKind
+	r := w.start(config)
+	r.do(command{Name: "a", Work: "check"})
+	w.equal("steps", countOf(r.await("a", closed)), 2)
+}
+
+func workCancelledDuringDowntimeIsNeverStarted(w *world)  { cancelDuringDowntime(w, nil) }
+func harmlessWorkFromABacklogIsNotStartedEither(w *world) { cancelDuringDowntime(w, everyKind) }
+
+func cancelDuringDowntime(w *world, harmless func(string) bool) {
 	slow(w, "it writes a megabyte, and waits for a deadline")
 	earlier := w.start(runner.Config{})
 	earlier.do(command{Name: "withdrawn", Work: "check"}, command{Name: "overdue", Work: "check"}, command{Name: "alive", Work: "check"})
 	earlier.stop()
+	w.put(command{Name: "late", Work: "check"})
 	for i := range 5 { // several commits' worth, so that the cancellation comes well after the work
 		w.put(command{Name: fmt.Sprint(i), Pad: 200 << 10})
 	}
 	due := time.Now().Add(300 * time.Millisecond)
+	w.put(command{Name: "late", Close: true})
 	w.put(command{Name: "withdrawn", Close: true}, command{Name: "overdue", Work: "check", Due: due})
 	pass(due)
 
 	started := make(chan string, 9)
-	r := w.start(worker(func(_ context.Context, name string) error { started <- name; return nil }))
+	config := worker(func(_ context.Context, name string) error { started <- name; return nil })
+	config.Harmless = harmless
+	r := w.start(config)
 	r.await("alive", closed)
 	r.stop()
 	w.equal("started", []any{<-started, len(started)}, "[alive 0]")
