@@ -14,6 +14,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"time"
 	"weak"
 
 	"github.com/go-json-experiment/json"
@@ -49,10 +50,13 @@ func In(dir string) func(queue string) runner.CacheFile {
 	return func(queue string) runner.CacheFile { return &file{path: filepath.Join(dir, queue+".db")} }
 }
 
-func (f *file) open() (err error) {
+// lockWait outlasts another command, and is shorter than loading a large state without the file.
+const lockWait = time.Second
+
+func (f *file) open(wait time.Duration) (err error) {
 	if f.store == nil {
 		f.saved, f.runs = manifest{}, map[uint64]weak.Pointer[run]{}
-		f.store, err = openStore(f.path, f.maxBytes)
+		f.store, err = openStore(f.path, f.maxBytes, wait)
 	}
 	return err
 }
@@ -77,7 +81,7 @@ func (f *file) Load(take func([]byte) error) (machine.Archive, []byte, error) {
 }
 
 func (f *file) load(take func([]byte) error) (*archive, error) {
-	if err := f.open(); err != nil {
+	if err := f.open(lockWait); err != nil {
 		return nil, err
 	}
 	if err := f.store.checkIfDue(); err != nil {
@@ -137,7 +141,7 @@ func (f *file) prepare(base machine.Archive) ([]*run, error) {
 		if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
 			return nil, err
 		}
-		return nil, f.open()
+		return nil, f.open(0)
 	}
 	a, ok := base.(*archive)
 	if !ok || a.store != f.store {
@@ -201,7 +205,7 @@ func (f *file) commit(ctx context.Context, a *archive, checkpoint iter.Seq[[]byt
 }
 
 func (f *file) Drop() {
-	if _, err := os.Stat(f.path); err == nil && errors.Is(f.open(), errLocked) {
+	if _, err := os.Stat(f.path); err == nil && errors.Is(f.open(0), runner.ErrCacheInUse) {
 		return
 	}
 	f.Close()

@@ -3,6 +3,7 @@ package diskcache
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -14,6 +15,7 @@ import (
 	berrors "go.etcd.io/bbolt/errors"
 
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/queue/runner"
 )
 
 func TestACachedStateEqualsOneInMemory(t *testing.T) {
@@ -200,16 +202,22 @@ func TestABadLinkOrLengthInAPageIsFoundBeforeItIsFollowed(t *testing.T) {
 	}
 }
 
-func TestAListingThatMeetsDamageFailsAndTheNextIsWhole(t *testing.T) {
+func TestAListingThatMeetsDamageGoesOnWithTheStateThatItBeganWith(t *testing.T) {
 	w := newTwin(t, 1)
 	w.fill()
-	var last error
-	for _, err := range w.cached.Entries(machine.Key{}) {
-		w.file.Drop()
-		last = err
+	var got, want []string
+	for c, err := range w.memory.Entries(machine.Key{}) {
+		want = append(want, fmt.Sprint(c, err))
 	}
-	if !errors.Is(last, machine.ErrArchive) {
-		t.Errorf("the listing ended with %v", last)
+	for c, err := range w.cached.Entries(machine.Key{}) {
+		if got = append(got, fmt.Sprint(c, err)); len(got) == 1 {
+			w.commit(50)
+			w.file.Drop()
+		}
+	}
+	w.same(got, want)
+	if w.rebuilds == 0 {
+		t.Error("the listing has met no damage")
 	}
 	w.compare()
 }
@@ -238,7 +246,7 @@ func TestAFileThatAnotherHasIsLeftAlone(t *testing.T) {
 	other.file.path = owner.file.path
 	other.commit(50)
 	_, loadErr := other.restart()
-	if saveErr := other.save(0); !errors.Is(loadErr, errLocked) || !errors.Is(saveErr, errLocked) {
+	if saveErr := other.save(0); !errors.Is(loadErr, runner.ErrCacheInUse) || !errors.Is(saveErr, runner.ErrCacheInUse) {
 		t.Errorf("got %v and %v", loadErr, saveErr)
 	}
 	other.compare()

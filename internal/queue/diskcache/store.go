@@ -17,6 +17,7 @@ import (
 	berrors "go.etcd.io/bbolt/errors"
 
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/queue/runner"
 )
 
 const (
@@ -32,7 +33,6 @@ var (
 	bucket     = []byte("blocks")
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-	errLocked  = errors.New("another process has the file")
 	errCrashed = fmt.Errorf("%w: its file is damaged", machine.ErrArchive)
 )
 
@@ -73,11 +73,11 @@ type store struct {
 	checkDebt int // the pages of the last check that later saves have not made up for
 }
 
-func openStore(path string, maxBytes int) (*store, error) {
+func openStore(path string, maxBytes int, wait time.Duration) (*store, error) {
 	s := &store{crashed: make(chan struct{})}
 	s.crash = sync.OnceFunc(func() { close(s.crashed) })
 	options := &bbolt.Options{
-		Timeout: time.Nanosecond, FreelistType: bbolt.FreelistMapType, NoStatistics: true, MaxSize: maxBytes,
+		Timeout: max(wait, 1), FreelistType: bbolt.FreelistMapType, NoStatistics: true, MaxSize: maxBytes,
 		OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
 			s.file, err = os.OpenFile(name, flag, mode)
 			return s.file, err
@@ -93,7 +93,7 @@ func openStore(path string, maxBytes int) (*store, error) {
 	if errors.Is(err, errCrashed) {
 		s.abandon()
 	} else if errors.Is(err, berrors.ErrTimeout) {
-		return nil, errLocked
+		return nil, runner.ErrCacheInUse
 	}
 	return nil, err
 }

@@ -93,6 +93,23 @@ func (s *State) Spillable() bool {
 // Rebuild replaces the archive that a view has read by memory, unless that has been done since. Apply waits meanwhile.
 func (s *State) Rebuild(v *View) error { return s.rebuildOnce(v.rebuilds) }
 
+// AwaitRebuild returns once no rebuild is under way.
+func (s *State) AwaitRebuild() {
+	s.applying.Lock()
+	defer s.applying.Unlock()
+}
+
+// viewAt loads the state after an earlier record once more, without an archive.
+func (s *State) viewAt(sequence uint64) (*View, error) {
+	s.applying.Lock()
+	defer s.applying.Unlock()
+	whole, err := s.rebuild(sequence)
+	if err != nil {
+		return nil, err
+	}
+	return whole.View(), nil
+}
+
 func (s *State) rebuildOnce(rebuilds int) error {
 	s.applying.Lock()
 	defer s.applying.Unlock()

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"iter"
 	"sync"
@@ -166,19 +167,30 @@ func (s *State) Snapshot(from Key) iter.Seq[Change] {
 // Entries yields all open entries from a key on, in key order, as they are when it begins. It stops after an error.
 func (s *State) Entries(from Key) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
-		var begun bool
-		var failed error
-		err := s.withRebuild(func() error {
-			if begun { // the rest would be from a later state
-				return nil
+		var view *View
+		var last *Key
+		take := func(c Change) bool {
+			if last != nil && c.Key == *last {
+				return true
 			}
-			failed = s.View().entries(from)(func(c Change) bool {
-				begun = true
-				return yield(c, nil)
-			})
-			return failed
+			last = &c.Key
+			return yield(c, nil)
+		}
+		var interrupted error
+		err := s.withRebuild(func() error {
+			view = s.View()
+			err := view.entries(from)(take)
+			if last != nil { // the state may have moved on, so a rebuilt one cannot give the rest
+				interrupted, err = err, nil
+			}
+			return err
 		})
-		if err = cmp.Or(err, failed); err != nil {
+		if errors.Is(interrupted, ErrArchive) {
+			if view, interrupted = s.viewAt(view.head.Sequence); interrupted == nil {
+				interrupted = view.entries(*last)(take)
+			}
+		}
+		if err = cmp.Or(err, interrupted); err != nil {
 			yield(Change{}, err)
 		}
 	}

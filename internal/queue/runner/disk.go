@@ -44,6 +44,9 @@ type CacheFile interface {
 	Close()
 }
 
+// ErrCacheInUse is from a [CacheFile] that another process has.
+var ErrCacheInUse = errors.New("another process has the file")
+
 // Caching says how runners keep a large state out of memory.
 type Caching struct {
 	// File, unless nil, returns the cache of the queue with this name.
@@ -157,6 +160,7 @@ func (r *Reader) keepCache(ctx context.Context) {
 // saveCacheIfDue moves recent history from memory to the file. If that fails, it stays in memory until the next save.
 func (r *Reader) saveCacheIfDue(ctx context.Context) {
 	d := r.disk
+	r.state.AwaitRebuild() // a view from before its end would have the damaged archive
 	if !d.due() {
 		return
 	}
@@ -254,7 +258,10 @@ func (r *Reader) loadCache(ctx context.Context) (*machine.State, error) {
 		size += len(part)
 		return state.Load(part)
 	})
-	if err == nil && archive == nil {
+	if d.Brief && errors.Is(err, ErrCacheInUse) { // a save would replace a good file, once that is free
+		d.file = nil
+		return nil, nil
+	} else if err == nil && archive == nil {
 		return nil, nil
 	}
 	if err == nil {
@@ -319,5 +326,6 @@ func (r *Reader) rebuild(sequence uint64) (*machine.State, error) {
 	d.rebuilds.Add(1)
 	d.resident.Store(0)
 	d.backlog.Store(int64(d.Backlog))
+	Notify(d.wake)
 	return state, nil
 }

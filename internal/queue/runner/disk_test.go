@@ -33,6 +33,7 @@ func TestCache(t *testing.T) {
 		checkpointFromACacheIsWhole,
 		commandBorrowsTheState,
 		commandOutlivesItsLender,
+		commandLeavesAFileAloneThatWasInUse,
 	)
 }
 
@@ -272,4 +273,21 @@ func commandOutlivesItsLender(w *world) {
 	w.equal("the deadlines that the new leader has", len(leading.State().Due(time.Time{}, 0, 1000)), 100)
 	leading.makeHistory()
 	leading.hasHistory(2)
+}
+
+// A busyFile is in use when it is loaded, and free afterwards.
+type busyFile struct {
+	runner.CacheFile // nil, so that any other call panics
+}
+
+func (busyFile) Load(func([]byte) error) (machine.Archive, []byte, error) {
+	return nil, nil, runner.ErrCacheInUse
+}
+
+func commandLeavesAFileAloneThatWasInUse(w *world) {
+	earlier, _ := w.savedHistory()
+	earlier.stop()
+	r := w.caching(runner.Caching{Brief: true, File: func(string) runner.CacheFile { return busyFile{} }}).start(runner.Config{})
+	r.makeHistory()
+	r.hasHistory(2)
 }

@@ -198,7 +198,7 @@ func (d *dispatcher) pick() (atOnce, afterSync []*workItem) {
 			d.running[kind]++
 			d.shares[class.share]++
 			d.busy[next.item.key] = true
-			if selects(d.config.Harmless, kind) && d.Now().Sub(next.item.asked).Abs() < recentWork {
+			if d.startsAtOnce(next.item) {
 				atOnce = append(atOnce, next.item)
 			} else {
 				afterSync = append(afterSync, next.item)
@@ -206,6 +206,12 @@ func (d *dispatcher) pick() (atOnce, afterSync []*workItem) {
 		}
 	}
 	return atOnce, afterSync
+}
+
+// startsAtOnce is false for work that another replica may have had, since its answer may be unread.
+func (d *dispatcher) startsAtOnce(item *workItem) bool {
+	return selects(d.config.Harmless, item.entry.Work.Kind) && d.Now().Sub(item.asked).Abs() < recentWork &&
+		d.replicas.steadyFor(2*recentWork)
 }
 
 func selects(test func(kind string) bool, kind string) bool {

@@ -21,6 +21,7 @@ func TestWork(t *testing.T) {
 		workCancelledDuringDowntimeIsNeverStarted,
 		harmlessWorkFromABacklogIsNotStartedEither,
 		anUnhurriedAnswerIsStoredWithoutAnotherWrite,
+		harmlessWorkIsNotRepeatedAfterAHandOver,
 		workGoesToTheLongestPrefixAndWaitsForASlot,
 	)
 }
@@ -94,6 +95,29 @@ func anUnhurriedAnswerIsStoredWithoutAnotherWrite(w *world) {
 	r := w.start(config)
 	r.do(command{Name: "a", Work: "check"})
 	w.equal("steps", countOf(r.await("a", closed)), 2)
+}
+
+func harmlessWorkIsNotRepeatedAfterAHandOver(w *world) {
+	var calls atomic.Int32
+	began := make(chan struct{}, 2)
+	config := worker(func(ctx context.Context, _ string) error {
+		began <- struct{}{}
+		if calls.Add(1) == 1 {
+			<-ctx.Done() // so its answer is stored while its replica stops, and is not read there
+		}
+		return nil
+	})
+	config.Harmless, config.Unhurried = everyKind, everyKind
+	first := w.start(config)
+	config.Kinds = []string{"check", "marker"}
+	second := w.start(config)
+	hubtest.Eventually(w, "they know of each other", func() bool { return first.AnyReplicaTakes("marker") })
+	first.do(command{Name: "a", Work: "check"})
+	hubtest.Receive(w, "the work to begin", began)
+	first.stop()
+	second.await("a", closed)
+	second.stop()
+	w.equal("calls", calls.Load(), 1)
 }
 
 func workCancelledDuringDowntimeIsNeverStarted(w *world)  { cancelDuringDowntime(w, nil) }

@@ -40,6 +40,7 @@ type replicas struct {
 	// oldestExpired is the earliest Since of the replicas that have timed out.
 	oldestExpired int64
 	left          bool
+	changedAt     time.Time
 }
 
 // A replica is the body of a heartbeat.
@@ -67,7 +68,7 @@ func (r *replica) fit(kind string) (best int) {
 func heartbeatSubject(q machine.Queue) string { return q.Subject("members") }
 
 func join(nc *nats.Conn, q machine.Queue, kinds []string) (*replicas, error) {
-	g := &replicas{nc: nc, subject: heartbeatSubject(q), oldestExpired: math.MaxInt64}
+	g := &replicas{nc: nc, subject: heartbeatSubject(q), oldestExpired: math.MaxInt64, changedAt: time.Now()}
 	g.self = replica{ID: rand.Text(), Since: time.Now().UnixNano(), Kinds: kinds}
 
 	// Asking before subscribing lets the server say at once that nobody is there.
@@ -100,7 +101,7 @@ func (g *replicas) receive(msg *nats.Msg) {
 	case json.Unmarshal(msg.Data, &other) != nil || other.ID == g.self.ID:
 	case other.Leaving:
 		if g.others.Remove(other.ID) {
-			g.changed.raise()
+			g.noteChange()
 		}
 	default:
 		previous, known := g.others.Put(other.ID, other)
@@ -109,9 +110,22 @@ func (g *replicas) receive(msg *nats.Msg) {
 			heartbeat.Send(g.nc, g.subject, g.self)
 		}
 		if !known || previous.Since != other.Since {
-			g.changed.raise()
+			g.noteChange()
 		}
 	}
+}
+
+// noteChange needs the lock.
+func (g *replicas) noteChange() {
+	g.changedAt = time.Now()
+	g.changed.raise()
+}
+
+// steadyFor reports whether no replica has come or gone for so long.
+func (g *replicas) steadyFor(d time.Duration) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return time.Since(g.changedAt) > d
 }
 
 func (g *replicas) run(ctx context.Context) {
@@ -121,7 +135,7 @@ func (g *replicas) run(ctx context.Context) {
 		heartbeat.Send(g.nc, g.subject, g.self)
 		for _, other := range expired {
 			g.oldestExpired = min(g.oldestExpired, other.Since)
-			g.changed.raise()
+			g.noteChange()
 		}
 	})
 }
