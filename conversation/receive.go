@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/exchange/seal"
 	"github.com/synservice/synservice/pip"
@@ -159,7 +160,7 @@ func (m *Manager) decide(ctx context.Context, ref Ref, digest string, v verdict,
 	if err != nil {
 		return err
 	}
-	command.Final, command.Actor = true, ActorOf(ctx)
+	command.Final, command.Actor, command.Inferred = true, ActorOf(ctx), endpoint.InferredOf(ctx)
 	if err := m.keepVerdict(ctx, c, command, response); err != nil {
 		return err
 	}

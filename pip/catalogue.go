@@ -129,6 +129,7 @@ type definition struct {
 	Retries        string            `yaml:"retries"` // as an int, 1.5 would be read as 1
 	Request        *actionDefinition `yaml:"request"`
 	Response       *actionDefinition `yaml:"response"`
+	RNIF           Names             `yaml:"rnif"`
 }
 
 func (d *definition) code(at yamlfile.Place) (Code, error) {
@@ -146,6 +147,7 @@ func (d *definition) apply(p *PIP, at yamlfile.Place, dir string) (err error) {
 		return at.Errorf("the documents of PIP %s are fixed, since they are sent automatically: change only its limits", p.Code)
 	}
 	p.Name, p.Initiator, p.Responder = cmp.Or(d.Name, p.Name), cmp.Or(d.Initiator, p.Initiator), cmp.Or(d.Responder, p.Responder)
+	p.names = d.RNIF.or(p.names)
 	if err := d.applyLimits(&p.Limits, at); err != nil {
 		return err
 	}

@@ -8,6 +8,10 @@ pips:
     name: Notification of Failure
     initiator: either party
     responder: the other party
+    rnif:
+      activity: Distribute Notification of Failure
+      initiator-role: PIP Failure Notifier
+      responder-role: Failure Report Administrator
     time-to-ack: 2h
     retries: 3
     request:
@@ -42,6 +46,7 @@ pips:
     name: Request Price and Availability
     initiator: customer
     responder: supplier
+    rnif: {request-action: Price and Availability Request Action}
     time-to-ack: 24h
     time-to-perform: 24h
     retries: 3
@@ -253,6 +258,7 @@ pips:
     name: Notify of Invoice
     initiator: provider
     responder: receiver
+    rnif: {initiator-role: Invoice Provider, responder-role: Invoice Receiver}
     time-to-ack: 2h
     retries: 3
     request:

@@ -73,6 +73,7 @@ type PIP struct {
 	Limits               Limits
 
 	request, response *action
+	names             Names
 }
 
 // TwoAction reports whether the request is answered by a document of its own.

@@ -116,7 +116,7 @@ func (s *server) openBridge() (err error) {
 	manager.Catalogue = s.Policy.Catalogue
 	s.bridge, err = bridge.New(s.nc, bridge.Setup{
 		Config: s.Policy.Bridge, Manager: manager, Receiving: s.Policy.Receiving, Keep: s.folders.KeepBridged,
-		Dir: filepath.Join(s.Dir, ".state", "bridge"),
+		Dir: filepath.Join(s.Dir, ".state", "bridge"), Attachments: s.folders.Attachments,
 	})
 	return err
 }

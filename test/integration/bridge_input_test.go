@@ -31,7 +31,7 @@ func TestStrangersLearnNothingOccupyNoIdAndFillNoDisk(t *testing.T) {
 	pack := func(change func(*as2.Link)) smime.Entity {
 		l := acme.Link
 		change(&l)
-		return withField(must(l.Pack(as2.Document{Body: []byte(order)}, "x")).Message, "Message-ID", good.ID)
+		return withField(must(l.Pack(smime.Document{Body: []byte(order)}, "x")).Message, "Message-ID", good.ID)
 	}
 	flip := func(fromEnd int) smime.Entity {
 		body := bytes.Clone(good.Message.Body)

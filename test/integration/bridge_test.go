@@ -350,7 +350,7 @@ func TestTheTestOfAConnectionSaysWhatIsWrongAndCertificatesRollOver(t *testing.T
 	s.attention("has expired on")
 	behind := acme.Link
 	behind.Station.Keys, behind.Partner.Certificates = []smime.Key{theirs}, []*x509.Certificate{ours.Certificate}
-	must(0, acme.Deliver(t.Context(), must(behind.Pack(as2.Document{Body: []byte(acme.interchange(orderSet("PO-1")))}, "old"))))
+	must(0, acme.Deliver(t.Context(), must(behind.Pack(smime.Document{Body: []byte(acme.interchange(orderSet("PO-1")))}, "old"))))
 	acme.gets("AK9*A")
 	s.running.stop()
 

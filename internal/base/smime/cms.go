@@ -13,10 +13,6 @@ import (
 	"io"
 	"math/big"
 	"net"
-	"slices"
-	"sync"
-
-	"github.com/smallstep/pkcs7"
 
 	"github.com/synservice/synservice/internal/base/memory"
 )
@@ -92,67 +88,15 @@ func wrapped(kind, name string, der []byte) Entity {
 		"Content-Disposition", "attachment; filename="+name), Body: der}
 }
 
-// A Cipher encrypts content. The empty one means none.
-type Cipher string
-
-// The ciphers that can be written. 3DES can be read too.
-const (
-	AES128 Cipher = "aes-128-cbc"
-	AES256 Cipher = "aes-256-cbc"
-)
-
-// encrypting guards the library's choice of cipher, which is a global variable.
-var encrypting sync.Mutex
-
-// Encrypt encrypts an entity for the holder of a certificate.
-func Encrypt(e Entity, to *x509.Certificate, cipher Cipher) (Entity, error) {
-	encrypting.Lock()
-	defer encrypting.Unlock()
-	pkcs7.ContentEncryptionAlgorithm = pkcs7.EncryptionAlgorithmAES256CBC
-	if cipher == AES128 {
-		pkcs7.ContentEncryptionAlgorithm = pkcs7.EncryptionAlgorithmAES128CBC
-	}
-	der, err := pkcs7.Encrypt(e.Bytes(), []*x509.Certificate{to})
-	return wrapped("enveloped-data", "smime.p7m", der), err
-}
-
-// Decrypt uses whichever key the message names. Tell its sender no error other than an [UnsupportedError].
-// It empties the wrapper, so that its memory is free meanwhile.
-func (w *Wrapper) Decrypt(keys []Key) (Entity, error) {
-	enveloped := w.root.at(1, 0)
-	enveloped.children = slices.DeleteFunc(enveloped.children, func(n node) bool { return n.tag&tagContext != 0 })
-	if err := checkSupported(enveloped.at(2, 1, 0).oid()); err != nil {
-		return Entity{}, err
-	} else if enveloped.at(1, 0, 1).tag == tagContext {
-		return Entity{}, errKeyIdentifier
-	}
-	enveloped.at(2, 2).flatten()
-	i := slices.IndexFunc(keys, func(key Key) bool {
-		return slices.ContainsFunc(enveloped.at(1).children,
-			func(recipient node) bool { return names(recipient.at(1), key.Certificate) })
-	})
-	if i < 0 {
-		return Entity{}, fmt.Errorf("it is encrypted for a certificate that is not ours (%s)",
-			describeName(enveloped.at(1, 0, 1)))
-	}
-	der := w.root.der()
-	*enveloped, w.root = node{}, node{}
-	message, err := pkcs7.Parse(der)
-	if err != nil {
-		return Entity{}, errBER
-	}
-	plain, err := message.Decrypt(keys[i].Certificate, keys[i].Private)
-	if err != nil {
-		return Entity{}, err
-	}
-	return Parse(plain)
-}
-
 // names reports whether an IssuerAndSerialNumber is that of a certificate.
 func names(id *node, c *x509.Certificate) bool {
-	var serial *big.Int
-	_, err := asn1.Unmarshal(id.at(1).der(), &serial)
+	serial, err := serialOf(id)
 	return err == nil && serial.Cmp(c.SerialNumber) == 0 && bytes.Equal(id.at(0).der(), c.RawIssuer)
+}
+
+func serialOf(id *node) (serial *big.Int, err error) {
+	_, err = asn1.Unmarshal(id.at(1).der(), &serial)
+	return serial, err
 }
 
 func describeName(id *node) string {

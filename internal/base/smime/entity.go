@@ -220,3 +220,15 @@ func crlf(data []byte) []byte {
 	}
 	return out
 }
+
+// A Document is what a message carries. Its name is only a label.
+type Document struct {
+	Name, MediaType string
+	Body            []byte
+}
+
+// Document returns the entity's content, with its file's name and its type.
+func (e Entity) Document() (Document, error) {
+	body, err := e.Content()
+	return Document{e.Parameter("Content-Disposition", "filename"), e.Type(), body}, err
+}

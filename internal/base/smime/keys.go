@@ -148,3 +148,9 @@ func ReadCertificates(name string) ([]*x509.Certificate, error) {
 func Fingerprint(c *x509.Certificate) string {
 	return strings.ReplaceAll(fmt.Sprintf("% X", sha256.Sum256(c.Raw)), " ", ":")
 }
+
+// Recipient returns the certificate to encrypt for: the first that is valid, or else the first.
+func Recipient(pinned []*x509.Certificate, now time.Time) *x509.Certificate {
+	valid := func(c *x509.Certificate) bool { return !now.Before(c.NotBefore) && !now.After(c.NotAfter) }
+	return pinned[max(slices.IndexFunc(pinned, valid), 0)]
+}

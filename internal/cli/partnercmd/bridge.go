@@ -33,8 +33,8 @@ func listenForBridge(cmd *cobra.Command, config *policy.Policy, address string) 
 	} else if address != "" {
 		return cli.Listen(cmd.Context(), address)
 	}
-	if config.Bridge != nil && config.Bridge.AS2 != "" {
-		cmd.PrintErrln("warning: without --bridge, no message or asynchronous MDN can come in over AS2")
+	if config.Bridge != nil && (config.Bridge.AS2 != "" || config.Bridge.RNIF.DUNS != "") {
+		cmd.PrintErrln("warning: without --bridge, no message, signal or asynchronous MDN can come in over AS2 or RNIF")
 	}
 	return nil, nil
 }
@@ -88,7 +88,7 @@ func (p *program) bridgeKey() *cobra.Command {
 
 const keyText = `Give your partner:
   AS2 name      %[1]s
-  URL           the address of "partner serve --bridge", with the path /as2
+  URL           the address of "partner serve --bridge", with the path /as2, or /rnif for RosettaNet
   certificate   %[2]s, for signing and encryption, valid until %[3]s
   its SHA-256   %[4]s
   algorithms    SHA-256 and AES-256-CBC, with a signed, synchronous MDN
@@ -105,7 +105,8 @@ func (p *program) bridgeTest() *cobra.Command {
 		Use:   "test COUNTERPART --config FILE",
 		Short: "Test the connection to a counterpart, and say what is wrong",
 		Long: `Test the connection to a counterpart, and say what is wrong. Over AS2 it sends a short text file with the
-configured layers, and checks the MDN. It needs no hub. Exit code 3 means that something is wrong.`,
+configured layers, and checks the MDN. Over RNIF it checks the certificates and the connection. It needs no hub.
+Exit code 3 means that something is wrong.`,
 		Args: cli.Args("COUNTERPART"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name, err := agreement.ParseParty(args[0])

@@ -24,6 +24,9 @@ type Blob = protocol.Document
 type Stored struct {
 	Header string `json:"header,omitzero" cbor:"1,keyasint,omitempty"`
 	Body   Blob   `json:"body,omitzero" cbor:"2,keyasint,omitempty"`
+	// RNIF marks a message of that transport, and Key decrypts it.
+	RNIF bool   `json:"rnif,omitzero" cbor:"3,keyasint,omitempty"`
+	Key  []byte `json:"key,omitzero" cbor:"4,keyasint,omitempty"`
 }
 
 // A Command is the bridge's input. One of the fields below ID says what it does.
@@ -48,6 +51,10 @@ type Command struct {
 	Sent   *Sent     `json:"sent,omitzero"`
 	// Receipt has come by itself, and not as the reply to a transmission.
 	Receipt *Receipt `json:"receipt,omitzero"`
+
+	// Action and Failure are what a message says about the [Instance] with the ID.
+	Action  *Action  `json:"action,omitzero"`
+	Failure *Failure `json:"failure,omitzero"`
 
 	Ended *End `json:"ended,omitzero"`
 }

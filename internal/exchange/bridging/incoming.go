@@ -25,6 +25,9 @@ type Incoming struct {
 	ReplyHeader string     `json:"reply_header,omitzero" cbor:"4,keyasint,omitempty"`
 	Reply       []byte     `json:"reply,omitzero" cbor:"5,keyasint,omitempty"`
 	At          codec.Time `json:"at,omitzero" cbor:"6,keyasint,omitempty"`
+	// Refusal is why Reply is negative, in the transport's own form. Copy means that only Reply is new in this message.
+	Refusal []byte `json:"refusal,omitzero" cbor:"7,keyasint,omitempty"`
+	Copy    bool   `json:"copy,omitzero" cbor:"8,keyasint,omitempty"`
 }
 
 // FindIncoming returns a received message, or nil.
@@ -35,10 +38,14 @@ func FindIncoming(get Getter, with agreement.Party, id ID) (*Incoming, error) {
 // onReceived stores a message. The first with an id stands.
 func (s step) onReceived(id ID, in *Incoming, replyTo string) {
 	if first := load[Incoming](s, kindIncoming, id); first != nil {
+		if in.Raw.RNIF && in.Raw.Body.Digest != first.Raw.Body.Digest { // a signal names the bytes that it answers
+			return
+		}
 		in = first
 	} else {
 		in.At = cmp.Or(in.At, s.now())
-		s.tx.Put(keyOf(kindIncoming, s.with, id), machine.Entry{Value: codec.Encode(in), Work: machine.Work{Kind: WorkRead}})
+		entry := machine.Entry{Value: codec.Encode(in), Work: machine.Work{Kind: WorkRead}, Closed: in.Copy}
+		s.tx.Put(keyOf(kindIncoming, s.with, id), entry)
 		putClosed(s, kindStored, ID(in.Raw.Body.Digest), &in.Raw)
 	}
 	if replyTo == "" || in.Reply == nil {
@@ -82,12 +89,16 @@ type End struct {
 	Agreed bool `json:"agreed,omitzero" cbor:"1,keyasint,omitempty"`
 	// Counted means that the result rests on a receipt.
 	Counted bool `json:"counted,omitzero" cbor:"2,keyasint,omitempty"`
+	// Reason is that of a failure, for a transport that can report one.
+	Reason string `json:"reason,omitzero" cbor:"3,keyasint,omitempty"`
 }
 
 // An ending is a conversation's end or, until that comes, the batches that wait for it.
 type ending struct {
 	End     *End     `cbor:"1,keyasint,omitempty"`
 	Waiting []waiter `cbor:"2,keyasint,omitempty"`
+	// Instances has more than one if the firm has sent a single action's document again.
+	Instances []ID `cbor:"3,keyasint,omitempty"`
 }
 
 // A waiter is a batch whose documents before Next have all ended. It waits for one at a time, so that each step is small.
@@ -111,7 +122,7 @@ func (s step) onEnded(id ID, end End) {
 	if e.End != nil {
 		return
 	}
-	putClosed(s, kindEnd, id, &ending{End: &end})
+	putClosed(s, kindEnd, id, &ending{End: &end, Instances: e.Instances})
 	for _, w := range e.Waiting {
 		s.advance(w)
 	}
@@ -119,6 +130,9 @@ func (s step) onEnded(id ID, end End) {
 		s.checkLate(out, end)
 		out.Done = true
 		s.save(id, out)
+	}
+	for _, instance := range e.Instances {
+		s.settle(instance, load[Instance](s, kindInstance, instance), end)
 	}
 }
 

@@ -42,6 +42,7 @@ const (
 	kindCounter  = "counter"
 	kindFault    = "fault"
 	kindCopy     = "copy"
+	kindInstance = "instance"
 )
 
 // An ID is a short hash that names a message or a conversation, among those of one counterpart.
@@ -144,6 +145,10 @@ func (m Machine) Step(tx *machine.Tx, in machine.Input) {
 		s.onSent(c.ID, c.Sent)
 	case c.Receipt != nil:
 		s.onReceipt(c.ID, c.Receipt)
+	case c.Action != nil:
+		s.onAction(c.ID, c.Action)
+	case c.Failure != nil:
+		s.onFailure(c.ID, c.Failure)
 	case c.Ended != nil:
 		s.onEnded(c.ID, *c.Ended)
 	}

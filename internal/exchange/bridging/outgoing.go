@@ -21,6 +21,9 @@ const (
 	Document        Kind = "document"
 	Acknowledgement Kind = "acknowledgement"
 	Reply           Kind = "reply" // the transport's own receipt, which has none in turn
+	// These report that an [Instance] has failed: to a firm that still waits for a response, and to one that may have finished.
+	Exception    Kind = "exception"
+	Notification Kind = "notification"
 )
 
 const (
@@ -38,12 +41,13 @@ type Outgoing struct {
 	// Ref and About are the conversation and the digest of a Document.
 	Ref   protocol.Ref    `json:"ref,omitzero" cbor:"2,keyasint,omitempty"`
 	About protocol.Digest `json:"about,omitzero" cbor:"3,keyasint,omitempty"`
-	// Text is the body of a Reply.
+	// Text is the body of a Reply, or the reason of an Exception or a Notification.
 	Text []byte `json:"text,omitzero" cbor:"4,keyasint,omitempty"`
 	// Numbers are those that it is sent with, if it is EDI. Number is set if the bridge has chosen them.
 	Numbers edi.Numbers `json:"numbers,omitzero" cbor:"5,keyasint,omitempty"`
 	Number  uint64      `json:"number,omitzero" cbor:"6,keyasint,omitempty"`
-	// AwaitsAcknowledgement means that a positive receipt of the transport does not decide.
+	// AwaitsAcknowledgement means that a positive receipt of the transport does not decide, since an acknowledgement of
+	// EDI or a response is due.
 	AwaitsAcknowledgement bool `json:"awaits_acknowledgement,omitzero" cbor:"7,keyasint,omitempty"`
 	// Wait is the time for a receipt, after which it is sent again while Resends are left. Nothing is sent after Deadline.
 	Wait     duration.Duration `json:"wait" cbor:"8,keyasint"`
@@ -64,8 +68,12 @@ type Outgoing struct {
 	// Arrivals counts the transmissions that may have reached the firm. Unclear means that an answer did not count.
 	Arrivals int  `json:"-" cbor:"19,keyasint,omitempty"`
 	Unclear  bool `json:"-" cbor:"20,keyasint,omitempty"`
-	// Answers says, for people, what an Acknowledgement is about.
+	// Answers says, for people, what an Acknowledgement or a report of failure is about.
 	Answers string `json:"answers,omitzero" cbor:"21,keyasint,omitempty"`
+	// Failed is the instance that an Exception or a Notification reports.
+	Failed ID `json:"failed,omitzero" cbor:"22,keyasint,omitempty"`
+	// LastTry means that it is given up at Next, since its instance ends when no resend is left.
+	LastTry bool `json:"-" cbor:"23,keyasint,omitempty"`
 }
 
 // A Packed is a message in its transport's form. It is stored before it is sent, so that each resend has the same bytes.
@@ -76,6 +84,9 @@ type Packed struct {
 	Covered Stored `json:"covered,omitzero" cbor:"3,keyasint,omitempty"`
 	MIC     []byte `json:"mic,omitzero" cbor:"4,keyasint,omitempty"`
 	URL     string `json:"url,omitzero" cbor:"5,keyasint,omitempty"` // that a Reply was asked for at
+	// Instance is the one that an action belongs to, and Header describes the action in the transport's own form.
+	Instance ID     `json:"instance,omitzero" cbor:"6,keyasint,omitempty"`
+	Header   []byte `json:"header,omitzero" cbor:"7,keyasint,omitempty"`
 }
 
 // FindOutgoing returns a message to the other firm, or nil.
@@ -122,8 +133,11 @@ func (s step) onPacked(id ID, packed *Outgoing) {
 		out.Done = s.ending(id).End != nil || out.Deadline <= s.now()
 	}
 	out.Packed, out.Numbers, out.Number = packed.Packed, packed.Numbers, packed.Number
-	out.Next, out.Faults = 0, 0
+	out.Wait, out.Resends, out.Next, out.Faults = packed.Wait, packed.Resends, 0, 0
 	s.claim(id, out)
+	if out.Packed.Instance != "" && !out.Done {
+		s.onActionPacked(id, out)
+	}
 	s.save(id, out)
 }
 
@@ -168,6 +182,8 @@ func (s step) onSent(id ID, sent *Sent) {
 		}
 	case out.Resends > 0:
 		out.Resends, out.Faults, out.Next = out.Resends-1, 0, s.now().Add(time.Duration(out.Wait))
+	case out.Packed.Instance != "":
+		out.LastTry, out.Next = true, s.now().Add(time.Duration(out.Wait))
 	default:
 		out.Next = out.Deadline
 	}
@@ -176,10 +192,14 @@ func (s step) onSent(id ID, sent *Sent) {
 
 // onDue resends a message, or gives it up. A conversation ends by its own deadline.
 func (s step) onDue(id ID, out *Outgoing) {
-	out.Next, out.Done = 0, out.Deadline <= s.now()
-	if out.Done && out.Kind != Document {
+	out.Next, out.Done = 0, out.Deadline <= s.now() || out.LastTry
+	switch {
+	case out.Done && out.Kind != Document:
 		s.flag(s.notice(string(id), "%s has not been confirmed by %s in %v, and is given up", out.name(), s.with,
-			duration.Duration(ownLifetime)))
+			duration.Duration(s.tx.Now().Sub(out.Began.Time()).Round(time.Second))))
+	case out.LastTry:
+		reason := fmt.Sprintf("no acknowledgment came (%d sent, %v each)", out.Arrivals, out.Wait)
+		s.tell(s.with, protocol.Command{Verb: protocol.Abandon, Ref: out.Ref, Reason: reason})
 	}
 	s.save(id, out)
 }
@@ -187,6 +207,8 @@ func (s step) onDue(id ID, out *Outgoing) {
 func (out *Outgoing) name() string {
 	if out.Kind == Acknowledgement {
 		return fmt.Sprintf("our acknowledgement %s of its %s", out.Numbers.Interchange, out.Answers)
+	} else if out.Failed != "" {
+		return "our report that " + out.Answers + " has failed"
 	}
 	return out.Packed.ID
 }

@@ -126,6 +126,9 @@ func (s step) decide(id ID, out *Outgoing, v verdict) {
 		if !v.Accepted {
 			c.Decision, c.Reason = protocol.Rejected, v.Reason
 		}
+		if out.Packed.Instance != "" && !v.Accepted { // no correction can follow
+			c.Verb = protocol.Abandon
+		}
 		s.tell(s.with, c)
 	}
 }

@@ -41,12 +41,17 @@ type Exchange struct {
 	// Request is our document, if Sent does not have it byte for byte. Number is then any control number that it was given.
 	Request []byte `json:"request,omitzero"`
 	Number  uint64 `json:"control_number,omitzero"`
+	// RNIF means that the messages are RNIF's. Earlier is then the firm's message before Received, if it has sent one.
+	RNIF    bool     `json:"rnif,omitzero"`
+	Earlier *Message `json:"earlier,omitzero"`
 }
 
 // A Message is a MIME entity as it has travelled, without its encryption. A file has no header.
 type Message struct {
 	Header []byte `json:"header"`
 	Body   []byte `json:"body"`
+	// Key decrypts this message alone. RNIF signs after it encrypts, so its messages stay encrypted.
+	Key []byte `json:"content_key,omitzero"`
 }
 
 // A Preimage is the terms and the document hashes from which a conversation's outcome digest is computed.

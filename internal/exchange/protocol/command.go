@@ -22,6 +22,7 @@ const (
 	Carry          Verb = "carry"      // only holds a document, for a Restore that follows
 	Restore        Verb = "restore"    // brings back a conversation that the hub has lost
 	Withdraw       Verb = "withdraw"   // ends a conversation for which this party has not said success
+	Abandon        Verb = "abandon"    // fails a conversation that a bridge's firm has given up, unless it is too late for that
 	Faulted        Verb = "faulted"    // the application keeps failing at the conversation's work
 	Reconsider     Verb = "reconsider" // asks the application again for a decision that it has left for later
 	Flag           Verb = "flag"       // stores a notice, and belongs to no conversation

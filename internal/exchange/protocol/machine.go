@@ -137,6 +137,8 @@ func (m Machine) onCommand(tx *machine.Tx, in machine.Input) (string, error) {
 		s.onThrottled()
 	case c.Verb == Withdraw:
 		return c.ID, s.onWithdraw(c)
+	case c.Verb == Abandon:
+		s.onAbandon(c)
 	case c.Verb == Faulted:
 		s.onFault(c.Reason)
 	case c.Verb == Delayed:

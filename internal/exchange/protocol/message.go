@@ -57,6 +57,8 @@ type Message struct {
 	// Final asks that the document which a NAck rejects is not sent again.
 	Final       bool   `json:"final,omitzero"`
 	DuplicateOf string `json:"duplicate_of,omitzero"` // of a signal for a request
+	// StandIn says that a signal is from a stand-in, whose firm may get the document although no outcome says so.
+	StandIn bool `json:"stand_in,omitzero"`
 	// Seal takes the place of Size in a sealed action. Release 0.1.0 then looks for no large document, and rejects at once.
 	Seal         Seal   `json:"sealed,omitzero"`
 	SealedReason []byte `json:"sealed_reason,omitzero"`

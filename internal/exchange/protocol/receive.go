@@ -104,7 +104,7 @@ func (s *step) sendSignal(t Type, digest Digest, attempt int, reason string) {
 func (s *step) signal(t Type, digest Digest, attempt int, reason string) []byte {
 	msg := Message{Version: Version, Features: features, Type: t, Ref: s.Ref, Digest: digest, Attempt: attempt, Reason: reason}
 	if digest == s.In.Digest {
-		msg.Final, msg.DuplicateOf = s.In.Final, s.DuplicateOf
+		msg.Final, msg.DuplicateOf, msg.StandIn = s.In.Final, s.DuplicateOf, s.StandsIn
 	}
 	return marshal(&msg)
 }

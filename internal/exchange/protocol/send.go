@@ -171,6 +171,7 @@ func (s *step) onSignal(msg Message) {
 	case msg.Type == Delay:
 		s.Out.Delay, s.changed = msg.Reason, true
 	case msg.Type == Ack:
+		s.noteStandIn(msg)
 		s.onAck()
 	case s.In.Digest == "" || !s.Initiates(): // once a response has come, its request cannot be rejected
 		s.onNAck(msg)

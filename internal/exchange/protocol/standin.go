@@ -14,16 +14,35 @@ func (s *step) infer(c Command) {
 
 // noteInferred takes from a result what the other party's outcome rests on. The final result has the last word.
 func (s *step) noteInferred(sync Sync, result agreement.Result) {
-	if theirs := result.Outcomes[s.Other()].Inferred; theirs != "" && (s.Inferred == "" || sync == s.Terms.Mode.Final()) {
+	unknown := s.Inferred == "" || s.Inferred == agreement.NoReceipt && !s.StandsIn
+	if theirs := result.Outcomes[s.Other()].Inferred; theirs != "" && (unknown || sync == s.Terms.Mode.Final()) {
 		s.Inferred = theirs
 	}
 }
 
-// Unanswered reports whether a bridge has taken this party's request, and has had no receipt that counts until the failure.
+// noteStandIn takes the Ack of a two-action request. If no response follows, the result has no outcome of the stand-in.
+func (s *step) noteStandIn(ack Message) {
+	if ack.StandIn && s.ReceivesLast() && s.Inferred == "" {
+		s.Inferred, s.changed = agreement.NoReceipt, true
+	}
+}
+
+// onAbandon makes this party's outcome failure, unless it has one.
+func (s *step) onAbandon(c Command) {
+	if s.End == "" && s.FinalOutcome() == "" {
+		s.infer(c)
+		s.fail(c.Reason)
+	}
+}
+
+// Unanswered reports whether a bridge has taken this party's document, and has had no answer that counts until the failure.
 // The other firm may have the document all the same.
 func (c *Conversation) Unanswered() bool {
-	return c.Initiates() && c.End == agreement.Failure && c.Communication.Result == agreement.Success &&
-		c.Inferred == agreement.NoReceipt
+	taken := c.Communication.Result == agreement.Success
+	if c.ReceivesLast() {
+		taken = c.Out.Signal == Ack && c.In.Digest == ""
+	}
+	return taken && c.End == agreement.Failure && c.Inferred == agreement.NoReceipt && !c.StandsIn
 }
 
 // CheckDoubt refuses to send the document of an unanswered conversation again, unless a person has said so.

@@ -3,19 +3,11 @@ package as2
 import (
 	"cmp"
 	"crypto"
-	"crypto/x509"
 	"mime"
-	"slices"
 	"time"
 
 	"github.com/synservice/synservice/internal/base/smime"
 )
-
-// A Document is what a message carries. Its name is only a label.
-type Document struct {
-	Name, MediaType string
-	Body            []byte
-}
 
 // A Packed is a message that is ready to be sent, any number of times.
 type Packed struct {
@@ -28,7 +20,7 @@ type Packed struct {
 }
 
 // Pack makes a message. The tag is made of letters and digits.
-func (l Link) Pack(d Document, tag string) (packed Packed, err error) {
+func (l Link) Pack(d smime.Document, tag string) (packed Packed, err error) {
 	p, encoding := l.Partner, "binary"
 	layered := p.Sign != "" || p.Encrypt != "" || p.Compress != ""
 	if p.Base64 && layered {
@@ -76,11 +68,5 @@ func (l Link) wrap(e smime.Entity) (_ smime.Entity, err error) {
 	if p.Encrypt == "" {
 		return e, nil
 	}
-	return smime.Encrypt(e, p.Recipient(time.Now()), p.Encrypt)
-}
-
-// Recipient returns the certificate to encrypt for: the first that is valid, or else the first.
-func (p Partner) Recipient(now time.Time) *x509.Certificate {
-	valid := func(c *x509.Certificate) bool { return !now.Before(c.NotBefore) && !now.After(c.NotAfter) }
-	return p.Certificates[max(slices.IndexFunc(p.Certificates, valid), 0)]
+	return smime.Encrypt(e, smime.Recipient(p.Certificates, time.Now()), p.Encrypt)
 }

@@ -111,7 +111,7 @@ func (l Link) Unpack(ctx context.Context, e smime.Entity) (*Unpacked, error) {
 		u.Encrypted = w.Encrypted()
 		if u.Encrypted {
 			u.Raw = smime.Entity{}
-			u.Raw, err = w.Decrypt(l.Station.Keys)
+			u.Raw, _, err = w.Decrypt(l.Station.Keys)
 		}
 		if unsupported, ok := errors.AsType[smime.UnsupportedError](err); ok {
 			return nil, Fail("decryption-failed", unsupported)
@@ -189,7 +189,7 @@ func (u *Unpacked) peel(ctx context.Context, pinned []*x509.Certificate, verify 
 }
 
 // Documents returns what a message carries.
-func (u *Unpacked) Documents() (all []Document, err error) {
+func (u *Unpacked) Documents() (all []smime.Document, err error) {
 	parts := []smime.Entity{u.Content}
 	if strings.HasPrefix(u.Content.Type(), "multipart/") {
 		if parts, err = u.Content.Parts(); err != nil {
@@ -197,11 +197,11 @@ func (u *Unpacked) Documents() (all []Document, err error) {
 		}
 	}
 	for _, part := range parts {
-		body, err := part.Content()
+		d, err := part.Document()
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, Document{part.Parameter("Content-Disposition", "filename"), part.Type(), body})
+		all = append(all, d)
 	}
 	if len(all) == 0 {
 		return nil, errors.New("it has no document")

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"time"
 
 	"github.com/synservice/synservice/internal/base/memory"
 	"github.com/synservice/synservice/internal/base/smime"
@@ -17,11 +16,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/bridging"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/partner/as2"
-	"github.com/synservice/synservice/internal/web"
 )
-
-// storeWait bounds how long a sender waits for the hub, besides the time that a large message takes to get there.
-const storeWait = 30 * time.Second
 
 // An exchange is one request to the listener, from a sender whose name is known.
 type exchange struct {
@@ -40,36 +35,12 @@ func (l *listener) serveAS2(w http.ResponseWriter, request *http.Request) {
 		l.refuseUnknown(w, request, e)
 		return
 	}
-	body, err := l.spooler.Read(w, request)
-	if errors.Is(err, web.ErrTooLarge) {
-		http.Error(w, fmt.Sprintf("a message may have at most %d MiB", as2.MaxMessageBytes>>20), http.StatusRequestEntityTooLarge)
-		return
-	} else if err != nil {
-		unavailable(w)
-		return
-	}
-	defer body.Close()
-	r := l.awaitRun(request.Context())
-	if r == nil {
-		unavailable(w)
-		return
-	}
-	if err := r.checkStandIn(request.Context(), l.counterparts[link.name]); err != nil {
-		http.Error(w, "the message is not stored: this partnership has moved off AS2", http.StatusServiceUnavailable)
-		return
-	}
-	defer l.burst.join(r.runner.Wake)()
-	lease := l.memory.Lease(string(link.name), workBytes)
-	defer lease.Release()
-	ctx, cancel := context.WithTimeout(memory.WithLease(request.Context(), lease),
-		storeWait+time.Duration(body.Size()/slowestRate)*time.Second)
-	defer cancel()
-	defer memory.Tighten(int(body.Size()))()
-	x := exchange{r, link, e, bridging.IDOf(as2.BareID(e.ID)), w}
-	if err := x.take(ctx, request.Header, body.Spool); err != nil {
-		l.log.Warn("a message cannot be stored for now, and its sender is told to try again", "from", link.name, "error", err)
-		unavailable(w)
-	}
+	l.serve(w, request, string(link.name), func(ctx context.Context, r *run, body *memory.Spool) error {
+		if r.hasMoved(ctx, w, link.name) {
+			return nil
+		}
+		return exchange{r, link, e, bridging.IDOf(as2.BareID(e.ID)), w}.take(ctx, request.Header, body)
+	})
 }
 
 // refuseUnknown reads nothing, signs nothing and stores nothing.
@@ -86,7 +57,7 @@ func (l *listener) refuseUnknown(w http.ResponseWriter, request *http.Request, e
 }
 
 func reply(w http.ResponseWriter, mdn smime.Entity) {
-	as2.ToHTTP(mdn, w.Header())
+	smime.ToHTTP(mdn, w.Header())
 	w.Header().Set("Content-Length", strconv.Itoa(len(mdn.Body)))
 	_, _ = w.Write(mdn.Body) // a sender that has gone asks again
 }
@@ -97,7 +68,7 @@ func (x exchange) take(ctx context.Context, header http.Header, body *memory.Spo
 	if err != nil {
 		return err
 	}
-	u, err := x.link.Unpack(ctx, as2.FromHTTP(header, data))
+	u, err := x.link.Unpack(ctx, smime.FromHTTP(header, data))
 	f, failed := errors.AsType[*as2.Failure](err)
 	switch {
 	case ctx.Err() != nil:
@@ -120,7 +91,7 @@ func (x exchange) take(ctx context.Context, header http.Header, body *memory.Spo
 	return x.takeMessage(ctx, u, all)
 }
 
-func (x exchange) takeMessage(ctx context.Context, u *as2.Unpacked, all []as2.Document) error {
+func (x exchange) takeMessage(ctx context.Context, u *as2.Unpacked, all []smime.Document) error {
 	e, content := x.envelope, sha256.New()
 	in := &bridging.Incoming{Name: "AS2 message " + text.Clip(text.SingleLine(e.ID), 255), Raw: stored(u.Raw)}
 	for _, d := range all { // a resend may be signed anew

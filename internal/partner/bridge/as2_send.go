@@ -4,74 +4,43 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"strings"
-	"time"
 
-	"golang.org/x/sync/semaphore"
-
-	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/edi"
-	"github.com/synservice/synservice/internal/base/outbound"
+	"github.com/synservice/synservice/internal/base/memory"
 	"github.com/synservice/synservice/internal/base/smime"
-	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/exchange/bridging"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/partner/as2"
 	"github.com/synservice/synservice/internal/queue/runner"
 )
 
-const (
-	// maxConnections is how many messages go to one partner at once. Small gateways refuse many more.
-	maxConnections = 16
-	// A transmission may take replyWait, and a second more for each slowestRate bytes.
-	replyWait, slowestRate = 2 * time.Minute, 8 << 10
-	// maxReceiptBytes is far more than an MDN with a chain of certificates.
-	maxReceiptBytes = 128 << 10
-)
-
 // An as2Transport is the link to one AS2 partner.
 type as2Transport struct {
 	as2.Link
-	name        agreement.Party
-	client      *http.Client
-	connections *semaphore.Weighted
-	strangers   strangers
+	*remote
 }
 
-// newAS2 trusts the partner's pinned certificates for TLS too, besides the system's.
-func newAS2(station as2.Station, c *counterpart) (*as2Transport, error) {
-	partner, err := c.partner()
-	if err != nil {
+func newAS2(station as2.Station, c *counterpart) (t *as2Transport, err error) {
+	t = &as2Transport{Link: as2.Link{Station: station, Partner: *c.AS2}}
+	if t.remote, err = newRemote(c, c.AS2.Encrypt != ""); err != nil {
 		return nil, err
 	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		return nil, err
-	}
-	for _, certificate := range partner.Certificates {
-		roots.AddCert(certificate)
-	}
-	t := outbound.NewTransport()
-	t.TLSClientConfig, t.DisableCompression = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}, true
-	t.Protocols = new(http.Protocols) // HTTP/2 would change the letter case of the fields' names
-	t.Protocols.SetHTTP1(true)
-	return &as2Transport{
-		Link: as2.Link{Station: station, Partner: partner}, name: c.name, client: outbound.NewClient(t, 0),
-		connections: semaphore.NewWeighted(maxConnections),
-	}, nil
+	t.Partner.Certificates = c.pinned
+	return t, nil
 }
 
-func (t *as2Transport) pack(id bridging.ID, d as2.Document) (bridging.Packed, [2][]byte, error) {
+func (t *as2Transport) pack(ctx context.Context, r *run, id bridging.ID, out *bridging.Outgoing) (bodies [2][]byte, _ error) {
+	d, err := r.document(ctx, t.name, id, out)
+	if err != nil {
+		return bodies, err
+	}
+	defer memory.Tighten(len(d.Body))()
 	p, err := t.Pack(d, string(id))
-	packed := bridging.Packed{ID: p.ID, Message: stored(p.Message), Covered: stored(p.Covered), MIC: p.MIC}
-	return packed, [2][]byte{p.Message.Body, p.Covered.Body}, err
+	out.Packed = bridging.Packed{ID: p.ID, Message: stored(p.Message), Covered: stored(p.Covered), MIC: p.MIC}
+	return [2][]byte{p.Message.Body, p.Covered.Body}, asUnpackable(err)
 }
 
 // replyURL is where an asynchronous MDN goes. Anyone can ask for any URL, so only a configured one is used.
@@ -82,49 +51,13 @@ func (t *as2Transport) replyURL(asked string) string {
 	return cmp.Or(t.Partner.ReceiptURL, t.Partner.URL)
 }
 
-// post sends a message once, and returns the reply to it.
+// post also takes an MDN that comes with the status of an error.
 func (t *as2Transport) post(ctx context.Context, address string, message smime.Entity) (smime.Entity, error) {
-	if err := t.connections.Acquire(ctx, 1); err != nil {
-		return smime.Entity{}, err
-	}
-	defer t.connections.Release(1)
-	ctx, cancel := context.WithTimeout(ctx, replyWait+time.Duration(len(message.Body)/slowestRate)*time.Second)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(message.Body))
-	if err != nil {
-		return smime.Entity{}, err
-	}
-	as2.ToHTTP(message, request.Header)
-	response, err := t.client.Do(request)
-	if err != nil {
-		return smime.Entity{}, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxReceiptBytes))
-	reply := as2.FromHTTP(response.Header, body)
-	if response.StatusCode/100 != 2 && !strings.HasPrefix(reply.Type(), "multipart/") {
-		err = &statusError{response.StatusCode, text.Clip(text.SingleLine(string(body)), 200)}
+	reply, err := t.remote.post(ctx, address, message)
+	if errors.As(err, new(*statusError)) && strings.HasPrefix(reply.Type(), "multipart/") {
+		return reply, nil
 	}
 	return reply, err
-}
-
-// A statusError is an answer of HTTP that is neither a success nor an MDN.
-type statusError struct {
-	status int
-	body   string
-}
-
-func (e *statusError) Error() string {
-	return fmt.Sprintf("its server answers %d %s: %q", e.status, http.StatusText(e.status), e.body)
-}
-
-// notTaken reports whether a transmission has surely not been processed. A proxy's 502 or 504 does not say that.
-func notTaken(err error) bool {
-	if status, ok := errors.AsType[*statusError](err); ok {
-		return status.status < http.StatusInternalServerError || status.status == http.StatusServiceUnavailable
-	}
-	op, ok := errors.AsType[*net.OpError](err)
-	return ok && op.Op == "dial" || errors.As(err, new(*tls.CertificateVerificationError))
 }
 
 func (t *as2Transport) transmit(

@@ -1,10 +1,11 @@
 // Package bridge trades with firms that have installed nothing. It runs a stand-in's manager for each of them, the state
-// machine of package bridging, and the transports: AS2, and files for another gateway.
+// machine of package bridging, and the transports: AS2, RNIF, and files for another gateway.
 package bridge
 
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -53,12 +54,14 @@ type Setup struct {
 	Dir string
 	// Keep puts what a counterpart has sent, and what cannot be taken, where a person finds it. It returns the path.
 	Keep func(from agreement.Party, name string, body []byte, reason string) (string, error)
+	// Attachments returns the folder with those of a conversation's document, which the party sends or receives.
+	Attachments func(ref conversation.Ref, sends bool) string
 }
 
 // A transport moves the messages of one counterpart. Each method may be called again for the same message.
 type transport interface {
-	// pack returns a document in the transport's form, and the bytes of the blobs that the result has.
-	pack(id bridging.ID, d as2.Document) (bridging.Packed, [2][]byte, error)
+	// pack sets out.Packed to the message in the transport's form, and returns the bytes of its blobs.
+	pack(ctx context.Context, r *run, id bridging.ID, out *bridging.Outgoing) ([2][]byte, error)
 	// transmit sends a message once. With any receipt it returns that receipt's bytes.
 	transmit(ctx context.Context, r *run, id bridging.ID, out *bridging.Outgoing, body []byte) (bridging.Sent, []byte)
 }
@@ -68,6 +71,7 @@ type counterpart struct {
 	Counterpart
 	transport
 	name    agreement.Party
+	pinned  []*x509.Certificate
 	history *history.History
 	permit  permit
 }
@@ -116,6 +120,8 @@ func New(nc *nats.Conn, setup Setup) (_ *Bridge, err error) {
 			err = errors.New("that is this party's own name")
 		case settings.AS2 != nil:
 			c.transport, err = newAS2(b.station, c)
+		case settings.RNIF != nil:
+			c.transport, err = newRNIF(setup.Config.RNIF, b.station.Keys, c)
 		default:
 			c.transport, err = newFolders(c)
 		}

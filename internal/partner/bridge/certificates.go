@@ -49,10 +49,8 @@ func (r *run) expiring(now time.Time) map[string]conversation.Notice {
 		add("", "our", key.Certificate)
 	}
 	for name, c := range r.counterparts {
-		if t, ok := c.transport.(*as2Transport); ok {
-			for _, certificate := range t.Partner.Certificates {
-				add(name, "its", certificate)
-			}
+		for _, certificate := range c.pinned {
+			add(name, "its", certificate)
 		}
 	}
 	return all

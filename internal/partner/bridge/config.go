@@ -9,6 +9,7 @@ import (
 	"github.com/synservice/synservice/internal/base/edi"
 	"github.com/synservice/synservice/internal/base/smime"
 	"github.com/synservice/synservice/internal/partner/as2"
+	"github.com/synservice/synservice/internal/partner/rnif"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -17,7 +18,9 @@ import (
 type Config struct {
 	// AS2 is our name there, and URL is where partners reach us.
 	AS2, URL string
-	Keys     []KeyFiles
+	// RNIF is who we are there, without the keys.
+	RNIF rnif.Station
+	Keys []KeyFiles
 	// EDI lists the ids under which interchanges may be addressed to us. If it is empty, any may be.
 	EDI []string
 	// TLS is the listener's key and certificate, or zero.
@@ -31,6 +34,7 @@ type KeyFiles struct{ Key, Certificate, PKCS12, Password string }
 // A Counterpart is a firm that has installed nothing. It has one transport.
 type Counterpart struct {
 	AS2          *as2.Partner
+	RNIF         *rnif.Partner
 	Certificates []string
 	// EDI lists the ids under which it sends interchanges. If it is empty, it may use any.
 	EDI []string
@@ -68,18 +72,17 @@ func (c *Config) station() (as2.Station, error) {
 	return s, nil
 }
 
-func (c Counterpart) partner() (as2.Partner, error) {
-	p := *c.AS2
+func (c Counterpart) certificates(encrypts bool) (pinned []*x509.Certificate, _ error) {
 	for _, file := range c.Certificates {
 		certificates, err := smime.ReadCertificates(file)
 		if err != nil {
-			return p, err
+			return nil, err
 		}
 		notRSA := func(c *x509.Certificate) bool { return c.PublicKeyAlgorithm != x509.RSA }
-		if p.Encrypt != "" && slices.ContainsFunc(certificates, notRSA) {
-			return p, fmt.Errorf("%s has no RSA key, so nothing can be encrypted for it", file)
+		if encrypts && slices.ContainsFunc(certificates, notRSA) {
+			return nil, fmt.Errorf("%s has no RSA key, so nothing can be encrypted for it", file)
 		}
-		p.Certificates = append(p.Certificates, certificates...)
+		pinned = append(pinned, certificates...)
 	}
-	return p, nil
+	return pinned, nil
 }

@@ -20,7 +20,6 @@ import (
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/exchange/bridging"
 	"github.com/synservice/synservice/internal/exchange/documents"
-	"github.com/synservice/synservice/internal/partner/as2"
 )
 
 const (
@@ -51,9 +50,14 @@ func newFolders(c *counterpart) (*folderTransport, error) {
 }
 
 // pack stages the file. It is transmitted by a rename, so that it appears once, however soon the gateway removes it.
-func (t *folderTransport) pack(_ bridging.ID, d as2.Document) (bridging.Packed, [2][]byte, error) {
+func (t *folderTransport) pack(ctx context.Context, r *run, id bridging.ID, out *bridging.Outgoing) (none [2][]byte, _ error) {
+	d, err := r.document(ctx, t.name, id, out)
+	if err != nil {
+		return none, err
+	}
+	out.Packed = bridging.Packed{ID: d.Name}
 	_ = os.Mkdir(filepath.Join(t.Out, staging), 0o777) // somebody may have emptied the folder; the write reports any fault
-	return bridging.Packed{ID: d.Name}, [2][]byte{}, files.WriteInPlace(filepath.Join(t.Out, staging, d.Name), d.Body)
+	return none, asUnpackable(files.WriteInPlace(filepath.Join(t.Out, staging, d.Name), d.Body))
 }
 
 func (t *folderTransport) transmit(

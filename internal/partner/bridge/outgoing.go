@@ -3,6 +3,7 @@ package bridge
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -11,9 +12,9 @@ import (
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/edi"
 	"github.com/synservice/synservice/internal/base/memory"
+	"github.com/synservice/synservice/internal/base/smime"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/exchange/bridging"
-	"github.com/synservice/synservice/internal/partner/as2"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -30,13 +31,15 @@ func fileStem(name string) string {
 }
 
 // document returns what an outgoing message carries.
-func (r *run) document(ctx context.Context, c *counterpart, id bridging.ID, out *bridging.Outgoing) (d as2.Document, err error) {
+func (r *run) document(
+	ctx context.Context, to agreement.Party, id bridging.ID, out *bridging.Outgoing,
+) (d smime.Document, err error) {
 	label := out.Ref.ID
 	if out.Kind == bridging.Acknowledgement {
 		var form edi.Form
-		form, d.Body, err = bridging.Acknowledge(r.runner.State().Get, c.name, id, out)
+		form, d.Body, err = bridging.Acknowledge(r.runner.State().Get, to, id, out)
 		label = string(form)
-	} else if d.Body, err = r.request(ctx, c, conversation.Ref(out.Ref)); err == nil && out.Number != 0 {
+	} else if d.Body, err = r.ownDocument(ctx, to, conversation.Ref(out.Ref)); err == nil && out.Number != 0 {
 		d.Body = renumbered(d.Body, out.Control())
 	}
 	format := pip.Extension(d.Body)
@@ -45,27 +48,38 @@ func (r *run) document(ctx context.Context, c *counterpart, id bridging.ID, out 
 	return d, err
 }
 
-func (r *run) request(ctx context.Context, c *counterpart, ref conversation.Ref) ([]byte, error) {
-	found, err := r.standIns[c.name].Get(ref)
-	if err == nil && found.Request.Size > memory.SmallBytes {
-		err = memory.LeaseOf(ctx).Resize(ctx, int64(found.Request.Size))
+// ownDocument returns the party's request or response, from the stand-in that has received it.
+func (r *run) ownDocument(ctx context.Context, to agreement.Party, ref conversation.Ref) ([]byte, error) {
+	found, err := r.standIns[to].Get(ref)
+	if err == nil && found.Received().Size > memory.SmallBytes {
+		err = memory.LeaseOf(ctx).Resize(ctx, int64(found.Received().Size))
 	}
 	if err != nil {
 		return nil, err
+	} else if ref.Initiator == to {
+		return found.Document(ctx, pip.Response)
 	}
 	return found.Document(ctx, pip.Request)
 }
 
-func (r *run) pack(ctx context.Context, c *counterpart, id bridging.ID, out *bridging.Outgoing) ([]byte, error) {
-	d, err := r.document(ctx, c, id, out)
+// An unpackable error is the transport's own, and not the hub's. A person is told if it lasts.
+type unpackable struct{ error }
+
+func asUnpackable(err error) error {
 	if err != nil {
+		return unpackable{err}
+	}
+	return nil
+}
+
+func (r *run) pack(ctx context.Context, c *counterpart, id bridging.ID, out *bridging.Outgoing) ([]byte, error) {
+	bodies, err := c.pack(ctx, r, id, out)
+	if errors.As(err, new(unpackable)) {
+		return bridging.Command{With: c.name, ID: id, Sent: &bridging.Sent{Fault: err.Error()}}.Encode(), nil
+	} else if err != nil {
 		return nil, err
 	}
-	defer memory.Tighten(len(d.Body))()
-	var bodies [2][]byte
-	if out.Packed, bodies, err = c.pack(id, d); err != nil {
-		return bridging.Command{With: c.name, ID: id, Sent: &bridging.Sent{Fault: err.Error()}}.Encode(), nil
-	}
+	defer memory.Tighten(len(bodies[0]))()
 	return r.encode(ctx, bridging.Command{With: c.name, ID: id, Packed: out}, bodies[:]...)
 }
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/base/smime"
 	"github.com/synservice/synservice/internal/exchange/bridging"
 	"github.com/synservice/synservice/internal/exchange/protocol"
-	"github.com/synservice/synservice/internal/partner/as2"
 	"github.com/synservice/synservice/internal/wire/payload"
 	"github.com/synservice/synservice/internal/wire/rpc"
 )
@@ -60,8 +60,11 @@ func (r *run) setAside(ctx context.Context, from agreement.Party, in *bridging.I
 		return err
 	}
 	all, err := contents(ctx, raw)
+	if in.Raw.RNIF {
+		all, err = rnifContents(raw, in.Raw.Key)
+	}
 	if err != nil {
-		all = []as2.Document{{Body: raw.Bytes()}}
+		all = []smime.Document{{Body: raw.Bytes()}}
 	}
 	for _, d := range all {
 		if err := r.refuse(ctx, from, string(protocol.Sum(d.Body)[:16]), in.Name, d.Body, why); err != nil {

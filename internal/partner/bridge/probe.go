@@ -40,7 +40,7 @@ func Probe(ctx context.Context, config *Config, name agreement.Party) ([]Check, 
 	}
 	var found checks
 	c := &counterpart{Counterpart: settings, name: name}
-	if settings.AS2 == nil {
+	if settings.AS2 == nil && settings.RNIF == nil {
 		_, err := newFolders(c)
 		for _, dir := range []string{c.In, filepath.Join(c.Out, staging)} {
 			file := filepath.Join(dir, ".synservice-test")
@@ -53,41 +53,60 @@ func Probe(ctx context.Context, config *Config, name agreement.Party) ([]Check, 
 	if err != nil {
 		return nil, err
 	}
+	if settings.RNIF != nil {
+		t, err := newRNIF(config.RNIF, station.Keys, c)
+		if err != nil {
+			return nil, err
+		}
+		found.certificates(station.Keys, c.pinned)
+		found.reach(ctx, t)
+		return found, nil
+	}
 	t, err := newAS2(station, c)
 	if err != nil {
 		return nil, err
 	}
 	async := t.Partner.Async
 	t.Partner.Async = false
-	found.certificates(t.Link)
+	found.certificates(station.Keys, c.pinned)
 	err = found.exchange(ctx, t, async)
 	return found, err
 }
 
-func (c *checks) certificates(l as2.Link) {
+func (c *checks) certificates(keys []smime.Key, pinned []*x509.Certificate) {
 	describe := func(what, whose string, certificate *x509.Certificate) {
 		valid := fmt.Sprintf("%.100q, valid until %s", certificate.Subject.String(),
 			certificate.NotAfter.UTC().Format(time.DateOnly))
 		c.add(what, time.Now().Before(certificate.NotAfter), "%s, SHA-256 %s",
 			cmp.Or(expiry(whose, certificate, time.Now()), valid), smime.Fingerprint(certificate))
 	}
-	if len(l.Station.Keys) > 0 {
-		describe("our certificate", "our", l.Station.Keys[0].Certificate)
+	if len(keys) > 0 {
+		describe("our certificate", "our", keys[0].Certificate)
 	}
-	if len(l.Partner.Certificates) > 0 {
-		describe("its certificate", "its", l.Partner.Recipient(time.Now()))
+	if len(pinned) > 0 {
+		describe("its certificate", "its", smime.Recipient(pinned, time.Now()))
 	}
+}
+
+// reach posts an empty request, since any message of RNIF would begin an instance there.
+func (c *checks) reach(ctx context.Context, t *rnifTransport) {
+	_, err := t.post(ctx, t.Partner.URL, smime.Entity{})
+	if advice := adviseOnConnection(err); err != nil && advice != "" {
+		c.add("connection", false, "%v. %s", err, advice)
+		return
+	}
+	c.add("connection", true, "its server answers. No message was sent: try a document with usage: test on both sides")
 }
 
 func (c *checks) exchange(ctx context.Context, t *as2Transport, async bool) error {
 	note := fmt.Appendf(nil, "This is a test of the AS2 connection from %s. It is no business document.\r\n", t.Station.Name)
-	sent, err := t.Pack(as2.Document{Name: "connection-test.txt", MediaType: "text/plain", Body: note}, "test")
+	sent, err := t.Pack(smime.Document{Name: "connection-test.txt", MediaType: "text/plain", Body: note}, "test")
 	if err != nil {
 		return err
 	}
 	reply, err := t.post(ctx, t.Partner.URL, sent.Message)
 	if err != nil {
-		c.add("connection", false, "%v. %s", err, adviseOnConnection(err, t.Link))
+		c.add("connection", false, "%v. %s", err, cmp.Or(adviseOnConnection(err), adviseOnRefusal(as2.UnknownPartner, t.Link)))
 		return nil
 	}
 	c.add("connection", true, "its server has taken a message from %q to %q", t.Station.Name, t.Partner.Name)
@@ -124,7 +143,8 @@ func (c *checks) receipt(m as2.MDN, distrust error, sent as2.Packed, p as2.Partn
 		"try base64: true, or no compression", encode(m.MIC), m.Digest, encode(sent.MIC))
 }
 
-func adviseOnConnection(err error, l as2.Link) string {
+// adviseOnConnection returns "" if the right server seems to have answered.
+func adviseOnConnection(err error) string {
 	status, answered := errors.AsType[*statusError](err)
 	switch {
 	case errors.As(err, new(*tls.CertificateVerificationError)):
@@ -134,7 +154,7 @@ func adviseOnConnection(err error, l as2.Link) string {
 	case status.status == http.StatusNotFound || status.status == http.StatusMethodNotAllowed || status.status/100 == 3:
 		return "Check the URL's path: redirects are not followed"
 	}
-	return adviseOnRefusal(as2.UnknownPartner, l)
+	return ""
 }
 
 func adviseOnRefusal(disposition string, l as2.Link) string {

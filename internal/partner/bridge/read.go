@@ -31,9 +31,9 @@ type reading struct {
 func (r reading) cite() string { return bridging.Cite(r.message.Name, r.message.Raw) }
 
 // contents returns the documents in a stored message. One without a header is a file.
-func contents(ctx context.Context, raw smime.Entity) ([]as2.Document, error) {
+func contents(ctx context.Context, raw smime.Entity) ([]smime.Document, error) {
 	if raw.Header == "" {
-		return []as2.Document{{Body: raw.Body}}, nil
+		return []smime.Document{{Body: raw.Body}}, nil
 	}
 	u, err := as2.Reopen(ctx, raw, nil)
 	if err != nil {
@@ -48,6 +48,9 @@ func (r reading) read(ctx context.Context) error {
 		return err
 	}
 	defer memory.Tighten(len(raw.Body))()
+	if r.message.Raw.RNIF {
+		return r.readRNIF(ctx, raw)
+	}
 	all, err := contents(ctx, raw)
 	if err != nil {
 		return cmp.Or(ctx.Err(), r.refuse(ctx, raw.Bytes(), err))

@@ -3,6 +3,7 @@ package bridge
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/synservice/synservice/agreement"
@@ -32,13 +33,21 @@ func (b *Bridge) identity(c *counterpart) conversation.Config {
 // standIn returns the configuration of a manager whose application is the bridge's machine.
 func (r *run) standIn(c *counterpart) conversation.Config {
 	config := r.identity(c)
-	config.Keep = c.history.Keep
+	config.Keep = func(ctx context.Context, s conversation.Snapshot) error {
+		if err := r.saveAttachments(ctx, c.name, s); err != nil {
+			return err
+		}
+		return c.history.Keep(ctx, s)
+	}
 	config.Admit = func(_ context.Context, doc *conversation.Received) error { return r.admit(c, doc) }
 	config.Handle = func(ctx context.Context, doc *conversation.Received) ([]byte, error) {
 		return nil, cmp.Or(r.send(ctx, c, doc), conversation.ErrLater)
 	}
 	config.Ended = func(ctx context.Context, ended *conversation.Conversation) error {
 		end := bridging.End{Agreed: ended.Succeeded() && !ended.OtherBytes && ended.Conflict == ""}
+		if c.RNIF != nil {
+			end.Reason = ended.Reason
+		}
 		if ended.Result != nil {
 			end.Counted = bridging.Cited(ended.Result.Outcomes[c.name].Inferred) != ""
 		}
@@ -56,12 +65,16 @@ func (r *run) admit(c *counterpart, doc *conversation.Received) error {
 	switch {
 	case doc.From != r.own.Party:
 		return conversation.Refuse(fmt.Sprintf("%s is a stand-in, which trades only with %s", c.name, r.own.Party))
-	case doc.NeedsResponse:
+	case doc.NeedsResponse && c.RNIF == nil:
 		return conversation.Refuse(fmt.Sprintf("%s is reached through a bridge, "+
 			"where each document is a conversation of its own: "+
 			"use a single-action PIP, such as 3A19 for an order", c.name))
 	case doc.Sync != conversation.Full:
 		return conversation.Refuse(fmt.Sprintf("%s is reached through a bridge, whose receipts need sync full", c.name))
+	case c.RNIF != nil:
+		if _, _, err := r.listAttachments(doc.Ref, doc.FirstID, len(doc.Body)); errors.Is(err, errAttachments) {
+			return conversation.Refuse(err.Error())
+		}
 	case c.AS2 == nil && onlyDocument(doc.Body) == nil:
 		return conversation.Refuse(fmt.Sprintf("%s is reached through files, so only one document of X12 or EDIFACT can be "+
 			"acknowledged", c.name))
@@ -69,8 +82,8 @@ func (r *run) admit(c *counterpart, doc *conversation.Received) error {
 	return nil
 }
 
-// send gives a request to the bridge's machine. The manager asks only once the sender has said success, so what is sent
-// cannot be withdrawn any more.
+// send gives a document to the bridge's machine. For a last action, the manager asks only once the sender has said success,
+// so what is sent cannot be withdrawn any more.
 func (r *run) send(ctx context.Context, c *counterpart, doc *conversation.Received) error {
 	if err := c.history.Keep(ctx, doc.Snapshot()); err != nil {
 		return err
@@ -79,7 +92,9 @@ func (r *run) send(ctx context.Context, c *counterpart, doc *conversation.Receiv
 		Kind: bridging.Document, Ref: protocol.Ref(doc.Ref), About: protocol.Digest(doc.Digest), Deadline: codec.At(doc.Deadline),
 		Wait: duration.Duration(doc.Limits.TimeToAck), Resends: doc.Limits.Retries,
 	}
-	if d := onlyDocument(doc.Body); d != nil {
+	if c.RNIF != nil {
+		out.AwaitsAcknowledgement = doc.NeedsResponse
+	} else if d := onlyDocument(doc.Body); d != nil {
 		out.Numbers, out.AwaitsAcknowledgement = d.Numbers(), !c.ReceiptCounts && !d.Acknowledges()
 	}
 	_, err := r.append(ctx, bridging.Command{With: c.name, ID: idOf(doc.Ref), Send: &out})

@@ -38,15 +38,22 @@ func (r reading) start(ctx context.Context, body []byte, acknowledged bool) (bri
 	if err != nil {
 		return "", cmp.Or(r.refuse(ctx, body, err), errUnwanted)
 	}
-	ref, err := r.startOnce(ctx, acknowledged, conversation.Request{
-		To: r.own.Party, PIP: p.Code, Document: body, Sync: conversation.Full, Inferred: r.cite(),
-		TimeToAck: limits.TimeToAck, TimeToValidate: limits.TimeToValidate, Duplicates: conversation.AllowDuplicates,
-	})
-	if errors.As(err, new(*pip.InvalidError)) || isConflict(err) {
+	ref, err := r.startOnce(ctx, acknowledged, r.request(p.Code, limits, body))
+	if cannotStart(err) {
 		return "", r.refuse(ctx, body, err)
 	}
 	return idOf(ref), err
 }
+
+func (r reading) request(code pip.Code, limits pip.Limits, body []byte) conversation.Request {
+	return conversation.Request{
+		To: r.own.Party, PIP: code, Document: body, Sync: conversation.Full, Inferred: r.cite(), TimeToAck: limits.TimeToAck,
+		TimeToPerform: limits.TimeToPerform, TimeToValidate: limits.TimeToValidate, Duplicates: conversation.AllowDuplicates,
+	}
+}
+
+// cannotStart reports whether an error is about the document, so that a repeat would get it too.
+func cannotStart(err error) bool { return errors.As(err, new(*pip.InvalidError)) || isConflict(err) }
 
 // choosePIP prefers a PIP that the configuration accepts from the sender, then one that reads the document, and then one
 // that it lists by name. One that is not accepted still starts a conversation, so that the refusal is on record.

@@ -53,7 +53,7 @@ func (s *strangers) keep(ctx context.Context, r *run, from agreement.Party, raw 
 		return err
 	}
 	s.noticed = time.Now()
-	r.log.Warn("an AS2 message is refused", "reason", reason, "file", path)
+	r.log.Warn("a message is refused", "reason", reason, "file", path)
 	return r.party.Flag(ctx, conversation.Notice{
 		Cause: conversation.CauseBridge, Ref: conversation.Ref{Initiator: from, Responder: r.own.Party}, Subject: "unverified",
 		Detail: fmt.Sprintf("%s; the latest %d of such are beside %s", reason, keptSamples, path),

@@ -32,6 +32,9 @@ const (
 	sent    folder = "sent"
 	failed  folder = "failed"
 
+	attach      folder = "attach"
+	attachments folder = "attachments"
+
 	// These hold files on their way out and in. They are inside the directory, so that a rename can move the files.
 	placed  folder = ".state/placed"
 	claimed folder = ".state/claimed"

@@ -102,3 +102,18 @@ func splitExt(file string) (stem, ext string) {
 	ext = extension.FindString(file)
 	return strings.TrimSuffix(file, ext), ext
 }
+
+// Attachments returns the folder with the files that go with a conversation's document over RNIF, which this party sends
+// or receives.
+func (f *Folders) Attachments(ref conversation.Ref, sends bool) string {
+	top := attachments
+	if sends {
+		top = attach
+	}
+	return f.path(f.nameFor(top, ref, "").withoutExt())
+}
+
+func (n name) withoutExt() string {
+	n.ext = ""
+	return n.variant(0)
+}

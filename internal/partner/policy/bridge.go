@@ -15,15 +15,18 @@ import (
 	"github.com/synservice/synservice/internal/base/yamlfile"
 	"github.com/synservice/synservice/internal/partner/as2"
 	"github.com/synservice/synservice/internal/partner/bridge"
+	"github.com/synservice/synservice/internal/partner/rnif"
 )
 
 type bridgeYAML struct {
-	AS2  string             `yaml:"as2"`
-	DUNS string             `yaml:"duns"` // RNIF's name for us, which AS2 does not need
-	URL  string             `yaml:"url"`
-	Keys []keyYAML          `yaml:"keys"`
-	TLS  keyYAML            `yaml:"tls"`
-	EDI  yamlfile.OneOrMore `yaml:"edi-id"`
+	AS2      string             `yaml:"as2"`
+	DUNS     string             `yaml:"duns"`
+	Location string             `yaml:"location"`
+	Contact  contactYAML        `yaml:"contact"`
+	URL      string             `yaml:"url"`
+	Keys     []keyYAML          `yaml:"keys"`
+	TLS      keyYAML            `yaml:"tls"`
+	EDI      yamlfile.OneOrMore `yaml:"edi-id"`
 }
 
 type keyYAML struct {
@@ -35,7 +38,8 @@ type keyYAML struct {
 }
 
 type linkYAML struct {
-	AS2   as2YAML `yaml:"as2"`
+	AS2   as2YAML  `yaml:"as2"`
+	RNIF  rnifYAML `yaml:"rnif"`
 	Files struct {
 		In  string `yaml:"in"`
 		Out string `yaml:"out"`
@@ -64,6 +68,8 @@ type as2YAML struct {
 func (r *parser) bridge(root yamlfile.Place, f file) *bridge.Config {
 	at, y := root.Key("bridge"), f.Bridge
 	config := &bridge.Config{AS2: y.AS2, URL: y.URL, EDI: y.EDI, Counterparts: map[agreement.Party]bridge.Counterpart{}}
+	config.RNIF.DUNS, config.RNIF.Location = rnif.DUNS(strings.TrimSpace(y.DUNS)), strings.TrimSpace(y.Location)
+	config.RNIF.Contact = rnif.Contact(y.Contact)
 	for i, key := range y.Keys {
 		config.Keys = append(config.Keys, r.key(at.Key("keys").Index(i), key))
 	}
@@ -73,7 +79,7 @@ func (r *parser) bridge(root yamlfile.Place, f file) *bridge.Config {
 	if y.URL != "" {
 		r.checkURL(at.Key("url"), y.URL, "https://as2.supplier.example/as2")
 	}
-	users := map[string]string{} // of each AS2 name and folder
+	users := map[string]string{} // of each AS2 name, DUNS number and folder
 	for _, written := range slices.Sorted(maps.Keys(f.Counterparts)) {
 		at := root.Key("counterparts").Key(written).Key("bridge")
 		if !at.Exists() {
@@ -88,6 +94,8 @@ func (r *parser) bridge(root yamlfile.Place, f file) *bridge.Config {
 		claims := []string{"the folder " + filepath.Clean(c.In), "the folder " + filepath.Clean(c.Out)}
 		if c.AS2 != nil {
 			claims = []string{"the AS2 name " + c.AS2.Name}
+		} else if c.RNIF != nil {
+			claims = []string{strings.TrimSpace(fmt.Sprint("the DUNS number ", c.RNIF.DUNS, " ", c.RNIF.Location))}
 		}
 		for _, claim := range claims {
 			if other, taken := users[claim]; taken && claim != "the folder ." {
@@ -138,8 +146,10 @@ func (r *parser) link(at yamlfile.Place, y linkYAML, ours *bridge.Config) bridge
 		c.Certificates = append(c.Certificates, r.path(file))
 	}
 	switch files := at.Key("files"); {
-	case files.Exists() == at.Key("as2").Exists():
-		r.check(at, errors.New("name one transport: as2 or files"))
+	case len(slices.DeleteFunc([]string{"as2", "rnif", "files"}, func(key string) bool { return !at.Key(key).Exists() })) != 1:
+		r.check(at, errors.New("name one transport: as2, rnif or files"))
+	case at.Key("rnif").Exists():
+		c.RNIF = r.rnif(at, y, ours)
 	case !files.Exists():
 		c.AS2 = r.as2(at, y, ours)
 	case c.In == "" || c.Out == "":
@@ -161,21 +171,9 @@ func (r *parser) as2(link yamlfile.Place, y linkYAML, ours *bridge.Config) *as2.
 	if p.ReceiptURL != "" {
 		r.checkURL(at.Key("mdn-url"), p.ReceiptURL, "https://as2.acme.example/mdn")
 	}
-	if y.Require == nil {
-		y.Require = []string{"signed", "encrypted"}
-	}
-	for i, written := range y.Require {
-		layer := r.oneOf(link.Key("require").Index(i), written, "signed", "encrypted")
-		p.RequireSigned, p.RequireEncrypted = p.RequireSigned || layer == "signed", p.RequireEncrypted || layer == "encrypted"
-	}
-	// Without a key or a certificate, the layers that would need it are off unless they are asked for.
 	hasKey, pinned := len(ours.Keys) > 0, len(y.Certificates) > 0
-	if hasKey || a.Sign != "" {
-		p.Sign = r.digest(at.Key("sign"), a.Sign)
-	}
-	if pinned || a.Encrypt != "" {
-		p.Encrypt = smime.Cipher(r.oneOf(at.Key("encrypt"), a.Encrypt, string(smime.AES256), string(smime.AES128), "none"))
-	}
+	p.RequireSigned, p.RequireEncrypted = r.required(link, y)
+	p.Sign, p.Encrypt = r.layers(at, a.Sign, a.Encrypt, hasKey, pinned)
 	p.Compress = as2.Compression(r.oneOf(at.Key("compress"), a.Compress, "none", string(as2.BeforeSigning),
 		string(as2.AfterSigning)))
 	p.Async, p.RequireSignedMDN = r.oneOf(at.Key("mdn"), a.MDN, "sync", "async") == "async", *cmp.Or(a.SignedMDN, &pinned)
@@ -183,15 +181,42 @@ func (r *parser) as2(link yamlfile.Place, y linkYAML, ours *bridge.Config) *as2.
 	case as2.CheckName(ours.AS2) != nil:
 		r.check(at, fmt.Errorf("our own name is needed, as as2 in the section bridge at the top: %w", as2.CheckName(ours.AS2)))
 	case !hasKey && (p.Sign != "" || p.RequireEncrypted):
-		r.check(at,
-			errors.New(`signing and decrypting need keys, in the section bridge at the top: "partner bridge key" makes one`))
+		r.check(at, errNoKeys)
 	case !pinned && (p.Encrypt != "" || p.RequireSigned || p.RequireSignedMDN):
-		r.check(at, errors.New("verifying and encrypting need the counterpart's certificates: list their files under "+
-			"certificates"))
+		r.check(at, errNoCertificates)
 	case p.Async && ours.URL == "":
 		r.check(at.Key("mdn"), errors.New("an asynchronous MDN needs our own url, in the section bridge at the top"))
 	}
 	return p
+}
+
+var (
+	errNoKeys = errors.New(
+		`signing and decrypting need keys, in the section bridge at the top: "partner bridge key" makes one`)
+	errNoCertificates = errors.New(
+		"verifying and encrypting need the counterpart's certificates: list their files under certificates")
+)
+
+func (r *parser) required(link yamlfile.Place, y linkYAML) (signed, encrypted bool) {
+	if y.Require == nil {
+		return true, true
+	}
+	for i, written := range y.Require {
+		layer := r.oneOf(link.Key("require").Index(i), written, "signed", "encrypted")
+		signed, encrypted = signed || layer == "signed", encrypted || layer == "encrypted"
+	}
+	return signed, encrypted
+}
+
+// layers returns how we send. Without a key or a certificate, the layer that would need it is off unless it is asked for.
+func (r *parser) layers(at yamlfile.Place, sign, encrypt string, hasKey, pinned bool) (d smime.Digest, c smime.Cipher) {
+	if hasKey || sign != "" {
+		d = r.digest(at.Key("sign"), sign)
+	}
+	if pinned || encrypt != "" {
+		c = smime.Cipher(r.oneOf(at.Key("encrypt"), encrypt, string(smime.AES256), string(smime.AES128), "none"))
+	}
+	return d, c
 }
 
 // digest keeps the spelling, since some partners know only one.

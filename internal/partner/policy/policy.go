@@ -119,6 +119,9 @@ func (p *Policy) Receiving(from agreement.Party, definition *pip.PIP) (limits pi
 	_, named = c.receive[definition.Code]
 	limits = definition.Limits
 	limits.TimeToAck, limits.TimeToValidate = r.ack.clamp(limits.TimeToAck), r.validate.clamp(limits.TimeToValidate)
+	if definition.TwoAction() {
+		limits.TimeToPerform = r.perform.clamp(limits.TimeToPerform)
+	}
 	return limits, accepted, named
 }
 

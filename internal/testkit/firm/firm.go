@@ -58,7 +58,7 @@ func Confirm(w http.ResponseWriter, m *Message) {
 
 // Reply answers with an MDN.
 func Reply(w http.ResponseWriter, mdn smime.Entity) {
-	as2.ToHTTP(mdn, w.Header())
+	smime.ToHTTP(mdn, w.Header())
 	_, _ = w.Write(mdn.Body)
 }
 
@@ -101,7 +101,7 @@ func (f *Firm) serve(w http.ResponseWriter, r *http.Request) {
 	m := &Message{Envelope: as2.ReadEnvelope(r.Header), Path: r.URL.Path}
 	var err error
 	if m.Wire, err = io.ReadAll(r.Body); err == nil {
-		m.Unpacked, err = f.Unpack(r.Context(), as2.FromHTTP(r.Header, m.Wire))
+		m.Unpacked, err = f.Unpack(r.Context(), smime.FromHTTP(r.Header, m.Wire))
 	}
 	if failure, ok := errors.AsType[*as2.Failure](err); ok {
 		mdn, _ := f.Station.Refuse(m.Envelope, failure)
@@ -123,7 +123,7 @@ func (f *Firm) serve(w http.ResponseWriter, r *http.Request) {
 
 // Prepare packs a document.
 func (f *Firm) Prepare(document string) (as2.Packed, error) {
-	return f.Pack(as2.Document{Name: "../document.edi", MediaType: "application/edi-consent", Body: []byte(document)}, "firm")
+	return f.Pack(smime.Document{Name: "../document.edi", MediaType: "application/edi-consent", Body: []byte(document)}, "firm")
 }
 
 // Post sends a message or an MDN, and returns the status and the body of the answer.
@@ -132,14 +132,14 @@ func (f *Firm) Post(ctx context.Context, message smime.Entity) (int, smime.Entit
 	if err != nil {
 		return 0, smime.Entity{}, err
 	}
-	as2.ToHTTP(message, request.Header)
+	smime.ToHTTP(message, request.Header)
 	response, err := f.client.Do(request)
 	if err != nil {
 		return 0, smime.Entity{}, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
-	return response.StatusCode, as2.FromHTTP(response.Header, body), err
+	return response.StatusCode, smime.FromHTTP(response.Header, body), err
 }
 
 // Deliver posts a message, and fails unless its MDN is positive and has the right MIC.
