@@ -64,6 +64,11 @@ func newSite(t *testing.T) *site {
 		t.Skip("skipped: building and running the programs is too slow for -short")
 	}
 	t.Parallel()
+	return anotherSite(t)
+}
+
+// anotherSite is newSite for a test that has one already.
+func anotherSite(t *testing.T) *site {
 	s := &site{t: t, dir: t.TempDir(), listen: hubtest.FreeAddress(t), http: hubtest.FreeAddress(t)}
 	s.env = []string{"PATH=" + bin + string(filepath.ListSeparator) + os.Getenv("PATH"), "NATS_URL=nats://" + s.listen, "GORACE=atexit_sleep_ms=0 halt_on_error=1"}
 	return s

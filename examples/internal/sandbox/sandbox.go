@@ -67,9 +67,7 @@ func run(ctx context.Context, out io.Writer, example func(*Sandbox)) (err error)
 	s := &Sandbox{Context: ctx, out: out, URL: h.URL()}
 	s.Cleanup(func() { _ = h.Close() })
 	defer func() {
-		for _, cleanup := range slices.Backward(s.cleanups) {
-			cleanup()
-		}
+		s.cleanUp()
 		if p := recover(); p != nil {
 			failed, ours := p.(failure)
 			if !ours {
@@ -144,4 +142,19 @@ func Output(t testing.TB, example func(*Sandbox)) string {
 		t.Fatalf("%v, after\n%s", err, &out)
 	}
 	return out.String()
+}
+
+// AnotherHub returns a sandbox with a hub of its own, which ends with this run.
+func (s *Sandbox) AnotherHub() *Sandbox {
+	h := Must(hub.StartTemporary(s.Context))
+	other := &Sandbox{Context: s.Context, out: s.out, URL: h.URL()}
+	other.Cleanup(func() { _ = h.Close() })
+	s.Cleanup(other.cleanUp)
+	return other
+}
+
+func (s *Sandbox) cleanUp() {
+	for _, cleanup := range slices.Backward(s.cleanups) {
+		cleanup()
+	}
 }

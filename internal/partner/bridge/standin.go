@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
@@ -46,7 +47,7 @@ func (r *run) standIn(c *counterpart) conversation.Config {
 	config.Ended = func(ctx context.Context, ended *conversation.Conversation) error {
 		end := bridging.End{Agreed: ended.Succeeded() && !ended.OtherBytes && ended.Conflict == ""}
 		if c.RNIF != nil {
-			end.Reason = ended.Reason
+			end.Reason = strings.TrimPrefix(ended.Reason, string(c.name)+": ") // the firm does not know its stand-in
 		}
 		if ended.Result != nil {
 			end.Counted = bridging.Cited(ended.Result.Outcomes[c.name].Inferred) != ""
