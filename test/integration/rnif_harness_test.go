@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"strings"
 	"sync"
 	"testing"
 
@@ -144,6 +146,16 @@ counterparts:
 func (g *gateway) open(flags string) {
 	g.t.Helper()
 	g.running = g.serve("partner serve --config partner.yaml --dir erp --bridge " + g.bridge + g.as + " " + flags)
+}
+
+// restore replaces the hub by the file "backup", while the partner keeps running.
+func (g *gateway) restore() {
+	g.hub.kill()
+	must(0, os.RemoveAll(g.path("hub")))
+	g.run(0, "synservice restore --data hub backup")
+	g.startHub()
+	hubtest.Eventually(g.t, "it has handed back",
+		func() bool { return strings.Count(g.running.stderr.String(), "msg=ready") > 1 })
 }
 
 func (g *gateway) attention(text string) {

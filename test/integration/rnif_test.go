@@ -32,20 +32,20 @@ func TestTwoBridgesTradeOverRNIFInBothFormsOfEncryption(t *testing.T) {
 	buyer.write("erp/attach/seller/3A4/PO-1/drawing ä.pdf", "%PDF-1.4\n\x00\r\xff\n")
 	send := buyer.start("partner send order.xml --to seller --pip 3A4" + buyer.as)
 	seller.holds("erp/pending/buyer/3A4/PO-1.xml", orderFor("PO-1"))
-	seller.holdsOnly("erp/attachments/buyer/3A4/PO-1", "1-drawing.pdf")
-	seller.holds("erp/attachments/buyer/3A4/PO-1/1-drawing.pdf", "%PDF-1.4\n\x00\r\xff\n")
-	seller.write("erp/attach/buyer/3A4/PO-1/terms.txt", "net 30")
+	seller.holds("erp/attachments/buyer/3A4/PO-1/1-drawing_ä.pdf", "%PDF-1.4\n\x00\r\xff\n")
+	seller.write("erp/attach/buyer/3A4/PO-1~response/terms.txt", "net 30")
 	seller.write("erp/respond/buyer/3A4/PO-1.xml", confirmationFor("PO-1"))
 	send.exits(0)
 	buyer.holds("erp/agreed/seller/3A4/PO-1.xml", confirmationFor("PO-1"))
-	buyer.holds("erp/attachments/seller/3A4/PO-1/1-terms.txt", "net 30")
+	buyer.holds("erp/attachments/seller/3A4/PO-1~response/1-terms.txt", "net 30")
+	buyer.holds("erp/attachments/seller/3A4/PO-1~response/.content-ids", "1-terms.txt\tterms.txt\n")
 	seller.holds("erp/agreed/buyer/3A4/PO-1.xml", orderFor("PO-1"))
 	request, response := seller.gets(1, "request"), buyer.gets(1, "response")
 	if got := fmt.Sprint(request.Encryption, " ", response.Encryption, " ", response.Service.Version, " ",
 		response.Service.Message.ToService); got != "payload container V02.02 Purchaser Service" {
 		t.Errorf("the messages have %q", got)
 	}
-	buyer.run(0, "partner status PO-1"+buyer.as).prints(request.Tracking(), request.Instance())
+	buyer.run(0, "partner status PO-1"+buyer.as).prints(request.Tracking(), request.Instance(), "from the bridge")
 	for _, g := range []*gateway{buyer, seller} {
 		g.write("order.xml", orderFor("PO-1"))
 		g.write("confirmation.xml", confirmationFor("PO-1"))
@@ -90,6 +90,8 @@ func TestAFailureOverRNIFReachesTheOtherSideAsAnExceptionOrANotification(t *test
 	if got := buyer.gets(1, "exception"); got.Encryption == "" || !got.Signed {
 		t.Error("the Exception is not protected as its action was")
 	}
+	seller.inbound.deliver(seller.gets(1, "request")) // as if both signals were lost
+	buyer.gets(2, "exception")
 	seller.write("note.xml", ubl("DespatchAdvice", "DN-1", "2026-03-03", ""))
 	seller.run(3, "partner send note.xml --to buyer --pip 3B2"+seller.as).prints("UNP.MESG.SEQERR", "not accepted")
 	buyer.attention("UNP.MESG.SEQERR")
@@ -101,7 +103,7 @@ func TestAFailureOverRNIFReachesTheOtherSideAsAnExceptionOrANotification(t *test
 	buyer.write("erp/reject/seller/3C3/INV-1.txt", "wrong <price> & more")
 	seller.attention("wrong <price> & more")
 	seller.run(0, "partner status INV-1"+seller.as).prints("success")
-	buyer.gets(2, "ack") // of the order, and of the notification
+	buyer.gets(3, "ack") // two of the order, and one of the notification
 
 	// Nothing of a test is booked in production.
 	seller.running.stop()
@@ -267,14 +269,8 @@ func TestARestoreForgetsNoInstance(t *testing.T) {
 	order("PO-1")
 	confirm("PO-1")
 	order("PO-2")
-	for _, g := range []*gateway{buyer, seller} {
-		g.hub.kill()
-		must(0, os.RemoveAll(g.path("hub")))
-		g.run(0, "synservice restore --data hub backup")
-		g.startHub()
-		hubtest.Eventually(t, "it has handed back",
-			func() bool { return strings.Count(g.running.stderr.String(), "msg=ready") > 1 })
-	}
+	buyer.restore()
+	seller.restore()
 	confirm("PO-2")
 	instances := map[string]bool{}
 	for _, p := range seller.inbound.all("request") {
@@ -287,4 +283,50 @@ func TestARestoreForgetsNoInstance(t *testing.T) {
 		g.proves("PO-1", "")
 		g.run(0, "partner attention --check"+g.as)
 	}
+}
+
+func TestOnlyADocumentWithANumberIsBookedOnceAndOtherAttachmentsAreKept(t *testing.T) {
+	buyer, seller := newGateways(t)
+	buyer.connect(seller, "", takesAll, "")
+	seller.connect(buyer, "", "", "")
+	buyer.open("")
+	seller.open("")
+	seller.write("plain.json", `{"total": 100}`)
+	seller.write("invoice.xml", invoiceFor("INV-1", "10.00"))
+	seller.write("erp/attach/buyer/3C3/second try/hours.txt", "8")
+	for id, file := range map[string]string{"M-1": "plain.json", "M-2": "plain.json", "INV-1": "invoice.xml"} {
+		seller.run(0, "partner send "+file+" --to buyer --pip 3C3 --id "+id+seller.as)
+	}
+	hubtest.Eventually(t, "three are booked", func() bool { return len(buyer.files("erp/agreed")) == 3 })
+	seller.run(0, "partner send invoice.xml --to buyer --pip 3C3 --id 'second try'"+seller.as)
+	buyer.attention("with other attachments")
+	if booked := buyer.files("erp/agreed"); len(booked) != 3 {
+		t.Errorf("booked are %v", booked)
+	}
+	must(0, os.MkdirAll(seller.path("erp/attach/buyer/3C3/M-3/scans"), 0o700))
+	seller.run(3, "partner send plain.json --to buyer --pip 3C3 --id M-3"+seller.as).prints("is no file")
+}
+
+func TestARestoreRevivesNoInstanceThatHasFailed(t *testing.T) {
+	buyer, seller := newGateways(t)
+	buyer.connect(seller, "", `receive: {3C3: {approval: true}}`, "")
+	seller.connect(buyer, "", "", "")
+	buyer.open("")
+	seller.open("")
+	buyer.run(0, "synservice backup backup --creds hub/operator.creds")
+	bill := func(number, id string) {
+		seller.write("invoice.xml", invoiceFor(number, "10.00"))
+		seller.run(0, "partner send invoice.xml --to buyer --pip 3C3 --id "+id+seller.as)
+		buyer.read("erp/pending/seller/3C3/" + number + ".xml")
+	}
+	bill("INV-1", "first")
+	seller.write("erp/attach/buyer/3C3/second/hours.txt", "8")
+	bill("INV-1", "second")
+	buyer.attention("with other attachments") // so the second has been read
+	buyer.write("erp/reject/seller/3C3/INV-1.txt", "not ours")
+	seller.attention(`"id":"first"`)
+	seller.attention(`"id":"second"`)
+	buyer.restore()
+	bill("INV-3", "last")
+	buyer.run(0, "partner list"+buyer.as).prints("INV-3").lacks("attempt-2")
 }

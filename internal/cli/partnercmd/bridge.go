@@ -95,7 +95,7 @@ const keyText = `Give your partner:
 
 Keep %[5]s secret, and put this into the configuration:
 bridge:
-  as2: %[1]q
+  as2: %[1]q    # for RNIF, duns: and our DUNS number
   keys:
     - {key: %[5]q, certificate: %[2]q}
 `

@@ -28,6 +28,8 @@ type Incoming struct {
 	// Refusal is why Reply is negative, in the transport's own form. Copy means that only Reply is new in this message.
 	Refusal []byte `json:"refusal,omitzero" cbor:"7,keyasint,omitempty"`
 	Copy    bool   `json:"copy,omitzero" cbor:"8,keyasint,omitempty"`
+	// Instance is the one that an action belongs to.
+	Instance ID `json:"instance,omitzero" cbor:"9,keyasint,omitempty"`
 }
 
 // FindIncoming returns a received message, or nil.
@@ -50,6 +52,9 @@ func (s step) onReceived(id ID, in *Incoming, replyTo string) {
 	}
 	if replyTo == "" || in.Reply == nil {
 		return
+	}
+	if in.Instance != "" {
+		s.repeatException(in.Instance)
 	}
 	id = IDOf("reply", string(id))
 	out := s.newOutgoing(Reply, in.Reply)

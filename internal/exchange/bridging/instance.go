@@ -29,6 +29,8 @@ type Instance struct {
 	Failure *Failure `cbor:"7,keyasint,omitempty"`
 	// Reported means that the machine has told the firm of a failure.
 	Reported bool `cbor:"8,keyasint,omitempty"`
+	// Content is that of the request's [Incoming].
+	Content protocol.Digest `cbor:"9,keyasint,omitempty"`
 }
 
 // Failed reports whether either side has said so.
@@ -41,9 +43,10 @@ type Action struct {
 	// Response is set for that. The other fields are a request's.
 	Response bool `json:"response,omitzero"`
 	// Ref is its conversation. If that is zero, Reason says why it has none.
-	Ref    protocol.Ref `json:"ref,omitzero"`
-	Reason string       `json:"reason,omitzero"`
-	Waits  bool         `json:"waits,omitzero"`
+	Ref     protocol.Ref    `json:"ref,omitzero"`
+	Content protocol.Digest `json:"content,omitzero"`
+	Reason  string          `json:"reason,omitzero"`
+	Waits   bool            `json:"waits,omitzero"`
 }
 
 // A Failure is the firm's Exception or notification of failure, or a response of the firm that has got an Exception.
@@ -85,6 +88,9 @@ func (s step) attach(id ID, in *Instance, ref protocol.Ref) (refusal string) {
 		e.Instances = append(e.Instances, id)
 		putClosed(s, kindEnd, ConversationID(ref), e)
 	}
+	if in.Failure != nil && in.Ref.ID == "" {
+		s.dismiss(s.notice(string(id), "").Key())
+	}
 	in.Ref = ref
 	return ""
 }
@@ -96,7 +102,7 @@ func (s step) onActionPacked(id ID, out *Outgoing) {
 		s.attach(out.Packed.Instance, in, out.Ref) // never refused, since a conversation has one message of ours
 	}
 	putClosed(s, kindInstance, out.Packed.Instance, in)
-	if f := in.Failure; f != nil { // it has come while our response was being packed
+	if f := in.Failure; f != nil && !out.Done { // it has come while our response was being packed
 		s.decide(id, out, verdict{Reason: f.Reason, Cites: f.In})
 	}
 }
@@ -111,10 +117,8 @@ func (s step) onAction(id ID, a *Action) {
 		in.Header, in.Sent, in.Response = a.Header, "", a.Message
 	case a.Response || in.Request != "":
 		return
-	case in.Sent != "": // a restore has brought back our response first
-		in.Request = a.Message
 	default:
-		in.Header, in.Waits, in.Request = a.Header, a.Waits, a.Message
+		in.Header, in.Waits, in.Request, in.Content = a.Header, a.Waits, a.Message, a.Content
 		if a.Reason == "" {
 			a.Reason = s.attach(id, in, a.Ref)
 		}
@@ -152,8 +156,16 @@ func (s step) onFailure(id ID, f *Failure) {
 	}
 }
 
+// goesOn reports whether the firm has an instance of a conversation that it has not ended, as after a retry of its own.
+func (s step) goesOn(ref protocol.Ref) bool {
+	return slices.ContainsFunc(s.ending(ConversationID(ref)).Instances, func(id ID) bool { return s.instance(id).Failure == nil })
+}
+
 // abandon asks the party itself to fail, since the stand-in has sent the last action and has said success.
 func (s step) abandon(in *Instance) {
+	if s.goesOn(in.Ref) {
+		return
+	}
 	reason := fmt.Sprintf("%s has ended it: %s", s.with, in.Failure.Reason)
 	s.tell(s.Party, protocol.Command{Verb: protocol.Abandon, Ref: in.Ref, Reason: reason})
 }
@@ -161,14 +173,14 @@ func (s step) abandon(in *Instance) {
 // settle tells the firm of a failure that it does not know of, and a person of what the result does not rest on.
 func (s step) settle(id ID, in *Instance, end End) {
 	switch {
-	case end.Agreed && in.Failure != nil && in.Sent == "":
+	case end.Agreed && in.Failure != nil && in.Sent == "" && !s.goesOn(in.Ref):
 		s.flag(protocol.LateNotice(in.Ref, fmt.Sprintf("%s has ended it, too late for the success here, which stands: %s (%s)",
 			s.with, in.Failure.Reason, in.Failure.In)))
 	case !end.Agreed && !end.Counted && in.Response != "":
 		s.flag(protocol.LateNotice(in.Ref, fmt.Sprintf("%s has responded too late for the failure here, which stands: "+
 			"it has the document, so a retry would bring it a second one", s.with)))
 	}
-	if !end.Agreed && in.Ref.PIP != protocol.FailurePIP {
+	if !end.Agreed {
 		s.report(id, in, end.Reason)
 	}
 }
@@ -180,14 +192,21 @@ func (s step) report(id ID, in *Instance, reason string) {
 	}
 	in.Reported = true
 	putClosed(s, kindInstance, id, in)
-	message := IDOf("failure", string(id))
-	if load[Outgoing](s, kindOutgoing, message) != nil { // a restore has brought it back
-		return
-	}
 	out := s.newOutgoing(Notification, []byte(reason))
 	out.Failed, out.Answers = id, cmp.Or(in.Ref.ID, "its request")
 	if in.Waits {
 		out.Kind = Exception
 	}
-	s.save(message, out)
+	s.save(reportID(id), out)
+}
+
+func reportID(instance ID) ID { return IDOf("failure", string(instance)) }
+
+// repeatException answers a repeated request, since nothing confirms that an Exception has arrived.
+func (s step) repeatException(instance ID) {
+	out := load[Outgoing](s, kindOutgoing, reportID(instance))
+	if out != nil && out.Kind == Exception && out.Done && out.Deadline > s.now() {
+		out.Done, out.Next = false, 0
+		s.save(reportID(instance), out)
+	}
 }

@@ -135,8 +135,13 @@ func (s step) onPacked(id ID, packed *Outgoing) {
 	out.Packed, out.Numbers, out.Number = packed.Packed, packed.Numbers, packed.Number
 	out.Wait, out.Resends, out.Next, out.Faults = packed.Wait, packed.Resends, 0, 0
 	s.claim(id, out)
-	if out.Packed.Instance != "" && !out.Done {
+	if out.Packed.Instance != "" {
 		s.onActionPacked(id, out)
+	}
+	if out.Failed != "" { // a restore may have lost that
+		in := s.instance(out.Failed)
+		in.Reported = true
+		putClosed(s, kindInstance, out.Failed, in)
 	}
 	s.save(id, out)
 }

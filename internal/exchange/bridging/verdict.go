@@ -36,7 +36,8 @@ func (s step) onReceipt(id ID, r *Receipt) {
 	if out == nil || out.Packed.ID == "" || out.Receipt == r.Raw.Body.Digest {
 		return
 	}
-	out.Done = true
+	// An instance must end when its resends are spent, so they go on after an acknowledgment that proves nothing.
+	out.Done = out.Done || r.Status != edi.Received || out.Packed.Instance == ""
 	if r.Status == edi.Rejected && out.Arrivals > 1 {
 		r.Status, r.Reason = edi.Received, r.Reason+", but that may only answer a resend, and an earlier copy may have arrived"
 	}

@@ -159,6 +159,9 @@ func (s *step) onSignal(msg Message) {
 	if !s.exchanging() || msg.Digest != s.Out.Digest || msg.Attempt > s.Out.Attempt {
 		return
 	}
+	if msg.StandIn && msg.Type == Ack {
+		msg.Reason = "from the bridge, and not yet from the firm"
+	}
 	s.addEvent(Event{Type: msg.Type, Attempt: msg.Attempt, Reason: msg.Reason})
 	if s.Initiates() && s.DuplicateOf == "" && msg.DuplicateOf != "" && !s.Options.Unflagged {
 		s.DuplicateOf, s.changed = msg.DuplicateOf, true

@@ -40,15 +40,22 @@ func (s *step) onAbandon(c Command) {
 func (c *Conversation) Unanswered() bool {
 	taken := c.Communication.Result == agreement.Success
 	if c.ReceivesLast() {
-		taken = c.Out.Signal == Ack && c.In.Digest == ""
+		taken = c.Out.Signal == Ack && c.In.Digest == "" && !c.Withdrawn
 	}
 	return taken && c.End == agreement.Failure && c.Inferred == agreement.NoReceipt && !c.StandsIn
 }
 
 // CheckDoubt refuses to send the document of an unanswered conversation again, unless a person has said so.
 func (c *Conversation) CheckDoubt(anyway bool) error {
+	// Unlike a firm on the hub, this one may have acted on a request whose conversation has failed here.
+	endedHere := c.Inferred != "" && !c.StandsIn && c.Initiates() && c.ReceivesLast() && (c.Withdrawn || c.In.Digest != "")
 	switch {
-	case anyway || c.RetriedAs != "" || !c.Unanswered() && !c.AnsweredLate:
+	case anyway || c.RetriedAs != "":
+		return nil
+	case endedHere:
+		return conflict("%s has failed after its request had left, so %s may have acted on it: "+
+			"ask there, and then retry with --anyway", c.ID, c.Other())
+	case !c.Unanswered() && !c.AnsweredLate:
 		return nil
 	case !c.Unanswered():
 		return conflict("%s was refused, and %s has said otherwise since, so it may have it already: "+

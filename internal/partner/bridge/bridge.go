@@ -270,7 +270,7 @@ func (r *run) work(ctx context.Context, key machine.Key, entry machine.Entry) ([
 		if err == nil && gone != nil {
 			err = r.setAside(ctx, with, in, gone)
 		} else if err == nil {
-			err = reading{r, c, id, in}.read(ctx)
+			err = reading{run: r, from: c, id: id, message: in}.read(ctx)
 		}
 		return bridging.Command{With: with, ID: id, Read: true}.Encode(), err
 	}

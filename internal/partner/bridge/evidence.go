@@ -115,7 +115,8 @@ func (a Archive) Sent(c *conversation.Conversation) (string, error) {
 	}
 	parts := []string{out.Packed.ID}
 	if h, err := headerOf(&bridging.Instance{Header: out.Packed.Header}); err == nil {
-		parts = append(parts, "instance "+h.Instance())
+		parts = append(parts, "instance "+h.Instance(),
+			map[bool]string{true: "acknowledged", false: "not acknowledged"}[out.Receipt != ""])
 	}
 	if n := out.Numbers; n.Interchange != "" {
 		parts = append(parts, strings.TrimSuffix("interchange "+n.Interchange+", group "+n.Group, ", group "))

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -88,6 +89,12 @@ func (c *checks) certificates(keys []smime.Key, pinned []*x509.Certificate) {
 	}
 }
 
+// shutOut are the statuses with which something in front of a gateway answers.
+var shutOut = []int{
+	http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired, http.StatusBadGateway,
+	http.StatusServiceUnavailable, http.StatusGatewayTimeout,
+}
+
 // reach posts an empty request, since any message of RNIF would begin an instance there.
 func (c *checks) reach(ctx context.Context, t *rnifTransport) {
 	_, err := t.post(ctx, t.Partner.URL, smime.Entity{})
@@ -95,7 +102,12 @@ func (c *checks) reach(ctx context.Context, t *rnifTransport) {
 		c.add("connection", false, "%v. %s", err, advice)
 		return
 	}
-	c.add("connection", true, "its server answers. No message was sent: try a document with usage: test on both sides")
+	answer := cmp.Or(err, errors.New("its server answers"))
+	if status, ok := errors.AsType[*statusError](err); ok && slices.Contains(shutOut, status.status) {
+		c.add("connection", false, "%v. Check any password in the URL, and ask whether its gateway runs and lets us in", answer)
+		return
+	}
+	c.add("connection", true, "to an empty request, %v. Now try a document, with usage: test on both sides", answer)
 }
 
 func (c *checks) exchange(ctx context.Context, t *as2Transport, async bool) error {

@@ -26,6 +26,8 @@ type reading struct {
 	from    *counterpart
 	id      bridging.ID
 	message *bridging.Incoming
+	// unnumbered is the id for a document without a number. By default that follows from its bytes.
+	unnumbered string
 }
 
 func (r reading) cite() string { return bridging.Cite(r.message.Name, r.message.Raw) }

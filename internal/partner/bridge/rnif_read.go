@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/base/smime"
 	"github.com/synservice/synservice/internal/exchange/bridging"
@@ -24,7 +25,26 @@ func rnifContents(raw smime.Entity, key smime.ContentKey) ([]smime.Document, err
 	} else if m.Fault != nil {
 		return nil, m.Fault
 	}
-	return append([]smime.Document{{Body: m.Document}}, m.Attachments...), nil
+	all := []smime.Document{{Body: m.Document}}
+	for _, a := range m.Attachments {
+		all = append(all, a.Document)
+	}
+	return all, nil
+}
+
+// refuseRNIF is refuse for a message's document, with its attachments beside it.
+func (r *run) refuseRNIF(ctx context.Context, from agreement.Party, what string, m *rnif.Message, why error) error {
+	body, name := m.Document, string(protocol.Sum(m.Raw.Body)[:16])
+	if len(body) == 0 {
+		body = m.Raw.Bytes()
+	}
+	for i, a := range m.Attachments {
+		reason := fmt.Sprintf("it is the attachment %q of %s", a.Name, name)
+		if _, err := r.Keep(from, fmt.Sprint(name, "-", i+1), a.Body, reason); err != nil {
+			return err
+		}
+	}
+	return r.refuse(ctx, from, name, what, body, why)
 }
 
 // An rnifReading is a stored message that has had its signal, if one was due.
@@ -62,17 +82,29 @@ func (x rnifReading) find(id bridging.ID) (*bridging.Instance, error) {
 	return bridging.FindInstance(x.runner.State().Get, x.from.name, id)
 }
 
+func (x rnifReading) setAside(ctx context.Context, why error) error {
+	return x.refuseRNIF(ctx, x.from.name, x.message.Name, x.Message, why)
+}
+
+// record keeps a command for a restore too. Reading the message again then could come to another conversation.
+func (x rnifReading) record(ctx context.Context, c bridging.Command) error {
+	if err := x.keep(ctx, c); err != nil {
+		return err
+	}
+	return x.command(ctx, c)
+}
+
 func (x rnifReading) fail(ctx context.Context, instance bridging.ID, reason string) error {
 	failure := &bridging.Failure{Reason: reason, In: x.cite()}
-	return x.command(ctx, bridging.Command{With: x.from.name, ID: instance, Failure: failure})
+	return x.record(ctx, bridging.Command{With: x.from.name, ID: instance, Failure: failure})
 }
 
 func (x rnifReading) note(ctx context.Context, a bridging.Action) (err error) {
-	a.Message = x.message.Raw.Body.Digest
+	a.Message, a.Content = x.message.Raw.Body.Digest, x.message.Content
 	if a.Header, err = json.Marshal(x.Header); err != nil {
 		return err
 	}
-	return x.command(ctx, bridging.Command{With: x.from.name, ID: x.instance, Action: &a})
+	return x.record(ctx, bridging.Command{With: x.from.name, ID: x.instance, Action: &a})
 }
 
 // readRefused keeps an action that has got an Exception. For a response, that ends our conversation.
@@ -81,11 +113,7 @@ func (x rnifReading) readRefused(ctx context.Context) error {
 	if err := json.Unmarshal(x.message.Refusal, &f); err != nil {
 		return err
 	}
-	body := x.Document
-	if len(body) == 0 {
-		body = x.Raw.Bytes()
-	}
-	err := x.refuse(ctx, body, fmt.Errorf("it has got the Exception %w", &f))
+	err := x.setAside(ctx, fmt.Errorf("it has got the Exception %w", &f))
 	in, findErr := x.find(x.instance)
 	switch err = cmp.Or(err, findErr); {
 	case err != nil || x.FromInitiator() || in == nil:
@@ -99,15 +127,18 @@ func (x rnifReading) readRefused(ctx context.Context) error {
 func (x rnifReading) readRequest(ctx context.Context) error {
 	in, err := x.find(x.instance)
 	switch {
-	case err != nil || in != nil && in.Request != "":
+	case err != nil || in != nil && in.Request == x.message.Raw.Body.Digest:
 		return err
+	case in != nil && in.Request != "":
+		return x.setAside(ctx, errors.New("its instance has had another request, which stands"))
 	case in != nil && in.Failure != nil && in.Ref.ID == "":
-		return x.refuse(ctx, x.Document, errors.New("its sender has ended the instance meanwhile: "+in.Failure.Reason))
+		return x.setAside(ctx, errors.New("its sender has ended the instance meanwhile: "+in.Failure.Reason))
 	}
 	var action bridging.Action
 	p, refusal := x.Manager.Catalogue.Lookup(x.PIP()) // the configuration may have changed since the acknowledgment
 	if refusal == nil {
 		limits, _, _ := x.Receiving(x.from.name, p)
+		x.unnumbered = string(x.instance[:16]) // two instances with the same bytes may be two orders
 		ref, err := x.startOnce(ctx, false, x.request(p.Code, limits, x.Document))
 		if err != nil && !cannotStart(err) {
 			return err
@@ -116,9 +147,17 @@ func (x rnifReading) readRequest(ctx context.Context) error {
 	}
 	if refusal != nil {
 		action.Ref, action.Reason = protocol.Ref{}, fault(rnif.NotPerformed, "%v", refusal).Text
-		if err := x.refuse(ctx, x.Document, refusal); err != nil {
+		if err := x.setAside(ctx, refusal); err != nil {
 			return err
 		}
+	}
+	_, first, err := bridging.InstanceOf(x.runner.State().Get, x.from.name, action.Ref)
+	if first != nil && first.Content != x.message.Content {
+		err = x.setAside(ctx, fmt.Errorf("its document has come before, as %s, with other attachments, which stand",
+			action.Ref.ID))
+	}
+	if err != nil {
+		return err
 	}
 	return x.note(ctx, action)
 }
@@ -131,7 +170,7 @@ func (x rnifReading) readResponse(ctx context.Context) error {
 	if err != nil {
 		return err
 	} else if in == nil {
-		return x.refuse(ctx, x.Document, errors.New("its request is not known here any more"))
+		return x.setAside(ctx, errors.New("its request is not known here any more"))
 	}
 	standIn := x.standIns[x.from.name]
 	c, err := standIn.Get(conversation.Ref(in.Ref))
@@ -139,7 +178,7 @@ func (x rnifReading) readResponse(ctx context.Context) error {
 		err = standIn.Respond(endpoint.WithInferred(ctx, x.cite()), c.Ref, c.Request.Digest, x.Document)
 	}
 	if cannotStart(err) { // the conversation fails, and the firm is told then
-		return x.refuse(ctx, x.Document, err)
+		return x.setAside(ctx, err)
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -30,6 +31,7 @@ func (l *listener) serveRNIF(w http.ResponseWriter, request *http.Request) {
 	case len(l.rnif) == 0:
 		http.Error(w, "there is no RNIF partnership here", http.StatusForbidden)
 	case mode == "sync":
+		l.unknown.Do(func() { l.log.Warn("a synchronous RNIF message is refused", "peer", request.RemoteAddr) })
 		http.Error(w, "only asynchronous exchanges are offered here", http.StatusNotImplemented)
 	case mode != "" && mode != "async":
 		http.Error(w, rnif.ResponseTypeField+" must be async or sync", http.StatusBadRequest)
@@ -44,9 +46,9 @@ func (l *listener) serveRNIF(w http.ResponseWriter, request *http.Request) {
 func (l *listener) partnerOf(m *rnif.Message) (*rnifTransport, error) {
 	from, to := m.From(), m.To()
 	t := cmp.Or(l.rnif[from], l.rnif[rnif.Business{DUNS: from.DUNS}])
-	if t == nil || to.DUNS != t.Station.DUNS {
-		return nil, fmt.Errorf("there is no partnership from the DUNS number %.20q (location %.40q) to %.20q here",
-			from.DUNS, from.Location, to.DUNS)
+	if t == nil || to.DUNS != t.Station.DUNS || to.Location != "" && t.Station.Location != "" && to != t.Station.Business {
+		return nil, fmt.Errorf("there is no partnership from the DUNS number %.20q (location %.40q) to %.20q (%.40q) here",
+			from.DUNS, from.Location, to.DUNS, to.Location)
 	}
 	return t, nil
 }
@@ -116,15 +118,11 @@ type arrival struct {
 func (a arrival) incoming(what string) *bridging.Incoming {
 	m := a.message
 	name := fmt.Sprintf("RNIF %s %.60s of instance %.60s of PIP %.32s", what, m.Tracking(), m.Instance(), m.PIP())
-	return &bridging.Incoming{Name: name, Raw: storedRNIF(m.Raw, m.Key), Content: protocol.Sum(m.Document)}
-}
-
-func (a arrival) setAside(ctx context.Context, in *bridging.Incoming, why error) error {
-	body := a.message.Document
-	if len(body) == 0 {
-		body = a.message.Raw.Bytes()
+	content := protocol.Sum(m.Document)
+	for _, d := range m.Attachments {
+		content = protocol.Sum([]byte(content + protocol.Sum(d.Body)))
 	}
-	return a.refuse(ctx, a.from.name, string(protocol.Sum(body)[:16]), in.Name, body, why)
+	return &bridging.Incoming{Name: name, Raw: storedRNIF(m.Raw, m.Key), Content: content, Instance: a.instance}
 }
 
 // findInstance returns nil for one that is not known.
@@ -141,13 +139,16 @@ func (a arrival) takeAction(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	id, in := bridging.IDOf("action", string(a.instance)), a.incoming("message")
+	// An instance's id may come again with another PIP or usage, and that is no repeat.
+	id := bridging.IDOf("action", string(a.instance), string(a.message.PIP()), strconv.FormatBool(a.message.Is(rnif.Test)))
+	in := a.incoming("message")
 	first, err := a.store(ctx, id, in, fault)
 	switch {
 	case err != nil || first.Raw.Body.Digest == in.Raw.Body.Digest:
 		return err
 	case first.Content != in.Content: // an Exception would end the instance there, although the first action stands here
-		return a.setAside(ctx, in, errors.New("its instance has had another document, which stands, so it gets no signal"))
+		return a.refuseRNIF(ctx, a.from.name, in.Name, a.message,
+			errors.New("its instance has had another document or other attachments, which stand, so it gets no signal"))
 	}
 	// The repeat has been packed anew, so its signal needs its own tracking id and digest.
 	fault, in.Copy = nil, true
@@ -225,6 +226,8 @@ func (a arrival) judgeSequence(ctx context.Context, p *pip.PIP) (*rnif.Fault, er
 		return nil, err
 	case in != nil && in.Failed():
 		return fault(rnif.OutOfSequence, "the instance has failed already"), nil
+	case isRequest && in != nil && in.Ref.PIP != "" && in.Ref.PIP != p.Code:
+		return fault(rnif.OutOfSequence, "the instance is one of PIP %s", in.Ref.PIP), nil
 	case !isRequest && (in == nil || in.Ref.PIP != p.Code || !p.TwoAction()):
 		return fault(rnif.OutOfSequence, "no request of ours in this instance awaits a response"), nil
 	}
@@ -236,20 +239,26 @@ func (a arrival) takeSignal(ctx context.Context) error {
 	m, in := a.message, a.incoming("acknowledgment")
 	signal, err := m.Signal()
 	if err != nil {
-		return a.setAside(ctx, a.incoming("signal"), fmt.Errorf("it is unreadable: %w", err))
+		return a.refuseRNIF(ctx, a.from.name, a.incoming("signal").Name, m, fmt.Errorf("it is unreadable: %w", err))
 	} else if signal.Fault != nil {
 		id := bridging.IDOf("exception", string(a.instance))
 		_, err := a.receive(ctx, bridging.Command{With: a.from.name, ID: id, Received: a.incoming("Exception")}, m.Raw.Body)
 		return err
 	}
-	id, out, err := a.acknowledged(ctx)
+	instance, err := a.findInstance(ctx)
+	if err != nil || instance != nil && instance.Failure != nil { // the firm has said more than "stored" since
+		return err
+	}
+	id, out, err := a.acknowledged(instance)
 	if err != nil {
 		return err
 	} else if out == nil || len(m.Raw.Body) > maxReceiptBytes {
-		return a.setAside(ctx, in, errors.New("it acknowledges nothing that this bridge has sent"))
+		return a.refuseRNIF(ctx, a.from.name, in.Name, m, errors.New("it acknowledges nothing that this bridge has sent"))
 	}
 	receipt := &bridging.Receipt{Name: in.Name, Raw: in.Raw, Status: edi.Received}
 	switch {
+	case !m.Is(a.from.Partner.Usage) || m.PIP() != cmp.Or(out.Ref.PIP, protocol.FailurePIP):
+		receipt.Reason = fmt.Sprintf("its acknowledgment of %s names another PIP or usage", out.Packed.ID)
 	case m.InReplyTo() != "" && m.InReplyTo() != out.Packed.ID:
 		receipt.Reason = fmt.Sprintf("its acknowledgment names the message %.60q, and we sent %s", m.InReplyTo(), out.Packed.ID)
 	case signal.Digest != nil && out.Packed.MIC != nil && !bytes.Equal(signal.Digest, out.Packed.MIC):
@@ -266,10 +275,9 @@ func (a arrival) takeSignal(ctx context.Context) error {
 }
 
 // acknowledged returns our one action in the instance, or nil.
-func (a arrival) acknowledged(ctx context.Context) (bridging.ID, *bridging.Outgoing, error) {
-	in, err := a.findInstance(ctx)
-	if in == nil || err != nil {
-		return "", nil, err
+func (a arrival) acknowledged(in *bridging.Instance) (bridging.ID, *bridging.Outgoing, error) {
+	if in == nil {
+		return "", nil, nil
 	}
 	id := cmp.Or(in.Sent, bridging.ConversationID(in.Ref))
 	out, err := bridging.FindOutgoing(a.runner.State().Get, a.from.name, id)

@@ -72,6 +72,8 @@ func (r *run) admit(c *counterpart, doc *conversation.Received) error {
 			"use a single-action PIP, such as 3A19 for an order", c.name))
 	case doc.Sync != conversation.Full:
 		return conversation.Refuse(fmt.Sprintf("%s is reached through a bridge, whose receipts need sync full", c.name))
+	case c.RNIF != nil && doc.PIP == protocol.FailurePIP:
+		return conversation.Refuse("over RNIF, the bridge sends a 0A1 by itself when a conversation fails")
 	case c.RNIF != nil:
 		if _, _, err := r.listAttachments(doc.Ref, doc.FirstID, len(doc.Body)); errors.Is(err, errAttachments) {
 			return conversation.Refuse(err.Error())

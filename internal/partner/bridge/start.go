@@ -100,7 +100,7 @@ func (r reading) startOnce(ctx context.Context, acknowledged bool, request conve
 	}
 	ref, other, err := r.startUnder(ctx, acknowledged, request)
 	if errors.Is(err, conversation.ErrNoNumber) {
-		request.ID = string(digest[:16])
+		request.ID = cmp.Or(r.unnumbered, string(digest[:16]))
 		ref, other, err = r.startUnder(ctx, acknowledged, request)
 	}
 	if other == nil {

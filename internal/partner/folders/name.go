@@ -104,16 +104,20 @@ func splitExt(file string) (stem, ext string) {
 }
 
 // Attachments returns the folder with the files that go with a conversation's document over RNIF, which this party sends
-// or receives.
+// or receives. Like a dropped file, one to send may have the id unencoded.
 func (f *Folders) Attachments(ref conversation.Ref, sends bool) string {
-	top := attachments
+	n := f.nameFor(attachments, ref, "")
 	if sends {
-		top = attach
+		n = f.nameFor(attach, ref, "")
 	}
-	return f.path(f.nameFor(top, ref, "").withoutExt())
-}
-
-func (n name) withoutExt() string {
 	n.ext = ""
-	return n.variant(0)
+	if sends != (ref.Initiator == f.party) { // the other party may have a request with the same id
+		n.ext = "~response"
+	}
+	if typed := ref.ID + n.ext; sends && filepath.IsLocal(typed) && !strings.ContainsAny(ref.ID, `/\~`) && typed != "." {
+		if found, _ := exists(f.path(n.dir, typed)); found { // the caller meets any fault too
+			return f.path(n.dir, typed)
+		}
+	}
+	return f.path(n.variant(0))
 }

@@ -20,7 +20,7 @@ import (
 // would otherwise write its parent. No tag has a namespace, so an element is read in any.
 
 const (
-	// maxValue is the specification's limit for an identifier, in characters. It is applied to every value of a header.
+	// maxValue is the specification's limit for an identifier, in characters. It is applied to all that is stored of a header.
 	maxValue = 255
 	// maxXMLBytes bounds a header or a signal. One with a manifest of 100 attachments has about 40 KB.
 	maxXMLBytes = 256 << 10
@@ -129,8 +129,8 @@ type signalIdentity struct {
 }
 
 type manifestEntry struct {
-	MediaType value `xml:"GlobalMimeTypeQualifierCode"`
-	URI       value `xml:"UniversalResourceIdentifier"`
+	MediaType value  `xml:"GlobalMimeTypeQualifierCode"`
+	URI       string `xml:"UniversalResourceIdentifier"`
 }
 
 // A Header is what a message says of itself. It can be stored as JSON, for the messages that follow in its instance.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"mime"
-	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -43,33 +43,51 @@ func (l Link) Response(request Header, p *pip.PIP, d smime.Document, attachments
 	return l.pack(h, d, attachments)
 }
 
-// part adds the fields that every part has. id is its Content-ID.
-func (l Link) part(mediaType, id string, body []byte, fields ...string) smime.Entity {
-	encoding := "binary"
-	if l.Partner.Base64 {
-		body, encoding = smime.Base64(body), "base64"
-	}
-	all := []string{"Content-Type", mediaType, "Content-Transfer-Encoding", encoding, "Content-ID", "<" + id + ">"}
-	return smime.Entity{Header: smime.Header(append(all, fields...)...), Body: body}
+// A part is an entity without its transfer encoding. field is one more name and value for its header.
+type part struct {
+	mediaType, id string
+	body          []byte
+	field         [2]string
 }
 
-func (l Link) located(location, mediaType string, body []byte) smime.Entity {
-	return l.part(mediaType, rand.Text()+"@"+string(l.Station.DUNS), body, "Content-Location", location)
+func entities(parts []part, inBase64 bool) (all []smime.Entity) {
+	for _, p := range parts {
+		encoding := "binary"
+		if inBase64 {
+			p.body, encoding = smime.Base64(p.body), "base64"
+		}
+		all = append(all, smime.Entity{Body: p.body, Header: smime.Header("Content-Type", p.mediaType,
+			"Content-Transfer-Encoding", encoding, "Content-ID", "<"+p.id+">", p.field[0], p.field[1])})
+	}
+	return all
+}
+
+func (l Link) newID() string { return rand.Text() + "@" + string(l.Station.DUNS) }
+
+func (l Link) located(location, mediaType string, body []byte) part {
+	return part{mediaType, l.newID(), body, [2]string{"Content-Location", location}}
+}
+
+// plainName matches the names of files that serve as their Content-ID, so that a document can refer to them.
+var plainName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,200}$`)
+
+func (l Link) attachment(d smime.Document) part {
+	disposition := mime.FormatMediaType("attachment", map[string]string{"filename": d.Name})
+	id := cmp.Or(plainName.FindString(d.Name), l.newID())
+	return part{d.MediaType, id, d.Body, [2]string{"Content-Disposition", disposition}}
 }
 
 // pack encrypts and then signs, as the header says.
 func (l Link) pack(h Header, d smime.Document, attachments []smime.Document) (packed Packed, err error) {
 	m := &h.Service.Message
 	m.Count = value(strconv.Itoa(len(attachments)))
-	payload := []smime.Entity{l.located("RN-Service-Content", d.MediaType, d.Body)}
-	for _, a := range attachments {
-		id := url.PathEscape(a.Name) // so that a document can refer to it by its file's name
-		m.Attachments = append(m.Attachments, manifestEntry{value(a.MediaType), value("cid:" + url.PathEscape(id))})
-		disposition := mime.FormatMediaType("attachment", map[string]string{"filename": a.Name})
-		payload = append(payload, l.part(a.MediaType, id, a.Body, "Content-Disposition", disposition))
+	payload := []part{l.located("RN-Service-Content", d.MediaType, d.Body)}
+	for _, d := range attachments {
+		a := l.attachment(d)
+		payload, m.Attachments = append(payload, a), append(m.Attachments, manifestEntry{value(a.mediaType), "cid:" + a.id})
 	}
 	opening := preamble{Standard: "RosettaNet", Version: version}
-	parts := slices.Concat([]smime.Entity{
+	parts := slices.Concat([]part{
 		l.located("RN-Preamble", xmlType, encode(&opening, "Preamble", "Preamble_MS_V02_00")),
 		l.located("RN-Delivery-Header", xmlType, encode(&h.Delivery, "DeliveryHeader", "DeliveryHeader_MS_V02_00")),
 		l.located("RN-Service-Header", xmlType, encode(&h.Service, "ServiceHeader", "ServiceHeader_MS_V02_00")),
@@ -80,7 +98,7 @@ func (l Link) pack(h Header, d smime.Document, attachments []smime.Document) (pa
 		}
 		parts = parts[:first+1]
 	}
-	message := smime.Multipart(relatedType, parts...)
+	message := smime.Multipart(relatedType, entities(parts, l.Partner.Base64)...)
 	if h.Signed {
 		digest := cmp.Or(l.Partner.Sign, "sha-256")
 		packed.Digest = digest.Sum(message.Bytes())
@@ -98,10 +116,11 @@ func (l Link) pack(h Header, d smime.Document, attachments []smime.Document) (pa
 // firstEncrypted is the index of the part that holds itself and all that follow.
 var firstEncrypted = map[Encryption]int{Container: 2, Payload: 3}
 
-func (l Link) encrypt(parts []smime.Entity) (smime.Entity, smime.ContentKey, error) {
-	inner := smime.Multipart(`multipart/related; type="`+parts[0].Type()+`"`, parts...)
+// encrypt needs no base64 inside, where nothing can change a line end.
+func (l Link) encrypt(parts []part) (part, smime.ContentKey, error) {
+	inner := smime.Multipart(`multipart/related; type="`+parts[0].mediaType+`"`, entities(parts, false)...)
 	to := smime.Recipient(l.Partner.Certificates, time.Now())
 	e, key, err := smime.EncryptWithKey(inner, to, cmp.Or(l.Partner.Cipher, smime.AES256), l.Station.Keys[0])
-	id := rand.Text() + "@" + string(l.Station.DUNS)
-	return l.part(e.Get("Content-Type"), id, e.Body, "Content-Disposition", e.Get("Content-Disposition")), key, err
+	disposition := [2]string{"Content-Disposition", e.Get("Content-Disposition")}
+	return part{e.Get("Content-Type"), l.newID(), e.Body, disposition}, key, err
 }

@@ -45,7 +45,7 @@ func links(sign smime.Digest, encryption rnif.Encryption) (buyer, seller rnif.Li
 
 var (
 	order   = smime.Document{MediaType: "application/xml", Body: []byte("<Pip3A4Order>\n</Pip3A4Order>")}
-	drawing = smime.Document{Name: "a b.pdf", MediaType: "application/pdf", Body: []byte("\x00\n\r\xff")}
+	drawing = smime.Document{Name: "a.pdf", MediaType: "application/pdf", Body: []byte("\x00\n\r\xff")}
 )
 
 func request(l rnif.Link, attachments ...smime.Document) rnif.Packed {
@@ -72,7 +72,7 @@ func TestEveryFormArrivesAndOpensAgainWithItsContentKeyAlone(t *testing.T) {
 			m := must(receive(seller, sent.Entity))
 			for _, got := range []*rnif.Message{m, must(rnif.Reopen(m.Raw, m.Key)), must(rnif.Reopen(sent.Entity, sent.Key))} {
 				if !bytes.Equal(got.Document, order.Body) ||
-					fmt.Sprint(got.Attachments) != fmt.Sprint([]smime.Document{drawing}) ||
+					fmt.Sprint(got.Attachments) != fmt.Sprint([]rnif.Attachment{{Document: drawing, ID: "a.pdf"}}) ||
 					got.Encryption != encryption || got.Instance() != sent.Instance() {
 					t.Errorf("%s, %s: got %+v", sign, encryption, got)
 				}
@@ -118,7 +118,7 @@ fromService/GlobalBusinessServiceCode=Seller Service
 inReplyTo/ActionControl/ActionIdentity/GlobalBusinessActionCode=Purchase Order Request Action
 inReplyTo/ActionControl/messageTrackingID/InstanceIdentifier=*
 Manifest/Attachment/GlobalMimeTypeQualifierCode=application/pdf
-Manifest/Attachment/UniversalResourceIdentifier=cid:a%2520b.pdf
+Manifest/Attachment/UniversalResourceIdentifier=cid:a.pdf
 Manifest/numberOfAttachments/CountableAmount=1
 Manifest/ServiceContentControl/ActionIdentity/GlobalBusinessActionCode=Purchase Order Confirmation Action
 Manifest/ServiceContentControl/ActionIdentity/messageStandard/FreeFormText=UBL
@@ -214,4 +214,14 @@ func FuzzNothingIsTakenThatWasNotSigned(f *testing.F) {
 			t.Errorf("%q passes as signed", m.Document)
 		}
 	})
+}
+
+func TestAnAttachmentKeepsAnyNameAndIsEncodedOnce(t *testing.T) {
+	buyer, seller := links("sha-256", rnif.Payload)
+	buyer.Partner.Base64 = true
+	large := smime.Document{Name: strings.Repeat("图纸 ", 35), MediaType: "application/pdf", Body: make([]byte, 1<<20)}
+	sent := request(buyer, large)
+	if got := must(receive(seller, sent.Entity)).Attachments[0]; got.Name != large.Name || len(sent.Entity.Body) > 3<<20/2 {
+		t.Errorf("it arrives as %q, in %d bytes", got.Name, len(sent.Entity.Body))
+	}
 }

@@ -5,7 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net/url"
+	"mime"
 	"strconv"
 	"strings"
 
@@ -22,13 +22,18 @@ type Message struct {
 	Signature *smime.Signature
 
 	// Fault is why the document cannot be had. Such a message gets an Exception.
-	Fault    *Fault
-	Document []byte
-	// Attachments have their file's name, or else their Content-ID.
-	Attachments []smime.Document
+	Fault       *Fault
+	Document    []byte
+	Attachments []Attachment
 
 	signed, signature smime.Entity
 	parts             []smime.Entity
+}
+
+// An Attachment has its file's name, or else its Content-ID, by which the document refers to it.
+type Attachment struct {
+	smime.Document
+	ID string
 }
 
 // partsOf also reads an entity that a gateway has given a transfer encoding.
@@ -187,11 +192,9 @@ func (m *Message) readPayload(parts []smime.Entity) *Fault {
 			continue
 		}
 		id := strings.Trim(part.Get("Content-ID"), "<>")
-		if plain, err := url.PathUnescape(id); err == nil {
-			id = plain
-		}
-		d.Name = cmp.Or(d.Name, id)
-		m.Attachments = append(m.Attachments, d)
+		_, encoded, _ := mime.ParseMediaType(part.Get("Content-Disposition")) // it reads names beyond ASCII, but only strictly
+		d.Name = cmp.Or(encoded["filename"], d.Name, id)
+		m.Attachments = append(m.Attachments, Attachment{d, id})
 	}
 	return nil
 }
