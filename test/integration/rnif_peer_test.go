@@ -190,7 +190,7 @@ func (p *pythonPeer) responds(number, more string) {
 func (p *pythonPeer) hasDrawing(pip, number string) {
 	p.t.Helper()
 	dir := "erp/attachments/peer/" + pip + "/" + number
-	files := p.files(dir)
+	files := slices.DeleteFunc(p.files(dir), func(name string) bool { return name == ".content-ids" })
 	if len(files) != 1 {
 		p.t.Fatalf("%s holds %q", dir, files)
 	}
@@ -217,7 +217,7 @@ func TestAPythonPeerTradesOverRNIFInBothRoles(t *testing.T) {
 			p.does("acknowledge INV-2 --clear")
 			send.exits(0)
 
-			p.write("erp/attach/peer/3A4/PO-1/terms.txt", "net 30\n")
+			p.write("erp/attach/peer/3A4/PO-1~response/terms.txt", "net 30\n")
 			p.begins("3A4", "PO-1", orderFor("PO-1"), "")
 			p.hears("PO-1: response", p.layers)
 			p.holds("got/PO-1/action.xml", confirmationFor("PO-1"))
@@ -234,7 +234,7 @@ func TestAPythonPeerTradesOverRNIFInBothRoles(t *testing.T) {
 			p.responds("PO-2", "drawing.pdf")
 			send.exits(0)
 			p.holds("erp/agreed/peer/3A4/PO-2.xml", confirmationFor("PO-2"))
-			p.hasDrawing("3A4", "PO-2")
+			p.hasDrawing("3A4", "PO-2~response")
 			p.run(0, "partner attention --check"+p.as)
 
 			if !strings.Contains(p.style, "unsigned") {

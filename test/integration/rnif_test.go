@@ -38,7 +38,7 @@ func TestTwoBridgesTradeOverRNIFInBothFormsOfEncryption(t *testing.T) {
 	send.exits(0)
 	buyer.holds("erp/agreed/seller/3A4/PO-1.xml", confirmationFor("PO-1"))
 	buyer.holds("erp/attachments/seller/3A4/PO-1~response/1-terms.txt", "net 30")
-	buyer.holds("erp/attachments/seller/3A4/PO-1~response/.content-ids", "1-terms.txt\tterms.txt\n")
+	buyer.holdsText("erp/attachments/seller/3A4/PO-1~response/.content-ids", "1-terms.txt\t")
 	seller.holds("erp/agreed/buyer/3A4/PO-1.xml", orderFor("PO-1"))
 	request, response := seller.gets(1, "request"), buyer.gets(1, "response")
 	if got := fmt.Sprint(request.Encryption, " ", response.Encryption, " ", response.Service.Version, " ",

@@ -67,9 +67,13 @@ func (e Entity) Wrapper() (*Wrapper, error) {
 	return &Wrapper{root}, nil
 }
 
-// cms does not trust the transfer encoding, which peers both omit and state wrongly. In base64, CMS starts with "M".
+// cms does not trust the transfer encoding, which peers both omit and state wrongly. In base64, CMS starts with "M",
+// and in quoted-printable with "0=".
 func (e Entity) cms() (node, error) {
 	data := e.Body
+	if bytes.HasPrefix(data, []byte("0=")) {
+		data, _ = e.Content() // what is damaged is no CMS
+	}
 	if !bytes.HasPrefix(data, []byte{tagSequence}) {
 		var err error
 		if data, err = base64.StdEncoding.AppendDecode(nil, bytes.TrimSpace(data)); err != nil {

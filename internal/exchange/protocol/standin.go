@@ -54,7 +54,7 @@ func (c *Conversation) CheckDoubt(anyway bool) error {
 		return nil
 	case endedHere:
 		return conflict("%s has failed after its request had left, so %s may have acted on it: "+
-			"ask there, and then retry with --anyway", c.ID, c.Other())
+			"ask there, and then retry with --anyway, or in the console", c.ID, c.Other())
 	case !c.Unanswered() && !c.AnsweredLate:
 		return nil
 	case !c.Unanswered():

@@ -218,6 +218,14 @@ func (h Header) control() actionControl {
 	return actionControl{*cmp.Or(h.Service.Message.Action, new(actionIdentity)), h.Delivery.Tracking}
 }
 
+// request names the first action of the instance, given either action.
+func (h Header) request() actionControl {
+	if answered := h.Service.Message.ReplyTo; answered != nil && !h.FromInitiator() {
+		return *answered
+	}
+	return h.control()
+}
+
 // identify names an action, and the standard of its document unless that is RosettaNet's own.
 func identify(code string, n pip.Names, document []byte) *actionIdentity {
 	standard, version := strings.ToUpper(pip.Extension(document)), "1.0"

@@ -38,7 +38,6 @@ type role struct {
 type contactInformation struct {
 	Name      string `xml:"contactName>FreeFormText"`
 	Email     string `xml:"EmailAddress"`
-	Facsimile string `xml:"facsimileNumber>CommunicationsNumber"`
 	Telephone string `xml:"telephoneNumber>CommunicationsNumber"`
 }
 
@@ -47,9 +46,9 @@ func (l Link) Notify(p *pip.PIP, failed Header, reason string) (Packed, error) {
 	// The document requires all of these, and nothing acts on them.
 	const root, none, supplyChain, classification = "Pip0A1FailureNotification", "none", "Information Technology", "End User"
 	names, c, s := p.Names(l.Partner.Names[p.Code]), l.Station.Contact, failed.Service
-	contact := contactInformation{cmp.Or(c.Name, none), cmp.Or(c.Email, none), none, cmp.Or(c.Telephone, none)}
+	contact := contactInformation{cmp.Or(c.Name, none), cmp.Or(c.Email, none), cmp.Or(c.Telephone, none)}
 	body := encode(&notification{
-		XMLName: xml.Name{Local: root}, Action: failed.control(), Function: "Request",
+		XMLName: xml.Name{Local: root}, Action: failed.request(), Function: "Request",
 		PIP: s.PIP, Instance: s.Instance, Version: s.Version, Reason: clip(reason), Time: now(), ID: value(rand.Text()),
 		From: role{&contact, value(names.InitiatorRole), value(l.Station.DUNS), supplyChain, classification},
 		To:   role{nil, value(names.ResponderRole), value(l.Partner.DUNS), supplyChain, classification},

@@ -1,6 +1,7 @@
 package rnif
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"mime"
@@ -68,12 +69,16 @@ func (l Link) located(location, mediaType string, body []byte) part {
 	return part{mediaType, l.newID(), body, [2]string{"Content-Location", location}}
 }
 
-// plainName matches the names of files that serve as their Content-ID, so that a document can refer to them.
+// plainName matches the names of files that can serve as a Content-ID.
 var plainName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,200}$`)
 
-func (l Link) attachment(d smime.Document) part {
+// attachment gives a file a unique Content-ID, unless the document refers to it by its name.
+func (l Link) attachment(d smime.Document, document []byte) part {
 	disposition := mime.FormatMediaType("attachment", map[string]string{"filename": d.Name})
-	id := cmp.Or(plainName.FindString(d.Name), l.newID())
+	id := l.newID()
+	if plainName.MatchString(d.Name) && bytes.Contains(document, []byte("cid:"+d.Name)) {
+		id = d.Name
+	}
 	return part{d.MediaType, id, d.Body, [2]string{"Content-Disposition", disposition}}
 }
 
@@ -82,8 +87,8 @@ func (l Link) pack(h Header, d smime.Document, attachments []smime.Document) (pa
 	m := &h.Service.Message
 	m.Count = value(strconv.Itoa(len(attachments)))
 	payload := []part{l.located("RN-Service-Content", d.MediaType, d.Body)}
-	for _, d := range attachments {
-		a := l.attachment(d)
+	for _, file := range attachments {
+		a := l.attachment(file, d.Body)
 		payload, m.Attachments = append(payload, a), append(m.Attachments, manifestEntry{value(a.mediaType), "cid:" + a.id})
 	}
 	opening := preamble{Standard: "RosettaNet", Version: version}

@@ -44,7 +44,7 @@ func links(sign smime.Digest, encryption rnif.Encryption) (buyer, seller rnif.Li
 }
 
 var (
-	order   = smime.Document{MediaType: "application/xml", Body: []byte("<Pip3A4Order>\n</Pip3A4Order>")}
+	order   = smime.Document{MediaType: "application/xml", Body: []byte("<Pip3A4Order>\ncid:a.pdf</Pip3A4Order>")}
 	drawing = smime.Document{Name: "a.pdf", MediaType: "application/pdf", Body: []byte("\x00\n\r\xff")}
 )
 
@@ -108,7 +108,7 @@ func unwrapped(p rnif.Packed) []smime.Entity { return must(must(p.Entity.Parts()
 
 func TestTheServiceHeaderOfAResponseIsWrittenStrictly(t *testing.T) {
 	buyer, seller := links("", "")
-	ubl := smime.Document{Body: []byte(`<R xmlns="urn:oasis:names:specification:ubl:schema:xsd:R-2"/>`)}
+	ubl := smime.Document{Body: []byte(`<R xmlns="urn:oasis:names:specification:ubl:schema:xsd:R-2">cid:a.pdf</R>`)}
 	response := must(seller.Response(request(buyer).Header, must(pip.Builtin().Lookup("3A4")), ubl, []smime.Document{drawing}))
 	header := unwrapped(response)[2].Body
 	got := strings.ReplaceAll(strings.Join(paths(header), "\n"), "ActivityControl/MessageControl/", "")
@@ -183,6 +183,10 @@ func TestFaultsAfterTheServiceHeaderGetAnExceptionAndEarlierOnesDoNot(t *testing
 	parts := unwrapped(request(buyer, drawing))
 	if m := must(receive(seller, smime.Multipart("multipart/related", parts[:4]...))); m.Fault.Code != rnif.WrongManifest {
 		t.Errorf("a missing attachment gives %v", m.Fault)
+	}
+	parts[4] = smime.Entity{Header: strings.Replace(parts[4].Header, "<a.pdf>", "<b.pdf>", 1), Body: parts[4].Body}
+	if m := must(receive(seller, smime.Multipart("multipart/related", parts...))); m.Fault.Code != rnif.WrongManifest {
+		t.Errorf("another attachment gives %v", m.Fault)
 	}
 	buyer.Partner.Encryption = rnif.Payload
 	m := must(receive(buyer, request(buyer).Entity)) // it has the wrong key

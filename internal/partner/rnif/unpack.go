@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"mime"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -30,7 +32,7 @@ type Message struct {
 	parts             []smime.Entity
 }
 
-// An Attachment has its file's name, or else its Content-ID, by which the document refers to it.
+// An Attachment may lack a name. The document refers to it by its ID.
 type Attachment struct {
 	smime.Document
 	ID string
@@ -132,9 +134,6 @@ func Reopen(raw smime.Entity, key smime.ContentKey) (*Message, error) {
 type decrypter func(*smime.Wrapper) (smime.Entity, error)
 
 func (decrypt decrypter) parts(e smime.Entity) ([]smime.Entity, error) {
-	if strings.EqualFold(e.Get("Content-Transfer-Encoding"), "quoted-printable") { // the wrapper knows the others by sight
-		e.Body, _ = e.Content() // what is damaged is no CMS
-	}
 	w, err := e.Wrapper()
 	if err != nil || !w.Encrypted() {
 		return nil, cmp.Or(err, errors.New("RNIF has no compression"))
@@ -193,8 +192,16 @@ func (m *Message) readPayload(parts []smime.Entity) *Fault {
 		}
 		id := strings.Trim(part.Get("Content-ID"), "<>")
 		_, encoded, _ := mime.ParseMediaType(part.Get("Content-Disposition")) // it reads names beyond ASCII, but only strictly
-		d.Name = cmp.Or(encoded["filename"], d.Name, id)
+		d.Name = cmp.Or(encoded["filename"], d.Name)
 		m.Attachments = append(m.Attachments, Attachment{d, id})
+	}
+	for _, entry := range m.Service.Message.Attachments {
+		scheme, id, _ := strings.Cut(strings.TrimSpace(entry.URI), ":")
+		unescaped, _ := url.PathUnescape(id) // gateways differ in whether they escape it
+		has := func(a Attachment) bool { return a.ID == strings.Trim(id, "<>") || a.ID == unescaped }
+		if strings.EqualFold(scheme, "cid") && !slices.ContainsFunc(m.Attachments, has) {
+			return &Fault{Code: WrongManifest, Text: fmt.Sprintf("no attachment has the manifest's Content-ID %.200q", id)}
+		}
 	}
 	return nil
 }

@@ -272,7 +272,7 @@ def receive(wrapper):
         uri = entry.findtext("UniversalResourceIdentifier")
         part = files.pop(urllib.parse.unquote(re.fullmatch(r"cid:(\S+)", uri)[1]))
         m.attachments.append(Record(uri=uri, type=part.type, description=entry.findtext("description/FreeFormText")))
-        (folder / Path(part.id[1:-1]).name).write_bytes(part.data())
+        (folder / Path(part.head.get_filename()).name).write_bytes(part.data())
     same("the attachments that the manifest lacks", list(files), [])
     for document, want in zip([preamble, delivery, service], headers(instance, m, options.they, options.we)):
         document.must_be(want)
