@@ -102,3 +102,22 @@ func splitExt(file string) (stem, ext string) {
 	ext = extension.FindString(file)
 	return strings.TrimSuffix(file, ext), ext
 }
+
+// Attachments returns the folder with the files that go with a conversation's document over RNIF, which this party sends
+// or receives. Like a dropped file, one to send may have the id unencoded.
+func (f *Folders) Attachments(ref conversation.Ref, sends bool) string {
+	n := f.nameFor(attachments, ref, "")
+	if sends {
+		n = f.nameFor(attach, ref, "")
+	}
+	n.ext = ""
+	if sends != (ref.Initiator == f.party) { // the other party may have a request with the same id
+		n.ext = "~response"
+	}
+	if typed := ref.ID + n.ext; sends && filepath.IsLocal(typed) && !strings.ContainsAny(ref.ID, `/\~`) && typed != "." {
+		if found, _ := exists(f.path(n.dir, typed)); found { // the caller meets any fault too
+			return f.path(n.dir, typed)
+		}
+	}
+	return f.path(n.variant(0))
+}
