@@ -175,7 +175,7 @@ func redact(servers string) string {
 }
 
 // Version is the number of the latest release.
-const Version = "0.1.0"
+const Version = "0.2.0"
 
 // version adds the commit, if the build has recorded it.
 func version() string {

@@ -38,9 +38,8 @@ Exit codes: 0 agreed success, or done; 3 agreed failure, or an invalid document;
 		"`DIR` with the keys for sealed documents (SYN_SEAL_KEYS; default: PARTY.seal beside the file of --creds)")
 	cli.AddGroup(root, "Agreements", p.outcome(), p.watch(), p.status(), p.reconcile())
 	cli.AddGroup(root, "Conversations",
-		p.send(), p.serve(), p.attention(), p.awaiting(), p.list(), p.withdraw(), p.refused(), p.validate(), p.pips(),
-		p.rehearse(), p.seal(),
-		p.bridge(), cli.HealthCommand(""))
+		configure(), p.send(), p.serve(), p.attention(), p.awaiting(), p.list(), p.withdraw(), p.refused(), p.validate(),
+		p.pips(), p.rehearse(), p.seal(), p.bridge(), cli.HealthCommand(""))
 	cli.AddGroup(root, "Evidence", p.evidence(), p.verify(), p.keys(), p.reinstate())
 	cli.AddGroup(root, "Access", p.join(), p.token(), hashPassword())
 	cli.AddGroup(root, "Processes and objects", p.process(), p.task(), p.worker(), p.pattern(), p.object())

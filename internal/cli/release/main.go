@@ -80,9 +80,14 @@ func fill(dir, system, architecture string) error {
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, out)
 	}
-	readme, err := os.ReadFile("README.md")
-	return errors.Join(err, os.WriteFile(filepath.Join(dir, "README.md"), readme, 0o666),
-		os.CopyFS(filepath.Join(dir, "docs"), os.DirFS("docs")), os.CopyFS(filepath.Join(dir, "deploy"), os.DirFS("deploy")))
+	for _, name := range []string{"README.md", "CHANGELOG.md"} {
+		text, err := os.ReadFile(name)
+		if err := errors.Join(err, os.WriteFile(filepath.Join(dir, name), text, 0o666)); err != nil {
+			return err
+		}
+	}
+	return errors.Join(os.CopyFS(filepath.Join(dir, "docs"), os.DirFS("docs")),
+		os.CopyFS(filepath.Join(dir, "deploy"), os.DirFS("deploy")))
 }
 
 func zipped(files fs.FS) ([]byte, error) {
