@@ -70,7 +70,7 @@ func TestNamesAreQuotedAndNoFieldIsFoldedOrStatesAnEncoding(t *testing.T) {
 	ours, _ := links()
 	ours.Partner.Base64 = true
 	h := http.Header{}
-	message := must(ours.Pack(Document{Name: "a\r\nX-Injected: 1", MediaType: "text/plain", Body: []byte(document)},
+	message := must(ours.Pack(smime.Document{Name: "a\r\nX-Injected: 1", MediaType: "text/plain", Body: []byte(document)},
 		"tag")).Message
 	for name, value := range message.Fields {
 		h.Set(name, value)
@@ -149,8 +149,8 @@ func TestMessagesAreReadAsProductsWriteThem(t *testing.T) {
 	binary := smime.Entity{Header: "Content-Type: application/x-pkcs7-signature\r\n\r\n", Body: must(signature.Content())}
 	wrong := http.Header{"Content-Type": {"application/x-pkcs7-mime"}, "Content-Transfer-Encoding": {"base64"}}
 	for name, message := range map[string]smime.Entity{
-		"a wrong encoding, and no smime-type": FromHTTP(wrong, encrypted.Body),
-		"base64":                              FromHTTP(wrong, smime.Base64(encrypted.Body)),
+		"a wrong encoding, and no smime-type": smime.FromHTTP(wrong, encrypted.Body),
+		"base64":                              smime.FromHTTP(wrong, smime.Base64(encrypted.Body)),
 		"a binary signature, unquoted parameters and a wrong micalg": smime.Multipart(
 			"multipart/signed;\r\n\tprotocol=application/x-pkcs7-signature; micalg=md5", content, binary),
 	} {
