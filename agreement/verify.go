@@ -61,14 +61,13 @@ func (r Result) Verify(pinned Keys) (proven []Party, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("the outcome of %s: %w", party, err)
 		}
+		const unpin = "so no key of that party proves it: remove its keys from the pinned ones to rely on the hub's word"
 		switch {
 		case slices.Contains(pinned.Parties[party], PublicKey(signer)):
 		case o.Inferred != "":
-			return nil, fmt.Errorf("the outcome of %s was inferred by a bridge, so no key of %[1]s proves it: pin none", party)
+			return nil, fmt.Errorf("the outcome of %s was inferred by a bridge, %s", party, unpin)
 		case o.Hosted:
-			return nil, fmt.Errorf("the outcome of %s is signed by the hub, which hosted it, so no key of %[1]s proves it: pin "+
-				"none",
-				party)
+			return nil, fmt.Errorf("the outcome of %s is signed by the hub, which hosted it, %s", party, unpin)
 		default:
 			return nil, fmt.Errorf("the outcome of %s is signed by %s, which is not a pinned key of %[1]s", party, signer)
 		}

@@ -67,6 +67,13 @@ func Args(names ...string) cobra.PositionalArgs {
 	}
 }
 
+// ArgsOrMore is Args for a command that takes any number of further arguments.
+func ArgsOrMore(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		return Args(names...)(cmd, args[:min(len(args), len(names))])
+	}
+}
+
 // Require makes flags mandatory.
 func Require(cmd *cobra.Command, flags ...string) {
 	for _, name := range flags {

@@ -148,7 +148,7 @@ func (g *Globals) explain(err error, server string) error {
 		return rpc.NoService(server)
 	case errors.Is(err, nats.ErrSecureConnWanted):
 		return hint.Wrap(fmt.Errorf("%s offers no TLS", server),
-			"its operator can serve with --tls, or write a nats:// URL into the file with --url")
+			"pass --server nats://HOST:PORT, or ask its operator to serve with --tls or to invite with --url nats://HOST:PORT")
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return hint.Wrap(fmt.Errorf("%s: %w", server, err),
 			"pass your credentials file with --creds, which holds the hub's CA, and use a host name that the operator has "+

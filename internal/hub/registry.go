@@ -208,7 +208,7 @@ func (r *registrySync) updateBroker() error {
 		return err
 	}
 	r.inBroker = current
-	r.Logger.Info("credentials are demanded", "members", len(r.registry.Members))
+	r.Logger.Info("the members are loaded", "members", len(r.registry.Members))
 	return nil
 }
 

@@ -101,10 +101,12 @@ func TestARestoredHubDoesNotWaitForAHostedPartyAndKeepsWhatItsCounterpartHasAgre
 	s.run(0, "synservice backup hub.backup"+asOperator)
 	shop.post("answers?id=PO-1&wait=1m", confirmation).is(http.StatusOK)
 	s.holds("buyer/agreed/shop/3A4/PO-1.json", confirmation)
-	s.write("buyer/outbox/shop/3C3/INV-1.json", "{}")
-	shop.awaits("id=INV-1")
-	shop.post("answers?id=INV-1&wait=1m", "").is(http.StatusOK, `"agreed":true`)
-	s.holds("buyer/sent/shop/3C3/INV-1.json", "{}")
+	for _, id := range []string{"INV-1", "INV-2"} {
+		s.write("buyer/outbox/shop/3C3/"+id+".json", "{}")
+		shop.awaits("id=" + id)
+		shop.post("answers?wait=1m&id="+id, "").is(http.StatusOK, `"agreed":true`)
+		s.holds("buyer/sent/shop/3C3/"+id+".json", "{}")
+	}
 	shop.get("conversations?state=ended&after=1").is(http.StatusOK, "INV-1")
 	s.loseHubAndRestore()
 	s.hub.printsErr("all parties have handed back")
@@ -117,6 +119,10 @@ func TestARestoredHubDoesNotWaitForAHostedPartyAndKeepsWhatItsCounterpartHasAgre
 	s.run(0, "partner attention --creds shop.creds").prints("agreed before the hub was restored")
 	shop.post("answers?id=INV-1&wait=1m", "").is(http.StatusOK, `"agreed":true`)
 	s.run(0, "partner attention --creds shop.creds").lacks("INV-1")
+
+	shop.awaits("id=INV-2")
+	shop.post("rejections?id=INV-2&wait=1m", "we have it already").is(http.StatusOK, `"agreed":true`)
+	s.run(0, "partner attention --creds shop.creds").prints("INV-2", "has not counted").lacks("lacks its documents")
 }
 
 func TestALateRepeatOfARejectedOrderDoesNotReplaceItsCorrection(t *testing.T) {

@@ -19,7 +19,7 @@ func (p program) backup() *cobra.Command {
 	var forAudit bool
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
-		Short: "Copy a running hub, with its keys and all parties' conversations and documents, to one file",
+		Short: "Copy a running hub, with its keys and all parties' conversations and documents, to one file, which it replaces",
 		Args:  cli.Args("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			recipients, err := parseRecipients(encryptTo)

@@ -54,7 +54,7 @@ Then compare the fingerprints in "synservice keys list" with the party by teleph
 		},
 	}
 	cmd.Flags().StringVar(&out, "out", "", "the invitation `FILE` to write")
-	cmd.Flags().StringVar(&url, "url", "", "the hub's `URL` for members, such as hub.example:4222; it is remembered")
+	cmd.Flags().StringVar(&url, "url", "", urlUsage)
 	cmd.Flags().Var(&life, "expires", "how long the invitation works")
 	cmd.Flags().BoolVar(&again, "again", false, "admit a revoked name again, with all of its history")
 	cli.Require(cmd, "out")

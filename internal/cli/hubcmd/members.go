@@ -246,7 +246,7 @@ func (m members) add() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&out, "out", "", "the credentials `FILE` to write")
-	cmd.Flags().StringVar(&url, "url", "", "the hub's `URL` for members, such as tls://hub.example:4222; it is remembered")
+	cmd.Flags().StringVar(&url, "url", "", urlUsage)
 	cmd.Flags().BoolVar(&ifMissing, "if-missing", false, "do nothing if the name has ever been added, for scripts")
 	cmd.Flags().BoolVar(&again, "again", false, "admit a revoked name again, with all of its history")
 	cli.AllowEmpty(cmd, "url")
@@ -354,6 +354,8 @@ func (m members) revoke() *cobra.Command {
 		},
 	}
 }
+
+const urlUsage = "the hub's `URL` for members, which is remembered: tls://HOST:PORT, or nats://HOST:PORT without TLS"
 
 // withScheme makes a bare address demand TLS.
 func withScheme(urls string) string {

@@ -49,7 +49,7 @@ func (s *settings) add(cmd *cobra.Command, kind keys.Kind) {
 		flags.Uint32Var(&s.open, "max-open", uint32(defaults.Open), "at most `N` open agreements that it began; 0 for no limit")
 		flags.Uint32Var(&s.rate, "max-rate", 0, "at most `N` new agreements, conversations and events a second; 0 for no limit")
 		flags.StringVar(&s.bytes, "max-bytes", humanize.IBytes(uint64(defaults.Bytes)),
-			"`SIZE` of each of its mailbox, journal and document store; 0 for no limit")
+			"`SIZE` of each of its streams; 0 for no limit")
 	}
 }
 

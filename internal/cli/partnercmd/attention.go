@@ -26,8 +26,8 @@ func (p *program) attention() *cobra.Command {
 		Short: "List all that needs a person",
 		Long: `List all that needs a person, the most urgent first: conflicts after a restore, sealing keys that have changed,
 what awaits this party's answer, what is nearly due, handlers that keep faulting, processes that have an incident or are
-stuck, failures that have not been retried, duplicates, and files that were not taken.
-An entry goes when its cause does, or when it is dismissed.`,
+stuck, what a bridge could not deliver or had no timely answer to, failures that have not been retried, duplicates,
+and files that were not taken. An entry goes when its cause does, or when it is dismissed.`,
 		Example: "  partner attention --party buyer\n  partner attention --party buyer --dismiss 3f9c2a71be04",
 		Args:    cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -35,6 +35,7 @@ type export struct {
 	period   period.Period
 	list     *cli.Listing[exported]
 	unsigned int
+	written  int
 	cmd      *cobra.Command
 	messages bridge.Archive
 }
@@ -52,7 +53,11 @@ func (p *program) exportEvidence(cmd *cobra.Command, f evidenceFlags) error {
 	}, "FILE", "RESULT", "NUMBER")
 	return p.withClient(func(s session) error {
 		e := &export{session: s, evidenceFlags: f, period: days, list: list, cmd: cmd, messages: s.archive(cmd.Context())}
-		if err := errors.Join(e.run(cmd.Context()), list.Close()); err != nil || e.unsigned == 0 {
+		err := errors.Join(e.run(cmd.Context()), list.Close())
+		if err == nil && e.written+e.unsigned == 0 && !days.OfDocument {
+			cmd.PrintErrln("note: the period is that of the results, unless --date-of document is given")
+		}
+		if err != nil || e.unsigned == 0 {
 			return err
 		}
 		return hint.Wrap(fmt.Errorf("%d of the period's results are not signed, so they prove nothing and have no file",
@@ -113,5 +118,6 @@ func (e *export) add(ledger *conversation.Ledger, r agreement.Result) error {
 	if err := files.Replace(line.File, data); err != nil {
 		return err
 	}
+	e.written++
 	return e.list.Add(line)
 }

@@ -45,7 +45,8 @@ const counterpartEntry = `  %[1]q:
       "*":
         rules: [amounts, answers]
         duplicates: refuse
-    # If %[1]s has not joined the hub, see docs/bridge.md:
+    # If %[1]s has not joined the hub, docs/bridge.md tells how to make your key and a stand-in. Over AS2, orders are
+    # then 3A19 and responses 3A20, and only EDI can be rejected.
     # bridge:
     #   as2: {name: ITS-NAME, url: "https://as2.%[1]s.example/in"}
     #   certificates: [%[1]s.crt]
@@ -59,7 +60,7 @@ func configure() *cobra.Command {
 		Long: `Write a commented configuration for trading with some counterparts. It refuses duplicates, checks amounts
 and that a response answers its request, and leaves each invoice for a person to approve. It overwrites no file.`,
 		Example: "  partner init acme globex",
-		Args:    cobra.MinimumNArgs(1),
+		Args:    cli.ArgsOrMore("COUNTERPART"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			text, listed := []byte(configurationHead), []agreement.Party{}
 			for _, arg := range args {

@@ -36,8 +36,8 @@ func (p *program) keys() *cobra.Command {
 With names, print every key that those parties have had, as the hub has them, so that old and new evidence verify.
 It is safer to get a key from its owner than from the hub.
 
-The operator made your credentials file, and could have kept it. --new replaces the signing key in the file with one
-that is made here, and that the operator never sees.
+If the operator made your credentials file, it could have kept a copy. --new replaces the signing key in the file with
+one that is made here, and that the operator never sees.
 
 Commands learn the hub's new keys by themselves. Only after a theft, or a long absence, do you need --trust, with a file from
 the operator. Compare the hub's fingerprint with the operator's by telephone.`,

@@ -36,9 +36,9 @@ Exit codes: 0 agreed success, or done; 3 agreed failure, or an invalid document;
 	root.PersistentFlags().StringVar(&p.party, "party", "", "this party's or listener's `NAME` (SYN_PARTY; default: the one in --creds)")
 	root.PersistentFlags().StringVar(&p.sealKeys, "seal-keys", "",
 		"`DIR` with the keys for sealed documents (SYN_SEAL_KEYS; default: PARTY.seal beside the file of --creds)")
-	cli.AddGroup(root, "Agreements", p.outcome(), p.watch(), p.status(), p.reconcile())
+	cli.AddGroup(root, "Agreements", p.outcome(), p.watch(), p.status(), p.awaiting(), p.reconcile())
 	cli.AddGroup(root, "Conversations",
-		configure(), p.send(), p.serve(), p.attention(), p.awaiting(), p.list(), p.withdraw(), p.refused(), p.validate(),
+		configure(), p.send(), p.serve(), p.attention(), p.list(), p.withdraw(), p.refused(), p.validate(),
 		p.pips(), p.rehearse(), p.seal(), p.bridge(), cli.HealthCommand(""))
 	cli.AddGroup(root, "Evidence", p.evidence(), p.verify(), p.keys(), p.reinstate())
 	cli.AddGroup(root, "Access", p.join(), p.token(), hashPassword())

@@ -26,7 +26,7 @@ Each FILE is evidence, or lines that outcome, send or watch printed with --json.
 			if done {
 				return nil
 			}
-			return cobra.MinimumNArgs(1)(cmd, args)
+			return cli.ArgsOrMore("FILE")(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return p.withClient(func(s session) (err error) {

@@ -27,12 +27,12 @@ func (p *program) verify() *cobra.Command {
 		Use:   "verify EVIDENCE [DOCUMENT...]",
 		Short: "Check evidence offline, against pinned public keys and the documents",
 		Long: `Check evidence offline. Keys come from --keys, in files as "partner keys" prints them, and from --creds, which
-pins the hub's and your own. Each DOCUMENT must be one that the result is about.
+pins the hub's and your own. It takes one EVIDENCE file, and each DOCUMENT must be one that the result is about.
 
 Evidence from a bridge holds the other firm's signed messages, which need its --certificate.
 Exit code 0 means that the evidence holds, whether the result is success or failure. 3 means that it does not.`,
 		Example: "  partner verify PO-1.evidence order.xml confirmation.xml --keys buyer.keys --keys seller.keys",
-		Args:    cobra.MinimumNArgs(1),
+		Args:    cli.ArgsOrMore("EVIDENCE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			pinned, err := p.pinned(keyFiles, len(certificateFiles) > 0)
 			if err != nil {

@@ -194,10 +194,24 @@ func (c *Conversation) withHosted() bool {
 
 // lostNotice tells a hosted party of a success that it has no copy of.
 func (c *Conversation) lostNotice() Notice {
-	n := c.Notice(CauseConflict, "it was agreed before the hub was restored, and the backup lacks its documents: "+
-		"give the same document or answer again, and check your books")
+	n := c.Notice(CauseConflict, "it was agreed before the hub was restored, and the backup lacks its documents. "+
+		"It stays agreed: give the same document or answer again, and do not book it twice")
 	n.Subject = "lost"
 	return n
+}
+
+// settleLost ends that notice once the conversation has been repeated, unless the party has now said no.
+func (s *step) settleLost(sync Sync, result agreement.Result) {
+	switch n := s.lostNotice(); {
+	case !result.Outcomes[s.Self].Hosted:
+	case result.Succeeded() && s.syncState(sync).Outcome == agreement.Failure:
+		n.Subject, n.Detail = "overruled", "it was agreed before the hub was restored, so your rejection or withdrawal "+
+			"has not counted. It stays agreed: check that it is booked once"
+		s.dismiss(s.lostNotice().Key())
+		putNotice(s.tx, n.Key(), n)
+	case result.Digest() == s.OutcomeDigest():
+		s.dismiss(n.Key())
+	}
 }
 
 // retakeResults applies the results that had come before the kept conversation did.

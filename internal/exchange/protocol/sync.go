@@ -159,9 +159,7 @@ func (s *step) applyResult(sync Sync, result agreement.Result) {
 			s.submit(sync, agreement.Failure, why) // the other party may never have learnt of the listeners
 		}
 		s.End, s.Why, s.Result = result.Result, why, result.Bytes()
-		if result.Outcomes[s.Self].Hosted && result.Digest() == s.OutcomeDigest() {
-			s.dismiss(s.lostNotice().Key())
-		}
+		s.settleLost(sync, result)
 		if s.Unanswered() {
 			s.Why = clipReason(fmt.Sprintf("unanswered, so %s may or may not have the document (%s)", s.Other(), why))
 		}

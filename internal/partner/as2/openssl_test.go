@@ -70,7 +70,8 @@ func TestOpenSSLReadsWhatWeSignAndEncrypt(t *testing.T) {
 	ours, _ := links()
 	for _, ours.Partner.Sign = range []smime.Digest{"", "sha1", "sha-256", "sha-384", "sha-512"} {
 		for _, ours.Partner.Encrypt = range []smime.Cipher{"", smime.AES128, smime.AES256} {
-			packed := must(ours.Pack(smime.Document{Name: "a.edi", MediaType: "application/edi-x12", Body: []byte(document)}, "tag"))
+			edi := smime.Document{Name: "a.edi", MediaType: "application/edi-x12", Body: []byte(document)}
+			packed := must(ours.Pack(edi, "tag"))
 			got := packed.Message.Body
 			if ours.Partner.Encrypt != "" {
 				got = run(got, "-decrypt -inform DER -recip theirs.crt -inkey theirs.key")

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/base/smime"
 	"github.com/synservice/synservice/internal/partner/as2"
 )
@@ -37,7 +38,8 @@ func (c *checks) add(what string, ok bool, format string, args ...any) {
 func Probe(ctx context.Context, config *Config, name agreement.Party) ([]Check, error) {
 	settings, known := config.Counterparts[name]
 	if !known {
-		return nil, fmt.Errorf("the configuration has no bridge to %s", name)
+		return nil, hint.Wrap(fmt.Errorf("the configuration has no bridge to %s", name),
+			`add "bridge:" under that counterpart: see docs/bridge.md`)
 	}
 	var found checks
 	c := &counterpart{Counterpart: settings, name: name}
