@@ -156,7 +156,10 @@ func (s *step) resendOrFail() {
 
 // onSignal takes any signal. It ignores one for a replaced document, or for an attempt not yet made.
 func (s *step) onSignal(msg Message) {
-	if !s.exchanging() || msg.Digest != s.Out.Digest || msg.Attempt > s.Out.Attempt {
+	if msg.Digest != s.Out.Digest || msg.Attempt > s.Out.Attempt {
+		return
+	} else if !s.exchanging() {
+		s.noteLateAck(msg)
 		return
 	}
 	if msg.StandIn && msg.Type == Ack {

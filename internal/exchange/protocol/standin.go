@@ -1,6 +1,8 @@
 package protocol
 
 import (
+	"fmt"
+
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/queue/machine"
 )
@@ -10,6 +12,15 @@ func (s *step) infer(c Command) {
 	if c.Inferred != "" {
 		s.Inferred, s.StandsIn = clipReason(c.Inferred), true
 	}
+}
+
+// restsOn is what a stand-in's outcome cites. A failure cites no response that the other party may never have seen, since
+// that would read as the firm's refusal.
+func (c *Conversation) restsOn(outcome agreement.Verdict) string {
+	if outcome == agreement.Failure && !c.Initiates() && c.Out.Digest != "" && c.Out.Signal == "" {
+		return agreement.NoReceipt
+	}
+	return c.Inferred
 }
 
 // noteInferred takes from a result what the other party's outcome rests on. The final result has the last word.
@@ -25,6 +36,28 @@ func (s *step) noteStandIn(ack Message) {
 	if ack.StandIn && s.ReceivesLast() && s.Inferred == "" {
 		s.Inferred, s.changed = agreement.NoReceipt, true
 	}
+}
+
+// noteLateAck takes that Ack after this party has failed. The bridge has not waited for it to be read, so the firm may have
+// the request.
+func (s *step) noteLateAck(msg Message) {
+	if msg.Type != Ack || !msg.StandIn || !s.ReceivesLast() || s.Out.Signal != "" {
+		return
+	}
+	s.noteStandIn(msg)
+	s.Out.Signal, s.changed = Ack, true
+	if !s.Unanswered() {
+		return
+	}
+	s.explainDoubt()
+	if n := s.failureNotice(); s.troubles().failed && !s.AnsweredLate {
+		s.dismiss(s.Notice(CauseFailed, "").Key())
+		putNotice(s.tx, n.Key(), n)
+	}
+}
+
+func (s *step) explainDoubt() {
+	s.Why = clipReason(fmt.Sprintf("unanswered, so %s may or may not have the document (%s)", s.Other(), s.Why))
 }
 
 // onAbandon makes this party's outcome failure, unless it has one.

@@ -88,7 +88,7 @@ func (s *step) sendOutcome(sync Sync) {
 		o.Digest = s.Terms.OutcomeDigest(request, "")
 	}
 	if s.StandsIn {
-		o.Inferred = s.Inferred
+		o.Inferred = s.restsOn(state.Outcome)
 	}
 	if sync == s.Terms.Mode.Final() {
 		o.Notify = s.Notify()
@@ -163,7 +163,7 @@ func (s *step) applyResult(sync Sync, result agreement.Result) {
 			s.dismiss(s.lostNotice().Key())
 		}
 		if s.Unanswered() {
-			s.Why = clipReason(fmt.Sprintf("unanswered, so %s may or may not have the document (%s)", s.Other(), why))
+			s.explainDoubt()
 		}
 		if result.Succeeded() && result.Digest() != s.OutcomeDigest() {
 			s.OtherBytes = true
