@@ -14,6 +14,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/bridging"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/codec"
+	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -41,6 +42,9 @@ type bridged struct {
 	*trade
 	seller          *party
 	standIn, bridge *queue
+	// transport does the bridge's work, by AS2 or by RNIF.
+	transport func(workItem) []byte
+	rnif      bool
 
 	// These are what the firm has got, and what it has made of it.
 	packings     map[bridging.ID]string
@@ -54,7 +58,7 @@ type bridged struct {
 
 const firm = "acme"
 
-func bridges(hub *service) []scenario {
+func newBridged(hub *service) *bridged {
 	t, w := &trade{service: hub, parties: map[agreement.Party]*party{}}, hub.w
 	b := &bridged{
 		trade: t, packings: map[bridging.ID]string{}, controls: map[string]bridging.ID{}, answers: map[protocol.Ref]edi.Status{},
@@ -64,16 +68,22 @@ func bridges(hub *service) []scenario {
 	standIn := &party{trade: t, party: firm}
 	standIn.queue = w.addQueue(queueConfig{
 		name: firm, layout: ns.PartyQueue(firm, 1), machine: protocol.Machine{Party: firm}, work: b.standInWork,
-		prepare: standIn.prepare, lossy: isMail, checkCommit: standIn.checkCommit,
+		prepare: standIn.prepare, lossy: b.lossy, checkCommit: standIn.checkCommit,
 	}, pick(w, 1, 2))
 	t.parties[firm], b.standIn = standIn, standIn.queue
 	b.bridge = w.addQueue(queueConfig{
-		name: "bridge", layout: ns.BridgeQueue("seller", 1), machine: bridging.Machine{Party: "seller"}, work: b.bridgeWork,
-		checkCommit: b.noteVerdicts,
+		name: "bridge", layout: ns.BridgeQueue("seller", 1), machine: bridging.Machine{Party: "seller"},
+		work: func(item workItem) []byte { return b.transport(item) }, checkCommit: b.noteVerdicts,
 	}, pick(w, 1, 2, 3))
+	return b
+}
+
+func bridges(hub *service) []scenario {
+	b, w := newBridged(hub), hub.w
+	b.transport = b.bridgeWork
 	for i := range pick(w, 1, 2, 3) {
 		ref := protocol.Ref{ID: fmt.Sprint("INV-", i), PIP: "3C3", Initiator: "seller", Responder: firm}
-		b.invoices = append(b.invoices, t.exchange(ref).Ref)
+		b.invoices = append(b.invoices, b.exchange(ref).Ref)
 		start := encode(protocol.Command{Verb: protocol.Start, Ref: ref, Terms: new(bridgedTerms)}, "good invoice")
 		w.after(w.upTo(5*time.Second), func() { b.seller.submit(b.seller.self, start) })
 	}
@@ -97,6 +107,11 @@ func (b *bridged) planOrders(id bridging.ID) {
 	}
 }
 
+// lossy spares the Acks of a stand-in over RNIF. Nothing else tells the seller that its two-action request may have left.
+func (b *bridged) lossy(out machine.Output) bool {
+	return isMail(out) && (!b.rnif || readEnvelope(out.Data).Type != "ack")
+}
+
 func (b *bridged) tell(c bridging.Command) {
 	c.With = firm
 	b.bridge.submit(b.bridge.self, c.Encode())
@@ -112,11 +127,14 @@ func (b *bridged) standInWork(item workItem) []byte {
 		command.Inferred = agreement.NoReceipt
 		return encode(command, "")
 	case protocol.WorkContentValidation:
-		b.tell(bridging.Command{ID: id, Send: &bridging.Outgoing{
+		out := &bridging.Outgoing{
 			Kind: bridging.Document, Ref: c.Ref, About: c.In.Digest, Wait: c.Terms.TimeToAck, Resends: c.Terms.Retries,
-			Deadline: codec.At(c.Deadline(b.bridge.latest.Head().Time)), AwaitsAcknowledgement: true,
-			Numbers: edi.Numbers{Syntax: edi.X12, Interchange: "17", Group: "17", Document: "1"},
-		}})
+			Deadline: codec.At(c.Deadline(b.bridge.latest.Head().Time)), AwaitsAcknowledgement: !b.rnif || !c.ReceivesLast(),
+		}
+		if !b.rnif {
+			out.Numbers = edi.Numbers{Syntax: edi.X12, Interchange: "17", Group: "17", Document: "1"}
+		}
+		b.tell(bridging.Command{ID: id, Send: out})
 		return encode(p.decide(c, protocol.ContentVerdict, protocol.Parked), "")
 	}
 	p.handOver(c, c.End)

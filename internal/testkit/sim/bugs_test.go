@@ -35,6 +35,21 @@ func TestABridgeThatAcceptsAFailureIsCaught(t *testing.T) {
 	workload(bridges).catches(t, options{bugs: bugs{acceptsAll: true}}, earned)
 }
 
+func TestPlantedBugsOverRNIFAreCaught(t *testing.T) {
+	for _, c := range []struct {
+		name string
+		bugs bugs
+		want promise
+	}{
+		{"the bridge ignores results", bugs{wrap: misread(`"ended":`, `"other":`)}, itEnds},
+		{"a late failure raises no notice", bugs{wrap: misread(`"answered-late"`, `"other"`)}, nothingVanishes},
+		{"silence is a refusal", bugs{wrap: misread(`"`+agreement.NoReceipt+`"`, `"a receipt"`)}, inDoubt},
+		{"each instance has a new document", bugs{forgetsIdentity: true}, repeatsAreSafe},
+	} {
+		t.Run(c.name, func(t *testing.T) { workload(rnifBridges).catches(t, options{bugs: c.bugs}, c.want) })
+	}
+}
+
 func TestADuplicateThatGoesUnnoticedIsCaught(t *testing.T) {
 	workload(duplicates).catches(t, options{bugs: bugs{forgetsIdentity: true}}, repeatsAreSafe)
 }
@@ -46,7 +61,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		want promise
 	}{
 		{"no fencing", bugs{noFencing: true}, oneResult},
-		{"timeouts of outcomes are ignored", bugs{wrap: ignoreTimeouts}, earned},
+		{"timeouts of outcomes are ignored", bugs{wrap: misread(`,"timeout":"\w+"`, "")}, earned},
 		{"no ticks", bugs{noTicks: true}, itEnds},
 		{"expiry before the backlog is read", bugs{expireFirst: true}, readingLate},
 		{"an Ack that is read after a resend is dropped", bugs{wrap: dropOldAcks}, readingLate},
@@ -59,6 +74,12 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		{"handing over before the result", bugs{handOverFirst: true}, noDirtyData},
 		{"delivery is noted before the relay is stored", bugs{markDeliveredFirst: true}, nothingVanishes},
 		{"junk is dropped", bugs{wrap: dropJunk}, nothingVanishes},
+		{"other rules count a failure", bugs{wrap: misread(`("rule":"[^"]*","outcome":)"failure"`, `$1"success"`)}, earned},
+		{"other rules count a success with another digest", bugs{wrap: misread(`("rule":.*)"d2"`, `$1"d1"`)}, earned},
+		{"nobody must sign", bugs{wrap: misread(`"must_sign":true,`, "")}, nothingVanishes},
+		{"a replaced key never expires", bugs{wrap: misread(`,"until":"[^"]*"`, "")}, nothingVanishes},
+		{"no limit on open agreements", bugs{wrap: misread(`"open":\d+`, `"open":0`)}, nothingVanishes},
+		{"the hub keeps its old key", bugs{wrap: misread(`"link":(.*"proof")`, `"other":$1`)}, earned},
 	} {
 		t.Run(c.name, func(t *testing.T) { workload(agreements).catches(t, options{bugs: c.bugs}, c.want) })
 	}
@@ -114,13 +135,15 @@ func (w wrapper) Expire(tx *machine.Tx, key machine.Key) {
 	w.expire(tx, key)
 }
 
-var timeoutField = regexp.MustCompile(`,"timeout":"\w+"`)
-
-func ignoreTimeouts(m machine.Machine) machine.Machine {
-	return wrapper{Machine: m, step: func(tx *machine.Tx, in machine.Input) {
-		in.Data = timeoutField.ReplaceAll(in.Data, nil)
-		m.Step(tx, in)
-	}}
+// misread makes every machine see its input with a pattern replaced. The checks see the input as it is stored.
+func misread(pattern, replacement string) func(machine.Machine) machine.Machine {
+	re := regexp.MustCompile(pattern)
+	return func(m machine.Machine) machine.Machine {
+		return wrapper{Machine: m, step: func(tx *machine.Tx, in machine.Input) {
+			in.Data = re.ReplaceAll(in.Data, []byte(replacement))
+			m.Step(tx, in)
+		}}
+	}
 }
 
 func dropOldAcks(m machine.Machine) machine.Machine {

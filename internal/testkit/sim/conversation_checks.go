@@ -57,7 +57,7 @@ func readEnvelope(data []byte) (l envelope) {
 // syncResult is what the service's journal has for one sync, or nil.
 func (t *trade) syncResult(c *protocol.Conversation, sync string) *result {
 	scope := strings.Join([]string{"pip", string(c.PIP), string(c.Initiator), string(c.Terms.Mode), sync}, "/")
-	return t.results[terms{c.ID, scope, []string{string(c.Initiator), string(c.Responder)}}.name()]
+	return t.results[terms{ID: c.ID, Scope: scope, Parties: []string{string(c.Initiator), string(c.Responder)}}.name()]
 }
 
 func (t *trade) finalResult(c *protocol.Conversation) *result {
@@ -91,7 +91,8 @@ func (p *party) checkCommit(c commit) {
 		if was.Out.Digest != "" && now.Out.Digest != was.Out.Digest {
 			p.w.counts[corrected]++
 		}
-		if now.Out.Signal == protocol.NAck && was.Out.Signal != protocol.NAck && now.PIP != protocol.FailurePIP && !p.w.oneIn(3) {
+		nacked := now.Out.Signal == protocol.NAck && was.Out.Signal != protocol.NAck
+		if nacked && now.PIP != protocol.FailurePIP && !now.StandsIn && !p.w.oneIn(3) {
 			p.correct(now)
 		}
 		s.now = *now

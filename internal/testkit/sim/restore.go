@@ -64,7 +64,7 @@ type bookkeeper struct {
 	epoch    uint64
 }
 
-// restores leaves the workload's own hub idle, since its reference model knows no credentials.
+// restores leaves the workload's own hub idle, since its reference model knows no restores.
 func restores(idle *service) []scenario {
 	w := idle.w
 	w.subscribers = nil

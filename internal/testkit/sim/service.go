@@ -32,7 +32,8 @@ type service struct {
 	byKey   map[machine.Key]*result
 	byBytes map[string]*result
 	// expected is what the reference model makes of the whole log, once the schedule is over.
-	expected []*expectation
+	expected    []*expectation
+	credentials *credentials // nil in most schedules
 }
 
 // A result is what the journal holds, read without package agreement.
@@ -48,8 +49,9 @@ type result struct {
 
 func newService(w *world) *service {
 	s := &service{results: map[string]*result{}, byKey: map[machine.Key]*result{}, byBytes: map[string]*result{}}
-	config := queueConfig{name: "hub", layout: ns.HubQueue(1), machine: decide.Machine{}, checkCommit: s.checkCommit}
-	s.queue = w.addQueue(config, pick(w, 1, 2, 2, 3))
+	s.queue = w.addQueue(queueConfig{
+		name: "hub", layout: ns.HubQueue(1), machine: decide.Machine{Sign: signAsHub}, checkCommit: s.checkCommit,
+	}, pick(w, 1, 2, 2, 3))
 	w.subscribers = append(w.subscribers, func(a machine.Announcement) {
 		if _, ok := recipient(a); ok {
 			s.checkResult("an announcement", a.Data)
@@ -105,7 +107,18 @@ func (s *service) checkCommit(c commit) {
 }
 
 func (s *service) finish() {
-	s.expected = reference(s.queue)
+	var signed map[string]signing
+	if s.credentials != nil {
+		signed = s.credentials.signed
+	}
+	m := reference(s.queue, signed)
+	for _, want := range m.refused {
+		s.w.counts[want.kind]++
+		if got := s.refusal(want.at); got != want.code {
+			nothingVanishes.broken("outcome %v has the code %q, and must be %s", want.at, got, kindNames[want.kind])
+		}
+	}
+	s.expected = m.all
 	for _, want := range s.expected {
 		got := s.results[want.name()]
 		switch {
@@ -117,6 +130,10 @@ func (s *service) finish() {
 			!maps.EqualFunc(got.Outcomes, want.counted, func(struct{}, *outcome) bool { return true }):
 			readingLate.broken("the log says %s with outcomes of %v, and the result is %s",
 				want.reason, slices.Sorted(maps.Keys(want.counted)), got.bytes)
+		}
+		s.countRule(want)
+		if s.credentials != nil {
+			s.credentials.verify(want, got)
 		}
 		for _, name := range want.recipients {
 			if got.announced[name] < 1+want.lateOutcomes[name] {
@@ -144,15 +161,22 @@ var (
 // submitOutcomes schedules plain agreements, whose parties may be late or silent, repeat themselves, or contradict themselves.
 func submitOutcomes(s *service) {
 	w := s.w
-	for range w.rng.IntN(3) {
+	n := w.rng.IntN(3)
+	if s.credentials != nil {
+		n += 3 // enough to reach a party's limit
+	}
+	for range n {
 		// Ids are few, so that some agreements share theirs with other terms.
 		t := terms{ID: pick(w, "A", "B"), Scope: pick(w, "", "", "payment"), Parties: partyNames[:pick(w, 2, 2, 3, 4, 5)]}
 		begin, spread := w.faultTime(), pick(w, time.Second, 4*time.Second)
+		if w.oneIn(3) {
+			t = w.withRule(t, begin)
+		}
 		for _, party := range t.Parties {
 			o := w.outcome(t, begin)
 			for range pick(w, 0, 1, 1, 1, 1, 1, 1, 1, 2, 2, 3) {
-				data := must(json.Marshal(&o))
-				w.after(begin+w.upTo(spread), func() { s.submit(ns.Outcome(party), data) })
+				said := o
+				w.after(begin+w.upTo(spread), func() { s.say(party, said) })
 				if w.oneIn(2) {
 					o = w.outcome(t, begin)
 				}
@@ -162,6 +186,13 @@ func submitOutcomes(s *service) {
 	if w.oneIn(100) {
 		w.after(w.faultTime(), func() { flood(s) })
 	}
+}
+
+func (s *service) say(party string, o outcome) {
+	if s.credentials != nil {
+		o = s.credentials.signSomehow(party, o)
+	}
+	s.submit(ns.Outcome(party), must(json.Marshal(&o)))
 }
 
 func (w *world) outcome(t terms, begin time.Duration) outcome {
@@ -182,6 +213,9 @@ func (w *world) outcome(t terms, begin time.Duration) outcome {
 	}
 	if w.oneIn(4) {
 		o.Notify = []string{pick(w, listenerNames...)}
+	}
+	if t.Rule != "" {
+		return w.underRule(o)
 	}
 	return o
 }

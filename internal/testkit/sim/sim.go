@@ -31,6 +31,9 @@ type options struct {
 type workload func(hub *service) []scenario
 
 func agreements(hub *service) []scenario {
+	if hub.w.oneIn(credentialShare) {
+		addCredentials(hub)
+	}
 	scenarios := []scenario{newListeners(hub), newTrade(hub)}
 	submitOutcomes(hub)
 	sendJunk(hub.w)

@@ -31,13 +31,19 @@ const (
 
 func TestSchedules(t *testing.T) {
 	play(t, agreements, coverageSeeds, func(k eventKind) bool {
-		return !ofProcesses[k] && !ofRestores[k] && !ofDuplicates[k] && !ofBridges[k]
+		return !ofProcesses[k] && !ofRestores[k] && !ofDuplicates[k] && !ofBridges[k] && !ofRNIF[k]
 	})
 }
 
 func TestBridges(t *testing.T) {
 	play(t, bridges, coverageSeeds, func(k eventKind) bool {
 		return ofBridges[k] || slices.Contains([]eventKind{fenced, crashed, secondLeader, beforeAnswer}, k)
+	})
+}
+
+func TestBridgesOverRNIF(t *testing.T) {
+	play(t, rnifBridges, coverageSeeds, func(k eventKind) bool {
+		return ofRNIF[k] || slices.Contains([]eventKind{fenced, crashed, secondLeader, beforeAnswer}, k)
 	})
 }
 
@@ -104,8 +110,8 @@ func play(t *testing.T, c workload, enough uint64, wanted func(eventKind) bool) 
 }
 
 func TestASeedReplaysExactly(t *testing.T) {
-	for seed := range uint64(20) {
-		run := []workload{agreements, processes, restores}[seed%3].run
+	for seed := range uint64(60) {
+		run := []workload{agreements, processes, restores, rnifBridges}[seed%4].run
 		var once, again strings.Builder
 		traced, silent := newTally(), newTally()
 		run(seed, options{trace: &once}, traced)

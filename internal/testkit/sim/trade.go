@@ -9,6 +9,7 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/queue/machine"
+	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -98,7 +99,11 @@ func (p *party) element(at machine.Position) ([]byte, error) {
 }
 
 func (p *party) prepare(out machine.Output) []byte {
-	return must(protocol.Prepare(out.Data, p.element))
+	data := must(protocol.Prepare(out.Data, p.element))
+	if c := p.trade.credentials; c != nil && out.Subject == ns.Outcome(p.name) {
+		return keys.Attach(slices.Clone(data), c.sign(partyKeys[p.name].manager, p.name, data))
+	}
+	return data
 }
 
 // planStarts schedules a conversation's start, and perhaps repeats of it: identical, with other bytes, or with more listeners.
