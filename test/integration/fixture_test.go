@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
 )
 
@@ -31,9 +32,11 @@ func TestWriteFixture(t *testing.T) {
 		t.Skip("only with -write-fixture")
 	}
 	s := securedSite(t)
+	afterBackup := s.storeSecondFormats()
 	s.leaveWorkOpen()
 	// A restored folder is on hold, so its deadlines wait for the test, however many years that takes.
 	s.run(0, "synservice backup hub.backup"+asOperator)
+	afterBackup()
 	s.hub.stop()
 	must(0, os.Rename(s.path("hub/operator.creds"), s.path("operator.creds")))
 	must(0, os.RemoveAll(s.path("hub")))
@@ -92,6 +95,9 @@ func TestWhatAReleaseHasStoredOpensAndItsWorkIsFinished(t *testing.T) {
 			s.run(0, "synservice restore hub.backup --data again")
 			s.run(0, "partner verify proof order.json confirmation.json --creds buyer.creds")
 			s.startHub()
+			if filepath.Base(name) != "format-1.zip" {
+				s.openSecondFormats()
+			}
 			s.finishFixture()
 			s.run(0, "synservice audit --creds operator.creds")
 		})
@@ -102,7 +108,8 @@ func (s *site) finishFixture() {
 	s.run(0, sendOrder+" --creds buyer.creds --notify shipper")
 	s.run(0, "partner watch --creds shipper.creds --count 1").prints("success: PO-1")
 	s.run(0, "partner object get stock pump --creds seller.creds").prints(`{"count":3}`)
-	nc := s.as("seller.creds")
+	nc := must(must(agreement.LoadCredentials(s.path("seller.creds"))).Connect(s.listen))
+	defer nc.Close()
 	for line := range strings.Lines(s.read("messages.txt")) {
 		subject, body, _ := strings.Cut(line, " ")
 		must(nc.Request(subject, []byte(body), hubtest.Timeout))
