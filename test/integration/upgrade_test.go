@@ -35,6 +35,7 @@ func (d *dealer) as() string { return " --creds " + d.name + ".creds" }
 // open starts the dealer's programs. A send that meets a node's restart may be repeated, but none may end in failure.
 func (d *dealer) open() {
 	must(0, os.RemoveAll(d.path(d.name+".stop")))
+	// The server must be ready first: without one, a send takes the confirmation itself, and the folder gets none.
 	d.server = d.serve("partner serve --config dealer.yaml --dir " + d.name + d.as())
 	d.load = d.shell(fmt.Sprintf(`i=%d; until [ -e %s.stop ] || [ ! -e order.json ]; do i=$((i+1))
 		until partner send order.json --to %s --pip 3A4 --notify carrier --id %[2]s-$i %[4]s >/dev/null; do
