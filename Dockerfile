@@ -1,6 +1,6 @@
 ARG BUILDER=golang:1.26
-# scratch has no shell. For "partner serve --exec", pass an image that has one, such as busybox.
-ARG RUNTIME=scratch
+# Command handlers need a shell. Pass an image that also has the programs that yours call, or scratch if you have none.
+ARG RUNTIME=busybox:stable
 
 FROM ${BUILDER} AS build
 WORKDIR /src
@@ -10,6 +10,7 @@ RUN ["go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", "/ou
 # Empty folders, for volumes to take their owner from.
 WORKDIR /out/home/data
 WORKDIR /out/home/trust
+WORKDIR /out/home/certificates
 WORKDIR /out/home/tmp
 
 FROM ${RUNTIME}
