@@ -53,8 +53,8 @@ func documentCall(ctx context.Context, doc *conversation.Received) call {
 	return c
 }
 
-// Command runs line through sh -c, with the document on stdin. The other party's data never becomes part of the line.
-// It takes a large Body out of doc.
+// Command runs line through sh -c, or cmd.exe on Windows, with the document on stdin. It puts none of the other party's
+// data into the line, but cmd.exe does where the line has a variable such as %SYN_ID%. It takes a large Body out of doc.
 func Command(ctx context.Context, line string, doc *conversation.Received) ([]byte, error) {
 	c := documentCall(ctx, doc)
 	defer c.input.Close()
@@ -66,7 +66,10 @@ func (c call) run(ctx context.Context, line string) ([]byte, error) {
 	defer kill()
 	stdout, stderr := &output{abort: kill}, &limitedBuffer{limit: 4 * agreement.MaxReasonBytes}
 	defer stdout.spool.Close()
-	cmd := exec.CommandContext(running, "sh", "-c", line)
+	cmd, err := shellCommand(running, line)
+	if err != nil {
+		return nil, err
+	}
 	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = c.input.Reader(), stderr, pipeWait
 	if c.wantsOutput {
 		cmd.Stdout = stdout
@@ -75,9 +78,8 @@ func (c call) run(ctx context.Context, line string) ([]byte, error) {
 	for _, f := range c.metadata {
 		cmd.Env = append(cmd.Env, "SYN_"+f.name+"="+f.value)
 	}
-	killGroupOnCancel(cmd)
 
-	err := cmd.Run()
+	err = runAsGroup(cmd)
 	if stdout.err != nil {
 		return nil, stdout.err
 	}
