@@ -10,7 +10,9 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/klauspost/compress/s2"
@@ -36,6 +38,8 @@ const (
 	beginTimeout = 15 * time.Second
 	// routeWait is how long a new subscription or consumer may take to become known across a cluster.
 	routeWait = 5 * time.Second
+	// folderAttempts allows for renames that Windows refuses by chance, which under load ended every second attempt.
+	folderAttempts = 20
 )
 
 // Restore creates the backup's streams, none of which may exist. It appends a hold to each input, and a new epoch
@@ -112,6 +116,20 @@ func (p *Plan) RestoreFolder(ctx context.Context, dir string, progress Progress)
 
 // Inspect restores the streams, and not the keys, into a folder. It then calls use, unless that is nil. Nobody else can connect.
 func (p *Plan) Inspect(ctx context.Context, dir string, progress Progress, use func(*inventory.Inventory) error) error {
+	for attempt := 1; ; attempt++ {
+		err := p.inspectOnce(ctx, dir, progress, use)
+		// The broker renames a folder of each new stream, which Windows refuses while anybody has that folder open.
+		refused := runtime.GOOS == "windows" && err != nil && strings.Contains(err.Error(), "error purging stream: rename")
+		if !refused || attempt == folderAttempts {
+			return err
+		}
+		if err := os.RemoveAll(broker.Store(dir)); err != nil {
+			return err
+		}
+	}
+}
+
+func (p *Plan) inspectOnce(ctx context.Context, dir string, progress Progress, use func(*inventory.Inventory) error) error {
 	b, err := broker.Start(ctx, broker.Config{Dir: dir, Unsynced: true, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
