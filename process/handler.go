@@ -56,7 +56,8 @@ func Func[In, Out any](f func(ctx context.Context, call *Call, input In) (Out, e
 	}
 }
 
-// Command runs a line through "sh -c", with the input on stdin, and the call in SYN_KEY, SYN_ID, SYN_TASK and so on.
+// Command runs a line through "sh -c", or cmd.exe on Windows. The input is on stdin, and the call in SYN_KEY, SYN_ID, SYN_TASK
+// and so on.
 // Its stdout is the output. Exit 3 is a failure, with stderr as the reason, and any other exit but 0 a passing fault.
 func Command(line string) Handler { return external(handler.TaskCommand(line)) }
 

@@ -37,7 +37,7 @@ func (p *program) processRun() *cobra.Command {
 Running the same command again is safe: it gives the same instance, even after its end.
 
 The command runs the party's engine for as long as it waits, beside "partner serve" or without it.
-Tasks call the handlers of --config, of "partner serve" and of workers, or else --exec: it runs through "sh -c",
+Tasks call the handlers of --config, of "partner serve" and of workers, or else --exec: it runs through sh or cmd.exe,
 with the input on stdin, and SYN_HANDLER, SYN_TASK, SYN_ID and SYN_KEY set. Its stdout is the output, in JSON.
 Exit 3 fails the task, with stderr as the reason. Any other fault is tried again.
 --exec gets the calls of this instance only. The handlers of --config are the party's, and serve all its instances.

@@ -31,7 +31,7 @@ func (p *program) serve() *cobra.Command {
   agreed/             received documents, once the result is success, and nothing else
   sent/, failed/      own documents that were agreed; whatever failed, with the reason beside it
 
---exec runs through "sh -c", with the received document on stdin, and SYN_SENDER, SYN_PIP and SYN_ID set.
+--exec runs through sh or cmd.exe, with the received document on stdin, and SYN_SENDER, SYN_PIP and SYN_ID set.
 Exit 0 accepts it, and for a two-action request stdout is the response. Exit 3 rejects it, with stderr as the
 reason. Exit 202 leaves it in pending/ for a person. Anything else is a passing fault, and is tried again.
 The document is not agreed yet: act on agreed/, or in --on-agreed.

@@ -25,7 +25,7 @@ func (p *program) worker() *cobra.Command {
 A worker keeps no state: start as many as you like, anywhere.
 If one sends no heartbeat for two seconds, its calls go to another.
 
-A command runs through "sh -c", with the input on stdin, and SYN_HANDLER, SYN_TASK, SYN_ID and SYN_KEY set. Its stdout is
+A command runs through sh or cmd.exe, with the input on stdin, and SYN_HANDLER, SYN_TASK, SYN_ID and SYN_KEY set. Its stdout is
 the output, in JSON. Exit 3 fails the task, with stderr as the reason. Any other fault is tried again.`,
 		Example: "  partner worker --party seller --handler check=./check.sh --slots 4",
 		Args:    cli.Args(),
