@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 0, "how many faults to inject; 13 is every kind once")
+	faultCount = flag.Int("faults", 0, "how many faults to inject; 14 is every kind once")
 	seedFlag   = flag.Uint64("seed", 0, "chooses the faults and the load, though not their timing (default: random)")
 	only       = flag.String("only", "", "a regular expression for the kinds of fault")
 )
@@ -46,7 +46,7 @@ type run struct {
 
 func TestNoResultIsSplitLostOrChanged(t *testing.T) {
 	if *faultCount <= 0 || testing.Short() {
-		t.Skip("takes minutes: run it with go test ./test/faults -v -faults 13, and without -short")
+		t.Skip("takes minutes: run it with go test ./test/faults -v -faults 14, and without -short")
 	}
 	r := newRun(t)
 	c := startCluster(r)

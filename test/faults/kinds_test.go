@@ -86,6 +86,7 @@ var kinds = []kind{
 		}}
 	}},
 	{"a slow link", func(in *injector) fault { return fault{inject: in.slowLink} }},
+	{"a flood", func(in *injector) fault { return fault{inject: in.flood} }},
 	{"kill the seller", func(in *injector) fault { return in.killPartner(seller) }},
 	{"kill the shipper", func(in *injector) fault { return in.killPartner(shipper) }},
 	{"kill both partners", func(in *injector) fault { return in.killPartner(seller, shipper) }},

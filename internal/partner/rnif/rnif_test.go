@@ -211,8 +211,8 @@ func FuzzNothingIsTakenThatWasNotSigned(f *testing.F) {
 		if err != nil {
 			return
 		}
-		m.Signal()
-		m.Notification()
+		_, _ = m.Signal() // these two may refuse it, but must not panic
+		_, _ = m.Notification()
 		must(seller.Acknowledge(m))
 		if m.Signature != nil && !bytes.Equal(bytes.ReplaceAll(m.Document, []byte("\r"), nil), order.Body) {
 			t.Errorf("%q passes as signed", m.Document)
