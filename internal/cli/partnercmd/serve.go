@@ -85,7 +85,8 @@ SYN_KEY, or the header Idempotency-Key, is the same for each repeat.`,
 	cmd.Flags().StringVar(&address, "http", "",
 		"`HOST:PORT` for the console, the JSON API, Wf-XML, /metrics, /healthz and /readyz")
 	cmd.Flags().BoolVar(&open, cli.OpenFlag, false, "let --http listen beyond loopback")
-	cmd.Flags().StringVar(&bridgeAddress, "bridge", "", "`HOST:PORT` at which other firms post to /as2 and /rnif; it serves nothing else")
+	cmd.Flags().StringVar(&bridgeAddress, "bridge", "",
+		"`HOST:PORT` at which other firms post to /as2 and /rnif; it serves nothing else")
 	cli.AllowEmpty(cmd, "http", "bridge")
 	cli.Require(cmd, "dir")
 	return p.addConfigFlag(cmd)
