@@ -10,6 +10,17 @@ import (
 	"github.com/synservice/synservice/object"
 )
 
+// fillUntilCached is bounded by the amount, since the time for some 32 MiB depends on the machine and the race detector.
+func (s *site) fillUntilCached(folder string, fill func()) {
+	s.t.Helper()
+	for round := 0; len(s.files(folder)) == 0; round++ {
+		if round == 400 {
+			s.t.Fatalf("%s is empty after %d rounds", folder, round)
+		}
+		fill()
+	}
+}
+
 func TestAHubWithACacheKeepsItsResultsThroughAKillARepairAndTheLossOfTheCache(t *testing.T) {
 	s := startSite(t)
 	nc, sent := s.connect(), 0
@@ -23,10 +34,7 @@ func TestAHubWithACacheKeepsItsResultsThroughAKillARepairAndTheLossOfTheCache(t 
 		}
 		must(nc.Request("syn.outcome.buyer", []byte("["+strings.Join(outcomes, ",")+"]"), hubtest.Timeout))
 	}
-	hubtest.Eventually(t, "the hub has a cache", func() bool {
-		fill()
-		return len(s.files("hub/cache")) > 0
-	})
+	s.fillUntilCached("hub/cache", fill)
 	// A result that the hub had forgotten would make this wait for the buyer.
 	stands := func() {
 		for _, n := range []int{1, sent / 2, sent} {
@@ -57,13 +65,12 @@ func TestCommandsAskARunningPartnerForItsStateAndOtherwiseKeepACache(t *testing.
 	buyer, ctx := s.serve(serve), hubtest.Context(t)
 	store := must(object.Open(ctx, s.as("buyer.creds"), object.Config{Party: "buyer", Logger: hubtest.Logger(t)}))
 	count := 0
-	hubtest.Eventually(t, "the partner has a cache", func() bool {
-		for range 20 {
+	s.fillUntilCached("buyer/.state/cache", func() {
+		for range 4 {
 			count++
 			value := fmt.Appendf(nil, `{"n":%d,"text":%q}`, count, strings.Repeat("x", 120<<10))
-			must(0, store.Put(ctx, object.Ref{Type: "order", ID: fmt.Sprint(count)}, value))
+			must(0, store.Put(hubtest.Context(t), object.Ref{Type: "order", ID: fmt.Sprint(count)}, value))
 		}
-		return len(s.files("buyer/.state/cache")) > 0
 	})
 	must(0, store.Close())
 	s.write("changed.json", `{"n":"changed"}`)
