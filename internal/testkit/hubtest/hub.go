@@ -23,7 +23,7 @@ import (
 )
 
 // Timeout bounds every wait, so that a hang fails its test and not the whole run. It is not a check of speed.
-const Timeout = 60 * time.Second
+const Timeout = slowdown * time.Minute
 
 // Main is a TestMain for tests that mostly wait: it runs more of them at once than there are cores.
 func Main(m *testing.M) {

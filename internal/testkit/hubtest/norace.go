@@ -1,0 +1,5 @@
+//go:build !race
+
+package hubtest
+
+const slowdown = 1
