@@ -202,12 +202,14 @@ func (c *Conversation) lostNotice() Notice {
 
 // settleLost ends that notice once the conversation has been repeated, unless the party has now said no.
 func (s *step) settleLost(sync Sync, result agreement.Result) {
+	if !result.Outcomes[s.Self].Hosted {
+		return
+	}
 	switch n := s.lostNotice(); {
-	case !result.Outcomes[s.Self].Hosted:
 	case result.Succeeded() && s.syncState(sync).Outcome == agreement.Failure:
+		s.dismiss(n.Key())
 		n.Subject, n.Detail = "overruled", "it was agreed before the hub was restored, so your rejection or withdrawal "+
 			"has not counted. It stays agreed: check that it is booked once"
-		s.dismiss(s.lostNotice().Key())
 		putNotice(s.tx, n.Key(), n)
 	case result.Digest() == s.OutcomeDigest():
 		s.dismiss(n.Key())
