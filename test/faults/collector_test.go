@@ -10,15 +10,16 @@ import (
 	"time"
 )
 
-// A collector takes files out of agreed/ as an application would, to find any that is delivered twice.
+// A collector takes files out of the partners' folders as an application would, to find any that is delivered twice.
 type collector struct {
 	*run
-	mu    sync.Mutex
-	taken map[string]string
+	folders []string
+	mu      sync.Mutex
+	taken   map[string]string
 }
 
-func startCollector(r *run) *collector {
-	h := &collector{run: r, taken: map[string]string{}}
+func startCollector(r *run, folders ...string) *collector {
+	h := &collector{run: r, folders: folders, taken: map[string]string{}}
 	r.helpers.Go(func() {
 		for r.sleep(200 * time.Millisecond) {
 			h.take()
@@ -30,8 +31,8 @@ func startCollector(r *run) *collector {
 func (h *collector) take() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, owner := range []party{seller, shipper} {
-		paths, _ := filepath.Glob(filepath.Join(h.dir, string(owner), "agreed/*/*/*"))
+	for _, folder := range h.folders {
+		paths, _ := filepath.Glob(filepath.Join(h.dir, "*", folder, "*/*/*"))
 		for _, path := range paths {
 			name, _ := filepath.Rel(h.dir, path)
 			content, err := os.ReadFile(path)
@@ -46,6 +47,13 @@ func (h *collector) take() {
 	}
 }
 
+// content is empty until the file has been taken.
+func (h *collector) content(name string) string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.taken[name]
+}
+
 func (h *collector) check(want map[string]string) {
 	h.take()
 	h.mu.Lock()
@@ -56,8 +64,8 @@ func (h *collector) check(want map[string]string) {
 		}
 	}
 	for name := range h.taken {
-		if _, agreed := want[name]; !agreed {
-			h.fail("%s was delivered, and not agreed", name)
+		if _, wanted := want[name]; !wanted {
+			h.fail("%s should not have been delivered: %.300s", name, h.taken[name])
 		}
 	}
 }

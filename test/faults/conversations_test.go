@@ -52,7 +52,7 @@ type conversations struct {
 }
 
 func newConversations(c *cluster, b *resultLog) *conversations {
-	cs := &conversations{cluster: c, results: b, partners: map[party]*server{}, agreed: startCollector(c.run)}
+	cs := &conversations{cluster: c, results: b, partners: map[party]*server{}, agreed: startCollector(c.run, "agreed")}
 	for _, name := range []party{seller, shipper} {
 		cs.partners[name] = c.newServer(string(name), "partner", "serve", "--server", c.url(), "--party", string(name), "--dir", string(name), "--exec", handler)
 		cs.partners[name].start()
@@ -130,11 +130,11 @@ func (cs *conversations) send(ref conversation.Ref, r conversation.Request) {
 	})
 }
 
-func (cs *conversations) drop(ref conversation.Ref) {
-	name := filepath.Join(cs.dir, file(ref.Initiator, "outbox", ref.Responder, ref))
+func (r *run) drop(ref conversation.Ref) {
+	name := filepath.Join(r.dir, file(ref.Initiator, "outbox", ref.Responder, ref))
 	err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o777), os.WriteFile(name+".tmp", []byte(request(ref.ID)), 0o666), os.Rename(name+".tmp", name))
 	if err != nil {
-		cs.fail("%v", err)
+		r.fail("%v", err)
 	}
 }
 

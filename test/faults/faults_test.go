@@ -20,9 +20,10 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 0, "how many faults to inject; 14 is every kind once")
-	seedFlag   = flag.Uint64("seed", 0, "chooses the faults and the load, though not their timing (default: random)")
-	only       = flag.String("only", "", "a regular expression for the kinds of fault")
+	faultCount   = flag.Int("faults", 0, "how many faults to inject; 14 is every kind once")
+	restoreCount = flag.Int("restores", 0, "how many times to lose a cluster with credentials, and to restore it")
+	seedFlag     = flag.Uint64("seed", 0, "chooses the faults and the load, though not their timing (default: random)")
+	only         = flag.String("only", "", "a regular expression for the kinds of fault")
 )
 
 const (

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -78,9 +79,12 @@ func (s *server) lastIndex(text string) int {
 	return bytes.LastIndex(s.log, []byte(text))
 }
 
-func (s *server) start() {
+func (s *server) start() { s.startWith() }
+
+// startWith adds flags for this one start.
+func (s *server) startWith(flags ...string) {
 	s.note("start")
-	cmd, done := s.command(s.args...), make(chan struct{})
+	cmd, done := s.command(slices.Concat(s.args, flags)...), make(chan struct{})
 	cmd.Stderr, s.log = s, nil
 	s.ending.Store(false)
 	s.must(cmd.Start())
