@@ -65,6 +65,14 @@ func (h *Header) Identity(code pip.Code) Identity {
 	return Identity{h.Number, cmp.Or(string(h.Kind), strings.TrimSpace(string(code)+" "+h.Type)), year, h.Sequence}
 }
 
+// Kind is that of the request, or "" if it is not known.
+func (c *Conversation) Kind() pip.Kind {
+	if c.Header == nil {
+		return ""
+	}
+	return c.Header.Kind
+}
+
 // Identity is that of the request. A conversation of release 0.1.0 has none.
 func (c *Conversation) Identity() Identity { return c.Header.Identity(c.PIP) }
 

@@ -1,7 +1,6 @@
 package protocol
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/text"
-	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -20,8 +18,6 @@ const (
 	Version = 1
 	// features rises when messages get fields that earlier releases may ignore.
 	features = 1
-	// InlineBytes is the largest document that fits one message in base64. A larger one goes through the object store.
-	InlineBytes = 512 << 10
 )
 
 // A Type says what a message, or an event of a timeline, is.
@@ -131,48 +127,6 @@ func marshal[T any](v *T) []byte {
 		panic(err) // only for a type that JSON cannot express, which any test would show
 	}
 	return data
-}
-
-// attach prefixes an envelope with the input position of its document, so that the journal need not hold the document.
-func attach(envelope []byte, at machine.Position) []byte {
-	return append(fmt.Appendf(nil, "@%d %d\n", at.Sequence, at.Element), envelope...)
-}
-
-// Attachment is the reverse of attach. It reports false for an output that needs no input.
-func Attachment(data []byte) (at machine.Position, envelope []byte, ok bool) {
-	if !bytes.HasPrefix(data, []byte("@")) {
-		return at, data, false
-	}
-	mark, envelope, _ := bytes.Cut(data, []byte("\n"))
-	_, err := fmt.Sscanf(string(mark), "@%d %d", &at.Sequence, &at.Element)
-	return at, envelope, err == nil
-}
-
-// Prepare turns an output's data into what is sent, by adding the attached document. input reads the manager's input.
-func Prepare(data []byte, input func(machine.Position) ([]byte, error)) ([]byte, error) {
-	at, envelope, attached := Attachment(data)
-	if !attached {
-		return data, nil
-	}
-	element, err := input(at)
-	if err != nil {
-		return nil, err
-	}
-	// The element is a command, whose last field is the document. This cannot match inside a string, where " is escaped.
-	i := bytes.Index(element, []byte(`,"document":`))
-	if i < 0 {
-		return nil, fmt.Errorf("input %v holds no document", at)
-	}
-	return slices.Concat(envelope[:len(envelope)-1], element[i:]), nil
-}
-
-// Inline returns the document in an action or a command, or nil if that is in the object store.
-func Inline(element []byte) ([]byte, error) {
-	var holder struct {
-		Document []byte `json:"document"`
-	}
-	err := json.Unmarshal(element, &holder)
-	return holder.Document, err
 }
 
 // Continues reports whether mail, or an output for it, is a valid message other than the first attempt of a request.

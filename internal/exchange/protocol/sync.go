@@ -121,6 +121,14 @@ func (s *step) repeatOutcomes() {
 	}
 }
 
+// onThrottled repeats the outcomes soon, and not only when their results are overdue, which would be too late to count.
+// The pause is a small part of the timeout, but grows with it, since the hub keeps each refusal.
+func (s *step) onThrottled() {
+	if soon := s.now().Add(s.Terms.margin()); s.End == "" && soon < s.RepeatAt {
+		s.RepeatAt, s.changed = soon, true
+	}
+}
+
 // onResult takes a result from the service. Its terms must be exactly those of one of a conversation's syncs.
 func (m Machine) onResult(tx *machine.Tx, data []byte) (string, error) {
 	result, err := agreement.ParseResult(data)

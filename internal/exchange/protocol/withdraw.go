@@ -8,8 +8,8 @@ import (
 	"github.com/synservice/synservice/pip"
 )
 
-// CheckWithdrawal returns why it is too late to withdraw the conversation, or nil.
-func (c *Conversation) CheckWithdrawal() error {
+// checkWithdrawal returns why it is too late to withdraw the conversation, or nil.
+func (c *Conversation) checkWithdrawal() error {
 	why := fmt.Sprintf("%s has said success, and only the result can end it now", c.Self)
 	switch {
 	case c.End == agreement.Success:
@@ -25,17 +25,9 @@ func (c *Conversation) CheckWithdrawal() error {
 	return conflict("it is too late to withdraw %s: %s", c.ID, why)
 }
 
-// Kind is that of the request, or "" if it is not known.
-func (c *Conversation) Kind() pip.Kind {
-	if c.Header == nil {
-		return ""
-	}
-	return c.Header.Kind
-}
-
 // onWithdraw makes this party's outcome failure, unless it has one.
 func (s *step) onWithdraw(c Command) error {
-	if err := s.CheckWithdrawal(); err != nil || s.End != "" || s.FinalOutcome() != "" {
+	if err := s.checkWithdrawal(); err != nil || s.End != "" || s.FinalOutcome() != "" {
 		return err
 	}
 	s.Withdrawn = true
