@@ -197,19 +197,6 @@ func (c *checker) batch(body []byte) ediFile {
 	return c.file
 }
 
-// ediDate reads a date with or without its century, and with any time after it. It returns "" if there is none.
-func ediDate(value string, century bool) string {
-	if value == "" {
-		return ""
-	} else if !century {
-		value = "20" + value
-	}
-	if len(value) < len("20060102") || !allDigits(value[:len("20060102")]) {
-		return ""
-	}
-	return day(value)
-}
-
 // sequenceOf is a hash of what a document says, whatever its delimiters and envelopes.
 func sequenceOf(d *edi.Document) string {
 	return fmt.Sprintf("%.4x", d.Hash())
@@ -279,4 +266,12 @@ func (r *report) ediCount(stated ediFigure, lines int) {
 		r.compared = true
 		r.requireEqual("line-count", stated.place(), stated.figure, decimal{*apd.New(int64(lines), 0)}, "the number of lines")
 	}
+}
+
+// ediJudged returns the set amounts, if it has compared any figures. No other set applies to EDI.
+func (r *report) ediJudged() []RuleSet {
+	if r.compared {
+		return []RuleSet{Amounts}
+	}
+	return nil
 }

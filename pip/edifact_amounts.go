@@ -64,7 +64,7 @@ func (c edifactContent) validate(findings *report, sets []RuleSet) []RuleSet {
 	if !c.needsSequence() && !r.compareTotals(c.kind.Bills()) {
 		return nil
 	}
-	return findings.judged(Amounts)
+	return findings.ediJudged()
 }
 
 func (r *edifactReader) summaryAmount(s edi.Segment) {

@@ -110,14 +110,6 @@ func (r *report) addAt(rule, where, expected, found string) {
 	}
 }
 
-// judged returns the set that is about amounts, if it has compared any.
-func (r *report) judged(set RuleSet) []RuleSet {
-	if r.compared {
-		return []RuleSet{set}
-	}
-	return nil
-}
-
 // replaceAll makes this the only finding. It is for syntax errors, which may have caused the findings before them.
 func (r *report) replaceAll(rule string, at place, expected, found string) {
 	r.invalid = InvalidError{}

@@ -32,7 +32,7 @@ const (
 	Strict RuleSet = "strict"
 )
 
-// A documentKind is a document's business meaning, whatever its family.
+// A documentKind selects the rules of a set. It is coarser than [Kind], since several kinds share their rules.
 type documentKind int
 
 const (

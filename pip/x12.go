@@ -78,7 +78,16 @@ func (c x12Content) find(e x12Element) (edi.Segment, bool) {
 	return edi.Segment{}, false
 }
 
-func x12Date(value string) string { return ediDate(value, len(value) != len("060102")) }
+// x12Date reads a date with or without its century, and with any time after it. It returns "" if there is none.
+func x12Date(value string) string {
+	if len(value) == len("060102") {
+		value = "20" + value
+	}
+	if len(value) < len("20060102") || !allDigits(value[:len("20060102")]) {
+		return ""
+	}
+	return day(value)
+}
 
 func (c *checker) x12(doc *Document, content x12Content) {
 	layout := content.x12

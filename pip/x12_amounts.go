@@ -62,7 +62,7 @@ func (c x12Content) validate(findings *report, sets []RuleSet) []RuleSet {
 	if !c.needsSequence() && (r.total.present || c.name == "810") && !r.compareTotal() {
 		return nil
 	}
-	return findings.judged(Amounts)
+	return findings.ediJudged()
 }
 
 func (r *x12Reader) figure(s edi.Segment, element int) ediFigure {
