@@ -86,7 +86,7 @@ func (s *State) Lend() (v *View, parts [][]byte) {
 	return v, parts
 }
 
-// A partWriter packs items into parts. Its methods report whether more are wanted.
+// A partWriter packs items into parts. Its methods with a result report whether more are wanted.
 type partWriter struct {
 	part, item encoder
 	yield      func([]byte) bool
@@ -131,12 +131,12 @@ func (w *partWriter) output(u Undelivered) bool {
 	return w.add(itemOutput, func(e *encoder) { e.output(u.Output); e.uint(u.ID); e.time(u.Since) })
 }
 
-func (w *partWriter) feed(name string, f feed) bool {
-	return w.add(itemFeed, func(e *encoder) { e.string(name); e.uint(f.length) })
+func (w *partWriter) feed(name string, f feed) {
+	w.add(itemFeed, func(e *encoder) { e.string(name); e.uint(f.length) })
 }
 
-func (w *partWriter) marks(name string, marks []feedMark) bool {
-	return w.add(itemMark, func(e *encoder) {
+func (w *partWriter) marks(name string, marks []feedMark) {
+	w.add(itemMark, func(e *encoder) {
 		e.string(name)
 		e.count(len(marks))
 		for _, m := range marks {

@@ -87,7 +87,7 @@ func verifyOtherHeader(signature string, payload []byte) (Public, error) {
 	return signer, nil
 }
 
-// Attach adds a signature to a JSON object, as its last field.
+// Attach adds a signature to a JSON object, as its last field. It overwrites object, so use only the result.
 func Attach(object []byte, signature string) []byte {
 	return fmt.Appendf(object[:len(object)-1], `,"signature":%q}`, signature)
 }

@@ -55,6 +55,9 @@ func (r Rule) String() string {
 
 // combine returns a rule in canonical form: nested "and" and "or" are flattened, and parts are sorted.
 func combine(need int, parts []Rule) Rule {
+	if len(parts) == 1 {
+		return parts[0]
+	}
 	and, or := need == len(parts), need == 1
 	var flat []Rule
 	for _, part := range parts {
@@ -63,9 +66,6 @@ func combine(need int, parts []Rule) Rule {
 		} else {
 			flat = append(flat, part)
 		}
-	}
-	if len(parts) == 1 {
-		return parts[0]
 	}
 	slices.SortFunc(flat, func(a, b Rule) int { return strings.Compare(a.String(), b.String()) })
 	if and || or {
