@@ -72,11 +72,12 @@ func (l *Ledger) nextAttempt(start *protocol.Command, r Request) error {
 	if last.ID == start.ID && last.Attempt() > 1 && wanted == 0 {
 		wanted = last.Attempt() + 1
 	}
-	for last.RetriedAs != "" {
-		start.ID = last.RetriedAs
-		if last, err = l.load(Ref(start.Ref)); err != nil {
-			return err
-		}
+	last, err = last.LastAttempt(func(id string) (*protocol.Conversation, error) {
+		start.ID = id
+		return l.load(Ref(start.Ref))
+	})
+	if err != nil {
+		return err
 	}
 	if repeat := last.Attempt() > 1 && (last.Out.Digest == start.Digest || last.Correctable()); repeat && wanted == 0 {
 		wanted = last.Attempt()

@@ -136,9 +136,9 @@ func (c *checker) wrongType(at place, found string) {
 }
 
 // Answers checks that d refers to request by its id, and returns an [*InvalidError] if it refers only to others. It
-// returns nil if d refers to no request at all, or if request has no id.
+// returns nil if d refers to no request at all, or if request is nil or has no id.
 func (d *Document) Answers(request *Document) error {
-	if d.content == nil {
+	if d.content == nil || request == nil {
 		return nil
 	}
 	r := report{text: d.content.text()}

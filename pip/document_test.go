@@ -118,6 +118,7 @@ func TestAnswers(t *testing.T) {
 	}
 	wantRules(t, response("PO-0", "PO-1").Answers(request))
 	wantRules(t, response("PO-2").Answers(request), ruleAnswers)
+	wantRules(t, response("PO-2").Answers(nil))
 	wantRules(t, mustCheck(t, "3A4", Response, `{"id": "R"}`).Answers(request))
 	wantRules(t, response("34").Answers(mustCheck(t, "3A4", Request, `{"id": 34}`)))
 	wantRules(t, response("35").Answers(mustCheck(t, "3A4", Request, `{"id": 34}`)), ruleAnswers)

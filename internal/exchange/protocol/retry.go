@@ -42,14 +42,26 @@ func (s *step) lastAttempt(oldID string, anyway bool) (string, error) {
 	if oldID == "" {
 		return "", nil
 	}
-	last := s.sibling(oldID)
-	for last.RetriedAs != "" {
-		last = s.sibling(last.RetriedAs)
+	last, err := s.sibling(oldID).LastAttempt(func(id string) (*Conversation, error) { return s.sibling(id).Conversation, nil })
+	if err != nil {
+		return "", err
 	}
 	if last.Terms.Mode == "" {
 		return "", fmt.Errorf("there is no conversation %s to try again", oldID)
 	}
 	return last.ID, cmp.Or(last.CheckRetry(oldID), last.CheckDoubt(anyway))
+}
+
+// LastAttempt follows RetriedAs to its end. A restore can join two histories whose attempts follow each other in a circle.
+func (c *Conversation) LastAttempt(load func(id string) (*Conversation, error)) (last *Conversation, err error) {
+	seen := map[string]bool{}
+	for last = c; err == nil && last.RetriedAs != ""; last, err = load(last.RetriedAs) {
+		if seen[last.ID] {
+			return nil, conflict("a restore has mixed up the attempts at %s: check them, and send under a new id", c.ID)
+		}
+		seen[last.ID] = true
+	}
+	return last, err
 }
 
 // CheckRetry returns why the conversation, which is the last attempt at oldID, cannot be tried again, or nil.

@@ -118,6 +118,23 @@ func TestAFailureHasOneRetryAtATime(t *testing.T) {
 	}
 }
 
+func TestARetryIsRefusedIfARestoreHasJoinedItsAttemptsInACircle(t *testing.T) {
+	history := func(first, second string) *party {
+		buyer := newParty(t, "buyer").singleAction(protocol.CommunicationOnly)
+		buyer.ref.ID = first
+		buyer.start(order, "request 1")
+		buyer.result(protocol.Communication, agreement.Failure, "", "")
+		buyer.ref.ID, buyer.terms.RetryOf = second, first
+		buyer.start(order, "request 1")
+		buyer.ref.ID = "1"
+		return buyer
+	}
+	kept, buyer := protocol.Keep(history("1", "2").conversation(), nil), history("2", "1")
+	buyer.command(protocol.Command{Verb: protocol.Restore, Kept: &kept}, "communication failure")
+	buyer.ref.ID, buyer.terms.RetryOf = "3", "1"
+	buyer.start(order, "refused as conflict")
+}
+
 func TestAResponderLinksARetryOnlyToAnotherConversationThatItHas(t *testing.T) {
 	seller := newParty(t, "seller")
 	for _, ids := range [][2]string{{"1", "1"}, {"2", "unknown"}, {"3", "2"}} {

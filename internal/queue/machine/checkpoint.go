@@ -94,7 +94,7 @@ type partWriter struct {
 }
 
 func newPartWriter(v *View, yield func([]byte) bool) *partWriter {
-	w := &partWriter{part: newFrame(4096), yield: yield, more: true}
+	w := &partWriter{part: newFrame(512), yield: yield, more: true}
 	w.add(itemHead, func(e *encoder) { e.head(v.head); e.uint(v.lastOutput) })
 	return w
 }
