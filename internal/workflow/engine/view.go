@@ -239,9 +239,12 @@ func (f *Frame) stateOf(t *plan.Task, state *Task) string {
 // late lists the events that a wait would have taken, had they come before its timeout.
 func (f *Frame) late(t *plan.Task, state *Task) (events []eventlog.Event) {
 	for i, w := range state.Waits {
+		if i >= len(t.Selectors) || t.Selectors[i].Type != w.Type { // it is no wait, or a migration has changed it since
+			continue
+		}
 		topic := w.Topic()
 		count, taken := eventlog.Count(f.reader, topic), f.taken(topic.EventKey(0))
-		for n := max(count-shownItems, 0) + 1; n <= count && w.ID == ""; n++ {
+		for n := max(count-shownItems, 0) + 1; n <= count; n++ {
 			e := eventlog.Get(f.reader, topic.EventKey(n))
 			if e == nil || e.At < state.Deadline || slices.Contains(taken, n) {
 				continue
