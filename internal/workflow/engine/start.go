@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/workflow/expr"
 	"github.com/synservice/synservice/internal/workflow/jsondata"
@@ -74,7 +76,12 @@ func (s *step) create(ref Ref, scope *Scope, err error) {
 func sameData(a, b Data) bool { return bytes.Equal(hashOf(a), hashOf(b)) }
 
 func hashOf(data Data) []byte {
-	canonical, _ := expr.Write(expr.Read(data))
+	var canonical Data
+	canonical, err := expr.Write(expr.Read(data))
+	if err != nil { // it has a number such as 1e999, which can only be compared as it is written
+		canonical = data.Clone()
+		_ = canonical.Format(jsontext.ReorderRawObjects(true)) // it was read as JSON before
+	}
 	return []byte(store.Hash(string(canonical)))
 }
 

@@ -131,7 +131,7 @@ func (f *Frame) computeInput(t *plan.Task, cause plan.Cause) (Data, error) {
 	merged := map[string]Data{}
 	for _, other := range enablers {
 		var fields map[string]Data
-		if json.Unmarshal(other.Output, &fields) != nil || fields[expr.RefField] != nil {
+		if json.Unmarshal(other.Output, &fields) != nil || jsondata.IsReference(other.Output) {
 			return nil, errors.New("several tasks enable it, and their outputs are not all objects: say what it gets, under with")
 		}
 		maps.Copy(merged, fields)

@@ -85,9 +85,11 @@ func TestErrorsAreNamed(t *testing.T) {
 }
 
 func TestValuesAreCheckedAgainstTheirTypes(t *testing.T) {
+	reference := `{"$ref": "` + strings.Repeat("a", 64) + `@firm"}`
 	for data, want := range map[string]string{
-		`{"total": 1, "count": 2.0, "sku": "", "lines": [], "more": 1}`:    "",
-		`{"total": 1, "count": 2, "sku": "", "lines": {"$ref": "x"}}`:      "",
+		`{"total": 1, "count": 2.0, "sku": "", "lines": [], "more": 1}`:   "",
+		`{"total": 1, "count": 2, "sku": "", "lines": ` + reference + `}`: "",
+		`{"$ref": "x"}`: "input.count is missing: it must be int",
 		`{"total": 1, "count": 2.5, "sku": "", "lines": []}`:               "input.count must be int, and is a number",
 		`{"total": "1", "count": 2, "sku": "", "lines": []}`:               "input.total must be decimal, and is a string",
 		`{"total": 1, "count": 2, "sku": "", "lines": [{"price": 1}, {}]}`: "input.lines[1].price is missing: it must be decimal",

@@ -7,6 +7,8 @@ import (
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/traits"
+
+	"github.com/synservice/synservice/internal/workflow/jsondata"
 )
 
 // A Kind is the outermost part of a Type.
@@ -23,9 +25,6 @@ const (
 	KindTimestamp Kind = "timestamp"
 	KindDuration  Kind = "duration"
 )
-
-// RefField is the one field of a value that is held by reference. It stands for a value of any type.
-const RefField = "$ref"
 
 // A Type describes data. Nil is any type. An object may have more fields than its type names.
 type Type struct {
@@ -83,9 +82,10 @@ func (t *Type) String() string {
 }
 
 // Check returns an error if a value is not of this type. The error calls the value name.
+// A reference to a large value passes for any type.
 func (t *Type) Check(name string, v Value) error {
 	object, isObject := v.(traits.Mapper)
-	if t == nil || isObject && object.Contains(types.String(RefField)) == types.True {
+	if t == nil || isObject && isReference(object) {
 		return nil
 	}
 	if failed, ok := v.(*types.Err); ok {
@@ -107,6 +107,14 @@ func (t *Type) Check(name string, v Value) error {
 		return fmt.Errorf("%s must be %s, and is a %s", name, t, kindOf(v))
 	}
 	return nil
+}
+
+func isReference(object traits.Mapper) bool {
+	if object.Contains(types.String("$ref")) != types.True {
+		return false
+	}
+	data, err := Write(object)
+	return err == nil && jsondata.IsReference(data)
 }
 
 func (t *Type) checkFields(name string, object traits.Mapper) error {
