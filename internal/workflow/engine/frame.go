@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/synservice/synservice/agreement"
-	"github.com/synservice/synservice/internal/queue/codec"
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/workflow/expr"
 	"github.com/synservice/synservice/internal/workflow/plan"
@@ -19,7 +18,6 @@ type Frame struct {
 	Key    machine.Key
 	block  *plan.Block // nil for a list, and for an instance that has failed before it had a definition
 	reader *Reader
-	clock  codec.Time // log time, inside a step
 	outer  *Frame     // caches parent
 	input  expr.Value // caches the parsed Input
 }
@@ -103,7 +101,7 @@ func (f *Frame) vars(name string) expr.Value {
 	case "id":
 		return expr.Text(f.Key.Group)
 	case "now":
-		return expr.Time(f.clock.Time())
+		return expr.Time(f.reader.now.Time())
 	case "sender":
 		return expr.Text(string(f.home()))
 	}

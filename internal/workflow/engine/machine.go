@@ -63,6 +63,7 @@ type Reader struct {
 	Absent func(instance Ref, handlers ...string) bool
 
 	get, getOpen func(machine.Key) (machine.Entry, bool)
+	now          codec.Time // log time inside a step, and zero outside
 }
 
 // Read returns a reader of committed state.
@@ -99,7 +100,6 @@ func (r *Reader) definition(digest string) *plan.Definition {
 type step struct {
 	*Reader
 	tx       *machine.Tx
-	now      codec.Time
 	spent    int           // of stepBudget
 	messages *messageClock // nil until it is needed
 	hasSent  bool
@@ -110,7 +110,7 @@ type step struct {
 }
 
 func (m Machine) newStep(tx *machine.Tx) *step {
-	return &step{Reader: &Reader{Machine: m, get: tx.Get, getOpen: tx.GetOpen}, tx: tx, now: codec.At(tx.Now())}
+	return &step{Reader: &Reader{Machine: m, get: tx.Get, getOpen: tx.GetOpen, now: codec.At(tx.Now())}, tx: tx}
 }
 
 func (s *step) Now() codec.Time { return s.now }

@@ -25,7 +25,7 @@ func inputChanges(path string) error {
 func (f *Frame) withInput(input Data, outer *Frame) *Frame {
 	scope := *f.Scope
 	scope.Input, scope.Tasks = input, slices.Clone(f.Tasks)
-	return &Frame{Scope: &scope, Key: f.Key, block: f.block, reader: f.reader, clock: f.clock, outer: outer}
+	return &Frame{Scope: &scope, Key: f.Key, block: f.block, reader: f.reader, outer: outer}
 }
 
 func (c inputCheck) scope(old, next *Frame) (err error) {

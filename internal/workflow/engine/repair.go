@@ -103,7 +103,6 @@ func (s *step) applyRepair(p Repair) error {
 	if t != nil {
 		p.Task = f.path(t.Index)
 	}
-	f.clock = s.now
 	if done, err := f.checkRepair(t, &p); done || err != nil {
 		s.receipt.Repeat = done
 		return err
@@ -205,7 +204,7 @@ func (f *Frame) givenOutput(t *plan.Task, data Data) (Data, error) {
 	} else if t.Kind != plan.Wait || !t.AnyOne {
 		return data, t.Returns.Check("output", expr.Read(data))
 	}
-	e := eventlog.Event{Type: t.Selectors[0].Type, Key: f.Key.Group, At: f.clock, Data: eventData(data)}
+	e := eventlog.Event{Type: t.Selectors[0].Type, Key: f.Key.Group, At: f.reader.now, Data: eventData(data)}
 	return e.Value(), typeError(t, &e)
 }
 

@@ -85,7 +85,7 @@ func (r *run) rewindOpen(p Repair) error {
 	}
 	redo, _ := r.toRedo(&p, false)
 	for task := range redo.All {
-		if r.Tasks[task].Stage == inChild && r.step.clock().Last >= r.now { // a message could start a call in there
+		if r.Tasks[task].Stage == inChild && r.clock().Last >= r.now { // a message could start a call in there
 			return refuseInBurst()
 		}
 	}

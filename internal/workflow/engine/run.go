@@ -41,7 +41,6 @@ func (s *step) run(key machine.Key, scope *Scope) *run {
 	if f == nil {
 		return nil
 	}
-	f.clock = s.now
 	r := &run{step: s, Frame: f, stored: make([]pending, len(f.Tasks)), wasStuck: scope.Stuck, hadIncident: scope.Incident}
 	for i := range f.Tasks {
 		r.stored[i] = r.taskPending(i)

@@ -77,7 +77,7 @@ func (f *Frame) taskPending(task int) (p pending) {
 	if p.work.Kind != "" {
 		p.work.ID = fmt.Sprintf("%d.%d.%d", state.Run, state.Stage, state.Faults.Count) + f.movesSuffix()
 		// The runner hands work out in order of Due, so the deadlines around the task give it its priority.
-		if first := earliest(f.OuterDeadline, f.Deadline); first > f.clock {
+		if first := earliest(f.OuterDeadline, f.Deadline); first > f.reader.now {
 			p.due = earliest(p.due, first)
 		}
 	}
