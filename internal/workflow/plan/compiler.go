@@ -92,13 +92,16 @@ func LoadFile[File io.ReadCloser](open func(name string) (File, error), name str
 	return d, err
 }
 
+// maxFileBytes bounds a file as it is read. In UTF-16 with CRLF it has up to four times the bytes that are stored.
+const maxFileBytes = 4 * MaxBytes
+
 // readLimited stops once it has read enough to show that a file is too long.
 func readLimited(f io.ReadCloser, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	return io.ReadAll(io.LimitReader(f, 4*MaxBytes))
+	return io.ReadAll(io.LimitReader(f, maxFileBytes+1))
 }
 
 // An Error is one thing that is wrong in a file, or one warning.
@@ -194,9 +197,8 @@ func normalise(source string) string {
 
 // parse reads YAML or WIDL. It returns nil after reporting an error.
 func (c *compiler) parse(data []byte) (root *yaml.Node, source string) {
-	// The limit is on what is stored. UTF-16 with CRLF has up to four times as much.
 	var err error
-	if len(data) > 4*MaxBytes {
+	if len(data) > maxFileBytes {
 		c.bytes += len(data)
 	} else if source, err = text.Decode(data); err == nil {
 		source = normalise(source)

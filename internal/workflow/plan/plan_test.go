@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -428,4 +429,12 @@ func FuzzWIDL(f *testing.F) { fuzz(f, "loan.widl", nestedWIDL, loopWIDL, twoPhas
 // Instances and sites name their definition by its digest, so it is the same in every release.
 func TestADigestNeverChanges(t *testing.T) {
 	same(t, "the digest", compiled(t, sample(t, "repair.yaml")).Digest, "1145c2bf5ed15582cd2f90ae298dbdc5")
+}
+
+func TestALongFileIsRefusedAndNotCutShort(t *testing.T) {
+	padded := tasks("a: {set: 1}"+strings.Repeat(" ", 4*MaxBytes), "b: {set: 2}")
+	_, err := LoadFS(fstest.MapFS{padded.Name: {Data: []byte(padded.Text)}}, padded.Name)
+	if !strings.Contains(fmt.Sprint(err), "has more than") {
+		t.Errorf("got %v", err)
+	}
 }
