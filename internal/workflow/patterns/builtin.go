@@ -139,7 +139,7 @@ func (f *fit) call() []string {
 // split cuts the items into about so many lists, or by the batch size if that is given. Large ones go by reference.
 func (c *Chooser) split(ctx context.Context, p parameters, about int) (parts []engine.Data, err error) {
 	if p.Batch > 0 {
-		about = (len(p.Items) + p.Batch - 1) / p.Batch
+		about = (len(p.Items)-1)/p.Batch + 1
 	}
 	if p.Batch > 0 && about > maxParts {
 		return nil, noFit("a batch of %d makes %d parts of %d items, and the limit is %d", p.Batch, about, len(p.Items), maxParts)

@@ -3,6 +3,7 @@ package patterns
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -181,6 +182,7 @@ func TestBuiltInPatternsKeepEveryItemInOrder(t *testing.T) {
 	const stages = `"stages":["a","b"]`
 	splits("map-reduce", `"map":"a","reduce":"b"`, "10 items in 8 parts, for 2 slots", "a", "b")
 	splits("map-reduce", `"map":"a","reduce":"b","batch":4`, "10 items in 3 parts", "a", "b")
+	splits("map-reduce", fmt.Sprint(`"map":"a","reduce":"b","batch":`, math.MaxInt), "10 items in 1 parts", "a", "b")
 	splits("pipeline", stages, "10 items in 8 batches, 4 at a time, all stages together", "a", "b", JoinHandler)
 	splits("pipeline", stages+`,"placement":"apart"`, "…the stages apart", "a", "b", JoinHandler)
 	c.Workers, c.Latency = 2, map[string]time.Duration{"a": hopTime / 2}

@@ -97,6 +97,10 @@ func Parse(data []byte) (all []*Pattern, err error) {
 	if err != nil {
 		return nil, err
 	}
+	// The library leaves out an empty item, so the patterns after it would be stored with the wrong text.
+	if i := slices.IndexFunc(nodes, func(n *yaml.Node) bool { return n.ShortTag() == "!!null" }); i >= 0 {
+		return nil, fmt.Errorf("line %d: a pattern is missing here", nodes[i].Line)
+	}
 	var errs []error
 	for i, y := range written {
 		p, err := y.compile(nodes[i])

@@ -14,6 +14,7 @@ func TestAnInvalidPatternIsRefusedWithItsLine(t *testing.T) {
 		"about: x":                   "line 1: pattern is missing",
 		"pattern: pipeline":          "line 1: pipeline is built in",
 		"- pattern: a\n- pattern: A": "line 2: pattern a is given twice",
+		"-\n- pattern: a":            "line 1: a pattern is missing here",
 		"pattern: a\nis: [a]":        "line 1: cycle: a is a a",
 		"pattern: a\ninput: text":    `line 2: unknown type "text"`,
 		"- {pattern: a, input: &t int}\n- {pattern: b, input: *t}":               "line 2: a pattern is stored alone",
