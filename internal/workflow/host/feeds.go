@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"slices"
 	"strings"
@@ -146,6 +147,9 @@ func (h *Host) catchUp(ctx context.Context, item *engine.WorkItem) (engine.Answe
 	// A request that came in time may still be on its way from the manager to the engine.
 	for item.Plan.Kind == plan.Answer && ctx.Err() == nil {
 		c, err := h.manager.Get(conversation.Ref(*item.State.Conversation))
+		if err != nil && !errors.Is(err, conversation.ErrUnknown) {
+			return engine.Answer{}, err
+		}
 		inTime := err == nil && c.State == agreement.StateOpen && codec.At(c.Began) < item.State.Deadline
 		if !inTime || h.Peek().Offered(*item.State.Conversation) {
 			break

@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 
@@ -29,10 +30,7 @@ func (h *Host) CheckTie(ctx context.Context, ref conversation.Ref) error {
 	if err != nil {
 		return err
 	}
-	if err := h.checkMix(with, sealed); err != nil {
-		return Invalid(err)
-	}
-	return nil
+	return Invalid(h.checkMix(with, sealed))
 }
 
 func (h *Host) isSealed(ctx context.Context, ref conversation.Ref, with agreement.Party) (bool, error) {
@@ -45,8 +43,11 @@ func (h *Host) isSealed(ctx context.Context, ref conversation.Ref, with agreemen
 	if ledger == nil {
 		return false, err
 	}
-	c, unknown := ledger.Get(ref)
-	return unknown == nil && c.Sealed, nil
+	c, err := ledger.Get(ref)
+	if errors.Is(err, conversation.ErrUnknown) {
+		return false, nil
+	}
+	return err == nil && c.Sealed, err
 }
 
 // ledgerIfSealing spares a host without a manager the reading of the ledger, if it has never sealed for a party.
