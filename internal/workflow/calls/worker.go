@@ -71,8 +71,10 @@ type Worker struct {
 	calls    sync.WaitGroup
 }
 
-// Run works until ctx ends.
+// Run works until ctx ends or the connection is closed. It returns once its calls have ended.
 func (w *Worker) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	nc, q := w.Values.Store.JS.Conn(), w.Values.Namespace.EngineQueue(string(w.Values.Party), 0)
 	w.answers, w.slots = runner.NewWriter(w.Values.Store.JS, q.Self()), semaphore.NewWeighted(int64(w.Slots))
 	w.running = map[string]context.CancelFunc{}
@@ -105,6 +107,8 @@ func (w *Worker) Run(ctx context.Context) error {
 		case <-ticker.C:
 			announce(self)
 			if nc.IsClosed() {
+				cancel()
+				w.calls.Wait()
 				return nats.ErrConnectionClosed
 			}
 		case <-ctx.Done():

@@ -21,6 +21,7 @@ type fixture struct {
 	ctx     context.Context
 	nc      *nats.Conn
 	pool    *Pool
+	worker  *Worker
 	inbox   string
 	events  chan string // what happens to calls, by their keys
 	release chan struct{}
@@ -44,6 +45,7 @@ func newFixture(t *testing.T) *fixture {
 		}
 	}
 	w := &Worker{Values: valuesOf(t, hub, "firm"), Handlers: Handlers{"work": work}, Slots: 2, Log: hubtest.Logger(t)}
+	f.worker = w
 	q := w.Values.Namespace.EngineQueue("firm", 0)
 	must(f.nc.ChanSubscribe(q.Self(), f.answers))
 	changed := make(chan struct{}, 16)
@@ -53,7 +55,11 @@ func newFixture(t *testing.T) *fixture {
 
 	ctx, cancel := context.WithCancel(f.ctx)
 	var running sync.WaitGroup
-	running.Go(func() { must(0, w.Run(ctx)) })
+	running.Go(func() {
+		if err := w.Run(ctx); (err != nil) != w.Values.Store.JS.Conn().IsClosed() {
+			t.Errorf("the worker ends with %v", err)
+		}
+	})
 	f.stop = func() {
 		cancel()
 		running.Wait()
@@ -133,6 +139,14 @@ func TestACallGoesOnWithoutItsEngineAndARepeatDoesNotRunItAgain(t *testing.T) {
 	if len(f.events) > 0 {
 		t.Errorf("also, %s", <-f.events)
 	}
+}
+
+func TestAWorkerWhoseConnectionClosesCancelsItsCalls(t *testing.T) {
+	f := newFixture(t)
+	f.assign("A", true)
+	f.next("A began")
+	f.worker.Values.Store.JS.Conn().Close()
+	f.next("A was cancelled")
 }
 
 func TestAWorkerThatShutsDownLeavesThePoolAndStoresNoFault(t *testing.T) {
