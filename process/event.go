@@ -113,14 +113,7 @@ func (e *Engine) address(ctx context.Context, c *engine.Command) (warning string
 	if err != nil {
 		return "", err
 	}
-	for _, entry := range group {
-		if ref, outermost := engine.RefOf(entry.Key); outermost && !entry.Entry.Closed {
-			c.Instances = append(c.Instances, ref)
-		}
-	}
-	warning, err = r.Restrict(event, group)
-	c.Exclusive = event.Exclusive
-	return warning, err
+	return r.Restrict(c, group)
 }
 
 // Events yields all events, the latest first. An error is the last thing that it yields.

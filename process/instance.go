@@ -194,7 +194,7 @@ func (e *Engine) Wait(ctx context.Context, ref Ref) (*Instance, error) {
 		return nil, err
 	}
 	_, waitErr := e.host().Runner().AwaitEntry(ctx, c.Key(), engine.AtRest)
-	instance, err := view(e.host().Peek(), c.Key(), viewDepth)
+	instance, err := e.Peek(ref)
 	if waitErr != nil && (err != nil || instance.State == Executing) {
 		return nil, &PendingError{instance, waitErr}
 	}

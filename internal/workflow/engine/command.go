@@ -79,8 +79,12 @@ func (a Answer) For(key machine.Key, work machine.Work) Command {
 	return Command{Answer: &a}
 }
 
-// maxName bounds the name of a person in the history.
-const maxName = 120
+const (
+	// maxName bounds the name of a person in the history.
+	maxName = 120
+	// maxOp bounds an Op, which is part of a key. A command with a longer one gets no receipt.
+	maxOp = 64
+)
 
 func opKey(op string) machine.Key { return machine.Key{Group: "\x00op" + op} }
 
@@ -116,7 +120,7 @@ func (s *step) onCommand(data []byte) error {
 		s.Fail(fmt.Errorf("%w: a command has version %d", machine.ErrNewer, c.Version))
 	}
 	s.by = text.Clip(text.SingleLine(c.By), maxName)
-	if c.Op == "" || len(c.Op) > 64 {
+	if c.Op == "" || len(c.Op) > maxOp {
 		return s.execute(c)
 	}
 	if store.Has(s, opKey(c.Op)) {
@@ -185,7 +189,7 @@ func (s *step) onAnswer(a *Answer) {
 	if err := jsondata.Normalize("the output", &a.Output); err != nil {
 		a.Fault = err.Error()
 	}
-	a.Failure, a.Fault = store.Clip(a.Failure), store.Clip(a.Fault)
+	a.Failure, a.Fault = store.Clip(a.Failure), store.Clip(a.Fault) // any of the party's programs may have written it
 	switch scope, task := splitTaskKey(key); key.Group {
 	case requestGroup:
 		s.onRequestAnswer(key, a)

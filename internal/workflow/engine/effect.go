@@ -106,11 +106,11 @@ func (f *Frame) settlingHandler() string {
 
 // settleBy asks a child scope or an object transaction to settle the current effect, and to reply when it has.
 func (r *run) settleBy(key machine.Key) {
-	n := message{Kind: msgCommit, Reply: new(store.AddressOf(r.Key))}
+	m := message{Kind: msgCommit, Reply: new(store.AddressOf(r.Key))}
 	if r.undoes(r.Settling) {
-		n.Kind = msgAbort
+		m.Kind = msgAbort
 	}
-	r.send(key, n)
+	r.send(key, m)
 }
 
 // settles reports whether the scope waits for the named child to settle, or with no name for its object transaction.

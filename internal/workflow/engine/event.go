@@ -169,9 +169,10 @@ func (s *step) fanOutPage(event *store.Address, t eventlog.Topic, n int) {
 	}
 }
 
-// Restrict makes an event exclusive to the party whose instances it is for, and refuses one that could be for several.
+// Restrict makes a Post exclusive to the party whose instances it is for, and refuses one that could be for several.
 // group has the entries, open and closed, under the event's key. The warning is for a From that matches no instance.
-func (r *Reader) Restrict(e *eventlog.Event, group []machine.Change) (warning string, err error) {
+func (r *Reader) Restrict(post *Command, group []machine.Change) (warning string, err error) {
+	e := post.Post
 	var starters, candidates []agreement.Party
 	for _, c := range group {
 		if _, outermost := RefOf(c.Key); !outermost {
@@ -180,6 +181,9 @@ func (r *Reader) Restrict(e *eventlog.Event, group []machine.Change) (warning st
 		f := r.Frame(c.Key)
 		if f == nil {
 			return "", r.Err
+		}
+		if !c.Entry.Closed {
+			post.Instances = append(post.Instances, f.Ref())
 		}
 		starters = append(starters, f.home())
 		if f.block != nil && mayWaitFor(r.definition(f.Definition), e) {
@@ -196,8 +200,8 @@ func (r *Reader) Restrict(e *eventlog.Event, group []machine.Change) (warning st
 		warning = fmt.Sprintf("the event is stored, but no instance %s is from %s, only from %s", e.Key, e.From, list(starters))
 		return warning, r.Err
 	}
-	e.Exclusive = &eventlog.Exclusive{Party: cmp.Or(candidates...)}
-	if slices.ContainsFunc(candidates, func(p agreement.Party) bool { return p != e.Exclusive.Party }) {
+	post.Exclusive = &eventlog.Exclusive{Party: cmp.Or(candidates...)}
+	if slices.ContainsFunc(candidates, func(p agreement.Party) bool { return p != post.Exclusive.Party }) {
 		return "", store.Refuse(agreement.CodeConflict,
 			"several parties have started an instance %s, so say which the event is from: %s", e.Key, list(candidates))
 	}

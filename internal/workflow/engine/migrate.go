@@ -73,7 +73,7 @@ func (r *Reader) planMigration(m Migration) (moves []move, version int, err erro
 	switch {
 	case d == nil:
 		return moves, version, r.Err
-	case slices.ContainsFunc(d.Root.Tasks, func(t *plan.Task) bool { return t.Site != "" }):
+	case d.Root.HasSites():
 		return moves, version, cannot("version %d runs at several sites", version)
 	}
 	if err := CheckInput(d.Root, root.Input); err != nil {

@@ -89,7 +89,8 @@ func (r *run) halt(reason string) {
 	if !r.awayFromHome() || r.Phase != running {
 		r.stop(plan.Failed, reason)
 	} else if !r.halted() {
-		r.Sites.Failure, r.Outbox = store.Clip(reason), append(r.Outbox, queued{To: r.home(), Kind: peer.Halt})
+		r.Sites.Failure = store.Clip(reason)
+		r.queueForHome(peer.Halt)
 	}
 }
 

@@ -125,12 +125,12 @@ func readsOf(t *plan.Task) plan.TaskSet { return t.Reads }
 
 // upstream returns the tasks that one or more steps of next lead to.
 func (f *Frame) upstream(from plan.TaskSet, next func(*plan.Task) plan.TaskSet) (found plan.TaskSet) {
-	for fresh := from; fresh != 0; {
+	for added := from; added != 0; {
 		before := found
-		for task := range fresh.All {
+		for task := range added.All {
 			found |= next(f.block.Tasks[task])
 		}
-		fresh = found &^ before
+		added = found &^ before
 	}
 	return found
 }

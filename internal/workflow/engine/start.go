@@ -100,9 +100,8 @@ func (s *step) instantiate(c Start) (*Scope, error) {
 		return nil, s.Err
 	}
 	scope := &Scope{Definition: d.Digest, Version: version, Input: c.Input, Began: s.now}
-	hasSites := len(c.Sites) > 0 || slices.ContainsFunc(d.Root.Tasks, func(t *plan.Task) bool { return t.Site != "" })
 	err := CheckInput(d.Root, c.Input)
-	if err == nil && hasSites {
+	if err == nil && (len(c.Sites) > 0 || d.Root.HasSites()) {
 		scope.Sites, err = newSites(d.Root, c.Sites)
 	}
 	return scope, err

@@ -327,15 +327,10 @@ func (s *story) signal(text string) error {
 	s.check(cmp.Or(err, e.Check()))
 	group, err := s.at.State.Group(e.Key)
 	s.check(err)
-	s.warning, err = s.at.read().Restrict(&e, group)
+	c := Command{Post: &e}
+	s.warning, err = s.at.read().Restrict(&c, group)
 	if err != nil {
 		return err
-	}
-	c := Command{Post: &e, Exclusive: e.Exclusive}
-	for _, entry := range group {
-		if ref, outermost := RefOf(entry.Key); outermost && !entry.Entry.Closed {
-			c.Instances = append(c.Instances, ref)
-		}
 	}
 	return s.at.command(c)
 }

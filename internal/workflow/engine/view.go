@@ -115,7 +115,7 @@ func (f *Frame) View(depth int) Node {
 	}
 	var all []string
 	for _, t := range n.Tasks {
-		if t.State == "executing" || t.State == stateStuck || t.State == stateIncident {
+		if t.State == string(plan.Executing) || t.State == stateStuck || t.State == stateIncident {
 			all, n.Until = append(all, t.Name+": "+t.Awaiting), earliest(codec.At(n.Until), codec.At(t.Until)).Time()
 		}
 	}
@@ -366,7 +366,11 @@ func (f *Frame) taskAwaits(t *plan.Task, state *Task) string {
 			events = append(events, fmt.Sprintf("event %s with key %s", w.Type, w.Key))
 		}
 	}
-	awaits := strings.Join(events, map[bool]string{true: " or ", false: " and "}[t.AnyOne])
+	separator := " and "
+	if t.AnyOne {
+		separator = " or "
+	}
+	awaits := strings.Join(events, separator)
 	if state.TurnedAway != "" {
 		awaits += " (one was turned away: " + state.TurnedAway + ")"
 	}

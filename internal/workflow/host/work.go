@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -99,16 +97,23 @@ func (h *Host) work(ctx context.Context, key machine.Key, entry machine.Entry) (
 
 // ownWork does the work that no Service does. It puts a fault into the answer, so that the instance's status shows it.
 func (h *Host) ownWork(ctx context.Context, key machine.Key, work machine.Work) (answer engine.Answer, err error) {
-	if strings.HasPrefix(work.Kind, engine.WorkRequest) {
-		answer, err = h.doRequest(ctx, key)
-	} else {
-		item, itemErr := h.WorkItem(key, work)
-		if itemErr != nil {
-			return answer, itemErr
+	var item *engine.WorkItem
+	if !strings.HasPrefix(work.Kind, engine.WorkRequest) {
+		if item, err = h.WorkItem(key, work); err != nil {
+			return answer, err
 		}
-		answer, err = map[string]func(context.Context, *engine.WorkItem) (engine.Answer, error){
-			engine.WorkSend: h.send, engine.WorkCatchUp: h.catchUp, engine.WorkPage: h.page, engine.WorkGather: h.gather,
-		}[work.Kind](ctx, item)
+	}
+	switch work.Kind {
+	case engine.WorkSend:
+		answer, err = h.send(ctx, item)
+	case engine.WorkCatchUp:
+		answer, err = h.catchUp(ctx, item)
+	case engine.WorkPage:
+		answer, err = h.page(ctx, item)
+	case engine.WorkGather:
+		answer, err = h.gather(ctx, item)
+	default:
+		answer, err = h.doRequest(ctx, key)
 	}
 	if errors.Is(err, calls.ErrTooLarge) {
 		return engine.Answer{Failure: err.Error()}, nil
@@ -228,59 +233,4 @@ func (h *Host) submit(ctx context.Context, e *engine.Request) (answer engine.Ans
 	answer.Event = &eventlog.Event{Type: eventlog.TypeResult, Key: o.ID, ID: e.Wait.ID, At: codec.At(h.runner.Now())}
 	answer.Event.Error = "the hub has refused it: " + refusal.Message
 	return answer, err
-}
-
-const (
-	// kindHas starts the marker kinds by which replicas announce their handlers. No work item has such a kind.
-	kindHas = "has/"
-	// discoveryTime is how long a new replica waits for the first heartbeats of workers and other replicas.
-	discoveryTime = 100 * time.Millisecond
-)
-
-// Has is the kind by which a replica announces a handler.
-func Has(handler string) string {
-	if handler == calls.Any {
-		return kindHas
-	}
-	return kindHas + handler + "/"
-}
-
-// ForInstance limits an announced kind to one instance.
-func ForInstance(instance engine.Ref, kind string) string {
-	key := instance.Key()
-	return fmt.Sprintf("instance/%q/%s/%s", key.Group, key.Name, kind)
-}
-
-// Workers is the pool of the party's live workers.
-func (h *Host) Workers() *calls.Pool { return h.workers }
-
-// AwaitDiscovery returns once this replica has had time to discover the workers and replicas that were running before it.
-func (h *Host) AwaitDiscovery() { time.Sleep(discoveryTime - time.Since(h.began)) }
-
-// Serves reports whether a single replica or worker has all of these handlers for every instance.
-func (h *Host) Serves(handlers ...string) bool {
-	return h.announced("", handlers) || h.workers.Capacity(handlers...).Slots > 0
-}
-
-// HasFallback reports whether a single replica has all of these handlers for this instance alone.
-func (h *Host) HasFallback(instance engine.Ref, handlers ...string) bool {
-	return h.announced(ForInstance(instance, ""), handlers)
-}
-
-func (h *Host) announced(prefix string, handlers []string) bool {
-	kinds := make([]string, len(handlers))
-	for i, handler := range handlers {
-		kinds[i] = prefix + Has(handler)
-	}
-	return h.runner.AnyReplicaTakes(kinds...)
-}
-
-// absent reports whether nothing could run these handlers for an instance. Without a connection that is unknown, so false.
-func (h *Host) absent(instance engine.Ref, handlers ...string) bool {
-	there := func() bool { return h.Serves(handlers...) || h.HasFallback(instance, handlers...) }
-	if there() || !h.nc.IsConnected() {
-		return false
-	}
-	h.AwaitDiscovery()
-	return !there()
 }

@@ -114,7 +114,7 @@ func (c *compiler) start(n *yaml.Node, b *Block) *Start {
 	if t == nil || t.Kind != Answer || t.When.Source != "" || t.ID != nil || len(m) > 1 {
 		c.errorf(n, "answer stands alone here, and names a task of this process that answers, and has neither a gate nor an id")
 	}
-	if slices.ContainsFunc(b.Tasks, func(t *Task) bool { return t.Site != "" }) {
+	if b.HasSites() {
 		c.errorf(n, "a process that a request starts runs at one party, so its tasks can have no site")
 	}
 	return &Start{Answer: t}

@@ -26,8 +26,8 @@ type File struct {
 	Text string `json:"text" cbor:"2,keyasint"`
 }
 
-// Load reads a definition and the files that it calls. If they are invalid, the error is an [ErrorList].
-func Load(name string, read func(name string) ([]byte, error)) (_ *Definition, err error) {
+// load reads a definition and the files that it calls. If they are invalid, the error is an [ErrorList].
+func load(name string, read func(name string) ([]byte, error)) (_ *Definition, err error) {
 	// The engine compiles inside a step, where a panic in a third-party parser would recur at every restart.
 	defer func() {
 		if p := recover(); p != nil {
@@ -60,12 +60,12 @@ func Load(name string, read func(name string) ([]byte, error)) (_ *Definition, e
 	return d, nil
 }
 
-// Compile is Load for the files of a stored definition.
+// Compile reads the files of a stored definition. If they are invalid, the error is an [ErrorList].
 func Compile(files []File) (*Definition, error) {
 	if len(files) == 0 {
 		return nil, errors.New("a definition needs a file")
 	}
-	return Load(files[0].Name, func(name string) ([]byte, error) {
+	return load(files[0].Name, func(name string) ([]byte, error) {
 		if i := slices.IndexFunc(files, func(f File) bool { return f.Name == name }); i >= 0 {
 			return []byte(files[i].Text), nil
 		}
@@ -73,18 +73,18 @@ func Compile(files []File) (*Definition, error) {
 	})
 }
 
-// LoadFS is Load from a file system. File names are relative to the definition's folder, so that moving
+// LoadFS is Compile for a file system. File names are relative to the definition's folder, so that moving
 // the folder does not change the definition.
 func LoadFS(files fs.FS, name string) (*Definition, error) {
 	dir, base := path.Split(name)
-	return Load(base, func(relative string) ([]byte, error) { return readLimited(files.Open(path.Join(dir, relative))) })
+	return load(base, func(relative string) ([]byte, error) { return readLimited(files.Open(path.Join(dir, relative))) })
 }
 
 // LoadFile is LoadFS for a path that a user gave. Its errors name files by that path.
 // The caller passes os.Open, so that this package, which the engine imports, does no I/O.
 func LoadFile[File io.ReadCloser](open func(name string) (File, error), name string) (*Definition, error) {
 	full := func(relative string) string { return filepath.Join(filepath.Dir(name), filepath.FromSlash(relative)) }
-	d, err := Load(filepath.Base(name), func(relative string) ([]byte, error) { return readLimited(open(full(relative))) })
+	d, err := load(filepath.Base(name), func(relative string) ([]byte, error) { return readLimited(open(full(relative))) })
 	list, _ := errors.AsType[ErrorList](err)
 	for i := range list {
 		list[i].File = full(list[i].File)

@@ -111,6 +111,11 @@ func (b *Block) Task(name string) *Task {
 	return nil
 }
 
+// HasSites reports whether one of its tasks must run at a given party.
+func (b *Block) HasSites() bool {
+	return slices.ContainsFunc(b.Tasks, func(t *Task) bool { return t.Site != "" })
+}
+
 // A Kind says what a task does. It is the key that the definition gives it.
 type Kind string
 

@@ -309,7 +309,7 @@ func TestCalledFiles(t *testing.T) {
 	for _, folder := range []string{"/", "/srv/", "../"} {
 		compiled(t, caller(folder+"p.yaml", "{process: q.yaml}"), caller(folder+"q.yaml", "{call: x}"))
 	}
-	if _, err := Load("p.yaml", func(string) ([]byte, error) { return nil, fs.ErrNotExist }); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := load("p.yaml", func(string) ([]byte, error) { return nil, fs.ErrNotExist }); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("a first file that is missing gives %v", err)
 	}
 }
