@@ -115,7 +115,7 @@ func (f *Frame) View(depth int) Node {
 	}
 	var all []string
 	for _, t := range n.Tasks {
-		if t.State == "executing" || t.State == stateStuck || t.State == stateIncident {
+		if t.State == string(plan.Executing) || t.State == stateStuck || t.State == stateIncident {
 			all, n.Until = append(all, t.Name+": "+t.Awaiting), earliest(codec.At(n.Until), codec.At(t.Until)).Time()
 		}
 	}
@@ -239,9 +239,12 @@ func (f *Frame) stateOf(t *plan.Task, state *Task) string {
 // late lists the events that a wait would have taken, had they come before its timeout.
 func (f *Frame) late(t *plan.Task, state *Task) (events []eventlog.Event) {
 	for i, w := range state.Waits {
+		if i >= len(t.Selectors) || t.Selectors[i].Type != w.Type { // it is no wait, or a migration has changed it since
+			continue
+		}
 		topic := w.Topic()
 		count, taken := eventlog.Count(f.reader, topic), f.taken(topic.EventKey(0))
-		for n := max(count-shownItems, 0) + 1; n <= count && w.ID == ""; n++ {
+		for n := max(count-shownItems, 0) + 1; n <= count; n++ {
 			e := eventlog.Get(f.reader, topic.EventKey(n))
 			if e == nil || e.At < state.Deadline || slices.Contains(taken, n) {
 				continue
@@ -363,7 +366,11 @@ func (f *Frame) taskAwaits(t *plan.Task, state *Task) string {
 			events = append(events, fmt.Sprintf("event %s with key %s", w.Type, w.Key))
 		}
 	}
-	awaits := strings.Join(events, map[bool]string{true: " or ", false: " and "}[t.AnyOne])
+	separator := " and "
+	if t.AnyOne {
+		separator = " or "
+	}
+	awaits := strings.Join(events, separator)
 	if state.TurnedAway != "" {
 		awaits += " (one was turned away: " + state.TurnedAway + ")"
 	}
