@@ -28,6 +28,9 @@ const counterpartEntry = `  %[1]q:
         duplicates: refuse          # never book one number twice
         approval: true              # a person accepts each, in pending/ or in the console
         sync: [full]                # our rejection then makes it fail on both sides
+      3B2:                          # despatch advices, which have no amounts
+        duplicates: refuse
+        sync: [full]
       "*":
         rules: [amounts]            # where a document has figures
         duplicates: refuse
@@ -42,11 +45,15 @@ const counterpartEntry = `  %[1]q:
         rules: [amounts, answers]   # the response must refer to our order
         duplicates: refuse
         time-to-perform: P5D        # for the response, even over a long weekend
+      3B2:                          # despatch advices, which have no amounts and get no response
+        duplicates: refuse
       "*":
         rules: [amounts, answers]
         duplicates: refuse
-    # If %[1]s has not joined the hub, docs/bridge.md tells how to make your key and a stand-in. Over AS2, orders are
-    # then 3A19 and responses 3A20, and only EDI can be rejected.
+    # If %[1]s has not joined the hub, docs/bridge.md tells how to make your key and a stand-in. Over AS2, only EDI
+    # can be rejected, and an order and its response each go on their own. So put these two in the place of 3A4:
+    #   3A19: {rules: [amounts], duplicates: refuse}    # orders
+    #   3A20: {rules: [amounts], duplicates: refuse}    # responses to orders
     # bridge:
     #   as2: {name: ITS-NAME, url: "https://as2.%[1]s.example/in"}
     #   certificates: [%[1]s.crt]

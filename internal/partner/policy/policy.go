@@ -175,10 +175,20 @@ func (p *Policy) OutboxFolders() map[agreement.Party][]pip.Code {
 	folders := map[agreement.Party][]pip.Code{}
 	for party, c := range p.counterparts {
 		for code := range c.send {
-			if party != wildcard && code != wildcard {
+			if party != wildcard && code != wildcard && p.carries(party, code) {
 				folders[party] = append(folders[party], code)
 			}
 		}
 	}
 	return folders
+}
+
+// carries reports whether a PIP can reach a counterpart. Of a bridge's transports, only RNIF has two-action PIPs.
+func (p *Policy) carries(to agreement.Party, code pip.Code) bool {
+	if p.Bridge == nil {
+		return true
+	}
+	c, bridged := p.Bridge.Counterparts[to]
+	definition, err := p.Catalogue.Lookup(code)
+	return !bridged || c.RNIF != nil || err != nil || !definition.TwoAction()
 }

@@ -2,12 +2,16 @@ package policy
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/partner/as2"
+	"github.com/synservice/synservice/internal/partner/bridge"
+	"github.com/synservice/synservice/internal/partner/rnif"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -165,4 +169,22 @@ func TestALookalikeInsideAValueIsReportedWhereItChangesTheMeaning(t *testing.T) 
 	mustParse(t, handler+"command: echo '10\u00a0kg' \"“net” – \\\" –\" x")
 	mustParse(t, handler+"command: |\n      # Müller’s script\n      ./x")
 	mustParse(t, "pips:\n- {code: 3A4, name: Order\u00a0A}")
+}
+
+func TestOnlyAPIPThatCanReachACounterpartGetsAnOutboxFolder(t *testing.T) {
+	sends := counterpart{send: map[pip.Code]sendSettings{"3A4": {}, "3C3": {}, wildcard: {}}}
+	p := Policy{
+		Catalogue:    pip.Builtin(),
+		counterparts: map[agreement.Party]counterpart{"member": sends, "as2": sends, "files": sends, "rnif": sends},
+		Bridge: &bridge.Config{Counterparts: map[agreement.Party]bridge.Counterpart{
+			"as2": {AS2: new(as2.Partner)}, "files": {Out: "out"}, "rnif": {RNIF: new(rnif.Partner)},
+		}},
+	}
+	for party, want := range map[agreement.Party][]pip.Code{
+		"member": {"3A4", "3C3"}, "as2": {"3C3"}, "files": {"3C3"}, "rnif": {"3A4", "3C3"},
+	} {
+		if got := slices.Sorted(slices.Values(p.OutboxFolders()[party])); !slices.Equal(got, want) {
+			t.Errorf("%s gets %v, want %v", party, got, want)
+		}
+	}
 }
