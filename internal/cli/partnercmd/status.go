@@ -246,7 +246,7 @@ func describeEvent(e conversation.Event) string {
 	case conversation.EventWarning:
 		what = "warning"
 	case conversation.EventDecision:
-		what = "application: " + e.Value
+		what = "application: " + strings.Replace(e.Value, string(protocol.Parked), "needs an answer", 1)
 	default:
 		signal := strings.NewReplacer("nack", "NAck", "ack", "Ack", "refuse", "refusal").Replace(string(e.Type))
 		what = fmt.Sprintf("%s of attempt %d", signal, e.Attempt)

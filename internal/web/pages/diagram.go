@@ -7,6 +7,7 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
+	"github.com/synservice/synservice/internal/exchange/protocol"
 )
 
 // A lane is a column of the diagram. The style sheet places a step by the names of its two lanes.
@@ -65,7 +66,7 @@ func diagram(c *conversation.Conversation, self agreement.Party) []step {
 		case conversation.EventWarning:
 			s.To, s.Kind, s.Colour, s.Label = s.From, "note", "resend", "warning"
 		default:
-			s.To, s.Kind, s.Label = s.From, "note", "application: "+e.Value
+			s.To, s.Kind, s.Label = s.From, "note", decisionLabel(e.Value)
 		}
 		if e.Actor != "" {
 			s.Label += ", by " + e.Actor
@@ -77,6 +78,14 @@ func diagram(c *conversation.Conversation, self agreement.Party) []step {
 		steps = append(steps, s)
 	}
 	return steps
+}
+
+// decisionLabel words a decision of the party's application, or of a person.
+func decisionLabel(decision string) string {
+	if decision == string(protocol.Parked) {
+		return "needs an answer"
+	}
+	return decision
 }
 
 func ofAttempt(e conversation.Event) string {

@@ -57,6 +57,8 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 		Timeline: []conversation.Event{
 			{Type: conversation.EventRequest, By: "buyer", Attempt: 2},
 			{Type: conversation.EventNAck, By: "seller", Reason: "not a number"},
+			{Type: conversation.EventDecision, By: "buyer", Value: "parked"},
+			{Type: conversation.EventDecision, By: "buyer", Value: "accepted", Actor: "anna"},
 		},
 	}
 	failed := &conversation.Conversation{
@@ -87,7 +89,8 @@ func TestEveryBranchOfEveryPageRenders(t *testing.T) {
 		{Ref: conversation.Ref{ID: "P-1"}, Until: now},
 	}}}}, "the first 5 of 9", "A sealing key", "outbox/x", "/conversation?id=PO-1&pip=3A4", "/processes?id=P-1", "Dismiss")
 	shows("conversation", conversationPage[string]{Conversation: open, Steps: diagram(open, "buyer"), Instances: instances},
-		"in doubt", "Waiting for the response", "can fail sooner", "no total", "shipper", "PO-0", "1,234 bytes",
+		"awaiting the result", "<span>needs an answer<", "<span>accepted, by anna<",
+		"Our side has said yes. Waiting for the response", "can fail sooner", "no total", "shipper", "PO-0", "1,234 bytes",
 		"request again, attempt 2", `signal failure responder-initiator`, "not a number", "Processes with this id")
 	shows("conversation", conversationPage[string]{Conversation: failed}, "no stock", "overrules", "PO-2", "cd34")
 

@@ -263,6 +263,8 @@ func progress(c *conversation.Conversation) string {
 	switch {
 	case c.Conflict != "":
 		return "Conflict: " + c.Conflict
+	case c.InDoubt:
+		return "Our side has said yes. Waiting for " + c.Awaiting
 	case c.State == agreement.StateOpen:
 		return "Waiting for " + c.Awaiting
 	case c.State == agreement.StateFailure:
