@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -57,7 +58,11 @@ func (s *site) hubCannotRead(texts ...string) {
 }
 
 func (s *site) fingerprint(party string) string {
-	return strings.Fields(s.run(0, "partner seal show --creds "+party+".creds").stdout.String())[1]
+	shown := strings.Fields(s.run(0, "partner seal show --creds "+party+".creds").stdout.String())[1]
+	if !regexp.MustCompile(`^[A-Z2-7]{4}(-[A-Z2-7]{4})+$`).MatchString(shown) {
+		s.t.Errorf("%s is not written as the fingerprints of signing keys are", shown)
+	}
+	return shown
 }
 
 // eventuallyPrints repeats a command until it prints a text.

@@ -114,7 +114,7 @@ func (p *program) sealAccept() *cobra.Command {
 		Short: "Pin a counterpart's first or changed key, if it has the fingerprint that you have been told",
 		Long: `Pin the key that the hub has for PARTY, if it has this fingerprint. Get that from PARTY by telephone,
 and never through the hub: PARTY reads it from "partner seal show". Documents that have waited for the key then go on.`,
-		Example: "  partner seal accept seller 3f9c-2a71-be04-77d0-51aa-c913 --creds buyer.creds",
+		Example: "  partner seal accept seller H6OC-U4N6-AR35-AUNK-ZEJQ --creds buyer.creds",
 		Args:    cli.Args("PARTY", "FINGERPRINT"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			party, err := agreement.ParseParty(args[0])

@@ -115,8 +115,8 @@ func TestProgramsThatStartTogetherMakeOneKey(t *testing.T) {
 }
 
 func TestAFingerprintNeverChangesAndMayBeGroupedInAnyWay(t *testing.T) {
-	const key, want = Key("abc"), "ba78-16bf-8f01-cfea-4141-40de"
-	if key.Fingerprint() != want || !key.HasFingerprint("BA7816BF 8F01CFEA 414140DE") || key.HasFingerprint(want[:24]) {
+	const key, want = Key("abc"), "XJ4B-NP4P-AHH6-UQKB-IDPF"
+	if key.Fingerprint() != want || !key.HasFingerprint("xj4bnp4pah h6uqkbidpf") || key.HasFingerprint(want[:19]) {
 		t.Errorf("got %s", key.Fingerprint())
 	}
 }

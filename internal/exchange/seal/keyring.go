@@ -4,6 +4,7 @@ package seal
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/base32"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,10 +24,12 @@ import (
 // A Key is the public half of a party's sealing key: an age recipient.
 type Key string
 
-// Fingerprint is short enough to read out, and its 96 bits are too many to match with another key.
+// Fingerprint is written as those of the signing keys are, with one group more: 100 bits are too many to match with
+// another key.
 func (k Key) Fingerprint() string {
 	sum := sha256.Sum256([]byte(k))
-	return fmt.Sprintf("%x-%x-%x-%x-%x-%x", sum[0:2], sum[2:4], sum[4:6], sum[6:8], sum[8:10], sum[10:12])
+	s := base32.StdEncoding.EncodeToString(sum[:])
+	return strings.Join([]string{s[:4], s[4:8], s[8:12], s[12:16], s[16:20]}, "-")
 }
 
 // HasFingerprint ignores letter case, and how a person has grouped the digits.
