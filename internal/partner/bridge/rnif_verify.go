@@ -93,7 +93,6 @@ func (v *verifier) rnifMessage(m, sent *rnif.Message, roleOf func(*rnif.Message)
 	if sent != nil && instance != sent.Instance() {
 		return false, errors.New("its messages are of different instances")
 	}
-	v.add(m.Signature, "%s, in the instance %s", what, instance)
-	v.found[len(v.found)-1].Covers = covers
+	v.add(m.Signature, covers, "%s, in the instance %s", what, instance)
 	return positive, nil
 }

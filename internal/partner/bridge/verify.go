@@ -79,8 +79,8 @@ func (v *verifier) open(ctx context.Context, m *evidence.Message) (*as2.Unpacked
 	return u, err
 }
 
-func (v *verifier) add(s *smime.Signature, format string, args ...any) {
-	found := Verified{What: fmt.Sprintf(format, args...)}
+func (v *verifier) add(s *smime.Signature, covers bool, format string, args ...any) {
+	found := Verified{What: fmt.Sprintf(format, args...), Covers: covers}
 	if s != nil {
 		found.SignedBy, found.Fingerprint = s.Certificate.Subject.String(), smime.Fingerprint(s.Certificate)
 	}
@@ -101,8 +101,7 @@ func (v *verifier) received(ctx context.Context) error {
 			has = has || protocol.Sum([]byte(mark+part)) == v.request
 		}
 		if has {
-			v.add(u.Signature, "a message that has the request in it")
-			v.found[len(v.found)-1].Covers = true
+			v.add(u.Signature, true, "a message that has the request in it")
 			return nil
 		}
 	}
@@ -165,12 +164,11 @@ func (v *verifier) mdn(ctx context.Context, raw *evidence.Message) (positive boo
 	case err != nil:
 		return false, err
 	case !m.Positive():
-		v.add(u.Signature, "an MDN that says %q of the message %s", m.Disposition, text.SingleLine(m.ID))
+		v.add(u.Signature, false, "an MDN that says %q of the message %s", m.Disposition, text.SingleLine(m.ID))
 	case v.Sent == nil || !m.Covers(entityOf(v.Sent)):
 		return false, errors.New("the MIC of its MDN is not that of what was sent")
 	default:
-		v.add(u.Signature, "an MDN that says %q, with the MIC of the request", m.Disposition)
-		v.found[len(v.found)-1].Covers = true
+		v.add(u.Signature, true, "an MDN that says %q, with the MIC of the request", m.Disposition)
 	}
 	return m.Positive(), nil
 }
@@ -191,7 +189,8 @@ func (v *verifier) acknowledgement(u *as2.Unpacked, sent *edi.Document) (accepte
 			}
 			positive := said.Status == edi.Accepted || said.Status == edi.Received && a.Form == edi.FormCONTRL
 			if edi.SameNumber(a.Control, control) && (v.accepted && positive || !v.accepted && said.Status == edi.Rejected) {
-				v.add(u.Signature, "a %s that says %q of the request, under the control number %s", a.Form, said.Status, control)
+				v.add(u.Signature, false, "a %s that says %q of the request, under the control number %s",
+					a.Form, said.Status, control)
 				return v.accepted, nil
 			}
 		}
