@@ -20,15 +20,7 @@ same terms. Documents that await an answer are in "partner attention".`,
 				out := cli.NewListing(cmd, func(a agreement.Status) []string {
 					return []string{a.ID, text.Join(a.Parties, ","), a.Scope, string(a.Rule), cli.Time(a.Deadline)}
 				}, "ID", "PARTIES", "SCOPE", "RULE", "DEADLINE")
-				for a, err := range s.client.Awaiting(cmd.Context()) {
-					if err == nil {
-						err = out.Add(a)
-					}
-					if err != nil {
-						return err
-					}
-				}
-				return out.Close()
+				return out.Stream(nil, s.client.Awaiting(cmd.Context()))
 			})
 		},
 	}

@@ -31,7 +31,11 @@ func listenForBridge(cmd *cobra.Command, config *policy.Policy, address string) 
 		return nil, hint.Wrap(cli.Usagef("--bridge is given, and no counterpart has a bridge"),
 			"pass --config, and list one there")
 	} else if address != "" {
-		return cli.Listen(cmd.Context(), address)
+		l, err := cli.Listen(cmd.Context(), address)
+		if err != nil {
+			return nil, hint.Wrap(err, "choose another address with --bridge")
+		}
+		return l, nil
 	}
 	if config.Bridge != nil && (config.Bridge.AS2 != "" || config.Bridge.RNIF.DUNS != "") {
 		cmd.PrintErrln("warning: without --bridge, no message, signal or asynchronous MDN can come in over AS2 or RNIF")

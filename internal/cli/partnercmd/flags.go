@@ -92,6 +92,15 @@ func readJSON(cmd *cobra.Command, flag, value string) (data []byte, err error) {
 	return data, nil
 }
 
+// parseDeadline reads --deadline. It returns zero for an empty value.
+func parseDeadline(value string) (time.Time, error) {
+	deadline, err := time.Parse(time.RFC3339, strings.TrimSpace(value))
+	if value != "" && (err != nil || deadline.IsZero()) {
+		return deadline, cli.Usagef("--deadline %.40q is not a time with a zone: write it as 2026-03-02T11:00:00Z", value)
+	}
+	return deadline, nil
+}
+
 // periodFlags select by a range of days.
 type periodFlags struct{ since, until, month, of string }
 
@@ -106,10 +115,7 @@ func (f *periodFlags) add(cmd *cobra.Command) {
 
 func (f periodFlags) parse() (period.Period, error) {
 	p, err := period.Parse(f.since+f.month, f.until+f.month, f.of)
-	if err != nil {
-		return p, cli.ExitUsage.With(err)
-	}
-	return p, nil
+	return p, cli.ExitUsage.With(err)
 }
 
 // asUser makes the timeline record who has run the command.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -187,10 +186,8 @@ From then on only that result can end it. "partner serve" applies the result.`,
 			if p.tiePolicy, err = p.policy(); err != nil {
 				return err
 			}
-			if deadline != "" {
-				if terms.Fixed.Deadline, err = time.Parse(time.RFC3339, deadline); err != nil {
-					return cli.Usagef("--deadline %.40q is not a time such as 2026-03-02T09:00:00Z", deadline)
-				}
+			if terms.Fixed.Deadline, err = parseDeadline(deadline); err != nil {
+				return err
 			}
 			return p.onTransaction(cmd, args[0], mayCreate, func(t *object.Transaction, ctx context.Context) error {
 				if code == "" {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -78,11 +77,8 @@ func (f outcomeFlags) outcome(party agreement.Party, verdict string) (o agreemen
 	o.Traceparent = os.Getenv("TRACEPARENT")
 	o.Outcome, o.Timeout = agreement.Verdict(verdict), time.Duration(f.timeout)
 	o.Parties, o.Notify = append(parties(f.with), party), parties(f.notify)
-	if f.deadline != "" {
-		o.Deadline, err = time.Parse(time.RFC3339, strings.TrimSpace(f.deadline))
-		if err != nil || o.Deadline.IsZero() {
-			return o, cli.Usagef("--deadline %.40q is not a time with a zone: write it as 2026-03-02T11:00:00Z", f.deadline)
-		}
+	if o.Deadline, err = parseDeadline(f.deadline); err != nil {
+		return o, err
 	}
 	o, err = o.Canonical(party)
 	if refusal, ok := errors.AsType[*agreement.Refusal](err); ok {

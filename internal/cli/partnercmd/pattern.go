@@ -27,7 +27,7 @@ Each party has its own patterns. A gateway uses another party's only if its conf
 		p.patternAdd("import FILE", "Store all patterns of an export as this party's; - reads stdin"),
 		p.patternList("list", "List the patterns that this party can see", cli.Args()),
 		p.patternList("search TEXT", "List the patterns whose definitions have all of these words",
-			cli.FilterArgs("TEXT", cobra.MinimumNArgs(1))),
+			cli.FilterArgs("TEXT", cli.ArgsOrMore("TEXT"))),
 		p.patternShow(), p.patternExport(), p.patternRemove())
 }
 
