@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/cli/hubcmd"
 	"github.com/synservice/synservice/internal/cli/partnercmd"
 )
@@ -90,6 +92,30 @@ func TestSpacesAndCommasAloneAreEmpty(t *testing.T) {
 	for value, refused := range map[string]bool{" ": true, ",": true, " , ": true, "buyer,seller,": false} {
 		if _, err := checkFlag(t, partnercmd.Command(), []string{"watch"}, "parties", value); refused != (err != nil) {
 			t.Errorf("--parties %q: got %v", value, err)
+		}
+	}
+}
+
+// commandPaths returns the arguments that name a command, and each one below it.
+func commandPaths(cmd *cobra.Command) [][]string {
+	paths := [][]string{strings.Fields(cmd.CommandPath())[1:]}
+	for _, sub := range cmd.Commands() {
+		paths = append(paths, commandPaths(sub)...)
+	}
+	return paths
+}
+
+func TestNoHelpShowsAnEmptyDefault(t *testing.T) {
+	empty := regexp.MustCompile(`.*\(default (\[\]|""|0s?|)\)`)
+	for _, program := range []func() *cobra.Command{partnercmd.Command, hubcmd.Command} {
+		for _, path := range commandPaths(program()) {
+			var help strings.Builder
+			root := program()
+			root.SetOut(&help)
+			root.SetArgs(append(path, "--help"))
+			if code := cli.Run(root); code != 0 || help.Len() == 0 || empty.MatchString(help.String()) {
+				t.Errorf("%s %v --help: code %d: %s", root.Name(), path, code, empty.FindString(help.String()))
+			}
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/hint"
@@ -67,6 +68,7 @@ func Run(root *cobra.Command) int {
 	})
 	began := false
 	trackStart(root, &began)
+	hideEmptyDefaults(root)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
@@ -74,26 +76,37 @@ func Run(root *cobra.Command) int {
 	if code, silent := errors.AsType[Exit](err); silent {
 		return int(code)
 	}
-	code, remedy := ExitError, hint.Of(err)
-	if c, ok := errors.AsType[exitError](err); ok {
-		code = c.code
-	} else if !began {
-		code = ExitUsage
+	if !began && !errors.As(err, new(exitError)) {
+		err = ExitUsage.With(err)
 	}
+	if wantsJSON(cmd) {
+		printAnswer(cmd, CodeOf(err), err)
+	}
+	PrintError(cmd, err)
+	return int(CodeOf(err))
+}
+
+// CodeOf returns the code that [Exit.With] has given an error, or else ExitError.
+func CodeOf(err error) Exit {
+	if c, ok := errors.AsType[exitError](err); ok {
+		return c.code
+	}
+	return ExitError
+}
+
+// PrintError prints an error and its hint on stderr.
+func PrintError(cmd *cobra.Command, err error) {
+	remedy := hint.Of(err)
 	if errors.Is(err, nats.ErrConnectionClosed) && remedy == "" { // we reconnect for ever, unless the login is refused
 		remedy = "the hub no longer accepts these credentials: ask its operator, and start again with the new file"
 	}
-	if code == ExitUsage && remedy == "" {
+	if CodeOf(err) == ExitUsage && remedy == "" {
 		remedy = fmt.Sprintf("see %q", cmd.CommandPath()+" --help")
 	}
-	if wantsJSON(cmd) {
-		printAnswer(cmd, code, err)
-	}
-	root.PrintErrln("error:", text.Sanitize(err.Error()))
+	cmd.PrintErrln("error:", text.Sanitize(err.Error()))
 	if remedy != "" {
-		root.PrintErrln("hint:", remedy)
+		cmd.PrintErrln("hint:", remedy)
 	}
-	return int(code)
 }
 
 // printAnswer prints as JSON the errors that a calling program takes as answers: invalid input, and no result yet.
@@ -131,6 +144,18 @@ func trackStart(cmd *cobra.Command, began *bool) {
 	}
 	for _, sub := range cmd.Commands() {
 		trackStart(sub, began)
+	}
+}
+
+// hideEmptyDefaults keeps "(default [])" out of the help, which pflag does by itself only for some types of flag.
+func hideEmptyDefaults(cmd *cobra.Command) {
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if _, isList := f.Value.(pflag.SliceValue); f.DefValue == "[]" && !isList {
+			f.DefValue = ""
+		}
+	})
+	for _, sub := range cmd.Commands() {
+		hideEmptyDefaults(sub)
 	}
 }
 
