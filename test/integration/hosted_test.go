@@ -41,8 +41,10 @@ func TestAHostedPartyOutlastsTheHubAndMovesToItsOwnServerWithItsOpenConversation
 	for _, party := range []string{"shop", "buyer"} {
 		s.run(0, "partner verify proof order.json --creds "+party+".creds").prints("the signature is the hub's")
 	}
-	s.write("shop.keys", s.run(0, "partner keys --creds shop.creds").stdout.String())
-	s.run(3, "partner verify proof --keys shop.keys").printsErr("signed by the hub, which hosted it")
+	for _, line := range []string{"partner keys --creds shop.creds", "partner keys shop --creds buyer.creds"} {
+		s.write("shop.keys", s.run(0, line).printsErr("the hub hosts shop").prints("# shop U").stdout.String())
+		s.run(0, "partner verify proof --keys shop.keys").prints("the signature is the hub's")
+	}
 
 	s.write("buyer/outbox/shop/3C3/INV-2.json", "{}")
 	shop.awaits("id=INV-2")
@@ -52,7 +54,12 @@ func TestAHostedPartyOutlastsTheHubAndMovesToItsOwnServerWithItsOpenConversation
 	shop.get("conversations").is(http.StatusNotFound, "not-hosted")
 	s.write("shop/respond/buyer/3A4/PO-2.json", confirmation)
 	s.holds("shop/agreed/buyer/3A4/PO-2.json", order)
+	s.write("shop.keys", s.run(0, "partner keys --creds shop.creds").stdout.String())
+	s.run(3, "partner verify proof --keys shop.keys").printsErr("signed by the hub, which hosted it")
+	s.write("hosted.evidence", s.read("proof"))
 	s.run(0, "partner evidence PO-2 --out proof --creds shop.creds")
+	s.write("own.evidence", s.read("proof"))
+	s.run(0, "partner verify hosted.evidence own.evidence --creds shop.creds").prints("signed with its pinned key")
 	s.run(0, "partner verify proof --keys shop.keys").prints("signed with its pinned key").lacks("the hub's\n")
 	s.run(0, "partner status PO-1 --creds shop.creds").prints("success")
 	s.run(0, "synservice audit"+asOperator)

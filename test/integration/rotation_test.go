@@ -194,6 +194,7 @@ func TestAStolenKeyCannotConnectReinstateOrNameASuccessor(t *testing.T) {
 	s.run(1, "partner reinstate lost --creds buyer.creds").printsErr("stolen or retired")
 	s.run(0, "partner verify lost --creds buyer.creds").prints("valid", "was stolen")
 	s.run(0, "partner verify lost --keys buyer.keys --json").prints(`"hub_key_stolen":true`)
+	s.shell("cat buyer.keys | partner verify lost --keys /dev/stdin").exits(0).prints("was stolen")
 	s.run(0, "partner keys --trust hub.keys --creds stolen/operator.creds")
 	s.run(0, "synservice refused --creds stolen/operator.creds").prints("a key of the hub that was stolen")
 

@@ -111,7 +111,7 @@ func (e *export) add(ledger *conversation.Ledger, r agreement.Result) error {
 	}
 	// The key keeps apart what has one id, or ids that a file system takes for one.
 	stem, _ := folders.Escape(r.ID)
-	line.File = filepath.Join(e.out, dir, fmt.Sprintf("%s.%.8s.evidence", stem, r.Key))
+	line.File = filepath.Join(e.out, dir, fmt.Sprintf("%s.%.8s%s", stem, r.Key, evidenceSuffix))
 	if err := files.MkdirAll(filepath.Dir(line.File), 0o777); err != nil {
 		return err
 	}

@@ -24,6 +24,8 @@ type keyLine struct {
 	Name   string `json:"name"`
 	Key    string `json:"key"`
 	Stolen bool   `json:"stolen,omitzero"`
+	// Hosted means that the hub signs for the party, so that its evidence fails if this key is pinned.
+	Hosted bool `json:"hosted,omitzero"`
 }
 
 func (p *program) keys() *cobra.Command {
@@ -34,7 +36,8 @@ func (p *program) keys() *cobra.Command {
 		Short: "Print public keys to pin: your own and the hub's, or other parties' as the hub has them",
 		Long: `Print the public key with which you sign, and the hub's. Give them to your counterparts, for "partner verify".
 With names, print every key that those parties have had, as the hub has them, so that old and new evidence verify.
-It is safer to get a key from its owner than from the hub.
+It is safer to get a key from its owner than from the hub. The hub signs for a party that it hosts, so such a party's key
+is printed as a comment, which pins nothing. Without a connection to the hub, that is not known.
 
 If the operator made your credentials file, it could have kept a copy. --new replaces the signing key in the file with
 one that is made here, and that the operator never sees.
@@ -57,7 +60,7 @@ the operator. Compare the hub's fingerprint with the operator's by telephone.`,
 				return err
 			}
 			if !renew && len(args) == 0 {
-				return printOwnKeys(cmd, file)
+				return printOwnKeys(cmd, file, p.isHosted(cmd.Context()))
 			}
 			return p.withSession(func(s session) error {
 				if creds, _ := p.Credentials(); creds.Refresh(cmd.Context(), s.Conn) == nil { // FollowHub reports errors
@@ -71,7 +74,7 @@ the operator. Compare the hub's fingerprint with the operator's by telephone.`,
 					}
 				}
 				if len(args) == 0 {
-					return printOwnKeys(cmd, file)
+					return printOwnKeys(cmd, file, s.hosts(cmd.Context(), file.Name))
 				}
 				return s.printKeysOf(cmd, file, args)
 			})
@@ -125,13 +128,36 @@ func (s session) renewKey(ctx context.Context, file *keys.File, path string) err
 	})
 }
 
+// hosts reports whether the hub hosts a party, which its answer on sealing keys says. It is false if the hub does not say.
+func (s session) hosts(ctx context.Context, party string) bool {
+	ctx, cancel := context.WithTimeout(ctx, finalQuery)
+	defer cancel()
+	to := s.ns.Query(string(s.party), string(rpc.SealKey))
+	answer, err := rpc.SealKey.Ask(ctx, s.Conn, to, payload.SealKeyRequest{Party: party})
+	return err == nil && answer.Hosted
+}
+
+// isHosted is hosts for this party, in a command that must also work without the hub.
+func (p *program) isHosted(ctx context.Context) bool {
+	id, err := p.partyIdentity()
+	if err != nil {
+		return false
+	}
+	nc, err := p.Connect("partner " + string(id.party))
+	if err != nil {
+		return false
+	}
+	defer nc.Close()
+	return session{identity: id, Conn: nc}.hosts(ctx, string(id.party))
+}
+
 // printOwnKeys leaves out earlier keys, since a counterpart that pinned them would trust keys that the operator has seen.
-func printOwnKeys(cmd *cobra.Command, file keys.File) error {
+func printOwnKeys(cmd *cobra.Command, file keys.File, hosted bool) error {
 	if len(file.Earlier) > 0 {
 		cmd.PrintErrf("note: older evidence needs the earlier keys too, which \"partner keys %s\" prints\n", file.Name)
 	}
 	cmd.PrintErr(fingerprints(file))
-	return printKeys(cmd, append(hubLines(file), keyLine{Name: file.Name, Key: string(file.Signing.Public())})...)
+	return printKeys(cmd, append(hubLines(file), keyLine{Name: file.Name, Key: string(file.Signing.Public()), Hosted: hosted})...)
 }
 
 func fingerprints(file keys.File) string {
@@ -141,7 +167,7 @@ func fingerprints(file keys.File) string {
 
 func hubLines(file keys.File) (lines []keyLine) {
 	for _, key := range file.HubKeys() {
-		lines = append(lines, keyLine{keys.HubName, string(key), slices.Contains(file.Doubtful(), key)})
+		lines = append(lines, keyLine{Name: keys.HubName, Key: string(key), Stolen: slices.Contains(file.Doubtful(), key)})
 	}
 	return lines
 }
@@ -153,8 +179,9 @@ func (s session) printKeysOf(cmd *cobra.Command, file keys.File, parties []strin
 		if err != nil {
 			return err
 		}
+		hosted := s.hosts(cmd.Context(), party)
 		for _, key := range known {
-			lines = append(lines, keyLine{Name: party, Key: key})
+			lines = append(lines, keyLine{Name: party, Key: key, Hosted: hosted})
 		}
 	}
 	return printKeys(cmd, lines...)
@@ -162,11 +189,15 @@ func (s session) printKeysOf(cmd *cobra.Command, file keys.File, parties []strin
 
 func printKeys(cmd *cobra.Command, lines ...keyLine) (err error) {
 	for _, line := range lines {
-		comment := ""
+		printed := line.Name + " " + line.Key
 		if line.Stolen {
-			comment = " " + evidence.StolenComment
+			printed += " " + evidence.StolenComment
+		} else if line.Hosted {
+			printed = "# " + printed
+			cmd.PrintErrf("note: the hub hosts %s and signs for it, so its key is a comment; print it again once it runs "+
+				"\"partner serve\"\n", line.Name)
 		}
-		err = errors.Join(err, cli.Print(cmd, line, "%s %s%s\n", line.Name, line.Key, comment))
+		err = errors.Join(err, cli.Print(cmd, line, "%s\n", printed))
 	}
 	return err
 }

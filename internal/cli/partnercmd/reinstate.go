@@ -9,7 +9,6 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/cli"
-	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/wire/epoch"
 )
@@ -54,7 +53,7 @@ func (s session) handBack(ctx context.Context) error {
 }
 
 func (p *program) reinstateFile(cmd *cobra.Command, client *agreement.Client, name string) error {
-	data, err := documents.ReadFile(name, cmd.InOrStdin())
+	data, err := readEvidence(name, cmd.InOrStdin())
 	if err != nil {
 		return err
 	}

@@ -1,12 +1,18 @@
 package partnercmd
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,74 +20,208 @@ import (
 	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
 	"github.com/synservice/synservice/internal/base/smime"
+	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/exchange/bridging"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/partner/bridge"
 	"github.com/synservice/synservice/internal/wire/keys"
 )
 
+// evidenceSuffix ends the names of the files that an export writes.
+const evidenceSuffix = ".evidence"
+
 func (p *program) verify() *cobra.Command {
 	var keyFiles, certificateFiles []string
 	cmd := &cobra.Command{
-		Use:   "verify EVIDENCE [DOCUMENT...]",
+		Use:   "verify EVIDENCE... [DOCUMENT...]",
 		Short: "Check evidence offline, against pinned public keys and the documents",
 		Long: `Check evidence offline. Keys come from --keys, in files as "partner keys" prints them, and from --creds, which
-pins the hub's and your own. It takes one EVIDENCE file, and each DOCUMENT must be one that the result is about.
+pins the hub's and your own. Evidence from a bridge holds the other firm's signed messages, which need its --certificate.
 
-Evidence from a bridge holds the other firm's signed messages, which need its --certificate.
-Exit code 0 means that the evidence holds, whether the result is success or failure. 3 means that it does not.`,
-		Example: "  partner verify PO-1.evidence order.xml confirmation.xml --keys buyer.keys --keys seller.keys",
-		Args:    cli.ArgsOrMore("EVIDENCE"),
+EVIDENCE is a file, or a folder that is searched for *.evidence. A further argument is evidence too if it is a folder
+or has such a name. Any other is a DOCUMENT. Documents go with one file of evidence, whose result must be about each.
+
+Exit code 0 means that all evidence holds, whether the result is success or failure. 3 means that some does not.`,
+		Example: "  partner verify PO-1.evidence order.xml confirmation.xml --keys buyer.keys --keys seller.keys\n" +
+			"  partner verify evidence/2026-03 --creds buyer.creds --keys seller.keys",
+		Args: cli.ArgsOrMore("EVIDENCE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			pinned, err := p.pinned(keyFiles, len(certificateFiles) > 0)
+			v, err := p.newVerifier(cmd, keyFiles, certificateFiles)
 			if err != nil {
 				return err
 			}
-			data, err := readEvidence(args[0], cmd.InOrStdin())
+			if isFolder(args[0]) || slices.ContainsFunc(args[1:], namesEvidence) {
+				return v.checkAll(args)
+			}
+			proof, err := v.check(args[0])
 			if err != nil {
 				return err
 			}
-			p.unpinIfHosted(data, pinned)
-			proof, err := evidence.Verify(data, pinned)
-			if err != nil {
-				return cli.ExitFailure.With(fmt.Errorf("%s proves nothing: %w", args[0], err))
-			}
-			messages, err := verifyMessages(cmd, args[0], proof, certificateFiles)
-			if err != nil {
+			if err := proof.match(args[1:], cmd.InOrStdin()); err != nil {
 				return err
 			}
-			covers := func(m bridge.Verified) bool { return m.Covers && m.SignedBy != "" }
-			if len(pinned.Hub) == 0 && !slices.ContainsFunc(messages, covers) {
-				err := fmt.Errorf("%s proves nothing here: the other firm has signed nothing about the document's bytes", args[0])
-				return cli.ExitFailure.With(hint.Wrap(err, "pin the hub's key too, with --creds or --keys"))
-			}
-			matched, about := map[string]string{}, "agreed on"
-			if !proof.Result.Succeeded() {
-				about = "what failed"
-			}
-			for _, name := range args[1:] {
-				body, err := documents.ReadFile(name, cmd.InOrStdin())
-				if err != nil {
-					return err
-				}
-				role, ok := proof.Identify(body)
-				if !ok && len(proof.Documents) == 0 {
-					err := fmt.Errorf("%s holds, but names no document: only a party's evidence of a conversation can", args[0])
-					return cli.ExitFailure.With(err)
-				} else if !ok {
-					return cli.ExitFailure.With(fmt.Errorf("%s does not prove that %s was %s", args[0], name, about))
-				}
-				matched[role] = name
-			}
-			stolen := p.hasStolenKey(proof.Result, keyFiles)
-			return p.printProof(cmd, proofView{proof, messages, matched, len(pinned.Hub) > 0, stolen})
+			return p.printProof(cmd, proof)
 		},
 	}
 	cmd.Flags().StringArrayVar(&keyFiles, "keys", nil, "`FILE` of pinned public keys; may be repeated")
 	cmd.Flags().StringArrayVar(&certificateFiles, "certificate", nil,
 		"`FILE` with a certificate of a firm that a bridge reaches; may be repeated")
 	return cmd
+}
+
+func isFolder(name string) bool {
+	info, err := os.Stat(name)
+	return err == nil && info.IsDir()
+}
+
+// namesEvidence never goes by the content. Otherwise a document that is itself valid evidence would seem to be agreed.
+func namesEvidence(arg string) bool { return strings.HasSuffix(arg, evidenceSuffix) || isFolder(arg) }
+
+// evidenceFiles replaces each folder by the evidence in and below it.
+func evidenceFiles(args []string) (names []string, _ error) {
+	for i, arg := range args {
+		if i > 0 && !namesEvidence(arg) {
+			return nil, cli.Usagef("%s is taken for a document, since its name does not end in %s, "+
+				"and documents go with one file of evidence", arg, evidenceSuffix)
+		} else if !isFolder(arg) {
+			names = append(names, arg)
+			continue
+		}
+		before := len(names)
+		err := fs.WalkDir(os.DirFS(arg), ".", func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && !entry.IsDir() && strings.HasSuffix(path, evidenceSuffix) {
+				names = append(names, filepath.Join(arg, path))
+			}
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", arg, err)
+		} else if len(names) == before {
+			return nil, hint.Wrap(fmt.Errorf("%s has no file whose name ends in %s", arg, evidenceSuffix),
+				`"partner evidence --month MONTH --out DIR" writes such a folder`)
+		}
+	}
+	return names, nil
+}
+
+// A verifier checks evidence against what the user has pinned.
+type verifier struct {
+	*program
+	cmd          *cobra.Command
+	own          agreement.Party // that of --creds, or ""
+	pinned       agreement.Keys
+	stolen       []keys.Public // of the hub
+	certificates []*x509.Certificate
+	// several means that the certificates may be meant for other files than the one at hand.
+	several bool
+}
+
+// newVerifier reads each file once, since it may be a pipe.
+func (p *program) newVerifier(cmd *cobra.Command, keyFiles, certificateFiles []string) (*verifier, error) {
+	v := &verifier{program: p, cmd: cmd, pinned: agreement.Keys{Parties: map[agreement.Party][]agreement.PublicKey{}}}
+	if creds, err := p.Credentials(); err != nil {
+		return nil, err
+	} else if creds != nil {
+		file, _ := p.ReadCreds() // Credentials has reported any error
+		v.own, v.pinned, v.stolen = creds.Name, creds.Keys(), file.Doubtful()
+	}
+	for _, name := range keyFiles {
+		data, err := files.Read(name, files.MaxSettingsBytes)
+		if err != nil {
+			return nil, err
+		}
+		if err := evidence.ReadKeys(data, &v.pinned); err != nil {
+			return nil, fmt.Errorf("%s, %w", name, err)
+		}
+		v.stolen = append(v.stolen, evidence.StolenKeys(data)...)
+	}
+	for _, name := range certificateFiles {
+		certificates, err := smime.ReadCertificates(name)
+		if err != nil {
+			return nil, err
+		}
+		v.certificates = append(v.certificates, certificates...)
+	}
+	if len(v.pinned.Hub) == 0 && len(v.certificates) == 0 {
+		return nil, hint.Wrap(cli.Usagef("no key of the hub is pinned"),
+			`pass --creds, or --keys with a file that "partner keys" printed; `+
+				"for evidence with a signed AS2 message, --certificate is enough")
+	}
+	return v, nil
+}
+
+// checkAll goes on after a file that does not hold, or that cannot be checked.
+func (v *verifier) checkAll(args []string) error {
+	names, err := evidenceFiles(args)
+	if err != nil {
+		return err
+	}
+	v.several = true
+	var invalid, unchecked int
+	for _, name := range names {
+		proof, err := v.check(name)
+		if err == nil {
+			if err := v.printAmongOthers(proof); err != nil {
+				return err
+			}
+			continue
+		}
+		if cli.CodeOf(err) == cli.ExitFailure {
+			invalid++
+		} else {
+			unchecked++
+		}
+		cli.PrintError(v.cmd, err)
+		if err := cli.Print(v.cmd, unproven{name, false, strings.ToValidUTF8(err.Error(), "?")}, ""); err != nil {
+			return err
+		}
+	}
+	v.cmd.PrintErrf("valid: %d; invalid: %d; not checked: %d\n", len(names)-invalid-unchecked, invalid, unchecked)
+	if invalid > 0 {
+		return cli.ExitFailure
+	} else if unchecked > 0 {
+		return cli.ExitError
+	}
+	return nil
+}
+
+// An unproven is what --json prints of one among several files that does not hold, or that cannot be checked.
+type unproven struct {
+	File   string `json:"file"`
+	Valid  bool   `json:"valid"`
+	Reason string `json:"reason"`
+}
+
+func (v *verifier) printAmongOthers(proof proofView) error {
+	if v.JSON {
+		return v.printProof(v.cmd, proof)
+	}
+	return cmp.Or(cli.Printf(v.cmd, "%s:\n", text.SingleLine(proof.file)), v.printProof(v.cmd, proof), cli.Printf(v.cmd, "\n"))
+}
+
+func (v *verifier) check(name string) (proofView, error) {
+	view := proofView{file: name, matched: map[string]string{}, hubPinned: len(v.pinned.Hub) > 0}
+	data, err := readEvidence(name, v.cmd.InOrStdin())
+	if err != nil {
+		return view, err
+	}
+	if view.Proof, err = evidence.Verify(data, v.keysFor(data)); err != nil {
+		return view, cli.ExitFailure.With(fmt.Errorf("%s proves nothing: %w", name, err))
+	}
+	if view.messages, err = v.checkMessages(name, view.Proof); err != nil {
+		return view, err
+	}
+	covers := func(m bridge.Verified) bool { return m.Covers && m.SignedBy != "" }
+	if !view.hubPinned && !slices.ContainsFunc(view.messages, covers) {
+		err := fmt.Errorf("%s proves nothing here: the other firm has signed nothing about the document's bytes", name)
+		return view, cli.ExitFailure.With(hint.Wrap(err, "pin the hub's key too, with --creds or --keys"))
+	}
+	unsigned, signature := keys.Detach(view.Result.Bytes())
+	signer, err := keys.Verify(signature, unsigned)
+	view.stolen = err == nil && slices.Contains(v.stolen, signer)
+	return view, nil
 }
 
 // maxEvidenceBytes has room for what a bridge has sent, what it has received, and the document, each in base64.
@@ -94,22 +234,28 @@ func readEvidence(name string, stdin io.Reader) ([]byte, error) {
 	return files.Read(name, maxEvidenceBytes)
 }
 
-// verifyMessages checks a bridge's messages, if the evidence has any.
-func verifyMessages(cmd *cobra.Command, name string, proof evidence.Proof, certificateFiles []string) ([]bridge.Verified, error) {
-	var pinned []*x509.Certificate
-	for _, file := range certificateFiles {
-		certificates, err := smime.ReadCertificates(file)
-		if err != nil {
-			return nil, err
-		}
-		pinned = append(pinned, certificates...)
+// keysFor returns the pinned keys, without those of the party of --creds if the hub has signed in that party's place.
+func (v *verifier) keysFor(data []byte) agreement.Keys {
+	pinned := v.pinned
+	if v.own == "" {
+		return pinned
 	}
-	if proof.Bridge == nil && pinned != nil {
+	if proof, err := evidence.Verify(data, agreement.Keys{Hub: pinned.Hub}); err == nil && proof.Result.Outcomes[v.own].Hosted {
+		pinned.Parties = maps.Clone(pinned.Parties)
+		delete(pinned.Parties, v.own)
+	}
+	return pinned
+}
+
+// checkMessages checks a bridge's messages, if the evidence has any.
+func (v *verifier) checkMessages(name string, proof evidence.Proof) ([]bridge.Verified, error) {
+	inferred := func(party agreement.Party) bool { return bridging.Cited(proof.Result.Outcomes[party].Inferred) != "" }
+	if proof.Bridge == nil && v.certificates != nil && (!v.several || slices.ContainsFunc(proof.Result.Parties, inferred)) {
 		return nil, cli.ExitFailure.With(fmt.Errorf("%s holds no message that a certificate could have signed", name))
 	} else if proof.Bridge == nil {
 		return nil, nil
 	}
-	messages, err := bridge.Verify(cmd.Context(), proof, pinned)
+	messages, err := bridge.Verify(v.cmd.Context(), proof, v.certificates)
 	if errors.Is(err, bridge.ErrNoCertificate) {
 		return nil, hint.Wrap(cli.Usagef("%s: %w", name, err), "pass --certificate FILE")
 	} else if err != nil {
@@ -118,63 +264,43 @@ func verifyMessages(cmd *cobra.Command, name string, proof evidence.Proof, certi
 	return messages, nil
 }
 
-func (p *program) pinned(keyFiles []string, hasCertificates bool) (agreement.Keys, error) {
-	pinned := agreement.Keys{Parties: map[agreement.Party][]agreement.PublicKey{}}
-	creds, err := p.Credentials()
-	if err != nil {
-		return pinned, err
-	} else if creds != nil {
-		pinned = creds.Keys()
-	}
-	for _, name := range keyFiles {
-		data, err := files.Read(name, files.MaxSettingsBytes)
-		if err != nil {
-			return pinned, err
-		}
-		if err := evidence.ReadKeys(data, &pinned); err != nil {
-			return pinned, fmt.Errorf("%s, %w", name, err)
-		}
-	}
-	if len(pinned.Hub) == 0 && !hasCertificates {
-		return pinned, hint.Wrap(cli.Usagef("no key of the hub is pinned"),
-			`pass --creds, or --keys with a file that "partner keys" printed; `+
-				"for evidence with a signed AS2 message, --certificate is enough")
-	}
-	return pinned, nil
-}
-
-// hasStolenKey reports whether a result is signed by a key that the credentials, or a file of keys, mark as stolen.
-func (p *program) hasStolenKey(r agreement.Result, keyFiles []string) bool {
-	file, _ := p.ReadCreds() // pinned has reported all errors
-	stolen := file.Doubtful()
-	for _, name := range keyFiles {
-		data, _ := files.Read(name, files.MaxSettingsBytes)
-		stolen = append(stolen, evidence.StolenKeys(data)...)
-	}
-	unsigned, signature := keys.Detach(r.Bytes())
-	signer, err := keys.Verify(signature, unsigned)
-	return err == nil && slices.Contains(stolen, signer)
-}
-
-// unpinIfHosted drops the keys that --creds has pinned for its own party, if the hub has signed in that party's place.
-func (p *program) unpinIfHosted(data []byte, pinned agreement.Keys) {
-	creds, _ := p.Credentials() // pinned has reported any error
-	if creds == nil {
-		return
-	}
-	if proof, err := evidence.Verify(data, agreement.Keys{Hub: pinned.Hub}); err == nil &&
-		proof.Result.Outcomes[creds.Name].Hosted {
-		delete(pinned.Parties, creds.Name)
-	}
-}
-
 // A proofView is what verify has found. matched names the file for each role.
 type proofView struct {
 	evidence.Proof
+	file      string
 	messages  []bridge.Verified
 	matched   map[string]string
 	hubPinned bool
 	stolen    bool // the hub's key was
+}
+
+// match finds the role of each document, and fails if the result is not about one of them.
+func (v proofView) match(names []string, stdin io.Reader) error {
+	about := "agreed on"
+	if !v.Result.Succeeded() {
+		about = "what failed"
+	}
+	for _, name := range names {
+		body, err := documents.ReadFile(name, stdin)
+		if err != nil {
+			return err
+		}
+		role, ok := v.Identify(body)
+		switch {
+		case ok:
+			v.matched[role] = name
+			continue
+		case len(v.Documents) == 0:
+			err = fmt.Errorf("%s holds, but names no document: only a party's evidence of a conversation can", v.file)
+		default:
+			err = fmt.Errorf("%s does not prove that %s was %s", v.file, name, about)
+		}
+		if bytes.HasPrefix(body, []byte(`{"evidence":`)) {
+			err = hint.Wrap(err, "%s is taken for a document, since its name does not end in %s", name, evidenceSuffix)
+		}
+		return cli.ExitFailure.With(err)
+	}
+	return nil
 }
 
 func (p *program) printProof(cmd *cobra.Command, proof proofView) error {
@@ -182,13 +308,14 @@ func (p *program) printProof(cmd *cobra.Command, proof proofView) error {
 	if p.JSON {
 		return cli.PrintJSON(cmd.OutOrStdout(), struct {
 			agreement.Status
+			File           string            `json:"file"`
 			Valid          bool              `json:"valid"`
 			Proven         []agreement.Party `json:"proven"`
 			Documents      map[string]string `json:"documents"`
 			Messages       []bridge.Verified `json:"messages,omitempty"`
 			ResultVerified bool              `json:"result_verified"`
 			StolenKey      bool              `json:"hub_key_stolen,omitzero"`
-		}{r.Status(), true, proof.Proven, proof.Documents, proof.messages, proof.hubPinned, proof.stolen})
+		}{r.Status(), proof.file, true, proof.Proven, proof.Documents, proof.messages, proof.hubPinned, proof.stolen})
 	}
 	t := cli.NewTable(cmd.OutOrStdout())
 	t.Row("valid: " + cli.ResultLine(r))
