@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/partner/rnif"
+	"github.com/synservice/synservice/pip"
 )
 
 // rnifContents returns a stored message's document and its attachments.
@@ -125,6 +127,7 @@ func (x rnifReading) readRefused(ctx context.Context) error {
 }
 
 func (x rnifReading) readRequest(ctx context.Context) error {
+	x.unnumbered = string(x.instance[:16]) // two instances with the same bytes may be two orders
 	in, err := x.find(x.instance)
 	switch {
 	case err != nil || in != nil && in.Request == x.message.Raw.Body.Digest:
@@ -132,13 +135,17 @@ func (x rnifReading) readRequest(ctx context.Context) error {
 	case in != nil && in.Request != "":
 		return x.setAside(ctx, errors.New("its instance has had another request, which stands"))
 	case in != nil && in.Failure != nil && in.Ref.ID == "":
-		return x.setAside(ctx, errors.New("its sender has ended the instance meanwhile: "+in.Failure.Reason))
+		// A conversation that has started must be tied to the instance, so that the failure reaches it.
+		if started, err := x.hasStarted(ctx); err != nil {
+			return err
+		} else if !started {
+			return x.setAside(ctx, errors.New("its sender has ended the instance meanwhile: "+in.Failure.Reason))
+		}
 	}
 	var action bridging.Action
 	p, refusal := x.Manager.Catalogue.Lookup(x.PIP()) // the configuration may have changed since the acknowledgment
 	if refusal == nil {
 		limits, _, _ := x.Receiving(x.from.name, p)
-		x.unnumbered = string(x.instance[:16]) // two instances with the same bytes may be two orders
 		ref, err := x.startOnce(ctx, false, x.request(p.Code, limits, x.Document))
 		if err != nil && !cannotStart(err) {
 			return err
@@ -160,6 +167,31 @@ func (x rnifReading) readRequest(ctx context.Context) error {
 		return err
 	}
 	return x.note(ctx, action)
+}
+
+// hasStarted reports whether an earlier reading of the request, which was interrupted, has started a conversation.
+func (x rnifReading) hasStarted(ctx context.Context) (bool, error) {
+	p, unknown := x.Manager.Catalogue.Lookup(x.PIP())
+	if unknown != nil {
+		return false, nil
+	}
+	document, err := p.Check(ctx, pip.Request, x.Document)
+	if cannotStart(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	standIn, digest := x.standIns[x.from.name], string(protocol.Sum(x.Document))
+	if err := standIn.CatchUp(ctx); err != nil {
+		return false, err
+	}
+	number := protocol.NewHeader(p.Code, document.Header()).Identity(p.Code).Number
+	found, err := standIn.Search(cmp.Or(number, x.unnumbered))
+	return slices.ContainsFunc(found, func(c *conversation.Conversation) bool {
+		sameRequest := c.Initiator == x.from.name && c.PIP == p.Code && c.Request.Digest == digest
+		cited := bridging.Cited(c.Inferred) // it is "" once the party has responded
+		return sameRequest && !c.Began.Before(x.message.At.Time()) && (cited == "" || cited == x.message.Raw.Body.Digest)
+	}), err
 }
 
 func (x rnifReading) readResponse(ctx context.Context) error {

@@ -126,10 +126,15 @@ func (g *gateway) read(m *bridging.Incoming) (*queue, []byte) {
 	c := bridging.Command{With: firm, ID: x.id, Action: &bridging.Action{Message: m.Raw.Body.Digest, Response: true}}
 	switch {
 	case m.Name == firmsRequest:
-		if m.Refusal != nil || in.Request != "" || in.Failure != nil {
+		if m.Refusal != nil || in.Request != "" {
+			return nil, nil
+		}
+		if in.Failure != nil && !x.started {
+			x.ref = protocol.Ref{}
 			return nil, nil
 		}
 		if start := g.chooseAttempt(x, m); start != nil {
+			x.started = true
 			return g.standIn, start
 		}
 		c.Action.Response, c.Action.Ref, c.Action.Waits = false, x.ref, x.twoAction()

@@ -63,6 +63,7 @@ type instance struct {
 	// These say how the firm behaves: it sends no signals, rejects our action, or sends an invalid one.
 	silent, rejects, invalid bool
 
+	started   bool // a reading of the firm's request has submitted the start of a conversation
 	has       bool // the firm has got our action
 	confirmed bool // and has acknowledged it
 	answered  bool // the firm's own action has had a signal
@@ -296,12 +297,7 @@ func (g *gateway) checkSuccess(x *instance, c *protocol.Conversation) {
 	if slices.ContainsFunc(g.instances, func(o *instance) bool { return o.ref == x.ref && !o.heard }) {
 		return
 	}
-	notice := protocol.LateNotice(x.ref, "")
-	if g.stored(x.id).Ref.ID == "" { // the failure has come between the conversation's start and the record of it
-		notice = protocol.Notice{Cause: protocol.CauseBridge, Ref: protocol.Ref{Initiator: "seller", Responder: firm}}
-		notice.Subject = string(x.id)
-	}
-	if !g.seller.shows(notice) {
+	if !g.seller.shows(protocol.LateNotice(x.ref, "")) {
 		nothingVanishes.broken("the firm has ended %s, and no notice says so: %s", x.id, describe(c))
 	}
 	g.w.counts[failedAfterSuccess]++
