@@ -12,9 +12,7 @@ import (
 	"github.com/synservice/synservice/internal/base/memory"
 	"github.com/synservice/synservice/internal/base/smime"
 	"github.com/synservice/synservice/internal/exchange/bridging"
-	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/partner/as2"
-	"github.com/synservice/synservice/internal/queue/runner"
 )
 
 // An as2Transport is the link to one AS2 partner.
@@ -109,7 +107,7 @@ func (r *run) judge(
 	covers := len(m.MIC) > 0 && bytes.Equal(m.MIC, out.Packed.MIC)
 	if m.Positive() && !covers {
 		covered, err := r.entity(ctx, out.Packed.Covered)
-		if err != nil && !errors.Is(err, runner.ErrRemoved) && !errors.Is(err, documents.ErrMissing) {
+		if err != nil && !isRemoved(err) {
 			return nil, err
 		}
 		covers = err == nil && m.Covers(covered)

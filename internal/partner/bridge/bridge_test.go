@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"bytes"
 	"context"
 	"net/http"
 	"net/http/httptest"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
@@ -148,5 +150,21 @@ func TestARequestThatIsReadAfterItsNotificationLeavesAnotherInstanceAlone(t *tes
 	must(0, request.read(b.ctx))
 	if len(b.kept) != 1 {
 		t.Errorf("set aside are %q", b.kept)
+	}
+}
+
+func TestARepeatIsAnsweredAfterRetentionHasRemovedALargeMessage(t *testing.T) {
+	b := newPausedBridge(t)
+	receive := func(filler string) (*bridging.Incoming, error) {
+		body := bytes.Repeat([]byte(filler), bridging.InlineBytes+1)
+		in := &bridging.Incoming{Name: filler, Raw: stored(smime.Entity{Body: body})}
+		return b.receive(b.ctx, bridging.Command{With: "acme", ID: "same", Received: in}, body)
+	}
+	must(receive("a"))
+	if removed := must(b.own.Store.Prune(b.ctx, time.Now().Add(time.Hour), nil)); removed != 1 {
+		t.Fatalf("%d messages are removed", removed)
+	}
+	if first, err := receive("b"); err != nil || first.Name != "a" {
+		t.Errorf("a repeat that is signed anew gets %+v, %v", first, err)
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
 	"github.com/synservice/synservice/internal/exchange/bridging"
-	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/endpoint"
 	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/exchange/protocol"
@@ -41,7 +40,7 @@ func (a Archive) Exchange(ctx context.Context, c *conversation.Conversation) (*e
 		return nil, nil
 	}
 	x, err := a.exchange(ctx, c)
-	if errors.Is(err, runner.ErrRemoved) || errors.Is(err, documents.ErrMissing) {
+	if isRemoved(err) {
 		err = ErrRemoved
 	}
 	return x, err

@@ -12,9 +12,7 @@ import (
 	"github.com/synservice/synservice/internal/base/edi"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/exchange/bridging"
-	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/protocol"
-	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/pip"
 )
 
@@ -172,7 +170,7 @@ func sameContent(ctx context.Context, c *conversation.Conversation, body []byte)
 		return false, nil
 	}
 	request, err := c.Document(ctx, pip.Request)
-	if errors.Is(err, runner.ErrRemoved) || errors.Is(err, documents.ErrMissing) {
+	if isRemoved(err) {
 		return false, nil
 	}
 	earlier := onlyDocument(request)

@@ -67,6 +67,11 @@ func readBlob(ctx context.Context, queue *runner.Reader, store documents.Store, 
 	return bridging.Inline(element, b)
 }
 
+// isRemoved reports whether retention has removed a message or a document, from the input or from the object store.
+func isRemoved(err error) bool {
+	return errors.Is(err, runner.ErrRemoved) || errors.Is(err, documents.ErrMissing)
+}
+
 func (r *run) entity(ctx context.Context, s bridging.Stored) (smime.Entity, error) {
 	if body, ok := r.recent.Get(s.Body.Digest); ok {
 		return smime.Entity{Header: s.Header, Body: body}, nil
@@ -97,7 +102,7 @@ func (r *run) receive(ctx context.Context, c bridging.Command, body []byte) (*br
 		return nil, cmp.Or(err, errors.New("the message was not stored"))
 	}
 	if first.Raw.Body.Digest != c.Received.Raw.Body.Digest {
-		if body, err = readBlob(ctx, r.runner.Reader, r.own.Store, first.Raw.Body); errors.Is(err, runner.ErrRemoved) {
+		if body, err = readBlob(ctx, r.runner.Reader, r.own.Store, first.Raw.Body); isRemoved(err) {
 			return first, nil // it was kept long ago
 		} else if err != nil {
 			return nil, err
