@@ -153,7 +153,7 @@ func (x rnifReading) readRequest(ctx context.Context) error {
 		action, refusal = bridging.Action{Ref: protocol.Ref(ref), Waits: p.TwoAction()}, err
 	}
 	if refusal != nil {
-		action.Ref, action.Reason = protocol.Ref{}, fault(rnif.NotPerformed, "%v", refusal).Text
+		action.Ref, action.Reason = protocol.Ref{}, rnif.Faultf(rnif.NotPerformed, "%v", refusal).Text
 		if err := x.setAside(ctx, refusal); err != nil {
 			return err
 		}

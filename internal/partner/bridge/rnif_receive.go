@@ -15,7 +15,6 @@ import (
 	"github.com/synservice/synservice/internal/base/edi"
 	"github.com/synservice/synservice/internal/base/memory"
 	"github.com/synservice/synservice/internal/base/smime"
-	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/exchange/bridging"
 	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/partner/rnif"
@@ -178,10 +177,6 @@ func (a arrival) store(
 	return a.receive(ctx, bridging.Command{With: a.from.name, ID: id, Received: in, ReplyTo: "rnif"}, a.message.Raw.Body)
 }
 
-func fault(code rnif.Code, format string, args ...any) *rnif.Fault {
-	return &rnif.Fault{Code: code, Text: text.Clip(text.Sanitize(fmt.Sprintf(format, args...)), 1000)}
-}
-
 // judge is RNIF's validation before an acknowledgment. It returns why the action gets an Exception, or nil.
 func (a arrival) judge(ctx context.Context) (*rnif.Fault, error) {
 	m, p := a.message, a.from.Partner
@@ -189,18 +184,18 @@ func (a arrival) judge(ctx context.Context) (*rnif.Fault, error) {
 	case m.Fault != nil:
 		return m.Fault, nil
 	case !m.Is(p.Usage):
-		return fault(rnif.Unacceptable, "this partnership takes only the usage %s", p.Usage), nil
+		return rnif.Faultf(rnif.Unacceptable, "this partnership takes only the usage %s", p.Usage), nil
 	case p.RequireEncrypted && m.Encryption == "":
-		return fault(rnif.Unacceptable, "the message is not encrypted"), nil
+		return rnif.Faultf(rnif.Unacceptable, "the message is not encrypted"), nil
 	case m.PIP() == protocol.FailurePIP && m.FromInitiator():
 		if _, err := m.Notification(); err != nil {
-			return fault(rnif.Invalid, "%v", err), nil
+			return rnif.Faultf(rnif.Invalid, "%v", err), nil
 		}
 		return nil, nil
 	}
 	definition, err := a.Manager.Catalogue.Lookup(m.PIP())
 	if err != nil {
-		return fault(rnif.OutOfSequence, "PIP %s is not known here", m.PIP()), nil
+		return rnif.Faultf(rnif.OutOfSequence, "PIP %s is not known here", m.PIP()), nil
 	}
 	if f, err := a.judgeSequence(ctx, definition); f != nil || err != nil {
 		return f, err
@@ -211,7 +206,7 @@ func (a arrival) judge(ctx context.Context) (*rnif.Fault, error) {
 	}
 	_, err = definition.Check(ctx, direction, m.Document)
 	if errors.As(err, new(*pip.InvalidError)) {
-		return fault(rnif.Invalid, "%v", err), nil
+		return rnif.Faultf(rnif.Invalid, "%v", err), nil
 	}
 	return nil, err
 }
@@ -219,17 +214,17 @@ func (a arrival) judge(ctx context.Context) (*rnif.Fault, error) {
 func (a arrival) judgeSequence(ctx context.Context, p *pip.PIP) (*rnif.Fault, error) {
 	isRequest := a.message.FromInitiator()
 	if _, accepted, _ := a.Receiving(a.from.name, p); isRequest && !accepted {
-		return fault(rnif.OutOfSequence, "PIP %s is not accepted from this sender", p.Code), nil
+		return rnif.Faultf(rnif.OutOfSequence, "PIP %s is not accepted from this sender", p.Code), nil
 	}
 	switch in, err := a.findInstance(ctx); {
 	case err != nil:
 		return nil, err
 	case in != nil && in.Failed():
-		return fault(rnif.OutOfSequence, "the instance has failed already"), nil
+		return rnif.Faultf(rnif.OutOfSequence, "the instance has failed already"), nil
 	case isRequest && in != nil && in.Ref.PIP != "" && in.Ref.PIP != p.Code:
-		return fault(rnif.OutOfSequence, "the instance is one of PIP %s", in.Ref.PIP), nil
+		return rnif.Faultf(rnif.OutOfSequence, "the instance is one of PIP %s", in.Ref.PIP), nil
 	case !isRequest && (in == nil || in.Ref.PIP != p.Code || !p.TwoAction()):
-		return fault(rnif.OutOfSequence, "no request of ours in this instance awaits a response"), nil
+		return rnif.Faultf(rnif.OutOfSequence, "no request of ours in this instance awaits a response"), nil
 	}
 	return nil, nil
 }

@@ -35,6 +35,11 @@ type Fault struct {
 	Cause string `json:",omitzero"`
 }
 
+// Faultf returns a fault whose text is fit to be sent.
+func Faultf(code Code, format string, args ...any) *Fault {
+	return &Fault{Code: code, Text: clip(fmt.Sprintf(format, args...))}
+}
+
 func (f *Fault) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", f.Code, f.Text, f.Cause), ": ")
 }
@@ -88,8 +93,7 @@ func (l Link) Except(action Header, f Fault) (Packed, error) {
 
 // IsSignal reports whether the message is an acknowledgment or an Exception, which nothing answers.
 func (m *Message) IsSignal() bool {
-	root := rootOf(m.Document).Local
-	return m.Service.Message.Signal != nil || root == "ReceiptAcknowledgment" || root == "Exception"
+	return m.Service.Message.Signal != nil || m.root == "ReceiptAcknowledgment" || m.root == "Exception"
 }
 
 // A Signal is an acknowledgment, unless it has a Fault.
@@ -104,7 +108,7 @@ func (m *Message) Signal() (s Signal, _ error) {
 	if m.Fault != nil {
 		return s, m.Fault
 	}
-	if rootOf(m.Document).Local == "Exception" {
+	if m.root == "Exception" {
 		var e exception
 		err := decode(m.Document, &e)
 		return Signal{Fault: &Fault{Code: Code(e.Code.String()), Text: clip(e.Text)}}, err

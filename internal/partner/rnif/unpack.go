@@ -30,6 +30,7 @@ type Message struct {
 
 	signed, signature smime.Entity
 	parts             []smime.Entity
+	root              string // the local name of the document's root element, or ""
 }
 
 // An Attachment may lack a name. The document refers to it by its ID.
@@ -187,7 +188,7 @@ func (m *Message) readPayload(parts []smime.Entity) *Fault {
 		if err != nil {
 			return &Fault{Code: Unreadable, Text: err.Error()}
 		} else if i == 0 {
-			m.Document = d.Body
+			m.Document, m.root = d.Body, rootOf(d.Body).Local
 			continue
 		}
 		id := strings.Trim(part.Get("Content-ID"), "<>")
