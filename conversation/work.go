@@ -165,10 +165,8 @@ func (m *Manager) baseValidate(ctx context.Context, c *protocol.Conversation, fo
 // reportDelay gets the cause to the sender, whose timeout would otherwise blame this party.
 func (m *Manager) reportDelay(ctx context.Context, c *protocol.Conversation, reason string) error {
 	// An earlier try of this work item may have reported it, and c does not show that.
-	if entry, ok, err := m.state().Get(c.Key()); ok && err == nil {
-		if now, err := protocol.Load(m.own.Party, c.Key(), entry); err == nil && !now.In.OwesDelay() {
-			return nil
-		}
+	if now, err := m.load(Ref(c.Ref)); err == nil && !now.In.OwesDelay() {
+		return nil
 	}
 	command := protocol.Command{Verb: protocol.Delayed, Ref: c.Ref, About: c.In.Digest, Reason: reason}
 	_, err := m.runner.Append(ctx, command.Encode(nil))

@@ -152,10 +152,7 @@ func (a api) start(ctx context.Context, in *bodyRequest) (*instanceReply, error)
 		return nil, err
 	}
 	ref, err := a.engine.Start(ctx, process.Request{Process: s.Process, ID: s.ID, Input: s.Input, Sites: s.Sites})
-	if err != nil {
-		return nil, err
-	}
-	return answer(a.engine.Get(ctx, ref))
+	return a.after(ctx, ref, err)
 }
 
 type instanceRequest struct {

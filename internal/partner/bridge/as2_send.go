@@ -58,9 +58,7 @@ func (t *as2Transport) post(ctx context.Context, address string, message smime.E
 	return reply, err
 }
 
-func (t *as2Transport) transmit(
-	ctx context.Context, r *run, _ bridging.ID, out *bridging.Outgoing, body []byte,
-) (bridging.Sent, []byte) {
+func (t *as2Transport) transmit(ctx context.Context, r *run, out *bridging.Outgoing, body []byte) (bridging.Sent, []byte) {
 	address := t.Partner.URL
 	if out.Kind == bridging.Reply {
 		address = t.replyURL(out.Packed.URL)

@@ -63,7 +63,7 @@ type transport interface {
 	// pack sets out.Packed to the message in the transport's form, and returns the bytes of its blobs.
 	pack(ctx context.Context, r *run, id bridging.ID, out *bridging.Outgoing) ([2][]byte, error)
 	// transmit sends a message once. With any receipt it returns that receipt's bytes.
-	transmit(ctx context.Context, r *run, id bridging.ID, out *bridging.Outgoing, body []byte) (bridging.Sent, []byte)
+	transmit(ctx context.Context, r *run, out *bridging.Outgoing, body []byte) (bridging.Sent, []byte)
 }
 
 // A counterpart is a firm, with its transport and its stand-in's history.

@@ -60,9 +60,7 @@ func (t *folderTransport) pack(ctx context.Context, r *run, id bridging.ID, out 
 	return none, asUnpackable(files.WriteInPlace(filepath.Join(t.Out, staging, d.Name), d.Body))
 }
 
-func (t *folderTransport) transmit(
-	_ context.Context, _ *run, _ bridging.ID, out *bridging.Outgoing, _ []byte,
-) (bridging.Sent, []byte) {
+func (t *folderTransport) transmit(_ context.Context, _ *run, out *bridging.Outgoing, _ []byte) (bridging.Sent, []byte) {
 	err := files.Rename(filepath.Join(t.Out, staging, out.Packed.ID), filepath.Join(t.Out, out.Packed.ID))
 	if errors.Is(err, fs.ErrNotExist) { // it has been renamed before, unless the whole folder is away
 		_, err = os.Stat(filepath.Join(t.Out, staging))

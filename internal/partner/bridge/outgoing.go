@@ -89,7 +89,7 @@ func (r *run) transmit(ctx context.Context, c *counterpart, id bridging.ID, out 
 	if err != nil {
 		return nil, err
 	}
-	sent, receipt := c.transmit(ctx, r, id, out, body)
+	sent, receipt := c.transmit(ctx, r, out, body)
 	sent.Try, sent.Fault = out.Tries, text.Clip(sent.Fault, agreement.MaxReasonBytes)
 	if err := ctx.Err(); err != nil && sent.Fault != "" {
 		return nil, err

@@ -111,9 +111,7 @@ func (t *rnifTransport) packFailure(r *run, out *bridging.Outgoing) (p rnif.Pack
 }
 
 // transmit posts a message. Any answer to it comes as a request of its own.
-func (t *rnifTransport) transmit(
-	ctx context.Context, _ *run, _ bridging.ID, out *bridging.Outgoing, body []byte,
-) (bridging.Sent, []byte) {
+func (t *rnifTransport) transmit(ctx context.Context, _ *run, out *bridging.Outgoing, body []byte) (bridging.Sent, []byte) {
 	if _, err := t.post(ctx, t.Partner.URL, smime.Entity{Header: out.Packed.Message.Header, Body: body}); err != nil {
 		return bridging.Sent{Fault: err.Error(), Unsent: notTaken(err)}, nil
 	}

@@ -65,7 +65,7 @@ func (s *scanner) answer(ctx context.Context, from claim, d drop, body []byte) e
 	}
 	ctx = conversation.WithActor(ctx, "a file in "+string(d.folder)+"/")
 	if d.folder == respond {
-		if !needsResponse(c) { // the file only says that the document is accepted
+		if !c.NeedsResponse() { // the file only says that the document is accepted
 			body = nil
 		}
 		err = s.manager.Respond(ctx, b.Ref, b.Digest, body)
@@ -91,10 +91,6 @@ func (s *scanner) reject(ctx context.Context, c *conversation.Conversation, dige
 		return err
 	}
 	return s.manager.Reject(ctx, c.Ref, digest, cmp.Or(text.Sanitize(reason), "no reason was given"))
-}
-
-func needsResponse(c *conversation.Conversation) bool {
-	return c.With == c.Initiator && c.Limits.TimeToPerform != 0
 }
 
 // request finds the conversation that an answer belongs to: the latest with its name, and preferably one that awaits it.

@@ -63,7 +63,7 @@ func (s *scanner) mayBeTruncated(ctx context.Context, relative string) bool {
 	}
 	direction := pip.Request
 	if d.folder == respond {
-		if c, err := s.request(d); !d.pip.TwoAction() || err == nil && !needsResponse(c) {
+		if c, err := s.request(d); !d.pip.TwoAction() || err == nil && !c.NeedsResponse() {
 			return false
 		}
 		direction = pip.Response

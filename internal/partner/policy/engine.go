@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/synservice/synservice/agreement"
@@ -63,13 +62,10 @@ type gatewayYAML struct {
 	Timeout  string   `yaml:"timeout"`
 }
 
-func (r *parser) engine(root yamlfile.Place, y engineYAML, dir string) (e Engine) {
+func (r *parser) engine(root yamlfile.Place, y engineYAML) (e Engine) {
 	names := map[string]bool{}
 	for i, name := range y.Processes {
-		if !filepath.IsAbs(name) {
-			name = filepath.Join(dir, name)
-		}
-		d, err := plan.LoadFile(os.Open, name)
+		d, err := plan.LoadFile(os.Open, r.path(name))
 		if err == nil {
 			err = d.CheckPIPs(r.catalogue)
 			if names[d.Name] {

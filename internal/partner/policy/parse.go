@@ -139,7 +139,7 @@ func (r *parser) parse(data []byte) (*Policy, error) {
 		p.counterparts = parseSection(r, at, f.Counterparts, agreement.ParseParty, r.counterpart)
 	}
 	p.Bridge = r.bridge(root, f)
-	p.Engine = r.engine(root, f.Engine, r.dir)
+	p.Engine = r.engine(root, f.Engine)
 	if at := root.Key("wfxml"); at.Exists() {
 		p.WfXML = r.wfxml(at, f.WfXML)
 	}
