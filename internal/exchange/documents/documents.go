@@ -55,7 +55,7 @@ func Incoming(from agreement.Party, digest string) Name {
 	return Name("from/" + string(from) + "/" + digest)
 }
 
-// Value names a large value that the party's process engine holds by reference.
+// Value names a large value that the party's process engine or its bridge holds by reference.
 func Value(digest string) Name { return Name("value/" + digest) }
 
 // A Store is one party's bucket, which is created by the first write.

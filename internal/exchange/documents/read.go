@@ -10,7 +10,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/queue/link"
-	"github.com/synservice/synservice/pip"
 )
 
 // errReplaced means that an object was stored anew while it was being read.
@@ -19,7 +18,7 @@ var errReplaced = errors.New("the document was replaced meanwhile: try again")
 // read gives take an object's chunks, and verifies the whole at its end. After a cut it goes on with the next chunk.
 func (b bucket) read(ctx context.Context, o object, take func([]byte) error) error {
 	if o.Size > MaxMessageBytes {
-		return fmt.Errorf("document %s has %d bytes, and the limit is %d", o.Name, o.Size, pip.MaxDocumentBytes)
+		return fmt.Errorf("document %s has %d bytes, and the limit is %d", o.Name, o.Size, MaxMessageBytes)
 	}
 	sum := sha256.New()
 	for next, size, chunks := uint64(1), uint64(0), uint64(0); size < o.Size; chunks++ {
