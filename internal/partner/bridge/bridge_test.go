@@ -47,9 +47,9 @@ func newPausedBridge(t *testing.T) *pausedBridge {
 	gateway := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	t.Cleanup(gateway.Close)
 	config := conversation.Config{Party: "seller", Catalogue: pip.Builtin(), Logger: hubtest.Logger(t)}
-	partner := &rnif.Partner{Business: acme, URL: gateway.URL, Usage: rnif.Production}
+	firm := Counterpart{RNIF: &rnif.Partner{Business: acme, URL: gateway.URL, Usage: rnif.Production}}
 	setup := Setup{
-		Config:  &Config{RNIF: rnif.Station{Business: seller}, Counterparts: map[agreement.Party]Counterpart{"acme": {RNIF: partner}}},
+		Config:  &Config{RNIF: rnif.Station{Business: seller}, Counterparts: map[agreement.Party]Counterpart{"acme": firm}},
 		Manager: config, Dir: dir,
 		Receiving:   func(_ agreement.Party, p *pip.PIP) (pip.Limits, bool, bool) { return p.Limits, true, true },
 		Attachments: func(conversation.Ref, bool) string { return filepath.Join(dir, "attachments") },
