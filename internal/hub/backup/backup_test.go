@@ -3,14 +3,19 @@ package backup_test
 import (
 	"bytes"
 	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/synservice/synservice/internal/hub/backup"
+	"github.com/synservice/synservice/internal/hub/broker"
 	"github.com/synservice/synservice/internal/hub/datadir"
 	"github.com/synservice/synservice/internal/hub/inventory"
 	"github.com/synservice/synservice/internal/queue/link"
@@ -149,4 +154,92 @@ func TestAFolderIsRestoredOnceAndWithItsCredentials(t *testing.T) {
 	if err := plan.RestoreFolder(ctx, dir, noProgress); err == nil || !strings.Contains(err.Error(), "already holds a hub") {
 		t.Errorf("a second restore gives %v", err)
 	}
+}
+
+// refuseRename makes the server fail to rename the folder of a new stream, as Windows does by chance.
+// The obstacle goes when the stream is deleted.
+func refuseRename(dir, stream string) {
+	obstacle := filepath.Join(broker.Store(dir), "SYN", "streams", stream, "__msgs__")
+	must(0, os.MkdirAll(filepath.Dir(obstacle), 0o700))
+	must(0, os.Symlink("nowhere", obstacle))
+}
+
+func TestAStreamWhoseRenameIsRefusedIsSentAgain(t *testing.T) {
+	t.Parallel()
+	from := inventory.New(hubtest.Broker(t).Connect(), "")
+	journalAt(t, from.Hub(), 2)
+	journalAt(t, from.Party("buyer"), 2)
+	plan := must(backup.Check(bytes.NewReader(write(t, from))))
+
+	// restore calls run with a function that obstructs two streams when the first is under way.
+	restore := func(t *testing.T, dirs []string, run func(backup.Progress) error) {
+		var once sync.Once
+		var last int64
+		err := run(func(done, _ int64) {
+			last = done
+			once.Do(func() {
+				for _, dir := range dirs {
+					refuseRename(dir, from.Party("buyer").Queue.JournalStream())
+					refuseRename(dir, from.Hub().Queue.InputStream())
+				}
+			})
+		})
+		if err != nil || last != int64(plan.Messages) {
+			t.Fatalf("restored %d of %d messages: %v", last, plan.Messages, err)
+		}
+	}
+	check := func(t *testing.T, to *inventory.Inventory) {
+		ctx := hubtest.Context(t)
+		journal := messages(t, must(to.Party("buyer").Journal(ctx)))
+		if !slices.Equal(journal, messages(t, must(from.Party("buyer").Journal(ctx)))) {
+			t.Errorf("the journal has become %q", journal)
+		}
+		if log := messages(t, must(to.Hub().Input(ctx))); len(log) != 3 {
+			t.Errorf("the log has become %q", log)
+		}
+	}
+
+	t.Run("into a folder", func(t *testing.T) {
+		dir := t.TempDir()
+		restore(t, []string{dir}, func(progress backup.Progress) error {
+			return plan.Inspect(hubtest.Context(t), dir, progress, func(to *inventory.Inventory) error {
+				check(t, to)
+				return nil
+			})
+		})
+	})
+	for _, nodes := range []int{1, 3} {
+		t.Run(fmt.Sprintf("into %d running nodes", nodes), func(t *testing.T) {
+			dirs, brokers := startNodes(t, nodes)
+			restore(t, dirs, func(progress backup.Progress) error {
+				return plan.Restore(hubtest.Context(t), brokers[0].Conn, nodes, progress)
+			})
+			check(t, inventory.New(brokers[0].Conn, ""))
+			for _, b := range brokers {
+				if len(b.Unwritable()) > 0 {
+					t.Errorf("the hub would restart its broker: %v", <-b.Unwritable())
+				}
+			}
+		})
+	}
+}
+
+func startNodes(t *testing.T, n int) (dirs []string, brokers []*broker.Broker) {
+	var routes []string
+	for range n {
+		routes = append(routes, hubtest.FreeAddress(t))
+	}
+	for i, route := range routes {
+		config := broker.Config{Dir: t.TempDir(), Listen: hubtest.FreeAddress(t), Logger: slog.New(slog.DiscardHandler)}
+		if n > 1 {
+			config.Name, config.ClusterListen, config.Peers = fmt.Sprint("node", i), route, routes
+		}
+		b := must(broker.Start(t.Context(), config))
+		t.Cleanup(b.Close)
+		dirs, brokers = append(dirs, config.Dir), append(brokers, b)
+	}
+	hubtest.Eventually(t, "JetStream has a leader", func() bool {
+		return n == 1 || slices.ContainsFunc(brokers, func(b *broker.Broker) bool { return b.IsMetaLeader(n) })
+	})
+	return dirs, brokers
 }

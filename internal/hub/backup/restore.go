@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -38,9 +37,12 @@ const (
 	beginTimeout = 15 * time.Second
 	// routeWait is how long a new subscription or consumer may take to become known across a cluster.
 	routeWait = 5 * time.Second
-	// folderAttempts allows for renames that Windows refuses by chance, which under load ended every second attempt.
-	folderAttempts = 20
+	// streamAttempts allows for renames that Windows refuses by chance.
+	streamAttempts = 10
 )
+
+// errRepeat means that a stream has failed and is deleted, so that it can be sent again.
+var errRepeat = errors.New("the stream must be sent again")
 
 // Restore creates the backup's streams, none of which may exist. It appends a hold to each input, and a new epoch
 // to the outcome log. In a cluster it returns once every replica holds its copy.
@@ -116,20 +118,6 @@ func (p *Plan) RestoreFolder(ctx context.Context, dir string, progress Progress)
 
 // Inspect restores the streams, and not the keys, into a folder. It then calls use, unless that is nil. Nobody else can connect.
 func (p *Plan) Inspect(ctx context.Context, dir string, progress Progress, use func(*inventory.Inventory) error) error {
-	for attempt := 1; ; attempt++ {
-		err := p.inspectOnce(ctx, dir, progress, use)
-		// The broker renames a folder of each new stream, which Windows refuses while anybody has that folder open.
-		refused := runtime.GOOS == "windows" && err != nil && strings.Contains(err.Error(), "error purging stream: rename")
-		if !refused || attempt == folderAttempts {
-			return err
-		}
-		if err := os.RemoveAll(broker.Store(dir)); err != nil {
-			return err
-		}
-	}
-}
-
-func (p *Plan) inspectOnce(ctx context.Context, dir string, progress Progress, use func(*inventory.Inventory) error) error {
 	b, err := broker.Start(ctx, broker.Config{Dir: dir, Unsynced: true, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
@@ -145,9 +133,13 @@ func (p *Plan) inspectOnce(ctx context.Context, dir string, progress Progress, u
 // loadAll reads the file twice, and creates the hub's log in the second pass. Until that exists the hub's journal is
 // ahead of its log, so no service starts on half a restore.
 func (p *Plan) loadAll(ctx context.Context, inv *inventory.Inventory, replicas int, progress Progress) error {
-	l := &loader{Plan: p, inventory: inv, replicas: replicas, progress: progress}
+	l := &loader{Plan: p, inventory: inv, replicas: replicas, progress: progress, loaded: make([]bool, len(p.extents))}
 	for _, hubLog := range []bool{false, true} {
-		if err := l.pass(ctx, hubLog); err != nil {
+		err := l.pass(ctx, hubLog)
+		for errors.Is(err, errRepeat) {
+			err = l.pass(ctx, hubLog)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -160,10 +152,12 @@ type loader struct {
 	replicas   int
 	progress   Progress
 	done       int64
+	loaded     []bool // by the stream's place in the file
+	failures   int    // of the stream that is being sent
 	replicated []restored
 }
 
-// pass creates either the hub's log, or all other streams.
+// pass creates either the hub's log, or all other streams that are not loaded yet.
 func (l *loader) pass(ctx context.Context, hubLog bool) error {
 	if _, err := l.file.Seek(0, io.SeekStart); err != nil {
 		return err
@@ -175,10 +169,12 @@ func (l *loader) pass(ctx context.Context, hubLog bool) error {
 	i := -1
 	return f.streams(func(s stream) error {
 		i++
-		if hubLog != (s.Party == "" && s.Kind == input) {
+		if l.loaded[i] || hubLog != (s.Party == "" && s.Kind == input) {
 			return f.messages(func(message) error { return nil })
 		}
-		return l.load(ctx, f, s, l.extents[i])
+		err := l.load(ctx, f, s, l.extents[i])
+		l.loaded[i] = err == nil
+		return err
 	})
 }
 
@@ -224,11 +220,17 @@ func (l *loader) load(ctx context.Context, f *reader, s stream, e extent) error 
 	if e.last > 0 {
 		request.State = jetstream.StreamState{FirstSeq: s.First, LastSeq: e.last, Msgs: e.messages}
 	}
+	before := l.done
+	if err := l.send(ctx, owner, &request, f, end); err != nil {
+		l.done = before
+		return l.prepareRepeat(ctx, owner, config.Name, err)
+	}
+	l.failures = 0
 	if l.replicas > 1 && e.messages > 0 {
 		l.replicated = append(l.replicated, restored{owner, config.Name, e.messages})
 	}
-	if err := l.send(ctx, owner, &request, f, end); err != nil || s.Kind != journal {
-		return err
+	if s.Kind != journal {
+		return nil
 	}
 	// A party with credentials cannot create the stream for its checkpoints.
 	checkpoints := runner.Streams(owner.Queue)[2]
@@ -237,6 +239,20 @@ func (l *loader) load(ctx context.Context, f *reader, s stream, e extent) error 
 		_, err := owner.JS.CreateStream(ctx, checkpoints)
 		return err
 	})
+}
+
+// prepareRepeat returns errRepeat if a stream's failure may pass, and otherwise its cause. Before the server stores any
+// message it renames the new stream's folder, which Windows refuses while anybody has that open.
+func (l *loader) prepareRepeat(ctx context.Context, owner inventory.Owner, name string, cause error) error {
+	l.failures++
+	if l.failures == streamAttempts || !strings.Contains(cause.Error(), "error purging stream: rename") {
+		return cause
+	}
+	err := inventory.Retry(ctx, owner.JS.Conn(), func(ctx context.Context) error { return owner.JS.DeleteStream(ctx, name) })
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) { // a cluster deletes it by itself
+		return errors.Join(cause, err)
+	}
+	return errRepeat
 }
 
 // send uploads a stream to JetStream's restore API. No other way keeps sequences and timestamps, and results depend on both.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 
 	"github.com/synservice/synservice/internal/hub/filestore"
 )
@@ -14,11 +15,21 @@ type logger struct {
 	log               *slog.Logger
 	fatal, unwritable chan error
 	folder            filestore.Folder
+	restoring         sync.Map // has the names of the streams whose restore has begun, and is not complete
 }
 
-func (l *logger) Tracef(string, ...any)              {}
-func (l *logger) Debugf(string, ...any)              {}
-func (l *logger) Noticef(format string, args ...any) { l.log.Debug(fmt.Sprintf(format, args...)) }
+func (l *logger) Tracef(string, ...any) {}
+func (l *logger) Debugf(string, ...any) {}
+
+func (l *logger) Noticef(format string, args ...any) {
+	l.log.Debug(fmt.Sprintf(format, args...))
+	switch {
+	case strings.HasPrefix(format, "Starting restore for stream") && len(args) == 2:
+		l.restoring.Store(args[1], true)
+	case strings.HasPrefix(format, "Completed restore of") && len(args) == 4:
+		l.restoring.Delete(args[2])
+	}
+}
 
 // Warnf leaves out the advice to hash passwords. The only one, for routes, is random and in no configuration file.
 func (l *logger) Warnf(format string, args ...any) {
@@ -31,11 +42,23 @@ func (l *logger) Warnf(format string, args ...any) {
 // Errorf also watches for failed writes, which the server reports in no other way.
 func (l *logger) Errorf(format string, args ...any) {
 	message := fmt.Sprintf(format, args...)
+	if l.renameInRestore(message) {
+		l.log.Warn(message)
+		return
+	}
 	l.log.Error(message)
 	lower := strings.ToLower(message)
 	if strings.Contains(lower, "critical write error") || strings.Contains(lower, "will be disabled") {
 		offer(l.unwritable, message)
 	}
+}
+
+// renameInRestore reports whether a message is of a failure that the restore mends, by sending that stream again.
+// Treating it as a broken disk would restart the broker under the restore.
+func (l *logger) renameInRestore(message string) bool {
+	stream, _, isRename := strings.Cut(strings.TrimPrefix(message, "Filestore ["), "] Critical write error: rename")
+	_, restoring := l.restoring.Load(stream)
+	return isRename && restoring
 }
 
 // Fatalf is how the server reports that it cannot start.
