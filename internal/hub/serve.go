@@ -30,6 +30,7 @@ import (
 	"github.com/synservice/synservice/internal/queue/machine"
 	"github.com/synservice/synservice/internal/queue/runner"
 	"github.com/synservice/synservice/internal/web"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 // Config says what a hub runs.
@@ -171,6 +172,10 @@ func (h *hub) runExternal(ctx context.Context) error {
 
 func (h *hub) runBroker(ctx context.Context) error {
 	config := h.Broker
+	config.Joining = func(key keys.Public) bool {
+		s := h.service.Load()
+		return s != nil && s.Joining(ctx, key)
+	}
 	if c := h.certificates.Load(); c != nil {
 		config.TLS, config.ClusterTLS = c.nats, c.cluster
 	}
@@ -221,10 +226,7 @@ func (h *hub) runService(ctx context.Context, nc *nats.Conn, url string) error {
 		if s.AwaitReady(ctx) != nil {
 			return
 		}
-		select {
-		case h.opened <- struct{}{}:
-		default:
-		}
+		runner.Notify(h.opened)
 		select {
 		case <-h.admitting.Done():
 			h.Logger.Info("ready", attrs...)

@@ -14,6 +14,7 @@ import (
 	"github.com/synservice/synservice/internal/testkit/hubtest"
 	"github.com/synservice/synservice/internal/testkit/shaper"
 	"github.com/synservice/synservice/internal/wire/credsfile"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 var fingerprints = regexp.MustCompile(`(\w{4}-){3}\w{4}`)
@@ -101,4 +102,26 @@ func TestOfTwoWhoRaceForAnInvitationOnlyOneJoins(t *testing.T) {
 	if codes := first.wait() + second.wait(); codes != 1 {
 		t.Errorf("the exit codes add up to %d", codes)
 	}
+}
+
+func TestAJoinLogsNoErrorAndAFailedLoginDoes(t *testing.T) {
+	s := securedSite(t)
+	for _, name := range []string{"acme", "bolt", "core"} { // a join may win its race with the reload
+		s.run(0, fmt.Sprintf("synservice party invite %s --data hub --out %[1]s.invitation", name))
+		s.run(0, fmt.Sprintf("partner join %s.invitation --out %[1]s.creds", name))
+	}
+	if log := s.hub.stderr.String(); strings.Contains(log, "ERROR") {
+		t.Errorf("the hub has logged:\n%s", log)
+	}
+
+	// Naming the key of a party that has just joined excuses nobody who cannot sign with it.
+	key := string(must(credsfile.Read(s.path("core.creds"))).Connect.Public())
+	if _, err := nats.Connect(s.listen, nats.Nkey(key, keys.New().SignNonce)); !errors.Is(err, nats.ErrAuthorization) {
+		t.Fatalf("a wrong signature gives %v", err)
+	}
+	s.hub.printsErr("ERROR", "authentication error", key)
+
+	s.run(0, "synservice party revoke acme --data hub")
+	s.run(1, "partner list --creds acme.creds")
+	s.hub.printsErr(string(must(credsfile.Read(s.path("acme.creds"))).Connect.Public()))
 }

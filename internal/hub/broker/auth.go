@@ -4,6 +4,8 @@ import (
 	"crypto/subtle"
 	"crypto/tls"
 	"encoding/base64"
+	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +27,8 @@ type authenticator struct {
 	admitting <-chan struct{}
 	gated     chan struct{}                          // closed once the gate takes input, which would be lost before that
 	accounts  atomic.Pointer[map[keys.Public]string] // by the key that may connect
+	joining   func(keys.Public) bool                 // may be nil
+	expected  sync.Map                               // has the server's names for the keys whose refusal is part of a join
 }
 
 // accountsByKey returns the account of each key that may connect.
@@ -78,7 +82,11 @@ func (a *authenticator) account(c server.ClientAuthentication) (string, bool) {
 	}
 	if key := keys.Public(options.Nkey); key != "" || len(signature) == 0 {
 		account, known := (*accounts)[key]
-		return account, known && key.VerifyNonce(c.GetNonce(), signature)
+		proven := key.VerifyNonce(c.GetNonce(), signature)
+		if proven && !known && a.joining != nil && a.joining(key) {
+			a.expected.Store(fmt.Sprintf("Nkey %q", key), true)
+		}
+		return account, known && proven
 	}
 	// A client that takes the file as a .creds file sends a JWT instead of its key, and the server drops that.
 	for key, account := range *accounts {
@@ -87,6 +95,15 @@ func (a *authenticator) account(c server.ClientAuthentication) (string, bool) {
 		}
 	}
 	return "", false
+}
+
+// refusedWhileJoining reports whether these are the arguments with which the server logs a refusal that is part of a join.
+func (a *authenticator) refusedWhileJoining(args []any) bool {
+	if len(args) != 2 || fmt.Sprint(args[0]) != server.ErrAuthentication.Error() {
+		return false
+	}
+	_, expected := a.expected.LoadAndDelete(fmt.Sprint(args[1]))
+	return expected
 }
 
 func withAccounts(base *server.Options, r *trust.Registry, ns subject.Namespace, gate *admission.Gate) (*server.Options, error) {

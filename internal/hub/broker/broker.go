@@ -26,6 +26,7 @@ import (
 	"github.com/synservice/synservice/internal/hub/filestore"
 	"github.com/synservice/synservice/internal/hub/trust"
 	"github.com/synservice/synservice/internal/queue/link"
+	"github.com/synservice/synservice/internal/wire/keys"
 	"github.com/synservice/synservice/internal/wire/subject"
 )
 
@@ -42,7 +43,9 @@ type Config struct {
 	Registry  *trust.Registry
 	Namespace subject.Namespace
 	// Admitting, if set, delays members' logins until it is closed, for admitWait at most.
-	Admitting       <-chan struct{}
+	Admitting <-chan struct{}
+	// Joining, if set, selects the refused keys that a party tries while it joins. Those are not logged as errors.
+	Joining         func(keys.Public) bool
 	TLS, ClusterTLS *tls.Config
 
 	// Name, ClusterListen and Peers make the broker a node of a cluster. Peers are the other nodes' ClusterListen.
@@ -70,12 +73,13 @@ type Broker struct {
 
 // Start returns once the broker takes connections. In a cluster, JetStream may have no leader yet.
 func Start(ctx context.Context, config Config) (*Broker, error) {
-	auth := &authenticator{token: rand.Text(), admitting: config.Admitting, gated: make(chan struct{})}
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	auth := &authenticator{token: rand.Text(), admitting: config.Admitting, joining: config.Joining, gated: make(chan struct{})}
 	openLogins := sync.OnceFunc(func() { close(auth.gated) })
 	defer openLogins()
 	var gate *admission.Gate
 	if config.Listen != "" {
-		gate = admission.New(config.Namespace, cmp.Or(config.Logger, slog.Default()))
+		gate = admission.New(config.Namespace, config.Logger)
 		if config.ClusterListen == "" {
 			gate.ShareWrites()
 		}
@@ -110,7 +114,7 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	log := &logger{log: cmp.Or(config.Logger, slog.Default()).With("from", "nats"), folder: config.Folder()}
+	log := &logger{log: config.Logger.With("from", "nats"), folder: config.Folder(), auth: auth}
 	log.fatal, log.unwritable = make(chan error, 1), make(chan error, 1)
 	s.SetLogger(log, false, false)
 	auth.server = s

@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"cmp"
-	"log/slog"
 	"strings"
 
 	"github.com/synservice/synservice/internal/hub/filestore"
@@ -20,7 +18,7 @@ func (c Config) prepare() error {
 	if c.Prepare != nil {
 		return c.Prepare(c.Folder())
 	}
-	return c.Folder().Prepare(cmp.Or(c.Logger, slog.Default()), checkAtStart)
+	return c.Folder().Prepare(c.Logger, checkAtStart)
 }
 
 // StopStoring closes all streams until the next start. Connections stay, and in a cluster they reach the other nodes.

@@ -15,6 +15,7 @@ type logger struct {
 	log               *slog.Logger
 	fatal, unwritable chan error
 	folder            filestore.Folder
+	auth              *authenticator
 	restoring         sync.Map // has the names of the streams whose restore has begun, and is not complete
 }
 
@@ -42,6 +43,10 @@ func (l *logger) Warnf(format string, args ...any) {
 // Errorf also watches for failed writes, which the server reports in no other way.
 func (l *logger) Errorf(format string, args ...any) {
 	message := fmt.Sprintf(format, args...)
+	if l.auth.refusedWhileJoining(args) {
+		l.log.Info("a party is joining: its invitation has ended, and its new key may not be loaded yet")
+		return
+	}
 	if l.renameInRestore(message) {
 		l.log.Warn(message)
 		return

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/hub/trust"
@@ -40,4 +41,32 @@ func (s *Service) join(ctx context.Context, asker agreement.Party, j keys.Join) 
 		return none, rpc.Finalf("the invitation is used, replaced or expired")
 	}
 	return none, nil
+}
+
+// joinTime is longer than "partner join" tries to log in.
+const joinTime = 30 * time.Second
+
+// Joining reports whether a key is the invitation or the new key of a party that has just joined. Its program logs in with
+// both until the broker has loaded the new one.
+func (s *Service) Joining(ctx context.Context, key keys.Public) bool {
+	registry, _ := s.Registry() // without one, nobody is joining
+	if registry == nil {
+		return false
+	}
+	invited := func(m *trust.Member) bool { return m.OpenInvitation(time.Now()) != nil }
+	// The leader may have answered the join before this replica has read it.
+	if !s.runner.IsLeader() && slices.ContainsFunc(registry.Members, invited) && s.catchUp(ctx) == nil {
+		registry, _ = s.Registry()
+	}
+	return registry != nil && slices.ContainsFunc(registry.Members, func(m *trust.Member) bool { return joinsWith(m, key) })
+}
+
+func joinsWith(m *trust.Member, key keys.Public) bool {
+	recent := func(n trust.Note) bool { return n.By == string(m.Name) && time.Since(n.At) < joinTime }
+	if m.Invitation == nil || !slices.ContainsFunc(m.Notes, recent) {
+		return false
+	}
+	return slices.ContainsFunc(m.ValidKeys(time.Now()), func(k trust.Key) bool {
+		return k.Invitation == m.Invitation.Signing && (key == k.Connect || key == m.Invitation.Connect)
+	})
 }
