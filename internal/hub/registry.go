@@ -179,8 +179,11 @@ func (r *registrySync) confirm(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := r.folder.SetStatus(status); err != nil {
+		return err
+	}
 	r.status = status
-	return r.folder.SetStatus(status)
+	return nil
 }
 
 // fingerprint changes whenever a member or the keyring does, and whenever a key or an invitation expires.
