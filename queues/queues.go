@@ -11,7 +11,10 @@ package queues
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -42,6 +45,18 @@ type Config struct {
 	Logger *slog.Logger
 }
 
+func (c Config) check() error {
+	switch {
+	case c.Name == "" || strings.ContainsAny(c.Name, " \t\r\n.*>/\\"):
+		return fmt.Errorf(`the Name %.40q cannot be that of a stream: use letters, digits, "-" and "_"`, c.Name)
+	case c.Machine == nil:
+		return errors.New("the config has no Machine")
+	case len(c.Kinds) > 0 && c.Work == nil:
+		return errors.New("the config has Kinds, and no Work to do them")
+	}
+	return nil
+}
+
 // A Runner is one replica of a machine: the leader, which runs the steps, or a standby. It is safe for concurrent use.
 type Runner struct {
 	runner  *runner.Runner
@@ -51,6 +66,9 @@ type Runner struct {
 // Open creates the streams where they are missing, recovers the state, and works until Close. ctx bounds only the start.
 // The caller keeps the connection. Connect with nats.MaxReconnects(-1), so that the runner outlasts any outage.
 func Open(ctx context.Context, nc *nats.Conn, config Config) (*Runner, error) {
+	if err := config.check(); err != nil {
+		return nil, err
+	}
 	js, err := jetstream.New(nc)
 	if err != nil {
 		return nil, err
