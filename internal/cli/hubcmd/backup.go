@@ -85,6 +85,9 @@ func (p program) restore() *cobra.Command {
 			if (dir == "") == (p.Server == "") {
 				return cli.Usagef("say where to restore to, with either --data or --server")
 			}
+			if err := checkReplicas(replicas); err != nil {
+				return err
+			}
 			if dir != "" && replicas > 1 {
 				return cli.Usagef("--replicas needs a cluster: name one with --server")
 			}

@@ -131,6 +131,9 @@ func (p program) connectHub(registry *trust.Registry) (*nats.Conn, error) {
 }
 
 func (f serveFlags) check(embedded bool, given func(string) bool) error {
+	if err := checkReplicas(f.Service.Replicas); err != nil {
+		return err
+	}
 	clustered := f.Broker.Name != "" || f.Broker.ClusterListen != "" || len(f.Broker.Peers) > 0
 	switch {
 	case !embedded && (given("listen") || clustered):
@@ -143,8 +146,6 @@ func (f serveFlags) check(embedded bool, given func(string) bool) error {
 		return cli.Usagef("a node of a cluster needs --node, --cluster, and --peers with at least the two others")
 	case embedded && !clustered && f.Service.Replicas > 1:
 		return cli.Usagef("--replicas needs a cluster: join one with --cluster, or name one with --server")
-	case f.Service.Replicas < 0 || f.Service.Replicas > 5:
-		return cli.Usagef("--replicas must be 1 to 5")
 	case given("retain") && f.Service.Retain <= 0:
 		return cli.Usagef("--retain must be above zero: leave it out to keep everything")
 	case f.open || f.Broker.Registry != nil:
@@ -154,6 +155,17 @@ func (f serveFlags) check(embedded bool, given func(string) bool) error {
 		if err := cli.CheckLoopback(flag, address); err != nil && address != "" {
 			return err
 		}
+	}
+	return nil
+}
+
+// maxReplicas is JetStream's limit.
+const maxReplicas = 5
+
+// checkReplicas takes 0 for the default.
+func checkReplicas(replicas int) error {
+	if replicas < 0 || replicas > maxReplicas {
+		return cli.Usagef("--replicas must be 1 to %d", maxReplicas)
 	}
 	return nil
 }
