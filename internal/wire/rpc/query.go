@@ -33,6 +33,13 @@ const (
 	MoveOut  Query[struct{}, payload.Hosting]                    = "move-out"
 	HubKeys  Query[struct{}, keys.Chain]                         = "hub-keys"
 	Join     Query[keys.Join, struct{}]                          = "join"
+	SealKey  Query[payload.SealKeyRequest, payload.SealKey]      = "seal-key"
+	Tokens   Query[payload.TokensRequest, []payload.Token]       = "tokens"
+	// ChangeToken is answered once the change is in force.
+	ChangeToken Query[payload.TokenChange, struct{}] = "change-token"
+	// Forward has the hub deliver a party's mail, and add the documents from that party's store. The answer is how many of the
+	// messages, from the first on, are stored in the mailbox.
+	Forward Query[payload.ForwardRequest, int] = "forward"
 
 	List    Query[payload.ListRequest, payload.Page]       = "list"
 	Refused Query[payload.ListRequest, payload.Page]       = "refused"
