@@ -33,7 +33,7 @@ func (r *registrySync) shareKeys() error {
 // keep stores what is new in an offer. The next round applies it.
 func (r *registrySync) keep(held, offer trust.Keyring) error {
 	union, err := held.With(offer)
-	if err != nil || keysFingerprint(union) == keysFingerprint(held) {
+	if err != nil || keyringVersion(union) == keyringVersion(held) {
 		return err
 	}
 	if r.folder == "" {
@@ -44,8 +44,8 @@ func (r *registrySync) keep(held, offer trust.Keyring) error {
 	return err
 }
 
-// keysFingerprint changes whenever a keyring does.
-func keysFingerprint(k trust.Keyring) string {
+// keyringVersion changes whenever a keyring does.
+func keyringVersion(k trust.Keyring) string {
 	if len(k.Chain) == 0 {
 		return ""
 	}
@@ -56,7 +56,7 @@ func keysFingerprint(k trust.Keyring) string {
 // since the log decides which first keys are the hub's.
 func (r *registrySync) applyKeys() error {
 	held := r.applied.Load()
-	if held != nil && keysFingerprint(*held) == keysFingerprint(r.registry.Keyring) {
+	if held != nil && keyringVersion(*held) == keyringVersion(r.registry.Keyring) {
 		return nil
 	}
 	r.Service.Signers.Add(r.registry.Keyring)

@@ -38,7 +38,7 @@ type registrySync struct {
 	registry *trust.Registry // the folder's
 	logged   *trust.Registry // the log's, as last merged into the folder
 	unlogged bool            // the folder may have changes that the log lacks
-	inBroker string          // the fingerprint of the broker's registry
+	inBroker string          // the version of the broker's registry
 
 	applied  atomic.Pointer[trust.Keyring] // what the broker and the signers have
 	complete *trust.Keyring                // applied, when it was last seen to have the secret that is in force
@@ -46,7 +46,8 @@ type registrySync struct {
 }
 
 func (h *hub) syncRegistry(ctx context.Context, nc *nats.Conn, b *broker.Broker, url string) error {
-	r := &registrySync{hub: h, folder: datadir.Folder(h.Broker.Dir), nc: nc, broker: b, inBroker: fingerprint(h.Broker.Registry)}
+	r := &registrySync{hub: h, folder: datadir.Folder(h.Broker.Dir), nc: nc, broker: b}
+	r.inBroker = registryVersion(h.Broker.Registry)
 	if r.folder == "" {
 		h.admit()
 	} else {
@@ -186,8 +187,8 @@ func (r *registrySync) confirm(ctx context.Context) error {
 	return nil
 }
 
-// fingerprint changes whenever a member or the keyring does, and whenever a key or an invitation expires.
-func fingerprint(r *trust.Registry) string {
+// registryVersion changes whenever a member or the keyring does, and whenever a key or an invitation expires.
+func registryVersion(r *trust.Registry) string {
 	if r == nil {
 		return ""
 	}
@@ -199,11 +200,11 @@ func fingerprint(r *trust.Registry) string {
 			validKeys++
 		}
 	}
-	return fmt.Sprint(revisions, validKeys, keysFingerprint(r.Keyring))
+	return fmt.Sprint(revisions, validKeys, keyringVersion(r.Keyring))
 }
 
 func (r *registrySync) updateBroker() error {
-	current := fingerprint(r.registry)
+	current := registryVersion(r.registry)
 	if current == r.inBroker || r.broker == nil || r.registry == nil {
 		return nil
 	}

@@ -80,7 +80,7 @@ func (h *hub) renewTLS(registry *trust.Registry, b *broker.Broker) error {
 func (t TLS) source(registry *trust.Registry, now time.Time) string {
 	source := now.Truncate(renewEvery).String()
 	if registry != nil {
-		source += fmt.Sprint(keysFingerprint(registry.Keyring), registry.Settled().Serving(now), registry.URL)
+		source += fmt.Sprint(keyringVersion(registry.Keyring), registry.Settled().Serving(now), registry.URL)
 	}
 	for _, name := range []string{t.CertFile, t.KeyFile} {
 		if info, err := os.Stat(name); err == nil {

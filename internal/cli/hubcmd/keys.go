@@ -204,11 +204,12 @@ func listKeys(folder *datadir.Folder) *cobra.Command {
 			}
 			views := hubKeyViews(r.Chain, r.InForce)
 			for _, m := range r.Members {
+				if m.Kind != keys.Party {
+					continue
+				}
 				for _, k := range m.ValidKeys(time.Now()) {
-					if own := k.Connect == "" || k.Invitation != ""; m.Kind == keys.Party {
-						v := ownerKeyView{string(m.Name), k.Signing, keys.Fingerprint(k.Signing), keyInForce, own}
-						views = append(views, v)
-					}
+					own := k.Connect == "" || k.Invitation != ""
+					views = append(views, ownerKeyView{string(m.Name), k.Signing, keys.Fingerprint(k.Signing), keyInForce, own})
 				}
 			}
 			return cli.NewListing(cmd, ownerKeyView.row, "OWNER", "FINGERPRINT", "STATE", "MADE BY").Print(views)

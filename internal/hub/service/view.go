@@ -187,6 +187,7 @@ func (v View) Refused(id, cursor string, limit int) (Listing[agreement.Refusal],
 	})
 }
 
+// position returns the feed position in a cursor. Without one, a listing starts at the newest.
 func position(cursor string) (n uint64) {
 	if _, err := fmt.Sscan(cursor, &n); err != nil {
 		return math.MaxUint64
