@@ -21,6 +21,8 @@ const (
 	// hubAccount owns every stream. Each other organisation has an account without JetStream, which imports only the
 	// subjects that bear its own name. So the subject of a message proves who sent it.
 	hubAccount = "SYN"
+	// invitedPrefix begins the name of an invitation's account, which ends when its party joins.
+	invitedPrefix = hubAccount + "-invited_"
 	// maxSubscriptions is far more than our clients use on one connection.
 	maxSubscriptions = 4096
 
@@ -35,7 +37,7 @@ func accountOf(m *trust.Member) string {
 	return hubAccount + "_" + string(m.Name)
 }
 
-func invitedAccountOf(m *trust.Member) string { return hubAccount + "-invited_" + string(m.Name) }
+func invitedAccountOf(m *trust.Member) string { return invitedPrefix + string(m.Name) }
 
 // Accounts returns the "accounts" block of a NATS configuration. r is nil for a hub without credentials.
 // Unless withUsers is set the block lists no keys, and the server must authenticate connections in another way.

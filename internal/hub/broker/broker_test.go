@@ -49,3 +49,14 @@ func TestBrokerThatCannotStartNamesTheCauseAndTheRemedy(t *testing.T) {
 		t.Error("writes are acknowledged before they are synced")
 	}
 }
+
+func TestOnlyAnInvitationsAccountMayBeUnknownWithoutAnError(t *testing.T) {
+	for account, want := range map[string]bool{invitedPrefix + "acme": false, hubAccount + "_acme": true} {
+		var out strings.Builder
+		l := &logger{log: slog.New(slog.NewTextHandler(&out, nil)), auth: new(authenticator)}
+		l.Errorf("rid:25 - Unknown account %q for remote subject %q", account, "_INBOX.x.*")
+		if strings.Contains(out.String(), "ERROR") != want {
+			t.Errorf("%s gives %q", account, &out)
+		}
+	}
+}

@@ -40,11 +40,18 @@ func (l *logger) Warnf(format string, args ...any) {
 	}
 }
 
+const unknownAccount = "Unknown account %q for remote subject %q"
+
 // Errorf also watches for failed writes, which the server reports in no other way.
 func (l *logger) Errorf(format string, args ...any) {
 	message := fmt.Sprintf(format, args...)
 	if l.auth.refusedWhileJoining(args) {
 		l.log.Info("a party is joining: its invitation has ended, and its new key may not be loaded yet")
+		return
+	}
+	// The nodes of a cluster drop an invitation's account at different moments.
+	if strings.HasSuffix(format, unknownAccount) && len(args) > 0 && strings.HasPrefix(fmt.Sprint(args[0]), invitedPrefix) {
+		l.log.Debug(message)
 		return
 	}
 	if l.renameInRestore(message) {
