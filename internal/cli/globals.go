@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/url"
 	"os"
@@ -133,12 +134,25 @@ func (g *Globals) ConnectAs(creds *agreement.Credentials, name string, more ...n
 	} else if g.CredsFile() != "" {
 		options = append(options, nats.UserCredentials(g.CredsFile()))
 	}
-	nc, err := connect(server, append(options, more...)...)
+	options = append(options, more...)
+	nc, err := connect(server, options...)
+	for try := 1; try < loginTries && cutShort(err); try++ {
+		nc, err = connect(server, options...)
+	}
 	if err != nil {
 		return nil, g.explain(err, redact(server))
 	}
 	go watchdog.Watch(nc)
 	return nc, nil
+}
+
+// loginTries outlasts the two reloads with which a hub adds a member. Each closes the connections that are logging in.
+const loginTries = 3
+
+// cutShort reports whether a server has closed a connection that it had accepted.
+func cutShort(err error) bool {
+	op, isOp := errors.AsType[*net.OpError](err)
+	return errors.Is(err, io.EOF) || isOp && op.Op != "dial" && !op.Timeout()
 }
 
 // explain adds the likely cause and its remedy to an error from connecting.

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"encoding/base64"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,7 @@ type authenticator struct {
 	accounts  atomic.Pointer[map[keys.Public]string] // by the key that may connect
 	joining   func(keys.Public) bool                 // may be nil
 	expected  sync.Map                               // has the server's names for the keys whose refusal is part of a join
+	reloading atomic.Bool
 }
 
 // accountsByKey returns the account of each key that may connect.
@@ -49,6 +51,11 @@ func accountsByKey(r *trust.Registry) map[keys.Public]string {
 func (a *authenticator) Check(c server.ClientAuthentication) bool {
 	name, ok := a.account(c)
 	if !ok {
+		// A reload also asks about connections that have not logged in yet. A client that is refused twice gives up for good,
+		// whereas one that is only disconnected tries again.
+		if options := c.GetOpts(); a.reloading.Load() && options.Nkey == "" && options.Sig == "" {
+			_ = a.server.DisconnectClientByID(c.GetID()) // it may have gone already
+		}
 		return false
 	}
 	if !a.inProcess(c) {
@@ -106,6 +113,11 @@ func (a *authenticator) refusedWhileJoining(args []any) bool {
 	return expected
 }
 
+// cutByReload reports whether this is how the server logs a connection that a reload has closed before its login.
+func (a *authenticator) cutByReload(message string) bool {
+	return a.reloading.Load() && strings.HasSuffix(message, " - "+server.ErrAuthentication.Error())
+}
+
 func withAccounts(base *server.Options, r *trust.Registry, ns subject.Namespace, gate *admission.Gate) (*server.Options, error) {
 	var parsed server.Options
 	err := parsed.ProcessConfigString(Accounts(r, ns, false))
@@ -117,7 +129,7 @@ func withAccounts(base *server.Options, r *trust.Registry, ns subject.Namespace,
 	return options, err
 }
 
-// SetRegistry applies a registry without a restart. Connections whose keys are no longer valid are closed.
+// SetRegistry applies a registry without a restart. NATS closes all members' connections, and those with valid keys return.
 func (b *Broker) SetRegistry(r *trust.Registry, ns subject.Namespace) error {
 	b.ns = ns
 	b.setRates(r)
@@ -161,5 +173,7 @@ func (b *Broker) reload(r *trust.Registry) error {
 	if err != nil {
 		return err
 	}
+	b.auth.reloading.Store(true)
+	defer b.auth.reloading.Store(false)
 	return b.server.ReloadOptions(options)
 }

@@ -49,6 +49,10 @@ func (l *logger) Errorf(format string, args ...any) {
 		l.log.Info("a party is joining: its invitation has ended, and its new key may not be loaded yet")
 		return
 	}
+	if l.auth.cutByReload(message) {
+		l.log.Debug(message)
+		return
+	}
 	// The nodes of a cluster drop an invitation's account at different moments.
 	if strings.HasSuffix(format, unknownAccount) && len(args) > 0 && strings.HasPrefix(fmt.Sprint(args[0]), invitedPrefix) {
 		l.log.Debug(message)
