@@ -174,7 +174,7 @@ func (h *hub) runBroker(ctx context.Context) error {
 	config := h.Broker
 	config.Joining = func(key keys.Public) bool {
 		s := h.service.Load()
-		return s != nil && s.Joining(ctx, key)
+		return s != nil && s.Joining(key)
 	}
 	if c := h.certificates.Load(); c != nil {
 		config.TLS, config.ClusterTLS = c.nats, c.cluster

@@ -52,7 +52,8 @@ func TestPartnersLoseNothingWhenTheClusterIsRestored(t *testing.T) {
 	random := m.run.random(1)
 	load.Go(func() {
 		pace(loading, 750*time.Millisecond, 1, 1, func() func() {
-			expected, code := []string{"accept", "accept", "reject"}[random.IntN(3)], []pip.Code{oneAction, twoActions}[random.IntN(2)]
+			expected := []string{"accept", "accept", "reject"}[random.IntN(3)]
+			code := []pip.Code{oneAction, twoActions}[random.IntN(2)]
 			return func() { m.begin(expected, code) }
 		})
 	})
@@ -182,7 +183,8 @@ func ends(ref conversation.Ref) [][2]string {
 		return [][2]string{{file(from, "sent", to, ref), file(to, "agreed", from, ref)}}
 	}
 	return [][2]string{
-		{file(from, "sent", to, ref), file(to, "agreed", from, ref)}, {file(to, "sent", from, ref), file(from, "agreed", to, ref)},
+		{file(from, "sent", to, ref), file(to, "agreed", from, ref)},
+		{file(to, "sent", from, ref), file(from, "agreed", to, ref)},
 	}
 }
 
@@ -236,7 +238,8 @@ func (m *market) compareResults() {
 		m.Cleanup(nc.Close)
 		creds, err := globals.Credentials()
 		m.must(err)
-		ledger, err := conversation.Read(m.ctx, nc, conversation.Config{Credentials: creds, Logger: slog.New(slog.DiscardHandler)})
+		config := conversation.Config{Credentials: creds, Logger: slog.New(slog.DiscardHandler)}
+		ledger, err := conversation.Read(m.ctx, nc, config)
 		m.must(err)
 		for _, ref := range m.started {
 			if ref.Initiator != name && ref.Responder != name {

@@ -13,9 +13,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/synservice/synservice/internal/base/smime"
+	"github.com/synservice/synservice/internal/exchange/evidence"
+	"github.com/synservice/synservice/internal/exchange/protocol"
 	"github.com/synservice/synservice/internal/partner/as2"
 	"github.com/synservice/synservice/internal/testkit/firm"
 	"github.com/synservice/synservice/internal/testkit/hubtest"
@@ -100,6 +103,21 @@ func (s *supplier) checksEvidence(secured bool) {
 	}
 	s.write("mixed", proof("INV-1")[0]+`,"bridge":`+proof("INV-2")[1])
 	s.run(3, "partner verify mixed --certificate acme.crt").printsErr("what was sent is not the request")
+
+	// Without the hub's key anybody can rewrite the result, so a document that the firm has not signed never counts.
+	genuine := strings.Join(proof("INV-1"), `,"bridge":`)
+	var parsed struct {
+		Conversation evidence.Preimage `json:"conversation"`
+	}
+	must(0, json.Unmarshal([]byte(genuine), &parsed))
+	c, added := parsed.Conversation, protocol.Sum([]byte(order))
+	s.write("order.json", order)
+	s.write("forged", strings.NewReplacer(
+		c.Terms.OutcomeDigest(c.Request, ""), c.Terms.OutcomeDigest(c.Request, added),
+		`"request_sha256":"`+string(c.Request), `"request_sha256":"`+string(c.Request)+`","response_sha256":"`+string(added),
+	).Replace(genuine))
+	s.run(0, "partner verify forged --certificate acme.crt").prints("an unverified result").lacks(string(added))
+	s.run(3, "partner verify forged order.json --certificate acme.crt").printsErr("only what the other firm has signed")
 }
 
 func TestWhatWasNeverAnsweredOrAnsweredLateIsShownApartAndIsRetriedOnlyOnAnExplicitWord(t *testing.T) {

@@ -97,6 +97,24 @@ func TestAHostedPartyMovesWithTheServiceInACluster(t *testing.T) {
 	}
 }
 
+func TestAnOperatorWhoHostsAPartyUnaskedCannotUnpinItsKey(t *testing.T) {
+	s := hostedSite(t)
+	s.run(0, "synservice party invite own --data hub --out own.invitation")
+	s.run(0, "partner join own.invitation --out own.creds")
+	s.add("hub", "party given")
+	s.serve("partner serve --creds buyer.creds --dir buyer")
+	for _, name := range []string{"own", "given"} {
+		s.write(name+".keys", s.output("partner keys --creds "+name+".creds")+"\n")
+		s.run(0, "synservice party set "+name+" --hosted --data hub")
+		s.trader(name, s.http).post("conversations?to=buyer&pip=3C3&id=INV-1&wait=1m", "{}").is(http.StatusOK, `"agreed":true`)
+		s.run(0, "partner evidence INV-1 --with "+name+" --out "+name+".evidence --creds buyer.creds")
+		s.run(3, fmt.Sprintf("partner verify %s.evidence --creds %[1]s.creds --keys %[1]s.keys", name)).printsErr("hosted it")
+	}
+	s.run(0, "partner verify given.evidence --creds given.creds")
+	s.run(3, "partner verify own.evidence --creds own.creds").printsErr("hosted it")
+	s.run(0, "partner keys --creds own.creds").printsErr("warning: the hub hosts own").prints("\nown U")
+}
+
 func TestARestoredHubDoesNotWaitForAHostedPartyAndKeepsWhatItsCounterpartHasAgreed(t *testing.T) {
 	s := hostedSite(t, "shop", "idle")
 	s.serve("partner serve --creds buyer.creds --dir buyer")

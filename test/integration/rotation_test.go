@@ -331,3 +331,18 @@ func TestEvidenceOfKeysThatARestoreHasLostStillVerifies(t *testing.T) {
 	s.run(0, "partner keys --trust hub.keys --creds buyer.creds").printsErr(exported.stderr.String())
 	s.run(0, "partner verify PO-1 --creds buyer.creds")
 }
+
+func TestOwnKeysArePrintedWithTheHubsKeysAfterARotation(t *testing.T) {
+	s := securedSite(t)
+	s.write("old.keys", s.output("partner keys"+asBuyer)+"\n")
+	s.run(0, "synservice keys rotate --data hub")
+	hubtest.Eventually(t, "the new keys are in force", func() bool { return s.keyring("hub").InForce == 1 })
+	s.write("new.keys", s.output("partner keys"+asBuyer)+"\n")
+	s.run(3, outcomeCommand("seller", "failure", "PO-1", "buyer"))
+	must(0, os.Mkdir(s.path("month"), 0o777))
+	s.run(0, "partner evidence PO-1 --out month/PO-1.EVIDENCE --creds seller.creds")
+	s.run(0, "partner verify month --keys new.keys").printsErr("valid: 1;")
+	s.run(3, "partner verify month --keys old.keys").printsErr("if keys have been rotated")
+	must(0, os.Symlink("..", s.path("month/more")))
+	s.run(1, "partner verify month --keys new.keys").printsErr("more is a link to a folder")
+}

@@ -68,6 +68,7 @@ If your own file is lost, "synservice operator rotate operator" writes a new one
 const (
 	nextWithCredentials = `Start the hub. It holds each agreement until its parties have handed back their signed results, which
 "partner serve" does by itself. "synservice epoch" shows who has. The hold ends when all have, or with "synservice resume".
+If the hub's keys have been rotated since the backup, serve it with --trust-from and the old hub's folder.
 `
 	nextWithoutCredentials = `Start the hub. Nothing expires until you resume. Have the parties repeat their outcomes
 and sends, which "partner serve" does by itself, and check their books with "partner reconcile". Then run "synservice resume".

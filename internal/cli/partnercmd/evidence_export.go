@@ -45,8 +45,13 @@ func (p *program) exportEvidence(cmd *cobra.Command, f evidenceFlags) error {
 	if err != nil {
 		return err
 	}
-	if f.out == "" || !days.Bounded() || f.key != "" || f.which.attempt != 0 {
-		return cli.Usagef("a period needs --month, --since or --until, and a folder in --out, and takes no --key or --attempt")
+	switch {
+	case !days.Bounded():
+		return cli.Usagef("name an id, or a period with --month, --since or --until")
+	case f.out == "":
+		return cli.Usagef("a period needs a folder in --out")
+	case f.key != "" || f.which.attempt != 0:
+		return cli.Usagef("a period takes no --key or --attempt")
 	}
 	list := cli.NewListing(cmd, func(e exported) []string {
 		return []string{e.File, string(e.Result), e.Number}

@@ -37,7 +37,7 @@ func (p *program) keys() *cobra.Command {
 		Long: `Print the public key with which you sign, and the hub's. Give them to your counterparts, for "partner verify".
 With names, print every key that those parties have had, as the hub has them, so that old and new evidence verify.
 It is safer to get a key from its owner than from the hub. The hub signs for a party that it hosts, so such a party's key
-is printed as a comment, which pins nothing. Without a connection to the hub, that is not known.
+is printed as a comment, which pins nothing. Your own is never a comment if you have made it yourself.
 
 If the operator made your credentials file, it could have kept a copy. --new replaces the signing key in the file with
 one that is made here, and that the operator never sees.
@@ -60,7 +60,11 @@ the operator. Compare the hub's fingerprint with the operator's by telephone.`,
 				return err
 			}
 			if !renew && len(args) == 0 {
-				return printOwnKeys(cmd, file, p.isHosted(cmd.Context()))
+				hosted := p.askHubIfThere(cmd.Context())
+				if file, err = p.ReadCreds(); err != nil {
+					return err
+				}
+				return printOwnKeys(cmd, file, hosted)
 			}
 			return p.withSession(func(s session) error {
 				if creds, _ := p.Credentials(); creds.Refresh(cmd.Context(), s.Conn) == nil { // FollowHub reports errors
@@ -137,8 +141,8 @@ func (s session) hosts(ctx context.Context, party string) bool {
 	return err == nil && answer.Hosted
 }
 
-// isHosted is hosts for this party, in a command that must also work without the hub.
-func (p *program) isHosted(ctx context.Context) bool {
+// askHubIfThere refreshes the hub's keys and reports whether it hosts this party, in a command that also works without it.
+func (p *program) askHubIfThere(ctx context.Context) (hosted bool) {
 	id, err := p.partyIdentity()
 	if err != nil {
 		return false
@@ -148,7 +152,13 @@ func (p *program) isHosted(ctx context.Context) bool {
 		return false
 	}
 	defer nc.Close()
+	defer p.FollowHub(nc)()
 	return session{identity: id, Conn: nc}.hosts(ctx, string(id.party))
+}
+
+// hasOwnKey reports whether the file's signing key was made by its party. Then the operator's word must not unpin it.
+func hasOwnKey(file keys.File) bool {
+	return file.Invitation != "" || file.Signing.Public() != file.Connect.Signing().Public()
 }
 
 // printOwnKeys leaves out earlier keys, since a counterpart that pinned them would trust keys that the operator has seen.
@@ -157,6 +167,10 @@ func printOwnKeys(cmd *cobra.Command, file keys.File, hosted bool) error {
 		cmd.PrintErrf("note: older evidence needs the earlier keys too, which \"partner keys %s\" prints\n", file.Name)
 	}
 	cmd.PrintErr(fingerprints(file))
+	if hosted && hasOwnKey(file) {
+		hosted = false
+		cmd.PrintErrf("warning: the hub hosts %s and signs for it, and such outcomes fail with this key\n", file.Name)
+	}
 	return printKeys(cmd, append(hubLines(file), keyLine{Name: file.Name, Key: string(file.Signing.Public()), Hosted: hosted})...)
 }
 
@@ -178,6 +192,9 @@ func (s session) printKeysOf(cmd *cobra.Command, file keys.File, parties []strin
 		known, err := s.askKeys(cmd.Context(), payload.KeysRequest{Party: party})
 		if err != nil {
 			return err
+		}
+		if len(known) == 0 {
+			cmd.PrintErrf("note: %s has no key; if a bridge stands in for it, \"partner verify\" needs its --certificate\n", party)
 		}
 		hosted := s.hosts(cmd.Context(), party)
 		for _, key := range known {

@@ -1,7 +1,6 @@
 package partnercmd
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/x509"
 	"errors"
@@ -77,7 +76,11 @@ func isFolder(name string) bool {
 }
 
 // namesEvidence never goes by the content. Otherwise a document that is itself valid evidence would seem to be agreed.
-func namesEvidence(arg string) bool { return strings.HasSuffix(arg, evidenceSuffix) || isFolder(arg) }
+func namesEvidence(arg string) bool { return hasEvidenceSuffix(arg) || isFolder(arg) }
+
+func hasEvidenceSuffix(name string) bool {
+	return strings.EqualFold(filepath.Ext(name), evidenceSuffix)
+}
 
 // evidenceFiles replaces each folder by the evidence in and below it.
 func evidenceFiles(args []string) (names []string, _ error) {
@@ -91,8 +94,12 @@ func evidenceFiles(args []string) (names []string, _ error) {
 		}
 		before := len(names)
 		err := fs.WalkDir(os.DirFS(arg), ".", func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && !entry.IsDir() && strings.HasSuffix(path, evidenceSuffix) {
-				names = append(names, filepath.Join(arg, path))
+			switch name := filepath.Join(arg, path); {
+			case err != nil || entry.IsDir():
+			case isFolder(name):
+				return hint.Wrap(fmt.Errorf("%s is a link to a folder", path), "name the folders themselves")
+			case hasEvidenceSuffix(name):
+				names = append(names, name)
 			}
 			return err
 		})
@@ -109,8 +116,9 @@ func evidenceFiles(args []string) (names []string, _ error) {
 // A verifier checks evidence against what the user has pinned.
 type verifier struct {
 	*program
-	cmd          *cobra.Command
-	own          agreement.Party // that of --creds, or ""
+	cmd *cobra.Command
+	// mayBeHosted is the party of --creds, unless that has made its own key or --keys pins it too.
+	mayBeHosted  agreement.Party
 	pinned       agreement.Keys
 	stolen       []keys.Public // of the hub
 	certificates []*x509.Certificate
@@ -125,8 +133,12 @@ func (p *program) newVerifier(cmd *cobra.Command, keyFiles, certificateFiles []s
 		return nil, err
 	} else if creds != nil {
 		file, _ := p.ReadCreds() // Credentials has reported any error
-		v.own, v.pinned, v.stolen = creds.Name, creds.Keys(), file.Doubtful()
+		v.pinned, v.stolen = creds.Keys(), file.Doubtful()
+		if !hasOwnKey(file) {
+			v.mayBeHosted = creds.Name
+		}
 	}
+	fromCreds := len(v.pinned.Parties[v.mayBeHosted])
 	for _, name := range keyFiles {
 		data, err := files.Read(name, files.MaxSettingsBytes)
 		if err != nil {
@@ -136,6 +148,9 @@ func (p *program) newVerifier(cmd *cobra.Command, keyFiles, certificateFiles []s
 			return nil, fmt.Errorf("%s, %w", name, err)
 		}
 		v.stolen = append(v.stolen, evidence.StolenKeys(data)...)
+	}
+	if len(v.pinned.Parties[v.mayBeHosted]) > fromCreds {
+		v.mayBeHosted = ""
 	}
 	for _, name := range certificateFiles {
 		certificates, err := smime.ReadCertificates(name)
@@ -179,6 +194,9 @@ func (v *verifier) checkAll(args []string) error {
 		}
 	}
 	v.cmd.PrintErrf("valid: %d; invalid: %d; not checked: %d\n", len(names)-invalid-unchecked, invalid, unchecked)
+	if len(v.pinned.Hub) == 0 {
+		v.cmd.PrintErrln("note: no key of the hub is pinned, so only the other firms' messages are verified, and no result")
+	}
 	if invalid > 0 {
 		return cli.ExitFailure
 	} else if unchecked > 0 {
@@ -208,13 +226,21 @@ func (v *verifier) check(name string) (proofView, error) {
 		return view, err
 	}
 	if view.Proof, err = evidence.Verify(data, v.keysFor(data)); err != nil {
+		if strings.Contains(err.Error(), "not a pinned key") {
+			err = hint.Wrap(err, `if keys have been rotated since you pinned them, get the output of "partner keys" again`)
+		}
 		return view, cli.ExitFailure.With(fmt.Errorf("%s proves nothing: %w", name, err))
 	}
 	if view.messages, err = v.checkMessages(name, view.Proof); err != nil {
 		return view, err
 	}
-	covers := func(m bridge.Verified) bool { return m.Covers && m.SignedBy != "" }
-	if !view.hubPinned && !slices.ContainsFunc(view.messages, covers) {
+	if !view.hubPinned { // anybody could have written the result, so only what the other firm has signed counts
+		maps.DeleteFunc(view.Documents, func(role, _ string) bool {
+			signs := func(m bridge.Verified) bool { return m.Covers == role && m.SignedBy != "" }
+			return !slices.ContainsFunc(view.messages, signs)
+		})
+	}
+	if !view.hubPinned && len(view.Documents) == 0 {
 		err := fmt.Errorf("%s proves nothing here: the other firm has signed nothing about the document's bytes", name)
 		return view, cli.ExitFailure.With(hint.Wrap(err, "pin the hub's key too, with --creds or --keys"))
 	}
@@ -234,15 +260,16 @@ func readEvidence(name string, stdin io.Reader) ([]byte, error) {
 	return files.Read(name, maxEvidenceBytes)
 }
 
-// keysFor returns the pinned keys, without those of the party of --creds if the hub has signed in that party's place.
+// keysFor returns the pinned keys, without those of mayBeHosted if the hub has signed in that party's place.
 func (v *verifier) keysFor(data []byte) agreement.Keys {
 	pinned := v.pinned
-	if v.own == "" {
+	if v.mayBeHosted == "" {
 		return pinned
 	}
-	if proof, err := evidence.Verify(data, agreement.Keys{Hub: pinned.Hub}); err == nil && proof.Result.Outcomes[v.own].Hosted {
+	proof, err := evidence.Verify(data, agreement.Keys{Hub: pinned.Hub})
+	if err == nil && proof.Result.Outcomes[v.mayBeHosted].Hosted {
 		pinned.Parties = maps.Clone(pinned.Parties)
-		delete(pinned.Parties, v.own)
+		delete(pinned.Parties, v.mayBeHosted)
 	}
 	return pinned
 }
@@ -262,101 +289,4 @@ func (v *verifier) checkMessages(name string, proof evidence.Proof) ([]bridge.Ve
 		return nil, cli.ExitFailure.With(fmt.Errorf("%s proves nothing: %w", name, err))
 	}
 	return messages, nil
-}
-
-// A proofView is what verify has found. matched names the file for each role.
-type proofView struct {
-	evidence.Proof
-	file      string
-	messages  []bridge.Verified
-	matched   map[string]string
-	hubPinned bool
-	stolen    bool // the hub's key was
-}
-
-// match finds the role of each document, and fails if the result is not about one of them.
-func (v proofView) match(names []string, stdin io.Reader) error {
-	about := "agreed on"
-	if !v.Result.Succeeded() {
-		about = "what failed"
-	}
-	for _, name := range names {
-		body, err := documents.ReadFile(name, stdin)
-		if err != nil {
-			return err
-		}
-		role, ok := v.Identify(body)
-		switch {
-		case ok:
-			v.matched[role] = name
-			continue
-		case len(v.Documents) == 0:
-			err = fmt.Errorf("%s holds, but names no document: only a party's evidence of a conversation can", v.file)
-		default:
-			err = fmt.Errorf("%s does not prove that %s was %s", v.file, name, about)
-		}
-		if bytes.HasPrefix(body, []byte(`{"evidence":`)) {
-			err = hint.Wrap(err, "%s is taken for a document, since its name does not end in %s", name, evidenceSuffix)
-		}
-		return cli.ExitFailure.With(err)
-	}
-	return nil
-}
-
-func (p *program) printProof(cmd *cobra.Command, proof proofView) error {
-	r, matched := proof.Result, proof.matched
-	if p.JSON {
-		return cli.PrintJSON(cmd.OutOrStdout(), struct {
-			agreement.Status
-			File           string            `json:"file"`
-			Valid          bool              `json:"valid"`
-			Proven         []agreement.Party `json:"proven"`
-			Documents      map[string]string `json:"documents"`
-			Messages       []bridge.Verified `json:"messages,omitempty"`
-			ResultVerified bool              `json:"result_verified"`
-			StolenKey      bool              `json:"hub_key_stolen,omitzero"`
-		}{r.Status(), proof.file, true, proof.Proven, proof.Documents, proof.messages, proof.hubPinned, proof.stolen})
-	}
-	t := cli.NewTable(cmd.OutOrStdout())
-	t.Row("valid: " + cli.ResultLine(r))
-	t.Field("decided", fmt.Sprintf("at %s under rule %s, by the hub's clock", cli.Time(r.DecidedAt), r.Rule))
-	if proof.stolen {
-		t.Field("warning", "the hub's key that signed this was stolen, so only the parties' own signatures still prove anything")
-	}
-	if !proof.hubPinned {
-		t.Field("note", "no key of the hub is pinned, so only the messages below are verified, and the result is not")
-	}
-	for _, party := range r.Parties {
-		o, counted := r.Outcomes[party]
-		outcome := fmt.Sprintf("%s at %s", o.Outcome, cli.Time(o.At))
-		switch {
-		case !counted:
-			t.Field(string(party), "had not spoken, on the hub's word")
-		case o.Inferred != "":
-			t.Field(string(party), outcome+", inferred by a bridge from "+o.Inferred)
-		case o.Hosted:
-			t.Field(string(party), outcome+", on the hub's word: the hub hosted it, and the signature is the hub's")
-		case slices.Contains(proof.Proven, party):
-			t.Field(string(party), outcome+", signed with its pinned key")
-		case o.Signature != "":
-			t.Field(string(party), outcome+", on the hub's word: pin its key with --keys to prove it")
-		default:
-			t.Field(string(party), outcome+", on the hub's word: it did not sign")
-		}
-	}
-	for _, m := range proof.messages {
-		signed := "not signed, so it proves nothing to others"
-		if m.SignedBy != "" {
-			signed = fmt.Sprintf("signed with the pinned certificate %q", m.SignedBy)
-		}
-		t.Field("message", m.What+": "+signed)
-	}
-	for _, role := range slices.Sorted(maps.Keys(proof.Documents)) {
-		if name, given := matched[role]; given {
-			t.Field(role, "is "+name)
-		} else {
-			t.Field(role, "has the digest "+proof.Documents[role])
-		}
-	}
-	return t.Flush()
 }

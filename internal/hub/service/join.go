@@ -48,16 +48,8 @@ const joinTime = 30 * time.Second
 
 // Joining reports whether a key is the invitation or the new key of a party that has just joined. Its program logs in with
 // both until the broker has loaded the new one.
-func (s *Service) Joining(ctx context.Context, key keys.Public) bool {
+func (s *Service) Joining(key keys.Public) bool {
 	registry, _ := s.Registry() // without one, nobody is joining
-	if registry == nil {
-		return false
-	}
-	invited := func(m *trust.Member) bool { return m.OpenInvitation(time.Now()) != nil }
-	// The leader may have answered the join before this replica has read it.
-	if !s.runner.IsLeader() && slices.ContainsFunc(registry.Members, invited) && s.catchUp(ctx) == nil {
-		registry, _ = s.Registry()
-	}
 	return registry != nil && slices.ContainsFunc(registry.Members, func(m *trust.Member) bool { return joinsWith(m, key) })
 }
 

@@ -62,7 +62,7 @@ func (v *verifier) openRNIF(raw *evidence.Message) (*rnif.Message, error) {
 
 // rnifMessage describes one message of the firm, and reports whether that is a yes.
 func (v *verifier) rnifMessage(m, sent *rnif.Message, roleOf func(*rnif.Message) string) (positive bool, _ error) {
-	instance, covers := m.Instance(), false
+	instance, covers := m.Instance(), ""
 	var what string
 	switch {
 	case m.IsSignal():
@@ -77,7 +77,7 @@ func (v *verifier) rnifMessage(m, sent *rnif.Message, roleOf func(*rnif.Message)
 		case !sent.Covers(signal.Digest):
 			return false, errors.New("the digest in its acknowledgment is not that of what was sent")
 		default:
-			what, positive, covers = "an acknowledgment with the digest of the "+roleOf(sent), true, true
+			what, positive, covers = "an acknowledgment with the digest of the "+roleOf(sent), true, roleOf(sent)
 		}
 	case m.PIP() == protocol.FailurePIP:
 		n, err := m.Notification()
@@ -86,7 +86,7 @@ func (v *verifier) rnifMessage(m, sent *rnif.Message, roleOf func(*rnif.Message)
 		}
 		what, instance = fmt.Sprintf("a notification of failure that says %q", n.Reason), n.Instance
 	case roleOf(m) != "":
-		what, positive, covers = "a message that has the "+roleOf(m)+" in it", true, true
+		what, positive, covers = "a message that has the "+roleOf(m)+" in it", true, roleOf(m)
 	default:
 		what = "a message whose document was refused"
 	}

@@ -24,8 +24,8 @@ type Verified struct {
 	// SignedBy is the subject of the pinned certificate that has signed it. It is "" if the message is not signed.
 	SignedBy    string `json:"signed_by"`
 	Fingerprint string `json:"sha256,omitempty"`
-	// Covers means that it has the request's bytes or their hash. An acknowledgement has only a control number.
-	Covers bool `json:"covers_request"`
+	// Covers is the role of the document whose bytes or hash it has, or "". An acknowledgement has only a control number.
+	Covers string `json:"covers,omitempty"`
 }
 
 // ErrNoCertificate means that a message is signed, and that no certificate is pinned.
@@ -79,7 +79,7 @@ func (v *verifier) open(ctx context.Context, m *evidence.Message) (*as2.Unpacked
 	return u, err
 }
 
-func (v *verifier) add(s *smime.Signature, covers bool, format string, args ...any) {
+func (v *verifier) add(s *smime.Signature, covers, format string, args ...any) {
 	found := Verified{What: fmt.Sprintf(format, args...), Covers: covers}
 	if s != nil {
 		found.SignedBy, found.Fingerprint = s.Certificate.Subject.String(), smime.Fingerprint(s.Certificate)
@@ -101,7 +101,7 @@ func (v *verifier) received(ctx context.Context) error {
 			has = has || protocol.Sum([]byte(mark+part)) == v.request
 		}
 		if has {
-			v.add(u.Signature, true, "a message that has the request in it")
+			v.add(u.Signature, "request", "a message that has the request in it")
 			return nil
 		}
 	}
@@ -164,11 +164,11 @@ func (v *verifier) mdn(ctx context.Context, raw *evidence.Message) (positive boo
 	case err != nil:
 		return false, err
 	case !m.Positive():
-		v.add(u.Signature, false, "an MDN that says %q of the message %s", m.Disposition, text.SingleLine(m.ID))
+		v.add(u.Signature, "", "an MDN that says %q of the message %s", m.Disposition, text.SingleLine(m.ID))
 	case v.Sent == nil || !m.Covers(entityOf(v.Sent)):
 		return false, errors.New("the MIC of its MDN is not that of what was sent")
 	default:
-		v.add(u.Signature, true, "an MDN that says %q, with the MIC of the request", m.Disposition)
+		v.add(u.Signature, "request", "an MDN that says %q, with the MIC of the request", m.Disposition)
 	}
 	return m.Positive(), nil
 }
@@ -189,7 +189,7 @@ func (v *verifier) acknowledgement(u *as2.Unpacked, sent *edi.Document) (accepte
 			}
 			positive := said.Status == edi.Accepted || said.Status == edi.Received && a.Form == edi.FormCONTRL
 			if edi.SameNumber(a.Control, control) && (v.accepted && positive || !v.accepted && said.Status == edi.Rejected) {
-				v.add(u.Signature, false, "a %s that says %q of the request, under the control number %s",
+				v.add(u.Signature, "", "a %s that says %q of the request, under the control number %s",
 					a.Form, said.Status, control)
 				return v.accepted, nil
 			}
