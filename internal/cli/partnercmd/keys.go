@@ -60,7 +60,7 @@ the operator. Compare the hub's fingerprint with the operator's by telephone.`,
 				return err
 			}
 			if !renew && len(args) == 0 {
-				hosted := p.askHubIfThere(cmd.Context())
+				hosted := trust == "" && p.askHubIfThere(cmd.Context()) // --trust shows the fingerprint that it has pinned
 				if file, err = p.ReadCreds(); err != nil {
 					return err
 				}
