@@ -106,7 +106,7 @@ func (f *Folders) IsPending(doc *conversation.Received) (bool, error) {
 
 // Ended delivers the documents of an ended conversation, each exactly once, however often it is called.
 func (f *Folders) Ended(ctx context.Context, c *conversation.Conversation) error {
-	if err := errors.Join(f.RemovePending(c), f.removePendingRecords(c)); err != nil {
+	if err := errors.Join(f.RemovePending(c), f.removePendingRecords(c), f.markClaims(c)); err != nil {
 		return err
 	}
 	inDoubt, err := f.History.InDoubt(c.Ref)

@@ -129,3 +129,32 @@ func TestAnAnswerReplayedAfterACrashAppliesOnlyToItsOwnRequest(t *testing.T) {
 	f.want(t, failed, "buyer/3A4/1~not-taken.json", "buyer/3A4/1~not-taken.reason.txt")
 	f.want(t, claimed)
 }
+
+func TestAFileThatIsLeftClaimedIsNotRefusedForItsOwnFailure(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts a hub")
+	}
+	ctx, hub, f := hubtest.Context(t), syntest.NewHub(t), open(t)
+	manager := hub.Manager(conversation.Config{Party: "seller", Ended: f.Ended})
+	s := &scanner{Folders: f, policy: must(policy.Load("")), manager: manager}
+	drop := func(batch string) claim {
+		const path = "outbox/buyer/3C3/1.json"
+		write(f.path(path), "{}")
+		must(0, s.claim(filepath.Join(string(claimed), batch), path))
+		return claim{f.path(string(claimed), batch), path}
+	}
+	must(0, s.submit(ctx, drop("1"))) // and the crash comes before the file is removed
+	hub.Manager(conversation.Config{Party: "buyer", Handle: func(context.Context, *conversation.Received) ([]byte, error) {
+		return nil, conversation.Reject("no")
+	}})
+	ref := conversation.Ref{ID: "1", PIP: "3C3", Initiator: "seller", Responder: "buyer"}
+	hubtest.Eventually(t, "the failure is delivered", func() bool { return must(manager.Get(ref)).EndTaken })
+	must(0, s.takeClaimed(ctx))
+	f.want(t, claimed)
+	f.want(t, failed, "buyer/3C3/1.json", "buyer/3C3/1.reason.txt")
+
+	drop("2")
+	must(0, s.takeClaimed(ctx))
+	f.want(t, failed, "buyer/3C3/1.json", "buyer/3C3/1.reason.txt",
+		"buyer/3C3/1~not-taken.json", "buyer/3C3/1~not-taken.reason.txt")
+}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
@@ -56,6 +58,9 @@ func (s *scanner) send(ctx context.Context, from claim, d drop, body []byte) err
 	case err != nil:
 		return err
 	case hasFailed(c):
+		if own, err := exists(claimedBefore(from.batch, ref)); own || err != nil {
+			return err
+		}
 		return afterFailure(c)
 	case c.Succeeded():
 		s.log.Info("already agreed, so it is not sent again", "to", ref.Responder, "pip", ref.PIP, "id", ref.ID)
@@ -96,6 +101,24 @@ func (s *scanner) outboxID(ctx context.Context, d drop, body []byte) (string, er
 // hasFailed leaves out a failure that is so fresh that the file may be its own, which a crash has left claimed.
 func hasFailed(c *conversation.Conversation) bool {
 	return c.State == agreement.StateFailure && (c.EndTaken || c.Fault != "")
+}
+
+// claimedBefore names the mark that a batch was claimed before a conversation's failure was delivered.
+func claimedBefore(batch string, ref conversation.Ref) string {
+	return filepath.Join(batch, tag(ref)+".failed")
+}
+
+// markClaims lets a file that a crash or an outage has left claimed be told from one that is dropped again after its failure.
+func (f *Folders) markClaims(c *conversation.Conversation) error {
+	if c.Initiator != f.party || c.State != agreement.StateFailure || hasFailed(c) {
+		return nil
+	}
+	batches, err := os.ReadDir(f.path(string(claimed)))
+	for _, batch := range batches {
+		mark := claimedBefore(f.path(string(claimed), batch.Name()), c.Ref)
+		err = errors.Join(err, ignoreMissing(os.WriteFile(mark, nil, 0o666))) // the batch may be done by now
+	}
+	return err
 }
 
 func afterFailure(c *conversation.Conversation) error {

@@ -245,3 +245,21 @@ func TestReplicaStopsIfItsJournalWasReplacedByOneOfAnyLength(t *testing.T) {
 		w.equal("the counts", []int{stale.count("new"), fresh.count("lost"), fresh.count("new")}, []int{0, 0, commits + 1})
 	}
 }
+
+func TestAnAppendToARestoredInputIsNotTakenForOneThatWasRead(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, hubtest.Broker(t))
+	link := w.hub.Link()
+	stale := w.startOn(link.Connect(), runner.Config{})
+	stale.do(command{Name: "lost"})
+	link.Cut()
+	for _, stream := range runner.Streams(w.queue) {
+		w.check(w.js.DeleteStream(w.ctx, stream.Name))
+	}
+	w.start(runner.Config{})
+	link.Heal()
+	if at, err := stale.Append(w.ctx, encode(command{Name: "new"})); !errors.Is(err, machine.ErrDamaged) {
+		t.Errorf("got %v and %v, want ErrDamaged", at, err)
+	}
+	_ = hubtest.Receive(w, "the stale replica to stop", stale.ended)
+}

@@ -215,7 +215,12 @@ func (r *Runner) reportFault(err error) {
 
 // Append stores an element in the queue's own input, as [Writer.Append] does.
 func (r *Runner) Append(ctx context.Context, element []byte) (machine.Position, error) {
-	return r.self.Append(ctx, element)
+	unread := r.state.Head().Cursor.Sequence
+	at, err := r.self.Append(ctx, element)
+	if err == nil && at.Sequence < unread { // the state would answer for the lost input that had this place
+		return machine.Position{}, errInputShrunk
+	}
+	return at, err
 }
 
 // IsLeader reports whether this replica is the leader. For a short time, two may both believe it.
