@@ -194,7 +194,7 @@ func (s session) printKeysOf(cmd *cobra.Command, file keys.File, parties []strin
 			return err
 		}
 		if len(known) == 0 {
-			cmd.PrintErrf("note: %s has no key; if a bridge stands in for it, \"partner verify\" needs its --certificate\n", party)
+			cmd.PrintErrf("note: %s has no key; for a bridge's stand-in, \"partner verify\" needs --certificate\n", party)
 		}
 		hosted := s.hosts(cmd.Context(), party)
 		for _, key := range known {
