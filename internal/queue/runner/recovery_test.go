@@ -258,8 +258,8 @@ func TestAnAppendToARestoredInputIsNotTakenForOneThatWasRead(t *testing.T) {
 	}
 	w.start(runner.Config{})
 	link.Heal()
-	if at, err := stale.Append(w.ctx, encode(command{Name: "new"})); !errors.Is(err, machine.ErrDamaged) {
-		t.Errorf("got %v and %v, want ErrDamaged", at, err)
+	if at, err := stale.Append(w.ctx, encode(command{Name: "new"})); !strings.Contains(fmt.Sprint(err), "has lost input") {
+		t.Errorf("got %v and %v", at, err)
 	}
 	_ = hubtest.Receive(w, "the stale replica to stop", stale.ended)
 }

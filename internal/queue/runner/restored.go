@@ -14,12 +14,11 @@ import (
 // reconnectCheck is how often an idle runner checks whether it has reconnected.
 const reconnectCheck = time.Second
 
-var errJournalShrunk, errInputShrunk = shrunk("the journal has lost records"), shrunk("the input has lost messages")
+var errJournalShrunk = hint.Wrap(fmt.Errorf("%w: the journal has lost records that this process had read", machine.ErrDamaged),
+	"if the hub was restored from a backup, only start this program again")
 
-func shrunk(what string) error {
-	return hint.Wrap(fmt.Errorf("%w: %s that this process had read", machine.ErrDamaged, what),
-		"if the hub was restored from a backup, only start this program again")
-}
+// errInputShrunk is no alarm of damage, since a partner that keeps running meets it in an ordinary restore.
+var errInputShrunk = errors.New("the hub has lost input that this process had read, as it does when it is restored")
 
 // checkJournal fails if, after a reconnection, the journal no longer has the last record that was applied, as after a
 // restore. Its length is no proof, since another replica may have made it longer again.
