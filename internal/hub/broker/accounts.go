@@ -42,7 +42,11 @@ func invitedAccountOf(m *trust.Member) string { return invitedPrefix + string(m.
 // Accounts returns the "accounts" block of a NATS configuration. r is nil for a hub without credentials.
 // Unless withUsers is set the block lists no keys, and the server must authenticate connections in another way.
 func Accounts(r *trust.Registry, ns subject.Namespace, withUsers bool) string {
-	w := &accountsWriter{Registry: r, ns: ns, withUsers: withUsers}
+	return (&accountsWriter{Registry: r, ns: ns, withUsers: withUsers}).block()
+}
+
+func (w *accountsWriter) block() string {
+	r, ns := w.Registry, w.ns
 	w.line("accounts {\n  %s {\n    jetstream: enabled", hubAccount)
 	if r == nil {
 		w.line("  }\n}")
@@ -77,6 +81,9 @@ type accountsWriter struct {
 	*trust.Registry
 	ns        subject.Namespace
 	withUsers bool
+	// streamImports, unless it is nil, gets each account's imports of streams, which the block then leaves out.
+	streamImports map[string][]string
+	current       string // the account that is being written
 }
 
 func (w *accountsWriter) line(format string, args ...any) {
@@ -95,13 +102,18 @@ func (w *accountsWriter) users(keys []trust.Key) {
 }
 
 func (w *accountsWriter) imports(kind string, subjects ...string) {
+	if kind == "stream" && w.streamImports != nil {
+		w.streamImports[w.current] = append(w.streamImports[w.current], subjects...)
+		return
+	}
 	for _, s := range subjects {
 		w.line("      {%s: {account: %s, subject: %q}}", kind, hubAccount, s)
 	}
 }
 
 func (w *accountsWriter) account(m *trust.Member) {
-	w.line("  %q {", accountOf(m))
+	w.current = accountOf(m)
+	w.line("  %q {", w.current)
 	w.users(m.ValidKeys(time.Now()))
 	w.line("    limits: {max_connections: %d, max_subscriptions: %d}", cmp.Or(m.Limits.Connections, -1), maxSubscriptions)
 	// Without this mapping the server itself would also answer each request, saying that the account has no JetStream.

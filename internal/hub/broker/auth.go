@@ -4,6 +4,7 @@ import (
 	"crypto/subtle"
 	"crypto/tls"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -118,11 +119,24 @@ func (a *authenticator) cutByReload(message string) bool {
 	return a.reloading.Load() && strings.HasSuffix(message, " - "+server.ErrAuthentication.Error())
 }
 
-func withAccounts(base *server.Options, r *trust.Registry, ns subject.Namespace, gate *admission.Gate) (*server.Options, error) {
+// withAccounts imports streams from live, unless that is nil. It is the running server's account of the hub. A reload first
+// points the imports at the account in its options, and the server panics if a member subscribes before they are corrected.
+func withAccounts(
+	base *server.Options, r *trust.Registry, ns subject.Namespace, gate *admission.Gate, live *server.Account,
+) (*server.Options, error) {
+	w := &accountsWriter{Registry: r, ns: ns}
+	if live != nil {
+		w.streamImports = map[string][]string{}
+	}
 	var parsed server.Options
-	err := parsed.ProcessConfigString(Accounts(r, ns, false))
+	err := parsed.ProcessConfigString(w.block())
 	if err == nil && gate != nil {
 		err = divert(parsed.Accounts, gate)
+	}
+	for _, account := range parsed.Accounts {
+		for _, from := range w.streamImports[account.Name] {
+			err = errors.Join(err, account.AddStreamImport(live, from, ""))
+		}
 	}
 	options := base.Clone()
 	options.Accounts = parsed.Accounts
@@ -167,13 +181,22 @@ func (b *Broker) SetTLS(clients, cluster *tls.Config) error {
 	return b.reload(b.registry)
 }
 
-func (b *Broker) reload(r *trust.Registry) error {
-	b.registry = r
-	options, err := withAccounts(b.options, r, b.ns, b.gate)
+func (b *Broker) reload(r *trust.Registry) (err error) {
+	var live *server.Account
+	if b.registry != nil { // until then the account exports nothing, and no member is connected
+		if live, err = b.server.LookupAccount(hubAccount); err != nil {
+			return err
+		}
+	}
+	options, err := withAccounts(b.options, r, b.ns, b.gate, live)
 	if err != nil {
 		return err
 	}
 	b.auth.reloading.Store(true)
 	defer b.auth.reloading.Store(false)
-	return b.server.ReloadOptions(options)
+	if err := b.server.ReloadOptions(options); err != nil {
+		return err
+	}
+	b.registry = r
+	return nil
 }

@@ -95,7 +95,7 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 		auth.accounts.Store(new(accountsByKey(r)))
 		nodes.setPassword(base, r.Keyring)
 	}
-	options, err := withAccounts(base, config.Registry, config.Namespace, gate)
+	options, err := withAccounts(base, config.Registry, config.Namespace, gate, nil)
 	if err != nil {
 		return nil, err
 	}
