@@ -143,17 +143,11 @@ func (s session) hosts(ctx context.Context, party string) bool {
 
 // askHubIfThere refreshes the hub's keys and reports whether it hosts this party, in a command that also works without it.
 func (p *program) askHubIfThere(ctx context.Context) (hosted bool) {
-	id, err := p.partyIdentity()
-	if err != nil {
-		return false
-	}
-	nc, err := p.Connect("partner " + string(id.party))
-	if err != nil {
-		return false
-	}
-	defer nc.Close()
-	defer p.FollowHub(nc)()
-	return session{identity: id, Conn: nc}.hosts(ctx, string(id.party))
+	err := p.withPartySession(func(s session) error {
+		hosted = s.hosts(ctx, string(s.party))
+		return nil
+	})
+	return err == nil && hosted
 }
 
 // hasOwnKey reports whether the file's signing key was made by its party. Then the operator's word must not unpin it.
