@@ -20,11 +20,9 @@ import (
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/conversation"
-	"github.com/synservice/synservice/internal/workflow/calls"
 	"github.com/synservice/synservice/internal/workflow/dispatch"
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/host"
-	"github.com/synservice/synservice/internal/workflow/jsondata"
 	"github.com/synservice/synservice/internal/workflow/patterns"
 	"github.com/synservice/synservice/internal/workflow/repository"
 	"github.com/synservice/synservice/internal/workflow/store"
@@ -153,21 +151,6 @@ func public(err error) error {
 	return host.Public(err)
 }
 
-// value compacts a caller's JSON, and stores it by reference if it is large. The engine cannot look inside a reference,
-// so check, unless nil, sees a large value first.
-func (e *Engine) value(ctx context.Context, what string, data []byte, check func(engine.Data) error) (engine.Data, error) {
-	value, err := jsondata.Compact(data)
-	if err != nil {
-		return nil, host.Refuse(agreement.CodeMalformed, "%s is %v", what, err)
-	}
-	if len(value) > calls.InlineBytes && check != nil {
-		if err := check(value); err != nil {
-			return nil, host.Invalid(err)
-		}
-	}
-	return e.host().Values().Shrink(ctx, value, calls.InlineBytes)
-}
-
 // A Request starts an instance. Process and ID are required.
 type Request struct {
 	Process string
@@ -196,12 +179,15 @@ func (e *Engine) Start(ctx context.Context, r Request) (Ref, error) {
 	if err != nil {
 		return Ref{}, err
 	}
-	check := func(input engine.Data) error { return e.host().Peek().CheckStart(ref.Process, digest, input) }
-	input, err := e.value(ctx, "the input", r.Input, check)
+	input, err := compact("the input", r.Input)
 	if err != nil {
 		return Ref{}, err
 	}
-	return Ref(ref), e.do(ctx, engine.Command{Start: &engine.Start{Ref: ref, Digest: digest, Input: input, Sites: r.Sites}})
+	c := engine.Command{Start: &engine.Start{Ref: ref, Digest: digest, Input: input, Sites: r.Sites}}
+	if err := e.shrink(ctx, c, &c.Start.Input); err != nil {
+		return Ref{}, err
+	}
+	return Ref(ref), e.do(ctx, c)
 }
 
 // digest returns the digest of a stored version, or "" for version zero.

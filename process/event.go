@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"iter"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/internal/workflow/eventlog"
 	"github.com/synservice/synservice/internal/workflow/host"
-	"github.com/synservice/synservice/internal/workflow/store"
 )
 
 // An Event is a fact that processes can wait for, or start on. Type and Key are required.
@@ -46,11 +44,15 @@ func event(e eventlog.Event) Event {
 // Post returns once the event is stored, and has woken the tasks that wait for it. It is refused if all of those have
 // "returns", and its data is of another type.
 func (e *Engine) Post(ctx context.Context, posted Event) error {
-	event, err := e.checkEvent(ctx, posted)
+	event, err := checkEvent(posted)
 	if err != nil {
 		return err
 	}
-	return e.do(ctx, engine.Command{Post: event})
+	command := engine.Command{Post: event}
+	if err := e.shrink(ctx, command, &event.Data); err != nil {
+		return err
+	}
+	return e.do(ctx, command)
 }
 
 // A Receipt says what became of an event or a repair.
@@ -70,7 +72,7 @@ type Receipt struct {
 // If several have one, the event is refused. If none has, it is the first party whose instance takes the event.
 // The limit does not apply to a wait that computes its source, or whose condition reads sender.
 func (e *Engine) Signal(ctx context.Context, posted Event) (Receipt, error) {
-	event, err := e.checkEvent(ctx, posted)
+	event, err := checkEvent(posted)
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -79,6 +81,9 @@ func (e *Engine) Signal(ctx context.Context, posted Event) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, host.Public(err)
 	}
+	if err := e.shrink(ctx, command, &event.Data); err != nil {
+		return Receipt{}, err
+	}
 	receipt, err := e.host().Submit(ctx, command)
 	if err != nil {
 		return Receipt{}, host.Public(err)
@@ -86,20 +91,16 @@ func (e *Engine) Signal(ctx context.Context, posted Event) (Receipt, error) {
 	return Receipt{Repeat: receipt.Repeat, Warning: cmp.Or(receipt.Warning, warning)}, nil
 }
 
-func (e *Engine) checkEvent(ctx context.Context, posted Event) (*eventlog.Event, error) {
-	data, err := e.value(ctx, "the data", posted.Data, nil)
-	if err != nil {
-		return nil, err
-	}
+func checkEvent(posted Event) (_ *eventlog.Event, err error) {
 	event := &eventlog.Event{
 		Type: posted.Type, Key: posted.Key, Source: posted.Source, From: posted.From, ID: posted.ID,
-		Data: data, Error: posted.Error, Keep: duration.Duration(posted.Keep),
+		Error: posted.Error, Keep: duration.Duration(posted.Keep),
 	}
-	err = event.Check()
-	if _, refused := errors.AsType[*store.Refused](err); refused {
-		return nil, host.Public(err)
+	if err := event.Check(); err != nil { // without the data, which may be too large until it is a reference
+		return nil, host.Invalid(err)
 	}
-	return event, host.Invalid(err)
+	event.Data, err = compact("the data", posted.Data)
+	return event, err
 }
 
 // address finds the party that an event is for, unless it is a repeat.

@@ -57,12 +57,20 @@ type Reply struct {
 // Reply acts on a task that asks a person. ActComplete and ActFail also answer a call whose handler never will,
 // and ActFail makes a business failure of an incident.
 func (e *Engine) Reply(ctx context.Context, r Reply) error {
-	data, err := e.value(ctx, "the data", r.Data, nil)
+	ref, err := canonical(r.Ref)
 	if err != nil {
 		return err
 	}
-	return e.do(ctx, engine.Command{Person: &engine.PersonCommand{
-		Ref: engine.Ref(r.Ref), Task: r.Task, Act: engine.Act(r.Act), Name: r.Person,
+	data, err := compact("the data", r.Data)
+	if err != nil {
+		return err
+	}
+	c := engine.Command{Person: &engine.PersonCommand{
+		Ref: ref, Task: r.Task, Act: engine.Act(r.Act), Name: r.Person,
 		Data: data, Reason: r.Reason, Force: r.Force,
-	}})
+	}}
+	if err := e.shrink(ctx, c, &c.Person.Data); err != nil {
+		return err
+	}
+	return e.do(ctx, c)
 }

@@ -77,10 +77,14 @@ func (e *Engine) repair(ctx context.Context, c engine.Repair, r Repair) (_ Recei
 	if c.Ref, err = canonical(r.Ref); err != nil {
 		return Receipt{}, err
 	}
-	if c.Data, err = e.value(ctx, "the data", r.Data, nil); err != nil {
+	if c.Data, err = compact("the data", r.Data); err != nil {
 		return Receipt{}, err
 	}
 	c.Task, c.Reason, c.OpenGate, c.Key = r.Task, r.Reason, r.OpenGate, r.Key
-	receipt, err := e.host().Submit(ctx, engine.Command{Repair: &c, By: host.Actor(ctx)})
+	command := engine.Command{Repair: &c, By: host.Actor(ctx)}
+	if err := e.shrink(ctx, command, &c.Data); err != nil {
+		return Receipt{}, err
+	}
+	receipt, err := e.host().Submit(ctx, command)
 	return Receipt{Repeat: receipt.Repeat, Warning: receipt.Warning}, public(err)
 }

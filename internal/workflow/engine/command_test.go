@@ -56,7 +56,7 @@ func TestInputIsCheckedAgainstTheVersionThatWouldStart(t *testing.T) {
 		process, digest string
 		fits            bool
 	}{{"p", old, true}, {"p", "", false}, {"unknown", "", true}} {
-		if err := a.read().CheckStart(c.process, c.digest, data("1")); (err == nil) != c.fits {
+		if err := a.read().checkStart(c.process, c.digest, data("1")); (err == nil) != c.fits {
 			t.Errorf("%s %s: %v", c.process, c.digest, err)
 		}
 	}

@@ -49,8 +49,30 @@ func (r *run) turnAway(t *plan.Task, e *eventlog.Event, at machine.Key, err erro
 // checkType refuses an event that each wait which could take it would turn away. Its sender then learns why, and can use
 // its id again. If any doubt remains, the event is stored, and each wait judges it.
 func (s *step) checkType(e *eventlog.Event, instances []Ref) error {
-	waiters, more := eventlog.Waiters(s, eventlog.TopicOf(e.Type, e.Key), 0)
-	anyKey, moreOfAnyKey := eventlog.Waiters(s, eventlog.TopicOf(e.Type, eventlog.AnyKey), 0)
+	all := s.turningAway(e, instances)
+	for _, one := range all {
+		s.record(one.instance, Record{What: turnedAway, Detail: one.reason.Error() + "; " + describeEvent(e)})
+	}
+	return eventRefusal(all)
+}
+
+// An objection is why an instance would turn an event away.
+type objection struct {
+	instance Ref
+	reason   error
+}
+
+func eventRefusal(all []objection) error {
+	if len(all) == 0 {
+		return nil
+	}
+	return store.Refuse(agreement.CodeInvalid, "the event is turned away: %v", all[0].reason)
+}
+
+// turningAway returns each instance's objection, or none if the event may be of use to any.
+func (r *Reader) turningAway(e *eventlog.Event, instances []Ref) (all []objection) {
+	waiters, more := eventlog.Waiters(r, eventlog.TopicOf(e.Type, e.Key), 0)
+	anyKey, moreOfAnyKey := eventlog.Waiters(r, eventlog.TopicOf(e.Type, eventlog.AnyKey), 0)
 	if more+moreOfAnyKey+len(anyKey) > 0 || len(waiters)+len(instances) > maxTypeChecks {
 		return nil
 	}
@@ -61,27 +83,22 @@ func (s *step) checkType(e *eventlog.Event, instances []Ref) error {
 	for _, ref := range instances {
 		scopes = append(scopes, ref.Key())
 	}
-	reasons := map[Ref]error{}
-	var order []Ref
 	for _, key := range scopes {
-		f := s.frame(key, store.LoadOpen[Scope](s, key))
+		f := r.frame(key, store.LoadOpen[Scope](r, key))
 		if f == nil || f.block == nil || cmp.Or(e.From, f.home()) != f.home() {
 			continue
 		}
-		accepted, reason := judgeType(s.definition(f.Definition), e)
+		accepted, reason := judgeType(r.definition(f.Definition), e)
 		if accepted {
 			return nil
-		} else if reason != nil && reasons[f.Ref()] == nil {
-			reasons[f.Ref()], order = reason, append(order, f.Ref())
+		} else if reason != nil && !slices.ContainsFunc(all, func(o objection) bool { return o.instance == f.Ref() }) {
+			all = append(all, objection{f.Ref(), reason})
 		}
 	}
-	if len(order) == 0 || len(s.startedByEvent(e)) > 0 {
+	if len(all) == 0 || len(r.startedByEvent(e)) > 0 {
 		return nil
 	}
-	for _, ref := range order {
-		s.record(ref, Record{What: turnedAway, Detail: reasons[ref].Error() + "; " + describeEvent(e)})
-	}
-	return store.Refuse(agreement.CodeInvalid, "the event is turned away: %v", reasons[order[0]])
+	return all
 }
 
 // judgeType returns why a definition's waits for an event's type would turn it away, or that one of them would not.

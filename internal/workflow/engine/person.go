@@ -46,25 +46,35 @@ func (s *step) onPerson(p PersonCommand) (err error) {
 	if err := jsondata.Normalize("the data", &p.Data); err != nil {
 		return err
 	}
+	f, t := s.personTask(&p)
+	if t == nil {
+		return store.Refuse(store.CodeUnknown, "%s of %s has no task %.200q", p.ID, p.Process, p.Task)
+	}
+	s.by = text.Clip(p.Name, maxName)
+	r := s.run(f.Key, f.Scope)
+	changed, err := r.act(t, p)
+	if changed {
+		r.advanceAndSave()
+	}
+	return err
+}
+
+// personTask returns the task that a command names, with its scope, or nil.
+func (r *Reader) personTask(p *PersonCommand) (*Frame, *plan.Task) {
 	key := p.Key()
 	path := strings.Split(key.Name+"/"+strings.TrimSpace(p.Task), "/")
 	if n := len(path); n > 2 && isIndex(path[n-1]) { // an item stands for its only task
 		path = append(path, taskName(path[n-2]))
 	}
 	key.Name = strings.Join(path[:len(path)-1], "/")
-	var r *run
-	if _, task := splitTaskKey(key); task == noTask { // a path that a user gave could lead to a task's entry
-		r = s.run(key, store.Load[Scope](s, key))
+	if _, task := splitTaskKey(key); task != noTask { // a path that a user gave could lead to a task's entry
+		return nil, nil
 	}
-	if r == nil || r.block == nil || len(r.Tasks) == 0 || r.block.Task(path[len(path)-1]) == nil {
-		return store.Refuse(store.CodeUnknown, "%s of %s has no task %.200q", p.ID, p.Process, p.Task)
+	f := r.Frame(key)
+	if f == nil || f.block == nil || len(f.Tasks) == 0 {
+		return nil, nil
 	}
-	s.by = text.Clip(p.Name, maxName)
-	changed, err := r.act(r.block.Task(path[len(path)-1]), p)
-	if changed {
-		r.advanceAndSave()
-	}
-	return err
+	return f, f.block.Task(path[len(path)-1])
 }
 
 func (r *run) act(t *plan.Task, p PersonCommand) (changed bool, err error) {

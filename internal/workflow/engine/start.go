@@ -107,18 +107,6 @@ func (s *step) instantiate(c Start) (*Scope, error) {
 	return scope, err
 }
 
-// CheckStart checks input against the type of a stored version, or with no digest of the current one, if there is one.
-func (r *Reader) CheckStart(process, digest string, input Data) error {
-	d := r.Current(process)
-	if digest != "" {
-		d = r.definition(digest)
-	}
-	if d == nil {
-		return r.Err
-	}
-	return CheckInput(d.Root, input)
-}
-
 // CheckInput checks input against a process's type. No input counts as an object without fields.
 func CheckInput(b *plan.Block, input Data) error {
 	if b.Input == nil {
