@@ -156,6 +156,11 @@ func (p *Policy) Request(to agreement.Party, code pip.Code) (conversation.Reques
 	}
 	d, _ := lookup(c.send, code)
 	d.request.Rules, d.request.Seal = d.Rules, c.seal
+	// The wildcard covers PIPs with and without a response, and "answers" can mean only the first.
+	_, named := c.send[code]
+	if definition, err := p.Catalogue.Lookup(code); !named && err == nil && !definition.TwoAction() {
+		d.request.Rules = slices.DeleteFunc(slices.Clone(d.Rules), func(set pip.RuleSet) bool { return set == pip.Answers })
+	}
 	return d.request, nil
 }
 
