@@ -33,6 +33,7 @@ type Credentials struct {
 	file keys.File
 	path string
 	pins *atomic.Pointer[keys.Pins] // the file's, or what Refresh has learnt since
+	own  *atomic.Pointer[keys.File] // for its signing keys: file, or what Refresh has read since
 }
 
 // LoadCredentials reads a credentials file.
@@ -44,8 +45,10 @@ func LoadCredentials(name string) (*Credentials, error) {
 	if _, err := x509.ParseCertificate(file.CA); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	c := &Credentials{Party(file.Name), file.Server, file.Namespace, file, name, new(atomic.Pointer[keys.Pins])}
+	c := &Credentials{Name: Party(file.Name), Server: file.Server, Namespace: file.Namespace, file: file, path: name}
+	c.pins, c.own = new(atomic.Pointer[keys.Pins]), new(atomic.Pointer[keys.File])
 	c.pins.Store(&file.Pins)
+	c.own.Store(&file)
 	return c, nil
 }
 
@@ -100,7 +103,14 @@ func (c *Credentials) roots() (*x509.CertPool, error) {
 // Refresh learns the keys to which the hub has rotated, if its earlier ones have signed them, and writes them into the file.
 // Call it at the start and about daily: once a rotation's overlap has ended, the old file no longer trusts the hub's TLS.
 // If only the writing fails, this process still knows the new keys.
+//
+// It also takes up a signing key that "partner keys --new" has put into the file.
 func (c *Credentials) Refresh(ctx context.Context, nc *nats.Conn) error {
+	stored, readErr := credsfile.Read(c.path)
+	if readErr == nil && stored.Connect.Public() == c.file.Connect.Public() &&
+		slices.Contains(stored.Earlier, c.own.Load().Signing.Public()) {
+		c.own.Store(&stored)
+	}
 	chain, err := rpc.HubKeys.Ask(ctx, nc, subject.Namespace(c.Namespace).Query(string(c.Name), string(rpc.HubKeys)), struct{}{})
 	if err != nil {
 		return err
@@ -135,8 +145,9 @@ func (c *Credentials) needsTLS(server string) bool {
 
 // Keys returns the public keys that the file pins: the hub's, and those with which this party signs or has signed.
 func (c *Credentials) Keys() Keys {
-	own := []PublicKey{PublicKey(c.file.Signing.Public())}
-	for _, key := range c.file.Earlier {
+	file := c.own.Load()
+	own := []PublicKey{PublicKey(file.Signing.Public())}
+	for _, key := range file.Earlier {
 		own = append(own, PublicKey(key))
 	}
 	var hub []PublicKey
@@ -150,7 +161,7 @@ func (c *Credentials) Keys() Keys {
 func (c *Credentials) Sign(o Outcome) (Outcome, error) {
 	o, err := o.Canonical(c.Name)
 	if err == nil {
-		o.Signature, err = c.file.Signing.Sign(Statement(o.Terms().Key(), c.Name, o.Outcome, o.Digest))
+		o.Signature, err = c.own.Load().Signing.Sign(Statement(o.Terms().Key(), c.Name, o.Outcome, o.Digest))
 	}
 	return o, err
 }

@@ -102,7 +102,7 @@ func (m *Manager) logRefusals(ctx context.Context) {
 }
 
 // onRefusedOutcome logs why a conversation may time out. The outcome is repeated when its result is overdue, or soon
-// if it was refused for a limit.
+// if it was refused for a limit or for its signature. By then the party may have another key.
 func (m *Manager) onRefusedOutcome(msg *nats.Msg) {
 	r, err := deadletter.Read(msg.Data)
 	if err != nil || r.Code == agreement.CodeConflict || r.RetryAfter > 0 {
@@ -112,7 +112,7 @@ func (m *Manager) onRefusedOutcome(msg *nats.Msg) {
 	if len(ours) > 0 {
 		m.config.Logger.Warn("the hub has refused an outcome", "id", r.ID, "code", r.Code, "reason", r.Message)
 	}
-	if r.Code == agreement.CodeLimit && m.runner.IsLeader() {
+	if (r.Code == agreement.CodeLimit || r.Code == agreement.CodeSignature) && m.runner.IsLeader() {
 		m.repeatSoon(ours)
 	}
 }

@@ -13,6 +13,15 @@ import (
 
 // The test stands in for the hub's refusal, since a real one takes 100,000 open agreements.
 func TestAnOutcomeThatIsRefusedForALimitIsRepeatedLongBeforeItsDeadline(t *testing.T) {
+	testRepeatAfter(t, agreement.CodeLimit)
+}
+
+// A key's overlap can end while an outcome is on its way, and the party then comes back with its next key.
+func TestAnOutcomeThatIsRefusedForItsSignatureIsRepeatedLongBeforeItsDeadline(t *testing.T) {
+	testRepeatAfter(t, agreement.CodeSignature)
+}
+
+func testRepeatAfter(t *testing.T, code agreement.Code) {
 	if testing.Short() {
 		t.Skip("it waits for the pause of two seconds")
 	}
@@ -31,7 +40,7 @@ func TestAnOutcomeThatIsRefusedForALimitIsRepeatedLongBeforeItsDeadline(t *testi
 		seen += len(machine.Split(must(outcomes.NextMsgWithContext(w.ctx)).Data))
 	}
 
-	refusal := agreement.Refusal{Code: agreement.CodeLimit, ID: request.ID, Party: "buyer"}
+	refusal := agreement.Refusal{Code: code, ID: request.ID, Party: "buyer"}
 	must(0, nc.Publish("syn.refused.buyer", must(json.Marshal(&refusal))))
 	// Without the refusal, it would be repeated after a day.
 	repeat := machine.Split(must(outcomes.NextMsgWithContext(w.ctx)).Data)
