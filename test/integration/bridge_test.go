@@ -305,6 +305,11 @@ func TestFilesOfAnotherGatewayAreAcknowledgedOnlyOnceAllOfTheirDocumentsHaveEnde
 	send.exits(0).prints(`CONTRL in file "accepted.edi"`)
 	s.run(0, "partner evidence I-7 --out proof"+s.as)
 	s.run(0, "partner verify proof invoice.edi"+s.as).prints("not signed, so it proves nothing to others")
+	// A certificate for one file must bear on it. In a folder it may be meant for another firm.
+	s.run(3, "partner verify proof --certificate acme.crt"+s.as).printsErr("is not signed")
+	s.write("month/I-7.evidence", s.read("proof"))
+	s.run(0, "partner verify month --certificate acme.crt"+s.as).prints("not signed, so it proves nothing to others")
+	s.run(3, "partner verify month --certificate acme.crt").printsErr("is not signed")
 	s.holdsOnly("van")
 }
 

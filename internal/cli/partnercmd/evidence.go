@@ -82,8 +82,9 @@ func (s session) evidence(cmd *cobra.Command, f evidenceFlags, name string) ([]b
 	}
 	f.which.noteSharing(cmd, own, name)
 	query := evidence.Query{ID: name, Selector: f.which.Selector, Key: f.key}
+	hasID := func(c *conversation.Conversation) bool { return c.ID == name }
 	switch named := f.which.named(own, name); {
-	case f.key != "" && slices.ContainsFunc(own, func(c *conversation.Conversation) bool { return c.ID == name }):
+	case f.key != "" && f.which.attempt == 0 && slices.ContainsFunc(own, hasID):
 	case len(named) == 0 && f.which.attempt != 0:
 		return nil, fmt.Errorf("%s has no attempt %d", name, f.which.attempt)
 	case slices.ContainsFunc(named, func(c *conversation.Conversation) bool { return c.ID != named[0].ID }):

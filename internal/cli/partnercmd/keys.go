@@ -40,7 +40,7 @@ It is safer to get a key from its owner than from the hub. The hub signs for a p
 is printed as a comment, which pins nothing. Your own is never a comment if you have made it yourself.
 
 If the operator made your credentials file, it could have kept a copy. --new replaces the signing key in the file with
-one that is made here, and that the operator never sees.
+one that is made here, and that the operator never sees. A running "partner serve" signs with it within a minute.
 
 Commands learn the hub's new keys by themselves. Only after a theft, or a long absence, do you need --trust, with a file from
 the operator. Compare the hub's fingerprint with the operator's by telephone.`,
@@ -60,7 +60,7 @@ the operator. Compare the hub's fingerprint with the operator's by telephone.`,
 				return err
 			}
 			if !renew && len(args) == 0 {
-				hosted := trust == "" && p.askHubIfThere(cmd.Context()) // --trust shows the fingerprint that it has pinned
+				hosted := trust == "" && p.askHubIfThere(cmd) // --trust shows the fingerprint that it has pinned
 				if file, err = p.ReadCreds(); err != nil {
 					return err
 				}
@@ -142,12 +142,17 @@ func (s session) hosts(ctx context.Context, party string) bool {
 }
 
 // askHubIfThere refreshes the hub's keys and reports whether it hosts this party, in a command that also works without it.
-func (p *program) askHubIfThere(ctx context.Context) (hosted bool) {
-	err := p.withPartySession(func(s session) error {
-		hosted = s.hosts(ctx, string(s.party))
+func (p *program) askHubIfThere(cmd *cobra.Command) (hosted bool) {
+	if _, err := p.partyIdentity(); err != nil {
+		return false // only a party can be hosted
+	}
+	if err := p.withSession(func(s session) error {
+		hosted = s.hosts(cmd.Context(), string(s.party))
 		return nil
-	})
-	return err == nil && hosted
+	}); err != nil {
+		cmd.PrintErrf("note: the hub could not be asked, so these keys are only what %s knows\n", p.CredsFile())
+	}
+	return hosted
 }
 
 // hasOwnKey reports whether the file's signing key was made by its party. Then the operator's word must not unpin it.

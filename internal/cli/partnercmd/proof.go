@@ -24,7 +24,9 @@ type proofView struct {
 	messages  []bridge.Verified
 	matched   map[string]string
 	hubPinned bool
-	stolen    bool // the hub's key was
+	stolen    bool              // the hub's key was
+	pinnedBy  map[string]string // the file, for each signer
+	warnings  []string
 }
 
 // match finds the role of each document, and fails if the result is not about one of them.
@@ -70,7 +72,13 @@ func (p *program) printProof(cmd *cobra.Command, proof proofView) error {
 			Messages       []bridge.Verified `json:"messages,omitempty"`
 			ResultVerified bool              `json:"result_verified"`
 			StolenKey      bool              `json:"hub_key_stolen,omitzero"`
-		}{r.Status(), proof.file, true, proof.Proven, proof.Documents, proof.messages, proof.hubPinned, proof.stolen})
+			Final          bool              `json:"final"`
+			PinnedBy       map[string]string `json:"pinned_by"`
+			Warnings       []string          `json:"warnings,omitempty"`
+		}{
+			r.Status(), proof.file, true, proof.Proven, proof.Documents, proof.messages,
+			proof.hubPinned && !proof.stolen, proof.stolen, r.Final(), proof.pinnedBy, proof.warnings,
+		})
 	}
 	t := cli.NewTable(cmd.OutOrStdout())
 	if proof.hubPinned {
@@ -79,8 +87,8 @@ func (p *program) printProof(cmd *cobra.Command, proof proofView) error {
 		t.Row("valid messages, and an unverified result: " + cli.ResultLine(r))
 	}
 	t.Field("decided", fmt.Sprintf("at %s under rule %s, by the hub's clock", cli.Time(r.DecidedAt), r.Rule))
-	if proof.stolen {
-		t.Field("warning", "the hub's key that signed this was stolen, so only the parties' own signatures still prove anything")
+	for _, warning := range proof.warnings {
+		t.Field("warning", warning)
 	}
 	if !proof.hubPinned {
 		t.Field("note", "no key of the hub is pinned, so only the messages below are verified, and no outcome or time")
@@ -96,7 +104,7 @@ func (p *program) printProof(cmd *cobra.Command, proof proofView) error {
 		case o.Hosted:
 			t.Field(string(party), outcome+", on the hub's word: the hub hosted it, and the signature is the hub's")
 		case slices.Contains(proof.Proven, party):
-			t.Field(string(party), outcome+", signed with its pinned key")
+			t.Field(string(party), outcome+", signed with its pinned key, from "+proof.pinnedBy[string(party)])
 		case o.Signature != "":
 			t.Field(string(party), outcome+", on the hub's word: pin its key with --keys to prove it")
 		default:

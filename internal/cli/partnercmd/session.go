@@ -52,7 +52,10 @@ func (p *program) identity() (id identity, err error) {
 			return id, hint.Wrap(err, "leave out --party, or pass that party's own file")
 		}
 	}
-	if name == "" {
+	if name == "" && p.Kind() == keys.Operator {
+		return id, hint.Wrap(cli.Usagef("no party is named, and %s is an operator's file", p.CredsFile()),
+			"pass --party NAME to act as that party")
+	} else if name == "" {
 		return id, hint.Wrap(cli.Usagef("no party is named"), "pass --party NAME or --creds FILE, or set SYN_PARTY")
 	}
 	if id.party, err = agreement.ParseParty(name); err != nil {

@@ -2,7 +2,6 @@ package partnercmd
 
 import (
 	"cmp"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -18,14 +17,12 @@ import (
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/base/files"
 	"github.com/synservice/synservice/internal/base/hint"
-	"github.com/synservice/synservice/internal/base/smime"
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
 	"github.com/synservice/synservice/internal/exchange/bridging"
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/partner/bridge"
-	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 // evidenceSuffix ends the names of the files that an export writes.
@@ -47,10 +44,11 @@ Exit code 0 means that all evidence holds, whether the result is success or fail
 			"  partner verify evidence/2026-03 --creds buyer.creds --keys seller.keys",
 		Args: cli.ArgsOrMore("EVIDENCE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			v, err := p.newVerifier(cmd, keyFiles, certificateFiles)
+			pinned, err := p.readPins(keyFiles, certificateFiles)
 			if err != nil {
 				return err
 			}
+			v := &verifier{program: p, pins: pinned, cmd: cmd}
 			if isFolder(args[0]) || slices.ContainsFunc(args[1:], namesEvidence) {
 				return v.checkAll(args)
 			}
@@ -116,55 +114,10 @@ func evidenceFiles(args []string) (names []string, _ error) {
 // A verifier checks evidence against what the user has pinned.
 type verifier struct {
 	*program
+	pins
 	cmd *cobra.Command
-	// mayBeHosted is the party of --creds, unless that has made its own key or --keys pins it too.
-	mayBeHosted  agreement.Party
-	pinned       agreement.Keys
-	stolen       []keys.Public // of the hub
-	certificates []*x509.Certificate
 	// several means that the certificates may be meant for other files than the one at hand.
 	several bool
-}
-
-// newVerifier reads each file once, since it may be a pipe.
-func (p *program) newVerifier(cmd *cobra.Command, keyFiles, certificateFiles []string) (*verifier, error) {
-	v := &verifier{program: p, cmd: cmd, pinned: agreement.Keys{Parties: map[agreement.Party][]agreement.PublicKey{}}}
-	if creds, err := p.Credentials(); err != nil {
-		return nil, err
-	} else if creds != nil {
-		file, _ := p.ReadCreds() // Credentials has reported any error
-		v.pinned, v.stolen = creds.Keys(), file.Doubtful()
-		if !hasOwnKey(file) {
-			v.mayBeHosted = creds.Name
-		}
-	}
-	fromCreds := len(v.pinned.Parties[v.mayBeHosted])
-	for _, name := range keyFiles {
-		data, err := files.Read(name, files.MaxSettingsBytes)
-		if err != nil {
-			return nil, err
-		}
-		if err := evidence.ReadKeys(data, &v.pinned); err != nil {
-			return nil, fmt.Errorf("%s, %w", name, err)
-		}
-		v.stolen = append(v.stolen, evidence.StolenKeys(data)...)
-	}
-	if len(v.pinned.Parties[v.mayBeHosted]) > fromCreds {
-		v.mayBeHosted = ""
-	}
-	for _, name := range certificateFiles {
-		certificates, err := smime.ReadCertificates(name)
-		if err != nil {
-			return nil, err
-		}
-		v.certificates = append(v.certificates, certificates...)
-	}
-	if len(v.pinned.Hub) == 0 && len(v.certificates) == 0 {
-		return nil, hint.Wrap(cli.Usagef("no key of the hub is pinned"),
-			`pass --creds, or --keys with a file that "partner keys" printed; `+
-				"for evidence with a signed AS2 message, --certificate is enough")
-	}
-	return v, nil
 }
 
 // checkAll goes on after a file that does not hold, or that cannot be checked.
@@ -174,13 +127,14 @@ func (v *verifier) checkAll(args []string) error {
 		return err
 	}
 	v.several = true
-	var invalid, unchecked int
+	var invalid, unchecked, warned int
 	for _, name := range names {
 		proof, err := v.check(name)
 		if err == nil {
 			if err := v.printAmongOthers(proof); err != nil {
 				return err
 			}
+			warned += min(len(proof.warnings), 1)
 			continue
 		}
 		if cli.CodeOf(err) == cli.ExitFailure {
@@ -194,6 +148,9 @@ func (v *verifier) checkAll(args []string) error {
 		}
 	}
 	v.cmd.PrintErrf("valid: %d; invalid: %d; not checked: %d\n", len(names)-invalid-unchecked, invalid, unchecked)
+	if warned > 0 {
+		v.cmd.PrintErrf("valid with a warning: %d\n", warned)
+	}
 	if len(v.pinned.Hub) == 0 {
 		v.cmd.PrintErrln("note: no key of the hub is pinned, so only the other firms' messages are verified, and no result")
 	}
@@ -244,9 +201,15 @@ func (v *verifier) check(name string) (proofView, error) {
 		err := fmt.Errorf("%s proves nothing here: the other firm has signed nothing about the document's bytes", name)
 		return view, cli.ExitFailure.With(hint.Wrap(err, "pin the hub's key too, with --creds or --keys"))
 	}
-	unsigned, signature := keys.Detach(view.Result.Bytes())
-	signer, err := keys.Verify(signature, unsigned)
-	view.stolen = err == nil && slices.Contains(v.stolen, signer)
+	v.addSigners(&view)
+	signed := func(m bridge.Verified) bool { return m.SignedBy != "" }
+	if view.stolen && len(view.Proven) == 0 && !slices.ContainsFunc(view.messages, signed) {
+		err := fmt.Errorf("%s proves nothing here: the hub's key that signed it was stolen, and no party's signature is proved", name)
+		return view, cli.ExitFailure.With(hint.Wrap(err, "pin the parties' keys with --keys"))
+	}
+	if !view.Result.Final() {
+		view.warnings = append(view.warnings, "this result says only that the document has arrived, and not that it was accepted")
+	}
 	return view, nil
 }
 
@@ -260,20 +223,6 @@ func readEvidence(name string, stdin io.Reader) ([]byte, error) {
 	return files.Read(name, maxEvidenceBytes)
 }
 
-// keysFor returns the pinned keys, without those of mayBeHosted if the hub has signed in that party's place.
-func (v *verifier) keysFor(data []byte) agreement.Keys {
-	pinned := v.pinned
-	if v.mayBeHosted == "" {
-		return pinned
-	}
-	proof, err := evidence.Verify(data, agreement.Keys{Hub: pinned.Hub})
-	if err == nil && proof.Result.Outcomes[v.mayBeHosted].Hosted {
-		pinned.Parties = maps.Clone(pinned.Parties)
-		delete(pinned.Parties, v.mayBeHosted)
-	}
-	return pinned
-}
-
 // checkMessages checks a bridge's messages, if the evidence has any.
 func (v *verifier) checkMessages(name string, proof evidence.Proof) ([]bridge.Verified, error) {
 	inferred := func(party agreement.Party) bool { return bridging.Cited(proof.Result.Outcomes[party].Inferred) != "" }
@@ -282,7 +231,9 @@ func (v *verifier) checkMessages(name string, proof evidence.Proof) ([]bridge.Ve
 	} else if proof.Bridge == nil {
 		return nil, nil
 	}
-	messages, err := bridge.Verify(v.cmd.Context(), proof, v.certificates)
+	// Among several firms some may not sign, and the hub's signature then vouches for their messages.
+	trusted := bridge.Trust{Certificates: v.certificates, Unsigned: v.several && len(v.pinned.Hub) > 0}
+	messages, err := bridge.Verify(v.cmd.Context(), proof, trusted)
 	if errors.Is(err, bridge.ErrNoCertificate) {
 		return nil, hint.Wrap(cli.Usagef("%s: %w", name, err), "pass --certificate FILE")
 	} else if err != nil {

@@ -52,12 +52,10 @@ func (v *verifier) openRNIF(raw *evidence.Message) (*rnif.Message, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case m.Signed && len(v.pinned) == 0:
+	case m.Signed && len(v.trusted.Certificates) == 0:
 		return nil, ErrNoCertificate
-	case !m.Signed && len(v.pinned) > 0:
-		return nil, errors.New("a message of the other firm is not signed")
 	}
-	return m, m.Verify(v.pinned)
+	return m, cmp.Or(v.trusted.checkSigned(m.Signed), m.Verify(v.trusted.Certificates))
 }
 
 // rnifMessage describes one message of the firm, and reports whether that is a yes.

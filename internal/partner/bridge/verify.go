@@ -31,9 +31,23 @@ type Verified struct {
 // ErrNoCertificate means that a message is signed, and that no certificate is pinned.
 var ErrNoCertificate = errors.New("it holds a signed message of the other firm, and no certificate of that firm is pinned")
 
+// Trust says which messages of other firms count.
+type Trust struct {
+	Certificates []*x509.Certificate
+	// Unsigned lets a message pass without a signature, although there are Certificates.
+	Unsigned bool
+}
+
+func (t Trust) checkSigned(signed bool) error {
+	if !signed && len(t.Certificates) > 0 && !t.Unsigned {
+		return errors.New("a message of the other firm is not signed")
+	}
+	return nil
+}
+
 // Verify checks the messages in evidence: their signatures, and that they say of the request what the stand-in has inferred.
-func Verify(ctx context.Context, proof evidence.Proof, pinned []*x509.Certificate) ([]Verified, error) {
-	v := &verifier{Exchange: proof.Bridge, pinned: pinned, request: protocol.Digest(proof.Documents["request"])}
+func Verify(ctx context.Context, proof evidence.Proof, trusted Trust) ([]Verified, error) {
+	v := &verifier{Exchange: proof.Bridge, trusted: trusted, request: protocol.Digest(proof.Documents["request"])}
 	ref, _, _, _ := protocol.ParseScope(proof.Result.Terms)
 	for party, o := range proof.Result.Outcomes {
 		if cited := bridging.Cited(o.Inferred); cited == "" {
@@ -57,7 +71,7 @@ func Verify(ctx context.Context, proof evidence.Proof, pinned []*x509.Certificat
 
 type verifier struct {
 	*evidence.Exchange
-	pinned   []*x509.Certificate
+	trusted  Trust
 	request  protocol.Digest
 	accepted bool
 	found    []Verified
@@ -67,16 +81,16 @@ func entityOf(m *evidence.Message) smime.Entity {
 	return smime.Entity{Header: string(m.Header), Body: m.Body}
 }
 
-// open verifies a message of the other firm. With pinned certificates it must be signed.
+// open verifies a message of the other firm.
 func (v *verifier) open(ctx context.Context, m *evidence.Message) (*as2.Unpacked, error) {
-	u, err := as2.Reopen(ctx, entityOf(m), append([]*x509.Certificate{}, v.pinned...))
+	u, err := as2.Reopen(ctx, entityOf(m), append([]*x509.Certificate{}, v.trusted.Certificates...))
 	switch {
-	case err != nil && len(v.pinned) == 0:
+	case err != nil && len(v.trusted.Certificates) == 0:
 		return nil, ErrNoCertificate
-	case err == nil && u.Signature == nil && len(v.pinned) > 0:
-		return nil, errors.New("a message of the other firm is not signed")
+	case err != nil:
+		return nil, err
 	}
-	return u, err
+	return u, v.trusted.checkSigned(u.Signature != nil)
 }
 
 func (v *verifier) add(s *smime.Signature, covers, format string, args ...any) {

@@ -1,0 +1,63 @@
+package integration
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/synservice/synservice/agreement"
+)
+
+func TestAFileOfKeysThatSpeaksForYouOrYourHubIsNamed(t *testing.T) {
+	s := securedSite(t)
+	s.run(4, outcomeCommand("buyer", "success", "PO-1", "seller --wait 0"))
+	s.run(0, outcomeCommand("seller", "success", "PO-1", "buyer"))
+	s.run(0, "partner evidence PO-1 --creds seller.creds --out PO-1.evidence")
+	s.write("theirs.keys", s.run(0, "partner keys buyer seller --creds seller.creds").stdout.String())
+	s.run(0, "partner verify PO-1.evidence --creds buyer.creds --keys theirs.keys").
+		prints("from buyer.creds", "from theirs.keys").lacks("warning")
+
+	// The buyer of another hub has never signed this.
+	s.run(0, "synservice party add buyer --data elsewhere --out other.creds")
+	const pins = " --creds other.creds --keys theirs.keys"
+	s.run(0, "partner verify PO-1.evidence"+pins).
+		prints("other.creds does not know the key with which buyer has signed this: only theirs.keys pins it", "@hub has signed")
+	s.run(0, "partner verify PO-1.evidence --json"+pins).prints(`"buyer":"theirs.keys"`, `"warnings":["other.creds does not know`)
+	s.run(0, "partner verify PO-1.evidence PO-1.evidence"+pins).printsErr("valid with a warning: 2")
+}
+
+func TestEvidenceThatADocumentHasOnlyArrivedSaysSo(t *testing.T) {
+	s := securedSite(t)
+	s.serve("partner serve --creds seller.creds --dir seller --exec 'echo sold out >&2; exit 3'")
+	s.run(3, sendOrder+" --creds buyer.creds")
+	creds := must(agreement.LoadCredentials(s.path("buyer.creds")))
+	nc := must(creds.Connect(s.listen))
+	defer nc.Close()
+	client := must(agreement.NewClient(nc, "buyer", agreement.WithCredentials(creds)))
+	defer client.Close()
+	all := must(client.Status(t.Context(), "PO-1"))
+	arrived := all[slices.IndexFunc(all, func(a agreement.Status) bool { return !a.Final() })]
+
+	export := "partner evidence PO-1 --creds buyer.creds --out proof --key " + string(arrived.Key)
+	s.run(0, export)
+	s.run(0, "partner verify proof order.json --creds buyer.creds").prints("not that it was accepted")
+	s.run(0, "partner verify proof --json --creds buyer.creds").prints(`"final":false`)
+	s.run(1, export+" --attempt 2").printsErr("no attempt 2")
+}
+
+func TestARunningProgramTakesUpANewSigningKeyOfItsOwnFileOnly(t *testing.T) {
+	s := securedSite(t)
+	creds := must(agreement.LoadCredentials(s.path("buyer.creds")))
+	nc := must(creds.Connect(s.listen))
+	defer nc.Close()
+	client := must(agreement.NewClient(nc, "buyer", agreement.WithCredentials(creds)))
+	defer client.Close()
+	s.write("buyer.keys", s.run(0, "partner keys --new --creds buyer.creds").stdout.String())
+
+	for _, id := range []string{"renewed", "replaced"} {
+		must(0, creds.Refresh(t.Context(), nc))
+		must(client.Agree(t.Context(), agreement.Outcome{ID: id, Parties: []agreement.Party{"buyer", "seller"}, Outcome: agreement.Failure}))
+		s.run(0, "partner evidence "+id+" --creds seller.creds --out proof")
+		s.run(0, "partner verify proof --keys buyer.keys --json").prints(`"proven":["buyer"]`)
+		s.write("buyer.creds", s.read("seller.creds"))
+	}
+}
