@@ -57,3 +57,18 @@ func TestLargeDataOfTheWrongTypeIsRefusedAsSmallDataIs(t *testing.T) {
 		}
 	}
 }
+
+func TestASkippedWaitGivesTheSameDataWhetherItIsLargeOrWrapped(t *testing.T) {
+	w := newWorld(t)
+	e := w.open(process.Config{}, "{process: p, tasks: {a: {wait: counted}}, output: =a.output.data}")
+	for _, size := range []int{10, 100_000} {
+		data := fmt.Sprintf(`{"pad":%q}`, strings.Repeat("x", size))
+		for n, given := range []string{data, `{"data":` + data + "}"} {
+			ref := w.start(e, "p", fmt.Sprint(size, "-", n), "")
+			must(e.Skip(w.ctx, process.Repair{Ref: ref, Task: "a", Data: []byte(given)}))
+			if got := must(e.Resolve(w.ctx, w.ends(e, ref, "done").Output)); string(got) != data {
+				t.Errorf("%.20s of %d bytes gives %.20s", given, size, got)
+			}
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 
 // CheckData checks the type of a command's data, as the step would. A step cannot look inside a reference, so the sender
 // calls this with a large value before it stores that. Whatever else is wrong with the command is left to the step.
+// For the same reason, it unwraps the event's data that a skip gives to a wait.
 func (r *Reader) CheckData(c Command) error {
 	switch {
 	case c.Start != nil:
@@ -57,5 +58,8 @@ func (r *Reader) checkRepairData(p *Repair) error {
 		return f.childLacksOutput(t).block.Returns.Check("output", expr.Read(p.Data))
 	}
 	_, err := f.givenOutput(t, p.Data)
+	if t.Kind == plan.Wait && t.AnyOne {
+		p.Data = eventData(p.Data)
+	}
 	return err
 }
