@@ -14,7 +14,7 @@ func TestAFileOfKeysThatSpeaksForYouOrYourHubIsNamed(t *testing.T) {
 	s.run(0, "partner evidence PO-1 --creds seller.creds --out PO-1.evidence")
 	s.write("theirs.keys", s.run(0, "partner keys buyer seller --creds seller.creds").stdout.String())
 	s.run(0, "partner verify PO-1.evidence --creds buyer.creds --keys theirs.keys").
-		prints("from buyer.creds", "from theirs.keys").lacks("warning")
+		prints("the hub's key is from buyer.creds", "key, from buyer.creds", "key, from theirs.keys").lacks("warning")
 
 	// The buyer of another hub has never signed this.
 	s.run(0, "synservice party add buyer --data elsewhere --out other.creds")
@@ -27,21 +27,28 @@ func TestAFileOfKeysThatSpeaksForYouOrYourHubIsNamed(t *testing.T) {
 
 func TestEvidenceThatADocumentHasOnlyArrivedSaysSo(t *testing.T) {
 	s := securedSite(t)
-	s.serve("partner serve --creds seller.creds --dir seller --exec 'echo sold out >&2; exit 3'")
-	s.run(3, sendOrder+" --creds buyer.creds")
+	s.add("hub", "party absent")
+	s.serve("partner serve --creds seller.creds --dir seller --exec 'cat confirmation.json'")
+	s.run(0, sendOrder+" --creds buyer.creds")
 	creds := must(agreement.LoadCredentials(s.path("buyer.creds")))
 	nc := must(creds.Connect(s.listen))
 	defer nc.Close()
 	client := must(agreement.NewClient(nc, "buyer", agreement.WithCredentials(creds)))
 	defer client.Close()
-	all := must(client.Status(t.Context(), "PO-1"))
-	arrived := all[slices.IndexFunc(all, func(a agreement.Status) bool { return !a.Final() })]
+	arrival := func(id string) string {
+		all := must(client.Status(t.Context(), id))
+		return string(all[slices.IndexFunc(all, func(a agreement.Status) bool { return !a.Final() })].Key)
+	}
 
-	export := "partner evidence PO-1 --creds buyer.creds --out proof --key " + string(arrived.Key)
+	export := "partner evidence PO-1 --creds buyer.creds --out proof --key " + arrival("PO-1")
 	s.run(0, export)
 	s.run(0, "partner verify proof order.json --creds buyer.creds").prints("not that it was accepted")
 	s.run(0, "partner verify proof --json --creds buyer.creds").prints(`"final":false`)
 	s.run(1, export+" --attempt 2").printsErr("no attempt 2")
+
+	s.run(3, "partner send order.json --creds buyer.creds --to absent --pip 3C3 --id I-1 --time-to-ack 200ms")
+	s.run(0, "partner evidence I-1 --creds buyer.creds --out proof --key "+arrival("I-1"))
+	s.run(0, "partner verify proof --creds buyer.creds").prints("failure").lacks("has arrived")
 }
 
 func TestARunningProgramTakesUpANewSigningKeyOfItsOwnFileOnly(t *testing.T) {

@@ -76,6 +76,7 @@ the operator. Compare the hub's fingerprint with the operator's by telephone.`,
 					if err := s.renewKey(cmd.Context(), &file, p.CredsFile()); err != nil {
 						return err
 					}
+					cmd.PrintErrln(`note: a running "partner serve" may sign with the earlier key for another minute`)
 				}
 				if len(args) == 0 {
 					return printOwnKeys(cmd, file, s.hosts(cmd.Context(), file.Name))

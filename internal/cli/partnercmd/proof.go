@@ -15,6 +15,7 @@ import (
 	"github.com/synservice/synservice/internal/exchange/documents"
 	"github.com/synservice/synservice/internal/exchange/evidence"
 	"github.com/synservice/synservice/internal/partner/bridge"
+	"github.com/synservice/synservice/internal/wire/keys"
 )
 
 // A proofView is what verify has found. matched names the file for each role.
@@ -27,6 +28,13 @@ type proofView struct {
 	stolen    bool              // the hub's key was
 	pinnedBy  map[string]string // the file, for each signer
 	warnings  []string
+}
+
+// holdsWithoutHub reports whether a signature other than the hub's proves something. The user's own success does not.
+func (v proofView) holdsWithoutHub(own agreement.Party) bool {
+	proves := func(p agreement.Party) bool { return p != own || v.Result.Outcomes[p].Outcome == agreement.Failure }
+	signed := func(m bridge.Verified) bool { return m.SignedBy != "" }
+	return slices.ContainsFunc(v.Proven, proves) || slices.ContainsFunc(v.messages, signed)
 }
 
 // match finds the role of each document, and fails if the result is not about one of them.
@@ -81,12 +89,19 @@ func (p *program) printProof(cmd *cobra.Command, proof proofView) error {
 		})
 	}
 	t := cli.NewTable(cmd.OutOrStdout())
-	if proof.hubPinned {
-		t.Row("valid: " + cli.ResultLine(r))
-	} else {
+	switch {
+	case !proof.hubPinned:
 		t.Row("valid messages, and an unverified result: " + cli.ResultLine(r))
+	case proof.stolen:
+		t.Row("valid signatures, and an unverified result: " + cli.ResultLine(r))
+	default:
+		t.Row("valid: " + cli.ResultLine(r))
 	}
-	t.Field("decided", fmt.Sprintf("at %s under rule %s, by the hub's clock", cli.Time(r.DecidedAt), r.Rule))
+	decided := fmt.Sprintf("at %s under rule %s, by the hub's clock", cli.Time(r.DecidedAt), r.Rule)
+	if proof.hubPinned {
+		decided += "; the hub's key is from " + proof.pinnedBy[keys.HubName]
+	}
+	t.Field("decided", decided)
 	for _, warning := range proof.warnings {
 		t.Field("warning", warning)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/synservice/synservice/internal/base/text"
 	"github.com/synservice/synservice/internal/cli"
+	"github.com/synservice/synservice/internal/workflow/engine"
 	"github.com/synservice/synservice/process"
 )
 
@@ -99,7 +100,7 @@ func (p *program) taskAct(act process.Act, short, dataFlag string) *cobra.Comman
 // printTask prints the task at path, or nothing if the instance no longer has it.
 func (p *program) printTask(cmd *cobra.Command, i *process.Instance, tasks []process.Task, path string) error {
 	for _, task := range tasks {
-		if task.Path != path || len(task.Tasks) > 0 {
+		if engine.ShortPath(task.Path) != engine.ShortPath(path) || len(task.Tasks) > 0 {
 			if err := p.printTask(cmd, i, task.Tasks, path); err != nil {
 				return err
 			}

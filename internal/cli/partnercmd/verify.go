@@ -202,12 +202,11 @@ func (v *verifier) check(name string) (proofView, error) {
 		return view, cli.ExitFailure.With(hint.Wrap(err, "pin the hub's key too, with --creds or --keys"))
 	}
 	v.addSigners(&view)
-	signed := func(m bridge.Verified) bool { return m.SignedBy != "" }
-	if view.stolen && len(view.Proven) == 0 && !slices.ContainsFunc(view.messages, signed) {
-		err := fmt.Errorf("%s proves nothing here: the hub's key that signed it was stolen, and no party's signature is proved", name)
+	if view.stolen && !view.holdsWithoutHub(v.own) {
+		err := fmt.Errorf("%s proves nothing here: the hub's key was stolen, and no other party's signature is proved", name)
 		return view, cli.ExitFailure.With(hint.Wrap(err, "pin the parties' keys with --keys"))
 	}
-	if !view.Result.Final() {
+	if view.Result.Succeeded() && !view.Result.Final() {
 		view.warnings = append(view.warnings, "this result says only that the document has arrived, and not that it was accepted")
 	}
 	return view, nil
