@@ -1,6 +1,7 @@
 package process_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -18,17 +19,16 @@ func TestLargeDataOfTheWrongTypeIsRefusedAsSmallDataIs(t *testing.T) {
 		"{process: waits, tasks: {a: {wait: counted, returns: {n: int}}}}",
 		"{process: output, incidents: true, returns: {n: int}, tasks: {a: {set: 1}}, output: =input.absent}",
 		"{process: fails, input: {n: int}, tasks: {a: {set: =1 / input.n}}}")
-	repair := func(do func(*process.Engine, process.Repair) (process.Receipt, error), task string) func(process.Ref, []byte) error {
+	type giver = func(process.Ref, []byte) error
+	repair := func(do func(context.Context, process.Repair) (process.Receipt, error), task string) giver {
 		return func(ref process.Ref, data []byte) error {
-			_, err := do(e, process.Repair{Ref: ref, Task: task, Data: data})
+			_, err := do(w.ctx, process.Repair{Ref: ref, Task: task, Data: data})
 			return err
 		}
 	}
-	skip := func(e *process.Engine, r process.Repair) (process.Receipt, error) { return e.Skip(w.ctx, r) }
-	retry := func(e *process.Engine, r process.Repair) (process.Receipt, error) { return e.Retry(w.ctx, r) }
 	for name, c := range map[string]struct {
 		process string
-		give    func(process.Ref, []byte) error
+		give    giver
 	}{
 		"reply": {"asks", func(ref process.Ref, data []byte) error {
 			return e.Reply(w.ctx, process.Reply{Ref: ref, Task: "a", Person: "clerk", Act: process.ActComplete, Data: data})
@@ -40,15 +40,16 @@ func TestLargeDataOfTheWrongTypeIsRefusedAsSmallDataIs(t *testing.T) {
 			_, err := e.Signal(w.ctx, process.Event{Type: "counted", Key: ref.ID, Data: data})
 			return err
 		}},
-		"skip a call":     {"calls", repair(skip, "a")},
-		"skip a wait":     {"waits", repair(skip, "a")},
-		"give the output": {"output", repair(skip, "")},
-		"run again":       {"fails", repair(retry, "")},
+		"skip a call":     {"calls", repair(e.Skip, "a")},
+		"skip a wait":     {"waits", repair(e.Skip, "a")},
+		"give the output": {"output", repair(e.Skip, "")},
+		"run again":       {"fails", repair(e.Retry, "")},
 	} {
 		for _, size := range []int{10, 100_000} {
 			ref, pad := w.start(e, c.process, fmt.Sprint(name, size), `{"n":0}`), strings.Repeat("x", size)
 			err := c.give(ref, fmt.Appendf(nil, `{"n":"one","pad":%q}`, pad))
-			if r, ok := errors.AsType[*agreement.Refusal](err); !ok || r.Code != agreement.CodeInvalid || !strings.Contains(r.Message, ".n must be int") {
+			r, ok := errors.AsType[*agreement.Refusal](err)
+			if !ok || r.Code != agreement.CodeInvalid || !strings.Contains(r.Message, ".n must be int") {
 				t.Errorf("%s, with %d bytes of the wrong type: %v", name, size, err)
 			}
 			if err := c.give(ref, fmt.Appendf(nil, `{"n":1,"pad":%q}`, pad)); err != nil {

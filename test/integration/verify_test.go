@@ -62,7 +62,8 @@ func TestARunningProgramTakesUpANewSigningKeyOfItsOwnFileOnly(t *testing.T) {
 
 	for _, id := range []string{"renewed", "replaced"} {
 		must(0, creds.Refresh(t.Context(), nc))
-		must(client.Agree(t.Context(), agreement.Outcome{ID: id, Parties: []agreement.Party{"buyer", "seller"}, Outcome: agreement.Failure}))
+		failure := agreement.Outcome{ID: id, Parties: []agreement.Party{"buyer", "seller"}, Outcome: agreement.Failure}
+		must(client.Agree(t.Context(), failure))
 		s.run(0, "partner evidence "+id+" --creds seller.creds --out proof")
 		s.run(0, "partner verify proof --keys buyer.keys --json").prints(`"proven":["buyer"]`)
 		s.write("buyer.creds", s.read("seller.creds"))

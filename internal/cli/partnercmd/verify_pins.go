@@ -137,8 +137,8 @@ func (p *pins) addSigners(view *proofView) {
 		}
 		view.pinnedBy[signer.name] = source
 		if p.creds != "" && source != p.creds && (signer.name == keys.HubName || signer.name == string(p.own)) {
-			view.warnings = append(view.warnings, fmt.Sprintf("%s does not know the key with which %s has signed this: only %s pins it",
-				p.creds, signer.name, source))
+			const format = "%s does not know the key with which %s has signed this: only %s pins it"
+			view.warnings = append(view.warnings, fmt.Sprintf(format, p.creds, signer.name, source))
 		}
 	}
 }
