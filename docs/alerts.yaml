@@ -14,6 +14,10 @@ groups:
         expr: synservice_ready == 0
         for: 2m
         annotations: {description: "The node's /readyz says why."}
+      - alert: AReplicaIsBehind
+        expr: synservice_replicas_behind > 0
+        for: 5m
+        annotations: {description: "The cluster may not survive the loss of another node. Restart no other until this one has caught up."}
       - alert: AStreamIsDamaged
         expr: synservice_damaged_streams > 0
         annotations: {description: "The node's log names the stream, the copy that was kept, and the way out."}

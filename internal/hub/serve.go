@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/synservice/synservice/internal/base/hint"
-	"github.com/synservice/synservice/internal/hub/admission"
 	"github.com/synservice/synservice/internal/hub/api"
 	"github.com/synservice/synservice/internal/hub/broker"
 	"github.com/synservice/synservice/internal/hub/console"
@@ -49,7 +48,7 @@ type Config struct {
 type hub struct {
 	Config
 	service      atomic.Pointer[service.Service]
-	gate         atomic.Pointer[admission.Gate]
+	embedded     atomic.Pointer[broker.Broker]
 	certificates atomic.Pointer[certificates] // nil without TLS
 	diskErr      atomic.Pointer[error]
 	damaged      atomic.Int64 // how many streams are
@@ -90,7 +89,7 @@ func Serve(ctx context.Context, config Config) error {
 		console.Register(mux, h.running)
 		api.Register(mux, h.running)
 		gauges := &metrics.Metrics{
-			Service: h.admitted, Ready: h.ready, Damaged: h.damaged.Load, Gate: h.gate.Load, Dir: h.Broker.Dir,
+			Service: h.admitted, Ready: h.ready, Damaged: h.damaged.Load, Broker: h.embedded.Load, Dir: h.Broker.Dir,
 		}
 		h.Service.Committed = gauges.Register(mux)
 		group.Go(func() error { return web.Serve(groupCtx, h.HTTP, mux, config.Logger) })
@@ -184,7 +183,7 @@ func (h *hub) runBroker(ctx context.Context) error {
 		return err
 	}
 	defer b.Close()
-	h.gate.Store(b.Gate())
+	h.embedded.Store(b)
 	if err := h.offerToAdopt(b.Conn); err != nil {
 		return err
 	}

@@ -166,7 +166,7 @@ func (c *cluster) awaitHealthy() {
 		return err
 	})
 	for _, stream := range c.streams {
-		c.await("every replica is current", func() error {
+		c.awaitWithin(catchUpLimit, "every replica is current", func() error {
 			info, err := c.nodes[0].info(stream)
 			if err != nil {
 				return err

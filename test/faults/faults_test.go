@@ -30,8 +30,11 @@ const (
 	// The run goes on until it has this much work for each fault that was asked for.
 	agreementsPerFault    = 1000
 	conversationsPerFault = 20
-	// timeLimit bounds every wait. It is not a check of speed.
+	// timeLimit bounds every wait but one. It is not a check of speed.
 	timeLimit = 90 * time.Second
+	// catchUpLimit bounds a replica's return. A former leader drops its uncommitted writes one at a time, in up to two
+	// seconds each, until the new leader's next snapshot ends that.
+	catchUpLimit = 6 * time.Minute
 )
 
 // A run is what all parts of the test share.
@@ -140,12 +143,17 @@ func (r *run) sleep(d time.Duration) bool {
 // await tries until there is no error. Only the test's own goroutine may call it.
 func (r *run) await(what string, try func() error) {
 	r.Helper()
+	r.awaitWithin(timeLimit, what, try)
+}
+
+func (r *run) awaitWithin(limit time.Duration, what string, try func() error) {
+	r.Helper()
 	for start := time.Now(); ; {
 		err := try()
 		if err == nil {
 			return
 		}
-		if time.Since(start) > timeLimit || !r.sleep(50*time.Millisecond) {
+		if time.Since(start) > limit || !r.sleep(50*time.Millisecond) {
 			r.Fatalf("gave up waiting until %s: %v", what, err)
 		}
 	}

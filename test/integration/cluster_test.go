@@ -83,6 +83,26 @@ func TestASingleHubMovesToAClusterThatSurvivesTheLossOfANode(t *testing.T) {
 	s.run(0, "synservice audit")
 }
 
+func TestANodesMetricsShowWhileItsReplicasAreBehind(t *testing.T) {
+	s := newSite(t)
+	lines := s.cluster()
+	lines[0] += " --http " + s.http
+	nodes := s.serveAll(lines, "")
+	shows := func(behind bool) {
+		hubtest.Eventually(t, fmt.Sprint("replicas are behind: ", behind), func() bool {
+			_, body := s.get("/metrics")
+			_, value, found := strings.Cut(body, "\nsynservice_replicas_behind ")
+			return found && strings.HasPrefix(value, "0\n") != behind
+		})
+	}
+	shows(false)
+	nodes[1].kill()
+	nodes[2].kill()
+	shows(true)
+	s.serveAll(lines[1:], "")
+	shows(false)
+}
+
 func TestARestoreThatFindsAnUnfinishedOneSaysHowToBeginAgain(t *testing.T) {
 	s := tradingSite(t)
 	s.run(0, "synservice backup hub.backup")

@@ -56,3 +56,14 @@ func (b *Broker) Nodes() int {
 	}
 	return info.Meta.Size
 }
+
+// ReplicasBehind returns how many of this node's replicas are not current with a leader. While that holds for the
+// cluster's own metadata, the streams are not examined and the count is 1.
+func (b *Broker) ReplicasBehind() int {
+	if !b.server.JetStreamIsClustered() {
+		return 0
+	}
+	// Our consumers have one replica, in memory, and come and go.
+	isConsumer := func(e server.HealthzError) bool { return e.Type == server.HealthzErrorConsumer }
+	return len(slices.DeleteFunc(b.server.Healthz(&server.HealthzOptions{Details: true}).Errors, isConsumer))
+}

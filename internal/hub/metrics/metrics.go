@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/synservice/synservice/internal/hub/admission"
+	"github.com/synservice/synservice/internal/hub/broker"
 	"github.com/synservice/synservice/internal/hub/service"
 	"github.com/synservice/synservice/internal/web"
 	"github.com/synservice/synservice/internal/wire/keys"
@@ -27,8 +27,8 @@ type Metrics struct {
 	Ready   func() error
 	// Damaged returns how many of the embedded broker's streams are damaged.
 	Damaged func() int64
-	// Gate returns the embedded broker's gate, or nil.
-	Gate func() *admission.Gate
+	// Broker returns the embedded broker, or nil.
+	Broker func() *broker.Broker
 	// Dir is the embedded broker's folder, or "".
 	Dir string
 }
@@ -81,8 +81,12 @@ func (m *Metrics) collect(out chan<- prometheus.Metric) {
 		report("disk_free_bytes", "Room on the data folder's disk.", free, nil)
 		report("disk_size_bytes", "Size of the data folder's disk.", size, nil)
 	}
-	if gate := m.Gate(); gate != nil {
-		stats := gate.Stats()
+	b := m.Broker()
+	if b != nil {
+		report("replicas_behind", "This node's replicas that are not current with a leader.", float64(b.ReplicasBehind()), nil)
+	}
+	if b != nil && b.Gate() != nil {
+		stats := b.Gate().Stats()
 		report("admission_waiting_bytes", "Input that waits at this node to be stored.", float64(stats.WaitingBytes), nil)
 		report("throttled_total", "Messages that a full queue or a party's rate has kept out.", float64(stats.Refused), nil)
 	}
