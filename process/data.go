@@ -2,6 +2,7 @@ package process
 
 import (
 	"context"
+	"slices"
 
 	"github.com/synservice/synservice/agreement"
 	"github.com/synservice/synservice/internal/workflow/calls"
@@ -27,10 +28,15 @@ func (e *Engine) shrink(ctx context.Context, c engine.Command, data *engine.Data
 	if err != nil {
 		return err
 	}
+	given := len(*data)
 	if mismatch := r.CheckData(c); r.Err != nil {
 		return r.Err
 	} else if mismatch != nil {
 		return host.Invalid(mismatch)
+	}
+	if len(*data) < given && len(*data) <= calls.InlineBytes { // it was unwrapped, and the step will unwrap it too
+		*data = slices.Concat([]byte(`{"data":`), *data, []byte("}"))
+		return nil
 	}
 	*data, err = e.host().Values().Shrink(ctx, *data, calls.InlineBytes)
 	return err

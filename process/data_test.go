@@ -63,12 +63,17 @@ func TestASkippedWaitGivesTheSameDataWhetherItIsLargeOrWrapped(t *testing.T) {
 	w := newWorld(t)
 	e := w.open(process.Config{}, "{process: p, tasks: {a: {wait: counted}}, output: =a.output.data}")
 	for _, size := range []int{10, 100_000} {
-		data := fmt.Sprintf(`{"pad":%q}`, strings.Repeat("x", size))
-		for n, given := range []string{data, `{"data":` + data + "}"} {
+		padded := fmt.Sprintf(`{"pad":%q}`, strings.Repeat("x", size))
+		for n, c := range []struct{ given, want string }{
+			{padded, padded},
+			{`{"data":` + padded + "}", padded},
+			{`{"data":{"data":` + padded + "}}", `{"data":` + padded + "}"},
+			{`{"data":{"data":1,"k":2},"more":` + padded + "}", `{"data":1,"k":2}`},
+		} {
 			ref := w.start(e, "p", fmt.Sprint(size, "-", n), "")
-			must(e.Skip(w.ctx, process.Repair{Ref: ref, Task: "a", Data: []byte(given)}))
-			if got := must(e.Resolve(w.ctx, w.ends(e, ref, "done").Output)); string(got) != data {
-				t.Errorf("%.20s of %d bytes gives %.20s", given, size, got)
+			must(e.Skip(w.ctx, process.Repair{Ref: ref, Task: "a", Data: []byte(c.given)}))
+			if got := must(e.Resolve(w.ctx, w.ends(e, ref, "done").Output)); string(got) != c.want {
+				t.Errorf("%.20s of %d bytes gives %.20s", c.given, size, got)
 			}
 		}
 	}
