@@ -100,5 +100,6 @@ func (s *stream) wayOut() string {
 }
 
 func (f Folder) nodeWayOut() string {
-	return fmt.Sprintf("if the other nodes are ready, stop this one, move %s away, and start it: it catches up", f.store())
+	return fmt.Sprintf("if the other nodes are ready and have no replica behind, stop this one, move %s away, and start it: "+
+		"it catches up", f.store())
 }
