@@ -182,6 +182,8 @@ func TestAStolenKeyCannotConnectReinstateOrNameASuccessor(t *testing.T) {
 	s.run(4, outcomeCommand("buyer", "success", "PO-1", "seller --wait 0"))
 	s.run(0, outcomeCommand("seller", "success", "PO-1", "buyer"))
 	s.run(0, "partner evidence PO-1 --creds buyer.creds --out agreed")
+	s.run(3, outcomeCommand("buyer", "success", "PO-2", "seller --timeout 1s"))
+	s.run(0, "partner evidence PO-2 --creds buyer.creds --out unanswered")
 	s.write("seller.keys", s.run(0, "partner keys --creds seller.creds").stdout.String())
 	s.hub.stop()
 	must(0, os.Rename(s.path("hub"), s.path("stolen")))
@@ -199,7 +201,10 @@ func TestAStolenKeyCannotConnectReinstateOrNameASuccessor(t *testing.T) {
 	s.run(0, "partner verify lost --creds buyer.creds").prints("valid", "was stolen")
 	s.run(0, "partner verify lost --keys buyer.keys --json").prints(`"result_verified":false,"hub_key_stolen":true`)
 	s.shell("grep @hub buyer.keys | partner verify lost --keys /dev/stdin").exits(3).printsErr("no other party's signature")
-	s.run(3, "partner verify agreed --creds buyer.creds").printsErr("no other party's signature")
+	s.run(3, "partner verify agreed --creds buyer.creds").printsErr("no other party's signature", "--keys")
+	if refusal := s.run(3, "partner verify unanswered --creds buyer.creds").stderr.String(); strings.Contains(refusal, "--keys") {
+		t.Errorf("no key can prove an outcome that never came: %s", refusal)
+	}
 	s.run(0, "partner verify agreed --creds buyer.creds --keys seller.keys").prints("an unverified result: success", "was stolen")
 	s.shell("cat buyer.keys | partner verify lost --keys /dev/stdin").exits(0).prints("was stolen")
 	s.run(0, "partner keys --trust hub.keys --creds stolen/operator.creds")

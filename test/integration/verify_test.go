@@ -1,10 +1,18 @@
 package integration
 
 import (
+	"fmt"
 	"slices"
 	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/synservice/synservice/agreement"
+	"github.com/synservice/synservice/internal/exchange/evidence"
+	"github.com/synservice/synservice/internal/exchange/protocol"
+	"github.com/synservice/synservice/internal/wire/keys"
+	"github.com/synservice/synservice/pip"
 )
 
 func TestAFileOfKeysThatSpeaksForYouOrYourHubIsNamed(t *testing.T) {
@@ -23,6 +31,40 @@ func TestAFileOfKeysThatSpeaksForYouOrYourHubIsNamed(t *testing.T) {
 		prints("other.creds does not know the key with which buyer has signed this: only theirs.keys pins it", "@hub has signed")
 	s.run(0, "partner verify PO-1.evidence --json"+pins).prints(`"buyer":"theirs.keys"`, `"warnings":["other.creds does not know`)
 	s.run(0, "partner verify PO-1.evidence PO-1.evidence"+pins).printsErr("valid with a warning: 2")
+}
+
+func TestAStolenHubKeyCannotNameTheDocumentOfAFailure(t *testing.T) {
+	hub, buyer, seller := keys.New(), keys.New(), keys.New()
+	invoice := &evidence.Preimage{
+		Terms:   protocol.NewTerms(protocol.Full, pip.Limits{TimeToAck: time.Hour, TimeToValidate: time.Hour}),
+		Request: protocol.Sum([]byte("invoice")),
+	}
+	now, digest := time.Now().UTC(), invoice.Terms.OutcomeDigest(invoice.Request, "")
+	r := agreement.Result{Result: agreement.Failure, Reason: agreement.Refused, Deadline: now.Add(time.Hour), DecidedAt: now}
+	r.ID, r.Scope, r.Rule = "I-1", "pip/3C3/seller/full/application", agreement.All
+	r.Parties = []agreement.Party{"buyer", "seller"}
+	r.Key = r.Terms.Key()
+	outcome := func(party agreement.Party, key *keys.Secret, o agreement.StoredOutcome) agreement.StoredOutcome {
+		o.At, o.Signature = now, must(key.Sign(agreement.Statement(r.Key, party, o.Outcome, o.Digest)))
+		return o
+	}
+	r.Outcomes = map[agreement.Party]agreement.StoredOutcome{
+		"buyer":  outcome("buyer", buyer, agreement.StoredOutcome{Outcome: agreement.Failure}),
+		"seller": outcome("seller", seller, agreement.StoredOutcome{Outcome: agreement.Success, Digest: digest}),
+	}
+	r.Signature = must(hub.Sign(must(json.Marshal(&r, json.Deterministic(true)))))
+	r = must(agreement.ParseResult(must(json.Marshal(&r, json.Deterministic(true)))))
+
+	s := newSite(t)
+	s.write("proof", string(must(evidence.Write(r, invoice))))
+	s.write("invoice", "invoice")
+	s.write("safe.keys", fmt.Sprintf("@hub %s\nbuyer %s\n", hub, buyer))
+	s.write("stolen.keys", fmt.Sprintf("@hub %s %s\nbuyer %s\n", hub, evidence.StolenComment, buyer))
+	s.write("seller.keys", fmt.Sprintf("seller %s\n", seller))
+	s.run(0, "partner verify proof invoice --keys safe.keys").prints("is invoice")
+	s.run(0, "partner verify proof --keys stolen.keys").lacks("digest")
+	s.run(3, "partner verify proof invoice --keys stolen.keys").printsErr("no proved signature covers it", "--keys")
+	s.run(0, "partner verify proof invoice --keys stolen.keys --keys seller.keys").prints("is invoice", "was stolen")
 }
 
 func TestEvidenceThatADocumentHasOnlyArrivedSaysSo(t *testing.T) {

@@ -37,6 +37,16 @@ func (v proofView) holdsWithoutHub(own agreement.Party) bool {
 	return slices.ContainsFunc(v.Proven, proves) || slices.ContainsFunc(v.messages, signed)
 }
 
+// suggestKeys adds a hint to err if the key of a party could prove more.
+func (v proofView) suggestKeys(err error) error {
+	for party, o := range v.Result.Outcomes {
+		if o.Signature != "" && !o.Hosted && !slices.Contains(v.Proven, party) {
+			return hint.Wrap(err, "pin the parties' keys with --keys")
+		}
+	}
+	return err
+}
+
 // match finds the role of each document, and fails if the result is not about one of them.
 func (v proofView) match(names []string, stdin io.Reader) error {
 	about := "agreed on"
@@ -53,6 +63,9 @@ func (v proofView) match(names []string, stdin io.Reader) error {
 		case ok:
 			v.matched[role] = name
 			continue
+		case v.stolen && !v.DocumentsSigned:
+			err = v.suggestKeys(fmt.Errorf("%s proves nothing about %s: the hub's key was stolen, and no proved signature covers it",
+				v.file, name))
 		case len(v.Documents) == 0:
 			err = fmt.Errorf("%s holds, but names no document: only a party's evidence of a conversation can", v.file)
 		default:

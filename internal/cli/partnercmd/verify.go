@@ -191,7 +191,9 @@ func (v *verifier) check(name string) (proofView, error) {
 	if view.messages, err = v.checkMessages(name, view.Proof); err != nil {
 		return view, err
 	}
-	if !view.hubPinned { // anybody could have written the result, so only what the other firm has signed counts
+	v.addSigners(&view)
+	// Somebody else than the hub could have written the result, so a document needs a party's signature.
+	if !view.hubPinned || view.stolen && !view.DocumentsSigned {
 		maps.DeleteFunc(view.Documents, func(role, _ string) bool {
 			signs := func(m bridge.Verified) bool { return m.Covers == role && m.SignedBy != "" }
 			return !slices.ContainsFunc(view.messages, signs)
@@ -201,10 +203,9 @@ func (v *verifier) check(name string) (proofView, error) {
 		err := fmt.Errorf("%s proves nothing here: the other firm has signed nothing about the document's bytes", name)
 		return view, cli.ExitFailure.With(hint.Wrap(err, "pin the hub's key too, with --creds or --keys"))
 	}
-	v.addSigners(&view)
 	if view.stolen && !view.holdsWithoutHub(v.own) {
 		err := fmt.Errorf("%s proves nothing here: the hub's key was stolen, and no other party's signature is proved", name)
-		return view, cli.ExitFailure.With(hint.Wrap(err, "pin the parties' keys with --keys"))
+		return view, cli.ExitFailure.With(view.suggestKeys(err))
 	}
 	if view.Result.Succeeded() && !view.Result.Final() {
 		view.warnings = append(view.warnings, "this result says only that the document has arrived, and not that it was accepted")

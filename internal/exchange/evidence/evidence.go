@@ -114,6 +114,8 @@ type Proof struct {
 	// Documents are the SHA-256 of each document that the result is about.
 	// The keys are "request" and "response", or else "document".
 	Documents map[string]string
+	// DocumentsSigned means that one of the proven outcomes covers them, so that they do not rest on the hub's word.
+	DocumentsSigned bool
 	// Bridge is not verified here. With it, the result is not verified either if no key of the hub is pinned.
 	Bridge *Exchange
 }
@@ -145,19 +147,23 @@ func Verify(data []byte, pinned agreement.Keys) (p Proof, err error) {
 			return p, err
 		}
 	}
+	var digest string
 	switch c := f.Conversation; {
 	case f.Evidence != f.format(result):
 		return p, errors.New("its format has been changed")
 	case c != nil && !c.provenBy(result):
 		return p, errors.New("its conversation is not the one that the result is about")
 	case c != nil:
-		p.Documents["request"] = string(c.Request)
+		digest, p.Documents["request"] = c.digest(), string(c.Request)
 		if c.Response != "" {
 			p.Documents["response"] = string(c.Response)
 		}
 	case result.Succeeded() && result.Digest() != "" && !subject.IsConversation(result.Scope):
-		p.Documents["document"] = strings.TrimPrefix(strings.ToLower(result.Digest()), "sha256:")
+		digest = result.Digest()
+		p.Documents["document"] = strings.TrimPrefix(strings.ToLower(digest), "sha256:")
 	}
+	covers := func(party agreement.Party) bool { return result.Outcomes[party].Digest == digest }
+	p.DocumentsSigned = digest != "" && slices.ContainsFunc(p.Proven, covers)
 	return p, nil
 }
 
