@@ -64,8 +64,8 @@ func (v proofView) match(names []string, stdin io.Reader) error {
 			v.matched[role] = name
 			continue
 		case v.stolen && !v.DocumentsSigned:
-			err = v.suggestKeys(fmt.Errorf("%s proves nothing about %s: the hub's key was stolen, and no proved signature covers it",
-				v.file, name))
+			const format = "%s proves nothing about %s: the hub's key was stolen, and no proved signature covers it"
+			err = v.suggestKeys(fmt.Errorf(format, v.file, name))
 		case len(v.Documents) == 0:
 			err = fmt.Errorf("%s holds, but names no document: only a party's evidence of a conversation can", v.file)
 		default:
