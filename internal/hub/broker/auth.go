@@ -50,6 +50,7 @@ func accountsByKey(r *trust.Registry) map[keys.Public]string {
 
 // Check implements [server.Authentication]. The server asks again about every connection after each reload.
 func (a *authenticator) Check(c server.ClientAuthentication) bool {
+	current := a.server.GetClient(c.GetID()).Account() // its lock also makes the options of a finished login safe to read
 	name, ok := a.account(c)
 	if !ok {
 		// A reload also asks about connections that have not logged in yet. A client that is refused twice gives up for good,
@@ -69,10 +70,16 @@ func (a *authenticator) Check(c server.ClientAuthentication) bool {
 		}
 	}
 	account, err := a.server.LookupAccount(name)
-	if err == nil {
-		c.RegisterUser(&server.User{Account: account})
+	if err != nil {
+		return false
 	}
-	return err == nil
+	// To register a connection again would write its account while the server reads that without a lock.
+	if account != current {
+		c.RegisterUser(&server.User{Account: account})
+	} else if limit := account.MaxActiveConnections(); limit > 0 && account.NumConnections() > limit {
+		_ = a.server.DisconnectClientByID(c.GetID()) // it may have gone already
+	}
+	return true
 }
 
 func (a *authenticator) inProcess(c server.ClientAuthentication) bool {
