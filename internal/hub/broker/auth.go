@@ -32,6 +32,8 @@ type authenticator struct {
 	joining   func(keys.Public) bool                 // may be nil
 	expected  sync.Map                               // has the server's names for the keys whose refusal is part of a join
 	reloading atomic.Bool
+
+	registering sync.Mutex // a login and a reload may ask about the same connection at once
 }
 
 // accountsByKey returns the account of each key that may connect.
@@ -50,14 +52,14 @@ func accountsByKey(r *trust.Registry) map[keys.Public]string {
 
 // Check implements [server.Authentication]. The server asks again about every connection after each reload.
 func (a *authenticator) Check(c server.ClientAuthentication) bool {
-	current := a.server.GetClient(c.GetID()).Account() // its lock also makes the options of a finished login safe to read
+	// A reload also asks about connections that have not logged in yet. A client that is refused twice gives up for good,
+	// whereas one that is only disconnected tries again.
+	if a.reloading.Load() && a.awaitsLogin(c) {
+		_ = a.server.DisconnectClientByID(c.GetID()) // it may have gone already
+		return false
+	}
 	name, ok := a.account(c)
 	if !ok {
-		// A reload also asks about connections that have not logged in yet. A client that is refused twice gives up for good,
-		// whereas one that is only disconnected tries again.
-		if options := c.GetOpts(); a.reloading.Load() && options.Nkey == "" && options.Sig == "" {
-			_ = a.server.DisconnectClientByID(c.GetID()) // it may have gone already
-		}
 		return false
 	}
 	if !a.inProcess(c) {
@@ -70,16 +72,32 @@ func (a *authenticator) Check(c server.ClientAuthentication) bool {
 		}
 	}
 	account, err := a.server.LookupAccount(name)
-	if err != nil {
+	if err == nil {
+		a.register(c, account)
+	}
+	return err == nil
+}
+
+// awaitsLogin reports whether a connection has yet to send its CONNECT, which must name the client's language.
+// Unlike GetOpts, Connz takes the lock under which the server writes the options.
+func (a *authenticator) awaitsLogin(c server.ClientAuthentication) bool {
+	if a.server.GetClient(c.GetID()).Account() != a.server.GlobalAccount() {
 		return false
 	}
-	// To register a connection again would write its account while the server reads that without a lock.
-	if account != current {
+	found, err := a.server.Connz(&server.ConnzOptions{CID: c.GetID()})
+	return err != nil || len(found.Conns) == 0 || found.Conns[0].Lang == ""
+}
+
+// register puts a connection into an account only once, since the server then reads that without a lock.
+// A connection that is there already is closed if the account's limit no longer allows it.
+func (a *authenticator) register(c server.ClientAuthentication, account *server.Account) {
+	a.registering.Lock()
+	defer a.registering.Unlock()
+	if a.server.GetClient(c.GetID()).Account() != account {
 		c.RegisterUser(&server.User{Account: account})
 	} else if limit := account.MaxActiveConnections(); limit > 0 && account.NumConnections() > limit {
 		_ = a.server.DisconnectClientByID(c.GetID()) // it may have gone already
 	}
-	return true
 }
 
 func (a *authenticator) inProcess(c server.ClientAuthentication) bool {

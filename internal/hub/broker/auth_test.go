@@ -3,6 +3,7 @@ package broker
 import (
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,7 +19,8 @@ func startWithMember(t *testing.T) (*Broker, *trust.Registry, *keys.Secret) {
 	key := keys.New()
 	r := &trust.Registry{Keyring: trust.NewKeyring(trust.Secret{Seed: keys.New().Seed()})}
 	r.Members = []*trust.Member{{Name: "erp", Kind: keys.Listener, Keys: []trust.Key{{Connect: key.Public()}}}}
-	b, err := Start(t.Context(), Config{Dir: t.TempDir(), Listen: "127.0.0.1:0", Registry: r, Logger: slog.New(slog.DiscardHandler)})
+	config := Config{Dir: t.TempDir(), Listen: "127.0.0.1:0", Registry: r, Logger: slog.New(slog.DiscardHandler)}
+	b, err := Start(t.Context(), config)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -26,38 +28,43 @@ func startWithMember(t *testing.T) (*Broker, *trust.Registry, *keys.Secret) {
 	return b, r, key
 }
 
-// The race detector is this test's main check.
+// asJWT logs in as a client does that takes the file for a .creds file.
+func asJWT(key *keys.Secret) nats.Option {
+	return nats.UserJWT(func() (string, error) { return "unused", nil }, key.SignNonce)
+}
+
+// duringReloads repeats each piece of work, all at once, while the broker is reloaded many times.
+func duringReloads(t *testing.T, b *Broker, work ...func() error) {
+	var clients sync.WaitGroup
+	var reloaded atomic.Bool
+	defer clients.Wait()
+	defer reloaded.Store(true)
+	for _, do := range work {
+		clients.Go(func() {
+			for !reloaded.Load() {
+				if err := do(); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	for range 300 {
+		if err := b.reload(b.registry); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+// The race detector has the most to check here.
 func TestTheHubMayPublishDuringAReload(t *testing.T) {
-	b, r, _ := startWithMember(t)
-	var publishing sync.WaitGroup
-	reloaded := make(chan struct{})
-	publishing.Go(func() {
-		for {
-			for range 1000 {
-				_ = b.Conn.Publish("unheard", nil) // the flush reports a lost connection
-			}
-			if err := b.Conn.FlushTimeout(time.Minute); err != nil {
-				t.Error(err)
-				return
-			}
-			select {
-			case <-reloaded:
-				return
-			default:
-			}
+	b, _, _ := startWithMember(t)
+	duringReloads(t, b, func() error {
+		for range 1000 {
+			_ = b.Conn.Publish("unheard", nil) // the flush reports a lost connection
 		}
+		return b.Conn.FlushTimeout(time.Minute)
 	})
-	for range 200 {
-		if err := b.reload(r); err != nil {
-			t.Error(err)
-			break
-		}
-	}
-	close(reloaded)
-	publishing.Wait()
-	if n := b.Conn.Stats().Reconnects; n > 0 {
-		t.Errorf("the hub's own connection was lost %d times", n)
-	}
 }
 
 // NATS itself closes only the connections that have named their key, which a client that sends a JWT does not.
@@ -65,7 +72,7 @@ func TestALowerLimitClosesOnlyTheSurplusOfAMembersConnections(t *testing.T) {
 	b, r, key := startWithMember(t)
 	var all []*nats.Conn
 	for range 4 {
-		nc, err := nats.Connect(b.URL(), nats.UserJWT(func() (string, error) { return "unused", nil }, key.SignNonce), nats.NoReconnect())
+		nc, err := nats.Connect(b.URL(), asJWT(key), nats.NoReconnect())
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,9 +1,11 @@
-// The race detector would report the server itself, which stores an import's account again while a client reads it.
+// The race detector would report the server itself. A reload stores an import's account again while a client reads it,
+// and reads the options of a connection that it closes while a login writes them.
 //go:build !race
 
 package broker
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -79,4 +81,20 @@ func TestAMemberMaySubscribeWhileOthersAreAdded(t *testing.T) {
 	if got, err := results.NextMsg(time.Minute); err != nil || got.Subject != ns.Result("p0") {
 		t.Errorf("got %v and %v, want only its own result", got, err)
 	}
+}
+
+func TestAValidLoginIsNotRefusedDuringAReload(t *testing.T) {
+	b, _, key := startWithMember(t)
+	logIn := func(option nats.Option) func() error {
+		return func() error {
+			nc, err := nats.Connect(b.URL(), option, nats.NoReconnect())
+			if errors.Is(err, nats.ErrAuthorization) {
+				return err
+			}
+			nc.Close()
+			return nil // a reload may cut it
+		}
+	}
+	withKey := logIn(nats.Nkey(string(key.Public()), key.SignNonce))
+	duringReloads(t, b, withKey, withKey, logIn(asJWT(key)), logIn(asJWT(key)))
 }
